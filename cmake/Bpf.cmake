@@ -1,0 +1,20 @@
+# Compiles BPF programs and generates their skeletons. Needs neither root nor any kernel's BTF.
+
+find_program(KHEAT_CLANG NAMES clang clang-19 clang-16 clang-15 clang-14 REQUIRED)
+find_program(KHEAT_BPFTOOL NAMES bpftool PATHS /usr/sbin /sbin REQUIRED)
+
+set(KHEAT_BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__TARGET_ARCH_x86 -D__x86_64__
+  -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} ${libbpf_CFLAGS}
+  -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.)
+
+# kheat_bpf_object(SOURCE OBJECT)
+function(kheat_bpf_object source object)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${KHEAT_CLANG} ${KHEAT_BPF_FLAGS} -MD -MF ${object}.d -MT ${object}
+            -c ${source} -o ${object}.debug
+    # Linking drops the DWARF and keeps the BTF.
+    COMMAND ${KHEAT_BPFTOOL} gen object ${object} ${object}.debug
+    DEPENDS ${source}
+    DEPFILE ${object}.d
+    VERBATIM)
+endfunction()

@@ -1,0 +1,30 @@
+# Language level, warnings, hardening and sanitizers for every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(KHEAT_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+# What kheat's own libraries and programs get, and test workloads do not.
+add_library(kheat_options INTERFACE)
+target_include_directories(kheat_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(kheat_options INTERFACE
+  -fno-omit-frame-pointer -fstack-protector-strong -ffunction-sections -fdata-sections)
+target_link_options(kheat_options INTERFACE -Wl,--gc-sections,--as-needed,-z,relro,-z,now)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports overlaps and unset values inside std::string and std::optional that are not there.
+  target_compile_options(kheat_options INTERFACE -Wno-restrict -Wno-maybe-uninitialized)
+endif()
+if(KHEAT_SANITIZE)
+  target_compile_options(kheat_options INTERFACE
+    -fsanitize=${KHEAT_SANITIZE} -fno-sanitize-recover=all)
+  target_compile_definitions(kheat_options INTERFACE _GLIBCXX_ASSERTIONS)
+  target_link_options(kheat_options INTERFACE -fsanitize=${KHEAT_SANITIZE})
+endif()

@@ -1,0 +1,3 @@
+kheat_layer(common USES fmt::fmt)
+set_source_files_properties(version.cpp PROPERTIES
+  COMPILE_DEFINITIONS KHEAT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,179 @@
+#include "common/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "common/error.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::string_view kWhiteSpace = " \t\r\n";
+
+struct CodePoint {
+  char32_t value = 0;
+  std::size_t length = 0;  // 0: the text does not start with valid UTF-8
+};
+
+CodePoint first_code_point(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return {lead, 1};
+  if (lead < 0xc2 || lead > 0xf4) return {};
+  const std::size_t length = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
+  if (text.size() < length) return {};
+  char32_t value = lead & (0x7fU >> length);
+  for (std::size_t i = 1; i < length; ++i) {
+    const auto next = static_cast<unsigned char>(text[i]);
+    if ((next & 0xc0U) != 0x80) return {};
+    value = value << 6U | (next & 0x3fU);
+  }
+  const bool overlong = (length == 3 && value < 0x800) || (length == 4 && value < 0x10000);
+  const bool surrogate = value >= 0xd800 && value <= 0xdfff;
+  if (overlong || surrogate || value > 0x10ffff) return {};
+  return {value, length};
+}
+
+bool steers_a_terminal(char32_t c) {
+  return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+         (c >= 0x2066 && c <= 0x2069);
+}
+
+std::string spell_out(std::string_view text, bool controls_too) {
+  std::string result;
+  result.reserve(text.size());
+  while (!text.empty()) {
+    const CodePoint point = first_code_point(text);
+    const std::string_view bytes = text.substr(0, std::max<std::size_t>(point.length, 1));
+    if (point.length == 0 || (controls_too && steers_a_terminal(point.value))) {
+      for (const char byte : bytes) result += "\\x" + to_hex({&byte, 1});
+    } else {
+      result += bytes;
+    }
+    text.remove_prefix(bytes.size());
+  }
+  return result;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(kWhiteSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kWhiteSpace) - first + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  while (true) {
+    const std::size_t end = text.find(separator);
+    pieces.push_back(text.substr(0, end));
+    if (end == std::string_view::npos) return pieces;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!(text = trim(text)).empty()) {
+    words.push_back(text.substr(0, text.find_first_of(kWhiteSpace)));
+    text.remove_prefix(words.back().size());
+  }
+  return words;
+}
+
+std::string valid_utf8(std::string_view text) {
+  const auto ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
+  if (std::all_of(text.begin(), text.end(), ascii)) return std::string(text);
+  return spell_out(text, false);
+}
+
+std::string printable(std::string_view text) { return spell_out(text, true); }
+
+std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string result;
+  for (const char byte : bytes) {
+    result += kDigits[static_cast<unsigned char>(byte) / 16];
+    result += kDigits[static_cast<unsigned char>(byte) % 16];
+  }
+  return result;
+}
+
+std::string with_commas(std::uint64_t number) {
+  std::string digits = std::to_string(number);
+  for (std::size_t at = digits.size(); at > 3;) digits.insert(at -= 3, 1, ',');
+  return digits;
+}
+
+std::vector<std::string> near_matches(std::string_view word,
+                                      const std::vector<std::string>& candidates,
+                                      std::size_t limit) {
+  const std::string wanted = lower_case(word.substr(0, 256));
+  const std::size_t tolerance = std::max<std::size_t>(2, wanted.size() / 3);
+  std::vector<std::pair<std::size_t, std::string>> ranked;
+  for (const std::string& candidate : candidates) {
+    const std::string lowered = lower_case(std::string_view(candidate).substr(0, 256));
+    const std::size_t distance = edit_distance(wanted, lowered);
+    const bool contains = wanted.size() >= 3 && lowered.find(wanted) != std::string::npos;
+    if (distance <= tolerance || contains) ranked.emplace_back(distance, candidate);
+  }
+  std::sort(ranked.begin(), ranked.end());
+  ranked.erase(std::unique(ranked.begin(), ranked.end()), ranked.end());
+  std::vector<std::string> nearest;
+  for (auto& entry : ranked) {
+    if (nearest.size() < limit) nearest.push_back(std::move(entry.second));
+  }
+  return nearest;
+}
+
+std::vector<unsigned> parse_cpu_list(std::string_view text) {
+  constexpr unsigned kCpuLimit = 65535;
+  std::vector<bool> listed;
+  for (const std::string_view piece : split(text, ',')) {
+    if (trim(piece).empty()) continue;
+    const std::size_t dash = piece.find('-');
+    const auto first = parse_integer<unsigned>(trim(piece.substr(0, dash)));
+    const auto last = dash == std::string_view::npos
+                          ? first
+                          : parse_integer<unsigned>(trim(piece.substr(dash + 1)));
+    if (!first || !last || *first > *last || *last >= kCpuLimit) {
+      throw UsageError(fmt::format("\"{}\" is not a list of CPUs", text.substr(0, 80)),
+                       fmt::format("\"{}\" is neither a CPU nor a rising range of CPUs below {}",
+                                   trim(piece).substr(0, 40), kCpuLimit),
+                       "write it like 3, 0-7 or 0-3,8");
+    }
+    listed.resize(std::max<std::size_t>(listed.size(), *last + 1));
+    std::fill(listed.begin() + *first, listed.begin() + *last + 1, true);
+  }
+  std::vector<unsigned> cpus;
+  for (unsigned cpu = 0; cpu < listed.size(); ++cpu) {
+    if (listed[cpu]) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+}  // namespace kheat

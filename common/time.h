@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kheat {
+
+// A length of time.
+using Nanos = std::int64_t;
+// Nanoseconds since 1970, UTC.
+using WallTime = std::int64_t;
+// CLOCK_MONOTONIC, which BPF programs and perf records share with the daemon.
+using MonoTime = std::int64_t;
+
+inline constexpr Nanos kMicrosecond = 1000;
+inline constexpr Nanos kMillisecond = 1000 * kMicrosecond;
+inline constexpr Nanos kSecond = 1000 * kMillisecond;
+inline constexpr Nanos kMinute = 60 * kSecond;
+inline constexpr Nanos kHour = 60 * kMinute;
+inline constexpr Nanos kDay = 24 * kHour;
+
+WallTime wall_now();
+MonoTime mono_now();
+
+inline double to_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
+
+// Reads "90s", "1h30m", "2 min", "1.5 hours", "250ms" or a bare number of seconds, in any case.
+// Throws UsageError for anything else, and for more than ten years.
+Nanos parse_duration(std::string_view text);
+
+// For people: "250 ms", "10 s", "1 h 30 min". Two units at most.
+std::string format_duration(Nanos time);
+
+// UTC with milliseconds: "2026-12-25T03:00:00.000Z".
+std::string format_rfc3339(WallTime time);
+
+}  // namespace kheat

@@ -1,0 +1,1 @@
+kheat_layer(collect USES kheat_symbols PRIVATE Boost::headers)

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/collect/options.h"
+#include "daemon/model/health.h"
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+class Tracer;
+
+// Samples the machine, and turns the samples into named windows on a thread of its own. Every
+// method may be called from any thread and returns at once. Several collectors can run side by
+// side.
+class Collector {
+ public:
+  // Called on the collector's thread with each window, in order. It must not block.
+  using Sink = std::function<void(Window)>;
+
+  // Returns once sampling has begun. Throws Error, with cause and fix, if it cannot.
+  Collector(const CollectorOptions& options, Sink sink);
+  // Hands the last window to the sink first.
+  ~Collector();
+  Collector(const Collector&) = delete;
+  Collector& operator=(const Collector&) = delete;
+
+  // Ends the current window now, or within 100 ms if it has only just begun, so that an answer
+  // can start or stop at this moment. That window's `end` is no earlier than this call.
+  void cut();
+
+  // Takes effect from the next window, without a gap.
+  void set_frequency(std::uint32_t frequency);
+
+  // Adds the tracer's tables to every window from now on.
+  void add(std::shared_ptr<Tracer> tracer);
+
+  // When the last window was finished.
+  MonoTime last_progress() const;
+
+  // As of the last window.
+  std::vector<LoadedImage> loaded_images() const;
+  void report(Health& health) const;
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace kheat

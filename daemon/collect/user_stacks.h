@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/collect/options.h"
+#include "daemon/kernel/bpf_maps.h"
+#include "daemon/kernel/process_events.h"
+#include "daemon/kernel/raw_samples.h"
+#include "daemon/model/catalog_builder.h"
+#include "daemon/model/health.h"
+
+namespace kheat {
+
+// Names user stacks, and keeps the BPF walker supplied with what it needs. Collector thread only.
+// No method blocks: whatever touches another process or its files happens in a child process.
+class UserStacks {
+ public:
+  // Sizes the walker's maps, before the sampler is loaded.
+  static void configure(const UserStackOptions& options, const BpfMaps& maps);
+
+  // Without maps, as in tests, it only names.
+  UserStacks(const UserStackOptions& options, std::optional<BpfMaps> maps);
+  ~UserStacks();
+
+  // Side-band events in time order, within 10 ms of happening (100 ms under churn).
+  void apply(std::span<const ProcessEvent> events);
+  // Events between these times may be missing.
+  void events_lost(MonoTime from, MonoTime to);
+
+  // Call work() when this descriptor, which never changes, is readable.
+  int fd() const;
+  void work(MonoTime now);
+
+  // Asks for whatever name() will need for this stack. All events up to its time have been applied.
+  void prepare(const RawStack& stack);
+  // Whether everything asked for has come, or is known to be slow. The collector waits for this
+  // for half a second at most.
+  bool ready() const;
+  // The stack's user frames, under a [truncated] root if the walk did not reach a real one.
+  // kNone if it has none. `samples` is what the stack counts for in the health counters.
+  StackId name(const RawStack& stack, std::uint64_t samples, CatalogBuilder& catalog);
+  // A window is named: its catalog is finished, and no stack older than `end` follows.
+  void window_done(MonoTime end);
+
+  void report(Health& health) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// main() calls this first. If the arguments are those of a child that UserStacks started, it
+// does the child's work and returns its exit status.
+std::optional<int> run_child_if_asked(int argc, char** argv);
+
+}  // namespace kheat

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/model/window.h"
+
+// Samples as the kernel gives them: addresses that are yet to be named.
+namespace kheat {
+
+// One program image in one process: a reused pid or an exec makes another.
+struct ProcessKey {
+  std::uint32_t pid = 0;
+  std::uint32_t exec_id = 0;  // the task's self_exec_id
+  MonoTime started = 0;       // the leader's start_time; 0 where the source does not give it
+
+  auto operator<=>(const ProcessKey&) const = default;
+};
+
+// When the first and the last sample of a row were taken.
+struct SampleSpan {
+  MonoTime first = 0;
+  MonoTime last = 0;
+};
+
+using TaskName = std::array<char, 16>;
+
+struct RawThread {
+  ProcessKey process;
+  std::uint32_t tid = 0;
+  std::uint64_t cgroup = 0;  // its id in the cgroup v2 hierarchy
+  TaskName name{};
+  TaskName process_name{};
+};
+
+// Both lists start at the leaf, and point into memory that the owner of the stack holds.
+struct RawStack {
+  ProcessKey process;
+  SampleSpan span;
+  std::span<const std::uint64_t> kernel;
+  std::span<const std::uint64_t> user;
+  std::uint32_t user_end = 0;  // why the user walk ended: enum user_stack_end in bpf/user_stack.h
+};
+
+struct RawRow {
+  RawThread thread;
+  RawStack stack;
+  std::uint16_t cpu = 0;
+  // As far as the task's flags and, where it can be read, preempt_count tell.
+  Context context = Context::user;
+  bool context_is_exact = false;  // otherwise only the stack shows an interrupt
+  std::uint64_t samples = 0;
+  std::uint64_t period = 0;  // summed over the samples: nanoseconds or cycles
+};
+
+struct RawCpu {
+  CpuTally tally;
+  // With cycles: the cycles of all its samples that were not idle, stored or not, and the time
+  // for which it was busy.
+  std::uint64_t busy_period = 0;
+  Nanos busy_time = 0;
+};
+
+// Everything that was sampled between two flips of the tables. Moving it keeps its spans valid.
+struct RawWindow {
+  MonoTime start = 0;
+  MonoTime end = 0;
+  std::vector<RawRow> rows;
+  std::vector<RawCpu> cpus;
+  std::vector<std::vector<std::uint64_t>> addresses;  // what the rows' stacks point into
+};
+
+}  // namespace kheat

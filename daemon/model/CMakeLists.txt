@@ -1,0 +1,1 @@
+kheat_layer(model USES kheat_common PRIVATE Boost::headers)

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kheat {
+
+// Indexes into one Catalog's tables. Index 0 of every table is its empty entry, "none".
+using ImageId = std::uint32_t;
+using FunctionId = std::uint32_t;
+using FrameId = std::uint32_t;
+using StackId = std::uint32_t;
+using ThreadId = std::uint32_t;
+using LabelId = std::uint32_t;
+inline constexpr std::uint32_t kNone = 0;
+
+// The hash of an attachment's content (see Blob), the same in every catalog. 0 is none.
+using BlobId = std::uint64_t;
+
+// Names that stand where there is no code to name.
+inline constexpr std::string_view kUnknownName = "[unknown]";
+inline constexpr std::string_view kTruncatedName = "[truncated]";
+inline constexpr std::string_view kOtherName = "[other]";
+inline constexpr std::string_view kGuestName = "[guest]";
+
+// The numbers are stored in history.
+enum class ImageKind : std::uint8_t { unknown, vmlinux, module, bpf, trampoline, user };
+
+std::string_view name_of(ImageKind kind);
+std::optional<ImageKind> image_kind_named(std::string_view name);
+
+// What alerts watch, and what is charged for the core kernel work that it asks for.
+inline bool is_loadable(ImageKind kind) {
+  return kind == ImageKind::module || kind == ImageKind::bpf || kind == ImageKind::trampoline;
+}
+
+// One build of a body of code. Views identify it by kind and name alone, so reloads merge.
+struct Image {
+  ImageKind kind = ImageKind::unknown;
+  bool kernel = false;   // runs in kernel mode; tells the two [unknown] images apart
+  std::string name;      // as lsmod spells it, a BPF program's own, or a file's base name
+  std::string build_id;  // hex; a BPF program's tag; empty if there is none
+  std::string path;      // a user file, as its process sees it
+
+  bool operator==(const Image&) const = default;
+};
+
+struct Function {
+  ImageId image = kNone;
+  std::string name;  // empty where no symbol covers the code
+  std::uint64_t offset =
+      0;                   // of its first byte in the image; of the sampled byte if that is unknown
+  std::uint32_t size = 0;  // 0 if unknown
+  BlobId code = 0;         // its machine code, if that was kept
+
+  bool operator==(const Function&) const = default;
+};
+
+// A place in an image: where a sample hit, or where a call returns to. Never an absolute address.
+struct Frame {
+  FunctionId function = kNone;
+  std::uint64_t offset = 0;
+
+  bool operator==(const Frame&) const = default;
+};
+
+// Stacks form a tree, so common callers are stored once. A stack is the id of its leaf's node.
+// A caller's id is always smaller than its callees', so one pass in order visits roots first.
+struct StackNode {
+  StackId caller = kNone;
+  FrameId frame = kNone;
+
+  bool operator==(const StackNode&) const = default;
+};
+
+// A dimension that history has dropped is 0 or kNone. The idle task is pid 0, named "idle".
+struct Thread {
+  std::uint32_t pid = 0;
+  std::uint32_t tid = 0;
+  LabelId process_name = kNone;
+  LabelId name = kNone;
+  LabelId cgroup = kNone;  // its path, such as "/system.slice/cron.service"
+
+  bool operator==(const Thread&) const = default;
+};
+
+// Everything that rows refer to. Made by a CatalogBuilder and never changed afterwards, so any
+// thread may read it. Neighbouring windows can share one. All its text is valid UTF-8.
+struct Catalog {
+  std::vector<Image> images{Image{}};
+  std::vector<Function> functions{Function{}};
+  std::vector<Frame> frames{Frame{}};
+  std::vector<StackNode> stacks{StackNode{}};
+  std::vector<Thread> threads{Thread{}};
+  std::vector<std::string> labels{std::string{}};
+
+  // The function at the leaf of a stack, and its image.
+  FunctionId function_of(StackId stack) const { return frames[stacks[stack].frame].function; }
+  ImageId image_of(StackId stack) const { return functions[function_of(stack)].image; }
+
+  // The function's name, or "image+0xoffset" where it has none.
+  std::string display_name(FunctionId function) const;
+
+  // Roughly the heap memory that it holds.
+  std::size_t bytes() const;
+
+  bool operator==(const Catalog&) const = default;
+};
+
+}  // namespace kheat

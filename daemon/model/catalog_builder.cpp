@@ -1,0 +1,183 @@
+#include "daemon/model/catalog_builder.h"
+
+#include <boost/container_hash/hash.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <utility>
+
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+template <typename... Fields>
+std::size_t hash_fields(const Fields&... fields) {
+  std::size_t seed = 0;
+  (boost::hash_combine(seed, fields), ...);
+  return seed;
+}
+
+std::size_t hash_entry(const std::string& text) { return std::hash<std::string>{}(text); }
+std::size_t hash_entry(const Image& i) {
+  return hash_fields(hash_entry(i.name), hash_entry(i.build_id));
+}
+std::size_t hash_entry(const Function& f) {
+  return hash_fields(f.image, hash_entry(f.name), f.offset);
+}
+std::size_t hash_entry(const Frame& f) { return hash_fields(f.function, f.offset); }
+std::size_t hash_entry(const Thread& t) {
+  return hash_fields(t.pid, t.tid, t.process_name, t.name, t.cgroup);
+}
+
+// An index over one table of the catalog. It holds ids, so each entry is stored once.
+template <typename Entry>
+class TableIndex {
+ public:
+  explicit TableIndex(std::vector<Entry>& table)
+      : table_(table), ids_(0, ById{&table}, ById{&table}) {
+    ids_.insert(kNone);
+  }
+
+  std::uint32_t intern(Entry entry) {
+    table_.push_back(std::move(entry));
+    const auto [found, added] = ids_.insert(static_cast<std::uint32_t>(table_.size() - 1));
+    if (!added) table_.pop_back();
+    return *found;
+  }
+
+ private:
+  struct ById {
+    const std::vector<Entry>* table;
+    std::size_t operator()(std::uint32_t id) const { return hash_entry((*table)[id]); }
+    bool operator()(std::uint32_t a, std::uint32_t b) const { return (*table)[a] == (*table)[b]; }
+  };
+
+  std::vector<Entry>& table_;
+  boost::unordered_flat_set<std::uint32_t, ById, ById> ids_;
+};
+
+template <typename Copy>
+std::uint32_t copy_once(std::vector<std::uint32_t>& copied, std::uint32_t id, Copy copy) {
+  if (id != kNone && copied[id] == kNone) copied[id] = copy();
+  return copied[id];
+}
+
+}  // namespace
+
+struct CatalogBuilder::Tables {
+  Catalog catalog;
+  TableIndex<Image> images{catalog.images};
+  TableIndex<Function> functions{catalog.functions};
+  TableIndex<Frame> frames{catalog.frames};
+  TableIndex<Thread> threads{catalog.threads};
+  TableIndex<std::string> labels{catalog.labels};
+  // The busiest index, so its keys are held inline.
+  boost::unordered_flat_map<std::uint64_t, StackId> stacks;
+};
+
+CatalogBuilder::CatalogBuilder() : tables_(std::make_unique<Tables>()) {}
+CatalogBuilder::CatalogBuilder(CatalogBuilder&&) noexcept = default;
+CatalogBuilder& CatalogBuilder::operator=(CatalogBuilder&&) noexcept = default;
+CatalogBuilder::~CatalogBuilder() = default;
+
+ImageId CatalogBuilder::image(Image image) {
+  image.name = valid_utf8(image.name);
+  image.path = valid_utf8(image.path);
+  return tables_->images.intern(std::move(image));
+}
+
+FunctionId CatalogBuilder::function(Function function) {
+  function.name = valid_utf8(function.name);
+  return tables_->functions.intern(std::move(function));
+}
+
+FrameId CatalogBuilder::frame(FunctionId function, std::uint64_t offset) {
+  return tables_->frames.intern({function, offset});
+}
+
+StackId CatalogBuilder::stack(StackId caller, FrameId frame) {
+  std::vector<StackNode>& nodes = tables_->catalog.stacks;
+  const auto [found, added] = tables_->stacks.try_emplace(std::uint64_t{caller} << 32U | frame,
+                                                          static_cast<StackId>(nodes.size()));
+  if (added) nodes.push_back({caller, frame});
+  return found->second;
+}
+
+ThreadId CatalogBuilder::thread(const Thread& thread) { return tables_->threads.intern(thread); }
+
+LabelId CatalogBuilder::label(std::string_view text) {
+  return tables_->labels.intern(valid_utf8(text));
+}
+
+ImageId CatalogBuilder::unknown_image(bool kernel) {
+  return image({.kind = ImageKind::unknown, .kernel = kernel, .name = std::string(kUnknownName)});
+}
+
+FrameId CatalogBuilder::marker(std::string_view name, bool kernel) {
+  return frame(function({.image = unknown_image(kernel), .name = std::string(name)}), 0);
+}
+
+const Catalog& CatalogBuilder::catalog() const { return tables_->catalog; }
+
+std::shared_ptr<const Catalog> CatalogBuilder::finish() {
+  auto catalog = std::make_shared<Catalog>(std::move(tables_->catalog));
+  tables_ = std::make_unique<Tables>();
+  catalog->functions.shrink_to_fit();
+  catalog->frames.shrink_to_fit();
+  catalog->stacks.shrink_to_fit();
+  catalog->threads.shrink_to_fit();
+  return catalog;
+}
+
+CatalogCopier::CatalogCopier(const Catalog& from, CatalogBuilder& to)
+    : from_(from),
+      to_(to),
+      images_(from.images.size()),
+      functions_(from.functions.size()),
+      frames_(from.frames.size()),
+      stacks_(from.stacks.size()),
+      threads_(from.threads.size()),
+      labels_(from.labels.size()) {}
+
+ImageId CatalogCopier::image(ImageId id) {
+  return copy_once(images_, id, [&] { return to_.image(from_.images[id]); });
+}
+
+FunctionId CatalogCopier::function(FunctionId id) {
+  return copy_once(functions_, id, [&] {
+    Function copy = from_.functions[id];
+    copy.image = image(copy.image);
+    return to_.function(std::move(copy));
+  });
+}
+
+FrameId CatalogCopier::frame(FrameId id) {
+  return copy_once(frames_, id, [&] {
+    return to_.frame(function(from_.frames[id].function), from_.frames[id].offset);
+  });
+}
+
+StackId CatalogCopier::stack(StackId id) {
+  for (StackId at = id; at != kNone && stacks_[at] == kNone; at = from_.stacks[at].caller) {
+    uncopied_.push_back(at);
+  }
+  for (; !uncopied_.empty(); uncopied_.pop_back()) {
+    const StackNode& node = from_.stacks[uncopied_.back()];
+    stacks_[uncopied_.back()] = to_.stack(stacks_[node.caller], frame(node.frame));
+  }
+  return stacks_[id];
+}
+
+ThreadId CatalogCopier::thread(ThreadId id) {
+  return copy_once(threads_, id, [&] {
+    const Thread& old = from_.threads[id];
+    return to_.thread(
+        {old.pid, old.tid, label(old.process_name), label(old.name), label(old.cgroup)});
+  });
+}
+
+LabelId CatalogCopier::label(LabelId id) {
+  return copy_once(labels_, id, [&] { return to_.label(from_.labels[id]); });
+}
+
+}  // namespace kheat

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "daemon/model/catalog.h"
+
+namespace kheat {
+
+// Builds a Catalog: equal values get equal ids, and text is made valid UTF-8. One thread at a
+// time. Each call costs one hash lookup.
+class CatalogBuilder {
+ public:
+  CatalogBuilder();
+  CatalogBuilder(CatalogBuilder&&) noexcept;
+  CatalogBuilder& operator=(CatalogBuilder&&) noexcept;
+  ~CatalogBuilder();
+
+  ImageId image(Image image);
+  FunctionId function(Function function);
+  FrameId frame(FunctionId function, std::uint64_t offset);
+  StackId stack(StackId caller, FrameId frame);
+  ThreadId thread(const Thread& thread);
+  LabelId label(std::string_view text);
+
+  // The [unknown] image of kernel or of user code.
+  ImageId unknown_image(bool kernel);
+  // A frame that stands for no code, such as kTruncatedName or kUnknownName, in that image.
+  FrameId marker(std::string_view name, bool kernel);
+
+  // What has been built so far. References into it last until the next call above.
+  const Catalog& catalog() const;
+
+  // Hands over the catalog and starts an empty one.
+  std::shared_ptr<const Catalog> finish();
+
+ private:
+  struct Tables;
+  std::unique_ptr<Tables> tables_;
+};
+
+// Copies entries of one catalog into a builder on first use, and remembers their new ids.
+// Both must outlive it.
+class CatalogCopier {
+ public:
+  CatalogCopier(const Catalog& from, CatalogBuilder& to);
+
+  ImageId image(ImageId id);
+  FunctionId function(FunctionId id);
+  FrameId frame(FrameId id);
+  StackId stack(StackId id);
+  ThreadId thread(ThreadId id);
+  LabelId label(LabelId id);
+
+ private:
+  const Catalog& from_;
+  CatalogBuilder& to_;
+  std::vector<std::uint32_t> images_, functions_, frames_, stacks_, threads_, labels_;
+  std::vector<StackId> uncopied_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,77 @@
+#include "daemon/model/charging.h"
+
+#include <algorithm>
+
+namespace kheat {
+namespace {
+
+// The compiler's copies and cold parts, "f.constprop.0" and "f.cold", are f.
+std::string_view source_name(std::string_view symbol) { return symbol.substr(0, symbol.find('.')); }
+
+std::optional<Context> interrupt_opened_at(const Catalog& catalog, StackId node) {
+  const Function& function = catalog.functions[catalog.function_of(node)];
+  if (catalog.images[function.image].kind != ImageKind::vmlinux) return std::nullopt;
+  return interrupt_opened_by(function.name);
+}
+
+// Whether a trampoline calls this function for its own ends. Its only other callees are BPF
+// programs, which pay for themselves, and the function that it traces.
+bool serves_trampoline(std::string_view function) {
+  return function.starts_with("__bpf_prog_enter") || function.starts_with("__bpf_prog_exit") ||
+         function.starts_with("__bpf_tramp_");
+}
+
+}  // namespace
+
+std::optional<Context> interrupt_opened_by(std::string_view function) {
+  const std::string_view name = source_name(function);
+  if (name == "handle_softirqs" || name == "__do_softirq") return Context::softirq;
+  for (const std::string_view prefix : {"asm_", "__", "fred_", "instr_"}) {
+    if (name.starts_with(prefix)) {
+      const std::string_view rest = name.substr(prefix.size());
+      if (rest.starts_with("sysvec_") || rest == "common_interrupt") return Context::hardirq;
+    }
+  }
+  if (name.starts_with("sysvec_") || name == "common_interrupt") return Context::hardirq;
+  return std::nullopt;
+}
+
+std::optional<Context> interrupt_context(const Catalog& catalog, StackId stack) {
+  for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
+    if (const auto context = interrupt_opened_at(catalog, at)) return context;
+  }
+  return std::nullopt;
+}
+
+ImageId nearest_owner(const Catalog& catalog, StackId stack) {
+  const Function* callee = nullptr;
+  for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
+    const Function& function = catalog.functions[catalog.function_of(at)];
+    const Image& image = catalog.images[function.image];
+    if (!image.kernel || function.name == kTruncatedName) break;
+    if (image.kind == ImageKind::vmlinux) {
+      if (interrupt_opened_by(function.name)) break;
+    } else {
+      const bool traces_callee = image.kind == ImageKind::trampoline &&
+                                 image.name.starts_with("bpf_trampoline_") && callee != nullptr &&
+                                 !serves_trampoline(callee->name);
+      if (!traces_callee) return function.image;
+    }
+    callee = &function;
+  }
+  return kNone;
+}
+
+void images_on_stack(const Catalog& catalog, StackId stack, std::vector<ImageId>& images) {
+  images.clear();
+  for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
+    const Function& function = catalog.functions[catalog.function_of(at)];
+    if (function.name == kTruncatedName && at != stack) continue;
+    if (std::find(images.begin(), images.end(), function.image) == images.end()) {
+      images.push_back(function.image);
+    }
+    if (interrupt_opened_at(catalog, at)) break;
+  }
+}
+
+}  // namespace kheat

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "daemon/model/catalog.h"
+#include "daemon/model/window.h"
+
+// Who pays for a stack. Pure functions, each O(depth).
+namespace kheat {
+
+// The context that a core kernel function opens, if interrupt work starts in it. Exceptions, such
+// as page faults, open none: the code that faults pays for them.
+std::optional<Context> interrupt_opened_by(std::string_view function);
+
+// The innermost interrupt that a stack is serving, if any.
+std::optional<Context> interrupt_context(const Catalog& catalog, StackId stack);
+
+// The image that pays for a stack in the kernel: the module or BPF program nearest to the leaf,
+// or [unknown] if an address without an owner comes first. The walk ends at an interrupt's entry.
+// A trampoline does not pay for the function that it traces. kNone if nobody but vmlinux is left.
+ImageId nearest_owner(const Catalog& catalog, StackId stack);
+
+// The images that count a stack in their `total`, leaf first, each once: all that are on it,
+// but for the code that an interrupt displaced.
+void images_on_stack(const Catalog& catalog, StackId stack, std::vector<ImageId>& images);
+
+}  // namespace kheat

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace kheat {
+
+// Something that the daemon can do where the kernel and the configuration allow it.
+struct Feature {
+  std::string name;
+  bool on = true;
+  std::string reason;  // why it is off, and what that costs; or a note on how it works
+  std::string fix;
+};
+
+// What `kheat status` shows. Each part of the daemon adds its own entries.
+struct Health {
+  std::vector<Feature> features;
+  // Totals since the start and current sizes, as "part.what": "kernel_symbols.kallsyms_reads".
+  std::map<std::string, std::uint64_t> counters;
+};
+
+}  // namespace kheat

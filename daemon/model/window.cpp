@@ -1,0 +1,52 @@
+#include "daemon/model/window.h"
+
+#include <numeric>
+
+namespace kheat {
+namespace {
+
+constexpr std::array<std::string_view, kContextCount> kContextNames{"user",    "syscall", "kthread",
+                                                                    "softirq", "hardirq", "guest"};
+constexpr std::array<std::string_view, kLossCount> kLossNames{"row_table_full", "stack_table_full",
+                                                              "no_stack", "ring_full"};
+constexpr std::array<std::string_view, 8> kEventKindNames{
+    "load", "unload", "cpu_online", "cpu_offline", "gap", "start", "stop", "notice"};
+
+}  // namespace
+
+std::string_view name_of(Context context) {
+  return kContextNames.at(static_cast<std::size_t>(context));
+}
+
+std::string_view name_of(SamplingEvent event) {
+  return event == SamplingEvent::cycles ? "cycles" : "cpu-clock";
+}
+
+std::string_view name_of(Loss loss) { return kLossNames.at(static_cast<std::size_t>(loss)); }
+
+std::string_view name_of(EventKind kind) {
+  return kEventKindNames.at(static_cast<std::size_t>(kind));
+}
+
+std::optional<Context> context_named(std::string_view name) {
+  for (std::size_t i = 0; i < kContextNames.size(); ++i) {
+    if (kContextNames[i] == name) return static_cast<Context>(i);
+  }
+  return std::nullopt;
+}
+
+std::uint64_t CpuTally::all_lost() const {
+  return std::accumulate(lost.begin(), lost.end(), std::uint64_t{0});
+}
+
+CpuTally& CpuTally::operator+=(const CpuTally& other) {
+  covered += other.covered;
+  steal += other.steal;
+  received += other.received;
+  idle += other.idle;
+  unseen += other.unseen;
+  for (std::size_t i = 0; i < kLossCount; ++i) lost[i] += other.lost[i];
+  return *this;
+}
+
+}  // namespace kheat

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/model/catalog.h"
+#include "daemon/model/event.h"
+#include "daemon/model/timed.h"
+
+namespace kheat {
+
+// The numbers of these enums are stored in history.
+enum class Context : std::uint8_t { user, syscall, kthread, softirq, hardirq, guest };
+inline constexpr std::size_t kContextCount = 6;
+
+enum class SamplingEvent : std::uint8_t { cpu_clock, cycles };
+
+// Why a sample that was received could not be stored.
+enum class Loss : std::uint8_t { row_table_full, stack_table_full, no_stack, ring_full };
+inline constexpr std::size_t kLossCount = 4;
+
+std::string_view name_of(Context context);
+std::string_view name_of(SamplingEvent event);
+std::string_view name_of(Loss loss);
+std::optional<Context> context_named(std::string_view name);
+
+// In these contexts a row's thread is a bystander: it was running when the interrupt came.
+inline bool is_interrupt(Context context) {
+  return context == Context::softirq || context == Context::hardirq;
+}
+
+// Where history has dropped the CPU.
+inline constexpr std::uint16_t kAnyCpu = 0xffff;
+
+struct Weight {
+  std::uint64_t samples = 0;
+  Nanos time = 0;            // CPU time: what sorting, percentages and alerts use
+  std::uint64_t cycles = 0;  // 0 with cpu-clock
+
+  Weight& operator+=(const Weight& other) {
+    samples += other.samples;
+    time += other.time;
+    cycles += other.cycles;
+    return *this;
+  }
+  bool operator==(const Weight&) const = default;
+};
+
+// The samples that share a stack, thread, CPU and context.
+struct Row {
+  StackId stack = kNone;  // user frames, then kernel frames; never kNone
+  ThreadId thread = kNone;
+  // Who pays: see charging.h. For user code, the file that ran; kNone inside a KVM guest.
+  ImageId charged = kNone;
+  std::uint16_t cpu = 0;
+  Context context = Context::user;
+  Weight weight;
+
+  bool operator==(const Row&) const = default;
+};
+
+// What became of one CPU's samples: received = those in its rows + idle + lost.
+struct CpuTally {
+  std::uint16_t cpu = 0;
+  Nanos covered = 0;  // how long it was sampled
+  Nanos steal = 0;    // time that a hypervisor kept from it
+  std::uint64_t received = 0;
+  std::uint64_t idle = 0;
+  std::uint64_t unseen = 0;                      // an estimate of those that the kernel withheld
+  std::array<std::uint64_t, kLossCount> lost{};  // by Loss
+
+  std::uint64_t all_lost() const;
+  CpuTally& operator+=(const CpuTally& other);
+  bool operator==(const CpuTally&) const = default;
+};
+
+// An attachment that many windows may refer to, such as a function's machine code.
+struct Blob {
+  BlobId id = 0;
+  std::string content;
+
+  bool operator==(const Blob&) const = default;
+};
+
+// Half-open.
+struct TimeRange {
+  WallTime from = 0;
+  WallTime to = 0;
+
+  bool operator==(const TimeRange&) const = default;
+};
+
+// A stretch of samples, fully named. Never changed once it is shared. The collector's end on whole
+// seconds of the wall clock, or sooner when cut; history's rolled-up ones are longer.
+struct Window {
+  WallTime start = 0;
+  WallTime end = 0;
+  Nanos covered = 0;  // the time that was sampled: end - start, less any gaps
+  SamplingEvent event = SamplingEvent::cpu_clock;
+  std::uint32_t frequency = 0;  // Hz
+  bool scoped = false;          // only one process tree was recorded, so idle time is not known
+  bool kernel_hidden = false;   // kernel addresses were hidden, so its frames are [unknown]
+
+  std::shared_ptr<const Catalog> catalog;
+  std::vector<Row> rows;
+  std::vector<CpuTally> cpus;
+  std::vector<TimedTable> traces;
+
+  // On their way from the collector to the store, which keeps them apart from the rows.
+  std::vector<Event> events;
+  std::vector<Blob> blobs;
+};
+
+using WindowPtr = std::shared_ptr<const Window>;
+
+}  // namespace kheat

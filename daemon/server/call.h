@@ -1,0 +1,81 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "common/error.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace kheat {
+
+// Who is asking, as the kernel vouches for it.
+struct Peer {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  pid_t pid = 0;
+
+  bool is_root() const { return uid == 0; }
+};
+
+// One request in flight, answered any number of times and then ended. Any thread; no method
+// blocks. It ends well when its last reference goes, unless fail() came first.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  virtual const Peer& peer() const = 0;
+
+  // The client cancelled or went away. Long work checks this and gives up.
+  virtual bool cancelled() const = 0;
+
+  // Queues one answer, of any size: it travels in chunks.
+  virtual void send(const google::protobuf::Message& answer) = 0;
+
+  // The client has yet to read a good deal. A stream then holds back, or skips and says so.
+  virtual bool backed_up() const = 0;
+  // Runs `resume` on the query pool once the client has caught up. Never, if it goes away.
+  virtual void when_drained(std::function<void()> resume) = 0;
+
+  // Runs `finish` on the query pool when the client sends Finish, or now if it already has.
+  virtual void when_finished(std::function<void()> finish) = 0;
+
+  virtual void fail(const Error& error) = 0;
+};
+
+using CallPtr = std::shared_ptr<Call>;
+
+// Finds the handler for a request by its protobuf type. Filled before the server starts.
+// Handlers run on the bounded query pool, and must not wait there for time to pass: they keep
+// the CallPtr and answer later. An Error that one throws is sent to the client.
+class Router {
+ public:
+  using RawHandler = std::function<void(const std::string& request, CallPtr call)>;
+
+  virtual ~Router() = default;
+
+  template <typename Request>
+  void on(std::function<void(const Request&, CallPtr)> handler) {
+    add(Request::descriptor()->full_name(),
+        [handler = std::move(handler)](const std::string& bytes, CallPtr call) {
+          Request request;
+          if (!request.ParseFromString(bytes)) {
+            throw UsageError("cannot read the request", "it is not a " + request.GetTypeName());
+          }
+          handler(request, std::move(call));
+        });
+  }
+
+  // Runs `work` on the query pool. If it throws, the call fails with that error.
+  virtual void post(CallPtr call, std::function<void()> work) = 0;
+
+ protected:
+  virtual void add(const std::string& type, RawHandler handler) = 0;
+};
+
+}  // namespace kheat

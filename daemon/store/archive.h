@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+// What a query will look at. The less it needs, the coarser the data that may answer it.
+struct Needs {
+  bool threads = false;   // thread ids and names
+  bool cpus = false;      // the CPU of each row
+  bool pids = false;      // process ids
+  bool processes = true;  // process names and cgroups
+  bool functions = true;  // false: of each stack, only its leaf function and its images_on_stack
+  bool samples = true;    // false: only the traces
+  Nanos step = 0;         // windows no longer than this are wanted, where kept; 0: any
+};
+
+// How fine the data behind a scan is, at its coarsest.
+struct Resolution {
+  Nanos window = kSecond;
+  bool threads = true;
+  bool cpus = true;
+  bool pids = true;
+};
+
+// Windows to ask questions of: the live daemon's memory and history, or recordings.
+// Any thread, several at once.
+class Archive {
+ public:
+  // Returns false to stop the scan.
+  using Visit = std::function<bool(const WindowPtr&)>;
+
+  virtual ~Archive() = default;
+
+  // From the start of the oldest window to the end of the newest. Nothing if there is none yet.
+  virtual std::optional<TimeRange> extent() const = 0;
+
+  // What a scan of this range can give. Rows lack the dimensions that it says are gone.
+  virtual Resolution resolution(TimeRange range) const = 0;
+
+  // Visits, oldest first and without overlap, the windows whose middle lies in the range.
+  // Neighbours often share a catalog, so work done per catalog is worth keeping between visits.
+  virtual void scan(TimeRange range, const Needs& needs, const Visit& visit) const = 0;
+
+  // Oldest first.
+  virtual std::vector<Event> events(TimeRange range) const = 0;
+
+  virtual std::optional<std::string> blob(BlobId id) const = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/model/health.h"
+#include "daemon/store/archive.h"
+
+namespace kheat {
+
+// The [history] section of the configuration, and --state-dir.
+struct StoreOptions {
+  std::string state_dir;  // empty: keep ten minutes, in memory only
+  Nanos keep = 7 * kDay;
+  std::uint64_t max_bytes = 512'000'000;
+};
+
+// The live daemon's windows: the last ten minutes in memory, and history on disk.
+class Store : public Archive {
+ public:
+  // Any thread. Never waits for the disk. Scans see the window as soon as this returns. Returns
+  // the window as it is kept, with its events.
+  virtual WindowPtr append(Window window) = 0;
+
+  // Applies `keep` and `max_bytes`.
+  virtual void reconfigure(const StoreOptions& options) = 0;
+
+  virtual void report(Health& health) const = 0;
+};
+
+// Throws Error if another daemon has the directory. Destroying the store writes what is pending.
+std::unique_ptr<Store> open_store(const StoreOptions& options);
+
+// Throws Error for a file that is cut, corrupt, foreign or newer; with `salvage`, reads its whole
+// blocks instead.
+std::unique_ptr<Archive> open_recordings(const std::vector<std::string>& paths, bool salvage);
+
+}  // namespace kheat

@@ -1,0 +1,3 @@
+pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libelf libdw)
+pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
+kheat_layer(symbols USES kheat_kernel PRIVATE Boost::headers PkgConfig::elfutils PkgConfig::lzma)

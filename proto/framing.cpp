@@ -1,0 +1,1 @@
+// Length-prefixed messages on a stream.

@@ -1,0 +1,1 @@
+# Installs the unit, the group and the default configuration.

@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# tests/unit/FOLDER/*.cpp becomes build/tests/FOLDER_test, linked with kheat_FOLDER.
+file(GLOB suites CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(suite ${suites})
+  file(GLOB sources CONFIGURE_DEPENDS unit/${suite}/*.cpp)
+  if(sources)
+    add_executable(${suite}_test ${sources})
+    set_target_properties(${suite}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_compile_options(${suite}_test PRIVATE -O0)
+    target_compile_definitions(${suite}_test PRIVATE KHEAT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+    target_link_libraries(${suite}_test PRIVATE kheat_${suite} GTest::gmock GTest::gtest_main rapidcheck)
+    add_test(NAME ${suite} COMMAND ${suite}_test)
+    set_tests_properties(${suite} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+  endif()
+endforeach()
