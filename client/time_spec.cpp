@@ -1,0 +1,304 @@
+#include "client/time_spec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <ctime>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/error.h"
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kLongestMoment = 100;
+constexpr int kLastYear = 2261;  // nanoseconds since 1970 overflow in the next
+constexpr std::time_t kDaySeconds = kDay / kSecond;
+constexpr std::string_view kDecimalDigits = "0123456789";
+
+constexpr std::array<std::string_view, 12> kMonthNames{
+    "january", "february", "march",     "april",   "may",      "june",
+    "july",    "august",   "september", "october", "november", "december"};
+constexpr std::array<std::string_view, 7> kWeekdayNames{
+    "sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"};
+
+// What the text says. The parts that it leaves out come from the present.
+struct MomentParts {
+  std::optional<int> year, month, day, weekday, days_back;
+  bool before_today = false;  // "last friday"
+  std::optional<Nanos> time_of_day;
+  std::optional<std::time_t> utc_offset;
+};
+
+[[noreturn]] void refuse_moment(const std::string& cause,
+                                const std::string& fix =
+                                    "write it like 5m, \"10 min ago\", 03:00, yesterday, "
+                                    "\"2026-12-25 03:00\" or @1798167600") {
+  throw UsageError("", cause, fix);
+}
+
+bool all_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of(kDecimalDigits) == std::string_view::npos;
+}
+
+int number_in(std::string_view text, int lowest, int highest, std::string_view what) {
+  const auto number = all_digits(text) ? parse_integer<int>(text) : std::nullopt;
+  if (!number || *number < lowest || *number > highest) {
+    refuse_moment(fmt::format("\"{}\" is not {}", text, what));
+  }
+  return *number;
+}
+
+template <std::size_t Count>
+std::optional<int> index_of_name(const std::array<std::string_view, Count>& names,
+                                 std::string_view word) {
+  for (std::size_t i = 0; i < Count && word.size() >= 3; ++i) {
+    if (names[i].starts_with(word)) return static_cast<int>(i);
+  }
+  return std::nullopt;
+}
+
+// Removes ".25" from the end of `text` and returns it as nanoseconds.
+Nanos take_fraction(std::string_view& text) {
+  const std::size_t point = text.find('.');
+  if (point == std::string_view::npos) return 0;
+  std::string digits(text.substr(point + 1));
+  if (!all_digits(digits)) refuse_moment(fmt::format("\"{}\" is not a number", text));
+  text = text.substr(0, point);
+  digits.resize(9, '0');
+  return number_in(digits, 0, kSecond, "a fraction");
+}
+
+WallTime parse_epoch(std::string_view text) {
+  const Nanos fraction = take_fraction(text);
+  const auto seconds = all_digits(text) ? parse_integer<std::int64_t>(text) : std::nullopt;
+  if (!seconds || *seconds > std::int64_t{kLastYear - 1970} * 365 * kDaySeconds) {
+    refuse_moment("@ takes seconds since 1970, not milliseconds or anything else");
+  }
+  return *seconds * kSecond + fraction;
+}
+
+std::optional<Nanos> parse_time_ago(std::string_view text) {
+  if (all_digits(text) && text.size() >= 8) {
+    refuse_moment("so long a number could be a date, or seconds since 1970",
+                  fmt::format("write a date like 2026-12-25, or @{}", text));
+  }
+  const bool certain = text.ends_with("ago") || text.starts_with('-');
+  if (text.ends_with("ago")) text = trim(text.substr(0, text.size() - 3));
+  if (text.starts_with("now")) text = trim(text.substr(3));
+  if (text.empty() && !certain) return 0;
+  if (text.starts_with('-')) text.remove_prefix(1);
+  std::string length(text);
+  for (const std::string_view one : {"a ", "an ", "last "}) {
+    if (text.starts_with(one)) length.replace(0, one.size(), "1 ");
+  }
+  try {
+    return parse_duration(length);
+  } catch (const UsageError& error) {
+    if (certain) refuse_moment(error.cause());
+    return std::nullopt;
+  }
+}
+
+// Splits into words, and also around the T and before the zone of "2026-12-25t03:00+01:00".
+// "3 pm" becomes one word.
+std::vector<std::string> moment_words(std::string_view text) {
+  std::string spaced;
+  bool in_clock = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    const bool after_digit = i > 0 && std::isdigit(static_cast<unsigned char>(text[i - 1])) != 0;
+    const bool joins_date = c == 't' && after_digit && all_digits(text.substr(i + 1, 1));
+    if (in_clock && (c == '+' || c == '-' || c == 'z' || c == 'u')) spaced += ' ';
+    spaced += c == ',' || joins_date ? ' ' : c;
+    in_clock = c == ':' || (in_clock && c != ' ');
+  }
+  std::vector<std::string> words;
+  for (std::string_view word : split_words(spaced)) {
+    if (word == "a.m." || word == "p.m.") word = word[0] == 'a' ? "am" : "pm";
+    if ((word == "am" || word == "pm") && !words.empty()) {
+      words.back() += word;
+    } else if (word != "at") {
+      words.emplace_back(word);
+    }
+  }
+  return words;
+}
+
+Nanos parse_time_of_day(std::string_view word) {
+  if (word == "midnight") return 0;
+  if (word == "noon") return 12 * kHour;
+  const bool afternoon = word.ends_with("pm");
+  const bool twelve_hours = afternoon || word.ends_with("am");
+  if (twelve_hours) word.remove_suffix(2);
+  std::vector<std::string_view> fields = split(word, ':');
+  if (fields.size() > 3) refuse_moment(fmt::format("\"{}\" is not a time of day", word));
+  Nanos time = fields.size() == 3 ? take_fraction(fields[2]) : 0;
+  time += kHour * (twelve_hours ? number_in(fields[0], 1, 12, "an hour") % 12 + (afternoon ? 12 : 0)
+                                : number_in(fields[0], 0, 23, "an hour"));
+  if (fields.size() > 1) time += kMinute * number_in(fields[1], 0, 59, "a minute");
+  if (fields.size() > 2) time += kSecond * number_in(fields[2], 0, 60, "a second");
+  return time;
+}
+
+std::time_t parse_utc_offset(std::string word) {
+  const int sign = word[0] == '-' ? -1 : 1;
+  word.erase(0, 1);
+  std::erase(word, ':');
+  if (word.size() <= 2) word += "00";
+  const int hours = number_in(word.substr(0, word.size() - 2), 0, 23, "an offset in hours");
+  return std::time_t{sign} * 60 *
+         (hours * 60 + number_in(word.substr(word.size() - 2), 0, 59, "a minute"));
+}
+
+void parse_numeric_date(std::string_view word, MomentParts& parts) {
+  std::vector<std::string_view> fields = split(word, word[word.find_first_of("-/.")]);
+  if (fields.size() != 3 || (fields[0].size() != 4 && fields[2].size() != 4)) {
+    refuse_moment(fmt::format("\"{}\" is not a date with a four-digit year", word));
+  }
+  if (fields[0].size() != 4) {
+    const int first = number_in(fields[0], 1, 31, "a day or a month");
+    const int second = number_in(fields[1], 1, 31, "a day or a month");
+    if (first <= 12 && second <= 12 && first != second) {
+      refuse_moment(
+          "it is ambiguous: either the day or the month could come first",
+          fmt::format("write {0}-{1:02}-{2:02} or {0}-{2:02}-{1:02}", fields[2], first, second));
+    }
+    fields = {fields[2], fields[first > 12 ? 1 : 0], fields[first > 12 ? 0 : 1]};
+  }
+  parts.year = number_in(fields[0], 1970, kLastYear, "a year from 1970 on");
+  parts.month = number_in(fields[1], 1, 12, "a month");
+  parts.day = number_in(fields[2], 1, 31, "a day of the month");
+}
+
+std::string_view without_ordinal(std::string_view word) {
+  for (const std::string_view suffix : {"st", "nd", "rd", "th"}) {
+    if (word.ends_with(suffix)) return word.substr(0, word.size() - 2);
+  }
+  return word;
+}
+
+void parse_moment_word(const std::string& word, MomentParts& parts) {
+  const bool numeric = all_digits(word.substr(0, 1));
+  const bool clock = word == "noon" || word == "midnight" ||
+                     (numeric && (word.find(':') != std::string::npos || word.ends_with('m')));
+  const auto month = index_of_name(kMonthNames, word);
+  const auto weekday = index_of_name(kWeekdayNames, word);
+  if (word == "z" || word == "utc" || word == "gmt") {
+    parts.utc_offset = 0;
+  } else if ((word[0] == '+' || word[0] == '-') && parts.time_of_day) {
+    parts.utc_offset = parse_utc_offset(word);
+  } else if (clock && !parts.time_of_day) {
+    parts.time_of_day = parse_time_of_day(word);
+  } else if ((word == "today" || word == "yesterday") && !parts.days_back) {
+    parts.days_back = word == "today" ? 0 : 1;
+  } else if (word == "last") {
+    parts.before_today = true;
+  } else if (month && !parts.month) {
+    parts.month = *month + 1;
+  } else if (weekday && !parts.weekday) {
+    parts.weekday = weekday;
+  } else if (all_digits(word) && word.size() == 4 && !parts.year) {
+    parts.year = number_in(word, 1970, kLastYear, "a year from 1970 on");
+  } else if (all_digits(without_ordinal(word)) && !parts.day) {
+    parts.day = number_in(without_ordinal(word), 1, 31, "a day of the month");
+  } else if (numeric && word.find_first_of("-/.") != std::string::npos && !parts.day) {
+    parse_numeric_date(word, parts);
+  } else {
+    refuse_moment(fmt::format("\"{}\" is not understood here", word));
+  }
+}
+
+std::time_t local_offset_at(std::time_t moment) {
+  std::tm local{};
+  localtime_r(&moment, &local);
+  return local.tm_gmtoff;
+}
+
+// Below, a "reading" is what a clock shows, as seconds since it showed 1970-01-01 00:00.
+std::tm calendar_of(std::time_t reading) {
+  std::tm calendar{};
+  gmtime_r(&reading, &calendar);
+  return calendar;
+}
+
+std::string reading_with_offset(std::time_t reading, std::time_t offset) {
+  return fmt::format("{}{}{:02}:{:02}", format_rfc3339(reading * kSecond).substr(0, 19),
+                     offset < 0 ? '-' : '+', std::abs(offset) / 3600, std::abs(offset) / 60 % 60);
+}
+
+std::time_t moment_of_local_reading(std::time_t reading, bool start_of_day) {
+  const std::time_t before = local_offset_at(reading - kDaySeconds);
+  const std::time_t after = local_offset_at(reading + kDaySeconds);
+  const bool shown_before = local_offset_at(reading - before) == before;
+  const bool shown_after = local_offset_at(reading - after) == after;
+  if (before == after || shown_before != shown_after || start_of_day) {
+    return reading - (shown_before || !shown_after ? before : after);
+  }
+  refuse_moment(shown_before ? "it is ambiguous: the clocks went back, so that time came twice"
+                             : "the clocks went forward, so that time never came",
+                fmt::format("write {} or {}", reading_with_offset(reading, before),
+                            reading_with_offset(reading, after)));
+}
+
+// The reading at the start of the day that is meant: the latest that fits, if several do.
+std::time_t reading_of_day(const MomentParts& parts, std::time_t present) {
+  const std::time_t today = present - present % kDaySeconds;
+  if (parts.year || parts.month || parts.day) {
+    if (!parts.month || !parts.day || parts.days_back) {
+      refuse_moment("a date needs one day and one month");
+    }
+    const std::tm current = calendar_of(today);
+    const bool ahead =
+        std::pair(*parts.month - 1, *parts.day) > std::pair(current.tm_mon, current.tm_mday);
+    std::tm date{.tm_mday = *parts.day,
+                 .tm_mon = *parts.month - 1,
+                 .tm_year = parts.year ? *parts.year - 1900 : current.tm_year - (ahead ? 1 : 0)};
+    const std::time_t reading = timegm(&date);
+    if (date.tm_mday != *parts.day) refuse_moment("that month has no such day");
+    return reading;
+  }
+  if (parts.days_back) return today - *parts.days_back * kDaySeconds;
+  if (!parts.weekday && !parts.time_of_day) refuse_moment("it names neither a day nor a time");
+  const int back = parts.weekday ? (calendar_of(today).tm_wday - *parts.weekday + 7) % 7 : 0;
+  const bool ahead =
+      parts.before_today || today + parts.time_of_day.value_or(0) / kSecond > present;
+  return today - kDaySeconds * (back > 0 || !ahead ? back : parts.weekday ? 7 : 1);
+}
+
+WallTime parse_calendar_moment(std::string_view text, WallTime now) {
+  MomentParts parts;
+  for (const std::string& word : moment_words(text)) parse_moment_word(word, parts);
+  tzset();
+  const std::time_t present =
+      now / kSecond + parts.utc_offset.value_or(local_offset_at(now / kSecond));
+  const Nanos time_of_day = parts.time_of_day.value_or(0);
+  const std::time_t reading = reading_of_day(parts, present) + time_of_day / kSecond;
+  const std::time_t moment = parts.utc_offset
+                                 ? reading - *parts.utc_offset
+                                 : moment_of_local_reading(reading, !parts.time_of_day);
+  return moment * kSecond + time_of_day % kSecond;
+}
+
+}  // namespace
+
+WallTime parse_moment(std::string_view text, WallTime now) {
+  try {
+    if (text.size() > kLongestMoment) refuse_moment("it is too long");
+    const std::string lowered = lower_case(trim(text));
+    if (lowered.empty()) refuse_moment("it is empty");
+    if (lowered[0] == '@') return parse_epoch(std::string_view(lowered).substr(1));
+    if (const std::optional<Nanos> ago = parse_time_ago(lowered)) return now - *ago;
+    return parse_calendar_moment(lowered, now);
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("cannot read \"{}\" as a time", text.substr(0, kLongestMoment)),
+                     error.cause(), error.fix());
+  }
+}
+
+}  // namespace kheat
