@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/connection/connection.h"
+#include "client/output/json.h"
+#include "common/time.h"
+
+namespace kheat {
+
+namespace v1 {
+class Filter;
+class Range;
+}  // namespace v1
+
+class Session;
+
+// A parsed command line.
+struct Arguments {
+  // By an option's long name ("--by") or an argument's name ("FUNCTION"). A flag has one empty
+  // value.
+  std::map<std::string, std::vector<std::string>> values;
+  std::vector<std::string> workload;  // what follows "--"
+};
+
+// One run of a command: what was typed, and the way to the daemon that it chose. Whatever reads an
+// option throws UsageError if it is wrong, and nothing is started before the first request.
+class Invocation {
+ public:
+  explicit Invocation(Arguments arguments);
+  ~Invocation();
+
+  bool has(const std::string& name) const;
+  // The last value given.
+  std::string value(const std::string& name, const std::string& otherwise = {}) const;
+  std::vector<std::string> values(const std::string& name) const;
+  std::optional<std::uint32_t> number(const std::string& name) const;
+  std::optional<Nanos> duration(const std::string& name) const;
+  const std::vector<std::string>& workload() const { return arguments_.workload; }
+
+  // With `-- COMMAND`, its life. With --standalone and nothing else, the next 10 s.
+  v1::Range range() const;
+  v1::Filter filter() const;
+  // --limit, or else `in_a_table`, or 0 (all) with --json.
+  std::uint32_t limit(std::uint32_t in_a_table) const;
+  bool json() const { return has("--json"); }
+  bool follow() const { return has("--follow"); }
+  // The answers come from --file, so there is no "now".
+  bool recorded() const { return has("--file"); }
+
+  // Replays these files in place of --file. Call it before the first request.
+  void read_files(std::vector<std::string> paths);
+
+  // Connects on first use, after starting a private daemon if the options ask for one.
+  Connection& connection();
+  // Drops the connection, so that the next use makes a new one.
+  void disconnect();
+
+  // Sends a request, parses each answer into `answer` and calls `each`, until the request ends.
+  // `-- COMMAND` is let go once the request is sent, and its end sends Finish. So does the first
+  // Ctrl-C or SIGTERM; a second one ends kheat.
+  void stream(const Message& request, Message& answer, const std::function<void()>& each);
+
+  // After stream(): how `-- COMMAND` ended, as a shell would say it. 0 if there is none.
+  int workload_status() const;
+
+  // The only, or last, answer.
+  template <typename Answer>
+  Answer ask(const Message& request) {
+    Answer answer;
+    stream(request, answer, [] {});
+    return answer;
+  }
+
+  // Fills in a request's `range` and `filter`.
+  template <typename Request>
+  Request request() const {
+    Request made;
+    *made.mutable_range() = range();
+    *made.mutable_filter() = filter();
+    return made;
+  }
+
+  // Leaves out the blank line that show() puts between answers.
+  void join_answers() { joined_ = true; }
+
+  // Prints each answer: as JSON with --json, else as the text that `format(answer)` returns.
+  template <typename Answer, typename Format>
+  int show(const Message& request, Format format) {
+    Answer answer;
+    stream(request, answer, [&] { print_answer(json() ? to_json(answer) : format(answer)); });
+    return 0;
+  }
+
+ private:
+  Session& session();
+  void print_answer(const std::string& text);
+
+  Arguments arguments_;
+  std::unique_ptr<Session> session_;
+  bool printed_ = false;
+  bool joined_ = false;
+};
+
+}  // namespace kheat

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "common/error.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace kheat {
+
+using Message = google::protobuf::Message;
+
+// The daemon is not there, or went away. Trying again later can help.
+class Disconnected : public Error {
+ public:
+  using Error::Error;
+};
+
+// A client's end of the socket. One thread. Errors that the daemon sends are thrown.
+class Connection {
+ public:
+  enum class Progress : std::uint8_t { answered, ended, waiting };
+
+  // Connects and shakes hands.
+  explicit Connection(const std::string& socket_path);
+  ~Connection();
+
+  // Starts a request and abandons the one before, if that has not ended.
+  void send(const Message& request);
+  // Asks for a range that lies ahead to end now.
+  void finish();
+
+  // Takes in what has arrived, without waiting. `answered`: `answer` holds the next answer.
+  // `waiting`: call again when descriptor() is readable.
+  Progress receive(Message& answer);
+  int descriptor() const;
+
+  // Sends a request and waits for its only answer.
+  void ask(const Message& request, Message& answer);
+
+  template <typename Answer>
+  Answer ask(const Message& request) {
+    Answer answer;
+    ask(request, answer);
+    return answer;
+  }
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kheat

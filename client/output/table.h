@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kheat {
+
+enum class Align : std::uint8_t { left, right };
+
+struct Column {
+  std::string title;
+  Align align = Align::left;
+  bool shrinks = false;  // gives up width, and cuts its cells, when the table is too wide
+};
+
+// Columns of text. Cells may hold anything: they are made printable here. A column in which every
+// cell is empty is left out.
+class Table {
+ public:
+  explicit Table(std::vector<Column> columns);
+
+  void add(std::vector<std::string> cells);
+  bool empty() const { return rows_.empty(); }
+
+  // The titles, then one line per row, each at most `width` wide if shrinking can do that.
+  std::vector<std::string> lines(std::size_t width) const;
+  // The lines, each with its newline, for standard output: only a terminal gets cut cells.
+  std::string text() const;
+
+ private:
+  std::vector<std::size_t> widths(std::size_t limit) const;
+
+  std::vector<Column> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace kheat
