@@ -1,0 +1,117 @@
+"""Runs one shell command as root in a fresh guest, and watches the kernel while it does."""
+
+import dataclasses
+import io
+import os
+import re
+import shlex
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+from support.paths import BUILD, GUEST_OUT, ROOT
+
+from . import qemu
+from .modules import install_modules
+
+KERNEL_FAULT = re.compile(r"BUG:|Oops|WARNING: |Kernel panic|kernel BUG|detected stall")
+
+JOB = """\
+export PATH={build}/bin:{build}/workloads:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
+export KHEAT_BUILD_DIR={build} KHEAT_IN_GUEST=1 {environment}
+cd {root} && bash -c {command} </dev/null >>/control/output 2>&1
+echo $? >/control/status
+exec sleep infinity
+"""
+
+SERVICE = """\
+[Unit]
+After=basic.target
+[Service]
+ExecStart=/bin/sh /control/job
+TasksMax=infinity
+"""
+
+# Boot-time work that is slow under emulation and that no test needs.
+MASKED_UNITS = ["ldconfig.service", "systemd-hwdb-update.service", "systemd-firstboot.service",
+                "systemd-journal-catalog-update.service", "systemd-udev-trigger.service",
+                "systemd-udevd.service", "systemd-binfmt.service", "systemd-random-seed.service"]
+
+FORWARDED_VARIABLES = re.compile(r"KHEAT_TEST_\w+|[A-Z]+SAN_OPTIONS")
+
+
+@dataclasses.dataclass
+class Outcome:
+    status: int | None  # None if the command did not finish.
+    fault: str | None  # What went wrong with the guest itself.
+    report: str  # What the command wrote to /control/report.
+
+
+def run_job(kernel, machine, command, timeout):
+    """Copies the command's output to stdout as it comes."""
+    GUEST_OUT.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="kheat-guest-") as scratch:
+        control, modules, console = (Path(scratch, n) for n in ("control", "modules", "console"))
+        install_modules(kernel, modules)
+        _write_control(control, command)
+        shares = {"usr": "/usr", "kernel": kernel.folder / "usr", "dpkg": "/var/lib/dpkg",
+                  "alternatives": "/etc/alternatives", "checkout": ROOT, "modules": modules,
+                  "control": control, "out": GUEST_OUT}
+        with qemu.resumed(kernel, machine, shares, console) as process:
+            init = "systemd" if machine.systemd else "shell"
+            process.stdin.write(f"{round(time.time())} {init} {ROOT}\n".encode())
+            status = _follow(process, control, time.monotonic() + timeout)
+        fault = _fault(console.read_text(errors="replace"), status, timeout)
+        return Outcome(status, fault, (control / "report").read_text())
+
+
+def _write_control(control, command):
+    control.mkdir()
+    for name in ("output", "status", "report"):
+        (control / name).touch()
+    environment = [f"{name}={value}" for name, value in os.environ.items()
+                   if FORWARDED_VARIABLES.fullmatch(name)]
+    (control / "job").write_text(JOB.format(
+        build=shlex.quote(str(BUILD)), root=shlex.quote(str(ROOT)), command=shlex.quote(command),
+        environment=shlex.join(environment)))
+    files = {
+        "passwd": Path("/usr/share/base-passwd/passwd.master").read_bytes(),
+        "group": Path("/usr/share/base-passwd/group.master").read_bytes(),
+        "ld.so.cache": Path("/etc/ld.so.cache").read_bytes(),
+        "os-release": Path("/etc/os-release").read_bytes(),
+        "machine-id": b"6b686561742d746573742d6775657374\n",
+        "systemd/system/guest-job.service": SERVICE.encode(),
+        # Empty files mask. The checkout may lie under /tmp, which systemd would try to empty.
+        "tmpfiles.d/tmp.conf": b"",
+        **{f"systemd/system/{unit}": b"" for unit in MASKED_UNITS},
+    }
+    with tarfile.open(control / "etc.tar", "w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(f"etc/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def _follow(process, control, deadline):
+    with open(control / "output", "rb") as output:
+        while True:
+            status = (control / "status").read_text().strip()
+            sys.stdout.buffer.write(output.read())
+            sys.stdout.buffer.flush()
+            if status:
+                return int(status)
+            if process.poll() is not None or time.monotonic() > deadline:
+                return None
+            time.sleep(0.1)
+
+
+def _fault(console, status, timeout):
+    lines = console.splitlines()
+    for number, line in enumerate(lines):
+        if KERNEL_FAULT.search(line):
+            return "\n".join(["the kernel reported a fault:", *lines[number:number + 60]])
+    if status is None:
+        return "\n".join([f"the guest stopped, or ran for over {timeout} s:", *lines[-30:]])
+    return None

@@ -1,0 +1,36 @@
+"""The base of every end-to-end test."""
+
+import functools
+import tempfile
+import unittest
+from pathlib import Path
+
+from .daemon import Daemon
+from .machine import Module, sysctl
+from .process import Process, Workload
+
+
+class TestCase(unittest.TestCase):
+    """Whatever these methods start or change is undone when the test ends, last first."""
+
+    # Seconds after which a test is taken to hang, and fails.
+    time_limit = 300
+
+    @functools.cached_property
+    def tmp(self):
+        return Path(self.enterContext(tempfile.TemporaryDirectory(prefix="kheat-test-")))
+
+    def daemon(self, *arguments, **options):
+        return self.enterContext(Daemon(*arguments, **options))
+
+    def spawn(self, *command, **options):
+        return self.enterContext(Process(*command, **options))
+
+    def workload(self, name, *arguments, **options):
+        return self.enterContext(Workload(name, *arguments, **options))
+
+    def module(self, name, **parameters):
+        return self.enterContext(Module(name, **parameters))
+
+    def sysctl(self, name, value):
+        self.enterContext(sysctl(name, value))

@@ -1,0 +1,79 @@
+"""The guest that a test file asks for, and the changes that a test may make to it."""
+
+import collections
+import contextlib
+from pathlib import Path
+
+from .paths import IN_GUEST
+from .process import run
+
+
+class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline",
+                                     defaults=(2, None, False, 2048, ""))):
+    """A guest test file sets `MACHINE = Machine(...)` unless the default will do.
+
+    Files with equal machines share a guest, so a test undoes what it changes. A file that needs
+    only some kernels also sets, for example, `KERNELS = ["6.12"]`.
+    """
+
+    def __str__(self):
+        return (f"{self.cpus}{f' of {self.max_cpus}' if self.max_cpus else ''} CPUs"
+                f"{', systemd' if self.systemd else ''}{f', {self.cmdline}' if self.cmdline else ''}")
+
+
+def _require_guest(what):
+    if not IN_GUEST:
+        raise AssertionError(f"only a guest test may {what}")
+
+
+class Module:
+    """Loads the module built from tests/guest/modules/NAME.c, or else the kernel's own NAME."""
+
+    def __init__(self, name, **parameters):
+        _require_guest("load a module")
+        self.name = name
+        settings = [f"{key}={value}" for key, value in parameters.items()]
+        if self.file(name).exists():
+            run("insmod", self.file(name), *settings)
+            self._unload = ["rmmod", name]
+        else:
+            run("modprobe", name, *settings)
+            self._unload = ["modprobe", "--remove", name]
+
+    @staticmethod
+    def file(name):
+        return Path(f"/modules/{name}.ko")
+
+    def text_address(self):
+        return int(Path(f"/sys/module/{self.name}/sections/.text").read_text(), 16)
+
+    def unload(self):
+        if Path(f"/sys/module/{self.name}").exists():
+            run(*self._unload)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.unload()
+
+
+@contextlib.contextmanager
+def _overwritten(path, value):
+    _require_guest(f"write to {path}")
+    before = path.read_text()
+    path.write_text(str(value))
+    try:
+        yield
+    finally:
+        path.write_text(before)
+
+
+def sysctl(name, value):
+    """Sets a kernel parameter for the length of a `with` block."""
+    return _overwritten(Path("/proc/sys", *name.split(".")), value)
+
+
+def offline_cpu(cpu):
+    """Takes a CPU offline for the length of a `with` block."""
+    return _overwritten(Path(f"/sys/devices/system/cpu/cpu{cpu}/online"), 0)

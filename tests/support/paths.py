@@ -1,0 +1,15 @@
+"""Where things are. The paths are the same on the host and in a guest."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("KHEAT_BUILD_DIR") or ROOT / "build").absolute()
+KHEAT = BUILD / "bin/kheat"
+KHEATD = BUILD / "bin/kheatd"
+WORKLOADS = BUILD / "workloads"
+
+# The only folder of the host that a guest can write to.
+GUEST_OUT = ROOT / "build/guest-out"
+
+IN_GUEST = "KHEAT_IN_GUEST" in os.environ
