@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -9,11 +11,22 @@
 #include "daemon/model/health.h"
 #include "daemon/query/source.h"
 #include "daemon/server/call.h"
+#include "daemon/server/http_call.h"
 #include "kheat/v1/common.pb.h"
 
 namespace kheat {
 
 class Collector;
+class Metrics;
+struct Config;
+
+// The [trace] section of the configuration.
+struct TraceOptions {
+  std::set<std::string> always;  // of "latency", "irq" and "kvm": traced even while nobody asks
+  std::optional<Nanos> wait_threshold;
+
+  bool operator==(const TraceOptions&) const = default;
+};
 
 // The running daemon, as each of its features sees it. Any thread.
 class Core {
@@ -28,6 +41,12 @@ class Core {
   // Null when the daemon replays recordings.
   virtual Collector* collector() = 0;
   virtual CollectorOptions collector_options() const = 0;
+  virtual TraceOptions trace_options() const = 0;
+  // All of the configuration that is in force: see config.h.
+  virtual std::shared_ptr<const Config> config() const = 0;
+
+  // Calls `apply` on the main thread after each reload that was accepted.
+  virtual void on_reload(std::function<void()> apply) = 0;
 
   // Calls `listener` on the collector's thread with each new window, once the archive has it,
   // until it returns false. It must not block.
@@ -35,6 +54,12 @@ class Core {
 
   // Adds to what `kheat status` and /metrics show.
   virtual void on_health(std::function<void(Health&)> report) = 0;
+  // Adds labelled series to /metrics: see daemon/server/metrics.h.
+  virtual void on_metrics(std::function<void(Metrics&)> report) = 0;
+
+  // Serves GET requests for a path, where HTTP is configured. Those under /debug/pprof/ also need
+  // `pprof = true`.
+  virtual void on_http(const std::string& path, HttpHandler handler) = 0;
 
   // Resolves a range, waits for it if it lies ahead, and runs `answer` on the query pool: once,
   // or once per stretch when following. `answer` is destroyed when the call ends, so whatever it
@@ -54,8 +79,8 @@ class Core {
   }
 };
 
-// Each feature registers its handlers before the server starts, in a file of its own.
-void serve_profiles(Core& core);
-void serve_recordings(Core& core);
+// A feature is a file serve_NAME.cpp in this folder that defines `void serve_NAME(Core&)`. The
+// build lists them here. Each runs once sampling has begun and before the socket opens.
+void serve_features(Core& core);
 
 }  // namespace kheat

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/error.h"
+#include "common/time.h"
 
 namespace google::protobuf {
 class Message;
@@ -37,6 +38,9 @@ class Call {
   // Queues one answer, of any size: it travels in chunks.
   virtual void send(const google::protobuf::Message& answer) = 0;
 
+  // Tells a follower that the answers for this stretch were left out.
+  virtual void send_gap(WallTime from, WallTime to) = 0;
+
   // The client has yet to read a good deal. A stream then holds back, or skips and says so.
   virtual bool backed_up() const = 0;
   // Runs `resume` on the query pool once the client has caught up. Never, if it goes away.
@@ -46,6 +50,9 @@ class Call {
   virtual void when_finished(std::function<void()> finish) = 0;
 
   virtual void fail(const Error& error) = 0;
+
+  // The same for all calls of one connection. Their work runs in order, one piece at a time.
+  virtual const void* client() const { return this; }
 };
 
 using CallPtr = std::shared_ptr<Call>;
@@ -71,7 +78,8 @@ class Router {
         });
   }
 
-  // Runs `work` on the query pool. If it throws, the call fails with that error.
+  // Runs `work` on the query pool, unless the call is cancelled by then. If it throws, the call
+  // fails with that error.
   virtual void post(CallPtr call, std::function<void()> work) = 0;
 
  protected:

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "common/time.h"
+
+namespace boost::asio {
+class io_context;
+}
+
+namespace kheat {
+
+// The main thread's loop, which moves bytes and keeps time. What runs on it must not block.
+// post(), after() and stop() may be called from any thread.
+class EventLoop {
+ public:
+  EventLoop();
+  ~EventLoop();
+
+  // Returns after stop().
+  void run();
+  void stop();
+
+  void post(std::function<void()> work);
+  void after(Nanos delay, std::function<void()> work);
+
+  // Calls `ready`, which must read from it, whenever the descriptor is readable. It stays the
+  // caller's.
+  void watch(int fd, std::function<void()> ready);
+
+  boost::asio::io_context& context() { return *context_; }
+
+ private:
+  std::unique_ptr<boost::asio::io_context> context_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,302 @@
+#include "daemon/server/socket_server.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <optional>
+#include <set>
+
+#include "daemon/base/log.h"
+#include "daemon/server/event_loop.h"
+#include "daemon/server/query_pool.h"
+#include "daemon/server/session.h"
+#include "daemon/server/socket_file.h"
+
+namespace kheat {
+namespace {
+
+using Local = boost::asio::local::stream_protocol;
+using boost::system::error_code;
+
+// A client that has read nothing for this long is not reading.
+constexpr Nanos kStalled = kSecond;
+
+struct SocketClient {
+  explicit SocketClient(boost::asio::io_context& context) : socket(context), handshake(context) {}
+
+  // The memory that it holds and shows no sign of freeing.
+  std::size_t hoarded(MonoTime now) const {
+    return session->input_bytes() + (now - last_write > kStalled ? session->output_bytes() : 0);
+  }
+
+  Local::socket socket;
+  boost::asio::steady_timer handshake;
+  std::shared_ptr<Session> session;
+  MonoTime last_write = 0;
+  bool awaiting_room = false;
+};
+
+using SocketClientPtr = std::shared_ptr<SocketClient>;
+
+ssize_t send_now(int fd, std::string_view bytes) {
+  return send(fd, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+Peer peer_of(int fd) {
+  ucred credentials{.pid = 0, .uid = static_cast<uid_t>(-1), .gid = static_cast<gid_t>(-1)};
+  socklen_t size = sizeof credentials;
+  getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+  return {credentials.uid, credentials.gid, credentials.pid};
+}
+
+// The collector needs descriptors too, whenever a CPU comes online.
+std::size_t descriptors_for_clients() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur / 2;
+}
+
+UniqueFd spare_descriptor() { return UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
+
+}  // namespace
+
+class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
+ public:
+  Listener(EventLoop& loop, QueryPool& pool, const std::string& path, SocketLimits limits)
+      : loop_(loop), pool_(pool), limits_(limits), file_(path), acceptor_(loop.context()) {
+    acceptor_.assign(Local(), file_->release());
+    limits_.clients = std::min(limits_.clients, descriptors_for_clients());
+  }
+
+  void await_clients() {
+    acceptor_.async_wait(Local::acceptor::wait_read, [self = shared_from_this()](error_code error) {
+      if (!error && self->acceptor_.is_open()) self->accept();
+    });
+  }
+
+  void stop() {
+    file_.reset();
+    acceptor_.close();
+    while (!clients_.empty()) {
+      dismiss(SocketClientPtr(*clients_.begin()),
+              Error("kheatd is stopping", {}, "ask again once it is back"));
+    }
+  }
+
+  void report(Health& health) const {
+    health.counters["socket.clients"] = connected_;
+    health.counters["socket.clients_accepted"] = accepted_;
+    health.counters["socket.clients_refused"] = refused_;
+    health.counters["socket.clients_dropped"] = dropped_;
+    health.counters["socket.out_of_descriptors"] = exhausted_;
+  }
+
+ private:
+  UniqueFd next_connection() {
+    return UniqueFd(
+        accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  }
+
+  void accept() {
+    if (!spare_) spare_ = spare_descriptor();
+    if (UniqueFd connection = next_connection()) {
+      await_clients();
+      admit(std::move(connection));
+    } else if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) {
+      await_clients();
+    } else {
+      refuse_for_want_of_descriptors(errno);
+    }
+  }
+
+  // Gives up the spare descriptor for a moment, so that the client hears why instead of hanging.
+  void refuse_for_want_of_descriptors(int code) {
+    if (exhausted_++ == 0) log::warning("cannot accept a client: {}", errno_text(code));
+    spare_.reset();
+    if (UniqueFd connection = next_connection()) {
+      refuse(std::move(connection), errno_text(code));
+      await_clients();
+    } else {
+      loop_.after(100 * kMillisecond, [self = shared_from_this()] { self->await_clients(); });
+    }
+    spare_ = spare_descriptor();
+  }
+
+  void refuse(UniqueFd connection, const std::string& cause) {
+    ++refused_;
+    const Error error("kheatd cannot take another client", cause,
+                      "close some other kheat commands, and try again");
+    send_now(connection.get(), encode_frame(failure_envelope(0, error)));
+  }
+
+  bool has_room_for(const Peer& peer) const {
+    const auto same_user = std::count_if(clients_.begin(), clients_.end(), [&](const auto& other) {
+      return other->session->peer().uid == peer.uid;
+    });
+    return clients_.size() < limits_.clients &&
+           (peer.is_root() || static_cast<std::size_t>(same_user) < limits_.clients_per_user);
+  }
+
+  void admit(UniqueFd connection) {
+    const Peer peer = peer_of(connection.get());
+    if (!has_room_for(peer)) {
+      refuse(std::move(connection),
+             fmt::format("too many are connected: it serves {}, and {} of one user",
+                         limits_.clients, limits_.clients_per_user));
+      return;
+    }
+    auto client = std::make_shared<SocketClient>(loop_.context());
+    error_code failed;
+    client->socket.assign(Local(), connection.get(), failed);
+    if (failed) return refuse(std::move(connection), failed.message());
+    connection.release();
+
+    client->session = std::make_shared<Session>(
+        peer, pool_, [self = shared_from_this(), weak = std::weak_ptr(client)] {
+          self->loop_.post([self, weak] {
+            if (const auto woken = weak.lock()) self->start_writing(woken);
+          });
+        });
+    clients_.insert(client);
+    connected_ = clients_.size();
+    ++accepted_;
+    await_handshake(client);
+    await_input(client);
+  }
+
+  void await_handshake(const SocketClientPtr& client) {
+    client->handshake.expires_after(std::chrono::nanoseconds(limits_.handshake));
+    client->handshake.async_wait([self = shared_from_this(), client](error_code error) {
+      if (error || !client->socket.is_open() || client->session->greeted()) return;
+      ++self->dropped_;
+      self->dismiss(client, Error("kheatd hung up", "the client sent no Hello in time"));
+    });
+  }
+
+  void await_input(const SocketClientPtr& client) {
+    client->socket.async_wait(Local::socket::wait_read,
+                              [self = shared_from_this(), client](error_code error) {
+                                if (!error && client->socket.is_open()) self->read(client);
+                              });
+  }
+
+  // One buffer a turn, so that a babbling client only takes its turn with the others.
+  void read(const SocketClientPtr& client) {
+    const ssize_t size = recv(client->socket.native_handle(), input_.data(), input_.size(), 0);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return await_input(client);
+    if (size <= 0) return close(client);
+    if (!client->session->receive({input_.data(), static_cast<std::size_t>(size)})) {
+      ++dropped_;
+      flush(*client);
+      return close(client);
+    }
+    if (client->session->greeted()) client->handshake.cancel();
+    await_input(client);
+    if (client->session->input_bytes() > Session::kBacklog) shed();
+  }
+
+  // Sends what the socket takes at once. False if the client is gone.
+  static bool flush(SocketClient& client) {
+    constexpr int kWritesPerTurn = 256;
+    for (int writes = 0; writes < kWritesPerTurn; ++writes) {
+      const std::string_view bytes = client.session->output();
+      if (bytes.empty()) break;
+      const ssize_t size = send_now(client.socket.native_handle(), bytes);
+      if (size < 0) return errno == EAGAIN || errno == EINTR;
+      client.last_write = mono_now();
+      client.session->sent(static_cast<std::size_t>(size));
+    }
+    return true;
+  }
+
+  void start_writing(const SocketClientPtr& client) {
+    if (client->awaiting_room || !client->socket.is_open()) return;
+    write(client);
+    if (client->session->output_bytes() > Session::kBacklog) shed();
+  }
+
+  void write(const SocketClientPtr& client) {
+    if (!flush(*client)) return close(client);
+    client->awaiting_room = !client->session->output().empty();
+    if (!client->awaiting_room) return;
+    client->socket.async_wait(Local::socket::wait_write,
+                              [self = shared_from_this(), client](error_code error) {
+                                if (!error && client->socket.is_open()) self->write(client);
+                              });
+  }
+
+  std::size_t buffered_bytes() const {
+    std::size_t bytes = 0;
+    for (const SocketClientPtr& client : clients_) {
+      bytes += client->session->input_bytes() + client->session->output_bytes();
+    }
+    return bytes;
+  }
+
+  void shed() {
+    const MonoTime now = mono_now();
+    while (buffered_bytes() > limits_.buffered_bytes) {
+      const SocketClientPtr worst = *std::max_element(
+          clients_.begin(), clients_.end(),
+          [now](const auto& a, const auto& b) { return a->hoarded(now) < b->hoarded(now); });
+      if (worst->hoarded(now) <= Session::kBacklog) return shed_later();
+      ++dropped_;
+      dismiss(worst, Error("kheatd hung up", "this client made it hold too much memory"));
+    }
+  }
+
+  // Large answers are on their way. Whether their clients read them shows in a moment.
+  void shed_later() {
+    if (std::exchange(will_shed_, true)) return;
+    loop_.after(kStalled, [self = shared_from_this()] {
+      self->will_shed_ = false;
+      self->shed();
+    });
+  }
+
+  void dismiss(const SocketClientPtr& client, const Error& reason) {
+    client->session->refuse(reason);
+    flush(*client);
+    close(client);
+  }
+
+  void close(const SocketClientPtr& client) {
+    client->session->close();
+    client->handshake.cancel();
+    error_code ignored;
+    client->socket.close(ignored);
+    clients_.erase(client);
+    connected_ = clients_.size();
+  }
+
+  EventLoop& loop_;
+  QueryPool& pool_;
+  SocketLimits limits_;
+  std::optional<SocketFile> file_;
+  Local::acceptor acceptor_;
+  UniqueFd spare_ = spare_descriptor();
+  std::set<SocketClientPtr> clients_;
+  std::array<char, 16U << 10U> input_{};
+  bool will_shed_ = false;
+  std::atomic<std::uint64_t> connected_ = 0, accepted_ = 0, refused_ = 0, dropped_ = 0;
+  std::atomic<std::uint64_t> exhausted_ = 0;
+};
+
+SocketServer::SocketServer(EventLoop& loop, QueryPool& pool, const std::string& path,
+                           SocketLimits limits)
+    : listener_(std::make_shared<Listener>(loop, pool, path, limits)) {
+  listener_->await_clients();
+}
+
+SocketServer::~SocketServer() { stop(); }
+
+void SocketServer::stop() { listener_->stop(); }
+
+void SocketServer::report(Health& health) const { listener_->report(health); }
+
+}  // namespace kheat
