@@ -17,3 +17,9 @@ from .daemon import Daemon, kheat
 from .machine import Machine, Module, offline_cpu, sysctl
 from .paths import BUILD, GUEST_OUT, IN_GUEST, KHEAT, KHEATD, ROOT, WORKLOADS
 from .process import Process, Workload, run, wait_for
+
+__all__ = [
+    "BUILD", "GUEST_OUT", "IN_GUEST", "KHEAT", "KHEATD", "ROOT", "WORKLOADS", "Daemon", "Machine",
+    "Module", "Process", "TestCase", "Workload", "folded_stacks", "kheat", "names", "offline_cpu",
+    "row", "run", "sysctl", "wait_for",
+]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import math
 import os
 import re
 import shlex
@@ -62,7 +63,7 @@ def run_job(kernel, machine, command, timeout):
         with qemu.resumed(kernel, machine, shares, console) as process:
             init = "systemd" if machine.systemd else "shell"
             process.stdin.write(f"{round(time.time())} {init} {ROOT}\n".encode())
-            status = _follow(process, control, time.monotonic() + timeout)
+            status = _follow(process, control, time.monotonic() + (timeout or math.inf))
         fault = _fault(console.read_text(errors="replace"), status, timeout)
         return Outcome(status, fault, (control / "report").read_text())
 

@@ -1,0 +1,24 @@
+# NAME.cpp becomes build/bench/NAME (target bench_NAME), which a bench_*.py runs. It may use any of
+# kheat's libraries, and gets Google Benchmark's main unless it has one of its own.
+
+find_package(benchmark REQUIRED)
+
+set(libraries)
+file(GLOB layers ${PROJECT_SOURCE_DIR}/daemon/* ${PROJECT_SOURCE_DIR}/client)
+foreach(layer ${layers})
+  cmake_path(GET layer FILENAME name)
+  if(TARGET kheat_${name})
+    list(APPEND libraries kheat_${name})
+  endif()
+endforeach()
+
+add_custom_target(benchmarks)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} ${source})
+  set_target_properties(bench_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+  target_link_libraries(bench_${name} PRIVATE ${libraries} benchmark::benchmark_main)
+  add_dependencies(benchmarks bench_${name})
+endforeach()
