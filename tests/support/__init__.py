@@ -11,7 +11,7 @@ Daemon, Process, Workload, Module and the rest are context managers, so tests th
 it in setUpClass: `cls.kheatd = cls.enterClassContext(Daemon())`.
 """
 
-from .answers import folded_stacks, names, row
+from .answers import folded_stacks, misnamed, names, row
 from .case import TestCase
 from .daemon import Daemon, kheat
 from .machine import Machine, Module, offline_cpu, sysctl
@@ -20,6 +20,6 @@ from .process import Process, Workload, run, wait_for
 
 __all__ = [
     "BUILD", "GUEST_OUT", "IN_GUEST", "KHEAT", "KHEATD", "ROOT", "WORKLOADS", "Daemon", "Machine",
-    "Module", "Process", "TestCase", "Workload", "folded_stacks", "kheat", "names", "offline_cpu",
-    "row", "run", "sysctl", "wait_for",
+    "Module", "Process", "TestCase", "Workload", "folded_stacks", "kheat", "misnamed", "names",
+    "offline_cpu", "row", "run", "sysctl", "wait_for",
 ]

@@ -1,5 +1,7 @@
 """Reading kheat's output."""
 
+import re
+
 
 def names(answer):
     """The names of a JSON answer's rows, in order."""
@@ -21,3 +23,14 @@ def folded_stacks(text):
     """Parses folded lines into pairs of [thread, root, ..., leaf] and a sample count."""
     lines = (line.rpartition(" ") for line in text.split("\n") if line)
     return [(stack.split(";"), int(samples)) for stack, _, samples in lines]
+
+
+def misnamed(stacks, pattern):
+    """The stacks in which a frame names a different owner than its thread does.
+
+    `pattern` finds an owner's name, as in "burn_[ab]". The test workloads name each thread after
+    the code that it runs, which makes the thread's name the truth for every sample.
+    """
+    return [(stack, samples) for stack, samples in stacks
+            if (truth := re.match(pattern, stack[0]))
+            and set(re.findall(pattern, ";".join(stack[1:]))) - {truth[0]}]

@@ -34,3 +34,14 @@ class TestCase(unittest.TestCase):
 
     def sysctl(self, name, value):
         self.enterContext(sysctl(name, value))
+
+    def assertShare(self, part, whole, at_least=0.0, at_most=1.0):
+        self.assertGreater(whole, 0, "there are no samples")
+        self.assertTrue(at_least <= part / whole <= at_most,
+                        f"{part} of {whole} is not a share of {at_least} to {at_most}")
+
+    def assertAccounted(self, top):
+        """Every sample behind an unfiltered, unlimited `top` is in a row, idle or lost."""
+        stored = sum(each["self"] for each in top["rows"])
+        self.assertGreater(top["samples"], 0)
+        self.assertEqual(stored + top["idle"] + top["lost"], top["samples"])

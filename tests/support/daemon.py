@@ -7,6 +7,7 @@ import socket
 import tempfile
 from pathlib import Path
 
+from .answers import folded_stacks, row
 from .paths import IN_GUEST, KHEAT, KHEATD
 from .process import Process, run
 
@@ -71,7 +72,19 @@ class Daemon(Process):
 
     def json(self, *arguments, **options):
         """Runs kheat with --json against this daemon, and returns the parsed answer."""
-        return json.loads(self.kheat(*arguments, "--json", **options).stdout)
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        return json.loads(self.kheat(*arguments[:end], "--json", *arguments[end:], **options).stdout)
+
+    def stacks(self, *arguments):
+        """The folded export, as pairs of [thread, root, ..., leaf] and a sample count."""
+        return folded_stacks(self.kheat("export", "--format", "folded", *arguments).stdout)
+
+    def catch_up(self):
+        """Waits until all that has happened so far is in a window, and returns that window's end."""
+        return self.json("top", "--for", "1s", "--limit", "1")["to"]
+
+    def feature(self, name):
+        return row({"rows": self.json("status")["features"]}, name)
 
     def counter(self, name):
         return self.json("status")["counters"][name]
