@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,7 +12,11 @@
 
 namespace kheat {
 
-// What a query will look at. The less it needs, the coarser the data that may answer it.
+// The offset of a frame whose function history has kept, but not the place in it.
+inline constexpr std::uint64_t kAnyOffset = UINT64_MAX;
+
+// What a query will look at. The less it needs, the coarser the data that may answer a long range.
+// One that needs samples and none of the first five may get summaries, which hold no traces.
 struct Needs {
   bool threads = false;   // thread ids and names
   bool cpus = false;      // the CPU of each row
@@ -48,10 +54,19 @@ class Archive {
   // Neighbours often share a catalog, so work done per catalog is worth keeping between visits.
   virtual void scan(TimeRange range, const Needs& needs, const Visit& visit) const = 0;
 
-  // Oldest first.
+  // Oldest first, with the gaps that reach into the range. Of a great many, the newest.
   virtual std::vector<Event> events(TimeRange range) const = 0;
 
   virtual std::optional<std::string> blob(BlobId id) const = 0;
+
+  // The stamp that windows carry for a reading of the wall clock. The two differ only for a while
+  // after the clock is set back, since stamps never go back.
+  virtual WallTime stamp_for(WallTime clock) const { return clock; }
+
+  // Recordings only: what was in the kernel when the last one was saved, and where that was
+  // ("host", "kernel", "version").
+  virtual std::vector<LoadedImage> loaded_images() const { return {}; }
+  virtual std::map<std::string, std::string> origin() const { return {}; }
 };
 
 }  // namespace kheat

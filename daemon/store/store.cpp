@@ -18,6 +18,8 @@ class MemoryStore final : public Store {
     return kept;
   }
 
+  void flush() override {}
+
   void reconfigure(const StoreOptions& /*options*/) override {}
 
   void report(Health& health) const override {

@@ -18,12 +18,16 @@ struct StoreOptions {
   std::uint64_t max_bytes = 512'000'000;
 };
 
-// The live daemon's windows: the last ten minutes in memory, and history on disk.
+// The live daemon's windows: history on disk, and in memory whatever the disk does not have, for
+// up to ten minutes.
 class Store : public Archive {
  public:
   // Any thread. Never waits for the disk. Scans see the window as soon as this returns. Returns
   // the window as it is kept, with its events.
   virtual WindowPtr append(Window window) = 0;
+
+  // Waits until all that was appended is written and rolled up, or that has failed.
+  virtual void flush() = 0;
 
   // Applies `keep` and `max_bytes`.
   virtual void reconfigure(const StoreOptions& options) = 0;
