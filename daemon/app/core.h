@@ -54,6 +54,8 @@ class Core {
 
   // Adds to what `kheat status` and /metrics show.
   virtual void on_health(std::function<void(Health&)> report) = 0;
+  // All that those reports say now.
+  virtual Health health() const = 0;
   // Adds labelled series to /metrics: see daemon/server/metrics.h.
   virtual void on_metrics(std::function<void(Metrics&)> report) = 0;
 

@@ -13,8 +13,8 @@
 
 #include "daemon/base/log.h"
 #include "daemon/server/event_loop.h"
+#include "daemon/server/peer_session.h"
 #include "daemon/server/query_pool.h"
-#include "daemon/server/session.h"
 #include "daemon/server/socket_file.h"
 
 namespace kheat {
@@ -36,7 +36,7 @@ struct SocketClient {
 
   Local::socket socket;
   boost::asio::steady_timer handshake;
-  std::shared_ptr<Session> session;
+  std::shared_ptr<PeerSession> session;
   MonoTime last_write = 0;
   bool awaiting_room = false;
 };
@@ -156,7 +156,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
     if (failed) return refuse(std::move(connection), failed.message());
     connection.release();
 
-    client->session = std::make_shared<Session>(
+    client->session = std::make_shared<PeerSession>(
         peer, pool_, [self = shared_from_this(), weak = std::weak_ptr(client)] {
           self->loop_.post([self, weak] {
             if (const auto woken = weak.lock()) self->start_writing(woken);
@@ -197,7 +197,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
     }
     if (client->session->greeted()) client->handshake.cancel();
     await_input(client);
-    if (client->session->input_bytes() > Session::kBacklog) shed();
+    if (client->session->input_bytes() > PeerSession::kBacklog) shed();
   }
 
   // Sends what the socket takes at once. False if the client is gone.
@@ -217,7 +217,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
   void start_writing(const SocketClientPtr& client) {
     if (client->awaiting_room || !client->socket.is_open()) return;
     write(client);
-    if (client->session->output_bytes() > Session::kBacklog) shed();
+    if (client->session->output_bytes() > PeerSession::kBacklog) shed();
   }
 
   void write(const SocketClientPtr& client) {
@@ -244,7 +244,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
       const SocketClientPtr worst = *std::max_element(
           clients_.begin(), clients_.end(),
           [now](const auto& a, const auto& b) { return a->hoarded(now) < b->hoarded(now); });
-      if (worst->hoarded(now) <= Session::kBacklog) return shed_later();
+      if (worst->hoarded(now) <= PeerSession::kBacklog) return shed_later();
       ++dropped_;
       dismiss(worst, Error("kheatd hung up", "this client made it hold too much memory"));
     }

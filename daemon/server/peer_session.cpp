@@ -1,4 +1,4 @@
-#include "daemon/server/session.h"
+#include "daemon/server/peer_session.h"
 
 #include <fmt/core.h>
 #include <google/protobuf/message.h>
@@ -26,11 +26,11 @@ v1::Envelope end_envelope(std::uint64_t id) {
 
 }  // namespace
 
-class Session::OpenCall : public Call, public std::enable_shared_from_this<OpenCall> {
+class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<OpenCall> {
  public:
   using Waiters = std::vector<std::function<void()>>;
 
-  OpenCall(std::shared_ptr<Session> session, std::uint64_t id, std::size_t request_bytes)
+  OpenCall(std::shared_ptr<PeerSession> session, std::uint64_t id, std::size_t request_bytes)
       : session_(std::move(session)), id_(id), request_bytes_(request_bytes) {
     ++session_->live_calls_;
     session_->request_bytes_ += request_bytes_;
@@ -121,7 +121,7 @@ class Session::OpenCall : public Call, public std::enable_shared_from_this<OpenC
     for (auto& work : ready) session_->pool_.post(shared_from_this(), std::move(work));
   }
 
-  const std::shared_ptr<Session> session_;
+  const std::shared_ptr<PeerSession> session_;
   const std::uint64_t id_;
   const std::size_t request_bytes_;
   std::atomic<bool> over_ = false;
@@ -145,10 +145,10 @@ void start_call(const QueryPool& pool, const std::shared_ptr<const v1::Request>&
 
 }  // namespace
 
-Session::Session(const Peer& peer, QueryPool& pool, std::function<void()> wake)
+PeerSession::PeerSession(const Peer& peer, QueryPool& pool, std::function<void()> wake)
     : peer_(peer), pool_(pool), wake_(std::move(wake)) {}
 
-bool Session::receive(std::string_view bytes) {
+bool PeerSession::receive(std::string_view bytes) {
   try {
     reader_.feed(bytes);
     while (std::optional<v1::Envelope> envelope = reader_.next()) {
@@ -165,7 +165,7 @@ bool Session::receive(std::string_view bytes) {
   }
 }
 
-void Session::greet(const v1::Envelope& envelope) {
+void PeerSession::greet(const v1::Envelope& envelope) {
   if (!envelope.has_hello()) throw protocol_error("its first message is not a Hello");
   if (envelope.hello().protocol() != kProtocolVersion) {
     throw Error("kheat and kheatd do not understand each other",
@@ -177,7 +177,7 @@ void Session::greet(const v1::Envelope& envelope) {
   push(hello_envelope());
 }
 
-void Session::dispatch(v1::Envelope envelope) {
+void PeerSession::dispatch(v1::Envelope envelope) {
   if (envelope.has_request()) {
     open(envelope.id(), std::move(*envelope.mutable_request()));
   } else if (!envelope.has_cancel() && !envelope.has_finish()) {
@@ -187,7 +187,7 @@ void Session::dispatch(v1::Envelope envelope) {
   }
 }
 
-void Session::open(std::uint64_t id, v1::Request request) {
+void PeerSession::open(std::uint64_t id, v1::Request request) {
   if (id == 0 || find(id)) throw protocol_error(fmt::format("request id {} is not free", id));
   if (live_calls_ >= kMostCalls) {
     if (backed_up()) throw protocol_error("it keeps asking, and does not read the answers");
@@ -205,13 +205,13 @@ void Session::open(std::uint64_t id, v1::Request request) {
   pool_.post(call, [&pool = pool_, shared, call] { start_call(pool, shared, call); });
 }
 
-std::shared_ptr<Session::OpenCall> Session::find(std::uint64_t id) {
+std::shared_ptr<PeerSession::OpenCall> PeerSession::find(std::uint64_t id) {
   const std::lock_guard lock(mutex_);
   const auto found = calls_.find(id);
   return found == calls_.end() ? nullptr : found->second.lock();
 }
 
-std::vector<std::shared_ptr<Session::OpenCall>> Session::open_calls() {
+std::vector<std::shared_ptr<PeerSession::OpenCall>> PeerSession::open_calls() {
   std::vector<std::shared_ptr<OpenCall>> calls;
   const std::lock_guard lock(mutex_);
   for (const auto& entry : calls_) {
@@ -220,25 +220,25 @@ std::vector<std::shared_ptr<Session::OpenCall>> Session::open_calls() {
   return calls;
 }
 
-void Session::push(const v1::Envelope& envelope) {
+void PeerSession::push(const v1::Envelope& envelope) {
   const std::lock_guard lock(mutex_);
   push_locked(encode_frame(envelope));
 }
 
-void Session::push_locked(std::string frame) {
+void PeerSession::push_locked(std::string frame) {
   if (!wake_) return;
   output_bytes_ += frame.size();
   frames_.push_back(std::move(frame));
   if (frames_.size() == 1) wake_();
 }
 
-std::string_view Session::output() const {
+std::string_view PeerSession::output() const {
   const std::lock_guard lock(mutex_);
   if (frames_.empty()) return {};
   return std::string_view(frames_.front()).substr(sent_of_first_);
 }
 
-void Session::sent(std::size_t bytes) {
+void PeerSession::sent(std::size_t bytes) {
   {
     const std::lock_guard lock(mutex_);
     sent_of_first_ += bytes;
@@ -252,7 +252,7 @@ void Session::sent(std::size_t bytes) {
   for (const auto& call : open_calls()) call->drained();
 }
 
-void Session::refuse(const Error& reason) {
+void PeerSession::refuse(const Error& reason) {
   {
     const std::lock_guard lock(mutex_);
     push_locked(encode_frame(failure_envelope(0, reason)));
@@ -261,7 +261,7 @@ void Session::refuse(const Error& reason) {
   for (const auto& call : open_calls()) call->cancel();
 }
 
-void Session::close() {
+void PeerSession::close() {
   {
     const std::lock_guard lock(mutex_);
     wake_ = nullptr;

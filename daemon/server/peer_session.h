@@ -21,14 +21,14 @@ class QueryPool;
 
 // One client's side of the protocol: bytes in, calls on the pool, bytes out. It does no I/O.
 // The public methods belong to the event loop's thread; its calls answer from any thread.
-class Session : public std::enable_shared_from_this<Session> {
+class PeerSession : public std::enable_shared_from_this<PeerSession> {
  public:
   static constexpr std::size_t kMostCalls = 64;
   // With this much unsent the client is backed up: streams hold back, and new requests wait.
   static constexpr std::size_t kBacklog = 64U << 10U;
 
   // `wake` says, from any thread, that there is output where there was none. It must only post.
-  Session(const Peer& peer, QueryPool& pool, std::function<void()> wake);
+  PeerSession(const Peer& peer, QueryPool& pool, std::function<void()> wake);
 
   // False if the client broke the protocol. The output then ends with the reason.
   bool receive(std::string_view bytes);

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/app/core.h"
+#include "daemon/collect/options.h"
+#include "daemon/store/store.h"
+
+namespace kheat {
+
+// kheatd's command line. What it sets wins over the configuration file.
+struct Flags {
+  std::string config;  // empty: no file is read
+  std::string socket;
+  std::optional<std::string> state_dir;
+  std::optional<std::uint32_t> frequency;
+  std::optional<std::uint32_t> pid;
+  std::vector<std::string> replay;
+  bool salvage = false;
+};
+
+// Everything that docs/configuration.md describes, with its defaults.
+struct Config {
+  CollectorOptions sampling;
+  StoreOptions history;
+  TraceOptions trace;
+};
+
+// Throws UsageError, naming the file, the line and the key.
+Config parse_config(std::string_view text, const std::string& file);
+
+// The file that the flags name, if any, and then the flags.
+Config load_config(const Flags& flags);
+
+// The keys that differ and that a reload cannot apply.
+std::vector<std::string> keys_needing_restart(const Config& running, const Config& wanted);
+
+}  // namespace kheat

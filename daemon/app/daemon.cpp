@@ -1,0 +1,226 @@
+#include "daemon/app/daemon.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+
+#include "common/version.h"
+#include "daemon/app/live_ranges.h"
+#include "daemon/app/recorded_ranges.h"
+#include "daemon/app/supervision.h"
+#include "daemon/app/window_feed.h"
+#include "daemon/base/log.h"
+#include "daemon/collect/collector.h"
+#include "daemon/server/event_loop.h"
+#include "daemon/server/query_pool.h"
+#include "daemon/server/socket_file.h"
+#include "daemon/server/socket_server.h"
+
+namespace kheat {
+namespace {
+
+// Owns every part of the daemon, and starts and stops them in order.
+class Daemon final : public Core {
+ public:
+  explicit Daemon(Flags flags)
+      : flags_(std::move(flags)),
+        first_config_(std::make_shared<const Config>(load_config(flags_))),
+        config_(first_config_) {}
+
+  // Clients go first, then whatever works for them, then the sources. Features go once the last
+  // window has reached them.
+  ~Daemon() override {
+    if (server_) server_->stop();
+    pool_.stop();
+    if (live_ranges_) live_ranges_->clear();
+    sampling_ = nullptr;
+    collector_.reset();
+    feed_.clear();
+    hooks_ = {};
+  }
+
+  void run() {
+    check_socket_is_free(flags_.socket);
+    if (flags_.replay.empty()) {
+      start_sampling();
+    } else {
+      recordings_ = open_recordings(flags_.replay, flags_.salvage);
+    }
+    serve_features(*this);
+    feed_.open();
+    server_.emplace(loop_, pool_, flags_.socket);
+    signals_.watch(loop_, [this](int number) { number == SIGHUP ? reload() : loop_.stop(); });
+
+    log::info("kheatd {} is {}, and answers on {}", version(), activity(), flags_.socket);
+    notify_systemd("READY=1\nSTATUS=" + activity());
+    loop_.run();
+    notify_systemd("STOPPING=1");
+    log::info("stopping");
+  }
+
+  Router& router() override { return pool_; }
+  const Archive& archive() const override { return store_ ? *store_ : *recordings_; }
+  Collector* collector() override { return sampling_; }
+  CollectorOptions collector_options() const override { return config()->sampling; }
+  TraceOptions trace_options() const override { return config()->trace; }
+
+  std::shared_ptr<const Config> config() const override {
+    const std::lock_guard lock(mutex_);
+    return config_;
+  }
+
+  void on_window(WindowFeed::Listener listener) override { feed_.subscribe(std::move(listener)); }
+  void on_reload(std::function<void()> apply) override { add(hooks_.reload, std::move(apply)); }
+  void on_health(std::function<void(Health&)> report) override {
+    add(hooks_.health, std::move(report));
+  }
+  void on_metrics(std::function<void(Metrics&)> report) override {
+    add(hooks_.metrics, std::move(report));
+  }
+  void on_http(const std::string& path, HttpHandler handler) override {
+    hooks_.http[path] = std::move(handler);
+  }
+
+  Health health() const override {
+    Health health;
+    if (const Collector* collector = sampling_) collector->report(health);
+    if (store_) store_->report(health);
+    for (const auto& report : copy_of(hooks_.health)) report(health);
+    pool_.report(health);
+    if (server_) server_->report(health);
+    const std::lock_guard lock(mutex_);
+    health.counters["config.reloads"] = reloads_;
+    health.counters["config.reloads_refused"] = reloads_refused_;
+    if (reload_trouble_) health.features.push_back(*reload_trouble_);
+    return health;
+  }
+
+  void answer_range(const v1::Range& range, Nanos usual, CallPtr call, Answer answer) override {
+    RangeAnswer over_source = [this, answer = std::move(answer)](TimeRange over, Call& to) {
+      Source source{archive(), over, {}, [&to] { return to.cancelled(); }};
+      if (collector_) source.loaded_images = [this] { return collector_->loaded_images(); };
+      answer(source, to);
+    };
+    if (live_ranges_) {
+      live_ranges_->answer(range, usual, std::move(call), std::move(over_source));
+    } else {
+      answer_recorded(archive(), range, call, std::move(over_source));
+    }
+  }
+
+ private:
+  struct Hooks {
+    std::vector<std::function<void()>> reload;
+    std::vector<std::function<void(Health&)>> health;
+    std::vector<std::function<void(Metrics&)>> metrics;
+    std::map<std::string, HttpHandler> http;
+  };
+
+  template <typename Hook>
+  void add(std::vector<Hook>& hooks, Hook hook) {
+    const std::lock_guard lock(mutex_);
+    hooks.push_back(std::move(hook));
+  }
+
+  template <typename Hook>
+  std::vector<Hook> copy_of(const std::vector<Hook>& hooks) const {
+    const std::lock_guard lock(mutex_);
+    return hooks;
+  }
+
+  std::string activity() const {
+    return store_ ? fmt::format("sampling at {} Hz", config()->sampling.frequency) : "replaying";
+  }
+
+  void start_sampling() {
+    store_ = open_store(config_->history);
+    collector_ = std::make_unique<Collector>(config_->sampling, [this](Window window) {
+      feed_.publish(store_->append(std::move(window)));
+    });
+    sampling_ = collector_.get();
+
+    const auto cut = [this] { collector_->cut(); };
+    const auto cut_after = [this, cut](Nanos delay) { loop_.after(delay, cut); };
+    live_ranges_.emplace(pool_, LiveRanges::Clock{wall_now, cut, cut_after}, wall_now());
+    on_window([this](const WindowPtr& window) {
+      live_ranges_->advance({window->start, window->end});
+      return true;
+    });
+    feed_watchdog(loop_, [this] { return collector_->last_progress(); });
+  }
+
+  void reload() {
+    notify_systemd("RELOADING=1");
+    std::optional<Feature> trouble;
+    bool accepted = false;
+    try {
+      trouble = apply(load_config(flags_));
+      accepted = true;
+      log::info("reloaded the configuration");
+    } catch (const Error& error) {
+      trouble = Feature{
+          "configuration", false,
+          fmt::format("it was refused, and the old one stays: {}: {}", error.what(), error.cause()),
+          error.fix()};
+    }
+    if (trouble) {
+      log::write(accepted ? log::Level::warning : log::Level::error,
+                 fmt::format("configuration: {}; {}", trouble->reason, trouble->fix));
+    }
+    notify_systemd("READY=1\nSTATUS=" + activity());
+    const std::lock_guard lock(mutex_);
+    reload_trouble_ = std::move(trouble);
+    ++(accepted ? reloads_ : reloads_refused_);
+  }
+
+  // Says what it had to leave as it was, if anything.
+  std::optional<Feature> apply(Config wanted) {
+    const std::vector<std::string> left = keys_needing_restart(*first_config_, wanted);
+    const std::uint32_t frequency = wanted.sampling.frequency;
+    wanted.sampling = first_config_->sampling;
+    wanted.sampling.frequency = frequency;
+    wanted.history.state_dir = first_config_->history.state_dir;
+
+    if (collector_ && frequency != config()->sampling.frequency)
+      collector_->set_frequency(frequency);
+    if (store_) store_->reconfigure(wanted.history);
+    {
+      const std::lock_guard lock(mutex_);
+      config_ = std::make_shared<const Config>(std::move(wanted));
+    }
+    for (const auto& hook : copy_of(hooks_.reload)) hook();
+    if (left.empty()) return std::nullopt;
+    return Feature{"configuration", false,
+                   fmt::format("a reload cannot change {}", fmt::join(left, ", ")),
+                   "run: systemctl restart kheatd"};
+  }
+
+  const Flags flags_;
+  const Signals signals_;
+  const std::shared_ptr<const Config> first_config_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Config> config_;
+  Hooks hooks_;
+  std::optional<Feature> reload_trouble_;
+  std::uint64_t reloads_ = 0;
+  std::uint64_t reloads_refused_ = 0;
+
+  QueryPool pool_;
+  EventLoop loop_;
+  std::unique_ptr<Store> store_;
+  std::unique_ptr<Archive> recordings_;
+  WindowFeed feed_;
+  std::optional<LiveRanges> live_ranges_;
+  std::unique_ptr<Collector> collector_;
+  std::atomic<Collector*> sampling_ = nullptr;  // null again before the collector is destroyed
+  std::optional<SocketServer> server_;
+};
+
+}  // namespace
+
+void run_daemon(const Flags& flags) { Daemon(flags).run(); }
+
+}  // namespace kheat

@@ -1,0 +1,182 @@
+#include "daemon/app/live_ranges.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "daemon/app/ranges.h"
+
+namespace kheat {
+namespace {
+
+// The collector lets a window run this long before it cuts it.
+constexpr Nanos kShortestWindow = 100 * kMillisecond;
+
+// A cut is scheduled only once it is this near, so a cancelled call leaves no timer behind.
+constexpr Nanos kCutHorizon = 3 * kSecond;
+
+// The edge of a window that was cut for a range that starts at `asked`. A command runs from the
+// moment of asking, so for it a little too early is better than a little too late.
+WallTime edge_nearest(TimeRange window, WallTime asked, bool for_command) {
+  const Nanos too_late = std::max(window.to - asked, for_command ? kShortestWindow : 0);
+  return asked - window.from < too_late ? window.from : window.to;
+}
+
+}  // namespace
+
+struct LiveRanges::Wait {
+  CallPtr call;  // first, so that the call ends after `answer` has let go of what it holds
+  RangeAnswer answer;
+  v1::Range range;
+  Nanos usual = 0;
+
+  WallTime asked = 0;
+  bool awaits_start = false;     // for the window that was cut when it asked
+  std::optional<WallTime> from;  // of what is still to be answered
+  std::optional<WallTime> end;   // the call is over with the first window that reaches this
+  bool cut_scheduled = false;
+  std::optional<WallTime> gap_from;
+  std::atomic<bool> answering = false;
+};
+
+LiveRanges::LiveRanges(Router& router, Clock clock, WallTime started)
+    : router_(router),
+      clock_(std::move(clock)),
+      first_answer_(started + kSecond),
+      newest_(started) {}
+
+void LiveRanges::answer(const v1::Range& range, Nanos usual, CallPtr call, RangeAnswer answer) {
+  check_range(range);
+  const WallTime now = clock_.now();
+  if (range.since_unix_ns() > now && !stated_end(range) && !range.follow()) {
+    throw UsageError("cannot use that range", "it starts in the future, and has no end",
+                     "check the date and the time zone, or add --until");
+  }
+  const auto wait = std::make_shared<Wait>();
+  wait->call = std::move(call);
+  wait->answer = std::move(answer);
+  wait->range = range;
+  wait->usual = usual;
+
+  std::unique_lock lock(mutex_);
+  plan(*wait, now);
+  if (wait->end && *wait->end <= newest_) {
+    const TimeRange over = resolve_live(range, usual, newest_);
+    lock.unlock();
+    wait->answer(over, *wait->call);
+    return;
+  }
+  waits_.push_back(wait);
+  schedule_cut(*wait, now);
+  lock.unlock();
+
+  if (starts_now(range)) clock_.cut();
+  wait->call->when_finished([this, weak = std::weak_ptr(wait)] {
+    if (const WaitPtr finished = weak.lock()) finish(*finished);
+  });
+}
+
+void LiveRanges::plan(Wait& wait, WallTime now) {
+  const v1::Range& range = wait.range;
+  wait.asked = now;
+  wait.end = stated_end(range);
+  wait.awaits_start = starts_now(range);
+  if (wait.awaits_start) return;
+  if (range.follow() || range.until_finished() || range.has_for_ns()) {
+    wait.from = range.has_since_unix_ns() ? range.since_unix_ns() : newest_ - range.last_ns();
+    if (!wait.end && range.has_for_ns()) wait.end = now + range.for_ns();
+  } else if (!wait.end) {
+    // A range that starts in the window under way is answered once that has something in it.
+    wait.end = std::max(first_answer_.value_or(newest_), range.since_unix_ns() + 1);
+  }
+}
+
+void LiveRanges::finish(Wait& wait) {
+  {
+    const std::lock_guard lock(mutex_);
+    const WallTime now = clock_.now();
+    if (wait.end && *wait.end <= std::max(now, newest_)) return;
+    wait.end = now;
+    wait.range.clear_until_unix_ns();
+    wait.range.clear_for_ns();
+    wait.cut_scheduled = true;
+  }
+  clock_.cut();
+}
+
+void LiveRanges::schedule_cut(Wait& wait, WallTime now) const {
+  if (!wait.end || wait.cut_scheduled || *wait.end - now > kCutHorizon) return;
+  wait.cut_scheduled = true;
+  clock_.cut_after(std::max<Nanos>(*wait.end - now, 0));
+}
+
+void LiveRanges::advance(TimeRange window) {
+  const std::lock_guard lock(mutex_);
+  // Where the clock was set back, what a call waits for moves back with it.
+  const Nanos set_back = newest_ - window.from > kSecond ? newest_ - window.from : 0;
+  newest_ = window.to;
+  if (first_answer_ && window.to >= *first_answer_ - set_back) first_answer_.reset();
+  if (first_answer_) *first_answer_ -= set_back;
+
+  for (WaitPtr& wait : waits_) {
+    if (set_back != 0) {
+      wait->asked -= set_back;
+      if (wait->from) wait->from = window.from;
+      if (wait->end && !stated_end(wait->range)) *wait->end -= set_back;
+    }
+    if (step(wait, window)) continue;
+    // What the answer holds may be slow to let go, so that happens on the pool.
+    CallPtr call = wait->call;
+    const bool cancelled = call->cancelled();
+    router_.post(std::move(call), [last = std::move(wait), cancelled, window] {
+      if (cancelled) return;
+      TimeRange over = resolve_live(last->range, last->usual, window.to);
+      if (last->from) over = {*last->from, std::max(over.to, *last->from)};
+      if (last->gap_from) last->call->send_gap(*last->gap_from, over.from);
+      last->answer(over, *last->call);
+    });
+  }
+  std::erase(waits_, nullptr);
+}
+
+// False once only the call's last answer is left.
+bool LiveRanges::step(const WaitPtr& wait, TimeRange window) {
+  if (wait->call->cancelled()) return false;
+  const v1::Range& range = wait->range;
+  if (wait->awaits_start) {
+    if (window.to < wait->asked) return true;
+    wait->awaits_start = false;
+    // Finish may have come before the cut did.
+    const bool only_window = wait->end && window.to >= *wait->end;
+    wait->from =
+        only_window ? window.from : edge_nearest(window, wait->asked, range.until_finished());
+    if (range.has_for_ns()) wait->end = *wait->from + range.for_ns();
+  }
+  if (wait->end && window.to >= *wait->end) return false;
+  schedule_cut(*wait, clock_.now());
+  if (range.follow() && stretch_is_over(range, *wait->from, window.to)) emit(wait, window.to);
+  return true;
+}
+
+void LiveRanges::emit(const WaitPtr& wait, WallTime to) {
+  // The next stretch takes in this one.
+  if (wait->answering) return;
+  const TimeRange stretch{*std::exchange(wait->from, to), to};
+  if (wait->call->backed_up()) {
+    if (!wait->gap_from) wait->gap_from = stretch.from;
+    return;
+  }
+  wait->answering = true;
+  router_.post(wait->call, [wait, stretch, gap_from = std::exchange(wait->gap_from, {})] {
+    if (gap_from) wait->call->send_gap(*gap_from, stretch.from);
+    wait->answer(stretch, *wait->call);
+    wait->answering = false;
+  });
+}
+
+void LiveRanges::clear() {
+  std::vector<WaitPtr> dropped;
+  const std::lock_guard lock(mutex_);
+  dropped.swap(waits_);
+}
+
+}  // namespace kheat

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "daemon/model/window.h"
+#include "daemon/server/call.h"
+#include "kheat/v1/common.pb.h"
+
+namespace kheat {
+
+// Answers a call over one stretch of time, on the query pool.
+using RangeAnswer = std::function<void(TimeRange, Call&)>;
+
+// Holds the live daemon's calls until the windows that they ask about exist. A waiting call takes
+// no thread, and costs a few comparisons per window. Any thread.
+class LiveRanges {
+ public:
+  struct Clock {
+    std::function<WallTime()> now;
+    std::function<void()> cut;                   // end the current window now
+    std::function<void(Nanos delay)> cut_after;  // and after a delay
+  };
+
+  // Sampling began at `started`.
+  LiveRanges(Router& router, Clock clock, WallTime started);
+
+  // Call it on the query pool: a range that is over is answered here and now.
+  void answer(const v1::Range& range, Nanos usual, CallPtr call, RangeAnswer answer);
+
+  // The archive has a new window. Never blocks.
+  void advance(TimeRange window);
+
+  // Lets go of every waiting call.
+  void clear();
+
+ private:
+  struct Wait;
+  using WaitPtr = std::shared_ptr<Wait>;
+
+  void plan(Wait& wait, WallTime now);
+  void finish(Wait& wait);
+  void schedule_cut(Wait& wait, WallTime now) const;
+  bool step(const WaitPtr& wait, TimeRange window);
+  void emit(const WaitPtr& wait, WallTime to);
+
+  Router& router_;
+  const Clock clock_;
+
+  std::mutex mutex_;
+  std::optional<WallTime> first_answer_;  // until the first second is in the archive: its end
+  WallTime newest_;
+  std::vector<WaitPtr> waits_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,129 @@
+#include <fmt/core.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "common/version.h"
+#include "daemon/app/daemon.h"
+#include "daemon/app/logging.h"
+#include "daemon/collect/user_stacks.h"
+#include "proto/framing.h"
+
+namespace kheat {
+namespace {
+
+struct CommandLine {
+  Flags flags{.socket = kDefaultSocket};
+  bool check_config = false;
+  bool exit_with_parent = false;
+  std::string log_level = "info";
+};
+
+void describe_flags(CLI::App& app, CommandLine& line) {
+  Flags& flags = line.flags;
+  app.add_option("--config", flags.config, "Read this configuration; without it, none is read")
+      ->option_text("FILE");
+  app.add_option("--socket", flags.socket, fmt::format("Answer here, not on {}", kDefaultSocket))
+      ->option_text("PATH");
+  app.add_option("--state-dir", flags.state_dir,
+                 "Keep history and alerts here; without it, nothing is written")
+      ->option_text("DIR");
+  app.add_option("--frequency", flags.frequency, "Samples a second on each CPU (default 99)")
+      ->check(CLI::Range(1U, kHighestFrequency))
+      ->option_text("HZ");
+  auto* pid = app.add_option("--pid", flags.pid, "Record only this process and its descendants")
+                  ->check(CLI::Range(1U, 1U << 22U))
+                  ->option_text("PID");
+  auto* replay =
+      app.add_option("--replay", flags.replay, "Answer from recordings; needs no privilege")
+          ->excludes(pid)
+          ->option_text("FILE...");
+  app.add_flag("--salvage", flags.salvage, "Replay the whole blocks of a damaged recording")
+      ->needs(replay)
+      ->option_text(" ");
+  app.add_flag("--check-config", line.check_config, "Check the configuration, and exit");
+  app.add_option("--log-level", line.log_level, "debug, info (default), warning or error")
+      ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+      ->option_text("LEVEL");
+  app.add_flag("--exit-with-parent", line.exit_with_parent, "Stop when the parent process ends");
+  app.set_version_flag("--version", fmt::format("kheatd {}", version()), "Print the version");
+  app.footer(
+      "Examples:\n"
+      "  kheatd --config /etc/kheat/kheatd.toml --state-dir /var/lib/kheat\n"
+      "  kheatd --pid 4242 --socket /tmp/kheat.sock");
+}
+
+void prepare_process(bool exit_with_parent) {
+  // By default each thread gets an arena of its own, and large blocks stay in them once freed.
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  mallopt(M_TRIM_THRESHOLD, 512 << 10);
+
+  // Each CPU takes a few descriptors, and each client one.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 65536));
+  setrlimit(RLIMIT_NOFILE, &files);
+
+  // Both show as a failed write instead.
+  for (const int number : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(number, SIG_IGN));
+
+  if (exit_with_parent) {
+    const pid_t parent = getppid();
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != parent) throw Error("kheatd has nobody to serve", "its parent has ended");
+  }
+}
+
+void check_config(Flags flags) {
+  if (flags.config.empty()) flags.config = KHEAT_CONFIG_FILE;
+  load_config(flags);
+  fmt::print("{} is valid\n", flags.config);
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Samples what the kernel and every process spend CPU on, and answers kheat.",
+               "kheatd");
+  CommandLine line;
+  describe_flags(app, line);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError("cannot use that command line", error.what(), "see kheatd --help");
+  }
+  if (line.check_config) {
+    check_config(line.flags);
+    return 0;
+  }
+  start_logging(line.log_level);
+  prepare_process(line.exit_with_parent);
+  run_daemon(line.flags);
+  return 0;
+}
+
+int fail(const Error& error, int status) {
+  static_cast<void>(std::fputs(error.describe().c_str(), stderr));
+  return status;
+}
+
+}  // namespace
+}  // namespace kheat
+
+int main(int argc, char** argv) {
+  try {
+    if (const auto status = kheat::run_child_if_asked(argc, argv)) return *status;
+    return kheat::run(argc, argv);
+  } catch (const kheat::UsageError& error) {
+    return kheat::fail(error, 2);
+  } catch (const kheat::Error& error) {
+    return kheat::fail(error, 1);
+  } catch (const std::exception& error) {
+    return kheat::fail(kheat::Error("kheatd failed", error.what()), 1);
+  }
+}

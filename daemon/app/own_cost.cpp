@@ -1,0 +1,70 @@
+#include "daemon/app/own_cost.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "common/text.h"
+#include "daemon/base/files.h"
+
+namespace kheat {
+namespace {
+
+double cpu_seconds_of_process(pid_t pid) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) return 0;
+  return to_seconds(used.tv_sec * kSecond + used.tv_nsec);
+}
+
+double cpu_seconds_of_reaped_children() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return to_seconds((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * kSecond +
+                    (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * kMicrosecond);
+}
+
+std::vector<pid_t> living_children() {
+  std::vector<pid_t> children;
+  for (const std::string& task : list_directory("/proc/self/task")) {
+    const std::string pids = read_file("/proc/self/task/" + task + "/children").value_or("");
+    for (const std::string_view word : split_words(pids)) {
+      if (const auto pid = parse_integer<pid_t>(word)) children.push_back(*pid);
+    }
+  }
+  return children;
+}
+
+// From a line such as "VmRSS:  1234 kB".
+std::uint64_t memory_field(const std::string& status, std::string_view label) {
+  const std::size_t at = status.find(fmt::format("\n{}:", label));
+  if (at == std::string::npos) return 0;
+  const auto words = split_words(std::string_view(status).substr(at, 64));
+  return words.size() < 2 ? 0 : parse_integer<std::uint64_t>(words[1]).value_or(0) * 1024;
+}
+
+}  // namespace
+
+v1::OwnCost measure_own_cost(Nanos uptime) {
+  double child_seconds = cpu_seconds_of_reaped_children();
+  std::uint64_t child_bytes = 0;
+  for (const pid_t child : living_children()) {
+    child_seconds += cpu_seconds_of_process(child);
+    // A child runs the daemon's own program, so the two share their pages of code.
+    const std::string status = read_file(fmt::format("/proc/{}/status", child)).value_or("");
+    child_bytes += memory_field(status, "RssAnon") + memory_field(status, "RssShmem");
+  }
+  const std::string status = read_file("/proc/self/status").value_or("");
+  v1::OwnCost cost;
+  cost.set_cpu_seconds(cpu_seconds_of_process(0) + child_seconds);
+  cost.set_cpu_cores(cost.cpu_seconds() / to_seconds(std::max(uptime, kSecond)));
+  cost.set_resident_bytes(memory_field(status, "VmRSS") + child_bytes);
+  cost.set_child_cpu_seconds(child_seconds);
+  cost.set_child_resident_bytes(child_bytes);
+  cost.set_peak_resident_bytes(memory_field(status, "VmHWM"));
+  return cost;
+}
+
+}  // namespace kheat

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+// What became of all samples so far, and what is going wrong with them lately. O(CPUs) a window.
+struct SampleTotals {
+  void add(const Window& window);
+
+  // A sentence for each thing that spoils the last minute's numbers.
+  std::vector<std::string> problems() const;
+
+  CpuTally tally;
+  TimeRange range;
+  Nanos covered = 0;
+
+  // Of the newest window.
+  SamplingEvent event = SamplingEvent::cpu_clock;
+  std::uint32_t frequency = 0;
+  std::uint32_t cpus = 0;
+  bool kernel_hidden = false;
+  bool scoped = false;
+
+  // Averages that forget in about a minute.
+  double recently_received = 0;
+  double recently_lost = 0;
+};
+
+}  // namespace kheat

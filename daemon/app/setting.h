@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/error.h"
+#include "common/time.h"
+
+namespace kheat {
+
+// One value of a TOML file, with where it stands. Every reader throws a UsageError that names the
+// file, the line and the key. A number or a switch may also be written in quotes.
+struct Setting {
+  enum class Shape : std::uint8_t { scalar, list, table };
+
+  std::string file;
+  std::uint32_t line = 0;
+  std::string path;  // "sampling.frequency"; empty for the whole file
+  std::string key;   // its last part, in lower case and with "_" for "-"
+  Shape shape = Shape::scalar;
+  std::string scalar;
+  std::vector<Setting> children;  // in the file's order
+
+  UsageError error(const std::string& cause, const std::string& fix = {}) const;
+
+  // Tables. expect_keys() refuses any other key, and suggests the nearest.
+  void expect_keys(const std::vector<std::string>& keys) const;
+  const Setting* find(std::string_view name) const;
+  const Setting& need(std::string_view name, const std::string& example) const;
+
+  // The entries of a list. A lone value is a list of one.
+  std::vector<const Setting*> items() const;
+
+  const std::string& text() const;
+  std::vector<std::string> texts() const;
+  std::string choice(const std::vector<std::string>& choices) const;
+  std::string absolute_path() const;
+  bool flag() const;
+  // `unit`, such as "hz", may follow the number.
+  std::uint64_t count(std::uint64_t least, std::uint64_t most, std::string_view unit = {}) const;
+  Nanos duration(Nanos least, Nanos most) const;
+  // "512 MB", "16MiB", "2g", or a number of bytes.
+  std::uint64_t bytes(std::uint64_t least, std::uint64_t most) const;
+
+  // What `parse` makes of the text. An Error from it gains the place.
+  template <typename Parse>
+  auto parsed(Parse parse) const {
+    const std::string& whole = text();
+    try {
+      return parse(whole);
+    } catch (const Error& failure) {
+      throw error(failure.what() + (failure.cause().empty() ? "" : ": " + failure.cause()),
+                  failure.fix());
+    }
+  }
+};
+
+// The whole file as a table. `file` is only its name, for errors.
+Setting parse_settings(std::string_view text, const std::string& file);
+
+}  // namespace kheat
