@@ -8,6 +8,7 @@
 
 #include "common/version.h"
 #include "daemon/app/live_ranges.h"
+#include "daemon/app/ranges.h"
 #include "daemon/app/recorded_ranges.h"
 #include "daemon/app/supervision.h"
 #include "daemon/app/window_feed.h"
@@ -104,7 +105,8 @@ class Daemon final : public Core {
       answer(source, to);
     };
     if (live_ranges_) {
-      live_ranges_->answer(range, usual, std::move(call), std::move(over_source));
+      live_ranges_->answer(from_oldest(range, oldest()), usual, std::move(call),
+                           std::move(over_source));
     } else {
       answer_recorded(archive(), range, call, std::move(over_source));
     }
@@ -130,6 +132,8 @@ class Daemon final : public Core {
     return hooks;
   }
 
+  WallTime oldest() const { return store_->extent().value_or(TimeRange{started_, started_}).from; }
+
   std::string activity() const {
     return store_ ? fmt::format("sampling at {} Hz", config()->sampling.frequency) : "replaying";
   }
@@ -140,10 +144,11 @@ class Daemon final : public Core {
       feed_.publish(store_->append(std::move(window)));
     });
     sampling_ = collector_.get();
+    started_ = wall_now();
 
     const auto cut = [this] { collector_->cut(); };
     const auto cut_after = [this, cut](Nanos delay) { loop_.after(delay, cut); };
-    live_ranges_.emplace(pool_, LiveRanges::Clock{wall_now, cut, cut_after}, wall_now());
+    live_ranges_.emplace(pool_, LiveRanges::Clock{wall_now, cut, cut_after}, started_);
     on_window([this](const WindowPtr& window) {
       live_ranges_->advance({window->start, window->end});
       return true;
@@ -208,6 +213,7 @@ class Daemon final : public Core {
   std::uint64_t reloads_ = 0;
   std::uint64_t reloads_refused_ = 0;
 
+  WallTime started_ = 0;
   QueryPool pool_;
   EventLoop loop_;
   std::unique_ptr<Store> store_;

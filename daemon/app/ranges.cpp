@@ -59,6 +59,13 @@ bool starts_now(const v1::Range& range) {
          !range.has_last_ns();
 }
 
+v1::Range from_oldest(v1::Range range, WallTime oldest) {
+  if (range.has_since_unix_ns() && (range.has_for_ns() || range.until_finished())) {
+    range.set_since_unix_ns(std::max(range.since_unix_ns(), oldest));
+  }
+  return range;
+}
+
 TimeRange resolve_live(const v1::Range& range, Nanos usual, WallTime newest) {
   const WallTime to = stated_end(range).value_or(newest);
   const Nanos length = range.has_last_ns() ? range.last_ns() : usual;

@@ -17,6 +17,10 @@ std::optional<WallTime> stated_end(const v1::Range& range);
 // It starts at the moment of asking.
 bool starts_now(const v1::Range& range);
 
+// A range that samples on from `since` starts no earlier than the oldest window, so that `for` is
+// not spent on time before the daemon ran.
+v1::Range from_oldest(v1::Range range, WallTime oldest);
+
 // A range of the live daemon, whose newest window ends at `newest`.
 TimeRange resolve_live(const v1::Range& range, Nanos usual, WallTime newest);
 

@@ -29,9 +29,12 @@ void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   status.set_stored(tally.received - tally.idle - tally.all_lost());
   for (std::size_t loss = 0; loss < kLossCount; ++loss) {
     const std::string reason(name_of(static_cast<Loss>(loss)));
-    (*status.mutable_lost_by_reason())[reason] = tally.lost.at(loss);
+    (*coverage.mutable_lost_by_reason())[reason] = tally.lost.at(loss);
   }
-  status.set_frequency(totals.frequency);
+  coverage.set_frequency(totals.frequency);
+  coverage.set_cpus(totals.cpus);
+  coverage.set_scoped(totals.scoped);
+  coverage.set_kernel_hidden(totals.kernel_hidden);
   for (const std::string& problem : totals.problems()) status.add_problems(problem);
 }
 
@@ -115,7 +118,7 @@ void write_status_metrics(const v1::StatusAnswer& status, Metrics& out) {
   out.counter("kheat_unseen_samples_total", "An estimate of the samples that the kernel withheld.")
       .add(real(coverage.unseen()));
   out.counter("kheat_lost_samples_total", "Samples that could not be stored.");
-  for (const auto& [reason, count] : status.lost_by_reason()) {
+  for (const auto& [reason, count] : coverage.lost_by_reason()) {
     out.add(real(count), {{"reason", reason}});
   }
   out.counter("kheat_own_cpu_seconds_total", "CPU time of kheatd and its children.")

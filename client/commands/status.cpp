@@ -1,0 +1,131 @@
+#include <fmt/format.h>
+
+#include "client/cli/command.h"
+#include "client/cli/invocation.h"
+#include "client/output/format.h"
+#include "client/output/table.h"
+#include "common/text.h"
+#include "kheat/v1/status.pb.h"
+
+namespace kheat {
+namespace {
+
+// A label, and text that wraps beside it.
+std::string status_entry(std::string_view label, std::string_view text, std::size_t indent = 10) {
+  std::string lines = wrap(printable(text), 80, std::string(indent, ' '));
+  if (lines.size() < indent) return printable(label) + '\n';
+  return lines.replace(0, label.size(), label);
+}
+
+std::string status_headline(const v1::StatusAnswer& status, WallTime now) {
+  const std::string verdict =
+      status.healthy() ? "is healthy" : "has " + count_of(status.problems().size(), "problem");
+  std::string text = fmt::format(
+      "kheatd {} {} (pid {}, up {})\n", printable(status.version()), verdict, status.pid(),
+      format_duration(std::max<Nanos>(now - status.started_unix_ns(), 0)));
+  for (const std::string& problem : status.problems()) text += status_entry("  -", problem, 4);
+  return text;
+}
+
+std::string sampling_summary(const v1::StatusAnswer& status) {
+  const v1::Coverage& coverage = status.coverage();
+  if (coverage.frequency() == 0) return "the first second is under way";
+  std::string text = fmt::format("{} at {} Hz on {}", coverage.event(), coverage.frequency(),
+                                 count_of(coverage.cpus(), "CPU"));
+  if (status.has_scope_pid()) {
+    text += fmt::format(", only process {} and its descendants", status.scope_pid());
+  }
+  return text;
+}
+
+std::string samples_summary(const v1::StatusAnswer& status) {
+  const v1::Coverage& coverage = status.coverage();
+  std::string text =
+      fmt::format("{} received: {} stored, {} idle, {} lost", with_commas(coverage.samples()),
+                  with_commas(status.stored()), with_commas(coverage.idle()),
+                  coverage.lost() == 0 ? "none" : with_commas(coverage.lost()));
+  std::vector<std::string> reasons;
+  for (const auto& [reason, count] : coverage.lost_by_reason()) {
+    if (count != 0) reasons.push_back(fmt::format("{} {}", reason, with_commas(count)));
+  }
+  std::sort(reasons.begin(), reasons.end());
+  if (!reasons.empty()) text += fmt::format(" ({})", fmt::join(reasons, ", "));
+  if (coverage.unseen() != 0) {
+    text += fmt::format("; the kernel withheld up to {} more", with_commas(coverage.unseen()));
+  }
+  return text;
+}
+
+std::string cost_summary(const v1::OwnCost& cost) {
+  return fmt::format("{:.2f}% of one CPU and {:.1f} MB resident, child processes included",
+                     100 * cost.cpu_cores(), static_cast<double>(cost.resident_bytes()) / 1e6);
+}
+
+std::string features_summary(const v1::StatusAnswer& status, bool verbose) {
+  std::vector<std::string> working;
+  std::string notes;
+  std::string off;
+  for (const v1::FeatureStatus& feature : status.features()) {
+    const std::string line = feature.name() + ": " + feature.reason();
+    if (feature.on()) {
+      working.push_back(feature.name());
+      if (verbose && !feature.reason().empty()) notes += status_entry("", line);
+    } else {
+      off += status_entry("Off", line);
+      if (!feature.fix().empty()) off += status_entry("", "fix: " + feature.fix(), 12);
+    }
+  }
+  if (working.empty()) return off;
+  return status_entry("On", fmt::format("{}", fmt::join(working, ", "))) + notes + off;
+}
+
+std::string counters_table(const v1::StatusAnswer& status) {
+  Table table({{"COUNTER"}, {"VALUE", Align::right}});
+  const std::map<std::string, std::uint64_t> sorted(status.counters().begin(),
+                                                    status.counters().end());
+  for (const auto& [name, count] : sorted) table.add({name, with_commas(count)});
+  return table.text();
+}
+
+std::string format_status(const v1::StatusAnswer& status, bool verbose) {
+  const WallTime now = wall_now();
+  std::string text = status_headline(status, now) + '\n';
+  text += status_entry(status.mode() == "live" ? "Sampling" : "Recorded", sampling_summary(status));
+  text += status_entry("Samples", samples_summary(status));
+  if (status.oldest_unix_ns() != 0) {
+    text += status_entry("Data", "since " + format_moment(status.oldest_unix_ns(), now));
+  }
+  text += status_entry("Cost", cost_summary(status.cost()));
+  if (!status.features().empty()) text += '\n' + features_summary(status, verbose);
+  if (verbose) text += '\n' + counters_table(status);
+  return text;
+}
+
+int run_status(Invocation& invocation) {
+  const bool verbose = invocation.has("--verbose");
+  return invocation.show<v1::StatusAnswer>(
+      v1::StatusRequest(),
+      [verbose](const v1::StatusAnswer& status) { return format_status(status, verbose); });
+}
+
+Command status_command() {
+  return {
+      .name = "status",
+      .summary = "The daemon's health, losses and own cost, and what is off and why",
+      .details =
+          "Totals run from the daemon's start. The cost is that of its processes: the time that "
+          "its BPF programs take in the kernel is not part of it.",
+      .takes = kJson,
+      .options = {{.name = "--verbose",
+                   .help = "Also show notes on what is on, and every counter",
+                   .letter = 'v'}},
+      .examples = {{"kheat status", "is it working, and what does it cost?"},
+                   {"kheat status --json | jq .counters", "every internal counter"}},
+      .run = run_status,
+  };
+}
+
+const Registered<Command> kStatusCommand{status_command};
+
+}  // namespace
+}  // namespace kheat
