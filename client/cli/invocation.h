@@ -54,6 +54,9 @@ class Invocation {
   // The answers come from --file, so there is no "now".
   bool recorded() const { return has("--file"); }
 
+  // What --since and --until count back from: the present, or the end of a recording.
+  WallTime now() const;
+
   // Replays these files in place of --file. Call it before the first request.
   void read_files(std::vector<std::string> paths);
 
@@ -87,23 +90,29 @@ class Invocation {
     return made;
   }
 
+  // If the range lies ahead, says so to a person who is watching. show() does this.
+  void announce_wait();
+
   // Leaves out the blank line that show() puts between answers.
   void join_answers() { joined_ = true; }
 
   // Prints each answer: as JSON with --json, else as the text that `format(answer)` returns.
   template <typename Answer, typename Format>
   int show(const Message& request, Format format) {
+    announce_wait();
     Answer answer;
     stream(request, answer, [&] { print_answer(json() ? to_json(answer) : format(answer)); });
     return 0;
   }
 
  private:
-  Session& session();
+  Session& session() const;
+  void add_past(v1::Range& range) const;
+  std::optional<Nanos> wait() const;
   void print_answer(const std::string& text);
 
   Arguments arguments_;
-  std::unique_ptr<Session> session_;
+  mutable std::unique_ptr<Session> session_;  // made on first use
   bool printed_ = false;
   bool joined_ = false;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/time.h"
@@ -23,6 +25,12 @@ std::string sample_count(const v1::Coverage& coverage);
 
 // Sentences on whatever makes the numbers less than whole, each with its fix, the gravest first.
 std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now);
+
+// "12 more rows: --limit 0 shows all.", with its newline. Empty for none.
+std::string omitted_note(std::uint64_t omitted, std::string_view noun = "more row");
+
+// What stands in place of a table without rows.
+std::string nothing_matched(const v1::Coverage& coverage);
 
 // The headline, `body`, the sample count and the notices, with blank lines between.
 std::string framed(const v1::Coverage& coverage, const std::string& body);

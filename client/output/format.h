@@ -30,6 +30,9 @@ std::string format_ago(WallTime time, WallTime now);
 // blank. ASCII where the locale is not UTF-8.
 std::string sparkline(std::span<const float> values, double least_top = 0.05);
 
+// Takes the character set, and nothing else, from the environment. Call it first in main().
+void adopt_locale();
+
 // Whether the locale can show more than ASCII.
 bool unicode_locale();
 

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace kheat {
 
-// Writes results to standard output at once. Throws Error if that fails, and ends kheat quietly if
-// the reader has gone.
+// Nobody reads standard output any more, as after `| head`. That is no failure.
+class ReaderGone : public std::exception {};
+
+// Writes results to standard output at once. Throws ReaderGone, or Error.
 void print(std::string_view text);
 
 // Writes a line that is not a result to standard error.

@@ -13,10 +13,11 @@ struct Column {
   std::string title;
   Align align = Align::left;
   bool shrinks = false;  // gives up width, and cuts its cells, when the table is too wide
+  bool aside = false;    // matters so little that it shrinks to fit 80 columns in a pipe too
 };
 
 // Columns of text. Cells may hold anything: they are made printable here. A column in which every
-// cell is empty is left out.
+// cell is empty is left out. A last column without a title is a remark, which may overhang.
 class Table {
  public:
   explicit Table(std::vector<Column> columns);
@@ -30,7 +31,8 @@ class Table {
   std::string text() const;
 
  private:
-  std::vector<std::size_t> widths(std::size_t limit) const;
+  std::vector<std::size_t> widths(std::size_t limit, bool asides_only) const;
+  std::vector<std::string> lay_out(const std::vector<std::size_t>& widths) const;
 
   std::vector<Column> columns_;
   std::vector<std::vector<std::string>> rows_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -43,6 +44,9 @@ Source narrowed(const Source& source, TimeRange range);
 
 // CPU time over the seconds covered. 0 if none are.
 double cores_of(Nanos time, const v1::Coverage& coverage);
+
+// Nothing unless cycles are counted.
+std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage& coverage);
 
 // In the kernel, as opposed to user code and guests.
 inline bool in_kernel(Context context) {

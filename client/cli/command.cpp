@@ -1,0 +1,170 @@
+#include "client/cli/command.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace kheat {
+namespace {
+
+// From the first question that people ask to the last. Any other command follows, by name.
+constexpr std::array<std::string_view, 12> kListingOrder{"top",     "modules", "tree",   "annotate",
+                                                         "latency", "kvm",     "alerts", "events",
+                                                         "diff",    "record",  "export", "status"};
+
+auto listing_place(const Command& command) {
+  const std::string_view name = command.name;
+  const std::string_view first_word = name.substr(0, name.find(' '));
+  return std::pair(std::find(kListingOrder.begin(), kListingOrder.end(), first_word), name);
+}
+
+void join_mode(const CommandMode& mode, Command& command) {
+  if (!mode.details.empty()) command.details += "\n\n" + mode.details;
+  command.arguments.insert(command.arguments.end(), mode.arguments.begin(), mode.arguments.end());
+  command.examples.insert(command.examples.end(), mode.examples.begin(), mode.examples.end());
+  for (const Option& option : mode.options) {
+    const auto same = std::find_if(command.options.begin(), command.options.end(),
+                                   [&](const Option& own) { return own.name == option.name; });
+    if (same == command.options.end()) {
+      command.options.push_back(option);
+    } else {
+      same->choices.insert(same->choices.end(), option.choices.begin(), option.choices.end());
+    }
+  }
+}
+
+std::vector<Command> gather_commands() {
+  std::vector<Command> commands = Registered<Command>::all();
+  std::sort(commands.begin(), commands.end(),
+            [](const Command& a, const Command& b) { return listing_place(a) < listing_place(b); });
+  for (const CommandMode& mode : Registered<CommandMode>::all()) {
+    for (Command& command : commands) {
+      if (command.name == mode.command) join_mode(mode, command);
+    }
+  }
+  return commands;
+}
+
+OptionGroup range_options(unsigned takes) {
+  OptionGroup group{"Range", {}};
+  if ((takes & kRange) != 0) {
+    group.options = {
+        {"--since", "TIME", "start here: 90s, 5m, 03:00, yesterday, 2026-12-25 03:00"},
+        {"--until", "TIME", "stop before this (default: now)"},
+        {"--for", "DURATION", "sample for this long, and then answer"},
+    };
+  }
+  if ((takes & kFollow) != 0) {
+    group.options.push_back({"--follow", "", "answer again and again, until Ctrl-C", {}, 'f'});
+    group.options.push_back({"--interval", "DURATION", "with --follow: how often (default: 1s)"});
+  }
+  return group;
+}
+
+OptionGroup filter_options() {
+  return {
+      "Filters (repeat one to match any of its values)",
+      {
+          {"--module", "[KIND:]GLOB", "samples charged to such a module", {}, 'm', true},
+          {"--pid",
+           "PID",
+           "samples of this process; with --standalone, record only it and "
+           "its descendants",
+           {},
+           'p',
+           true},
+          {"--comm", "GLOB", "threads or processes of this name", {}, 0, true},
+          {"--cgroup", "GLOB", "this cgroup, unit or container, and those below it", {}, 0, true},
+          {"--cpu", "LIST", "these CPUs, such as 0-3,8", {}, 0, true},
+          {"--context",
+           "CONTEXT",
+           "samples in this context",
+           {"user", "syscall", "kthread", "softirq", "hardirq", "guest"},
+           0,
+           true},
+          {"--kernel", "", "samples in the kernel"},
+          {"--user", "", "samples in user code"},
+      }};
+}
+
+OptionGroup source_options(unsigned takes) {
+  OptionGroup group{
+      "Source (default: the service)",
+      {
+          {"--socket", "PATH",
+           "the daemon's socket (default: $KHEAT_SOCKET, or /run/kheat/kheat.sock)"},
+          {"--file",
+           "RECORDING",
+           "read a recording; needs no daemon and no privilege",
+           {},
+           0,
+           true},
+          {"--salvage", "", "with --file: read what is whole of a damaged recording"},
+          {"--standalone", "", "sample with a private daemon; needs root"},
+          {"--frequency", "HZ", "with --standalone: samples per second and CPU (default: 99)"},
+      }};
+  if ((takes & kFilters) == 0) {
+    group.options.push_back({"--pid",
+                             "PID",
+                             "with --standalone: record only this process and its descendants",
+                             {},
+                             'p'});
+  }
+  return group;
+}
+
+}  // namespace
+
+const std::vector<Command>& all_commands() {
+  static const std::vector<Command> commands = gather_commands();
+  return commands;
+}
+
+int run_command(const Command& command, Invocation& invocation) {
+  for (const CommandMode& mode : Registered<CommandMode>::all()) {
+    if (mode.command == command.name && mode.applies(invocation)) return mode.run(invocation);
+  }
+  return command.run(invocation);
+}
+
+std::vector<OptionGroup> shared_options(unsigned takes) {
+  OptionGroup output{"Output", {}};
+  if ((takes & kLimit) != 0) {
+    output.options.push_back(
+        {"--limit", "N", "at most N rows; 0: all, as is the default with --json", {}, 'n'});
+  }
+  if ((takes & kJson) != 0) {
+    output.options.push_back({"--json", "", "one JSON object per answer, on one line"});
+  }
+  std::vector<OptionGroup> groups{range_options(takes),
+                                  (takes & kFilters) != 0 ? filter_options() : OptionGroup{},
+                                  output, source_options(takes)};
+  std::erase_if(groups, [](const OptionGroup& group) { return group.options.empty(); });
+  return groups;
+}
+
+std::vector<OptionGroup> options_of(const Command& command) {
+  std::vector<OptionGroup> groups = shared_options(command.takes);
+  // A command's own option takes the place of a shared one, and of its letter.
+  for (OptionGroup& group : groups) {
+    for (const Option& own : command.options) {
+      std::erase_if(group.options, [&](const Option& shared) { return shared.name == own.name; });
+      for (Option& shared : group.options) {
+        if (shared.letter == own.letter) shared.letter = 0;
+      }
+    }
+  }
+  groups.insert(groups.begin(), {"Options", command.options});
+  std::erase_if(groups, [](const OptionGroup& group) { return group.options.empty(); });
+  return groups;
+}
+
+std::string usage_of(const Command& command) {
+  std::string usage = "kheat " + command.name + " [OPTIONS]";
+  for (const Argument& argument : command.arguments) {
+    usage += argument.required ? ' ' + argument.name : " [" + argument.name + ']';
+  }
+  return (command.takes & kWorkload) != 0 ? usage + " [-- COMMAND...]" : usage;
+}
+
+}  // namespace kheat

@@ -1,0 +1,121 @@
+#include "client/cli/command_line.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "client/cli/help.h"
+#include "client/cli/option_parser.h"
+#include "client/output/output.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "common/version.h"
+
+namespace kheat {
+namespace {
+
+const Command* command_named(const std::string& name, const std::vector<Command>& commands) {
+  const auto found = std::find_if(commands.begin(), commands.end(),
+                                  [&](const Command& command) { return command.name == name; });
+  return found == commands.end() ? nullptr : &*found;
+}
+
+// Whether the next word is this one's value. The command is not known yet, so any command's counts.
+bool awaits_value(const std::string& word, const std::vector<Command>& commands) {
+  for (const Command& command : commands) {
+    for (const OptionGroup& group : options_of(command)) {
+      for (const Option& option : group.options) {
+        const bool named = word == option.name || word == std::string{'-', option.letter};
+        if (named && !option.value.empty()) return true;
+      }
+    }
+  }
+  return false;
+}
+
+UsageError unknown_command(const std::string& word, const std::vector<Command>& commands) {
+  std::vector<std::string> names;
+  for (const Command& command : commands) {
+    if (!command.hidden) names.push_back(command.name);
+  }
+  const std::vector<std::string> near = near_matches(word, names);
+  return UsageError(fmt::format("\"{}\" is not a command", word.substr(0, 80)), "",
+                    near.empty() ? "see the commands with kheat --help"
+                                 : fmt::format("did you mean kheat {}?", near.front()));
+}
+
+// Takes the command's words, --help and --version out of `words`.
+CommandLine take_command(std::vector<std::string>& words, const std::vector<Command>& commands) {
+  CommandLine line;
+  std::vector<std::string> rest;
+  bool named = false;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    const bool first = line.command == nullptr;
+    if (word == "--help" || word == "-h" || (first && word == "help")) {
+      line.help = true;
+    } else if (word == "--version" || word == "-V" || (first && word == "version")) {
+      line.version = true;
+    } else if (word.starts_with('-')) {
+      rest.push_back(word);
+      if (i + 1 < words.size() && awaits_value(word, commands)) rest.push_back(words[++i]);
+    } else if (first) {
+      line.command = command_named(word, commands);
+      if (line.command == nullptr) throw unknown_command(word, commands);
+    } else {
+      const Command* sub =
+          named ? nullptr : command_named(line.command->name + ' ' + word, commands);
+      named = true;
+      if (sub != nullptr) line.command = sub;
+      if (sub == nullptr) rest.push_back(word);
+    }
+  }
+  words = std::move(rest);
+  return line;
+}
+
+}  // namespace
+
+CommandLine parse_command_line(const std::vector<std::string>& words,
+                               const std::vector<Command>& commands) {
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  std::vector<std::string> own(words.begin(), dashes);
+  CommandLine line = take_command(own, commands);
+  if (line.help || line.version) return line;
+  if (line.command == nullptr) {
+    throw UsageError("no command is given", "",
+                     "try kheat top, or see the others with kheat --help");
+  }
+
+  const bool takes_workload = (line.command->takes & kWorkload) != 0;
+  if (!takes_workload) own.insert(own.end(), dashes, words.end());
+  line.arguments = parse_options(*line.command, own);
+  if (takes_workload && dashes != words.end()) {
+    line.arguments.workload.assign(dashes + 1, words.end());
+    if (line.arguments.workload.empty()) {
+      throw UsageError("no command follows --", "", usage_of(*line.command));
+    }
+  }
+  return line;
+}
+
+int run_command_line(const std::vector<std::string>& words) {
+  if (words.empty()) {
+    tell(trim(general_help(all_commands())));
+    return 2;
+  }
+  CommandLine line = parse_command_line(words, all_commands());
+  if (line.help) {
+    print(line.command != nullptr ? command_help(*line.command, all_commands())
+                                  : general_help(all_commands()));
+    return 0;
+  }
+  if (line.version) {
+    print(fmt::format("kheat {}\n", version()));
+    return 0;
+  }
+  Invocation invocation(std::move(line.arguments));
+  return run_command(*line.command, invocation);
+}
+
+}  // namespace kheat

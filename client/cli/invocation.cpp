@@ -1,0 +1,247 @@
+#include "client/cli/invocation.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "client/connection/session.h"
+#include "client/output/output.h"
+#include "client/time_spec.h"
+#include "common/text.h"
+#include "kheat/v1/profile.pb.h"
+
+namespace kheat {
+namespace {
+
+constexpr Nanos kStandaloneDefault = 10 * kSecond;
+// A daemon without a state directory remembers ten minutes.
+constexpr Nanos kLongestInMemory = 9 * kMinute;
+
+void refuse_together(bool both, std::string_view first, std::string_view second,
+                     const std::string& cause) {
+  if (!both) return;
+  throw UsageError(fmt::format("cannot use {} with {}", first, second), cause, "leave one out");
+}
+
+std::uint32_t parse_number(const std::string& name, std::string_view text) {
+  const auto number = parse_integer<std::uint32_t>(trim(text));
+  if (!number) {
+    throw UsageError(fmt::format("{} cannot be \"{}\"", name, text.substr(0, 80)),
+                     "it takes a whole number from 0 to 4294967295");
+  }
+  return *number;
+}
+
+// "a,b" and "a b" as two values, as pgrep and pidof print them.
+std::vector<std::string> listed(const std::vector<std::string>& values, const std::string& name) {
+  std::vector<std::string> items;
+  for (const std::string& value : values) {
+    const std::size_t before = items.size();
+    for (const std::string_view piece : split(value, ',')) {
+      for (const std::string_view word : split_words(piece)) items.emplace_back(word);
+    }
+    if (items.size() == before) throw UsageError(fmt::format("{} is empty", name));
+  }
+  return items;
+}
+
+void check_source(const Invocation& given) {
+  const bool file = given.has("--file");
+  const bool standalone = given.has("--standalone");
+  const bool workload = !given.workload().empty();
+  const std::string two_sources = "each chooses where the answers come from";
+  refuse_together(file && standalone, "--file", "--standalone", two_sources);
+  refuse_together(file && given.has("--socket"), "--file", "--socket", two_sources);
+  refuse_together(standalone && given.has("--socket"), "--standalone", "--socket", two_sources);
+  refuse_together(file && workload, "--file", "a command to run", "a recording is over");
+  refuse_together(standalone && workload && given.has("--pid"), "--pid", "a command to run",
+                  "a private daemon records one process and its descendants");
+}
+
+void check_range(const Invocation& given) {
+  const bool past = given.has("--since") || given.has("--until");
+  const std::string option = given.has("--since") ? "--since" : "--until";
+  refuse_together(past && !given.workload().empty(), option, "a command to run",
+                  "the range is the command's life");
+  refuse_together(past && given.has("--standalone"), option, "--standalone",
+                  "a private daemon has no past; --for samples ahead");
+  refuse_together(given.has("--until") && given.has("--for"), "--until", "--for",
+                  "each says when the range ends");
+  refuse_together(given.recorded() && given.has("--for") && !given.has("--since"), "--for",
+                  "--file", "a recording has no future; --since and --until select a part of it");
+  if (given.has("--interval") && !given.follow()) {
+    throw UsageError("--interval needs --follow");
+  }
+}
+
+}  // namespace
+
+Invocation::Invocation(Arguments arguments) : arguments_(std::move(arguments)) {
+  check_source(*this);
+}
+
+Invocation::~Invocation() = default;
+
+bool Invocation::has(const std::string& name) const { return arguments_.values.contains(name); }
+
+std::vector<std::string> Invocation::values(const std::string& name) const {
+  const auto found = arguments_.values.find(name);
+  return found == arguments_.values.end() ? std::vector<std::string>{} : found->second;
+}
+
+std::string Invocation::value(const std::string& name, const std::string& otherwise) const {
+  const std::vector<std::string> all = values(name);
+  return all.empty() ? otherwise : all.back();
+}
+
+std::optional<std::uint32_t> Invocation::number(const std::string& name) const {
+  if (!has(name)) return std::nullopt;
+  return parse_number(name, value(name));
+}
+
+std::optional<Nanos> Invocation::duration(const std::string& name) const {
+  if (!has(name)) return std::nullopt;
+  const Nanos length = parse_duration(value(name));
+  if (length == 0) throw UsageError(fmt::format("{} cannot be zero", name));
+  return length;
+}
+
+WallTime Invocation::now() const {
+  if (!recorded()) return wall_now();
+  v1::TopRequest request;
+  request.set_by("context");
+  request.mutable_range()->set_last_ns(kSecond);
+  return session().connection().ask<v1::TopAnswer>(request).coverage().to_unix_ns();
+}
+
+void Invocation::add_past(v1::Range& range) const {
+  const WallTime present = now();
+  if (has("--until")) range.set_until_unix_ns(parse_moment(value("--until"), present));
+  if (!has("--since")) return;
+
+  const WallTime since = parse_moment(value("--since"), present);
+  if (const auto length = duration("--for")) range.set_until_unix_ns(since + *length);
+  if (range.has_until_unix_ns() && range.until_unix_ns() <= since) {
+    throw UsageError("the range is empty",
+                     fmt::format("it starts at {} and ends at {}", format_rfc3339(since),
+                                 format_rfc3339(range.until_unix_ns())),
+                     "give --since the earlier moment and --until the later");
+  }
+  // "5s" is five whole windows back from the newest, where a moment would cut one in two.
+  const bool relative = parse_moment(value("--since"), present + 1) == since + 1;
+  if (relative && since < present && !range.has_until_unix_ns()) {
+    range.set_last_ns(present - since);
+  } else {
+    range.set_since_unix_ns(since);
+  }
+}
+
+v1::Range Invocation::range() const {
+  check_range(*this);
+  v1::Range range;
+  range.set_follow(follow());
+  range.set_interval_ns(duration("--interval").value_or(0));
+  if (has("--since") || has("--until")) {
+    add_past(range);
+  } else if (const auto length = wait()) {
+    range.set_for_ns(*length);
+  } else if (!workload().empty()) {
+    range.set_until_finished(true);
+    // All that a private daemon will see is the command, so none of it need be cut off.
+    if (has("--standalone") && !follow()) range.set_since_unix_ns(wall_now());
+  }
+  return range;
+}
+
+std::optional<Nanos> Invocation::wait() const {
+  if (has("--since")) return std::nullopt;
+  if (has("--for")) return duration("--for");
+  if (has("--standalone") && workload().empty() && !follow()) return kStandaloneDefault;
+  return std::nullopt;
+}
+
+v1::Filter Invocation::filter() const {
+  v1::Filter filter;
+  for (const std::string& glob : listed(values("--module"), "--module")) filter.add_modules(glob);
+  for (const std::string& glob : values("--comm")) filter.add_comms(valid_utf8(glob));
+  for (const std::string& glob : values("--cgroup")) filter.add_cgroups(valid_utf8(glob));
+  for (std::string& glob : *filter.mutable_modules()) glob = valid_utf8(glob);
+  for (const std::string& context : values("--context")) filter.add_contexts(context);
+  for (const std::string& list : listed(values("--cpu"), "--cpu")) {
+    for (const unsigned cpu : parse_cpu_list(list)) filter.add_cpus(cpu);
+  }
+  // A private daemon records the process's descendants too, and a filter would hide them.
+  if (!has("--standalone")) {
+    for (const std::string& pid : listed(values("--pid"), "--pid")) {
+      filter.add_pids(parse_number("--pid", pid));
+    }
+  }
+  filter.set_kernel(has("--kernel"));
+  filter.set_user(has("--user"));
+  return filter;
+}
+
+std::uint32_t Invocation::limit(std::uint32_t in_a_table) const {
+  return number("--limit").value_or(json() ? 0 : in_a_table);
+}
+
+void Invocation::read_files(std::vector<std::string> paths) {
+  arguments_.values["--file"] = std::move(paths);
+  session_.reset();
+}
+
+Session& Invocation::session() const {
+  if (session_) return *session_;
+  SessionOptions options{.recordings = values("--file"),
+                         .salvage = has("--salvage"),
+                         .standalone = has("--standalone"),
+                         .workload = workload(),
+                         .results_on_stdout = value("--output", "-") == "-"};
+  if (options.salvage && !recorded()) throw UsageError("--salvage needs --file");
+  const char* from_environment = std::getenv("KHEAT_SOCKET");
+  options.socket = value("--socket", from_environment != nullptr ? from_environment : "");
+  if (options.standalone) {
+    const std::vector<std::string> pids = listed(values("--pid"), "--pid");
+    if (pids.size() > 1) {
+      throw UsageError("--standalone takes one --pid",
+                       "it records one process and its descendants");
+    }
+    if (!pids.empty()) options.pid = parse_number("--pid", pids.front());
+    options.frequency = number("--frequency");
+    options.long_lived =
+        !follow() && wait().value_or(workload().empty() ? 0 : kDay) > kLongestInMemory;
+  }
+  session_ = std::make_unique<Session>(std::move(options));
+  return *session_;
+}
+
+Connection& Invocation::connection() { return session().connection(); }
+
+void Invocation::disconnect() { session().disconnect(); }
+
+void Invocation::stream(const Message& request, Message& answer,
+                        const std::function<void()>& each) {
+  session().stream(request, answer, each);
+}
+
+int Invocation::workload_status() const { return session_ ? session_->workload_status() : 0; }
+
+void Invocation::announce_wait() {
+  if (has("--frequency") && !has("--standalone")) {
+    throw UsageError("--frequency needs --standalone", "the service's rate is in its configuration",
+                     "for a short burst at another rate, use kheat record --frequency");
+  }
+  const std::optional<Nanos> length = wait();
+  if (!length || follow() || isatty(STDERR_FILENO) == 0) return;
+  connection();
+  tell(fmt::format("Sampling for {}. Ctrl-C answers sooner.", format_duration(*length)));
+}
+
+void Invocation::print_answer(const std::string& text) {
+  const bool apart = std::exchange(printed_, true) && !json() && !joined_;
+  print(apart ? '\n' + text : text);
+}
+
+}  // namespace kheat

@@ -1,0 +1,46 @@
+#include "client/cli/command.h"
+#include "client/cli/invocation.h"
+#include "client/output/coverage.h"
+#include "client/output/profile_tables.h"
+
+namespace kheat {
+namespace {
+
+std::string format_top(const v1::TopAnswer& answer) {
+  if (answer.rows().empty()) return framed(answer.coverage(), nothing_matched(answer.coverage()));
+  return framed(answer.coverage(),
+                top_table(answer, wall_now()).text() + omitted_note(answer.omitted()));
+}
+
+int run_top(Invocation& invocation) {
+  auto request = invocation.request<v1::TopRequest>();
+  request.set_by(invocation.value("--by"));
+  request.set_sort(invocation.value("--sort"));
+  request.set_limit(invocation.limit(20));
+  return invocation.show<v1::TopAnswer>(request, format_top);
+}
+
+Command top_command() {
+  return {
+      .name = "top",
+      .summary = "Hotspots: the functions, modules or processes that use most CPU",
+      .details =
+          "SELF is the time in which a function was running, and TOTAL the time in which it "
+          "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.",
+      .takes = kView,
+      .options = {{"--by",
+                   "WHAT",
+                   "what a row is",
+                   {"function", "module", "process", "thread", "cgroup", "cpu", "context"}},
+                  {"--sort", "COLUMN", "what orders the rows", {"self", "total"}}},
+      .examples = {{"kheat top --kernel --since 5m", "the kernel's hotspots in the last 5 minutes"},
+                   {"kheat top --by process --module xfs", "the processes behind a module's work"},
+                   {"sudo kheat --standalone top -- make -j8", "one command and its children"}},
+      .run = run_top,
+  };
+}
+
+const Registered<Command> kTopCommand{top_command};
+
+}  // namespace
+}  // namespace kheat

@@ -1,0 +1,48 @@
+#include "client/cli/command.h"
+#include "client/cli/invocation.h"
+#include "client/output/coverage.h"
+#include "client/output/profile_tables.h"
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+std::string format_tree(const v1::TreeAnswer& answer) {
+  if (answer.rows().empty()) return framed(answer.coverage(), nothing_matched(answer.coverage()));
+  return framed(answer.coverage(),
+                tree_table(answer).text() + omitted_note(answer.omitted(), "lighter row"));
+}
+
+int run_tree(Invocation& invocation) {
+  auto request = invocation.request<v1::TreeRequest>();
+  request.set_callers(valid_utf8(invocation.value("--callers")));
+  request.set_callees(valid_utf8(invocation.value("--callees")));
+  request.set_bottom_up(invocation.has("--bottom-up"));
+  request.set_depth(invocation.number("--depth").value_or(0));
+  request.set_limit(invocation.limit(60));
+  return invocation.show<v1::TreeAnswer>(request, format_tree);
+}
+
+Command tree_command() {
+  return {
+      .name = "tree",
+      .summary = "The call tree, from the top down or from a function up",
+      .details =
+          "Shows the heaviest paths. A function directly below another is its only callee "
+          "shown (or caller, going up); only forks are indented. Where two modules have a "
+          "function of one name, MODULE:FUNCTION picks one.",
+      .takes = kView,
+      .options = {{"--callers", "FUNCTION", "who calls this function"},
+                  {"--callees", "FUNCTION", "what this function calls"},
+                  {"--bottom-up", "", "every running function, with its callers"},
+                  {"--depth", "N", "at most N levels"}},
+      .examples = {{"kheat tree --module nf_tables", "the paths into a module and out of it"},
+                   {"kheat tree --callers _raw_spin_lock", "who takes the spin locks"}},
+      .run = run_tree,
+  };
+}
+
+const Registered<Command> kTreeCommand{tree_command};
+
+}  // namespace
+}  // namespace kheat

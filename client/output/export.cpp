@@ -1,0 +1,44 @@
+#include "client/output/export.h"
+
+#include <fmt/core.h>
+
+#include "client/output/coverage.h"
+#include "client/output/format.h"
+#include "client/output/output.h"
+#include "common/text.h"
+#include "kheat/v1/profile.pb.h"
+
+namespace kheat {
+
+std::string export_format(const Invocation& invocation) {
+  if (invocation.has("--format")) return invocation.value("--format");
+  const std::string path = lower_case(invocation.value("--output"));
+  if (path.ends_with(".html") || path.ends_with(".htm")) return "html";
+  for (const std::string_view suffix : {".pprof", ".pb", ".pb.gz", ".pprof.gz", ".prof"}) {
+    if (path.ends_with(suffix)) return "pprof";
+  }
+  return "folded";
+}
+
+int save_export(Invocation& invocation, const Message& request) {
+  const OutputFile file(invocation.value("--output"));
+  if (file.is_stdout() && terminal_width() && invocation.value("--format", "folded") != "folded") {
+    throw UsageError("this format is not for a terminal", "", "name a file with -o, or use a pipe");
+  }
+  invocation.announce_wait();
+  const auto answer = invocation.ask<v1::ExportAnswer>(request);
+  file.write(answer.content());
+
+  v1::Coverage coverage = answer.coverage();
+  if (!file.is_stdout()) {
+    tell(fmt::format("Wrote {} to {}.", count_of(answer.matched(), "sample"),
+                     printable(invocation.value("--output"))));
+  }
+  if (coverage.covered_seconds() <= 0) tell("Nothing was sampled in this range.");
+  // That a machine has no PMU is no news about this file.
+  coverage.clear_event();
+  for (const std::string& notice : notices(coverage, wall_now())) tell(notice);
+  return 0;
+}
+
+}  // namespace kheat

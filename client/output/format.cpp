@@ -1,0 +1,151 @@
+#include "client/output/format.h"
+
+#include <fmt/core.h>
+#include <langinfo.h>
+
+#include <algorithm>
+#include <array>
+#include <clocale>
+#include <cmath>
+#include <cstdlib>
+#include <ctime>
+#include <cwchar>
+
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+struct Glyph {
+  std::size_t bytes = 1;
+  std::size_t columns = 1;
+};
+
+// The text is valid UTF-8, whatever the locale.
+Glyph first_glyph(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0xc0) return {};
+  const std::size_t bytes =
+      std::min<std::size_t>(lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4), text.size());
+  std::uint32_t value = lead & (0x7fU >> bytes);
+  for (std::size_t i = 1; i < bytes; ++i) {
+    value = value << 6U | (static_cast<unsigned char>(text[i]) & 0x3fU);
+  }
+  const int columns = wcwidth(static_cast<wchar_t>(value));
+  return {bytes, columns < 0 ? 1 : static_cast<std::size_t>(columns)};
+}
+
+std::tm local_time(WallTime time) {
+  const std::time_t seconds = time / kSecond;
+  std::tm local{};
+  localtime_r(&seconds, &local);
+  return local;
+}
+
+}  // namespace
+
+std::string percent(double cores) {
+  const double value = 100 * cores;
+  if (value > 0 && value < 0.05) return "<0.1%";
+  return value < 999.95 ? fmt::format("{:.1f}%", value) : fmt::format("{:.0f}%", value);
+}
+
+std::string with_prefix(double number) {
+  for (const std::string_view prefix : {"", " k", " M", " G"}) {
+    if (std::abs(number) < 999.5) return fmt::format("{:.3g}{}", number, prefix);
+    number /= 1000;
+  }
+  return fmt::format("{:.3g} T", number);
+}
+
+std::string count_of(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string format_moment(WallTime time, WallTime now) {
+  const std::tm then = local_time(time);
+  const std::tm today = local_time(now);
+  std::string clock = fmt::format("{:02}:{:02}:{:02}", then.tm_hour, then.tm_min, then.tm_sec);
+  if (then.tm_year == today.tm_year && then.tm_yday == today.tm_yday) return clock;
+  return fmt::format("{}-{:02}-{:02} {}", then.tm_year + 1900, then.tm_mon + 1, then.tm_mday,
+                     clock);
+}
+
+std::string format_ago(WallTime time, WallTime now) {
+  const Nanos seconds = (now - time) / kSecond;
+  return seconds < 1 ? "just now" : format_duration(seconds * kSecond) + " ago";
+}
+
+std::string sparkline(std::span<const float> values, double least_top) {
+  constexpr std::array<std::string_view, 8> kBlocks{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  constexpr std::array<std::string_view, 8> kPlain{"_", ".", ",", "-", "=", "+", "*", "#"};
+  double top = least_top;
+  for (const float value : values) top = std::fmax(top, value);
+  const auto& levels = unicode_locale() ? kBlocks : kPlain;
+  std::string line;
+  for (const float value : values) {
+    if (std::isnan(value)) {
+      line += ' ';
+      continue;
+    }
+    const double level = value > 0 ? value / top * static_cast<double>(levels.size() - 1) : 0;
+    line += levels.at(std::min(static_cast<std::size_t>(std::lround(level)), levels.size() - 1));
+  }
+  return line;
+}
+
+void adopt_locale() {
+  if (std::setlocale(LC_CTYPE, "") != nullptr) return;
+  // ssh brings locales that a server does not have, but their names still say what the terminal is.
+  for (const char* variable : {"LC_ALL", "LC_CTYPE", "LANG"}) {
+    const char* value = std::getenv(variable);
+    if (value == nullptr || *value == '\0') continue;
+    const std::string name = lower_case(value);
+    if (name.ends_with("utf-8") || name.ends_with("utf8"))
+      (void)std::setlocale(LC_CTYPE, "C.UTF-8");
+    return;
+  }
+}
+
+bool unicode_locale() { return std::string_view(nl_langinfo(CODESET)) == "UTF-8"; }
+
+std::size_t display_width(std::string_view text) {
+  std::size_t width = 0;
+  while (!text.empty()) {
+    const Glyph glyph = first_glyph(text);
+    width += glyph.columns;
+    text.remove_prefix(glyph.bytes);
+  }
+  return width;
+}
+
+std::string cut_to(std::string_view text, std::size_t width) {
+  if (display_width(text) <= width) return std::string(text);
+  if (width == 0) return {};
+  std::size_t bytes = 0;
+  for (std::size_t used = 0;;) {
+    const Glyph glyph = first_glyph(text.substr(bytes));
+    used += glyph.columns;
+    if (used >= width) break;
+    bytes += glyph.bytes;
+  }
+  return std::string(text.substr(0, bytes)) + (unicode_locale() ? "…" : "~");
+}
+
+std::string wrap(std::string_view text, std::size_t width, std::string_view indent) {
+  std::string wrapped;
+  for (const std::string_view paragraph : split(text, '\n')) {
+    std::string line;
+    for (const std::string_view word : split_words(paragraph)) {
+      if (!line.empty() && display_width(line) + 1 + display_width(word) > width) {
+        wrapped += line + '\n';
+        line.clear();
+      }
+      line.append(line.empty() ? indent : " ").append(word);
+    }
+    wrapped += line + '\n';
+  }
+  return wrapped;
+}
+
+}  // namespace kheat

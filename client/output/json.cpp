@@ -1,0 +1,141 @@
+#include "client/output/json.h"
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/message.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "common/text.h"
+#include "common/time.h"
+
+namespace kheat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Field = google::protobuf::FieldDescriptor;
+using Proto = google::protobuf::Message;
+
+constexpr std::string_view kMomentSuffix = "_unix_ns";
+constexpr int kSingular = -1;
+
+void add_fields(const Proto& message, Json& object);
+
+// Nothing here is measured more finely than a billionth, and more digits only look like it.
+Json rounded_number(double value, double scale) {
+  constexpr double kLargestRounded = 1e6;
+  return std::abs(value) < kLargestRounded ? std::round(value * scale) / scale : value;
+}
+
+Json value_of(const Proto& message, const Field* field, int index) {
+  const google::protobuf::Reflection& from = *message.GetReflection();
+  const auto get = [&](auto singular, auto repeated) {
+    return index == kSingular ? (from.*singular)(message, field)
+                              : (from.*repeated)(message, field, index);
+  };
+  using From = google::protobuf::Reflection;
+  switch (field->cpp_type()) {
+    case Field::CPPTYPE_INT32:
+      return get(&From::GetInt32, &From::GetRepeatedInt32);
+    case Field::CPPTYPE_UINT32:
+      return get(&From::GetUInt32, &From::GetRepeatedUInt32);
+    case Field::CPPTYPE_UINT64:
+      return get(&From::GetUInt64, &From::GetRepeatedUInt64);
+    case Field::CPPTYPE_BOOL:
+      return get(&From::GetBool, &From::GetRepeatedBool);
+    case Field::CPPTYPE_FLOAT:
+      return rounded_number(get(&From::GetFloat, &From::GetRepeatedFloat), 1e6);
+    case Field::CPPTYPE_DOUBLE:
+      return rounded_number(get(&From::GetDouble, &From::GetRepeatedDouble), 1e9);
+    case Field::CPPTYPE_ENUM:
+      return lower_case(get(&From::GetEnum, &From::GetRepeatedEnum)->name());
+    case Field::CPPTYPE_INT64: {
+      const std::int64_t number = get(&From::GetInt64, &From::GetRepeatedInt64);
+      if (!field->name().ends_with(kMomentSuffix)) return number;
+      return number == 0 ? Json() : Json(format_rfc3339(number));
+    }
+    case Field::CPPTYPE_STRING: {
+      const std::string text = get(&From::GetString, &From::GetRepeatedString);
+      return field->type() == Field::TYPE_BYTES ? to_hex(text) : valid_utf8(text);
+    }
+    case Field::CPPTYPE_MESSAGE:
+      break;
+  }
+  Json object = Json::object();
+  add_fields(index == kSingular ? from.GetMessage(message, field)
+                                : from.GetRepeatedMessage(message, field, index),
+             object);
+  return object;
+}
+
+Json map_of(const Proto& message, const Field* field) {
+  const google::protobuf::Reflection& from = *message.GetReflection();
+  std::map<std::string, Json> sorted;
+  for (int i = 0; i < from.FieldSize(message, field); ++i) {
+    const Proto& entry = from.GetRepeatedMessage(message, field, i);
+    const Json key = value_of(entry, field->message_type()->map_key(), kSingular);
+    sorted[key.is_string() ? key.get<std::string>() : key.dump()] =
+        value_of(entry, field->message_type()->map_value(), kSingular);
+  }
+  return sorted;
+}
+
+// Parents come before their children, so going backwards finishes each before it is moved.
+Json nested(Json nodes) {
+  std::vector<Json> children(nodes.size(), Json::array());
+  Json roots = Json::array();
+  for (std::size_t i = nodes.size(); i-- > 0;) {
+    Json& node = nodes[i];
+    const std::size_t parent = node.value("parent", i);
+    node.erase("parent");
+    std::reverse(children[i].begin(), children[i].end());
+    node["children"] = std::move(children[i]);
+    (parent < i ? children[parent] : roots).push_back(std::move(node));
+  }
+  std::reverse(roots.begin(), roots.end());
+  return roots;
+}
+
+Json list_of(const Proto& message, const Field* field) {
+  Json list = Json::array();
+  for (int i = 0; i < message.GetReflection()->FieldSize(message, field); ++i) {
+    list.push_back(value_of(message, field, i));
+  }
+  const Field* parent =
+      field->message_type() != nullptr ? field->message_type()->FindFieldByName("parent") : nullptr;
+  if (parent == nullptr || parent->cpp_type() != Field::CPPTYPE_UINT32) return list;
+  return nested(std::move(list));
+}
+
+void add_fields(const Proto& message, Json& object) {
+  const google::protobuf::Reflection& from = *message.GetReflection();
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const Field* field = message.GetDescriptor()->field(i);
+    std::string key = field->name();
+    if (key.ends_with(kMomentSuffix)) key.resize(key.size() - kMomentSuffix.size());
+
+    if (field->is_map()) {
+      object[key] = map_of(message, field);
+    } else if (field->is_repeated()) {
+      if (key != "trend" || from.FieldSize(message, field) > 0)
+        object[key] = list_of(message, field);
+    } else if (key == "coverage" && field->message_type() != nullptr) {
+      add_fields(from.GetMessage(message, field), object);
+    } else if (!field->has_presence() || from.HasField(message, field)) {
+      object[key] = value_of(message, field, kSingular);
+    }
+  }
+}
+
+}  // namespace
+
+std::string to_json(const google::protobuf::Message& answer) {
+  Json object = Json::object();
+  add_fields(answer, object);
+  // As ASCII, no name can steer the terminal that this may be printed on.
+  return object.dump(-1, ' ', true) + '\n';
+}
+
+}  // namespace kheat

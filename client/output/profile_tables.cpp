@@ -1,0 +1,195 @@
+#include "client/output/profile_tables.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+#include <vector>
+
+#include "client/output/format.h"
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+Column figure_column(std::string title) { return {std::move(title), Align::right}; }
+Column name_column(std::string title) { return {std::move(title), Align::left, true}; }
+Column aside_column(std::string title) { return {std::move(title), Align::left, true, true}; }
+
+Column trend_column(double seconds, const v1::Coverage& coverage, WallTime now) {
+  const Nanos span = std::llround(seconds) * kSecond;
+  if (span == 0 || now - coverage.to_unix_ns() > 3 * kSecond || span > kMinute) return {"TREND"};
+  return {span == kMinute ? "LAST MINUTE" : fmt::format("LAST {} S", span / kSecond)};
+}
+
+template <typename Row>
+std::string trend_cell(const Row& row) {
+  return sparkline({row.trend().data(), static_cast<std::size_t>(row.trend_size())});
+}
+
+std::string cycles_cell(bool counted, double per_second) {
+  return counted ? with_prefix(per_second) : "";
+}
+
+std::string upper_case(std::string text) {
+  for (char& c : text) {
+    if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
+  }
+  return text;
+}
+
+// The core kernel, modules and user files are told apart by their names. BPF programs are not.
+std::string module_title(const std::string& name, const std::string& kind) {
+  return kind == "bpf" ? "bpf:" + name : name;
+}
+
+std::string main_context(const v1::ModuleRow& row) {
+  std::pair<std::uint64_t, std::string> most;
+  for (const auto& entry : row.contexts()) most = std::max(most, {entry.second, entry.first});
+  return most.second;
+}
+
+std::string unloaded_remark(const v1::ModuleRow& row, WallTime now) {
+  if (row.loaded()) return "";
+  if (!row.has_unloaded_unix_ns()) return "unloaded";
+  return "unloaded " + (now - row.unloaded_unix_ns() < kHour
+                            ? format_ago(row.unloaded_unix_ns(), now)
+                            : format_moment(row.unloaded_unix_ns(), now));
+}
+
+std::string event_details(const v1::EventRow& event) {
+  std::map<std::string, std::string> sorted;
+  for (const auto& entry : event.details()) sorted[entry.first] = entry.second;
+  std::vector<std::string> parts;
+  if (event.has_seconds()) {
+    parts.push_back("for " + format_duration(std::llround(event.seconds() * kSecond)));
+  }
+  for (const auto& [key, value] : sorted) {
+    if (!value.empty()) parts.push_back(key == "reason" ? value : fmt::format("{}={}", key, value));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
+  Table table({figure_column("SELF"),
+               figure_column("TOTAL"),
+               figure_column("CYCLES/S"),
+               trend,
+               {"KIND"},
+               name_column("MODULE"),
+               name_column("FUNCTION")});
+  for (const v1::TopRow& row : answer.rows()) {
+    table.add({percent(row.self_cores()), percent(row.total_cores()),
+               cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
+               trend_cell(row), row.kind() == "vmlinux" ? "kernel" : row.kind(), row.module(),
+               row.name()});
+  }
+  return table;
+}
+
+Table images_table(const v1::TopAnswer& answer, const Column& trend) {
+  Table table({figure_column("CHARGED"),
+               figure_column("SELF"),
+               figure_column("TOTAL"),
+               trend,
+               {"KIND"},
+               name_column("MODULE")});
+  for (const v1::TopRow& row : answer.rows()) {
+    table.add({percent(row.charged_cores()), percent(row.self_cores()), percent(row.total_cores()),
+               trend_cell(row), row.kind() == "vmlinux" ? "kernel" : row.kind(), row.name()});
+  }
+  return table;
+}
+
+}  // namespace
+
+Table top_table(const v1::TopAnswer& answer, WallTime now) {
+  const Column trend = trend_column(answer.trend_seconds(), answer.coverage(), now);
+  if (answer.by() == "function") return functions_table(answer, trend);
+  if (answer.by() == "module") return images_table(answer, trend);
+
+  Table table({figure_column("USAGE"), figure_column("KERNEL"), figure_column("CYCLES/S"), trend,
+               figure_column("PID"), figure_column("TID"), name_column(upper_case(answer.by())),
+               aside_column("PROCESS"), aside_column("PATH")});
+  for (const v1::TopRow& row : answer.rows()) {
+    table.add({percent(row.self_cores()), percent(row.kernel_cores()),
+               cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
+               trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
+               row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(),
+               row.cgroup()});
+  }
+  return table;
+}
+
+Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
+  Table table({figure_column("CHARGED"),
+               figure_column("CYCLES/S"),
+               figure_column("SELF"),
+               figure_column("TOTAL"),
+               name_column("MODULE"),
+               {"CONTEXT"},
+               aside_column("HOTTEST FUNCTION"),
+               trend_column(answer.trend_seconds(), answer.coverage(), now),
+               {""}});
+  for (const v1::ModuleRow& row : answer.rows()) {
+    table.add({percent(row.charged_cores()),
+               cycles_cell(row.has_charged_cycles_per_second(), row.charged_cycles_per_second()),
+               percent(row.self_cores()), percent(row.total_cores()),
+               module_title(row.name(), row.kind()), main_context(row), row.hottest_function(),
+               trend_cell(row), unloaded_remark(row, now)});
+  }
+  return table;
+}
+
+// Only a fork indents: kernel stacks are too deep for a step to the right at every call.
+Table tree_table(const v1::TreeAnswer& answer) {
+  const auto count = static_cast<std::size_t>(answer.rows_size());
+  const auto parent_of = [&](std::size_t index) -> std::size_t {
+    const v1::TreeNode& node = answer.rows(static_cast<int>(index));
+    return node.has_parent() && node.parent() < index ? node.parent() : count;
+  };
+  std::vector<std::size_t> children(count + 1);
+  std::vector<std::size_t> last_child(count + 1);
+  for (std::size_t i = 0; i < count; ++i) {
+    ++children[parent_of(i)];
+    last_child[parent_of(i)] = i;
+  }
+
+  const bool unicode = unicode_locale();
+  std::vector<std::string> margins(count + 1);
+  Table table({figure_column("TOTAL"), figure_column("SELF"), name_column("MODULE"),
+               name_column("FUNCTION")});
+  for (std::size_t i = 0; i < count; ++i) {
+    const v1::TreeNode& node = answer.rows(static_cast<int>(i));
+    const std::size_t parent = parent_of(i);
+    std::string lead = margins[i] = margins[parent];
+    if (children[parent] > 1 && last_child[parent] == i) {
+      lead += unicode ? "└ " : "` ";
+      margins[i] += "  ";
+    } else if (children[parent] > 1) {
+      lead += unicode ? "├ " : "+ ";
+      margins[i] += unicode ? "│ " : "| ";
+    }
+    table.add({percent(node.total_cores()), node.self() > 0 ? percent(node.self_cores()) : "",
+               module_title(node.module(), node.kind()), lead + node.name()});
+  }
+  return table;
+}
+
+Table events_table(const v1::EventsAnswer& answer, WallTime now) {
+  Table table({{"TIME"}, {"EVENT"}, {"KIND"}, name_column("NAME"), name_column("DETAILS")});
+  for (const v1::EventRow& event : answer.rows()) {
+    table.add({format_moment(event.time_unix_ns(), now), event.kind(), event.module_kind(),
+               event.name(), event_details(event)});
+  }
+  return table;
+}
+
+std::string event_line(const v1::EventRow& event, WallTime now) {
+  const std::string line =
+      fmt::format("{}  {:<11} {:<10} {}  {}", format_moment(event.time_unix_ns(), now),
+                  event.kind(), event.module_kind(), event.name(), event_details(event));
+  return printable(trim(line));
+}
+
+}  // namespace kheat

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "client/output/table.h"
+#include "common/time.h"
+#include "kheat/v1/profile.pb.h"
+
+// The views as tables, with one row per row of the answer. Commands and screens share them.
+namespace kheat {
+
+Table top_table(const v1::TopAnswer& answer, WallTime now);
+Table modules_table(const v1::ModulesAnswer& answer, WallTime now);
+Table tree_table(const v1::TreeAnswer& answer);
+Table events_table(const v1::EventsAnswer& answer, WallTime now);
+
+// One event by itself, for a stream of them.
+std::string event_line(const v1::EventRow& event, WallTime now);
+
+}  // namespace kheat

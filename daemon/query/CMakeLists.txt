@@ -1,0 +1,1 @@
+kheat_layer(query USES kheat_store kheat_proto)

@@ -1,0 +1,68 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "daemon/query/filter.h"
+#include "daemon/query/scan.h"
+#include "daemon/query/views.h"
+
+namespace kheat {
+namespace {
+
+bool is_load_or_unload(const Event& event) {
+  return event.kind == EventKind::load || event.kind == EventKind::unload;
+}
+
+bool event_matches(const Event& event, const v1::Filter& filter) {
+  if (filter.modules().empty() && filter.cpus().empty()) return true;
+  if (is_load_or_unload(event)) {
+    return std::any_of(filter.modules().begin(), filter.modules().end(), [&](const auto& pattern) {
+      return module_matches(pattern, event.image_kind, event.name);
+    });
+  }
+  return std::any_of(filter.cpus().begin(), filter.cpus().end(),
+                     [&](std::uint32_t cpu) { return event.name == fmt::format("cpu {}", cpu); });
+}
+
+void refuse_sample_filters(const v1::Filter& filter) {
+  const auto refuse_if = [](bool given, std::string_view option) {
+    if (!given) return;
+    throw UsageError(fmt::format("cannot use {} on events", option), "it selects samples",
+                     "select events with --module or --cpu");
+  };
+  refuse_if(!filter.pids().empty(), "--pid");
+  refuse_if(!filter.comms().empty(), "--comm");
+  refuse_if(!filter.cgroups().empty(), "--cgroup");
+  refuse_if(!filter.contexts().empty(), "--context");
+  refuse_if(filter.user(), "--user");
+}
+
+}  // namespace
+
+v1::EventsAnswer events_view(const v1::EventsRequest& request, const Source& source) {
+  refuse_sample_filters(request.filter());
+  std::vector<Event> events = source.archive.events(source.range);
+  std::erase_if(events,
+                [&](const Event& event) { return !event_matches(event, request.filter()); });
+
+  v1::EventsAnswer answer;
+  *answer.mutable_coverage() =
+      scan_windows(source, {.processes = false, .functions = false}, [](const WindowPtr&) {});
+  if (request.limit() != 0 && events.size() > request.limit()) {
+    answer.set_omitted(static_cast<std::uint32_t>(events.size()) - request.limit());
+  }
+  for (std::size_t i = answer.omitted(); i < events.size(); ++i) {
+    const Event& event = events[i];
+    v1::EventRow& row = *answer.add_rows();
+    row.set_time_unix_ns(event.time);
+    row.set_kind(std::string(name_of(event.kind)));
+    row.set_name(event.name);
+    if (is_load_or_unload(event)) row.set_module_kind(std::string(name_of(event.image_kind)));
+    if (event.duration != 0) row.set_seconds(to_seconds(event.duration));
+    row.mutable_details()->insert(event.details.begin(), event.details.end());
+  }
+  return answer;
+}
+
+}  // namespace kheat

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+// Finds the `total` of every function or image in one catalog: the weight of the stacks that it is
+// on, each counted once however often it recurs. O(stack nodes), whatever the rows and depths.
+// One thread. It keeps its buffers from one catalog to the next.
+class StackTotals {
+ public:
+  struct Total {
+    std::uint64_t samples = 0;
+    Nanos time = 0;
+
+    Total& operator+=(const Total& other) {
+      samples += other.samples;
+      time += other.time;
+      return *this;
+    }
+  };
+
+  void enter(const Catalog& catalog) { nodes_.assign(catalog.stacks.size(), Node{}); }
+  void add(const Row& row) { nodes_[row.stack].weight += {row.weight.samples, row.weight.time}; }
+
+  // Each of these uses up what was added. Functions that share a key, as the copies of one
+  // function in two builds do, count as one.
+  // `keys` has an entry for each function, and `totals` one for each key.
+  void add_by_function(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                       std::vector<Total>& totals);
+  // `keys` has an entry for each image. As in images_on_stack(), the code that an interrupt
+  // displaced is left out.
+  void add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                    std::vector<Total>& totals);
+
+ private:
+  struct Node {
+    Total weight;  // its own, and after link() its callees' too
+    StackId first_callee = kNone;
+    StackId next_sibling = kNone;
+    StackId caller = kNone;
+    std::uint32_t key = kNone;
+  };
+
+  void link(StackId id, StackId caller, std::uint32_t key);
+  void walk(std::vector<Total>& totals);
+
+  std::vector<Node> nodes_;
+  std::vector<std::uint32_t> on_path_;  // by key
+};
+
+}  // namespace kheat
