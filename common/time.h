@@ -23,6 +23,9 @@ inline constexpr Nanos kDay = 24 * kHour;
 WallTime wall_now();
 MonoTime mono_now();
 
+// What the wall clock, as it is set now, showed at a recent moment.
+inline WallTime wall_time_of(MonoTime time) { return wall_now() - (mono_now() - time); }
+
 inline double to_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 
 // Reads "90s", "1h30m", "2 min", "1.5 hours", "250ms" or a bare number of seconds, in any case.

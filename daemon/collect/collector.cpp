@@ -1,1 +1,211 @@
 #include "daemon/collect/collector.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "common/error.h"
+#include "common/unique_fd.h"
+#include "daemon/base/log.h"
+#include "daemon/collect/pipeline.h"
+#include "daemon/collect/side_band_pace.h"
+
+namespace kheat {
+namespace {
+
+// Bounds what clients that keep asking for cuts can cost.
+constexpr Nanos kCutSpacing = 50 * kMillisecond;
+
+}  // namespace
+
+// Decides what the collector's thread does next, and takes other threads' requests.
+class Collector::Loop {
+ public:
+  struct Requests {
+    std::uint32_t frequency = 0;
+    std::optional<MonoTime> cut;  // when the latest was asked for
+    std::vector<std::shared_ptr<Tracer>> tracers;
+    bool stop = false;
+  };
+
+  Loop(const CollectorOptions& options, Sink sink)
+      : sink_(std::move(sink)),
+        wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+        pipeline_(options),
+        requests_{.frequency = options.frequency} {
+    if (!wake_) throw Error("cannot create an event descriptor", errno_text(errno));
+    if (options.pid) scope_map_ = pipeline_.sources().sampler_maps().fd("scope");
+    publish_health();
+    thread_ = std::thread([this] { run(); });
+  }
+
+  ~Loop() {
+    request([](Requests& requests) { requests.stop = true; });
+    thread_.join();
+  }
+
+  void request(const std::function<void(Requests&)>& change) {
+    const std::lock_guard lock(mutex_);
+    change(requests_);
+    ::eventfd_write(wake_.get(), 1);
+  }
+
+  std::optional<int> scope_map() const { return scope_map_; }
+  MonoTime last_progress() const { return last_progress_; }
+  const Inventory& inventory() const { return pipeline_.sources().kernel().inventory(); }
+
+  Health health() const {
+    const std::lock_guard lock(mutex_);
+    return health_;
+  }
+
+ private:
+  void run() {
+    ::pthread_setname_np(::pthread_self(), "collector");
+    for (bool running = true; running;) {
+      try {
+        running = step();
+      } catch (const std::exception& error) {
+        // Memory or descriptors are short. The tables keep counting, so this costs one window.
+        ++failures_;
+        log::error("a window was lost: {}", error.what());
+        std::this_thread::sleep_for(std::chrono::nanoseconds(kCutSpacing));
+      }
+    }
+  }
+
+  // Does the one thing that is due, or waits until something is. False after the last window.
+  bool step() {
+    const MonoTime now = mono_now();
+    const MonoTime close_due = stopping_ ? kForever : next_close();
+    const std::optional<MonoTime> finish_due = pipeline_.finish_due();
+    // A closed window gives way to the next only at that one's regular end, not to a cut.
+    if (finish_due && now >= std::min(*finish_due, pipeline_.clock().due())) {
+      finish_window();
+    } else if (!finish_due && stopping_) {
+      return false;
+    } else if (!finish_due && now >= close_due) {
+      close_window();
+    } else if (now >= pipeline_.drain_due()) {
+      pipeline_.drain();
+    } else {
+      const MonoTime next = finish_due ? std::min(*finish_due, pipeline_.clock().due()) : close_due;
+      wait_until(std::min(next, pipeline_.drain_due()));
+    }
+    return true;
+  }
+
+  MonoTime next_close() const {
+    const std::lock_guard lock(mutex_);
+    if (requests_.stop) return 0;
+    const MonoTime due = pipeline_.clock().due();
+    return requests_.cut ? std::min(due, last_cut_ + kCutSpacing) : due;
+  }
+
+  void close_window() {
+    std::unique_lock lock(mutex_);
+    Requests requests = requests_;
+    lock.unlock();
+    stopping_ = requests.stop;
+    const WallTime end = pipeline_.close(requests.frequency, std::move(requests.tracers));
+    if (!requests.cut) return;
+
+    // A regular end is rounded to the whole second, which may lie just before the request.
+    lock.lock();
+    if (wall_time_of(*requests_.cut) <= end) {
+      requests_.cut.reset();
+      last_cut_ = mono_now();
+    }
+  }
+
+  void finish_window() {
+    Window window = pipeline_.finish();
+    publish_health();
+    sink_(std::move(window));
+  }
+
+  void publish_health() {
+    Health health;
+    pipeline_.report(health);
+    health.counters["collector.failures"] = failures_;
+    last_progress_ = mono_now();
+    const std::lock_guard lock(mutex_);
+    std::swap(health_, health);
+  }
+
+  void wait_until(MonoTime deadline) {
+    Sources& sources = pipeline_.sources();
+    const MonoTime now = mono_now();
+    const bool listening = now >= pace_.quiet_until();
+    if (!listening) deadline = std::min(deadline, pace_.quiet_until());
+    std::array watched{pollfd{wake_.get(), POLLIN}, pollfd{sources.kernel().modules_fd(), POLLIN},
+                       pollfd{listening ? sources.side_band_fd() : -1, POLLIN},
+                       pollfd{sources.user().fd(), POLLIN}};
+    const Nanos wait = std::max<Nanos>(deadline - now, 0);
+    const timespec timeout{wait / kSecond, wait % kSecond};
+    if (::ppoll(watched.data(), watched.size(), &timeout, nullptr) <= 0) return;
+
+    const auto& [requests, modules, side_band, user] = watched;
+    eventfd_t count = 0;
+    if (requests.revents != 0) ::eventfd_read(wake_.get(), &count);
+    if (modules.revents != 0) sources.kernel().follow_modules();
+    if (side_band.revents != 0 || user.revents != 0) {
+      const bool crowded = sources.follow_side_band();
+      if (side_band.revents != 0) pace_.drained(mono_now(), crowded);
+    }
+    if (user.revents != 0) sources.user().work(mono_now());
+  }
+
+  Sink sink_;
+  UniqueFd wake_;
+  Pipeline pipeline_;
+  SideBandPace pace_;
+  std::optional<int> scope_map_;
+  MonoTime last_cut_ = 0;
+  bool stopping_ = false;
+  std::uint64_t failures_ = 0;
+
+  mutable std::mutex mutex_;
+  Requests requests_;
+  Health health_;
+  std::atomic<MonoTime> last_progress_ = 0;
+  std::thread thread_;
+};
+
+Collector::Collector(const CollectorOptions& options, Sink sink)
+    : loop_(std::make_unique<Loop>(options, std::move(sink))) {}
+
+Collector::~Collector() = default;
+
+void Collector::cut() {
+  loop_->request([](Loop::Requests& requests) { requests.cut = mono_now(); });
+}
+
+void Collector::set_frequency(std::uint32_t frequency) {
+  const std::uint32_t possible = std::clamp<std::uint32_t>(frequency, 1, kHighestFrequency);
+  loop_->request([&](Loop::Requests& requests) { requests.frequency = possible; });
+}
+
+void Collector::add(std::shared_ptr<Tracer> tracer) {
+  loop_->request([&](Loop::Requests& requests) { requests.tracers.push_back(std::move(tracer)); });
+}
+
+std::optional<int> Collector::scope_map() const { return loop_->scope_map(); }
+MonoTime Collector::last_progress() const { return loop_->last_progress(); }
+std::vector<LoadedImage> Collector::loaded_images() const { return loop_->inventory().list(); }
+
+void Collector::report(Health& health) const {
+  Health own = loop_->health();
+  health.features.insert(health.features.end(), own.features.begin(), own.features.end());
+  health.counters.merge(own.counters);
+}
+
+}  // namespace kheat

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "common/time.h"
@@ -39,11 +40,15 @@ class Collector {
   // Adds the tracer's tables to every window from now on.
   void add(std::shared_ptr<Tracer> tracer);
 
+  // The sampler's map of the processes that are recorded (bpf/scope.bpf.h), for a tracer to share.
+  // Nothing when all are.
+  std::optional<int> scope_map() const;
+
   // When the last window was finished.
   MonoTime last_progress() const;
 
-  // As of the last window.
   std::vector<LoadedImage> loaded_images() const;
+  // As of the last window.
   void report(Health& health) const;
 
  private:

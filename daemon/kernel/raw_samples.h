@@ -35,6 +35,8 @@ struct RawThread {
   std::uint64_t cgroup = 0;  // its id in the cgroup v2 hierarchy
   TaskName name{};
   TaskName process_name{};
+
+  bool operator==(const RawThread&) const = default;
 };
 
 // Both lists start at the leaf, and point into memory that the owner of the stack holds.
@@ -50,9 +52,10 @@ struct RawRow {
   RawThread thread;
   RawStack stack;
   std::uint16_t cpu = 0;
-  // As far as the task's flags and, where it can be read, preempt_count tell.
+  // As far as the task's flags and preempt_count tell. Where that cannot be read, only the stack
+  // shows an interrupt.
   Context context = Context::user;
-  bool context_is_exact = false;  // otherwise only the stack shows an interrupt
+  bool idle_task = false;  // the samples are idle time, unless the stack shows an interrupt
   std::uint64_t samples = 0;
   std::uint64_t period = 0;  // summed over the samples: nanoseconds or cycles
 };
@@ -72,6 +75,9 @@ struct RawWindow {
   std::vector<RawRow> rows;
   std::vector<RawCpu> cpus;
   std::vector<std::vector<std::uint64_t>> addresses;  // what the rows' stacks point into
+
+  // Adds the stretch that follows this one.
+  void extend(RawWindow next);
 };
 
 }  // namespace kheat

@@ -14,6 +14,13 @@ std::optional<Context> interrupt_opened_at(const Catalog& catalog, StackId node)
   return interrupt_opened_by(function.name);
 }
 
+// On its way back from an interrupt a task may be preempted or handle signals. That work is the
+// task's own, though the interrupt's entry is still on the stack.
+bool follows_an_interrupt(std::string_view function) {
+  return function.starts_with("irqentry_exit") || function.starts_with("exit_to_user_mode") ||
+         function == "preempt_schedule_irq";
+}
+
 // Whether a trampoline calls this function for its own ends. Its only other callees are BPF
 // programs, which pay for themselves, and the function that it traces.
 bool serves_trampoline(std::string_view function) {
@@ -38,6 +45,8 @@ std::optional<Context> interrupt_opened_by(std::string_view function) {
 
 std::optional<Context> interrupt_context(const Catalog& catalog, StackId stack) {
   for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
+    const Function& function = catalog.functions[catalog.function_of(at)];
+    if (!catalog.images[function.image].kernel || follows_an_interrupt(function.name)) break;
     if (const auto context = interrupt_opened_at(catalog, at)) return context;
   }
   return std::nullopt;

@@ -1,0 +1,97 @@
+#include "daemon/collect/pipeline.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "daemon/collect/named_rows.h"
+
+namespace kheat {
+namespace {
+
+// The kernel's answer waits this long for a file's symbols, and only on first meeting the file.
+constexpr Nanos kPatienceWithUserFiles = 500 * kMillisecond;
+
+ClockReading clocks_at(MonoTime recent) {
+  ClockReading reading = ClockReading::now();
+  reading.wall -= reading.mono - recent;
+  reading.mono = recent;
+  return reading;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const CollectorOptions& options)
+    : scoped_(options.pid.has_value()),
+      sources_(options),
+      clock_(options.window, clocks_at(sources_.started())),
+      drained_(sources_.started()) {}
+
+void Pipeline::drain() {
+  RawWindow raw = sources_.drain();
+  drained_ = raw.end;
+  if (open_) {
+    open_->extend(std::move(raw));
+  } else {
+    open_ = std::move(raw);
+  }
+}
+
+WallTime Pipeline::close(std::uint32_t next_frequency,
+                         std::vector<std::shared_ptr<Tracer>> tracers) {
+  drain();
+  Closed& closed = closed_.emplace(Closed{*std::exchange(open_, std::nullopt),
+                                          {},
+                                          std::move(tracers),
+                                          drained_ + kPatienceWithUserFiles});
+  Window& window = closed.window;
+  window.event = sources_.events().event();
+  window.frequency = sources_.events().frequency();
+  window.scoped = scoped_;
+  clock_.close(clocks_at(drained_), window);
+
+  sources_.follow_machine(next_frequency, window.events);
+  sources_.kernel().catch_up();
+  for (Event& event : sources_.kernel().inventory().take_events()) {
+    window.events.push_back(std::move(event));
+  }
+  std::stable_sort(window.events.begin(), window.events.end(),
+                   [](const Event& a, const Event& b) { return a.time < b.time; });
+
+  const std::function<void(const RawStack&)> prepare = [&](const RawStack& stack) {
+    if (!stack.user.empty()) sources_.user().prepare(stack);
+  };
+  for (const auto& tracer : closed.tracers) tracer->close_window(drained_, prepare);
+  for (const RawRow& row : closed.raw.rows) prepare(row.stack);
+  return window.end;
+}
+
+std::optional<MonoTime> Pipeline::finish_due() {
+  if (!closed_) return std::nullopt;
+  return sources_.user().ready() ? 0 : closed_->deadline;
+}
+
+Window Pipeline::finish() {
+  Closed closed = *std::exchange(closed_, std::nullopt);
+  Window& window = closed.window;
+  ++windows_;
+  if (!sources_.user().ready()) ++impatient_windows_;
+
+  Namer namer(sources_.kernel(), sources_.user(), cgroups_);
+  window.kernel_hidden = sources_.kernel().core() == nullptr;
+  name_rows(closed.raw, namer, window);
+  for (const auto& tracer : closed.tracers) tracer->fill(namer, window);
+  window.catalog = namer.catalog().finish();
+
+  sources_.user().window_done(closed.raw.end);
+  sources_.kernel().forget_before(closed.raw.end);
+  return std::move(window);
+}
+
+void Pipeline::report(Health& health) const {
+  sources_.report(health);
+  cgroups_.report(health);
+  health.counters["collector.windows"] = windows_;
+  health.counters["collector.windows_not_waited_for"] = impatient_windows_;
+}
+
+}  // namespace kheat

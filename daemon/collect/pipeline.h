@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "daemon/collect/cgroup_names.h"
+#include "daemon/collect/sources.h"
+#include "daemon/collect/tracer.h"
+#include "daemon/collect/window_clock.h"
+
+namespace kheat {
+
+// A window's way from the kernel's tables to its names. It is open while it is sampled, closed
+// while it waits for user symbols, and then finished. Collector thread only.
+class Pipeline {
+ public:
+  explicit Pipeline(const CollectorOptions& options);
+
+  Sources& sources() { return sources_; }
+  const Sources& sources() const { return sources_; }
+  const WindowClock& clock() const { return clock_; }
+
+  // When the tables must be emptied, which at high rates is before the window is due.
+  MonoTime drain_due() const { return drained_ + sources_.longest_between_drains(); }
+  void drain();
+
+  // Ends the open window, and returns its end. No closed window may be waiting.
+  WallTime close(std::uint32_t next_frequency, std::vector<std::shared_ptr<Tracer>> tracers);
+
+  // When the closed window is to be finished: at once, unless user symbols are on their way.
+  // Nothing if there is none.
+  std::optional<MonoTime> finish_due();
+  Window finish();
+
+  void report(Health& health) const;
+
+ private:
+  struct Closed {
+    RawWindow raw;
+    Window window;
+    std::vector<std::shared_ptr<Tracer>> tracers;
+    MonoTime deadline = 0;
+  };
+
+  bool scoped_;
+  Sources sources_;
+  CgroupNames cgroups_;
+  WindowClock clock_;
+  MonoTime drained_;
+  std::optional<RawWindow> open_;
+  std::optional<Closed> closed_;
+  std::uint64_t windows_ = 0;
+  std::uint64_t impatient_windows_ = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+
+#include "common/time.h"
+
+namespace kheat {
+
+// How soon the collector wakes for the side band again. On a quiet machine a new process is heard
+// of at once, while its files can still be opened. Under lasting churn the records are taken in
+// batches, since waking costs more than reading them.
+class SideBandPace {
+ public:
+  MonoTime quiet_until() const { return quiet_until_; }
+
+  void drained(MonoTime now, bool crowded) {
+    spent_until_ = std::min(std::max(spent_until_, now) + kSustained, now + kCredit + kSustained);
+    const Nanos pause = std::max(kShortest, spent_until_ - now - kCredit);
+    quiet_until_ = now + (crowded ? kShortest : pause);
+  }
+
+ private:
+  static constexpr Nanos kShortest = 10 * kMillisecond;
+  static constexpr Nanos kSustained = 100 * kMillisecond;
+  static constexpr Nanos kCredit = 20 * kSustained;
+
+  MonoTime spent_until_ = 0;
+  MonoTime quiet_until_ = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,133 @@
+#include "daemon/collect/sources.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "daemon/base/log.h"
+#include "daemon/kernel/cpus.h"
+#include "daemon/kernel/privileges.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::uint32_t kFewestSamplesPerDrain = 100;
+// At higher rates the tables are drained several times a window instead of growing.
+constexpr std::uint32_t kMostSamplesPerDrain = 250;
+
+SamplingEvents choose_events(PerfCalls& calls, const CollectorOptions& options) {
+  if (options.frequency == 0 || options.frequency > kHighestFrequency) {
+    throw UsageError(fmt::format("cannot sample at {} Hz", options.frequency),
+                     fmt::format("the frequency must be from 1 to {} Hz", kHighestFrequency),
+                     "99 Hz suits a profiler that is always on, and 999 Hz a short look");
+  }
+  check_environment("");
+  return {calls, "", options.frequency, !options.disable.contains("cycles")};
+}
+
+std::uint32_t samples_per_drain(const CollectorOptions& options) {
+  const auto per_window =
+      static_cast<std::uint32_t>(options.frequency * to_seconds(options.window));
+  return std::clamp(per_window, kFewestSamplesPerDrain, kMostSamplesPerDrain);
+}
+
+SamplerSetup sampler_setup(const CollectorOptions& options) {
+  // Room for a drain that comes late by as much again, even if no two samples share a row. Eight
+  // rows fill whole cache lines.
+  const std::uint32_t rows = (2 * samples_per_drain(options) + 7) / 8 * 8;
+  return {
+      .cpus = possible_cpu_count(""),
+      .rows = options.table_rows != 0 ? options.table_rows : rows,
+      .scoped = options.pid.has_value(),
+      .read_preempt_count = !options.disable.contains("preempt_count"),
+      .configure = [&](const BpfMaps& maps) { UserStacks::configure(options.user_stacks, maps); }};
+}
+
+Event machine_event(EventKind kind, std::string name, MonoTime time, Nanos duration = 0) {
+  return {.time = wall_time_of(time), .kind = kind, .name = std::move(name), .duration = duration};
+}
+
+}  // namespace
+
+Sources::Sources(const CollectorOptions& options)
+    : events_(choose_events(calls_, options)),
+      side_band_(calls_),
+      kallsyms_(std::async(std::launch::async, read_kallsyms, false)),
+      samples_per_drain_(samples_per_drain(options)),
+      program_(sampler_setup(options)),
+      kernel_({.control_map = program_.maps().fd("control"),
+               .use_module_tracepoints = !options.disable.contains("module_tracepoints"),
+               .use_fentry = !options.disable.contains("fentry"),
+               .name_loaders = !options.pid}),
+      user_(options.user_stacks, program_.maps()) {
+  kernel_.start(kallsyms_.get(), side_band_.since());
+  if (kernel_.counts_every_load()) program_.merge_kernel_samples();
+  if (options.pid) limit_to_tree(process_of("", *options.pid));
+  follow_side_band();
+  kernel_.catch_up();
+  kernel_.inventory().take_events();  // the loads of the daemon's own programs
+  if (const Feature rate = events_.frequency_health(); !rate.on) {
+    log::warning("{}; fix: {}", rate.reason, rate.fix);
+  }
+  sampler_.emplace(events_, program_);
+  started_ = cpus_checked_ = sampler_->window_start();
+}
+
+void Sources::limit_to_tree(std::uint32_t pid) {
+  tree_.emplace();
+  for_each_in_tree("", pid, [&](std::uint32_t member) {
+    program_.add_to_scope(member);
+    tree_->add_living(member, mono_now());
+  });
+}
+
+bool Sources::follow_side_band() {
+  SideBandBatch batch = side_band_.drain();
+  if (tree_) {
+    // The sampler's own list misses no fork.
+    if (batch.lost_since) {
+      for (const std::uint32_t member : program_.scope()) tree_->add_living(member, mono_now());
+    }
+    tree_->filter(batch);
+  }
+  kernel_.apply(batch);
+  user_.apply(batch.processes);
+  if (batch.lost_since) user_.events_lost(*batch.lost_since, mono_now());
+  return batch.crowded;
+}
+
+RawWindow Sources::drain() { return sampler_->drain(); }
+
+void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {
+  const MonoTime checked = std::exchange(cpus_checked_, mono_now());
+  for (const CpuChange& change : sampler_->follow_hotplug()) {
+    const std::string cpu = fmt::format("cpu {}", change.cpu);
+    log::info("{} is {}", cpu, change.online ? "online" : "offline");
+    events.push_back(machine_event(change.online ? EventKind::cpu_online : EventKind::cpu_offline,
+                                   cpu, change.time));
+    if (!change.online) continue;
+    side_band_.cpu_came(change.cpu, checked);
+    const MonoTime since = change.unsampled_since != 0 ? change.unsampled_since : checked;
+    events.push_back(machine_event(EventKind::gap, cpu, since, change.time - since));
+  }
+  if (sampler_->follow_frequency(wanted_frequency)) {
+    const Feature rate = events_.frequency_health();
+    const std::string notice = rate.on ? "sampling at " + rate.reason : rate.reason;
+    log::write(rate.on ? log::Level::info : log::Level::warning, notice);
+    events.push_back(machine_event(EventKind::notice, notice, mono_now()));
+  }
+  follow_side_band();
+}
+
+Nanos Sources::longest_between_drains() const {
+  return kSecond * samples_per_drain_ * 5 / 4 / events_.frequency();
+}
+
+void Sources::report(Health& health) const {
+  sampler_->report(health);
+  side_band_.report(health);
+  kernel_.report(health);
+  user_.report(health);
+}
+
+}  // namespace kheat

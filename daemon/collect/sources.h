@@ -1,0 +1,64 @@
+#pragma once
+
+#include <future>
+#include <optional>
+
+#include "daemon/collect/options.h"
+#include "daemon/collect/user_stacks.h"
+#include "daemon/kernel/process_tree.h"
+#include "daemon/kernel/sampler.h"
+#include "daemon/kernel/side_band.h"
+#include "daemon/symbols/kernel/kernel_code.h"
+
+namespace kheat {
+
+// Everything in the kernel that the collector listens to, and the code maps that it keeps true.
+// Whatever can change is watched before it is listed, and sampling starts last. Collector thread
+// only.
+class Sources {
+ public:
+  // Returns once sampling has begun. Throws Error.
+  explicit Sources(const CollectorOptions& options);
+
+  // Applies all that the side band has reported. True if its rings are filling fast.
+  bool follow_side_band();
+
+  // All that was sampled since the last call.
+  RawWindow drain();
+
+  // After drain(): follows CPUs that came or went and a change of frequency, adds their events,
+  // and then follows the side band.
+  void follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events);
+
+  // The longest that the tables can be left without running full.
+  Nanos longest_between_drains() const;
+
+  int side_band_fd() const { return side_band_.fd(); }
+  const SamplingEvents& events() const { return events_; }
+  BpfMaps sampler_maps() const { return program_.maps(); }
+  KernelCode& kernel() { return kernel_; }
+  const KernelCode& kernel() const { return kernel_; }
+  UserStacks& user() { return user_; }
+  MonoTime started() const { return started_; }
+
+  void report(Health& health) const;
+
+ private:
+  void limit_to_tree(std::uint32_t pid);
+
+  PerfCalls calls_;
+  SamplingEvents events_;
+  SideBand side_band_;
+  // Read on another thread while the BPF programs load: each takes about a tenth of a second.
+  std::future<Kallsyms> kallsyms_;
+  std::uint32_t samples_per_drain_;
+  SamplerProgram program_;
+  KernelCode kernel_;
+  UserStacks user_;
+  std::optional<ProcessTree> tree_;
+  std::optional<Sampler> sampler_;
+  MonoTime started_ = 0;
+  MonoTime cpus_checked_ = 0;
+};
+
+}  // namespace kheat

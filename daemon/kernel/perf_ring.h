@@ -1,0 +1,59 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstddef>
+#include <cstring>
+#include <functional>
+#include <string_view>
+
+#include "common/unique_fd.h"
+
+namespace kheat {
+
+// A perf event with its ring of records. One thread at a time.
+class PerfRing {
+ public:
+  using Visit = std::function<void(const perf_event_header& header, std::string_view body)>;
+
+  // `bytes` is a power of two, and a page at least. Throws Error.
+  PerfRing(UniqueFd event, std::size_t bytes);
+  PerfRing(const PerfRing&) = delete;
+  PerfRing& operator=(const PerfRing&) = delete;
+  ~PerfRing();
+
+  int fd() const { return event_.get(); }
+  std::size_t capacity() const { return bytes_; }
+
+  // Visits every record that has come, and frees its room. Returns the most bytes that the ring
+  // has held since the last call. No system call.
+  std::size_t drain(const Visit& visit);
+
+ private:
+  UniqueFd event_;
+  std::size_t bytes_;
+  void* memory_;
+};
+
+// Takes fields off a record. Past its end it gives zeros.
+class RecordReader {
+ public:
+  explicit RecordReader(std::string_view bytes) : rest_(bytes) {}
+
+  template <typename Field>
+  Field take() {
+    Field field{};
+    if (rest_.size() >= sizeof(field)) std::memcpy(&field, rest_.data(), sizeof(field));
+    skip(sizeof(field));
+    return field;
+  }
+
+  void skip(std::size_t bytes) { rest_.remove_prefix(bytes < rest_.size() ? bytes : rest_.size()); }
+  std::string_view text() const { return rest_.substr(0, rest_.find('\0')); }
+  std::size_t left() const { return rest_.size(); }
+
+ private:
+  std::string_view rest_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,76 @@
+#include "daemon/kernel/sampler.h"
+
+#include <utility>
+
+#include "daemon/base/files.h"
+
+namespace kheat {
+namespace {
+
+class CpuTimesNow {
+ public:
+  std::optional<CpuTimes> of(unsigned cpu) const {
+    const auto found = times_.find(cpu);
+    if (found == times_.end()) return std::nullopt;
+    return found->second;
+  }
+
+ private:
+  std::map<unsigned, CpuTimes> times_ = parse_cpu_times(read_file("/proc/stat").value_or(""));
+};
+
+}  // namespace
+
+Sampler::Sampler(SamplingEvents& events, SamplerProgram& program)
+    : events_(events), program_(program) {
+  events_.start(program_.fd());
+  window_start_ = mono_now();
+  start_ledgers(online_cpus(""));
+}
+
+void Sampler::start_ledgers(const std::vector<unsigned>& cpus) {
+  const CpuTimesNow times;
+  for (const unsigned cpu : cpus) ledgers_.insert_or_assign(cpu, CpuLedger(times.of(cpu)));
+}
+
+RawWindow Sampler::drain() {
+  program_.flip();
+  RawWindow window{.start = window_start_, .end = mono_now()};
+  window_start_ = window.end;
+  const std::vector<CpuReading> readings = events_.read();
+  const CpuTimesNow times;
+  const std::uint64_t period =
+      events_.event() == SamplingEvent::cpu_clock ? kSecond / events_.frequency() : 0;
+
+  for (const CpuReading& reading : readings) {
+    const DrainedCpu drained = program_.drain(reading.cpu, window);
+    window.cpus.push_back(
+        ledgers_[reading.cpu].settle(drained, reading, times.of(reading.cpu), period));
+  }
+  rows_ += window.rows.size();
+  for (const RawRow& row : window.rows) stored_ += row.samples;
+  return window;
+}
+
+std::vector<CpuChange> Sampler::follow_hotplug() {
+  std::vector<CpuChange> changes = events_.follow_hotplug();
+  for (const CpuChange& change : changes) {
+    if (change.online) start_ledgers({change.cpu});
+  }
+  return changes;
+}
+
+bool Sampler::follow_frequency(std::uint32_t wanted) {
+  if (!events_.follow_frequency(wanted)) return false;
+  start_ledgers(online_cpus(""));
+  return true;
+}
+
+void Sampler::report(Health& health) const {
+  events_.report(health);
+  program_.report(health);
+  health.counters["sampler.rows"] = rows_;
+  health.counters["sampler.samples_in_rows"] = stored_;
+}
+
+}  // namespace kheat

@@ -1,0 +1,132 @@
+#include "daemon/kernel/side_band.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <ctime>
+#include <utility>
+
+#include "daemon/kernel/cpus.h"
+#include "daemon/kernel/privileges.h"
+
+namespace kheat {
+namespace {
+
+// A mapping with the longest path.
+constexpr std::size_t kLargestSideBandRecord = PATH_MAX + 128;
+
+// An exec writes about 1 KiB. With many CPUs the same activity spreads over more rings.
+std::size_t side_band_ring_bytes(unsigned cpus) { return cpus <= 32 ? 256U << 10U : 128U << 10U; }
+
+MonoTime time_of(const SideBandRecord& record) {
+  return std::visit([](const auto& event) { return event.time; }, record);
+}
+
+}  // namespace
+
+SideBand::SideBand(PerfCalls& calls)
+    : calls_(calls),
+      poller_(::epoll_create1(EPOLL_CLOEXEC)),
+      ring_bytes_(side_band_ring_bytes(possible_cpu_count(""))) {
+  if (!poller_) throw Error("cannot create an epoll descriptor", errno_text(errno));
+  for (const unsigned cpu : online_cpus("")) listen(cpu);
+  since_ = drained_ = calls_.now();
+}
+
+void SideBand::listen(unsigned cpu) {
+  perf_event_attr attributes{};
+  attributes.type = PERF_TYPE_SOFTWARE;
+  attributes.config = PERF_COUNT_SW_DUMMY;
+  attributes.sample_type = kSideBandSampleType;
+  attributes.sample_id_all = 1;
+  attributes.mmap = attributes.mmap2 = 1;
+  attributes.comm = attributes.comm_exec = attributes.task = 1;
+  attributes.ksymbol = attributes.bpf_event = 1;
+  attributes.use_clockid = 1;
+  attributes.clockid = CLOCK_MONOTONIC;
+  attributes.watermark = 1;
+  attributes.wakeup_watermark = 1;
+
+  const int fd = calls_.open(attributes, cpu);
+  if (fd == -ENODEV) return;
+  if (fd < 0) throw perf_failure("", cpu, -fd);
+  rings_.try_emplace(cpu, UniqueFd(fd), ring_bytes_);
+  epoll_event interest{.events = EPOLLIN};
+  ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, fd, &interest);
+}
+
+void SideBand::cpu_came(unsigned cpu, MonoTime since) {
+  if (const auto old = rings_.find(cpu); old != rings_.end()) {
+    SideBandBatch unused;
+    read_ring(old->second, unused);
+    rings_.erase(old);
+  }
+  note_loss(since);
+  try {
+    listen(cpu);
+  } catch (const Error&) {
+    deaf_.push_back(cpu);  // tried again at each drain, which reports a loss meanwhile
+  }
+}
+
+void SideBand::note_loss(MonoTime since) {
+  lost_since_ = std::min(since, lost_since_.value_or(since));
+}
+
+void SideBand::read_ring(PerfRing& ring, SideBandBatch& batch) {
+  MonoTime newest = drained_;
+  const std::size_t held = ring.drain([&](const perf_event_header& header, std::string_view body) {
+    if (header.type == PERF_RECORD_LOST) {
+      records_lost_ += RecordReader(body).take<std::array<std::uint64_t, 2>>()[1];
+    } else if (auto record = parse_side_band(header, body)) {
+      newest = time_of(*record);
+      held_.push_back(std::move(*record));
+      ++records_;
+    }
+  });
+  batch.crowded |= held > ring.capacity() / 4;
+  // The kernel reports a loss only with the next record that fits, which can be too late.
+  if (held + kLargestSideBandRecord > ring.capacity()) {
+    ++overflows_;
+    note_loss(std::min(newest, drained_));
+  }
+}
+
+SideBandBatch SideBand::drain() {
+  for (const unsigned cpu : std::exchange(deaf_, {})) cpu_came(cpu, drained_);
+
+  // Asking each ring whether it is readable makes it unreadable until its next record.
+  std::array<epoll_event, 64> ready{};
+  ::epoll_wait(poller_.get(), ready.data(), ready.size(), 0);
+
+  SideBandBatch batch;
+  const MonoTime now = calls_.now();
+  for (auto& entry : rings_) read_ring(entry.second, batch);
+  drained_ = now;
+
+  std::stable_sort(held_.begin(), held_.end(),
+                   [](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
+  auto record = held_.begin();
+  for (; record != held_.end() && time_of(*record) <= now; ++record) {
+    if (auto* process = std::get_if<ProcessEvent>(&*record)) {
+      batch.processes.push_back(std::move(*process));
+    } else {
+      batch.code.push_back(std::get<GeneratedCodeEvent>(std::move(*record)));
+    }
+  }
+  held_.erase(held_.begin(), record);
+  batch.lost_since = std::exchange(lost_since_, std::nullopt);
+  return batch;
+}
+
+void SideBand::report(Health& health) const {
+  health.counters["side_band.records"] = records_;
+  health.counters["side_band.records_lost"] = records_lost_;
+  health.counters["side_band.overflows"] = overflows_;
+  health.counters["side_band.ring_bytes"] = rings_.size() * ring_bytes_;
+}
+
+}  // namespace kheat

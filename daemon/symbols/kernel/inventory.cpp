@@ -1,0 +1,64 @@
+#include "daemon/symbols/kernel/inventory.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+constexpr Nanos kEventPrice = 100 * kMillisecond;
+constexpr Nanos kEventCredit = 2000 * kEventPrice;
+
+}  // namespace
+
+void Inventory::add(std::uint64_t key, LoadedImage image, MonoTime time) {
+  auto identity = std::pair(key, image.name);
+  image.name = valid_utf8(image.name);
+  if (time != 0) {
+    image.since = wall_time_of(time);
+    record(EventKind::load, image, time);
+  }
+  const std::lock_guard lock(mutex_);
+  loaded_.insert_or_assign(std::move(identity), std::move(image));
+}
+
+void Inventory::remove(std::uint64_t key, const std::string& name, MonoTime time) {
+  const std::lock_guard lock(mutex_);
+  const auto gone = loaded_.extract({key, name});
+  if (!gone) return;
+  LoadedImage& image = gone.mapped();
+  std::erase_if(image.details, [](const auto& detail) { return detail.first != "id"; });
+  record(EventKind::unload, image, time);
+}
+
+void Inventory::record(EventKind kind, const LoadedImage& image, MonoTime time) {
+  if (image.kind != ImageKind::module) {
+    if (paid_until_ > time + kEventCredit) {
+      ++turned_away_;
+      return;
+    }
+    paid_until_ = std::max(paid_until_, time) + kEventPrice;
+  }
+  events_.push_back({wall_time_of(time), kind, image.name, image.kind, 0, image.details});
+}
+
+std::vector<LoadedImage> Inventory::list() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<LoadedImage> images;
+  images.reserve(loaded_.size());
+  for (const auto& entry : loaded_) images.push_back(entry.second);
+  return images;
+}
+
+std::vector<Event> Inventory::take_events() {
+  if (const std::uint64_t unlisted = turned_away_ - turned_away_reported_) {
+    events_.push_back({.time = wall_now(),
+                       .kind = EventKind::notice,
+                       .name = with_commas(unlisted) + " more BPF loads and unloads"});
+    turned_away_reported_ = turned_away_;
+  }
+  return std::exchange(events_, {});
+}
+
+}  // namespace kheat

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "daemon/model/event.h"
+
+namespace kheat {
+
+// What is loaded in the kernel now, and the events of its coming and going. list() is for any
+// thread, the rest for the collector's.
+class Inventory {
+ public:
+  // `key` tells apart what has one name: the address of its code, or 0. With `time` 0 it was
+  // there before the daemon, and makes no event.
+  void add(std::uint64_t key, LoadedImage image, MonoTime time);
+  void remove(std::uint64_t key, const std::string& name, MonoTime time);
+
+  std::vector<LoadedImage> list() const;
+
+  // The events since the last call. Past a burst of 2,000, those of BPF programs and trampolines
+  // are limited to 10 a second, and a notice counts the rest.
+  std::vector<Event> take_events();
+  std::uint64_t events_turned_away() const { return turned_away_; }
+
+ private:
+  void record(EventKind kind, const LoadedImage& image, MonoTime time);
+
+  mutable std::mutex mutex_;
+  std::map<std::pair<std::uint64_t, std::string>, LoadedImage> loaded_;
+  std::vector<Event> events_;
+  MonoTime paid_until_ = 0;
+  std::uint64_t turned_away_ = 0;
+  std::uint64_t turned_away_reported_ = 0;
+};
+
+}  // namespace kheat

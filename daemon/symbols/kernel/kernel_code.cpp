@@ -1,0 +1,100 @@
+#include "daemon/symbols/kernel/kernel_code.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "daemon/base/log.h"
+#include "daemon/kernel/privileges.h"
+
+namespace kheat {
+namespace {
+
+// The pause between readings of kallsyms doubles while they keep being needed.
+constexpr Nanos kShortestKallsymsPause = kSecond;
+constexpr Nanos kLongestKallsymsPause = 2 * kMinute;
+
+}  // namespace
+
+KernelCode::KernelCode(const KernelCodeSetup& setup)
+    : modules_(map_, inventory_, memory_,
+               setup.use_module_tracepoints ? std::optional(setup.control_map) : std::nullopt,
+               setup.name_loaders),
+      generated_(map_, inventory_, memory_) {
+  try {
+    if (!setup.use_fentry) throw Error("", "turned off in the configuration");
+    load_hook_.emplace(setup.control_map);
+  } catch (const Error& error) {
+    fentry_ = {"fentry", false,
+               error.cause() + "; names stay true, but kernel samples do not share rows"};
+  }
+}
+
+void KernelCode::start(const Kallsyms& kallsyms, MonoTime quiet_since) {
+  take(kallsyms, quiet_since);
+  next_kallsyms_read_ = 0;
+  if (core_) return;
+  hidden_ = hidden_addresses("");
+  log::warning("{}; fix: {}", hidden_.reason, hidden_.fix);
+}
+
+void KernelCode::take(const Kallsyms& kallsyms, MonoTime quiet_since) {
+  ++kallsyms_reads_;
+  kallsyms_bad_lines_ = kallsyms.bad_lines;
+  const bool rested = kallsyms.read_from > next_kallsyms_read_ + kLongestKallsymsPause;
+  kallsyms_pause_ =
+      rested ? kShortestKallsymsPause
+             : std::clamp(2 * kallsyms_pause_, kShortestKallsymsPause, kLongestKallsymsPause);
+  next_kallsyms_read_ = kallsyms.read_until + kallsyms_pause_;
+  if (!kallsyms.core) return;
+
+  if (!core_) {
+    core_ = kallsyms.core;
+    generated_.find_programs(quiet_since);
+  }
+  generated_.find_trampolines(kallsyms, quiet_since);
+  modules_.name_from(kallsyms);
+}
+
+void KernelCode::apply(const SideBandBatch& batch) {
+  generated_.apply(batch.code);
+  if (batch.lost_since) generated_.events_lost(*batch.lost_since);
+}
+
+void KernelCode::catch_up() {
+  modules_.catch_up();
+  if (!core_) {
+    Feature hidden = hidden_addresses("");
+    if (hidden.reason != hidden_.reason) {
+      hidden_ = std::move(hidden);
+      modules_.addresses_revealed();
+      take(read_kallsyms(modules_.needs_kallsyms()), mono_now());
+    }
+  } else if ((modules_.needs_kallsyms() || generated_.needs_kallsyms()) &&
+             mono_now() >= next_kallsyms_read_) {
+    take(read_kallsyms(modules_.needs_kallsyms()), 0);
+  }
+  generated_.measure_trampolines();
+}
+
+const CodeRegion* KernelCode::find(std::uint64_t address, SampleSpan span) const {
+  if (!core_) return nullptr;
+  if (address >= core_->start && address < core_->end) return &*core_;
+  return map_.find(address, span);
+}
+
+void KernelCode::report(Health& health) const {
+  health.features.push_back(core_ ? Feature{"kernel_symbols", true} : hidden_);
+  health.features.push_back(fentry_);
+  modules_.report(health);
+  generated_.report(health);
+  auto& counters = health.counters;
+  counters["kernel_symbols.core_functions"] = core_ ? core_->unit->symbols.size() : 0;
+  counters["kernel_symbols.kallsyms_reads"] = kallsyms_reads_;
+  counters["kernel_symbols.kallsyms_bad_lines"] = kallsyms_bad_lines_;
+  counters["kernel_symbols.loaded_regions"] = map_.loaded_regions();
+  counters["kernel_symbols.unloaded_regions"] = map_.unloaded_regions();
+  counters["kernel_symbols.regions_turned_away"] = map_.regions_turned_away();
+  counters["kernel_symbols.events_turned_away"] = inventory_.events_turned_away();
+}
+
+}  // namespace kheat

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "daemon/kernel/bpf_programs.h"
+#include "daemon/kernel/kernel_memory.h"
+#include "daemon/kernel/side_band.h"
+#include "daemon/symbols/kernel/generated_code.h"
+#include "daemon/symbols/kernel/inventory.h"
+#include "daemon/symbols/kernel/kallsyms.h"
+#include "daemon/symbols/kernel/kernel_code_map.h"
+#include "daemon/symbols/kernel/loaded_modules.h"
+
+namespace kheat {
+
+struct KernelCodeSetup {
+  int control_map = -1;  // the sampler's
+  bool use_module_tracepoints = true;
+  bool use_fentry = true;
+  bool name_loaders = true;
+};
+
+// All the kernel's code over time: the core, modules and what it generates. Collector thread
+// only, but for inventory().list().
+class KernelCode {
+ public:
+  // Starts to watch. What cannot be watched is done without, and reported.
+  explicit KernelCode(const KernelCodeSetup& setup);
+
+  // Takes in what is there already. The side band was listening from `quiet_since`, before
+  // kallsyms was read.
+  void start(const Kallsyms& kallsyms, MonoTime quiet_since);
+
+  // Whether every load of code raises the sampler's generation.
+  bool counts_every_load() const { return load_hook_.has_value(); }
+
+  // Readable when follow_modules() has work; negative if it never will be.
+  int modules_fd() const { return modules_.fd(); }
+  void follow_modules() { modules_.follow(); }
+  void apply(const SideBandBatch& batch);
+
+  // Brings the map up to now. Once per window, after apply() and before naming.
+  void catch_up();
+  // No sample older than `time` will be asked about again.
+  void forget_before(MonoTime time) { map_.forget_before(time); }
+
+  // Null while addresses are hidden.
+  const CodeRegion* core() const { return core_ ? &*core_ : nullptr; }
+  // Null if nobody is known to have held the address all through the span.
+  const CodeRegion* find(std::uint64_t address, SampleSpan span) const;
+
+  const KernelMemory& memory() const { return memory_; }
+  Inventory& inventory() { return inventory_; }
+  const Inventory& inventory() const { return inventory_; }
+  void report(Health& health) const;
+
+ private:
+  void take(const Kallsyms& kallsyms, MonoTime quiet_since);
+
+  KernelCodeMap map_;
+  Inventory inventory_;
+  KernelMemory memory_;
+  LoadedModules modules_;
+  GeneratedCode generated_;
+  std::optional<BpfLoadHook> load_hook_;
+  Feature fentry_{"fentry", true};
+  std::optional<CodeRegion> core_;
+  Feature hidden_;  // why there is no core_
+  MonoTime next_kallsyms_read_ = 0;
+  Nanos kallsyms_pause_ = 0;
+  std::uint64_t kallsyms_reads_ = 0;
+  std::uint64_t kallsyms_bad_lines_ = 0;
+};
+
+}  // namespace kheat
