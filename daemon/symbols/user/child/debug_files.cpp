@@ -1,0 +1,116 @@
+#include "daemon/symbols/user/child/debug_files.h"
+
+#include <curl/curl.h>
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <lzma.h>
+
+#include "common/error.h"
+#include "daemon/symbols/user/child/open_files.h"
+#include "daemon/symbols/user/child/sandbox.h"
+#include "daemon/symbols/user/elf/elf_file.h"
+
+namespace kheat::user {
+namespace {
+
+constexpr SandboxLimits kFetchLimits{
+    .time = 2 * kMinute, .output = 512U << 20U, .may_connect = true};
+
+bool is_build_id(const std::string& text) {
+  return text.size() > 2 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+template <typename Function>
+Function* curl_function(void* library, const char* name) {
+  void* function = library != nullptr ? ::dlsym(library, name) : nullptr;
+  if (function == nullptr) throw Error("libcurl is not installed");
+  return reinterpret_cast<Function*>(function);
+}
+
+std::size_t save_download(char* bytes, std::size_t size, std::size_t count, void* fd) {
+  const ssize_t written = ::write(*static_cast<int*>(fd), bytes, size * count);
+  return written < 0 ? 0 : static_cast<std::size_t>(written);
+}
+
+// libcurl is loaded only here, since it and its TLS library take megabytes. The process ends next,
+// so nothing is freed.
+void download(const std::string& url, int to) {
+  void* library = ::dlopen("libcurl.so.4", RTLD_NOW);
+  if (library == nullptr) library = ::dlopen("libcurl-gnutls.so.4", RTLD_NOW);
+  CURL* curl = curl_function<decltype(curl_easy_init)>(library, "curl_easy_init")();
+  const auto set = curl_function<CURLcode(CURL*, CURLoption, ...)>(library, "curl_easy_setopt");
+  set(curl, CURLOPT_URL, url.c_str());
+  set(curl, CURLOPT_FAILONERROR, 1L);
+  set(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  set(curl, CURLOPT_MAXREDIRS, 5L);
+  set(curl, CURLOPT_NOSIGNAL, 1L);
+  set(curl, CURLOPT_CONNECTTIMEOUT, 10L);
+  set(curl, CURLOPT_WRITEFUNCTION, &save_download);
+  set(curl, CURLOPT_WRITEDATA, &to);
+  const CURLcode result = curl_function<CURLcode(CURL*)>(library, "curl_easy_perform")(curl);
+  if (result == CURLE_OK) return;
+  throw Error(curl_function<const char*(CURLcode)>(library, "curl_easy_strerror")(result));
+}
+
+}  // namespace
+
+std::vector<std::string> debug_file_paths(const std::string& path, const DebugClues& clues) {
+  std::vector<std::string> paths;
+  if (is_build_id(clues.build_id)) {
+    paths.push_back(fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", clues.build_id.substr(0, 2),
+                                clues.build_id.substr(2)));
+  }
+  const std::string& link = clues.link_name;
+  if (link.empty() || link.find('/') != std::string::npos) return paths;
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  if (folder + link != path) paths.push_back(folder + link);
+  paths.push_back(fmt::format("{}.debug/{}", folder, link));
+  paths.push_back(fmt::format("/usr/lib/debug{}{}", folder, link));
+  return paths;
+}
+
+std::vector<DebugFile> open_debug_files(int root, const std::string& path,
+                                        const DebugClues& clues) {
+  std::vector<DebugFile> files;
+  const auto try_path = [&](int in, const std::string& candidate) {
+    UniqueFd file = open_for_reading(path_in_root(in, candidate).get());
+    if (file) files.push_back({candidate, std::move(file)});
+  };
+  const std::vector<std::string> paths = debug_file_paths(path, clues);
+  for (const std::string& candidate : paths) try_path(root, candidate);
+  if (files.empty() && is_build_id(clues.build_id)) try_path(root_of(0).get(), paths.front());
+  return files;
+}
+
+std::string debug_file_mismatch(std::string_view bytes, const DebugClues& clues) {
+  if (!ElfFile::is_elf(bytes)) return "it is not an ELF file";
+  try {
+    const std::string build_id = ElfFile(bytes).build_id();
+    if (!build_id.empty() && !clues.build_id.empty()) {
+      return build_id == clues.build_id ? "" : "its build-id is another build's";
+    }
+  } catch (const Error& damaged) {
+    return damaged.what();
+  }
+  const auto checksum =
+      lzma_crc32(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size(), 0);
+  return checksum == clues.link_checksum ? "" : "its checksum is another build's";
+}
+
+UniqueFd fetch_debug_file(const std::vector<std::string>& urls, const std::string& build_id) {
+  if (!is_build_id(build_id)) throw Error("it has no build-id");
+  std::string failure;
+  for (const std::string& server : urls) {
+    const std::string url = fmt::format(
+        "{}/buildid/{}/debuginfo", server.substr(0, server.find_last_not_of('/') + 1), build_id);
+    try {
+      return run_confined(
+          {}, [&](int to) { download(url, to); }, kFetchLimits);
+    } catch (const Error& error) {
+      failure = error.what();
+    }
+  }
+  throw Error(fmt::format("debuginfod has no debug file: {}", failure));
+}
+
+}  // namespace kheat::user

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "daemon/symbols/user/messages.h"
+
+// What a process says about its own code: /proc/PID/maps, and a JIT compiler's perf map.
+namespace kheat::user {
+
+// Nothing unless the line is an executable mapping.
+std::optional<ListedMapping> parse_maps_line(std::string_view line);
+
+// Lines of "START SIZE name", in hex. Others are skipped.
+std::vector<PerfMapEntry> parse_perf_map(std::string_view lines);
+
+// These throw Error, and can block.
+MapsRead read_maps(const ReadMaps& request);
+PerfMapRead read_perf_map(const ReadPerfMap& request);
+
+}  // namespace kheat::user

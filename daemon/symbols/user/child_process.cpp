@@ -1,0 +1,274 @@
+#include "daemon/symbols/user/child_process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <tuple>
+
+#include "common/error.h"
+#include "daemon/base/log.h"
+#include "daemon/symbols/user/child/server.h"
+
+namespace kheat::user {
+namespace {
+
+constexpr std::size_t kMostWaitingRequests = 2048;
+// Each of these holds two descriptors while it waits.
+constexpr std::ptrdiff_t kMostWaitingJobs = 128;
+constexpr std::ptrdiff_t kMostWaitingFetches = 32;
+constexpr int kMostSentRequests = 16;
+// Two jobs run at once. One that is slow may be waiting for a file system, so it gives up its turn.
+constexpr int kMostQuickJobs = 2;
+constexpr int kMostJobs = 8;
+constexpr Nanos kSlowJob = 500 * kMillisecond;
+
+constexpr Nanos kAnswerTime = 2 * kSecond;
+constexpr Nanos kStartTime = 20 * kSecond;
+// The child's own limits are shorter. This is for a job that cannot be killed.
+constexpr Nanos kLongestJob = 6 * kMinute;
+constexpr Nanos kRestartPause = kSecond;
+constexpr Nanos kTick = 100 * kMillisecond;
+
+std::atomic<bool> main_runs_children{false};
+
+void watch_readable(int epoll, int fd) {
+  epoll_event event{.events = EPOLLIN};
+  if (::epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) != 0) {
+    throw Error("cannot watch the child process", errno_text(errno));
+  }
+}
+
+// In a process group of its own: a terminal's signals pass it by, and its jobs die with it.
+pid_t spawn_child(int socket) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, socket, kChildSocket);
+  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t all;
+  ::sigfillset(&all);
+  ::posix_spawnattr_setsigdefault(&attributes, &all);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
+  std::string name = "kheatd";
+  std::string argument(kChildArgument);
+  const std::array<char*, 3> arguments{name.data(), argument.data(), nullptr};
+  pid_t pid = 0;
+  const int failure =
+      ::posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments.data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw Error("cannot start it", errno_text(failure));
+  return pid;
+}
+
+}  // namespace
+
+std::optional<int> ChildProcess::run_if_asked(int argc, char** argv) {
+  if (argc == 2 && argv[1] == kChildArgument) return serve_daemon();
+  main_runs_children = true;
+  return std::nullopt;
+}
+
+ChildProcess::ChildProcess()
+    : epoll_(::epoll_create1(EPOLL_CLOEXEC)),
+      timer_(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
+  watch_readable(epoll_.get(), timer_.get());
+  if (main_runs_children) start(mono_now());
+}
+
+ChildProcess::~ChildProcess() {
+  stop();
+  // One that a file system holds in the kernel is left to init.
+  for (int tries = 0; tries < 100 && !dying_.empty(); ++tries) {
+    ::usleep(1000);
+    std::erase_if(dying_, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
+  }
+}
+
+void ChildProcess::start(MonoTime now) {
+  started_ = now;
+  try {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+      throw Error("cannot make its socket", errno_text(errno));
+    }
+    socket_.reset(ends[0]);
+    const UniqueFd theirs(ends[1]);
+    ::fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
+    watch_readable(epoll_.get(), socket_.get());
+    pid_ = spawn_child(theirs.get());
+  } catch (const Error& error) {
+    failure_ = fmt::format("{}: {}", error.what(), error.cause());
+    stop();
+  }
+}
+
+void ChildProcess::stop() {
+  if (pid_ != 0) {
+    ::kill(-pid_, SIGKILL);
+    dying_.push_back(std::exchange(pid_, 0));
+  }
+  ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket_.get(), nullptr);
+  socket_.reset();
+  running_ = false;
+}
+
+// The child answers in order, so the oldest request is the one to blame. The other quick ones are
+// sent again. Jobs cannot be: their descriptors have gone with the child.
+void ChildProcess::replace(MonoTime now, const char* reason, bool hung) {
+  log::warning("replacing the child that reads users' files: {}", reason);
+  if (!running_) failure_ = reason;
+  ++replaced_;
+  stop();
+  std::list<Task> lost = std::exchange(sent_, {});
+  const auto again = waiting_.begin();
+  while (!lost.empty()) {
+    Task& task = lost.front();
+    const bool is_job = runs_apart(task.request.body);
+    if (is_job || hung) {
+      task.done(Failed{.reason = reason, .hung = !is_job, .interrupted = is_job}, {});
+      hung = hung && is_job;
+      lost.pop_front();
+    } else {
+      waiting_.splice(again, lost, lost.begin());
+    }
+  }
+  if (now - started_ >= kRestartPause) start(now);
+}
+
+bool ChildProcess::ask(Request request, Descriptors descriptors, Done done) {
+  const auto is_alike = [&](const Task& task) {
+    return runs_apart(task.request.body) &&
+           needs_network(task.request.body) == needs_network(request);
+  };
+  const auto most_jobs = needs_network(request) ? kMostWaitingFetches : kMostWaitingJobs;
+  if (!main_runs_children || waiting_.size() >= kMostWaitingRequests ||
+      (runs_apart(request) &&
+       std::count_if(waiting_.begin(), waiting_.end(), is_alike) >= most_jobs)) {
+    ++refused_;
+    return false;
+  }
+  const MonoTime now = mono_now();
+  waiting_.push_back(
+      {{++last_id_, std::move(request)}, std::move(descriptors), std::move(done), now});
+  if (may_send(waiting_.back().request.body, now)) send_waiting(now);
+  set_timer();
+  return true;
+}
+
+bool ChildProcess::may_send(const Request& request, MonoTime now) const {
+  int plain = 0;
+  int fetches = 0;
+  int jobs = 0;
+  int quick_jobs = 0;
+  for (const Task& task : sent_) {
+    if (!runs_apart(task.request.body)) {
+      ++plain;
+    } else if (needs_network(task.request.body)) {
+      ++fetches;
+    } else {
+      ++jobs;
+      if (now - task.sent < kSlowJob) ++quick_jobs;
+    }
+  }
+  if (!runs_apart(request)) return plain < kMostSentRequests;
+  return needs_network(request) ? fetches == 0 : jobs < kMostJobs && quick_jobs < kMostQuickJobs;
+}
+
+void ChildProcess::send_waiting(MonoTime now) {
+  for (auto next = waiting_.begin(); running_ && next != waiting_.end();) {
+    const auto task = next++;
+    if (!may_send(task->request.body, now)) {
+      if (runs_apart(task->request.body)) continue;
+      return;
+    }
+    if (!send_packet(socket_.get(), encode(task->request), task->descriptors)) return;
+    task->descriptors.clear();
+    task->sent = now;
+    sent_.splice(sent_.end(), waiting_, task);
+  }
+}
+
+void ChildProcess::receive(MonoTime now) {
+  // A bounded batch, so that a long conversation leaves the caller time for its other work.
+  for (int left = 4 * kMostSentRequests; left > 0 && socket_; --left) {
+    auto packet = receive_packet(socket_.get());
+    if (!packet) return;
+    auto reply = decode_reply(packet->bytes);
+    if (!reply) return replace(now, "it ended", false);
+    if (std::holds_alternative<Started>(reply->body)) {
+      running_ = true;
+      failure_.clear();
+    }
+    const auto task = std::find_if(sent_.begin(), sent_.end(),
+                                   [&](const Task& t) { return t.request.id == reply->id; });
+    if (task == sent_.end()) continue;
+    if (!runs_apart(task->request.body)) last_answer_ = now;
+    const Done done = std::move(task->done);
+    sent_.erase(task);
+    done(std::move(reply->body), std::move(packet->descriptors));
+  }
+}
+
+bool ChildProcess::is_hung(MonoTime now) const {
+  if (!running_) return pid_ != 0 && now - started_ > kStartTime;
+  return std::any_of(sent_.begin(), sent_.end(), [&](const Task& task) {
+    if (runs_apart(task.request.body)) return now - task.sent > kLongestJob;
+    return now - std::max(task.sent, last_answer_) > kAnswerTime;
+  });
+}
+
+void ChildProcess::work(MonoTime now) {
+  std::uint64_t ticks = 0;
+  if (ticking_) std::ignore = ::read(timer_.get(), &ticks, sizeof ticks);
+  receive(now);
+  if (is_hung(now)) replace(now, "it did not answer in time", true);
+  if (pid_ == 0 && main_runs_children && now - started_ >= kRestartPause) start(now);
+  send_waiting(now);
+  std::erase_if(dying_, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
+  set_timer();
+}
+
+// It ticks only while something is awaited, so an idle daemon stays asleep.
+void ChildProcess::set_timer() {
+  const bool needed = !waiting_.empty() || !sent_.empty() || !dying_.empty();
+  if (needed == ticking_) return;
+  ticking_ = needed;
+  const timespec period{.tv_nsec = needed ? kTick : 0};
+  const itimerspec setting{period, period};
+  ::timerfd_settime(timer_.get(), 0, &setting, nullptr);
+}
+
+bool ChildProcess::busy(MonoTime now) const {
+  const auto is_due = [&](const Task& task) {
+    return now - task.asked < kSlowJob && !needs_network(task.request.body);
+  };
+  return std::any_of(sent_.begin(), sent_.end(), is_due) ||
+         std::any_of(waiting_.begin(), waiting_.end(), is_due);
+}
+
+void ChildProcess::report(Health& health) const {
+  health.counters["user_files.child_replaced"] = replaced_;
+  health.counters["user_files.requests"] = last_id_;
+  health.counters["user_files.requests_refused"] = refused_;
+  health.counters["user_files.requests_pending"] = waiting_.size() + sent_.size();
+  Feature names{.name = "user_names", .on = failure_.empty()};
+  if (!names.on) {
+    names.reason = fmt::format("the child that reads users' files does not run ({})", failure_);
+    names.fix = "let kheatd execute itself and start processes";
+  }
+  health.features.push_back(std::move(names));
+}
+
+}  // namespace kheat::user

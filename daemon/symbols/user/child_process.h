@@ -1,0 +1,69 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/model/health.h"
+#include "daemon/symbols/user/file_reader.h"
+
+namespace kheat::user {
+
+// The daemon's end of the child: this program, executed again. It queues requests, and kills and
+// replaces a child that does not answer. One thread at a time; nothing blocks.
+class ChildProcess : public FileReader {
+ public:
+  // If the arguments are a child's, does its work and returns its exit status. A program that does
+  // not call this from main() can have no child, and its requests are refused.
+  static std::optional<int> run_if_asked(int argc, char** argv);
+
+  ChildProcess();
+  ~ChildProcess() override;
+
+  bool ask(Request request, Descriptors descriptors, Done done) override;
+
+  // Call work() when this is readable. It runs the callbacks.
+  int fd() const { return epoll_.get(); }
+  void work(MonoTime now);
+
+  // Whether an answer is due that is not known to be slow.
+  bool busy(MonoTime now) const;
+
+  void report(Health& health) const;
+
+ private:
+  struct Task {
+    Numbered<Request> request;
+    Descriptors descriptors;
+    Done done;
+    MonoTime asked = 0;
+    MonoTime sent = 0;
+  };
+
+  void start(MonoTime now);
+  void stop();
+  void replace(MonoTime now, const char* reason, bool hung);
+  void receive(MonoTime now);
+  bool may_send(const Request& request, MonoTime now) const;
+  void send_waiting(MonoTime now);
+  bool is_hung(MonoTime now) const;
+  void set_timer();
+
+  UniqueFd epoll_, timer_, socket_;
+  pid_t pid_ = 0;
+  bool running_ = false;  // it has said so
+  bool ticking_ = false;
+  MonoTime started_ = 0;
+  MonoTime last_answer_ = 0;
+  std::vector<pid_t> dying_;
+  std::list<Task> waiting_, sent_;
+  std::uint64_t last_id_ = 0;
+  std::uint64_t replaced_ = 0;
+  std::uint64_t refused_ = 0;
+  std::string failure_;  // why the last child did not start
+};
+
+}  // namespace kheat::user

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "common/time.h"
+
+// What the daemon asks of its child, and the answers. To add a request, add a plain struct to
+// `Request`, one to `Reply`, and an overload of serve() in child/server.cpp.
+namespace kheat::user {
+
+// A file as the kernel's mapping records describe it.
+struct FileId {
+  std::uint32_t device_major = 0;
+  std::uint32_t device_minor = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t generation = 0;  // 0 if unknown
+  std::string path;              // as the process sees it
+
+  auto operator<=>(const FileId&) const = default;
+};
+
+inline constexpr std::string_view kVdsoPath = "[vdso]";
+
+// A file as stat describes it. It changes when the content may have.
+struct FileStamp {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  WallTime modified = 0;
+  WallTime changed = 0;
+
+  auto operator<=>(const FileStamp&) const = default;
+};
+
+// Equal for files that give the same index. It includes the owner, so that one user's file never
+// stands in for another's.
+struct ContentKey {
+  std::uint32_t owner = 0;
+  std::uint64_t digest = 0;
+
+  auto operator<=>(const ContentKey&) const = default;
+};
+
+// Lists a process's executable mappings.
+struct ReadMaps {
+  std::uint32_t pid = 0;
+};
+
+struct ListedMapping {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t file_offset = 0;
+  FileId file;
+};
+
+struct MapsRead {
+  MonoTime time = 0;       // just after the read
+  std::uint32_t task = 0;  // a thread that is alive, which the leader may not be
+  std::vector<ListedMapping> mappings;
+};
+
+// Finds the file behind a mapping. The reply carries O_PATH descriptors of the file and of the root
+// that it was found in.
+struct FindFile {
+  FileId file;
+  std::uint32_t pid = 0;
+  std::uint32_t parent_pid = 0;  // whose root to try once the process is gone
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+};
+
+struct FileFound {
+  FileStamp stamp;
+  MonoTime time = 0;     // just before the search
+  MonoTime changed = 0;  // the stamp's, on the other clock
+  bool still_mapped = false;
+};
+
+// Builds the index of a file, given the descriptors of FileFound. The reply carries a descriptor
+// of the index, unless its key is among `held`.
+struct IndexFile {
+  std::string path;
+  FileStamp stamp;
+  std::vector<ContentKey> held;
+  std::string cache_dir;
+  std::vector<std::string> debuginfod_urls;  // where to fetch a debug file from; may take minutes
+};
+
+struct FileIndexed {
+  bool is_elf = false;
+  ContentKey key;
+  bool parsed = false;    // rather than found in a cache
+  bool stripped = false;  // a debug file would add names, and it has a build-id to find one by
+  std::string warning;
+};
+
+// How far a process's perf map has been read.
+struct PerfMapCursor {
+  std::uint32_t inner_pid = 0;  // in its own namespace; 0 until the process has been looked at
+  std::uint32_t uid = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t offset = 0;
+};
+
+struct ReadPerfMap {
+  std::uint32_t pid = 0;
+  MonoTime started = 0;  // a file older than this is an earlier process's
+  PerfMapCursor cursor;
+};
+
+struct PerfMapEntry {
+  std::uint64_t start = 0;
+  std::uint64_t size = 0;
+  std::string name;
+};
+
+struct PerfMapRead {
+  PerfMapCursor cursor;
+  bool restarted = false;  // the file is another, or has shrunk
+  bool more = false;
+  MonoTime written = 0;  // every entry was in the file by then
+  std::vector<PerfMapEntry> entries;
+};
+
+struct Failed {
+  std::string reason;
+  bool hung = false;         // it took a process with it, so asking again soon is unwise
+  bool interrupted = false;  // through no fault of its own
+};
+
+// Sent unasked, once the child is running.
+struct Started {};
+
+using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap>;
+using Reply = std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead>;
+
+// The child serves other requests while it works on these, each in a process of its own.
+inline bool runs_apart(const Request& request) {
+  return std::holds_alternative<IndexFile>(request);
+}
+
+inline bool needs_network(const Request& request) {
+  const auto* index = std::get_if<IndexFile>(&request);
+  return index != nullptr && !index->debuginfod_urls.empty();
+}
+
+template <typename Body>
+struct Numbered {
+  std::uint64_t id = 0;
+  Body body;
+};
+
+std::string encode(const Numbered<Request>& request);
+std::string encode(const Numbered<Reply>& reply);
+// Nothing if the bytes are not one whole message.
+std::optional<Numbered<Request>> decode_request(std::string_view bytes);
+std::optional<Numbered<Reply>> decode_reply(std::string_view bytes);
+
+}  // namespace kheat::user

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "daemon/kernel/process_events.h"
+#include "daemon/model/health.h"
+#include "daemon/symbols/user/address_space.h"
+#include "daemon/symbols/user/jit_symbols.h"
+#include "daemon/symbols/user/mapped_files.h"
+
+namespace kheat::user {
+
+// One program image in one process, and what has been asked about it.
+struct Process {
+  struct Jit {
+    JitSymbols symbols;
+    PerfMapCursor cursor;
+    bool reading = false;
+    bool behind = false;  // the file has more than has been read
+    MonoTime next_read = 0;
+    MonoTime last_used = 0;
+  };
+
+  std::shared_ptr<AddressSpace> space;
+  std::uint32_t task = 0;  // a live thread, usually the leader
+  std::uint32_t parent_pid = 0;
+  MonoTime started = 0;  // 0 if unknown
+  MonoTime last_used = 0;
+  bool leader_exited = false;
+  MonoTime next_listing = 0;
+  int listings_pending = 0;
+  std::vector<std::pair<std::uint64_t, MonoTime>> unresolved;  // addresses that await a listing
+  std::unique_ptr<Jit> jit;
+};
+
+using ProcessPtr = std::shared_ptr<Process>;
+
+// Follows the code of every process through the kernel's events. It reads nothing about a process
+// until an address of it is wanted. One thread at a time.
+class Processes {
+ public:
+  // The reader's callbacks refer to this object, so it must not run them after this is gone.
+  Processes(FileReader& reader, MappedFiles& files) : reader_(reader), files_(files) {}
+
+  void apply(const ProcessEvent& event);
+  // Events are missing, so nothing known before holds after.
+  void lose(MonoTime from, MonoTime to);
+
+  // The image that the pid ran throughout this time; null if that is not known. `started` is when
+  // the process did, or 0.
+  ProcessPtr find(std::uint32_t pid, MonoTime started, MonoTime first, MonoTime last);
+
+  // Asks for what naming this address needs, unless that is known or on its way.
+  // Returns its mapping if that is known.
+  const CodeMapping* want(const ProcessPtr& process, std::uint64_t address, MonoTime time,
+                          MonoTime now);
+
+  // Call before the reader runs its callbacks.
+  void advance(MonoTime now) { now_ = now; }
+
+  // Nothing before this time will be looked up again. Once per window.
+  void trim(MonoTime time);
+
+  void report(Health& health) const;
+
+ private:
+  using Images = std::vector<ProcessPtr>;  // of one pid, oldest first
+
+  ProcessPtr current(std::uint32_t pid);
+  ProcessPtr begin_image(std::shared_ptr<AddressSpace> space);
+  void on_mapped(const ProcessEvent& event, const Mapped& mapped);
+  void request_listing(const ProcessPtr& process, const std::shared_ptr<AddressSpace>& space);
+  void on_listed(const ProcessPtr& process, AddressSpace& space, Reply reply);
+  void want(const ProcessPtr& process, const CodeMapping& mapping, MonoTime now);
+  void want_jit(const ProcessPtr& process, MonoTime now);
+  void on_perf_map(const ProcessPtr& process, Reply reply);
+
+  FileReader& reader_;
+  MappedFiles& files_;
+  std::unordered_map<std::uint32_t, Images> by_pid_;
+  std::size_t images_ = 0;
+  MonoTime now_ = 0;
+  MonoTime swept_ = 0;
+  MonoTime complete_since_ = 0;              // no event has been missed since
+  std::vector<std::uint32_t> changed_pids_;  // since the last trim
+  std::size_t jit_bytes_ = 0;
+  std::uint64_t listings_ = 0;
+  std::uint64_t resets_ = 0;
+  std::uint64_t jit_left_out_ = 0;
+};
+
+}  // namespace kheat::user
