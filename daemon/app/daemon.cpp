@@ -37,6 +37,7 @@ class Daemon final : public Core {
     pool_.stop();
     if (live_ranges_) live_ranges_->clear();
     sampling_ = nullptr;
+    stopping_ = true;
     collector_.reset();
     feed_.clear();
     hooks_ = {};
@@ -101,11 +102,13 @@ class Daemon final : public Core {
   void answer_range(const v1::Range& range, Nanos usual, CallPtr call, Answer answer) override {
     RangeAnswer over_source = [this, answer = std::move(answer)](TimeRange over, Call& to) {
       Source source{archive(), over, {}, [&to] { return to.cancelled(); }};
-      if (collector_) source.loaded_images = [this] { return collector_->loaded_images(); };
+      source.loaded_images = [this] {
+        return collector_ ? collector_->loaded_images() : recordings_->loaded_images();
+      };
       answer(source, to);
     };
     if (live_ranges_) {
-      live_ranges_->answer(from_oldest(range, oldest()), usual, std::move(call),
+      live_ranges_->answer(from_oldest(stamped(range), oldest()), usual, std::move(call),
                            std::move(over_source));
     } else {
       answer_recorded(archive(), range, call, std::move(over_source));
@@ -132,6 +135,30 @@ class Daemon final : public Core {
     return hooks;
   }
 
+  v1::Range stamped(v1::Range range) const {
+    check_range(range);
+    if (range.has_since_unix_ns())
+      range.set_since_unix_ns(store_->stamp_for(range.since_unix_ns()));
+    if (range.has_until_unix_ns())
+      range.set_until_unix_ns(store_->stamp_for(range.until_unix_ns()));
+    return range;
+  }
+
+  // Collector thread.
+  void keep(Window window) {
+    if (std::exchange(first_window_, false)) {
+      const Event start{.time = window.start,
+                        .kind = EventKind::start,
+                        .name = "kheatd",
+                        .details = {{"version", version()}}};
+      window.events.insert(window.events.begin(), start);
+    }
+    // Just before the end, which is not part of the window.
+    if (stopping_.exchange(false))
+      window.events.push_back({window.end - 1, EventKind::stop, "kheatd"});
+    feed_.publish(store_->append(std::move(window)));
+  }
+
   WallTime oldest() const { return store_->extent().value_or(TimeRange{started_, started_}).from; }
 
   std::string activity() const {
@@ -140,15 +167,15 @@ class Daemon final : public Core {
 
   void start_sampling() {
     store_ = open_store(config_->history);
-    collector_ = std::make_unique<Collector>(config_->sampling, [this](Window window) {
-      feed_.publish(store_->append(std::move(window)));
-    });
+    collector_ = std::make_unique<Collector>(config_->sampling,
+                                             [this](Window window) { keep(std::move(window)); });
     sampling_ = collector_.get();
-    started_ = wall_now();
 
+    const auto now = [this] { return store_->stamp_for(wall_now()); };
+    started_ = now();
     const auto cut = [this] { collector_->cut(); };
     const auto cut_after = [this, cut](Nanos delay) { loop_.after(delay, cut); };
-    live_ranges_.emplace(pool_, LiveRanges::Clock{wall_now, cut, cut_after}, started_);
+    live_ranges_.emplace(pool_, LiveRanges::Clock{now, cut, cut_after}, started_);
     on_window([this](const WindowPtr& window) {
       live_ranges_->advance({window->start, window->end});
       return true;
@@ -214,6 +241,8 @@ class Daemon final : public Core {
   std::uint64_t reloads_refused_ = 0;
 
   WallTime started_ = 0;
+  bool first_window_ = true;
+  std::atomic<bool> stopping_ = false;
   QueryPool pool_;
   EventLoop loop_;
   std::unique_ptr<Store> store_;

@@ -86,7 +86,7 @@ void LiveRanges::plan(Wait& wait, WallTime now) {
     if (!wait.end && range.has_for_ns()) wait.end = now + range.for_ns();
   } else if (!wait.end) {
     // A range that starts in the window under way is answered once that has something in it.
-    wait.end = std::max(first_answer_.value_or(newest_), range.since_unix_ns() + 1);
+    wait.end = std::max(first_answer_, range.since_unix_ns() + 1);
   }
 }
 
@@ -111,18 +111,8 @@ void LiveRanges::schedule_cut(Wait& wait, WallTime now) const {
 
 void LiveRanges::advance(TimeRange window) {
   const std::lock_guard lock(mutex_);
-  // Where the clock was set back, what a call waits for moves back with it.
-  const Nanos set_back = newest_ - window.from > kSecond ? newest_ - window.from : 0;
   newest_ = window.to;
-  if (first_answer_ && window.to >= *first_answer_ - set_back) first_answer_.reset();
-  if (first_answer_) *first_answer_ -= set_back;
-
   for (WaitPtr& wait : waits_) {
-    if (set_back != 0) {
-      wait->asked -= set_back;
-      if (wait->from) wait->from = window.from;
-      if (wait->end && !stated_end(wait->range)) *wait->end -= set_back;
-    }
     if (step(wait, window)) continue;
     // What the answer holds may be slow to let go, so that happens on the pool.
     CallPtr call = wait->call;

@@ -20,7 +20,7 @@ using RangeAnswer = std::function<void(TimeRange, Call&)>;
 class LiveRanges {
  public:
   struct Clock {
-    std::function<WallTime()> now;
+    std::function<WallTime()> now;               // as windows are stamped: it never goes back
     std::function<void()> cut;                   // end the current window now
     std::function<void(Nanos delay)> cut_after;  // and after a delay
   };
@@ -50,8 +50,9 @@ class LiveRanges {
   Router& router_;
   const Clock clock_;
 
+  const WallTime first_answer_;  // the end of the first second
+
   std::mutex mutex_;
-  std::optional<WallTime> first_answer_;  // until the first second is in the archive: its end
   WallTime newest_;
   std::vector<WaitPtr> waits_;
 };
