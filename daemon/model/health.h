@@ -18,6 +18,7 @@ struct Feature {
 // What `kheat status` shows. Each part of the daemon adds its own entries.
 struct Health {
   std::vector<Feature> features;
+  std::vector<std::string> problems;  // what needs an operator now, one sentence each
   // Totals since the start and current sizes, as "part.what": "kernel_symbols.kallsyms_reads".
   std::map<std::string, std::uint64_t> counters;
 };
