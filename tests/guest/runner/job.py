@@ -1,11 +1,13 @@
 """Runs one shell command as root in a fresh guest, and watches the kernel while it does."""
 
+import contextlib
 import dataclasses
 import io
 import math
 import os
 import re
 import shlex
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -19,7 +21,10 @@ from .modules import install_modules
 
 KERNEL_FAULT = re.compile(r"BUG:|Oops|WARNING: |Kernel panic|kernel BUG|detected stall")
 
+# An NMI from the host makes the kernel print every CPU's stack and panic.
 JOB = """\
+echo 1 >/proc/sys/kernel/unknown_nmi_panic
+echo 64 >/proc/sys/kernel/panic_print
 export PATH={build}/bin:{build}/workloads:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
 export KHEAT_BUILD_DIR={build} KHEAT_IN_GUEST=1 {environment}
 cd {root} && bash -c {command} </dev/null >>/control/output 2>&1
@@ -60,10 +65,12 @@ def run_job(kernel, machine, command, timeout):
         shares = {"usr": "/usr", "kernel": kernel.folder / "usr", "dpkg": "/var/lib/dpkg",
                   "alternatives": "/etc/alternatives", "checkout": ROOT, "modules": modules,
                   "control": control, "out": GUEST_OUT}
-        with qemu.resumed(kernel, machine, shares, console) as process:
+        with qemu.resumed(kernel, machine, shares, console) as (process, monitor):
             init = "systemd" if machine.systemd else "shell"
             process.stdin.write(f"{round(time.time())} {init} {ROOT}\n".encode())
             status = _follow(process, control, time.monotonic() + (timeout or math.inf))
+            if status is None and process.poll() is None:
+                _show_where_it_hangs(process, monitor)
         fault = _fault(console.read_text(errors="replace"), status, timeout)
         return Outcome(status, fault, (control / "report").read_text())
 
@@ -108,11 +115,17 @@ def _follow(process, control, deadline):
             time.sleep(0.1)
 
 
+def _show_where_it_hangs(process, monitor):
+    monitor("inject-nmi")
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(10)
+
+
 def _fault(console, status, timeout):
     lines = console.splitlines()
+    if status is None:
+        return "\n".join([f"the guest stopped, or ran for over {timeout} s:", *lines[-150:]])
     for number, line in enumerate(lines):
         if KERNEL_FAULT.search(line):
-            return "\n".join(["the kernel reported a fault:", *lines[number:number + 60]])
-    if status is None:
-        return "\n".join([f"the guest stopped, or ran for over {timeout} s:", *lines[-30:]])
+            return "\n".join(["the kernel reported a fault:", *lines[number:number + 80]])
     return None

@@ -33,13 +33,16 @@ WRITABLE_SHARES = ["control", "out"]
 
 @contextlib.contextmanager
 def resumed(kernel, machine, shares, console):
-    """Yields a QEMU process whose guest waits for a line on stdin. `shares` maps tag to folder."""
+    """Yields QEMU and its monitor. The guest waits for a line on stdin.
+
+    `shares` maps each tag to a folder.
+    """
     saved = _saved_machine(kernel, machine)
     command = _command(kernel, machine, shares, saved / "initramfs")
     command += ["-incoming", f"exec:cat {shlex.quote(str(saved / 'state'))}"]
     with _running(command, console) as (qemu, monitor):
         _wait(qemu, console, lambda: monitor("query-status")["running"])
-        yield qemu
+        yield qemu, monitor
 
 
 def _command(kernel, machine, shares, initramfs):
