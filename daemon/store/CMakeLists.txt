@@ -1,2 +1,4 @@
 find_package(SQLite3 REQUIRED)
-kheat_layer(store USES kheat_base kheat_model PRIVATE Boost::headers PkgConfig::zstd SQLite::SQLite3)
+find_package(ZLIB REQUIRED)
+kheat_layer(store USES kheat_base kheat_model
+  PRIVATE Boost::headers PkgConfig::zstd SQLite::SQLite3 ZLIB::ZLIB)

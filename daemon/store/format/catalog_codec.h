@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "daemon/model/window.h"
+#include "daemon/store/format/columns.h"
+
+namespace kheat {
+
+// The first columns of a block of windows.
+inline constexpr std::size_t kCatalogColumns = 14;
+
+// From the ids of a catalog to those that its entries have in a block.
+struct StoredIds {
+  std::vector<std::uint32_t> images, functions, frames, stacks, threads, labels;
+  std::vector<BlobId> blobs;  // those that the stored functions mention
+};
+
+// Writes the part of `catalog` that the windows use, in the order that compresses best. Linear but
+// for sorting frames and threads. Throws BlockTooLarge.
+StoredIds write_catalog(const Catalog& catalog, std::span<const Window> windows,
+                        std::span<ColumnWriter> columns);
+
+// Throws DamagedBlock.
+std::shared_ptr<const Catalog> read_catalog(std::span<ColumnReader> columns);
+
+}  // namespace kheat

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/error.h"
+
+// A block's payload is a list of columns: streams of variable-length numbers and text. Values of
+// one kind lie together, which is what makes them compress.
+namespace kheat {
+
+// The bytes are not a block that this version wrote or could have written.
+class DamagedBlock : public Error {
+ public:
+  explicit DamagedBlock(const std::string& cause) : Error("a block is damaged", cause) {}
+};
+
+// Differences wrap, and small ones of either sign become small numbers.
+inline std::uint64_t zigzag(std::uint64_t value, std::uint64_t expected) {
+  const std::uint64_t difference = value - expected;
+  return difference << 1U ^ (0 - (difference >> 63U));
+}
+inline std::uint64_t unzigzag(std::uint64_t code, std::uint64_t expected) {
+  return expected + (code >> 1U ^ (0 - (code & 1U)));
+}
+
+class ColumnWriter {
+ public:
+  void number(std::uint64_t value) {
+    for (; value >= 0x80; value >>= 7U) bytes_.push_back(static_cast<char>(value | 0x80U));
+    bytes_.push_back(static_cast<char>(value));
+  }
+  void near(std::uint64_t value, std::uint64_t expected) { number(zigzag(value, expected)); }
+  void bytes(std::string_view bytes);
+  // Cut at kLongestText.
+  void text(std::string_view text);
+
+  const std::string& content() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+};
+
+// Reads what a ColumnWriter wrote, from memory that outlives it. Trusts nothing: every method
+// throws DamagedBlock rather than return a value that is out of bounds.
+class ColumnReader {
+ public:
+  explicit ColumnReader(std::string_view bytes) : rest_(bytes) {}
+
+  std::uint64_t number() {
+    if (rest_.empty() || static_cast<std::uint8_t>(rest_.front()) >= 0x80) return long_number();
+    const auto value = static_cast<std::uint8_t>(rest_.front());
+    rest_.remove_prefix(1);
+    return value;
+  }
+  std::uint64_t near(std::uint64_t expected) { return unzigzag(number(), expected); }
+  // An index into a table of that size.
+  std::uint32_t below(std::size_t size) { return checked_index(number(), size); }
+  // How many entries follow in `entries`, where each takes at least a byte. Safe to allocate.
+  std::size_t count(const ColumnReader& entries, std::size_t limit);
+  std::string_view take(std::uint64_t size);
+  std::string_view bytes() { return take(number()); }
+  // Always valid UTF-8.
+  std::string text();
+
+  static std::uint32_t checked_index(std::uint64_t index, std::size_t size) {
+    if (index >= size) throw DamagedBlock("a number is out of range");
+    return static_cast<std::uint32_t>(index);
+  }
+
+ private:
+  std::uint64_t long_number();
+
+  std::string_view rest_;
+};
+
+// The columns of a payload, of which there must be at least `needed`. Later releases may add more.
+std::vector<ColumnReader> split_columns(std::string_view payload, std::size_t needed);
+
+}  // namespace kheat

@@ -1,0 +1,364 @@
+#include "daemon/store/format/window_codec.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "daemon/store/format/catalog_codec.h"
+#include "daemon/store/format/limits.h"
+
+namespace kheat {
+namespace {
+
+enum WindowColumn : std::size_t {
+  kWindowFields = kCatalogColumns,
+  kTallyTimes,
+  kTallyCounts,
+  kRowStacks,
+  kRowThreads,
+  kRowCpus,
+  kRowContexts,
+  kRowCharged,
+  kRowSamples,
+  kRowCycles,
+  kRowTimes,
+  kTimedKeys,
+  kTimedDurations,
+  kTimedBuckets,
+  kWindowColumns,
+};
+
+constexpr std::size_t kTraceCount = static_cast<std::size_t>(Trace::vm_time) + 1;
+constexpr std::size_t kCpuNumbers = 0x10000;
+
+// What the rows so far say about the next one. A thread tends to stay on its CPU, and on one CPU
+// time is in proportion to cycles, or else to samples, so mostly zeros are left to store.
+class RowPredictor {
+ public:
+  explicit RowPredictor(std::size_t threads) : cpu_of_thread_(threads) {}
+
+  std::uint16_t& cpu(ThreadId thread) { return cpu_of_thread_[thread]; }
+
+  std::uint64_t cycles(const Row& row) const {
+    const Weight& last = weight_on_cpu_[row.cpu % kSlots];
+    return scale(last.cycles, row.weight.samples, last.samples);
+  }
+
+  std::uint64_t time(const Row& row) const {
+    const Weight& last = weight_on_cpu_[row.cpu % kSlots];
+    return last.cycles != 0 ? scale(last.time, row.weight.cycles, last.cycles)
+                            : scale(last.time, row.weight.samples, last.samples);
+  }
+
+  void learn(const Row& row) { weight_on_cpu_[row.cpu % kSlots] = row.weight; }
+
+ private:
+  static constexpr std::size_t kSlots = 256;
+
+  static std::uint64_t scale(std::uint64_t value, std::uint64_t times, std::uint64_t over) {
+    if (times == over || over == 0 || value == 0) return value;
+    return static_cast<std::uint64_t>(static_cast<__uint128_t>(value) * times / over);
+  }
+
+  std::vector<std::uint16_t> cpu_of_thread_;
+  std::array<Weight, kSlots> weight_on_cpu_{};
+};
+
+// How much more a block may hold.
+struct Room {
+  std::size_t rows = limits::kRows;
+  std::size_t tallies = limits::kTallies;
+  std::size_t timed_rows = limits::kTimedRows;
+  std::size_t buckets = limits::kBuckets;
+  std::uint64_t time = limits::kTotalTime;
+};
+
+class WindowEncoder {
+ public:
+  WindowEncoder(const StoredIds& ids, std::span<ColumnWriter> columns)
+      : ids_(ids), out_(columns), predictor_(ids.threads.size()) {}
+
+  void window(const Window& window, WallTime previous_end) {
+    ColumnWriter& out = out_[kWindowFields];
+    out.number(window.start - previous_end);
+    out.number(window.end - window.start);
+    out.number(time(window.covered));
+    out.number(static_cast<std::uint64_t>(window.event));
+    out.number(window.frequency);
+    out.number((window.scoped ? 1U : 0U) | (window.kernel_hidden ? 2U : 0U));
+    tallies(window.cpus);
+    rows(window.rows);
+    std::size_t tables = limits::kTracesPerWindow;
+    count(out, window.traces.size(), tables);
+    for (const TimedTable& table : window.traces) trace(table);
+  }
+
+ private:
+  static void count(ColumnWriter& out, std::size_t entries, std::size_t& room) {
+    if (entries > room) throw BlockTooLarge();
+    room -= entries;
+    out.number(entries);
+  }
+
+  // A negative length can only come of a clock's jitter, and is stored as none.
+  std::uint64_t time(Nanos length) {
+    const auto stored = static_cast<std::uint64_t>(std::max<Nanos>(length, 0));
+    if (stored > room_.time) throw BlockTooLarge();
+    room_.time -= stored;
+    return stored;
+  }
+
+  void tallies(const std::vector<CpuTally>& cpus) {
+    count(out_[kWindowFields], cpus.size(), room_.tallies);
+    CpuTally last;
+    ColumnWriter& out = out_[kTallyCounts];
+    for (const CpuTally& tally : cpus) {
+      out_[kTallyTimes].near(time(tally.covered), std::max<Nanos>(last.covered, 0));
+      out_[kTallyTimes].number(time(tally.steal));
+      out.near(tally.cpu, last.cpu);
+      out.near(tally.received, last.received);
+      out.number(tally.idle);
+      out.number(tally.unseen);
+      static_assert(kLossCount == 4, "another reason for loss needs a column of its own");
+      for (const std::uint64_t lost : tally.lost) out.number(lost);
+      last = tally;
+    }
+  }
+
+  void rows(const std::vector<Row>& rows) {
+    count(out_[kWindowFields], rows.size(), room_.rows);
+    std::vector<std::pair<std::uint64_t, const Row*>> order;
+    order.reserve(rows.size());
+    for (const Row& row : rows) {
+      order.emplace_back(std::uint64_t{ids_.stacks[row.stack]} << 32U | ids_.threads[row.thread],
+                         &row);
+    }
+    std::sort(order.begin(), order.end());
+
+    StackId stack = kNone;
+    ThreadId thread = kNone;
+    for (const auto& entry : order) {
+      Row row = *entry.second;
+      row.weight.time = static_cast<Nanos>(time(row.weight.time));
+      out_[kRowStacks].number(ids_.stacks[row.stack] - stack);
+      out_[kRowThreads].near(ids_.threads[row.thread], thread);
+      stack = ids_.stacks[row.stack];
+      thread = ids_.threads[row.thread];
+      const bool stayed = std::exchange(predictor_.cpu(thread), row.cpu) == row.cpu;
+      out_[kRowCpus].number(stayed ? 0 : row.cpu + 1U);
+      out_[kRowContexts].number(static_cast<std::uint64_t>(row.context));
+      out_[kRowCharged].number(ids_.images[row.charged]);
+      out_[kRowSamples].number(row.weight.samples);
+      out_[kRowCycles].near(row.weight.cycles, predictor_.cycles(row));
+      out_[kRowTimes].near(row.weight.time, predictor_.time(row));
+      predictor_.learn(row);
+    }
+  }
+
+  void trace(const TimedTable& table) {
+    ColumnWriter& out = out_[kWindowFields];
+    out.number(static_cast<std::uint64_t>(table.trace));
+    out.number(time(table.covered));
+    out.number(time(table.cost));
+    out.number(table.lost);
+    count(out, table.rows.size(), room_.timed_rows);
+    for (const TimedRow& row : table.rows) {
+      const TimedKey& key = row.key;
+      for (const std::uint32_t field :
+           {ids_.labels[key.what], ids_.labels[key.subject], ids_.stacks[key.stack],
+            ids_.threads[key.thread], ids_.threads[key.waker], ids_.images[key.charged], key.cpu,
+            key.flags}) {
+        out_[kTimedKeys].number(field);
+      }
+      out_[kTimedKeys].number(key.number);
+      timing(row.timing);
+    }
+  }
+
+  void timing(const Timing& timing) {
+    ColumnWriter& out = out_[kTimedDurations];
+    const std::uint64_t longest = time(timing.longest);
+    out.number(timing.count);
+    out.number(longest);
+    out.near(time(timing.shortest), longest);
+    out.near(time(timing.total), longest);
+    count(out_[kTimedBuckets], timing.histogram.size(), room_.buckets);
+    std::uint16_t last = 0;
+    for (const auto& [bucket, occurrences] : timing.histogram) {
+      out_[kTimedBuckets].near(bucket, std::exchange(last, bucket));
+      out_[kTimedBuckets].number(occurrences);
+    }
+  }
+
+  const StoredIds& ids_;
+  std::span<ColumnWriter> out_;
+  RowPredictor predictor_;
+  Room room_;
+};
+
+class WindowDecoder {
+ public:
+  WindowDecoder(std::span<ColumnReader> columns, bool with_rows)
+      : in_(columns),
+        catalog_(read_catalog(columns)),
+        with_rows_(with_rows),
+        predictor_(catalog_->threads.size()) {}
+
+  // Reads a window that must lie in `rest`.
+  Window window(TimeRange rest) {
+    ColumnReader& in = in_[kWindowFields];
+    Window window{.catalog = catalog_};
+    window.start = later_time(rest.from, rest.to);
+    window.end = later_time(window.start, rest.to);
+    window.covered = time(in.number());
+    window.event = static_cast<SamplingEvent>(in.below(2));
+    window.frequency = in.below(kWord);
+    const std::uint64_t flags = in.number();
+    window.scoped = (flags & 1U) != 0;
+    window.kernel_hidden = (flags & 2U) != 0;
+    tallies(window.cpus);
+    const std::size_t row_count = count(in, kRowStacks, room_.rows);
+    if (with_rows_) rows(row_count, window.rows);
+    window.traces.resize(in.count(in, limits::kTracesPerWindow));
+    for (TimedTable& table : window.traces) trace(table);
+    return window;
+  }
+
+ private:
+  static constexpr std::size_t kWord = std::size_t{1} << 32U;
+
+  std::size_t count(ColumnReader& in, WindowColumn entries, std::size_t& room) {
+    const std::size_t value = in.count(in_[entries], room);
+    room -= value;
+    return value;
+  }
+
+  WallTime later_time(WallTime earliest, WallTime latest) {
+    const std::uint64_t step = in_[kWindowFields].number();
+    if (step > static_cast<std::uint64_t>(latest - earliest)) {
+      throw DamagedBlock("a window lies outside it");
+    }
+    return earliest + static_cast<Nanos>(step);
+  }
+
+  Nanos time(std::uint64_t length) {
+    if (length > room_.time) throw DamagedBlock("it claims an impossible amount of time");
+    room_.time -= length;
+    return static_cast<Nanos>(length);
+  }
+
+  void tallies(std::vector<CpuTally>& cpus) {
+    cpus.resize(count(in_[kWindowFields], kTallyCounts, room_.tallies));
+    CpuTally last;
+    ColumnReader& in = in_[kTallyCounts];
+    for (CpuTally& tally : cpus) {
+      tally.covered = time(in_[kTallyTimes].near(last.covered));
+      tally.steal = time(in_[kTallyTimes].number());
+      tally.cpu = ColumnReader::checked_index(in.near(last.cpu), kCpuNumbers);
+      tally.received = in.near(last.received);
+      tally.idle = in.number();
+      tally.unseen = in.number();
+      for (std::uint64_t& lost : tally.lost) lost = in.number();
+      last = tally;
+    }
+  }
+
+  void rows(std::size_t size, std::vector<Row>& rows) {
+    rows.resize(size);
+    StackId stack = kNone;
+    ThreadId thread = kNone;
+    for (Row& row : rows) {
+      row.stack = stack += in_[kRowStacks].below(catalog_->stacks.size() - stack);
+      if (stack == kNone) throw DamagedBlock("a row has no stack");
+      row.thread = thread =
+          ColumnReader::checked_index(in_[kRowThreads].near(thread), catalog_->threads.size());
+      const std::uint32_t moved_to = in_[kRowCpus].below(kCpuNumbers + 1);
+      if (moved_to != 0) predictor_.cpu(thread) = moved_to - 1;
+      row.cpu = predictor_.cpu(thread);
+      row.context = static_cast<Context>(in_[kRowContexts].below(kContextCount));
+      row.charged = in_[kRowCharged].below(catalog_->images.size());
+      row.weight.samples = in_[kRowSamples].number();
+      row.weight.cycles = in_[kRowCycles].near(predictor_.cycles(row));
+      row.weight.time = time(in_[kRowTimes].near(predictor_.time(row)));
+      predictor_.learn(row);
+    }
+  }
+
+  void trace(TimedTable& table) {
+    ColumnReader& in = in_[kWindowFields];
+    table.trace = static_cast<Trace>(in.below(kTraceCount));
+    table.covered = time(in.number());
+    table.cost = time(in.number());
+    table.lost = in.number();
+    table.rows.resize(count(in, kTimedKeys, room_.timed_rows));
+    ColumnReader& keys = in_[kTimedKeys];
+    for (TimedRow& row : table.rows) {
+      row.key = {.what = keys.below(catalog_->labels.size()),
+                 .subject = keys.below(catalog_->labels.size()),
+                 .stack = keys.below(catalog_->stacks.size()),
+                 .thread = keys.below(catalog_->threads.size()),
+                 .waker = keys.below(catalog_->threads.size()),
+                 .charged = keys.below(catalog_->images.size()),
+                 .cpu = keys.below(kWord),
+                 .flags = keys.below(kWord),
+                 .number = keys.number()};
+      timing(row.timing);
+    }
+  }
+
+  void timing(Timing& timing) {
+    ColumnReader& in = in_[kTimedDurations];
+    timing.count = in.number();
+    timing.longest = time(in.number());
+    timing.shortest = time(in.near(timing.longest));
+    timing.total = time(in.near(timing.longest));
+    ColumnReader& buckets = in_[kTimedBuckets];
+    timing.histogram.resize(count(buckets, kTimedBuckets, room_.buckets));
+    std::uint16_t last = 0;
+    for (auto& [bucket, occurrences] : timing.histogram) {
+      last = bucket = static_cast<std::uint16_t>(buckets.near(last));
+      occurrences = buckets.number();
+    }
+  }
+
+  std::span<ColumnReader> in_;
+  std::shared_ptr<const Catalog> catalog_;
+  bool with_rows_;
+  RowPredictor predictor_;
+  Room room_;
+};
+
+}  // namespace
+
+EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
+                              std::span<const Window> windows) {
+  if (windows.size() > limits::kWindows) throw BlockTooLarge();
+  std::array<ColumnWriter, kWindowColumns> columns;
+  StoredIds ids = write_catalog(catalog, windows, columns);
+  const WallTime start = windows.front().start;
+  BlockHeader header{
+      .kind = tier, .key = static_cast<std::uint64_t>(start), .span = {start, start}};
+  columns[kWindowFields].number(windows.size());
+  WindowEncoder encoder(ids, columns);
+  for (const Window& window : windows) {
+    encoder.window(window, std::exchange(header.span.to, window.end));
+    header.entries += window.rows.size();
+    for (const TimedTable& table : window.traces) header.entries += table.rows.size();
+  }
+  return {seal_block(header, columns), std::move(ids.blobs)};
+}
+
+std::vector<Window> decode_windows(const OpenBlock& block, bool with_rows) {
+  std::vector<ColumnReader> columns = split_columns(block.payload, kWindowColumns);
+  WindowDecoder decoder(columns, with_rows);
+  ColumnReader& fields = columns[kWindowFields];
+  std::vector<Window> windows(fields.count(fields, limits::kWindows));
+  TimeRange rest = block.header.span;
+  for (Window& window : windows) {
+    window = decoder.window(rest);
+    rest.from = window.end;
+  }
+  return windows;
+}
+
+}  // namespace kheat

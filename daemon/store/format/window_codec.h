@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daemon/model/window.h"
+#include "daemon/store/format/block.h"
+
+namespace kheat {
+
+struct EncodedWindows {
+  std::string block;
+  std::vector<BlobId> blobs;  // those that it mentions
+};
+
+// Makes a block of one or more windows, in order, whose ids refer to `catalog`. Nothing of their
+// rows, tallies and traces is lost but the order of rows. Throws BlockTooLarge.
+EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
+                              std::span<const Window> windows);
+
+// The windows share one catalog. Without `with_rows`, they get only their tallies and traces.
+// Throws DamagedBlock.
+std::vector<Window> decode_windows(const OpenBlock& block, bool with_rows = true);
+
+}  // namespace kheat

@@ -1,0 +1,300 @@
+#include "daemon/store/history/database.h"
+
+#include <fmt/core.h>
+#include <sqlite3.h>
+
+#include <algorithm>
+
+#include "daemon/base/files.h"
+#include "daemon/store/format/limits.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::int64_t kApplicationId = 0x6b686561;  // "khea"
+constexpr std::uint64_t kPageBytes = 4096;
+
+// The index repeats every small column, so that listing blocks reads none of their pages.
+constexpr const char* kSchema = R"(
+  CREATE TABLE blocks (
+    id INTEGER PRIMARY KEY, kind INTEGER, key INTEGER, since INTEGER, until INTEGER,
+    entries INTEGER, bytes INTEGER, summary BLOB, data BLOB);
+  CREATE INDEX blocks_by_key ON blocks (kind, key, since, until, entries, bytes);)";
+
+// An exclusive lock spares the shared-memory file, which a full disk could not hold. Blocks are
+// read once, so the cache is for the trees' inner pages only.
+constexpr const char* kConnectionSettings =
+    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = 32; PRAGMA temp_store = MEMORY;"
+    "PRAGMA secure_delete = OFF; PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON";
+
+std::int64_t as_column(BlockKind kind) { return static_cast<std::int64_t>(kind); }
+std::int64_t as_column(std::uint64_t number) { return static_cast<std::int64_t>(number); }
+
+// SQLite can neither lock nor start a log on a read-only disk. The state directory's lock is what
+// keeps others out.
+sqlite::Connection connect_read_only(const std::string& path) {
+  return {path, path_exists(path + "-wal") ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1"};
+}
+
+// Returns false for an empty database.
+bool check_identity(sqlite::Connection& connection, const std::string& path) {
+  if (connection.integer("SELECT count(*) FROM sqlite_master") == 0) return false;
+  if (connection.integer("PRAGMA application_id") != kApplicationId) {
+    throw sqlite::Failure("it is not a kheat history", SQLITE_NOTADB);
+  }
+  const std::int64_t version = connection.integer("PRAGMA user_version");
+  if (version > kHistoryVersion) {
+    throw Error("cannot use " + path,
+                fmt::format("a newer kheat wrote it, in version {} of the format; this one reads "
+                            "up to version {}",
+                            version, kHistoryVersion),
+                "upgrade kheat, or move the file away");
+  }
+  return true;
+}
+
+void create_schema(sqlite::Connection& connection) {
+  connection.execute(fmt::format(
+      "PRAGMA page_size = {}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
+      kPageBytes));
+  connection.transaction([&] {
+    connection.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}",
+                                   kSchema, kApplicationId, kHistoryVersion));
+  });
+}
+
+DatabaseContents list_contents(sqlite::Connection& connection) {
+  DatabaseContents contents;
+  sqlite::Statement list = connection.prepare(
+      "SELECT kind, key, since, until, entries, bytes FROM blocks WHERE kind <= ? ORDER BY 1, 2",
+      {as_column(BlockKind::events)});
+  while (list.step()) {
+    const auto kind = static_cast<BlockKind>(list.integer(0));
+    const TimeRange span{list.integer(2), list.integer(3)};
+    if (span.from < 0 || span.from > span.to || span.to > limits::kLatestTime ||
+        (holds_windows(kind) && list.integer(1) != span.from)) {
+      throw sqlite::Failure("its index holds impossible times", SQLITE_CORRUPT);
+    }
+    if (holds_windows(kind)) {
+      contents.windows.push_back({kind, span, static_cast<std::uint32_t>(list.integer(4)),
+                                  static_cast<std::uint32_t>(list.integer(5))});
+    } else {
+      contents.last_event_serial = list.integer(1);
+      contents.events_until = std::max(contents.events_until, span.to);
+    }
+  }
+  return contents;
+}
+
+void insert_block(sqlite::Connection& connection, const PackedBlock& block, WallTime now) {
+  const BlockHeader header = read_header(block.data);
+  const WallTime until = header.kind == BlockKind::blob ? now + kMentionLasts : header.span.to;
+  if (connection.integer("SELECT 1 FROM blocks WHERE kind = ? AND key = ?",
+                         {as_column(header.kind), as_column(header.key)}) != 0) {
+    return;
+  }
+  sqlite::Statement insert =
+      connection.prepare("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                         {as_column(header.kind), as_column(header.key), header.span.from, until,
+                          header.entries, as_column(block.data.size() + block.summary.size())});
+  if (!block.summary.empty()) insert.bind(7, block.summary);
+  insert.bind(8, block.data).step();
+}
+
+}  // namespace
+
+DatabaseContents Database::open(const std::string& path, bool writable) {
+  const std::lock_guard lock(mutex_);
+  connection_.reset();
+  log_bytes_ = 0;
+  sqlite::Connection opened =
+      writable ? sqlite::Connection(path, "mode=rw") : connect_read_only(path);
+  try {
+    opened.execute(kConnectionSettings);
+    if (!check_identity(opened, path)) {
+      if (!writable) return {};
+      create_schema(opened);
+    }
+    DatabaseContents contents = list_contents(opened);
+    connection_ = std::move(opened);
+    return contents;
+  } catch (const Error&) {
+    opened.leave_untouched();
+    throw;
+  }
+}
+
+void Database::close(bool cleanly) {
+  const std::lock_guard lock(mutex_);
+  if (connection_ && !cleanly) connection_->leave_untouched();
+  connection_.reset();
+}
+
+bool Database::is_open() const {
+  const std::lock_guard lock(mutex_);
+  return connection_.has_value();
+}
+
+bool Database::moved() const {
+  const std::lock_guard lock(mutex_);
+  return connection_ && connection_->moved();
+}
+
+sqlite::Connection& Database::connection() const {
+  if (!connection_) throw sqlite::Failure("it is not open", SQLITE_CANTOPEN);
+  return *connection_;
+}
+
+std::optional<std::string> Database::read(BlockKind kind, std::uint64_t key, bool summary) const {
+  const std::lock_guard lock(mutex_);
+  if (!connection_) return std::nullopt;
+  sqlite::Statement select = connection_->prepare(
+      summary ? "SELECT coalesce(summary, data) FROM blocks WHERE kind = ? AND key = ?"
+              : "SELECT data FROM blocks WHERE kind = ? AND key = ?",
+      {as_column(kind), as_column(key)});
+  if (!select.step()) return std::nullopt;
+  return std::string(select.bytes(0));
+}
+
+void Database::read_events(TimeRange range, std::uint64_t before_serial,
+                           const std::function<bool(std::string_view)>& visit) const {
+  const std::lock_guard lock(mutex_);
+  if (!connection_) return;
+  sqlite::Statement select = connection_->prepare(
+      "SELECT data FROM blocks WHERE kind = ? AND key < ? AND until > ? AND since < ? "
+      "ORDER BY key DESC",
+      {as_column(BlockKind::events), as_column(before_serial), range.from, range.to});
+  while (select.step() && visit(select.bytes(0))) {
+  }
+}
+
+void Database::write(std::span<const PackedBlockPtr> blocks, std::span<const BlobId> mentioned,
+                     WallTime now) {
+  const std::lock_guard lock(mutex_);
+  sqlite::Connection& database = connection();
+  database.transaction([&] {
+    for (const BlobId id : mentioned) {
+      database
+          .prepare("UPDATE blocks SET until = ? WHERE kind = ? AND key = ?",
+                   {now + kMentionLasts, as_column(BlockKind::blob), as_column(id)})
+          .step();
+    }
+    for (const PackedBlockPtr& block : blocks) insert_block(database, *block, now);
+  });
+}
+
+void Database::remove(BlockKind kind, std::uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  connection()
+      .prepare("DELETE FROM blocks WHERE kind = ? AND key = ?", {as_column(kind), as_column(key)})
+      .step();
+}
+
+void Database::remove_keys_before(BlockKind kind, WallTime key) {
+  const std::lock_guard lock(mutex_);
+  connection()
+      .prepare("DELETE FROM blocks WHERE kind = ? AND key < ?", {as_column(kind), key})
+      .step();
+}
+
+void Database::remove_ended_by(BlockKind kind, WallTime time) {
+  const std::lock_guard lock(mutex_);
+  connection()
+      .prepare("DELETE FROM blocks WHERE kind = ? AND until <= ?", {as_column(kind), time})
+      .step();
+}
+
+void Database::remove_oldest(BlockKind kind, std::uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  connection()
+      .prepare(
+          "DELETE FROM blocks WHERE id IN (SELECT id FROM ("
+          "  SELECT id, sum(bytes) OVER (ORDER BY until, id) - bytes AS freed"
+          "  FROM blocks WHERE kind = ?) WHERE freed <= ?)",
+          {as_column(kind), as_column(bytes)})
+      .step();
+}
+
+std::map<BlockKind, std::uint64_t> Database::bytes_by_kind() const {
+  const std::lock_guard lock(mutex_);
+  std::map<BlockKind, std::uint64_t> bytes;
+  sqlite::Statement sums = connection().prepare("SELECT kind, sum(bytes) FROM blocks GROUP BY 1");
+  while (sums.step()) bytes[static_cast<BlockKind>(sums.integer(0))] = sums.integer(1);
+  return bytes;
+}
+
+std::uint64_t Database::used_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return kPageBytes * (connection().integer("PRAGMA page_count") -
+                       connection().integer("PRAGMA freelist_count"));
+}
+
+void Database::fit(std::uint64_t file_bytes, std::uint64_t log_bytes) {
+  const std::lock_guard lock(mutex_);
+  sqlite::Connection& database = connection();
+  if (std::exchange(log_bytes_, log_bytes) != log_bytes) {
+    database.execute(fmt::format("PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
+                                 std::max<std::uint64_t>(log_bytes / kPageBytes / 2, 1),
+                                 log_bytes));
+  }
+  const std::int64_t free = database.integer("PRAGMA freelist_count");
+  if (free == 0) return;
+  const std::int64_t pages = database.integer("PRAGMA page_count");
+  const std::int64_t excess =
+      std::max(pages - as_column(file_bytes / kPageBytes), free > pages / 2 + 256 ? free : 0);
+  // Moved pages pass through the log, so they go a few at a time.
+  const std::int64_t step = as_column(log_bytes / kPageBytes) + 1;
+  for (std::int64_t left = std::min(excess, free); left > 0; left -= step) {
+    database.execute(fmt::format("PRAGMA incremental_vacuum({})", std::min(left, step)));
+  }
+  if (excess > 0) database.execute("PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+Rescue::Rescue(const std::string& path) {
+  try {
+    connection_ = connect_read_only(path);
+    connection_->leave_untouched();
+    // This also lets SQLite read a file that is shorter than its header says.
+    connection_->execute("PRAGMA writable_schema = ON");
+    connection_->execute(kConnectionSettings);
+  } catch (const sqlite::Failure&) {
+    connection_.reset();
+  }
+}
+
+// Rows are sought one by one, so that a bad page costs only those on it. Ids are dense; after many
+// failures the steps lengthen, and then it gives up.
+PackedBlockPtr Rescue::next_block() {
+  constexpr std::int64_t kMostFailures = 4096;
+  while (connection_ && failures_ < kMostFailures) {
+    const std::int64_t after = last_id_;
+    try {
+      last_id_ = connection_->integer("SELECT id FROM blocks WHERE id > ? ORDER BY id", {after});
+      if (last_id_ <= after) break;
+      sqlite::Statement select =
+          connection_->prepare("SELECT data, summary FROM blocks WHERE id = ?", {last_id_});
+      if (!select.step()) continue;
+      verify_block(select.bytes(0));
+      return std::make_shared<PackedBlock>(PackedBlock{.data = std::string(select.bytes(0)),
+                                                       .summary = std::string(select.bytes(1))});
+    } catch (const Error&) {
+      ++failures_;
+      last_id_ = std::max(last_id_, after + 1 + failures_ / 64);
+    }
+  }
+  connection_.reset();
+  return nullptr;
+}
+
+std::vector<PackedBlockPtr> Rescue::next(std::size_t bytes) {
+  std::vector<PackedBlockPtr> blocks;
+  for (std::size_t size = 0; size < bytes;) {
+    PackedBlockPtr block = next_block();
+    if (!block) break;
+    size += block->data.size();
+    blocks.push_back(std::move(block));
+  }
+  return blocks;
+}
+
+}  // namespace kheat

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daemon/store/history/block_index.h"
+#include "daemon/store/history/sqlite.h"
+
+namespace kheat {
+
+inline constexpr std::int64_t kHistoryVersion = 1;
+
+// A mention keeps a blob for this much longer, so that it need be written only so often.
+inline constexpr Nanos kMentionLasts = kHour;
+
+// What an opened database holds.
+struct DatabaseContents {
+  std::vector<IndexEntry> windows;
+  std::uint64_t last_event_serial = 0;
+  WallTime events_until = 0;
+};
+
+// Blocks in SQLite, found by kind and key. Any thread; calls take turns, and may wait for the
+// disk. They throw sqlite::Failure. While it is closed, reads find nothing.
+class Database {
+ public:
+  // Throws Error for a database of a newer release, which it leaves as it is.
+  DatabaseContents open(const std::string& path, bool writable);
+  // Without `cleanly`, the files stay exactly as they are.
+  void close(bool cleanly);
+  bool is_open() const;
+  // Its file was deleted or renamed.
+  bool moved() const;
+
+  // With `summary`, the block's summary if it has one.
+  std::optional<std::string> read(BlockKind kind, std::uint64_t key, bool summary) const;
+  // Visits the blocks of events that touch the range, newest first, until `visit` returns false.
+  void read_events(TimeRange range, std::uint64_t before_serial,
+                   const std::function<bool(std::string_view)>& visit) const;
+
+  // All or nothing, and on the disk when it returns. Blocks that are there already stay.
+  void write(std::span<const PackedBlockPtr> blocks, std::span<const BlobId> mentioned,
+             WallTime now);
+
+  void remove(BlockKind kind, std::uint64_t key);
+  void remove_keys_before(BlockKind kind, WallTime key);
+  // The events that are over, or the blobs that were last mentioned, by that time.
+  void remove_ended_by(BlockKind kind, WallTime time);
+  // The oldest events or blobs, one block at least, up to about that many bytes.
+  void remove_oldest(BlockKind kind, std::uint64_t bytes);
+
+  std::map<BlockKind, std::uint64_t> bytes_by_kind() const;
+  // The size of the pages that are in use.
+  std::uint64_t used_bytes() const;
+  // Gives free pages back while the file is larger than `file_bytes`, or mostly empty, and keeps
+  // the write-ahead log to about `log_bytes`.
+  void fit(std::uint64_t file_bytes, std::uint64_t log_bytes);
+
+ private:
+  sqlite::Connection& connection() const;
+
+  mutable std::mutex mutex_;
+  mutable std::optional<sqlite::Connection> connection_;
+  std::uint64_t log_bytes_ = 0;
+};
+
+// Reads the sound blocks out of a damaged database, without changing it.
+class Rescue {
+ public:
+  explicit Rescue(const std::string& path);
+
+  // About that many bytes of blocks. Empty once there are no more.
+  std::vector<PackedBlockPtr> next(std::size_t bytes);
+
+ private:
+  PackedBlockPtr next_block();
+
+  std::optional<sqlite::Connection> connection_;
+  std::int64_t last_id_ = 0;
+  std::int64_t failures_ = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,303 @@
+#include "daemon/store/history/ledger.h"
+
+#include <algorithm>
+
+#include "daemon/base/log.h"
+#include "daemon/store/format/note_codec.h"
+
+namespace kheat {
+namespace {
+
+// A block is written as it ends, so this is also the most that a crash loses. It divides a minute.
+constexpr Nanos kBlockLength = 4 * kSecond;
+constexpr std::size_t kMostWindowsInBlock = 512;
+
+// The default range is answered without decoding, and the last minute without the disk.
+constexpr Nanos kUnpackedFor = 11 * kSecond;
+constexpr Nanos kHeldOnceWritten = 70 * kSecond;
+constexpr Nanos kHeldUnwritten = 10 * kMinute;
+constexpr std::size_t kMostHeldBytes = 64U << 20U;
+constexpr std::size_t kMostMentions = 100'000;
+
+constexpr const char* kDroppedReason = "history could not be written";
+
+std::size_t held_size(const PackedBlock& block) { return block.data.size() + block.summary.size(); }
+
+Ledger::BlockKey key_of(const IndexEntry& entry) { return {entry.kind, entry.span.from}; }
+
+}  // namespace
+
+WindowPtr Ledger::append(Window window) {
+  const std::lock_guard lock(mutex_);
+  timeline_.place(window);
+  recent_.push_back(std::make_shared<const Window>(std::move(window)));
+  ++unpacked_;
+  while (recent_.size() > unpacked_ && recent_.front()->end <= recent_.back()->end - kUnpackedFor) {
+    recent_.pop_front();
+  }
+  return recent_.back();
+}
+
+Nanos Ledger::backlog() const {
+  const std::lock_guard lock(mutex_);
+  Nanos length = 0;
+  for (std::size_t i = recent_.size() - unpacked_; i < recent_.size(); ++i) {
+    length += std::min(recent_[i]->end - recent_[i]->start, kSecond);
+  }
+  return length;
+}
+
+std::size_t Ledger::windows_in_next_block(bool all) const {
+  if (unpacked_ == 0) return 0;
+  const std::size_t first = recent_.size() - unpacked_;
+  const WallTime end = round_down(recent_[first]->start, kBlockLength) + kBlockLength;
+  std::size_t count = 0;
+  while (count < std::min(unpacked_, kMostWindowsInBlock) && recent_[first + count]->start < end) {
+    ++count;
+  }
+  return all || count < unpacked_ || recent_.back()->end >= end ? count : 0;
+}
+
+bool Ledger::block_is_due() const {
+  const std::lock_guard lock(mutex_);
+  return windows_in_next_block(false) > 0;
+}
+
+std::vector<WindowPtr> Ledger::next_to_pack(bool all) const {
+  const std::lock_guard lock(mutex_);
+  const auto first = recent_.end() - static_cast<std::ptrdiff_t>(unpacked_);
+  return {first, first + static_cast<std::ptrdiff_t>(windows_in_next_block(all))};
+}
+
+void Ledger::packed(const std::vector<WindowPtr>& windows,
+                    const std::vector<PackedBlockPtr>& blocks) {
+  const std::lock_guard lock(mutex_);
+  unpacked_ -= windows.size();
+  packed_until_ = windows.back()->end;
+  if (packed_until_ - mentions_since_ >= kMentionLasts || mentions_noted_.size() > kMostMentions) {
+    mentions_noted_.clear();
+    mentions_since_ = packed_until_;
+  }
+  for (const PackedBlockPtr& block : blocks) {
+    hold(block);
+    for (const BlobId id : block->blobs) mention(id);
+  }
+  release_old();
+}
+
+// Serial numbers follow time, so they keep rising even if the database could not be read.
+std::uint64_t Ledger::next_event_serial() {
+  const std::lock_guard lock(mutex_);
+  return event_serial_ = std::max<std::uint64_t>(event_serial_ + 1, packed_until_);
+}
+
+void Ledger::hold(const PackedBlockPtr& block) {
+  const BlockHeader header = read_header(block->data);
+  const auto [held, added] = held_.try_emplace({header.kind, header.key}, Held{block, header.span});
+  held->second.last_used = std::max(packed_until_, header.span.from);
+  if (added) held_bytes_ += held_size(*block);
+  if (holds_windows(header.kind)) index_.add(index_entry_of(*block));
+}
+
+void Ledger::hold_event(const Event& event) {
+  event_serial_ = std::max<std::uint64_t>(event_serial_ + 1, std::max(packed_until_, event.time));
+  hold(std::make_shared<PackedBlock>(
+      PackedBlock{.data = encode_events(event_serial_, {&event, 1})}));
+}
+
+void Ledger::note(const Event& event) {
+  const std::lock_guard lock(mutex_);
+  hold_event(event);
+}
+
+void Ledger::mention(BlobId id) {
+  if (const auto held = held_.find({BlockKind::blob, id}); held != held_.end()) {
+    held->second.last_used = packed_until_;
+  }
+  if (persistent_ && mentions_unwritten_.size() < kMostMentions &&
+      mentions_noted_.insert(id).second) {
+    mentions_unwritten_.insert(id);
+  }
+}
+
+Ledger::HeldBlocks::iterator Ledger::release(HeldBlocks::iterator held) {
+  const BlockKind kind = held->first.first;
+  const Held& entry = held->second;
+  if (entry.written && kind == BlockKind::events) {
+    disk_events_until_ = std::max(disk_events_until_, entry.span.to);
+  }
+  if (!entry.written && holds_windows(kind)) {
+    index_.remove({kind, entry.span});
+    if (persistent_) dropped_ = TimeRange{dropped_.value_or(entry.span).from, entry.span.to};
+  }
+  if (!entry.written && persistent_) ++dropped_blocks_;
+  held_bytes_ -= held_size(*entry.block);
+  return held_.erase(held);
+}
+
+void Ledger::release_old() {
+  const auto release_unused_for = [&](Nanos written, Nanos unwritten) {
+    for (auto held = held_.begin(); held != held_.end();) {
+      const Nanos age = packed_until_ - held->second.last_used;
+      held = age > (held->second.written ? written : unwritten) ? release(held) : std::next(held);
+    }
+  };
+  Nanos life = kHeldUnwritten;
+  release_unused_for(kHeldOnceWritten, life);
+  while (held_bytes_ > kMostHeldBytes && life > 0) {
+    life -= kBlockLength;
+    release_unused_for(0, life);
+  }
+}
+
+Ledger::Unwritten Ledger::unwritten(std::size_t bytes) const {
+  const std::lock_guard lock(mutex_);
+  Unwritten batch{.mentioned = {mentions_unwritten_.begin(), mentions_unwritten_.end()}};
+  std::size_t size = 0;
+  for (auto held = held_.begin(); held != held_.end() && size < bytes; ++held) {
+    if (held->second.written) continue;
+    batch.blocks.push_back(held->second.block);
+    size += held_size(*held->second.block);
+  }
+  return batch;
+}
+
+void Ledger::written(const Unwritten& batch) {
+  const std::lock_guard lock(mutex_);
+  for (const BlobId id : batch.mentioned) mentions_unwritten_.erase(id);
+  for (const PackedBlockPtr& block : batch.blocks) {
+    const BlockHeader header = read_header(block->data);
+    if (holds_windows(header.kind)) index_.add(index_entry_of(*block));
+    const auto held = held_.find({header.kind, header.key});
+    if (held != held_.end()) {
+      held->second.written = true;
+      if (header.kind == BlockKind::blob) release(held);
+    } else if (header.kind == BlockKind::events) {
+      disk_events_until_ = std::max(disk_events_until_, header.span.to);
+    }
+  }
+  if (dropped_) hold_event(gap_event(*std::exchange(dropped_, std::nullopt), kDroppedReason));
+}
+
+void Ledger::adopt(const DatabaseContents& contents, WallTime clock) {
+  const std::lock_guard lock(mutex_);
+  index_ = {};
+  for (const IndexEntry& entry : contents.windows) index_.add(entry);
+  if (const auto whole = index_.extent()) timeline_.resume(whole->to, clock);
+  for (auto& [key, held] : held_) {
+    held.written = false;
+    if (holds_windows(key.first)) index_.add(index_entry_of(*held.block));
+  }
+  event_serial_ = std::max(event_serial_, contents.last_event_serial);
+  disk_events_until_ = contents.events_until;
+}
+
+void Ledger::damaged(const IndexEntry& entry, const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  if (!index_.remove(entry)) return;
+  log::warning("the block of history at {} is damaged: {}", format_rfc3339(entry.span.from), cause);
+  ++damaged_blocks_;
+  damaged_.push_back(key_of(entry));
+  if (!index_.has_children(entry))
+    hold_event(gap_event(entry.span, "a block of history is damaged"));
+}
+
+void Ledger::damaged(BlockKey block) {
+  const std::lock_guard lock(mutex_);
+  if (std::find(damaged_.begin(), damaged_.end(), block) != damaged_.end()) return;
+  ++damaged_blocks_;
+  damaged_.push_back(block);
+}
+
+std::vector<Ledger::BlockKey> Ledger::take_damaged() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(damaged_, {});
+}
+
+WallTime Ledger::packed_until() const {
+  const std::lock_guard lock(mutex_);
+  return packed_until_;
+}
+
+TimeRange Ledger::before_recent(TimeRange range) const {
+  if (!recent_.empty()) range.to = std::min(range.to, recent_.front()->start);
+  return range;
+}
+
+Ledger::Snapshot Ledger::snapshot(TimeRange range, const Needs& needs) const {
+  const std::lock_guard lock(mutex_);
+  const TimeRange older = before_recent(range);
+  Snapshot snapshot{.blocks_until = older.to};
+  if (older.from < older.to) snapshot.plan = index_.plan(older, needs);
+  for (const IndexEntry& entry : snapshot.plan.blocks) {
+    const auto held = held_.find(key_of(entry));
+    snapshot.held.push_back(held == held_.end() ? nullptr : held->second.block);
+  }
+  std::copy_if(recent_.begin(), recent_.end(), std::back_inserter(snapshot.windows),
+               [&](const WindowPtr& window) { return belongs_to(*window, range); });
+  return snapshot;
+}
+
+Ledger::EventSnapshot Ledger::events(TimeRange range) const {
+  const std::lock_guard lock(mutex_);
+  EventSnapshot snapshot;
+  if (dropped_) snapshot.events.push_back(gap_event(*dropped_, kDroppedReason));
+  for (std::size_t i = recent_.size() - unpacked_; i < recent_.size(); ++i) {
+    const std::vector<Event>& events = recent_[i]->events;
+    snapshot.events.insert(snapshot.events.end(), events.begin(), events.end());
+  }
+  std::uint64_t first_serial = event_serial_ + 1;
+  const auto end = held_.lower_bound({BlockKind::blob, 0});
+  for (auto held = held_.lower_bound({BlockKind::events, 0}); held != end; ++held) {
+    first_serial = std::min(first_serial, held->first.second);
+    if (overlap(held->second.span, range)) snapshot.blocks.push_back(held->second.block);
+  }
+  std::reverse(snapshot.blocks.begin(), snapshot.blocks.end());
+  if (range.from < disk_events_until_) snapshot.on_disk_before = first_serial;
+  return snapshot;
+}
+
+std::optional<TimeRange> Ledger::extent() const {
+  const std::lock_guard lock(mutex_);
+  const std::optional<TimeRange> blocks = index_.extent();
+  if (recent_.empty()) return blocks;
+  const WallTime from = recent_.front()->start;
+  return TimeRange{blocks ? std::min(blocks->from, from) : from, recent_.back()->end};
+}
+
+Resolution Ledger::resolution(TimeRange range) const {
+  const std::lock_guard lock(mutex_);
+  const TimeRange older = before_recent(range);
+  return older.from < older.to ? index_.resolution(older) : Resolution{};
+}
+
+std::optional<std::string> Ledger::blob(BlobId id) const {
+  const std::lock_guard lock(mutex_);
+  for (const WindowPtr& window : recent_) {
+    for (const Blob& blob : window->blobs) {
+      if (blob.id == id) return blob.content;
+    }
+  }
+  const auto held = held_.find({BlockKind::blob, id});
+  if (held == held_.end()) return std::nullopt;
+  return decode_blob(open_block(held->second.block->data));
+}
+
+Nanos Ledger::lead() const {
+  const std::lock_guard lock(mutex_);
+  return timeline_.lead();
+}
+
+void Ledger::report(Health& health) const {
+  const std::lock_guard lock(mutex_);
+  std::uint64_t unwritten = 0;
+  for (const auto& [key, held] : held_) unwritten += held.written || !persistent_ ? 0 : 1;
+  health.counters["history.blocks"] = index_.size();
+  health.counters["history.memory_bytes"] = held_bytes_;
+  health.counters["history.unwritten_blocks"] = unwritten;
+  health.counters["history.dropped_blocks"] = dropped_blocks_;
+  health.counters["history.damaged_blocks"] = damaged_blocks_;
+  health.counters["history.ms_ahead_of_clock"] = timeline_.lead() / kMillisecond;
+}
+
+}  // namespace kheat

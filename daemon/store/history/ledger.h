@@ -1,0 +1,134 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "daemon/model/health.h"
+#include "daemon/store/history/block_index.h"
+#include "daemon/store/history/database.h"
+#include "daemon/store/history/timeline.h"
+
+namespace kheat {
+
+// All that the live store keeps in memory: the newest windows as they came, the blocks of the last
+// minute and those that the disk does not have, and the index of all blocks. Any thread. It does
+// no I/O and no packing, so no call waits long.
+class Ledger {
+ public:
+  using BlockKey = std::pair<BlockKind, std::uint64_t>;
+
+  // With `persistent`, a block that leaves memory unwritten is a loss, and is reported.
+  explicit Ledger(bool persistent) : persistent_(persistent) {}
+
+  // From the collector to blocks.
+
+  WindowPtr append(Window window);
+  // How much is waiting to be packed.
+  Nanos backlog() const;
+  // Whether next_to_pack(false) has anything.
+  bool block_is_due() const;
+  // The windows of the next block, once it is complete or with `all`.
+  std::vector<WindowPtr> next_to_pack(bool all) const;
+  // Those windows are now these blocks: their rows, events and blobs.
+  void packed(const std::vector<WindowPtr>& windows, const std::vector<PackedBlockPtr>& blocks);
+  std::uint64_t next_event_serial();
+
+  // From blocks to the disk.
+
+  struct Unwritten {
+    std::vector<PackedBlockPtr> blocks;
+    std::vector<BlobId> mentioned;
+  };
+  // About that many bytes of blocks, oldest first.
+  Unwritten unwritten(std::size_t bytes) const;
+  // The database has these now, whether or not they came from unwritten().
+  void written(const Unwritten& batch);
+  // The database has exactly these, and the clock reads `clock`.
+  void adopt(const DatabaseContents& contents, WallTime clock);
+  // Drops a block that cannot be read, and notes the gap. It is then among take_damaged().
+  void damaged(const IndexEntry& entry, const std::string& cause);
+  void damaged(BlockKey block);
+  std::vector<BlockKey> take_damaged();
+  // Adds an event that belongs to no window.
+  void note(const Event& event);
+  // The end of the newest block: the present, as far as rolling up and expiry go.
+  WallTime packed_until() const;
+
+  template <typename Use>
+  auto with_index(Use use) {
+    const std::lock_guard lock(mutex_);
+    return use(index_);
+  }
+
+  // For queries.
+
+  struct Snapshot {
+    ScanPlan plan;
+    std::vector<PackedBlockPtr> held;  // for each block of the plan; null if only on disk
+    WallTime blocks_until = 0;         // later windows are among `windows`
+    std::vector<WindowPtr> windows;
+  };
+  Snapshot snapshot(TimeRange range, const Needs& needs) const;
+
+  struct EventSnapshot {
+    std::vector<Event> events;
+    std::vector<PackedBlockPtr> blocks;  // newest first
+    // The database has more, under lower serial numbers than this.
+    std::optional<std::uint64_t> on_disk_before;
+  };
+  EventSnapshot events(TimeRange range) const;
+
+  std::optional<TimeRange> extent() const;
+  Resolution resolution(TimeRange range) const;
+  std::optional<std::string> blob(BlobId id) const;
+  Nanos lead() const;
+  void report(Health& health) const;
+
+ private:
+  struct Held {
+    PackedBlockPtr block;
+    TimeRange span;
+    WallTime last_used = 0;
+    bool written = false;
+  };
+  using HeldBlocks = std::map<BlockKey, Held>;
+
+  std::size_t windows_in_next_block(bool all) const;
+  TimeRange before_recent(TimeRange range) const;
+  void hold(const PackedBlockPtr& block);
+  void hold_event(const Event& event);
+  void mention(BlobId id);
+  void release_old();
+  HeldBlocks::iterator release(HeldBlocks::iterator held);
+
+  const bool persistent_;
+  mutable std::mutex mutex_;
+  Timeline timeline_;
+  std::deque<WindowPtr> recent_;
+  std::size_t unpacked_ = 0;  // the last so many of recent_
+  WallTime packed_until_ = 0;
+
+  BlockIndex index_;
+  HeldBlocks held_;
+  std::size_t held_bytes_ = 0;
+  std::optional<TimeRange> dropped_;  // what left memory unwritten since the last good write
+  std::vector<BlockKey> damaged_;
+
+  std::uint64_t event_serial_ = 0;
+  WallTime disk_events_until_ = 0;  // of the blocks of events that are not held
+
+  boost::unordered_flat_set<BlobId> mentions_noted_, mentions_unwritten_;
+  WallTime mentions_since_ = 0;
+
+  std::uint64_t dropped_blocks_ = 0;
+  std::uint64_t damaged_blocks_ = 0;
+};
+
+}  // namespace kheat

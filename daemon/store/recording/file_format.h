@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+// A recording is this magic, its version in four bytes (little-endian), and blocks up to one of
+// kind `end`. The magic shows transfers that change line ends or the top bit.
+namespace kheat {
+
+inline constexpr std::string_view kRecordingMagic = "\x89KHEAT\r\n";
+inline constexpr std::uint32_t kRecordingVersion = 1;
+inline constexpr std::size_t kRecordingHeaderSize = 12;
+inline constexpr std::size_t kMostRecordingBlocks = 1U << 20U;
+
+}  // namespace kheat

@@ -1,0 +1,166 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "daemon/base/log.h"
+#include "daemon/store/event_list.h"
+#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/window_codec.h"
+#include "daemon/store/history/timeline.h"
+#include "daemon/store/recording/recording_file.h"
+#include "daemon/store/rollup/tiers.h"
+#include "daemon/store/store.h"
+
+namespace kheat {
+namespace {
+
+// Recordings as one archive. It holds only where each block is, and never changes once made.
+class Recordings final : public Archive {
+ public:
+  Recordings(const std::vector<std::string>& paths, bool salvage) : salvage_(salvage) {
+    for (const std::string& path : paths) list(files_.emplace_back(path, salvage));
+    std::stable_sort(windows_.begin(), windows_.end(), [](const Located& a, const Located& b) {
+      return a.span().from < b.span().from;
+    });
+    refuse_overlap();
+    read_inventory();
+    inventory_.origin.try_emplace("host", "unknown");
+    for (const RecordingFile& file : files_) note_damage(file);
+  }
+
+  std::optional<TimeRange> extent() const override {
+    if (windows_.empty()) return std::nullopt;
+    return TimeRange{windows_.front().span().from, windows_.back().span().to};
+  }
+
+  Resolution resolution(TimeRange range) const override {
+    BlockKind coarsest = BlockKind::seconds;
+    for (const Located& block : touching(range)) {
+      coarsest = std::max(coarsest, block.place->header.kind);
+    }
+    if (coarsest == BlockKind::seconds) return {.window = inventory_.window};
+    return kTiers.at(tier_number(coarsest)).resolution;
+  }
+
+  void scan(TimeRange range, const Needs& needs, const Visit& visit) const override {
+    const auto windows_in = [&](const OpenBlock& open) {
+      return decode_windows(open, needs.samples);
+    };
+    for (const Located& block : touching(range)) {
+      for (Window& window : decode(block, windows_in)) {
+        if (belongs_to(window, range) &&
+            !visit(std::make_shared<const Window>(std::move(window)))) {
+          return;
+        }
+      }
+    }
+  }
+
+  std::vector<Event> events(TimeRange range) const override {
+    EventList list(range);
+    list.add_older(damage_);
+    for (auto block = events_.rbegin(); block != events_.rend(); ++block) {
+      if (overlap(block->span(), range) && !list.add_older(decode(*block, decode_events))) break;
+    }
+    return list.finish();
+  }
+
+  std::optional<std::string> blob(BlobId id) const override {
+    const auto found = blobs_.find(id);
+    if (found == blobs_.end()) return std::nullopt;
+    return decode(found->second,
+                  [](const OpenBlock& open) { return std::optional(decode_blob(open)); });
+  }
+
+  std::vector<LoadedImage> loaded_images() const override { return inventory_.loaded; }
+  std::map<std::string, std::string> origin() const override { return inventory_.origin; }
+
+ private:
+  struct Located {
+    const RecordingFile* file;
+    const RecordingFile::Place* place;
+
+    TimeRange span() const { return place->header.span; }
+  };
+
+  // Kinds of block that a later release adds are passed over.
+  void list(const RecordingFile& file) {
+    for (const RecordingFile::Place& place : file.blocks()) {
+      const Located block{&file, &place};
+      const BlockKind kind = place.header.kind;
+      if (holds_windows(kind)) windows_.push_back(block);
+      if (kind == BlockKind::events) events_.push_back(block);
+      if (kind == BlockKind::blob) blobs_.emplace(place.header.key, block);
+    }
+  }
+
+  void refuse_overlap() const {
+    const auto first = std::adjacent_find(
+        windows_.begin(), windows_.end(),
+        [](const Located& a, const Located& b) { return a.span().to > b.span().from; });
+    if (first == windows_.end()) return;
+    const Located& second = *std::next(first);
+    throw Error(
+        fmt::format("cannot read {} and {} together", first->file->path(), second.file->path()),
+        fmt::format("both cover {}, which would count twice", format_rfc3339(second.span().from)),
+        "read one at a time, or compare them with kheat diff");
+  }
+
+  void read_inventory() {
+    if (files_.empty()) return;
+    const RecordingFile& newest = windows_.empty() ? files_.back() : *windows_.back().file;
+    const auto last = std::find_if(newest.blocks().rbegin(), newest.blocks().rend(),
+                                   [](const RecordingFile::Place& place) {
+                                     return place.header.kind == BlockKind::inventory;
+                                   });
+    if (last != newest.blocks().rend()) inventory_ = decode({&newest, &*last}, decode_inventory);
+  }
+
+  void note_damage(const RecordingFile& file) {
+    if (!file.damage()) return;
+    log::warning("salvaged {} blocks of {}: {}", file.blocks().size(), file.path(), *file.damage());
+    damage_.push_back({.time = extent().value_or(TimeRange{}).from,
+                       .name = "salvaged recording",
+                       .details = {{"reason", *file.damage()}}});
+    for (const TimeRange hole : file.holes()) {
+      damage_.push_back(gap_event(hole, "a block of the recording is damaged"));
+    }
+  }
+
+  std::span<const Located> touching(TimeRange range) const {
+    const auto first =
+        std::partition_point(windows_.begin(), windows_.end(),
+                             [&](const Located& b) { return b.span().to <= range.from; });
+    return {first, std::partition_point(first, windows_.end(), [&](const Located& b) {
+              return b.span().from < range.to;
+            })};
+  }
+
+  template <typename Decode>
+  std::invoke_result_t<Decode, OpenBlock> decode(const Located& block, Decode content_of) const {
+    try {
+      return content_of(block.file->read(*block.place));
+    } catch (const DamagedBlock& damage) {
+      if (!salvage_) throw block.file->damage_error(*block.place, damage);
+      return {};
+    }
+  }
+
+  bool salvage_;
+  std::deque<RecordingFile> files_;
+  std::vector<Located> windows_;
+  std::vector<Located> events_;
+  std::unordered_map<BlobId, Located> blobs_;
+  Inventory inventory_;
+  std::vector<Event> damage_;
+};
+
+}  // namespace
+
+std::unique_ptr<Archive> open_recordings(const std::vector<std::string>& paths, bool salvage) {
+  return std::make_unique<Recordings>(paths, salvage);
+}
+
+}  // namespace kheat

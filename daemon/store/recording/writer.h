@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "daemon/model/window.h"
+#include "daemon/store/archive.h"
+#include "daemon/store/format/note_codec.h"
+
+namespace kheat {
+
+// Turns windows and events into the bytes of a recording, piece by piece. It does no I/O: the
+// client writes the file. One thread at a time.
+class RecordingWriter {
+ public:
+  using FindBlob = std::function<std::optional<std::string>(BlobId)>;
+
+  // Each blob that the windows mention is looked up with `find_blob`, and included once.
+  RecordingWriter(const Inventory& inventory, FindBlob find_blob);
+
+  // In order. Windows wait until there are enough for a good block, or until end_block().
+  // Throws Error once the file has as many blocks as the format allows.
+  void add(WindowPtr window, const Resolution& resolution);
+  void add(std::span<const Event> events);
+  // Replaces the one before it.
+  void add(const Inventory& inventory);
+  void end_block();
+
+  // The bytes that are ready, each handed out once.
+  std::size_t ready() const { return bytes_.size(); }
+  std::string take();
+
+  // What makes a valid file of all the bytes that are ready or taken, if nothing else follows.
+  std::string ending() const;
+
+ private:
+  void add_block(const std::string& block);
+
+  FindBlob find_blob_;
+  std::string bytes_;
+  std::uint32_t blocks_ = 0;
+  std::vector<WindowPtr> waiting_;
+  std::size_t waiting_rows_ = 0;
+  std::size_t tier_ = 0;
+  std::unordered_set<BlobId> included_;
+};
+
+}  // namespace kheat

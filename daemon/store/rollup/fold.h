@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "daemon/model/catalog_builder.h"
+#include "daemon/model/window.h"
+#include "daemon/store/rollup/coarsener.h"
+
+// Fewer rows for the same totals. Light rows give up detail step by step, and merge: first offsets,
+// then callers, then their function, and last their process. No row's weight, context or charged
+// module is ever changed, and none is dropped. Each costs a few hash lookups per row.
+namespace kheat {
+
+// Adds up the rows that are alike.
+void merge_rows(std::vector<Row>& rows);
+void merge_rows(std::vector<TimedRow>& rows);
+
+// Leaves about `cap` rows: more only if there are more combinations of modules and contexts.
+void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
+
+// Keeps each row's cause, subject, module and flags for as long as there is room.
+void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener, CatalogBuilder& builder);
+
+// Removes the dimensions that a resolution lacks. Rows are not merged.
+void drop_dimensions(Window& window, const Resolution& resolution, Coarsener& coarsener);
+
+// About `cap` rows of leaf functions and outlines, without threads or CPUs.
+std::vector<Row> summarize_rows(const std::vector<Row>& rows, std::size_t cap,
+                                Coarsener& coarsener);
+
+}  // namespace kheat

@@ -1,0 +1,253 @@
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <random>
+
+#include "common/error.h"
+#include "daemon/base/files.h"
+#include "daemon/store/history/sqlite.h"
+#include "tests/unit/store/store_testing.h"
+
+namespace kheat {
+namespace {
+
+using testing::HasSubstr;
+
+class HistoryFailure : public testing::Test {
+ protected:
+  void fill(int windows, Nanos step = kSecond) {
+    fed_ = feed(*open_store(options_), host_, kMidnight, windows, step);
+  }
+
+  void run_sql(const std::string& sql) { sqlite::Connection(database_, "mode=rw").execute(sql); }
+
+  std::vector<std::string> set_aside() const {
+    std::vector<std::string> names = list_directory(folder_.path());
+    std::erase_if(names, [](const std::string& name) {
+      return !name.starts_with("history.db.damaged-") || name.ends_with("-wal");
+    });
+    return names;
+  }
+
+  ScratchFolder folder_;
+  std::string database_ = folder_.file("history.db");
+  StoreOptions options_{.state_dir = folder_.path()};
+  SyntheticHost host_{{.cpus = 1, .samples = 10}};
+  std::vector<WindowPtr> fed_;
+};
+
+// While it lives, no file of this process can be written past its first byte.
+class UnwritableFiles {
+ public:
+  UnwritableFiles() : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+    getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit none{1, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &none);
+  }
+  ~UnwritableFiles() {
+    setrlimit(RLIMIT_FSIZE, &before_);
+    std::signal(SIGXFSZ, handler_);
+  }
+  UnwritableFiles(const UnwritableFiles&) = delete;
+  UnwritableFiles& operator=(const UnwritableFiles&) = delete;
+
+ private:
+  sighandler_t handler_;
+  rlimit before_{};
+};
+
+// The child says through a pipe how far the store has been flushed. Its windows are ten seconds
+// apart, so kills land in roll-ups and expiry as well as in plain writes.
+TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNothing) {
+  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same moments every run
+  constexpr Nanos kStep = 10 * kSecond;
+  WallTime next = kMidnight;
+  for (int run = 0; run < 30; ++run) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(pipe(ends.data()), 0);
+    const pid_t child = fork();
+    if (child == 0) {
+      const std::unique_ptr<Store> store = open_store(options_);
+      for (WallTime end = next + kStep; true; end += kStep) {
+        store->append(host_.window(end - kStep, kStep));
+        store->flush();
+        if (write(ends[1], &end, sizeof end) < 0) _exit(1);
+      }
+    }
+    close(ends[1]);
+    WallTime flushed = next;
+    const auto hear = [&] { return read(ends[0], &flushed, sizeof flushed) > 0; };
+    for (auto windows = run == 0 ? 0 : random() % 30; windows > 0; --windows) ASSERT_TRUE(hear());
+    usleep(random() % 3000);
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+    while (hear()) {
+    }
+    close(ends[0]);
+
+    const std::unique_ptr<Store> store = open_store(options_);
+    next = kMidnight;
+    for (const WindowPtr& window : scanned(*store)) {
+      ASSERT_EQ(window->start, next);
+      ASSERT_EQ(window->covered, window->end - window->start);
+      next = window->end;
+    }
+    ASSERT_GE(next, flushed);
+  }
+  EXPECT_GT(next, kMidnight + kHour);
+  EXPECT_THAT(set_aside(), testing::IsEmpty());
+}
+
+TEST_F(HistoryFailure, WhileWritesFailAnswersGoOnAndAfterwardsWritingResumes) {
+  std::unique_ptr<Store> store = open_store(options_);
+  feed(*store, host_, kMidnight, 8);
+  store->flush();
+  Health during;
+  std::size_t windows_during = 0;
+  {
+    const UnwritableFiles unwritable;
+    feed(*store, host_, kMidnight + 8 * kSecond, 100);
+    store->flush();
+    during = health_of(*store);
+    windows_during = scanned(*store).size();
+  }
+  EXPECT_EQ(windows_during, 108U);
+  EXPECT_FALSE(during.features.at(0).on);
+  EXPECT_THAT(during.features.at(0).reason, HasSubstr("cannot write"));
+  store->flush();
+  EXPECT_TRUE(health_of(*store).features.at(0).on);
+  store.reset();
+  EXPECT_EQ(scanned(*open_store(options_)).size(), 108U);
+}
+
+TEST_F(HistoryFailure, WhatWaitedTooLongForTheDiskBecomesAGap) {
+  std::unique_ptr<Store> store = open_store(options_);
+  {
+    const UnwritableFiles unwritable;
+    feed(*store, host_, kMidnight, 15, kMinute, kMinute);
+    store->flush();
+  }
+  store->flush();
+  EXPECT_EQ(health_of(*store).counters["history.dropped_blocks"], 4U);
+  feed(*store, host_, kMidnight + 15 * kMinute, 1);
+  const std::vector<Event> gaps = gaps_in(*store);
+  ASSERT_EQ(gaps.size(), 1U);
+  EXPECT_EQ(std::pair(gaps[0].time, gaps[0].duration), std::pair(kMidnight, 4 * kMinute));
+}
+
+TEST_F(HistoryFailure, ADamagedBlockCostsThatBlockAndShowsAsAGap) {
+  fill(12);
+  run_sql(fmt::format("UPDATE blocks SET data = zeroblob(100) WHERE key = {}",
+                      kMidnight + 4 * kSecond));
+  for (int run = 0; run < 2; ++run) {
+    const std::unique_ptr<Store> store = open_store(options_);
+    EXPECT_EQ(scanned(*store).size(), 8U);
+    const std::vector<Event> gaps = gaps_in(*store);
+    ASSERT_EQ(gaps.size(), 1U);
+    EXPECT_EQ(std::pair(gaps[0].time, gaps[0].duration),
+              std::pair(kMidnight + 4 * kSecond, 4 * kSecond));
+    store->flush();
+  }
+  EXPECT_THAT(set_aside(), testing::IsEmpty());
+}
+
+TEST_F(HistoryFailure, ADamagedRollupCostsNothingWhileItsChildrenLast) {
+  fill(40, 4 * kSecond);
+  const auto store = [&] {
+    auto opened = open_store(options_);
+    fed_.push_back(feed(*opened, host_, fed_.back()->end, 1).at(0));
+    opened->flush();
+    return opened;
+  };
+  store();
+  // With so many rows claimed, a scan prefers the roll-ups.
+  run_sql(
+      "UPDATE blocks SET entries = 100000 WHERE kind = 0;"
+      "UPDATE blocks SET data = zeroblob(100), summary = NULL WHERE kind = 1");
+  const auto damaged = store();
+  EXPECT_EQ(totals_of(scanned(*damaged)), totals_of(fed_));
+  EXPECT_EQ(health_of(*damaged).counters["history.damaged_blocks"], 2U);
+  EXPECT_THAT(gaps_in(*damaged), testing::IsEmpty());
+}
+
+TEST_F(HistoryFailure, AFileThatIsNoDatabaseIsSetAsideUnchanged) {
+  const std::string rubbish(10'000, 'x');
+  write_whole_file(database_, rubbish);
+  fill(4);
+  ASSERT_EQ(set_aside().size(), 1U);
+  EXPECT_EQ(read_file(folder_.file(set_aside()[0])), rubbish);
+  const std::unique_ptr<Store> store = open_store(options_);
+  EXPECT_EQ(scanned(*store).size(), 4U);
+  EXPECT_THAT(store->events(kAllTime),
+              testing::Contains(testing::Field(&Event::name, "damaged history set aside")));
+}
+
+TEST_F(HistoryFailure, WholeBlocksAreRescuedFromADatabaseThatIsCutShort) {
+  fill(14, 4 * kSecond);
+  std::string content = read_file(database_).value();
+  content.resize(content.size() - 8192);
+  write_whole_file(database_, content);
+  const std::unique_ptr<Store> store = open_store(options_);
+  store->flush();
+  ASSERT_EQ(set_aside().size(), 1U);
+  EXPECT_EQ(read_file(folder_.file(set_aside()[0])), content);
+  EXPECT_THAT(health_of(*store).features.at(0).reason, HasSubstr(set_aside()[0]));
+  const std::vector<WindowPtr> rescued = scanned(*store);
+  ASSERT_GE(rescued.size(), 7U);
+  EXPECT_EQ(spelt_out(*rescued[6]), spelt_out(*fed_[6]));
+}
+
+TEST_F(HistoryFailure, DamageToAnyPageNeverStopsTheStoreOrInventsWindows) {
+  fill(10, 4 * kSecond);
+  const std::string sound = read_file(database_).value();
+  for (std::size_t page = 0; page < sound.size() / 4096; ++page) {
+    const ScratchFolder copy;
+    write_whole_file(copy.file("history.db"),
+                     std::string(sound).replace(page * 4096, 4096, 4096, 'x'));
+    const std::unique_ptr<Store> store = open_store({.state_dir = copy.path()});
+    for (const WindowPtr& window : scanned(*store)) {
+      EXPECT_EQ(spelt_out(*window),
+                spelt_out(*fed_.at((window->start - kMidnight) / (4 * kSecond))));
+    }
+    feed(*store, host_, kMidnight + kMinute, 4);
+    store->flush();
+    EXPECT_TRUE(health_of(*store).features.at(0).on) << page;
+    EXPECT_EQ(health_of(*store).counters["history.unwritten_blocks"], 0U) << page;
+  }
+}
+
+TEST_F(HistoryFailure, TheHistoryOfANewerReleaseIsLeftAlone) {
+  fill(4);
+  run_sql("PRAGMA user_version = 2");
+  const std::optional<std::string> before = read_file(database_);
+  {
+    const std::unique_ptr<Store> store = open_store(options_);
+    feed(*store, host_, kMidnight + kMinute, 5);
+    store->flush();
+    EXPECT_EQ(scanned(*store).size(), 5U);
+    EXPECT_THAT(health_of(*store).features.at(0).reason, HasSubstr("a newer kheat wrote it"));
+  }
+  EXPECT_EQ(read_file(database_), before);
+}
+
+TEST_F(HistoryFailure, ADeletedDatabaseIsMadeAgain) {
+  std::unique_ptr<Store> store = open_store(options_);
+  feed(*store, host_, kMidnight, 4);
+  store->flush();
+  for (const std::string& name : list_directory(folder_.path())) unlink(folder_.file(name).c_str());
+  feed(*store, host_, kMidnight + 4 * kSecond, 4);
+  store.reset();
+  EXPECT_EQ(scanned(*open_store(options_)).size(), 8U);
+}
+
+TEST_F(HistoryFailure, ASecondStoreOnTheSameDirectoryIsRefused) {
+  const std::unique_ptr<Store> first = open_store(options_);
+  EXPECT_THAT([&] { open_store(options_); }, testing::Throws<Error>(testing::Property(
+                                                 &Error::cause, HasSubstr("another kheatd"))));
+}
+
+}  // namespace
+}  // namespace kheat

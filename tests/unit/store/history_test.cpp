@@ -1,0 +1,233 @@
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <thread>
+
+#include "daemon/store/history/block_index.h"
+#include "tests/unit/store/store_testing.h"
+
+namespace kheat {
+namespace {
+
+class History : public testing::Test {
+ protected:
+  void reopen() {
+    store_.reset();
+    store_ = open_store(options_);
+  }
+  void SetUp() override { reopen(); }
+
+  // A window that runs one function whose machine code is that blob.
+  static Window mentioning(BlobId id, WallTime start) {
+    CatalogBuilder builder;
+    const FunctionId function = builder.function({builder.unknown_image(true), "f", 0, 9, id});
+    const StackId stack = builder.stack(kNone, builder.frame(function, 1));
+    return {.start = start,
+            .end = start + kSecond,
+            .covered = kSecond,
+            .catalog = builder.finish(),
+            .rows = {{.stack = stack, .weight = {1, 1}}}};
+  }
+
+  ScratchFolder folder_;
+  StoreOptions options_{.state_dir = folder_.path()};
+  SyntheticHost host_{{.cpus = 1, .samples = 5}};
+  std::unique_ptr<Store> store_;
+};
+
+void expect_in_order(const std::vector<WindowPtr>& windows) {
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    EXPECT_LT(windows[i]->start, windows[i]->end);
+    if (i > 0) {
+      EXPECT_GE(windows[i]->start, windows[i - 1]->end) << i;
+    }
+  }
+}
+
+TEST_F(History, ACleanStopLosesNothing) {
+  const std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight, 70);
+  reopen();
+  const std::vector<WindowPtr> read = scanned(*store_);
+  ASSERT_EQ(read.size(), fed.size());
+  for (std::size_t i = 0; i < fed.size(); ++i) EXPECT_EQ(spelt_out(*read[i]), spelt_out(*fed[i]));
+  EXPECT_EQ(store_->extent(), (TimeRange{kMidnight, kMidnight + 70 * kSecond}));
+}
+
+TEST_F(History, TheTimeBetweenRunsIsAGapAndEventsOutliveARun) {
+  Window first = host_.window(kMidnight);
+  first.events.push_back({kMidnight + 7, EventKind::load, "zfs", ImageKind::module});
+  const Event load = store_->append(first)->events.at(0);
+  reopen();
+  feed(*store_, host_, kMidnight + kHour, 1);
+  for (int run = 0; run < 2; ++run, reopen()) {
+    const std::vector<Event> events = store_->events(kAllTime);
+    ASSERT_EQ(events.size(), 2U);
+    EXPECT_EQ(events[0], load);
+    EXPECT_EQ(std::tuple(events[1].kind, events[1].time, events[1].duration),
+              std::tuple(EventKind::gap, kMidnight + kSecond, kHour - kSecond));
+    EXPECT_EQ(store_->events({kMidnight + kMinute, kMidnight + 2 * kMinute}).size(), 1U);
+  }
+}
+
+TEST_F(History, OldWindowsGrowCoarseAndKeepEveryModulesCost) {
+  std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight, 40, 30 * kSecond);
+  const auto go_on_at = [&](Nanos later) {
+    reopen();
+    fed.push_back(feed(*store_, host_, kMidnight + later, 1).at(0));
+    store_->flush();
+    EXPECT_EQ(totals_of(scanned(*store_)), totals_of(fed));
+    expect_in_order(scanned(*store_));
+    const Resolution old = store_->resolution({kMidnight, kMidnight + kMinute});
+    return std::tuple(old.window, old.threads, old.pids, scanned(*store_).size());
+  };
+  EXPECT_EQ(go_on_at(59 * kMinute), std::tuple(kSecond, true, true, 41U));
+  EXPECT_EQ(go_on_at(90 * kMinute), std::tuple(kMinute, false, true, 22U));
+  EXPECT_EQ(go_on_at(2 * kDay), std::tuple(10 * kMinute, false, false, 5U));
+
+  feed(*store_, host_, kMidnight + 8 * kDay, 1);
+  store_->flush();
+  EXPECT_EQ(store_->extent()->from, kMidnight + 2 * kDay);
+}
+
+TEST_F(History, AdjacentRangesAddUpWhereverTheyAreCut) {
+  std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight, 30, 150 * kSecond);
+  store_->flush();
+  for (const Nanos cut : {Nanos{1}, 155 * kSecond, 10 * kMinute, 70 * kMinute + kSecond / 2}) {
+    std::vector<WindowPtr> both = scanned(*store_, {0, kMidnight + cut});
+    for (const WindowPtr& late : scanned(*store_, {kMidnight + cut, kAllTime.to}))
+      both.push_back(late);
+    EXPECT_EQ(totals_of(both), totals_of(fed));
+  }
+}
+
+TEST_F(History, KeepsOnlyAsLongAsItIsTold) {
+  options_.keep = 30 * kSecond;
+  store_->reconfigure(options_);
+  feed(*store_, host_, kMidnight, 100);
+  store_->flush();
+  EXPECT_EQ(store_->extent()->from, kMidnight + 68 * kSecond);
+}
+
+TEST_F(History, StaysUnderItsCapAndShrinksWhenThatIsLowered) {
+  SyntheticHost host({.cpus = 2, .samples = 99, .functions = 400, .stacks = 500});
+  std::vector<WindowPtr> fed = feed(*store_, host, kMidnight, 60, 4 * kSecond);
+  store_->flush();
+  ASSERT_GT(folder_.bytes(), 500'000U);
+  options_.max_bytes = 350'000;
+  store_->reconfigure(options_);
+  store_->flush();
+  EXPECT_LE(folder_.bytes(), options_.max_bytes);
+  EXPECT_EQ(totals_of(scanned(*store_)), totals_of(fed)) << "fine windows give way first";
+
+  feed(*store_, host, kMidnight + 4 * kMinute, 25, kMinute);
+  store_->flush();
+  EXPECT_LE(folder_.bytes(), options_.max_bytes);
+  expect_in_order(scanned(*store_));
+}
+
+TEST_F(History, MachineCodeIsKeptForAsLongAsItIsMentioned) {
+  Window first = mentioning(1, kMidnight);
+  first.blobs = {{1, "still running"}, {2, "ran once"}};
+  store_->append(first);
+  EXPECT_EQ(store_->blob(2), "ran once");
+  for (int day = 1; day < 10; day += 2) {
+    reopen();
+    store_->append(mentioning(1, kMidnight + day * kDay));
+    store_->flush();
+  }
+  EXPECT_EQ(store_->blob(1), "still running");
+  EXPECT_EQ(store_->blob(2), std::nullopt);
+}
+
+TEST_F(History, AClockSetBackNeitherReordersNorDoublesAndIsCaughtUpWith) {
+  std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight, 10);
+  for (const WindowPtr& window : feed(*store_, host_, kMidnight + 5 * kSecond, 3))
+    fed.push_back(window);
+  EXPECT_EQ(store_->stamp_for(kMidnight + 8 * kSecond), fed.back()->end);
+  reopen();
+  for (const WindowPtr& window : feed(*store_, host_, kMidnight + 8 * kSecond, 100))
+    fed.push_back(window);
+  expect_in_order(fed);
+  EXPECT_EQ(totals_of(scanned(*store_)), totals_of(fed));
+  EXPECT_EQ(fed.back()->end, kMidnight + 108 * kSecond);
+  EXPECT_EQ(store_->stamp_for(kMidnight), kMidnight);
+  EXPECT_EQ(store_->events(kAllTime).at(0).name, "times run ahead of the clock");
+}
+
+TEST_F(History, AWindowAcrossAStepOrASuspendKeepsItsOwnLength) {
+  feed(*store_, host_, kMidnight, 1);
+  Window slept = host_.window(kMidnight + kSecond);
+  slept.end += kHour;
+  EXPECT_EQ(store_->append(slept)->start, kMidnight + kHour + kSecond);
+  Window stepped = host_.window(slept.end);
+  stepped.end -= kMinute;
+  const WindowPtr kept = store_->append(stepped);
+  EXPECT_EQ(kept->start, slept.end);
+  EXPECT_EQ(kept->covered, kSecond);
+  expect_in_order(scanned(*store_));
+}
+
+TEST_F(History, ScansAndEventsAreWholeWhileWindowsMoveToDisk) {
+  std::atomic<bool> done = false;
+  std::thread writer([&] {
+    for (int i = 0; i < 300; ++i) {
+      Window window = host_.window(kMidnight + i * kSecond);
+      window.events.push_back({.time = window.start, .name = std::to_string(i)});
+      store_->append(std::move(window));
+    }
+    store_->flush();
+    done = true;
+  });
+  for (bool last = false; !last;) {
+    last = done;
+    WallTime next = kMidnight;
+    for (const WindowPtr& window : scanned(*store_))
+      EXPECT_EQ(std::exchange(next, window->end), window->start);
+    int count = 0;
+    for (const Event& event : store_->events(kAllTime))
+      EXPECT_EQ(event.name, std::to_string(count++));
+    if (last) {
+      EXPECT_EQ(count, 300);
+    }
+  }
+  writer.join();
+}
+
+TEST_F(History, WithoutADirectoryTenMinutesAreKept) {
+  options_.state_dir.clear();
+  reopen();
+  feed(*store_, host_, kMidnight, 100, 10 * kSecond);
+  store_->flush();
+  EXPECT_EQ(scanned(*store_).size(), 61U);
+  EXPECT_THAT(gaps_in(*store_), testing::IsEmpty());
+  EXPECT_FALSE(health_of(*store_).features.at(0).on);
+}
+
+TEST(BlockIndex, LongRangesTakeTheirInteriorFromTheCoarsestTierThatWillDo) {
+  BlockIndex index;
+  for (const auto& [kind, length] : {std::pair(BlockKind::seconds, 4 * kSecond),
+                                     {BlockKind::minutes, kMinute},
+                                     {BlockKind::ten_minutes, 10 * kMinute}}) {
+    for (WallTime at = kMidnight; at < kMidnight + kHour; at += length) {
+      index.add({kind, {at, at + length}, 25'000});
+    }
+  }
+  const TimeRange range{kMidnight + 8 * kSecond, kMidnight + kHour - 4 * kSecond};
+  const auto blocks_for = [&](const Needs& needs) {
+    WallTime next = range.from;
+    const ScanPlan plan = index.plan(range, needs);
+    for (const IndexEntry& block : plan.blocks) {
+      EXPECT_EQ(std::exchange(next, block.span.to), block.span.from);
+    }
+    EXPECT_EQ(next, range.to);
+    return std::pair(plan.blocks.size(), plan.summaries);
+  };
+  EXPECT_EQ(blocks_for({.threads = true}), std::pair(897UL, false));
+  EXPECT_EQ(blocks_for({.pids = true}), std::pair(27UL + 58, false));
+  EXPECT_EQ(blocks_for({.step = 5 * kMinute}), std::pair(27UL + 58, false));
+  EXPECT_EQ(blocks_for({.processes = false, .functions = false}), std::pair(27UL + 18 + 4, true));
+  EXPECT_EQ(index.plan({kMidnight, kMidnight + kMinute}, {}).blocks.size(), 15U);
+}
+
+}  // namespace
+}  // namespace kheat

@@ -1,0 +1,150 @@
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+#include "daemon/store/format/window_codec.h"
+#include "daemon/store/rollup/packing.h"
+#include "tests/unit/store/store_testing.h"
+
+namespace kheat {
+namespace {
+
+std::vector<WindowPtr> unpacked(const std::string& block) {
+  std::vector<WindowPtr> windows;
+  for (Window& window : decode_windows(open_block(block))) {
+    windows.push_back(std::make_shared<const Window>(std::move(window)));
+  }
+  return windows;
+}
+
+std::vector<WindowPtr> folded(const Window& window, std::size_t cap) {
+  Tier tier = kTiers[0];
+  tier.rows = tier.timed_rows = cap;
+  const auto shared = std::make_shared<const Window>(window);
+  return unpacked(pack_windows(tier, {&shared, 1}, Summary::omit).data);
+}
+
+PackedBlock rolled_up(const Tier& tier, const std::vector<Window>& windows) {
+  Rollup rollup(tier);
+  for (const Window& window : windows) rollup.add({&window, 1});
+  return rollup.finish();
+}
+
+std::vector<Window> seconds_of(const HostShape& shape, int count, Totals& totals) {
+  SyntheticHost host(shape);
+  std::vector<Window> windows;
+  for (int i = 0; i < count; ++i) {
+    add_totals(windows.emplace_back(host.window(kMidnight + i * kSecond)), totals);
+  }
+  return windows;
+}
+
+// Any order of frames at all, with every kind of function that charging treats specially.
+RC_GTEST_PROP(Folding, KeepsEveryModulesCostOnAnyStacks, ()) {
+  CatalogBuilder builder;
+  const auto frame = [&](ImageKind kind, const char* image, const char* name) {
+    const ImageId id =
+        builder.image({.kind = kind, .kernel = kind != ImageKind::user, .name = image});
+    return builder.frame(builder.function({.image = id, .name = name}), 1);
+  };
+  const std::vector frames{frame(ImageKind::vmlinux, "vmlinux", "memcpy"),
+                           frame(ImageKind::vmlinux, "vmlinux", "handle_softirqs"),
+                           frame(ImageKind::vmlinux, "vmlinux", "asm_common_interrupt"),
+                           frame(ImageKind::module, "a", "work"),
+                           frame(ImageKind::module, "b", "handle_softirqs"),
+                           frame(ImageKind::user, "sh", "main"),
+                           builder.marker(kTruncatedName, true),
+                           builder.marker(kUnknownName, true)};
+  Window window{.start = kMidnight, .end = kMidnight + kSecond};
+  std::vector<StackId> stacks{kNone};
+  for (std::uint16_t i = 1; i <= 25; ++i) {
+    stacks.push_back(builder.stack(*rc::gen::elementOf(stacks), *rc::gen::elementOf(frames)));
+    const ImageId charged = nearest_owner(builder.catalog(), stacks.back());
+    window.rows.push_back({stacks.back(), kNone, charged, i, Context::syscall, {i, i, i}});
+  }
+  window.catalog = builder.finish();
+  Totals before;
+  add_totals(window, before);
+  RC_ASSERT(totals_of(folded(window, *rc::gen::inRange(0, 25))) == before);
+}
+
+TEST(Folding, KeepsTotalsAndMeetsTheCap) {
+  Totals before;
+  const HostShape shape{.cpus = 8, .samples = 200, .stacks = 500, .cycles = true, .traces = true};
+  const Window window = seconds_of(shape, 1, before).at(0);
+  ASSERT_GT(window.rows.size(), 1000U);
+  const std::vector<WindowPtr> after = folded(window, 600);
+  EXPECT_EQ(totals_of(after), before);
+  EXPECT_LE(after.at(0)->rows.size(), 660U);
+  for (const TimedTable& table : after.at(0)->traces) EXPECT_LE(table.rows.size(), 660U);
+}
+
+TEST(Folding, AQuietModuleKeepsItsHottestFunctionBesideABusyOne) {
+  CatalogBuilder builder;
+  Window window{.start = kMidnight, .end = kMidnight + kSecond};
+  const auto add = [&](const char* module, const std::string& name, std::uint64_t samples) {
+    const ImageId image =
+        builder.image({.kind = ImageKind::module, .kernel = true, .name = module});
+    const StackId stack = builder.stack(kNone, builder.frame(builder.function({image, name}), 3));
+    window.rows.push_back({stack, kNone, image, 0, Context::kthread, {samples, Nanos(samples)}});
+  };
+  for (int i = 0; i < 500; ++i) add("busy", fmt::format("f{}", i), 10);
+  add("quiet", "poll", 2);
+  window.catalog = builder.finish();
+  const WindowPtr after = folded(window, 50).at(0);
+  EXPECT_THAT(after->catalog->functions,
+              testing::Contains(testing::Field(&Function::name, "poll")));
+  EXPECT_THAT(after->catalog->functions,
+              testing::Contains(testing::Field(&Function::name, kOtherName)));
+}
+
+TEST(Rollup, DropsThreadsAndCpusThenPidsButKeepsProcessNamesAndVcpus) {
+  Totals before;
+  const std::vector<Window> windows = seconds_of({.traces = true}, 5, before);
+  for (const Tier& tier : {kTiers[1], kTiers[2]}) {
+    const std::vector<WindowPtr> sums = unpacked(rolled_up(tier, windows).data);
+    ASSERT_EQ(sums.size(), 1U);
+    EXPECT_EQ(totals_of(sums), before);
+    const Window& sum = *sums[0];
+    EXPECT_EQ(sum.end - sum.start, 5 * kSecond);
+    for (const Row& row : sum.rows) {
+      const Thread& thread = sum.catalog->threads[row.thread];
+      EXPECT_EQ(std::tuple(row.cpu, thread.tid, thread.name), std::tuple(kAnyCpu, 0U, kNone));
+      EXPECT_EQ(thread.pid != 0, tier.resolution.pids);
+      EXPECT_THAT(sum.catalog->labels[thread.process_name], testing::StartsWith("server-"));
+    }
+    for (const TimedRow& row : sum.traces.at(1).rows) EXPECT_NE(row.key.cpu, 0U);
+  }
+}
+
+TEST(Rollup, StaysExactWhileItFoldsAgainAndAgain) {
+  Totals before;
+  const std::vector<Window> windows = seconds_of(
+      {.cpus = 4, .samples = 99, .stacks = 1000, .cycles = true, .traces = true}, 8, before);
+  Tier tier = kTiers[1];
+  tier.rows = tier.timed_rows = 100;
+  const Totals after = totals_of(unpacked(rolled_up(tier, windows).data));
+  EXPECT_EQ(after, before);
+  EXPECT_EQ(after.at("received"), after.at("stored") + after.at("idle") + after.at("lost"));
+}
+
+TEST(Rollup, SummariesAreSmallAndExactForModules) {
+  Totals before;
+  const HostShape shape{.cpus = 8, .samples = 400, .functions = 400, .stacks = 1500};
+  const PackedBlock block = rolled_up(kTiers[1], seconds_of(shape, 1, before));
+  ASSERT_FALSE(block.summary.empty());
+  EXPECT_LT(block.summary.size() * 2, block.data.size());
+  EXPECT_EQ(totals_of(unpacked(block.summary)), before);
+}
+
+TEST(Rollup, AChangeOfRateStartsAnotherWindow) {
+  Totals before;
+  std::vector<Window> windows = seconds_of({}, 3, before);
+  windows[2].frequency = 49;
+  const std::vector<WindowPtr> sums = unpacked(rolled_up(kTiers[1], windows).data);
+  ASSERT_EQ(sums.size(), 2U);
+  EXPECT_EQ(std::pair(sums[0]->frequency, sums[1]->frequency), std::pair(99U, 49U));
+  EXPECT_EQ(totals_of(sums), before);
+}
+
+}  // namespace
+}  // namespace kheat
