@@ -3,6 +3,7 @@
 // Loads, runs for SECONDS and closes COUNT BPF programs in turn, from one thread. They are named
 // PREFIX_0, PREFIX_1 and so on (by default turn_0...), and each is printed with its address. The
 // thread bears the name of the program that it is running, so a test can check every sample.
+#include <sched.h>
 #include <sys/prctl.h>
 
 #include "socket_filter.h"
@@ -35,7 +36,9 @@ int main(int argc, char** argv) {
     address = filter_address(fd);
     printf("%s %llx\n", name, address);
     fflush(stdout);
-    for (const double deadline = deadline_in(seconds); now() < deadline;) run_filter(fd, 5000);
+    for (const double deadline = deadline_in(seconds); now() < deadline; sched_yield()) {
+      run_filter(fd, 5000);
+    }
     close(fd);
   }
   return 0;

@@ -10,6 +10,11 @@ static int cpu = -1;
 module_param(cpu, int, 0444);
 MODULE_PARM_DESC(cpu, "the CPU to keep busy; any by default");
 
+// A thread that is only ever preempted holds up tasks RCU, and with it whoever attaches a tracer.
+static bool stubborn;
+module_param(stubborn, bool, 0444);
+MODULE_PARM_DESC(stubborn, "never give up the CPU voluntarily");
+
 static struct task_struct* burner;
 
 // Keeps a function whole and under its own name, with no .constprop or .isra clone.
@@ -35,7 +40,9 @@ static inline int start_burner(int (*body)(void*)) {
 }
 
 static __always_inline bool keep_burning(void) {
+  static unsigned turns;
   cond_resched();
+  if (!stubborn && ++turns % 64 == 0) schedule();
   return !kthread_should_stop();
 }
 
