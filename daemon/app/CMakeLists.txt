@@ -2,7 +2,7 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
 
 kheat_layer(app
-  USES kheat_collect kheat_store kheat_query kheat_server
+  USES kheat_collect kheat_store kheat_query kheat_alerts kheat_server
   PRIVATE spdlog::spdlog tomlplusplus::tomlplusplus PkgConfig::libsystemd Boost::headers)
 
 # Each serve_NAME.cpp defines serve_NAME(Core&), and serve_features() calls them all.

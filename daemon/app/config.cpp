@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "daemon/alerts/delivery.h"
+#include "daemon/app/alert_config.h"
 #include "daemon/app/setting.h"
 #include "daemon/base/files.h"
 
@@ -60,6 +62,22 @@ void read_trace(const Setting& section, Config& config) {
   }
 }
 
+void read_http(const Setting& section, Config& config) {
+  HttpOptions& options = config.http;
+  if (section.children.empty()) return;
+  options.listen = section.need("listen", R"("127.0.0.1:9477")").parsed(parse_listen_address);
+  if (const Setting* it = section.find("token_file")) {
+    options.token = it->explaining([path = it->absolute_path()] { return read_token(path); });
+  }
+  if (const Setting* it = section.find("pprof")) options.pprof = it->flag();
+}
+
+void read_alert(const Setting& table, Config& config) {
+  add_alert_rule(table, config.alerts.rules);
+}
+
+void read_sink(const Setting& table, Config& config) { add_sink(table, config.alerts.sinks); }
+
 struct ConfigSection {
   std::string name;
   std::vector<std::string> keys;
@@ -73,6 +91,16 @@ std::vector<ConfigSection> config_sections() {
       {"user_stacks", {"unwind_tables", "table_size", "debuginfod_urls"}, read_user_stacks},
       {"history", {"state_dir", "keep", "max_size"}, read_history},
       {"trace", {"always", "wait_threshold"}, read_trace},
+      {"http", {"listen", "token_file", "pprof"}, read_http},
+      {"alert",
+       {"name", "module", "exclude", "context", "cpus", "above", "floor", "for", "severity",
+        "enabled"},
+       read_alert,
+       true},
+      {"sink",
+       {"type", "name", "command", "url", "token_file", "ca_file", "user", "timeout"},
+       read_sink,
+       true},
   };
 }
 
@@ -101,6 +129,7 @@ Config parse_config(std::string_view text, const std::string& file) {
   whole.expect_keys(names);
 
   Config config;
+  if (whole.find("alert") != nullptr) config.alerts.rules.clear();
   for (const ConfigSection& section : sections) {
     const Setting* written = whole.find(section.name);
     if (written == nullptr) continue;
@@ -128,7 +157,10 @@ Config load_config(const Flags& flags) {
   config.sampling.frequency = flags.frequency.value_or(config.sampling.frequency);
   config.sampling.pid = flags.pid;
   config.history.state_dir = flags.state_dir.value_or(config.history.state_dir);
-  if (!flags.replay.empty()) config.history.state_dir.clear();
+  if (!flags.replay.empty()) {
+    config.history.state_dir.clear();
+    config.http = {};
+  }
   config.sampling.user_stacks.state_dir = config.history.state_dir;
   return config;
 }

@@ -6,8 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "daemon/alerts/options.h"
 #include "daemon/app/core.h"
 #include "daemon/collect/options.h"
+#include "daemon/server/http_options.h"
 #include "daemon/store/store.h"
 
 namespace kheat {
@@ -28,9 +30,11 @@ struct Config {
   CollectorOptions sampling;
   StoreOptions history;
   TraceOptions trace;
+  HttpOptions http;
+  AlertOptions alerts;
 };
 
-// Throws UsageError, naming the file, the line and the key.
+// Reads the token that [http] names. Throws UsageError, naming the file, the line and the key.
 Config parse_config(std::string_view text, const std::string& file);
 
 // The file that the flags name, if any, and then the flags.

@@ -15,6 +15,9 @@
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
 #include "daemon/server/event_loop.h"
+#include "daemon/server/http_routes.h"
+#include "daemon/server/http_server.h"
+#include "daemon/server/metrics.h"
 #include "daemon/server/query_pool.h"
 #include "daemon/server/socket_file.h"
 #include "daemon/server/socket_server.h"
@@ -34,6 +37,7 @@ class Daemon final : public Core {
   // window has reached them.
   ~Daemon() override {
     if (server_) server_->stop();
+    http_.stop();
     pool_.stop();
     if (live_ranges_) live_ranges_->clear();
     sampling_ = nullptr;
@@ -41,16 +45,19 @@ class Daemon final : public Core {
     collector_.reset();
     feed_.clear();
     hooks_ = {};
+    routes_.clear();
   }
 
   void run() {
     check_socket_is_free(flags_.socket);
+    http_.configure(config_->http);
     if (flags_.replay.empty()) {
       start_sampling();
     } else {
       recordings_ = open_recordings(flags_.replay, flags_.salvage);
     }
     serve_features(*this);
+    serve_metrics();
     feed_.open();
     server_.emplace(loop_, pool_, flags_.socket);
     signals_.watch(loop_, [this](int number) { number == SIGHUP ? reload() : loop_.stop(); });
@@ -82,7 +89,7 @@ class Daemon final : public Core {
     add(hooks_.metrics, std::move(report));
   }
   void on_http(const std::string& path, HttpHandler handler) override {
-    hooks_.http[path] = std::move(handler);
+    routes_.add(path, std::move(handler));
   }
 
   Health health() const override {
@@ -92,10 +99,14 @@ class Daemon final : public Core {
     for (const auto& report : copy_of(hooks_.health)) report(health);
     pool_.report(health);
     if (server_) server_->report(health);
+    if (store_) http_.report(health);
     const std::lock_guard lock(mutex_);
     health.counters["config.reloads"] = reloads_;
     health.counters["config.reloads_refused"] = reloads_refused_;
-    if (reload_trouble_) health.features.push_back(*reload_trouble_);
+    if (reload_trouble_) {
+      health.features.push_back(*reload_trouble_);
+      health.problems.emplace_back("The configuration file is not, or not wholly, in force.");
+    }
     return health;
   }
 
@@ -120,7 +131,6 @@ class Daemon final : public Core {
     std::vector<std::function<void()>> reload;
     std::vector<std::function<void(Health&)>> health;
     std::vector<std::function<void(Metrics&)>> metrics;
-    std::map<std::string, HttpHandler> http;
   };
 
   template <typename Hook>
@@ -183,6 +193,14 @@ class Daemon final : public Core {
     feed_watchdog(loop_, [this] { return collector_->last_progress(); });
   }
 
+  void serve_metrics() {
+    on_http("/metrics", [this](const HttpRequest&, const std::shared_ptr<HttpCall>& call) {
+      Metrics metrics;
+      for (const auto& report : copy_of(hooks_.metrics)) report(metrics);
+      call->respond("text/plain; version=0.0.4; charset=utf-8", metrics.text());
+    });
+  }
+
   void reload() {
     notify_systemd("RELOADING=1");
     std::optional<Feature> trouble;
@@ -209,6 +227,8 @@ class Daemon final : public Core {
 
   // Says what it had to leave as it was, if anything.
   std::optional<Feature> apply(Config wanted) {
+    // First, since it alone can fail.
+    http_.configure(wanted.http);
     const std::vector<std::string> left = keys_needing_restart(*first_config_, wanted);
     const std::uint32_t frequency = wanted.sampling.frequency;
     wanted.sampling = first_config_->sampling;
@@ -244,7 +264,9 @@ class Daemon final : public Core {
   bool first_window_ = true;
   std::atomic<bool> stopping_ = false;
   QueryPool pool_;
+  HttpRoutes routes_{pool_};
   EventLoop loop_;
+  HttpServer http_{loop_, routes_};
   std::unique_ptr<Store> store_;
   std::unique_ptr<Archive> recordings_;
   WindowFeed feed_;

@@ -4,24 +4,11 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include <cstdlib>
-
+#include "daemon/alerts/journal.h"
 #include "daemon/base/log.h"
 
 namespace kheat {
-namespace {
-
-bool stderr_is_the_journal() {
-  const char* stream = secure_getenv("JOURNAL_STREAM");
-  struct stat status {};
-  return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
-         fmt::format("{}:{}", status.st_dev, status.st_ino) == stream;
-}
-
-}  // namespace
 
 void start_logging(const std::string& level) {
   spdlog::sink_ptr sink;

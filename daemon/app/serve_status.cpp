@@ -47,6 +47,7 @@ void describe_health(const Health& health, v1::StatusAnswer& status) {
     entry.set_fix(valid_utf8(feature.fix));
   }
   status.mutable_counters()->insert(health.counters.begin(), health.counters.end());
+  for (const std::string& problem : health.problems) status.add_problems(valid_utf8(problem));
 }
 
 class StatusKeeper {

@@ -44,16 +44,21 @@ struct Setting {
   // "512 MB", "16MiB", "2g", or a number of bytes.
   std::uint64_t bytes(std::uint64_t least, std::uint64_t most) const;
 
-  // What `parse` makes of the text. An Error from it gains the place.
-  template <typename Parse>
-  auto parsed(Parse parse) const {
-    const std::string& whole = text();
+  // What `read` returns. An Error from it gains this setting's place.
+  template <typename Read>
+  auto explaining(Read read) const {
     try {
-      return parse(whole);
+      return read();
     } catch (const Error& failure) {
       throw error(failure.what() + (failure.cause().empty() ? "" : ": " + failure.cause()),
                   failure.fix());
     }
+  }
+
+  // What `parse` makes of the text.
+  template <typename Parse>
+  auto parsed(Parse parse) const {
+    return explaining([&parse, &whole = text()] { return parse(whole); });
   }
 };
 

@@ -1,0 +1,194 @@
+#include <fmt/format.h>
+
+#include "client/cli/command.h"
+#include "client/cli/invocation.h"
+#include "client/output/alert_text.h"
+#include "client/output/output.h"
+#include "client/output/table.h"
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+int run_alerts(Invocation& invocation) {
+  auto request = invocation.request<v1::AlertsRequest>();
+  request.set_limit(invocation.limit(50));
+  if (invocation.follow()) invocation.join_answers();
+  return invocation.show<v1::AlertsAnswer>(request, [&invocation](const v1::AlertsAnswer& answer) {
+    return invocation.follow() ? alert_lines(answer, wall_now()) : alerts_table(answer, wall_now());
+  });
+}
+
+int run_show_alert(Invocation& invocation) {
+  const std::string typed = invocation.value("ID");
+  const auto id =
+      parse_integer<std::uint64_t>(trim(typed).substr(trim(typed).starts_with('#') ? 1 : 0));
+  if (!id) {
+    throw UsageError(fmt::format("\"{}\" is not an alert's id", typed.substr(0, 80)),
+                     "an id is a number", "see the first column of: kheat alerts");
+  }
+  v1::ShowAlertRequest request;
+  request.set_id(*id);
+  return invocation.show<v1::Alert>(
+      request, [](const v1::Alert& alert) { return alert_report(alert, wall_now()); });
+}
+
+int run_test_sinks(Invocation& invocation) {
+  const auto answer = invocation.ask<v1::TestSinksAnswer>(v1::TestSinksRequest());
+  Table table({{"SINK"}, {"RESULT"}});
+  bool all_delivered = true;
+  for (const v1::SinkOutcome& row : answer.rows()) {
+    table.add({row.name(), row.delivered() ? "delivered" : "failed: " + row.reason()});
+    all_delivered = all_delivered && row.delivered();
+  }
+  print(invocation.json() ? to_json(answer) : table.text());
+  return all_delivered ? 0 : 1;
+}
+
+int run_check_alerts(Invocation& invocation) {
+  v1::AlertsRequest request;
+  request.set_open_only(true);
+  for (const std::string& pattern : invocation.values("--module")) {
+    request.mutable_filter()->add_modules(valid_utf8(pattern));
+  }
+  CheckResult result;
+  try {
+    const auto answer = invocation.ask<v1::AlertsAnswer>(request);
+    result = check_alerts(answer);
+    if (invocation.json()) result.line = to_json(answer);
+  } catch (const Error& error) {
+    result = check_failed(error);
+    if (invocation.json()) {
+      tell(trim(result.line));
+      return result.status;
+    }
+  }
+  print(result.line);
+  return result.status;
+}
+
+int run_try_rule(Invocation& invocation) {
+  const bool described = invocation.has("--above");
+  if (described && invocation.has("RULE")) {
+    throw UsageError("cannot try two rules", "RULE names one, and --above describes another");
+  }
+  for (const char* part :
+       {"--floor", "--lasting", "--module", "--exclude", "--context", "--cpus"}) {
+    if (described || !invocation.has(part)) continue;
+    throw UsageError(fmt::format("{} describes a rule that has no threshold", part), {},
+                     "add one, such as --above 25%");
+  }
+  const auto text = [&invocation](const char* name) { return valid_utf8(invocation.value(name)); };
+  const auto words = [&invocation](const char* name, auto& list) {
+    for (const std::string& value : invocation.values(name)) {
+      for (const std::string_view word : split(value, ',')) list.Add(valid_utf8(trim(word)));
+    }
+  };
+  v1::TryRuleRequest request;
+  *request.mutable_range() = invocation.range();
+  request.set_limit(invocation.limit(50));
+  request.set_name(text("RULE"));
+  request.set_above(text("--above"));
+  request.set_floor(text("--floor"));
+  request.set_cpus(text("--cpus"));
+  request.set_lasting_ns(invocation.duration("--lasting").value_or(0));
+  words("--module", *request.mutable_modules());
+  words("--exclude", *request.mutable_exclude());
+  words("--context", *request.mutable_contexts());
+  return invocation.show<v1::AlertsAnswer>(
+      request, [](const v1::AlertsAnswer& answer) { return alerts_table(answer, wall_now()); });
+}
+
+Command alerts_command() {
+  return {
+      .name = "alerts",
+      .summary = "Modules that run hot, or did",
+      .details =
+          "Lists the alerts of the last 24 hours, open ones first. An alert is firing, resolved, "
+          "or "
+          "blind: its rule cannot see. Of the filters, only --module applies. With --follow it "
+          "prints the open alerts, and then each change.",
+      .takes = kView,
+      .examples = {{"kheat alerts --since 7d", "this week's alerts"},
+                   {"kheat alerts --follow --json", "one line of JSON for each change"}},
+      .run = run_alerts,
+  };
+}
+
+Command show_alert_command() {
+  return {
+      .name = "alerts show",
+      .summary = "One alert, with the evidence that was gathered when it fired",
+      .takes = kJson,
+      .arguments = {{"ID", "As listed by kheat alerts"}},
+      .examples = {{"kheat alerts show 12", "who called the module, and what it did"}},
+      .run = run_show_alert,
+  };
+}
+
+Command test_sinks_command() {
+  return {
+      .name = "alerts test",
+      .summary = "Send a marked trial to every sink",
+      .details = "Each sink is tried once. The exit status is 1 if any of them fails.",
+      .takes = kJson,
+      .examples = {{"kheat alerts test", "would an alert reach anyone?"}},
+      .run = run_test_sinks,
+  };
+}
+
+Command check_alerts_command() {
+  return {
+      .name = "alerts check",
+      .summary = "A plugin for Nagios, Icinga and the like",
+      .details =
+          "Prints one line. The exit status is 2 if an alert is firing; else 3 if a rule is blind, "
+          "no rule is enabled or kheatd does not answer; else 0.",
+      .takes = kJson,
+      .options = {{.name = "--module",
+                   .value = "[KIND:]GLOB",
+                   .help = "Only alerts on these modules",
+                   .repeats = true}},
+      .examples = {{"kheat alerts check", "is anything firing now?"}},
+      .run = run_check_alerts,
+  };
+}
+
+Command try_rule_command() {
+  return {
+      .name = "alerts try",
+      .summary = "What a rule would have made of the past",
+      .details =
+          "Runs a rule over the last 24 hours, and raises nothing. Name a configured rule, which "
+          "may have enabled = false, or describe one with --above. With neither, all configured "
+          "rules are tried. History older than an hour holds only the mean of each minute.",
+      .takes = kRange | kLimit | kJson,
+      .arguments = {{"RULE", "A rule of the configuration", false}},
+      .options =
+          {{"--above", "THRESHOLD", "25%, '5% of host', '500 Mcycles/s' or '4x usual'"},
+           {"--floor", "THRESHOLD", "With a multiple of usual: the least cost that counts"},
+           {"--lasting", "DURATION", "The rule's 'for' (default 10s)"},
+           {.name = "--module",
+            .value = "[KIND:]GLOB",
+            .help = "Watch these modules (default all)",
+            .repeats = true},
+           {.name = "--exclude", .value = "[KIND:]GLOB", .help = "But not these", .repeats = true},
+           {.name = "--context",
+            .value = "CONTEXT",
+            .help = "Only syscall, kthread, softirq or hardirq",
+            .repeats = true},
+           {"--cpus", "LIST", "Test each of these CPUs alone; 'any' for all"}},
+      .examples = {{"kheat alerts try --above 10% --lasting 1m --since 7d",
+                    "how often would it have fired?"}},
+      .run = run_try_rule,
+  };
+}
+
+const Registered<Command> kAlertsCommand{alerts_command};
+const Registered<Command> kShowAlertCommand{show_alert_command};
+const Registered<Command> kTestSinksCommand{test_sinks_command};
+const Registered<Command> kCheckAlertsCommand{check_alerts_command};
+const Registered<Command> kTryRuleCommand{try_rule_command};
+
+}  // namespace
+}  // namespace kheat

@@ -1,0 +1,209 @@
+#include "client/output/alert_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "client/output/coverage.h"
+#include "client/output/format.h"
+#include "client/output/table.h"
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+using CostShares = google::protobuf::RepeatedPtrField<v1::CostShare>;
+
+Nanos alert_length(const v1::Alert& alert, WallTime now) {
+  const WallTime end = alert.ended_unix_ns() != 0 ? alert.ended_unix_ns() : now;
+  return std::max<Nanos>(end - alert.started_unix_ns(), 0);
+}
+
+std::string alert_subject(const v1::Alert& alert) {
+  if (alert.module().empty()) return "(no data)";
+  return alert.kind() == "module" ? alert.module() : alert.kind() + ":" + alert.module();
+}
+
+std::string alerts_footer(const v1::AlertsAnswer& answer) {
+  std::string text;
+  if (answer.omitted() != 0) text += count_of(answer.omitted(), "older alert") + " not shown.\n";
+  for (const v1::Alert& alert : answer.rows()) {
+    if (alert.state() == "blind") text += wrap(printable("The " + alert.summary() + "."));
+  }
+  for (const v1::RuleStatus& rule : answer.rules()) {
+    const bool off = rule.state() == "disabled" && !answer.trial();
+    text += wrap(printable(
+        fmt::format("Rule {}: {}{}.", rule.name(), rule.condition(), off ? " (disabled)" : "")));
+  }
+  if (answer.rules().empty()) text += "No rule is configured.\n";
+  if (answer.trial() && answer.coverage().resolution_seconds() > 2) {
+    text += "Some of that history holds only means of a minute or more: short rises are missed.\n";
+  }
+  if (!answer.trial() && !answer.rows().empty()) {
+    text += fmt::format("For the evidence: kheat alerts show {}\n", answer.rows(0).id());
+  }
+  return text;
+}
+
+template <typename Describe>
+std::string shares_section(std::string_view title, const CostShares& shares, Describe describe) {
+  if (shares.empty()) return {};
+  std::string text = fmt::format("\n{}\n", title);
+  for (const v1::CostShare& share : shares) {
+    text += fmt::format("{:>8}  {}\n", percent(share.cores()), printable(describe(share)));
+  }
+  return text;
+}
+
+std::string shares_inline(const CostShares& shares) {
+  std::vector<std::string> parts;
+  for (const v1::CostShare& share : shares) {
+    parts.push_back(fmt::format("{} ({})", printable(share.name()), percent(share.cores())));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string describe_call(const v1::CostShare& share) {
+  return share.via().empty() ? share.name() : share.name() + ", called by " + share.via();
+}
+
+std::string describe_process(const v1::CostShare& share) {
+  std::string text = share.name();
+  if (share.has_pid()) text += fmt::format(", pid {}", share.pid());
+  if (!share.via().empty() && share.via() != "/") text += ", in " + share.via();
+  return text + (share.interrupted() ? " (interrupted)" : "");
+}
+
+std::string evidence_report(const v1::Evidence& evidence, WallTime now) {
+  std::string text;
+  if (!evidence.contexts().empty())
+    text += "Contexts  " + shares_inline(evidence.contexts()) + '\n';
+  if (!evidence.cpus().empty()) text += "CPUs      " + shares_inline(evidence.cpus()) + '\n';
+  text += shares_section("Entry points", evidence.entry_points(), describe_call);
+  text += shares_section("Core kernel work that it asks for", evidence.core_work(), describe_call);
+  text += shares_section("Its own code", evidence.own_code(), describe_call);
+  text += shares_section("Processes", evidence.processes(), describe_process);
+  if (!evidence.stacks().empty()) text += "\nHottest stacks, the running function first\n";
+  for (const v1::HotStack& stack : evidence.stacks()) {
+    std::string lead = percent(stack.cores());
+    for (auto frame = stack.frames().rbegin(); frame != stack.frames().rend(); ++frame) {
+      text += fmt::format("{:>8}  {}\n", std::exchange(lead, ""), printable(*frame));
+    }
+  }
+  text += "\nLoads and unloads in the five minutes before\n";
+  for (const v1::CodeChange& change : evidence.changes()) {
+    text += fmt::format("{}  {} {}\n", format_moment(change.time_unix_ns(), now),
+                        printable(change.kind()), printable(change.name()));
+  }
+  return evidence.changes().empty() ? text + "    none\n" : text;
+}
+
+std::string alert_cost(const v1::Alert& alert) {
+  std::string text = percent(alert.cores());
+  if (alert.has_cycles_per_second())
+    text += " (" + with_prefix(alert.cycles_per_second()) + "cycles/s)";
+  text += fmt::format(", at most {}; usually {}", percent(alert.peak_cores()),
+                      percent(alert.usual_cores()));
+  if (alert.has_threshold_cores()) text += "; threshold " + percent(alert.threshold_cores());
+  return text;
+}
+
+// In a plugin's output, a bar starts the performance data.
+std::string plugin_line(std::string_view state, std::string_view message, std::string_view data) {
+  std::string text = printable(message);
+  std::replace(text.begin(), text.end(), '|', '/');
+  return fmt::format("KHEAT {} - {}{}\n", state, text, data);
+}
+
+}  // namespace
+
+std::string alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
+  const std::string range = describe_range(answer.coverage(), now);
+  const std::string watched = fmt::format(
+      "{}, of which {} was sampled", range,
+      format_duration(static_cast<Nanos>(answer.coverage().covered_seconds() * kSecond)));
+  if (answer.rows().empty()) {
+    return fmt::format("{}: {}.\n\n{}", watched,
+                       answer.trial() ? "nothing would have fired" : "no alerts",
+                       alerts_footer(answer));
+  }
+  Table table({{"ID", Align::right},
+               {"STATE"},
+               {"MODULE", Align::left, true},
+               {"PEAK", Align::right},
+               {"USUAL", Align::right},
+               {"STARTED"},
+               {"LASTED", Align::right},
+               {"RULE", Align::left, true}});
+  const WallTime end = answer.trial() ? answer.coverage().to_unix_ns() : now;
+  for (const v1::Alert& alert : answer.rows()) {
+    const bool has_cost = !alert.module().empty();
+    table.add({answer.trial() ? "" : std::to_string(alert.id()), alert.state(),
+               alert_subject(alert), has_cost ? percent(alert.peak_cores()) : "",
+               has_cost ? percent(alert.usual_cores()) : "",
+               format_moment(alert.started_unix_ns(), now),
+               format_duration(alert_length(alert, end)), alert.rule()});
+  }
+  return fmt::format("{}{}\n\n{}\n{}", watched,
+                     answer.trial() ? ": what would have fired" : " (100% = one CPU)", table.text(),
+                     alerts_footer(answer));
+}
+
+std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now) {
+  const auto changed = [](const v1::Alert& alert) {
+    return std::max(alert.fired_unix_ns(), alert.ended_unix_ns());
+  };
+  std::vector<v1::Alert> alerts(answer.rows().begin(), answer.rows().end());
+  std::stable_sort(alerts.begin(), alerts.end(),
+                   [&](const v1::Alert& a, const v1::Alert& b) { return changed(a) < changed(b); });
+  std::string text;
+  for (const v1::Alert& alert : alerts) {
+    text += printable(fmt::format("{}  {:<8}  #{} {}: {}", format_moment(changed(alert), now),
+                                  alert.state(), alert.id(), alert.rule(), alert.summary())) +
+            '\n';
+  }
+  return text;
+}
+
+std::string alert_report(const v1::Alert& alert, WallTime now) {
+  std::string text =
+      wrap(printable(fmt::format("Alert {}, {}: {}", alert.id(), alert.state(), alert.summary())));
+  text +=
+      fmt::format("\nRule      {}: {}\n", printable(alert.rule()), printable(alert.condition()));
+  text += fmt::format(
+      "Began     {} ({}), and was raised at {}\n", format_moment(alert.started_unix_ns(), now),
+      format_ago(alert.started_unix_ns(), now), format_moment(alert.fired_unix_ns(), now));
+  if (alert.ended_unix_ns() != 0) {
+    text += fmt::format("Ended     {}, after {}\n", format_moment(alert.ended_unix_ns(), now),
+                        format_duration(alert_length(alert, now)));
+  }
+  if (alert.module().empty()) return text;
+  text += "Cost      " + alert_cost(alert) + '\n';
+  return alert.has_evidence() ? text + evidence_report(alert.evidence(), now) : text;
+}
+
+CheckResult check_alerts(const v1::AlertsAnswer& open) {
+  std::vector<std::string> firing;
+  std::vector<std::string> blind;
+  for (const v1::Alert& alert : open.rows()) {
+    (alert.state() == "firing" ? firing : blind).push_back(alert.summary());
+  }
+  const std::string data = fmt::format(" | firing={} blind={}", firing.size(), blind.size());
+  const auto joined = [](const auto& list) { return fmt::format("{}", fmt::join(list, "; ")); };
+  if (!firing.empty()) return {2, plugin_line("CRITICAL", joined(firing), data)};
+  if (!blind.empty()) return {3, plugin_line("UNKNOWN", joined(blind), data)};
+  if (std::all_of(open.rules().begin(), open.rules().end(),
+                  [](const v1::RuleStatus& rule) { return rule.state() == "disabled"; })) {
+    return {3, plugin_line("UNKNOWN", "no rule is enabled", data)};
+  }
+  return {0, plugin_line("OK", "no alert is firing", data)};
+}
+
+CheckResult check_failed(const Error& error) {
+  std::string message = error.what();
+  if (!error.cause().empty()) message += ": " + error.cause();
+  if (!error.fix().empty()) message += "; " + error.fix();
+  return {3, plugin_line("UNKNOWN", message, "")};
+}
+
+}  // namespace kheat

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "common/error.h"
+#include "common/time.h"
+#include "kheat/v1/alerts.pb.h"
+
+// Alerts as people, and monitoring systems, read them.
+namespace kheat {
+
+std::string alerts_table(const v1::AlertsAnswer& answer, WallTime now);
+
+// One line for each alert, oldest first, for a follower.
+std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now);
+
+// One alert with its evidence.
+std::string alert_report(const v1::Alert& alert, WallTime now);
+
+// What a monitoring plugin prints, and its exit status.
+struct CheckResult {
+  int status = 0;
+  std::string line;
+};
+
+CheckResult check_alerts(const v1::AlertsAnswer& open);
+CheckResult check_failed(const Error& error);
+
+}  // namespace kheat

@@ -1,0 +1,140 @@
+#include "daemon/alerts/alert_book.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace kheat {
+namespace {
+
+std::string subject_of(const v1::Alert& alert) {
+  if (alert.kind() == "module") return "module " + alert.module();
+  return fmt::format("BPF {} {}", alert.kind() == "bpf" ? "program" : alert.kind(), alert.module());
+}
+
+std::string summary_of(const v1::Alert& alert) {
+  const std::string length = format_duration(alert.ended_unix_ns() - alert.started_unix_ns());
+  if (alert.module().empty()) {
+    return is_open(alert)
+               ? fmt::format("rule {} is blind: {}", alert.rule(), alert.reason())
+               : fmt::format("rule {} was blind for {}: {}", alert.rule(), length, alert.reason());
+  }
+  if (!is_open(alert)) {
+    return fmt::format("{} ran hot for {}, at up to {:.0f}% of one CPU{}", subject_of(alert),
+                       length, 100 * alert.peak_cores(),
+                       alert.reason().empty() ? "" : "; " + alert.reason());
+  }
+  return fmt::format(
+      "{} takes {:.0f}% of {} (usually {:.1f}%)", subject_of(alert), 100 * alert.cores(),
+      alert.has_cpu() ? fmt::format("CPU {}", alert.cpu()) : "one CPU", 100 * alert.usual_cores());
+}
+
+v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
+  v1::Alert alert;
+  alert.set_rule(rule.name);
+  alert.set_severity(rule.severity);
+  alert.set_condition(describe(rule));
+  alert.set_started_unix_ns(transition.began);
+  alert.set_fired_unix_ns(transition.time);
+  if (transition.kind == Transition::Kind::blinded) {
+    alert.set_state("blind");
+    alert.set_reason(transition.reason);
+  } else {
+    alert.set_state("firing");
+    alert.set_module(transition.module.name);
+    alert.set_kind(std::string(name_of(transition.module.kind)));
+    alert.set_cores(transition.cores);
+    alert.set_peak_cores(transition.peak_cores);
+    alert.set_usual_cores(transition.usual_cores);
+    if (rule.above.unit != Threshold::Unit::cycles) alert.set_threshold_cores(transition.threshold);
+    if (transition.cycles_per_second > 0) alert.set_cycles_per_second(transition.cycles_per_second);
+    if (transition.cpu != kAnyCpu) alert.set_cpu(transition.cpu);
+  }
+  alert.set_summary(summary_of(alert));
+  return alert;
+}
+
+}  // namespace
+
+ModuleName module_of(const v1::Alert& alert) {
+  return {image_kind_named(alert.kind()).value_or(ImageKind::unknown), alert.module()};
+}
+
+v1::Alert AlertBook::Entry::with_evidence() const {
+  v1::Alert whole = alert;
+  if (evidence.empty() || !whole.mutable_evidence()->ParseFromString(evidence)) {
+    whole.clear_evidence();
+  }
+  return whole;
+}
+
+AlertBook::AlertBook(const v1::AlertFile& file) : last_id_(file.last_id()) {
+  for (const v1::AlertFile::Entry& entry : file.entries()) {
+    entries_.push_back({entry.alert(), entry.evidence()});
+  }
+}
+
+v1::AlertFile AlertBook::to_file() const {
+  v1::AlertFile file;
+  file.set_last_id(last_id_);
+  for (const Entry& entry : entries_) {
+    v1::AlertFile::Entry& stored = *file.add_entries();
+    *stored.mutable_alert() = entry.alert;
+    stored.set_evidence(entry.evidence);
+  }
+  return file;
+}
+
+std::optional<v1::Alert> AlertBook::apply(const AlertRule& rule, const Transition& transition,
+                                          std::string evidence) {
+  Entry* open = open_entry(rule.name, transition.module);
+  if (transition.kind == Transition::Kind::fired || transition.kind == Transition::Kind::blinded) {
+    if (open != nullptr) return std::nullopt;
+    forget_oldest();
+    entries_.push_back({new_alert(rule, transition), std::move(evidence), ++revision_});
+    entries_.back().alert.set_id(++last_id_);
+    return entries_.back().with_evidence();
+  }
+  if (open == nullptr) return std::nullopt;
+  if (transition.kind != Transition::Kind::peaked) return resolve(*open, transition.time);
+  open->alert.set_peak_cores(transition.peak_cores);
+  return std::nullopt;
+}
+
+std::vector<v1::Alert> AlertBook::close_all_but(const std::vector<AlertRule>& rules, WallTime now) {
+  std::vector<v1::Alert> closed;
+  for (Entry& entry : entries_) {
+    const auto is_its_rule = [&](const AlertRule& rule) { return rule.name == entry.alert.rule(); };
+    if (!is_open(entry.alert) || std::any_of(rules.begin(), rules.end(), is_its_rule)) continue;
+    if (!entry.alert.module().empty()) entry.alert.set_reason("its rule was removed");
+    closed.push_back(resolve(entry, now));
+  }
+  return closed;
+}
+
+AlertBook::Entry* AlertBook::open_entry(const std::string& rule, const ModuleName& module) {
+  const auto found = std::find_if(entries_.rbegin(), entries_.rend(), [&](const Entry& entry) {
+    return is_open(entry.alert) && entry.alert.rule() == rule && module_of(entry.alert) == module;
+  });
+  return found == entries_.rend() ? nullptr : &*found;
+}
+
+v1::Alert AlertBook::resolve(Entry& entry, WallTime now) {
+  entry.alert.set_state("resolved");
+  entry.alert.set_ended_unix_ns(std::max(now, entry.alert.fired_unix_ns()));
+  entry.alert.set_summary(summary_of(entry.alert));
+  entry.revision = ++revision_;
+  return entry.with_evidence();
+}
+
+void AlertBook::forget_oldest() {
+  const auto is_over = [](const Entry& entry) { return !is_open(entry.alert); };
+  auto resolved =
+      static_cast<std::size_t>(std::count_if(entries_.begin(), entries_.end(), is_over));
+  for (; resolved >= kMostResolved; --resolved) {
+    entries_.erase(std::find_if(entries_.begin(), entries_.end(), is_over));
+    ++forgotten_;
+  }
+}
+
+}  // namespace kheat

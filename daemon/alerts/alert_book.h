@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/alerts/rule_tracker.h"
+#include "kheat/v1/alerts.pb.h"
+
+namespace kheat {
+
+inline bool is_open(const v1::Alert& alert) { return alert.state() != "resolved"; }
+ModuleName module_of(const v1::Alert& alert);
+
+// The open alerts, and the newest of those that are over. No I/O. One thread at a time.
+class AlertBook {
+ public:
+  static constexpr std::size_t kMostResolved = 300;
+
+  struct Entry {
+    v1::Alert alert;
+    std::string evidence;        // serialized
+    std::uint64_t revision = 0;  // the book's, when its state last changed
+
+    v1::Alert with_evidence() const;
+  };
+
+  AlertBook() = default;
+  explicit AlertBook(const v1::AlertFile& file);
+  v1::AlertFile to_file() const;
+
+  // The alert, with its evidence, if its state changed.
+  std::optional<v1::Alert> apply(const AlertRule& rule, const Transition& transition,
+                                 std::string evidence = {});
+
+  // Resolves the open alerts of every other rule, and returns them.
+  std::vector<v1::Alert> close_all_but(const std::vector<AlertRule>& rules, WallTime now);
+
+  // Oldest first.
+  const std::vector<Entry>& entries() const { return entries_; }
+  std::uint64_t revision() const { return revision_; }
+  std::uint64_t last_id() const { return last_id_; }
+  std::uint64_t forgotten() const { return forgotten_; }
+
+ private:
+  Entry* open_entry(const std::string& rule, const ModuleName& module);
+  v1::Alert resolve(Entry& entry, WallTime now);
+  void forget_oldest();
+
+  std::vector<Entry> entries_;
+  std::uint64_t last_id_ = 0;
+  std::uint64_t revision_ = 0;
+  std::uint64_t forgotten_ = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,251 @@
+#include "daemon/alerts/alerter.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "daemon/alerts/alert_file.h"
+#include "daemon/alerts/alert_views.h"
+#include "daemon/alerts/evidence.h"
+#include "daemon/alerts/journal.h"
+#include "daemon/base/log.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostQueuedWindows = 64;
+constexpr std::chrono::seconds kLongestSilence{15};
+
+v1::Alert trial_alert(WallTime now) {
+  v1::Alert alert;
+  alert.set_rule("test");
+  alert.set_state("firing");
+  alert.set_severity("info");
+  alert.set_started_unix_ns(now);
+  alert.set_fired_unix_ns(now);
+  alert.set_summary("this is a test of kheat's alerts, and nothing is wrong");
+  alert.set_test(true);
+  return alert;
+}
+
+// Reports once the last sink has let go of it.
+class SinkTrial {
+ public:
+  explicit SinkTrial(std::function<void(const v1::TestSinksAnswer&)> done)
+      : done_(std::move(done)) {}
+  ~SinkTrial() { done_(answer_); }
+
+  // Each sink fills in a row of its own.
+  v1::SinkOutcome& add(const std::string& sink) {
+    v1::SinkOutcome& row = *answer_.add_rows();
+    row.set_name(sink);
+    return row;
+  }
+
+ private:
+  std::function<void(const v1::TestSinksAnswer&)> done_;
+  v1::TestSinksAnswer answer_;
+};
+
+}  // namespace
+
+Alerter::Alerter(Surroundings surroundings, const AlertOptions& options)
+    : surroundings_(std::move(surroundings)) {
+  if (!surroundings_.state_dir.empty()) book_ = AlertBook(load_alert_file(surroundings_.state_dir));
+  reconfigure(options);
+  thread_ = std::thread([this] { run(); });
+}
+
+Alerter::~Alerter() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  offered_.notify_one();
+  thread_.join();
+}
+
+void Alerter::offer(WindowPtr window) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (windows_.size() >= kMostQueuedWindows) {
+      windows_.pop_front();
+      ++windows_dropped_;
+    }
+    windows_.push_back(std::move(window));
+  }
+  offered_.notify_one();
+}
+
+void Alerter::reconfigure(const AlertOptions& options) {
+  std::vector<std::shared_ptr<Courier>> couriers;  // the old ones end after the lock
+  const std::lock_guard lock(mutex_);
+  std::vector<v1::Alert> open;
+  for (const AlertBook::Entry& entry : book_.entries()) {
+    if (is_open(entry.alert)) open.push_back(entry.with_evidence());
+  }
+  for (const SinkOptions& sink : options.sinks) {
+    const auto old = std::find_if(couriers_.begin(), couriers_.end(),
+                                  [&](const auto& it) { return it->sink().name == sink.name; });
+    const bool unchanged = old != couriers_.end() && (*old)->sink() == sink;
+    couriers.push_back(unchanged ? *old : std::make_shared<Courier>(sink, open));
+    if (old != couriers_.end() && !unchanged) couriers.back()->take_waiting(**old);
+  }
+  couriers_.swap(couriers);
+
+  next_rules_ = options.rules;
+  std::erase_if(*next_rules_, [](const AlertRule& rule) { return !rule.enabled; });
+  rule_count_ = next_rules_->size();
+}
+
+void Alerter::run() {
+  pthread_setname_np(pthread_self(), "kheatd-alerts");
+  std::unique_lock lock(mutex_);
+  while (true) {
+    offered_.wait_for(lock, kLongestSilence, [this] { return stopping_ || !windows_.empty(); });
+    if (stopping_) return;
+    WindowPtr window;
+    std::optional<std::vector<AlertRule>> rules;
+    if (!windows_.empty()) {
+      window = std::move(windows_.front());
+      windows_.pop_front();
+      rules.swap(next_rules_);
+    }
+    lock.unlock();
+    std::uint64_t turned_away = 0;
+    try {
+      if (rules) apply_rules(*rules, window->start);
+      for (RuleTracker& tracker : trackers_) {
+        record(tracker.rule(), window ? tracker.observe(*window) : tracker.stall(wall_now()));
+        turned_away += tracker.turned_away();
+      }
+      save_if_changed();
+    } catch (const std::exception& error) {
+      log::error("alerts missed a window: {}", error.what());
+    }
+    window.reset();
+    lock.lock();
+    turned_away_ = turned_away;
+  }
+}
+
+void Alerter::apply_rules(const std::vector<AlertRule>& rules, WallTime now) {
+  std::vector<RuleTracker> trackers;
+  for (const AlertRule& rule : rules) {
+    const auto old = std::find_if(trackers_.begin(), trackers_.end(),
+                                  [&](const RuleTracker& it) { return it.rule() == rule; });
+    trackers.push_back(old != trackers_.end() ? std::move(*old) : new_tracker(rule, now));
+  }
+  trackers_ = std::move(trackers);
+
+  std::vector<v1::Alert> closed;
+  {
+    const std::lock_guard lock(mutex_);
+    closed = book_.close_all_but(rules, now);
+  }
+  for (const v1::Alert& alert : closed) announce(alert);
+}
+
+RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
+  RuleTracker tracker(rule);
+  try {
+    // The newest span is left out, since a rise that is under way is not usual yet.
+    tracker = tracker_with_history(rule, surroundings_.archive, now - rule.span, book_);
+  } catch (const Error& error) {
+    log::warning("rule {} starts without usual costs: {}", rule.name, error.what());
+  }
+  for (const AlertBook::Entry& entry : book_.entries()) {
+    const v1::Alert& alert = entry.alert;
+    if (alert.rule() != rule.name || !is_open(alert)) continue;
+    if (alert.module().empty()) {
+      tracker.resume_blind();
+    } else {
+      tracker.resume_firing(module_of(alert), alert.usual_cores(), alert.peak_cores());
+    }
+  }
+  return tracker;
+}
+
+void Alerter::record(const AlertRule& rule, const std::vector<Transition>& transitions) {
+  for (const Transition& transition : transitions) {
+    std::string evidence;
+    try {
+      if (transition.kind == Transition::Kind::fired) {
+        evidence = gather_evidence(surroundings_.archive, rule, transition.module,
+                                   {transition.began, transition.time})
+                       .SerializeAsString();
+      }
+    } catch (const Error& error) {
+      log::warning("an alert on {} has no evidence: {}", transition.module.name, error.what());
+    }
+    std::unique_lock lock(mutex_);
+    const std::optional<v1::Alert> changed = book_.apply(rule, transition, std::move(evidence));
+    lock.unlock();
+    if (changed) announce(*changed);
+  }
+}
+
+void Alerter::announce(const v1::Alert& alert) {
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& courier : couriers_) courier->send(alert);
+  }
+  log_alert(alert, surroundings_.whole_host);
+}
+
+void Alerter::save_if_changed() {
+  if (surroundings_.state_dir.empty() || book_.revision() == saved_revision_ ||
+      mono_now() < save_again_at_) {
+    return;
+  }
+  std::optional<Feature> trouble;
+  try {
+    save_alert_file(surroundings_.state_dir, book_.to_file());
+    saved_revision_ = book_.revision();
+  } catch (const Error& error) {
+    save_again_at_ = mono_now() + 30 * kSecond;
+    trouble = {"saved_alerts", false, fmt::format("{}: {}", error.what(), error.cause()),
+               error.fix()};
+    if (!save_trouble_) log::warning("{}", trouble->reason);
+  }
+  const std::lock_guard lock(mutex_);
+  save_trouble_ = std::move(trouble);
+}
+
+void Alerter::test_sinks(std::function<void(const v1::TestSinksAnswer&)> done) {
+  const v1::Alert alert = trial_alert(wall_now());
+  const auto trial = std::make_shared<SinkTrial>(std::move(done));
+  log_alert(alert, surroundings_.whole_host);
+  trial->add("journal").set_delivered(true);
+  const std::lock_guard lock(mutex_);
+  for (const auto& courier : couriers_) {
+    courier->try_out(alert, [trial, &row = trial->add(courier->sink().name)](const auto& failure) {
+      row.set_delivered(!failure);
+      if (failure) row.set_reason(failure->reason);
+    });
+  }
+}
+
+void Alerter::report(Health& health) const {
+  const std::lock_guard lock(mutex_);
+  Feature alerts{"alerts", rule_count_ > 0};
+  if (!alerts.on) alerts = {"alerts", false, "no rule is enabled", "add an [[alert]] and reload"};
+  health.features.push_back(std::move(alerts));
+  if (save_trouble_) health.features.push_back(*save_trouble_);
+  std::uint64_t firing = 0;
+  for (const AlertBook::Entry& entry : book_.entries()) {
+    firing += entry.alert.state() == "firing" ? 1 : 0;
+    if (entry.alert.state() == "blind")
+      health.problems.push_back("The " + entry.alert.summary() + ".");
+  }
+  health.counters["alerts.rules"] = rule_count_;
+  health.counters["alerts.firing"] = firing;
+  health.counters["alerts.raised"] = book_.last_id();
+  health.counters["alerts.forgotten"] = book_.forgotten();
+  health.counters["alerts.windows_dropped"] = windows_dropped_;
+  health.counters["alerts.modules_turned_away"] = turned_away_;
+  for (const auto& courier : couriers_) courier->report(health);
+}
+
+}  // namespace kheat

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/courier.h"
+#include "daemon/alerts/options.h"
+#include "daemon/store/archive.h"
+
+namespace kheat {
+
+// The live daemon's alerts: runs the rules over each window on a thread of its own, keeps the book
+// on disk, and tells the sinks. Any thread; no method waits for a disk or a sink.
+class Alerter {
+ public:
+  struct Surroundings {
+    const Archive& archive;
+    std::string state_dir;  // empty: alerts are forgotten at exit
+    bool whole_host = true;
+  };
+
+  Alerter(Surroundings surroundings, const AlertOptions& options);
+  ~Alerter();
+
+  void offer(WindowPtr window);
+
+  // Rules and sinks that have not changed carry on undisturbed.
+  void reconfigure(const AlertOptions& options);
+
+  // Sends a marked trial to every sink, and calls `done` when each has taken or refused it.
+  void test_sinks(std::function<void(const v1::TestSinksAnswer&)> done);
+
+  // What `read` makes of the book, which it must not keep.
+  template <typename Read>
+  auto read_book(Read read) const {
+    const std::lock_guard lock(mutex_);
+    return read(book_);
+  }
+
+  void report(Health& health) const;
+
+ private:
+  void run();
+  void apply_rules(const std::vector<AlertRule>& rules, WallTime now);
+  RuleTracker new_tracker(const AlertRule& rule, WallTime now);
+  void record(const AlertRule& rule, const std::vector<Transition>& transitions);
+  void announce(const v1::Alert& alert);
+  void save_if_changed();
+
+  const Surroundings surroundings_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable offered_;
+  std::deque<WindowPtr> windows_;
+  std::optional<std::vector<AlertRule>> next_rules_;
+  AlertBook book_;  // only the thread changes it, so the thread reads it without the lock
+  std::vector<std::shared_ptr<Courier>> couriers_;
+  std::optional<Feature> save_trouble_;
+  std::size_t rule_count_ = 0;
+  std::uint64_t windows_dropped_ = 0;
+  std::uint64_t turned_away_ = 0;
+  bool stopping_ = false;
+
+  std::vector<RuleTracker> trackers_;
+  std::uint64_t saved_revision_ = 0;
+  MonoTime save_again_at_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace kheat

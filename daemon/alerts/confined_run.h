@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/time.h"
+
+namespace kheat {
+
+struct ConfinedProgram {
+  std::vector<std::string> arguments;  // the first is its path
+  int executable = -1;                 // if set, run this open file, wherever it lies
+  std::vector<std::string> environment;
+  std::string user;
+  std::string input;
+  Nanos timeout = 0;
+};
+
+struct ConfinedOutcome {
+  int status = -1;      // -1 if it did not exit by itself
+  std::string failure;  // empty for status 0; else its last line of output, or what happened
+};
+
+// Runs a program to its end with no shell, no capability, no way to gain one, and none of the
+// daemon's descriptors; as `user`, if the daemon is root. It and its process group are killed at
+// the timeout, or as soon as `stop` is readable. Blocks. Throws Error if it cannot be started.
+ConfinedOutcome run_confined(const ConfinedProgram& program, int stop);
+
+}  // namespace kheat

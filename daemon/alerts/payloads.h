@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/time.h"
+#include "kheat/v1/alerts.pb.h"
+
+// Alerts as sinks take them. Pure functions.
+namespace kheat {
+
+// "[firing] hot-module: module zfs takes 84% of one CPU (usually 0.3%)".
+std::string alert_headline(const v1::Alert& alert);
+
+// One JSON object and a newline, for commands and webhooks.
+std::string alert_json(const v1::Alert& alert, const std::string& host);
+
+// The body for Alertmanager's /api/v2/alerts. Open alerts expire there unless they are sent again
+// within five minutes of `now`.
+std::string alertmanager_json(const std::vector<v1::Alert>& alerts, const std::string& host,
+                              WallTime now);
+
+// Adds the API's path, unless it is there.
+std::string alertmanager_url(std::string base);
+
+}  // namespace kheat

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+struct Threshold {
+  enum class Unit : std::uint8_t { cpu, host, cycles, usual };
+
+  Unit unit = Unit::cpu;
+  double value = 0;  // cores, a share of all CPUs, cycles per second, or a factor
+
+  bool operator==(const Threshold&) const = default;
+};
+
+// Reads "25%", "1.5 CPUs", "5% of host", "500 Mcycles/s" or "4x usual". Throws UsageError.
+Threshold parse_threshold(std::string_view text);
+std::string describe(const Threshold& threshold);
+
+inline constexpr Nanos kLongestRuleSpan = kHour;
+
+// One [[alert]] of the configuration. It applies to each module and BPF program on its own.
+struct AlertRule {
+  std::string name;
+  std::vector<std::string> modules{"*"};  // "[kind:]glob"
+  std::vector<std::string> exclude;
+  std::bitset<kContextCount> contexts = std::bitset<kContextCount>().set();
+  // If set, each CPU is tested alone: these, in rising order, or all if there are none.
+  std::optional<std::vector<unsigned>> cpus;
+  Threshold above;
+  std::optional<Threshold> floor;  // for a multiple of the usual cost
+  Nanos span = 10 * kSecond;       // its `for`
+  std::string severity = "warning";
+  bool enabled = true;
+
+  bool watches(ImageKind kind, const std::string& module) const;
+  bool watches(const Row& row) const;
+
+  bool operator==(const AlertRule&) const = default;
+};
+
+// Each reads one key of a rule whose `above` is set, and throws UsageError if it does not fit.
+void set_floor(AlertRule& rule, std::string_view text);
+void set_cpus(AlertRule& rule, std::string_view text);
+void set_contexts(AlertRule& rule, const std::vector<std::string>& names);
+
+// "above 4x usual and 25% for 10 s".
+std::string describe(const AlertRule& rule);
+
+// What is in force where the configuration has no rule.
+AlertRule default_rule();
+
+}  // namespace kheat

@@ -1,0 +1,123 @@
+#include "daemon/server/http_routes.h"
+
+#include <google/protobuf/message.h>
+
+#include <atomic>
+#include <mutex>
+#include <utility>
+
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+class PendingHttpCall : public HttpCall {
+ public:
+  PendingHttpCall(const void* client, HttpRoutes::Reply reply)
+      : client_(client), reply_(std::move(reply)) {}
+  ~PendingHttpCall() override { end({503, "kheatd gave no answer\n"}); }
+
+  void respond(std::string content_type, std::string body) override {
+    end({200, std::move(body), std::move(content_type)});
+  }
+  void send(const google::protobuf::Message& answer) override {
+    respond("application/x-protobuf", answer.SerializeAsString());
+  }
+  void fail(const Error& error) override {
+    end({dynamic_cast<const UsageError*>(&error) != nullptr ? 400U : 500U, error.describe()});
+  }
+
+  const Peer& peer() const override { return peer_; }
+  const void* client() const override { return client_; }
+  bool cancelled() const override { return over_; }
+
+  // One answer is all that it sends, and HTTP has no way to say Finish.
+  void send_gap(WallTime /*from*/, WallTime /*to*/) override {}
+  bool backed_up() const override { return false; }
+  void when_drained(std::function<void()> resume) override { resume(); }
+  void when_finished(std::function<void()> /*finish*/) override {}
+
+  void cancel() {
+    const std::lock_guard lock(mutex_);
+    over_ = true;
+  }
+
+ private:
+  void end(HttpResponse response) {
+    const std::lock_guard lock(mutex_);
+    if (!over_.exchange(true)) reply_(std::move(response));
+  }
+
+  const Peer peer_{65534, 65534, 0};
+  const void* const client_;
+  const HttpRoutes::Reply reply_;
+  std::mutex mutex_;
+  std::atomic<bool> over_ = false;
+};
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool escape = text[at] == '%' && at + 2 < text.size();
+    if (const auto byte = parse_integer<unsigned char>(escape ? text.substr(at + 1, 2) : "", 16)) {
+      decoded += static_cast<char>(*byte);
+      at += 2;
+    } else {
+      decoded += text[at] == '+' ? ' ' : text[at];
+    }
+  }
+  return valid_utf8(decoded);
+}
+
+HttpRequest parse_target(std::string_view target) {
+  const std::size_t mark = target.find('?');
+  HttpRequest request{.path = percent_decoded(target.substr(0, mark))};
+  if (mark == std::string_view::npos) return request;
+  for (const std::string_view pair : split(target.substr(mark + 1), '&')) {
+    if (pair.empty()) continue;
+    const std::size_t equals = std::min(pair.find('='), pair.size());
+    request.query[percent_decoded(pair.substr(0, equals))] =
+        percent_decoded(pair.substr(std::min(equals + 1, pair.size())));
+  }
+  return request;
+}
+
+// Takes the same time however much of the token is right.
+bool carries_token(std::string_view authorization, std::string_view token) {
+  const std::vector<std::string_view> words = split_words(authorization);
+  if (words.size() != 2 || lower_case(words[0]) != "bearer") return false;
+  std::size_t difference = words[1].size() ^ token.size();
+  for (std::size_t i = 0; i < words[1].size(); ++i) {
+    difference |= static_cast<unsigned char>(words[1][i] ^ token[i % token.size()]);
+  }
+  return difference == 0;
+}
+
+}  // namespace
+
+std::function<void()> HttpRoutes::dispatch(const Head& head, const HttpOptions& options,
+                                           Reply reply) const {
+  HttpRequest request = parse_target(head.target);
+  const auto found = handlers_.find(request.path);
+  if (!options.token.empty() && !carries_token(head.authorization, options.token)) {
+    reply({401, "send the token of http.token_file as: Authorization: Bearer TOKEN\n"});
+  } else if (head.method != "GET" && head.method != "HEAD") {
+    reply({405, "kheatd serves only GET and HEAD\n"});
+  } else if (request.path.starts_with("/debug/pprof/") && !options.pprof) {
+    reply({404, "profiles are off; set pprof = true under [http] and reload kheatd\n"});
+  } else if (found == handlers_.end()) {
+    reply({404, "there is nothing here; try /metrics\n"});
+  } else {
+    // All who ask for one path count as one client, so they cannot crowd the pool.
+    const auto call = std::make_shared<PendingHttpCall>(&found->second, std::move(reply));
+    pool_.post(call, [call, &handler = found->second, request = std::move(request)] {
+      handler(request, call);
+    });
+    return [weak = std::weak_ptr(call)] {
+      if (const auto pending = weak.lock()) pending->cancel();
+    };
+  }
+  return [] {};
+}
+
+}  // namespace kheat

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "daemon/server/http_call.h"
+#include "daemon/server/http_options.h"
+
+namespace kheat {
+
+struct HttpResponse {
+  unsigned status = 200;
+  std::string body;
+  std::string content_type = "text/plain; charset=utf-8";
+};
+
+// What HTTP requests mean, apart from how they travel. Filled before the server starts.
+class HttpRoutes {
+ public:
+  struct Head {
+    std::string_view method;
+    std::string_view target;
+    std::string_view authorization;
+  };
+  // Called at most once, from any thread.
+  using Reply = std::function<void(HttpResponse)>;
+
+  explicit HttpRoutes(Router& pool) : pool_(pool) {}
+
+  void add(const std::string& path, HttpHandler handler) { handlers_[path] = std::move(handler); }
+  void clear() { handlers_.clear(); }
+
+  // Refuses at once, or posts the path's handler. Returns what cancels the call: `reply` is not
+  // called after that.
+  std::function<void()> dispatch(const Head& head, const HttpOptions& options, Reply reply) const;
+
+ private:
+  Router& pool_;
+  std::map<std::string, HttpHandler> handlers_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,251 @@
+#include "daemon/server/http_server.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <list>
+#include <mutex>
+
+#include "common/unique_fd.h"
+#include "daemon/server/event_loop.h"
+#include "daemon/server/http_routes.h"
+
+namespace kheat {
+namespace {
+
+namespace http = boost::beast::http;
+using Tcp = boost::asio::ip::tcp;
+using boost::system::error_code;
+
+struct HttpExchange {
+  explicit HttpExchange(boost::asio::io_context& context) : socket(context), timer(context) {}
+
+  Tcp::socket socket;
+  boost::asio::steady_timer timer;
+  boost::beast::flat_buffer input;
+  http::request_parser<http::empty_body> parser;
+  http::response<http::string_body> response;
+  std::function<void()> cancel;  // set while a handler has the request
+  bool head_only = false;
+};
+
+using HttpExchangePtr = std::shared_ptr<HttpExchange>;
+
+std::string_view plain_view(boost::beast::string_view text) { return {text.data(), text.size()}; }
+
+}  // namespace
+
+class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
+ public:
+  Listener(EventLoop& loop, const HttpRoutes& routes, HttpLimits limits)
+      : loop_(loop), routes_(routes), limits_(limits), acceptor_(loop.context()) {}
+
+  void configure(const HttpOptions& options) {
+    if (options.listen != options_.listen) {
+      // The old address goes first, since the new one may share its port.
+      if (const error_code failed = listen_on(options.listen)) {
+        listen_on(options_.listen);
+        throw Error("cannot listen on " + describe(*options.listen), errno_text(failed.value()),
+                    "choose another address for http.listen");
+      }
+    }
+    options_ = options;
+  }
+
+  void stop() {
+    listen_on(std::nullopt);
+    while (!exchanges_.empty()) close(HttpExchangePtr(exchanges_.front()));
+  }
+
+  void report(Health& health) const {
+    const std::lock_guard lock(mutex_);
+    if (url_.empty()) {
+      health.features.push_back({"http", false, "not configured, so /metrics is not served",
+                                 "set listen under [http], and reload"});
+      return;
+    }
+    health.features.push_back({"http", true, "listening on " + url_});
+    health.counters["http.requests"] = requests_;
+    health.counters["http.connections_dropped"] = dropped_;
+  }
+
+ private:
+  error_code listen_on(const std::optional<ListenAddress>& address) {
+    error_code failed;
+    acceptor_.close(failed);
+    set_url({});
+    if (!address) return {};
+    const Tcp::endpoint endpoint(boost::asio::ip::make_address(address->host), address->port);
+    const int fd =
+        socket(endpoint.protocol().family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0) return {errno, boost::system::system_category()};
+    acceptor_.assign(endpoint.protocol(), fd, failed);
+    if (!failed) acceptor_.set_option(Tcp::acceptor::reuse_address(true), failed);
+    if (!failed) acceptor_.bind(endpoint, failed);
+    if (!failed) acceptor_.listen(Tcp::acceptor::max_listen_connections, failed);
+    if (failed) return failed;
+    set_url("http://" + describe({address->host, acceptor_.local_endpoint().port()}));
+    await_connection();
+    return {};
+  }
+
+  void set_url(std::string url) {
+    const std::lock_guard lock(mutex_);
+    url_ = std::move(url);
+  }
+
+  void await_connection() {
+    acceptor_.async_wait(Tcp::acceptor::wait_read, [self = shared_from_this()](error_code error) {
+      if (!error && self->acceptor_.is_open()) self->accept();
+    });
+  }
+
+  void accept() {
+    UniqueFd connection(
+        accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!connection && errno != EAGAIN && errno != ECONNABORTED) {
+      ++dropped_;
+      loop_.after(100 * kMillisecond, [self = shared_from_this()] { self->await_connection(); });
+      return;
+    }
+    await_connection();
+    if (!connection || !make_room()) return;
+    auto exchange = std::make_shared<HttpExchange>(loop_.context());
+    error_code failed;
+    exchange->socket.assign(acceptor_.local_endpoint().protocol(), connection.get(), failed);
+    if (failed) return;
+    connection.release();
+    exchanges_.push_back(exchange);
+    read(exchange);
+  }
+
+  // The oldest connection that is not being answered makes way, so idle ones cannot shut out a
+  // scrape.
+  bool make_room() {
+    if (exchanges_.size() < limits_.connections) return true;
+    ++dropped_;
+    const auto idle = std::find_if(exchanges_.begin(), exchanges_.end(),
+                                   [](const HttpExchangePtr& it) { return !it->cancel; });
+    if (idle == exchanges_.end()) return false;
+    close(HttpExchangePtr(*idle));
+    return true;
+  }
+
+  void after(const HttpExchangePtr& exchange, Nanos delay, std::function<void()> work) {
+    exchange->timer.expires_after(std::chrono::nanoseconds(delay));
+    exchange->timer.async_wait([self = shared_from_this(), exchange, work = std::move(work),
+                                due = exchange->timer.expiry()](error_code error) {
+      if (!error && exchange->socket.is_open() && exchange->timer.expiry() == due) work();
+    });
+  }
+
+  void limit_transfer(const HttpExchangePtr& exchange) {
+    after(exchange, limits_.transfer, [this, exchange] {
+      ++dropped_;
+      close(exchange);
+    });
+  }
+
+  void read(const HttpExchangePtr& exchange) {
+    limit_transfer(exchange);
+    exchange->parser.header_limit(limits_.header_bytes);
+    http::async_read_header(exchange->socket, exchange->input, exchange->parser,
+                            [self = shared_from_this(), exchange](error_code error, std::size_t) {
+                              if (exchange->socket.is_open()) self->dispatch(exchange, error);
+                            });
+  }
+
+  void dispatch(const HttpExchangePtr& exchange, error_code error) {
+    if (error == http::error::end_of_stream) return close(exchange);
+    ++requests_;
+    if (error == http::error::header_limit)
+      return write(exchange, {431, "the header is too long\n"});
+    if (error == http::error::body_limit) return write(exchange, {413, "kheatd takes no body\n"});
+    if (error) return write(exchange, {400, "that is not an HTTP request\n"});
+
+    const auto& request = exchange->parser.get();
+    exchange->head_only = request.method() == http::verb::head;
+    exchange->cancel =
+        routes_.dispatch({plain_view(request.method_string()), plain_view(request.target()),
+                          plain_view(request[http::field::authorization])},
+                         options_, [this, weak = std::weak_ptr(exchange)](HttpResponse response) {
+                           loop_.post([this, weak, response = std::move(response)]() mutable {
+                             const HttpExchangePtr waiting = weak.lock();
+                             if (waiting && waiting->socket.is_open())
+                               write(waiting, std::move(response));
+                           });
+                         });
+    // Not at once: some clients close their half right after asking, and still want the answer.
+    after(exchange, 2 * kSecond, [this, exchange] { await_hangup(exchange); });
+  }
+
+  // Reads on, and closes when the client does. Closing with input unread would reset the
+  // connection, and could cost the client its response.
+  void await_hangup(const HttpExchangePtr& exchange) {
+    exchange->input.clear();
+    exchange->socket.async_read_some(
+        exchange->input.prepare(4096),
+        [self = shared_from_this(), exchange](error_code error, std::size_t) {
+          error ? self->close(exchange) : self->await_hangup(exchange);
+        });
+  }
+
+  void write(const HttpExchangePtr& exchange, HttpResponse answer) {
+    exchange->cancel = nullptr;
+    limit_transfer(exchange);
+    http::response<http::string_body>& response = exchange->response;
+    response.result(answer.status);
+    response.keep_alive(false);
+    response.set(http::field::content_type, answer.content_type);
+    response.set("X-Content-Type-Options", "nosniff");
+    if (answer.status == 401) response.set(http::field::www_authenticate, "Bearer");
+    if (answer.status == 405) response.set(http::field::allow, "GET, HEAD");
+    response.content_length(answer.body.size());
+    if (!exchange->head_only) response.body() = std::move(answer.body);
+    http::async_write(exchange->socket, response,
+                      [self = shared_from_this(), exchange](error_code error, std::size_t) {
+                        exchange->socket.shutdown(Tcp::socket::shutdown_send, error);
+                        self->await_hangup(exchange);
+                      });
+  }
+
+  void close(const HttpExchangePtr& exchange) {
+    if (exchange->cancel) std::exchange(exchange->cancel, nullptr)();
+    exchange->timer.cancel();
+    error_code ignored;
+    exchange->socket.close(ignored);
+    exchanges_.remove(exchange);
+  }
+
+  EventLoop& loop_;
+  const HttpRoutes& routes_;
+  const HttpLimits limits_;
+  HttpOptions options_;
+  Tcp::acceptor acceptor_;
+  std::list<HttpExchangePtr> exchanges_;  // oldest first
+
+  mutable std::mutex mutex_;
+  std::string url_;
+  std::atomic<std::uint64_t> requests_ = 0, dropped_ = 0;
+};
+
+HttpServer::HttpServer(EventLoop& loop, const HttpRoutes& routes, HttpLimits limits)
+    : listener_(std::make_shared<Listener>(loop, routes, limits)) {}
+
+HttpServer::~HttpServer() { stop(); }
+
+void HttpServer::configure(const HttpOptions& options) { listener_->configure(options); }
+
+void HttpServer::stop() { listener_->stop(); }
+
+void HttpServer::report(Health& health) const { listener_->report(health); }
+
+}  // namespace kheat
