@@ -15,7 +15,7 @@ int run_alerts(Invocation& invocation) {
   request.set_limit(invocation.limit(50));
   if (invocation.follow()) invocation.join_answers();
   return invocation.show<v1::AlertsAnswer>(request, [&invocation](const v1::AlertsAnswer& answer) {
-    return invocation.follow() ? alert_lines(answer, wall_now()) : alerts_table(answer, wall_now());
+    return invocation.follow() ? alert_lines(answer, wall_now()) : alerts_page(answer, wall_now());
   });
 }
 
@@ -96,7 +96,7 @@ int run_try_rule(Invocation& invocation) {
   words("--exclude", *request.mutable_exclude());
   words("--context", *request.mutable_contexts());
   return invocation.show<v1::AlertsAnswer>(
-      request, [](const v1::AlertsAnswer& answer) { return alerts_table(answer, wall_now()); });
+      request, [](const v1::AlertsAnswer& answer) { return alerts_page(answer, wall_now()); });
 }
 
 Command alerts_command() {

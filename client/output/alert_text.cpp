@@ -117,16 +117,7 @@ std::string plugin_line(std::string_view state, std::string_view message, std::s
 
 }  // namespace
 
-std::string alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
-  const std::string range = describe_range(answer.coverage(), now);
-  const std::string watched = fmt::format(
-      "{}, of which {} was sampled", range,
-      format_duration(static_cast<Nanos>(answer.coverage().covered_seconds() * kSecond)));
-  if (answer.rows().empty()) {
-    return fmt::format("{}: {}.\n\n{}", watched,
-                       answer.trial() ? "nothing would have fired" : "no alerts",
-                       alerts_footer(answer));
-  }
+Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
   Table table({{"ID", Align::right},
                {"STATE"},
                {"MODULE", Align::left, true},
@@ -144,9 +135,22 @@ std::string alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
                format_moment(alert.started_unix_ns(), now),
                format_duration(alert_length(alert, end)), alert.rule()});
   }
+  return table;
+}
+
+std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
+  const std::string range = describe_range(answer.coverage(), now);
+  const std::string watched = fmt::format(
+      "{}, of which {} was sampled", range,
+      format_duration(static_cast<Nanos>(answer.coverage().covered_seconds() * kSecond)));
+  if (answer.rows().empty()) {
+    return fmt::format("{}: {}.\n\n{}", watched,
+                       answer.trial() ? "nothing would have fired" : "no alerts",
+                       alerts_footer(answer));
+  }
   return fmt::format("{}{}\n\n{}\n{}", watched,
-                     answer.trial() ? ": what would have fired" : " (100% = one CPU)", table.text(),
-                     alerts_footer(answer));
+                     answer.trial() ? ": what would have fired" : " (100% = one CPU)",
+                     alerts_table(answer, now).text(), alerts_footer(answer));
 }
 
 std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "client/output/table.h"
 #include "common/error.h"
 #include "common/time.h"
 #include "kheat/v1/alerts.pb.h"
@@ -9,7 +10,10 @@
 // Alerts as people, and monitoring systems, read them.
 namespace kheat {
 
-std::string alerts_table(const v1::AlertsAnswer& answer, WallTime now);
+Table alerts_table(const v1::AlertsAnswer& answer, WallTime now);
+
+// The table, between what it covers and the rules.
+std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now);
 
 // One line for each alert, oldest first, for a follower.
 std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now);

@@ -19,6 +19,7 @@ namespace kheat {
 class Collector;
 class Metrics;
 struct Config;
+struct ReportParts;
 
 // The [trace] section of the configuration.
 struct TraceOptions {
@@ -58,6 +59,11 @@ class Core {
   virtual Health health() const = 0;
   // Adds labelled series to /metrics: see daemon/server/metrics.h.
   virtual void on_metrics(std::function<void(Metrics&)> report) = 0;
+
+  // Adds to each HTML report, on the query pool.
+  virtual void on_report(std::function<void(const Peer&, ReportParts&)> add) = 0;
+  // Calls all of those.
+  virtual void add_report_parts(const Peer& peer, ReportParts& parts) const = 0;
 
   // Serves GET requests for a path, where HTTP is configured. Those under /debug/pprof/ also need
   // `pprof = true`.

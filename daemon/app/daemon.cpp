@@ -88,6 +88,12 @@ class Daemon final : public Core {
   void on_metrics(std::function<void(Metrics&)> report) override {
     add(hooks_.metrics, std::move(report));
   }
+  void on_report(std::function<void(const Peer&, ReportParts&)> hook) override {
+    add(hooks_.report, std::move(hook));
+  }
+  void add_report_parts(const Peer& peer, ReportParts& parts) const override {
+    for (const auto& hook : copy_of(hooks_.report)) hook(peer, parts);
+  }
   void on_http(const std::string& path, HttpHandler handler) override {
     routes_.add(path, std::move(handler));
   }
@@ -131,6 +137,7 @@ class Daemon final : public Core {
     std::vector<std::function<void()>> reload;
     std::vector<std::function<void(Health&)>> health;
     std::vector<std::function<void(Metrics&)>> metrics;
+    std::vector<std::function<void(const Peer&, ReportParts&)>> report;
   };
 
   template <typename Hook>
