@@ -23,9 +23,9 @@ struct sampler_settings {
 };
 
 struct sampler_control {
-  __u64 code_generation;  // raised whenever kernel code comes or goes
+  __u64 code_generation;  // raised whenever a module comes or goes
   __u32 epoch;            // never 0; its lowest bit picks the generation
-  __u32 merge_kernel;     // 0: code_generation misses some loads, so kernel samples stay apart
+  __u32 merge_kernel;     // 0 while other code comes and goes: kernel samples then stay apart
 };
 
 // The first six are kheat::Context.

@@ -64,8 +64,9 @@ ThreadId Namer::thread(const RawThread& thread) {
   const LabelId process_name =
       catalog_.label(is_idle ? "idle" : task_name_text(thread.process_name));
   const LabelId name = is_idle ? process_name : catalog_.label(task_name_text(thread.name));
-  const LabelId cgroup =
-      catalog_.label(is_idle ? "/" : cgroups_.path(thread.cgroup, thread.process.pid));
+  std::string_view path = is_idle ? "/" : kUnknownName;
+  if (!is_idle && thread.cgroup != 0) path = cgroups_.path(thread.cgroup, thread.process.pid);
+  const LabelId cgroup = catalog_.label(path);
   return id = catalog_.thread({thread.process.pid, thread.tid, process_name, name, cgroup});
 }
 

@@ -31,7 +31,7 @@ struct CollectorOptions {
   UserStackOptions user_stacks;
 };
 
-inline const std::vector<std::string> kOptionalFeatures{"cycles", "fentry", "module_tracepoints",
+inline const std::vector<std::string> kOptionalFeatures{"cycles", "module_tracepoints",
                                                         "preempt_count", "ring_fallback"};
 
 }  // namespace kheat

@@ -43,6 +43,13 @@ SamplerSetup sampler_setup(const CollectorOptions& options) {
       .configure = [&](const BpfMaps& maps) { UserStacks::configure(options.user_stacks, maps); }};
 }
 
+Feature ring_fallback_health(const CollectorOptions& options) {
+  const std::string effect = ", so time in kprobe and tracepoint programs stays unseen";
+  if (options.pid) return {"ring_fallback", false, "it would sample other processes too" + effect};
+  if (!options.disable.contains("ring_fallback")) return {"ring_fallback", true};
+  return {"ring_fallback", false, "turned off in the configuration" + effect};
+}
+
 Event machine_event(EventKind kind, std::string name, MonoTime time, Nanos duration = 0) {
   return {.time = wall_time_of(time), .kind = kind, .name = std::move(name), .duration = duration};
 }
@@ -57,11 +64,10 @@ Sources::Sources(const CollectorOptions& options)
       program_(sampler_setup(options)),
       kernel_({.control_map = program_.maps().fd("control"),
                .use_module_tracepoints = !options.disable.contains("module_tracepoints"),
-               .use_fentry = !options.disable.contains("fentry"),
                .name_loaders = !options.pid}),
-      user_(options.user_stacks, program_.maps()) {
+      user_(options.user_stacks, program_.maps()),
+      fallback_health_(ring_fallback_health(options)) {
   kernel_.start(kallsyms_.get(), side_band_.since());
-  if (kernel_.counts_every_load()) program_.merge_kernel_samples();
   if (options.pid) limit_to_tree(process_of("", *options.pid));
   follow_side_band();
   kernel_.catch_up();
@@ -69,7 +75,7 @@ Sources::Sources(const CollectorOptions& options)
   if (const Feature rate = events_.frequency_health(); !rate.on) {
     log::warning("{}; fix: {}", rate.reason, rate.fix);
   }
-  sampler_.emplace(events_, program_);
+  sampler_.emplace(events_, program_, fallback_health_.on ? &fallback_ : nullptr);
   started_ = cpus_checked_ = sampler_->window_start();
 }
 
@@ -91,6 +97,7 @@ bool Sources::follow_side_band() {
     tree_->filter(batch);
   }
   kernel_.apply(batch);
+  program_.merge_kernel_samples(!kernel_.is_in_flux(mono_now()));
   user_.apply(batch.processes);
   if (batch.lost_since) user_.events_lost(*batch.lost_since, mono_now());
   return batch.crowded;
@@ -125,6 +132,7 @@ Nanos Sources::longest_between_drains() const {
 
 void Sources::report(Health& health) const {
   sampler_->report(health);
+  health.features.push_back(fallback_health_);
   side_band_.report(health);
   kernel_.report(health);
   user_.report(health);

@@ -56,6 +56,8 @@ class Sources {
   KernelCode kernel_;
   UserStacks user_;
   std::optional<ProcessTree> tree_;
+  RingFallback fallback_{calls_, events_};
+  Feature fallback_health_;
   std::optional<Sampler> sampler_;
   MonoTime started_ = 0;
   MonoTime cpus_checked_ = 0;

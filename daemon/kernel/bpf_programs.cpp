@@ -3,14 +3,12 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 
+#include <cerrno>
 #include <cstring>
+#include <memory>
 
-#include "bpf/sampler.h"
-// The skeleton needs the types above.
-#include "bpf/bpf_loads.skel.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
-#include "daemon/kernel/skeleton.h"
 
 namespace kheat {
 namespace {
@@ -67,15 +65,6 @@ std::optional<JitedProgram> read_bpf_program(std::uint32_t id) {
   program.functions[0].name.assign(info.name, ::strnlen(info.name, sizeof(info.name)));
   name_from_btf(info.btf_id, described, program.functions);
   return program;
-}
-
-BpfLoadHook::BpfLoadHook(int control_map) {
-  constexpr std::string_view kJob = "follow BPF loads";
-  auto skeleton = open_skeleton<bpf_loads_bpf>(kJob, TypesIn::vmlinux_and_modules);
-  share_map(skeleton->maps.control, control_map);
-  load_skeleton(skeleton, kJob);
-  attach_skeleton(skeleton, kJob);
-  skeleton_ = std::move(skeleton);
 }
 
 }  // namespace kheat

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,15 +26,5 @@ std::optional<std::vector<std::uint32_t>> bpf_program_ids();
 
 // Nothing if it has gone, is not JITed, or its addresses are hidden.
 std::optional<JitedProgram> read_bpf_program(std::uint32_t id);
-
-// Raises the sampler's generation of kernel code at each BPF load, for as long as it lives.
-class BpfLoadHook {
- public:
-  // `control_map` is the sampler's. Throws Error.
-  explicit BpfLoadHook(int control_map);
-
- private:
-  std::shared_ptr<void> skeleton_;
-};
 
 }  // namespace kheat

@@ -21,16 +21,19 @@ class CpuTimesNow {
 
 }  // namespace
 
-Sampler::Sampler(SamplingEvents& events, SamplerProgram& program)
-    : events_(events), program_(program) {
+Sampler::Sampler(SamplingEvents& events, SamplerProgram& program, RingFallback* fallback)
+    : events_(events), program_(program), fallback_(fallback) {
   events_.start(program_.fd());
   window_start_ = mono_now();
-  start_ledgers(online_cpus(""));
+  start_afresh(online_cpus(""));
 }
 
-void Sampler::start_ledgers(const std::vector<unsigned>& cpus) {
+void Sampler::start_afresh(const std::vector<unsigned>& cpus) {
   const CpuTimesNow times;
-  for (const unsigned cpu : cpus) ledgers_.insert_or_assign(cpu, CpuLedger(times.of(cpu)));
+  for (const unsigned cpu : cpus) {
+    ledgers_.insert_or_assign(cpu, CpuLedger(times.of(cpu)));
+    if (fallback_ != nullptr) fallback_->forget(cpu);
+  }
 }
 
 RawWindow Sampler::drain() {
@@ -43,9 +46,12 @@ RawWindow Sampler::drain() {
       events_.event() == SamplingEvent::cpu_clock ? kSecond / events_.frequency() : 0;
 
   for (const CpuReading& reading : readings) {
-    const DrainedCpu drained = program_.drain(reading.cpu, window);
+    const std::size_t first_row = window.rows.size();
+    DrainedCpu drained = program_.drain(reading.cpu, window);
+    if (fallback_ != nullptr) fallback_->correct(reading.cpu, first_row, window, drained);
     window.cpus.push_back(
         ledgers_[reading.cpu].settle(drained, reading, times.of(reading.cpu), period));
+    if (fallback_ != nullptr) fallback_->watch(window.cpus.back().tally);
   }
   rows_ += window.rows.size();
   for (const RawRow& row : window.rows) stored_ += row.samples;
@@ -55,20 +61,21 @@ RawWindow Sampler::drain() {
 std::vector<CpuChange> Sampler::follow_hotplug() {
   std::vector<CpuChange> changes = events_.follow_hotplug();
   for (const CpuChange& change : changes) {
-    if (change.online) start_ledgers({change.cpu});
+    if (change.online) start_afresh({change.cpu});
   }
   return changes;
 }
 
 bool Sampler::follow_frequency(std::uint32_t wanted) {
   if (!events_.follow_frequency(wanted)) return false;
-  start_ledgers(online_cpus(""));
+  start_afresh(online_cpus(""));
   return true;
 }
 
 void Sampler::report(Health& health) const {
   events_.report(health);
   program_.report(health);
+  if (fallback_ != nullptr) fallback_->report(health);
   health.counters["sampler.rows"] = rows_;
   health.counters["sampler.samples_in_rows"] = stored_;
 }

@@ -7,6 +7,7 @@
 
 #include "daemon/kernel/cpu_ledger.h"
 #include "daemon/kernel/raw_samples.h"
+#include "daemon/kernel/ring_fallback.h"
 #include "daemon/kernel/sampler_program.h"
 #include "daemon/kernel/sampling_events.h"
 
@@ -15,8 +16,8 @@ namespace kheat {
 // The perf events and the BPF program together: a source of raw windows. Collector thread only.
 class Sampler {
  public:
-  // Both must outlive it. Sampling begins at once. Throws Error.
-  Sampler(SamplingEvents& events, SamplerProgram& program);
+  // All must outlive it; `fallback` may be null. Sampling begins at once. Throws Error.
+  Sampler(SamplingEvents& events, SamplerProgram& program, RingFallback* fallback);
 
   MonoTime window_start() const { return window_start_; }
 
@@ -30,10 +31,11 @@ class Sampler {
   void report(Health& health) const;
 
  private:
-  void start_ledgers(const std::vector<unsigned>& cpus);
+  void start_afresh(const std::vector<unsigned>& cpus);
 
   SamplingEvents& events_;
   SamplerProgram& program_;
+  RingFallback* fallback_;
   MonoTime window_start_ = 0;
   std::map<unsigned, CpuLedger> ledgers_;
   std::uint64_t rows_ = 0;

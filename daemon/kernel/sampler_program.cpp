@@ -132,8 +132,8 @@ SamplerProgram::~SamplerProgram() = default;
 int SamplerProgram::fd() const { return loaded_->sampler.program; }
 BpfMaps SamplerProgram::maps() const { return BpfMaps(loaded_->sampler.object); }
 
-void SamplerProgram::merge_kernel_samples() {
-  std::atomic_ref(loaded_->block().merge_kernel).store(1);
+void SamplerProgram::merge_kernel_samples(bool merge) {
+  std::atomic_ref(loaded_->block().merge_kernel).store(merge ? 1 : 0);
 }
 
 void SamplerProgram::flip() {

@@ -36,9 +36,9 @@ class SamplerProgram {
   int fd() const;
   BpfMaps maps() const;
 
-  // Tells it that every load of kernel code raises the generation, so kernel samples can share
-  // rows.
-  void merge_kernel_samples();
+  // Whether samples with equal kernel stacks may share a row. A row of one sample has one moment,
+  // and so can be named however fast an address changes hands.
+  void merge_kernel_samples(bool merge);
 
   // Sends new samples to the other generation.
   void flip();

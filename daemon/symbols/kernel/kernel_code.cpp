@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/error.h"
 #include "daemon/base/log.h"
 #include "daemon/kernel/privileges.h"
 
@@ -12,6 +11,7 @@ namespace {
 // The pause between readings of kallsyms doubles while they keep being needed.
 constexpr Nanos kShortestKallsymsPause = kSecond;
 constexpr Nanos kLongestKallsymsPause = 2 * kMinute;
+constexpr Nanos kFluxAfterChange = 5 * kSecond;
 
 }  // namespace
 
@@ -19,15 +19,7 @@ KernelCode::KernelCode(const KernelCodeSetup& setup)
     : modules_(map_, inventory_, memory_,
                setup.use_module_tracepoints ? std::optional(setup.control_map) : std::nullopt,
                setup.name_loaders),
-      generated_(map_, inventory_, memory_) {
-  try {
-    if (!setup.use_fentry) throw Error("", "turned off in the configuration");
-    load_hook_.emplace(setup.control_map);
-  } catch (const Error& error) {
-    fentry_ = {"fentry", false,
-               error.cause() + "; names stay true, but kernel samples do not share rows"};
-  }
-}
+      generated_(map_, inventory_, memory_) {}
 
 void KernelCode::start(const Kallsyms& kallsyms, MonoTime quiet_since) {
   take(kallsyms, quiet_since);
@@ -57,7 +49,12 @@ void KernelCode::take(const Kallsyms& kallsyms, MonoTime quiet_since) {
 
 void KernelCode::apply(const SideBandBatch& batch) {
   generated_.apply(batch.code);
+  if (!batch.code.empty() || batch.lost_since) last_change_ = mono_now();
   if (batch.lost_since) generated_.events_lost(*batch.lost_since);
+}
+
+bool KernelCode::is_in_flux(MonoTime now) const {
+  return !modules_.hears_of_every_load() || now < last_change_ + kFluxAfterChange;
 }
 
 void KernelCode::catch_up() {
@@ -84,7 +81,6 @@ const CodeRegion* KernelCode::find(std::uint64_t address, SampleSpan span) const
 
 void KernelCode::report(Health& health) const {
   health.features.push_back(core_ ? Feature{"kernel_symbols", true} : hidden_);
-  health.features.push_back(fentry_);
   modules_.report(health);
   generated_.report(health);
   auto& counters = health.counters;

@@ -4,7 +4,6 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/kernel/bpf_programs.h"
 #include "daemon/kernel/kernel_memory.h"
 #include "daemon/kernel/side_band.h"
 #include "daemon/symbols/kernel/generated_code.h"
@@ -18,7 +17,6 @@ namespace kheat {
 struct KernelCodeSetup {
   int control_map = -1;  // the sampler's
   bool use_module_tracepoints = true;
-  bool use_fentry = true;
   bool name_loaders = true;
 };
 
@@ -33,8 +31,10 @@ class KernelCode {
   // kallsyms was read.
   void start(const Kallsyms& kallsyms, MonoTime quiet_since);
 
-  // Whether every load of code raises the sampler's generation.
-  bool counts_every_load() const { return load_hook_.has_value(); }
+  // Whether code may soon change hands without raising the sampler's generation, as modules do.
+  // BPF loads have no hook that is safe: attaching fentry or a kprobe to bpf_ksym_add waits for
+  // every task to sleep once, which a runaway module's thread never does.
+  bool is_in_flux(MonoTime now) const;
 
   // Readable when follow_modules() has work; negative if it never will be.
   int modules_fd() const { return modules_.fd(); }
@@ -64,8 +64,7 @@ class KernelCode {
   KernelMemory memory_;
   LoadedModules modules_;
   GeneratedCode generated_;
-  std::optional<BpfLoadHook> load_hook_;
-  Feature fentry_{"fentry", true};
+  MonoTime last_change_ = 0;  // of generated code
   std::optional<CodeRegion> core_;
   Feature hidden_;  // why there is no core_
   MonoTime next_kallsyms_read_ = 0;

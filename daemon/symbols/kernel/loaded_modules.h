@@ -28,6 +28,8 @@ class LoadedModules {
   // Readable when follow() has work. Negative without the tracepoints.
   int fd() const { return watch_ ? watch_->fd() : -1; }
 
+  bool hears_of_every_load() const { return watch_ || !kernel_has_modules_; }
+
   // Applies the loads and unloads that have been reported.
   void follow();
   // As follow(), and without the tracepoints looks for changes. Once per window, before naming.

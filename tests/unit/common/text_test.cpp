@@ -1,0 +1,59 @@
+#include "common/text.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include "common/error.h"
+
+namespace kheat {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(Text, ValidUtf8KeepsGoodTextAndSpellsOutTheRest) {
+  EXPECT_EQ(valid_utf8("naïve 日本\n"), "naïve 日本\n");
+  EXPECT_EQ(valid_utf8("half\xe6\x97"), "half\\xe6\\x97");
+  EXPECT_EQ(valid_utf8("\xc0\xaf"), "\\xc0\\xaf");
+  EXPECT_EQ(valid_utf8("\xed\xa0\x80"), "\\xed\\xa0\\x80");
+}
+
+TEST(Text, PrintableCannotSteerATerminal) {
+  EXPECT_EQ(printable("a\x1b[2Jb\n"), "a\\x1b[2Jb\\x0a");
+  EXPECT_EQ(printable("\xc2\x9b"), "\\xc2\\x9b");
+}
+
+RC_GTEST_PROP(Text, CleanTextStaysAsItIs, (const std::string& bytes)) {
+  RC_ASSERT(valid_utf8(valid_utf8(bytes)) == valid_utf8(bytes));
+  RC_ASSERT(printable(printable(bytes)) == printable(bytes));
+}
+
+TEST(Text, ThousandsAreGrouped) {
+  EXPECT_EQ(with_commas(999), "999");
+  EXPECT_EQ(with_commas(1234567), "1,234,567");
+}
+
+TEST(Text, NearMatchesComeNearestFirst) {
+  EXPECT_THAT(near_matches("frequncy", {"disable", "frequency"}), ElementsAre("frequency"));
+  EXPECT_THAT(near_matches("zzzzzz", {"disable", "frequency"}), ElementsAre());
+}
+
+TEST(CpuList, ReadsRangesInAnyOrder) {
+  EXPECT_THAT(parse_cpu_list("8, 0-2,1\n"), ElementsAre(0, 1, 2, 8));
+  EXPECT_THAT(parse_cpu_list("\n"), ElementsAre());
+}
+
+TEST(CpuList, RefusesWhatIsNoList) {
+  for (const char* text : {"3-1", "-1", "a", "0-99999999", "1-2-3"}) {
+    EXPECT_THROW(parse_cpu_list(text), UsageError) << text;
+  }
+}
+
+RC_GTEST_PROP(CpuList, GivesBackWhatWasListed, (const std::set<std::uint8_t>& cpus)) {
+  std::string text;
+  for (const unsigned cpu : cpus) text += std::to_string(cpu) + ",";
+  RC_ASSERT(parse_cpu_list(text) == std::vector<unsigned>(cpus.begin(), cpus.end()));
+}
+
+}  // namespace
+}  // namespace kheat

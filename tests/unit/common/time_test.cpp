@@ -1,0 +1,46 @@
+#include "common/time.h"
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include "common/error.h"
+
+namespace kheat {
+namespace {
+
+TEST(Duration, EveryUsualSpellingIsRead) {
+  EXPECT_EQ(parse_duration("90s"), 90 * kSecond);
+  EXPECT_EQ(parse_duration("1h30m"), 90 * kMinute);
+  EXPECT_EQ(parse_duration(" 1 Hour 30 min "), 90 * kMinute);
+  EXPECT_EQ(parse_duration("1.5h"), 90 * kMinute);
+  EXPECT_EQ(parse_duration("250ms"), 250 * kMillisecond);
+  EXPECT_EQ(parse_duration("2"), 2 * kSecond);
+}
+
+TEST(Duration, WhatIsUnclearIsRefused) {
+  for (const char* text : {"", "-5s", "1h30", "5 parsecs", "1,5s", "s", "1..2s", "99999999d"}) {
+    EXPECT_THROW(parse_duration(text), UsageError) << text;
+  }
+}
+
+RC_GTEST_PROP(Duration, WhatIsPrintedReadsBackWithinItsRounding, ()) {
+  const Nanos time =
+      *rc::gen::inRange<Nanos>(1, 1000) * *rc::gen::element(kMillisecond, kSecond, kHour);
+  RC_ASSERT(std::abs(parse_duration(format_duration(time)) - time) <= time / 20);
+}
+
+RC_GTEST_PROP(Duration, AnyTextIsReadOrRefused, (const std::string& text)) {
+  try {
+    RC_ASSERT(parse_duration(text) >= 0);
+  } catch (const UsageError& error) {
+    RC_ASSERT(!error.fix().empty());
+  }
+}
+
+TEST(Rfc3339, IsUtcWithMilliseconds) {
+  EXPECT_EQ(format_rfc3339(1'798'167'600 * kSecond + 25 * kMillisecond),
+            "2026-12-25T03:00:00.025Z");
+}
+
+}  // namespace
+}  // namespace kheat

@@ -1,0 +1,91 @@
+#include "daemon/model/charging.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "common/text.h"
+#include "daemon/model/catalog_builder.h"
+
+namespace kheat {
+namespace {
+
+class Charging : public testing::Test {
+ protected:
+  // Root first. A frame is "kind:image:function", or just a function of vmlinux.
+  StackId stack(std::string_view frames) {
+    StackId at = kNone;
+    for (const std::string_view frame : split_words(frames)) {
+      const auto parts = split(frame, ':');
+      const ImageKind kind = parts.size() == 1 ? ImageKind::vmlinux : *image_kind_named(parts[0]);
+      const ImageId image = builder_.image(
+          {kind, kind != ImageKind::user, std::string(parts.size() == 1 ? "vmlinux" : parts[1])});
+      at = builder_.stack(at,
+                          builder_.frame(builder_.function({image, std::string(parts.back())}), 0));
+    }
+    return at;
+  }
+
+  std::string payer(std::string_view frames) {
+    const StackId leaf = stack(frames);
+    const ImageId image = nearest_owner(builder_.catalog(), leaf);
+    return image == kNone ? "vmlinux" : builder_.catalog().images[image].name;
+  }
+
+  std::optional<Context> context(std::string_view frames) {
+    const StackId leaf = stack(frames);
+    return interrupt_context(builder_.catalog(), leaf);
+  }
+
+  std::vector<std::string> on_stack(std::string_view frames) {
+    const StackId leaf = stack(frames);
+    std::vector<ImageId> images;
+    images_on_stack(builder_.catalog(), leaf, images);
+    std::vector<std::string> names;
+    for (const ImageId image : images) names.push_back(builder_.catalog().images[image].name);
+    return names;
+  }
+
+ private:
+  CatalogBuilder builder_;
+};
+
+TEST_F(Charging, NearestModulePaysForCoreWork) {
+  EXPECT_EQ(payer("user:cp:main vfs_write module:overlay:w module:xfs:w memcpy"), "xfs");
+  EXPECT_EQ(payer("user:cp:main vfs_write memcpy"), "vmlinux");
+}
+
+TEST_F(Charging, InterruptedModuleDoesNotPayForTheInterrupt) {
+  EXPECT_EQ(payer("module:zfs:f asm_sysvec_apic_timer_interrupt __do_softirq run_timers"),
+            "vmlinux");
+  EXPECT_EQ(payer("module:zfs:f asm_common_interrupt handle_irq"), "vmlinux");
+  EXPECT_EQ(payer("module:zfs:f handle_softirqs.constprop.0 module:veth:poll memcpy"), "veth");
+  EXPECT_THAT(on_stack("user:cp:main module:zfs:f __do_softirq module:veth:poll"),
+              testing::ElementsAre("veth", "vmlinux"));
+}
+
+TEST_F(Charging, ModulePaysForItsOwnPageFaults) {
+  EXPECT_EQ(payer("module:xfs:read asm_exc_page_fault exc_page_fault clear_page"), "xfs");
+}
+
+TEST_F(Charging, TrampolinePaysForItsHelpersButNotForWhatItTraces) {
+  const std::string traced = "module:xfs:read trampoline:bpf_trampoline_1:t ";
+  EXPECT_EQ(payer(traced), "bpf_trampoline_1");
+  EXPECT_EQ(payer(traced + "__bpf_prog_enter_recur migrate_disable"), "bpf_trampoline_1");
+  EXPECT_EQ(payer(traced + "bpf:probe:probe htab_lock_bucket"), "probe");
+  EXPECT_EQ(payer(traced + "filemap_read memcpy"), "xfs");
+}
+
+TEST_F(Charging, AddressWithoutAnOwnerIsNotBlamedOnItsCaller) {
+  EXPECT_EQ(payer("module:xfs:read unknown:[unknown]:[unknown] memcpy"), "[unknown]");
+  EXPECT_EQ(payer("unknown:[unknown]:[truncated] memcpy"), "vmlinux");
+}
+
+TEST_F(Charging, StackShowsTheInnermostInterrupt) {
+  EXPECT_EQ(context("do_idle asm_sysvec_apic_timer_interrupt __do_softirq f"), Context::softirq);
+  EXPECT_EQ(context("__do_softirq f asm_common_interrupt g"), Context::hardirq);
+  EXPECT_EQ(context("asm_exc_page_fault f"), std::nullopt);
+  EXPECT_EQ(context("asm_sysvec_reschedule_ipi irqentry_exit_to_user_mode schedule"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace kheat
