@@ -82,3 +82,10 @@ struct sample_row {
   __u32 context;   // enum sample_context
   __u32 user_end;  // enum user_stack_end
 };
+
+// A slot belongs to one epoch, so nobody has to clear the index.
+struct index_slot {
+  __u64 hash;
+  __u32 epoch;
+  __u32 entry;
+};

@@ -13,13 +13,6 @@ struct stack_frames {
   struct stack_chunk chunks[MOST_CHUNKS];
 };
 
-// A slot belongs to one epoch, so nobody has to clear the index.
-struct index_slot {
-  __u64 hash;
-  __u32 epoch;
-  __u32 entry;
-};
-
 const volatile struct sampler_settings settings = {};
 
 #define SHARED_ARRAY(name, entry)      \

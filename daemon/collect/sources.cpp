@@ -7,13 +7,10 @@
 #include "daemon/base/log.h"
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/privileges.h"
+#include "daemon/kernel/table_sizes.h"
 
 namespace kheat {
 namespace {
-
-constexpr std::uint32_t kFewestSamplesPerDrain = 100;
-// At higher rates the tables are drained several times a window instead of growing.
-constexpr std::uint32_t kMostSamplesPerDrain = 250;
 
 SamplingEvents choose_events(PerfCalls& calls, const CollectorOptions& options) {
   if (options.frequency == 0 || options.frequency > kHighestFrequency) {
@@ -25,19 +22,15 @@ SamplingEvents choose_events(PerfCalls& calls, const CollectorOptions& options) 
   return {calls, "", options.frequency, !options.disable.contains("cycles")};
 }
 
-std::uint32_t samples_per_drain(const CollectorOptions& options) {
-  const auto per_window =
-      static_cast<std::uint32_t>(options.frequency * to_seconds(options.window));
-  return std::clamp(per_window, kFewestSamplesPerDrain, kMostSamplesPerDrain);
+std::uint32_t samples_per_window(const CollectorOptions& options) {
+  return static_cast<std::uint32_t>(options.frequency * to_seconds(options.window));
 }
 
 SamplerSetup sampler_setup(const CollectorOptions& options) {
-  // Room for a drain that comes late by as much again, even if no two samples share a row. Eight
-  // rows fill whole cache lines.
-  const std::uint32_t rows = (2 * samples_per_drain(options) + 7) / 8 * 8;
   return {
       .cpus = possible_cpu_count(""),
-      .rows = options.table_rows != 0 ? options.table_rows : rows,
+      .rows = options.table_rows != 0 ? options.table_rows
+                                      : table_rows_for(samples_per_window(options)),
       .scoped = options.pid.has_value(),
       .read_preempt_count = !options.disable.contains("preempt_count"),
       .configure = [&](const BpfMaps& maps) { UserStacks::configure(options.user_stacks, maps); }};
@@ -60,7 +53,7 @@ Sources::Sources(const CollectorOptions& options)
     : events_(choose_events(calls_, options)),
       side_band_(calls_),
       kallsyms_(std::async(std::launch::async, read_kallsyms, false)),
-      samples_per_drain_(samples_per_drain(options)),
+      samples_per_drain_(samples_per_drain(samples_per_window(options))),
       program_(sampler_setup(options)),
       kernel_({.control_map = program_.maps().fd("control"),
                .use_module_tracepoints = !options.disable.contains("module_tracepoints"),

@@ -14,14 +14,13 @@
 #include "bpf/sampler.skel.h"
 #include "daemon/base/log.h"
 #include "daemon/kernel/skeleton.h"
+#include "daemon/kernel/table_sizes.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::string_view kSamplerJob = "take samples";
 constexpr std::uint32_t kMostScopedProcesses = 16384;
-// Room for 64 frames a row. As rows are twice the samples expected, that is 128 a sample.
-constexpr std::uint32_t kChunksPerRow = 8;
 
 static_assert(sizeof(sampler_tally) % 64 == 0 && sizeof(stack_chunk) % 64 == 0);
 static_assert(SAMPLE_GUEST == static_cast<int>(Context::guest));
@@ -30,8 +29,8 @@ static_assert(LOST_NO_STACK == static_cast<int>(Loss::no_stack));
 sampler_settings settings_for(const SamplerSetup& setup) {
   sampler_settings settings{.seed = static_cast<__u64>(mono_now()),
                             .rows = setup.rows,
-                            .chunks = setup.rows * kChunksPerRow,
-                            .slots = std::bit_ceil(setup.rows * 2),
+                            .chunks = table_chunks_for(setup.rows),
+                            .slots = index_slots_for(setup.rows),
                             .scoped = setup.scoped};
   // With a secret seed nobody can craft two stacks that count as one.
   std::ignore = ::getrandom(&settings.seed, sizeof(settings.seed), GRND_NONBLOCK);

@@ -11,15 +11,13 @@
 
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/privileges.h"
+#include "daemon/kernel/table_sizes.h"
 
 namespace kheat {
 namespace {
 
 // A mapping with the longest path.
 constexpr std::size_t kLargestSideBandRecord = PATH_MAX + 128;
-
-// An exec writes about 1 KiB. With many CPUs the same activity spreads over more rings.
-std::size_t side_band_ring_bytes(unsigned cpus) { return cpus <= 32 ? 256U << 10U : 128U << 10U; }
 
 MonoTime time_of(const SideBandRecord& record) {
   return std::visit([](const auto& event) { return event.time; }, record);

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "bpf/sampler.h"
+
+// How much memory the kernel holds for each CPU.
+namespace kheat {
+
+// How many samples of a CPU the tables are drained after. At higher rates they are drained
+// several times a window instead of growing.
+constexpr std::uint32_t samples_per_drain(std::uint32_t samples_per_window) {
+  return std::clamp<std::uint32_t>(samples_per_window, 100, 250);
+}
+
+// Room for a drain that comes late by as much again, even if no two samples share a row. Eight
+// rows fill whole cache lines.
+constexpr std::uint32_t table_rows_for(std::uint32_t samples_per_window) {
+  return (2 * samples_per_drain(samples_per_window) + 7) / 8 * 8;
+}
+
+// Room for 64 frames a row, and so 128 for each sample that is expected.
+constexpr std::uint32_t table_chunks_for(std::uint32_t rows) { return 8 * rows; }
+
+constexpr std::uint32_t index_slots_for(std::uint32_t rows) { return std::bit_ceil(2 * rows); }
+
+constexpr std::size_t sampler_bytes_per_cpu(std::uint32_t rows) {
+  const std::size_t generation = sizeof(sampler_tally) + rows * sizeof(sample_row) +
+                                 table_chunks_for(rows) * sizeof(stack_chunk);
+  return 2 * generation + index_slots_for(rows) * sizeof(index_slot);
+}
+
+// An exec writes about 1 KiB. With many CPUs the same activity spreads over more rings.
+constexpr std::size_t side_band_ring_bytes(unsigned cpus) {
+  return std::size_t{cpus <= 32 ? 256U : (cpus <= 128 ? 128U : 64U)} << 10U;
+}
+
+}  // namespace kheat

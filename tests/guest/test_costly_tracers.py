@@ -1,0 +1,43 @@
+"""A kprobe program hides from BPF samplers. kheat names it all the same, as plain perf does."""
+
+import re
+
+from support import TestCase, row, run, wait_for
+from support.paths import WORKLOADS
+
+HOT_CPU = 1
+
+
+class CostlyKprobe(TestCase):
+    def setUp(self):
+        self.kheatd = self.daemon(config='[[alert]]\nname = "hot"\nabove = "25%"\nfor = "2s"\n')
+        self.workload("bpf_attach", WORKLOADS / "tracers.bpf.o", "costly_kprobe")
+        self.workload("syscalls", cpu=HOT_CPU)
+        wait_for(lambda: self.kheatd.counter("sampler.ring_cpus") > 0, "the ring to be used")
+
+    def share_in_perf(self):
+        """The share of the hot CPU's samples that are under the kprobe's program."""
+        data = self.tmp / "perf.data"
+        run("perf", "record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
+            "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 2)
+        stacks = run("perf", "script", "-F", "ip", "-i", data).stdout.strip().split("\n\n")
+        # Without modules in the way, only the program runs outside the core kernel's text.
+        in_program = [stack for stack in stacks if re.search(r"\bffffffff[c-f]\w{7}\b", stack)]
+        return len(in_program) / len(stacks)
+
+    def test_it_is_charged_as_perf_finds_counts_once_and_alerts(self):
+        modules = self.kheatd.json("modules", "--for", "3s", "--limit", "0")
+        span = ["--since", modules["from"], "--until", modules["to"]]
+        top = self.kheatd.json("top", "--by", "cpu", *span)
+        self.assertAccounted(top)
+        self.assertLess(top["samples"], 1.03 * 2 * 99 * top["covered_seconds"])
+
+        charged = row(modules, "costly_kprobe", kind="bpf")["charged"]
+        on_hot_cpu = sum(each["self"] for each in
+                         self.kheatd.json("top", "--cpu", HOT_CPU, "--limit", "0", *span)["rows"])
+        expected = self.share_in_perf()
+        self.assertGreater(expected, 0.5)
+        self.assertAlmostEqual(charged / on_hot_cpu, expected, delta=0.15 * expected)
+
+        wait_for(lambda: any(alert["module"] == "costly_kprobe"
+                             for alert in self.kheatd.json("alerts")["rows"]), "the alert")
