@@ -71,8 +71,10 @@ struct CatalogBuilder::Tables {
   TableIndex<Frame> frames{catalog.frames};
   TableIndex<Thread> threads{catalog.threads};
   TableIndex<std::string> labels{catalog.labels};
-  // The busiest index, so its keys are held inline.
-  boost::unordered_flat_map<std::uint64_t, StackId> stacks;
+  // Most stack nodes have one callee, which is then found without hashing, and mostly lies next
+  // in memory.
+  std::vector<StackId> first_callee{kNone};
+  boost::unordered_flat_map<std::uint64_t, StackId> other_callees;
 };
 
 CatalogBuilder::CatalogBuilder() : tables_(std::make_unique<Tables>()) {}
@@ -97,10 +99,20 @@ FrameId CatalogBuilder::frame(FunctionId function, std::uint64_t offset) {
 
 StackId CatalogBuilder::stack(StackId caller, FrameId frame) {
   std::vector<StackNode>& nodes = tables_->catalog.stacks;
-  const auto [found, added] = tables_->stacks.try_emplace(std::uint64_t{caller} << 32U | frame,
-                                                          static_cast<StackId>(nodes.size()));
-  if (added) nodes.push_back({caller, frame});
-  return found->second;
+  const auto next = static_cast<StackId>(nodes.size());
+  StackId& first = tables_->first_callee[caller];
+  if (first == kNone) {
+    first = next;
+  } else if (nodes[first].frame == frame) {
+    return first;
+  } else {
+    const auto [found, added] =
+        tables_->other_callees.try_emplace(std::uint64_t{caller} << 32U | frame, next);
+    if (!added) return found->second;
+  }
+  nodes.push_back({caller, frame});
+  tables_->first_callee.push_back(kNone);
+  return next;
 }
 
 ThreadId CatalogBuilder::thread(const Thread& thread) { return tables_->threads.intern(thread); }
