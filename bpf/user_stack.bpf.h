@@ -1,20 +1,158 @@
 // Walks the current task's user stack, whether the sample hit user or kernel code.
+//
+// The walk is a bounded loop over global functions, which the verifier checks once each. It
+// allows calls 8 deep, and the way down to maple_child() takes 7.
 #pragma once
 
 #include "bpf/kernel_types.h"
 #include "bpf/user_stack.h"
+#include "bpf/user_stack_mappings.bpf.h"
+#include "bpf/user_stack_tables.bpf.h"
+#include "bpf/user_stack_x86.bpf.h"
+
+// Most stacks go back and forth between a few files.
+#define REMEMBERED_MAPPINGS 4
 
 struct user_stack {
   __u32 depth;
   __u32 end;  // enum user_stack_end
-  // Samples that differ in this never share a row. It changes with the process's mappings.
+  // Samples that differ in this never share a row. It changes with the files behind the frames.
   __u64 epoch;
-  __u64 frames[USER_STACK_DEPTH];  // leaf first; entries past `depth` may hold anything
+  // Leaf first; entries past `depth` may hold anything. All but the first are one past an address
+  // in the frame's code, as return addresses are.
+  __u64 frames[USER_STACK_DEPTH];
 };
+
+struct user_walk {
+  __u32 mode;  // enum user_walk_mode
+  __u32 searches;
+  __u64 epoch;
+  __u64 is_old_process;
+  struct unwind_rule rule;
+  struct user_frame frame;
+  struct code_mapping mappings[REMEMBERED_MAPPINGS];
+  struct mapping_search search;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct user_walk);
+} unwind_scratch SEC(".maps");
+
+// Returns the index in `mappings` of the one that holds the address, or -1 if it is not code.
+__noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
+  if (!walk) return -1;
+#pragma unroll
+  for (int i = 0; i < REMEMBERED_MAPPINGS; i++) {
+    if (address >= walk->mappings[i].start && address < walk->mappings[i].end) return i;
+  }
+  struct mapping_search* search = &walk->search;
+  search->address = address;
+  if (!find_code_mapping(search)) return -1;
+
+  struct code_mapping* found = &search->found;
+  found->slot = USER_TABLE_NONE;
+  if (found->file_key != 0) {
+    const __u64 key = found->file_key;
+    const __u32* slot = bpf_map_lookup_elem(&unwind_files, &key);
+    found->slot = slot ? *slot : USER_TABLE_MISSING;
+    if (!slot) send_user_request(search, key);
+    walk->epoch = mix_key(mix_key(walk->epoch, key), found->bias);
+  }
+  if (found->file_key == 0 || (walk->is_old_process && walk->searches == 0)) {
+    send_user_request(search, 0);
+  }
+  const __u32 index = walk->searches++ % REMEMBERED_MAPPINGS;
+  walk->mappings[index] = *found;
+  return index;
+}
+
+// Sets `rule` for an address. Returns WALK_GOES_ON, or why there is none.
+__noinline int choose_rule(struct user_walk* walk, __u64 address) {
+  if (!walk) return USER_STACK_NO_RULE;
+  const int index = mapping_of_address(walk, address);
+  if (index < 0) return USER_STACK_NOT_CODE;
+  const struct code_mapping* mapping = &walk->mappings[index & (REMEMBERED_MAPPINGS - 1)];
+  walk->rule.kind = UNWIND_NONE;
+  // Without its table, compiled code's frame pointer may be any caller's, or none.
+  if (walk->mode == USER_WALK_TABLES && mapping->slot != USER_TABLE_NONE &&
+      !find_unwind_rule(mapping->slot, address - mapping->bias, &walk->rule)) {
+    return USER_STACK_NO_TABLE;
+  }
+  if ((walk->rule.kind == UNWIND_NONE || walk->rule.kind == UNWIND_UNSUPPORTED) &&
+      is_at_sigreturn(&walk->frame)) {
+    walk->rule.kind = UNWIND_SIGNAL;
+  }
+  return WALK_GOES_ON;
+}
+
+// Records the current frame and moves to its caller's. Returns WALK_GOES_ON, or why it cannot.
+__noinline int walk_one_frame(struct user_walk* walk, struct user_stack* stack) {
+  if (!walk || !stack) return USER_STACK_NO_RULE;
+  struct user_frame* frame = &walk->frame;
+  const int failure = choose_rule(walk, frame->interrupted ? frame->pc : frame->pc - 1);
+  const __u32 depth = stack->depth;
+  if (failure == USER_STACK_NOT_CODE && depth > 0) return failure;
+
+  // A signal handler returns to the very start of its trampoline.
+  const bool follows_no_call = frame->interrupted || (!failure && walk->rule.kind == UNWIND_SIGNAL);
+  stack->frames[depth % USER_STACK_DEPTH] = frame->pc + (depth > 0 && follows_no_call);
+  stack->depth = depth + 1;
+  if (failure) return failure;
+
+  switch (walk->rule.kind) {
+    case UNWIND_ROOT:
+      return USER_STACK_WHOLE;
+    case UNWIND_NONE:
+      return step_by_frame_pointer(frame);
+    case UNWIND_SIGNAL:
+      return step_over_signal(frame);
+    case UNWIND_UNSUPPORTED:
+      return USER_STACK_NO_RULE;
+    default:
+      return step_by_rule(frame, &walk->rule);
+  }
+}
+
+static __always_inline int walk_frames(struct user_walk* walk, struct user_stack* stack) {
+  for (int i = 0; i < USER_STACK_DEPTH; i++) {
+    const int end = walk_one_frame(walk, stack);
+    if (end != WALK_GOES_ON) return end;
+  }
+  return USER_STACK_TOO_DEEP;
+}
+
+// Returns 0 if the kernel is to walk the stack instead.
+__noinline int walk_with_tables(struct user_stack* stack) {
+  const struct user_walk_settings* chosen = cell_of(&unwind_settings, 0);
+  struct user_walk* walk = cell_of(&unwind_scratch, 0);
+  if (!stack || !chosen || !walk) return 0;
+  struct task_struct* task = bpf_get_current_task_btf();
+  const struct mm_struct___walker* mm = (void*)BPF_CORE_READ(task, mm);
+  stack->depth = 0;
+  stack->end = USER_STACK_NONE;
+  // In the middle of an exec the registers are still those of the program that is gone.
+  if (BPF_CORE_READ(mm, start_code) == 0 || !start_at_user_registers(task, &walk->frame)) return 1;
+  if (chosen->mode == USER_WALK_BY_KERNEL || !is_native(&walk->frame)) return 0;
+
+  walk->mode = chosen->mode;
+  walk->searches = 0;
+  walk->epoch = 0;
+  walk->is_old_process = task->group_leader->start_time < chosen->daemon_started;
+  walk->search.mm = (__u64)mm;
+#pragma unroll
+  for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;
+  stack->end = walk_frames(walk, stack);
+  stack->epoch = walk->epoch;
+  return 1;
+}
 
 // Called only for tasks that have a user side. `stack` is per-CPU map memory.
 static __always_inline void walk_user_stack(struct bpf_perf_event_data* ctx,
                                             struct task_struct* task, struct user_stack* stack) {
+  if (walk_with_tables(stack)) return;
   const long bytes = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
   stack->depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
   stack->end = USER_STACK_FRAME_POINTERS;

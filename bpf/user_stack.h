@@ -18,7 +18,6 @@ enum user_stack_end {
   USER_STACK_NO_RULE,     // neither an unwind rule nor a frame pointer leads on
   USER_STACK_UNREADABLE,  // the stack is not in memory
   USER_STACK_NOT_CODE,    // a return address is not in executable memory
-  USER_STACK_OTHER_ABI,   // a 32-bit program
   USER_STACK_ENDS,
 };
 
@@ -37,8 +36,10 @@ struct user_walk_settings {
 // Slots for tables, and how many files can be bound to them.
 #define USER_TABLE_SLOTS 1024
 #define USER_TABLE_FILES 2048
-// In place of a slot: the file has no table, and will get none.
+// In place of a slot: the memory holds JIT code, so frame pointers are all there is.
 #define USER_TABLE_NONE 0xffffffff
+// In place of a slot: the file needs a table, and has none.
+#define USER_TABLE_MISSING 0xfffffffe
 
 // The walker has met something that the daemon should look at now, while the process lives.
 struct user_request {

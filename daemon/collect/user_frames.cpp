@@ -21,7 +21,6 @@ constexpr std::array<const char*, USER_STACK_ENDS + 1> kEndCounters{nullptr,
                                                                     "truncated.no_unwind_rule",
                                                                     "truncated.stack_unreadable",
                                                                     "truncated.bad_return_address",
-                                                                    "truncated.32_bit",
                                                                     "truncated.no_room"};
 
 // Where frame pointers alone lead, a stack is whole if it gets as far as one of these.

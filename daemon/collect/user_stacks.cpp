@@ -1,16 +1,33 @@
 #include "daemon/collect/user_stacks.h"
 
+#include <sys/epoll.h>
+
+#include <cerrno>
+
+#include "common/error.h"
 #include "daemon/collect/user_frames.h"
+#include "daemon/collect/user_tables.h"
 #include "daemon/symbols/user/child_process.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat {
 
 struct UserStacks::State {
-  explicit State(const UserStackOptions& options)
+  State(const UserStackOptions& options, const std::optional<BpfMaps>& maps)
       : files(child, options.state_dir.empty() ? "" : options.state_dir + "/symbols",
               options.debuginfod_urls),
-        processes(child, files) {}
+        processes(child, files),
+        epoll(::epoll_create1(EPOLL_CLOEXEC)) {
+    watch(child.fd());
+    if (maps) watch(tables.emplace(options, *maps, processes).fd());
+  }
+
+  void watch(int fd) const {
+    epoll_event event{.events = EPOLLIN};
+    if (::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
+      throw Error("cannot set up the naming of user stacks", errno_text(errno));
+    }
+  }
 
   user::ProcessPtr process_of(const RawStack& stack) {
     return processes.find(stack.process.pid, stack.process.started, stack.span.first,
@@ -21,12 +38,16 @@ struct UserStacks::State {
   user::MappedFiles files;
   user::Processes processes;
   user::FrameNamer namer;
+  std::optional<user::WalkerTables> tables;
+  UniqueFd epoll;
 };
 
-void UserStacks::configure(const UserStackOptions& /*options*/, const BpfMaps& /*maps*/) {}
+void UserStacks::configure(const UserStackOptions& options, const BpfMaps& maps) {
+  maps.resize("unwind_tables", options.unwind_tables ? USER_TABLE_SLOTS : 1);
+}
 
-UserStacks::UserStacks(const UserStackOptions& options, std::optional<BpfMaps> /*maps*/)
-    : state_(std::make_unique<State>(options)) {}
+UserStacks::UserStacks(const UserStackOptions& options, std::optional<BpfMaps> maps)
+    : state_(std::make_unique<State>(options, maps)) {}
 
 UserStacks::~UserStacks() = default;
 
@@ -36,11 +57,12 @@ void UserStacks::apply(std::span<const ProcessEvent> events) {
 
 void UserStacks::events_lost(MonoTime from, MonoTime to) { state_->processes.lose(from, to); }
 
-int UserStacks::fd() const { return state_->child.fd(); }
+int UserStacks::fd() const { return state_->epoll.get(); }
 
 void UserStacks::work(MonoTime now) {
   state_->processes.advance(now);
   state_->child.work(now);
+  if (state_->tables) state_->tables->work(now);
 }
 
 void UserStacks::prepare(const RawStack& stack) {
@@ -67,6 +89,7 @@ void UserStacks::window_done(MonoTime end) {
   state_->namer.window_done();
   state_->processes.trim(end);
   state_->files.trim(end);
+  if (state_->tables) state_->tables->trim(end);
 }
 
 void UserStacks::report(Health& health) const {
@@ -74,6 +97,7 @@ void UserStacks::report(Health& health) const {
   state_->files.report(health);
   state_->processes.report(health);
   state_->namer.report(health);
+  if (state_->tables) state_->tables->report(health);
 }
 
 std::optional<int> run_child_if_asked(int argc, char** argv) {

@@ -19,6 +19,11 @@ constexpr std::uint64_t kPrologueReach = 64;
 void append_guessed_rows(const CodeSymbol& function, std::string_view code,
                          std::vector<UnwindRow>& rows) {
   const std::uint64_t start = function.start;
+  // V8's built-ins run in the frames of JavaScript functions, and always keep the chain.
+  if (function.name.starts_with("Builtins_")) {
+    rows.push_back({start, rule_of_kind(UNWIND_NONE)});
+    return;
+  }
   rows.push_back({start, rule_from_register(UNWIND_RSP, 8, UNWIND_SAME)});
   if (function.is_stub) {
     // A lazy stub goes on to push its number.

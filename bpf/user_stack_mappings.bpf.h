@@ -1,0 +1,172 @@
+// Finds the file behind an address of the current process, in the kernel's own tree of mappings.
+// So the walker needs to be told nothing about processes, and is never out of date.
+//
+// bpf_find_vma() works once per interrupt at most. This reads the tree without its lock instead: a
+// race can make a search fail, and what it finds is checked to be the process's and to fit.
+#pragma once
+
+#include "bpf/kernel_types.h"
+
+#define VM_EXEC 0x4
+#define USER_PAGE_BITS 12
+#define VDSO_FILE_KEY 1
+
+#define MAPLE_NODE_WORDS 32
+#define MAPLE_LEAF 1
+#define MAPLE_WITH_GAPS 3
+#define MAPLE_LEVELS 8
+#define RED_BLACK_LEVELS 34
+
+struct rb_node___walker {
+  struct rb_node___walker *rb_right, *rb_left;
+} RELOCATED;
+
+struct rb_root___walker {
+  struct rb_node___walker* rb_node;
+} RELOCATED;
+
+struct maple_tree___walker {
+  void* ma_root;
+} RELOCATED;
+
+struct mm_struct___walker {
+  struct maple_tree___walker mm_mt;  // from 6.1
+  struct rb_root___walker mm_rb;     // before
+  unsigned long start_code;
+  struct {
+    void* vdso;
+  } context;
+} RELOCATED;
+
+struct timespec64___walker {
+  __s64 tv_sec;
+  long tv_nsec;
+} RELOCATED;
+
+struct inode___walker {
+  void* i_sb;
+  unsigned long i_ino;
+  __s64 i_size;
+  __u32 i_generation;
+  struct timespec64___walker i_mtime;    // up to 6.6
+  struct timespec64___walker __i_mtime;  // up to 6.10
+  __s64 i_mtime_sec;
+  __u32 i_mtime_nsec;
+} RELOCATED;
+
+struct file___walker {
+  struct inode___walker* f_inode;
+} RELOCATED;
+
+struct vm_area_struct___walker {
+  unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
+  void* vm_mm;
+  struct file___walker* vm_file;
+  struct rb_node___walker vm_rb;
+} RELOCATED;
+
+struct code_mapping {
+  __u64 start;
+  __u64 end;
+  __u64 bias;      // an address less its offset in the file
+  __u64 file_key;  // changes with the file's content; 0 if there is no file
+  __u64 inode;
+  __u64 size;
+  __u32 slot;  // of its table
+  __u32 unused;
+};
+
+struct mapping_search {
+  __u64 mm;
+  __u64 address;
+  __u64 node[MAPLE_NODE_WORDS];
+  struct code_mapping found;
+};
+
+static __always_inline __u64 mix_key(__u64 key, __u64 word) {
+  key = (key ^ word) * 0xbf58476d1ce4e5b9ULL;
+  return key ^ (key >> 31);
+}
+
+// A node is a parent, then pivots, then one slot more. A pivot is the last address of its slot, and
+// 0 past the last one in use. Returns the slot that covers the address.
+__noinline __u64 maple_child(struct mapping_search* search, __u64 entry) {
+  if (!search ||
+      bpf_probe_read_kernel(search->node, sizeof(search->node), (void*)(entry & ~255ULL))) {
+    return 0;
+  }
+  const __u32 pivots = ((entry >> 3) & 15) == MAPLE_WITH_GAPS ? 9 : 15;
+  __u32 at = 0;
+  for (; at < pivots; at++) {
+    const __u64 pivot = search->node[1 + at];
+    if (search->address <= pivot || (pivot == 0 && at > 0)) break;
+  }
+  return search->node[(1 + pivots + at) % MAPLE_NODE_WORDS];
+}
+
+static __always_inline __u64 find_area(struct mapping_search* search) {
+  const struct mm_struct___walker* mm = (void*)search->mm;
+  if (bpf_core_field_exists(mm->mm_mt)) {
+    __u64 entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+    for (int level = 0; level < MAPLE_LEVELS && entry != 0; level++) {
+      const bool is_leaf = ((entry >> 3) & 15) == MAPLE_LEAF;
+      entry = maple_child(search, entry);
+      if (is_leaf) return entry;
+    }
+    return 0;
+  }
+  const struct rb_node___walker* node = BPF_CORE_READ(mm, mm_rb.rb_node);
+  for (int level = 0; level < RED_BLACK_LEVELS && node; level++) {
+    const struct vm_area_struct___walker* area =
+        (void*)node - bpf_core_field_offset(struct vm_area_struct___walker, vm_rb);
+    if (search->address < BPF_CORE_READ(area, vm_start)) {
+      node = BPF_CORE_READ(node, rb_left);
+    } else if (search->address >= BPF_CORE_READ(area, vm_end)) {
+      node = BPF_CORE_READ(node, rb_right);
+    } else {
+      return (__u64)area;
+    }
+  }
+  return 0;
+}
+
+static __always_inline __u64 modification_time(const struct inode___walker* inode) {
+  if (bpf_core_field_exists(inode->i_mtime_sec)) {
+    return BPF_CORE_READ(inode, i_mtime_sec) << 30 | BPF_CORE_READ(inode, i_mtime_nsec);
+  }
+  if (bpf_core_field_exists(inode->__i_mtime)) {
+    return BPF_CORE_READ(inode, __i_mtime.tv_sec) << 30 | BPF_CORE_READ(inode, __i_mtime.tv_nsec);
+  }
+  return BPF_CORE_READ(inode, i_mtime.tv_sec) << 30 | BPF_CORE_READ(inode, i_mtime.tv_nsec);
+}
+
+// Fills in `found`, but for its slot. Returns 0 unless the address is executable.
+__noinline int find_code_mapping(struct mapping_search* search) {
+  if (!search) return 0;
+  const struct vm_area_struct___walker* area = (void*)find_area(search);
+  if (!area) return 0;
+  struct code_mapping* found = &search->found;
+  found->start = BPF_CORE_READ(area, vm_start);
+  found->end = BPF_CORE_READ(area, vm_end);
+  if (search->address < found->start || search->address >= found->end ||
+      (__u64)BPF_CORE_READ(area, vm_mm) != search->mm ||
+      !(BPF_CORE_READ(area, vm_flags) & VM_EXEC)) {
+    return 0;
+  }
+  const struct file___walker* file = BPF_CORE_READ(area, vm_file);
+  if (!file) {
+    const struct mm_struct___walker* mm = (void*)search->mm;
+    found->file_key = (__u64)BPF_CORE_READ(mm, context.vdso) == found->start ? VDSO_FILE_KEY : 0;
+    found->bias = found->start;
+    found->inode = found->size = 0;
+    return 1;
+  }
+  const struct inode___walker* inode = BPF_CORE_READ(file, f_inode);
+  found->bias = found->start - (BPF_CORE_READ(area, vm_pgoff) << USER_PAGE_BITS);
+  found->inode = BPF_CORE_READ(inode, i_ino);
+  found->size = BPF_CORE_READ(inode, i_size);
+  __u64 key = mix_key(mix_key(0, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
+  key = mix_key(mix_key(key, BPF_CORE_READ(inode, i_generation)), found->size);
+  found->file_key = mix_key(key, modification_time(inode)) | 2;
+  return 1;
+}

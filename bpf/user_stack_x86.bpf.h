@@ -1,0 +1,147 @@
+// The registers of x86-64, and one step from a frame to its caller's.
+#pragma once
+
+#include "bpf/kernel_types.h"
+#include "bpf/user_stack.h"
+#include "bpf/user_stack_table.h"
+
+#define USER_CODE_SEGMENT 0x33
+#define SYSTEM_CALL_CLONE 56
+#define SYSTEM_CALL_CLONE3 435
+// mov $15, %rax; syscall: the first eight bytes of a return from a signal handler.
+#define SIGRETURN_CODE 0x0f0000000fc0c748ULL
+#define UCONTEXT_REGISTERS_AT 40
+// No frame that is known only by its frame pointer is taken to be larger.
+#define LARGEST_GUESSED_FRAME (1 << 20)
+// The step succeeded, in place of an enum user_stack_end.
+#define WALK_GOES_ON 0
+
+struct signal_registers {
+  __u64 r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip;
+};
+
+struct user_frame {
+  __u64 pc;
+  __u64 registers[UNWIND_RIP];  // by DWARF's numbers
+  // Few frames need these two, so they are read from the stack only then. Each is an address,
+  // UNWIND_SAME if the value is in `registers`, or UNWIND_LOST.
+  __u64 rbp_at, rbx_at;
+  // The pc is where the code stopped, not a return address, and every register is known.
+  __u64 interrupted;
+  __u64 word;
+  union {
+    struct pt_regs entry;
+    struct signal_registers signal;
+  };
+};
+
+#define TAKE_REGISTERS(frame, from)                                                     \
+  do {                                                                                  \
+    __u64* to = (frame)->registers;                                                     \
+    to[0] = (from).rax, to[1] = (from).rdx, to[2] = (from).rcx, to[3] = (from).rbx;     \
+    to[4] = (from).rsi, to[5] = (from).rdi, to[6] = (from).rbp, to[7] = (from).rsp;     \
+    to[8] = (from).r8, to[9] = (from).r9, to[10] = (from).r10, to[11] = (from).r11;     \
+    to[12] = (from).r12, to[13] = (from).r13, to[14] = (from).r14, to[15] = (from).r15; \
+    (frame)->pc = (from).rip;                                                           \
+    (frame)->rbp_at = (frame)->rbx_at = UNWIND_SAME;                                    \
+    (frame)->interrupted = 1;                                                           \
+  } while (0)
+
+// The kernel saves the user's registers in one place on every entry, this interrupt's included.
+static __always_inline bool start_at_user_registers(struct task_struct* task,
+                                                    struct user_frame* frame) {
+  if (bpf_probe_read_kernel(&frame->entry, sizeof(frame->entry), (void*)bpf_task_pt_regs(task))) {
+    return false;
+  }
+  TAKE_REGISTERS(frame, frame->entry);
+  // A system call may be its function's last instruction, so the frame is at the call. A new
+  // thread is past it, though: it has a stack of its own.
+  const __u64 call = frame->entry.orig_rax;
+  const bool is_new =
+      (call == SYSTEM_CALL_CLONE || call == SYSTEM_CALL_CLONE3) && !frame->entry.rax;
+  if ((__s64)call >= 0 && frame->entry.rcx == frame->pc && !is_new) frame->pc -= 2;
+  return true;
+}
+
+static __always_inline bool is_native(const struct user_frame* frame) {
+  return (__u16)frame->entry.cs == USER_CODE_SEGMENT;
+}
+
+static __always_inline bool read_word(struct user_frame* frame, __u64 address) {
+  return bpf_probe_read_user(&frame->word, sizeof(frame->word), (void*)address) == 0;
+}
+
+// Some C libraries and runtimes have no unwind entry for this.
+static __always_inline bool is_at_sigreturn(struct user_frame* frame) {
+  return read_word(frame, frame->pc) && frame->word == SIGRETURN_CODE;
+}
+
+// Puts a register's value into `word`. Returns 0 if it is not known.
+__noinline int load_register(struct user_frame* frame, __u32 number) {
+  if (!frame) return 0;
+  if (number == UNWIND_RBP || number == UNWIND_RBX) {
+    const __u64 at = number == UNWIND_RBP ? frame->rbp_at : frame->rbx_at;
+    if (at != UNWIND_SAME) return at != UNWIND_LOST && read_word(frame, at);
+  } else if (number != UNWIND_RSP && !frame->interrupted) {
+    return 0;
+  }
+  asm volatile("" : "+r"(number));
+  frame->word = frame->registers[number % UNWIND_RIP];
+  return 1;
+}
+
+__noinline int step_over_signal(struct user_frame* frame) {
+  if (!frame) return USER_STACK_NO_RULE;
+  const __u64 saved = frame->registers[UNWIND_RSP] + UCONTEXT_REGISTERS_AT;
+  if (bpf_probe_read_user(&frame->signal, sizeof(frame->signal), (void*)saved)) {
+    return USER_STACK_UNREADABLE;
+  }
+  TAKE_REGISTERS(frame, frame->signal);
+  return WALK_GOES_ON;
+}
+
+__noinline int step_by_frame_pointer(struct user_frame* frame) {
+  if (!frame || !load_register(frame, UNWIND_RBP)) return USER_STACK_NO_RULE;
+  const __u64 base = frame->word;
+  if (base % 8 != 0 || base - frame->registers[UNWIND_RSP] > LARGEST_GUESSED_FRAME ||
+      !read_word(frame, base + 8)) {
+    return USER_STACK_NO_RULE;
+  }
+  frame->pc = frame->word;
+  frame->registers[UNWIND_RSP] = base + 16;
+  frame->rbp_at = base;
+  frame->rbx_at = UNWIND_LOST;
+  frame->interrupted = 0;
+  return WALK_GOES_ON;
+}
+
+__noinline int step_by_rule(struct user_frame* frame, const struct unwind_rule* rule) {
+  if (!frame || !rule) return USER_STACK_NO_RULE;
+  frame->word = frame->registers[UNWIND_RSP];
+  if (rule->base != UNWIND_RSP && !load_register(frame, rule->base)) return USER_STACK_NO_RULE;
+  const __u64 base = frame->word;
+  __u64 cfa = base + rule->offset;
+  if (rule->kind == UNWIND_LOAD) {
+    if (!read_word(frame, cfa)) return USER_STACK_UNREADABLE;
+    cfa = frame->word + rule->addend;
+  } else if (rule->kind == UNWIND_PLT && frame->pc % 16 >= rule->addend) {
+    cfa += 8;
+  }
+  if (cfa < frame->registers[UNWIND_RSP]) return USER_STACK_NO_RULE;
+
+  if (rule->return_register != UNWIND_RIP) {
+    if (!load_register(frame, rule->return_register)) return USER_STACK_NO_RULE;
+  } else if (!read_word(frame, cfa + rule->return_address)) {
+    return USER_STACK_UNREADABLE;
+  }
+  frame->pc = frame->word;
+  if (rule->rbp == UNWIND_AT_RBP) {
+    frame->rbp_at = load_register(frame, UNWIND_RBP) ? frame->word : UNWIND_LOST;
+  } else if (rule->rbp != UNWIND_SAME) {
+    frame->rbp_at = rule->rbp % 8 == 0 ? cfa + rule->rbp : UNWIND_LOST;
+  }
+  if (rule->rbx != UNWIND_SAME) frame->rbx_at = rule->rbx % 8 == 0 ? cfa + rule->rbx : UNWIND_LOST;
+  frame->registers[UNWIND_RSP] = cfa;
+  frame->interrupted = 0;
+  return WALK_GOES_ON;
+}

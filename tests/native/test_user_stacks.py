@@ -1,0 +1,115 @@
+"""Stacks of code without frame pointers are exact, or marked as cut."""
+
+import os
+
+from support import run
+from support.user_code import SOURCES, TO_MAIN, UserCodeTest, build, build_stacks, matching
+
+CUT = r"^\[truncated\];"
+
+
+class Stacks(UserCodeTest):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.program = build_stacks(cls.folder)
+
+    def assertShape(self, shape, frames):
+        self.assertMostly(self.run_and_profile(self.program, shape), f"^{TO_MAIN};{frames}$")
+
+    def test_a_chain_through_qsort_is_exact(self):
+        self.assertShape("chain", r"chain;second;third;(\w*sort[\w.]*;)+compare;leaf")
+
+    def test_code_without_unwind_entries_is_walked_by_frame_pointer(self):
+        self.assertShape("uncharted", "uncharted;uncharted_outer;uncharted_inner;leaf")
+
+    def test_a_signal_at_a_first_instruction_keeps_the_interrupted_function(self):
+        for shape in "signal_here", "signal_aside":
+            with self.subTest(shape):
+                self.assertShape(shape, f"{shape};faults_at_once;__restore_rt;handler;leaf")
+
+    def test_a_call_that_ends_a_function_belongs_to_it(self):
+        self.assertShape("noreturn_call", "noreturn_call;ends_in_call;leaf")
+
+    def test_unusual_frames_have_their_callers(self):
+        for shape, frames in [("frame_in_rax", ""), ("frame_by_expression", ""),
+                              ("through_rbx", ";frame_in_rbx;leaf"), ("huge_frame", ";use;leaf"),
+                              ("growing_frame", ";use;leaf"), ("realigned_frame", ";use;leaf")]:
+            with self.subTest(shape):
+                self.assertShape(shape, shape + frames)
+
+    def test_what_cannot_be_walked_is_named_and_marked(self):
+        before = self.kheatd.counter("user_stacks.truncated.no_unwind_rule")
+        for shape in "no_cfi", "frame_by_arithmetic":
+            with self.subTest(shape):
+                self.assertMostly(self.run_and_profile(self.program, shape), f"{CUT}{shape}$")
+        self.assertGreater(self.kheatd.counter("user_stacks.truncated.no_unwind_rule"), before + 40)
+
+    def test_a_deep_stack_is_whole(self):
+        self.assertShape("deep", "deep;(recurse;){200}leaf")
+
+    def test_a_stack_past_the_limit_keeps_its_leaf_end(self):
+        self.assertMostly(self.run_and_profile(self.program, "too_deep"),
+                          CUT + "(recurse;){255}leaf$")
+        self.assertGreater(self.kheatd.counter("user_stacks.truncated.too_deep"), 20)
+
+    def test_threads_are_whole_also_after_their_leader_has_exited(self):
+        for shape in "thread", "orphan_thread":
+            with self.subTest(shape):
+                self.assertMostly(self.run_and_profile(self.program, shape),
+                                  r"^\w*clone3?;start_thread;thread_main;leaf$")
+
+    def test_a_coroutine_is_not_joined_to_the_stack_that_made_it(self):
+        stacks = self.run_and_profile(self.program, "coroutine")
+        self.assertMostly(stacks, CUT + "([^;]+;)?coroutine_main;leaf$")
+
+    def test_a_sample_in_the_kernel_has_its_user_stack(self):
+        process = self.spawn(self.program, "system_call")
+        self.assertMostly(self.profile("--pid", process.pid, "--context", "syscall"),
+                          f"^{TO_MAIN};system_call;read$")
+
+    def test_the_vdso_is_named_and_walked(self):
+        stacks = self.run_and_profile(self.program, "vdso", samples=200)
+        self.assertMostly(stacks, f"^{TO_MAIN};vdso", at_least=0.95)
+        self.assertGreater(matching(stacks, r"vdso;clock_gettime;\[vdso\]\+0x|;time$"), 20)
+        self.assertNever(stacks, "unknown")
+
+    def test_thousands_of_mappings_do_not_hide_the_code(self):
+        self.assertMostly(self.run_and_profile(self.program, "many_mappings", samples=200),
+                          f"^{TO_MAIN};many_mappings;")
+
+    def test_a_32_bit_program_is_named(self):
+        source = self.tmp / "small.s"
+        source.write_text(".globl _start; _start: xor %ebp, %ebp; call spin\n"
+                          "spin: push %ebp; mov %esp, %ebp; 1: jmp 1b\n")
+        program = build(self.tmp / "small", "-m32", "-nostdlib", "-static", source)
+        self.assertMostly(self.run_and_profile(program), "^_start;spin$")
+
+    def test_go_is_named_and_walked_also_when_stripped(self):
+        for flags in "", "-s -w":
+            with self.subTest(flags):
+                run("go", "build", f"-ldflags={flags}", "-o", self.tmp / "go", SOURCES / "callers.go",
+                    env={**os.environ, "GOCACHE": str(self.folder / "go"), "GOTOOLCHAIN": "local"})
+                stacks = self.run_and_profile(self.tmp / "go", samples=200)
+                self.assertMostly(stacks, rf"^runtime.goexit[^;]*;runtime.main;main.main|{CUT}")
+                self.assertMostly(stacks, "main.main;main.work;main.count$", at_least=0.05)
+                self.assertNever(stacks, r"main.main;main.count|\+0x")
+
+    def test_distribution_programs_are_whole(self):
+        for command in [("perl", "-e", "while (1) { my %h = map { $_ => 1 } 1..1000 }"),
+                        ("sh", "-c", "exec xz -T1 </dev/urandom >/dev/null")]:
+            with self.subTest(command[0]):
+                self.assertMostly(self.run_and_profile(*command, samples=200),
+                                  "^[^;]+;__libc_start_main;", at_least=0.97)
+
+
+class WithoutTables(UserCodeTest):
+    config = "[user_stacks]\nunwind_tables = false\n"
+
+    def test_frame_pointers_are_followed_and_nothing_is_invented(self):
+        with_pointers = build(self.tmp / "pointers", "named.c", "-O0", "-fno-omit-frame-pointer")
+        self.assertMostly(self.run_and_profile(with_pointers), "^__libc_start_call_main;main;caller;hot$")
+        without = build(self.tmp / "plain", "named.c")
+        self.assertMostly(self.run_and_profile(without), CUT + "hot$")
+        self.assertFalse(self.kheatd.feature("unwind_tables")["on"])
+        self.assertEqual(self.kheatd.counter("user_stacks.table_bytes"), 0)

@@ -1,0 +1,99 @@
+"""Building the programs in tests/fixtures/user_code, and reading their user stacks."""
+
+import collections
+import re
+import tempfile
+from pathlib import Path
+
+from .case import TestCase
+from .daemon import Daemon
+from .paths import IN_GUEST, ROOT
+from .process import run, wait_for
+
+SOURCES = ROOT / "tests/fixtures/user_code"
+TRUNCATED = "[truncated]"
+
+# How glibc gets to main. Only its debug file has the middle name.
+TO_MAIN = r"_start;__libc_start_main;[^;]+;main"
+
+
+def build(output, *arguments, name="hot", compiler="gcc"):
+    """Compiles as a distribution does. Arguments that name a fixture stand for it."""
+    words = [SOURCES / word if (SOURCES / word).is_file() else word for word in map(str, arguments)]
+    run(compiler, "-O2", "-fomit-frame-pointer", "-fno-toplevel-reorder", f"-DNAME={name}",
+        "-o", output, *words)
+    return output
+
+
+def build_stacks(folder, *flags):
+    uncharted = build(folder / "uncharted.o", "-c", "uncharted.c", "-fno-omit-frame-pointer",
+                      "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    return build(folder / "stacks", "stacks.c", "unusual.S", uncharted, *flags)
+
+
+def user_stacks(stacks):
+    """Counts the user frames of folded stacks, as "root;...;leaf"."""
+    counts = collections.Counter()
+    for stack, samples in stacks:
+        frames = [frame for frame in stack[1:] if not frame.endswith("_[k]")]
+        if frames:
+            counts[";".join(frames)] += samples
+    return counts
+
+
+def matching(counts, pattern):
+    return sum(samples for stack, samples in counts.items() if re.search(pattern, stack))
+
+
+class UserCodeTest(TestCase):
+    """Tests that share one daemon, and a folder for what they all run."""
+
+    config = ""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="kheat-test-")))
+        cls.kheatd = cls.enterClassContext(
+            Daemon("--frequency", 199 if IN_GUEST else 999, config=cls.config))
+
+    def profile(self, *filters, daemon=None, samples=30):
+        """The user stacks of running code, from a stretch in which its tables were loaded."""
+        daemon = daemon or self.kheatd
+        counts = collections.Counter()
+
+        def is_enough():
+            before = daemon.counter("user_stacks.truncated.table_not_loaded")
+            counts.update(user_stacks(daemon.stacks("--for", "100ms", *filters)))
+            status = daemon.json("status")["counters"]
+            if (status["user_stacks.truncated.table_not_loaded"] != before
+                    or status["user_files.requests_pending"]):
+                counts.clear()
+            return counts.total() >= samples
+
+        wait_for(is_enough, "samples with every table loaded", interval=0)
+        return counts
+
+    def run_and_profile(self, *command, samples=30, **options):
+        with self.spawn(*command, **options) as process:
+            return self.profile("--pid", process.pid, samples=samples)
+
+    def past(self, *filters, daemon=None):
+        """The folded stacks of everything so far."""
+        daemon = daemon or self.kheatd
+        daemon.kheat("top", "--for", "10ms")
+        return daemon.stacks("--since", "10m", *filters)
+
+    def assertMostly(self, counts, pattern, at_least=0.85):
+        """Leaves room for a program's start, and for its looks at the clock."""
+        self.assertGreaterEqual(matching(counts, pattern), at_least * max(counts.total(), 1),
+                                f"{pattern} in {counts.most_common(6)}")
+
+    def assertNever(self, counts, pattern):
+        self.assertEqual([stack for stack in counts if re.search(pattern, stack)], [])
+
+    def wait_for_stack(self, pid, pattern, daemon=None):
+        def sampled():
+            stacks = (daemon or self.kheatd).stacks("--for", "100ms", "--pid", pid)
+            return matching(user_stacks(stacks), pattern)
+
+        wait_for(sampled, f"a stack like {pattern}", interval=0)
