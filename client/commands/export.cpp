@@ -1,6 +1,7 @@
 #include "client/output/export.h"
 #include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "common/text.h"
 #include "kheat/v1/profile.pb.h"
 
 namespace kheat {
@@ -9,6 +10,7 @@ namespace {
 int run_export(Invocation& invocation) {
   auto request = invocation.request<v1::ExportRequest>();
   request.set_format(export_format(invocation));
+  request.set_title(valid_utf8(invocation.value("--title")));
   return save_export(invocation, request);
 }
 
@@ -16,12 +18,20 @@ Command export_command() {
   return {
       .name = "export",
       .summary = "Write the samples for other tools, or as a report for people",
-      .details = "folded is one line per stack, for flame graph tools.",
+      .details =
+          "html is one file that opens offline, with a summary, a flame graph, call trees, "
+          "annotated code and a timeline. folded is one line per stack, for flame graph tools. "
+          "pprof is for go tool pprof and its kin.",
       .takes = kRange | kFilters | kWorkload,
-      .options =
-          {{"--format", "FORMAT", "by default what FILE ends in, or else folded", {"folded"}},
-           {"--output", "FILE", "write here, and not to standard output", {}, 'o'}},
-      .examples = {{"kheat export --since 5m --format folded | flamegraph.pl > flame.svg",
+      .options = {{"--format",
+                   "FORMAT",
+                   "by default what FILE ends in, or else folded",
+                   {"folded", "pprof", "html"}},
+                  {"--output", "FILE", "write here, and not to standard output", {}, 'o'},
+                  {"--title", "TEXT", "the heading of an HTML report"}},
+      .examples = {{"kheat export --since 03:00 --until 03:10 -o night.html",
+                    "a report to attach to a ticket"},
+                   {"kheat export --since 5m --format folded | flamegraph.pl > flame.svg",
                     "a flame graph of the last 5 minutes"}},
       .run = run_export,
   };

@@ -1,14 +1,16 @@
-#include "daemon/query/folded.h"
-
 #include <algorithm>
+#include <map>
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/query/call_tree.h"
+#include "daemon/query/export.h"
+#include "daemon/query/scan.h"
 
 namespace kheat {
 namespace {
 
-constexpr std::size_t kLargestFoldedText = 256'000'000;
+constexpr std::size_t kLargestFoldedText = 64'000'000;
 
 // The format has no way to quote its separator, or a line's end.
 std::string folded_name(const std::string& name) {
@@ -17,65 +19,109 @@ std::string folded_name(const std::string& name) {
   return text;
 }
 
-}  // namespace
-
-void FoldedStacks::enter(const Catalog& catalog) {
-  catalog_ = &catalog;
-  names_.enter(catalog);
-  tree_.enter(catalog);
-  by_thread_.assign(catalog.threads.size(), kNone);
-}
-
-void FoldedStacks::add(ThreadId thread, StackId stack, std::uint64_t count) {
-  std::uint32_t& name = by_thread_[thread];
-  if (name == kNone) {
-    const auto next = static_cast<std::uint32_t>(thread_names_.size() + 1);
-    name =
-        thread_names_.try_emplace(folded_name(thread_title(*catalog_, thread)), next).first->second;
+// Collects "thread name;root;...;leaf count" lines.
+class FoldedStacks : public RowSink {
+ public:
+  void enter(const Catalog& catalog) override {
+    catalog_ = &catalog;
+    names_.enter(catalog);
+    tree_.enter(catalog);
+    by_thread_.assign(catalog.threads.size(), kNone);
   }
-  const NodeId node = tree_.node_of(stack, names_);
-  std::uint32_t& index = line_index_(name, node);
-  if (index == 0) {
-    lines_.push_back({name, node});
-    index = static_cast<std::uint32_t>(lines_.size());
-  }
-  lines_[index - 1].count += count;
-}
 
-std::string FoldedStacks::text() const {
-  std::vector<const std::string*> threads(thread_names_.size() + 1);
-  for (const auto& [name, number] : thread_names_) threads[number] = &name;
-  std::vector<std::string> frames;
-  for (const Symbol& symbol : names_.symbols()) {
-    const bool kernel = names_.modules()[symbol.module].kernel;
-    frames.push_back(';' + folded_name(symbol.name) + (kernel ? "_[k]" : ""));
+  void add(const Window& /*window*/, std::span<const Row> rows) override {
+    for (const Row& row : rows) {
+      const std::uint32_t thread = thread_number(row.thread);
+      const NodeId node = tree_.node_of(row.stack, names_);
+      std::uint32_t& index = line_index_(thread, node);
+      if (index == 0) {
+        lines_.push_back({thread, node});
+        index = static_cast<std::uint32_t>(lines_.size());
+      }
+      lines_[index - 1].weight += row.weight;
+      samples_ += row.weight.samples;
+    }
+  }
+
+  std::uint64_t samples() const { return samples_; }
+
+  std::string text(Measure measure) const {
+    std::map<std::string, Weight> stacks = merged();
+    std::string text;
+    while (!stacks.empty()) {
+      const auto stack = stacks.extract(stacks.begin());
+      const Weight& weight = stack.mapped();
+      const std::uint64_t count = measure == Measure::cpu
+                                      ? weight.samples
+                                      : static_cast<std::uint64_t>(weight.time / kMicrosecond);
+      text.append(stack.key()).append(" ").append(std::to_string(count)).append("\n");
+    }
+    return text;
+  }
+
+ private:
+  struct Line {
+    std::uint32_t thread = 0;
+    NodeId node = kNone;
+    Weight weight;
+  };
+
+  std::uint32_t thread_number(ThreadId thread) {
+    std::uint32_t& number = by_thread_[thread];
+    if (number != kNone) return number;
+    const auto [entry, added] = thread_numbers_.try_emplace(
+        folded_name(thread_title(*catalog_, thread)), thread_names_.size());
+    if (added) thread_names_.push_back(entry->first);
+    return number = entry->second;
   }
 
   // Functions of one name in different modules read the same here, so their lines merge.
-  std::map<std::string, std::uint64_t> counts;
-  std::size_t size = 0;
-  std::vector<SymbolId> path;
-  for (const Line& line : lines_) {
-    path.clear();
-    for (NodeId at = line.node; at != kNone; at = tree_.nodes()[at].parent) {
-      path.push_back(tree_.nodes()[at].symbol);
+  std::map<std::string, Weight> merged() const {
+    std::vector<std::string> frames;
+    for (const Symbol& symbol : names_.symbols()) {
+      const bool kernel = names_.modules()[symbol.module].kernel;
+      frames.push_back(';' + folded_name(symbol.name) + (kernel ? "_[k]" : ""));
     }
-    std::string stack = *threads[line.thread_name];
-    for (auto at = path.rbegin(); at != path.rend(); ++at) stack += frames[*at];
-    size += stack.size();
-    if (size > kLargestFoldedText) {
-      throw Error("the folded stacks are too large", "they come to more than 256 MB",
-                  "narrow the range, add a filter, or use --format pprof");
+    std::map<std::string, Weight> stacks;
+    std::size_t size = 0;
+    std::vector<SymbolId> path;
+    for (const Line& line : lines_) {
+      path.clear();
+      for (NodeId at = line.node; at != kNone; at = tree_.nodes()[at].parent) {
+        path.push_back(tree_.nodes()[at].symbol);
+      }
+      std::string stack(thread_names_[line.thread]);
+      for (auto at = path.rbegin(); at != path.rend(); ++at) stack += frames[*at];
+      size += stack.size();
+      if (size > kLargestFoldedText) {
+        throw Error("the folded stacks are too large", "they come to more than 64 MB",
+                    "narrow the range, add a filter, or use --format pprof");
+      }
+      stacks[std::move(stack)] += line.weight;
     }
-    counts[std::move(stack)] += line.count;
+    return stacks;
   }
 
-  std::string text;
-  while (!counts.empty()) {
-    const auto line = counts.extract(counts.begin());
-    text.append(line.key()).append(" ").append(std::to_string(line.mapped())).append("\n");
-  }
-  return text;
+  const Catalog* catalog_ = nullptr;
+  NameTable names_;
+  CallTree tree_;
+  std::map<std::string, std::uint32_t> thread_numbers_;
+  std::vector<std::string_view> thread_names_{""};
+  std::vector<std::uint32_t> by_thread_;
+  PairIndex line_index_;
+  std::vector<Line> lines_;
+  std::uint64_t samples_ = 0;
+};
+
+}  // namespace
+
+v1::ExportAnswer export_folded(const v1::Filter& filter, const Source& source, Measure measure) {
+  FoldedStacks stacks;
+  v1::ExportAnswer answer;
+  *answer.mutable_coverage() = scan_rows(source, filter, {.threads = true}, stacks);
+  answer.set_matched(stacks.samples());
+  answer.set_content(stacks.text(measure));
+  return answer;
 }
 
 }  // namespace kheat

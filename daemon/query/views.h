@@ -11,6 +11,5 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const Source& source);
 v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const Source& source);
 v1::TreeAnswer tree_view(const v1::TreeRequest& request, const Source& source);
 v1::EventsAnswer events_view(const v1::EventsRequest& request, const Source& source);
-v1::ExportAnswer export_view(const v1::ExportRequest& request, const Source& source);
 
 }  // namespace kheat

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+namespace kheat {
+
+// The files in page/, joined into one at build time: what comes before the report's data, and what
+// comes after it.
+extern const std::string_view kPageBeforeData;
+extern const std::string_view kPageAfterData;
+
+}  // namespace kheat

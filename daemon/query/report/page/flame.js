@@ -1,0 +1,198 @@
+// The flame graph, with the roots on top. Only frames wide enough to see are laid out, so the cost
+// of drawing follows the screen's width and not the profile's size.
+
+/** @typedef {{node: number, x: number, width: number, depth: number}} Box */
+
+const FRAME_HEIGHT = 19;
+const NARROWEST_FRAME = 0.7;
+
+class FlameGraph {
+  constructor() {
+    this.zoomed = 0;
+    /** In a comparison, the side that gives the widths. */
+    this.side = 'After';
+    /** @type {Box[]} */
+    this.boxes = [];
+    /** The node under the pointer or the keyboard. */
+    this.cursor = -1;
+    /** @type {boolean[] | null} */
+    this.found = null;
+    this.detail = make('p', {class: 'detail flame-detail', 'aria-live': 'polite'});
+    this.canvas = make('canvas', {
+      class: 'flame', tabindex: '0', role: 'application', 'data-key': 'flame',
+      'aria-label': 'Flame graph. The arrows move, Enter zooms, C shows callers, Esc zooms out.',
+    });
+    this.canvas.addEventListener('pointermove', (event) => this.point(this.nodeAt(event)));
+    this.canvas.addEventListener('pointerleave', () => this.point(-1));
+    this.canvas.addEventListener('click', (event) => this.zoom(this.nodeAt(event)));
+    this.canvas.addEventListener('keydown', (event) => this.press(event));
+  }
+
+  get shown() {
+    return this.side === 'Before' && weights.before ? weights.before : weights.now;
+  }
+
+  /** @param {MouseEvent} event */
+  nodeAt({offsetX, offsetY}) {
+    const depth = Math.floor(offsetY / FRAME_HEIGHT);
+    return this.boxes.find(
+      (box) => box.depth === depth && box.x <= offsetX && offsetX < box.x + box.width)?.node ?? -1;
+  }
+
+  /** @param {number} node */
+  zoom(node) {
+    if (node < 0) return;
+    this.zoomed = node;
+    update({});
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const at = this.boxes.find((box) => box.node === this.cursor) ?? this.boxes[0];
+    if (at === undefined || event.ctrlKey || event.metaKey || event.altKey) return;
+    const level = this.boxes.filter((box) => box.depth === at.depth).sort((a, b) => a.x - b.x);
+    const below = this.boxes.filter((box) => box.node > 0 && nodeParents[box.node] === at.node);
+    /** @type {Record<string, () => void>} */
+    const actions = {
+      ArrowLeft: () => this.point((level[level.indexOf(at) - 1] ?? at).node),
+      ArrowRight: () => this.point((level[level.indexOf(at) + 1] ?? at).node),
+      ArrowUp: () => this.point(nodeParents[at.node]),
+      ArrowDown: () => this.point((below.sort((a, b) => b.width - a.width)[0] ?? at).node),
+      Enter: () => this.zoom(at.node),
+      c: () => at.node > 0 && showCallers(data.nodeFunctions[at.node]),
+    };
+    if (this.zoomed !== 0) actions.Escape = () => this.zoom(0);
+    if (!(event.key in actions)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    actions[event.key]();
+  }
+
+  /** @param {number} node */
+  point(node) {
+    if (node === this.cursor) return;
+    this.cursor = node;
+    this.paint();
+  }
+
+  describe() {
+    const node = this.cursor;
+    if (node < 0) return [make('span', {class: 'faint'}, 'Click a frame to zoom. Callers are on top.')];
+    const {now, before} = weights;
+    const fn = data.nodeFunctions[node];
+    const figures = before
+      ? `from ${percent(before.total[node])} to ${percent(now.total[node])} of ${WHOLE} ` +
+        `(${signedPercent(now.total[node] - before.total[node])})`
+      : `${percent(now.total[node])} of ${WHOLE}, self ${percent(now.self[node])}, ` +
+        countOf(now.nodeSamples[node], data.waiting ? 'wait' : 'sample');
+    return [node === 0 ? strong('all') : functionName(fn),
+            make('span', {class: 'faint'}, node > 0 && ` in ${moduleName(data.functionModules[fn])}`),
+            `: ${figures}`];
+  }
+
+  layOut() {
+    const {total} = this.shown;
+    const width = this.canvas.clientWidth;
+    const path = [];
+    for (let node = this.zoomed; node !== 0; node = nodeParents[node]) path.unshift(node);
+    this.boxes = [0, ...path].map((node, depth) => ({node, x: 0, width, depth}));
+    const scale = width / total[this.zoomed];
+    /** @param {number} node */
+    const nameOf = (node) => data.functionNames[data.nodeFunctions[node]];
+    for (let next = path.length; next < this.boxes.length; next++) {
+      let {x} = this.boxes[next];
+      const depth = this.boxes[next].depth + 1;
+      const children = childrenOf(this.boxes[next].node)
+        .filter((child) => total[child] * scale >= NARROWEST_FRAME)
+        .sort((a, b) => total[b] - total[a] || (nameOf(a) < nameOf(b) ? -1 : 1));
+      for (const node of children) {
+        this.boxes.push({node, x, width: total[node] * scale, depth});
+        x += total[node] * scale;
+      }
+    }
+  }
+
+  /** @param {number} node */
+  paintOf(node) {
+    const {now, before} = weights;
+    if (before === null) return modulePaints[data.functionModules[data.nodeFunctions[node]]];
+    const [was, is] = [before.total[node], now.total[node]];
+    // A frame of a few samples doubles by chance, so small ones stay pale.
+    const floor = 8 * Math.max(now.all / now.samples || 0, before.all / before.samples || 0);
+    return changePaint((is - was) / Math.max(was, is, floor));
+  }
+
+  paint() {
+    const depth = this.boxes[this.boxes.length - 1].depth + 1;
+    const pen = freshCanvas(this.canvas, depth * FRAME_HEIGHT);
+    const ink = themeColour('ink');
+    const faded = {fill: themeColour('wash'), ink: themeColour('faint')};
+    for (const {node, x, width, depth: level} of this.boxes) {
+      const fn = data.nodeFunctions[node];
+      const paint = node === 0 || (this.found && !this.found[fn]) ? faded : this.paintOf(node);
+      const y = level * FRAME_HEIGHT;
+      pen.fillStyle = paint.fill;
+      pen.fillRect(x, y, width > 2 ? width - 1 : width, FRAME_HEIGHT - 1);
+      if (width < 26) continue;
+      pen.fillStyle = paint.ink;
+      pen.fillText(fitted(pen, node === 0 ? 'all' : data.functionNames[fn], width - 8), x + 4,
+                   y + FRAME_HEIGHT / 2);
+    }
+    const at = this.boxes.find((box) => box.node === this.cursor);
+    if (at) {
+      pen.strokeStyle = ink;
+      pen.lineWidth = 2;
+      pen.strokeRect(at.x + 1, at.depth * FRAME_HEIGHT + 1, at.width - 2, FRAME_HEIGHT - 3);
+    }
+    this.detail.replaceChildren(make('span', {}, ...this.describe()));
+  }
+
+  controls() {
+    const {shown, found} = this;
+    const matched = found && shown.coresUnder(found);
+    const fn = data.nodeFunctions[this.zoomed];
+    return make('div', {class: 'bar'},
+      comparing && choice(['Before', 'After'], this.side, (side) => {
+        this.side = side;
+        update({});
+      }),
+      this.zoomed !== 0 && make('div', {class: 'group'}, button({}, () => this.zoom(0), 'Zoom out'),
+                                button({}, () => showCallers(fn), 'Callers and callees')),
+      matched !== null && make('span', {id: 'matched'},
+        `Found in ${percent(matched / shown.all || 0)} of this graph (${percent(matched)} of ${WHOLE})`),
+      legend(comparing
+        ? [[changePaint(1), 'grew'], [changePaint(0), 'the same'], [changePaint(-1), 'shrank']]
+        : legendEntries));
+  }
+
+  /** @param {HTMLElement} into */
+  draw(into) {
+    if (this.shown.total[this.zoomed] === 0) this.zoomed = 0;
+    this.found = foundFunctions();
+    if (this.shown.all === 0) {
+      into.append(card('', this.controls(), remark('There is nothing to draw.')));
+      return;
+    }
+    into.append(card('', this.controls(), this.detail, this.canvas));
+    this.layOut();
+    this.paint();
+  }
+}
+
+/**
+ * As much of a name as fits.
+ * 
+ * @param {CanvasRenderingContext2D} pen
+ * 
+ * @param {string} name
+ * 
+ * @param {number} width
+ */
+function fitted(pen, name, width) {
+  const text = harmless(name.slice(0, 400));
+  const whole = pen.measureText(text).width;
+  if (whole <= width) return text;
+  let length = Math.floor(text.length * width / whole);
+  while (length > 0 && pen.measureText(`${text.slice(0, length)}…`).width > width) length--;
+  return length > 0 ? `${text.slice(0, length)}…` : '';
+}

@@ -1,0 +1,190 @@
+// The finding, the summary, and what limits them.
+
+/** @param {string} text */
+const strong = (text) => make('strong', {}, text);
+/** @param {number} fn */
+const functionName = (fn) => make('span', {class: 'code'}, data.functionNames[fn].slice(0, 120));
+
+/**
+ * Where a module's time goes, and for whom.
+ * 
+ * @param {number} module
+ * 
+ * @returns {Child[]}
+ */
+function moduleStory(module) {
+  const own = new Weights({...weights.now.chosen, module});
+  const [context] = ranked(own.contexts);
+  const [task] = ranked(own.tasks);
+  const [fn] = ranked(own.functionSelf);
+  if (fn === undefined) return [];
+  const name = CONTEXTS[context];
+  const bystander = name.endsWith('irq') || task === 0 || own.tasks[task] < own.all / 2;
+  return [
+    `${percent(own.contexts[context] / own.all)} of that is in ${name} context`,
+    bystander ? '. ' : `, mostly in ${taskName(task)}. `,
+    data.waiting ? 'Most waiting is in ' : 'Its hottest function is ', functionName(fn),
+    ` (${percent(own.functionSelf[fn])}).`,
+  ];
+}
+
+/** @param {Weights} now @returns {Child[][]} */
+function profileFinding(now) {
+  const order = ranked(now.charged);
+  const [top] = order;
+  const verb = data.waiting ? 'accounts for most waiting' : 'costs most';
+  const lines = [[strong(moduleName(top)), ` (${kindName(top)}) ${verb}: `,
+                  strong(percent(now.charged[top])), ` of ${WHOLE}, out of ${percent(now.all)} in all.`],
+                 moduleStory(top)];
+  const module = order.find(isLoadable);
+  if (module !== undefined && module !== top) {
+    lines[1].push(' The costliest module is ', strong(moduleName(module)),
+                  `, with ${percent(now.charged[module])}.`);
+  }
+  return lines;
+}
+
+/** @param {Weights} now @param {Weights} before @returns {Child[][]} */
+function comparisonFinding(now, before) {
+  const [module] = rankedBy((side) => side.charged);
+  const [fn] = rankedBy((side) => side.functionSelf);
+  const [was, is] = [before.charged[module], now.charged[module]];
+  // Counts of samples scatter as a Poisson process does: by their square root.
+  /** @param {Weights} side */
+  const variance = (side) => (side.samples > 0 ? side.charged[module] * side.all / side.samples : 0);
+  const noise = Math.abs(is - was) <= 2 * Math.sqrt(variance(now) + variance(before));
+  return [
+    noise ? [`Nothing changed by more than sampling noise. The largest change is in `,
+             strong(moduleName(module)), `, from ${percent(was)} to ${percent(is)} of ${WHOLE}.`]
+          : [strong(moduleName(module)), ` (${kindName(module)}) ${is > was ? 'grew' : 'shrank'} most: `,
+             strong(`from ${percent(was)} to ${percent(is)}`), ` of ${WHOLE}.`],
+    [`In all, use went from ${percent(before.all)} to ${percent(now.all)}. `,
+     'The function that changed most is ', functionName(fn),
+     ` (${signedPercent(now.functionSelf[fn] - before.functionSelf[fn])}).`],
+  ];
+}
+
+function drawFinding() {
+  const {now, before} = weights;
+  /** @type {Child[][]} */
+  const lines = data.findings.map((text) => [text]);
+  if (now.seconds === 0 || before?.seconds === 0) {
+    lines.push([`There is no data for ${comparing ? 'one of the ranges' : 'this time'}.`]);
+  } else if (now.all + (before?.all ?? 0) === 0) {
+    lines.push([data.waiting ? 'No wait matches.' : 'No sample of running code matches.']);
+  } else {
+    lines.push(...(before === null ? profileFinding(now) : comparisonFinding(now, before)));
+  }
+  byId('finding').replaceChildren(...lines.map((line) => make('p', {}, ...line)));
+}
+
+function modulesCard() {
+  const selfHeading = comparing ? [] : [['Self', 'figure']];
+  return card('Modules and programs', longTable(
+    [...figureHeadings('Charged'), ...selfHeading, ['Name'], ['Kind', 'narrow']],
+    rankedBy((side) => side.charged), 8,
+    (module) => row(...figureCells((side) => side.charged[module]),
+                    !comparing && coresCell(weights.now.moduleSelf[module]),
+                    cell(swatch(modulePaints[module]), chooser('module', module, moduleName(module))),
+                    make('td', {class: 'faint'}, kindName(module)))));
+}
+
+function functionsCard() {
+  const found = foundFunctions();
+  const totalHeading = comparing ? [] : [['Total', 'figure']];
+  return card(comparing ? 'Functions' : 'Hottest functions', longTable(
+    [...figureHeadings('Self'), ...totalHeading, ['Function'], ['Module', 'narrow']],
+    rankedBy((side) => side.functionSelf).filter((fn) => found?.[fn] ?? true), 8,
+    (fn) => row(...figureCells((side) => side.functionSelf[fn]),
+                !comparing && coresCell(weights.now.functionTotal[fn]), cell(functionLink(fn)),
+                moduleCell(data.functionModules[fn]))));
+}
+
+function tasksCard() {
+  const interrupts = new Float64Array(data.tasks.length);
+  eachCell(weights.now.chosen, (each) => {
+    if (!inInterrupt(each)) return;
+    interrupts[data.cellTasks[each]] += data.cellMicroseconds[each] * weights.now.scale;
+  });
+  const headings = comparing ? [['Process']]
+                             : [['Interrupts', 'figure'], ['Thread'], ['Process', 'narrow']];
+  return card(comparing ? 'Processes' : 'Threads', longTable(
+    [...figureHeadings('Time'), ...headings], rankedBy((side) => side.tasks), 8,
+    (task) => row(...figureCells((side) => side.tasks[task]),
+                  !comparing && coresCell(interrupts[task]),
+                  cell(chooser('task', task, taskName(task))),
+                  !comparing && make('td', {class: 'faint'}, data.tasks[task].process))));
+}
+
+function contextsCard() {
+  const meanings = ['a process in its own code', 'a process in the kernel', 'a kernel thread',
+                    'a soft interrupt', 'a device or timer interrupt', 'inside a KVM guest'];
+  return card('Contexts', longTable(
+    [...figureHeadings('Time'), ['Context', 'narrow'], ['Meaning']],
+    rankedBy((side) => side.contexts), CONTEXTS.length,
+    (context) => row(...figureCells((side) => side.contexts[context]), cell(CONTEXTS[context]),
+                     make('td', {class: 'faint'}, meanings[context]))));
+}
+
+function eventsCard() {
+  const [first, last] = state.span ?? [0, data.steps.length - 1];
+  const marks = data.marks.filter(
+    (mark) => !state.span || (mark.to >= data.steps[first].from && mark.from < data.steps[last].to));
+  if (comparing || marks.length === 0) return null;
+  return card('Events', longTable(
+    [['Time (UTC)', 'narrow'], ['Event', 'narrow'], ['What']], marks.sort((a, b) => a.from - b.from), 8,
+    (mark) => row(cell(clock(mark.from)),
+                  make('td', {class: mark.kind === 'alert' ? 'grew' : ''}, mark.kind),
+                  make('td', {title: mark.text}, mark.text))));
+}
+
+/** @param {PlainTable} plain */
+function plainCard({title, note, columns, rows}) {
+  const figures = columns.map((_, i) => rows.every((cells) => /^([<\d]|$)/.test(cells[i] ?? '')));
+  const shown = table(columns.map((name, i) => [name, figures[i] ? 'figure' : '']), rows.map(
+    (cells) => row(...cells.map((text, i) => make('td', {class: figures[i] ? 'figure' : ''}, text)))));
+  shown.className = 'fitted';
+  return card(title, make('div', {class: 'scrolls'}, shown),
+              remark(`${note} This table is for the whole report, whatever is selected.`));
+}
+
+/** @param {HTMLElement} into */
+function drawSummary(into) {
+  into.append(make('div', {class: 'columns'}, modulesCard(), functionsCard(), tasksCard(),
+                   contextsCard()), eventsCard() ?? '', ...data.tables.map(plainCard));
+}
+
+/** @param {Coverage} range */
+function limitsOf(range) {
+  const missing = (range.to - range.from) / 1000 - range.seconds;
+  const sampling = data.waiting ? [] : [
+    `${countOf(range.samples, 'sample')} of ${range.event || 'nothing'} at ${range.frequency} Hz: ` +
+      `${range.scoped ? '' : `${withCommas(range.idle)} idle, `}` +
+      `${range.lost > 0 ? withCommas(range.lost) : 'none'} lost.`,
+    range.unseen > 10 + range.samples / 50 &&
+      `The kernel withheld up to ${withCommas(range.unseen)} more.`,
+    range.event === 'cpu-clock' && 'No PMU: code that runs with interrupts off is not seen.',
+  ];
+  return [
+    ...sampling,
+    missing > 1 && `${duration(missing)} of the range has no data; figures are for the rest.`,
+    range.scoped && 'Only one process tree was recorded.',
+    range.kernelHidden && 'The kernel hid its addresses, so its code is [unknown].',
+    range.steal > 0.02 && `The hypervisor kept ${percent(range.steal)} of a CPU from this machine.`,
+    range.dropped.length > 0 && `History this old keeps no ${range.dropped.join(' or ')}.`,
+  ].filter(Boolean).join(' ');
+}
+
+function drawLimits() {
+  const sides = comparing ? ['Before: ', 'After: '] : [''];
+  byId('limits').append(
+    ...data.coverages.map((range, i) => make('p', {}, sides[i] + limitsOf(range))),
+    make('p', {},
+         data.dropped.length > 0 &&
+           `To keep this file small, ${data.dropped.join(' and ')} are not told apart. `,
+         `100% is ${WHOLE}. Self is time in the code itself, and total is time with it anywhere on ` +
+         'the stack. Charged is a module’s own code and the core kernel work that it asks for.'),
+    make('p', {}, 'Keys: 1 to 6 choose a view, / searches, Esc lets go. In the timeline, the flame ' +
+                  'graph and the trees, the arrows move and Enter chooses. ',
+         `Made by kheat ${data.origin.version ?? ''}.`));
+}

@@ -1,0 +1,85 @@
+// Numbers, times and names as people read them.
+
+/** @param {number} count */
+const withCommas = (count) => Math.round(count).toLocaleString('en-US');
+
+/** @param {number} count @param {string} noun */
+const countOf = (count, noun) => `${withCommas(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** @param {number} share */
+function percent(share) {
+  const value = 100 * share;
+  if (value > 0 && value < 0.05) return '<0.1%';
+  return `${value.toFixed(value < 999.95 ? 1 : 0)}%`;
+}
+
+/** @param {number} change */
+const signedPercent = (change) =>
+  Math.abs(change) < 0.0005 ? '0.0%' : (change < 0 ? '−' : '+') + percent(Math.abs(change));
+
+/** What 100% is. */
+const WHOLE = data.waiting ? 'one thread’s time' : 'one CPU';
+
+/** @param {number} seconds */
+function duration(seconds) {
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 100) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
+  if (seconds < 6000) return `${Number((seconds / 60).toFixed(1))} min`;
+  return seconds < 172800 ? `${Number((seconds / 3600).toFixed(1))} h`
+                          : `${Number((seconds / 86400).toFixed(1))} days`;
+}
+
+// A report is read in many places, so its times are the same in all of them: UTC.
+/** @param {number} moment */
+const dateAndTime = (moment) => new Date(moment).toISOString().slice(0, 19).replace('T', ' ');
+
+/**
+ * With as much of the date, and of the second, as the report's length calls for.
+ * 
+ * @param {number} moment
+ */
+function clock(moment) {
+  const length = coverage.to - coverage.from;
+  if (length > 86400000) return dateAndTime(moment).slice(5, 16);
+  const fine = data.steps[0].to - data.steps[0].from < 1000;
+  return new Date(moment).toISOString().slice(11, fine ? 21 : 19);
+}
+
+/** @param {{from: number, to: number}} range */
+function rangeText({from, to}) {
+  const [start, end] = [dateAndTime(from), dateAndTime(to)];
+  return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} UTC`;
+}
+
+/**
+ * Spells out the characters that would break a line or turn the text around.
+ * 
+ * @param {string} text
+ */
+const harmless = (text) => text.replace(
+  /[\u0000-\u0008\u000a-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
+  (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
+
+/**
+ * Only a guest's time is charged to no module.
+ * 
+ * @param {number} module
+ */
+const moduleName = (module) => (module === 0 ? '[guest]' : data.modules[module].name);
+
+/** @param {number} module */
+function kindName(module) {
+  if (module === 0) return 'KVM guest';
+  /** @type {Record<string, string>} */
+  const names = {vmlinux: 'core kernel', module: 'kernel module', bpf: 'BPF program',
+                 trampoline: 'trampoline', user: 'user code'};
+  const {kind, kernel} = data.modules[module];
+  return names[kind] ?? (kernel ? 'kernel code' : 'user code');
+}
+
+/** @param {number} task */
+function taskName(task) {
+  const {name, pid, tid} = data.tasks[task];
+  if (task === 0) return 'all threads';
+  return tid || pid ? `${name} ${tid || pid}` : name;
+}

@@ -1,0 +1,168 @@
+#include "daemon/query/report/page_data.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+namespace kheat {
+namespace {
+
+using PageJson = nlohmann::json;
+using ReportCell = ReportSamples::Cell;
+
+// JavaScript's numbers are exact to 2^53, which nanoseconds since 1970 are beyond.
+std::int64_t milliseconds(Nanos time) { return time / kMillisecond; }
+
+PageJson coverage_json(const v1::Coverage& coverage) {
+  return {
+      {"from", milliseconds(coverage.from_unix_ns())},
+      {"to", milliseconds(coverage.to_unix_ns())},
+      {"seconds", coverage.covered_seconds()},
+      {"event", coverage.event()},
+      {"frequency", coverage.frequency()},
+      {"cpus", coverage.cpus()},
+      {"samples", coverage.samples()},
+      {"idle", coverage.idle()},
+      {"lost", coverage.lost()},
+      {"unseen", coverage.unseen()},
+      {"steal", coverage.steal_cores()},
+      {"scoped", coverage.scoped()},
+      {"kernelHidden", coverage.kernel_hidden()},
+      {"dropped", std::vector<std::string>(coverage.dropped().begin(), coverage.dropped().end())}};
+}
+
+template <typename Entries, typename Convert>
+PageJson json_list(const Entries& entries, Convert convert) {
+  PageJson list = PageJson::array();
+  for (const auto& entry : entries) list.push_back(convert(entry));
+  return list;
+}
+
+PageJson step_json(const ReportSamples::Step& step) {
+  PageJson cpus = PageJson::object();
+  for (const auto& [cpu, covered] : step.covered_by_cpu) {
+    if (covered > 0) cpus[std::to_string(cpu)] = milliseconds(covered);
+  }
+  return {{"from", milliseconds(step.range.from)},
+          {"to", milliseconds(step.range.to)},
+          {"seconds", to_seconds(step.covered)},
+          {"cpus", cpus}};
+}
+
+PageJson listing_json(const ReportParts::Listing& listing) {
+  return {{"module", listing.of.module},
+          {"kind", name_of(listing.of.kind)},
+          {"name", listing.of.function},
+          {"note", listing.note},
+          {"instructions", json_list(listing.instructions, [](const auto& line) -> PageJson {
+             return {{"offset", line.offset},
+                     {"text", line.text},
+                     {"source", line.source},
+                     {"samples", line.samples}};
+           })}};
+}
+
+void add_parts_json(const ReportParts& parts, PageJson& data) {
+  data["marks"] = json_list(parts.marks, [](const ReportParts::Mark& mark) -> PageJson {
+    return {{"from", milliseconds(mark.from)},
+            {"to", milliseconds(mark.to)},
+            {"kind", mark.kind},
+            {"text", mark.text}};
+  });
+  data["listings"] = json_list(parts.listings, listing_json);
+  data["tables"] = json_list(parts.tables, [](const ReportParts::Table& table) -> PageJson {
+    return {{"title", table.title},
+            {"note", table.note},
+            {"columns", table.columns},
+            {"rows", table.rows}};
+  });
+}
+
+void add_names_json(const ReportSamples& samples, PageJson& data) {
+  data["modules"] = json_list(samples.names().modules(), [](const Module& module) -> PageJson {
+    return {{"name", module.name}, {"kind", name_of(module.kind)}, {"kernel", module.kernel}};
+  });
+  data["functionNames"] =
+      json_list(samples.names().symbols(), [](const Symbol& symbol) { return symbol.name; });
+  data["tasks"] = json_list(samples.tasks(), [](const ReportSamples::Task& task) -> PageJson {
+    return {{"pid", task.pid}, {"tid", task.tid}, {"process", task.process}, {"name", task.name}};
+  });
+  data["steps"] = json_list(samples.steps(), step_json);
+  data["dropped"] = samples.dropped();
+}
+
+// The long lists of numbers go straight into the text: as JSON values they take five times the
+// room.
+template <typename Entries, typename Number>
+void append_column(std::string_view key, const Entries& entries, Number number, std::string& page) {
+  page.append(",\"").append(key).append("\":[");
+  for (const auto& entry : entries) {
+    const fmt::format_int digits(number(entry));
+    page.append(digits.data(), digits.size()) += ',';
+  }
+  if (page.back() == ',') page.pop_back();
+  page += ']';
+}
+
+void append_columns(const ReportSamples& samples, std::string& page) {
+  append_column(
+      "functionModules", samples.names().symbols(),
+      [](const Symbol& symbol) { return symbol.module; }, page);
+
+  // Differences are shorter to write than ids.
+  const std::vector<CallTree::Node>& nodes = samples.tree().nodes();
+  append_column(
+      "nodeParentDistances", nodes,
+      [&](const CallTree::Node& node) { return &node - nodes.data() - node.parent; }, page);
+  append_column(
+      "nodeFunctions", nodes, [](const CallTree::Node& node) { return node.symbol; }, page);
+
+  const auto column = [&](std::string_view key, auto number) {
+    append_column(key, samples.cells(), number, page);
+  };
+  NodeId previous = kNone;
+  column("cellNodeIncrements", [&](const ReportCell& cell) {
+    return cell.place.node - std::exchange(previous, cell.place.node);
+  });
+  column("cellOffsets", [](const ReportCell& cell) {
+    return cell.place.offset == ReportSamples::kNoOffset ? -1 : std::int64_t{cell.place.offset};
+  });
+  column("cellTasks", [](const ReportCell& cell) { return cell.place.task; });
+  column("cellPayers", [](const ReportCell& cell) { return cell.place.payer; });
+  column("cellSteps", [](const ReportCell& cell) { return int{cell.place.step}; });
+  column("cellCpus",
+         [](const ReportCell& cell) { return cell.place.cpu == kAnyCpu ? -1 : cell.place.cpu; });
+  column("cellContexts",
+         [](const ReportCell& cell) { return static_cast<int>(cell.place.context); });
+  column("cellSamples", [](const ReportCell& cell) { return cell.samples; });
+  column("cellMicroseconds",
+         [](const ReportCell& cell) { return (cell.time + kMicrosecond - 1) / kMicrosecond; });
+}
+
+}  // namespace
+
+void append_page_data(const ReportHeading& heading, const ReportSamples& samples,
+                      const ReportParts& parts, std::string& page) {
+  PageJson data{{"title", heading.title},
+                {"findings", heading.findings},
+                {"filters", heading.filters},
+                {"origin", heading.origin},
+                {"waiting", heading.measure == Measure::waiting},
+                {"coverages", json_list(heading.coverages, coverage_json)}};
+  add_names_json(samples, data);
+  add_parts_json(parts, data);
+
+  std::string text = data.dump(-1, ' ', true, PageJson::error_handler_t::replace);
+  text.pop_back();  // the object stays open for the columns
+  for (const char c : text) {
+    if (c == '<') {
+      page += "\\u003c";
+    } else {
+      page += c;
+    }
+  }
+  append_columns(samples, page);
+  page += '}';
+}
+
+}  // namespace kheat

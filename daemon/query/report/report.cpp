@@ -1,0 +1,127 @@
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/version.h"
+#include "daemon/query/export.h"
+#include "daemon/query/report/page.h"
+#include "daemon/query/report/page_data.h"
+#include "daemon/query/report/samples.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kListedFunctions = 10;
+constexpr std::size_t kMostEventMarks = 500;
+
+std::map<std::string, std::string> origin_of(const Archive& archive) {
+  std::map<std::string, std::string> origin = archive.origin();
+  utsname here{};
+  if (!origin.empty() || uname(&here) != 0) return origin;
+  return {{"host", here.nodename}, {"kernel", here.release}, {"version", version()}};
+}
+
+std::vector<std::string> filter_words(const v1::Filter& filter) {
+  std::vector<std::string> words;
+  const auto add = [&](std::string_view option, const auto& values) {
+    if (!values.empty()) words.push_back(fmt::format("{} {}", option, fmt::join(values, ",")));
+  };
+  add("--module", filter.modules());
+  add("--pid", filter.pids());
+  add("--comm", filter.comms());
+  add("--cgroup", filter.cgroups());
+  add("--cpu", filter.cpus());
+  add("--context", filter.contexts());
+  if (filter.kernel()) words.emplace_back("--kernel");
+  if (filter.user()) words.emplace_back("--user");
+  return words;
+}
+
+std::vector<ReportParts::Hotspot> hottest_functions(const ReportSamples& samples,
+                                                    std::uint16_t first_step) {
+  const NameTable& names = samples.names();
+  std::vector<std::pair<Nanos, SymbolId>> times(names.symbols().size());
+  for (const ReportSamples::Cell& cell : samples.cells()) {
+    const SymbolId symbol = samples.tree().nodes()[cell.place.node].symbol;
+    if (cell.place.step >= first_step) times[symbol] = {times[symbol].first + cell.time, symbol};
+  }
+  std::sort(times.rbegin(), times.rend());
+  std::vector<ReportParts::Hotspot> hottest;
+  for (const auto& [time, symbol] : times) {
+    if (time == 0 || hottest.size() == kListedFunctions) break;
+    const Module& module = names.module_at(symbol);
+    const std::string& name = names.symbols()[symbol].name;
+    const bool nameless = name.starts_with('[') || name.starts_with(module.name + "+0x");
+    if (!nameless) hottest.push_back({module.kind, module.name, name});
+  }
+  return hottest;
+}
+
+ReportParts::Mark event_mark(const Event& event) {
+  std::string text = event.name;
+  if (event.image_kind == ImageKind::bpf) text = "BPF program " + text;
+  const auto reason = event.details.find("reason");
+  if (reason != event.details.end()) text += (text.empty() ? "" : ": ") + reason->second;
+  return {event.time, event.time + event.duration, std::string(name_of(event.kind)), text};
+}
+
+// Of a great many, those about code that was sampled matter most, and then the newest.
+std::vector<ReportParts::Mark> event_marks(const Source& source, const NameTable& names) {
+  std::vector<Event> events = source.archive.events(source.range);
+  std::reverse(events.begin(), events.end());
+  std::set<std::string_view> sampled;
+  for (const Module& module : names.modules()) sampled.insert(module.name);
+  std::stable_partition(events.begin(), events.end(), [&](const Event& event) {
+    return event.image_kind == ImageKind::unknown || sampled.contains(event.name);
+  });
+  std::vector<ReportParts::Mark> marks;
+  for (const Event& event : events) {
+    if (marks.size() == kMostEventMarks) {
+      marks.push_back({source.range.from, source.range.from, "notice",
+                       fmt::format("{} more events are left out", events.size() - marks.size())});
+      break;
+    }
+    marks.push_back(event_mark(event));
+  }
+  return marks;
+}
+
+}  // namespace
+
+v1::ExportAnswer export_html(const v1::ExportRequest& request, const Source& source,
+                             const ExportOptions& options) {
+  const v1::Filter& filter = request.filter();
+  ReportHeading heading{request.title(),
+                        {request.findings().begin(), request.findings().end()},
+                        filter_words(filter),
+                        origin_of(source.archive),
+                        options.measure};
+  ReportSamples samples;
+  ReportParts parts{source, filter};
+  if (options.before) {
+    heading.coverages.push_back(samples.add_step(*options.before, filter));
+    heading.coverages.push_back(samples.add_step(source, filter));
+  } else {
+    heading.coverages.push_back(samples.add_timeline(source, filter));
+    parts.marks = event_marks(source, samples.names());
+  }
+  if (options.measure == Measure::cpu) {
+    parts.hottest = hottest_functions(samples, options.before ? 1 : 0);
+  }
+  if (options.add_parts) options.add_parts(parts);
+
+  v1::ExportAnswer answer;
+  *answer.mutable_coverage() = heading.coverages.back();
+  for (const ReportSamples::Cell& cell : samples.cells()) {
+    answer.set_matched(answer.matched() + cell.samples);
+  }
+  std::string& page = *answer.mutable_content();
+  page = kPageBeforeData;
+  append_page_data(heading, samples, parts, page);
+  page += kPageAfterData;
+  return answer;
+}
+
+}  // namespace kheat
