@@ -226,6 +226,8 @@ void Invocation::stream(const Message& request, Message& answer,
   session().stream(request, answer, each);
 }
 
+void Invocation::hold_workload() { session().hold_workload(); }
+
 int Invocation::workload_status() const { return session_ ? session_->workload_status() : 0; }
 
 void Invocation::announce_wait() {

@@ -70,6 +70,9 @@ class Invocation {
   // Ctrl-C or SIGTERM; a second one ends kheat.
   void stream(const Message& request, Message& answer, const std::function<void()>& each);
 
+  // Makes stream() let `-- COMMAND` go only after the first answer.
+  void hold_workload();
+
   // After stream(): how `-- COMMAND` ended, as a shell would say it. 0 if there is none.
   int workload_status() const;
 

@@ -2,6 +2,7 @@
 #include "client/cli/invocation.h"
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
+#include "client/tui/live_view.h"
 
 namespace kheat {
 namespace {
@@ -13,6 +14,7 @@ std::string format_top(const v1::TopAnswer& answer) {
 }
 
 int run_top(Invocation& invocation) {
+  if (wants_live_view(invocation)) return run_live_view(invocation);
   auto request = invocation.request<v1::TopRequest>();
   request.set_by(invocation.value("--by"));
   request.set_sort(invocation.value("--sort"));
@@ -25,6 +27,8 @@ Command top_command() {
       .name = "top",
       .summary = "Hotspots: the functions, modules or processes that use most CPU",
       .details =
+          "On a terminal this is a live view, in which ? lists the keys. In a pipe, or with "
+          "--plain, --for, --follow, --limit, --json or a command to run, it prints one table.\n\n"
           "SELF is the time in which a function was running, and TOTAL the time in which it "
           "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.",
       .takes = kView,
@@ -32,7 +36,8 @@ Command top_command() {
                    "WHAT",
                    "what a row is",
                    {"function", "module", "process", "thread", "cgroup", "cpu", "context"}},
-                  {"--sort", "COLUMN", "what orders the rows", {"self", "total"}}},
+                  {"--sort", "COLUMN", "what orders the rows", {"self", "total"}},
+                  {"--plain", "", "print a table, on a terminal too"}},
       .examples = {{"kheat top --kernel --since 5m", "the kernel's hotspots in the last 5 minutes"},
                    {"kheat top --by process --module xfs", "the processes behind a module's work"},
                    {"sudo kheat --standalone top -- make -j8", "one command and its children"}},

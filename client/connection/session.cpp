@@ -57,7 +57,7 @@ void Session::stream(const Message& request, Message& answer, const std::functio
 void Session::pump(Message& answer, const std::function<void()>& each) {
   SignalPipe signals{SIGINT, SIGTERM, SIGHUP, SIGCHLD};
   const bool runs_workload = workload_ && !workload_->released();
-  if (runs_workload) workload_->release();
+  if (runs_workload && !holds_workload_) workload_->release();
   bool interrupted = false;
   bool finished = false;
   for (Connection::Progress progress{}; progress != Connection::Progress::ended;) {
@@ -69,10 +69,13 @@ void Session::pump(Message& answer, const std::function<void()>& each) {
       finished = true;
     }
     progress = connection_->receive(answer);
-    if (progress == Connection::Progress::answered) each();
+    if (progress == Connection::Progress::answered) {
+      each();
+      if (runs_workload && !finished && !workload_->released()) workload_->release();
+    }
     if (progress == Connection::Progress::waiting) signals.wait({connection_->descriptor()});
   }
-  if (!runs_workload) return;
+  if (!runs_workload || !workload_->released()) return;
   // One that outlives --for is stopped by kheat, which is no failure of its own.
   const int status = workload_->stop(2 * kSecond);
   workload_status_ = finished ? status : 0;

@@ -36,6 +36,7 @@ class Session {
   Connection& connection();
   void disconnect() { connection_.reset(); }
   void stream(const Message& request, Message& answer, const std::function<void()>& each);
+  void hold_workload() { holds_workload_ = true; }
   int workload_status() const { return workload_status_; }
 
  private:
@@ -46,6 +47,7 @@ class Session {
   std::optional<Child> workload_;
   std::optional<PrivateDaemon> daemon_;
   std::unique_ptr<Connection> connection_;
+  bool holds_workload_ = false;
   int workload_status_ = 0;
 };
 

@@ -119,6 +119,7 @@ std::string omitted_note(std::uint64_t omitted, std::string_view noun) {
 }
 
 std::string nothing_matched(const v1::Coverage& coverage) {
+  if (coverage.covered_seconds() <= 0) return "Nothing was sampled in this range.\n";
   return coverage.busy_cores() > 0 ? "No sample matches the filters.\n" : "Nothing was running.\n";
 }
 

@@ -1,0 +1,99 @@
+#include "client/tui/period.h"
+
+#include <algorithm>
+#include <array>
+
+namespace kheat {
+namespace {
+
+constexpr Nanos kUsualPeriod = 10 * kSecond;
+constexpr std::array kPeriodLengths{kSecond, 3 * kSecond, kUsualPeriod, kMinute, 10 * kMinute,
+                                    kHour,   6 * kHour,   kDay,         7 * kDay};
+
+}  // namespace
+
+Period::Period(const v1::Range& start, bool recorded) : recorded_(recorded) {
+  if (start.has_since_unix_ns()) since_ = start.since_unix_ns();
+  if (start.has_until_unix_ns()) until_ = start.until_unix_ns();
+  if (start.has_last_ns()) length_ = start.last_ns();
+  if (!since_ && !length_ && !recorded) length_ = kUsualPeriod;
+}
+
+v1::Range Period::range() const {
+  v1::Range range;
+  if (since_) range.set_since_unix_ns(*since_);
+  if (until_) range.set_until_unix_ns(*until_);
+  if (length_) range.set_last_ns(*length_);
+  return range;
+}
+
+void Period::set_extent(WallTime oldest, WallTime newest) {
+  oldest_ = oldest;
+  newest_ = std::max(newest_, newest);
+}
+
+void Period::set_shown(const v1::Coverage& coverage) {
+  shown_to_ = coverage.to_unix_ns();
+  if (!until_) newest_ = shown_to_;
+}
+
+Nanos Period::length() const {
+  return length_.value_or(std::max(kSecond, until_.value_or(newest_) - since_.value_or(oldest_)));
+}
+
+void Period::end_at(WallTime until) {
+  length_ = length();
+  since_.reset();
+  until_ = std::max(until, std::min(oldest_ + *length_, newest_));
+}
+
+void Period::toggle_pause() {
+  if (until_) {
+    length_ = length();
+    since_.reset();
+    until_.reset();
+  } else if (shown_to_ != 0 && !recorded_) {
+    until_ = shown_to_;
+  }
+}
+
+void Period::earlier() {
+  if (newest_ == 0) return;
+  // All of a recording has nothing before it, so the first step goes to its last part.
+  if (!length_ && !since_ && !until_) {
+    length_ = length() > 2 * kUsualPeriod ? kUsualPeriod : kSecond;
+    return;
+  }
+  end_at(until_.value_or(newest_) - length());
+}
+
+void Period::later() {
+  if (newest_ == 0) return;
+  if (!length_ && !since_ && !until_) {
+    earlier();
+    end_at(oldest_);
+  } else if (until_) {
+    end_at(*until_ + length());
+    if (*until_ >= newest_) until_.reset();
+  }
+}
+
+void Period::longer() {
+  const auto* next = std::upper_bound(kPeriodLengths.begin(), kPeriodLengths.end(), length());
+  if (next == kPeriodLengths.end()) return;
+  length_ = *next;
+  since_.reset();
+  if (recorded_ && *next >= newest_ - oldest_) {
+    length_.reset();
+    until_.reset();
+  }
+}
+
+void Period::shorter() {
+  const auto* same = std::lower_bound(kPeriodLengths.begin(), kPeriodLengths.end(), length());
+  if (same == kPeriodLengths.begin()) return;
+  length_ = *(same - 1);
+  since_.reset();
+}
+
+}  // namespace kheat

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "common/time.h"
+#include "kheat/v1/common.pb.h"
+
+namespace kheat {
+
+// The stretch of time that the terminal view shows, and the keys' ways to move it. It either
+// follows the newest data or stands still.
+class Period {
+ public:
+  // `start` is the range from the command line. A recording starts out whole.
+  Period(const v1::Range& start, bool recorded);
+
+  v1::Range range() const;
+  bool live() const { return !recorded_ && !until_; }
+  bool recorded() const { return recorded_; }
+
+  // What there is to move through, and what the last answer covered.
+  void set_extent(WallTime oldest, WallTime newest);
+  void set_shown(const v1::Coverage& coverage);
+
+  void toggle_pause();
+  void earlier();
+  void later();
+  void longer();
+  void shorter();
+
+ private:
+  Nanos length() const;
+  void end_at(WallTime until);
+
+  bool recorded_;
+  std::optional<WallTime> since_;  // only until the first move
+  std::optional<WallTime> until_;
+  std::optional<Nanos> length_;  // none: from `since_`, or all of a recording
+  WallTime oldest_ = 0;
+  WallTime newest_ = 0;
+  WallTime shown_to_ = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/cli/registry.h"
+#include "client/connection/connection.h"
+#include "client/output/table.h"
+#include "common/time.h"
+#include "kheat/v1/common.pb.h"
+
+// The terminal view is a stack of subjects, each with a row of tabs. To add a tab, put a Screen and
+// a Registered<Tab> in a file of screens/. Screens do no I/O: they say what to ask, and lay out
+// the answers as lines.
+namespace kheat {
+
+// What a level of the view is about. Enter goes from a line to its subject.
+struct Subject {
+  enum class Kind : std::uint8_t { machine, module, task, cpu, function, other };
+
+  Kind kind = Kind::machine;
+  std::string title;
+  v1::Filter filter;
+  // A function: "module:function". Other: whatever its screens go by, such as "alert 7".
+  std::string name;
+  std::string module;  // a function's, as "kind:name"
+};
+
+// What the person is looking at, for a screen to ask about.
+struct Question {
+  v1::Range range;
+  v1::Filter filter;
+  std::string search;  // lines are matched against it anyway, but a daemon can look past a limit
+};
+
+struct Exchange {
+  std::shared_ptr<const Message> request;
+  Message* answer = nullptr;  // in the screen
+};
+
+enum class Style : std::uint8_t { plain, faint, heading, warm, hot, alarm, bar, selected };
+
+struct Line {
+  std::string text;  // printable
+  Style style = Style::plain;
+  // What a search looks at, and what keeps the cursor on the line when the order changes. The
+  // cursor skips a line without one.
+  std::string name;
+  std::function<Subject()> opens;  // may refer to the screen's answers
+};
+
+struct Page {
+  std::string titles;  // stay on top while the lines scroll
+  std::vector<Line> lines;
+  const v1::Coverage* coverage = nullptr;
+  std::string if_empty;
+  int start_at = -1;  // the line that the cursor starts on; by default the first
+};
+
+struct Room {
+  std::size_t width = 80;
+  std::size_t height = 24;
+};
+
+class Screen {
+ public:
+  virtual ~Screen() = default;
+
+  // Called about once a second, and whenever the question changes.
+  virtual std::vector<Exchange> ask(const Question& question) = 0;
+  // Called only once all the answers have come.
+  virtual Page page(Room room, WallTime now) const = 0;
+  // A key that the view has no use for. True if the screen wants to ask again.
+  virtual bool press(int /*key*/) { return false; }
+};
+
+// How the view was started.
+struct Preferences {
+  std::string by;  // as in `top --by`
+  std::string sort;
+};
+
+struct Tab {
+  std::string title;
+  int order = 0;  // from the left; the built-in ones are multiples of 10
+  char key = 0;   // opens the subject under the cursor on this tab
+  // Null if the tab has nothing to say about this subject.
+  std::unique_ptr<Screen> (*make)(const Subject&, const Preferences&) = nullptr;
+};
+
+// A request with the question's range and filter.
+template <typename Request>
+std::shared_ptr<Request> request_for(const Question& question) {
+  auto request = std::make_shared<Request>();
+  *request->mutable_range() = question.range;
+  *request->mutable_filter() = question.filter;
+  return request;
+}
+
+// The table's titles, and a plain line for each row, named by its text.
+Page page_of(const Table& table, std::size_t width);
+
+// A line for each line of the text.
+Page page_of(const std::string& text);
+
+// The style of a line that stands for this share of what is shown.
+Style heat_of(double share);
+
+// Narrows a filter to one module, given as "kind:name".
+Subject module_subject(const std::string& module, v1::Filter filter);
+Subject function_subject(const std::string& kind, const std::string& module,
+                         const std::string& function, v1::Filter filter);
+
+}  // namespace kheat

@@ -1,0 +1,213 @@
+// The tabs that list modules, functions, processes and CPUs.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "client/output/coverage.h"
+#include "client/output/profile_tables.h"
+#include "client/tui/screen.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::uint32_t kScreenRows = 300;
+constexpr std::uint32_t kScreenTrendSteps = 10;
+
+Subject task_subject(const v1::TopRow& row, v1::Filter filter) {
+  if (row.has_cgroup()) {
+    filter.clear_cgroups();
+    filter.add_cgroups(row.cgroup());
+  }
+  if (row.has_pid()) {
+    filter.clear_pids();
+    filter.add_pids(row.pid());
+  }
+  if (row.has_tid() || (!row.has_pid() && !row.has_cgroup())) {
+    filter.clear_comms();
+    filter.add_comms(
+        row.name().substr(0, row.interrupted() ? row.name().rfind(" (") : row.name().size()));
+  }
+  if (filter.contexts().empty()) {
+    for (const char* context : {"user", "syscall", "kthread", "softirq", "hardirq", "guest"}) {
+      if (std::string_view(context).ends_with("irq") == row.interrupted())
+        filter.add_contexts(context);
+    }
+  }
+  return {Subject::Kind::task, row.name(), std::move(filter)};
+}
+
+Subject row_subject(const std::string& by, const v1::TopRow& row, v1::Filter filter) {
+  if (by == "function") return function_subject(row.kind(), row.module(), row.name(), filter);
+  if (by == "cpu") {
+    filter.clear_cpus();
+    filter.add_cpus(row.cpu());
+    return {Subject::Kind::cpu, "CPU " + row.name(), std::move(filter)};
+  }
+  if (by != "context") return task_subject(row, std::move(filter));
+  filter.clear_contexts();
+  filter.add_contexts(row.name());
+  return {Subject::Kind::task, row.name(), std::move(filter)};
+}
+
+class TopScreen : public Screen {
+ public:
+  TopScreen(std::string by, std::string sort) : by_(std::move(by)), sort_(std::move(sort)) {}
+
+  std::vector<Exchange> ask(const Question& question) override {
+    filter_ = question.filter;
+    const auto request = request_for<v1::TopRequest>(question);
+    request->set_by(by_);
+    request->set_sort(sort_);
+    request->set_search(question.search);
+    request->set_limit(by_ == "cpu" ? 0 : kScreenRows);
+    request->set_trend_steps(kScreenTrendSteps);
+    return {{request, &answer_}};
+  }
+
+  Page page(Room room, WallTime now) const override {
+    Page page = page_of(top_table(answer_, now), room.width);
+    page.coverage = &answer_.coverage();
+    page.if_empty = nothing_matched(answer_.coverage());
+    for (std::size_t i = 0; i < page.lines.size(); ++i) {
+      const v1::TopRow& row = answer_.rows(static_cast<int>(i));
+      Line& line = page.lines[i];
+      line.name = row.has_pid() ? fmt::format("{} {} {}", row.name(), row.pid(), row.tid())
+                                : fmt::format("{} {}{}", row.name(), row.module(), row.cgroup());
+      line.style = heat_of(row.self_cores() / answer_.matched_cores());
+      line.opens = [this, &row] { return row_subject(answer_.by(), row, filter_); };
+    }
+    return page;
+  }
+
+  bool press(int key) override {
+    constexpr std::array<std::string_view, 5> kCycle{"process", "thread", "cgroup", "context",
+                                                     "process"};
+    const auto* at = std::find(kCycle.begin(), kCycle.end(), by_);
+    if (key == 'b' && at != kCycle.end()) by_ = *(at + 1);
+    if (key == 's') sort_ = sort_ == "total" ? "self" : "total";
+    return key == 'b' || key == 's';
+  }
+
+ private:
+  std::string by_;
+  std::string sort_;
+  v1::Filter filter_;
+  v1::TopAnswer answer_;
+};
+
+class ModulesScreen : public Screen {
+ public:
+  std::vector<Exchange> ask(const Question& question) override {
+    filter_ = question.filter;
+    const auto request = request_for<v1::ModulesRequest>(question);
+    request->set_limit(question.search.empty() ? kScreenRows : 0);
+    request->set_trend_steps(kScreenTrendSteps);
+    return {{request, &answer_}};
+  }
+
+  Page page(Room room, WallTime now) const override {
+    Page page = page_of(modules_table(answer_, now), room.width);
+    page.coverage = &answer_.coverage();
+    page.if_empty = "No sample was taken in the kernel.";
+    for (std::size_t i = 0; i < page.lines.size(); ++i) {
+      const v1::ModuleRow& row = answer_.rows(static_cast<int>(i));
+      Line& line = page.lines[i];
+      line.name = fmt::format("{}:{}", row.kind(), row.name());
+      line.style = heat_of(row.charged_cores() / answer_.coverage().busy_cores());
+      line.opens = [this, name = line.name] { return module_subject(name, filter_); };
+    }
+    return page;
+  }
+
+ private:
+  v1::Filter filter_;
+  v1::ModulesAnswer answer_;
+};
+
+// The costliest modules, and below them the hottest functions.
+class OverviewScreen : public Screen {
+ public:
+  std::vector<Exchange> ask(const Question& question) override {
+    return {modules_.ask(question).front(), functions_.ask(question).front()};
+  }
+
+  Page page(Room room, WallTime now) const override {
+    Page page = modules_.page(room, now);
+    Page functions = functions_.page(room, now);
+    if (page.lines.empty()) return functions;
+    page.lines.resize(std::min(page.lines.size(), std::max<std::size_t>(room.height / 3, 1)));
+    if (functions.lines.empty()) return page;
+    page.lines.emplace_back();
+    page.lines.push_back({functions.titles, Style::heading});
+    // Nothing scrolls here, since the titles on top belong to the modules.
+    for (Line& line : functions.lines) {
+      if (page.lines.size() < room.height) page.lines.push_back(std::move(line));
+    }
+    return page;
+  }
+
+  bool press(int key) override { return functions_.press(key); }
+
+ private:
+  ModulesScreen modules_;
+  TopScreen functions_{"function", ""};
+};
+
+bool selects_samples(const Subject& subject) {
+  return subject.kind != Subject::Kind::function && subject.kind != Subject::Kind::other;
+}
+
+Tab overview_tab() {
+  return {"Overview", 0, 0,
+          [](const Subject& subject, const Preferences&) -> std::unique_ptr<Screen> {
+            return subject.kind == Subject::Kind::machine ? std::make_unique<OverviewScreen>()
+                                                          : nullptr;
+          }};
+}
+
+Tab modules_tab() {
+  return {"Modules", 10, 0,
+          [](const Subject& subject, const Preferences&) -> std::unique_ptr<Screen> {
+            const bool fits = selects_samples(subject) && subject.kind != Subject::Kind::module;
+            return fits ? std::make_unique<ModulesScreen>() : nullptr;
+          }};
+}
+
+Tab functions_tab() {
+  return {"Functions", 20, 0,
+          [](const Subject& subject, const Preferences& chosen) -> std::unique_ptr<Screen> {
+            return selects_samples(subject) ? std::make_unique<TopScreen>("function", chosen.sort)
+                                            : nullptr;
+          }};
+}
+
+Tab processes_tab() {
+  return {"Processes", 30, 't',
+          [](const Subject& subject, const Preferences& chosen) -> std::unique_ptr<Screen> {
+            if (!selects_samples(subject)) return nullptr;
+            const bool asked_for =
+                chosen.by == "thread" || chosen.by == "cgroup" || chosen.by == "context";
+            if (asked_for && subject.kind == Subject::Kind::machine)
+              return std::make_unique<TopScreen>(chosen.by, "");
+            return std::make_unique<TopScreen>(subject.filter.pids().empty() ? "process" : "thread",
+                                               "");
+          }};
+}
+
+Tab cpus_tab() {
+  return {"CPUs", 40, 0, [](const Subject& subject, const Preferences&) -> std::unique_ptr<Screen> {
+            const bool fits = selects_samples(subject) && subject.kind != Subject::Kind::cpu;
+            return fits ? std::make_unique<TopScreen>("cpu", "") : nullptr;
+          }};
+}
+
+const Registered<Tab> kOverviewTab{overview_tab};
+const Registered<Tab> kModulesTab{modules_tab};
+const Registered<Tab> kFunctionsTab{functions_tab};
+const Registered<Tab> kProcessesTab{processes_tab};
+const Registered<Tab> kCpusTab{cpus_tab};
+
+}  // namespace
+}  // namespace kheat
