@@ -16,6 +16,4 @@ target_sources(kheat_app PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/features.cpp)
 
 add_executable(kheatd main.cpp)
 target_link_libraries(kheatd PRIVATE kheat_app CLI11::CLI11)
-target_compile_definitions(kheatd PRIVATE
-  KHEAT_CONFIG_FILE="${CMAKE_INSTALL_FULL_SYSCONFDIR}/kheat/kheatd.toml")
 install(TARGETS kheatd)

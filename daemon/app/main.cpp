@@ -80,7 +80,7 @@ void prepare_process(bool exit_with_parent) {
 }
 
 void check_config(Flags flags) {
-  if (flags.config.empty()) flags.config = KHEAT_CONFIG_FILE;
+  if (flags.config.empty()) flags.config = "/etc/kheat/kheatd.toml";
   load_config(flags);
   fmt::print("{} is valid\n", flags.config);
 }

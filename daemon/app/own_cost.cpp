@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <ctime>
 
 #include "common/text.h"
+#include "common/time.h"
 #include "daemon/base/files.h"
 
 namespace kheat {
@@ -47,7 +47,7 @@ std::uint64_t memory_field(const std::string& status, std::string_view label) {
 
 }  // namespace
 
-v1::OwnCost measure_own_cost(Nanos uptime) {
+v1::OwnCost measure_own_cost() {
   double child_seconds = cpu_seconds_of_reaped_children();
   std::uint64_t child_bytes = 0;
   for (const pid_t child : living_children()) {
@@ -59,7 +59,6 @@ v1::OwnCost measure_own_cost(Nanos uptime) {
   const std::string status = read_file("/proc/self/status").value_or("");
   v1::OwnCost cost;
   cost.set_cpu_seconds(cpu_seconds_of_process(0) + child_seconds);
-  cost.set_cpu_cores(cost.cpu_seconds() / to_seconds(std::max(uptime, kSecond)));
   cost.set_resident_bytes(memory_field(status, "VmRSS") + child_bytes);
   cost.set_child_cpu_seconds(child_seconds);
   cost.set_child_resident_bytes(child_bytes);

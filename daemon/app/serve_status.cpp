@@ -78,7 +78,9 @@ class StatusKeeper {
     status.set_mode(collector != nullptr ? "live" : "replay");
     if (const auto pid = core_.collector_options().pid) status.set_scope_pid(*pid);
     status.set_oldest_unix_ns(core_.archive().extent().value_or(TimeRange{}).from);
-    *status.mutable_cost() = measure_own_cost(mono_now() - started_mono_);
+    v1::OwnCost& cost = *status.mutable_cost() = measure_own_cost();
+    cost.set_cpu_cores(std::max(cost.cpu_seconds() - startup_cpu_seconds_, 0.0) /
+                       to_seconds(std::max(mono_now() - started_mono_, kSecond)));
     return status;
   }
 
@@ -102,6 +104,7 @@ class StatusKeeper {
   Core& core_;
   const WallTime started_ = wall_now();
   const MonoTime started_mono_ = mono_now();
+  const double startup_cpu_seconds_ = measure_own_cost().cpu_seconds();
   mutable std::mutex mutex_;
   SampleTotals totals_;
 };
