@@ -75,7 +75,8 @@ class _Result(unittest.TestResult):
         print(f"---- {test}\n{self.failures[-1][1]}", flush=True)
         for process in Process.unclosed:
             if lines := process.log().splitlines()[-LOG_LINES:]:
-                print(f"---- log of {' '.join(process.command)}", *lines, sep="\n", flush=True)
+                state = "running" if process.running() else f"exited with {process.popen.returncode}"
+                print(f"---- log of {process.command[0]} ({state})", *lines, sep="\n", flush=True)
 
     addError = addFailure
 

@@ -21,6 +21,9 @@ from .modules import install_modules
 
 KERNEL_FAULT = re.compile(r"BUG:|Oops|WARNING: |Kernel panic|kernel BUG|detected stall")
 
+# Registers, and what the unwinder only guesses to be frames.
+CLUTTER = re.compile(r"\] +(\? |(R[ABD][XP]|RSP|R1[03]|[CF]S|CR2|PKRU|Code|Hardware name): )")
+
 # An NMI from the host makes the kernel print every CPU's stack and panic.
 JOB = """\
 echo 1 >/proc/sys/kernel/unknown_nmi_panic
@@ -122,9 +125,9 @@ def _show_where_it_hangs(process, monitor):
 
 
 def _fault(console, status, timeout):
-    lines = console.splitlines()
+    lines = [line for line in console.splitlines() if not CLUTTER.search(line)]
     if status is None:
-        return "\n".join([f"the guest stopped, or ran for over {timeout} s:", *lines[-150:]])
+        return "\n".join([f"the guest stopped, or ran for over {timeout} s:", *lines[-100:]])
     for number, line in enumerate(lines):
         if KERNEL_FAULT.search(line):
             return "\n".join(["the kernel reported a fault:", *lines[number:number + 80]])

@@ -1,0 +1,95 @@
+"""Every sample is stored, idle or lost, and CPU time comes out right."""
+
+import re
+
+from support import Daemon, TestCase, names, row, sysctl, wait_for
+
+RATE_LIMIT = "kernel.perf_event_max_sample_rate"
+
+
+class Accounting(TestCase):
+    def assert_reads_as_one_cpu(self, daemon):
+        spinner = self.workload("spin", cpu=1)
+        spinner.wait_for_log("ready")
+        readings = []
+        # A busy host keeps time from an emulated CPU, so a reading may be low, but never high.
+        while len(readings) < 10 and max(readings, default=0) < 0.95:
+            top = daemon.json("top", "--by", "process", "--for", "2s")
+            self.assertAccounted(top)
+            readings.append(row(top, "spin", pid=spinner.pid)["self_cores"])
+        self.assertAlmostEqual(max(readings), 1, delta=0.05, msg=readings)
+
+    def follow_hot_path(self, daemon):
+        """Runs thousands of call paths and then one. Returns `top` for the whole of it."""
+        since = daemon.catch_up()
+        self.workload("many_paths", 2, cpu=1).wait_for_log("hot")
+        stacks = daemon.stacks("--for", "1s", "--comm", "many_paths")
+        hot = sum(n for stack, n in stacks if stack[-3:] == ["main", "hot_caller", "hot_leaf"])
+        self.assertShare(hot, sum(n for _, n in stacks), at_least=0.5)
+        return daemon.json("top", "--since", since)
+
+
+class Defaults(Accounting):
+    @classmethod
+    def setUpClass(cls):
+        cls.kheatd = cls.enterClassContext(Daemon(cpu=0))
+
+    def test_spinner_reads_as_one_cpu(self):
+        self.assert_reads_as_one_cpu(self.kheatd)
+
+    def test_many_call_paths_lose_nothing(self):
+        top = self.follow_hot_path(self.kheatd)
+        self.assertAccounted(top)
+        self.assertEqual(top["lost"], 0)
+
+    def test_without_a_pmu_it_uses_cpu_clock_and_says_what_that_misses(self):
+        self.assertEqual(self.kheatd.json("top", "--for", "1s")["event"], "cpu-clock")
+        self.assertIn("interrupts off", self.kheatd.kheat("modules").stdout)
+
+    def test_rate_limit_lowered_during_the_run_is_obeyed_and_reported(self):
+        with sysctl(RATE_LIMIT, 50):
+            wait_for(lambda: self.kheatd.json("top", "--for", "1s")["frequency"] <= 50,
+                     "the frequency to fall", timeout=30)
+            self.assertIn("perf_event_max_sample_rate", self.kheatd.kheat("status").stdout)
+            self.assert_reads_as_one_cpu(self.kheatd)
+
+
+class Cramped(Accounting):
+    """Tiny tables, and a kernel that refuses the frequency."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.enterClassContext(sysctl(RATE_LIMIT, 50))
+        cls.kheatd = cls.enterClassContext(
+            Daemon("--frequency", 99, config="[sampling]\ntable_rows = 16", cpu=0))
+
+    def test_tiny_tables_count_what_they_lose(self):
+        top = self.follow_hot_path(self.kheatd)
+        self.assertAccounted(top)
+        self.assertGreater(top["lost"], 0)
+        self.assertEqual(sum(top["lost_by_reason"].values()), top["lost"])
+        self.assertRegex(self.kheatd.kheat("top", "--since", top["from"]).stdout, r"\d lost")
+
+    def test_refused_frequency_is_lowered_with_a_warning(self):
+        self.assertIn("perf_event_max_sample_rate", self.kheatd.log())
+        self.assertLessEqual(self.kheatd.json("top", "--for", "1s")["frequency"], 50)
+
+    def test_spinner_still_reads_as_one_cpu(self):
+        self.assert_reads_as_one_cpu(self.kheatd)
+
+
+class Scope(Accounting):
+    def test_pid_records_a_process_and_its_descendants_and_nothing_else(self):
+        self.module("burn_a")
+        self.workload("spin", 0, "stranger")
+        # One child predates the daemon, and one is an orphan that starts later.
+        family = self.spawn("sh", "-c", f"spin 0 elder & until [ -e {self.tmp}/go ]; do sleep 0.2;"
+                                        " done; (spin 0 orphan &); wait")
+        family.wait_for_log("ready")
+        daemon = self.daemon(pid=family.pid)
+        (self.tmp / "go").touch()
+        wait_for(lambda: {"elder", "orphan"} <=
+                 set(names(daemon.json("top", "--by", "thread", "--for", "1s"))), "both children")
+        seen = names(daemon.json("top", "--by", "thread", "--since", "10m"))
+        self.assertEqual([name for name in seen
+                          if not re.match(r"(sh|sleep|spin|elder|orphan)\b", name)], [])

@@ -1,0 +1,73 @@
+"""Who pays for a sample, and in which context."""
+
+from support import WORKLOADS, Daemon, TestCase, names, row
+
+
+class Charging(TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.kheatd = cls.enterClassContext(Daemon(cpu=0))
+
+    def modules_on_cpu_1(self, seconds=2):
+        return self.kheatd.json("modules", "--for", f"{seconds}s", "--cpu", 1)
+
+    def trace(self, program):
+        self.workload("bpf_attach", WORKLOADS / "tracers.bpf.o", program).wait_for_log("ready")
+        self.workload("syscalls", cpu=1).wait_for_log("ready")
+
+    def test_module_pays_for_the_core_functions_that_it_calls(self):
+        self.module("via_core", cpu=1)
+        modules = self.modules_on_cpu_1()
+        module = row(modules, "via_core")
+        self.assertEqual(names(modules)[0], "via_core")
+        self.assertShare(module["charged"], modules["kernel"], at_least=0.8)
+        self.assertShare(module["self"], module["charged"], at_most=0.1)
+        self.assertShare(module["contexts"]["kthread"], module["charged"], at_least=0.95)
+        self.assertEqual(sum(each["charged"] for each in modules["rows"]), modules["kernel"])
+
+        tree = self.kheatd.json("tree", "--since", modules["from"], "--module", "via_core",
+                                "--callers", module["hottest_function"])
+        self.assertEqual(module["hottest_module"], "vmlinux")
+        self.assertIn("via_core_checksum", str(tree["rows"]))
+
+    def test_timer_is_softirq_work_that_the_interrupted_module_does_not_pay_for(self):
+        self.module("burn_a", cpu=1)
+        self.module("timer_burn", cpu=1)
+        modules = self.modules_on_cpu_1()
+        timer, interrupted = row(modules, "timer_burn"), row(modules, "burn_a")
+        self.assertShare(timer["charged"], modules["kernel"], at_least=0.1)
+        self.assertEqual(timer["contexts"], {"softirq": timer["charged"]})
+        self.assertEqual(interrupted["contexts"], {"kthread": interrupted["charged"]})
+        self.assertLessEqual(interrupted["total"] + timer["total"], modules["kernel"])
+
+        threads = self.kheatd.json("top", "--by", "thread", "--since", modules["from"],
+                                   "--module", "timer_burn")
+        self.assertIn("burn_a (interrupted)", names(threads))
+
+    def test_timer_on_an_idle_cpu_is_work_and_the_rest_is_idle(self):
+        self.module("timer_burn", cpu=1)
+        modules = self.modules_on_cpu_1(seconds=1)
+        self.assertGreater(row(modules, "timer_burn")["contexts"]["softirq"], 5)
+        self.assertGreater(modules["idle"], 0)
+
+    def test_system_call_has_its_kernel_stack_below_its_user_stack(self):
+        self.workload("syscalls", cpu=1).wait_for_log("ready")
+        contexts = self.kheatd.json("top", "--by", "context", "--for", "1s", "--comm", "syscalls")
+        self.assertShare(row(contexts, "syscall")["self"], contexts["matched"], at_least=0.8)
+        stacks = self.kheatd.stacks("--for", "1s", "--comm", "syscalls")
+        self.assertRegex(";".join(max(stacks, key=lambda pair: pair[1])[0]),
+                         r"^syscalls;.*main;.*do_syscall_64_\[k\];.*vfs_read_\[k\];")
+
+    def test_tracer_does_not_pay_for_the_function_that_it_traces(self):
+        self.trace("cheap_fexit")
+        modules = self.modules_on_cpu_1(seconds=1)
+        trampoline = row(modules, kind="trampoline")
+        self.assertShare(trampoline["charged"], modules["kernel"], at_most=0.1)
+        self.assertShare(row(modules, "vmlinux")["charged"], modules["kernel"], at_least=0.8)
+
+    def test_tracer_pays_for_its_helpers(self):
+        self.trace("costly_fexit")
+        modules = self.modules_on_cpu_1(seconds=1)
+        tracer = row(modules, "costly_fexit", kind="bpf")
+        self.assertShare(tracer["charged"], modules["kernel"], at_least=0.5)
+        self.assertLess(tracer["self"], tracer["charged"])
