@@ -32,13 +32,13 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
   return row;
 }
 
-// A CPU's speed varies, and hybrid CPUs differ, so each CPU's cycles share out its own busy time.
-void turn_cycles_into_time(std::vector<Row>& rows, std::vector<RawCpu>& cpus) {
+// A CPU's speed varies, and hybrid CPUs differ, so each CPU's periods share out its own busy time.
+void share_out_busy_time(std::vector<Row>& rows, std::vector<RawCpu>& cpus) {
   for (Row& row : rows) {
     const RawCpu& cpu = cpu_numbered(cpus, row.cpu);
     if (cpu.busy_period == 0) continue;
     const double share =
-        static_cast<double>(row.weight.cycles) / static_cast<double>(cpu.busy_period);
+        static_cast<double>(row.weight.time) / static_cast<double>(cpu.busy_period);
     row.weight.time = std::llround(share * static_cast<double>(cpu.busy_time));
   }
 }
@@ -75,12 +75,12 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
       continue;
     }
     if (raw_row.idle_task) cpu.busy_period += raw_row.period;
-    row->weight = counts_cycles ? Weight{raw_row.samples, 0, raw_row.period}
-                                : Weight{raw_row.samples, static_cast<Nanos>(raw_row.period), 0};
+    row->weight = {raw_row.samples, static_cast<Nanos>(raw_row.period),
+                   counts_cycles ? raw_row.period : 0};
     window.rows.push_back(*row);
   }
   merge_equal_rows(window.rows);
-  if (counts_cycles) turn_cycles_into_time(window.rows, cpus);
+  if (!raw.periods_are_time) share_out_busy_time(window.rows, cpus);
   window.cpus.reserve(cpus.size());
   for (const RawCpu& cpu : cpus) window.cpus.push_back(cpu.tally);
 }

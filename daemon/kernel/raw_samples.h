@@ -62,8 +62,8 @@ struct RawRow {
 
 struct RawCpu {
   CpuTally tally;
-  // With cycles: the cycles of all its samples that were not idle, stored or not, and the time
-  // for which it was busy.
+  // The periods of all its samples that were not idle, stored or not, and the time for which it
+  // was busy.
   std::uint64_t busy_period = 0;
   Nanos busy_time = 0;
 };
@@ -72,6 +72,7 @@ struct RawCpu {
 struct RawWindow {
   MonoTime start = 0;
   MonoTime end = 0;
+  bool periods_are_time = true;  // otherwise a row's time is its share of its CPU's busy time
   std::vector<RawRow> rows;
   std::vector<RawCpu> cpus;
   std::vector<std::vector<std::uint64_t>> addresses;  // what the rows' stacks point into

@@ -38,7 +38,8 @@ void Sampler::start_afresh(const std::vector<unsigned>& cpus) {
 
 RawWindow Sampler::drain() {
   program_.flip();
-  RawWindow window{.start = window_start_, .end = mono_now()};
+  RawWindow window{
+      .start = window_start_, .end = mono_now(), .periods_are_time = events_.periods_are_time()};
   window_start_ = window.end;
   const std::vector<CpuReading> readings = events_.read();
   const CpuTimesNow times;

@@ -39,8 +39,11 @@ SamplingEvents::SamplingEvents(PerfCalls& calls, std::string root, std::uint32_t
   if (const int failure = probe(cpus.front())) throw perf_failure(root_, cpus.front(), failure);
 }
 
-std::uint32_t SamplingEvents::allowed_frequency() const {
+std::uint32_t SamplingEvents::allowed_frequency() {
   const auto limit = read_number(root_ + "/proc/sys/kernel/perf_event_max_sample_rate");
+  // The limit is enforced per timer tick, and a pause lasts until the next one.
+  constexpr std::int64_t kFastestTick = 1000;
+  throttled_ = limit && *limit <= wanted_ + kFastestTick;
   return static_cast<std::uint32_t>(std::clamp<std::int64_t>(limit.value_or(wanted_), 1, wanted_));
 }
 

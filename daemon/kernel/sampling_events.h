@@ -51,6 +51,9 @@ class SamplingEvents {
 
   SamplingEvent event() const { return event_; }
   std::uint32_t frequency() const { return frequency_; }
+  // Whether a sample's period is the time that it stands for. Not so with cycles, nor where the
+  // kernel's rate limit makes it pause cpu-clock after each sample.
+  bool periods_are_time() const { return event_ == SamplingEvent::cpu_clock && !throttled_; }
   // For opening another event like those in use.
   perf_event_attr attributes(unsigned cpu) const;
 
@@ -65,13 +68,14 @@ class SamplingEvents {
     MonoTime died = 0;
   };
 
-  std::uint32_t allowed_frequency() const;
+  std::uint32_t allowed_frequency();
   int probe(unsigned cpu);
   int open(unsigned cpu);
 
   PerfCalls& calls_;
   std::string root_;
   std::uint32_t wanted_;
+  bool throttled_ = false;
   std::uint32_t frequency_;
   SamplingEvent event_ = SamplingEvent::cycles;
   std::string why_no_cycles_;

@@ -125,6 +125,7 @@ TEST_F(NamedRows, GuestTimeIsNobodysCost) {
 
 TEST_F(NamedRows, CyclesShareOutEachCpusOwnBusyTimeByPeriod) {
   window.event = SamplingEvent::cycles;
+  raw.periods_are_time = false;
   raw.cpus[0].busy_period = 4000;  // a fast core, half busy
   raw.cpus[0].busy_time = 500 * kMillisecond;
   raw.cpus[1].busy_period = 1000;  // a slow core, fully busy

@@ -146,10 +146,12 @@ TEST_F(SamplingEventsTest, FollowsTheKernelsRateLimitDownAndUp) {
   SamplingEvents& events = start();
   EXPECT_EQ(perf.started[0].sample_period, 20'000'000U);
   EXPECT_THAT(events.frequency_health().reason, HasSubstr("perf_event_max_sample_rate is 50"));
+  EXPECT_FALSE(events.periods_are_time());
   root.write("/proc/sys/kernel/perf_event_max_sample_rate", "100000\n");
   EXPECT_TRUE(events.follow_frequency(200));
   EXPECT_EQ(perf.started[3].sample_period, 5'000'000U);
   EXPECT_FALSE(events.follow_frequency(200));
+  EXPECT_TRUE(events.periods_are_time());
 }
 
 TEST_F(SamplingEventsTest, RefusalNamesTheSettingAndTheCapability) {
