@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "daemon/collect/code_keeper.h"
 #include "daemon/collect/kernel_entries_x86.h"
 
 namespace kheat {
@@ -17,8 +18,9 @@ struct KernelFrames::Cache {
   std::vector<FrameId> leaf_first;
 };
 
-KernelFrames::KernelFrames(const KernelCode& code, CatalogBuilder& catalog)
-    : code_(code), catalog_(catalog), cache_(std::make_unique<Cache>()) {}
+KernelFrames::KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
+                           const CodeKeeper* keeper)
+    : code_(code), catalog_(catalog), keeper_(keeper), cache_(std::make_unique<Cache>()) {}
 
 KernelFrames::~KernelFrames() = default;
 
@@ -61,6 +63,9 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
     named.name = function->name;
     named.offset = function->offset;
     named.size = function->size;
+    // Callers go without, so that their stacks stay the same whether or not they also ran.
+    if (keeper_ != nullptr && !is_return)
+      named.code = keeper_->code_of(*region.unit, function->offset);
   }
   const bool enters_kernel =
       region.unit->image.kind == ImageKind::vmlinux && handles_a_trap(named.name);

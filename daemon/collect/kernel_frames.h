@@ -9,11 +9,14 @@
 
 namespace kheat {
 
+class CodeKeeper;
+
 // Names the kernel stacks of one window. The code map must not change while it lives.
 // One hash lookup per frame, after the first time.
 class KernelFrames {
  public:
-  KernelFrames(const KernelCode& code, CatalogBuilder& catalog);
+  // With a keeper, running functions get the code that it has kept.
+  KernelFrames(const KernelCode& code, CatalogBuilder& catalog, const CodeKeeper* keeper = nullptr);
   ~KernelFrames();
 
   // Whether the stack goes back to where the kernel was entered, or to the start of a thread.
@@ -37,6 +40,7 @@ class KernelFrames {
 
   const KernelCode& code_;
   CatalogBuilder& catalog_;
+  const CodeKeeper* keeper_;
   struct Cache;
   std::unique_ptr<Cache> cache_;
 };

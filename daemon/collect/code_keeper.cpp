@@ -1,0 +1,226 @@
+#include "daemon/collect/code_keeper.h"
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <map>
+#include <utility>
+
+#include "daemon/base/files.h"
+#include "daemon/collect/sources.h"
+#include "daemon/kernel/bpf_details.h"
+#include "daemon/symbols/code/kept_code.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostFunctionsRemembered = 12'000;
+constexpr std::uint32_t kLongestKeptFunction = 128U << 10U;
+constexpr std::size_t kMostCodePerWindow = 256U << 10U;
+
+// The kernel patches its own code. A hot function is compared in every window.
+constexpr std::uint64_t kSamplesOfHotFunction = 10;
+constexpr Nanos kCompareCodeEvery = 30 * kSecond;
+// The store lets go of code in the end, so what is in use is sent again.
+constexpr Nanos kResendCodeEvery = 5 * kMinute;
+
+// A function that ran in this window.
+struct RunningFunction {
+  std::shared_ptr<const KernelUnit> unit;
+  std::uint32_t offset = 0;
+  std::uint64_t address = 0;
+  std::uint32_t size = 0;
+  MonoTime sampled = 0;
+  std::uint64_t samples = 0;
+};
+
+using FunctionKey = std::pair<const KernelUnit*, std::uint32_t>;
+
+// A slot of a kprobe page goes to the next probe without any event.
+bool has_one_tenant(const KernelUnit& unit) {
+  return unit.image.kind != ImageKind::trampoline || !unit.image.name.starts_with("kprobe_");
+}
+
+// The loaded ones, the hottest first.
+std::vector<RunningFunction> running_functions(const RawWindow& window, const KernelCode& kernel) {
+  boost::unordered_flat_map<FunctionKey, std::size_t> places;
+  std::vector<RunningFunction> running;
+  for (const RawRow& row : window.rows) {
+    if (row.stack.kernel.empty()) continue;
+    const std::uint64_t address = row.stack.kernel.front();
+    const CodeRegion* region = kernel.find(address, row.stack.span);
+    if (region == nullptr || region->until != kForever || !has_one_tenant(*region->unit)) continue;
+    const auto function = region->unit->symbols.find(region->offset_of(address));
+    if (!function || function->offset < region->offset) continue;
+    const std::uint64_t start = region->start + (function->offset - region->offset);
+    if (start >= region->end) continue;
+    const auto place = places.try_emplace({region->unit.get(), function->offset}, running.size());
+    if (place.second) {
+      const auto size = std::min<std::uint64_t>(function->size, region->end - start);
+      running.push_back({region->unit, function->offset, start,
+                         std::min(static_cast<std::uint32_t>(size), kLongestKeptFunction),
+                         row.stack.span.first});
+    }
+    running[place.first->second].samples += row.samples;
+  }
+  std::sort(running.begin(), running.end(),
+            [](const auto& a, const auto& b) { return a.samples > b.samples; });
+  return running;
+}
+
+bool is_still_loaded(const RunningFunction& function, const KernelCode& kernel) {
+  const CodeRegion* region = kernel.find(function.address, {function.sampled, mono_now()});
+  return region != nullptr && region->unit == function.unit && region->until == kForever;
+}
+
+std::string name_of_code_at(std::uint64_t address, const KernelCode& kernel, MonoTime now) {
+  const CodeRegion* region = kernel.find(address, {now, now});
+  if (region == nullptr) return {};
+  const std::uint32_t offset = region->offset_of(address);
+  const auto function = region->unit->symbols.find(offset);
+  if (!function || offset < function->offset) return {};
+  return code::place_name(function->name, offset - function->offset);
+}
+
+Blob blob_of(const RunningFunction& function, std::string bytes, const KernelCode& kernel) {
+  const bool is_program = function.unit->image.kind == ImageKind::bpf;
+  const bool hardened =
+      is_program && read_number("/proc/sys/net/core/bpf_jit_harden").value_or(0) != 0;
+  const MonoTime now = mono_now();
+  code::KeptCode kept =
+      code::keep_code(std::move(bytes), function.address,
+                      hardened ? code::Blanking::constants : code::Blanking::addresses,
+                      [&](std::uint64_t address) { return name_of_code_at(address, kernel, now); });
+  if (!is_program) return code::to_blob(kept);
+  for (JitedLine& line : read_bpf_lines(function.unit->program_id)) {
+    if (line.address - function.address >= function.size) continue;
+    kept.lines.push_back({static_cast<std::uint32_t>(line.address - function.address),
+                          std::move(line.file), line.line, std::move(line.text)});
+  }
+  return code::to_blob(kept);
+}
+
+}  // namespace
+
+class CodeKeeper::Cache {
+ public:
+  struct Entry {
+    BlobId code = 0;
+    std::size_t raw_hash = 0;  // of the bytes as they lie in memory
+    MonoTime compared = 0;
+    MonoTime sent = 0;
+  };
+
+  // Code that is to be sent, unless its place turns out to have changed hands.
+  struct Copy {
+    RunningFunction function;
+    std::size_t raw_hash = 0;
+    Blob blob;
+  };
+
+  Entry* find(const KernelUnit& unit, std::uint32_t offset) {
+    const auto found = entries_.find({&unit, offset});
+    return found != entries_.end() ? &found->second : nullptr;
+  }
+
+  std::vector<Copy> copy_changed(const RawWindow& window, const KernelCode& kernel) {
+    std::vector<Copy> copies;
+    std::size_t room = kMostCodePerWindow;
+    for (RunningFunction& function : running_functions(window, kernel)) {
+      Entry* known = find(*function.unit, function.offset);
+      const bool is_due = known == nullptr || window.end - known->sent >= kResendCodeEvery;
+      if (!is_due && function.samples < kSamplesOfHotFunction &&
+          window.end - known->compared < kCompareCodeEvery) {
+        continue;
+      }
+      const bool fits = function.size <= room;
+      auto bytes = fits ? kernel.memory().read(function.address, function.size) : std::nullopt;
+      if (!bytes) {
+        ++(fits ? unreadable_ : put_off_);
+        continue;
+      }
+      const std::size_t raw_hash = std::hash<std::string>{}(*bytes);
+      if (!is_due && known->raw_hash == raw_hash) {
+        known->compared = window.end;
+        continue;
+      }
+      room -= function.size;
+      Blob blob = blob_of(function, std::move(*bytes), kernel);
+      copies.push_back({std::move(function), raw_hash, std::move(blob)});
+    }
+    return copies;
+  }
+
+  void remember(const Copy& copy, MonoTime now) {
+    const RunningFunction& function = copy.function;
+    units_.try_emplace(function.unit.get(), function.unit);
+    entries_[{function.unit.get(), function.offset}] = {copy.blob.id, copy.raw_hash, now, now};
+    bytes_sent_ += copy.blob.content.size();
+  }
+
+  // Forgetting costs no more than a second reading.
+  void trim(MonoTime now) {
+    const bool lost_units =
+        std::erase_if(units_, [](const auto& unit) { return unit.second.expired(); }) > 0;
+    if (!lost_units && entries_.size() <= kMostFunctionsRemembered) return;
+    boost::unordered::erase_if(entries_, [&](const auto& entry) {
+      return !units_.contains(entry.first.first) || now - entry.second.sent > 2 * kResendCodeEvery;
+    });
+    if (entries_.size() <= kMostFunctionsRemembered) return;
+    forgotten_ += entries_.size();
+    entries_.clear();
+  }
+
+  void count_too_late() { ++too_late_; }
+
+  void report(Health& health) const {
+    health.counters["kept_code.functions"] = entries_.size();
+    health.counters["kept_code.bytes_sent"] = bytes_sent_;
+    health.counters["kept_code.put_off"] = put_off_;
+    health.counters["kept_code.unreadable"] = unreadable_;
+    health.counters["kept_code.unloaded_meanwhile"] = too_late_;
+    health.counters["kept_code.forgotten"] = forgotten_;
+  }
+
+ private:
+  boost::unordered_flat_map<FunctionKey, Entry> entries_;
+  std::map<const KernelUnit*, std::weak_ptr<const KernelUnit>> units_;
+  std::uint64_t bytes_sent_ = 0;
+  std::uint64_t put_off_ = 0;
+  std::uint64_t unreadable_ = 0;
+  std::uint64_t too_late_ = 0;
+  std::uint64_t forgotten_ = 0;
+};
+
+CodeKeeper::CodeKeeper() : cache_(std::make_unique<Cache>()) {}
+
+CodeKeeper::~CodeKeeper() = default;
+
+void CodeKeeper::keep(const RawWindow& window, Sources& sources, std::vector<Blob>& blobs) {
+  cache_->trim(window.end);
+  std::vector<Cache::Copy> copies = cache_->copy_changed(window, sources.kernel());
+  // An unload is reported before its memory is freed. So bytes are their function's if no unload
+  // has been reported by now, after the reading.
+  if (std::any_of(copies.begin(), copies.end(), [](const Cache::Copy& copy) {
+        return is_loadable(copy.function.unit->image.kind);
+      })) {
+    sources.follow_side_band();
+    sources.kernel().catch_up();
+  }
+  for (Cache::Copy& copy : copies) {
+    if (!is_still_loaded(copy.function, sources.kernel())) {
+      cache_->count_too_late();
+      continue;
+    }
+    cache_->remember(copy, window.end);
+    blobs.push_back(std::move(copy.blob));
+  }
+}
+
+BlobId CodeKeeper::code_of(const KernelUnit& unit, std::uint32_t offset) const {
+  const Cache::Entry* entry = cache_->find(unit, offset);
+  return entry != nullptr ? entry->code : 0;
+}
+
+void CodeKeeper::report(Health& health) const { cache_->report(health); }
+
+}  // namespace kheat

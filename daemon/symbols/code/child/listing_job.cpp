@@ -1,0 +1,198 @@
+#include "daemon/symbols/code/child/listing_job.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <cerrno>
+
+#include "common/error.h"
+#include "daemon/model/catalog.h"
+#include "daemon/symbols/code/child/debug_search.h"
+#include "daemon/symbols/code/child/disassembler.h"
+#include "daemon/symbols/code/child/file_access.h"
+#include "daemon/symbols/code/child/source_lines.h"
+#include "daemon/symbols/code/child/user_code.h"
+#include "daemon/symbols/user/child/open_files.h"
+#include "daemon/symbols/user/child/sandbox.h"
+#include "daemon/symbols/user/mapped_bytes.h"
+#include "daemon/symbols/user/wire.h"
+
+namespace kheat::code {
+namespace {
+
+// A kernel's debug file is mapped whole, and that counts against the limit.
+constexpr user::SandboxLimits kListingLimits{.memory = 6ULL << 30U};
+
+// What `work` returns in the sandbox.
+template <typename Work>
+auto confined(const std::vector<int>& inputs, const Work& work) {
+  const UniqueFd output = user::run_confined(
+      inputs, [&](int to) { user::write_all(to, user::to_wire(work())); }, kListingLimits);
+  auto result =
+      user::from_wire<decltype(work())>(user::read_whole(output.get(), user::kLargestMessage));
+  if (!result) throw Error("its listing is too large");
+  return std::move(*result);
+}
+
+// One function's way from its bytes to its lines.
+class ListingMaker {
+ public:
+  explicit ListingMaker(ListingJob job)
+      : job_(std::move(job)),
+        disassembler_(job_.att_syntax),
+        access_(job_.caller),
+        own_root_(user::root_of(0)) {}
+
+  Listing make() {
+    const auto kind = static_cast<ImageKind>(job_.kind);
+    if (kind == ImageKind::user) return list_user_code();
+    Listing listing = confined({}, [&] { return list_kept_code(); });
+    if (kind == ImageKind::vmlinux || kind == ImageKind::module) {
+      clues_.build_id = job_.build_id;
+      search_debug_files(job_, [&](const std::string& path) {
+        return choose_debug_file(own_root_.get(), path) && add_lines(debug_, listing);
+      });
+      explain_missing_lines(listing);
+    } else if (kind == ImageKind::bpf && listing.lines_from.empty()) {
+      listing.note = "No source lines: it was loaded without BTF line info.";
+      listing.fix = "Compile it with -g.";
+    }
+    return listing;
+  }
+
+ private:
+  Listing list_kept_code() const {
+    const std::optional<KeptCode> code = from_blob(job_.kept);
+    if (!code) throw Error("it was kept in a form that this version cannot read");
+    Listing listing{.instructions = disassembler_.disassemble(*code)};
+    listing.table = lines_from_btf(code->lines, listing.instructions);
+    if (!listing.table.lines.empty()) listing.lines_from = "BTF";
+    return listing;
+  }
+
+  Listing list_user_code() {
+    if (!find_user_file()) {
+      return {.note = fmt::format("Its code cannot be read from {}: {}.", job_.path, problem_)};
+    }
+    problem_.clear();
+    find_user_debug_file();
+    Listing listing;
+    listing.instructions = confined({own_.file.get(), debug_.file.get()}, [&] {
+      const user::MappedBytes bytes(own_.file.get());
+      std::optional<user::MappedBytes> debug;
+      if (debug_.file) debug.emplace(debug_.file.get());
+      return disassembler_.disassemble(
+          read_user_function(bytes.bytes(), debug ? debug->bytes() : "", job_));
+    });
+    if (job_.path == user::kVdsoPath) return listing;
+    if (!debug_.file || !add_lines(debug_, listing)) add_lines(own_, listing);
+    explain_missing_lines(listing);
+    return listing;
+  }
+
+  // The processes may have a root of their own, or run a file that has since been replaced.
+  bool find_user_file() {
+    if (job_.path == user::kVdsoPath) {
+      user::Descriptors copy;
+      user::find_file({.file = {.path = job_.path}}, copy);
+      return choose_user_file(std::move(copy.front()));
+    }
+    for (const std::uint32_t pid : job_.pids) {
+      if (!access_.may_inspect(pid)) continue;
+      process_root_ = user::root_of(pid);
+      if (choose_user_file(access_.open(process_root_.get(), job_.path))) return true;
+      const UniqueFd running(::open(fmt::format("/proc/{}/exe", pid).c_str(), O_PATH | O_CLOEXEC));
+      if (choose_user_file(access_.open(running.get()))) return true;
+    }
+    process_root_.reset();
+    return choose_user_file(access_.open(own_root_.get(), job_.path));
+  }
+
+  bool choose_user_file(UniqueFd file) {
+    try {
+      if (!file) throw Error(errno == EACCES ? "you may not read it" : "it is gone");
+      const auto status = user::regular_file_status(file.get());
+      if (job_.build_id.empty() && (!status || user::stamp_of(*status).changed > job_.sampled_by)) {
+        throw Error("it has changed since it ran, and has no build-id to tell how");
+      }
+      clues_ = confined({file.get()}, [&] {
+        return check_user_file(user::MappedBytes(file.get()).bytes(), job_);
+      });
+    } catch (const Error& error) {
+      problem_ = error.what();
+      return false;
+    }
+    own_ = {job_.path, std::move(file)};
+    return true;
+  }
+
+  void find_user_debug_file() {
+    const int root = process_root_ ? process_root_.get() : own_root_.get();
+    for (const std::string& path : user::debug_file_paths(job_.path, clues_)) {
+      if (choose_debug_file(root, path)) return;
+    }
+    search_debug_files(
+        job_, [&](const std::string& path) { return choose_debug_file(own_root_.get(), path); });
+  }
+
+  bool choose_debug_file(int root, const std::string& path) {
+    UniqueFd file = access_.open(root, path);
+    try {
+      if (!file && errno == EACCES) throw Error("you may not read it");
+      if (!file) return false;
+      const std::string mismatch = confined({file.get()}, [&] {
+        return user::debug_file_mismatch(user::MappedBytes(file.get()).bytes(), clues_);
+      });
+      if (!mismatch.empty()) throw Error(mismatch);
+    } catch (const Error& error) {
+      note_problem(path, error);
+      return false;
+    }
+    debug_ = {path, std::move(file)};
+    return true;
+  }
+
+  bool add_lines(const user::DebugFile& from, Listing& listing) {
+    try {
+      listing.table = confined({from.file.get()}, [&] {
+        return lines_from_dwarf(from.file.get(), job_, listing.instructions);
+      });
+    } catch (const Error& error) {
+      note_problem(from.path, error);
+      return false;
+    }
+    listing.lines_from = from.path;
+    return true;
+  }
+
+  // The first file that was tried is the likeliest to be meant.
+  void note_problem(const std::string& path, const Error& error) {
+    if (problem_.empty()) problem_ = fmt::format("{} gives none, as {}", path, error.what());
+  }
+
+  void explain_missing_lines(Listing& listing) const {
+    if (!listing.lines_from.empty()) return;
+    listing.note =
+        fmt::format("No source lines: {}.",
+                    problem_.empty() ? "no debug file of this build was found" : problem_);
+    listing.fix = debug_file_advice(job_);
+  }
+
+  ListingJob job_;
+  Disassembler disassembler_;
+  FileAccess access_;
+  UniqueFd own_root_, process_root_;
+  user::DebugFile own_, debug_;
+  user::DebugClues clues_;
+  std::string problem_;
+};
+
+}  // namespace
+
+std::string run_listing_job(std::string_view job) {
+  std::optional<ListingJob> parsed = user::from_wire<ListingJob>(job);
+  if (!parsed) throw Error("the daemon's request makes no sense");
+  return user::to_wire(ListingMaker(std::move(*parsed)).make());
+}
+
+}  // namespace kheat::code

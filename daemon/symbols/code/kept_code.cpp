@@ -1,0 +1,95 @@
+#include "daemon/symbols/code/kept_code.h"
+
+#include <fmt/core.h>
+#include <lzma.h>
+
+#include <algorithm>
+
+#include "daemon/symbols/code/instruction_x86.h"
+#include "daemon/symbols/user/wire.h"
+
+namespace kheat::code {
+namespace {
+
+// With five levels of page tables, kernel memory starts here. The top 16 MiB hold nothing whose
+// place is secret, and small negative numbers are common.
+constexpr std::uint64_t kLowestKernelAddress = 0xff00000000000000;
+constexpr std::uint64_t kHighestKernelAddress = 0xffffffffff000000;
+
+bool could_be_kernel_address(const Field& field) {
+  const auto value = static_cast<std::uint64_t>(field.value);
+  return field.size >= 4 && value > kLowestKernelAddress && value < kHighestKernelAddress &&
+         field.value != INT32_MIN;
+}
+
+class Blanker {
+ public:
+  Blanker(KeptCode& code, std::uint64_t address, Blanking blanking, const NameAt& name_at)
+      : code_(code), address_(address), blanking_(blanking), name_at_(name_at) {}
+
+  void blank_instruction(std::size_t start, const InstructionLayout& layout) {
+    const std::uint64_t next = address_ + start + layout.size;
+    const Field& displacement = layout.displacement;
+    const Field& immediate = layout.immediate;
+    if (layout.branch) {
+      const std::uint64_t target = next + static_cast<std::uint64_t>(immediate.value);
+      if (target - address_ >= code_.bytes.size()) blank(start, immediate, target);
+      return;
+    }
+    if (blanking_ == Blanking::branches) return;
+    // A distance gives an address away too: a per-CPU variable's own address is a small number.
+    if (layout.rip_relative) {
+      blank(start, displacement, next + static_cast<std::uint64_t>(displacement.value));
+    } else if (could_be_kernel_address(displacement)) {
+      blank(start, displacement, static_cast<std::uint64_t>(displacement.value));
+    }
+    if ((layout.wide && could_be_kernel_address(immediate)) ||
+        (blanking_ == Blanking::constants && immediate.size >= 4)) {
+      blank(start, immediate, static_cast<std::uint64_t>(immediate.value));
+    }
+  }
+
+ private:
+  void blank(std::size_t start, const Field& field, std::uint64_t target) {
+    code_.bytes.replace(start + field.at, field.size, field.size, '\0');
+    code_.references.push_back({static_cast<std::uint32_t>(start + field.at), name_at_(target)});
+  }
+
+  KeptCode& code_;
+  std::uint64_t address_;
+  Blanking blanking_;
+  const NameAt& name_at_;
+};
+
+}  // namespace
+
+KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
+                   const NameAt& name_at) {
+  KeptCode code{.bytes = std::move(bytes)};
+  Blanker blanker(code, address, blanking, name_at);
+  std::size_t at = 0;
+  while (const auto layout = lay_out_instruction(std::string_view(code.bytes).substr(at))) {
+    blanker.blank_instruction(at, *layout);
+    at += layout->size;
+  }
+  code.bytes.resize(at);
+  return code;
+}
+
+std::string place_name(std::string_view function, std::uint64_t offset) {
+  return offset == 0 ? std::string(function) : fmt::format("{}+{:#x}", function, offset);
+}
+
+Blob to_blob(const KeptCode& code) {
+  std::string content = kKeptCodeVersion + user::to_wire(code);
+  const BlobId id =
+      lzma_crc64(reinterpret_cast<const std::uint8_t*>(content.data()), content.size(), 0);
+  return {std::max<BlobId>(id, 1), std::move(content)};
+}
+
+std::optional<KeptCode> from_blob(std::string_view content) {
+  if (!content.starts_with(kKeptCodeVersion)) return std::nullopt;
+  return user::from_wire<KeptCode>(content.substr(1));
+}
+
+}  // namespace kheat::code
