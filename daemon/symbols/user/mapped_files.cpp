@@ -184,8 +184,11 @@ bool MappedFiles::on_indexed(FileContent& content, const FileIndexed& indexed,
 
 void MappedFiles::on_failed(FileContent& content, const std::string& path, const Failed& failed) {
   content.state = failed.interrupted ? ContentState::absent : ContentState::failed;
-  content.retry_at = now_ + kRetryPause;
   if (failed.interrupted) return;
+  // Memory or descriptors may only be short for a moment.
+  content.retry_pause =
+      failed.hung ? kRetryPause : std::clamp(content.retry_pause * 4, kSecond, kRetryPause);
+  content.retry_at = now_ + content.retry_pause;
   ++counts_["unreadable"];
   note_problem(path, "no names, since " + failed.reason);
 }

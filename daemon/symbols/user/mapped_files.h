@@ -31,6 +31,7 @@ struct FileContent {
   State state = State::absent;
   std::shared_ptr<LoadedIndex> loaded;  // if indexed
   MonoTime retry_at = 0;                // if failed
+  Nanos retry_pause = 0;
 };
 
 // A file that processes map. An inode can be overwritten or reused without the kernel's records

@@ -128,6 +128,32 @@ struct PerfMapRead {
   std::vector<PerfMapEntry> entries;
 };
 
+// Who wants to see a file's content.
+struct FileCaller {
+  std::uint32_t uid = 65534;
+  std::vector<std::uint32_t> groups;
+};
+
+// A user image of a window, and what helps to find its file again.
+struct SampledFile {
+  std::string path;
+  std::string build_id;
+  WallTime since = 0;               // without a build-id, a file that changed later is refused
+  std::vector<std::uint32_t> pids;  // that ran it: a way into containers and to deleted files
+  FileCaller caller;
+};
+
+// See inspection.h.
+struct InspectFile {
+  std::string inspection;
+  SampledFile file;
+  std::string argument;
+};
+
+struct FileInspected {
+  std::string answer;
+};
+
 struct Failed {
   std::string reason;
   bool hung = false;         // it took a process with it, so asking again soon is unwise
@@ -137,12 +163,13 @@ struct Failed {
 // Sent unasked, once the child is running.
 struct Started {};
 
-using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap>;
-using Reply = std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead>;
+using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, InspectFile>;
+using Reply =
+    std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead, FileInspected>;
 
 // The child serves other requests while it works on these, each in a process of its own.
 inline bool runs_apart(const Request& request) {
-  return std::holds_alternative<IndexFile>(request);
+  return std::holds_alternative<IndexFile>(request) || std::holds_alternative<InspectFile>(request);
 }
 
 inline bool needs_network(const Request& request) {

@@ -177,7 +177,9 @@ void Processes::request_listing(const ProcessPtr& process,
 }
 
 void Processes::on_listed(const ProcessPtr& process, AddressSpace& space, Reply reply) {
-  if (has_hung(reply)) process->next_listing = now_ + kHungProcessPause;
+  if (std::holds_alternative<Failed>(reply)) {
+    process->next_listing = now_ + (has_hung(reply) ? kHungProcessPause : kSecond);
+  }
   if (auto* read = std::get_if<MapsRead>(&reply)) {
     std::vector<CodeMapping> mappings;
     mappings.reserve(read->mappings.size());

@@ -3,16 +3,15 @@
 #include <curl/curl.h>
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <lzma.h>
 
 #include "common/error.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/sandbox.h"
-#include "daemon/symbols/user/elf/elf_file.h"
 
 namespace kheat::user {
 namespace {
 
+constexpr std::string_view kBuildIdFolder = "/usr/lib/debug/.build-id/";
 constexpr SandboxLimits kFetchLimits{
     .time = 2 * kMinute, .output = 512U << 20U, .may_connect = true};
 
@@ -57,7 +56,7 @@ void download(const std::string& url, int to) {
 std::vector<std::string> debug_file_paths(const std::string& path, const DebugClues& clues) {
   std::vector<std::string> paths;
   if (is_build_id(clues.build_id)) {
-    paths.push_back(fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", clues.build_id.substr(0, 2),
+    paths.push_back(fmt::format("{}{}/{}.debug", kBuildIdFolder, clues.build_id.substr(0, 2),
                                 clues.build_id.substr(2)));
   }
   const std::string& link = clues.link_name;
@@ -74,27 +73,13 @@ std::vector<DebugFile> open_debug_files(int root, const std::string& path,
   std::vector<DebugFile> files;
   const auto try_path = [&](int in, const std::string& candidate) {
     UniqueFd file = open_for_reading(path_in_root(in, candidate).get());
-    if (file) files.push_back({candidate, std::move(file)});
+    const bool by_link = !candidate.starts_with(kBuildIdFolder);
+    if (file) files.push_back({candidate, std::move(file), by_link});
   };
   const std::vector<std::string> paths = debug_file_paths(path, clues);
   for (const std::string& candidate : paths) try_path(root, candidate);
   if (files.empty() && is_build_id(clues.build_id)) try_path(root_of(0).get(), paths.front());
   return files;
-}
-
-std::string debug_file_mismatch(std::string_view bytes, const DebugClues& clues) {
-  if (!ElfFile::is_elf(bytes)) return "it is not an ELF file";
-  try {
-    const std::string build_id = ElfFile(bytes).build_id();
-    if (!build_id.empty() && !clues.build_id.empty()) {
-      return build_id == clues.build_id ? "" : "its build-id is another build's";
-    }
-  } catch (const Error& damaged) {
-    return damaged.what();
-  }
-  const auto checksum =
-      lzma_crc32(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size(), 0);
-  return checksum == clues.link_checksum ? "" : "its checksum is another build's";
 }
 
 UniqueFd fetch_debug_file(const std::vector<std::string>& urls, const std::string& build_id) {
