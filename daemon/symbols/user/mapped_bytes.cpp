@@ -8,13 +8,12 @@
 
 namespace kheat::user {
 
-MappedBytes::MappedBytes(int fd, Access access) {
+MappedBytes::MappedBytes(int fd) {
   const off_t size = ::lseek(fd, 0, SEEK_END);  // the sandbox allows no stat
   if (size < 0) throw Error("cannot map a file", errno_text(errno));
   size_ = static_cast<std::size_t>(size);
   if (size_ == 0) return;
-  const int protection = access == Access::read_only ? PROT_READ : PROT_READ | PROT_WRITE;
-  memory_ = ::mmap(nullptr, size_, protection, MAP_PRIVATE, fd, 0);
+  memory_ = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, fd, 0);
   if (memory_ == MAP_FAILED) throw Error("cannot map a file", errno_text(errno));
 }
 

@@ -8,14 +8,12 @@
 
 namespace kheat::user {
 
-// A whole file, mapped. Reading it raises SIGBUS if the file shrinks, so outside the
+// A whole file, mapped read-only. Reading it raises SIGBUS if the file shrinks, so outside the
 // sandbox this is only for files that kheat wrote.
 class MappedBytes {
  public:
-  enum class Access { read_only, private_copy };
-
   // Throws Error.
-  explicit MappedBytes(int fd, Access access = Access::read_only);
+  explicit MappedBytes(int fd);
   ~MappedBytes();
   MappedBytes(const MappedBytes&) = delete;
   MappedBytes& operator=(const MappedBytes&) = delete;

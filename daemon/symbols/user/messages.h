@@ -128,30 +128,13 @@ struct PerfMapRead {
   std::vector<PerfMapEntry> entries;
 };
 
-// Who wants to see a file's content.
-struct FileCaller {
-  std::uint32_t uid = 65534;
-  std::vector<std::uint32_t> groups;
+// Disassembles a function. Both strings hold structs of code/listing.h, as wire.h spells them.
+struct ListCode {
+  std::string job;
 };
 
-// A user image of a window, and what helps to find its file again.
-struct SampledFile {
-  std::string path;
-  std::string build_id;
-  WallTime since = 0;               // without a build-id, a file that changed later is refused
-  std::vector<std::uint32_t> pids;  // that ran it: a way into containers and to deleted files
-  FileCaller caller;
-};
-
-// See inspection.h.
-struct InspectFile {
-  std::string inspection;
-  SampledFile file;
-  std::string argument;
-};
-
-struct FileInspected {
-  std::string answer;
+struct CodeListed {
+  std::string listing;
 };
 
 struct Failed {
@@ -163,13 +146,13 @@ struct Failed {
 // Sent unasked, once the child is running.
 struct Started {};
 
-using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, InspectFile>;
+using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode>;
 using Reply =
-    std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead, FileInspected>;
+    std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead, CodeListed>;
 
 // The child serves other requests while it works on these, each in a process of its own.
 inline bool runs_apart(const Request& request) {
-  return std::holds_alternative<IndexFile>(request) || std::holds_alternative<InspectFile>(request);
+  return std::holds_alternative<IndexFile>(request) || std::holds_alternative<ListCode>(request);
 }
 
 inline bool needs_network(const Request& request) {

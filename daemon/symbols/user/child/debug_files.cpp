@@ -3,10 +3,12 @@
 #include <curl/curl.h>
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <lzma.h>
 
 #include "common/error.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/sandbox.h"
+#include "daemon/symbols/user/elf/elf_file.h"
 
 namespace kheat::user {
 namespace {
@@ -80,6 +82,21 @@ std::vector<DebugFile> open_debug_files(int root, const std::string& path,
   for (const std::string& candidate : paths) try_path(root, candidate);
   if (files.empty() && is_build_id(clues.build_id)) try_path(root_of(0).get(), paths.front());
   return files;
+}
+
+std::string debug_file_mismatch(std::string_view bytes, const DebugClues& clues) {
+  if (!ElfFile::is_elf(bytes)) return "it is not an ELF file";
+  try {
+    const std::string build_id = ElfFile(bytes).build_id();
+    if (!build_id.empty() && !clues.build_id.empty()) {
+      return build_id == clues.build_id ? "" : "its build-id is another build's";
+    }
+  } catch (const Error& damaged) {
+    return damaged.what();
+  }
+  const auto checksum =
+      lzma_crc32(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size(), 0);
+  return checksum == clues.link_checksum ? "" : "its checksum is another build's";
 }
 
 UniqueFd fetch_debug_file(const std::vector<std::string>& urls, const std::string& build_id) {

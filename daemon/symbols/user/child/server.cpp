@@ -15,9 +15,9 @@
 #include <tuple>
 
 #include "common/error.h"
+#include "daemon/symbols/code/child/listing_job.h"
 #include "daemon/symbols/user/channel.h"
 #include "daemon/symbols/user/child/index_job.h"
-#include "daemon/symbols/user/child/inspect_job.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/process_files.h"
 #include "daemon/symbols/user/child/sandbox.h"
@@ -33,7 +33,9 @@ Reply serve(const ReadMaps& request, Descriptors& /*unused*/) { return read_maps
 Reply serve(const ReadPerfMap& request, Descriptors& /*unused*/) { return read_perf_map(request); }
 Reply serve(const FindFile& request, Descriptors& fds) { return find_file(request, fds); }
 Reply serve(const IndexFile& request, Descriptors& fds) { return index_file(request, fds); }
-Reply serve(const InspectFile& request, Descriptors& /*unused*/) { return inspect_file(request); }
+Reply serve(const ListCode& request, Descriptors& /*unused*/) {
+  return CodeListed{code::run_listing_job(request.job)};
+}
 
 bool send_reply(std::uint64_t id, Reply reply, const Descriptors& descriptors = {}) {
   return send_packet(kChildSocket, encode(Numbered<Reply>{id, std::move(reply)}), descriptors);

@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <fmt/core.h>
-#include <lzma.h>
 
 #include "common/error.h"
 #include "daemon/symbols/user/child/sandbox.h"
@@ -13,20 +12,10 @@
 namespace kheat::user {
 namespace {
 
-std::uint32_t link_checksum_of(std::string_view bytes) {
-  return lzma_crc32(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size(), 0);
-}
-
-FileSurvey survey_bytes(std::string_view bytes, const DebugClues* wanted, bool by_link) {
-  if (!ElfFile::is_elf(bytes)) return {.mismatch = "it is not an ELF file"};
+FileSurvey survey_bytes(std::string_view bytes, const DebugClues* wanted) {
+  std::string mismatch = wanted != nullptr ? debug_file_mismatch(bytes, *wanted) : "";
+  if (!mismatch.empty() || !ElfFile::is_elf(bytes)) return {.mismatch = std::move(mismatch)};
   const ElfFile elf(bytes);
-  // Builds that differ only in their names have one build-id, so a link's checksum always counts.
-  if (wanted != nullptr && by_link && link_checksum_of(bytes) != wanted->link_checksum) {
-    return {.mismatch = "its checksum is another build's"};
-  }
-  if (wanted != nullptr && !by_link && elf.build_id() != wanted->build_id) {
-    return {.mismatch = "its build-id is another build's"};
-  }
   const DebugLink link = elf.debug_link().value_or(DebugLink{});
   return {.is_elf = true,
           .has_symtab = elf.section_of_type(SHT_SYMTAB) != nullptr,
@@ -36,9 +25,9 @@ FileSurvey survey_bytes(std::string_view bytes, const DebugClues* wanted, bool b
 
 }  // namespace
 
-FileSurvey survey(int file, const DebugClues* wanted, bool by_link) {
+FileSurvey survey(int file, const DebugClues* wanted) {
   const UniqueFd output = run_confined({file}, [&](int to) {
-    write_all(to, to_wire(survey_bytes(MappedBytes(file).bytes(), wanted, by_link)));
+    write_all(to, to_wire(survey_bytes(MappedBytes(file).bytes(), wanted)));
   });
   auto result = from_wire<FileSurvey>(read_whole(output.get(), 8192));
   if (!result) throw Error("its reader's answer makes no sense");
@@ -46,11 +35,13 @@ FileSurvey survey(int file, const DebugClues* wanted, bool by_link) {
 }
 
 DebugChoice choose_debug_file(std::vector<DebugFile> candidates, const DebugClues& clues) {
+  // Builds that differ only in their names have one build-id, so a link's checksum always counts.
+  const DebugClues link_only{.link_checksum = clues.link_checksum};
   std::string refusal;
   for (DebugFile& candidate : candidates) {
     FileSurvey found;
     try {
-      found = survey(candidate.file.get(), &clues, candidate.by_link);
+      found = survey(candidate.file.get(), candidate.by_link ? &link_only : &clues);
     } catch (const Error& error) {
       found.mismatch = error.what();
     }

@@ -19,7 +19,7 @@ struct FileSurvey {
 
 // Looks in the sandbox. With clues, the file is meant to be the debug file that they describe.
 // Throws Error.
-FileSurvey survey(int file, const DebugClues* wanted = nullptr, bool by_link = false);
+FileSurvey survey(int file, const DebugClues* wanted = nullptr);
 
 struct DebugChoice {
   UniqueFd file;  // none if no candidate fits

@@ -1,0 +1,87 @@
+"""A bad file costs its own names only, and tables stay within their bounds."""
+
+import os
+import shutil
+import signal
+import struct
+
+from support import wait_for
+from support.usage import children
+from support.user_code import TO_MAIN, UserCodeTest, build, user_stacks
+
+WHOLE = f"^{TO_MAIN};caller;hot$"
+
+
+def with_many_functions(folder, name, count):
+    """named.c, with no library, among many functions that each have a symbol and four unwind rows."""
+    source = folder / f"{name}.s"
+    source.write_text('.section .note.GNU-stack, "", @progbits\n.text\n' + "".join(
+        f".type {name}{i}, @function; {name}{i}: .cfi_startproc; push %rax; .cfi_def_cfa_offset 16;"
+        "push %rax; .cfi_def_cfa_offset 24; pop %rax; .cfi_def_cfa_offset 16;"
+        f"pop %rax; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size {name}{i}, 5\n"
+        for i in range(count)))
+    return build(folder / name, "named.c", source, "-static")
+
+
+class Faults(UserCodeTest):
+    def test_a_malformed_file_costs_only_its_own_names(self):
+        sound = build(self.tmp / "sound", "named.c")
+        damages = {"sections": (0x28, struct.pack("<Q", 0x40)),
+                   "section_count": (0x3c, b"\xff\xfe"),
+                   "string_table": (0x3e, b"\x01\x00")}
+        for name, (offset, garbage) in damages.items():
+            with self.subTest(name):
+                damaged = shutil.copy(sound, self.tmp / name)
+                with open(damaged, "r+b") as file:
+                    file.seek(offset)
+                    file.write(garbage)
+                self.assertMostly(self.run_and_profile(damaged), rf";(hot|{name}\+0x\w+)$")
+        self.assertMostly(self.run_and_profile(sound), WHOLE)
+        self.assertEqual(self.kheatd.counter("user_files.child_replaced"), 0)
+
+    def test_a_child_that_dies_or_stops_answering_is_replaced_while_sampling_goes_on(self):
+        daemon = self.daemon("--frequency", 999)
+        known = self.spawn(build(self.tmp / "known", "named.c"))
+        self.wait_for_stack(known.pid, WHOLE, daemon)
+        for replaced, number in enumerate([signal.SIGKILL, signal.SIGSTOP], 1):
+            [child] = children(daemon.pid)
+            os.kill(child, number)
+            # The request that a stopped child leaves unanswered gets the blame.
+            self.spawn(build(self.tmp / f"blamed{replaced}", "named.c"), 100).wait()
+            self.assertMostly(user_stacks(daemon.stacks("--for", "200ms", "--pid", known.pid)), WHOLE)
+            wait_for(lambda: daemon.counter("user_files.child_replaced") == replaced, "a new child")
+            with self.spawn(build(self.tmp / f"later{replaced}", "named.c")) as later:
+                self.wait_for_stack(later.pid, WHOLE, daemon)
+            self.assertNotIn(child, children(daemon.pid))
+
+    def held_back(self, *command):
+        """A stopped process, so that a daemon can be started for it alone."""
+        process = self.spawn(*command)
+        process.send_signal(signal.SIGSTOP)
+        return process
+
+    def test_copies_are_parsed_once_and_not_again_after_a_restart(self):
+        program = with_many_functions(self.tmp, "large", 2000)
+        copies = [shutil.copy(program, self.tmp / f"copy{number}") for number in range(4)]
+        cached = []
+        for _ in range(2):
+            process = self.held_back(*[word for copy in copies for word in (copy, 150)], program)
+            with self.daemon("--frequency", 999, state_dir=self.tmp / "state", pid=process.pid) as daemon:
+                process.send_signal(signal.SIGCONT)
+                self.profile("--comm", "large", daemon=daemon)
+                self.assertMostly(user_stacks(self.past("--comm", "copy3", daemon=daemon)), ";hot")
+                self.assertLessEqual(daemon.counter("user_files.parsed"), 2)  # with the vDSO
+                self.assertLessEqual(daemon.counter("user_stacks.tables"), 2)
+            process.close()
+            cached.append([file.stat().st_ino for file in (self.tmp / "state/symbols").iterdir()])
+        self.assertEqual(len(cached[0]), 1)
+        self.assertEqual(cached[0], cached[1])
+
+    def test_a_table_that_is_no_longer_used_makes_room_under_the_cap(self):
+        first, second = (with_many_functions(self.tmp, name, 32000) for name in ("first", "second"))
+        process = self.held_back(first, 500, second)
+        daemon = self.daemon(pid=process.pid, config='[user_stacks]\ntable_size = "1 MB"\n')
+        process.send_signal(signal.SIGCONT)
+        wait_for(lambda: daemon.counter("user_stacks.tables_evicted"), "an eviction")
+        self.wait_for_stack(process.pid, WHOLE, daemon)
+        self.assertLessEqual(daemon.counter("user_stacks.table_bytes"), 1 << 20)
