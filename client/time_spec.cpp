@@ -17,7 +17,7 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kLongestMoment = 100;
-constexpr int kLastYear = 2261;  // nanoseconds since 1970 overflow in the next
+constexpr int kLastYear = 2250;  // nanoseconds since 1970 overflow twelve years later
 constexpr std::time_t kDaySeconds = kDay / kSecond;
 constexpr std::string_view kDecimalDigits = "0123456789";
 
@@ -299,6 +299,30 @@ WallTime parse_moment(std::string_view text, WallTime now) {
     throw UsageError(fmt::format("cannot read \"{}\" as a time", text.substr(0, kLongestMoment)),
                      error.cause(), error.fix());
   }
+}
+
+Stretch parse_stretch(std::string_view text, WallTime now) {
+  text = trim(text);
+  for (const std::string_view separator : {"..", " to "}) {
+    const std::size_t at = text.find(separator);
+    if (at == std::string_view::npos) continue;
+    Stretch stretch{parse_moment(text.substr(0, at), now)};
+    const std::string_view end = text.substr(at + separator.size());
+    if (end.empty()) return stretch;
+    stretch.to = parse_moment(end, now);
+    if (*stretch.to > stretch.from) return stretch;
+    throw UsageError(fmt::format("\"{}\" is empty", text),
+                     fmt::format("it starts at {} and ends at {}", format_rfc3339(stretch.from),
+                                 format_rfc3339(*stretch.to)),
+                     "put the earlier moment first");
+  }
+  // A length ends in its unit, where an offset from UTC ends in a digit.
+  const std::size_t plus = text.rfind('+');
+  if (plus == std::string_view::npos || all_digits(text.substr(text.size() - 1))) {
+    return {parse_moment(text, now)};
+  }
+  const WallTime from = parse_moment(text.substr(0, plus), now);
+  return {from, from + parse_duration(text.substr(plus + 1))};
 }
 
 }  // namespace kheat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "common/time.h"
@@ -17,5 +18,13 @@ namespace kheat {
 // A time is local unless Z, UTC or an offset follows. Throws UsageError for anything else, and for
 // what could mean two moments or none: 03/04/2026, or a time that daylight saving repeats or skips.
 WallTime parse_moment(std::string_view text, WallTime now);
+
+struct Stretch {
+  WallTime from = 0;
+  std::optional<WallTime> to;
+};
+
+// Reads "FROM..TO", "FROM to TO", "FROM+LENGTH" or "FROM". Throws UsageError, also if it is empty.
+Stretch parse_stretch(std::string_view text, WallTime now);
 
 }  // namespace kheat

@@ -67,6 +67,8 @@ class Archive {
   // ("host", "kernel", "version").
   virtual std::vector<LoadedImage> loaded_images() const { return {}; }
   virtual std::map<std::string, std::string> origin() const { return {}; }
+  // Recordings only: one of the files alone, counting from 0. Null if there is no such file.
+  virtual const Archive* recording(std::size_t /*number*/) const { return nullptr; }
 };
 
 }  // namespace kheat

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
+
 #include <unordered_map>
 
 #include "daemon/base/log.h"
@@ -19,15 +19,20 @@ namespace {
 // Recordings as one archive. It holds only where each block is, and never changes once made.
 class Recordings final : public Archive {
  public:
-  Recordings(const std::vector<std::string>& paths, bool salvage) : salvage_(salvage) {
-    for (const std::string& path : paths) list(files_.emplace_back(path, salvage));
+  using Files = std::vector<std::shared_ptr<const RecordingFile>>;
+
+  Recordings(Files files, bool salvage) : salvage_(salvage), files_(std::move(files)) {
+    for (const auto& file : files_) list(*file);
     std::stable_sort(windows_.begin(), windows_.end(), [](const Located& a, const Located& b) {
       return a.span().from < b.span().from;
     });
-    refuse_overlap();
+    find_overlap();
     read_inventory();
     inventory_.origin.try_emplace("host", "unknown");
-    for (const RecordingFile& file : files_) note_damage(file);
+    for (const auto& file : files_) {
+      note_damage(*file);
+      if (files_.size() > 1) parts_.push_back(std::make_unique<Recordings>(Files{file}, salvage));
+    }
   }
 
   std::optional<TimeRange> extent() const override {
@@ -77,6 +82,11 @@ class Recordings final : public Archive {
   std::vector<LoadedImage> loaded_images() const override { return inventory_.loaded; }
   std::map<std::string, std::string> origin() const override { return inventory_.origin; }
 
+  const Archive* recording(std::size_t number) const override {
+    if (number >= files_.size()) return nullptr;
+    return parts_.empty() ? this : parts_[number].get();
+  }
+
  private:
   struct Located {
     const RecordingFile* file;
@@ -96,13 +106,14 @@ class Recordings final : public Archive {
     }
   }
 
-  void refuse_overlap() const {
+  // Files that overlap can still be compared, so they are refused only when read as one.
+  void find_overlap() {
     const auto first = std::adjacent_find(
         windows_.begin(), windows_.end(),
         [](const Located& a, const Located& b) { return a.span().to > b.span().from; });
     if (first == windows_.end()) return;
     const Located& second = *std::next(first);
-    throw Error(
+    overlap_ = Error(
         fmt::format("cannot read {} and {} together", first->file->path(), second.file->path()),
         fmt::format("both cover {}, which would count twice", format_rfc3339(second.span().from)),
         "read one at a time, or compare them with kheat diff");
@@ -110,7 +121,7 @@ class Recordings final : public Archive {
 
   void read_inventory() {
     if (files_.empty()) return;
-    const RecordingFile& newest = windows_.empty() ? files_.back() : *windows_.back().file;
+    const RecordingFile& newest = windows_.empty() ? *files_.back() : *windows_.back().file;
     const auto last = std::find_if(newest.blocks().rbegin(), newest.blocks().rend(),
                                    [](const RecordingFile::Place& place) {
                                      return place.header.kind == BlockKind::inventory;
@@ -120,7 +131,7 @@ class Recordings final : public Archive {
 
   void note_damage(const RecordingFile& file) {
     if (!file.damage()) return;
-    log::warning("salvaged {} blocks of {}: {}", file.blocks().size(), file.path(), *file.damage());
+
     damage_.push_back({.time = extent().value_or(TimeRange{}).from,
                        .name = "salvaged recording",
                        .details = {{"reason", *file.damage()}}});
@@ -130,6 +141,7 @@ class Recordings final : public Archive {
   }
 
   std::span<const Located> touching(TimeRange range) const {
+    if (overlap_) throw Error(*overlap_);
     const auto first =
         std::partition_point(windows_.begin(), windows_.end(),
                              [&](const Located& b) { return b.span().to <= range.from; });
@@ -149,7 +161,9 @@ class Recordings final : public Archive {
   }
 
   bool salvage_;
-  std::deque<RecordingFile> files_;
+  Files files_;
+  std::vector<std::unique_ptr<Recordings>> parts_;
+  std::optional<Error> overlap_;
   std::vector<Located> windows_;
   std::vector<Located> events_;
   std::unordered_map<BlobId, Located> blobs_;
@@ -160,7 +174,14 @@ class Recordings final : public Archive {
 }  // namespace
 
 std::unique_ptr<Archive> open_recordings(const std::vector<std::string>& paths, bool salvage) {
-  return std::make_unique<Recordings>(paths, salvage);
+  Recordings::Files files;
+  for (const std::string& path : paths) {
+    const auto& file = files.emplace_back(std::make_shared<const RecordingFile>(path, salvage));
+    if (const auto& damage = file->damage()) {
+      log::warning("read only the whole blocks of {}: {}", path, *damage);
+    }
+  }
+  return std::make_unique<Recordings>(std::move(files), salvage);
 }
 
 }  // namespace kheat

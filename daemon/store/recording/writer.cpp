@@ -58,6 +58,7 @@ void RecordingWriter::end_block() {
   tier.kind = kTiers.at(tier_).kind;
   const PackedBlock packed = pack_windows(tier, waiting_, Summary::omit);
   const WallTime end = waiting_.back()->end;
+  for (const WindowPtr& window : waiting_) covered_ += window->covered;
   waiting_.clear();
   waiting_rows_ = 0;
   add_block(packed.data);

@@ -34,6 +34,8 @@ class RecordingWriter {
   // The bytes that are ready, each handed out once.
   std::size_t ready() const { return bytes_.size(); }
   std::string take();
+  // The time that their windows cover.
+  Nanos covered() const { return covered_; }
 
   // What makes a valid file of all the bytes that are ready or taken, if nothing else follows.
   std::string ending() const;
@@ -44,6 +46,7 @@ class RecordingWriter {
   FindBlob find_blob_;
   std::string bytes_;
   std::uint32_t blocks_ = 0;
+  Nanos covered_ = 0;
   std::vector<WindowPtr> waiting_;
   std::size_t waiting_rows_ = 0;
   std::size_t tier_ = 0;

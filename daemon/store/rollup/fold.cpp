@@ -114,9 +114,9 @@ void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   folding.finish();
 }
 
-void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener, CatalogBuilder& builder) {
+void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener) {
   if (table.rows.size() <= cap) return;
-  const LabelId other = builder.label(kOtherName);
+
   Folding folding(table.rows, cap, [](const TimedRow& row) { return row.timing.total; });
   folding.step(45, [&](TimedRow& row) {
     row.key.stack = coarsener.outline(row.key.stack);
@@ -128,8 +128,8 @@ void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener, Catalo
     if (row.key.thread != kNone) row.key.thread = coarsener.other_process();
     if (!counts_vcpus(table.trace)) row.key.cpu = 0;
   });
-  folding.step(15, [&](TimedRow& row) { row.key.cpu = 0; });
-  folding.step(10, [&](TimedRow& row) { row.key.what = other; });
+  folding.step(20, [&](TimedRow& row) { row.key.cpu = 0; });
+
   folding.finish();
 }
 

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <vector>
 
-#include "daemon/model/catalog_builder.h"
 #include "daemon/model/window.h"
 #include "daemon/store/rollup/coarsener.h"
 
@@ -19,8 +18,8 @@ void merge_rows(std::vector<TimedRow>& rows);
 // Leaves about `cap` rows: more only if there are more combinations of modules and contexts.
 void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
 
-// Keeps each row's cause, subject, module and flags for as long as there is room.
-void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener, CatalogBuilder& builder);
+// The same for a trace. Every row keeps its cause, subject, module and flags.
+void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener);
 
 // Removes the dimensions that a resolution lacks. Rows are not merged.
 void drop_dimensions(Window& window, const Resolution& resolution, Coarsener& coarsener);

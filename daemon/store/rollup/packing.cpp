@@ -77,10 +77,9 @@ void add_trace(std::vector<TimedTable>& sum, TimedTable table) {
   std::move(table.rows.begin(), table.rows.end(), std::back_inserter(at->rows));
 }
 
-void fold_window(Window& window, std::size_t rows, std::size_t timed_rows, Coarsener& coarsener,
-                 CatalogBuilder& builder) {
+void fold_window(Window& window, std::size_t rows, std::size_t timed_rows, Coarsener& coarsener) {
   fold_rows(window.rows, rows, coarsener);
-  for (TimedTable& table : window.traces) fold_trace(table, timed_rows, coarsener, builder);
+  for (TimedTable& table : window.traces) fold_trace(table, timed_rows, coarsener);
 }
 
 std::string encode_summary(const Tier& tier, const std::vector<Window>& windows,
@@ -103,7 +102,7 @@ PackedBlock fold_and_encode(const Tier& tier, std::vector<Window>& windows, Cata
   Coarsener coarsener(builder);
   for (std::size_t squeeze = 1;; squeeze *= 8) {
     for (Window& window : windows) {
-      fold_window(window, tier.rows / squeeze, tier.timed_rows / squeeze, coarsener, builder);
+      fold_window(window, tier.rows / squeeze, tier.timed_rows / squeeze, coarsener);
     }
     try {
       EncodedWindows encoded = encode_windows(tier.kind, builder.catalog(), windows);
@@ -182,7 +181,7 @@ void Rollup::shrink() {
   CatalogBuilder old = std::exchange(builder_, CatalogBuilder());
   Coarsener coarsener(old);
   for (Window& sum : sums_) {
-    fold_window(sum, kWorkingRoom * tier_.rows, kWorkingRoom * tier_.timed_rows, coarsener, old);
+    fold_window(sum, kWorkingRoom * tier_.rows, kWorkingRoom * tier_.timed_rows, coarsener);
   }
   CatalogCopier copier(old.catalog(), builder_);
   for (Window& sum : sums_) sum = copy_window(sum, copier);

@@ -113,7 +113,7 @@ TEST_F(History, StaysUnderItsCapAndShrinksWhenThatIsLowered) {
   std::vector<WindowPtr> fed = feed(*store_, host, kMidnight, 60, 4 * kSecond);
   store_->flush();
   ASSERT_GT(folder_.bytes(), 500'000U);
-  options_.max_bytes = 350'000;
+  options_.max_bytes = 450'000;
   store_->reconfigure(options_);
   store_->flush();
   EXPECT_LE(folder_.bytes(), options_.max_bytes);

@@ -135,7 +135,11 @@ TEST_F(Recording, SeveralAreReadInOrderOfTimeUnlessTheyOverlap) {
   const auto both = open_recordings({path_, other}, false);
   EXPECT_EQ(both->extent(), (TimeRange{kMidnight, kMidnight + kHour + 2 * kSecond}));
   EXPECT_EQ(totals_of(scanned(*both)), totals_of(fed_));
-  EXPECT_THROW(open_recordings({path_, path_}, false), Error);
+
+  const auto twice = open_recordings({path_, path_}, false);
+  EXPECT_THROW(scanned(*twice), Error);
+  EXPECT_EQ(scanned(*twice->recording(1)).size(), 2U);
+  EXPECT_EQ(twice->recording(2), nullptr);
 }
 
 }  // namespace

@@ -1,0 +1,205 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cmath>
+
+#include "client/cli/command.h"
+#include "client/cli/invocation.h"
+#include "client/output/coverage.h"
+#include "client/output/export.h"
+#include "client/output/format.h"
+#include "client/output/recording_output.h"
+#include "client/output/table.h"
+#include "client/time_spec.h"
+#include "common/unique_fd.h"
+
+namespace kheat {
+namespace {
+
+// What --before or --after names: a recording, or a range of the source.
+struct ChosenSide {
+  std::string option;
+  std::optional<std::string> file;
+  v1::Range range;
+};
+
+bool names_recording(const std::string& text) {
+  struct stat status {};
+  if (stat(text.c_str(), &status) == 0) return !S_ISDIR(status.st_mode);
+  return text.ends_with(".kheat") || text.starts_with('/') || text.starts_with("./") ||
+         text.starts_with("../");
+}
+
+ChosenSide choose_side(const Invocation& invocation, const std::string& option, WallTime now) {
+  ChosenSide side{option};
+  const std::string text = invocation.value(option);
+  if (!invocation.has(option)) {
+    side.range.set_last_ns(10 * kSecond);
+  } else if (names_recording(text)) {
+    side.file = text;
+  } else {
+    try {
+      const Stretch stretch = parse_stretch(text, now);
+      side.range.set_since_unix_ns(stretch.from);
+      if (stretch.to) side.range.set_until_unix_ns(*stretch.to);
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("{} is neither a file nor a range: {}", option, error.what()),
+                       error.cause(), error.fix());
+    }
+  }
+  return side;
+}
+
+// "--before 10m --after 1m" means the nine minutes up to the last one.
+void end_where_next_starts(ChosenSide& before, const ChosenSide& after, WallTime now) {
+  if (before.file || after.file || before.range.has_until_unix_ns()) return;
+  const WallTime next =
+      after.range.has_since_unix_ns() ? after.range.since_unix_ns() : now - after.range.last_ns();
+  if (next > before.range.since_unix_ns()) before.range.set_until_unix_ns(next);
+}
+
+// Saves a range of the service in a nameless file, which a private daemon inherits.
+std::string borrow_range(Invocation& invocation, const ChosenSide& side, UniqueFd& keep) {
+  keep.reset(open("/var/tmp", O_TMPFILE | O_RDWR, 0600));
+  if (!keep) keep.reset(memfd_create("recording", 0));
+  if (!keep) throw Error("cannot make a temporary file", errno_text(errno));
+  std::string path = fmt::format("/proc/self/fd/{}", keep.get());
+  RecordingOutput output(path);
+  v1::RecordRequest request;
+  *request.mutable_range() = side.range;
+  v1::RecordAnswer answer;
+  invocation.stream(request, answer, [&] { output.add(answer); });
+  if (!output.has_samples()) {
+    throw Error("there is nothing to compare in " + side.option,
+                "nothing was sampled in that range", "kheat events lists starts, stops and gaps");
+  }
+  return path;
+}
+
+// If either side is a recording, one private daemon replays both.
+void set_sides(Invocation& invocation, v1::DiffRequest& request, UniqueFd& borrowed) {
+  const WallTime now = invocation.now();
+  ChosenSide before = choose_side(invocation, "--before", now);
+  ChosenSide after = choose_side(invocation, "--after", now);
+  end_where_next_starts(before, after, now);
+
+  std::vector<std::string> files;
+  for (auto [side, sent] :
+       {std::pair(&before, request.mutable_before()), {&after, request.mutable_after()}}) {
+    if (!side->file && (before.file || after.file)) {
+      if (invocation.values("--file").size() > 1) {
+        throw UsageError("cannot compare a recording with a range of several", "",
+                         "give one --file");
+      }
+      if (invocation.recorded()) {
+        files.push_back(invocation.value("--file"));
+      } else {
+        files.push_back(borrow_range(invocation, *side, borrowed));
+        side->range.Clear();
+      }
+    } else if (side->file) {
+      files.push_back(*side->file);
+    }
+    *sent->mutable_range() = side->range;
+    if (!files.empty()) sent->set_recording(static_cast<std::uint32_t>(files.size() - 1));
+  }
+  if (!files.empty()) invocation.read_files(std::move(files));
+}
+
+std::string signed_percent(double cores) {
+  return (cores < 0 ? "-" : cores > 0 ? "+" : "") + percent(std::abs(cores));
+}
+
+std::string diff_table(const v1::DiffAnswer& answer) {
+  if (answer.rows().empty()) return "No sample matches on either side.\n";
+  const bool functions = answer.by() == "function";
+  std::string title = answer.by();
+  for (char& c : title) c = static_cast<char>(c - 'a' + 'A');
+  Table table({{"CHANGE", Align::right},
+               {"BEFORE", Align::right},
+               {"AFTER", Align::right},
+               {title, Align::left, true},
+               {"MODULE", Align::left, true},
+               {""}});
+  for (const v1::DiffRow& row : answer.rows()) {
+    table.add({signed_percent(row.change_cores()), percent(row.before_cores()),
+               percent(row.after_cores()), row.name(), functions ? row.module() : "",
+               row.within_noise() ? "within noise" : ""});
+  }
+  return table.text() + omitted_note(answer.omitted(), "smaller change");
+}
+
+std::string format_diff(const v1::DiffAnswer& answer) {
+  const WallTime now = wall_now();
+  std::string foot = fmt::format(
+      "{} time per second covered. A change within noise could come of sampling alone; longer "
+      "ranges narrow that.",
+      answer.by() == "module" ? "Charged" : "Self");
+  if (answer.before().event() != answer.after().event()) {
+    foot +=
+        " Only one side counted cycles, so code that runs with interrupts off shows on that one.";
+  }
+  if (answer.before().scoped() != answer.after().scoped()) {
+    foot += " Only one side saw the whole machine.";
+  }
+  for (auto [name, coverage] : {std::pair("Before", answer.before()), {"After", answer.after()}}) {
+    coverage.clear_event();
+    foot += fmt::format(" {}: {}", name, sample_count(coverage));
+    for (const std::string& notice : notices(coverage, now)) foot += ' ' + notice;
+  }
+  return fmt::format("Before: {}\nAfter:  {}\n\n{}\n{}", headline(answer.before(), now),
+                     headline(answer.after(), now), diff_table(answer), wrap(foot));
+}
+
+int run_diff(Invocation& invocation) {
+  if (!invocation.has("--before")) {
+    throw UsageError("diff needs --before", "", "try: kheat diff --before 1h..30m --after 5m");
+  }
+  v1::DiffRequest request;
+  *request.mutable_filter() = invocation.filter();
+  request.set_by(invocation.value("--by"));
+  request.set_limit(invocation.limit(20));
+  const bool report = invocation.has("--format") || invocation.has("--output");
+  if (report && invocation.json()) throw UsageError("cannot use --json with a report");
+  UniqueFd borrowed;
+  set_sides(invocation, request, borrowed);
+  if (!report) return invocation.show<v1::DiffAnswer>(request, format_diff);
+  request.set_format("html");
+  return save_export(invocation, request);
+}
+
+Command diff_command() {
+  return {
+      .name = "diff",
+      .summary = "What grew and what shrank between two ranges or recordings",
+      .details =
+          "Each side is a recording or a range: FROM..TO, FROM+LENGTH, or FROM alone, which runs "
+          "to the start of --after or else to now. Times are written as for --since.\n\n"
+          "Costs are per second covered, so the sides may differ in length and rate. A module "
+          "costs what it is charged, and anything else its own time. Changes that sampling alone "
+          "could cause are marked.",
+      .takes = kFilters | kLimit | kJson,
+      .options =
+          {{"--before", "A", "a recording or a range"},
+           {"--after", "B", "a recording or a range (default: the last 10 s)"},
+           {"--by",
+            "WHAT",
+            "what a row is",
+            {"function", "module", "process", "thread", "cgroup", "context"}},
+           {"--format", "FORMAT", "write a report with a differential flame graph", {"html"}},
+           {"--output", "FILE", "write the report here", {}, 'o'}},
+      .examples = {{"kheat diff --by module --before 02:00..02:30 --after 03:00+10m",
+                    "what was different at three"},
+                   {"kheat diff --before old.kheat --after new.kheat -o change.html",
+                    "two recordings, as a report"}},
+      .run = run_diff,
+  };
+}
+
+const Registered<Command> kDiffCommand{diff_command};
+
+}  // namespace
+}  // namespace kheat

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/query/filter.h"
+#include "daemon/server/call.h"
+#include "daemon/store/recording/writer.h"
+#include "kheat/v1/recording.pb.h"
+
+namespace kheat {
+
+// Streams a recording to one call, out of an archive. It keeps only its place there and reads on
+// when the client has caught up, so a slow client costs no memory and loses nothing. Its methods
+// run on the query pool, and the call ends when it is destroyed.
+class Recorder : public std::enable_shared_from_this<Recorder> {
+ public:
+  using LoadedImages = std::function<std::vector<LoadedImage>()>;
+
+  // Throws UsageError for a filter that is wrong.
+  Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> archive,
+           const v1::RecordRequest& request, LoadedImages loaded_images);
+
+  // The recording is to reach the end of this range. The first call also says where it starts.
+  void extend(TimeRange range);
+  // It is to go no further than where it was extended to.
+  void close(const std::string& notice = {});
+  // If only the past is left to copy, it is to end where it has got to.
+  void cut_short();
+
+ private:
+  void pump();
+  bool copy_piece();
+  WindowPtr filtered(const WindowPtr& window);
+  Inventory inventory() const;
+  void send();
+
+  CallPtr call_;
+  Router& router_;
+  std::shared_ptr<const Archive> archive_;
+  LoadedImages loaded_images_;
+  Nanos window_;
+
+  std::mutex mutex_;
+  RowFilter filter_;
+  std::optional<RecordingWriter> writer_;
+  TimeRange left_;  // what is still to be copied
+  WallTime events_from_ = 0;
+  WallTime block_from_ = 0;
+  bool closed_ = false;
+  bool waiting_ = false;  // another pump() is on its way
+  bool done_ = false;
+  v1::RecordAnswer progress_;
+};
+
+}  // namespace kheat
