@@ -1,0 +1,58 @@
+// Feeds libFuzzer's inputs to the block decoders. An input is a whole block, or else a kind and a
+// payload, since the fuzzer would never get past a checksum. What decodes must survive a roll-up.
+#include <cstdint>
+#include <cstdlib>
+
+#include "daemon/store/format/limits.h"
+#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/window_codec.h"
+#include "daemon/store/rollup/packing.h"
+
+namespace kheat {
+namespace {
+
+std::uint64_t samples_in(const std::vector<Window>& windows) {
+  std::uint64_t samples = 0;
+  for (const Window& window : windows) {
+    for (const Row& row : window.rows) samples += row.weight.samples;
+  }
+  return samples;
+}
+
+void roll_up(const std::vector<Window>& windows) {
+  if (windows.empty()) return;
+  Tier tier = kTiers[1];
+  tier.rows = tier.timed_rows = 4;
+  Rollup rollup(tier);
+  rollup.add(windows);
+  try {
+    if (samples_in(decode_windows(open_block(rollup.finish().data))) != samples_in(windows)) std::abort();
+  } catch (const DamagedBlock&) {
+    std::abort();
+  }
+}
+
+void decode_any(std::string_view input) {
+  const OpenBlock block =
+      input.starts_with(kBlockMagic)
+          ? open_block(input)
+          : OpenBlock{{.kind = static_cast<BlockKind>(input[0] & 7), .span = {0, limits::kLatestTime}},
+                      std::string(input.substr(1))};
+  if (holds_windows(block.header.kind)) roll_up(decode_windows(block));
+  if (block.header.kind == BlockKind::events) decode_events(block);
+  if (block.header.kind == BlockKind::blob) decode_blob(block);
+  if (block.header.kind == BlockKind::inventory) decode_inventory(block);
+}
+
+}  // namespace
+}  // namespace kheat
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  try {
+    if (size > 0) kheat::decode_any({reinterpret_cast<const char*>(data), size});
+  } catch (const kheat::Error&) {
+    return 0;
+  }
+  return 0;
+}
