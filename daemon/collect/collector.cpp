@@ -70,13 +70,16 @@ class Collector::Loop {
  private:
   void run() {
     ::pthread_setname_np(::pthread_self(), "collector");
-    for (bool running = true; running;) {
+    for (bool running = true, failed = false; running;) {
       try {
+        if (failed) pipeline_.recover();
+        failed = false;
         running = step();
       } catch (const std::exception& error) {
         // Memory or descriptors are short. The tables keep counting, so this costs one window.
         ++failures_;
-        log::error("a window was lost: {}", error.what());
+        if (!std::exchange(failed, true)) log::error("a window was lost: {}", error.what());
+        running = !stopping_;
         std::this_thread::sleep_for(std::chrono::nanoseconds(kCutSpacing));
       }
     }

@@ -23,8 +23,9 @@ struct Namer::Cache {
   boost::unordered_flat_map<std::uint32_t, NamedThread> threads;  // the last seen with each tid
 };
 
-Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups)
-    : kernel_(kernel, catalog_),
+Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
+             const CodeKeeper* keeper)
+    : kernel_(kernel, catalog_, keeper),
       user_(user),
       cgroups_(cgroups),
       cache_(std::make_unique<Cache>()) {}

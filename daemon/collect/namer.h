@@ -15,7 +15,8 @@ namespace kheat {
 // only.
 class Namer {
  public:
-  Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups);
+  Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
+        const CodeKeeper* keeper = nullptr);
   ~Namer();
 
   // User frames, then kernel frames, under a [truncated] root if either part is cut. Never kNone.

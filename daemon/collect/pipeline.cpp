@@ -51,6 +51,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
 
   sources_.follow_machine(next_frequency, window.events);
   sources_.kernel().catch_up();
+  code_.keep(closed.raw, sources_, window.blobs);
   for (Event& event : sources_.kernel().inventory().take_events()) {
     window.events.push_back(std::move(event));
   }
@@ -76,7 +77,7 @@ Window Pipeline::finish() {
   ++windows_;
   if (!sources_.user().ready()) ++impatient_windows_;
 
-  Namer namer(sources_.kernel(), sources_.user(), cgroups_);
+  Namer namer(sources_.kernel(), sources_.user(), cgroups_, &code_);
   window.kernel_hidden = sources_.kernel().core() == nullptr;
   name_rows(closed.raw, namer, window);
   for (const auto& tracer : closed.tracers) tracer->fill(namer, window);
@@ -87,9 +88,16 @@ Window Pipeline::finish() {
   return std::move(window);
 }
 
+void Pipeline::recover() {
+  closed_.reset();
+  sources_.user().window_done(clock_.started());
+  sources_.events_lost(clock_.started() - kSecond);
+}
+
 void Pipeline::report(Health& health) const {
   sources_.report(health);
   cgroups_.report(health);
+  code_.report(health);
   health.counters["collector.windows"] = windows_;
   health.counters["collector.windows_not_waited_for"] = impatient_windows_;
 }

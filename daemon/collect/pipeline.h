@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/collect/cgroup_names.h"
+#include "daemon/collect/code_keeper.h"
 #include "daemon/collect/sources.h"
 #include "daemon/collect/tracer.h"
 #include "daemon/collect/window_clock.h"
@@ -35,6 +36,9 @@ class Pipeline {
   std::optional<MonoTime> finish_due();
   Window finish();
 
+  // After an exception: gives up the closed window, and the trust that no event was missed.
+  void recover();
+
   void report(Health& health) const;
 
  private:
@@ -48,6 +52,7 @@ class Pipeline {
   bool scoped_;
   Sources sources_;
   CgroupNames cgroups_;
+  CodeKeeper code_;
   WindowClock clock_;
   MonoTime drained_;
   std::optional<RawWindow> open_;

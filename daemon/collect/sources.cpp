@@ -96,6 +96,11 @@ bool Sources::follow_side_band() {
   return batch.crowded;
 }
 
+void Sources::events_lost(MonoTime since) {
+  side_band_.note_loss(since);
+  kernel_.module_events_lost(since);
+}
+
 RawWindow Sources::drain() { return sampler_->drain(); }
 
 void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {

@@ -23,6 +23,9 @@ class Sources {
   // Applies all that the side band has reported. True if its rings are filling fast.
   bool follow_side_band();
 
+  // Events after this time may have been dropped on their way to the code maps.
+  void events_lost(MonoTime since);
+
   // All that was sampled since the last call.
   RawWindow drain();
 

@@ -40,11 +40,13 @@ class SideBand {
   // Listens anew on a CPU that has come online, at some moment after `since`.
   void cpu_came(unsigned cpu, MonoTime since);
 
+  // Makes the next batch say that records after this time may be missing.
+  void note_loss(MonoTime since);
+
   void report(Health& health) const;
 
  private:
   void listen(unsigned cpu);
-  void note_loss(MonoTime since);
   void read_ring(PerfRing& ring, SideBandBatch& batch);
 
   PerfCalls& calls_;

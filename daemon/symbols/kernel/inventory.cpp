@@ -28,7 +28,11 @@ void Inventory::remove(std::uint64_t key, const std::string& name, MonoTime time
   const auto gone = loaded_.extract({key, name});
   if (!gone) return;
   LoadedImage& image = gone.mapped();
-  std::erase_if(image.details, [](const auto& detail) { return detail.first != "id"; });
+  // What was found out after the load is in no other event.
+  std::erase_if(image.details, [](const auto& detail) {
+    return detail.first != "id" && detail.first != "type" && detail.first != "attached_to" &&
+           detail.first != "programs";
+  });
   record(EventKind::unload, image, time);
 }
 
@@ -49,6 +53,11 @@ std::vector<LoadedImage> Inventory::list() const {
   images.reserve(loaded_.size());
   for (const auto& entry : loaded_) images.push_back(entry.second);
   return images;
+}
+
+void Inventory::revise(const std::function<void(LoadedImage&)>& change) {
+  const std::lock_guard lock(mutex_);
+  for (auto& entry : loaded_) change(entry.second);
 }
 
 std::vector<Event> Inventory::take_events() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -21,6 +22,8 @@ class Inventory {
   void remove(std::uint64_t key, const std::string& name, MonoTime time);
 
   std::vector<LoadedImage> list() const;
+  // Lets `change` add to the details of each entry, under the lock.
+  void revise(const std::function<void(LoadedImage&)>& change);
 
   // The events since the last call. Past a burst of 2,000, those of BPF programs and trampolines
   // are limited to 10 a second, and a notice counts the rest.

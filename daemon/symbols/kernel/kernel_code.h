@@ -39,6 +39,7 @@ class KernelCode {
   // Readable when follow_modules() has work; negative if it never will be.
   int modules_fd() const { return modules_.fd(); }
   void follow_modules() { modules_.follow(); }
+  void module_events_lost(MonoTime since) { modules_.start_over(since); }
   void apply(const SideBandBatch& batch);
 
   // Brings the map up to now. Once per window, after apply() and before naming.

@@ -172,7 +172,6 @@ void LoadedModules::follow() {
   followed_until_ = began;
 }
 
-// Any module may have gone and come back since `trusted_until`, so no name holds from then to now.
 void LoadedModules::start_over(MonoTime trusted_until) {
   map_.remove_if(trusted_until, [](const CodeRegion& region) {
     return region.unit->image.kind == ImageKind::module;

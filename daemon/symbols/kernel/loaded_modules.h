@@ -35,6 +35,10 @@ class LoadedModules {
   // As follow(), and without the tracepoints looks for changes. Once per window, before naming.
   void catch_up();
 
+  // After lost events. Any module may have gone and come back since `trusted_until`, so no name
+  // holds from then to now.
+  void start_over(MonoTime trusted_until);
+
   // Whether some module can be named only from kallsyms.
   bool needs_kallsyms() const;
   void name_from(const Kallsyms& kallsyms);
@@ -56,7 +60,6 @@ class LoadedModules {
 
   void survey(MonoTime trusted_until, bool at_start);
   void found(const ListedModule& module, MonoTime since, bool at_start);
-  void start_over(MonoTime trusted_until);
   void loaded(ModuleEvent event);
   void init_done(const ModuleEvent& event);
   void forget(const std::string& name, MonoTime time);
