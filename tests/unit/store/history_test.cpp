@@ -110,10 +110,10 @@ TEST_F(History, KeepsOnlyAsLongAsItIsTold) {
 
 TEST_F(History, StaysUnderItsCapAndShrinksWhenThatIsLowered) {
   SyntheticHost host({.cpus = 2, .samples = 99, .functions = 400, .stacks = 500});
-  std::vector<WindowPtr> fed = feed(*store_, host, kMidnight, 60, 4 * kSecond);
+  std::vector<WindowPtr> fed = feed(*store_, host, kMidnight, 46, 4 * kSecond);
   store_->flush();
   ASSERT_GT(folder_.bytes(), 500'000U);
-  options_.max_bytes = 450'000;
+  options_.max_bytes = 350'000;
   store_->reconfigure(options_);
   store_->flush();
   EXPECT_LE(folder_.bytes(), options_.max_bytes);
