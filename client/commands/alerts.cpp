@@ -3,9 +3,11 @@
 #include "client/cli/command.h"
 #include "client/cli/invocation.h"
 #include "client/output/alert_text.h"
+#include "client/output/export.h"
 #include "client/output/output.h"
 #include "client/output/table.h"
 #include "common/text.h"
+#include "kheat/v1/profile.pb.h"
 
 namespace kheat {
 namespace {
@@ -19,6 +21,19 @@ int run_alerts(Invocation& invocation) {
   });
 }
 
+// From a little before the rise, so that the timeline shows it.
+int save_alert_report(Invocation& invocation, const v1::Alert& alert) {
+  v1::ExportRequest request;
+  request.set_format("html");
+  request.set_title(fmt::format("Alert {}: {}", alert.id(), alert.rule()));
+  for (const std::string& finding : alert_findings(alert)) request.add_findings(finding);
+  request.mutable_range()->set_since_unix_ns(alert.started_unix_ns() - kMinute);
+  const WallTime until = alert.ended_unix_ns() + kMinute;
+  if (alert.ended_unix_ns() != 0 && until < wall_now())
+    request.mutable_range()->set_until_unix_ns(until);
+  return save_export(invocation, request);
+}
+
 int run_show_alert(Invocation& invocation) {
   const std::string typed = invocation.value("ID");
   const auto id =
@@ -29,6 +44,12 @@ int run_show_alert(Invocation& invocation) {
   }
   v1::ShowAlertRequest request;
   request.set_id(*id);
+  if (invocation.has("--format") || invocation.has("--output")) {
+    if (invocation.json())
+      throw UsageError("cannot write both JSON and a report", {},
+                       "leave out --json, or --format and --output");
+    return save_alert_report(invocation, invocation.ask<v1::Alert>(request));
+  }
   return invocation.show<v1::Alert>(
       request, [](const v1::Alert& alert) { return alert_report(alert, wall_now()); });
 }
@@ -121,7 +142,11 @@ Command show_alert_command() {
       .summary = "One alert, with the evidence that was gathered when it fired",
       .takes = kJson,
       .arguments = {{"ID", "As listed by kheat alerts"}},
-      .examples = {{"kheat alerts show 12", "who called the module, and what it did"}},
+      .options =
+          {{"--format", "FORMAT", "Write a report of the time around the alert", {"html"}},
+           {.name = "--output", .value = "FILE", .help = "Write that report here", .letter = 'o'}},
+      .examples = {{"kheat alerts show 12", "who called the module, and what it did"},
+                   {"kheat alerts show 12 -o alert.html", "a report to pass on"}},
       .run = run_show_alert,
   };
 }

@@ -186,6 +186,21 @@ std::string alert_report(const v1::Alert& alert, WallTime now) {
   return alert.has_evidence() ? text + evidence_report(alert.evidence(), now) : text;
 }
 
+std::vector<std::string> alert_findings(const v1::Alert& alert) {
+  std::vector<std::string> findings{fmt::format("At {}, the rule {} ({}) found that {}.",
+                                                format_rfc3339(alert.fired_unix_ns()), alert.rule(),
+                                                alert.condition(), alert.summary())};
+  const auto add = [&findings](std::string_view lead, const CostShares& shares, auto describe) {
+    if (shares.empty()) return;
+    findings.push_back(fmt::format("{} {}: {} of one CPU.", lead, describe(shares[0]),
+                                   percent(shares[0].cores())));
+  };
+  add("It was entered through", alert.evidence().entry_points(), describe_call);
+  add("Its heaviest call into the core kernel was", alert.evidence().core_work(), describe_call);
+  add("It ran most in", alert.evidence().processes(), describe_process);
+  return findings;
+}
+
 CheckResult check_alerts(const v1::AlertsAnswer& open) {
   std::vector<std::string> firing;
   std::vector<std::string> blind;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "client/output/table.h"
 #include "common/error.h"
@@ -20,6 +21,9 @@ std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now);
 
 // One alert with its evidence.
 std::string alert_report(const v1::Alert& alert, WallTime now);
+
+// The gist of that, as paragraphs for an HTML report.
+std::vector<std::string> alert_findings(const v1::Alert& alert);
 
 // What a monitoring plugin prints, and its exit status.
 struct CheckResult {

@@ -6,6 +6,7 @@
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/alerter.h"
 #include "daemon/app/config.h"
+#include "daemon/query/report/parts.h"
 #include "daemon/query/scan.h"
 #include "daemon/server/metrics.h"
 
@@ -93,6 +94,17 @@ void write_alert_metrics(const v1::AlertsAnswer& alerts, Metrics& out) {
   }
 }
 
+void mark_alerts(v1::AlertsAnswer alerts, ReportParts& parts) {
+  constexpr std::uint32_t kMostMarks = 50;
+  const TimeRange range = parts.source.range;
+  select_alerts(alerts, {}, range, kMostMarks);
+  for (const v1::Alert& alert : alerts.rows()) {
+    parts.marks.push_back({alert.started_unix_ns(),
+                           is_open(alert) ? range.to : alert.ended_unix_ns(), "alert",
+                           alert.rule() + ": " + alert.summary()});
+  }
+}
+
 void serve_live_alerts(Core& core) {
   const std::shared_ptr<const Config> config = core.config();
   const auto alerter = std::make_shared<Alerter>(
@@ -106,6 +118,9 @@ void serve_live_alerts(Core& core) {
   core.on_health([alerter](Health& health) { alerter->report(health); });
   core.on_metrics(
       [&core, alerter](Metrics& out) { write_alert_metrics(current_alerts(core, *alerter), out); });
+  core.on_report([&core, alerter](const Peer&, ReportParts& parts) {
+    mark_alerts(current_alerts(core, *alerter), parts);
+  });
 
   Router& router = core.router();
   router.on<v1::AlertsRequest>([&core, alerter](const v1::AlertsRequest& request, CallPtr call) {
