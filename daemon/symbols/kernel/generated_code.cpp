@@ -107,6 +107,7 @@ void GeneratedCode::list(std::uint64_t address, Listed listed, LoadedImage image
     image.details["loaded_by"] =
         fmt::format("{} ({})", name ? valid_utf8(trim(*name)) : "[exited]", arrival.loader);
   }
+  listed.since = arrival.since;
   listed_[address] = std::move(listed);
   inventory_.add(address, std::move(image), arrival.is_news ? arrival.since : 0);
 }
@@ -120,19 +121,21 @@ void GeneratedCode::events_lost(MonoTime since) {
   loading_.clear();
   unmeasured_.clear();
   trampolines_unknown_ = true;
-  // A program that still has its id has been there all along.
+  // An older program that still has its id has been there all along. A newer one may have been
+  // pieced together from the records of two.
   const std::vector<std::uint32_t> ids = bpf_program_ids().value_or(std::vector<std::uint32_t>{});
-  const auto is_gone = [&](std::uint32_t id) {
-    return !std::binary_search(ids.begin(), ids.end(), id);
+  const auto is_sound = [&](std::uint32_t id, MonoTime loaded) {
+    return loaded < since && std::binary_search(ids.begin(), ids.end(), id);
   };
   map_.remove_if(since, [&](const CodeRegion& region) {
     const KernelUnit& unit = *region.unit;
     return unit.image.kind == ImageKind::trampoline ||
-           (unit.image.kind == ImageKind::bpf && is_gone(unit.program_id));
+           (unit.image.kind == ImageKind::bpf && !is_sound(unit.program_id, region.since));
   });
   std::vector<std::uint64_t> gone;
   for (const auto& [address, listed] : listed_) {
-    if (!listed.is_trampoline && is_gone(listed.program_id)) gone.push_back(address);
+    if (!listed.is_trampoline && !is_sound(listed.program_id, listed.since))
+      gone.push_back(address);
   }
   for (const std::uint64_t address : gone) unlist(address, mono_now());
   find_programs(0);

@@ -47,6 +47,7 @@ class GeneratedCode {
     std::string name;
     std::uint32_t program_id = 0;
     bool is_trampoline = false;
+    MonoTime since = 0;
   };
 
   // How something came to be known.
