@@ -102,16 +102,20 @@ Dwarf_Addr start_of_function(const DebugData& data, const ListingJob& job) {
   return job.offset;
 }
 
+std::string without_dots(std::string path) {
+  for (auto dot = path.find("/./"); dot != std::string::npos; dot = path.find("/./", dot)) {
+    path.erase(dot, 2);
+  }
+  return path.starts_with("./") ? path.substr(2) : path;
+}
+
 std::string whole_path(Dwarf_Die& unit, std::string path) {
   Dwarf_Attribute attribute{};
   const char* folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
   if (folder != nullptr && !path.starts_with('/') && !path.starts_with(folder)) {
     path = std::string(folder) + '/' + path;
   }
-  for (auto dot = path.find("/./"); dot != std::string::npos; dot = path.find("/./", dot)) {
-    path.erase(dot, 2);
-  }
-  return path;
+  return without_dots(std::move(path));
 }
 
 // Adds to each line the inlined functions that cover its instruction, in one walk over a unit.
@@ -169,7 +173,7 @@ LineTable lines_from_btf(const std::vector<KeptLine>& kept,
   auto next = kept.begin();
   for (const Instruction& instruction : instructions) {
     for (; next != kept.end() && next->offset <= instruction.offset; ++next) {
-      current = {.file = next->file, .line = next->line, .text = next->text};
+      current = {.file = without_dots(next->file), .line = next->line, .text = next->text};
     }
     lines.push_back(current);
   }

@@ -1,0 +1,171 @@
+#include <fmt/core.h>
+
+#include <array>
+#include <utility>
+
+#include "client/cli/command.h"
+#include "client/cli/invocation.h"
+#include "client/output/coverage.h"
+#include "client/output/format.h"
+#include "client/output/table.h"
+#include "common/text.h"
+#include "kheat/v1/module.pb.h"
+
+namespace kheat {
+namespace {
+
+using ModuleParts = google::protobuf::RepeatedPtrField<v1::ModulePart>;
+
+std::string fact_line(std::string_view label, const std::string& value) {
+  return value.empty() ? "" : fmt::format("  {:<12} {}\n", label, printable(value));
+}
+
+std::uint32_t omitted_from(const v1::ModuleAnswer& answer, const std::string& list) {
+  const auto found = answer.omitted().find(list);
+  return found != answer.omitted().end() ? found->second : 0;
+}
+
+std::string kind_in_words(const std::string& kind) {
+  if (kind == "vmlinux") return "the core kernel";
+  if (kind == "unknown") return "kernel code without an owner";
+  return kind == "bpf" ? "BPF program" : kind;
+}
+
+std::string load_state(const v1::ModuleAnswer& answer, WallTime now) {
+  const v1::ModuleRow& row = answer.rows(0);
+  if (row.kind() == "vmlinux" || row.kind() == "unknown") return {};
+  std::string state = answer.has_loaded_unix_ns() ? format_moment(answer.loaded_unix_ns(), now)
+                                                  : "before kheatd started";
+  if (row.has_unloaded_unix_ns())
+    return state + ", until " + format_moment(row.unloaded_unix_ns(), now);
+  return row.loaded() ? state : state + "; since unloaded";
+}
+
+// "syscall 60.1%, softirq 2.0%".
+std::string parts_in_line(const ModuleParts& parts, std::string_view prefix,
+                          std::uint32_t omitted) {
+  std::string line;
+  for (const v1::ModulePart& part : parts) {
+    line += fmt::format("{}{}{} {}", line.empty() ? "" : ", ", prefix, part.name(),
+                        percent(part.cores()));
+  }
+  return omitted > 0 ? fmt::format("{} and {} more", line, omitted) : line;
+}
+
+std::string module_facts(const v1::ModuleAnswer& answer, WallTime now) {
+  constexpr std::array<std::pair<const char*, const char*>, 10> kDetails{
+      {{"loaded_by", "loaded by"},
+       {"type", "type"},
+       {"attached_to", "attached to"},
+       {"programs", "runs"},
+       {"id", "id"},
+       {"tag", "tag"},
+       {"version", "version"},
+       {"srcversion", "srcversion"},
+       {"build_id", "build-id"},
+       {"taint", "taint"}}};
+  const v1::ModuleRow& row = answer.rows(0);
+  std::string text = printable(fmt::format("{} ({}): charged {}, self {}, total {}", row.name(),
+                                           kind_in_words(row.kind()), percent(row.charged_cores()),
+                                           percent(row.self_cores()), percent(row.total_cores())));
+  text += '\n';
+  if (!row.trend().empty()) {
+    const auto span = static_cast<Nanos>(answer.trend_seconds() + 0.5) * kSecond;
+    const std::vector<float> trend(row.trend().begin(), row.trend().end());
+    text += fact_line("over " + format_duration(span), sparkline(trend));
+  }
+  if (row.has_charged_cycles_per_second()) {
+    text += fact_line("cycles/s", with_prefix(row.charged_cycles_per_second()));
+  }
+  text +=
+      fact_line("contexts", parts_in_line(answer.contexts(), "", omitted_from(answer, "contexts")));
+  text += fact_line("CPUs", parts_in_line(answer.cpus(), "#", omitted_from(answer, "cpus")));
+  text += fact_line("loaded", load_state(answer, now));
+  for (const auto& [key, label] : kDetails) {
+    const auto detail = answer.details().find(key);
+    if (detail != answer.details().end()) text += fact_line(label, detail->second);
+  }
+  return text;
+}
+
+struct PartsHeading {
+  const char* list;
+  const char* cost;
+  const char* name;
+  const char* second = "";
+};
+
+std::string parts_section(const v1::ModuleAnswer& answer, const ModuleParts& parts,
+                          const PartsHeading& heading) {
+  if (parts.empty()) return {};
+  Table table({{heading.cost, Align::right},
+               {.title = heading.name, .shrinks = true},
+               {.title = heading.second, .shrinks = true}});
+  for (const v1::ModulePart& part : parts) {
+    std::string second = part.has_caller() ? part.caller() : part.hottest_function();
+    if (part.has_pid()) second = std::to_string(part.pid());
+    table.add({fmt::format("{:>7}", percent(part.cores())),
+               part.name() + (part.interrupted() ? " (interrupted)" : ""), std::move(second)});
+  }
+  return '\n' + table.text() + omitted_note(omitted_from(answer, heading.list));
+}
+
+std::string loads_section(const v1::ModuleAnswer& answer, WallTime now) {
+  // One load and its unload are among the facts.
+  if (answer.events_size() <= 2 &&
+      (answer.events_size() < 2 || answer.events(0).kind() == "load")) {
+    return {};
+  }
+  Table table({{"TIME"}, {"EVENT"}, {.title = "BY", .shrinks = true}});
+  for (const v1::EventRow& event : answer.events()) {
+    const auto loader = event.details().find("loaded_by");
+    table.add({format_moment(event.time_unix_ns(), now), event.kind(),
+               loader != event.details().end() ? loader->second : ""});
+  }
+  return '\n' + table.text() + omitted_note(omitted_from(answer, "events"), "older event");
+}
+
+std::string format_module(const v1::ModuleAnswer& answer) {
+  const WallTime now = wall_now();
+  std::string text = module_facts(answer, now);
+  if (answer.rows(0).total() == 0 && answer.rows(0).charged() == 0)
+    text += "\nNo sample that matches has it on its stack.\n";
+  text += parts_section(answer, answer.entry_points(),
+                        {"entry_points", "CHARGED", "ENTRY POINT", "CALLED BY"});
+  text += parts_section(answer, answer.functions(), {"functions", "SELF", "OWN FUNCTION"});
+  text += parts_section(answer, answer.core_work(),
+                        {"core_work", "CHARGED", "CORE WORK", "HOTTEST FUNCTION"});
+  text += parts_section(answer, answer.processes(), {"processes", "CHARGED", "PROCESS", "PID"});
+  text += parts_section(answer, answer.work_functions(),
+                        {"work_functions", "CHARGED", "WORK-QUEUE FUNCTION"});
+  return framed(answer.coverage(), text + loads_section(answer, now));
+}
+
+int run_module_detail(Invocation& invocation) {
+  auto request = invocation.request<v1::ModuleRequest>();
+  request.set_name(valid_utf8(invocation.value("NAME")));
+  request.set_limit(invocation.limit(8));
+  request.set_trend_steps(60);
+  return invocation.show<v1::ModuleAnswer>(request, format_module);
+}
+
+CommandMode module_detail_mode() {
+  return {
+      .command = "modules",
+      .details =
+          "With NAME, shows one in depth: its cost over time, how it is entered, the core work "
+          "that it asks for, who it works for, and what it is. KIND:NAME picks among equal names.",
+      .arguments = {{"NAME", "a module, BPF program or trampoline", false}},
+      .examples = {{"kheat modules xfs --since 1h", "what xfs was doing, and for whom"}},
+      .applies =
+          [](const Invocation& invocation) {
+            return invocation.has("NAME") && !invocation.has("--unused");
+          },
+      .run = run_module_detail,
+  };
+}
+
+const Registered<CommandMode> kModuleDetailMode{module_detail_mode};
+
+}  // namespace
+}  // namespace kheat

@@ -1,0 +1,125 @@
+#include "daemon/kernel/module_uses.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/text.h"
+#include "daemon/base/files.h"
+#include "daemon/kernel/mounts.h"
+#include "daemon/kernel/proc_modules.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostUsesListed = 100;
+
+// The kinds of link and of file system that each module provides.
+struct ProvidedKinds {
+  std::map<std::string, std::set<std::string>> links, file_systems;
+  bool known = false;
+};
+
+ProvidedKinds read_provided_kinds(const std::string& path) {
+  ProvidedKinds kinds;
+  kinds.known = for_each_line(path, [&](std::string_view line) {
+    const auto take = [&](std::string_view prefix, auto& by_module) {
+      if (!line.starts_with(prefix)) return;
+      const auto words = split_words(line.substr(prefix.size()));
+      if (words.size() == 2) by_module[std::string(words[1])].emplace(words[0]);
+    };
+    take("alias rtnl-link-", kinds.links);
+    take("alias fs-", kinds.file_systems);
+  });
+  return kinds;
+}
+
+// A module that is not installed has no aliases, but is usually named after its kind.
+std::vector<std::string> uses_of_kinds(const std::string& module, std::set<std::string> kinds,
+                                       const KindsInUse& in_use) {
+  kinds.insert(module);
+  std::vector<std::string> uses;
+  for (const std::string& kind : kinds) {
+    const auto found = in_use.by_kind.find(kind);
+    if (found == in_use.by_kind.end()) continue;
+    uses.insert(uses.end(), found->second.begin(), found->second.end());
+  }
+  uses.resize(std::min(uses.size(), kMostUsesListed));
+  return uses;
+}
+
+// In a driver's folder, each device that is bound to it is a link.
+std::vector<std::string> bound_devices(const std::string& root, const std::string& module) {
+  std::vector<std::string> devices;
+  const std::string drivers = fmt::format("{}/sys/module/{}/drivers", root, module);
+  for (const std::string& driver : list_directory(drivers)) {
+    const std::string folder = fmt::format("{}/{}", drivers, driver);
+    for (const std::string& entry : list_directory(folder)) {
+      struct stat status {};
+      if (entry != "module" && ::lstat(fmt::format("{}/{}", folder, entry).c_str(), &status) == 0 &&
+          S_ISLNK(status.st_mode)) {
+        devices.push_back(fmt::format("{}:{}", driver.substr(0, driver.find(':')), entry));
+      }
+    }
+  }
+  std::sort(devices.begin(), devices.end());
+  devices.resize(std::min(devices.size(), kMostUsesListed));
+  return devices;
+}
+
+KindsInUse mounted_file_systems(const std::string& root) {
+  KindsInUse found;
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const Mount& mount : list_mounts(root)) {
+    const std::string kind = mount.type.substr(0, mount.type.find('.'));  // "fuse.sshfs"
+    if (seen.emplace(kind, mount.path).second) found.by_kind[kind].push_back(mount.path);
+  }
+  return found;
+}
+
+std::string doubt_about(const ListedModule& module, const std::string& root,
+                        const ProvidedKinds& provided, const KindsInUse& links) {
+  if (module.state != ListedModule::State::live) return "it is being loaded or unloaded";
+  if (!module.use_count) return "this kernel does not count references to modules";
+  if (!path_exists(fmt::format("{}/sys/module/{}", root, module.name))) {
+    return "its devices cannot be listed, since /sys/module does not show it";
+  }
+  if (!provided.known && !links.by_kind.empty()) {
+    return "without modules.alias, it is not known which network links are its own";
+  }
+  return !provided.known || provided.links.contains(module.name) ? links.doubt : "";
+}
+
+}  // namespace
+
+std::vector<ModuleUses> read_module_uses(const std::string& root, const std::string& release,
+                                         const KindsInUse& links) {
+  const ModuleList listed = parse_proc_modules(read_file(root + "/proc/modules").value_or(""));
+  ProvidedKinds provided =
+      read_provided_kinds(fmt::format("{}/lib/modules/{}/modules.alias", root, release));
+  const KindsInUse mounts = mounted_file_systems(root);
+  std::vector<ModuleUses> all;
+  for (const ListedModule& module : listed.modules) {
+    ModuleUses uses{.name = module.name, .size = module.size, .holders = module.holders};
+    uses.doubt = doubt_about(module, root, provided, links);
+    uses.references = static_cast<std::uint32_t>(
+        std::max(0, module.use_count.value_or(0) - static_cast<int>(module.holders.size())));
+    uses.holders.resize(std::min(uses.holders.size(), kMostUsesListed));
+    uses.devices = bound_devices(root, module.name);
+    uses.links = uses_of_kinds(module.name, provided.links[module.name], links);
+    uses.mounts = uses_of_kinds(module.name, provided.file_systems[module.name], mounts);
+    all.push_back(std::move(uses));
+  }
+  return all;
+}
+
+std::vector<ModuleUses> find_module_uses() {
+  utsname system{};
+  ::uname(&system);
+  return read_module_uses("", system.release, list_network_links());
+}
+
+}  // namespace kheat

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+// What would notice if a module were unloaded. Its reference count does not tell: drivers and
+// kinds of network link hold none, and unloading them removes their devices. Nothing here changes
+// anything. Any thread.
+namespace kheat {
+
+struct ModuleUses {
+  std::string name;
+  std::uint64_t size = 0;
+  std::uint32_t references = 0;  // besides its holders'
+  // At most 100 of each.
+  std::vector<std::string> holders, devices, links, mounts;
+  std::string doubt;  // why a use could have been missed
+};
+
+// Things of many kinds, such as links or mounts, from all namespaces.
+struct KindsInUse {
+  std::map<std::string, std::vector<std::string>> by_kind;
+  std::string doubt;  // why the list may be short
+};
+
+// The links that have a kind, such as veth. It enters each network namespace that a process is in
+// or that is mounted, on a thread of its own.
+KindsInUse list_network_links();
+
+// From `root`/proc and `root`/sys, and the module aliases of kernel `release`.
+std::vector<ModuleUses> read_module_uses(const std::string& root, const std::string& release,
+                                         const KindsInUse& links);
+
+// Of the running kernel. It reads a few files for each process.
+std::vector<ModuleUses> find_module_uses();
+
+}  // namespace kheat

@@ -1,0 +1,201 @@
+#include "daemon/query/module_parts.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "daemon/model/charging.h"
+#include "daemon/query/names.h"
+#include "daemon/query/scan.h"
+
+namespace kheat {
+namespace {
+
+using PartList = google::protobuf::RepeatedPtrField<v1::ModulePart>;
+
+// Weights by function, each split further by a second function.
+using FunctionPairs = std::map<SymbolId, std::map<SymbolId, Weight>>;
+
+struct ProcessKey {
+  std::string name;
+  std::uint32_t pid = 0;
+  bool interrupted = false;
+
+  auto operator<=>(const ProcessKey&) const = default;
+};
+
+// How a stack that a module is charged for passes through it.
+struct Passage {
+  FunctionId entry = kNone;   // the outermost of its functions
+  FunctionId caller = kNone;  // of that one
+  FunctionId asked = kNone;   // what the innermost of its functions called
+  FunctionId work = kNone;    // what a work queue called
+};
+
+bool runs_work_items(std::string_view function) {
+  return function.substr(0, function.find('.')) == "process_one_work";
+}
+
+// It stops where charging does: at an interrupt's entry, and at the edge of the kernel.
+Passage passage_of(const Catalog& catalog, StackId stack, ImageId module) {
+  Passage passage;
+  FunctionId callee = kNone;
+  for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
+    const FunctionId id = catalog.function_of(at);
+    const Function& function = catalog.functions[id];
+    const Image& image = catalog.images[function.image];
+    if (!image.kernel || function.name == kTruncatedName) break;
+    if (function.image == module) {
+      if (passage.entry == kNone) passage.asked = callee;
+      passage.entry = id;
+      passage.caller = kNone;
+    } else if (callee == passage.entry && callee != kNone) {
+      passage.caller = id;
+    }
+    if (image.kind == ImageKind::vmlinux) {
+      if (interrupt_opened_by(function.name)) break;
+      if (runs_work_items(function.name)) passage.work = callee;
+    }
+    callee = id;
+  }
+  return passage;
+}
+
+class PartTally : public RowSink {
+ public:
+  PartTally(ImageKind kind, const std::string& name) : kind_(kind), name_(name) {}
+
+  void enter(const Catalog& catalog) override {
+    catalog_ = &catalog;
+    names_.enter(catalog);
+    is_module_.clear();
+    for (const Image& image : catalog.images) {
+      is_module_.push_back(image.kernel && image.kind == kind_ && image.name == name_);
+    }
+  }
+
+  void add(const Window& /*window*/, std::span<const Row> rows) override {
+    for (const Row& row : rows) {
+      if (!in_kernel(row.context)) continue;
+      if (is_module_[catalog_->image_of(row.stack)]) {
+        own_[names_.symbol_of(catalog_->function_of(row.stack))][kNone] += row.weight;
+      }
+      if (!is_module_[row.charged]) continue;
+      contexts_[row.context] += row.weight;
+      if (row.cpu != kAnyCpu) cpus_[row.cpu] += row.weight;
+      threads_[{row.thread, is_interrupt(row.context)}] += row.weight;
+      stacks_[{row.stack, row.charged}] += row.weight;
+    }
+  }
+
+  void leave(const Catalog& catalog) override {
+    for (const auto& [key, weight] : std::exchange(threads_, {})) {
+      const Thread& thread = catalog.threads[key.first];
+      const std::string name(thread.process_name != kNone ? catalog.labels[thread.process_name]
+                                                          : kUnknownName);
+      processes_[{name, thread.pid, key.second}] += weight;
+    }
+    for (const auto& [key, weight] : std::exchange(stacks_, {})) {
+      add_stack(key.first, passage_of(catalog, key.first, key.second), weight);
+    }
+  }
+
+  void fill(v1::ModuleAnswer& answer) const {
+    for (const auto& [context, weight] : contexts_) {
+      add_part(std::string(name_of(context)), weight, answer, *answer.mutable_contexts());
+    }
+    for (const auto& [cpu, weight] : cpus_) {
+      add_part(std::to_string(cpu), weight, answer, *answer.mutable_cpus());
+    }
+    for (const auto& [process, weight] : processes_) {
+      v1::ModulePart& part = add_part(process.name, weight, answer, *answer.mutable_processes());
+      if (process.pid != 0) part.set_pid(process.pid);
+      part.set_interrupted(process.interrupted);
+    }
+    add_functions(own_, nullptr, answer, *answer.mutable_functions());
+    add_functions(work_, nullptr, answer, *answer.mutable_work_functions());
+    add_functions(entries_, &v1::ModulePart::mutable_caller, answer,
+                  *answer.mutable_entry_points());
+    add_functions(asked_, &v1::ModulePart::mutable_hottest_function, answer,
+                  *answer.mutable_core_work());
+  }
+
+ private:
+  void add_stack(StackId stack, const Passage& passage, const Weight& weight) {
+    const SymbolId running = names_.symbol_of(catalog_->function_of(stack));
+    // Where history has folded a stack away, its leaf is all that is left of it.
+    const SymbolId entry = passage.entry != kNone ? names_.symbol_of(passage.entry) : running;
+    entries_[entry][names_.symbol_of(passage.caller)] += weight;
+    if (!is_module_[catalog_->image_of(stack)]) {
+      asked_[passage.asked != kNone ? names_.symbol_of(passage.asked) : running][running] += weight;
+    }
+    if (passage.work != kNone) work_[names_.symbol_of(passage.work)][kNone] += weight;
+  }
+
+  static v1::ModulePart& add_part(const std::string& name, const Weight& weight,
+                                  const v1::ModuleAnswer& answer, PartList& parts) {
+    v1::ModulePart& part = *parts.Add();
+    part.set_name(name);
+    part.set_samples(weight.samples);
+    part.set_cores(cores_of(weight.time, answer.coverage()));
+    return part;
+  }
+
+  // The heaviest of each one's second functions goes into `field`.
+  void add_functions(const FunctionPairs& functions, std::string* (v1::ModulePart::*field)(),
+                     const v1::ModuleAnswer& answer, PartList& parts) const {
+    for (const auto& [function, seconds] : functions) {
+      Weight all;
+      std::pair<Nanos, SymbolId> heaviest{-1, kNone};
+      for (const auto& [second, weight] : seconds) {
+        all += weight;
+        heaviest = std::max(heaviest, {weight.time, second});
+      }
+      v1::ModulePart& part = add_part(names_.symbols()[function].name, all, answer, parts);
+      if (heaviest.second != kNone) *(part.*field)() = names_.symbols()[heaviest.second].name;
+    }
+  }
+
+  ImageKind kind_;
+  const std::string& name_;
+  NameTable names_;
+  const Catalog* catalog_ = nullptr;
+  std::vector<bool> is_module_;  // by image
+  std::map<std::pair<ThreadId, bool>, Weight> threads_;
+  std::map<std::pair<StackId, ImageId>, Weight> stacks_;
+
+  std::map<Context, Weight> contexts_;
+  std::map<std::uint16_t, Weight> cpus_;
+  std::map<ProcessKey, Weight> processes_;
+  FunctionPairs own_, entries_, asked_, work_;
+};
+
+}  // namespace
+
+void add_module_parts(ImageKind kind, const std::string& name, const v1::ModuleRequest& request,
+                      const Source& source, v1::ModuleAnswer& answer) {
+  const Resolution kept = source.archive.resolution(source.range);
+  PartTally tally(kind, name);
+  scan_rows(source, request.filter(), {.cpus = kept.cpus, .pids = kept.pids}, tally);
+  tally.fill(answer);
+
+  const auto finish = [&](const std::string& list, PartList& parts) {
+    std::sort(parts.begin(), parts.end(), [](const v1::ModulePart& a, const v1::ModulePart& b) {
+      return a.cores() != b.cores() ? a.cores() > b.cores() : a.name() < b.name();
+    });
+    const auto count = static_cast<std::uint32_t>(parts.size());
+    if (request.limit() == 0 || count <= request.limit()) return;
+    (*answer.mutable_omitted())[list] = count - request.limit();
+    parts.erase(parts.begin() + request.limit(), parts.end());
+  };
+  finish("contexts", *answer.mutable_contexts());
+  finish("cpus", *answer.mutable_cpus());
+  finish("entry_points", *answer.mutable_entry_points());
+  finish("functions", *answer.mutable_functions());
+  finish("core_work", *answer.mutable_core_work());
+  finish("processes", *answer.mutable_processes());
+  finish("work_functions", *answer.mutable_work_functions());
+}
+
+}  // namespace kheat
