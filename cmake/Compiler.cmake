@@ -28,3 +28,9 @@ if(KHEAT_SANITIZE)
   target_compile_definitions(kheat_options INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(kheat_options INTERFACE -fsanitize=${KHEAT_SANITIZE})
 endif()
+
+# With relative paths, every checkout on a machine shares one cache.
+find_program(KHEAT_CCACHE ccache)
+if(KHEAT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${KHEAT_CCACHE})
+endif()
