@@ -54,7 +54,7 @@ class UserCodeTest(TestCase):
     def setUpClass(cls):
         cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="kheat-test-")))
         cls.kheatd = cls.enterClassContext(
-            Daemon("--frequency", 199 if IN_GUEST else 999, config=cls.config))
+            Daemon("--frequency", 99 if IN_GUEST else 999, config=cls.config))
 
     def profile(self, *filters, daemon=None, samples=30):
         """The user stacks of running code, from a stretch in which its tables were loaded."""
@@ -92,8 +92,9 @@ class UserCodeTest(TestCase):
         self.assertEqual([stack for stack in counts if re.search(pattern, stack)], [])
 
     def wait_for_stack(self, pid, pattern, daemon=None):
+        """A pid of None stands for any process."""
         def sampled():
-            stacks = (daemon or self.kheatd).stacks("--for", "100ms", "--pid", pid)
+            stacks = (daemon or self.kheatd).stacks("--for", "100ms", *(["--pid", pid] if pid else []))
             return matching(user_stacks(stacks), pattern)
 
         wait_for(sampled, f"a stack like {pattern}", interval=0)

@@ -1,0 +1,176 @@
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+
+#include "common/error.h"
+#include "daemon/kernel/unwind_maps.h"
+#include "daemon/symbols/user/child/index_cache.h"
+#include "daemon/symbols/user/child/open_files.h"
+#include "daemon/symbols/user/child/process_files.h"
+#include "daemon/symbols/user/child/sandbox.h"
+#include "daemon/symbols/user/file_index.h"
+#include "daemon/symbols/user/mapped_bytes.h"
+
+namespace kheat::user {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class UserChild : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(::mkdtemp(folder_.data()), nullptr); }
+  void TearDown() override { std::filesystem::remove_all(folder_); }
+
+  std::string folder_ = testing::TempDir() + "kheat-XXXXXX";
+};
+
+TEST_F(UserChild, AParserHasOnlyItsInputs) {
+  const UniqueFd given = memory_file();
+  const UniqueFd withheld = memory_file();
+  const UniqueFd output = run_confined({given.get()}, [&](int to) {
+    const std::array outcomes{
+        ::lseek(given.get(), 0, SEEK_END) == 0, ::lseek(withheld.get(), 0, SEEK_END) == 0,
+        ::open("/dev/null", O_RDONLY) >= 0, ::socket(AF_UNIX, SOCK_STREAM, 0) >= 0};
+    for (const bool worked : outcomes) write_all(to, worked ? "y" : "n");
+  });
+  EXPECT_EQ(read_whole(output.get(), 100), "ynnn");
+}
+
+TEST_F(UserChild, AParserIsStoppedAtItsLimits) {
+  const auto spin = [](int /*to*/) {
+    for (const MonoTime end = mono_now() + kMinute; mono_now() < end;) {
+    }
+  };
+  EXPECT_THAT([&] { run_confined({}, spin, {.time = kSecond}); },
+              ThrowsMessage<Error>(HasSubstr("too long")));
+  const auto babble = [](int to) { write_all(to, std::string(10000, 'x')); };
+  EXPECT_THAT([&] { run_confined({}, babble, {.output = 1000}); },
+              ThrowsMessage<Error>(HasSubstr("limit")));
+}
+
+// The sanitizers reserve more memory than any limit, and catch SIGBUS themselves.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST_F(UserChild, AHugeFileCostsOnlyItsParser) {
+  const auto hoard = [](int to) { write_all(to, std::string(std::size_t{2} << 30U, 'x')); };
+  EXPECT_THAT([&] { run_confined({}, hoard); }, ThrowsMessage<Error>(HasSubstr("more memory")));
+}
+
+TEST_F(UserChild, AFileThatShrinksCostsOnlyItsParser) {
+  const UniqueFd file = memory_file();
+  write_all(file.get(), std::string(10000, 'x'));
+  const auto shrink_and_read = [&](int to) {
+    const MappedBytes mapped(file.get());
+    if (::ftruncate(file.get(), 0) == 0) write_all(to, std::string(mapped.bytes()));
+  };
+  EXPECT_THAT([&] { run_confined({file.get()}, shrink_and_read); },
+              ThrowsMessage<Error>(HasSubstr("shrank")));
+}
+#endif
+
+TEST_F(UserChild, OnlyRegularFilesInsideTheRootAreOpened) {
+  std::filesystem::create_directory(folder_ + "/root");
+  std::ofstream(folder_ + "/outside") << "outside";
+  std::ofstream(folder_ + "/root/outside") << "inside";
+  std::filesystem::create_symlink("../outside", folder_ + "/root/link");
+  ASSERT_EQ(::mkfifo((folder_ + "/root/pipe").c_str(), 0600), 0);
+  const UniqueFd root(::open((folder_ + "/root").c_str(), O_PATH));
+  EXPECT_EQ(read_whole(open_for_reading(path_in_root(root.get(), "/link").get()).get(), 100),
+            "inside");
+  EXPECT_FALSE(open_for_reading(path_in_root(root.get(), "/pipe").get()));
+}
+
+TEST_F(UserChild, AnotherFileAtTheMappedPathIsNotTaken) {
+  const std::string path = folder_ + "/program";
+  std::ofstream(path) << "code";
+  const auto status = regular_file_status(UniqueFd(::open(path.c_str(), O_PATH)).get()).value();
+  const FindFile request{
+      .file = {status.stx_dev_major, status.stx_dev_minor, status.stx_ino, 0, path}};
+  Descriptors found;
+  EXPECT_EQ(find_file(request, found).stamp.size, 4U);
+  std::ofstream(path + ".new") << "other";
+  std::filesystem::rename(path + ".new", path);
+  EXPECT_THROW(find_file(request, found), Error);
+}
+
+TEST_F(UserChild, TheCacheStaysUnderItsCapAndRefusesDamage) {
+  const IndexCache cache(folder_, 250'000);
+  for (std::uint64_t digest = 1; digest <= 3; ++digest) {
+    UniqueFd index = memory_file();
+    write_index(index.get(), {.names = std::string(100'000, 'x')});
+    cache.store({0, digest}, std::move(index));
+  }
+  EXPECT_FALSE(cache.find({0, 1}));
+  EXPECT_TRUE(cache.find({0, 3}));
+  EXPECT_FALSE(cache.find({1000, 3}));
+  for (const auto& file : std::filesystem::directory_iterator(folder_)) {
+    std::fstream(file.path()).seekp(5000) << "damage";
+  }
+  EXPECT_FALSE(cache.find({0, 3}));
+}
+
+TEST(UserMessages, LargeOnesCrossTheChannelWithTheirDescriptors) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
+  const UniqueFd from(ends[0]);
+  const UniqueFd to(ends[1]);
+  Descriptors sent;
+  sent.push_back(memory_file());
+  const std::string reason(1U << 20U, 'x');
+  ASSERT_TRUE(send_packet(from.get(), encode(Numbered<Reply>{7, Failed{reason}}), sent));
+  const Packet packet = receive_packet(to.get()).value();
+  EXPECT_EQ(packet.descriptors.size(), 1U);
+  EXPECT_EQ(std::get<Failed>(decode_reply(packet.bytes).value().body).reason, reason);
+}
+
+TEST(UserMessages, ACutOrGarbledReplyIsRefusedOrWhole) {
+  const std::string sound =
+      encode(Numbered<Reply>{1, PerfMapRead{.entries = {{1, 2, "a"}, {3, 4, "b"}}}});
+  EXPECT_TRUE(rc::check([&] {
+    const auto at = *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, sound.size()));
+    RC_ASSERT(!decode_reply(sound.substr(0, at)));
+    std::string garbled = sound;
+    garbled[at] = *rc::gen::arbitrary<char>();
+    const auto reply = decode_reply(garbled);
+    if (reply) RC_ASSERT(encode(*reply).size() == sound.size());
+  }));
+}
+
+TEST(UserProcessFiles, MapsLinesKeepSpacesInPathsAndSkipData) {
+  const auto mapping =
+      parse_maps_line("7f00-7f80 r-xp 00002000 fe:01 1234      /opt/my app (deleted)").value();
+  EXPECT_EQ(std::tuple(mapping.start, mapping.end, mapping.file_offset),
+            std::tuple(0x7f00U, 0x7f80U, 0x2000U));
+  EXPECT_EQ(mapping.file, (FileId{0xfe, 1, 1234, 0, "/opt/my app (deleted)"}));
+  EXPECT_EQ(parse_maps_line("7f00-7f80 rwxp 00000000 00:00 0 ").value().file.path, "");
+  EXPECT_FALSE(parse_maps_line("7f00-7f80 rw-p 00000000 00:00 0 [heap]"));
+}
+
+TEST(UserProcessFiles, PerfMapsComeInSeveralSpellings) {
+  const auto entries =
+      parse_perf_map("1f0 10 JS:*f a.js:1\nnonsense\n0x00002a0 0x0008  void g()\r\n5 0 empty\n");
+  ASSERT_EQ(entries.size(), 2U);
+  EXPECT_EQ(entries[0].name, "JS:*f a.js:1");
+  EXPECT_EQ(std::tuple(entries[1].start, entries[1].size, entries[1].name),
+            std::tuple(0x2a0U, 8U, "void g()"));
+}
+
+TEST(UserMemory, IsNotReadOnKernelsThatCanDeadlock) {
+  EXPECT_TRUE(
+      may_deadlock_reading_user_memory("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)"));
+  EXPECT_TRUE(may_deadlock_reading_user_memory("6.2.0-26-generic", "#26~22.04.1-Ubuntu SMP"));
+  EXPECT_FALSE(
+      may_deadlock_reading_user_memory("6.1.0-40-amd64", "#1 SMP Debian 6.1.153-1 (2025-09-20)"));
+  EXPECT_FALSE(may_deadlock_reading_user_memory("5.15.0-100-generic", "#110-Ubuntu SMP"));
+  EXPECT_FALSE(may_deadlock_reading_user_memory("6.12.48+deb13-amd64", "#1 SMP Debian 6.12.48-1"));
+}
+
+}  // namespace
+}  // namespace kheat::user

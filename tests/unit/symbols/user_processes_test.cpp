@@ -1,0 +1,149 @@
+#include <gtest/gtest.h>
+
+#include <deque>
+
+#include "daemon/symbols/user/processes.h"
+
+namespace kheat::user {
+namespace {
+
+// Holds requests until the test answers them.
+struct HeldRequests : FileReader {
+  bool ask(Request request, Descriptors /*descriptors*/, Done done) override {
+    held.emplace_back(std::move(request), std::move(done));
+    return true;
+  }
+
+  template <typename Expected>
+  void answer(Reply reply) {
+    ASSERT_FALSE(held.empty());
+    ASSERT_TRUE(std::holds_alternative<Expected>(held.front().first));
+    const Done done = std::move(held.front().second);
+    held.pop_front();
+    done(std::move(reply), {});
+  }
+
+  std::deque<std::pair<Request, Done>> held;
+};
+
+class UserProcesses : public testing::Test {
+ protected:
+  static constexpr std::uint64_t kCode = 0x1000;
+
+  static MonoTime at(int seconds) { return seconds * kSecond; }
+
+  void run_program(std::uint32_t pid, int second, std::uint64_t inode = 7) {
+    processes_.apply({at(second), pid, pid, Forked{1}});
+    processes_.apply({at(second) + 1, pid, pid, Execed{}});
+    processes_.apply({at(second) + 2, pid, pid,
+                      Mapped{.start = kCode, .size = 10, .inode = inode, .path = "/p"}});
+  }
+
+  const CodeMapping* sample(std::uint32_t pid, int second) {
+    const ProcessPtr process = processes_.find(pid, 0, at(second), at(second));
+    return process ? processes_.want(process, kCode, at(second), at(second)) : nullptr;
+  }
+
+  static FileFound found(WallTime modified, int changed, int second) {
+    return {.stamp = {.modified = modified}, .time = at(second), .changed = at(changed)};
+  }
+
+  static const FileContent* content_of(const CodeMapping* mapping) {
+    return mapping->file->content_at(mapping->since);
+  }
+
+  std::uint64_t counter(const std::string& name) const {
+    Health health;
+    processes_.report(health);
+    files_.report(health);
+    return health.counters.at(name);
+  }
+
+  HeldRequests reader_;
+  MappedFiles files_{reader_, "", {}};
+  Processes processes_{reader_, files_};
+};
+
+TEST_F(UserProcesses, NothingIsReadUntilAProcessIsSampled) {
+  run_program(5, 10);
+  processes_.trim(at(11));
+  EXPECT_TRUE(reader_.held.empty());
+  sample(5, 12);
+  sample(5, 12);
+  EXPECT_EQ(reader_.held.size(), 1U);
+}
+
+TEST_F(UserProcesses, AReusedPidKeepsBothProcessesApart) {
+  run_program(5, 10, 7);
+  run_program(5, 20, 8);
+  EXPECT_EQ(sample(5, 15)->file->id.inode, 7U);
+  EXPECT_EQ(sample(5, 25)->file->id.inode, 8U);
+  EXPECT_EQ(processes_.find(5, 0, at(15), at(25)), nullptr);
+}
+
+TEST_F(UserProcesses, AProcessThatStartedUnreportedDoesNotInheritItsPidsCode) {
+  run_program(5, 10);
+  EXPECT_EQ(processes_.find(5, at(20), at(21), at(21))->space->at(kCode, at(21)), nullptr);
+}
+
+TEST_F(UserProcesses, AfterLostEventsAProcessIsListedAgain) {
+  run_program(5, 10);
+  processes_.lose(at(20), at(22));
+  EXPECT_EQ(processes_.find(5, 0, at(21), at(21)), nullptr);
+  EXPECT_EQ(sample(5, 23), nullptr);
+  reader_.answer<ReadMaps>(
+      MapsRead{at(24), 5, {{kCode, kCode + 10, 0, {.inode = 9, .path = "/q"}}}});
+  EXPECT_EQ(sample(5, 23)->file->id.inode, 9U);
+  EXPECT_EQ(sample(5, 15)->file->id.inode, 7U);
+}
+
+TEST_F(UserProcesses, AFileThatChangedAfterItRanGivesThatRunNoNames) {
+  run_program(5, 10);
+  run_program(6, 13);
+  sample(5, 11);
+  reader_.answer<FindFile>(found(1, 12, 14));
+  EXPECT_EQ(content_of(sample(5, 11)), nullptr);
+  EXPECT_NE(content_of(sample(6, 14)), nullptr);
+}
+
+TEST_F(UserProcesses, EachRunOfAnOverwrittenFileKeepsItsOwnContent) {
+  run_program(5, 10);
+  sample(5, 11);
+  reader_.answer<FindFile>(found(1, 1, 11));
+  reader_.answer<IndexFile>(FileIndexed{});
+  run_program(6, 20);
+  sample(6, 21);
+  reader_.answer<FindFile>(found(2, 19, 21));
+  EXPECT_EQ(content_of(sample(5, 22))->stamp.modified, 1);
+  EXPECT_EQ(content_of(sample(6, 22))->stamp.modified, 2);
+}
+
+TEST_F(UserProcesses, AFileThatFailsIsTriedAgainLessAndLessOften) {
+  run_program(5, 10);
+  std::vector<int> tried;
+  for (int second = 11; second < 60; ++second) {
+    sample(5, second);
+    if (reader_.held.empty()) continue;
+    tried.push_back(second);
+    reader_.answer<FindFile>(found(1, 1, second));
+    reader_.answer<IndexFile>(Failed{"out of memory"});
+  }
+  EXPECT_EQ(tried, (std::vector{11, 12, 16, 32}));
+}
+
+TEST_F(UserProcesses, ExitedProcessesAndTheirFilesAreForgotten) {
+  for (std::uint32_t pid = 100; pid < 5100; ++pid) {
+    run_program(pid, 10, pid);
+    processes_.apply({at(10) + 3, pid, pid, Exited{}});
+  }
+  processes_.trim(at(11));
+  EXPECT_NE(sample(100, 11), nullptr);
+  reader_.held.clear();
+  processes_.trim(at(30));
+  files_.trim(at(30));
+  EXPECT_EQ(counter("user_processes.known"), 1U);  // their parent
+  EXPECT_EQ(counter("user_files.known"), 0U);
+}
+
+}  // namespace
+}  // namespace kheat::user
