@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "daemon/collect/named_rows.h"
+#include "daemon/collect/sampled_programs.h"
 
 namespace kheat {
 namespace {
@@ -82,6 +83,7 @@ Window Pipeline::finish() {
   name_rows(closed.raw, namer, window);
   for (const auto& tracer : closed.tracers) tracer->fill(namer, window);
   window.catalog = namer.catalog().finish();
+  describe_sampled_programs(*window.catalog, sources_.kernel().inventory());
 
   sources_.user().window_done(closed.raw.end);
   sources_.kernel().forget_before(closed.raw.end);

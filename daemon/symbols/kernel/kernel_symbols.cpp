@@ -23,7 +23,7 @@ bool marks_a_section(std::string_view name) {
 // Second names that the build gives to a function which has a better one.
 bool is_generated_alias(std::string_view name) {
   return name == "init_module" || name == "cleanup_module" || name.starts_with("__ia32_") ||
-         name.starts_with("__do_sys_");
+         name.starts_with("__do_sys_") || name.ends_with("_thunk_array");
 }
 
 }  // namespace
