@@ -1,0 +1,19 @@
+"""The first thing that a newcomer types."""
+
+from support import ROOT, TestCase, run
+
+KERNELS = ["6.12"]
+
+
+class DevRun(TestCase):
+    def test_busy_module_leads_the_table(self):
+        self.module("burn_a", cpu=1)
+        # The checkout is read-only, and even a build with nothing to do writes a little.
+        script = f"""
+            mkdir {self.tmp}/upper {self.tmp}/work
+            mount -t overlay -o lowerdir=build,upperdir={self.tmp}/upper,workdir={self.tmp}/work \\
+                build build
+            exec ./dev run top --for 2s"""
+        table = run("unshare", "--mount", "sh", "-ec", script, cwd=ROOT).stdout.splitlines()
+        heading = next(number for number, line in enumerate(table) if "FUNCTION" in line)
+        self.assertEqual({"burn_a", "burn_a_spin"} - set(table[heading + 1].split()), set(), table)

@@ -1,0 +1,37 @@
+"""Faults that need a whole machine. Each shows, and the daemon recovers from it."""
+
+import signal
+
+from support import WORKLOADS, Daemon, TestCase, misnamed, names, run
+
+
+class Endurance(TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.kheatd = cls.enterClassContext(Daemon("--frequency", 499))
+
+    def wait_for_row(self, view, name):
+        self.kheatd.wait_until(lambda: name in names(self.kheatd.json(view, "--for", "1s")),
+                               f"{name} to be named", timeout=45)
+
+    def test_overflowing_side_band_misnames_nothing(self):
+        self.kheatd.send_signal(signal.SIGSTOP)
+        try:
+            run("taskset", "-c", 1, WORKLOADS / "bpf_turns", 1, 0.2, "before")
+            run("taskset", "-c", 1, WORKLOADS / "bpf_churn", 0, 0, 2500)
+            run("taskset", "-c", 1, WORKLOADS / "bpf_turns", 3, 0.2, "unheard")
+            self.workload("bpf_turns", 1, 0, "survivor", cpu=1).wait_for_log("survivor_0")
+        finally:
+            self.kheatd.send_signal(signal.SIGCONT)
+        self.wait_for_row("modules", "survivor_0")
+        self.assertGreater(self.kheatd.counter("side_band.overflows"), 0)
+        stacks = self.kheatd.stacks("--since", "10m")
+        self.assertEqual(misnamed(stacks, r"(?:before|unheard|survivor)_\d"), [])
+        self.assertNotIn("passing_[k]", {stack[-1] for stack, _ in stacks})
+        self.assertAccounted(self.kheatd.json("top", "--since", "10m"))
+
+    def test_sampling_threads_as_they_are_created_does_not_lock_up_the_machine(self):
+        for cpu in (0, 1):
+            self.workload("thread_churn", cpu=cpu).wait_for_log("ready")
+        top = self.kheatd.json("top", "--for", "2s", "--comm", "thread_churn", "--kernel")
+        self.assertGreater(top["matched"], 100)
