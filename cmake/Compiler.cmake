@@ -22,6 +22,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 reports overlaps and unset values inside std::string and std::optional that are not there.
   target_compile_options(kheat_options INTERFACE -Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
+  # GCC takes a source file that a unit includes for a header, where this would be a fault.
+  target_compile_options(kheat_options INTERFACE -Wno-subobject-linkage)
+endif()
 if(KHEAT_SANITIZE)
   target_compile_options(kheat_options INTERFACE
     -fsanitize=${KHEAT_SANITIZE} -fno-sanitize-recover=all)

@@ -18,11 +18,13 @@ class CostlyKprobe(TestCase):
     def share_in_perf(self):
         """The share of the hot CPU's samples that are under the kprobe's program."""
         data = self.tmp / "perf.data"
-        run("perf", "record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
+        # perf needs no symbols for this, and reads them several times: a minute under emulation.
+        run("unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /proc/kallsyms && exec "$@"', "-",
+            "perf", "record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
             "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 2)
         stacks = run("perf", "script", "-F", "ip", "-i", data).stdout.strip().split("\n\n")
-        # Without modules in the way, only the program runs outside the core kernel's text.
-        in_program = [stack for stack in stacks if re.search(r"\bffffffff[c-f]\w{7}\b", stack)]
+        # Outside the core kernel's text lie ftrace's trampoline and, called from it, the program.
+        in_program = [stack for stack in stacks if len(re.findall(r"\bffffffff[c-f]\w{7}\b", stack)) > 1]
         return len(in_program) / len(stacks)
 
     def test_it_is_charged_as_perf_finds_counts_once_and_alerts(self):
