@@ -74,6 +74,23 @@ CommandLine take_command(std::vector<std::string>& words, const std::vector<Comm
   return line;
 }
 
+// Options that only a private daemon can honour, unless the command gives them a meaning of its
+// own.
+void check_standalone_options(const Command& command, const Arguments& arguments) {
+  const auto stray = [&](const std::string& name) {
+    return arguments.values.contains(name) && !arguments.values.contains("--standalone") &&
+           std::none_of(command.options.begin(), command.options.end(),
+                        [&](const Option& own) { return own.name == name; });
+  };
+  if (stray("--frequency")) {
+    throw UsageError("--frequency needs --standalone", "the service's rate is in its configuration",
+                     "for a short burst at another rate, use kheat record --frequency");
+  }
+  if (stray("--pid") && (command.takes & kFilters) == 0) {
+    throw UsageError(fmt::format("kheat {} takes --pid only with --standalone", command.name));
+  }
+}
+
 }  // namespace
 
 CommandLine parse_command_line(const std::vector<std::string>& words,
@@ -90,6 +107,7 @@ CommandLine parse_command_line(const std::vector<std::string>& words,
   const bool takes_workload = (line.command->takes & kWorkload) != 0;
   if (!takes_workload) own.insert(own.end(), dashes, words.end());
   line.arguments = parse_options(*line.command, own);
+  check_standalone_options(*line.command, line.arguments);
   if (takes_workload && dashes != words.end()) {
     line.arguments.workload.assign(dashes + 1, words.end());
     if (line.arguments.workload.empty()) {

@@ -231,10 +231,6 @@ void Invocation::hold_workload() { session().hold_workload(); }
 int Invocation::workload_status() const { return session_ ? session_->workload_status() : 0; }
 
 void Invocation::announce_wait() {
-  if (has("--frequency") && !has("--standalone")) {
-    throw UsageError("--frequency needs --standalone", "the service's rate is in its configuration",
-                     "for a short burst at another rate, use kheat record --frequency");
-  }
   const std::optional<Nanos> length = wait();
   if (!length || follow() || isatty(STDERR_FILENO) == 0) return;
   connection();

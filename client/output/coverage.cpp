@@ -20,6 +20,13 @@ Nanos covered_time(const v1::Coverage& coverage) {
   return std::llround(coverage.covered_seconds() * kSecond);
 }
 
+// Where a range reaches back before the data, as it does soon after the daemon starts, that start.
+WallTime first_data(const v1::Coverage& coverage) {
+  const bool late = coverage.covered_seconds() > 0 && !coverage.gaps().empty() &&
+                    coverage.gaps(0).from_unix_ns() == coverage.from_unix_ns();
+  return late ? coverage.gaps(0).to_unix_ns() : coverage.from_unix_ns();
+}
+
 std::string loss_notice(const v1::Coverage& coverage) {
   std::map<std::string, std::uint64_t> sorted;
   for (const auto& entry : coverage.lost_by_reason()) sorted[entry.first] = entry.second;
@@ -34,22 +41,31 @@ std::string loss_notice(const v1::Coverage& coverage) {
                      tables ? " Raise sampling.table_rows, or lower the frequency." : "");
 }
 
-std::string gap_notice(const v1::Coverage& coverage, Nanos missing, WallTime now) {
+void add_gap_notices(const v1::Coverage& coverage, WallTime now, std::vector<std::string>& lines) {
+  const WallTime first = first_data(coverage);
+  if (first - coverage.from_unix_ns() > 10 * kSecond) {
+    lines.push_back(fmt::format("There is no data before {}.", format_moment(first, now)));
+  }
+  const int next_gap = first == coverage.from_unix_ns() ? 0 : 1;
+  const int gaps = coverage.gaps_size() - next_gap;
+  const Nanos missing = coverage.to_unix_ns() - first - covered_time(coverage);
+  if (gaps == 0 && to_seconds(missing) <= std::max(1.0, coverage.resolution_seconds())) return;
+
   std::string text = fmt::format("{} of this range has no data", format_duration(missing));
-  if (!coverage.gaps().empty()) {
-    const v1::Unsampled& gap = coverage.gaps(0);
+  if (gaps > 0) {
+    const v1::Unsampled& gap = coverage.gaps(next_gap);
     text += fmt::format(" ({} to {}{})", format_moment(gap.from_unix_ns(), now),
                         format_moment(gap.to_unix_ns(), gap.from_unix_ns()),
-                        coverage.gaps_size() > 1 ? ", and more" : "");
+                        gaps > 1 ? ", and more" : "");
   }
-  return text + fmt::format("; the figures are for the other {}.",
-                            format_duration(covered_time(coverage)));
+  lines.push_back(fmt::format("{}; the figures are for the other {}.", text,
+                              format_duration(covered_time(coverage))));
 }
 
 }  // namespace
 
 std::string describe_range(const v1::Coverage& coverage, WallTime now) {
-  const WallTime from = coverage.from_unix_ns();
+  const WallTime from = first_data(coverage);
   const WallTime to = coverage.to_unix_ns();
   if (std::abs(now - to) < 3 * kSecond) return "Last " + format_duration(to - from);
   return fmt::format("{} to {}", format_moment(from, now), format_moment(to, from));
@@ -93,11 +109,7 @@ std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now) {
                     "runs or interrupts are off for long.",
                     with_commas(coverage.unseen())));
   }
-  const Nanos missing = coverage.to_unix_ns() - coverage.from_unix_ns() - covered_time(coverage);
-  if (!coverage.gaps().empty() ||
-      to_seconds(missing) > std::max(1.0, coverage.resolution_seconds())) {
-    lines.push_back(gap_notice(coverage, missing, now));
-  }
+  add_gap_notices(coverage, now, lines);
   if (coverage.steal_cores() > kWorthANotice) {
     lines.push_back(fmt::format("Steal time: the hypervisor kept {} of a CPU from this machine.",
                                 percent(coverage.steal_cores())));

@@ -63,8 +63,8 @@ Spans top_bar(Navigator& navigator, const Surroundings& surroundings, std::size_
       period.recorded() ? "recording" : (period.live() ? "live" : "PAUSED");
   // A range that stands still is never "the last 10 s".
   const WallTime present = period.live() ? now : now + 5 * kSecond;
-  const std::string summary =
-      surroundings.coverage ? headline(*surroundings.coverage, present) : "";
+  std::string summary = surroundings.coverage ? headline(*surroundings.coverage, present) : "";
+  if (summary.size() + mode.size() + 10 > width) summary = summary.substr(0, summary.find(" ("));
   return {{spread(" kheat  " + summary, fmt::format("{} ", mode), width), Style::bar}};
 }
 

@@ -12,6 +12,7 @@
 #include "client/tui/frame.h"
 #include "common/text.h"
 #include "kheat/v1/alerts.pb.h"
+#include "kheat/v1/profile.pb.h"
 #include "kheat/v1/status.pb.h"
 
 namespace kheat {
@@ -122,6 +123,7 @@ class LiveView {
       jobs_.push_back({std::move(exchange), [this, &pane, left](const Error* failure) {
                          if (failure != nullptr) {
                            pane.failure = failure->describe();
+                           add_coverage_job();
                          } else if (--*left == 0) {
                            pane.failure.clear();
                            pane.answered = true;
@@ -131,8 +133,21 @@ class LiveView {
     }
   }
 
+  // A screen that is not about samples still has the bar and the totals around it.
+  void add_coverage_job() {
+    const auto request = std::make_shared<v1::TopRequest>();
+    *request->mutable_range() = navigator_.period().range();
+    request->set_by("context");
+    jobs_.push_back({{request, &contexts_}, [this](const Error* failure) {
+                       if (failure == nullptr) note_coverage(&contexts_.coverage());
+                     }});
+  }
+
   void note_coverage(const v1::Coverage* coverage) {
-    if (coverage == nullptr) return;
+    if (coverage == nullptr) {
+      add_coverage_job();
+      return;
+    }
     surroundings_.coverage = *coverage;
     navigator_.period().set_shown(*coverage);
   }
@@ -214,6 +229,7 @@ class LiveView {
 
   v1::StatusAnswer status_;
   v1::AlertsAnswer alerts_;
+  v1::TopAnswer contexts_;
   WallTime daemon_started_ = 0;
   double cpu_seconds_ = 0;
   MonoTime cost_read_ = 0;

@@ -72,7 +72,7 @@ SymbolId NameTable::add_symbol(FunctionId function) {
   return by_function_[function] = known->second;
 }
 
-std::vector<SymbolId> NameTable::find(std::string_view name) const {
+std::vector<SymbolId> NameTable::matching(std::string_view name) const {
   const auto named = [&](std::string_view function, std::optional<std::string_view> pattern) {
     std::vector<SymbolId> found;
     for (SymbolId id = 1; id < symbols_.size(); ++id) {
@@ -91,6 +91,11 @@ std::vector<SymbolId> NameTable::find(std::string_view name) const {
     found = named(name.substr(colon + 1), name.substr(0, colon));
     colon = name.find(':', colon + 1);
   }
+  return found;
+}
+
+std::vector<SymbolId> NameTable::find(std::string_view name) const {
+  std::vector<SymbolId> found = matching(name);
   if (!found.empty()) return found;
 
   std::vector<std::string> known;

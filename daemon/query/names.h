@@ -51,7 +51,8 @@ class NameTable {
   const Module& module_at(SymbolId symbol) const { return modules_[symbols_[symbol].module]; }
 
   // The symbols that "function" or "module:function" names. A C++ name may lack its parameters.
-  // Throws Error, suggesting near names, if there is none.
+  std::vector<SymbolId> matching(std::string_view name) const;
+  // The same, but throws Error, suggesting near names, if there is none.
   std::vector<SymbolId> find(std::string_view name) const;
 
  private:

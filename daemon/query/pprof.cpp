@@ -87,9 +87,13 @@ class PprofWriter {
       size = std::max(size, (offset_of(frame) / kAlignment + 1) * kAlignment);
     }
     std::vector<std::uint64_t> starts(sizes.size());
-    for (ImageId id = 1; id < sizes.size(); ++id) {
-      starts[id] = starts[id - 1] + sizes[id - 1];
-      add_mapping(id, starts[id], sizes[id]);
+    for (ImageId id = 1; id < sizes.size(); ++id) starts[id] = starts[id - 1] + sizes[id - 1];
+    // pprof names a profile after its first mapping.
+    for (const bool kernel_itself : {true, false}) {
+      for (ImageId id = 1; id < sizes.size(); ++id) {
+        const bool vmlinux = catalog_.images[id].kind == ImageKind::vmlinux;
+        if (vmlinux == kernel_itself) add_mapping(id, starts[id], sizes[id]);
+      }
     }
     for (FunctionId id = 1; id < catalog_.functions.size(); ++id) {
       pprof::Function& function = *piece_.add_functions();
@@ -103,7 +107,7 @@ class PprofWriter {
       pprof::Location& location = *piece_.add_locations();
       location.set_id(id);
       location.set_mapping(image);
-      location.set_address(starts[image] + offset_of(frame));
+      if (frame.offset != kAnyOffset) location.set_address(starts[image] + offset_of(frame));
       location.add_lines()->set_function(frame.function);
       count_entry();
     }

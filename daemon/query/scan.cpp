@@ -19,17 +19,12 @@ constexpr Nanos kShortestGap = 200 * kMillisecond;
 // Adds up what windows say about themselves.
 class CoverageTally {
  public:
-  explicit CoverageTally(TimeRange range) : range_(range) {}
+  explicit CoverageTally(TimeRange range) : range_(range), newest_end_(range.from) {}
 
   void add(const Window& window) {
-    if (covered_ == 0) {
-      range_.from = std::min(range_.from, window.start);
-    } else if (window.start - newest_end_ >= kShortestGap &&
-               coverage_.gaps_size() < kMostGapsListed) {
-      v1::Unsampled& gap = *coverage_.add_gaps();
-      gap.set_from_unix_ns(newest_end_);
-      gap.set_to_unix_ns(window.start);
-    }
+    if (covered_ == 0) range_.from = std::min(range_.from, window.start);
+    // A long window counts where its middle is, so a range may start up to half of one before it.
+    add_gap(window.start, covered_ == 0 ? (window.end - window.start) / 2 : 0);
     newest_end_ = window.end;
     covered_ += window.covered;
     longest_ = std::max(longest_, window.end - window.start);
@@ -47,6 +42,7 @@ class CoverageTally {
   }
 
   v1::Coverage finish(const Resolution& resolution) {
+    add_gap(range_.to, longest_ / 2);
     coverage_.set_from_unix_ns(range_.from);
     coverage_.set_to_unix_ns(std::max(range_.to, newest_end_));
     coverage_.set_covered_seconds(to_seconds(covered_));
@@ -71,6 +67,14 @@ class CoverageTally {
   }
 
  private:
+  void add_gap(WallTime until, Nanos allowance) {
+    if (until - newest_end_ < kShortestGap + allowance) return;
+    if (coverage_.gaps_size() == kMostGapsListed) return;
+    v1::Unsampled& gap = *coverage_.add_gaps();
+    gap.set_from_unix_ns(newest_end_);
+    gap.set_to_unix_ns(until);
+  }
+
   TimeRange range_;
   v1::Coverage coverage_;
   CpuTally all_;
@@ -78,7 +82,7 @@ class CoverageTally {
   Nanos covered_ = 0;
   Nanos busy_ = 0;
   Nanos longest_ = 0;
-  WallTime newest_end_ = 0;
+  WallTime newest_end_;
 };
 
 }  // namespace

@@ -30,9 +30,12 @@ struct WeighedTree {
   }
 };
 
-std::vector<bool> symbols_named(const NameTable& names, const std::string& name) {
+// A follower outlasts a stretch in which its function happens not to run.
+std::vector<bool> symbols_named(const NameTable& names, const std::string& name, bool following) {
   std::vector<bool> chosen(names.symbols().size());
-  for (const SymbolId symbol : names.find(name)) chosen[symbol] = true;
+  for (const SymbolId symbol : following ? names.matching(name) : names.find(name)) {
+    chosen[symbol] = true;
+  }
   return chosen;
 }
 
@@ -77,11 +80,14 @@ WeighedTree callers_of(const StackProfile& profile, const std::vector<bool>& cho
 }
 
 WeighedTree tree_for(const v1::TreeRequest& request, StackProfile& profile) {
+  const auto named = [&](const std::string& name) {
+    return symbols_named(profile.names, name, request.range().follow());
+  };
   if (!request.callers().empty()) {
-    return callers_of(profile, symbols_named(profile.names, request.callers()), request.depth());
+    return callers_of(profile, named(request.callers()), request.depth());
   }
   if (!request.callees().empty()) {
-    return callees_of(profile, symbols_named(profile.names, request.callees()));
+    return callees_of(profile, named(request.callees()));
   }
   if (request.bottom_up()) return callers_of(profile, {}, request.depth());
   WeighedTree shown{std::move(profile.tree), std::move(profile.self)};

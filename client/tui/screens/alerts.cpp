@@ -63,22 +63,20 @@ class EvidenceScreen : public Screen {
   v1::Alert alert_;
 };
 
-Tab alerts_tab() {
-  return {
-      "Alerts", 50, 0, [](const Subject& subject, const Preferences&) -> std::unique_ptr<Screen> {
-        return subject.kind == Subject::Kind::machine ? std::make_unique<AlertsScreen>() : nullptr;
-      }};
+std::unique_ptr<Screen> make_alerts(const Subject& subject, const Preferences& /*chosen*/) {
+  return subject.kind == Subject::Kind::machine ? std::make_unique<AlertsScreen>() : nullptr;
 }
 
-Tab evidence_tab() {
-  return {"Evidence", 200, 0,
-          [](const Subject& subject, const Preferences&) -> std::unique_ptr<Screen> {
-            if (subject.kind != Subject::Kind::other || !subject.name.starts_with(kAlertSubject))
-              return nullptr;
-            const auto id = parse_integer<std::uint64_t>(subject.name.substr(kAlertSubject.size()));
-            return std::make_unique<EvidenceScreen>(id.value_or(0));
-          }};
+Tab alerts_tab() { return {"Alerts", 50, 0, make_alerts}; }
+
+std::unique_ptr<Screen> make_evidence(const Subject& subject, const Preferences& /*chosen*/) {
+  if (subject.kind != Subject::Kind::other || !subject.name.starts_with(kAlertSubject))
+    return nullptr;
+  const auto id = parse_integer<std::uint64_t>(subject.name.substr(kAlertSubject.size()));
+  return std::make_unique<EvidenceScreen>(id.value_or(0));
 }
+
+Tab evidence_tab() { return {"Evidence", 200, 0, make_evidence}; }
 
 const Registered<Tab> kAlertsTab{alerts_tab};
 const Registered<Tab> kEvidenceTab{evidence_tab};

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/text.h"
+
 namespace kheat {
 namespace {
 
@@ -49,17 +51,35 @@ PageJson step_json(const ReportSamples::Step& step) {
           {"cpus", cpus}};
 }
 
-PageJson listing_json(const ReportParts::Listing& listing) {
-  return {{"module", listing.of.module},
-          {"kind", name_of(listing.of.kind)},
-          {"name", listing.of.function},
-          {"note", listing.note},
-          {"instructions", json_list(listing.instructions, [](const auto& line) -> PageJson {
-             return {{"offset", line.offset},
-                     {"text", line.text},
-                     {"source", line.source},
-                     {"samples", line.samples}};
-           })}};
+// "file.c:12", with what was inlined there and the line's text where they are known.
+std::string source_of(const v1::InstructionRow& row, const v1::AnnotateAnswer& answer) {
+  if (row.file().empty()) return "";
+  std::string source =
+      fmt::format("{}:{}", row.file().substr(row.file().rfind('/') + 1), row.line());
+  if (!row.inlined().empty()) source += fmt::format(" ({})", *row.inlined().rbegin());
+  for (const v1::SourceRow& line : answer.source()) {
+    if (line.line() == row.line() && line.file() == row.file() && line.has_text()) {
+      return fmt::format("{}  {}", source, trim(line.text()));
+    }
+  }
+  return source;
+}
+
+PageJson listing_json(const v1::AnnotateAnswer& answer) {
+  const v1::CodeVersion& version = answer.versions(0);
+  const auto instruction_json = [&](const v1::InstructionRow& row) -> PageJson {
+    return {{"offset", row.has_offset() ? row.offset() : -1},
+            {"text", row.instruction()},
+            {"source", source_of(row, answer)},
+            {"samples", row.samples()},
+            {"version", row.version()},
+            {"skipped", row.skipped()}};
+  };
+  return {{"module", answer.module()},
+          {"kind", answer.kind()},
+          {"name", answer.name()},
+          {"note", std::string(trim(version.note() + ' ' + version.fix()))},
+          {"instructions", json_list(answer.rows(), instruction_json)}};
 }
 
 void add_parts_json(const ReportParts& parts, PageJson& data) {
@@ -69,7 +89,6 @@ void add_parts_json(const ReportParts& parts, PageJson& data) {
             {"kind", mark.kind},
             {"text", mark.text}};
   });
-  data["listings"] = json_list(parts.listings, listing_json);
   data["tables"] = json_list(parts.tables, [](const ReportParts::Table& table) -> PageJson {
     return {{"title", table.title},
             {"note", table.note},
@@ -142,13 +161,15 @@ void append_columns(const ReportSamples& samples, std::string& page) {
 }  // namespace
 
 void append_page_data(const ReportHeading& heading, const ReportSamples& samples,
-                      const ReportParts& parts, std::string& page) {
+                      const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts,
+                      std::string& page) {
   PageJson data{{"title", heading.title},
                 {"findings", heading.findings},
                 {"filters", heading.filters},
                 {"origin", heading.origin},
                 {"waiting", heading.measure == Measure::waiting},
                 {"coverages", json_list(heading.coverages, coverage_json)}};
+  data["listings"] = json_list(listings, listing_json);
   add_names_json(samples, data);
   add_parts_json(parts, data);
 

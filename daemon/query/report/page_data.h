@@ -7,6 +7,7 @@
 #include "daemon/query/export.h"
 #include "daemon/query/report/parts.h"
 #include "daemon/query/report/samples.h"
+#include "kheat/v1/annotate.pb.h"
 
 namespace kheat {
 
@@ -23,6 +24,7 @@ struct ReportHeading {
 // Appends the JSON that page/data.js describes. It holds no "<", so nothing in it can end the
 // element that it is put in.
 void append_page_data(const ReportHeading& heading, const ReportSamples& samples,
-                      const ReportParts& parts, std::string& page);
+                      const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts,
+                      std::string& page);
 
 }  // namespace kheat

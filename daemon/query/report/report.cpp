@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/version.h"
+#include "daemon/query/annotate.h"
 #include "daemon/query/export.h"
 #include "daemon/query/report/page.h"
 #include "daemon/query/report/page_data.h"
@@ -14,6 +15,7 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kListedFunctions = 10;
+constexpr std::uint32_t kListedInstructions = 600;
 constexpr std::size_t kMostEventMarks = 500;
 
 std::map<std::string, std::string> origin_of(const Archive& archive) {
@@ -37,26 +39,6 @@ std::vector<std::string> filter_words(const v1::Filter& filter) {
   if (filter.kernel()) words.emplace_back("--kernel");
   if (filter.user()) words.emplace_back("--user");
   return words;
-}
-
-std::vector<ReportParts::Hotspot> hottest_functions(const ReportSamples& samples,
-                                                    std::uint16_t first_step) {
-  const NameTable& names = samples.names();
-  std::vector<std::pair<Nanos, SymbolId>> times(names.symbols().size());
-  for (const ReportSamples::Cell& cell : samples.cells()) {
-    const SymbolId symbol = samples.tree().nodes()[cell.place.node].symbol;
-    if (cell.place.step >= first_step) times[symbol] = {times[symbol].first + cell.time, symbol};
-  }
-  std::sort(times.rbegin(), times.rend());
-  std::vector<ReportParts::Hotspot> hottest;
-  for (const auto& [time, symbol] : times) {
-    if (time == 0 || hottest.size() == kListedFunctions) break;
-    const Module& module = names.module_at(symbol);
-    const std::string& name = names.symbols()[symbol].name;
-    const bool nameless = name.starts_with('[') || name.starts_with(module.name + "+0x");
-    if (!nameless) hottest.push_back({module.kind, module.name, name});
-  }
-  return hottest;
 }
 
 ReportParts::Mark event_mark(const Event& event) {
@@ -107,8 +89,9 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const Source& sou
     heading.coverages.push_back(samples.add_timeline(source, filter));
     parts.marks = event_marks(source, samples.names());
   }
+  std::vector<v1::AnnotateAnswer> listings;
   if (options.measure == Measure::cpu) {
-    parts.hottest = hottest_functions(samples, options.before ? 1 : 0);
+    listings = annotate_hottest(source, filter, kListedFunctions, kListedInstructions);
   }
   if (options.add_parts) options.add_parts(parts);
 
@@ -119,7 +102,7 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const Source& sou
   }
   std::string& page = *answer.mutable_content();
   page = kPageBeforeData;
-  append_page_data(heading, samples, parts, page);
+  append_page_data(heading, samples, listings, parts, page);
   page += kPageAfterData;
   return answer;
 }

@@ -35,15 +35,22 @@ function listingCard(listing, fn) {
   const counts = selected ?? listing.instructions.map(({samples}) => samples);
   const sum = counts.reduce((all, count) => all + count, 0);
   const most = counts.reduce((highest, count) => Math.max(highest, count), 0);
-  const lines = listing.instructions.flatMap(({offset, text, source}, i) => {
+  const lines = listing.instructions.flatMap(({offset, text, source, version, skipped}, i) => {
+    const previous = listing.instructions[i - 1];
+    /** @type {[unknown, string, string][]} */
+    const remarks = [
+      [previous && previous.version !== version, 'faint', 'Another build of this function'],
+      [skipped > 0, 'faint', `… ${countOf(skipped, 'instruction')} …`],
+      [source !== '' && source !== previous?.source, 'source', source],
+    ];
     const line = make('tr', {class: counts[i] === most && most > 0 ? 'current' : ''},
       shareCell(counts[i] > 0 ? percent(counts[i] / sum) : '', counts[i] / most),
       make('td', {class: 'figure faint'}, counts[i] > 0 && withCommas(counts[i])),
-      make('td', {class: 'figure faint code'}, offset.toString(16)),
+      make('td', {class: 'figure faint code'}, offset >= 0 && offset.toString(16)),
       make('td', {class: 'code', title: text}, text));
-    if (source === '' || source === listing.instructions[i - 1]?.source) return [line];
-    return [make('tr', {class: 'source'}, cell(), cell(), cell(),
-                 make('td', {class: 'code', title: source}, source)), line];
+    return [...remarks.filter(([applies]) => applies).map(([, style, words]) => make(
+      'tr', {class: style}, cell(), cell(), cell(), make('td', {class: 'code', title: words}, words))),
+            line];
   });
   const shown = table([['Share', 'figure'], ['Samples', 'figure'], ['Offset', 'figure'],
                        ['Instruction']], lines);

@@ -10,7 +10,8 @@
  * @typedef {{pid: number, tid: number, process: string, name: string}} Task
  * @typedef {{from: number, to: number, seconds: number, cpus: Record<string, number>}} Step
  * @typedef {{from: number, to: number, kind: string, text: string}} Mark
- * @typedef {{offset: number, text: string, source: string, samples: number}} Instruction
+ * @typedef {{offset: number, text: string, source: string, samples: number, version: number,
+ *   skipped: number}} Instruction
  * @typedef {{module: string, kind: string, name: string, note: string,
  *   instructions: Instruction[]}} Listing
  * @typedef {{title: string, note: string, columns: string[], rows: string[][]}} PlainTable

@@ -81,5 +81,5 @@ function kindName(module) {
 function taskName(task) {
   const {name, pid, tid} = data.tasks[task];
   if (task === 0) return 'all threads';
-  return tid || pid ? `${name} ${tid || pid}` : name;
+  return tid || pid ? `${name} (${tid || pid})` : name;
 }

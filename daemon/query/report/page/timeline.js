@@ -202,7 +202,8 @@ class Timeline {
     const more = hidden > 0 && this.most < 512 && button(
       {class: 'link faint'}, () => show(this.kind, this.most + 64), `${withCommas(hidden)} more…`);
     const labels = make('div', {},
-      make('div', {class: 'lane-label marks faint'}, 'Events', make('span', {}, '▲ load  ▼ unload')),
+      make('div', {class: 'lane-label marks faint'},
+           make('span', {}, data.marks.length > 0 && '▲ load  ▼ unload  ⚠ alert')),
       ...lanes.map((lane) => this.label(lane)),
       make('div', {class: 'lane-label axis faint'}, more, make('span', {}, 'UTC')));
     const scrolled = into.querySelector('.lanes')?.scrollTop ?? 0;

@@ -1,0 +1,57 @@
+// The tab that shows a function's instructions.
+
+#include "client/output/annotation.h"
+#include "client/tui/screen.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::uint32_t kScreenInstructions = 2000;
+
+class CodeScreen : public Screen {
+ public:
+  explicit CodeScreen(std::string function) : function_(std::move(function)) {}
+
+  std::vector<Exchange> ask(const Question& question) override {
+    const auto request = request_for<v1::AnnotateRequest>(question);
+    request->set_function(function_);
+    request->set_limit(kScreenInstructions);
+    return {{request, &answer_}};
+  }
+
+  Page page(Room room, WallTime /*now*/) const override {
+    Page page = page_of(instructions_table(answer_), room.width);
+    page.coverage = &answer_.coverage();
+    page.if_empty = "The function is on the stack, but was never the one running.";
+    std::uint64_t most = 0;
+    for (std::size_t i = 0; i < page.lines.size(); ++i) {
+      const v1::InstructionRow& row = answer_.rows(static_cast<int>(i));
+      page.lines[i].name = std::to_string(row.offset()) + ' ' + row.instruction();
+      page.lines[i].style = heat_of(row.cores() / answer_.self_cores());
+      if (row.samples() <= most) continue;
+      most = row.samples();
+      page.start_at = static_cast<int>(i);
+    }
+    for (Line& note : page_of(annotation_notes(answer_)).lines) {
+      page.lines.push_back({std::move(note.text), Style::faint});
+    }
+    return page;
+  }
+
+ private:
+  std::string function_;
+  v1::AnnotateAnswer answer_;
+};
+
+std::unique_ptr<Screen> make_code(const Subject& subject, const Preferences& /*chosen*/) {
+  if (subject.kind != Subject::Kind::function) return nullptr;
+  const std::string kind = subject.module.substr(0, subject.module.find(':'));
+  return std::make_unique<CodeScreen>(kind + ':' + subject.name);
+}
+
+Tab code_tab() { return {"Code", 120, 'a', make_code}; }
+
+const Registered<Tab> kCodeTab{code_tab};
+
+}  // namespace
+}  // namespace kheat
