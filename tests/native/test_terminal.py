@@ -1,0 +1,130 @@
+"""The live view, driven through tmux."""
+
+import os
+import re
+import signal
+
+from support import KHEAT, Daemon, TestCase, Workload, run
+from support.terminal import Terminal
+
+COLOUR = re.compile(r"\x1b\[(\d+;)*[34][0-7][;m]")
+
+
+def first_row(screen):
+    return screen.splitlines()[3]
+
+
+class LiveView(TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.spinner = cls.enterClassContext(Workload("syscalls"))
+        cls.kheatd = cls.enterClassContext(Daemon("--frequency", 499, pid=cls.spinner.pid))
+
+    def view(self, *arguments, environment=(), daemon=None):
+        terminal = self.enterContext(Terminal())
+        terminal.start("env", *environment, KHEAT, "--socket", (daemon or self.kheatd).socket, "top",
+                       *arguments)
+        return terminal
+
+    def assertRestored(self, terminal):
+        terminal.wait_for("status=")
+        self.assertEqual((terminal.state("alternate_on"), terminal.state("cursor_flag")), ("0", "1"))
+        self.assertNotRegex(run("stty", "-F", terminal.state("pane_tty")).stdout, r"-icanon|-echo\b")
+
+    def test_enter_drills_from_module_to_code_and_escape_returns(self):
+        terminal = self.view()
+        screen = terminal.wait_for("CHARGED", "vmlinux", "FUNCTION", "lost", "kheatd:")
+        self.assertIn("? keys", screen.splitlines()[23])
+        terminal.press("Enter")
+        terminal.wait_for(" vmlinux  Functions", "SELF")
+        terminal.press("Enter")
+        terminal.wait_for("Callers", "TOTAL")
+        terminal.press("End")
+        terminal.wait_for("read_random")
+        terminal.press("Home", "Enter")
+        terminal.wait_until(lambda screen: "TOTAL" in screen and "read_random" not in screen, "callees")
+        terminal.press("Enter")
+        terminal.wait_for("INSTRUCTION")
+        terminal.press("Escape")
+        terminal.wait_for(" vmlinux  Functions")
+        terminal.press("Escape")
+        terminal.wait_for("1 Overview")
+        terminal.press("q")
+        terminal.wait_for("status=0")
+        self.assertRestored(terminal)
+
+    def test_tabs_search_and_help(self):
+        terminal = self.view("--by", "process")
+        terminal.wait_for("PROCESS", str(self.spinner.pid))
+        terminal.press("5")
+        terminal.wait_until(lambda screen: screen.splitlines()[2].endswith(" CPU"), "the CPUs")
+        terminal.press("6")
+        terminal.wait_for("No alert")
+        terminal.press("3")
+        terminal.type("/READ_ran")
+        terminal.wait_until(lambda screen: "read_random" in first_row(screen), "the search")
+        terminal.press("Enter", "?")
+        terminal.wait_for("KEYS", "earlier, later", "q, Ctrl-C")
+
+    def test_space_pauses_and_brackets_move_through_history(self):
+        terminal = self.view("--since", "1s")
+        self.kheatd.catch_up()
+        self.kheatd.catch_up()
+        terminal.wait_for("Last 1 s", "live")
+        terminal.press("Space")
+        paused = terminal.wait_for("PAUSED", " to ").splitlines()[0]
+        self.kheatd.catch_up()
+        self.assertEqual(terminal.screen().splitlines()[0], paused)
+        terminal.type("[")
+        began = re.search(r"([\d:]+) to ", paused)[1]
+        terminal.wait_for(f" to {began}")
+        terminal.type("]" * 100)
+        terminal.wait_for("Last 1 s", "live")
+
+    def test_follows_a_resize(self):
+        terminal = self.view()
+        terminal.wait_for("CHARGED")
+        for width, height in (20, 5), (120, 40):
+            terminal.resize(width, height)
+            terminal.wait_until(lambda screen: len(lines := screen.splitlines()) == height and
+                                "? keys" in lines[-1] and len(lines[0]) == width - 1, "the new size")
+
+    def test_colour_and_blocks_only_where_they_are_wanted(self):
+        rich = self.view()
+        plain = self.view(environment=["NO_COLOR=1", "LC_ALL=C"])
+        self.assertRegex(rich.wait_for("CHARGED"), "[▁-█]")
+        self.assertRegex(rich.screen(colours=True), COLOUR)
+        self.assertTrue(plain.wait_for("CHARGED", "#").isascii())
+        self.assertNotRegex(plain.screen(colours=True), COLOUR)
+
+    def test_terminal_is_restored_after_a_signal_or_a_crash(self):
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGABRT:
+            with self.subTest(number.name):
+                terminal = self.view(environment=["prlimit", "--core=0"])
+                terminal.wait_for("CHARGED")
+                os.kill(int(run("pgrep", "-P", terminal.state("pane_pid")).stdout), number)
+                self.assertRestored(terminal)
+
+    def test_reconnects_when_the_daemon_restarts(self):
+        first = self.daemon(pid=self.spinner.pid)
+        terminal = self.view(daemon=first)
+        terminal.wait_for("CHARGED")
+        self.assertEqual(first.stop(), 0)
+        terminal.wait_for("NOT CONNECTED")
+        other = self.workload("spin")
+        first.socket.unlink(missing_ok=True)
+        first.socket.symlink_to(self.daemon(pid=other.pid).socket)
+        terminal.wait_until(lambda screen: "spin_leaf" in screen and "NOT CONNECTED" not in screen,
+                            "the new daemon's samples")
+
+    def test_recording_gets_the_same_screen(self):
+        self.kheatd.catch_up()
+        self.kheatd.kheat("record", "--since", "2s", "-o", self.tmp / "past.kheat")
+        terminal = self.enterContext(Terminal())
+        terminal.start(KHEAT, "--file", self.tmp / "past.kheat", "top")
+        terminal.wait_for("recording", "1 Overview", "CHARGED", "vmlinux")
+
+    def test_pipe_or_dumb_terminal_gets_the_plain_table(self):
+        self.kheatd.catch_up()
+        self.view(environment=["TERM=dumb"]).wait_for("none lost", "status=0")
+        self.assertRegex(self.kheatd.kheat("top").stdout, r"SELF +TOTAL +KIND +MODULE +FUNCTION")

@@ -1,0 +1,174 @@
+"""kheat's commands, against a daemon that records this test's own processes."""
+
+import gzip
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import urllib.error
+import urllib.request
+
+from support import KHEAT, Daemon, TestCase, Workload, folded_stacks, kheat, row, run, wait_for
+
+ODD_NAME = b'a;b\n"\x1b[2J\xc3'
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def pprof_top(text):
+    """Flat and cumulative counts by function, from `pprof -top`."""
+    lines = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(.+)$", text, re.M)
+    return {name: (int(flat), int(total)) for flat, total, name in lines}
+
+
+class OneRange(TestCase):
+    """Every view of the same two seconds."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.port = free_port()
+        cls.kheatd = cls.enterClassContext(Daemon(
+            "--frequency", 499, config=f'[http]\nlisten = "127.0.0.1:{cls.port}"\npprof = true\n'))
+        cls.syscalls = cls.enterClassContext(Workload("syscalls"))
+        cls.odd = cls.enterClassContext(Workload("spin", 0, os.fsdecode(ODD_NAME)))
+        ahead = cls.kheatd.json("top", "--for", "2s")
+        cls.range = ["--since", ahead["from"], "--until", ahead["to"]]
+        cls.top = cls.kheatd.json("top", *cls.range)
+
+    def pprof(self, *arguments):
+        environment = {**os.environ, "HOME": str(self.tmp), "no_proxy": "127.0.0.1"}
+        return run("go", "tool", "pprof", *arguments, env=environment).stdout
+
+    def test_every_grouping_accounts_for_every_sample(self):
+        for by in "function", "module", "process", "thread", "cgroup", "cpu", "context":
+            with self.subTest(by=by):
+                self.assertAccounted(self.kheatd.json("top", "--by", by, *self.range))
+
+    def test_tree_modules_and_folded_agree_with_top(self):
+        tree = self.kheatd.json("tree", *self.range)
+        self.assertEqual(sum(root["total"] for root in tree["rows"]), self.top["matched"])
+        self.assertEqual(sum(count for _, count in self.kheatd.stacks(*self.range)), self.top["matched"])
+        self.assertEqual(sum(each["charged"] for each in self.kheatd.json("modules", *self.range)["rows"]),
+                         self.kheatd.json("top", "--kernel", *self.range)["matched"])
+        callers = self.kheatd.json("tree", "--callers", "spin_leaf", *self.range)["rows"][0]
+        self.assertEqual(callers["total"], row(self.top, "spin_leaf")["total"])
+        self.assertEqual(callers["children"][0]["name"], "spin_outer")
+
+    def test_filters_choose_rows_and_leave_the_totals_alone(self):
+        chosen = self.kheatd.json("top", "--by", "process", "--pid", self.syscalls.pid, *self.range)
+        self.assertEqual({each["pid"] for each in chosen["rows"]}, {self.syscalls.pid})
+        self.assertEqual(chosen["samples"], self.top["samples"])
+
+    def test_tables_fit_80_columns_and_keep_names_as_text(self):
+        for command in ["top", "--by", "thread"], ["modules"]:
+            table = self.kheatd.kheat(*command, *self.range).stdout
+            self.assertLessEqual(max(map(len, table.splitlines())), 80, table)
+            self.assertNotIn("\x1b", table)
+        self.assertIn(r'a;b\x0a"\x1b[2J\xc3', self.kheatd.kheat("top", "--by", "thread", *self.range).stdout)
+        self.assertIn(r'a:b\x0a"\x1b[2J\xc3', {stack[0] for stack, _ in self.kheatd.stacks(*self.range)})
+
+    def test_go_reads_pprof_with_the_same_counts_as_top(self):
+        profile = self.tmp / "cpu.pprof"
+        self.kheatd.kheat("export", "-o", profile, *self.range)
+        counts = pprof_top(self.pprof("-top", "-sample_index=samples", "-nodefraction=0",
+                                      "-nodecount=100000", profile))
+        self.assertEqual(sum(flat for flat, _ in counts.values()), self.top["matched"])
+        for name in "spin_leaf", "spin_outer", "read_random":
+            self.assertEqual(counts[name], (row(self.top, name)["self"], row(self.top, name)["total"]))
+
+        raw = self.pprof("-raw", profile)
+        for label in r"module:\[vmlinux\]", r"context:\[syscall\]", r"process:\[syscalls\]":
+            self.assertRegex(raw, label)
+        self.assertRegex(raw, r"cgroup:\[/")
+        self.assertRegex(raw, r"/syscalls [0-9a-f]{40} \[FN\]")
+        self.assertNotIn("0xffff", raw)
+
+    def test_go_fetches_a_profile_over_http(self):
+        address = f"http://127.0.0.1:{self.port}/debug/pprof/profile"
+        counts = pprof_top(self.pprof("-top", "-sample_index=samples", f"{address}?seconds=1"))
+        self.assertGreater(counts["spin_leaf"][0], 0)
+        with self.assertRaises(urllib.error.HTTPError) as refusal:
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}?seconds=999")
+        with refusal.exception:
+            self.assertEqual(refusal.exception.code, 400)
+
+    def test_pprof_on_standard_output_is_the_file_alone(self):
+        done = self.kheatd.kheat("export", "--format", "pprof", *self.range, text=False)
+        self.assertIn(b"spin_leaf", gzip.decompress(done.stdout))
+
+    def test_follow_streams_disjoint_windows_and_ends_quietly(self):
+        follower = self.spawn(KHEAT, "modules", "--follow", "--json", stdout=subprocess.PIPE,
+                              env={"KHEAT_SOCKET": str(self.kheatd.socket)})
+        first, second = (json.loads(follower.popen.stdout.readline()) for _ in range(2))
+        self.assertEqual(first["to"], second["from"])
+        follower.popen.stdout.close()
+        self.assertEqual(follower.wait(), 0)
+        self.assertEqual(follower.log(), "")
+
+    def test_a_file_that_cannot_be_written_is_refused_before_sampling(self):
+        done = self.kheatd.kheat("export", "--for", "1h", "-o", self.tmp / "no/such.html", status=1)
+        self.assertIn("no such file or directory", done.stderr)
+
+
+class Standalone(TestCase):
+    def test_command_is_sampled_from_its_start_and_its_output_kept_apart(self):
+        done = kheat("--standalone", "--frequency", 999, "export", "--", "sh", "-c",
+                     'echo hello; exec "$0" 0.3', KHEAT.parents[1] / "workloads/spin",
+                     env={**os.environ, "TMPDIR": str(self.tmp)})
+        self.assertIn("hello", done.stderr)
+        self.assertTrue(any("spin_leaf" in stack for stack, _ in folded_stacks(done.stdout)))
+        self.assertEqual(list(self.tmp.iterdir()), [])
+
+    def test_ctrl_c_answers_with_what_there_is_and_stops_the_command(self):
+        client = self.spawn(KHEAT, "--standalone", "top", "--", "sh", "-c", "echo pid $$; exec sleep 600")
+        client.wait_for_log("pid ")
+        self.assertEqual(client.stop(signal.SIGINT), 0)
+        self.assertIn("none lost", client.log())
+        self.assertFalse(os.path.exists(f"/proc/{re.search(r'pid ([0-9]+)', client.log())[1]}"))
+
+    def test_private_daemon_dies_with_a_killed_client(self):
+        spinner = self.workload("spin")
+        client = self.spawn(KHEAT, "--standalone", "--pid", spinner.pid, "top", "--follow")
+        client.wait_for_log("spin_leaf")
+        daemon = run("pgrep", "-P", client.pid).stdout.strip()
+        client.stop(signal.SIGKILL)
+        wait_for(lambda: run("ps", "-o", "state=", daemon, status=None).stdout.strip() in ("", "Z"),
+                 "the private daemon to end")
+
+    def test_errors_of_the_private_daemon_and_the_command_reach_the_user(self):
+        self.assertIn("not a kheat recording", kheat("top", "--file", __file__, status=1).stderr)
+        self.assertIn("cannot run no-such", kheat("top", "--standalone", "--", "no-such", status=1).stderr)
+
+
+class Usage(TestCase):
+    def test_every_command_has_help_with_an_example_in_80_columns(self):
+        listing = kheat("--help").stdout.partition("Commands:\n")[2].partition("\n\n")[0]
+        commands = re.findall(r"^  (\S+(?: \S+)?)(?:  |$)", listing, re.M)
+        self.assertLessEqual({"top", "modules", "tree", "events", "export"}, set(commands))
+        for command in commands:
+            with self.subTest(command):
+                text = kheat(*command.split(), "--help").stdout
+                self.assertRegex(text, r"Examples:\n  .*kheat ")
+                self.assertLessEqual(max(map(len, text.splitlines())), 80)
+
+    def test_wrong_usage_is_status_2_with_a_suggestion(self):
+        self.assertIn("kheat modules?", kheat("moduls", status=2).stderr)
+        self.assertIn("--since?", kheat("top", "--sinse", "1m", status=2).stderr)
+
+    def test_no_daemon_and_no_permission_each_say_what_to_do(self):
+        path = self.tmp / "socket"
+        self.assertIn("systemctl start kheatd", kheat("top", "--socket", path, status=1).stderr)
+        with socket.socket(socket.AF_UNIX) as listener, open(KHEAT, "rb") as program:
+            listener.bind(str(path))
+            listener.listen()
+            # By descriptor, since the build may be where only its owner can look.
+            done = run(f"/proc/self/fd/{program.fileno()}", "top", "--socket", path, status=1,
+                       user=65534, pass_fds=[program.fileno()])
+        self.assertIn("usermod -aG kheat", done.stderr)
+        self.assertEqual(done.stdout, "")

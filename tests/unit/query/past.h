@@ -1,0 +1,123 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+#include "daemon/model/catalog_builder.h"
+#include "daemon/model/charging.h"
+#include "daemon/query/source.h"
+
+namespace kheat {
+
+// Some samples, as a test describes them.
+struct Samples {
+  // Root first. "f" is in the core kernel, "m/f" in module m, and "app:f" in the user file app.
+  std::string stack;
+  std::uint64_t count = 1;
+  Context context = Context::syscall;
+  std::uint32_t pid = 1;
+  std::string thread = "worker";
+  std::string cgroup = "/";
+  std::uint16_t cpu = 0;
+};
+
+// An archive of one-second windows at 100 Hz on two CPUs, each with a catalog of its own.
+class Past : public Archive {
+ public:
+  static constexpr WallTime kStart = 1'800'000'000 * kSecond;
+
+  std::vector<Event> happened;
+  std::vector<LoadedImage> loaded;
+  Resolution kept;
+
+  Window& add(const std::vector<Samples>& all) {
+    auto window = std::make_shared<Window>();
+    window->start = end_;
+    window->end = end_ += kSecond;
+    window->covered = kSecond;
+    window->frequency = 100;
+    window->cpus = {{.cpu = 0, .covered = kSecond}, {.cpu = 1, .covered = kSecond}};
+    CatalogBuilder builder;
+    for (const Samples& samples : all) {
+      window->rows.push_back(row_of(samples, builder));
+      window->cpus.at(samples.cpu).received += samples.count;
+    }
+    window->catalog = builder.finish();
+    windows_.push_back(window);
+    return *window;
+  }
+
+  void skip(Nanos gap) { end_ += gap; }
+
+  Source source() const { return source({kStart, end_}); }
+  Source source(TimeRange range) const {
+    return {*this, range, [this] { return loaded; }, {}};
+  }
+
+  std::optional<TimeRange> extent() const override { return TimeRange{kStart, end_}; }
+  Resolution resolution(TimeRange /*range*/) const override { return kept; }
+  void scan(TimeRange range, const Needs& /*needs*/, const Visit& visit) const override {
+    for (const WindowPtr& window : windows_) {
+      const WallTime middle = window->start + kSecond / 2;
+      if (middle >= range.from && middle < range.to && !visit(window)) return;
+    }
+  }
+  std::vector<Event> events(TimeRange range) const override {
+    std::vector<Event> within = happened;
+    std::erase_if(within,
+                  [&](const Event& e) { return e.time < range.from || e.time >= range.to; });
+    return within;
+  }
+  std::optional<std::string> blob(BlobId /*id*/) const override { return std::nullopt; }
+
+ private:
+  static FrameId frame_of(std::string_view word, CatalogBuilder& builder) {
+    if (word == kTruncatedName) return builder.marker(word, true);
+    const std::size_t divide = word.find_first_of("/:");
+    Image image{ImageKind::vmlinux, true, "vmlinux"};
+    if (divide != std::string_view::npos) {
+      const bool module = word[divide] == '/';
+      image = {module ? ImageKind::module : ImageKind::user, module,
+               std::string(word.substr(0, divide))};
+    }
+    const std::string name(word.substr(divide + 1));
+    return builder.frame(builder.function({builder.image(image), name}), 0);
+  }
+
+  static Row row_of(const Samples& samples, CatalogBuilder& builder) {
+    Row row{.cpu = samples.cpu, .context = samples.context};
+    row.weight = {samples.count, static_cast<Nanos>(samples.count) * 10 * kMillisecond};
+    for (const std::string_view word : split_words(samples.stack)) {
+      row.stack = builder.stack(row.stack, frame_of(word, builder));
+    }
+    const LabelId name = builder.label(samples.thread);
+    row.thread =
+        builder.thread({samples.pid, samples.pid, name, name, builder.label(samples.cgroup)});
+    row.charged = samples.context == Context::user ? builder.catalog().image_of(row.stack)
+                                                   : nearest_owner(builder.catalog(), row.stack);
+    if (row.charged == kNone) row.charged = builder.image({ImageKind::vmlinux, true, "vmlinux"});
+    return row;
+  }
+
+  std::vector<WindowPtr> windows_;
+  WallTime end_ = kStart;
+};
+
+// The row of an answer with this name, or an empty one.
+template <typename Answer>
+auto row_named(const Answer& answer, std::string_view name) {
+  const auto found = std::find_if(answer.rows().begin(), answer.rows().end(),
+                                  [&](const auto& row) { return row.name() == name; });
+  return found == answer.rows().end() ? std::decay_t<decltype(*found)>{} : *found;
+}
+
+template <typename Answer>
+std::vector<std::string> row_names(const Answer& answer) {
+  std::vector<std::string> names;
+  for (const auto& row : answer.rows()) names.push_back(row.name());
+  return names;
+}
+
+}  // namespace kheat
