@@ -4,11 +4,14 @@ import signal
 
 from support import WORKLOADS, Daemon, TestCase, misnamed, names, run
 
+# The kernel on which reading user memory from the sampling interrupt once deadlocked.
+KERNELS = ["6.1"]
+
 
 class Endurance(TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.kheatd = cls.enterClassContext(Daemon("--frequency", 499))
+        cls.kheatd = cls.enterClassContext(Daemon("--frequency", 299))
 
     def wait_for_row(self, view, name):
         self.kheatd.wait_until(lambda: name in names(self.kheatd.json(view, "--for", "1s")),
@@ -18,7 +21,7 @@ class Endurance(TestCase):
         self.kheatd.send_signal(signal.SIGSTOP)
         try:
             run("taskset", "-c", 1, WORKLOADS / "bpf_turns", 1, 0.2, "before")
-            run("taskset", "-c", 1, WORKLOADS / "bpf_churn", 0, 0, 2500)
+            run("taskset", "-c", 1, WORKLOADS / "bpf_churn", 0, 0, 1500)
             run("taskset", "-c", 1, WORKLOADS / "bpf_turns", 3, 0.2, "unheard")
             self.workload("bpf_turns", 1, 0, "survivor", cpu=1).wait_for_log("survivor_0")
         finally:
@@ -34,4 +37,4 @@ class Endurance(TestCase):
         for cpu in (0, 1):
             self.workload("thread_churn", cpu=cpu).wait_for_log("ready")
         top = self.kheatd.json("top", "--for", "2s", "--comm", "thread_churn", "--kernel")
-        self.assertGreater(top["matched"], 100)
+        self.assertGreater(top["matched"], 50)

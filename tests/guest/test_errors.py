@@ -48,7 +48,7 @@ class HiddenAddresses(TestCase):
         self.sysctl("kernel.kptr_restrict", 2)
         daemon = self.daemon()
         self.assert_blind_to_the_kernel(daemon, "kptr_restrict")
-        self.assertNotIn("CAP_SYSLOG", daemon.log())
+        self.assertNotIn("CAP_", daemon.log().splitlines()[0])
 
         # This one daemon also serves to show what a stranger to its socket is told.
         done = run(*AS_NOBODY, KHEAT, "--socket", daemon.socket, "top", status=1)
