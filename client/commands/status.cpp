@@ -57,7 +57,7 @@ std::string samples_summary(const v1::StatusAnswer& status) {
 }
 
 std::string cost_summary(const v1::OwnCost& cost) {
-  return fmt::format("{:.2f}% of one CPU and {:.1f} MB resident, child processes included",
+  return fmt::format("{:.2f}% of one CPU lately and {:.1f} MB resident, its children included",
                      100 * cost.cpu_cores(), static_cast<double>(cost.resident_bytes()) / 1e6);
 }
 

@@ -94,9 +94,9 @@ void Alerter::reconfigure(const AlertOptions& options) {
   }
   couriers_.swap(couriers);
 
-  next_rules_ = options.rules;
-  std::erase_if(*next_rules_, [](const AlertRule& rule) { return !rule.enabled; });
-  rule_count_ = next_rules_->size();
+  std::vector<AlertRule> rules = options.rules;
+  std::erase_if(rules, [](const AlertRule& rule) { return !rule.enabled; });
+  rules_ = std::make_shared<const std::vector<AlertRule>>(std::move(rules));
 }
 
 void Alerter::run() {
@@ -106,28 +106,37 @@ void Alerter::run() {
     offered_.wait_for(lock, kLongestSilence, [this] { return stopping_ || !windows_.empty(); });
     if (stopping_) return;
     WindowPtr window;
-    std::optional<std::vector<AlertRule>> rules;
+    std::shared_ptr<const std::vector<AlertRule>> rules = rules_applied_;
     if (!windows_.empty()) {
       window = std::move(windows_.front());
       windows_.pop_front();
-      rules.swap(next_rules_);
+      rules = rules_;
     }
     lock.unlock();
-    std::uint64_t turned_away = 0;
+    bool judged = true;
     try {
-      if (rules) apply_rules(*rules, window->start);
-      for (RuleTracker& tracker : trackers_) {
-        record(tracker.rule(), window ? tracker.observe(*window) : tracker.stall(wall_now()));
-        turned_away += tracker.turned_away();
-      }
-      save_if_changed();
-    } catch (const std::exception& error) {
-      log::error("alerts missed a window: {}", error.what());
+      judge(std::move(window), std::move(rules));
+    } catch (const std::bad_alloc&) {
+      // The trackers may now disagree with the book, so they start again from it.
+      trackers_.clear();
+      rules_applied_ = nullptr;
+      judged = false;
     }
-    window.reset();
     lock.lock();
-    turned_away_ = turned_away;
+    if (!judged) ++windows_dropped_;
+    turned_away_ = 0;
+    for (const RuleTracker& tracker : trackers_) turned_away_ += tracker.turned_away();
   }
+}
+
+// Without a window, none has come for too long.
+void Alerter::judge(WindowPtr window, std::shared_ptr<const std::vector<AlertRule>> rules) {
+  if (rules != rules_applied_) apply_rules(*rules, window->start);
+  rules_applied_ = std::move(rules);
+  for (RuleTracker& tracker : trackers_) {
+    record(tracker.rule(), window ? tracker.observe(*window) : tracker.stall(wall_now()));
+  }
+  save_if_changed();
 }
 
 void Alerter::apply_rules(const std::vector<AlertRule>& rules, WallTime now) {
@@ -229,7 +238,7 @@ void Alerter::test_sinks(std::function<void(const v1::TestSinksAnswer&)> done) {
 
 void Alerter::report(Health& health) const {
   const std::lock_guard lock(mutex_);
-  Feature alerts{"alerts", rule_count_ > 0};
+  Feature alerts{"alerts", !rules_->empty()};
   if (!alerts.on) alerts = {"alerts", false, "no rule is enabled", "add an [[alert]] and reload"};
   health.features.push_back(std::move(alerts));
   if (save_trouble_) health.features.push_back(*save_trouble_);
@@ -239,7 +248,7 @@ void Alerter::report(Health& health) const {
     if (entry.alert.state() == "blind")
       health.problems.push_back("The " + entry.alert.summary() + ".");
   }
-  health.counters["alerts.rules"] = rule_count_;
+  health.counters["alerts.rules"] = rules_->size();
   health.counters["alerts.firing"] = firing;
   health.counters["alerts.raised"] = book_.last_id();
   health.counters["alerts.forgotten"] = book_.forgotten();

@@ -49,6 +49,7 @@ class Alerter {
 
  private:
   void run();
+  void judge(WindowPtr window, std::shared_ptr<const std::vector<AlertRule>> rules);
   void apply_rules(const std::vector<AlertRule>& rules, WallTime now);
   RuleTracker new_tracker(const AlertRule& rule, WallTime now);
   void record(const AlertRule& rule, const std::vector<Transition>& transitions);
@@ -60,15 +61,16 @@ class Alerter {
   mutable std::mutex mutex_;
   std::condition_variable offered_;
   std::deque<WindowPtr> windows_;
-  std::optional<std::vector<AlertRule>> next_rules_;
+  std::shared_ptr<const std::vector<AlertRule>> rules_;  // those that are enabled
   AlertBook book_;  // only the thread changes it, so the thread reads it without the lock
   std::vector<std::shared_ptr<Courier>> couriers_;
   std::optional<Feature> save_trouble_;
-  std::size_t rule_count_ = 0;
   std::uint64_t windows_dropped_ = 0;
   std::uint64_t turned_away_ = 0;
   bool stopping_ = false;
 
+  // The thread's own.
+  std::shared_ptr<const std::vector<AlertRule>> rules_applied_;
   std::vector<RuleTracker> trackers_;
   std::uint64_t saved_revision_ = 0;
   MonoTime save_again_at_ = 0;

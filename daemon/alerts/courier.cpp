@@ -85,7 +85,12 @@ void Courier::run() {
     } else if (const Nanos left = *due - mono_now(); left > 0) {
       changed_.wait_for(lock, std::chrono::nanoseconds(left));
     } else {
-      attempt_next(lock);
+      try {
+        attempt_next(lock);
+      } catch (const std::bad_alloc&) {
+        if (!lock.owns_lock()) lock.lock();
+        retry_at_ = mono_now() + pace_.first_retry;
+      }
     }
   }
 }

@@ -122,8 +122,6 @@ std::optional<DeliveryFailure> deliver(const SinkOptions& sink,
                : post_to_sink(program, sink, alerts, stop);
   } catch (const Error& error) {
     return DeliveryFailure{error.what() + (error.cause().empty() ? "" : ": " + error.cause())};
-  } catch (const std::bad_alloc&) {
-    return DeliveryFailure{"out of memory"};
   }
 }
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <mutex>
 
+#include "common/text.h"
 #include "common/version.h"
 #include "daemon/app/live_ranges.h"
 #include "daemon/app/ranges.h"
@@ -63,7 +64,7 @@ class Daemon final : public Core {
     signals_.watch(loop_, [this](int number) { number == SIGHUP ? reload() : loop_.stop(); });
 
     log::info("kheatd {} is {}, and answers on {}", version(), activity(), flags_.socket);
-    notify_systemd("READY=1\nSTATUS=" + activity());
+    notify_systemd("READY=1");
     loop_.run();
     notify_systemd("STOPPING=1");
     log::info("stopping");
@@ -178,8 +179,12 @@ class Daemon final : public Core {
 
   WallTime oldest() const { return store_->extent().value_or(TimeRange{started_, started_}).from; }
 
+  // The kernel may allow fewer samples than were asked for.
   std::string activity() const {
-    return store_ ? fmt::format("sampling at {} Hz", config()->sampling.frequency) : "replaying";
+    if (!collector_) return "replaying";
+    Health health;
+    collector_->report(health);
+    return fmt::format("sampling at {} Hz", health.counters["sampler.frequency"]);
   }
 
   void start_sampling() {
@@ -226,7 +231,7 @@ class Daemon final : public Core {
       log::write(accepted ? log::Level::warning : log::Level::error,
                  fmt::format("configuration: {}; {}", trouble->reason, trouble->fix));
     }
-    notify_systemd("READY=1\nSTATUS=" + activity());
+    notify_systemd("READY=1\nSTATUS=" + (trouble ? printable(trouble->reason) : ""));
     const std::lock_guard lock(mutex_);
     reload_trouble_ = std::move(trouble);
     ++(accepted ? reloads_ : reloads_refused_);

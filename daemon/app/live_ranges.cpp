@@ -113,19 +113,26 @@ void LiveRanges::advance(TimeRange window) {
   const std::lock_guard lock(mutex_);
   newest_ = window.to;
   for (WaitPtr& wait : waits_) {
-    if (step(wait, window)) continue;
-    // What the answer holds may be slow to let go, so that happens on the pool.
-    CallPtr call = wait->call;
-    const bool cancelled = call->cancelled();
-    router_.post(std::move(call), [last = std::move(wait), cancelled, window] {
-      if (cancelled) return;
-      TimeRange over = resolve_live(last->range, last->usual, window.to);
-      if (last->from) over = {*last->from, std::max(over.to, *last->from)};
-      if (last->gap_from) last->call->send_gap(*last->gap_from, over.from);
-      last->answer(over, *last->call);
-    });
+    const CallPtr call = wait->call;
+    try {
+      if (!step(wait, window)) conclude(std::move(wait), window.to);
+    } catch (const std::bad_alloc&) {
+      call->fail(out_of_memory_error());
+    }
   }
   std::erase(waits_, nullptr);
+}
+
+// What the answer holds may be slow to let go, so even a cancelled call goes to the pool.
+void LiveRanges::conclude(WaitPtr wait, WallTime newest) {
+  CallPtr call = wait->call;
+  router_.post(std::move(call), [last = std::move(wait), newest] {
+    if (last->call->cancelled()) return;
+    TimeRange over = resolve_live(last->range, last->usual, newest);
+    if (last->from) over = {*last->from, std::max(over.to, *last->from)};
+    if (last->gap_from) last->call->send_gap(*last->gap_from, over.from);
+    last->answer(over, *last->call);
+  });
 }
 
 // False once only the call's last answer is left.

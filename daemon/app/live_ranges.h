@@ -45,6 +45,7 @@ class LiveRanges {
   void finish(Wait& wait);
   void schedule_cut(Wait& wait, WallTime now) const;
   bool step(const WaitPtr& wait, TimeRange window);
+  void conclude(WaitPtr wait, WallTime newest);
   void emit(const WaitPtr& wait, WallTime to);
 
   Router& router_;

@@ -57,6 +57,9 @@ class StatusKeeper {
   void add(const Window& window) {
     const std::lock_guard lock(mutex_);
     totals_.add(window);
+    // Marks come faster at first, so that reading symbols at the start soon stops counting.
+    const Nanos period = std::clamp(newer_.time - started_mono_, 10 * kSecond, kMinute);
+    if (mono_now() - newer_.time >= period) older_ = std::exchange(newer_, CostMark());
   }
 
   v1::StatusAnswer status() const {
@@ -78,13 +81,24 @@ class StatusKeeper {
     status.set_mode(collector != nullptr ? "live" : "replay");
     if (const auto pid = core_.collector_options().pid) status.set_scope_pid(*pid);
     status.set_oldest_unix_ns(core_.archive().extent().value_or(TimeRange{}).from);
-    v1::OwnCost& cost = *status.mutable_cost() = measure_own_cost();
-    cost.set_cpu_cores(std::max(cost.cpu_seconds() - startup_cpu_seconds_, 0.0) /
-                       to_seconds(std::max(mono_now() - started_mono_, kSecond)));
+    *status.mutable_cost() = own_cost();
     return status;
   }
 
  private:
+  struct CostMark {
+    MonoTime time = mono_now();
+    double cpu_seconds = measure_own_cost().cpu_seconds();
+  };
+
+  v1::OwnCost own_cost() const {
+    v1::OwnCost cost = measure_own_cost();
+    const std::lock_guard lock(mutex_);
+    cost.set_cpu_cores(std::max(cost.cpu_seconds() - older_.cpu_seconds, 0.0) /
+                       to_seconds(std::max(mono_now() - older_.time, kSecond)));
+    return cost;
+  }
+
   SampleTotals live_totals() const {
     const std::lock_guard lock(mutex_);
     return totals_;
@@ -104,9 +118,10 @@ class StatusKeeper {
   Core& core_;
   const WallTime started_ = wall_now();
   const MonoTime started_mono_ = mono_now();
-  const double startup_cpu_seconds_ = measure_own_cost().cpu_seconds();
   mutable std::mutex mutex_;
   SampleTotals totals_;
+  CostMark older_;
+  CostMark newer_ = older_;
 };
 
 void write_status_metrics(const v1::StatusAnswer& status, Metrics& out) {

@@ -1,6 +1,7 @@
 #include "daemon/app/supervision.h"
 
 #include <sys/signalfd.h>
+#include <sys/timerfd.h>
 #include <systemd/sd-daemon.h>
 
 #include <cerrno>
@@ -10,18 +11,6 @@
 #include "daemon/server/event_loop.h"
 
 namespace kheat {
-namespace {
-
-void feed_while_progressing(EventLoop& loop, Nanos period, MonoTime fed_for,
-                            const std::function<MonoTime()>& last_progress) {
-  loop.after(period, [&loop, period, fed_for, last_progress] {
-    const MonoTime progress = last_progress();
-    if (progress != fed_for) notify_systemd("WATCHDOG=1");
-    feed_while_progressing(loop, period, progress, last_progress);
-  });
-}
-
-}  // namespace
 
 Signals::Signals() {
   sigset_t set;
@@ -44,8 +33,21 @@ void notify_systemd(const std::string& state) { sd_notify(0, state.c_str()); }
 void feed_watchdog(EventLoop& loop, std::function<MonoTime()> last_progress) {
   std::uint64_t microseconds = 0;
   if (sd_watchdog_enabled(0, &microseconds) <= 0) return;
-  feed_while_progressing(loop, static_cast<Nanos>(microseconds) * kMicrosecond / 4, 0,
-                         std::move(last_progress));
+  const auto timer =
+      std::make_shared<UniqueFd>(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+  const Nanos period = static_cast<Nanos>(microseconds) * kMicrosecond / 4;
+  const timespec interval{period / kSecond, period % kSecond};
+  const itimerspec schedule{interval, interval};
+  if (timerfd_settime(timer->get(), 0, &schedule, nullptr) != 0) {
+    throw Error("cannot make a timer for the watchdog", errno_text(errno));
+  }
+  loop.watch(timer->get(),
+             [timer, last_progress = std::move(last_progress), fed_for = MonoTime{}]() mutable {
+               std::uint64_t ticks = 0;
+               if (read(timer->get(), &ticks, sizeof ticks) <= 0) return;
+               const MonoTime progress = last_progress();
+               if (std::exchange(fed_for, progress) != progress) notify_systemd("WATCHDOG=1");
+             });
 }
 
 }  // namespace kheat

@@ -10,6 +10,9 @@ namespace {
 bool stays_after(const WindowFeed::Listener& listener, const WindowPtr& window) {
   try {
     return listener(window);
+  } catch (const std::bad_alloc&) {
+    // Logging it would need memory too.
+    return true;
   } catch (const std::exception& error) {
     log::error("a part of the daemon missed a window: {}", error.what());
     return true;
@@ -38,6 +41,7 @@ void WindowFeed::publish(WindowPtr window) {
 void WindowFeed::deliver() {
   {
     const std::lock_guard lock(joining_mutex_);
+    listeners_.reserve(listeners_.size() + joining_.size());
     for (Listener& listener : joining_) listeners_.push_back(std::move(listener));
     joining_.clear();
   }

@@ -57,6 +57,9 @@ class Call {
 
 using CallPtr = std::shared_ptr<Call>;
 
+// For a call that ran out of memory. It is made at the first use, so use it once at the start.
+const Error& out_of_memory_error();
+
 // Finds the handler for a request by its protobuf type. Filled before the server starts.
 // Handlers run on the bounded query pool, and must not wait there for time to pass: they keep
 // the CallPtr and answer later. An Error that one throws is sent to the client.

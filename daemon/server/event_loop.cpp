@@ -7,38 +7,49 @@
 #include <boost/asio/posix/basic_stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <thread>
 
 #include "daemon/base/log.h"
 
 namespace kheat {
-namespace {
 
-using WatchedDescriptor = boost::asio::posix::basic_stream_descriptor<>;
+struct EventLoop::Watch {
+  using Descriptor = boost::asio::posix::basic_stream_descriptor<>;
 
-void keep_watching(const std::shared_ptr<WatchedDescriptor>& descriptor,
-                   std::function<void()> ready) {
-  descriptor->async_wait(WatchedDescriptor::wait_read,
-                         [descriptor, ready = std::move(ready)](boost::system::error_code error) {
-                           if (error) return;
-                           keep_watching(descriptor, ready);
-                           ready();
-                         });
-}
+  void await() {
+    descriptor.async_wait(Descriptor::wait_read, [this](boost::system::error_code error) {
+      if (error) return;
+      ready();
+      await();
+    });
+  }
 
-}  // namespace
+  Descriptor descriptor;
+  std::function<void()> ready;
+};
 
 EventLoop::EventLoop() : context_(std::make_unique<boost::asio::io_context>(1)) {}
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() {
   const auto busy = boost::asio::make_work_guard(*context_);
+  bool interrupted = false;
   while (!context_->stopped()) {
     try {
+      if (interrupted) {
+        for (const auto& restart : restarts_) restart();
+        log::warning("memory ran out, so every client was dropped");
+      }
       context_->run();
     } catch (const std::bad_alloc&) {
-      log::write(log::Level::error, "out of memory while serving a client");
+      if (std::exchange(interrupted, true))
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }
   }
+}
+
+void EventLoop::after_out_of_memory(std::function<void()> restart) {
+  restarts_.push_back(std::move(restart));
 }
 
 void EventLoop::stop() { context_->stop(); }
@@ -54,8 +65,13 @@ void EventLoop::after(Nanos delay, std::function<void()> work) {
 }
 
 void EventLoop::watch(int fd, std::function<void()> ready) {
-  keep_watching(std::make_shared<WatchedDescriptor>(*context_, fcntl(fd, F_DUPFD_CLOEXEC, 0)),
-                std::move(ready));
+  watches_.push_back(
+      {Watch::Descriptor(*context_, fcntl(fd, F_DUPFD_CLOEXEC, 0)), std::move(ready)});
+  watches_.back().await();
+  after_out_of_memory([&added = watches_.back()] {
+    added.descriptor.cancel();
+    added.await();
+  });
 }
 
 }  // namespace kheat

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
+#include <vector>
 
 #include "common/time.h"
 
@@ -29,10 +31,18 @@ class EventLoop {
   // caller's.
   void watch(int fd, std::function<void()> ready);
 
+  // A handler that runs out of memory may not have asked for its next event. After that, the loop
+  // calls every `restart`, which starts its waits afresh, until all of them succeed.
+  void after_out_of_memory(std::function<void()> restart);
+
   boost::asio::io_context& context() { return *context_; }
 
  private:
+  struct Watch;
+
   std::unique_ptr<boost::asio::io_context> context_;
+  std::list<Watch> watches_;
+  std::vector<std::function<void()>> restarts_;
 };
 
 }  // namespace kheat

@@ -15,7 +15,7 @@ class PendingHttpCall : public HttpCall {
  public:
   PendingHttpCall(const void* client, HttpRoutes::Reply reply)
       : client_(client), reply_(std::move(reply)) {}
-  ~PendingHttpCall() override { end({503, "kheatd gave no answer\n"}); }
+  ~PendingHttpCall() override { end_with(503, nullptr); }
 
   void respond(std::string content_type, std::string body) override {
     end({200, std::move(body), std::move(content_type)});
@@ -24,7 +24,7 @@ class PendingHttpCall : public HttpCall {
     respond("application/x-protobuf", answer.SerializeAsString());
   }
   void fail(const Error& error) override {
-    end({dynamic_cast<const UsageError*>(&error) != nullptr ? 400U : 500U, error.describe()});
+    end_with(dynamic_cast<const UsageError*>(&error) != nullptr ? 400 : 500, &error);
   }
 
   const Peer& peer() const override { return peer_; }
@@ -43,6 +43,15 @@ class PendingHttpCall : public HttpCall {
   }
 
  private:
+  void end_with(unsigned status, const Error* error) noexcept {
+    try {
+      end({status, error != nullptr ? error->describe() : "no answer\n"});
+    } catch (const std::bad_alloc&) {
+      // The client gets no reply, and its going away frees the connection.
+      over_ = true;
+    }
+  }
+
   void end(HttpResponse response) {
     const std::lock_guard lock(mutex_);
     if (!over_.exchange(true)) reply_(std::move(response));

@@ -65,6 +65,13 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
     while (!exchanges_.empty()) close(HttpExchangePtr(exchanges_.front()));
   }
 
+  void restart() {
+    while (!exchanges_.empty()) close(HttpExchangePtr(exchanges_.front()));
+    if (!acceptor_.is_open()) return;
+    acceptor_.cancel();
+    await_connection();
+  }
+
   void report(Health& health) const {
     const std::lock_guard lock(mutex_);
     if (url_.empty()) {
@@ -238,7 +245,9 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
 };
 
 HttpServer::HttpServer(EventLoop& loop, const HttpRoutes& routes, HttpLimits limits)
-    : listener_(std::make_shared<Listener>(loop, routes, limits)) {}
+    : listener_(std::make_shared<Listener>(loop, routes, limits)) {
+  loop.after_out_of_memory([listener = listener_] { listener->restart(); });
+}
 
 HttpServer::~HttpServer() { stop(); }
 

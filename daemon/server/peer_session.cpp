@@ -39,14 +39,14 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
   ~OpenCall() override {
     --session_->live_calls_;
     session_->request_bytes_ -= request_bytes_;
-    end(end_envelope(id_));
+    cancel();
   }
 
   const Peer& peer() const override { return session_->peer_; }
   const void* client() const override { return session_.get(); }
   bool cancelled() const override { return over_; }
   bool backed_up() const override { return session_->backed_up(); }
-  void fail(const Error& error) override { end(failure_envelope(id_, error)); }
+  void fail(const Error& error) override { end(&error); }
 
   void send(const google::protobuf::Message& answer) override {
     const std::string bytes = answer.SerializeAsString();
@@ -87,7 +87,7 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
   }
 
   // Says the call's last word, once. Waiters may hold the call, so they go too, after the lock.
-  void end(const v1::Envelope& last) {
+  void end(const Error* failure) noexcept {
     Waiters drain;
     Waiters finish;
     const std::lock_guard lock(session_->mutex_);
@@ -95,10 +95,15 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
     drain.swap(awaiting_drain_);
     finish.swap(awaiting_finish_);
     session_->calls_.erase(id_);
-    session_->push_locked(encode_frame(last));
+    try {
+      session_->push_locked(
+          encode_frame(failure != nullptr ? failure_envelope(id_, *failure) : end_envelope(id_)));
+    } catch (const std::bad_alloc&) {
+      if (session_->link_.hang_up) std::exchange(session_->link_, {}).hang_up();
+    }
   }
 
-  void cancel() { end(end_envelope(id_)); }
+  void cancel() { end(nullptr); }
 
  private:
   void push(std::vector<std::string> frames) {
@@ -145,8 +150,8 @@ void start_call(const QueryPool& pool, const std::shared_ptr<const v1::Request>&
 
 }  // namespace
 
-PeerSession::PeerSession(const Peer& peer, QueryPool& pool, std::function<void()> wake)
-    : peer_(peer), pool_(pool), wake_(std::move(wake)) {}
+PeerSession::PeerSession(const Peer& peer, QueryPool& pool, Link link)
+    : peer_(peer), pool_(pool), link_(std::move(link)) {}
 
 bool PeerSession::receive(std::string_view bytes) {
   try {
@@ -225,11 +230,15 @@ void PeerSession::push(const v1::Envelope& envelope) {
   push_locked(encode_frame(envelope));
 }
 
-void PeerSession::push_locked(std::string frame) {
-  if (!wake_) return;
-  output_bytes_ += frame.size();
-  frames_.push_back(std::move(frame));
-  if (frames_.size() == 1) wake_();
+void PeerSession::push_locked(std::string frame) noexcept {
+  if (!link_.wake) return;
+  try {
+    frames_.push_back(std::move(frame));
+    output_bytes_ += frames_.back().size();
+    if (frames_.size() == 1) link_.wake();
+  } catch (const std::bad_alloc&) {
+    std::exchange(link_, {}).hang_up();
+  }
 }
 
 std::string_view PeerSession::output() const {
@@ -256,7 +265,7 @@ void PeerSession::refuse(const Error& reason) {
   {
     const std::lock_guard lock(mutex_);
     push_locked(encode_frame(failure_envelope(0, reason)));
-    wake_ = nullptr;
+    link_ = {};
   }
   for (const auto& call : open_calls()) call->cancel();
 }
@@ -264,7 +273,7 @@ void PeerSession::refuse(const Error& reason) {
 void PeerSession::close() {
   {
     const std::lock_guard lock(mutex_);
-    wake_ = nullptr;
+    link_ = {};
     frames_.clear();
     output_bytes_ = 0;
   }

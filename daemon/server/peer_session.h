@@ -27,8 +27,13 @@ class PeerSession : public std::enable_shared_from_this<PeerSession> {
   // With this much unsent the client is backed up: streams hold back, and new requests wait.
   static constexpr std::size_t kBacklog = 64U << 10U;
 
-  // `wake` says, from any thread, that there is output where there was none. It must only post.
-  PeerSession(const Peer& peer, QueryPool& pool, std::function<void()> wake);
+  // Each is called from any thread, and never after refuse() or close().
+  struct Link {
+    std::function<void()> wake;     // there is output where there was none; it must only post
+    std::function<void()> hang_up;  // there is no memory even to say so; it must need none
+  };
+
+  PeerSession(const Peer& peer, QueryPool& pool, Link link);
 
   // False if the client broke the protocol. The output then ends with the reason.
   bool receive(std::string_view bytes);
@@ -58,7 +63,7 @@ class PeerSession : public std::enable_shared_from_this<PeerSession> {
   std::vector<std::shared_ptr<OpenCall>> open_calls();
   bool backed_up() const { return output_bytes_ >= kBacklog; }
   void push(const v1::Envelope& envelope);
-  void push_locked(std::string frame);
+  void push_locked(std::string frame) noexcept;
 
   const Peer peer_;
   QueryPool& pool_;
@@ -71,7 +76,7 @@ class PeerSession : public std::enable_shared_from_this<PeerSession> {
 
   // Also guards the state of its calls.
   mutable std::mutex mutex_;
-  std::function<void()> wake_;  // empty once it takes no more output
+  Link link_;  // empty once it takes no more output
   std::deque<std::string> frames_;
   std::size_t sent_of_first_ = 0;
   std::map<std::uint64_t, std::weak_ptr<OpenCall>> calls_;

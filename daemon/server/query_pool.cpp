@@ -16,7 +16,38 @@ namespace {
 // Work that takes this long has used enough memory to be worth handing back.
 constexpr Nanos kHeavyWork = 50 * kMillisecond;
 
+bool run_reporting_errors(const std::function<void()>& work, Call& call) {
+  try {
+    work();
+    return true;
+  } catch (const Error& error) {
+    call.fail(error);
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    log::error("a query failed: {}", error.what());
+    call.fail(Error("kheatd cannot answer", error.what()));
+  }
+  return false;
+}
+
 }  // namespace
+
+const Error& out_of_memory_error() {
+  static const Error kError("kheatd cannot answer", "it ran out of memory",
+                            "ask about a shorter range, or add a filter");
+  return kError;
+}
+
+QueryPool::QueryPool(std::size_t threads) : thread_limit_(threads) {
+  running_.reserve(threads);
+  threads_.reserve(threads);
+  out_of_memory_error();
+}
+
+bool QueryPool::is_running(const Call& call) const {
+  return std::find(running_.begin(), running_.end(), call.client()) != running_.end();
+}
 
 void QueryPool::add(const std::string& type, RawHandler handler) {
   handlers_[type] = std::move(handler);
@@ -33,20 +64,26 @@ void QueryPool::handle(const std::string& type, const std::string& request, Call
 }
 
 void QueryPool::post(CallPtr call, std::function<void()> work) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (stopped_) return;
-  const bool can_start = !running_.contains(call->client());
-  tasks_.push_back({std::move(call), std::move(work)});
+  const bool can_start = !is_running(*call);
+  tasks_.emplace_back();
+  tasks_.back() = {std::move(call), std::move(work)};
   if (!can_start) return;
-  const auto waiting = std::count_if(tasks_.begin(), tasks_.end(), [this](const Task& task) {
-    return !running_.contains(task.call->client());
-  });
+  const auto waiting = std::count_if(tasks_.begin(), tasks_.end(),
+                                     [this](const Task& task) { return !is_running(*task.call); });
   if (running_.size() + static_cast<std::size_t>(waiting) > threads_.size() &&
       threads_.size() < thread_limit_) {
     try {
       threads_.emplace_back([this] { serve(); });
     } catch (const std::system_error& error) {
-      log::warning("cannot start a query thread, so queries wait: {}", error.what());
+      log::warning("cannot start a query thread: {}", error.what());
+      if (threads_.empty()) {
+        const Task refused = std::move(tasks_.back());
+        tasks_.pop_back();
+        lock.unlock();
+        return refused.call->fail(out_of_memory_error());
+      }
     }
   }
   posted_.notify_one();
@@ -54,7 +91,7 @@ void QueryPool::post(CallPtr call, std::function<void()> work) {
 
 std::deque<QueryPool::Task>::iterator QueryPool::runnable() {
   return std::find_if(tasks_.begin(), tasks_.end(),
-                      [this](const Task& task) { return !running_.contains(task.call->client()); });
+                      [this](const Task& task) { return !is_running(*task.call); });
 }
 
 void QueryPool::serve() {
@@ -67,7 +104,7 @@ void QueryPool::serve() {
     Task task = std::move(*next);
     tasks_.erase(next);
     const void* client = task.call->client();
-    running_.insert(client);
+    running_.push_back(client);
 
     lock.unlock();
     const MonoTime began = mono_now();
@@ -75,7 +112,7 @@ void QueryPool::serve() {
     if (mono_now() - began > kHeavyWork) malloc_trim(0);
     lock.lock();
 
-    running_.erase(client);
+    std::erase(running_, client);
     ++(went_well ? done_ : failed_);
     // The client's other work goes behind that of everyone who waited meanwhile.
     std::stable_partition(tasks_.begin(), tasks_.end(),
@@ -86,20 +123,12 @@ void QueryPool::serve() {
 
 bool QueryPool::run(Task task) {
   const Task owned = std::move(task);
-  if (owned.call->cancelled()) return true;
   try {
-    owned.work();
-    return true;
-  } catch (const Error& error) {
-    owned.call->fail(error);
+    return owned.call->cancelled() || run_reporting_errors(owned.work, *owned.call);
   } catch (const std::bad_alloc&) {
-    owned.call->fail(Error("kheatd cannot answer", "it ran out of memory",
-                           "ask about a shorter range, or add a filter"));
-  } catch (const std::exception& error) {
-    log::error("a query failed: {}", error.what());
-    owned.call->fail(Error("kheatd cannot answer", error.what()));
+    owned.call->fail(out_of_memory_error());
+    return false;
   }
-  return false;
 }
 
 void QueryPool::stop() {

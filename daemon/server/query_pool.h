@@ -6,7 +6,6 @@
 #include <deque>
 #include <map>
 #include <mutex>
-#include <set>
 #include <thread>
 #include <vector>
 
@@ -20,7 +19,7 @@ namespace kheat {
 // calls bound the queue. Any thread.
 class QueryPool : public Router {
  public:
-  explicit QueryPool(std::size_t threads = 4) : thread_limit_(threads) {}
+  explicit QueryPool(std::size_t threads = 4);
   ~QueryPool() override { stop(); }
 
   // Runs the handler for this type of request, on the caller's thread.
@@ -43,6 +42,7 @@ class QueryPool : public Router {
   };
 
   void serve();
+  bool is_running(const Call& call) const;
   std::deque<Task>::iterator runnable();
   static bool run(Task task);
 
@@ -52,7 +52,7 @@ class QueryPool : public Router {
   mutable std::mutex mutex_;
   std::condition_variable posted_;
   std::deque<Task> tasks_;
-  std::set<const void*> running_;  // by Call::client()
+  std::vector<const void*> running_;  // by Call::client(); never reallocated
   std::vector<std::thread> threads_;
   bool stopped_ = false;
   std::uint64_t done_ = 0;

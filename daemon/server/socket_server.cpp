@@ -88,6 +88,14 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
     }
   }
 
+  void restart() {
+    dropped_ += clients_.size();
+    while (!clients_.empty()) close(SocketClientPtr(*clients_.begin()));
+    will_shed_ = false;
+    acceptor_.cancel();
+    await_clients();
+  }
+
   void report(Health& health) const {
     health.counters["socket.clients"] = connected_;
     health.counters["socket.clients_accepted"] = accepted_;
@@ -156,12 +164,13 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
     if (failed) return refuse(std::move(connection), failed.message());
     connection.release();
 
-    client->session = std::make_shared<PeerSession>(
-        peer, pool_, [self = shared_from_this(), weak = std::weak_ptr(client)] {
-          self->loop_.post([self, weak] {
-            if (const auto woken = weak.lock()) self->start_writing(woken);
-          });
-        });
+    const auto wake = [self = shared_from_this(), weak = std::weak_ptr(client)] {
+      self->loop_.post([self, weak] {
+        if (const auto woken = weak.lock()) self->start_writing(woken);
+      });
+    };
+    const auto hang_up = [fd = client->socket.native_handle()] { shutdown(fd, SHUT_RDWR); };
+    client->session = std::make_shared<PeerSession>(peer, pool_, PeerSession::Link{wake, hang_up});
     clients_.insert(client);
     connected_ = clients_.size();
     ++accepted_;
@@ -291,6 +300,7 @@ SocketServer::SocketServer(EventLoop& loop, QueryPool& pool, const std::string& 
                            SocketLimits limits)
     : listener_(std::make_shared<Listener>(loop, pool, path, limits)) {
   listener_->await_clients();
+  loop.after_out_of_memory([listener = listener_] { listener->restart(); });
 }
 
 SocketServer::~SocketServer() { stop(); }

@@ -18,7 +18,8 @@ using testing::HasSubstr;
 class FakeClient {
  public:
   explicit FakeClient(QueryPool& pool, bool greets = true)
-      : session_(std::make_shared<PeerSession>(Peer{}, pool, [this] { wake(); })) {
+      : session_(std::make_shared<PeerSession>(Peer{}, pool,
+                                               PeerSession::Link{[this] { wake(); }, [] {}})) {
     if (!greets) return;
     send(hello_envelope());
     EXPECT_EQ(next().hello().protocol(), kProtocolVersion);
