@@ -21,7 +21,7 @@ bool name_is_taken(const std::vector<Named>& earlier, const std::string& name) {
 
 template <typename Named>
 std::string read_name(const Setting& setting, const std::vector<Named>& earlier) {
-  const std::string name(trim(setting.text()));
+  std::string name(trim(setting.text()));
   if (name.empty() || name.size() > 100 || printable(name) != name) {
     throw setting.error("a name is one line of 1 to 100 bytes", R"(write it like "hot-module")");
   }
