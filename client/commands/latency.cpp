@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+
+#include "client/cli/command.h"
+#include "client/commands/traced_view.h"
+#include "client/output/export.h"
+#include "common/text.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::uint32_t kStacksPerWaitRow = 3;
+
+int run_interrupts(Invocation& invocation) {
+  for (const char* option : {"--all", "--cause", "--stacks", "--threshold"}) {
+    if (!invocation.has(option)) continue;
+    throw UsageError(fmt::format("cannot use {} with --irq", option), "it is about waits",
+                     "leave one out");
+  }
+  auto request = invocation.request<v1::InterruptsRequest>();
+  request.set_by(invocation.value("--by"));
+  request.set_limit(invocation.limit(20));
+  return show_trace(invocation, "irq", request, interrupts_text);
+}
+
+int run_latency(Invocation& invocation) {
+  if (invocation.has("--irq")) return run_interrupts(invocation);
+  auto request = invocation.request<v1::LatencyRequest>();
+  request.set_by(invocation.value("--by"));
+  request.set_limit(invocation.limit(15));
+  request.set_all(invocation.has("--all"));
+  if (invocation.json() || invocation.has("--stacks")) request.set_stacks(kStacksPerWaitRow);
+  for (const std::string& glob : invocation.values("--cause")) request.add_causes(valid_utf8(glob));
+  std::optional<Nanos> threshold;
+  if (invocation.has("--threshold")) {
+    threshold = parse_duration(invocation.value("--threshold"));
+    request.set_threshold_ns(*threshold);
+  }
+  return show_trace(invocation, "latency", request, latency_text, threshold);
+}
+
+Command latency_command() {
+  return {
+      .name = "latency",
+      .summary = "Why threads waited, who is blocked now, and the time in interrupts",
+      .details =
+          "Times each wait of each thread, and names its cause: a disk read, fsync, a page "
+          "fault, a lock, a pipe, the network, or the lack of a free CPU. Threads that are still "
+          "waiting at the end are listed, also if they blocked long before.\n\n"
+          "Waits are traced only while someone asks, so the default range is the next 10 s. "
+          "Where kheatd is configured to keep the trace on, it is the last 10 s.",
+      .takes = kView,
+      .options = {{"--by",
+                   "WHAT",
+                   "what parts the rows; with --irq: handler, cpu or module",
+                   {"cause", "process", "thread", "module", "handler", "cpu"}},
+                  {"--cause", "GLOB", "only waits of this cause", {}, 0, true},
+                  {"--stacks", "", "show where threads waited"},
+                  {"--all", "", "count deliberate sleeps and idle threads too"},
+                  {"--threshold", "TIME",
+                   "shorter waits are counted without a cause; 50us by default"},
+                  {"--irq", "", "time interrupt handlers instead"}},
+      .examples = {{"kheat latency --by process --for 30s", "who waits, and for what"},
+                   {"kheat latency --pid 4242 --cause fsync --stacks", "where one process syncs"},
+                   {"kheat latency --irq --cpu 3", "what disturbs an isolated core"},
+                   {"sudo kheat --standalone latency -- make", "one command and its children"}},
+      .run = run_latency,
+  };
+}
+
+int run_off_cpu_export(Invocation& invocation) {
+  if (!invocation.has("--off-cpu")) throw UsageError("--all needs --off-cpu");
+  auto request = invocation.request<v1::OffCpuRequest>();
+  request.set_format(export_format(invocation));
+  request.set_title(valid_utf8(invocation.value("--title")));
+  request.set_all(invocation.has("--all"));
+  start_traces(invocation, {"latency"});
+  return save_export(invocation, request);
+}
+
+CommandMode off_cpu_export_mode() {
+  return {
+      .command = "export",
+      .details =
+          "With --off-cpu the file holds the time that threads waited, as kheat latency traces "
+          "it. Folded lines then count microseconds.",
+      .options = {{"--off-cpu", "", "export waits instead of samples"},
+                  {"--all", "", "with --off-cpu, deliberate sleeps and idle threads too"}},
+      .examples = {{"kheat export --off-cpu --for 30s -o waits.html", "an off-CPU flame graph"}},
+      .applies =
+          [](const Invocation& given) { return given.has("--off-cpu") || given.has("--all"); },
+      .run = run_off_cpu_export,
+  };
+}
+
+const Registered<Command> kLatencyCommand{latency_command};
+const Registered<CommandMode> kOffCpuExportMode{off_cpu_export_mode};
+
+}  // namespace
+}  // namespace kheat

@@ -1,0 +1,221 @@
+#include "client/output/trace_tables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "client/output/coverage.h"
+#include "client/output/format.h"
+#include "common/text.h"
+#include "common/timing_text.h"
+
+namespace kheat {
+namespace {
+
+Column figure_column(std::string title) { return {std::move(title), Align::right}; }
+Column name_column(std::string title) { return {std::move(title), Align::left, true}; }
+Column aside_column(std::string title) { return {std::move(title), Align::left, true, true}; }
+
+std::string id_text(std::uint32_t id) { return id == 0 ? "" : std::to_string(id); }
+
+template <typename Answer>
+std::string framed_trace(const Answer& answer, const std::string& summary, const std::string& body,
+                         const std::string& remark = {}) {
+  const std::string range = describe_range(answer.coverage(), wall_now());
+  const v1::Tracing& tracing = answer.tracing();
+  if (tracing.seconds() <= 0) return range + ", not traced\n";
+  std::string foot = tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost());
+  if (answer.coverage().kernel_hidden()) foot += ' ' + notices(answer.coverage(), 0).front();
+  return fmt::format("{}{}: {}\n\n{}\n{}", range,
+                     answer.coverage().scoped() ? ", one process tree" : "", summary, body,
+                     wrap(remark.empty() ? foot : foot + ' ' + remark));
+}
+
+template <typename Frames>
+std::string frames_text(const Frames& frames) {
+  std::string text;
+  for (const std::string& frame : frames) text += fmt::format("    {}\n", printable(frame));
+  return text;
+}
+
+std::string blocked_text(const v1::LatencyAnswer& answer) {
+  if (answer.blocked().empty()) return "";
+  std::string text = "\nStill waiting at the end:\n" + blocked_table(answer).text() +
+                     omitted_note(answer.blocked_omitted(), "more thread");
+  for (const v1::BlockedThread& thread : answer.blocked()) {
+    if (thread.frames().empty()) continue;
+    text += fmt::format("\n{} ({}):\n{}", printable(thread.name()), thread.tid(),
+                        frames_text(thread.frames()));
+  }
+  return text;
+}
+
+// The next step, for the VM that costs most.
+std::string host_stacks_hint(const v1::KvmAnswer& answer) {
+  const v1::VmSummary& vm = answer.vms(0);
+  if (vm.pid() == 0) return "";
+  std::vector<std::uint32_t> pids{vm.pid()};
+  pids.insert(pids.end(), vm.worker_pids().begin(), vm.worker_pids().end());
+  return fmt::format("\nThe host's hottest stacks for {}: kheat tree --pid {}\n",
+                     printable(vm.vm()), fmt::join(pids, ","));
+}
+
+}  // namespace
+
+Table waits_table(const v1::LatencyAnswer& answer) {
+  const bool by_thread = answer.by() == "thread";
+  const std::string owner = answer.by() == "module" ? "MODULE" : (by_thread ? "THREAD" : "PROCESS");
+  Table table({figure_column("TOTAL"), figure_column("COUNT"), figure_column("P99"),
+               figure_column("MAX"), name_column("CAUSE"), name_column(owner),
+               figure_column(by_thread ? "TID" : "PID"), aside_column("WOKEN BY")});
+  for (const v1::LatencyRow& row : answer.rows()) {
+    std::string waker = row.wakers().empty() ? "" : row.wakers(0).name();
+    if (row.kind() == "run_queue" && !waker.empty()) waker.insert(0, "after ");
+    table.add({millis_text(row.total_ms()), with_commas(row.count()), millis_text(row.p99_ms()),
+               millis_text(row.max_ms()), row.cause() + (row.kind() == "idle" ? " (idle)" : ""),
+               row.name(), id_text(by_thread ? row.tid() : row.pid()), waker});
+  }
+  return table;
+}
+
+Table blocked_table(const v1::LatencyAnswer& answer) {
+  Table table({figure_column("FOR"),
+               {"STATE"},
+               name_column("CAUSE"),
+               name_column("THREAD"),
+               figure_column("TID"),
+               aside_column("IN")});
+  for (const v1::BlockedThread& thread : answer.blocked()) {
+    const bool in_module = thread.module() != "vmlinux" && !thread.module().empty();
+    table.add({millis_text(thread.waiting_ms()), thread.uninterruptible() ? "D" : "",
+               thread.cause(), thread.name(), id_text(thread.tid()),
+               thread.function() + (in_module ? " [" + thread.module() + "]" : "")});
+  }
+  return table;
+}
+
+Table interrupts_table(const v1::InterruptsAnswer& answer) {
+  const bool by_module = answer.by() == "module";
+  Table table({figure_column("TOTAL"),
+               figure_column("COUNT"),
+               figure_column("MAX"),
+               figure_column(answer.by() == "cpu" ? "CPU" : "ON"),
+               {"KIND"},
+               name_column("HANDLER"),
+               name_column("MODULE"),
+               aside_column("SOURCE")});
+  for (const v1::InterruptRow& row : answer.rows()) {
+    table.add({millis_text(row.total_ms()), with_commas(row.count()), millis_text(row.max_ms()),
+               row.has_cpu() ? std::to_string(row.cpu()) : "",
+               row.context() == "softirq" ? "soft" : "hard", by_module ? "" : row.cause(),
+               row.module(), row.source()});
+  }
+  return table;
+}
+
+Table vms_table(const v1::KvmAnswer& answer) {
+  Table table({figure_column("OVERHEAD"), figure_column("GUEST"), figure_column("KVM"),
+               figure_column("VMM"), figure_column("VHOST"), figure_column("QUEUED"),
+               figure_column("BLOCKED"), figure_column("HALTED"), name_column("VM")});
+  const auto cores = [&](double ms) { return percent(ms / 1000 / answer.tracing().seconds()); };
+  for (const v1::VmSummary& vm : answer.vms()) {
+    table.add({percent(vm.overhead_percent() / 100), cores(vm.guest_ms()), cores(vm.kvm_ms()),
+               cores(vm.vmm_ms()), cores(vm.vhost_ms()), cores(vm.run_queue_ms()),
+               cores(vm.blocked_ms()), cores(vm.halted_ms()), vm.vm()});
+  }
+  return table;
+}
+
+Table exits_table(const v1::KvmAnswer& answer) {
+  const bool by_address = answer.by() == "port" || answer.by() == "mmio";
+  Table table({name_column("VM"), figure_column("VCPU"),
+               name_column(by_address ? (answer.by() == "port" ? "PORT" : "ADDRESS") : "REASON"),
+               figure_column("COUNT"), figure_column("PER S"), figure_column("TIME"),
+               figure_column("MIN"), figure_column("MEAN"), figure_column("P99"),
+               figure_column("MAX"), figure_column("USER")});
+  for (const v1::ExitRow& row : answer.rows()) {
+    const double to_vmm = static_cast<double>(row.user_space()) / static_cast<double>(row.count());
+    table.add(
+        {answer.vms_size() > 1 ? row.vm() : "", row.has_vcpu() ? std::to_string(row.vcpu()) : "",
+         by_address ? row.address() + ' ' + row.access() : row.reason(), with_commas(row.count()),
+         row.per_second() < 10
+             ? fmt::format("{:.1f}", row.per_second())
+             : with_commas(static_cast<std::uint64_t>(std::llround(row.per_second()))),
+         percent(row.time_share()), millis_text(row.min_ms()), millis_text(row.mean_ms()),
+         millis_text(row.p99_ms()), millis_text(row.max_ms()),
+         fmt::format("{:.0f}%", 100 * to_vmm)});
+  }
+  return table;
+}
+
+std::string wait_stacks_text(const v1::LatencyAnswer& answer) {
+  std::string text;
+  for (const v1::LatencyRow& row : answer.rows()) {
+    for (const v1::WaitStack& stack : row.stacks()) {
+      const std::string title = row.has_name() ? row.name() + ", " + row.cause() : row.cause();
+      text += fmt::format("\n{}: {} in {}\n{}", printable(title), millis_text(stack.total_ms()),
+                          count_of(stack.count(), "wait"), frames_text(stack.frames()));
+    }
+  }
+  return text;
+}
+
+std::string latency_text(const v1::LatencyAnswer& answer) {
+  const std::string rows = answer.rows().empty()
+                               ? "No thread waited, other than by choice.\n"
+                               : waits_table(answer).text() + omitted_note(answer.omitted());
+  const bool shows_idle = std::any_of(answer.rows().begin(), answer.rows().end(),
+                                      [](const auto& row) { return row.kind() == "idle"; });
+  return framed_trace(
+      answer,
+      fmt::format("blocked {}, waiting for a CPU {}", millis_text(answer.blocked_ms()),
+                  millis_text(answer.run_queue_ms())),
+      rows + wait_stacks_text(answer) + blocked_text(answer),
+      shows_idle || answer.idle_ms() == 0
+          ? ""
+          : fmt::format("--all adds {} of deliberate sleeps and idle threads.",
+                        millis_text(answer.idle_ms())));
+}
+
+std::string interrupts_text(const v1::InterruptsAnswer& answer) {
+  return framed_trace(
+      answer,
+      fmt::format("{} in hard interrupts, {} in soft ones", millis_text(answer.hardirq_ms()),
+                  millis_text(answer.softirq_ms())),
+      answer.rows().empty() ? "No such handler ran.\n"
+                            : interrupts_table(answer).text() + omitted_note(answer.omitted()),
+      answer.by() == "cpu" ? "" : "ON is the CPU of the longest run.");
+}
+
+std::string kvm_text(const v1::KvmAnswer& answer) {
+  if (answer.vms().empty()) {
+    return framed_trace(answer, "no VM exits", "No virtual machine ran, or none matches.\n");
+  }
+  std::uint64_t exits = 0;
+  for (const v1::VmSummary& vm : answer.vms()) exits += vm.exits();
+  const std::string rows = answer.rows().empty()
+                               ? "No exit was of this kind.\n"
+                               : exits_table(answer).text() + omitted_note(answer.omitted());
+  return framed_trace(
+      answer,
+      fmt::format("{}, {} (100% = one CPU)",
+                  count_of(static_cast<std::uint64_t>(answer.vms_size()), "VM"),
+                  count_of(exits, "exit")),
+      vms_table(answer).text() + '\n' + rows + host_stacks_hint(answer),
+      "Most of that is inside the times above. USER is the share of exits that the VMM handled.");
+}
+
+Error not_traced(std::string_view trace, bool recorded) {
+  const std::string_view subject =
+      trace == "latency" ? "waits" : (trace == "irq" ? "interrupts" : "VM exits");
+  return Error(fmt::format("{} were not traced in this range", subject),
+               "they are traced only while someone asks",
+               recorded ? fmt::format("record again with --trace {}", trace)
+                        : fmt::format("use --for, or set always = [\"{}\"] under [trace] in "
+                                      "kheatd's configuration",
+                                      trace));
+}
+
+}  // namespace kheat

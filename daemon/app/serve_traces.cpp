@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "daemon/app/core.h"
+#include "daemon/app/trace_metrics.h"
+#include "daemon/app/traces.h"
+#include "daemon/query/trace_views.h"
+#include "kheat/v1/profile.pb.h"
+
+namespace kheat {
+namespace {
+
+constexpr Nanos kUsualTraceRange = 10 * kSecond;
+
+bool reaches_ahead(const v1::Range& range) {
+  if (range.follow() || range.until_finished()) return true;
+  if (range.has_for_ns()) {
+    return !range.has_since_unix_ns() || range.since_unix_ns() > wall_now() - range.for_ns();
+  }
+  return range.until_unix_ns() > wall_now();
+}
+
+template <typename Request>
+std::optional<Nanos> threshold_asked(const Request& request) {
+  if constexpr (requires { request.has_threshold_ns(); }) {
+    if (request.has_threshold_ns()) return request.threshold_ns();
+  }
+  return std::nullopt;
+}
+
+// Serves a view of one trace, which is on while a range that lies ahead is being answered.
+template <typename Request, typename View>
+void serve_traced_view(Core& core, const std::string& trace, View view) {
+  core.router().on<Request>([&core, trace, view](const Request& request, CallPtr call) {
+    const std::shared_ptr<Traces> traces = Traces::of(core);
+    v1::Range range = request.range();
+    if (core.collector() != nullptr && range.ByteSizeLong() == 0 && !traces->is_always_on(trace)) {
+      range.set_for_ns(kUsualTraceRange);
+    }
+    Traces::Hold hold;
+    if (reaches_ahead(range)) {
+      hold = traces->hold({trace}, *call, threshold_asked(request));
+      // What is wrong with the request shows now, and not after the wait.
+      const WallTime now = wall_now();
+      if (core.collector() != nullptr) view(request, Source{core.archive(), {now, now}});
+    }
+    core.answer_range(range, kUsualTraceRange, std::move(call),
+                      [view, request, hold = std::move(hold)](const Source& source, Call& to) {
+                        to.send(view(request, source));
+                      });
+  });
+}
+
+}  // namespace
+
+void serve_traces(Core& core) {
+  const std::shared_ptr<Traces> traces = Traces::of(core);
+  serve_traced_view<v1::LatencyRequest>(core, "latency", latency_view);
+  serve_traced_view<v1::OffCpuRequest>(core, "latency", off_cpu_view);
+  serve_traced_view<v1::InterruptsRequest>(core, "irq", interrupts_view);
+  serve_traced_view<v1::KvmRequest>(core, "kvm", kvm_view);
+
+  core.router().on<v1::TraceRequest>(
+      [traces](const v1::TraceRequest& request, const CallPtr& call) {
+        const std::vector<std::string> names(request.traces().begin(), request.traces().end());
+        traces->lend(names, *call, threshold_asked(request));
+        v1::TraceAnswer answer;
+        answer.set_always(std::all_of(names.begin(), names.end(), [&](const std::string& name) {
+          return traces->is_always_on(name);
+        }));
+        call->send(answer);
+      });
+
+  core.on_report([](const Peer& /*peer*/, ReportParts& parts) { add_trace_tables(parts); });
+
+  const auto totals = std::make_shared<TraceMetrics>();
+  core.on_window([totals](const WindowPtr& window) {
+    totals->add(*window);
+    return true;
+  });
+  core.on_metrics([totals](Metrics& metrics) { totals->report(metrics); });
+}
+
+}  // namespace kheat

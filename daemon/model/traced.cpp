@@ -1,0 +1,60 @@
+#include "daemon/model/traced.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+namespace kheat {
+namespace {
+
+constexpr int kBucketBits = 3;
+constexpr int kBucketsPerOctave = 1 << kBucketBits;
+
+double middle_of_bucket(int bucket) {
+  const int shift = std::max(bucket / kBucketsPerOctave - 1, 0);
+  const double first = bucket - shift * kBucketsPerOctave;
+  return shift == 0 ? first : std::ldexp(first + 0.5, shift);
+}
+
+}  // namespace
+
+std::string_view name_of(VmTime time) {
+  constexpr std::array<std::string_view, kVmTimeCount> kNames{
+      "guest", "kvm", "vmm", "run_queue", "blocked", "halted", "polling", "vhost"};
+  return kNames.at(static_cast<std::size_t>(time));
+}
+
+std::string_view name_of(Trace trace) {
+  if (trace == Trace::waits) return "latency";
+  return trace == Trace::interrupts ? "irq" : "kvm";
+}
+
+std::string_view kind_of_wait(std::uint32_t flags) {
+  if ((flags & kWaitQueued) != 0) return "run_queue";
+  return (flags & kWaitIdle) != 0 ? "idle" : "blocked";
+}
+
+std::uint16_t bucket_of(Nanos duration) {
+  const auto value = static_cast<std::uint64_t>(std::max<Nanos>(duration, 0));
+  const auto shift = std::bit_width(value >> (kBucketBits + 1U));
+  return static_cast<std::uint16_t>(shift * kBucketsPerOctave + (value >> shift));
+}
+
+Timing timing_of(Nanos duration) {
+  return {1, duration, duration, duration, {{bucket_of(duration), 1}}};
+}
+
+Nanos quantile(const Timing& timing, double share) {
+  double left = std::ceil(share * static_cast<double>(timing.count));
+  for (const auto& [bucket, count] : timing.histogram) {
+    left -= static_cast<double>(count);
+    if (left > 0) continue;
+    const double middle = middle_of_bucket(bucket);
+    if (middle >= static_cast<double>(timing.longest)) break;
+    return std::max(static_cast<Nanos>(middle), timing.shortest);
+  }
+  return timing.longest;
+}
+
+}  // namespace kheat

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "daemon/model/catalog.h"
+
+namespace kheat {
+
+inline constexpr std::string_view kFutexCause = "futex";
+
+// Says why a thread waits if one of these kernel functions is on its stack.
+struct WaitRule {
+  enum class Idle { never, always, in_kernel_threads };
+
+  std::string_view cause;
+  Idle idle = Idle::never;     // whether the wait is deliberate
+  std::string_view functions;  // parted by spaces; a last * stands for any ending
+};
+
+// Where several match one stack, the first wins.
+std::span<const WaitRule> wait_rules();
+
+// The index of the first rule that names the function, or the number of rules. The compiler's
+// copies of a function, such as "f.isra.0", count as it.
+std::size_t first_wait_rule(std::string_view function);
+
+// The kernel function nearest to the leaf that asks for a wait, and does not just carry one out
+// as the scheduler and the locks do. kNone if there is none.
+FunctionId blocking_function(const Catalog& catalog, StackId stack);
+
+}  // namespace kheat

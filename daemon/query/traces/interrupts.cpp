@@ -1,0 +1,79 @@
+#include <map>
+
+#include "daemon/model/traced.h"
+#include "daemon/query/scan.h"
+#include "daemon/query/trace_views.h"
+#include "daemon/query/traces/trace_scan.h"
+
+namespace kheat {
+namespace {
+
+struct HandlerGroup {
+  std::string handler;
+  std::string source;
+  std::string module;
+  Context context = Context::hardirq;
+  std::uint32_t cpu = 0;
+
+  auto operator<=>(const HandlerGroup&) const = default;
+};
+
+struct HandlerSums {
+  Timing timing;
+  std::uint32_t cpu_of_longest = 0;
+};
+
+HandlerGroup group_of_handler(const TimedKey& key, const Catalog& catalog, std::string_view by) {
+  const std::string& module = catalog.images[key.charged].name;
+  const Context context = (key.flags & kInterruptSoft) != 0 ? Context::softirq : Context::hardirq;
+  if (by == "module") return {module, "", module, context};
+  return {catalog.labels[key.what], catalog.labels[key.subject], module, context,
+          by == "cpu" ? key.cpu : 0};
+}
+
+}  // namespace
+
+v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request, const Source& source) {
+  v1::InterruptsAnswer answer;
+  answer.set_by(choice_of(request.by(), "--by", {"handler", "cpu", "module"}));
+  refuse_options_beyond(request.filter(), kByModule | kByCpu | kByContext, "interrupts");
+  if (answer.by() == "cpu") require_dimension(source, Dimension::cpu, "--by cpu");
+
+  RowFilter filter(request.filter());
+  std::map<HandlerGroup, HandlerSums> groups;
+  const auto add = [&](const Window& window, const TimedTable& table) {
+    for (const auto& [key, timing] : table.rows) {
+      if (!filter.matches_module(key.charged) || !filter.matches_cpu(key.cpu)) continue;
+      HandlerGroup group = group_of_handler(key, *window.catalog, answer.by());
+      if (!filter.matches_context(group.context)) continue;
+      HandlerSums& sums = groups[std::move(group)];
+      if (timing.longest >= sums.timing.longest) sums.cpu_of_longest = key.cpu;
+      sums.timing.add(timing);
+    }
+  };
+  scan_trace(source, Trace::interrupts, filter, {.cpus = true}, add).copy_to(answer);
+
+  const bool has_cpus = source.archive.resolution(source.range).cpus;
+  for (const auto& [group, sums] : groups) {
+    v1::InterruptRow& row = *answer.add_rows();
+    row.set_cause(group.handler);
+    row.set_source(group.source);
+    row.set_module(group.module);
+    row.set_context(std::string(name_of(group.context)));
+    if (has_cpus) row.set_cpu(sums.cpu_of_longest);
+    row.set_count(sums.timing.count);
+    row.set_total_ms(to_millis(sums.timing.total));
+    row.set_cores(to_seconds(sums.timing.total) / answer.tracing().seconds());
+    row.set_p99_ms(to_millis(quantile(sums.timing, 0.99)));
+    row.set_max_ms(to_millis(sums.timing.longest));
+    if (group.context == Context::softirq) {
+      answer.set_softirq_ms(answer.softirq_ms() + row.total_ms());
+    } else {
+      answer.set_hardirq_ms(answer.hardirq_ms() + row.total_ms());
+    }
+  }
+  answer.set_omitted(keep_first(*answer.mutable_rows(), request.limit(), kMoreTime));
+  return answer;
+}
+
+}  // namespace kheat

@@ -1,0 +1,222 @@
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <map>
+#include <tuple>
+
+#include "common/error.h"
+#include "daemon/model/traced.h"
+#include "daemon/model/wait_causes.h"
+#include "daemon/query/call_tree.h"
+#include "daemon/query/scan.h"
+#include "daemon/query/trace_views.h"
+#include "daemon/query/traces/wait_selection.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::uint32_t kMostWaitStacks = 100;
+constexpr std::uint32_t kMostWakers = 5;
+constexpr int kMostCausePatterns = 100;
+constexpr Nanos kShortestListedWait = 100 * kMillisecond;
+
+struct WaitGroup {
+  std::string cause;
+  std::string_view kind;
+  std::string name;
+  std::uint32_t pid = 0;
+  std::uint32_t tid = 0;
+
+  auto operator<=>(const WaitGroup&) const = default;
+};
+
+struct WaitSums {
+  Timing timing;
+  std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> wakers;  // by name and pid
+  std::map<NodeId, std::pair<std::uint64_t, Nanos>> stacks;
+};
+
+// The kernel's side of a futex is the same for a lock, a condition and a join.
+FunctionId innermost_user_function(const Catalog& catalog, StackId stack) {
+  while (stack != kNone && catalog.images[catalog.image_of(stack)].kernel) {
+    stack = catalog.stacks[stack].caller;
+  }
+  return catalog.function_of(stack);
+}
+
+class LatencyTally {
+ public:
+  LatencyTally(const v1::LatencyRequest& request, const Source& source)
+      : request_(request), selection_(source, request.filter()), filter_(request.filter()) {
+    answer_.set_by(choice_of(request.by(), "--by", {"cause", "process", "thread", "module"}));
+    if (answer_.by() == "thread") require_dimension(source, Dimension::thread, "--by thread");
+    if (request.stacks() > kMostWaitStacks || request.causes_size() > kMostCausePatterns) {
+      throw UsageError("the request is too large", "the most is 100 stacks and 100 causes");
+    }
+    scan_trace(source, Trace::waits, filter_, {.threads = true},
+               [this](const Window& window, const TimedTable& table) { add(window, table); });
+  }
+
+  v1::LatencyAnswer finish() {
+    selection_.scanned().copy_to(answer_);
+    answer_.set_blocked_ms(to_millis(time_by_kind_["blocked"]));
+    answer_.set_run_queue_ms(to_millis(time_by_kind_["run_queue"]));
+    answer_.set_idle_ms(to_millis(time_by_kind_["idle"]));
+    for (const auto& [group, sums] : groups_) describe(group, sums, *answer_.add_rows());
+    answer_.set_omitted(keep_first(*answer_.mutable_rows(), request_.limit(), kMoreTime));
+    answer_.set_blocked_omitted(
+        keep_first(*answer_.mutable_blocked(), request_.limit(), [](const auto& a, const auto& b) {
+          return std::tuple(a.uninterruptible(), a.waiting_ms()) >
+                 std::tuple(b.uninterruptible(), b.waiting_ms());
+        }));
+    return std::move(answer_);
+  }
+
+ private:
+  bool matches_cause(const std::string& cause) const {
+    const auto& globs = request_.causes();
+    return globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
+             return glob == cause || fnmatch(glob.c_str(), cause.c_str(), FNM_CASEFOLD) == 0;
+           });
+  }
+
+  void add(const Window& window, const TimedTable& table) {
+    if (window.catalog != catalog_) {
+      catalog_ = window.catalog;
+      names_.enter(*catalog_);
+      tree_.enter(*catalog_);
+    }
+    const bool all = request_.all() || !request_.causes().empty();
+    for (const TimedRow& row : table.rows) {
+      const TimedKey& key = row.key;
+      if (!matches_wait(filter_, key) || !matches_cause(catalog_->labels[key.what])) continue;
+      const bool ongoing = (key.flags & kWaitOngoing) != 0;
+      // A rolled-up window also holds the pieces of waits that ended in it.
+      const bool unfinished =
+          ongoing && selection_.is_last(window) && catalog_->threads[key.thread].tid != 0;
+      if (unfinished && (all || (key.flags & kWaitIdle) == 0)) list_blocked(row);
+
+      const bool idle = selection_.is_idle(key, *catalog_);
+      const std::string_view kind = kind_of_wait(key.flags | (idle ? kWaitIdle : 0U));
+      time_by_kind_[kind] += row.timing.total;
+      if (idle && !all) continue;
+      Timing timing = ongoing ? Timing{} : row.timing;
+      if (unfinished) timing = timing_of(std::min(row.timing.longest, traced()));
+      timing.total = row.timing.total;
+      count(key, timing, groups_[group_of(key, kind)]);
+    }
+  }
+
+  Nanos traced() const {
+    return static_cast<Nanos>(selection_.scanned().tracing.seconds() * kSecond);
+  }
+
+  WaitGroup group_of(const TimedKey& key, std::string_view kind) const {
+    WaitGroup group{catalog_->labels[key.what], kind};
+    const Thread& thread = catalog_->threads[key.thread];
+    if (answer_.by() == "module") {
+      group.name = key.charged != kNone ? catalog_->images[key.charged].name : kUnknownName;
+    } else if (answer_.by() == "process") {
+      group.name = catalog_->labels[thread.process_name];
+      group.pid = thread.pid;
+    } else if (answer_.by() == "thread") {
+      group.name = thread_title(*catalog_, key.thread);
+      group.pid = thread.pid;
+      group.tid = thread.tid;
+    }
+    return group;
+  }
+
+  void count(const TimedKey& key, const Timing& timing, WaitSums& sums) {
+    sums.timing.add(timing);
+    if (key.waker != kNone) {
+      const std::uint32_t pid = catalog_->threads[key.waker].pid;
+      sums.wakers[{thread_title(*catalog_, key.waker), pid}] += timing.count;
+    }
+    if (request_.stacks() == 0 || key.charged == kNone || key.stack == kNone) return;
+    auto& [waits, time] = sums.stacks[tree_.node_of(key.stack, names_)];
+    waits += timing.count;
+    time += timing.total;
+  }
+
+  template <typename Message>
+  void add_frames(NodeId node, Message& to) const {
+    for (NodeId at = node; at != kNone; at = tree_.nodes()[at].parent) {
+      const SymbolId symbol = tree_.nodes()[at].symbol;
+      const Module& module = names_.module_at(symbol);
+      const std::string& name = names_.symbols()[symbol].name;
+      to.add_frames(is_loadable(module.kind) ? fmt::format("{} [{}]", name, module.name) : name);
+    }
+  }
+
+  void list_blocked(const TimedRow& row) {
+    if (row.timing.longest < kShortestListedWait) return;
+    const Catalog& catalog = *catalog_;
+    const TimedKey& key = row.key;
+    v1::BlockedThread& blocked = *answer_.add_blocked();
+    blocked.set_name(thread_title(catalog, key.thread));
+    blocked.set_pid(catalog.threads[key.thread].pid);
+    blocked.set_tid(catalog.threads[key.thread].tid);
+    blocked.set_cause(catalog.labels[key.what]);
+    blocked.set_waiting_ms(to_millis(row.timing.longest));
+    blocked.set_uninterruptible((key.flags & kWaitUninterruptible) != 0);
+    blocked.set_module(catalog.images[key.charged].name);
+    const FunctionId function = blocked.cause() == kFutexCause
+                                    ? innermost_user_function(catalog, key.stack)
+                                    : blocking_function(catalog, key.stack);
+    if (function != kNone) blocked.set_function(catalog.display_name(function));
+    if (request_.stacks() > 0 && key.stack != kNone) {
+      add_frames(tree_.node_of(key.stack, names_), blocked);
+    }
+  }
+
+  void describe(const WaitGroup& group, const WaitSums& sums, v1::LatencyRow& row) const {
+    row.set_cause(group.cause);
+    row.set_kind(std::string(group.kind));
+    if (answer_.by() != "cause") row.set_name(group.name);
+    if (group.pid != 0) row.set_pid(group.pid);
+    if (group.tid != 0) row.set_tid(group.tid);
+    row.set_count(sums.timing.count);
+    row.set_total_ms(to_millis(sums.timing.total));
+    row.set_p99_ms(to_millis(quantile(sums.timing, 0.99)));
+    row.set_max_ms(to_millis(sums.timing.longest));
+    for (const auto& [who, count] : sums.wakers) {
+      v1::Waker& waker = *row.add_wakers();
+      waker.set_name(who.first);
+      if (who.second != 0) waker.set_pid(who.second);
+      waker.set_count(count);
+    }
+    keep_first(*row.mutable_wakers(), kMostWakers,
+               [](const auto& a, const auto& b) { return a.count() > b.count(); });
+
+    std::vector<std::pair<Nanos, NodeId>> heaviest;
+    heaviest.reserve(sums.stacks.size());
+    for (const auto& [node, sum] : sums.stacks) heaviest.emplace_back(sum.second, node);
+    std::sort(heaviest.rbegin(), heaviest.rend());
+    heaviest.resize(std::min<std::size_t>(heaviest.size(), request_.stacks()));
+    for (const auto& [time, node] : heaviest) {
+      v1::WaitStack& stack = *row.add_stacks();
+      add_frames(node, stack);
+      stack.set_count(sums.stacks.at(node).first);
+      stack.set_total_ms(to_millis(time));
+    }
+  }
+
+  const v1::LatencyRequest& request_;
+  WaitSelection selection_;
+  RowFilter filter_;
+  std::shared_ptr<const Catalog> catalog_;
+  NameTable names_;
+  CallTree tree_;
+  std::map<WaitGroup, WaitSums> groups_;
+  std::map<std::string_view, Nanos> time_by_kind_;
+  v1::LatencyAnswer answer_;
+};
+
+}  // namespace
+
+v1::LatencyAnswer latency_view(const v1::LatencyRequest& request, const Source& source) {
+  return LatencyTally(request, source).finish();
+}
+
+}  // namespace kheat

@@ -1,0 +1,59 @@
+#include "daemon/query/traces/trace_scan.h"
+
+#include <fmt/format.h>
+
+#include "common/error.h"
+#include "daemon/query/scan.h"
+
+namespace kheat {
+
+TraceCoverage scan_trace(const Source& source, Trace trace, RowFilter& filter, Needs needs,
+                         const std::function<void(const Window&, const TimedTable&)>& visit) {
+  filter.require(source, needs);
+  std::shared_ptr<const Catalog> catalog;
+  TimedTable all;
+  TraceCoverage scanned;
+  scanned.coverage = scan_windows(source, needs, [&](const WindowPtr& window) {
+    for (const TimedTable& table : window->traces) {
+      if (table.trace != trace) continue;
+      all.covered += table.covered;
+      all.cost += table.cost;
+      all.lost += table.lost;
+      if (window->catalog != catalog) filter.enter(*(catalog = window->catalog));
+      visit(*window, table);
+    }
+  });
+  scanned.tracing.set_seconds(to_seconds(all.covered));
+  scanned.tracing.set_cost_ms(to_millis(all.cost));
+  scanned.tracing.set_lost(all.lost);
+  return scanned;
+}
+
+std::string_view option_beyond(const v1::Filter& filter, unsigned parts) {
+  const auto lacks = [&](FilterPart part) { return (parts & part) == 0; };
+  if (lacks(kByModule) && !filter.modules().empty()) return "--module";
+  if (lacks(kByThread) && !filter.pids().empty()) return "--pid";
+  if (lacks(kByThread) && !filter.comms().empty()) return "--comm";
+  if (lacks(kByThread) && !filter.cgroups().empty()) return "--cgroup";
+  if (lacks(kByCpu) && !filter.cpus().empty()) return "--cpu";
+  if (lacks(kByContext) && !filter.contexts().empty()) return "--context";
+  // All that is traced happens in the kernel.
+  return filter.user() && !filter.kernel() ? "--user" : "";
+}
+
+void refuse_options_beyond(const v1::Filter& filter, unsigned parts, std::string_view subject) {
+  const std::string_view option = option_beyond(filter, parts);
+  if (option.empty()) return;
+  throw UsageError(fmt::format("cannot use {} here", option),
+                   fmt::format("{} are not told apart by it", subject), "leave it out");
+}
+
+std::string choice_of(const std::string& given, std::string_view option,
+                      std::initializer_list<std::string_view> choices) {
+  if (given.empty()) return std::string(*choices.begin());
+  if (std::find(choices.begin(), choices.end(), given) != choices.end()) return given;
+  throw UsageError(fmt::format("{} cannot be \"{}\" here", option, given.substr(0, 80)), "",
+                   fmt::format("use one of {}", fmt::join(choices, ", ")));
+}
+
+}  // namespace kheat

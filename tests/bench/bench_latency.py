@@ -1,0 +1,63 @@
+"""What tracing waits adds to a context switch, beside libbpf-tools' offcputime.
+
+Two threads on one CPU pass a byte through pipes. Both tracers are limited to that process.
+"""
+
+import os
+import statistics
+import subprocess
+from pathlib import Path
+
+from support import KHEAT, Daemon, Process, Workload, wait_for
+from support.figures import QUICK, figure
+
+ROUNDS = 2 if QUICK else 5
+SECONDS = 0.1
+
+
+def measure(workload):
+    """The best of several short runs: whatever else the machine does can only add time."""
+    runs = []
+    for _ in range(5):
+        workload.popen.stdin.write(b"\n")
+        runs.append(float(workload.popen.stdout.readline()))
+    return min(runs)
+
+
+def has_bpf_link(process):
+    return any("link_type" in file.read_text() for file in Path(f"/proc/{process.pid}/fdinfo").iterdir())
+
+
+def under_kheat(daemon, workload):
+    with Process(KHEAT, "--socket", daemon.socket, "latency", "--follow") as follower:
+        follower.wait_until(lambda: daemon.counter("trace.latency.attached"), "the trace")
+        result = measure(workload)
+    wait_for(lambda: not daemon.counter("trace.latency.attached"), "the trace to end")
+    return result
+
+
+def under_offcputime(workload):
+    with Process("/usr/sbin/offcputime", "-p", workload.pid) as peer:
+        # It reads every kernel symbol before it attaches.
+        peer.wait_until(lambda: has_bpf_link(peer), "offcputime to attach")
+        return measure(workload)
+
+
+def main():
+    plain, idle, ours, theirs = [], [], [], []
+    with Workload("waits", "ping-pong", SECONDS, cpu=os.cpu_count() - 1, bufsize=0,
+                  stdin=subprocess.PIPE, stdout=subprocess.PIPE) as workload:
+        for _ in range(ROUNDS):
+            plain.append(measure(workload))
+            theirs.append(under_offcputime(workload) - plain[-1])
+            with Daemon(pid=workload.pid) as daemon:
+                idle.append(measure(workload) - plain[-1])
+                ours.append(under_kheat(daemon, workload) - plain[-1])
+    figure("a context switch, untraced", plain, "ns", digits=0)
+    figure("added by kheatd while nobody asks", idle, "ns", digits=0)
+    figure("added by offcputime", theirs, "ns", digits=0)
+    figure("added by kheat latency", ours, "ns", at_most=statistics.median(theirs) / 2, digits=0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""kheat latency, against waits and interrupt handlers whose lengths are known."""
+
+import json
+
+from support import WORKLOADS, Daemon, Module, TestCase, row, run, wait_for
+
+WAITS = WORKLOADS / "waits"
+
+
+def traced(daemon, options, *command):
+    """The answer over a command's life, and the numbers that the command printed."""
+    done = daemon.kheat("latency", "--json", *options, "--", *command)
+    return json.loads(done.stdout), [float(word) for word in done.stderr.split()]
+
+
+class Latency(TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.enterClassContext(Module("locker"))
+        cls.kheatd = cls.enterClassContext(Daemon())
+
+    def keep_tracing(self):
+        """Spares each question its own trip through the verifier."""
+        self.spawn("kheat", "--socket", self.kheatd.socket, "latency", "--follow", "--interval", "1h")
+
+    def assertNear(self, found, truth):
+        self.assertAlmostEqual(found, truth, delta=0.05 * truth)
+
+    def waits_of(self, *arguments, options=()):
+        answer, (truth,) = traced(self.kheatd, ["--by", "thread", *options], WAITS, *arguments)
+        self.assertEqual(answer["tracing"]["lost"], 0)
+        self.assertGreater(answer["tracing"]["cost_ms"], 0)
+        return answer, truth
+
+    def test_known_waits_get_their_cause_and_time(self):
+        self.keep_tracing()
+        with self.subTest("a pipe, and who wrote to it"):
+            answer, truth = self.waits_of("pipe", 3, 500)
+            pipe = row(answer, "waits", cause="pipe")
+            self.assertEqual((pipe["count"], pipe["kind"]), (3, "blocked"))
+            self.assertNear(pipe["total_ms"], truth)
+            self.assertEqual(pipe["wakers"][0]["name"], "feeder")
+            self.assertIn("pipe_read", pipe["stacks"][0]["frames"])
+            self.assertIn("be_fed", pipe["stacks"][0]["frames"])
+            self.assertNotIn("sleep", [each["cause"] for each in answer["rows"]])
+
+        with self.subTest("a sleep, only with --all"):
+            answer, truth = self.waits_of("sleep", 2, 600, options=["--all"])
+            sleep = row(answer, "waits", cause="sleep")
+            self.assertEqual((sleep["count"], sleep["kind"]), (2, "idle"))
+            self.assertNear(sleep["total_ms"], truth)
+            self.assertEqual(sleep["wakers"][0]["name"], "[interrupt]")
+
+        with self.subTest("two spinners on one CPU"):
+            answer, (truth,) = traced(self.kheatd, ["--comm", "spinner"], WAITS, "spin", 1500)
+            queued = row(answer, cause="waiting for a CPU")
+            self.assertEqual(queued["kind"], "run_queue")
+            self.assertNear(queued["total_ms"], truth)
+            self.assertEqual(queued["wakers"][0]["name"], "spinner")
+
+        with self.subTest("a contended mutex in a module"):
+            answer, (truth,) = traced(self.kheatd, ["--by", "module", "--comm", "waits"],
+                                      WAITS, "write", "/proc/locker", "contend")
+            mutex = row(answer, "locker", cause="kernel mutex")
+            self.assertNear(mutex["total_ms"], truth)
+            self.assertEqual(mutex["wakers"][0]["name"], "holder")
+            self.assertEqual(mutex["stacks"][0]["frames"][:2],
+                             ["mutex_lock", "locker_contend [locker]"])
+
+        with self.subTest("an unmatched wait shows its function"):
+            answer, _ = self.waits_of("write", "/proc/locker", "ponder")
+            self.assertEqual(row(answer, "waits", cause="locker_ponder")["count"], 1)
+
+    def test_disk_waits_are_told_apart(self):
+        self.module("null_blk", irqmode=2, completion_nsec=20_000_000, gb=1)
+        answer, _ = self.waits_of("disk", "/dev/nullb0")
+        for cause in "fsync", "disk read", "page fault":
+            self.assertGreater(row(answer, "waits", cause=cause)["max_ms"], 15)
+
+    def test_deadlocks_from_before_the_trace_are_listed(self):
+        in_kernel = [self.workload("waits", "write", "/proc/locker", order) for order in ("ab", "ba")]
+        self.workload("waits", "deadlock").wait_for_log("ready")
+        for each in in_kernel:
+            wait_for(lambda: "locker_take_both" in open(f"/proc/{each.pid}/stack").read()
+                     and ") D " in open(f"/proc/{each.pid}/stat").read(), "the deadlock")
+        self.kheatd.catch_up()
+        answer = self.kheatd.json("latency", "--for", "500ms")
+
+        for each in in_kernel:
+            thread = row({"rows": answer["blocked"]}, pid=each.pid)
+            self.assertEqual((thread["cause"], thread["function"], thread["module"]),
+                             ("kernel mutex", "locker_take_both", "locker"))
+            self.assertTrue(thread["uninterruptible"])
+            self.assertTrue(1500 <= thread["waiting_ms"] < 100_000, thread)
+        self.assertEqual([each["cause"] for each in answer["blocked"]
+                          if each["name"] == "deadlocked"], ["futex", "futex"])
+
+    def test_slow_handlers_are_timed_and_named(self):
+        self.module("slow_irq")
+        answer, truths = traced(self.kheatd, ["--irq", "--by", "cpu"], "cat", "/proc/slow_irq")
+        kinds = [("device", "hardirq", "slowcard"), ("hrtimer", "hardirq", "hrtimer"),
+                 ("timer", "softirq", "timer")]
+        for (name, context, source), nanoseconds in zip(kinds, truths):
+            handler = row(answer, cause=f"slow_irq_{name}")
+            self.assertEqual((handler["module"], handler["context"], handler["cpu"], handler["count"]),
+                             ("slow_irq", context, 1, 5))
+            self.assertIn(source, handler["source"])
+            self.assertNear(handler["total_ms"], nanoseconds / 1e6)
+            self.assertGreaterEqual(handler["max_ms"], 40)
+        self.assertGreater(row(answer, cause="local timer", cpu=1)["count"], 5)
+
+    def test_nothing_is_attached_or_claimed_while_nobody_asks(self):
+        wait_for(lambda: self.kheatd.counter("trace.latency.attached") == 0, "the last question")
+        self.assertNotRegex(run("bpftool", "prog", "list").stdout, "kheat_(wait|irq|kvm)")
+        refusal = self.kheatd.kheat("latency", "--irq", "--since", "2h", "--until", "1h", status=1)
+        self.assertIn("were not traced", refusal.stderr)
+        self.assertIn("--for", refusal.stderr)

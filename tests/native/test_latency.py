@@ -1,0 +1,62 @@
+"""Waits on this kernel, and the ways in which they leave the daemon."""
+
+import json
+import re
+
+from support import WORKLOADS, TestCase, folded_stacks, kheat, row
+
+WAITS = WORKLOADS / "waits"
+
+
+def waiter(answer, cause):
+    return row(answer, "waits", cause=cause)
+
+
+class Latency(TestCase):
+    def test_a_command_is_traced_from_its_start(self):
+        done = kheat("--standalone", "latency", "--json", "--by", "process", "--", WAITS, "tcp", 4, 250)
+        network = waiter(json.loads(done.stdout), "network")
+        self.assertEqual(network["count"], 4)
+        self.assertAlmostEqual(network["total_ms"], float(done.stderr), delta=50)
+
+    def test_other_processes_stay_nameless(self):
+        reader = self.spawn("cat", stdin=-1)
+        daemon = self.daemon(pid=reader.pid, config='[trace]\nalways = ["latency"]')
+        daemon.catch_up()
+        reader.popen.stdin.write(b"a line\n")
+        reader.popen.stdin.flush()
+        daemon.catch_up()
+        answer = daemon.json("latency", "--by", "process", "--all")
+        self.assertEqual({each["pid"] for each in answer["rows"]}, {reader.pid})
+        self.assertEqual(row(answer, cause="pipe")["wakers"], [{"name": "[outside]", "count": 1}])
+        self.assertEqual([(each["pid"], each["cause"]) for each in answer["blocked"]],
+                         [(reader.pid, "pipe")])
+
+    def test_a_wait_under_the_threshold_is_counted_without_a_stack(self):
+        answer = self.daemon().json("latency", "--by", "thread", "--threshold", "10s", "--",
+                                    WAITS, "pipe", 5, 20)
+        brief = waiter(answer, "brief waits")
+        self.assertGreaterEqual(brief["count"], 4)
+        self.assertEqual(brief["stacks"], [])
+
+    def test_waits_reach_history_and_exports(self):
+        config = '[trace]\nalways = ["latency"]'
+        daemon = self.daemon(config=config, state_dir=self.tmp / "state")
+        truth = float(daemon.kheat("top", "--", WAITS, "pipe", 2, 600).stderr.split()[0])
+        daemon.stop()
+
+        daemon = self.daemon(state_dir=self.tmp / "state")
+        past = ["--since", "5m", "--comm", "waits"]
+        pipe = row(daemon.json("latency", *past), cause="pipe")
+        self.assertAlmostEqual(pipe["total_ms"], truth, delta=0.05 * truth)
+        folded = folded_stacks(daemon.kheat("export", "--off-cpu", *past).stdout)
+        microseconds = sum(time for stack, time in folded if re.search("be_fed;.*pipe", ";".join(stack)))
+        self.assertAlmostEqual(microseconds / 1000, pipe["total_ms"], delta=1)
+        self.assertIn("pipe_read", daemon.kheat("export", "--off-cpu", "--format=html", *past).stdout)
+
+    def test_a_wrong_request_is_refused_before_the_wait(self):
+        daemon = self.daemon()
+        for wrong in (["latency", "--by", "cpu"], ["latency", "--irq", "--comm", "x"],
+                      ["kvm", "--module", "x"], ["latency", "--threshold", "1h"]):
+            self.assertIn("error:", daemon.kheat(*wrong, "--for", "1h", status=2).stderr)
+        self.assertEqual(daemon.counter("trace.latency.attached"), 0)
