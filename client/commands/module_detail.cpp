@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "client/cli/command.h"
@@ -70,7 +71,7 @@ std::string module_facts(const v1::ModuleAnswer& answer, WallTime now) {
                                            percent(row.self_cores()), percent(row.total_cores())));
   text += '\n';
   if (!row.trend().empty()) {
-    const auto span = static_cast<Nanos>(answer.trend_seconds() + 0.5) * kSecond;
+    const Nanos span = std::llround(answer.trend_seconds()) * kSecond;
     const std::vector<float> trend(row.trend().begin(), row.trend().end());
     text += fact_line("over " + format_duration(span), sparkline(trend));
   }

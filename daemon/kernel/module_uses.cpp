@@ -1,6 +1,7 @@
 #include "daemon/kernel/module_uses.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -17,22 +18,28 @@ namespace {
 
 constexpr std::size_t kMostUsesListed = 100;
 
-// The kinds of link and of file system that each module provides.
+// By loaded module: the kinds of link, file system and device that it provides for.
 struct ProvidedKinds {
-  std::map<std::string, std::set<std::string>> links, file_systems;
+  std::map<std::string, std::set<std::string>> links, file_systems, devices;
   bool known = false;
 };
 
-ProvidedKinds read_provided_kinds(const std::string& path) {
+ProvidedKinds read_provided_kinds(const std::string& path, const ModuleList& loaded) {
   ProvidedKinds kinds;
+  for (const ListedModule& module : loaded.modules) kinds.devices[module.name];
   kinds.known = for_each_line(path, [&](std::string_view line) {
-    const auto take = [&](std::string_view prefix, auto& by_module) {
-      if (!line.starts_with(prefix)) return;
-      const auto words = split_words(line.substr(prefix.size()));
-      if (words.size() == 2) by_module[std::string(words[1])].emplace(words[0]);
-    };
-    take("alias rtnl-link-", kinds.links);
-    take("alias fs-", kinds.file_systems);
+    const auto words = split_words(line);
+    if (words.size() != 3 || words[0] != "alias") return;
+    const std::string module(words[2]);
+    const std::string_view alias = words[1];
+    if (!kinds.devices.contains(module)) return;
+    if (alias.starts_with("rtnl-link-")) {
+      kinds.links[module].emplace(alias.substr(alias.find("link-") + 5));
+    } else if (alias.starts_with("fs-")) {
+      kinds.file_systems[module].emplace(alias.substr(3));
+    } else {
+      kinds.devices[module].emplace(alias);
+    }
   });
   return kinds;
 }
@@ -52,22 +59,66 @@ std::vector<std::string> uses_of_kinds(const std::string& module, std::set<std::
 }
 
 // In a driver's folder, each device that is bound to it is a link.
+std::vector<std::string> devices_of_driver(const std::string& folder) {
+  std::vector<std::string> entries = list_directory(folder);
+  std::erase_if(entries, [&](const std::string& entry) {
+    struct stat status {};
+    return entry == "module" ||
+           ::lstat(fmt::format("{}/{}", folder, entry).c_str(), &status) != 0 ||
+           !S_ISLNK(status.st_mode);
+  });
+  return entries;
+}
+
 std::vector<std::string> bound_devices(const std::string& root, const std::string& module) {
   std::vector<std::string> devices;
   const std::string drivers = fmt::format("{}/sys/module/{}/drivers", root, module);
   for (const std::string& driver : list_directory(drivers)) {
-    const std::string folder = fmt::format("{}/{}", drivers, driver);
-    for (const std::string& entry : list_directory(folder)) {
-      struct stat status {};
-      if (entry != "module" && ::lstat(fmt::format("{}/{}", folder, entry).c_str(), &status) == 0 &&
-          S_ISLNK(status.st_mode)) {
-        devices.push_back(fmt::format("{}:{}", driver.substr(0, driver.find(':')), entry));
+    for (const std::string& device : devices_of_driver(fmt::format("{}/{}", drivers, driver))) {
+      devices.push_back(fmt::format("{}:{}", driver.substr(0, driver.find(':')), device));
+    }
+  }
+  return devices;
+}
+
+// A device whose driver names no module. Built-in drivers are like that, but so are some in
+// modules, such as ACPI's before Linux 6.10.
+struct OwnerlessDevice {
+  std::string name;
+  std::string driver;
+  std::string modalias;
+};
+
+std::vector<OwnerlessDevice> ownerless_devices(const std::string& root) {
+  std::vector<OwnerlessDevice> devices;
+  for (const std::string& bus : list_directory(root + "/sys/bus")) {
+    const std::string drivers = fmt::format("{}/sys/bus/{}/drivers", root, bus);
+    for (std::string driver : list_directory(drivers)) {
+      const std::string folder = fmt::format("{}/{}", drivers, driver);
+      if (path_exists(folder + "/module")) continue;
+      std::replace(driver.begin(), driver.end(), '-', '_');
+      for (const std::string& device : devices_of_driver(folder)) {
+        const auto modalias = read_file(fmt::format("{}/{}/modalias", folder, device));
+        devices.push_back(
+            {fmt::format("{}:{}", bus, device), driver, std::string(trim(modalias.value_or("")))});
       }
     }
   }
-  std::sort(devices.begin(), devices.end());
-  devices.resize(std::min(devices.size(), kMostUsesListed));
   return devices;
+}
+
+void add_ownerless_devices(const std::vector<OwnerlessDevice>& devices,
+                           const std::set<std::string>& aliases, ModuleUses& uses) {
+  for (const OwnerlessDevice& device : devices) {
+    const auto fits = [&](const std::string& alias) {
+      return ::fnmatch(alias.c_str(), device.modalias.c_str(), 0) == 0;
+    };
+    if (device.driver == uses.name) {
+      uses.devices.push_back(device.name);
+    } else if (std::any_of(aliases.begin(), aliases.end(), fits)) {
+      uses.doubt = fmt::format("it may be the driver of {}", device.name);
+    }
+  }
 }
 
 KindsInUse mounted_file_systems(const std::string& root) {
@@ -99,8 +150,9 @@ std::vector<ModuleUses> read_module_uses(const std::string& root, const std::str
                                          const KindsInUse& links) {
   const ModuleList listed = parse_proc_modules(read_file(root + "/proc/modules").value_or(""));
   ProvidedKinds provided =
-      read_provided_kinds(fmt::format("{}/lib/modules/{}/modules.alias", root, release));
+      read_provided_kinds(fmt::format("{}/lib/modules/{}/modules.alias", root, release), listed);
   const KindsInUse mounts = mounted_file_systems(root);
+  const std::vector<OwnerlessDevice> ownerless = ownerless_devices(root);
   std::vector<ModuleUses> all;
   for (const ListedModule& module : listed.modules) {
     ModuleUses uses{.name = module.name, .size = module.size, .holders = module.holders};
@@ -109,6 +161,9 @@ std::vector<ModuleUses> read_module_uses(const std::string& root, const std::str
         std::max(0, module.use_count.value_or(0) - static_cast<int>(module.holders.size())));
     uses.holders.resize(std::min(uses.holders.size(), kMostUsesListed));
     uses.devices = bound_devices(root, module.name);
+    add_ownerless_devices(ownerless, provided.devices[module.name], uses);
+    std::sort(uses.devices.begin(), uses.devices.end());
+    uses.devices.resize(std::min(uses.devices.size(), kMostUsesListed));
     uses.links = uses_of_kinds(module.name, provided.links[module.name], links);
     uses.mounts = uses_of_kinds(module.name, provided.file_systems[module.name], mounts);
     all.push_back(std::move(uses));
