@@ -11,7 +11,7 @@
 #include "bpf/user_stack_x86.bpf.h"
 
 // Most stacks go back and forth between a few files.
-#define REMEMBERED_MAPPINGS 4
+#define REMEMBERED_MAPPINGS 8
 
 struct user_stack {
   __u32 depth;
@@ -27,7 +27,10 @@ struct user_walk {
   __u32 mode;  // enum user_walk_mode
   __u32 searches;
   __u64 epoch;
-  __u64 is_old_process;
+  __u32 number;
+  __u32 is_old_process;
+  // What `mappings` were found in. They serve this CPU's next walk if it is the same.
+  __u64 address_space;
   struct unwind_rule rule;
   struct user_frame frame;
   struct code_mapping mappings[REMEMBERED_MAPPINGS];
@@ -48,25 +51,27 @@ __noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
   for (int i = 0; i < REMEMBERED_MAPPINGS; i++) {
     if (address >= walk->mappings[i].start && address < walk->mappings[i].end) return i;
   }
-  struct mapping_search* search = &walk->search;
-  search->address = address;
-  if (!find_code_mapping(search)) return -1;
-
-  struct code_mapping* found = &search->found;
-  found->slot = USER_TABLE_NONE;
-  if (found->file_key != 0) {
-    const __u64 key = found->file_key;
-    const __u32* slot = bpf_map_lookup_elem(&unwind_files, &key);
-    found->slot = slot ? *slot : USER_TABLE_MISSING;
-    if (!slot) send_user_request(search, key);
-    walk->epoch = mix_key(mix_key(walk->epoch, key), found->bias);
-  }
-  if (found->file_key == 0 || (walk->is_old_process && walk->searches == 0)) {
-    send_user_request(search, 0);
-  }
+  walk->search.address = address;
+  if (!find_code_mapping(&walk->search)) return -1;
   const __u32 index = walk->searches++ % REMEMBERED_MAPPINGS;
-  walk->mappings[index] = *found;
+  walk->mappings[index] = walk->search.found;
+  walk->mappings[index].walk = walk->number - 1;
   return index;
+}
+
+// Once per walk for each mapping that it meets, since tables come and go between walks.
+static __always_inline void enter_mapping(struct user_walk* walk, struct code_mapping* mapping,
+                                          __u64 address) {
+  const __u64 key = mapping->file_key;
+  mapping->walk = walk->number;
+  mapping->slot = USER_TABLE_NONE;
+  if (key != 0) {
+    const __u32* slot = bpf_map_lookup_elem(&unwind_files, &key);
+    mapping->slot = slot ? *slot : USER_TABLE_MISSING;
+    if (!slot) send_user_request(mapping, address, key);
+  }
+  if (key == 0 || walk->is_old_process) send_user_request(mapping, address, 0);
+  walk->is_old_process = 0;
 }
 
 // Sets `rule` for an address. Returns WALK_GOES_ON, or why there is none.
@@ -74,7 +79,9 @@ __noinline int choose_rule(struct user_walk* walk, __u64 address) {
   if (!walk) return USER_STACK_NO_RULE;
   const int index = mapping_of_address(walk, address);
   if (index < 0) return USER_STACK_NOT_CODE;
-  const struct code_mapping* mapping = &walk->mappings[index & (REMEMBERED_MAPPINGS - 1)];
+  struct code_mapping* mapping = &walk->mappings[index & (REMEMBERED_MAPPINGS - 1)];
+  if (mapping->walk != walk->number) enter_mapping(walk, mapping, address);
+  walk->epoch = mix_key(walk->epoch, mapping->file_key ? mapping->file_key + mapping->bias : 0);
   walk->rule.kind = UNWIND_NONE;
   // Without its table, compiled code's frame pointer may be any caller's, or none.
   if (walk->mode == USER_WALK_TABLES && mapping->slot != USER_TABLE_NONE &&
@@ -138,12 +145,19 @@ __noinline int walk_with_tables(struct user_stack* stack) {
   if (chosen->mode == USER_WALK_BY_KERNEL || !is_native(&walk->frame)) return 0;
 
   walk->mode = chosen->mode;
-  walk->searches = 0;
+  walk->number++;
   walk->epoch = 0;
   walk->is_old_process = task->group_leader->start_time < chosen->daemon_started;
   walk->search.mm = (__u64)mm;
+  const __u64 version = mappings_version(mm);
+  const __u64 space = mix_key(
+      mix_key(mix_key(mix_key(0, task->group_leader->start_time), task->self_exec_id), (__u64)mm),
+      version);
+  if (version == 0 || space != walk->address_space) {
 #pragma unroll
-  for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;
+    for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;
+  }
+  walk->address_space = space;
   stack->end = walk_frames(walk, stack);
   stack->epoch = walk->epoch;
   return 1;

@@ -33,9 +33,16 @@ struct mm_struct___walker {
   struct maple_tree___walker mm_mt;  // from 6.1
   struct rb_root___walker mm_rb;     // before
   unsigned long start_code;
+  int mm_lock_seq;  // from 6.4
   struct {
     void* vdso;
   } context;
+} RELOCATED;
+
+struct mm_struct___seqcount {
+  struct {
+    unsigned int sequence;
+  } mm_lock_seq;  // from 6.14
 } RELOCATED;
 
 struct timespec64___walker {
@@ -48,10 +55,10 @@ struct inode___walker {
   unsigned long i_ino;
   __s64 i_size;
   __u32 i_generation;
-  struct timespec64___walker i_mtime;    // up to 6.6
-  struct timespec64___walker __i_mtime;  // up to 6.10
-  __s64 i_mtime_sec;
-  __u32 i_mtime_nsec;
+  struct timespec64___walker i_ctime;    // up to 6.5
+  struct timespec64___walker __i_ctime;  // up to 6.10
+  __s64 i_ctime_sec;
+  __u32 i_ctime_nsec;
 } RELOCATED;
 
 struct file___walker {
@@ -73,7 +80,7 @@ struct code_mapping {
   __u64 inode;
   __u64 size;
   __u32 slot;  // of its table
-  __u32 unused;
+  __u32 walk;  // the last one that looked the slot up
 };
 
 struct mapping_search {
@@ -86,6 +93,14 @@ struct mapping_search {
 static __always_inline __u64 mix_key(__u64 key, __u64 word) {
   key = (key ^ word) * 0xbf58476d1ce4e5b9ULL;
   return key ^ (key >> 31);
+}
+
+// Changes whenever the process's mappings have. 0 where the kernel keeps no such count.
+static __always_inline __u64 mappings_version(const struct mm_struct___walker* mm) {
+  const struct mm_struct___seqcount* newer = (const void*)mm;
+  if (bpf_core_field_exists(mm->mm_lock_seq)) return 1ULL + (__u32)BPF_CORE_READ(mm, mm_lock_seq);
+  if (!bpf_core_field_exists(newer->mm_lock_seq.sequence)) return 0;
+  return 1ULL + BPF_CORE_READ(newer, mm_lock_seq.sequence);
 }
 
 // A node is a parent, then pivots, then one slot more. A pivot is the last address of its slot, and
@@ -130,14 +145,16 @@ static __always_inline __u64 find_area(struct mapping_search* search) {
   return 0;
 }
 
-static __always_inline __u64 modification_time(const struct inode___walker* inode) {
-  if (bpf_core_field_exists(inode->i_mtime_sec)) {
-    return BPF_CORE_READ(inode, i_mtime_sec) << 30 | BPF_CORE_READ(inode, i_mtime_nsec);
+// Unlike the time of modification, `cp -p` cannot bring back an earlier one.
+static __always_inline __u64 change_time(const struct inode___walker* inode) {
+  if (bpf_core_field_exists(inode->i_ctime_sec)) {
+    // The top bit of the nanoseconds says that someone has looked at them.
+    return BPF_CORE_READ(inode, i_ctime_sec) << 30 | BPF_CORE_READ(inode, i_ctime_nsec) % (1 << 30);
   }
-  if (bpf_core_field_exists(inode->__i_mtime)) {
-    return BPF_CORE_READ(inode, __i_mtime.tv_sec) << 30 | BPF_CORE_READ(inode, __i_mtime.tv_nsec);
+  if (bpf_core_field_exists(inode->__i_ctime)) {
+    return BPF_CORE_READ(inode, __i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, __i_ctime.tv_nsec);
   }
-  return BPF_CORE_READ(inode, i_mtime.tv_sec) << 30 | BPF_CORE_READ(inode, i_mtime.tv_nsec);
+  return BPF_CORE_READ(inode, i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, i_ctime.tv_nsec);
 }
 
 // Fills in `found`, but for its slot. Returns 0 unless the address is executable.
@@ -167,6 +184,6 @@ __noinline int find_code_mapping(struct mapping_search* search) {
   found->size = BPF_CORE_READ(inode, i_size);
   __u64 key = mix_key(mix_key(0, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
   key = mix_key(mix_key(key, BPF_CORE_READ(inode, i_generation)), found->size);
-  found->file_key = mix_key(key, modification_time(inode)) | 2;
+  found->file_key = mix_key(key, change_time(inode)) | 2;
   return 1;
 }

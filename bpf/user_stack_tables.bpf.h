@@ -67,12 +67,14 @@ static __always_inline void* cell_of(void* map, __u32 index) {
 }
 
 // Tells the daemon of a file without a table, ten times a second at most, or of a process, once.
-__noinline int send_user_request(const struct mapping_search* search, __u64 file_key) {
+__noinline int send_user_request(const struct code_mapping* mapping, __u64 address,
+                                 __u64 file_key) {
   struct recent_requests* recent = cell_of(&unwind_recent, 0);
-  if (!search || !recent) return 0;
+  if (!mapping || !recent) return 0;
   const struct task_struct* task = bpf_get_current_task_btf();
   const __u64 started = task->group_leader->start_time;
-  const __u64 process = mix_key(mix_key(started, task->self_exec_id), search->found.file_key == 0);
+  const __u64 process =
+      mix_key(mix_key(mix_key(0, started), task->self_exec_id), mapping->file_key == 0);
   __u32* asked_process = &recent->processes[process % ASKED_PROCESSES];
   if (file_key == 0 && *asked_process == process >> 32) return 0;
 
@@ -91,10 +93,10 @@ __noinline int send_user_request(const struct mapping_search* search, __u64 file
   *request = (struct user_request){.file_key = file_key,
                                    .time = now,
                                    .started = started,
-                                   .address = search->address,
-                                   .bias = search->found.bias,
-                                   .inode = search->found.inode,
-                                   .size = search->found.size,
+                                   .address = address,
+                                   .bias = mapping->bias,
+                                   .inode = mapping->inode,
+                                   .size = mapping->size,
                                    .pid = task->tgid};
   bpf_ringbuf_submit(request, 0);
   return 0;

@@ -8,6 +8,7 @@ namespace kheat::user {
 namespace {
 
 constexpr std::size_t kMostAwaitedFiles = 256;
+constexpr unsigned kMostMisses = 3;
 constexpr std::size_t kMostPendingChanges = 256;
 // By then the events that came before a request have been applied.
 constexpr Nanos kEventDelay = 200 * kMillisecond;
@@ -102,6 +103,9 @@ bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
   if (!awaited.file && !find_file(awaited, now)) return age > kRequestLifetime;
   if (awaited.file->finding) return false;
   const FileContent* content = awaited.file->seen_at(awaited.mapped);
+  // A file that cannot be found would be asked for ten times a second.
+  if (content == nullptr && awaited.file->misses >= kMostMisses)
+    bind(request.file_key, USER_TABLE_MISSING, now);
   if (content == nullptr || content->state == FileContent::State::absent) return true;
   if (content->state == FileContent::State::indexing) return false;
   if (maps_.backlog() > kMostPendingChanges) return true;

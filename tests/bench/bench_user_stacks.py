@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from support import KHEAT, Daemon, Process, run
+from support import BUILD, KHEAT, Daemon, Process, run
 from support.figures import QUICK, figure
 from support.usage import bpf_statistics, bpf_time
 from support.user_code import SOURCES, build, build_stacks, matching, user_stacks
@@ -86,8 +86,10 @@ def compare(folder, name, command):
         seconds = bpf_time(daemon.pid).sampler_seconds - before.sampler_seconds
         after = daemon.json("status")["counters"]
         agreement = agreement_with_gdb(daemon, scope, command)
+    # perf now and then unwinds nothing at all in a run.
+    dwarf = next(filter(None, (whole_in_perf(folder, command, "dwarf") for _ in range(4))), 0)
     print(f"{name:9} {verdict(cold, 90)} {verdict(warm, 99)} {whole_in_perf(folder, command, 'fp'):6.1f}% "
-          f"{whole_in_perf(folder, command, 'dwarf'):9.1f}%   {agreement}", flush=True)
+          f"{dwarf:9.1f}%   {agreement}", flush=True)
     walks = sum(after[key] - counters[key] for key in after if re.match(r"user_stacks\.(whole|trunc)", key))
     return counters, seconds / walks * 1e6
 
@@ -123,6 +125,8 @@ def main():
         figure("cc1plus and its libraries: table size",
                counters["user_stacks.table_bytes"] / counters["user_stacks.table_rows"], "bytes/row", at_most=8)
         figure("a sample with a 30-frame walk", walk_of_thirty_frames(folder), "us", at_most=10)
+        figure("naming 25,000 stacks of 20 frames each second",
+               [float(ms) / 10 for ms in run(BUILD / "bench/user_naming").stdout.split()], "% of a CPU")
         for name, (_, microseconds) in results.items():
             figure(f"BPF time per sample of {name}", microseconds, "us")
 

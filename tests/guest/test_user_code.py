@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import struct
 import sys
 from pathlib import Path
 
@@ -72,21 +73,22 @@ class UserCode(UserCodeTest):
 
     def test_a_file_that_never_opens_costs_only_its_own_names(self):
         """fanotify holds the daemon's open for a permission that never comes."""
-        close_on_exec, class_content, mark_add, open_permission = 1, 4, 1, 0x10000
+        close_on_exec, class_content, mark_add, open_permission, allow = 1, 4, 1, 0x10000, 1
         libc = ctypes.CDLL(None, use_errno=True)
         program = self.spinner(self.tmp / "held", "leaf_held")
-        held = self.spawn(program)
-        held.wait_until(lambda: os.readlink(f"/proc/{held.pid}/exe") == str(program), "its exec")
-        free = self.spinner(self.tmp / "free", "leaf_free")
-        gate = libc.fanotify_init(class_content | close_on_exec, os.O_RDONLY)
-        with open(gate, "rb"):
-            self.assertEqual(libc.fanotify_mark(gate, mark_add, ctypes.c_uint64(open_permission), -1,
-                                                bytes(program)), 0)
-            daemon = self.daemon(pid=os.getpid())
-            self.wait_for_stack(held.pid, r"^\[truncated\];held\+0x\w+$", daemon)
-            self.wait_for_stack(self.spawn(free).pid, f"^{TO_MAIN};.*leaf_free$", daemon)
-            self.assertNever(user_stacks(self.past("--pid", held.pid, daemon=daemon)), "leaf")
-        self.wait_for_stack(held.pid, f"^{TO_MAIN};.*leaf_held$", daemon)
+        with open(libc.fanotify_init(class_content | close_on_exec, os.O_RDONLY), "r+b", 0) as gate:
+            self.assertEqual(libc.fanotify_mark(gate.fileno(), mark_add,
+                                                ctypes.c_uint64(open_permission), -1, bytes(program)), 0)
+            held = self.spawn("sh", "-c", f"exec {program}")
+            # Only the first open, that of the exec, is allowed.
+            opened, _ = struct.unpack("16xii", gate.read(24))
+            gate.write(struct.pack("iI", opened, allow))
+            os.close(opened)
+
+            self.wait_for_stack(held.pid, r"^\[truncated\];held\+0x\w+$")
+            free = self.spawn(self.spinner(self.tmp / "free", "leaf_free"))
+            self.wait_for_stack(free.pid, f"^{TO_MAIN};.*leaf_free$")
+            self.assertNever(user_stacks(self.past("--pid", held.pid)), "leaf")
 
     def test_a_cgroup_is_known_by_its_path(self):
         cgroup = Path("/sys/fs/cgroup/shop.slice/till.service")

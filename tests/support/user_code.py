@@ -20,7 +20,7 @@ TO_MAIN = r"_start;__libc_start_main;[^;]+;main"
 def build(output, *arguments, name="hot", compiler="gcc"):
     """Compiles as a distribution does. Arguments that name a fixture stand for it."""
     words = [SOURCES / word if (SOURCES / word).is_file() else word for word in map(str, arguments)]
-    run(compiler, "-O2", "-fomit-frame-pointer", "-fno-toplevel-reorder", f"-DNAME={name}",
+    run(compiler, "-O2", "-fomit-frame-pointer", "-fno-toplevel-reorder", "-D_GNU_SOURCE", f"-DNAME={name}",
         "-o", output, *words)
     return output
 

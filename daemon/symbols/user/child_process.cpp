@@ -133,12 +133,13 @@ void ChildProcess::replace(MonoTime now, const char* reason, bool hung) {
   stop();
   std::list<Task> lost = std::exchange(sent_, {});
   const auto again = waiting_.begin();
+  bool blamed = false;
   while (!lost.empty()) {
     Task& task = lost.front();
     const bool is_job = runs_apart(task.request.body);
-    if (is_job || hung) {
-      task.done(Failed{.reason = reason, .hung = !is_job, .interrupted = is_job}, {});
-      hung = hung && is_job;
+    if (is_job || !blamed) {
+      task.done(Failed{.reason = reason, .hung = hung && !is_job, .interrupted = is_job}, {});
+      blamed = blamed || !is_job;
       lost.pop_front();
     } else {
       waiting_.splice(again, lost, lost.begin());

@@ -13,7 +13,7 @@ namespace {
 
 using ContentState = FileContent::State;
 
-constexpr std::size_t kMostVersions = 4;
+constexpr std::size_t kMostVersions = 16;
 constexpr std::size_t kMostIdleFiles = 2048;
 constexpr std::size_t kMostIndexes = 1024;
 constexpr std::uint64_t kMostIndexBytes = 128U << 20U;
@@ -22,7 +22,9 @@ constexpr std::uint64_t kMostResidentBytes = 4U << 20U;
 constexpr Nanos kIdleTime = 10 * kMinute;
 constexpr Nanos kSweepPeriod = 10 * kSecond;
 constexpr Nanos kFindPause = 500 * kMillisecond;
-constexpr Nanos kRetryPause = 5 * kMinute;
+// A file that fails slowly may take one part in this many of a CPU.
+constexpr int kPausePerFailedTime = 50;
+constexpr Nanos kSlowFailure = 5 * kSecond;
 
 bool is_anonymous(const FileId& id) {
   if (id.path == kVdsoPath) return false;
@@ -83,12 +85,9 @@ std::shared_ptr<MappedFile> MappedFiles::intern(FileId id) {
 void MappedFiles::want(const std::shared_ptr<MappedFile>& file, const FileUse& use, MonoTime now) {
   file->last_used = now_ = now;
   const FileContent* content = file->seen_at(use.mapped);
-  if (content != nullptr && !file->doubt && content->state != ContentState::absent &&
-      (content->state != ContentState::failed || now < content->retry_at)) {
-    return;
-  }
+  if (content != nullptr && !file->doubt && !content->needs_index(now)) return;
   const bool looked_lately = use.mapped < file->found && now - file->found < kFindPause;
-  if (file->finding || looked_lately || now < file->quiet_until) return;
+  if (file->finding || looked_lately || !file->after_hang.allows(now)) return;
   file->found = now;
   file->finding = reader_.ask(FindFile{file->id, use.pid, use.parent_pid, use.start, use.end}, {},
                               [this, file, use](Reply reply, Descriptors descriptors) {
@@ -97,9 +96,10 @@ void MappedFiles::want(const std::shared_ptr<MappedFile>& file, const FileUse& u
                                   return on_found(*file, use, *found, std::move(descriptors));
                                 }
                                 ++counts_["not_found"];
+                                ++file->misses;
                                 const auto* failed = std::get_if<Failed>(&reply);
                                 if (failed == nullptr || !failed->hung) return;
-                                file->quiet_until = now_ + kRetryPause;
+                                file->after_hang.fail(now_, kPauseAfterHang);
                                 note_problem(file->id.path, "its file system does not answer");
                               });
 }
@@ -107,6 +107,8 @@ void MappedFiles::want(const std::shared_ptr<MappedFile>& file, const FileUse& u
 void MappedFiles::on_found(MappedFile& file, const FileUse& use, const FileFound& found,
                            Descriptors fds) {
   file.doubt = false;
+  file.misses = 0;
+  file.after_hang = {};
   std::vector<MappedFile::Version>& versions = file.versions;
   const bool mapped_all_along =
       found.still_mapped && !versions.empty() && use.mapped <= versions.back().until;
@@ -122,9 +124,7 @@ void MappedFiles::on_found(MappedFile& file, const FileUse& use, const FileFound
   version.until = found.time;
   if (found.still_mapped) version.from = std::min(version.from, use.mapped);
 
-  const FileContent& content = *version.content;
-  if (content.state == ContentState::absent ||
-      (content.state == ContentState::failed && now_ >= content.retry_at)) {
+  if (version.content->needs_index(now_)) {
     request_index(version.content, file.id.path, std::move(fds), false);
   }
 }
@@ -137,7 +137,8 @@ void MappedFiles::request_index(const std::shared_ptr<FileContent>& content,
   const auto again = std::make_shared<Descriptors>();
   if (!fetch && !debuginfod_urls_.empty()) *again = duplicates_of(descriptors);
 
-  const auto done = [this, content, path, fetch, again](Reply reply, Descriptors index) {
+  const auto done = [this, content, path, fetch, again, asked = now_](Reply reply,
+                                                                      Descriptors index) {
     try {
       if (const auto* indexed = std::get_if<FileIndexed>(&reply)) {
         if (!indexed->warning.empty() && !fetch) note_problem(path, indexed->warning);
@@ -153,7 +154,7 @@ void MappedFiles::request_index(const std::shared_ptr<FileContent>& content,
     if (fetch) {
       ++counts_["debuginfod_misses"];
     } else if (failed != nullptr) {
-      on_failed(*content, path, *failed);
+      on_failed(*content, path, *failed, now_ - asked);
     }
   };
   if (reader_.ask(std::move(request), std::move(descriptors), done) && !fetch) {
@@ -182,13 +183,11 @@ bool MappedFiles::on_indexed(FileContent& content, const FileIndexed& indexed,
   return true;
 }
 
-void MappedFiles::on_failed(FileContent& content, const std::string& path, const Failed& failed) {
+void MappedFiles::on_failed(FileContent& content, const std::string& path, const Failed& failed,
+                            Nanos took) {
   content.state = failed.interrupted ? ContentState::absent : ContentState::failed;
   if (failed.interrupted) return;
-  // Memory or descriptors may only be short for a moment.
-  content.retry_pause =
-      failed.hung ? kRetryPause : std::clamp(content.retry_pause * 4, kSecond, kRetryPause);
-  content.retry_at = now_ + content.retry_pause;
+  content.retry.fail(now_, took > kSlowFailure ? took * kPausePerFailedTime : kSecond);
   ++counts_["unreadable"];
   note_problem(path, "no names, since " + failed.reason);
 }

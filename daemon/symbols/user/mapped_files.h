@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/model/health.h"
+#include "daemon/symbols/user/backoff.h"
 #include "daemon/symbols/user/file_index.h"
 #include "daemon/symbols/user/file_reader.h"
 #include "daemon/symbols/user/mapped_bytes.h"
@@ -27,11 +28,14 @@ struct LoadedIndex {
 struct FileContent {
   enum class State : std::uint8_t { absent, indexing, indexed, not_elf, failed };
 
+  bool needs_index(MonoTime now) const {
+    return state == State::absent || (state == State::failed && retry.allows(now));
+  }
+
   FileStamp stamp;
   State state = State::absent;
   std::shared_ptr<LoadedIndex> loaded;  // if indexed
-  MonoTime retry_at = 0;                // if failed
-  Nanos retry_pause = 0;
+  Backoff retry;                        // if failed
 };
 
 // A file that processes map. An inode can be overwritten or reused without the kernel's records
@@ -53,8 +57,9 @@ struct MappedFile {
   std::vector<Version> versions;  // oldest first
   bool doubt = false;             // the walker met it in a state that it did not know
   bool finding = false;
-  MonoTime found = 0;        // when the last look was asked for
-  MonoTime quiet_until = 0;  // after a look that hung
+  MonoTime found = 0;   // when the last look was asked for
+  unsigned misses = 0;  // looks in a row that did not find it
+  Backoff after_hang;
   MonoTime last_used = 0;
 };
 
@@ -79,6 +84,9 @@ class MappedFiles {
   // Asks for what naming this use of the file needs, unless that is known or on its way.
   void want(const std::shared_ptr<MappedFile>& file, const FileUse& use, MonoTime now);
 
+  // Call before the reader runs its callbacks.
+  void advance(MonoTime now) { now_ = now; }
+
   // Forgets what has not been used for long, or exceeds the bounds. Once per window.
   void trim(MonoTime now);
 
@@ -89,7 +97,7 @@ class MappedFiles {
   void request_index(const std::shared_ptr<FileContent>& content, const std::string& path,
                      Descriptors descriptors, bool fetch);
   bool on_indexed(FileContent& content, const FileIndexed& indexed, const Descriptors& descriptors);
-  void on_failed(FileContent& content, const std::string& path, const Failed& failed);
+  void on_failed(FileContent& content, const std::string& path, const Failed& failed, Nanos took);
   void note_problem(const std::string& path, const std::string& problem);
   void trim_indexes(MonoTime now);
 

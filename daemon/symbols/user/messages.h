@@ -38,11 +38,12 @@ struct FileStamp {
   auto operator<=>(const FileStamp&) const = default;
 };
 
-// Equal for files that give the same index. It includes the owner, so that one user's file never
+// Equal for files that give the same index. It includes the owners, so that one user's file never
 // stands in for another's.
 struct ContentKey {
   std::uint32_t owner = 0;
   std::uint64_t digest = 0;
+  std::uint32_t debug_owner = 0;  // of its debug file
 
   auto operator<=>(const ContentKey&) const = default;
 };

@@ -12,8 +12,6 @@ constexpr std::size_t kMostJitBytes = 16U << 20U;
 constexpr Nanos kIdleProcessTime = 10 * kMinute;
 constexpr Nanos kExitedProcessTime = 2 * kSecond;
 constexpr Nanos kProcessSweepPeriod = 30 * kSecond;
-constexpr Nanos kListingPause = 10 * kSecond;
-constexpr Nanos kHungProcessPause = 5 * kMinute;
 // A 32-bit process has a vDSO of another build.
 constexpr std::uint64_t kLowest64BitVdso = std::uint64_t{1} << 32U;
 
@@ -149,8 +147,8 @@ const CodeMapping* Processes::want(const ProcessPtr& process, std::uint64_t addr
     want(process, *mapping, now);
     return mapping;
   }
-  if (now >= process->next_listing) {
-    process->next_listing = now + kListingPause;
+  if (process->listings_pending == 0 && process->listing_pause.allows(now)) {
+    process->listing_pause.fail(now);
     const std::shared_ptr<AddressSpace>& origin = process->space->origin();
     request_listing(process, process->space);
     if (origin && !origin->listed()) request_listing(process, origin);
@@ -177,9 +175,7 @@ void Processes::request_listing(const ProcessPtr& process,
 }
 
 void Processes::on_listed(const ProcessPtr& process, AddressSpace& space, Reply reply) {
-  if (std::holds_alternative<Failed>(reply)) {
-    process->next_listing = now_ + (has_hung(reply) ? kHungProcessPause : kSecond);
-  }
+  if (has_hung(reply)) process->listing_pause.fail(now_, kPauseAfterHang);
   if (auto* read = std::get_if<MapsRead>(&reply)) {
     std::vector<CodeMapping> mappings;
     mappings.reserve(read->mappings.size());
@@ -200,7 +196,7 @@ void Processes::want_jit(const ProcessPtr& process, MonoTime now) {
   if (!process->jit) process->jit = std::make_unique<Process::Jit>();
   Process::Jit& jit = *process->jit;
   jit.last_used = now;
-  if (jit.reading || now < jit.next_read || process->space->until() != kForever) return;
+  if (jit.reading || !jit.retry.allows(now) || process->space->until() != kForever) return;
   jit.reading = reader_.ask(ReadPerfMap{process->space->pid(), process->started, jit.cursor}, {},
                             [this, process](Reply reply, const Descriptors& /*none*/) {
                               on_perf_map(process, std::move(reply));
@@ -212,9 +208,10 @@ void Processes::on_perf_map(const ProcessPtr& process, Reply reply) {
   jit.reading = false;
   auto* piece = std::get_if<PerfMapRead>(&reply);
   if (piece == nullptr) {
-    jit.next_read = now_ + (has_hung(reply) ? kHungProcessPause : kListingPause);
+    jit.retry.fail(now_, has_hung(reply) ? kPauseAfterHang : kSecond);
     return;
   }
+  jit.retry = {};
   jit.cursor = piece->cursor;
   jit.behind = piece->more;
   // No process may take more than half of what the others leave.

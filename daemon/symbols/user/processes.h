@@ -20,7 +20,7 @@ struct Process {
     PerfMapCursor cursor;
     bool reading = false;
     bool behind = false;  // the file has more than has been read
-    MonoTime next_read = 0;
+    Backoff retry;
     MonoTime last_used = 0;
   };
 
@@ -30,7 +30,7 @@ struct Process {
   MonoTime started = 0;  // 0 if unknown
   MonoTime last_used = 0;
   bool leader_exited = false;
-  MonoTime next_listing = 0;
+  Backoff listing_pause;  // grows while listings fail, or do not show what is sampled
   int listings_pending = 0;
   std::vector<std::pair<std::uint64_t, MonoTime>> unresolved;  // addresses that await a listing
   std::unique_ptr<Jit> jit;
@@ -59,7 +59,10 @@ class Processes {
                           MonoTime now);
 
   // Call before the reader runs its callbacks.
-  void advance(MonoTime now) { now_ = now; }
+  void advance(MonoTime now) {
+    now_ = now;
+    files_.advance(now);
+  }
 
   // Nothing before this time will be looked up again. Once per window.
   void trim(MonoTime time);

@@ -23,7 +23,7 @@ constexpr off_t kSmallestCachedIndex = 32U << 10U;
 }  // namespace
 
 std::string IndexCache::path_of(const ContentKey& key) const {
-  return fmt::format("{}/{}-{:016x}.index", folder_, key.owner, key.digest);
+  return fmt::format("{}/{}-{}-{:016x}.index", folder_, key.owner, key.debug_owner, key.digest);
 }
 
 UniqueFd IndexCache::find(const ContentKey& key) const {
