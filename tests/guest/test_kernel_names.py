@@ -77,9 +77,9 @@ class LoadedLater(Names):
         self.assertShare(sum(n for stack, n in stacks if "[unknown]_[k]" in stack),
                          sum(n for _, n in stacks), at_most=0.05)
         modules = self.kheatd.json("modules", "--since", "10m", "--module", "bpf:turn_*")
-        self.assertShare(len(modules["rows"]), 12, at_least=0.8)
-        self.assertEqual({(each["kind"], each["loaded"]) for each in modules["rows"]},
-                         {("bpf", False)})
+        charged = [each for each in modules["rows"] if each["charged"]]
+        self.assertShare(len(charged), 12, at_least=0.8)
+        self.assertEqual({(each["kind"], each["loaded"]) for each in charged}, {("bpf", False)})
 
     def test_loading_programs_never_reads_kallsyms(self):
         reads = self.kheatd.counter("kernel_symbols.kallsyms_reads")

@@ -40,7 +40,8 @@ def quick_checks(build: Path, files: list[Path]) -> list[Check]:
         (["mypy", "--strict", "--scripts-are-modules", f"--cache-dir={build}/mypy"],
          product, (".py",)),
         (["tsc", "--allowJs", "--checkJs", "--noEmit", "--strict", "--target", "es2020",
-          "--lib", "es2020,dom,dom.iterable", "--typeRoots", str(build)], product, (".js",)),
+          "--lib", "es2020,dom,dom.iterable", "--typeRoots", str(build / "no-types")],
+         product, (".js",)),
     ]
     checks = []
     for command, candidates, languages in tools:
