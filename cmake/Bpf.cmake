@@ -16,5 +16,7 @@ function(kheat_bpf_object source object)
     COMMAND ${KHEAT_BPFTOOL} gen object ${object} ${object}.debug
     DEPENDS ${source}
     DEPFILE ${object}.d
+    # clang finds the text for BTF line info by the mapped, relative path.
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     VERBATIM)
 endfunction()

@@ -12,7 +12,7 @@ foreach(schema ${schemas})
     VERBATIM)
   # Generated files repeat file-local names, so each is a unit of its own.
   set_source_files_properties(${stem}.pb.cc PROPERTIES
-    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-w;-O1")
+    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-w;$<$<NOT:$<CONFIG:Debug>>:-O1>")
   target_sources(kheat_proto PRIVATE ${stem}.pb.cc)
 endforeach()
 target_include_directories(kheat_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
