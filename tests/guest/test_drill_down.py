@@ -1,0 +1,214 @@
+"""From a module to its instructions, for every kind of kernel code."""
+
+import json
+import re
+import shutil
+import unittest
+from pathlib import Path
+
+from support import (WORKLOADS, Daemon, Module, Process, TestCase, Workload, kheat, names,
+                     row, run)
+from support.listings import hottest, instructions, mnemonics, objdump
+
+FREQUENCY = 299
+PROGRAM = "mix_after_every_read_of_zero"
+KERNEL_ADDRESS = re.compile(r"0xf{4}[0-9a-e][0-9a-f]{11}|0xf{8}[89a-e][0-9a-f]{7}|- 0x[3-7][0-9a-f]{7}")
+
+
+def part(answer, list_name, name):
+    return row({"rows": answer[list_name]}, name)
+
+
+def setUpModule():
+    Sampled.kheatd = unittest.enterModuleContext(Daemon("--frequency", FREQUENCY))
+
+
+class Sampled(TestCase):
+    """Subclasses share a daemon. Most sample once, and then ask about that range."""
+
+    @classmethod
+    def sample(cls, *patterns):
+        """Until a function that fits each pattern has been running."""
+        def has_all():
+            top = cls.kheatd.json("top", "--kernel", "--for", "2s")
+            cls.range = ["--since", top["from"], "--until", top["to"]]
+            cls.top = cls.kheatd.json("top", "--kernel", *cls.range)
+            return all(any(re.match(pattern, each["name"]) and each["self"] > 0 for each in cls.top["rows"])
+                       for pattern in patterns)
+
+        cls.kheatd.wait_until(has_all, f"samples in {patterns}")
+
+    def ask(self, *arguments):
+        return self.kheatd.json(*arguments, *self.range)
+
+    def annotate(self, module, function, *arguments):
+        """Also checks what holds for every annotation."""
+        answer = self.ask("annotate", f"{module}:{function}", *arguments)
+        self.assertEqual(sum(each["samples"] for each in answer["rows"]),
+                         row(self.top, function, module=module)["self"])
+        self.assertTrue(answer["versions"][0]["has_code"], answer["versions"])
+        self.assertNotRegex(str(instructions(answer)), KERNEL_ADDRESS)
+        return answer
+
+
+class UnloadedModules(Sampled):
+    """burn_a and work_burn have gone, and burn_b has been where one of them was."""
+
+    @classmethod
+    def setUpClass(cls):
+        with Module("burn_a", cpu=1), Module("work_burn", cpu=0):
+            cls.build_id = Path("/sys/module/work_burn/notes/.note.gnu.build-id").read_bytes()[16:].hex()
+            cls.sample("burn_a_spin", "crc32")
+        with Module("burn_b", cpu=1):
+            cls.kheatd.catch_up()
+
+    def install_debug_file(self, module, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(Module.file(module), path)
+        self.addCleanup(path.unlink)
+
+    def test_module_code_is_objdumps_and_gets_lines_from_a_debug_file(self):
+        self.install_debug_file("work_burn", Path(
+            f"/usr/lib/debug/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug"))
+        answer = self.annotate("work_burn", "burn_a_spin", "--source")
+        ours = mnemonics(instructions(answer))
+        theirs = mnemonics(objdump(Module.file("work_burn"), "burn_a_spin"))
+        # The kernel patches the first instruction for ftrace, and the last one for its mitigations.
+        inner = sorted(theirs)[1:-1]
+        self.assertEqual([ours[offset] for offset in inner], [theirs[offset] for offset in inner])
+        hot = hottest(answer["rows"])
+        self.assertEqual((hot["file"], hot["inlined"]), ("/modules/burner.h", ["spin"]))
+        self.assertIn("barrier()", hottest(answer["source"])["text"])
+        self.assertTrue(row(answer, offset=next(each["jumps_to"] for each in answer["rows"]
+                                                if "jumps_to" in each))["jump_target"])
+
+    def test_debug_file_of_another_build_is_refused(self):
+        release = run("uname", "-r").stdout.strip()
+        self.install_debug_file("burn_b", Path(f"/usr/lib/debug/lib/modules/{release}/burn_a.ko"))
+        answer = self.annotate("burn_a", "burn_a_spin")
+        self.assertEqual(answer["source"], [])
+        self.assertIn("another build", answer["versions"][0]["note"])
+
+    def test_core_function_names_the_package_with_its_lines(self):
+        work = self.ask("modules", "work_burn")["core_work"][0]
+        answer = self.annotate("vmlinux", work["hottest_function"], "--syntax", "att")
+        self.assertIn("%r", str(instructions(answer)))
+        self.assertIn(f"linux-image-{run('uname', '-r').stdout.strip()}-dbg", answer["versions"][0]["fix"])
+
+    def test_ambiguous_name_lists_the_choices(self):
+        said = self.kheatd.kheat("annotate", "burn_a_spin", *self.range, status=1).stderr
+        self.assertIn("burn_a:burn_a_spin, work_burn:burn_a_spin", said)
+
+    def test_module_in_depth_names_its_work_function(self):
+        answer = self.ask("modules", "work-burn")
+        cost = row(answer, "work_burn", kind="module", loaded=False)
+        self.assertEqual((answer["details"]["version"], answer["details"]["build_id"]), ("1.2.3", self.build_id))
+        self.assertIn("O", answer["details"]["taint"])
+        self.assertShare(part(answer, "work_functions", "work_burn_item")["samples"], cost["charged"], at_least=0.9)
+        self.assertEqual(part(answer, "entry_points", "work_burn_item")["caller"], "process_one_work")
+        self.assertEqual(answer["functions"][0]["name"], "burn_a_spin")
+        self.assertIn("crc32", answer["core_work"][0]["name"])
+        self.assertTrue(answer["processes"][0]["name"].startswith("kworker"))
+        self.assertEqual(answer["cpus"][0]["name"], "0")
+        for whole in (["contexts"], ["cpus"], ["entry_points"], ["processes"], ["functions", "core_work"]):
+            self.assertEqual(sum(each["samples"] for name in whole for each in answer[name]), cost["charged"], whole)
+
+    def test_recording_has_the_code(self):
+        path = self.tmp / "modules.kheat"
+        self.kheatd.kheat("record", "-o", path, *self.range)
+        answer = json.loads(kheat("annotate", "--file", path, "--json", "burn_a:burn_a_spin").stdout)
+        self.assertEqual(instructions(answer), instructions(self.annotate("burn_a", "burn_a_spin")))
+
+
+class ShortLives(Sampled):
+    def test_code_that_was_gone_before_it_was_copied_is_not_the_next_tenants(self):
+        daemon = self.kheatd
+        since = daemon.catch_up()
+        # One after the other at one address, and few of them see a window's end.
+        self.workload("bpf_turns", 4, 0.05).wait()
+        daemon.catch_up()
+        notes = []
+        for name in names(daemon.json("modules", "--since", since, "--module", "bpf:turn_*")):
+            if not name.startswith("turn_"):
+                continue
+            answer = daemon.json("annotate", name, "--since", since)
+            if not answer["versions"][0]["has_code"]:
+                self.assertEqual(set(instructions(answer).values()), {"[no code]"})
+                self.assertEqual(sum(each["samples"] for each in answer["rows"]), answer["self"])
+                notes.append(answer["versions"][0]["note"])
+                break
+        self.assertIn("gone", "".join(notes))
+
+
+class GeneratedCode(Sampled):
+    """A program with its trampoline, and the XDP dispatcher. The first two have gone."""
+
+    @classmethod
+    def setUpClass(cls):
+        with Workload("bpf_attach", WORKLOADS / "annotated.bpf.o", PROGRAM) as tracer:
+            # Attaching waits for every task to sleep once, which xdp_runs never does.
+            tracer.wait_for_log("ready")
+            with (Workload("xdp_runs", cpu=0) as xdp,
+                  Process("dd", "if=/dev/zero", "of=/dev/null", "bs=1", cpu=1)):
+                xdp.wait_for_log("ready")
+                cls.sample(r"bpf_trampoline_\d+", "bpf_dispatcher_xdp", PROGRAM)
+            cls.loader = tracer.pid
+        cls.kheatd.wait_until(lambda: not row(cls.kheatd.json("modules", *cls.range), PROGRAM)["loaded"], "the unload")
+        cls.trampoline = next(name for name in names(cls.top) if name.startswith("bpf_trampoline_"))
+
+    def test_program_has_btf_lines_and_named_helpers(self):
+        answer = self.annotate(PROGRAM, PROGRAM)
+        self.assertIn("mixed * 31", hottest(answer["source"])["text"])
+        self.assertTrue(hottest(answer["rows"])["file"].endswith("annotated.bpf.c"))
+        self.assertIn("call <bpf_user_rnd_u32>", instructions(answer).values())
+        self.assertRegex(str(instructions(answer)), r"movabs \w+, <address>")
+
+    def test_trampoline_calls_its_program_and_ends_at_its_return(self):
+        listing = list(instructions(self.annotate(self.trampoline, self.trampoline)).values())
+        self.assertIn(f"call <{PROGRAM}>", listing)
+        self.assertRegex(listing[-1], "ret")
+
+    def test_dispatcher_names_the_program_that_it_leads_to(self):
+        answer = self.annotate("bpf_dispatcher_xdp", "bpf_dispatcher_xdp")
+        self.assertIn("<drop_all>", str(instructions(answer)))
+
+    def test_program_and_trampoline_say_what_they_were_attached_to(self):
+        details = self.ask("modules", PROGRAM)["details"]
+        self.assertEqual((details["type"], details["attached_to"], details["loaded_by"]),
+                         ("tracing", "fexit read_zero", f"bpf_attach ({self.loader})"))
+        self.assertGreater(int(details["id"]), 0)
+        details = self.ask("modules", self.trampoline)["details"]
+        self.assertEqual((details["attached_to"], details["programs"]), ("read_zero", PROGRAM))
+
+    def test_program_without_samples_is_described_when_asked(self):
+        self.workload("bpf_attach", WORKLOADS / "annotated.bpf.o", "quiet_kprobe").wait_for_log("ready")
+        answer = self.kheatd.json("modules", "quiet_kprobe", "--for", "1s")
+        self.assertEqual(answer["details"]["attached_to"], "kprobe urandom_read_iter")
+        self.assertEqual(row(answer, "quiet_kprobe", loaded=True)["total"], 0)
+
+
+class Unused(Sampled):
+    def test_idle_modules_are_listed_with_what_uses_them(self):
+        daemon = self.kheatd
+        for name in ("veth", "crc7", "binfmt_misc", "ipip", "button"):
+            self.module(name)
+        self.module("burn_a", cpu=1)
+        mount = self.tmp / "a mount"
+        mount.mkdir()
+        run("mount", "-t", "binfmt_misc", "none", mount)
+        self.addCleanup(run, "umount", mount)
+        # The links are in a namespace of their own, and lsmod shows veth as used by 0.
+        holder = self.spawn("unshare", "--net", "sh", "-c",
+                            "busybox ip link add near type veth && echo ready && exec sleep 1000")
+        holder.wait_for_log("ready")
+        before = Path("/proc/modules").read_text().count("\n")
+
+        answer = daemon.json("modules", "--unused", "--for", "1s")
+        self.assertNotIn("burn_a", names(answer))
+        self.assertIn(f"near (netns of pid {holder.pid})", row(answer, "veth", verdict="in use", references=0)["links"])
+        self.assertEqual(row(answer, "binfmt_misc", verdict="in use")["mounts"], [str(mount)])
+        self.assertRegex(row(answer, "button", verdict="in use")["devices"][0], "^acpi:")
+        self.assertEqual(row(answer, "tunnel4", verdict="in use")["holders"], ["ipip"])
+        bound = row(answer, "crc7", verdict="no use found")["at_most_cores"]
+        self.assertGreater(bound * answer["covered_seconds"] * FREQUENCY, 2.99)
+        self.assertEqual(Path("/proc/modules").read_text().count("\n"), before)
