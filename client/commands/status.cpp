@@ -92,6 +92,9 @@ std::string format_status(const v1::StatusAnswer& status, bool verbose) {
   std::string text = status_headline(status, now) + '\n';
   text += status_entry(status.mode() == "live" ? "Sampling" : "Recorded", sampling_summary(status));
   text += status_entry("Samples", samples_summary(status));
+  if (const double stolen = status.coverage().steal_cores(); stolen > 0) {
+    text += status_entry("Steal", percent(stolen) + " of one CPU was kept by the hypervisor");
+  }
   if (status.oldest_unix_ns() != 0) {
     text += status_entry("Data", "since " + format_moment(status.oldest_unix_ns(), now));
   }

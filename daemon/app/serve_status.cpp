@@ -33,6 +33,8 @@ void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   }
   coverage.set_frequency(totals.frequency);
   coverage.set_cpus(totals.cpus);
+  if (totals.covered > 0)
+    coverage.set_steal_cores(to_seconds(tally.steal) / to_seconds(totals.covered));
   coverage.set_scoped(totals.scoped);
   coverage.set_kernel_hidden(totals.kernel_hidden);
   for (const std::string& problem : totals.problems()) status.add_problems(problem);

@@ -3,7 +3,7 @@
 import json
 import socket
 
-from support import KHEAT, TestCase, kheat, run, wait_for
+from support import KHEAT, TestCase, kheat, row, run, wait_for
 from support.alerting import Webhook, fetch, http_url
 
 # At this rate an alert on so small a cost soon has enough samples to resolve.
@@ -51,8 +51,10 @@ class Life(TestCase):
         self.assertEqual(hook.posts[0][1]["evidence"]["processes"][0]["pid"], program.pid)
         self.assertEqual(daemon.stop(), 0)
 
-        program.close()
         daemon = self.daemon(config=config, state_dir=self.tmp)
+        row(daemon.json("modules", "--for", "3s"), "hot_0")
+        daemon.kheat("alerts", "check", status=2)
+        program.close()
         follower = self.spawn(KHEAT, "--socket", daemon.socket, "alerts", "--follow")
         wait_for(lambda: "resolved" in hook.states(), "the alert to resolve")
         follower.wait_for_log("resolved  #1")

@@ -1,0 +1,35 @@
+"""A hot module, seen from Debian's Prometheus and Alertmanager."""
+
+from support import TestCase, wait_for
+from support.alerting import Alertmanager, Prometheus, Webhook
+
+KERNELS = ["6.12"]
+
+
+class Fleet(TestCase):
+    def test_hot_module_fires_and_resolves_in_alertmanager_by_both_routes(self):
+        alertmanager = self.enterContext(Alertmanager(self.enterContext(Webhook())))
+        prometheus = self.enterContext(Prometheus("127.0.0.1:9477", alertmanager))
+        self.daemon(config=f"""
+            [http]
+            listen = 9477
+            [[alert]]
+            name = "burning"
+            module = "burn_*"
+            above = "10%"
+            for = "2s"
+            [[sink]]
+            type = "alertmanager"
+            url = "{alertmanager.url}"
+        """)
+        alertmanager.wait_until_ready()
+        prometheus.wait_until_ready()
+
+        def wait_for_both(status):
+            for name in ["burning", "KheatHotModule"]:
+                wait_for(lambda: alertmanager.notified(status, alertname=name, module="burn_a"),
+                         f"{name} to be {status}", interval=0.5)
+        burner = self.module("burn_a", cpu=1)
+        wait_for_both("firing")
+        burner.unload()
+        wait_for_both("resolved")

@@ -1,0 +1,110 @@
+"""The Debian package under real systemd, with Debian's own sysctls."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from support import BUILD, Machine, TestCase, row, run, wait_for
+from support.alerting import Webhook
+from support.machine import offline_cpu
+
+MACHINE = Machine(systemd=True)
+KERNELS = ["6.1"]
+
+CONFIG = Path("/etc/kheat/kheatd.toml")
+
+
+def ask(*arguments):
+    return json.loads(run("/usr/bin/kheat", *arguments, "--json").stdout)
+
+
+def unit(name):
+    return run("systemctl", "show", "--value", "--property", name, "kheatd").stdout.strip()
+
+
+def as_nobody(groups, *command, **options):
+    return run("setpriv", "--reuid=65534", "--regid=65534", groups, *command, **options)
+
+
+def dpkg(*arguments):
+    # Every file of the host's /usr is slow to reach, so dpkg gets a database of its own.
+    run("dpkg", "--admindir=/var/lib/kheat-test-dpkg", "--force-depends", *arguments)
+
+
+class Package(TestCase):
+    def setUp(self):
+        # Containers forbid packages to start services, and the guest has a copy of the host's /usr.
+        Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
+        os.mkdir("/var/lib/kheat-test-dpkg")
+        self.addCleanup(shutil.rmtree, "/var/lib/kheat-test-dpkg")
+        self.addCleanup(dpkg, "--purge", "kheat")
+        self.hook = self.enterContext(Webhook())
+        self.package = max(BUILD.glob("kheat_*_amd64.deb"), key=os.path.getmtime)
+
+    def test_from_installation_to_removal(self):
+        self.assertEqual(Path("/proc/sys/kernel/perf_event_paranoid").read_text(), "3\n")
+        dpkg("--install", self.package)
+        self.assertEqual((unit("ActiveState"), unit("UnitFileState")), ("active", "enabled"))
+        self.started = unit("WatchdogTimestampMonotonic")
+        for step in [self.hot_module_is_reported_with_no_configuration, self.hardening_blinds_nothing,
+                     self.only_the_group_is_answered, self.watchdog_is_fed,
+                     self.reload_takes_good_files_only, self.upgrade_keeps_everything, self.removal_stops_it]:
+            with self.subTest(step.__name__):
+                step()
+
+    def hot_module_is_reported_with_no_configuration(self):
+        burner = self.module("via_core", cpu=1)
+
+        def entries():
+            return run("journalctl", "--output=json", "KHEAT_MODULE=via_core").stdout
+        entry = json.loads(wait_for(entries, "the alert in the journal", interval=2))
+        self.assertEqual((entry["KHEAT_STATE"], entry["_SYSTEMD_UNIT"]), ("firing", "kheatd.service"))
+        self.alert = ask("alerts", "show", entry["KHEAT_ALERT_ID"])
+        self.assertEqual(self.alert["evidence"]["core_work"][0]["via"], "via_core_checksum")
+        burner.unload()
+
+    def hardening_blinds_nothing(self):
+        with offline_cpu(1):
+            wait_for(lambda: "cpu_offline" in str(ask("events")), "the CPU to leave")
+        spinner = self.workload("spin", cpu=1)
+        wait_for(lambda: "spin_leaf" in str(ask("top", "--pid", spinner.pid, "--cpu", 1)), "user names")
+        spinner.close()
+        self.assertTrue(ask("annotate", "spin_leaf", "--since", "5m")["rows"])
+        status = ask("status")
+        self.assertEqual(status["problems"], [])
+        self.assertLessEqual({each["name"] for each in status["features"] if not each["on"]}, {"cycles", "http"})
+
+    def only_the_group_is_answered(self):
+        as_nobody("--groups=kheat", "/usr/bin/kheat", "status")
+        refusal = as_nobody("--clear-groups", "/usr/bin/kheat", "status", status=1).stderr
+        self.assertRegex(refusal, "(usermod|adduser).* kheat")
+
+    def reload_takes_good_files_only(self):
+        pid, shipped = unit("MainPID"), CONFIG.read_text()
+        CONFIG.write_text(shipped + "abve = 3\n")
+        run("systemctl", "reload", "kheatd", status=1)
+        self.edited = shipped + ('[[sink]]\ntype = "command"\ncommand = ["tee", "/tmp/alert"]\n'
+                                 '[[sink]]\ntype = "webhook"\nurl = "%s"\n' % self.hook.url)
+        CONFIG.write_text(self.edited)
+        run("systemctl", "reload", "kheatd")
+        wait_for(lambda: len(ask("alerts", "test")["rows"]) == 3, "the new sinks")
+        self.assertEqual(os.stat("/tmp/alert").st_uid, 65534)
+        self.assertEqual(unit("MainPID"), pid)
+
+    def watchdog_is_fed(self):
+        wait_for(lambda: unit("WatchdogTimestampMonotonic") != self.started, "the watchdog", interval=1)
+
+    def upgrade_keeps_everything(self):
+        pid = unit("MainPID")
+        dpkg("--install", self.package)
+        self.assertNotIn(unit("MainPID"), [pid, "0"])
+        self.assertEqual(CONFIG.read_text(), self.edited)
+        self.assertGreater(row(ask("modules", "--since", "1h"), "via_core")["charged"], 0)
+        self.assertEqual(ask("alerts", "show", self.alert["id"])["evidence"], self.alert["evidence"])
+
+    def removal_stops_it(self):
+        dpkg("--remove", "kheat")
+        self.assertEqual(unit("ActiveState"), "inactive")
+        self.assertTrue(CONFIG.exists())
+        self.assertTrue(any(Path("/var/lib/kheat").iterdir()))
