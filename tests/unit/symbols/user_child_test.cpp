@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "common/error.h"
+#include "daemon/base/files.h"
 #include "daemon/kernel/unwind_maps.h"
 #include "daemon/symbols/user/child/index_cache.h"
 #include "daemon/symbols/user/child/open_files.h"
@@ -42,6 +43,15 @@ TEST_F(UserChild, AParserHasOnlyItsInputs) {
     for (const bool worked : outcomes) write_all(to, worked ? "y" : "n");
   });
   EXPECT_EQ(read_whole(output.get(), 100), "ynnn");
+}
+
+TEST_F(UserChild, AParserHasNoPrivilege) {
+  const auto describe_self = [](int to) { write_all(to, read_file("/proc/self/status").value()); };
+  const UniqueFd output = run_confined({}, describe_self, {.may_connect = true});
+  const std::string status = read_whole(output.get(), 1U << 16U);
+  EXPECT_THAT(status, HasSubstr("CapPrm:\t0000000000000000"));
+  EXPECT_THAT(status, HasSubstr("NoNewPrivs:\t1"));
+  EXPECT_THAT(status, testing::Not(HasSubstr("Uid:\t0\t")));
 }
 
 TEST_F(UserChild, AParserIsStoppedAtItsLimits) {

@@ -62,9 +62,10 @@ void filter_system_calls() {
                                   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
                                   BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  // AddressSanitizer needs sigaltstack to exit.
   for (const unsigned call : {SYS_read, SYS_pread64, SYS_write, SYS_lseek, SYS_ftruncate, SYS_close,
                               SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk,
-                              SYS_futex, SYS_clock_gettime, SYS_exit_group}) {
+                              SYS_futex, SYS_clock_gettime, SYS_sigaltstack, SYS_exit_group}) {
     filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
     filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   }
