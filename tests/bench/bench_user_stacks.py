@@ -57,8 +57,11 @@ def whole_in_kheat(daemon, scope, name, command, seconds):
 
 def whole_in_perf(folder, command, mode):
     data = folder / "perf.data"
-    run("perf", "record", "-F", 499, "--no-buildid", "--no-bpf-event", "--call-graph", mode, "-o", data,
-        "timeout", PERF_SECONDS, *command, status=None)
+    # perf attaches to a program that is already running, as in kheat's loaded column.
+    with Process(*command) as program:
+        time.sleep(0.1)
+        run("perf", "record", "-F", 499, "--no-buildid", "--no-bpf-event", "--call-graph", mode,
+            "-o", data, "--pid", program.pid, "sleep", PERF_SECONDS)
     stacks = run("perf", "script", "-i", data, "-F", "ip,sym", "--no-inline").stdout.strip().split("\n\n")
     return 100 * sum(bool(re.search("__libc_start_main|start_thread", each)) for each in stacks) / len(stacks)
 
@@ -86,8 +89,7 @@ def compare(folder, name, command):
         seconds = bpf_time(daemon.pid).sampler_seconds - before.sampler_seconds
         after = daemon.json("status")["counters"]
         agreement = agreement_with_gdb(daemon, scope, command)
-    # perf now and then unwinds nothing at all in a run.
-    dwarf = next(filter(None, (whole_in_perf(folder, command, "dwarf") for _ in range(4))), 0)
+    dwarf = whole_in_perf(folder, command, "dwarf")
     print(f"{name:9} {verdict(cold, 90)} {verdict(warm, 99)} {whole_in_perf(folder, command, 'fp'):6.1f}% "
           f"{dwarf:9.1f}%   {agreement}", flush=True)
     walks = sum(after[key] - counters[key] for key in after if re.match(r"user_stacks\.(whole|trunc)", key))
