@@ -183,6 +183,11 @@ v1::Filter Invocation::filter() const {
   return filter;
 }
 
+void Invocation::fill(v1::Range& its_range, v1::Filter& its_filter) const {
+  its_filter = filter();
+  its_range = range();
+}
+
 std::uint32_t Invocation::limit(std::uint32_t in_a_table) const {
   return number("--limit").value_or(json() ? 0 : in_a_table);
 }

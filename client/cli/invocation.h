@@ -88,8 +88,7 @@ class Invocation {
   template <typename Request>
   Request request() const {
     Request made;
-    *made.mutable_range() = range();
-    *made.mutable_filter() = filter();
+    fill(*made.mutable_range(), *made.mutable_filter());
     return made;
   }
 
@@ -110,6 +109,7 @@ class Invocation {
 
  private:
   Session& session() const;
+  void fill(v1::Range& its_range, v1::Filter& its_filter) const;
   void add_past(v1::Range& range) const;
   std::optional<Nanos> wait() const;
   void print_answer(const std::string& text);

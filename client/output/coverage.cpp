@@ -105,8 +105,7 @@ std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now) {
   const auto unseen = static_cast<double>(coverage.unseen());
   if (unseen > 10 && unseen > kWorthANotice * static_cast<double>(coverage.samples())) {
     lines.push_back(
-        fmt::format("The kernel withheld up to {} more, as it does while a BPF tracer "
-                    "runs or interrupts are off for long.",
+        fmt::format("The kernel withheld up to {} more: a BPF tracer ran, or interrupts were off.",
                     with_commas(coverage.unseen())));
   }
   add_gap_notices(coverage, now, lines);

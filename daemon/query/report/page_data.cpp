@@ -42,13 +42,17 @@ PageJson json_list(const Entries& entries, Convert convert) {
 
 PageJson step_json(const ReportSamples::Step& step) {
   PageJson cpus = PageJson::object();
-  for (const auto& [cpu, covered] : step.covered_by_cpu) {
-    if (covered > 0) cpus[std::to_string(cpu)] = milliseconds(covered);
+  PageJson unknown = PageJson::object();
+  for (const auto& [cpu, time] : step.cpus) {
+    const std::string key = cpu == kAnyCpu ? "any" : std::to_string(cpu);
+    if (time.covered > 0 && cpu != kAnyCpu) cpus[key] = milliseconds(time.covered);
+    if (time.unknown > 0) unknown[key] = milliseconds(time.unknown);
   }
   return {{"from", milliseconds(step.range.from)},
           {"to", milliseconds(step.range.to)},
           {"seconds", to_seconds(step.covered)},
-          {"cpus", cpus}};
+          {"cpus", cpus},
+          {"unknown", unknown}};
 }
 
 // "file.c:12", with what was inlined there and the line's text where they are known.

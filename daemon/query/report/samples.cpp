@@ -25,8 +25,9 @@ v1::Coverage ReportSamples::add_timeline(const Source& source, const v1::Filter&
   const TimeRange extent = source.archive.extent().value_or(source.range);
   const Nanos window = std::max(source.archive.resolution(source.range).window, kMillisecond);
   // Windows end on multiples of their length, so steps that start on one hold whole windows.
-  const WallTime from = std::max(source.range.from, extent.from) / window * window;
-  const WallTime to = std::max(std::min(source.range.to, extent.to), from + 1);
+  const auto nearest_edge = [&](WallTime time) { return (time + window / 2) / window * window; };
+  const WallTime from = nearest_edge(std::max(source.range.from, extent.from));
+  const WallTime to = std::max(nearest_edge(std::min(source.range.to, extent.to)), from + window);
   const Nanos step = ((to - from - 1) / window / kMostReportSteps + 1) * window;
   for (WallTime at = from; at < to; at += step) steps_.push_back({{at, std::min(at + step, to)}});
   timeline_ = true;
@@ -77,7 +78,10 @@ void ReportSamples::add(const Window& window, std::span<const Row> rows) {
   const std::uint16_t step = step_of(window);
   steps_[step].covered += window.covered;
   for (const CpuTally& cpu : window.cpus) {
-    if (timeline_ && cpu.cpu != kAnyCpu) steps_[step].covered_by_cpu[cpu.cpu] += cpu.covered;
+    if (!timeline_) break;
+    const auto missing = static_cast<Nanos>(cpu.all_lost() + cpu.unseen);
+    steps_[step].cpus[cpu.cpu].add(
+        {cpu.covered, cpu.steal + missing * kSecond / std::max(window.frequency, 1U)});
   }
   for (const Row& row : rows) {
     const Frame& leaf = catalog_->frames[catalog_->stacks[row.stack].frame];
@@ -134,7 +138,7 @@ void ReportSamples::halve_steps() {
     Step& pair = halved.back();
     pair.range.to = steps_[i].range.to;
     pair.covered += steps_[i].covered;
-    for (const auto& [cpu, covered] : steps_[i].covered_by_cpu) pair.covered_by_cpu[cpu] += covered;
+    for (const auto& [cpu, time] : steps_[i].cpus) pair.cpus[cpu].add(time);
   }
   steps_ = std::move(halved);
   for (Cell& cell : cells_) cell.place.step /= 2;

@@ -44,10 +44,20 @@ class ReportSamples : public RowSink {
     auto operator<=>(const Task&) const = default;
   };
 
+  struct CpuTime {
+    Nanos covered = 0;
+    Nanos unknown = 0;  // stolen, lost or withheld: in no cell, and not idle either
+
+    void add(const CpuTime& other) {
+      covered += other.covered;
+      unknown += other.unknown;
+    }
+  };
+
   struct Step {
     TimeRange range;
     Nanos covered = 0;
-    std::map<std::uint16_t, Nanos> covered_by_cpu;
+    std::map<std::uint16_t, CpuTime> cpus;
   };
 
   explicit ReportSamples(std::size_t most_cells = 400'000) : most_cells_(most_cells) {}

@@ -23,7 +23,7 @@ const USER_PAINT = pale('#a8d3f0');
 const UNKNOWN_PAINT = pale('#c3c7cf');
 const OTHER_MODULE_PAINT = deep('#6f6557');
 const MODULE_PAINTS = [deep('#c94f00'), deep('#0072b2'), pale('#cc79a7'), deep('#4b3596'),
-                       pale('#2fb08a')];
+                       deep('#7a1040')];
 
 /** The modules that have a colour of their own: those that cost most in the whole report. */
 const colouredModules = (() => {

@@ -2,13 +2,15 @@
 // name in the data reaches the page as text, never as markup.
 
 /**
- * Moments are in milliseconds since 1970.
+ * Moments are in milliseconds since 1970. A step has the milliseconds for which each CPU was
+ * sampled, and those of them that were stolen, lost or withheld.
  * @typedef {{from: number, to: number, seconds: number, event: string, frequency: number,
  *   cpus: number, samples: number, idle: number, lost: number, unseen: number, steal: number,
  *   scoped: boolean, kernelHidden: boolean, dropped: string[]}} Coverage
  * @typedef {{name: string, kind: string, kernel: boolean}} Module
  * @typedef {{pid: number, tid: number, process: string, name: string}} Task
- * @typedef {{from: number, to: number, seconds: number, cpus: Record<string, number>}} Step
+ * @typedef {{from: number, to: number, seconds: number, cpus: Record<string, number>,
+ *   unknown: Record<string, number>}} Step
  * @typedef {{from: number, to: number, kind: string, text: string}} Mark
  * @typedef {{offset: number, text: string, source: string, samples: number, version: number,
  *   skipped: number}} Instruction

@@ -76,7 +76,7 @@ class FlameGraph {
   }
 
   describe() {
-    const node = this.cursor;
+    const node = this.cursor < 0 && this.zoomed !== 0 ? this.zoomed : this.cursor;
     if (node < 0) return [make('span', {class: 'faint'}, 'Click a frame to zoom. Callers are on top.')];
     const {now, before} = weights;
     const fn = data.nodeFunctions[node];

@@ -64,10 +64,26 @@ function comparisonFinding(now, before) {
   ];
 }
 
+/** The marks that touch the selected span, oldest first. */
+function selectedMarks() {
+  const [first, last] = state.span ?? [0, data.steps.length - 1];
+  return data.marks.filter(
+    (mark) => !state.span || (mark.to >= data.steps[first].from && mark.from < data.steps[last].to))
+    .sort((a, b) => a.from - b.from);
+}
+
+/** @returns {Child[][]} */
+function alertFinding() {
+  const alerts = selectedMarks().filter(({kind}) => kind === 'alert');
+  if (alerts.length === 0 || data.findings.length > 0) return [];
+  return [[make('span', {class: 'grew'}, `Alert at ${clock(alerts[0].from)}: `), alerts[0].text,
+           alerts.length > 1 && `, and ${alerts.length - 1} more`]];
+}
+
 function drawFinding() {
   const {now, before} = weights;
   /** @type {Child[][]} */
-  const lines = data.findings.map((text) => [text]);
+  const lines = [...data.findings.map((text) => [text]), ...alertFinding()];
   if (now.seconds === 0 || before?.seconds === 0) {
     lines.push([`There is no data for ${comparing ? 'one of the ranges' : 'this time'}.`]);
   } else if (now.all + (before?.all ?? 0) === 0) {
@@ -127,12 +143,10 @@ function contextsCard() {
 }
 
 function eventsCard() {
-  const [first, last] = state.span ?? [0, data.steps.length - 1];
-  const marks = data.marks.filter(
-    (mark) => !state.span || (mark.to >= data.steps[first].from && mark.from < data.steps[last].to));
+  const marks = selectedMarks();
   if (comparing || marks.length === 0) return null;
   return card('Events', longTable(
-    [['Time (UTC)', 'narrow'], ['Event', 'narrow'], ['What']], marks.sort((a, b) => a.from - b.from), 8,
+    [['Time (UTC)', 'narrow'], ['Event', 'narrow'], ['What']], marks, 8,
     (mark) => row(cell(clock(mark.from)),
                   make('td', {class: mark.kind === 'alert' ? 'grew' : ''}, mark.kind),
                   make('td', {title: mark.text}, mark.text))));

@@ -84,6 +84,22 @@ function gatherLanes({dimension, column}, most) {
   return {lanes, hidden: sums.size - keys.length};
 }
 
+/**
+ * The share of the selected span that was idle. What was stolen, lost or withheld is not.
+ * @param {number | null} cpu
+ * @param {number} busy cores
+ */
+function idleShare(cpu, busy) {
+  const [first, last] = state.span ?? [0, data.steps.length];
+  let [seconds, unknown] = [0, 0];
+  for (const step of data.steps.slice(first, last + 1)) {
+    seconds += cpu === null ? step.seconds : (step.cpus[cpu] ?? 0) / 1000;
+    const times = cpu === null ? Object.values(step.unknown) : [step.unknown[cpu] ?? 0];
+    unknown += times.reduce((sum, time) => sum + time, 0) / 1000;
+  }
+  return Math.max(0, 1 - (busy + unknown / seconds) / (cpu === null ? coverage.cpus : 1));
+}
+
 class Timeline {
   constructor() {
     this.kind = 'Modules';
@@ -178,9 +194,9 @@ class Timeline {
   /** @param {Lane} lane */
   label({key, mean}) {
     const {dimension, name} = LANE_KINDS[this.kind];
-    const cpus = key === null && state.cpu === null ? coverage.cpus : 1;
-    const showsIdle = knowsIdle() && cpus > 0 && (key === null || dimension === 'cpu');
-    const idle = showsIdle ? `, ${Math.round(100 * Math.max(0, 1 - mean / cpus))}% idle` : '';
+    const showsIdle = knowsIdle() && coverage.cpus > 0 && (key === null || dimension === 'cpu');
+    const share = showsIdle ? idleShare(key ?? state.cpu, mean) : NaN;
+    const idle = Number.isNaN(share) ? '' : `, ${Math.round(100 * share)}% idle`;
     return make('div', {class: `lane-label ${key === null ? 'all' : ''}`},
                 key !== null && dimension === 'module' && swatch(modulePaints[key]),
                 key === null ? strong('All') : chooser(dimension, key, name(key)),
@@ -278,19 +294,24 @@ class Timeline {
   /** @param {CanvasRenderingContext2D} pen @param {number} bottom */
   paintMarks(pen, bottom) {
     /** @type {Record<string, string>} */
-    const signs = {load: '▲', unload: '▼', alert: '⚠', gap: '◌'};
-    const marks = [...data.marks].sort((a, b) => a.from - b.from);
+    const signs = {load: '▲', unload: '▼', gap: '◌'};
+    const marks = data.marks.filter(({kind}) => kind !== 'alert').sort((a, b) => a.from - b.from);
     const [warm, warmWash, ink] = ['warm', 'warm-wash', 'ink'].map(themeColour);
-    pen.fillStyle = warmWash;
-    for (const {from, to} of marks.filter((mark) => mark.kind === 'alert')) {
-      pen.fillRect(this.x(from), 1, Math.max(2, this.x(to) - this.x(from)), MARKS_HEIGHT - 1);
+    // An alert is a band with its label in the middle, since a load so often marks its start.
+    for (const {from, to, text} of data.marks.filter(({kind}) => kind === 'alert')) {
+      const width = Math.max(14, this.x(to) - this.x(from));
+      const label = fitted(pen, `⚠ ${text}`, width - 180) || '⚠';
+      pen.fillStyle = warmWash;
+      pen.fillRect(this.x(from), 1, width, MARKS_HEIGHT - 1);
+      pen.fillStyle = warm;
+      pen.fillText(label, this.x(from) + (width - pen.measureText(label).width) / 2, 11);
     }
     marks.forEach((mark, i) => {
       const x = Math.round(Math.min(this.x(mark.from), this.canvas.clientWidth - 6));
       const next = i + 1 < marks.length ? this.x(marks[i + 1].from) : this.canvas.clientWidth;
       const sign = signs[mark.kind] ?? '◆';
       const text = harmless(`${sign} ${mark.text || mark.kind}`);
-      pen.fillStyle = mark.kind === 'alert' ? warm : ink;
+      pen.fillStyle = ink;
       pen.fillText(pen.measureText(text).width < next - x ? text : sign, Math.max(0, x - 5), 11);
       pen.globalAlpha = marks.length > 30 ? 0.08 : 0.35;
       pen.fillRect(x, MARKS_HEIGHT, 1, bottom - MARKS_HEIGHT);
