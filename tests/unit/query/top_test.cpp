@@ -193,7 +193,7 @@ TEST(Modules, ChargedAddsUpToKernelTime) {
             {"entry xfs/lookup handle_softirqs net/rx", 20, Context::softirq}});
   const v1::ModulesAnswer answer = modules_view({}, past.source());
   EXPECT_THAT(row_names(answer), ElementsAre("xfs", "net", "vmlinux", "overlay"));
-  const v1::ModuleRow xfs = answer.rows(0);
+  const v1::ModuleRow& xfs = answer.rows(0);
   EXPECT_EQ(std::tuple(xfs.self(), xfs.charged(), xfs.total()), std::tuple(10, 60, 60));
   EXPECT_EQ(xfs.hottest_function(), "memcpy");
   EXPECT_EQ(row_named(answer, "net").contexts().at("softirq"), 20);
