@@ -48,7 +48,7 @@ class LiveView(TestCase):
         terminal.press("Escape")
         terminal.wait_for(" vmlinux  Functions")
         terminal.press("Escape")
-        terminal.wait_for("1 Overview")
+        terminal.wait_for("Overview  ")
         terminal.press("q")
         terminal.wait_for("status=0")
         self.assertRestored(terminal)
@@ -122,7 +122,7 @@ class LiveView(TestCase):
         self.kheatd.kheat("record", "--since", "2s", "-o", self.tmp / "past.kheat")
         terminal = self.enterContext(Terminal())
         terminal.start(KHEAT, "--file", self.tmp / "past.kheat", "top")
-        terminal.wait_for("recording", "1 Overview", "CHARGED", "vmlinux")
+        terminal.wait_for("recording", "Overview  ", "CHARGED", "vmlinux")
 
     def test_pipe_or_dumb_terminal_gets_the_plain_table(self):
         self.kheatd.catch_up()
