@@ -14,8 +14,10 @@ namespace {
 // A piece ends at either of these, so that other requests get their turn.
 constexpr std::size_t kBytesPerPiece = 512U << 10U;
 constexpr int kWindowsPerPiece = 256;
-// What a client that is killed, or a daemon that dies, leaves out of the file at most.
-constexpr Nanos kLongestUnsent = 4 * kSecond;
+// What a client that is killed, or a daemon that dies, leaves out of the file at most. Names are
+// most of a short block, so only the first is short.
+constexpr Nanos kFirstBlockAfter = 2 * kSecond;
+constexpr Nanos kLongestUnsent = 30 * kSecond;
 
 std::map<std::string, std::string> this_host() {
   utsname system{};
@@ -97,7 +99,8 @@ void Recorder::pump() {
   }
   const bool caught_up = copy_piece();
   done_ = caught_up && closed_;
-  if (done_ || (caught_up && left_.from - block_from_ >= kLongestUnsent)) {
+  const Nanos due = writer_->covered() == 0 ? kFirstBlockAfter : kLongestUnsent;
+if (done_ || (caught_up && left_.from - block_from_ >= due)) {
     writer_->end_block();
     block_from_ = left_.from;
   }

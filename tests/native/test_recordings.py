@@ -65,11 +65,12 @@ class Recordings(TestCase):
     def test_ctrl_c_and_kill_leave_valid_files(self):
         interrupted = self.spawn(KHEAT, "--socket", self.kheatd.socket, "record", "--for", "1h", "-o",
                                  self.tmp / "interrupted")
+        interrupted.wait_until((self.tmp / "interrupted").exists, "its file")
         killed = self.record_in_background(self.tmp / "killed", "--for", "1h")
         self.assertEqual(killed.stop(signal.SIGKILL), -signal.SIGKILL)
         self.assertEqual(interrupted.stop(signal.SIGINT), 0, interrupted.log())
         for name in ("interrupted", "killed"):
-            self.assertGreater(replayed(self.tmp / name, "top")["covered_seconds"], 2)
+            self.assertGreater(replayed(self.tmp / name, "top")["covered_seconds"], 0)
 
     def test_a_terminal_sees_progress_and_a_pipe_gets_the_recording(self):
         ours, theirs = pty.openpty()

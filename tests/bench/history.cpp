@@ -1,0 +1,147 @@
+// history make DIR   fills DIR with a week of history of a busy host with 64 CPUs
+// history ask DIR    times queries over it
+//
+// Both print JSON. Two minutes of made-up samples pass through the real store; the blocks that it
+// makes of them are then repeated, under other times, until every tier is as full as it gets.
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <cstdio>
+
+#include "daemon/query/views.h"
+#include "daemon/store/format/window_codec.h"
+#include "daemon/store/history/database.h"
+#include "daemon/store/store.h"
+#include "tests/unit/store/synthetic_host.h"
+
+namespace kheat::history_bench {
+namespace {
+
+constexpr HostShape kBusyHost{
+    .cpus = 64, .samples = 99, .programs = 30, .threads = 3000, .functions = 1500, .stacks = 5000};
+constexpr WallTime kEnd = 1'798'156'800 * kSecond;
+constexpr int kFedSeconds = 120;
+
+double bytes_per_sample(bool cycles) {
+  HostShape shape = kBusyHost;
+  shape.cycles = cycles;
+  SyntheticHost host(shape);
+  std::vector<WindowPtr> windows;
+  windows.reserve(4);
+  for (int i = 0; i < 4; ++i) {
+    windows.push_back(std::make_shared<const Window>(host.window(kEnd + i * kSecond)));
+  }
+  const IndexEntry block = index_entry_of(pack_windows(kTiers[0], windows, Summary::include));
+  return block.bytes / (4.0 * shape.cpus * shape.samples);
+}
+
+// Windows are stored relative to their block's start, so only its header has to change.
+std::string moved_to(const std::string& block, WallTime start) {
+  if (block.empty()) return block;
+  BlockHeader header = read_header(block);
+  header.span = {start, start + header.span.to - header.span.from};
+  header.key = start;
+  return reseal_block(header, block);
+}
+
+void repeat(Database& database, const std::vector<PackedBlock>& blocks, Nanos over) {
+  const TimeRange span = read_header(blocks[0].data).span;
+  const Nanos length = span.to - span.from;
+  std::vector<PackedBlockPtr> batch;
+  for (WallTime start = kEnd - over; start < kEnd; start += length) {
+    const PackedBlock& block = blocks[start / length % blocks.size()];
+    batch.push_back(std::make_shared<PackedBlock>(
+        PackedBlock{moved_to(block.data, start), moved_to(block.summary, start)}));
+    if (batch.size() == 100) database.write(std::exchange(batch, {}), {}, kEnd);
+  }
+  database.write(batch, {}, kEnd);
+}
+
+void make(const std::string& directory) {
+  {
+    SyntheticHost host(kBusyHost);
+    const auto store = open_store({.state_dir = directory});
+    for (int i = kFedSeconds; i > 0; --i) store->append(host.window(kEnd - i * kSecond));
+    store->flush();
+  }
+  Database database;
+  std::array<std::vector<PackedBlock>, kTiers.size()> blocks;
+  for (const IndexEntry& entry : database.open(directory + "/history.db", true).windows) {
+    blocks.at(tier_number(entry.kind))
+        .push_back({database.read(entry.kind, entry.span.from, false).value(),
+                    database.read(entry.kind, entry.span.from, true).value()});
+  }
+  Rollup ten_minutes(kTiers[2]);
+  for (int i = 0; i < 10; ++i) {
+    ten_minutes.add(decode_windows(open_block(moved_to(blocks[1].at(i % 2).data, i * kMinute))));
+  }
+  blocks[2] = {ten_minutes.finish()};
+  database.remove_keys_before(BlockKind::ten_minutes, kEnd);
+  repeat(database, blocks[2], 7 * kDay);
+  repeat(database, blocks[1], kDay + 10 * kMinute);
+  repeat(database, blocks[0], kHour + kMinute);
+  const auto bytes = database.bytes_by_kind();
+  fmt::print(R"({{"tier_bytes": [{}, {}, {}], "per_sample": {}, "per_sample_with_cycles": {}}})",
+             bytes.at(BlockKind::seconds), bytes.at(BlockKind::minutes),
+             bytes.at(BlockKind::ten_minutes), bytes_per_sample(false), bytes_per_sample(true));
+}
+
+// The edges of the range cut through blocks of every tier, as they usually do.
+template <typename View>
+std::string timed(const Store& store, Nanos length, Nanos ago, View view) {
+  const WallTime to = kEnd - ago - 4 * kMinute - 31 * kSecond;
+  std::vector<double> milliseconds;
+  for (int run = 0; run < 3; ++run) {
+    const MonoTime asked = mono_now();
+    const v1::Coverage coverage = view(Source{store, {to - length, to}});
+    milliseconds.push_back(to_seconds(mono_now() - asked) * 1000);
+    if (coverage.covered_seconds() < 0.99 * to_seconds(length)) throw Error("data is missing");
+  }
+  return fmt::format("[{}]", fmt::join(milliseconds, ", "));
+}
+
+void ask(const std::string& directory) {
+  const MonoTime began = mono_now();
+  const auto store = open_store({.state_dir = directory});
+  const double open_ms = to_seconds(mono_now() - began) * 1000;
+  store->flush();
+  const auto modules = [](const Source& source) {
+    v1::ModulesRequest request;
+    request.set_trend_steps(10);
+    return modules_view(request, source).coverage();
+  };
+  const auto top = [](const char* by) {
+    return [by](const Source& source) {
+      v1::TopRequest request;
+      request.set_by(by);
+      request.set_limit(20);
+      return top_view(request, source).coverage();
+    };
+  };
+  fmt::print(R"({{"open": {}, "modules_hour": {}, "modules_week": {}, )", open_ms,
+             timed(*store, kHour, 0, modules), timed(*store, 7 * kDay, 0, modules));
+  fmt::print(R"("modules_14h": {}, "modules_140h": {}, )",
+             timed(*store, 14 * kHour, 25 * kHour, modules),
+             timed(*store, 140 * kHour, 25 * kHour, modules));
+  fmt::print(R"("cpus_1m": {}, "cpus_10m": {}, "top_hour": {}, )",
+             timed(*store, kMinute, 0, top("cpu")), timed(*store, 10 * kMinute, 0, top("cpu")),
+             timed(*store, kHour, 0, top("function")));
+  int fine_minutes = 0;
+  while (store->resolution({kEnd - (fine_minutes + 1) * kMinute, kEnd}).threads) ++fine_minutes;
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  fmt::print(R"("fine_minutes": {}, "peak_bytes": {}}})", fine_minutes, usage.ru_maxrss * 1024);
+}
+
+}  // namespace
+}  // namespace kheat::history_bench
+
+int main(int argc, char** argv) try {
+  if (argc != 3) return 2;
+  const bool make = std::string_view(argv[1]) == "make";
+  (make ? kheat::history_bench::make : kheat::history_bench::ask)(argv[2]);
+  return 0;
+} catch (const std::exception& error) {
+  static_cast<void>(std::fputs(error.what(), stderr));
+  return 1;
+}
