@@ -7,6 +7,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/connection/tracing.h"
 #include "client/output/format.h"
 #include "client/output/output.h"
 #include "client/output/recording_output.h"
@@ -15,7 +16,7 @@
 namespace kheat {
 namespace {
 
-constexpr Nanos kUsualBurst = 10 * kSecond;
+constexpr Nanos kUsualTimeAhead = 10 * kSecond;
 
 std::string recorded_so_far(const v1::RecordAnswer& progress, std::uint64_t bytes) {
   const std::string size = bytes < 1'000'000
@@ -70,11 +71,17 @@ v1::RecordRequest record_request(Invocation& invocation) {
   if (!invocation.has("--standalone"))
     request.set_frequency(invocation.number("--frequency").value_or(0));
   request.set_window_ns(invocation.duration("--window").value_or(0));
-  if (request.frequency() == 0 && request.window_ns() == 0) return request;
+  for (const std::string& list : invocation.values("--trace")) {
+    for (const std::string_view name : split(list, ','))
+      request.add_traces(valid_utf8(lower_case(trim(name))));
+  }
+  const bool burst = request.frequency() != 0 || request.window_ns() != 0;
 
   v1::Range& range = *request.mutable_range();
+  if ((burst || !request.traces().empty()) && range.ByteSizeLong() == 0)
+    range.set_for_ns(kUsualTimeAhead);
+  if (!burst) return request;
   if (range.until_finished()) range.clear_since_unix_ns();
-  if (range.ByteSizeLong() == 0) range.set_for_ns(kUsualBurst);
   invocation.hold_workload();
   return request;
 }
@@ -86,6 +93,9 @@ int run_record(Invocation& invocation) {
   try {
     RecordProgress progress(invocation);
     invocation.connection();
+    if (!request.traces().empty() && !invocation.workload().empty()) {
+      start_traces(invocation, {request.traces().begin(), request.traces().end()});
+    }
     progress.show("Recording. Ctrl-C ends it.");
     invocation.stream(request, answer, [&] {
       output.add(answer);
@@ -121,8 +131,11 @@ Command record_command() {
           "most 2 minutes, by default 10 s, which history and alerts do not see. Only root may "
           "ask for one.",
       .takes = kRange | kFilters | kWorkload,
-      .options = {{"--output", "FILE", "where to save it; - is standard output", {}, 'o'},
-                  {"--window", "LENGTH", "a burst's time resolution, from 10ms to 1s"}},
+      .options =
+          {{"--output", "FILE", "where to save it; - is standard output", {}, 'o'},
+           {"--trace", "NAMES", "also trace these meanwhile: latency, irq, kvm", {}, 0, true},
+           {"--frequency", "HZ", "samples per second and CPU, for a burst or with --standalone"},
+           {"--window", "LENGTH", "a burst's time resolution, from 10ms to 1s"}},
       .examples = {{"kheat record --since 02:55 --until 03:10 -o night.kheat", "keep an incident"},
                    {"kheat record -o build.kheat -- make -j8", "the machine while a command runs"},
                    {"sudo kheat record --frequency 999 --window 100ms --for 5s -o burst.kheat",

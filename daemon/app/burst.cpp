@@ -51,6 +51,10 @@ Burst::Burst(Core& core, const v1::RecordRequest& request, CallPtr call)
                      "the limit is " + format_duration(kLongestBurst),
                      "shorten --for, or raise sampling.frequency in the configuration");
   }
+  if (!request.traces().empty()) {
+    throw UsageError("a burst cannot hold traces", "they are timed exactly, whatever the rate",
+                     "leave out --trace, or --frequency and --window");
+  }
   if (!call->peer().is_root()) {
     throw Error("cannot start a burst", "only root may, since it costs the whole machine",
                 "use sudo, or leave out --frequency and --window");

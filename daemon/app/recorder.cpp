@@ -100,7 +100,7 @@ void Recorder::pump() {
   const bool caught_up = copy_piece();
   done_ = caught_up && closed_;
   const Nanos due = writer_->covered() == 0 ? kFirstBlockAfter : kLongestUnsent;
-if (done_ || (caught_up && left_.from - block_from_ >= due)) {
+  if (done_ || (caught_up && left_.from - block_from_ >= due)) {
     writer_->end_block();
     block_from_ = left_.from;
   }

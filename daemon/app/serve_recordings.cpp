@@ -6,6 +6,7 @@
 #include "daemon/app/forwarded_call.h"
 #include "daemon/app/ranges.h"
 #include "daemon/app/recorder.h"
+#include "daemon/app/traces.h"
 #include "daemon/query/diff.h"
 #include "daemon/query/export.h"
 
@@ -45,6 +46,11 @@ void record_range(Core& core, const v1::RecordRequest& request, const CallPtr& c
     if (const auto running = weak.lock()) running->cut_short();
   });
 
+  Traces::Hold traces;
+  if (!request.traces().empty()) {
+    traces = Traces::of(core)->hold({request.traces().begin(), request.traces().end()}, *call);
+  }
+
   v1::Range range = request.range();
   const bool may_lie_ahead =
       range.has_for_ns() || range.until_finished() || range.has_until_unix_ns();
@@ -52,7 +58,7 @@ void record_range(Core& core, const v1::RecordRequest& request, const CallPtr& c
   range.clear_interval_ns();
   core.answer_range(
       range, kUsualRecordedRange, std::make_shared<RecordedRange>(core.router(), call, recorder),
-      [recorder](const Source& source, Call& /*to*/) { recorder->extend(source.range); });
+      [recorder, traces](const Source& source, Call& /*to*/) { recorder->extend(source.range); });
 }
 
 // Lets one burst run at a time.

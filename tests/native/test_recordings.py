@@ -91,6 +91,11 @@ class Recordings(TestCase):
         self.assertAccounted(kernel)
         self.assertNotIn("user", names(kernel))
 
+    def test_traces_that_are_asked_for_are_saved_too(self):
+        self.kheatd.kheat("record", "--trace", "latency", "-o", self.tmp / "r", "--", "sleep", 0.3)
+        self.assertTrue(replayed(self.tmp / "r", "latency", "--all")["rows"])
+        self.kheatd.kheat("record", "--trace", "weather", "-o", self.tmp / "r", status=2)
+
     def test_a_file_is_not_replaced_by_nothing(self):
         (self.tmp / "kept").write_text("precious")
         for name in ("kept", "new"):

@@ -259,6 +259,7 @@ void Keeper::report(Health& health) const {
   const std::lock_guard lock(mutex_);
   Feature history{.name = "history", .on = !shared_.trouble};
   if (const std::optional<Error>& trouble = shared_.trouble) {
+    health.problems.emplace_back("History is not being written.");
     history.reason =
         fmt::format("{}: {}; up to ten minutes wait in memory", trouble->what(), trouble->cause());
     history.fix = trouble->fix().empty()

@@ -53,7 +53,7 @@ class SyntheticHost {
                 .frequency = 99};
     CatalogBuilder builder;
     CatalogCopier copier(all_.catalog(), builder);
-    for (std::uint16_t cpu = 0; cpu < shape_.cpus; ++cpu) sample_cpu(cpu, copier, made);
+    for (unsigned cpu = 0; cpu < shape_.cpus; ++cpu) sample_cpu(cpu, copier, made);
     if (shape_.traces) add_traces(builder, made);
     made.catalog = builder.finish();
     return made;
