@@ -79,7 +79,7 @@ class OneRange(TestCase):
         counts = pprof_top(self.pprof("-top", "-sample_index=samples", "-nodefraction=0",
                                       "-nodecount=100000", profile))
         self.assertEqual(sum(flat for flat, _ in counts.values()), self.top["matched"])
-        for name in "spin_leaf", "spin_outer", "read_random":
+        for name in "spin_leaf", "spin_outer", "vfs_read":
             self.assertEqual(counts[name], (row(self.top, name)["self"], row(self.top, name)["total"]))
 
         raw = self.pprof("-raw", profile)
