@@ -36,6 +36,8 @@ class Package(TestCase):
     def setUp(self):
         # Containers forbid packages to start services, and the guest has a copy of the host's /usr.
         Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
+        # They would run at each daemon-reload, which is slow under emulation.
+        run("sh", "-c", "rm -f /usr/lib/systemd/system-generators/*")
         os.mkdir("/var/lib/kheat-test-dpkg")
         self.addCleanup(shutil.rmtree, "/var/lib/kheat-test-dpkg")
         self.addCleanup(dpkg, "--purge", "kheat")
