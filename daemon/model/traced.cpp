@@ -47,6 +47,7 @@ Timing timing_of(Nanos duration) {
 
 Nanos quantile(const Timing& timing, double share) {
   double left = std::ceil(share * static_cast<double>(timing.count));
+  if (left >= static_cast<double>(timing.count)) return timing.longest;
   for (const auto& [bucket, count] : timing.histogram) {
     left -= static_cast<double>(count);
     if (left > 0) continue;

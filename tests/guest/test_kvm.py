@@ -22,7 +22,7 @@ class Kvm(TestCase):
             self.assertEqual((cpuid["count"], cpuid["user_space"]), (2 * ROUNDS, 0))
             self.assertTrue(0 < cpuid["min_ms"] <= cpuid["p99_ms"] <= cpuid["max_ms"], cpuid)
             io = row(answer, vcpu=vcpu, reason="io")
-            self.assertEqual((io["count"], io["user_space"]), (ROUNDS + 1, ROUNDS + 1))
+            self.assertEqual((io["count"], io["user_space"]), (ROUNDS + 2, ROUNDS + 2))
             self.assertLess(row(answer, vcpu=vcpu, reason="hlt")["total_ms"], 100)
         (vm,) = answer["vms"]
         self.assertEqual(vm["vcpus"], VCPUS)
@@ -51,7 +51,7 @@ class Kvm(TestCase):
 
         ports = daemon.json("kvm", "--since", "5m", "--by", "port", "--vm", "w*")
         self.assertEqual(row(ports, address="0x10", access="write")["count"], VCPUS * ROUNDS)
-        self.assertEqual(row(ports, address="0x20", access="read")["count"], VCPUS)
+        self.assertEqual(row(ports, address="0x11", access="read")["count"], VCPUS)
         mmio = daemon.json("kvm", "--since", "5m", "--by", "mmio")
         self.assertEqual(row(mmio, address="0x8000", access="write")["count"], VCPUS)
         (summary,) = ports["vms"]

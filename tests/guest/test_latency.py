@@ -13,18 +13,20 @@ def traced(daemon, options, *command):
     return json.loads(done.stdout), [float(word) for word in done.stderr.split()]
 
 
-class Latency(TestCase):
+class Traced(TestCase):
+    CONFIG = ""
+
     @classmethod
     def setUpClass(cls):
         cls.enterClassContext(Module("locker"))
-        cls.kheatd = cls.enterClassContext(Daemon())
-
-    def keep_tracing(self):
-        """Spares each question its own trip through the verifier."""
-        self.spawn("kheat", "--socket", self.kheatd.socket, "latency", "--follow", "--interval", "1h")
+        cls.kheatd = cls.enterClassContext(Daemon("--frequency", 11, config=cls.CONFIG))
 
     def assertNear(self, found, truth):
         self.assertAlmostEqual(found, truth, delta=0.05 * truth)
+
+
+class AlwaysOn(Traced):
+    CONFIG = '[trace]\nalways = ["latency"]'
 
     def waits_of(self, *arguments, options=()):
         answer, (truth,) = traced(self.kheatd, ["--by", "thread", *options], WAITS, *arguments)
@@ -33,7 +35,6 @@ class Latency(TestCase):
         return answer, truth
 
     def test_known_waits_get_their_cause_and_time(self):
-        self.keep_tracing()
         with self.subTest("a pipe, and who wrote to it"):
             answer, truth = self.waits_of("pipe", 3, 500)
             pipe = row(answer, "waits", cause="pipe")
@@ -77,6 +78,8 @@ class Latency(TestCase):
         for cause in "fsync", "disk read", "page fault":
             self.assertGreater(row(answer, "waits", cause=cause)["max_ms"], 15)
 
+
+class OnDemand(Traced):
     def test_deadlocks_from_before_the_trace_are_listed(self):
         in_kernel = [self.workload("waits", "write", "/proc/locker", order) for order in ("ab", "ba")]
         self.workload("waits", "deadlock").wait_for_log("ready")

@@ -3,7 +3,9 @@
 import json
 import re
 
-from support import WORKLOADS, TestCase, folded_stacks, kheat, row
+from support import KHEAT, WORKLOADS, TestCase, folded_stacks, kheat, row, run, wait_for
+from support.alerting import fetch, http_url
+from support.terminal import Terminal
 
 WAITS = WORKLOADS / "waits"
 
@@ -53,6 +55,22 @@ class Latency(TestCase):
         microseconds = sum(time for stack, time in folded if re.search("be_fed;.*pipe", ";".join(stack)))
         self.assertAlmostEqual(microseconds / 1000, pipe["total_ms"], delta=1)
         self.assertIn("pipe_read", daemon.kheat("export", "--off-cpu", "--format=html", *past).stdout)
+        self.assertIn("Why threads waited", daemon.kheat("export", "--format=html", *past).stdout)
+
+    def test_the_waits_tab_traces_and_feeds_the_metrics(self):
+        reader = self.workload("waits", "pipe", 100_000, 20)
+        daemon = self.daemon(pid=reader.pid, config="[http]\nlisten = 0\n")
+        terminal = self.enterContext(Terminal())
+        terminal.start(KHEAT, "--socket", daemon.socket, "top")
+        terminal.wait_for("Waits")
+        terminal.press("8")
+        terminal.wait_for("pipe", "feeder", "Traced for")
+        terminal.press("Home", "Enter")
+        terminal.wait_for("be_fed")
+
+        metrics = f"{http_url(daemon)}/metrics"
+        wait_for(lambda: 'kheat_waits_total{kind="blocked",cause="pipe"}' in fetch(metrics)[1])
+        run("promtool", "check", "metrics", input=fetch(metrics)[1])
 
     def test_a_wrong_request_is_refused_before_the_wait(self):
         daemon = self.daemon()

@@ -1,9 +1,9 @@
 // tiny_vm N [stay] [-name NAME]
 //
 // A virtual machine on the KVM API with two vCPUs, which run one after the other. Each makes N
-// writes to port 0x10, 2N cpuid exits and one write to MMIO address 0x8000, and then halts for
-// 200 ms. With "stay", a thread called "device" then uses 100 ms of CPU time, a vhost worker is
-// started, and the process prints "ready" and stays.
+// writes to port 0x10, 2N cpuid exits and one write to MMIO address 0x8000, halts for 200 ms,
+// reads port 0x11 and writes to port 0x20. With "stay", a thread called "device" then uses 100 ms
+// of CPU time, a vhost worker is started, and the process prints "ready" and stays.
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <linux/vhost.h>
@@ -28,7 +28,8 @@ static const unsigned char kCode[] = {
     0x75, 0xf6,             // jnz again
     0xa2, 0x00,      0x80,  // mov [0x8000], al
     0xf4,                   // hlt
-    0xe4, LAST_PORT,        // in al, LAST_PORT
+    0xe4, 0x11,             // in al, 0x11
+    0xe6, LAST_PORT,        // out LAST_PORT, al
 };
 
 static int vm;

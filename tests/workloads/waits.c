@@ -140,13 +140,16 @@ void* answer_pings(void* unused) {
   return unused;
 }
 
+// Unlike the time that passes, this leaves out other programs on the same CPU.
+static double cpu_time(void) { return (double)clock() / CLOCKS_PER_SEC; }
+
 static double nanoseconds_per_switch(double seconds) {
-  const double began = now();
+  const double began = cpu_time();
   long trips = 0;
-  for (char byte = 0; trips % 1000 != 0 || now() < began + seconds; trips++) {
+  for (char byte = 0; trips % 1000 != 0 || cpu_time() < began + seconds; trips++) {
     if (write(ends[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1) die("ping");
   }
-  return (now() - began) * 1e9 / (2.0 * (double)trips);
+  return (cpu_time() - began) * 1e9 / (2.0 * (double)trips);
 }
 
 static double wait_as_told(int argc, char** argv) {

@@ -72,7 +72,8 @@ static int __init slow_irq_init(void) {
   hrtimer_init(&hard_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
   hard_timer.function = slow_irq_hrtimer;
   timer_setup(&soft_timer, slow_irq_timer, TIMER_PINNED);
-  irq = irq_alloc_desc_from(256, NUMA_NO_NODE);
+  // Without an owner, or requesting it would pin this module.
+  irq = __irq_alloc_descs(-1, 256, 1, NUMA_NO_NODE, NULL, NULL);
   if (irq < 0) return irq;
   irq_set_chip_and_handler(irq, &dummy_irq_chip, handle_simple_irq);
   irq_clear_status_flags(irq, IRQ_NOREQUEST);

@@ -1,0 +1,97 @@
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "daemon/model/traced.h"
+#include "daemon/query/trace_views.h"
+#include "tests/unit/query/past.h"
+
+namespace kheat {
+namespace {
+
+struct Waited {
+  std::uint32_t tid = 0;
+  std::string cause;
+  std::uint32_t flags = 0;
+  Timing timing;
+};
+
+void add_waits(Past& past, const std::vector<Waited>& waits) {
+  CatalogBuilder builder;
+  TimedTable table{.trace = Trace::waits, .covered = kSecond};
+  for (const Waited& wait : waits) {
+    const ThreadId thread = builder.thread({wait.tid, wait.tid, builder.label("app")});
+    table.rows.push_back(
+        {{.what = builder.label(wait.cause), .thread = thread, .flags = wait.flags}, wait.timing});
+  }
+  Window& window = past.add({});
+  window.catalog = builder.finish();
+  window.traces.push_back(std::move(table));
+}
+
+Waited waiting_throughout(std::uint32_t tid, const std::string& cause, std::uint32_t flags = 0) {
+  return {tid, cause, flags | kWaitOngoing | kWaitThroughout, {.total = kSecond, .longest = kHour}};
+}
+
+TEST(Latency, AWaitAcrossWindowsCountsOnceWithAllItsTime) {
+  Past past;
+  Timing last_piece = timing_of(1500 * kMillisecond);
+  last_piece.total = 500 * kMillisecond;
+  add_waits(past, {waiting_throughout(7, "pipe")});
+  add_waits(past, {{7, "pipe", 0, last_piece}});
+
+  const v1::LatencyAnswer answer = latency_view({}, past.source());
+  ASSERT_EQ(answer.rows_size(), 1);
+  EXPECT_EQ(answer.rows(0).count(), 1U);
+  EXPECT_EQ(answer.rows(0).total_ms(), 1500);
+  EXPECT_EQ(answer.rows(0).max_ms(), 1500);
+  EXPECT_TRUE(answer.blocked().empty());
+}
+
+TEST(Latency, ParkedThreadsAreListedButCountOnlyWhenPickedOut) {
+  Past past;
+  for (int second = 0; second < 2; ++second) {
+    add_waits(past, {waiting_throughout(7, "futex"),
+                     waiting_throughout(8, "kernel mutex", kWaitUninterruptible)});
+  }
+  v1::LatencyRequest request;
+  const v1::LatencyAnswer machine = latency_view(request, past.source());
+  ASSERT_EQ(machine.rows_size(), 1);
+  EXPECT_EQ(machine.rows(0).cause(), "kernel mutex");
+  EXPECT_EQ(machine.rows(0).max_ms(), 2000);
+  EXPECT_EQ(machine.idle_ms(), 2000);
+  ASSERT_EQ(machine.blocked_size(), 2);
+  EXPECT_EQ(machine.blocked(0).tid(), 8U);
+  EXPECT_EQ(machine.blocked(1).waiting_ms(), 3'600'000);
+
+  request.mutable_filter()->add_pids(7);
+  EXPECT_EQ(latency_view(request, past.source()).blocked_ms(), 2000);
+}
+
+TEST(Kvm, TimeHaltedIsNotOverhead) {
+  Past past;
+  CatalogBuilder builder;
+  TimedTable times{.trace = Trace::vm_time, .covered = kSecond};
+  for (const auto& [part, millis] : std::map<VmTime, Nanos>{{VmTime::guest, 300},
+                                                            {VmTime::kvm, 40},
+                                                            {VmTime::vmm, 30},
+                                                            {VmTime::vhost, 20},
+                                                            {VmTime::queued, 10},
+                                                            {VmTime::halted, 500},
+                                                            {VmTime::polling, 100}}) {
+    times.rows.push_back(
+        {{.subject = builder.label("db"), .flags = static_cast<std::uint32_t>(part)},
+         {.total = millis * kMillisecond}});
+  }
+  Window& window = past.add({});
+  window.catalog = builder.finish();
+  window.traces = {{.trace = Trace::vm_exits, .covered = kSecond}, times};
+
+  const v1::KvmAnswer answer = kvm_view({}, past.source());
+  ASSERT_EQ(answer.vms_size(), 1);
+  EXPECT_DOUBLE_EQ(answer.vms(0).overhead_percent(), 25);
+  EXPECT_DOUBLE_EQ(answer.vms(0).halted_ms(), 600);
+}
+
+}  // namespace
+}  // namespace kheat
