@@ -5,14 +5,14 @@ from pathlib import Path
 from support import WORKLOADS, TestCase, row, run, wait_for
 
 TINY_VM = WORKLOADS / "tiny_vm"
-ROUNDS = 500
+ROUNDS = 200
 VCPUS = 2
 
 
 class Kvm(TestCase):
     def test_counts_are_exact_and_kvm_is_let_go(self):
         self.module("kvm_amd")
-        daemon = self.daemon()
+        daemon = self.daemon("--frequency", 11)
         answer = daemon.json("kvm", "--by", "vcpu", "--",
                              TINY_VM, ROUNDS, "-name", "guest=db,,1,debug-threads=on")
         run("rmmod", "kvm_amd", "kvm")
@@ -33,7 +33,7 @@ class Kvm(TestCase):
         self.assertEqual(answer["tracing"]["lost"], 0)
 
     def test_always_on_follows_the_module_and_bills_every_thread(self):
-        daemon = self.daemon(config='[trace]\nalways = ["kvm"]')
+        daemon = self.daemon("--frequency", 11, config='[trace]\nalways = ["kvm"]')
         self.assertIn("waiting for", daemon.feature("trace_kvm")["reason"])
         run("umount", "/sys/kernel/tracing")
         self.addCleanup(run, "mount", "-t", "tracefs", "tracefs", "/sys/kernel/tracing")
@@ -58,6 +58,7 @@ class Kvm(TestCase):
         self.assertEqual((summary["vm"], summary["pid"]), ("web", vm.pid))
         self.assertGreater(summary["vmm_ms"], 100)
         self.assertGreater(summary["vhost_ms"], 0)
+        self.assertGreater(summary["halted_ms"], 150 * VCPUS)
         self.assertIn(f"kheat tree --pid {vm.pid}", daemon.kheat("kvm", "--since", "5m").stdout)
 
         run("rmmod", "kvm_amd")

@@ -2,7 +2,7 @@
 
 import json
 
-from support import WORKLOADS, Daemon, Module, TestCase, row, run, wait_for
+from support import WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
 
 WAITS = WORKLOADS / "waits"
 
@@ -99,6 +99,9 @@ class OnDemand(Traced):
                           if each["name"] == "deadlocked"], ["futex", "futex"])
 
     def test_slow_handlers_are_timed_and_named(self):
+        # This patches dozens of tracepoints into hot code, of which a second emulated CPU can keep
+        # a stale translation.
+        self.enterContext(offline_cpu(1))
         self.module("slow_irq")
         answer, truths = traced(self.kheatd, ["--irq", "--by", "cpu"], "cat", "/proc/slow_irq")
         kinds = [("device", "hardirq", "slowcard"), ("hrtimer", "hardirq", "hrtimer"),
@@ -106,11 +109,11 @@ class OnDemand(Traced):
         for (name, context, source), nanoseconds in zip(kinds, truths):
             handler = row(answer, cause=f"slow_irq_{name}")
             self.assertEqual((handler["module"], handler["context"], handler["cpu"], handler["count"]),
-                             ("slow_irq", context, 1, 5))
+                             ("slow_irq", context, 0, 5))
             self.assertIn(source, handler["source"])
             self.assertNear(handler["total_ms"], nanoseconds / 1e6)
             self.assertGreaterEqual(handler["max_ms"], 40)
-        self.assertGreater(row(answer, cause="local timer", cpu=1)["count"], 5)
+        self.assertGreater(row(answer, cause="local timer", cpu=0)["count"], 5)
 
     def test_nothing_is_attached_or_claimed_while_nobody_asks(self):
         wait_for(lambda: self.kheatd.counter("trace.latency.attached") == 0, "the last question")

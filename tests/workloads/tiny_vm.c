@@ -2,12 +2,15 @@
 //
 // A virtual machine on the KVM API with two vCPUs, which run one after the other. Each makes N
 // writes to port 0x10, 2N cpuid exits and one write to MMIO address 0x8000, halts for 200 ms,
-// reads port 0x11 and writes to port 0x20. With "stay", a thread called "device" then uses 100 ms
-// of CPU time, a vhost worker is started, and the process prints "ready" and stays.
+// reads port 0x11 and writes to port 0x20. With "stay", the halt is in the kernel; a thread
+// called "device" then uses 100 ms of CPU time beside a vhost worker, and prints "ready".
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <linux/vhost.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -35,10 +38,35 @@ static const unsigned char kCode[] = {
 static int vm;
 static int run_size;
 static long rounds;
+static bool stays;
 
 static int checked(int result, const char* what) {
   if (result < 0) die(what);
   return result;
+}
+
+static void ignore(int number) { (void)number; }
+
+static void mask_alarm(int how) {
+  sigset_t alarm;
+  sigemptyset(&alarm);
+  sigaddset(&alarm, SIGALRM);
+  pthread_sigmask(how, &alarm, NULL);
+}
+
+static void make_runnable(int vcpu) {
+  const struct kvm_mp_state state = {KVM_MP_STATE_RUNNABLE};
+  checked(ioctl(vcpu, KVM_SET_MP_STATE, &state), "KVM_SET_MP_STATE");
+}
+
+// Runs to the next exit. A halt in the kernel ends at the second alarm that finds it.
+static void run_to_exit(int vcpu) {
+  for (int alarms = 0; ioctl(vcpu, KVM_RUN, 0) < 0;) {
+    if (errno != EINTR) die("KVM_RUN");
+    struct kvm_mp_state state;
+    checked(ioctl(vcpu, KVM_GET_MP_STATE, &state), "KVM_GET_MP_STATE");
+    if (state.mp_state == KVM_MP_STATE_HALTED && ++alarms == 2) make_runnable(vcpu);
+  }
 }
 
 void* run_vcpu(void* number) {
@@ -50,8 +78,10 @@ void* run_vcpu(void* number) {
   checked(ioctl(vcpu, KVM_SET_SREGS, &segments), "KVM_SET_SREGS");
   const struct kvm_regs registers = {.rip = CODE_ADDRESS, .rsi = rounds, .rflags = 2};
   checked(ioctl(vcpu, KVM_SET_REGS, &registers), "KVM_SET_REGS");
+  make_runnable(vcpu);
+  mask_alarm(SIG_UNBLOCK);
   do {
-    checked(ioctl(vcpu, KVM_RUN, 0), "KVM_RUN");
+    run_to_exit(vcpu);
     if (run->exit_reason == KVM_EXIT_HLT) {
       sleep_until(now() + 0.2);
     } else if (run->exit_reason != KVM_EXIT_IO && run->exit_reason != KVM_EXIT_MMIO) {
@@ -77,6 +107,8 @@ void* emulate_device(void* unused) {
 static void create_vm(void) {
   const int kvm = checked(open("/dev/kvm", O_RDWR), "/dev/kvm");
   vm = checked(ioctl(kvm, KVM_CREATE_VM, 0), "KVM_CREATE_VM");
+  const struct kvm_enable_cap local_apic = {.cap = KVM_CAP_SPLIT_IRQCHIP};
+  if (stays) checked(ioctl(vm, KVM_ENABLE_CAP, &local_apic), "KVM_ENABLE_CAP");
   run_size = checked(ioctl(kvm, KVM_GET_VCPU_MMAP_SIZE, 0), "KVM_GET_VCPU_MMAP_SIZE");
   void* memory = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   memcpy(memory, kCode, sizeof(kCode));
@@ -93,10 +125,14 @@ static void run_thread(void* (*body)(void*), void* argument) {
 
 int main(int argc, char** argv) {
   rounds = (long)argument(argc, argv, 1, 1000);
+  stays = argc > 2 && strcmp(argv[2], "stay") == 0;
   create_vm();
+  signal(SIGALRM, ignore);
+  mask_alarm(SIG_BLOCK);
+  if (stays) ualarm(200000, 200000);
   run_thread(run_vcpu, (void*)0);
   run_thread(run_vcpu, (void*)1);
-  if (argc < 3 || strcmp(argv[2], "stay") != 0) return 0;
+  if (!stays) return 0;
   const int vhost = checked(open("/dev/vhost-net", O_RDWR), "/dev/vhost-net");
   checked(ioctl(vhost, VHOST_SET_OWNER), "VHOST_SET_OWNER");
   run_thread(emulate_device, NULL);

@@ -1,4 +1,4 @@
-// Slow handlers. Reading /proc/slow_irq runs each on CPU 1, five times, and gives the nanoseconds
+// Slow handlers. Reading /proc/slow_irq runs each on CPU 0, five times, and gives the nanoseconds
 // that it took by its own clock: a device's interrupt, a hard hrtimer, and a timer in a softirq.
 #include <linux/delay.h>
 #include <linux/hrtimer.h>
@@ -12,7 +12,7 @@
 
 #define NAMED __attribute__((noipa))
 #define RUNS 5
-#define CPU 1
+#define CPU 0
 
 enum { DEVICE, HRTIMER, TIMER, HANDLERS };
 
