@@ -60,7 +60,7 @@ class Collector::Loop {
 
   std::optional<int> scope_map() const { return scope_map_; }
   MonoTime last_progress() const { return last_progress_; }
-  const Inventory& inventory() const { return pipeline_.sources().kernel().inventory(); }
+  const KernelInventory& inventory() const { return pipeline_.sources().kernel().inventory(); }
 
   Health health() const {
     const std::lock_guard lock(mutex_);

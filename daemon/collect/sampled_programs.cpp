@@ -15,7 +15,7 @@ constexpr std::size_t kMostDescriptorsPerWindow = 4000;
 
 }  // namespace
 
-void describe_sampled_programs(const Catalog& catalog, Inventory& inventory) {
+void describe_sampled_programs(const Catalog& catalog, KernelInventory& inventory) {
   std::set<std::string_view> sampled;
   for (const Image& image : catalog.images) {
     if (image.kind == ImageKind::bpf || image.kind == ImageKind::trampoline) {

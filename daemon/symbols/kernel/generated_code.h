@@ -22,7 +22,7 @@ namespace kheat {
 class GeneratedCode {
  public:
   // All three must outlive it.
-  GeneratedCode(KernelCodeMap& map, Inventory& inventory, const KernelMemory& memory)
+  GeneratedCode(KernelCodeMap& map, KernelInventory& inventory, const KernelMemory& memory)
       : map_(map), inventory_(inventory), memory_(memory) {}
 
   void apply(std::span<const GeneratedCodeEvent> events);
@@ -66,7 +66,7 @@ class GeneratedCode {
   void unlist(std::uint64_t address, MonoTime time);
 
   KernelCodeMap& map_;
-  Inventory& inventory_;
+  KernelInventory& inventory_;
   const KernelMemory& memory_;
   std::map<std::uint64_t, Listed> listed_;  // by the address of the main function
   // By loading thread: the functions of a program whose id is yet to come.

@@ -12,7 +12,7 @@ constexpr Nanos kEventCredit = 2000 * kEventPrice;
 
 }  // namespace
 
-void Inventory::add(std::uint64_t key, LoadedImage image, MonoTime time) {
+void KernelInventory::add(std::uint64_t key, LoadedImage image, MonoTime time) {
   auto identity = std::pair(key, image.name);
   image.name = valid_utf8(image.name);
   if (time != 0) {
@@ -23,7 +23,7 @@ void Inventory::add(std::uint64_t key, LoadedImage image, MonoTime time) {
   loaded_.insert_or_assign(std::move(identity), std::move(image));
 }
 
-void Inventory::remove(std::uint64_t key, const std::string& name, MonoTime time) {
+void KernelInventory::remove(std::uint64_t key, const std::string& name, MonoTime time) {
   const std::lock_guard lock(mutex_);
   const auto gone = loaded_.extract({key, name});
   if (!gone) return;
@@ -36,7 +36,7 @@ void Inventory::remove(std::uint64_t key, const std::string& name, MonoTime time
   record(EventKind::unload, image, time);
 }
 
-void Inventory::record(EventKind kind, const LoadedImage& image, MonoTime time) {
+void KernelInventory::record(EventKind kind, const LoadedImage& image, MonoTime time) {
   if (image.kind != ImageKind::module) {
     if (paid_until_ > time + kEventCredit) {
       ++turned_away_;
@@ -47,7 +47,7 @@ void Inventory::record(EventKind kind, const LoadedImage& image, MonoTime time) 
   events_.push_back({wall_time_of(time), kind, image.name, image.kind, 0, image.details});
 }
 
-std::vector<LoadedImage> Inventory::list() const {
+std::vector<LoadedImage> KernelInventory::list() const {
   const std::lock_guard lock(mutex_);
   std::vector<LoadedImage> images;
   images.reserve(loaded_.size());
@@ -55,12 +55,12 @@ std::vector<LoadedImage> Inventory::list() const {
   return images;
 }
 
-void Inventory::revise(const std::function<void(LoadedImage&)>& change) {
+void KernelInventory::revise(const std::function<void(LoadedImage&)>& change) {
   const std::lock_guard lock(mutex_);
   for (auto& entry : loaded_) change(entry.second);
 }
 
-std::vector<Event> Inventory::take_events() {
+std::vector<Event> KernelInventory::take_events() {
   if (const std::uint64_t unlisted = turned_away_ - turned_away_reported_) {
     events_.push_back({.time = wall_now(),
                        .kind = EventKind::notice,

@@ -14,7 +14,7 @@ namespace kheat {
 
 // What is loaded in the kernel now, and the events of its coming and going. list() is for any
 // thread, the rest for the collector's.
-class Inventory {
+class KernelInventory {
  public:
   // `key` tells apart what has one name: the address of its code, or 0. With `time` 0 it was
   // there before the daemon, and makes no event.

@@ -53,15 +53,15 @@ class KernelCode {
   const CodeRegion* find(std::uint64_t address, SampleSpan span) const;
 
   const KernelMemory& memory() const { return memory_; }
-  Inventory& inventory() { return inventory_; }
-  const Inventory& inventory() const { return inventory_; }
+  KernelInventory& inventory() { return inventory_; }
+  const KernelInventory& inventory() const { return inventory_; }
   void report(Health& health) const;
 
  private:
   void take(const Kallsyms& kallsyms, MonoTime quiet_since);
 
   KernelCodeMap map_;
-  Inventory inventory_;
+  KernelInventory inventory_;
   KernelMemory memory_;
   LoadedModules modules_;
   GeneratedCode generated_;

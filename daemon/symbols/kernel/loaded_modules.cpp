@@ -23,8 +23,9 @@ std::string build_id_among(const std::map<std::string, std::string>& details) {
 
 }  // namespace
 
-LoadedModules::LoadedModules(KernelCodeMap& map, Inventory& inventory, const KernelMemory& memory,
-                             std::optional<int> control_map, bool name_loaders)
+LoadedModules::LoadedModules(KernelCodeMap& map, KernelInventory& inventory,
+                             const KernelMemory& memory, std::optional<int> control_map,
+                             bool name_loaders)
     : map_(map),
       inventory_(inventory),
       memory_(memory),

@@ -22,7 +22,7 @@ class LoadedModules {
  public:
   // All three must outlive it. `control_map` is the sampler's; without it the tracepoints are not
   // used. With `name_loaders` a load's event says who did it.
-  LoadedModules(KernelCodeMap& map, Inventory& inventory, const KernelMemory& memory,
+  LoadedModules(KernelCodeMap& map, KernelInventory& inventory, const KernelMemory& memory,
                 std::optional<int> control_map, bool name_loaders);
 
   // Readable when follow() has work. Negative without the tracepoints.
@@ -68,7 +68,7 @@ class LoadedModules {
   bool is_freed_later(const std::string& name);
 
   KernelCodeMap& map_;
-  Inventory& inventory_;
+  KernelInventory& inventory_;
   const KernelMemory& memory_;
   std::unique_ptr<ModuleWatch> watch_;
   Feature tracepoints_{"module_tracepoints", true};

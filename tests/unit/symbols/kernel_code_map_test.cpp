@@ -102,8 +102,8 @@ RC_GTEST_PROP(KernelCodeMap, AgreesWithTheTruthWhicheverRingIsReadFirst, (unsign
   }
 }
 
-TEST(Inventory, AFloodOfBpfLoadsIsCountedAndHidesNoModule) {
-  Inventory inventory;
+TEST(KernelInventory, AFloodOfBpfLoadsIsCountedAndHidesNoModule) {
+  KernelInventory inventory;
   for (std::uint64_t i = 1; i <= 3000; ++i) inventory.add(i, {ImageKind::bpf, "p"}, kSecond);
   inventory.add(0, {ImageKind::module, "zfs"}, kSecond);
   const std::vector<Event> events = inventory.take_events();
