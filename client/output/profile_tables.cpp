@@ -12,10 +12,6 @@
 namespace kheat {
 namespace {
 
-Column figure_column(std::string title) { return {std::move(title), Align::right}; }
-Column name_column(std::string title) { return {std::move(title), Align::left, true}; }
-Column aside_column(std::string title) { return {std::move(title), Align::left, true, true}; }
-
 Column trend_column(double seconds, const v1::Coverage& coverage, WallTime now) {
   const Nanos span = std::llround(seconds) * kSecond;
   if (span == 0 || now - coverage.to_unix_ns() > 3 * kSecond || span > kMinute) return {"TREND"};

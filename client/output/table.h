@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace kheat {
@@ -15,6 +16,12 @@ struct Column {
   bool shrinks = false;  // gives up width, and cuts its cells, when the table is too wide
   bool aside = false;    // matters so little that it shrinks to fit 80 columns in a pipe too
 };
+
+inline Column figure_column(std::string title) { return {std::move(title), Align::right}; }
+inline Column name_column(std::string title) { return {std::move(title), Align::left, true}; }
+inline Column aside_column(std::string title) {
+  return {std::move(title), Align::left, true, true};
+}
 
 // Columns of text. Cells may hold anything: they are made printable here. A column in which every
 // cell is empty is left out. A last column without a title is a remark, which may overhang.

@@ -14,10 +14,6 @@
 namespace kheat {
 namespace {
 
-Column figure_column(std::string title) { return {std::move(title), Align::right}; }
-Column name_column(std::string title) { return {std::move(title), Align::left, true}; }
-Column aside_column(std::string title) { return {std::move(title), Align::left, true, true}; }
-
 std::string id_text(std::uint32_t id) { return id == 0 ? "" : std::to_string(id); }
 
 template <typename Answer>

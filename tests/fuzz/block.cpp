@@ -26,18 +26,19 @@ void roll_up(const std::vector<Window>& windows) {
   Rollup rollup(tier);
   rollup.add(windows);
   try {
-    if (samples_in(decode_windows(open_block(rollup.finish().data))) != samples_in(windows)) std::abort();
+    if (samples_in(decode_windows(open_block(rollup.finish().data))) != samples_in(windows))
+      std::abort();
   } catch (const DamagedBlock&) {
     std::abort();
   }
 }
 
 void decode_any(std::string_view input) {
-  const OpenBlock block =
-      input.starts_with(kBlockMagic)
-          ? open_block(input)
-          : OpenBlock{{.kind = static_cast<BlockKind>(input[0] & 7), .span = {0, limits::kLatestTime}},
-                      std::string(input.substr(1))};
+  const OpenBlock block = input.starts_with(kBlockMagic)
+                              ? open_block(input)
+                              : OpenBlock{{.kind = static_cast<BlockKind>(input[0] & 7),
+                                           .span = {0, limits::kLatestTime}},
+                                          std::string(input.substr(1))};
   if (holds_windows(block.header.kind)) roll_up(decode_windows(block));
   if (block.header.kind == BlockKind::events) decode_events(block);
   if (block.header.kind == BlockKind::blob) decode_blob(block);

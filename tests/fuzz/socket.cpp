@@ -19,7 +19,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
 
   kheat::FrameReader client;
-  for (std::string_view output; !(output = session->output()).empty(); session->sent(output.size())) {
+  for (std::string_view output; !(output = session->output()).empty();
+       session->sent(output.size())) {
     client.feed(output);
   }
   while (client.next()) {
