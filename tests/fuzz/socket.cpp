@@ -11,7 +11,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const google::protobuf::LogSilencer silence;
   kheat::QueryPool pool;
   pool.stop();
-  const auto session = std::make_shared<kheat::PeerSession>(kheat::Peer{}, pool, [] {});
+  const auto session = std::make_shared<kheat::PeerSession>(kheat::Peer{}, pool,
+                                                            kheat::PeerSession::Link{[] {}, [] {}});
   const std::string_view input(reinterpret_cast<const char*>(data) + 1, size - 1);
   const std::size_t piece = data[0] + 1U;
   for (std::size_t at = 0; at < input.size() && session->receive(input.substr(at, piece));) {
