@@ -31,7 +31,8 @@ int save_export(Invocation& invocation, const Message& request) {
 
   v1::Coverage coverage = answer.coverage();
   if (!file.is_stdout()) {
-    tell(fmt::format("Wrote {} to {}.", count_of(answer.matched(), "sample"),
+    tell(fmt::format("Wrote {} to {}.",
+                     count_of(answer.matched(), invocation.has("--off-cpu") ? "wait" : "sample"),
                      printable(invocation.value("--output"))));
   }
   if (coverage.covered_seconds() <= 0) tell("Nothing was sampled in this range.");

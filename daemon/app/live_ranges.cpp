@@ -8,8 +8,8 @@
 namespace kheat {
 namespace {
 
-// The collector lets a window run this long before it cuts it.
-constexpr Nanos kShortestWindow = 100 * kMillisecond;
+// A command has barely started by then. A cut takes longer while a window waits for symbols.
+constexpr Nanos kPromptCut = 10 * kMillisecond;
 
 // A cut is scheduled only once it is this near, so a cancelled call leaves no timer behind.
 constexpr Nanos kCutHorizon = 3 * kSecond;
@@ -17,8 +17,9 @@ constexpr Nanos kCutHorizon = 3 * kSecond;
 // The edge of a window that was cut for a range that starts at `asked`. A command runs from the
 // moment of asking, so for it a little too early is better than a little too late.
 WallTime edge_nearest(TimeRange window, WallTime asked, bool for_command) {
-  const Nanos too_late = std::max(window.to - asked, for_command ? kShortestWindow : 0);
-  return asked - window.from < too_late ? window.from : window.to;
+  const Nanos late = window.to - asked;
+  const bool earlier = asked - window.from < late || (for_command && late > kPromptCut);
+  return earlier ? window.from : window.to;
 }
 
 }  // namespace

@@ -9,8 +9,8 @@ MACHINE = Machine(cpus=4, max_cpus=8)
 
 class Hotplug(TestCase):
     def assert_sampled(self, daemon, cpu):
-        with contextlib.closing(self.workload("spin", cpu=cpu)):
-            wait_for(lambda: daemon.json("top", "--for", "1s", "--cpu", cpu, "--comm", "spin")["rows"],
+        with contextlib.closing(self.workload("spin", cpu=cpu)) as spinner:
+            wait_for(lambda: daemon.json("top", "--for", "1s", "--cpu", cpu, "--pid", spinner.pid)["rows"],
                      f"samples from CPU {cpu}", timeout=30)
 
     def test_sampling_follows_cpus_as_they_come_and_go(self):

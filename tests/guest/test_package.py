@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from support import BUILD, Machine, TestCase, row, run, wait_for
+from support import BUILD, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
 from support.alerting import Webhook
 from support.machine import offline_cpu
 
@@ -16,7 +16,7 @@ CONFIG = Path("/etc/kheat/kheatd.toml")
 
 
 def ask(*arguments):
-    return json.loads(run("/usr/bin/kheat", *arguments, "--json").stdout)
+    return json.loads(run("/usr/bin/kheat", "--json", *arguments).stdout)
 
 
 def unit(name):
@@ -50,7 +50,7 @@ class Package(TestCase):
         self.assertEqual((unit("ActiveState"), unit("UnitFileState")), ("active", "enabled"))
         self.started = unit("WatchdogTimestampMonotonic")
         for step in [self.hot_module_is_reported_with_no_configuration, self.hardening_blinds_nothing,
-                     self.only_the_group_is_answered, self.watchdog_is_fed,
+                     self.traces_attach_in_the_sandbox, self.only_the_group_is_answered, self.watchdog_is_fed,
                      self.reload_takes_good_files_only, self.upgrade_keeps_everything, self.removal_stops_it]:
             with self.subTest(step.__name__):
                 step()
@@ -76,6 +76,11 @@ class Package(TestCase):
         status = ask("status")
         self.assertEqual(status["problems"], [])
         self.assertLessEqual({each["name"] for each in status["features"] if not each["on"]}, {"cycles", "http"})
+
+    def traces_attach_in_the_sandbox(self):
+        self.assertTrue(ask("latency", "--all", "--", "sleep", "0.5")["rows"])
+        with Module("kvm_amd"):
+            self.assertEqual(row(ask("kvm", "--", WORKLOADS / "tiny_vm", 50), reason="cpuid")["count"], 200)
 
     def only_the_group_is_answered(self):
         as_nobody("--groups=kheat", "/usr/bin/kheat", "status")

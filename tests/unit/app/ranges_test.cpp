@@ -107,6 +107,16 @@ TEST_F(LiveRangesTest, CommandsFirstMomentsCountWhereTheCutComesLate) {
   EXPECT_THAT(answers, ElementsAre(Pair(1000, 2100)));
 }
 
+TEST_F(LiveRangesTest, ShortCommandIsNotLostInAnOldWindowThatIsCutLate) {
+  windows_end_at({1000});
+  range.set_until_finished(true);
+  ask(1600);
+  windows_end_at({1800});
+  call->finish();
+  windows_end_at({1900});
+  EXPECT_THAT(answers, ElementsAre(Pair(1000, 1900)));
+}
+
 TEST_F(LiveRangesTest, FinishCutsALongWaitShort) {
   windows_end_at({1000});
   range.set_for_ns(kHour);
