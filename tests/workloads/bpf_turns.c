@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
     printf("%s %llx\n", name, address);
     fflush(stdout);
     for (const double deadline = deadline_in(seconds); now() < deadline; sched_yield()) {
-      run_filter(fd, 5000);
+      run_filter(fd, 1000);
     }
     close(fd);
   }

@@ -6,12 +6,12 @@
 
 #include "workload.h"
 
-// Loads a program of `steps` multiplications and returns its descriptor.
+// Loads a program of `steps` divisions, which no emulator folds away, and returns its descriptor.
 static inline int load_filter(const char* name, int steps) {
   struct bpf_insn code[steps + 2];
   code[0] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = 1};
   for (int i = 1; i <= steps; i++) {
-    code[i] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MUL | BPF_K, .imm = 3};
+    code[i] = (struct bpf_insn){.code = BPF_ALU64 | BPF_DIV | BPF_K, .imm = 3};
   }
   code[steps + 1] = (struct bpf_insn){.code = BPF_JMP | BPF_EXIT};
   const int fd = bpf_prog_load(BPF_PROG_TYPE_SOCKET_FILTER, name, "GPL", code, steps + 2, NULL);
