@@ -26,7 +26,7 @@ constexpr int kSamplesPerSecond = 99;
 class BusyHost : public Archive {
  public:
   // With `paths` at 0, hardly two stacks are the same. Otherwise a few of that many are hot.
-  BusyHost(unsigned cpus, unsigned paths) : paths_(paths) {
+  BusyHost(std::uint16_t cpus, unsigned paths) : paths_(paths) {
     for (int second = 0; second < kSeconds; ++second) windows_.push_back(window_at(second, cpus));
   }
 
@@ -64,7 +64,7 @@ class BusyHost : public Archive {
     return stack;
   }
 
-  WindowPtr window_at(int second, unsigned cpus) {
+  WindowPtr window_at(int second, std::uint16_t cpus) {
     const WallTime start = kFirstSecond + second * kSecond;
     Window window{start, start + kSecond, kSecond, SamplingEvent::cpu_clock, kSamplesPerSecond};
     CatalogBuilder builder;
