@@ -1,6 +1,6 @@
 """What a running kheatd costs at 99 Hz with its default configuration, and how soon it answers.
 
-It records only this script's process tree, so "idle" means that the tree is.
+It records only processes that this script starts, so "idle" means that those are.
 """
 
 import collections
@@ -11,14 +11,13 @@ import time
 from support import WORKLOADS, Daemon, Process, Workload, kheat, usage
 from support.figures import QUICK, figure
 
-ROUNDS, SECONDS = (2, 4) if QUICK else (3, 30)
+ROUNDS, SECONDS = (3, 8) if QUICK else (3, 30)
 BUSY_CPUS = 2
 
 # Long enough for the files of a new workload to be read, which is not a steady cost.
 SETTLING_SECONDS = 2
 
 LOADS = {
-    "idle": [],
     "busy": [("mixed", BUSY_CPUS)],
     "BPF churn": [("mixed", BUSY_CPUS), ("bpf_churn", 2000, 50)],
     "process churn": [("mixed", BUSY_CPUS), ("spawner", 200, "true")],
@@ -76,13 +75,19 @@ def steady_cost(daemon):
     figure("all CPU above the floor, per busy CPU", [each / BUSY_CPUS for each in above_floor("busy")],
            "%", at_most=0.2, digits=3)
     figure("  of which in BPF", [rate.bpf / BUSY_CPUS for rate in rates["busy"]], "%", digits=3)
-    figure("the daemon and its children, idle", [rate.processes for rate in rates["idle"]], "%",
-           at_most=0.05, digits=3)
     quiet = statistics.median(above_floor("busy"))
     figure("50 BPF loads a second, 2,000 loaded: over quiet",
            [each / quiet for each in above_floor("BPF churn")], "times", at_most=2)
     figure("200 short processes a second: over quiet",
            [each / quiet for each in above_floor("process churn")], "times", at_most=2)
+
+
+def idle_cost():
+    """A daemon of its own, so that it has neither this script's files nor a load's remains to see to."""
+    with Process("sleep", "infinity") as sleeper, Daemon(pid=sleeper.pid) as daemon:
+        time.sleep(SETTLING_SECONDS)
+        rates = [rate_of(daemon.pid, SECONDS).processes for _ in range(ROUNDS)]
+    figure("the daemon and its children, idle", rates, "%", at_most=0.05, digits=3)
 
 
 def footprint(daemon):
@@ -121,6 +126,7 @@ def main():
         with running("busy"):
             footprint(daemon)
         answer_times(daemon)
+    idle_cost()
     row_sharing()
 
 
