@@ -19,14 +19,15 @@ from support.paths import BUILD, GUEST_OUT, ROOT
 from . import qemu
 from .modules import install_modules
 
-KERNEL_FAULT = re.compile(r"BUG:|Oops|WARNING: |Kernel panic|kernel BUG|detected stall")
+KERNEL_FAULT = re.compile(r"BUG:|Oops|int3: |WARNING: |Kernel panic|kernel BUG|detected stall")
 
 # Registers, and what the unwinder only guesses to be frames.
 CLUTTER = re.compile(r"\] +(\? |(R[ABD][XP]|RSP|R1[03]|[CF]S|CR2|PKRU|Code|Hardware name): )")
 
-# An NMI from the host makes the kernel print every CPU's stack and panic.
+# An oops, or an NMI from the host, makes the kernel print every CPU's stack and panic.
 JOB = """\
 echo 1 >/proc/sys/kernel/unknown_nmi_panic
+echo 1 >/proc/sys/kernel/panic_on_oops
 echo 64 >/proc/sys/kernel/panic_print
 export PATH={build}/bin:{build}/workloads:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
 export KHEAT_BUILD_DIR={build} KHEAT_IN_GUEST=1 {environment}
@@ -126,9 +127,10 @@ def _show_where_it_hangs(process, monitor):
 
 def _fault(console, status, timeout):
     lines = [line for line in console.splitlines() if not CLUTTER.search(line)]
+    for number, line in enumerate(lines):
+        # A guest that hangs is made to panic, and then the stacks after that tell the most.
+        if KERNEL_FAULT.search(line) and "NMI" not in line:
+            return "\n".join(["the kernel reported a fault:", *lines[number:number + 80]])
     if status is None:
         return "\n".join([f"the guest stopped, or ran for over {timeout} s:", *lines[-100:]])
-    for number, line in enumerate(lines):
-        if KERNEL_FAULT.search(line):
-            return "\n".join(["the kernel reported a fault:", *lines[number:number + 80]])
     return None
