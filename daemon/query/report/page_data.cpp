@@ -158,8 +158,10 @@ void append_columns(const ReportSamples& samples, std::string& page) {
   column("cellContexts",
          [](const ReportCell& cell) { return static_cast<int>(cell.place.context); });
   column("cellSamples", [](const ReportCell& cell) { return cell.samples; });
-  column("cellMicroseconds",
-         [](const ReportCell& cell) { return (cell.time + kMicrosecond - 1) / kMicrosecond; });
+  column("cellMicroseconds", [](const ReportCell& cell) {
+    // The shortest wait still shows.
+    return std::max<Nanos>((cell.time + kMicrosecond / 2) / kMicrosecond, cell.time > 0 ? 1 : 0);
+  });
 }
 
 }  // namespace
