@@ -30,8 +30,9 @@ class Collector {
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
 
-  // Ends the current window now, or within 100 ms if it has only just begun, so that an answer
-  // can start or stop at this moment. That window's `end` is no earlier than this call.
+  // Ends the current window, so that an answer can start or stop at this moment. That window's
+  // `end` is no earlier than this call. Cuts are at least 50 ms apart, and one waits for up to half
+  // a second while the window before it waits for symbols.
   void cut();
 
   // Takes effect from the next window, without a gap.
