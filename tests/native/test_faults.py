@@ -59,7 +59,8 @@ class Faults(TestCase):
 
     def connect(self, sending=b""):
         connection = self.enterContext(self.kheatd.connect())
-        connection.sendall(sending)
+        if sending:
+            connection.sendall(sending)
         return connection
 
     def test_500_clients_at_once_are_all_answered(self):
@@ -125,9 +126,10 @@ class Faults(TestCase):
         resource.prlimit(self.kheatd.pid, resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
         try:
             self.workload("syscalls")
-            # Connections that are still closing free a descriptor or two, which these take.
+            # Connections that are still closing free a descriptor or two, which these take. They send
+            # nothing, since the daemon may have refused them already.
             for _ in range(4):
-                self.connect(HELLO)
+                self.connect()
             self.assertIn("too many open files", self.kheatd.kheat("top", status=1).stderr)
             time.sleep(2)
         finally:
