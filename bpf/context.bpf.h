@@ -4,9 +4,6 @@
 #include "bpf/kernel_types.h"
 #include "bpf/sampler.h"
 
-#define PF_USER_WORKER 0x00004000
-#define PF_NEVER_IN_USER_MODE (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)
-
 #if READ_PREEMPT_COUNT
 
 // Linux 6.2 to 6.14 keep the count in a structure, the others on its own.

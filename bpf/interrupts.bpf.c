@@ -43,16 +43,11 @@ struct nest {
 };
 
 // One for hard and one for soft interrupts, since the first can interrupt the second's programs.
-struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 2);
-  __type(key, __u32);
-  __type(value, struct nest);
-} nests SEC(".maps");
+PER_CPU_ARRAY(nests, struct nest, 2);
 
 // A clock that, for soft interrupts, stands still during hard ones.
 static __always_inline __u64 read_clock(__u32 lane, __u64* now) {
-  const volatile struct nest* hard = entry_at(&nests, HARD_LANE);
+  const volatile struct nest* hard = element(&nests, HARD_LANE);
   if (!hard) return *now = 0;
   __u64 stolen = hard->time;
   *now = bpf_ktime_get_ns();
@@ -73,7 +68,7 @@ static __always_inline struct handler_run* innermost(struct nest* nest) {
 }
 
 static __always_inline bool is_inside(__u32 lane) {
-  const struct nest* nest = entry_at(&nests, lane);
+  const struct nest* nest = element(&nests, lane);
   return nest && nest->depth > 0;
 }
 
@@ -81,9 +76,9 @@ static __always_inline void record(__u32 lane, const struct handler_run* handler
                                    __u64 now) {
   struct timed_run run;
   if (!is_recorded(bpf_get_current_task_btf()) || !begin_run(&run, lane, now)) return;
-  const __u64 hash = stir(stir(handler->function, (__u64)handler->device),
-                          (__u64)(handler->kind + 1) << 32 | handler->number);
-  struct handler_site* site = entry_at(&drafts, lane);
+  const __u64 hash = mix(mix(handler->function, (__u64)handler->device),
+                         (__u64)(handler->kind + 1) << 32 | handler->number);
+  struct handler_site* site = element(&drafts, lane);
   if (site && !tally(&run, hash, duration, duration)) {
     *site = (struct handler_site){.function = handler->function,
                                   .kind = handler->kind,
@@ -98,7 +93,7 @@ static __always_inline void record(__u32 lane, const struct handler_run* handler
 }
 
 static __always_inline int enter(__u32 lane, struct handler_run handler) {
-  struct nest* nest = entry_at(&nests, lane);
+  struct nest* nest = element(&nests, lane);
   struct timed_lane* counters = own_lane(lane);
   if (control.epoch == 0 || !nest || !counters) return 0;
   // Softirqs do not nest, and nothing nests this deep: some exit was missed.
@@ -118,7 +113,7 @@ static __always_inline int enter(__u32 lane, struct handler_run handler) {
 
 // False if that is not the innermost handler, as when it began before the tracing.
 static __always_inline bool leave(__u32 lane, __u64 token) {
-  struct nest* nest = entry_at(&nests, lane);
+  struct nest* nest = element(&nests, lane);
   const struct handler_run* handler = nest ? innermost(nest) : 0;
   if (!handler || handler->token != token) return false;
   __u64 now;
@@ -207,7 +202,7 @@ int BPF_PROG(kheat_irq_hrtimer_end, __u64 timer) {
 // Only the end of a poll has a tracepoint. It began when the softirq or the last poll did.
 SEC("raw_tp")
 int BPF_PROG(kheat_irq_napi_end, struct napi_struct* napi) {
-  struct nest* nest = entry_at(&nests, SOFT_LANE);
+  struct nest* nest = element(&nests, SOFT_LANE);
   struct handler_run* softirq = nest ? innermost(nest) : 0;
   if (!softirq || softirq->kind != HANDLER_SOFTIRQ || softirq->number != NET_RX_SOFTIRQ) return 0;
   __u64 now;

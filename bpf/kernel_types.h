@@ -15,7 +15,9 @@
 #define PF_VCPU 0x00000001
 #define PF_IDLE 0x00000002
 #define PF_IO_WORKER 0x00000010
+#define PF_USER_WORKER 0x00004000
 #define PF_KTHREAD 0x00200000
+#define PF_NEVER_IN_USER_MODE (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)
 
 struct mm_struct {
   int map_count;

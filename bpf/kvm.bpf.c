@@ -30,12 +30,7 @@ struct vcpu {
   struct vm_occurrence exit;
 };
 
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 1);
-  __type(key, __u64);
-  __type(value, struct vcpu);
-} threads SEC(".maps");
+HASH_MAP(threads, __u64, struct vcpu);
 
 static __always_inline struct vcpu* vcpu_of(const struct task_struct* task) {
   const __u64 key = key_of(task);
@@ -44,9 +39,9 @@ static __always_inline struct vcpu* vcpu_of(const struct task_struct* task) {
 
 static __always_inline __u64 hash_occurrence(const struct task_struct* task,
                                              const struct vm_occurrence* occurrence) {
-  __u64 hash = stir(task->start_time, (__u64)task->pid << 32 | occurrence->vcpu);
-  hash = stir(hash, (__u64)occurrence->what << 32 | occurrence->flags << 16 | occurrence->kind);
-  return stir(hash, occurrence->address);
+  __u64 hash = mix(task->start_time, (__u64)task->pid << 32 | occurrence->vcpu);
+  hash = mix(hash, (__u64)occurrence->what << 32 | occurrence->flags << 16 | occurrence->kind);
+  return mix(hash, occurrence->address);
 }
 
 static __always_inline void record(const struct timed_run* run, __u32 lane,
@@ -55,7 +50,7 @@ static __always_inline void record(const struct timed_run* run, __u32 lane,
                                    __u64 share) {
   const __u64 hash = hash_occurrence(task, occurrence);
   if (tally(run, hash, duration, share)) return;
-  struct vm_site* site = entry_at(&drafts, lane);
+  struct vm_site* site = element(&drafts, lane);
   if (!site) return;
   describe_task(task, &site->thread);
   site->occurrence = *occurrence;
@@ -87,7 +82,7 @@ static __always_inline void end_exit(const struct timed_run* run, __u32 lane,
 // Reading /proc/PID/cmdline could block the daemon, and would miss a short-lived VM.
 static __always_inline void record_arguments(const struct timed_run* run,
                                              const struct task_struct* task) {
-  struct vm_site* site = entry_at(&drafts, VCPU_LANE);
+  struct vm_site* site = element(&drafts, VCPU_LANE);
   if (!site) return;
   const struct mm_struct___arguments* memory = (const void*)task->mm;
   __u64 bytes = memory->arg_end - memory->arg_start;

@@ -121,7 +121,7 @@ static __always_inline void send_symbols(const struct module_record* load) {
     struct module_piece* piece = bpf_ringbuf_reserve(&records, sizeof(*piece), 0);
     if (!piece) return;
     __u64 length = size - done;
-    asm volatile("" : "+r"(length));  // makes the verifier see the bound on the value that is used
+    PIN(length);  // makes the verifier see the bound on the value that is used
     if (length > MODULE_PIECE_BYTES) length = MODULE_PIECE_BYTES;
     if (bpf_probe_read_kernel(piece->bytes, length, (const void*)(load->layout.symbols + done))) {
       bpf_ringbuf_discard(piece, 0);

@@ -12,19 +12,12 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 // Too large for the BPF stack.
 struct sample_scratch {
+  struct sample_row row;
   struct stack_frames kernel;
   struct user_stack user;
-  // A walker that goes less deep than the kernel still hands over a whole stack_frames.
-  struct stack_frames past_user;
-  struct sample_row row;
 };
 
-struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct sample_scratch);
-} scratch SEC(".maps");
+PER_CPU_ARRAY(scratch, struct sample_scratch, 1);
 
 __u64 scope_overflows = 0;
 
@@ -124,7 +117,7 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   tally->all_samples++;
   tally->all_period += period;
   if (context != SAMPLE_IDLE) tally->busy_period += period;
-  if (settings.scoped && !in_scope(task)) return 0;
+  if (settings.scoped && !in_scope(task->tgid)) return 0;
 
   tally->received++;
   // Without preempt_count only the stack tells an idle CPU from one that serves an interrupt.
@@ -164,25 +157,28 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   return 0;
 }
 
-SEC("tp_btf/sched_process_fork")
+// These two are not tp_btf, for which libbpf would parse the kernel's BTF a second time.
+SEC("raw_tp/sched_process_fork")
 int BPF_PROG(kheat_fork, struct task_struct* parent, struct task_struct* child) {
-  const __u32 pid = child->tgid;
-  const __u64 started = child->start_time;
-  if (child->pid != child->tgid) return 0;
-  if (!in_scope(parent)) {
+  const __u32 pid = BPF_CORE_READ(child, tgid);
+  const __u64 started = BPF_CORE_READ(child, start_time);
+  if (BPF_CORE_READ(child, pid) != pid) return 0;
+  if (!in_scope(BPF_CORE_READ(parent, tgid))) {
     // A stranger may inherit the id of a member whose end is yet to be reported.
-    if (in_scope(child)) bpf_map_delete_elem(&scope, &pid);
+    if (in_scope(pid)) bpf_map_delete_elem(&scope, &pid);
   } else if (bpf_map_update_elem(&scope, &pid, &started, BPF_ANY) != 0) {
     __sync_fetch_and_add(&scope_overflows, 1);
   }
   return 0;
 }
 
-SEC("tp_btf/sched_process_free")
+SEC("raw_tp/sched_process_free")
 int BPF_PROG(kheat_free, struct task_struct* task) {
-  const __u32 pid = task->tgid;
-  if (task->pid != task->tgid) return 0;
+  // Only a leader's id is in the map.
+  const __u32 pid = BPF_CORE_READ(task, pid);
   const __u64* started = bpf_map_lookup_elem(&scope, &pid);
-  if (started && (*started == 0 || *started == task->start_time)) bpf_map_delete_elem(&scope, &pid);
+  if (!started || BPF_CORE_READ(task, tgid) != pid) return 0;
+  if (*started == 0 || *started == BPF_CORE_READ(task, start_time))
+    bpf_map_delete_elem(&scope, &pid);
   return 0;
 }

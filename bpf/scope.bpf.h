@@ -2,17 +2,9 @@
 // objects are given its descriptor.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/maps.bpf.h"
 
 // Process id -> its leader's start time, or 0 for a process that was there before the daemon.
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, __u64);
-} scope SEC(".maps");
+HASH_MAP(scope, __u32, __u64);
 
-static __always_inline bool in_scope(const struct task_struct* task) {
-  const __u32 pid = task->tgid;
-  return bpf_map_lookup_elem(&scope, &pid) != 0;
-}
+static __always_inline bool in_scope(__u32 pid) { return bpf_map_lookup_elem(&scope, &pid) != 0; }

@@ -5,8 +5,8 @@
 #include "bpf/user_stack.h"
 
 #define INDEX_PROBES 4
-#define MOST_CHUNKS \
-  ((USER_STACK_DEPTH > KERNEL_STACK_DEPTH ? USER_STACK_DEPTH : KERNEL_STACK_DEPTH) / CHUNK_FRAMES)
+#define MOST_CHUNKS (USER_STACK_DEPTH / CHUNK_FRAMES)
+_Static_assert(USER_STACK_DEPTH >= KERNEL_STACK_DEPTH, "a user stack is the deeper kind");
 
 // Room for the deepest stack of either kind, also as an argument of a global function.
 struct stack_frames {
@@ -15,24 +15,10 @@ struct stack_frames {
 
 const volatile struct sampler_settings settings = {};
 
-#define SHARED_ARRAY(name, entry)      \
-  struct {                             \
-    __uint(type, BPF_MAP_TYPE_ARRAY);  \
-    __uint(map_flags, BPF_F_MMAPABLE); \
-    __uint(max_entries, 1);            \
-    __type(key, __u32);                \
-    __type(value, entry);              \
-  } name SEC(".maps")
-
 SHARED_ARRAY(tallies, struct sampler_tally);
 SHARED_ARRAY(rows, struct sample_row);
 SHARED_ARRAY(chunks, struct stack_chunk);
 SHARED_ARRAY(slots, struct index_slot);
-
-static __always_inline __u64 mix(__u64 hash, __u64 word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-  return hash ^ (hash >> 29);
-}
 
 // The helpers below are global functions, which the verifier checks once and not once per path.
 
@@ -57,7 +43,7 @@ __noinline __u64 hash_stack(const struct stack_frames* stack, __u32 depth) {
     for (__u32 i = 0; i < CHUNK_FRAMES; i++) {
       // Masks what lies past the end without a branch, which would multiply the verifier's paths.
       __s64 inside = (__s64)(chunk * CHUNK_FRAMES + i) - depth;
-      asm volatile("" : "+r"(inside));
+      PIN(inside);
       hash = mix(hash, stack->chunks[chunk].frames[i] & (inside >> 63));
     }
   }

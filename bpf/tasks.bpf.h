@@ -8,7 +8,6 @@
 #define TASK_DEAD 0x0080
 #define TASK_WAKING 0x0200
 #define TASK_NOLOAD 0x0400
-#define PF_USER_WORKER 0x00004000
 
 struct kernfs_node {
   __u64 id;
@@ -65,7 +64,7 @@ static __always_inline const struct task_struct___scheduled* scheduled(
 }
 
 static __always_inline bool has_user_side(const struct task_struct* task) {
-  return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER));
+  return task->mm && !(task->flags & PF_NEVER_IN_USER_MODE);
 }
 
 static __always_inline bool is_on_cpu(const struct task_struct* task) {

@@ -1,7 +1,7 @@
 // Writes the table that timed.h describes.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/maps.bpf.h"
 #include "bpf/scope.bpf.h"
 #include "bpf/timed.h"
 
@@ -14,13 +14,10 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 // One run in this many is timed, since reading the clock is much of what a run costs.
 #define COST_SAMPLING 16
 
-// Keeps the compiler from checking one copy of a value and using another, from using it ahead of
-// its check, and from testing two pointers at once. The verifier refuses all three.
-#define PIN(value) asm volatile("" : "+r"(value))
-
 const volatile struct timed_settings settings = {};
 volatile struct timed_control control = {};
 
+// The daemon sets the size of a value, so that has no type.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
@@ -29,27 +26,12 @@ struct {
   __uint(value_size, sizeof(__u64));
 } parts SEC(".maps");
 
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct timed_lane);
-} lanes SEC(".maps");
+SHARED_ARRAY(lanes, struct timed_lane);
 
 // Room for any tracer's site.
 struct timed_site {
   __u64 words[TIMED_SITE_WORDS];
 };
-
-static __always_inline void* entry_at(void* array, __u32 index) {
-  return bpf_map_lookup_elem(array, &index);
-}
-
-static __always_inline __u64 stir(__u64 hash, __u64 word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-  return hash ^ (hash >> 29);
-}
 
 static __always_inline __u64 later(__u64 one, __u64 other) { return one > other ? one : other; }
 static __always_inline __u64 elapsed(__u64 from, __u64 to) { return to > from ? to - from : 0; }
@@ -61,7 +43,7 @@ static __always_inline bool neither(const void* one, const void* other) {
 }
 
 static __always_inline bool is_recorded(const struct task_struct* task) {
-  return !settings.scoped || in_scope(task);
+  return !settings.scoped || in_scope(task->tgid);
 }
 
 // One run of a program.
@@ -72,11 +54,11 @@ struct timed_run {
 };
 
 static __always_inline struct timed_lane* own_lane(__u32 lane) {
-  return entry_at(&lanes, bpf_get_smp_processor_id() * TIMED_LANES + lane);
+  return element(&lanes, bpf_get_smp_processor_id() * TIMED_LANES + lane);
 }
 
 static __always_inline void count_cost(struct timed_lane* lane, __u64 started) {
-  if ((stir(0, started) >> 40) % COST_SAMPLING != 0) return;
+  if ((mix(0, started) >> 40) % COST_SAMPLING != 0) return;
   lane->cost += (bpf_ktime_get_ns() - started) * COST_SAMPLING;
 }
 
@@ -117,7 +99,7 @@ static __always_inline __u32* slot_at(__u64* part, __u64 hash, __u32 probe) {
 
 // The word at which the entry starts, or 0.
 __noinline __u32 find_entry(__u32 number, __u64 hash) {
-  __u64* part = entry_at(&parts, number);
+  __u64* part = element(&parts, number);
   if (!part) return 0;
   for (__u32 probe = 0; probe < TIMED_PROBES; probe++) {
     const __u32 at = *slot_at(part, hash, probe);
@@ -131,7 +113,7 @@ __noinline __u32 find_entry(__u32 number, __u64 hash) {
 // The word at which a new entry starts, or 0 if the part is full. When all the slots that it
 // probes are taken, one is given up: that entry stays, and is merely stored again if it recurs.
 __noinline __u32 add_entry(__u32 number, __u64 hash, __u32 words) {
-  __u64* part = entry_at(&parts, number);
+  __u64* part = element(&parts, number);
   if (!part) return 0;
   const __u64 at = 1 + settings.slots / 2 + part[0];
   struct timed_entry* entry = words_at(part, at, WORDS_OF(*entry) + TIMED_SITE_WORDS);
@@ -145,7 +127,7 @@ __noinline __u32 add_entry(__u32 number, __u64 hash, __u32 words) {
 }
 
 __noinline int add_site(__u32 number, __u64 hash, const struct timed_site* site, __u64 words) {
-  __u64* part = entry_at(&parts, number);
+  __u64* part = element(&parts, number);
   PIN(words);
   if (!part || !site || words > TIMED_SITE_WORDS) return 0;
   const __u32 at = add_entry(number, hash, WORDS_OF(struct timed_entry) + words);
@@ -171,10 +153,10 @@ __noinline __u32 bucket_of(__u64 duration) {
 
 // Counts one occurrence, of which `share` is yet to be reported. 0 if its site is not in the part.
 __noinline int add_to_cell(__u32 number, __u64 site_hash, __u64 duration, __u64 share, __u64 now) {
-  __u64* part = entry_at(&parts, number);
+  __u64* part = element(&parts, number);
   if (!part) return 0;
   const __u32 bucket = bucket_of(duration);
-  const __u64 hash = stir(site_hash, bucket + 1);
+  const __u64 hash = mix(site_hash, bucket + 1);
   __u32 at = find_entry(number, hash);
   struct timed_cell* cell = words_at(part, at, WORDS_OF(*cell));
   if (at != 0 && cell) {
@@ -212,9 +194,4 @@ static __always_inline void tally_new(const struct timed_run* run, __u64 hash, c
 }
 
 // Sites are too large for the BPF stack. Each lane builds its own here.
-struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, TIMED_LANES);
-  __type(key, __u32);
-  __type(value, struct timed_site);
-} drafts SEC(".maps");
+PER_CPU_ARRAY(drafts, struct timed_site, TIMED_LANES);

@@ -4,7 +4,7 @@
 // allows calls 8 deep, and the way down to maple_child() takes 7.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/maps.bpf.h"
 #include "bpf/user_stack.h"
 #include "bpf/user_stack_mappings.bpf.h"
 #include "bpf/user_stack_tables.bpf.h"
@@ -12,6 +12,8 @@
 
 // Most stacks go back and forth between a few files.
 #define REMEMBERED_MAPPINGS 8
+// Callers recur, also between processes. Searching a table takes a dozen calls and cache misses.
+#define REMEMBERED_RULES 256
 
 struct user_stack {
   __u32 depth;
@@ -23,6 +25,13 @@ struct user_stack {
   __u64 frames[USER_STACK_DEPTH];
 };
 
+// A file's key changes with its content, so this never goes out of date.
+struct remembered_rule {
+  __u64 file_key;
+  __u64 file_offset;
+  struct unwind_rule rule;
+};
+
 struct user_walk {
   __u32 mode;  // enum user_walk_mode
   __u32 searches;
@@ -31,18 +40,15 @@ struct user_walk {
   __u32 is_old_process;
   // What `mappings` were found in. They serve this CPU's next walk if it is the same.
   __u64 address_space;
+  __u64 current;  // the index of the last frame's mapping
   struct unwind_rule rule;
   struct user_frame frame;
   struct code_mapping mappings[REMEMBERED_MAPPINGS];
   struct mapping_search search;
+  struct remembered_rule rules[REMEMBERED_RULES];
 };
 
-struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct user_walk);
-} unwind_scratch SEC(".maps");
+PER_CPU_ARRAY(unwind_scratch, struct user_walk, 1);
 
 // Returns the index in `mappings` of the one that holds the address, or -1 if it is not code.
 __noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
@@ -74,23 +80,53 @@ static __always_inline void enter_mapping(struct user_walk* walk, struct code_ma
   walk->is_old_process = 0;
 }
 
-// Sets `rule` for an address. Returns WALK_GOES_ON, or why there is none.
+static __always_inline struct code_mapping* current_mapping(struct user_walk* walk) {
+  return &walk->mappings[walk->current % REMEMBERED_MAPPINGS];
+}
+
+static __always_inline struct remembered_rule* place_of_rule(struct user_walk* walk,
+                                                             __u64 file_offset) {
+  __u64 hash = mix(0, file_offset) >> 32;
+  PIN(hash);
+  return &walk->rules[hash % REMEMBERED_RULES];
+}
+
+// Sets `rule`, if the address is in the last frame's file and was a caller's before. A leaf never
+// goes this way, so each walk still asks for the table of the file that is running.
+static __always_inline bool recall_rule(struct user_walk* walk, __u64 address) {
+  const struct code_mapping* mapping = current_mapping(walk);
+  if (walk->frame.interrupted || address < mapping->start || address >= mapping->end) return false;
+  const __u64 file_offset = address - mapping->bias;
+  const struct remembered_rule* known = place_of_rule(walk, file_offset);
+  if (known->file_key == 0 || known->file_key != mapping->file_key ||
+      known->file_offset != file_offset) {
+    return false;
+  }
+  walk->rule = known->rule;
+  return true;
+}
+
+// Sets `current` and `rule` for an address. Returns WALK_GOES_ON, or why there is none.
 __noinline int choose_rule(struct user_walk* walk, __u64 address) {
   if (!walk) return USER_STACK_NO_RULE;
   const int index = mapping_of_address(walk, address);
   if (index < 0) return USER_STACK_NOT_CODE;
-  struct code_mapping* mapping = &walk->mappings[index & (REMEMBERED_MAPPINGS - 1)];
+  walk->current = index;
+  if (recall_rule(walk, address)) return WALK_GOES_ON;
+  struct code_mapping* mapping = current_mapping(walk);
   if (mapping->walk != walk->number) enter_mapping(walk, mapping, address);
-  walk->epoch = mix_key(walk->epoch, mapping->file_key ? mapping->file_key + mapping->bias : 0);
+  const __u64 file_offset = address - mapping->bias;
   walk->rule.kind = UNWIND_NONE;
   // Without its table, compiled code's frame pointer may be any caller's, or none.
   if (walk->mode == USER_WALK_TABLES && mapping->slot != USER_TABLE_NONE &&
-      !find_unwind_rule(mapping->slot, address - mapping->bias, &walk->rule)) {
+      !find_unwind_rule(mapping->slot, file_offset, &walk->rule)) {
     return USER_STACK_NO_TABLE;
   }
-  if ((walk->rule.kind == UNWIND_NONE || walk->rule.kind == UNWIND_UNSUPPORTED) &&
-      is_at_sigreturn(&walk->frame)) {
-    walk->rule.kind = UNWIND_SIGNAL;
+  if (walk->rule.kind == UNWIND_NONE || walk->rule.kind == UNWIND_UNSUPPORTED) {
+    rule_from_code(&walk->frame, &walk->rule);
+  } else if (!walk->frame.interrupted) {
+    *place_of_rule(walk, file_offset) =
+        (struct remembered_rule){mapping->file_key, file_offset, walk->rule};
   }
   return WALK_GOES_ON;
 }
@@ -99,7 +135,12 @@ __noinline int choose_rule(struct user_walk* walk, __u64 address) {
 __noinline int walk_one_frame(struct user_walk* walk, struct user_stack* stack) {
   if (!walk || !stack) return USER_STACK_NO_RULE;
   struct user_frame* frame = &walk->frame;
-  const int failure = choose_rule(walk, frame->interrupted ? frame->pc : frame->pc - 1);
+  const __u64 address = frame->interrupted ? frame->pc : frame->pc - 1;
+  const int failure = recall_rule(walk, address) ? WALK_GOES_ON : choose_rule(walk, address);
+  if (failure != USER_STACK_NOT_CODE) {
+    const struct code_mapping* mapping = current_mapping(walk);
+    walk->epoch = mix(walk->epoch, mapping->file_key ? mapping->file_key + mapping->bias : 0);
+  }
   const __u32 depth = stack->depth;
   if (failure == USER_STACK_NOT_CODE && depth > 0) return failure;
 
@@ -133,26 +174,26 @@ static __always_inline int walk_frames(struct user_walk* walk, struct user_stack
 
 // Returns 0 if the kernel is to walk the stack instead.
 __noinline int walk_with_tables(struct user_stack* stack) {
-  const struct user_walk_settings* chosen = cell_of(&unwind_settings, 0);
-  struct user_walk* walk = cell_of(&unwind_scratch, 0);
+  const struct user_walk_settings* chosen = element(&unwind_settings, 0);
+  struct user_walk* walk = element(&unwind_scratch, 0);
   if (!stack || !chosen || !walk) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
-  const struct mm_struct___walker* mm = (void*)BPF_CORE_READ(task, mm);
+  const struct mm_struct___walker* mm = (void*)task->mm;
   stack->depth = 0;
   stack->end = USER_STACK_NONE;
   // In the middle of an exec the registers are still those of the program that is gone.
-  if (BPF_CORE_READ(mm, start_code) == 0 || !start_at_user_registers(task, &walk->frame)) return 1;
+  if (mm->start_code == 0 || !start_at_user_registers(task, &walk->frame)) return 1;
   if (chosen->mode == USER_WALK_BY_KERNEL || !is_native(&walk->frame)) return 0;
 
   walk->mode = chosen->mode;
   walk->number++;
   walk->epoch = 0;
   walk->is_old_process = task->group_leader->start_time < chosen->daemon_started;
-  walk->search.mm = (__u64)mm;
+  begin_searches(&walk->search, mm);
   const __u64 version = mappings_version(mm);
-  const __u64 space = mix_key(
-      mix_key(mix_key(mix_key(0, task->group_leader->start_time), task->self_exec_id), (__u64)mm),
-      version);
+  const __u64 space =
+      mix(mix(mix(mix(0, task->group_leader->start_time), task->self_exec_id), walk->search.mm),
+          version);
   if (version == 0 || space != walk->address_space) {
 #pragma unroll
     for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;

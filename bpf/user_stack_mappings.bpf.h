@@ -5,7 +5,7 @@
 // race can make a search fail, and what it finds is checked to be the process's and to fit.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/maps.bpf.h"
 
 #define VM_EXEC 0x4
 #define USER_PAGE_BITS 12
@@ -85,22 +85,30 @@ struct code_mapping {
 
 struct mapping_search {
   __u64 mm;
+  __u64 root;  // of its tree
+  __u64 vdso;
   __u64 address;
-  __u64 node[MAPLE_NODE_WORDS];
+  __u64 node[MAPLE_NODE_WORDS];  // a copy of the tree's node, and in the end of the area
   struct code_mapping found;
 };
 
-static __always_inline __u64 mix_key(__u64 key, __u64 word) {
-  key = (key ^ word) * 0xbf58476d1ce4e5b9ULL;
-  return key ^ (key >> 31);
+// `mm` comes straight from the task, so the verifier lets its fields be read without a call.
+static __always_inline void begin_searches(struct mapping_search* search,
+                                           const struct mm_struct___walker* mm) {
+  search->mm = (__u64)mm;
+  search->root =
+      bpf_core_field_exists(mm->mm_mt) ? (__u64)mm->mm_mt.ma_root : (__u64)mm->mm_rb.rb_node;
+  search->vdso = (__u64)mm->context.vdso;
+  // Read back, these are numbers, on which the verifier allows arithmetic.
+  asm volatile("" ::: "memory");
 }
 
 // Changes whenever the process's mappings have. 0 where the kernel keeps no such count.
 static __always_inline __u64 mappings_version(const struct mm_struct___walker* mm) {
   const struct mm_struct___seqcount* newer = (const void*)mm;
-  if (bpf_core_field_exists(mm->mm_lock_seq)) return 1ULL + (__u32)BPF_CORE_READ(mm, mm_lock_seq);
+  if (bpf_core_field_exists(mm->mm_lock_seq)) return 1ULL + (__u32)mm->mm_lock_seq;
   if (!bpf_core_field_exists(newer->mm_lock_seq.sequence)) return 0;
-  return 1ULL + BPF_CORE_READ(newer, mm_lock_seq.sequence);
+  return 1ULL + newer->mm_lock_seq.sequence;
 }
 
 // A node is a parent, then pivots, then one slot more. A pivot is the last address of its slot, and
@@ -122,7 +130,7 @@ __noinline __u64 maple_child(struct mapping_search* search, __u64 entry) {
 static __always_inline __u64 find_area(struct mapping_search* search) {
   const struct mm_struct___walker* mm = (void*)search->mm;
   if (bpf_core_field_exists(mm->mm_mt)) {
-    __u64 entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+    __u64 entry = search->root;
     for (int level = 0; level < MAPLE_LEVELS && entry != 0; level++) {
       const bool is_leaf = ((entry >> 3) & 15) == MAPLE_LEAF;
       entry = maple_child(search, entry);
@@ -130,7 +138,7 @@ static __always_inline __u64 find_area(struct mapping_search* search) {
     }
     return 0;
   }
-  const struct rb_node___walker* node = BPF_CORE_READ(mm, mm_rb.rb_node);
+  const struct rb_node___walker* node = (void*)search->root;
   for (int level = 0; level < RED_BLACK_LEVELS && node; level++) {
     const struct vm_area_struct___walker* area =
         (void*)node - bpf_core_field_offset(struct vm_area_struct___walker, vm_rb);
@@ -157,33 +165,40 @@ static __always_inline __u64 change_time(const struct inode___walker* inode) {
   return BPF_CORE_READ(inode, i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, i_ctime.tv_nsec);
 }
 
+// One call copies the area. Only a debugging kernel's has fields past the end of the copy.
+#define AREA_FIELD(search, area, field)                                      \
+  (bpf_core_field_offset(area->field) < sizeof(search->node)                 \
+       ? (__u64)((const struct vm_area_struct___walker*)search->node)->field \
+       : (__u64)BPF_CORE_READ(area, field))
+
 // Fills in `found`, but for its slot. Returns 0 unless the address is executable.
 __noinline int find_code_mapping(struct mapping_search* search) {
   if (!search) return 0;
   const struct vm_area_struct___walker* area = (void*)find_area(search);
-  if (!area) return 0;
+  const __u32 size = bpf_core_type_size(struct vm_area_struct___walker);
+  const __u32 copied = size < sizeof(search->node) ? size : sizeof(search->node);
+  if (!area || bpf_probe_read_kernel(search->node, copied, area)) return 0;
   struct code_mapping* found = &search->found;
-  found->start = BPF_CORE_READ(area, vm_start);
-  found->end = BPF_CORE_READ(area, vm_end);
+  found->start = AREA_FIELD(search, area, vm_start);
+  found->end = AREA_FIELD(search, area, vm_end);
   if (search->address < found->start || search->address >= found->end ||
-      (__u64)BPF_CORE_READ(area, vm_mm) != search->mm ||
-      !(BPF_CORE_READ(area, vm_flags) & VM_EXEC)) {
+      AREA_FIELD(search, area, vm_mm) != search->mm ||
+      !(AREA_FIELD(search, area, vm_flags) & VM_EXEC)) {
     return 0;
   }
-  const struct file___walker* file = BPF_CORE_READ(area, vm_file);
+  const struct file___walker* file = (void*)AREA_FIELD(search, area, vm_file);
   if (!file) {
-    const struct mm_struct___walker* mm = (void*)search->mm;
-    found->file_key = (__u64)BPF_CORE_READ(mm, context.vdso) == found->start ? VDSO_FILE_KEY : 0;
+    found->file_key = search->vdso == found->start ? VDSO_FILE_KEY : 0;
     found->bias = found->start;
     found->inode = found->size = 0;
     return 1;
   }
   const struct inode___walker* inode = BPF_CORE_READ(file, f_inode);
-  found->bias = found->start - (BPF_CORE_READ(area, vm_pgoff) << USER_PAGE_BITS);
+  found->bias = found->start - (AREA_FIELD(search, area, vm_pgoff) << USER_PAGE_BITS);
   found->inode = BPF_CORE_READ(inode, i_ino);
   found->size = BPF_CORE_READ(inode, i_size);
-  __u64 key = mix_key(mix_key(0, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
-  key = mix_key(mix_key(key, BPF_CORE_READ(inode, i_generation)), found->size);
-  found->file_key = mix_key(key, change_time(inode)) | 2;
+  __u64 key = mix(mix(0, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
+  key = mix(mix(key, BPF_CORE_READ(inode, i_generation)), found->size);
+  found->file_key = mix(key, change_time(inode)) | 2;
   return 1;
 }

@@ -1,7 +1,7 @@
 // The walker's maps: unwind tables, the files that they are bound to, and requests for more.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/maps.bpf.h"
 #include "bpf/user_stack.h"
 #include "bpf/user_stack_mappings.bpf.h"
 #include "bpf/user_stack_table.h"
@@ -28,19 +28,9 @@ struct {
 } unwind_tables SEC(".maps");
 
 // From a file's key to its table's slot.
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, USER_TABLE_FILES);
-  __type(key, __u64);
-  __type(value, __u32);
-} unwind_files SEC(".maps");
+DECLARE_MAP(unwind_files, BPF_MAP_TYPE_HASH, 0, __u64, __u32, USER_TABLE_FILES);
 
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct user_walk_settings);
-} unwind_settings SEC(".maps");
+DECLARE_MAP(unwind_settings, BPF_MAP_TYPE_ARRAY, 0, __u32, struct user_walk_settings, 1);
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -55,26 +45,16 @@ struct recent_requests {
   __u32 processes[ASKED_PROCESSES];
 };
 
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct recent_requests);
-} unwind_recent SEC(".maps");
-
-static __always_inline void* cell_of(void* map, __u32 index) {
-  return bpf_map_lookup_elem(map, &index);
-}
+DECLARE_MAP(unwind_recent, BPF_MAP_TYPE_ARRAY, 0, __u32, struct recent_requests, 1);
 
 // Tells the daemon of a file without a table, ten times a second at most, or of a process, once.
 __noinline int send_user_request(const struct code_mapping* mapping, __u64 address,
                                  __u64 file_key) {
-  struct recent_requests* recent = cell_of(&unwind_recent, 0);
+  struct recent_requests* recent = element(&unwind_recent, 0);
   if (!mapping || !recent) return 0;
   const struct task_struct* task = bpf_get_current_task_btf();
   const __u64 started = task->group_leader->start_time;
-  const __u64 process =
-      mix_key(mix_key(mix_key(0, started), task->self_exec_id), mapping->file_key == 0);
+  const __u64 process = mix(mix(mix(0, started), task->self_exec_id), mapping->file_key == 0);
   __u32* asked_process = &recent->processes[process % ASKED_PROCESSES];
   if (file_key == 0 && *asked_process == process >> 32) return 0;
 
@@ -104,16 +84,16 @@ __noinline int send_user_request(const struct code_mapping* mapping, __u64 addre
 
 // Buckets and rows are two to a cell.
 static __always_inline __u32 half_cell(void* table, __u32 first_cell, __u32 index) {
-  const __u64* cell = cell_of(table, first_cell + index / 2);
+  const __u64* cell = element(table, first_cell + index / 2);
   return cell ? *cell >> (index % 2 * 32) : 0;
 }
 
 // Returns 0 if the slot has no table.
 __noinline int find_unwind_rule(__u32 slot, __u64 file_offset, struct unwind_rule* rule) {
-  void* table = cell_of(&unwind_tables, slot);
+  void* table = element(&unwind_tables, slot);
   if (!table || !rule) return 0;
-  const __u32* extent = cell_of(table, 0);
-  const __u32* parts = cell_of(table, 1);
+  const __u32* extent = element(table, 0);
+  const __u32* parts = element(table, 1);
   if (!extent || !parts) return 0;
   const struct unwind_header header = {extent[0], extent[1], parts[0], parts[1]};
   const __u64 bucket = (file_offset >> UNWIND_BUCKET_BITS) - header.first_bucket;
@@ -130,15 +110,15 @@ __noinline int find_unwind_rule(__u32 slot, __u64 file_offset, struct unwind_rul
     const __u32 half = count / 2;
     // All ones if that row starts after the offset: a branch would multiply the verifier's paths.
     __s64 after = (__s64)highest - half_cell(table, header.rows_at, row + half);
-    asm volatile("" : "+r"(after));
+    PIN(after);
     after >>= 63;
-    asm volatile("" : "+r"(after));
+    PIN(after);
     row += half & ~after;
     count -= half;
   }
   const __u32 number = half_cell(table, header.rows_at, row) & ((1U << UNWIND_RULE_BITS) - 1);
-  const __u64* low = cell_of(table, header.rules_at + number * 2);
-  const __u64* high = cell_of(table, header.rules_at + number * 2 + 1);
+  const __u64* low = element(table, header.rules_at + number * 2);
+  const __u64* high = element(table, header.rules_at + number * 2 + 1);
   if (!low || !high) return 0;
   ((__u64*)rule)[0] = *low;
   ((__u64*)rule)[1] = *high;

@@ -1,7 +1,7 @@
 // The registers of x86-64, and one step from a frame to its caller's.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/maps.bpf.h"
 #include "bpf/user_stack.h"
 #include "bpf/user_stack_table.h"
 
@@ -10,6 +10,9 @@
 #define SYSTEM_CALL_CLONE3 435
 // mov $15, %rax; syscall: the first eight bytes of a return from a signal handler.
 #define SIGRETURN_CODE 0x0f0000000fc0c748ULL
+#define RETURN_CODE 0xc3
+// push %rbp; mov %rsp, %rbp
+#define PROLOGUE_CODE 0xe5894855
 #define UCONTEXT_REGISTERS_AT 40
 // No frame that is known only by its frame pointer is taken to be larger.
 #define LARGEST_GUESSED_FRAME (1 << 20)
@@ -20,6 +23,10 @@ struct signal_registers {
   __u64 r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip;
 };
 
+// The stack is copied in aligned blocks, which never cross a page and hold several frames each.
+#define STACK_BLOCK_BYTES 512
+#define NO_STACK_BLOCK 1
+
 struct user_frame {
   __u64 pc;
   __u64 registers[UNWIND_RIP];  // by DWARF's numbers
@@ -29,10 +36,12 @@ struct user_frame {
   // The pc is where the code stopped, not a return address, and every register is known.
   __u64 interrupted;
   __u64 word;
+  __u64 block_at;
   union {
     struct pt_regs entry;
     struct signal_registers signal;
   };
+  __u64 block[STACK_BLOCK_BYTES / sizeof(__u64)];
 };
 
 #define TAKE_REGISTERS(frame, from)                                                     \
@@ -54,6 +63,7 @@ static __always_inline bool start_at_user_registers(struct task_struct* task,
     return false;
   }
   TAKE_REGISTERS(frame, frame->entry);
+  frame->block_at = NO_STACK_BLOCK;
   // A system call may be its function's last instruction, so the frame is at the call. A new
   // thread is past it, though: it has a stack of its own.
   const __u64 call = frame->entry.orig_rax;
@@ -67,13 +77,43 @@ static __always_inline bool is_native(const struct user_frame* frame) {
   return (__u16)frame->entry.cs == USER_CODE_SEGMENT;
 }
 
-static __always_inline bool read_word(struct user_frame* frame, __u64 address) {
+static __always_inline bool read_any_word(struct user_frame* frame, __u64 address) {
   return bpf_probe_read_user(&frame->word, sizeof(frame->word), (void*)address) == 0;
 }
 
-// Some C libraries and runtimes have no unwind entry for this.
-static __always_inline bool is_at_sigreturn(struct user_frame* frame) {
-  return read_word(frame, frame->pc) && frame->word == SIGRETURN_CODE;
+// Puts a word of the stack into `word`.
+static __always_inline bool read_word(struct user_frame* frame, __u64 address) {
+  if (address % sizeof(__u64) != 0) return read_any_word(frame, address);
+  const __u64 block_at = address - address % STACK_BLOCK_BYTES;
+  if (block_at != frame->block_at) {
+    frame->block_at = NO_STACK_BLOCK;
+    if (bpf_probe_read_user(frame->block, sizeof(frame->block), (void*)block_at)) return false;
+    frame->block_at = block_at;
+  }
+  PIN(address);
+  frame->word = frame->block[address % STACK_BLOCK_BYTES / sizeof(__u64)];
+  return true;
+}
+
+// Where no table has a rule, the code at the pc may show one. Some C libraries and runtimes have no
+// entry for their return from a signal. And at either end of a function its frame pointer is its
+// caller's, which would be skipped.
+static __always_inline void rule_from_code(struct user_frame* frame, struct unwind_rule* rule) {
+  if (!read_any_word(frame, frame->pc)) return;
+  const __u64 code = frame->word;
+  if (code == SIGRETURN_CODE) {
+    rule->kind = UNWIND_SIGNAL;
+    return;
+  }
+  if (rule->kind != UNWIND_NONE || !frame->interrupted) return;
+  const bool is_frameless = (__u8)code == RETURN_CODE || (__u32)code == PROLOGUE_CODE;
+  const bool has_pushed = (code & 0xffffff) == PROLOGUE_CODE >> 8;
+  if (!is_frameless && !has_pushed) return;
+  *rule = (struct unwind_rule){.offset = has_pushed ? 16 : 8,
+                               .kind = UNWIND_REGISTER,
+                               .base = UNWIND_RSP,
+                               .return_register = UNWIND_RIP,
+                               .return_address = -8};
 }
 
 // Puts a register's value into `word`. Returns 0 if it is not known.
@@ -85,7 +125,7 @@ __noinline int load_register(struct user_frame* frame, __u32 number) {
   } else if (number != UNWIND_RSP && !frame->interrupted) {
     return 0;
   }
-  asm volatile("" : "+r"(number));
+  PIN(number);
   frame->word = frame->registers[number % UNWIND_RIP];
   return 1;
 }

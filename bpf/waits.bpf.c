@@ -27,12 +27,7 @@ struct waiter {
   __u64 user[WAIT_USER_DEPTH];
 };
 
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 1);
-  __type(key, __u64);
-  __type(value, struct waiter);
-} threads SEC(".maps");
+HASH_MAP(threads, __u64, struct waiter);
 
 // Too large for the BPF stack.
 __u64 blank_waiter[WORDS_OF(struct waiter)] = {};
@@ -88,7 +83,7 @@ static __always_inline __u64 describe_wait(struct task_struct* task, const struc
 __noinline __u64 hash_site(const struct timed_site* site, __u64 words) {
   __u64 hash = 0;
   if (!site) return 0;
-  for (__u32 i = 0; i < MOST_WORDS && i < words; i++) hash = stir(hash, site->words[i]);
+  for (__u32 i = 0; i < MOST_WORDS && i < words; i++) hash = mix(hash, site->words[i]);
   return hash;
 }
 
@@ -101,9 +96,9 @@ static __always_inline void record_long(const struct timed_run* run, const struc
 static __always_inline void record_brief(const struct timed_run* run,
                                          const struct task_struct* task, __u32 flags,
                                          __u64 duration, __u64 share) {
-  const __u64 hash = stir(stir(task->start_time, task->self_exec_id << 32 | task->pid), flags);
+  const __u64 hash = mix(mix(task->start_time, task->self_exec_id << 32 | task->pid), flags);
   if (tally(run, hash, duration, share)) return;
-  struct wait_site* site = entry_at(&drafts, SWITCH_LANE);
+  struct wait_site* site = element(&drafts, SWITCH_LANE);
   if (!site) return;
   *site = (struct wait_site){.flags = flags | WAIT_BRIEF};
   describe_task(task, &site->thread);
@@ -134,7 +129,7 @@ static __always_inline void end_wait(const struct timed_run* run, struct task_st
     return;
   }
 
-  struct wait_site* site = entry_at(&drafts, SWITCH_LANE);
+  struct wait_site* site = element(&drafts, SWITCH_LANE);
   if (!site) return;
   const __u64 words = describe_wait(task, waiter, site);
   waiter->brief_waits = 0;
@@ -262,7 +257,7 @@ int kheat_wait_list(struct bpf_iter__task* ctx) {
     adopt(task, now);
     return 0;
   }
-  struct ongoing_wait* wait = entry_at(&drafts, LISTING_LANE);
+  struct ongoing_wait* wait = element(&drafts, LISTING_LANE);
   const __u64 since = *(volatile __u64*)&waiter->since;
   if (!wait || since == 0 || elapsed(since, now) <= control.threshold) return 0;
 

@@ -25,6 +25,8 @@ MonoTime mono_now();
 
 // What the wall clock, as it is set now, showed at a recent moment.
 inline WallTime wall_time_of(MonoTime time) { return wall_now() - (mono_now() - time); }
+// The reverse.
+inline MonoTime mono_time_of(WallTime time) { return mono_now() - (wall_now() - time); }
 
 inline double to_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <condition_variable>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -23,6 +24,8 @@ namespace {
 
 // Bounds what clients that keep asking for cuts can cost.
 constexpr Nanos kCutSpacing = 50 * kMillisecond;
+// A collector that is busy or stuck must not hold up whoever asks about it.
+constexpr std::chrono::milliseconds kPatienceForHealth{200};
 
 }  // namespace
 
@@ -62,8 +65,15 @@ class Collector::Loop {
   MonoTime last_progress() const { return last_progress_; }
   const KernelInventory& inventory() const { return pipeline_.sources().kernel().inventory(); }
 
-  Health health() const {
-    const std::lock_guard lock(mutex_);
+  // Gathering it costs a tenth of an idle window, so that is done only for those who ask.
+  Health health() {
+    std::unique_lock lock(mutex_);
+    if (health_is_old_ && !health_due_) {
+      health_due_ = std::chrono::steady_clock::now() + kPatienceForHealth;
+      ::eventfd_write(wake_.get(), 1);
+    }
+    if (const auto due = health_due_)
+      published_.wait_until(lock, *due, [this] { return !health_due_; });
     return health_;
   }
 
@@ -78,6 +88,7 @@ class Collector::Loop {
       } catch (const std::exception& error) {
         // Memory or descriptors are short. The tables keep counting, so this costs one window.
         ++failures_;
+        health_is_old_ = true;
         if (!std::exchange(failed, true)) log::error("a window was lost: {}", error.what());
         running = !stopping_;
         std::this_thread::sleep_for(std::chrono::nanoseconds(kCutSpacing));
@@ -87,6 +98,7 @@ class Collector::Loop {
 
   // Does the one thing that is due, or waits until something is. False after the last window.
   bool step() {
+    if (health_is_wanted()) publish_health();
     const MonoTime now = mono_now();
     const MonoTime close_due = stopping_ ? kForever : next_close();
     const std::optional<MonoTime> finish_due = pipeline_.finish_due();
@@ -131,17 +143,25 @@ class Collector::Loop {
 
   void finish_window() {
     Window window = pipeline_.finish();
-    publish_health();
+    last_progress_ = mono_now();
+    health_is_old_ = true;
     sink_(std::move(window));
+  }
+
+  bool health_is_wanted() const {
+    const std::lock_guard lock(mutex_);
+    return health_due_.has_value();
   }
 
   void publish_health() {
     Health health;
     pipeline_.report(health);
     health.counters["collector.failures"] = failures_;
-    last_progress_ = mono_now();
     const std::lock_guard lock(mutex_);
     std::swap(health_, health);
+    health_is_old_ = false;
+    health_due_.reset();
+    published_.notify_all();
   }
 
   void wait_until(MonoTime deadline) {
@@ -179,7 +199,10 @@ class Collector::Loop {
   mutable std::mutex mutex_;
   Requests requests_;
   Health health_;
-  std::atomic<MonoTime> last_progress_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> health_due_;  // while someone waits for it
+  std::condition_variable published_;
+  std::atomic<bool> health_is_old_ = false;
+  std::atomic<MonoTime> last_progress_ = mono_now();
   std::thread thread_;
 };
 

@@ -16,8 +16,8 @@ namespace kheat {
 class Tracer;
 
 // Samples the machine, and turns the samples into named windows on a thread of its own. Every
-// method may be called from any thread and returns at once. Several collectors can run side by
-// side.
+// method may be called from any thread, and all but report() return at once. Several collectors can
+// run side by side.
 class Collector {
  public:
   // Called on the collector's thread with each window, in order. It must not block.
@@ -49,7 +49,8 @@ class Collector {
   MonoTime last_progress() const;
 
   std::vector<LoadedImage> loaded_images() const;
-  // As of the last window.
+  // As of the last window or later. It waits up to 0.2 s for the collector's thread, and then gives
+  // the last report.
   void report(Health& health) const;
 
  private:

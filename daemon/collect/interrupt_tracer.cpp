@@ -60,7 +60,7 @@ TimedKey key_of_handler(const handler_site& site, const TimedSite& timed, Namer&
     return key;
   }
   const std::array<std::uint64_t, 1> address{site.function};
-  const StackId stack = namer.stack({.span = timed.span, .kernel = address});
+  const StackId stack = namer.stack({.span = timed.span, .kernel = address}).id;
   key.charged = builder.catalog().image_of(stack);
   key.what = builder.label(builder.catalog().display_name(builder.catalog().function_of(stack)));
   return key;

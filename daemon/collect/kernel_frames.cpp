@@ -7,6 +7,7 @@
 
 #include "daemon/collect/code_keeper.h"
 #include "daemon/collect/kernel_entries_x86.h"
+#include "daemon/model/charging.h"
 
 namespace kheat {
 
@@ -64,12 +65,14 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
     named.offset = function->offset;
     named.size = function->size;
     // Callers go without, so that their stacks stay the same whether or not they also ran.
-    if (keeper_ != nullptr && !is_return)
+    if (keeper_ != nullptr && !is_return) {
       named.code = keeper_->code_of(*region.unit, function->offset);
+    }
   }
-  const bool enters_kernel =
-      region.unit->image.kind == ImageKind::vmlinux && handles_a_trap(named.name);
-  return {catalog_.frame(catalog_.function(std::move(named)), offset), enters_kernel};
+  const bool is_core = region.unit->image.kind == ImageKind::vmlinux;
+  const bool enters_kernel = is_core && handles_a_trap(named.name);
+  const bool is_plain = is_core && !interrupt_opened_by(named.name);
+  return {catalog_.frame(catalog_.function(std::move(named)), offset), enters_kernel, is_plain};
 }
 
 KernelFrames::Named KernelFrames::name(std::uint64_t address, bool is_return, SampleSpan span) {
@@ -83,23 +86,25 @@ KernelFrames::Named KernelFrames::name(std::uint64_t address, bool is_return, Sa
   return entry->second;
 }
 
-StackId KernelFrames::append(StackId caller, const RawStack& stack) {
+KernelFrames::Appended KernelFrames::append(StackId caller, const RawStack& stack) {
   // While addresses are hidden, one [unknown] stands for the whole kernel stack.
   const auto addresses =
       stack.kernel.first(code_.core() != nullptr ? stack.kernel.size()
                                                  : std::min<std::size_t>(stack.kernel.size(), 1));
   std::vector<FrameId>& frames = cache_->leaf_first;
   frames.clear();
+  Appended appended{caller};
   bool is_return = false;
   for (const std::uint64_t address : addresses) {
     const Named named = name(address, is_return, stack.span);
     frames.push_back(named.frame);
     is_return = !named.enters_kernel;
+    appended.is_plain &= named.is_plain;
   }
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    caller = catalog_.stack(caller, *frame);
+    appended.stack = catalog_.stack(appended.stack, *frame);
   }
-  return caller;
+  return appended;
 }
 
 }  // namespace kheat

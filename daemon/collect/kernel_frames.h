@@ -22,8 +22,13 @@ class KernelFrames {
   // Whether the stack goes back to where the kernel was entered, or to the start of a thread.
   bool is_whole(const RawStack& stack) const;
 
+  struct Appended {
+    StackId stack = kNone;
+    bool is_plain = true;  // all are core kernel code and none opens an interrupt, as is usual
+  };
+
   // Puts the stack's kernel frames on top of `caller`.
-  StackId append(StackId caller, const RawStack& stack);
+  Appended append(StackId caller, const RawStack& stack);
 
   // The image of the core kernel.
   ImageId vmlinux();
@@ -32,6 +37,7 @@ class KernelFrames {
   struct Named {
     FrameId frame = kNone;
     bool enters_kernel = false;  // so its caller was interrupted, and made no call
+    bool is_plain = false;
   };
 
   ImageId image_of(const KernelUnit& unit);

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <tuple>
 
-#include "daemon/model/charging.h"
-
 namespace kheat {
 namespace {
 
@@ -21,12 +19,11 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
     CatalogBuilder& catalog = namer.catalog();
     row.stack = catalog.stack(kNone, catalog.marker(kGuestName, false));
   } else {
-    row.stack = namer.stack(raw.stack, raw.samples);
-    if (raw.context != Context::user && !is_interrupt(raw.context)) {
-      row.context = interrupt_context(namer.catalog().catalog(), row.stack).value_or(raw.context);
-    }
+    const Namer::Stack stack = namer.stack(raw.stack, raw.samples);
+    if (!is_interrupt(raw.context)) row.context = stack.interrupt.value_or(raw.context);
     if (raw.idle_task && !is_interrupt(row.context)) return std::nullopt;
-    row.charged = namer.charged(row.stack);
+    row.stack = stack.id;
+    row.charged = stack.charged;
   }
   row.thread = namer.thread(raw.thread);
   return row;
@@ -67,6 +64,7 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
   const bool counts_cycles = window.event == SamplingEvent::cycles;
   std::vector<RawCpu> cpus = raw.cpus;
   window.rows.reserve(raw.rows.size());
+  namer.catalog().reserve(raw.rows.size());
   for (const RawRow& raw_row : raw.rows) {
     RawCpu& cpu = cpu_numbered(cpus, raw_row.cpu);
     std::optional<Row> row = name_row(raw_row, namer);

@@ -1,26 +1,16 @@
 #include "daemon/collect/namer.h"
 
+#include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <cstring>
 #include <vector>
 
 #include "daemon/model/charging.h"
 
 namespace kheat {
-namespace {
-
-std::string_view task_name_text(const TaskName& name) {
-  return {name.data(), ::strnlen(name.data(), name.size())};
-}
-
-}  // namespace
-
 struct Namer::Cache {
-  struct NamedThread {
-    RawThread raw;
-    ThreadId id = kNone;
-  };
-  boost::unordered_flat_map<std::uint32_t, NamedThread> threads;  // the last seen with each tid
+  // Many threads share each of these.
+  boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, LabelId> task_names;
+  boost::unordered_flat_map<std::uint64_t, LabelId> cgroups;
 };
 
 Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
@@ -46,37 +36,48 @@ StackId Namer::under_truncated_root(StackId stack) {
   return rooted;
 }
 
-StackId Namer::stack(const RawStack& stack, std::uint64_t samples) {
-  StackId named = stack.user.empty() ? kNone : user_.name(stack, samples, catalog_);
-  if (!kernel_.is_whole(stack)) {
-    // The second marker stands at the cut, so that no call is shown across it.
-    if (named != kNone) named = under_truncated_root(named);
-    named = catalog_.stack(named, catalog_.marker(kTruncatedName, true));
+Namer::Stack Namer::stack(const RawStack& raw, std::uint64_t samples) {
+  StackId callers = raw.user.empty() ? kNone : user_.name(raw, samples, catalog_);
+  if (raw.kernel.empty()) {
+    if (callers == kNone) callers = catalog_.stack(kNone, catalog_.marker(kUnknownName, false));
+    return {callers, catalog_.catalog().image_of(callers)};
   }
-  named = kernel_.append(named, stack);
-  return named != kNone ? named : catalog_.stack(kNone, catalog_.marker(kUnknownName, false));
+  if (!kernel_.is_whole(raw)) {
+    // The second marker stands at the cut, so that no call is shown across it.
+    if (callers != kNone) callers = under_truncated_root(callers);
+    callers = catalog_.stack(callers, catalog_.marker(kTruncatedName, true));
+  }
+  const KernelFrames::Appended named = kernel_.append(callers, raw);
+  return named.is_plain ? Stack{named.stack, kernel_.vmlinux()} : in_kernel(named.stack);
+}
+
+Namer::Stack Namer::in_kernel(StackId stack) {
+  const ImageId owner = nearest_owner(catalog_.catalog(), stack);
+  return {stack, owner != kNone ? owner : kernel_.vmlinux(),
+          interrupt_context(catalog_.catalog(), stack)};
+}
+
+LabelId Namer::task_name(const TaskName& name) {
+  const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(name);
+  LabelId& label = cache_->task_names[{words[0], words[1]}];
+  if (label == kNone) label = catalog_.label(text_of(name));
+  return label;
+}
+
+LabelId Namer::cgroup_of(const RawThread& thread) {
+  LabelId& label = cache_->cgroups[thread.cgroup];
+  if (label != kNone) return label;
+  if (thread.cgroup == 0) return label = catalog_.label(kUnknownName);
+  return label = catalog_.label(cgroups_.path(thread.cgroup, thread.process.pid));
 }
 
 ThreadId Namer::thread(const RawThread& thread) {
-  auto& [raw, id] = cache_->threads[thread.tid];
-  if (id != kNone && raw == thread) return id;
-  raw = thread;
-  const bool is_idle = thread.process.pid == 0;
-  const LabelId process_name =
-      catalog_.label(is_idle ? "idle" : task_name_text(thread.process_name));
-  const LabelId name = is_idle ? process_name : catalog_.label(task_name_text(thread.name));
-  std::string_view path = is_idle ? "/" : kUnknownName;
-  if (!is_idle && thread.cgroup != 0) path = cgroups_.path(thread.cgroup, thread.process.pid);
-  const LabelId cgroup = catalog_.label(path);
-  return id = catalog_.thread({thread.process.pid, thread.tid, process_name, name, cgroup});
-}
-
-ImageId Namer::charged(StackId stack) {
-  const Catalog& built = catalog_.catalog();
-  const ImageId running = built.image_of(stack);
-  if (!built.images[running].kernel) return running;
-  const ImageId owner = nearest_owner(built, stack);
-  return owner != kNone ? owner : kernel_.vmlinux();
+  if (thread.process.pid == 0) {
+    const LabelId idle = catalog_.label("idle");
+    return catalog_.thread({0, thread.tid, idle, idle, catalog_.label("/")});
+  }
+  return catalog_.thread({thread.process.pid, thread.tid, task_name(thread.process_name),
+                          task_name(thread.name), cgroup_of(thread)});
 }
 
 }  // namespace kheat

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "daemon/collect/cgroup_names.h"
 #include "daemon/collect/kernel_frames.h"
@@ -19,19 +20,26 @@ class Namer {
         const CodeKeeper* keeper = nullptr);
   ~Namer();
 
-  // User frames, then kernel frames, under a [truncated] root if either part is cut. Never kNone.
+  struct Stack {
+    // User frames, then kernel frames, under a [truncated] root if either part is cut. Never kNone.
+    StackId id = kNone;
+    ImageId charged = kNone;           // who pays: see charging.h
+    std::optional<Context> interrupt;  // the one that its frames show it to be serving
+  };
+
   // The user part must have been prepared. `samples` is what it counts for in the health counters.
-  StackId stack(const RawStack& stack, std::uint64_t samples = 0);
+  Stack stack(const RawStack& raw, std::uint64_t samples = 0);
 
+  // The same of a stack that is in the catalog already, and whose leaf is kernel code.
+  Stack in_kernel(StackId stack);
   ThreadId thread(const RawThread& thread);
-
-  // Who pays for a stack: see charging.h.
-  ImageId charged(StackId stack);
 
   CatalogBuilder& catalog() { return catalog_; }
 
  private:
   StackId under_truncated_root(StackId stack);
+  LabelId task_name(const TaskName& name);
+  LabelId cgroup_of(const RawThread& thread);
 
   CatalogBuilder catalog_;
   KernelFrames kernel_;

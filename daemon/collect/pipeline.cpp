@@ -51,6 +51,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
   clock_.close(clocks_at(drained_), window);
 
   sources_.follow_machine(next_frequency, window.events);
+  sources_.correct_thread_names(closed.raw);
   sources_.kernel().catch_up();
   code_.keep(closed.raw, sources_, window.blobs);
   for (Event& event : sources_.kernel().inventory().take_events()) {

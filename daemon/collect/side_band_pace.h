@@ -6,9 +6,9 @@
 
 namespace kheat {
 
-// How soon the collector wakes for the side band again. On a quiet machine a new process is heard
-// of at once, while its files can still be opened. Under lasting churn the records are taken in
-// batches, since waking costs more than reading them.
+// How soon the collector wakes for the side band again. On a quiet machine a BPF load is heard of
+// at once, so that rows stop merging and its loader can be named. Under lasting churn the records
+// are taken in batches, since waking costs more than reading them.
 class SideBandPace {
  public:
   MonoTime quiet_until() const { return quiet_until_; }

@@ -84,15 +84,16 @@ bool Sources::follow_side_band() {
   SideBandBatch batch = side_band_.drain();
   if (tree_) {
     // The sampler's own list misses no fork.
-    if (batch.lost_since) {
+    if (batch.processes_lost_since) {
       for (const std::uint32_t member : program_.scope()) tree_->add_living(member, mono_now());
     }
     tree_->filter(batch);
   }
+  if (fallback_.has_rings()) renames_.take(batch);
   kernel_.apply(batch);
   program_.merge_kernel_samples(!kernel_.is_in_flux(mono_now()));
   user_.apply(batch.processes);
-  if (batch.lost_since) user_.events_lost(*batch.lost_since, mono_now());
+  if (batch.processes_lost_since) user_.events_lost(*batch.processes_lost_since, mono_now());
   return batch.crowded;
 }
 
@@ -104,7 +105,8 @@ void Sources::events_lost(MonoTime since) {
 RawWindow Sources::drain() { return sampler_->drain(); }
 
 void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {
-  const MonoTime checked = std::exchange(cpus_checked_, mono_now());
+  // An event is known to have been alive when it was read, which was at the drain.
+  const MonoTime checked = std::exchange(cpus_checked_, sampler_->window_start());
   for (const CpuChange& change : sampler_->follow_hotplug()) {
     const std::string cpu = fmt::format("cpu {}", change.cpu);
     log::info("{} is {}", cpu, change.online ? "online" : "offline");
@@ -122,6 +124,11 @@ void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>&
     events.push_back(machine_event(EventKind::notice, notice, mono_now()));
   }
   follow_side_band();
+}
+
+void Sources::correct_thread_names(RawWindow& window) {
+  renames_.correct(window.rows);
+  renames_.forget_before(window.end);
 }
 
 Nanos Sources::longest_between_drains() const {

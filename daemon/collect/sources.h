@@ -8,6 +8,7 @@
 #include "daemon/kernel/process_tree.h"
 #include "daemon/kernel/sampler.h"
 #include "daemon/kernel/side_band.h"
+#include "daemon/kernel/thread_renames.h"
 #include "daemon/symbols/kernel/kernel_code.h"
 
 namespace kheat {
@@ -32,6 +33,9 @@ class Sources {
   // After drain(): follows CPUs that came or went and a change of frequency, adds their events,
   // and then follows the side band.
   void follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events);
+
+  // After follow_machine(): see thread_renames.h.
+  void correct_thread_names(RawWindow& window);
 
   // The longest that the tables can be left without running full.
   Nanos longest_between_drains() const;
@@ -61,6 +65,7 @@ class Sources {
   std::optional<ProcessTree> tree_;
   RingFallback fallback_{calls_, events_};
   Feature fallback_health_;
+  ThreadRenames renames_;
   std::optional<Sampler> sampler_;
   MonoTime started_ = 0;
   MonoTime cpus_checked_ = 0;

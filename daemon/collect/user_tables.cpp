@@ -214,7 +214,7 @@ void WalkerTables::report(Health& health) const {
     tables.reason =
         "reading user memory from an interrupt can deadlock this kernel, so user stacks follow "
         "frame pointers only";
-    tables.fix = "run Linux 6.1.39 or a later 6.1, or 6.5 or later";
+    tables.fix = "run Linux 6.1.36 or a later 6.1, or 6.3.10 or later";
   }
   health.features.push_back(std::move(tables));
 }

@@ -28,8 +28,8 @@ std::vector<listed_thread> threads_listed(std::span<const std::uint64_t> listing
 // A vhost worker is named after the thread that set its device up.
 std::optional<std::uint32_t> owner_of_vhost_worker(const listed_thread& listed) {
   constexpr std::string_view kPrefix = "vhost-";
-  const TaskName comm = thread_of_site(listed.thread).name;
-  const std::string_view name(comm.data(), ::strnlen(comm.data(), comm.size()));
+  const TaskName comm = to_raw_thread(listed.thread).name;
+  const std::string_view name = text_of(comm);
   if (listed.role == LISTED_THREAD || !name.starts_with(kPrefix)) return std::nullopt;
   return parse_integer<std::uint32_t>(name.substr(kPrefix.size()));
 }
@@ -70,7 +70,7 @@ class VmTracer : public SwitchedTracer {
       const auto site = record_in<vm_site>(timed.words);
       if (!site || site->occurrence.kind == VM_SITE_ARGUMENTS) continue;
       const vm_occurrence& occurrence = site->occurrence;
-      TimedKey key = key_of_vcpu(thread_of_site(site->thread), occurrence.vcpu, namer);
+      TimedKey key = key_of_vcpu(to_raw_thread(site->thread), occurrence.vcpu, namer);
       if (occurrence.kind == VM_SITE_ACTIVITY) {
         key.flags = occurrence.what;
         times.add(key, {.total = timed.timing.total});
@@ -99,7 +99,7 @@ class VmTracer : public SwitchedTracer {
     const auto bytes = std::as_bytes(std::span(timed.words).subspan(kWordsIn<vm_site>));
     std::string arguments(std::min<std::size_t>(bytes.size(), site->occurrence.what), '\0');
     std::memcpy(arguments.data(), bytes.data(), arguments.size());
-    vm_of(thread_of_site(site->thread)).name = vm_name_in_arguments(arguments);
+    vm_of(to_raw_thread(site->thread)).name = vm_name_in_arguments(arguments);
   }
 
   TimedKey key_of_vcpu(const RawThread& vcpu, std::uint32_t number, Namer& namer) {
@@ -116,7 +116,7 @@ class VmTracer : public SwitchedTracer {
     for (const listed_thread& listed : threads) {
       process_of_thread[listed.thread.tid] = listed.thread.pid;
       if (listed.role != LISTED_VCPU) continue;
-      TimedKey key = key_of_vcpu(thread_of_site(listed.thread), listed.vcpu, namer);
+      TimedKey key = key_of_vcpu(to_raw_thread(listed.thread), listed.vcpu, namer);
       key.flags = listed.activity;
       times.add(key, {.total = static_cast<Nanos>(listed.time)});
     }
@@ -125,7 +125,7 @@ class VmTracer : public SwitchedTracer {
       const bool apart = owner && listed.role == LISTED_KERNEL_WORKER;
       const auto vm = vms_.find(apart ? process_of_thread[*owner] : listed.thread.pid);
       if (listed.role == LISTED_VCPU || vm == vms_.end()) continue;
-      if (!apart && thread_of_site(listed.thread).process != vm->second.vcpu.process) continue;
+      if (!apart && to_raw_thread(listed.thread).process != vm->second.vcpu.process) continue;
       const std::uint64_t before = used_[listed.thread.tid];
       if (listed.time <= before) continue;
       TimedKey key = key_of_vcpu(vm->second.vcpu, 0, namer);

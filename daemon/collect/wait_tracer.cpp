@@ -32,7 +32,7 @@ std::optional<RawWait> wait_in(std::span<const std::uint64_t> words, SampleSpan 
   const std::size_t depth = std::size_t{site->kernel_depth} + site->user_depth;
   if (depth > frames.size()) return std::nullopt;
   return RawWait{*site,
-                 {thread_of_site(site->thread).process, span, frames.first(site->kernel_depth),
+                 {to_raw_thread(site->thread).process, span, frames.first(site->kernel_depth),
                   frames.subspan(site->kernel_depth, site->user_depth), USER_STACK_FRAME_POINTERS},
                  kWordsIn<wait_site> + depth};
 }
@@ -54,12 +54,13 @@ class WaitKeys {
   explicit WaitKeys(Namer& namer) : namer_(namer), builder_(namer.catalog()) {}
 
   TimedKey key_of(const RawWait& wait, std::uint32_t cpu) {
-    TimedKey key{.thread = namer_.thread(thread_of_site(wait.site.thread)),
+    TimedKey key{.thread = namer_.thread(to_raw_thread(wait.site.thread)),
                  .waker = waker_of(wait),
                  .cpu = cpu};
     if (!wait.stack.kernel.empty()) {
-      key.stack = stack_of(wait.stack);
-      key.charged = namer_.charged(key.stack);
+      const Namer::Stack stack = stack_of(wait.stack);
+      key.stack = stack.id;
+      key.charged = stack.charged;
     }
     if (wait.is(WAIT_QUEUED)) {
       key.what = builder_.label(kQueuedCause);
@@ -79,7 +80,7 @@ class WaitKeys {
   const Catalog& catalog() const { return builder_.catalog(); }
 
   ThreadId waker_of(const RawWait& wait) {
-    if (wait.is(WAIT_ENDED_BY_THREAD)) return namer_.thread(thread_of_site(wait.site.waker));
+    if (wait.is(WAIT_ENDED_BY_THREAD)) return namer_.thread(to_raw_thread(wait.site.waker));
     if (!wait.is(WAIT_ENDED_BY_INTERRUPT) && !wait.is(WAIT_ENDED_BY_OUTSIDER)) return kNone;
     const LabelId name =
         builder_.label(wait.is(WAIT_ENDED_BY_INTERRUPT) ? "[interrupt]" : "[outside]");
@@ -87,15 +88,16 @@ class WaitKeys {
   }
 
   // The guessed leaf stays only if a function starts there. Its caller is right either way.
-  StackId stack_of(const RawStack& raw) {
-    const StackId stack = namer_.stack(raw);
+  Namer::Stack stack_of(const RawStack& raw) {
+    const Namer::Stack named = namer_.stack(raw);
+    const StackId stack = named.id;
     const Frame& frame = catalog().frames[catalog().stacks[stack].frame];
     const Function& leaf = catalog().functions[frame.function];
     const bool called = leaf.size > 0 && leaf.offset == frame.offset &&
                         !leaf.name.starts_with("__x86_indirect") && !leaf.name.starts_with("__SCT");
     const StackId caller = catalog().stacks[stack].caller;
     const bool has_caller = caller != kNone && catalog().images[catalog().image_of(caller)].kernel;
-    return called || !has_caller ? stack : caller;
+    return called || !has_caller ? named : namer_.in_kernel(caller);
   }
 
   std::size_t rule_of(FunctionId function) {

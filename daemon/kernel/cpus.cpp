@@ -19,7 +19,7 @@ std::vector<unsigned> read_cpu_list(const std::string& path) {
 }  // namespace
 
 std::vector<unsigned> online_cpus(const std::string& root) {
-  return read_cpu_list(root + "/sys/devices/system/cpu/online");
+  return read_cpu_list(root + kOnlineCpusPath);
 }
 
 unsigned possible_cpu_count(const std::string& root) {
@@ -48,7 +48,8 @@ std::map<unsigned, CpuTimes> parse_cpu_times(std::string_view stat) {
   constexpr std::size_t kIoWait = 5;
   constexpr std::size_t kSteal = 8;
   std::map<unsigned, CpuTimes> times;
-  for (const std::string_view line : split(stat, '\n')) {
+  // The lines of interrupts that follow are far longer.
+  for (const std::string_view line : split(stat.substr(0, stat.find("\nintr")), '\n')) {
     if (!line.starts_with("cpu")) break;
     const auto words = split_words(line);
     const auto cpu = parse_integer<unsigned>(words[0].substr(3));

@@ -11,6 +11,8 @@
 // What /sys and /proc say about CPUs. `root` is put before each path.
 namespace kheat {
 
+inline constexpr const char* kOnlineCpusPath = "/sys/devices/system/cpu/online";
+
 // Empty if the list cannot be read just now.
 std::vector<unsigned> online_cpus(const std::string& root);
 

@@ -1,9 +1,32 @@
 #include "daemon/kernel/raw_samples.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <iterator>
 
+#include "bpf/sampler.h"
+
 namespace kheat {
+
+std::string_view text_of(const TaskName& name) {
+  return {name.data(), ::strnlen(name.data(), name.size())};
+}
+
+TaskName to_task_name(std::string_view text) {
+  TaskName name{};
+  text.copy(name.data(), name.size() - 1);
+  return name;
+}
+
+RawThread to_raw_thread(const sample_thread& thread) {
+  return {.process = {thread.pid, static_cast<std::uint32_t>(thread.exec_id),
+                      static_cast<MonoTime>(thread.started)},
+          .tid = thread.tid,
+          .cgroup = thread.cgroup,
+          .name = std::bit_cast<TaskName>(thread.name),
+          .process_name = std::bit_cast<TaskName>(thread.process_name)};
+}
 
 void RawWindow::extend(RawWindow next) {
   end = next.end;

@@ -4,10 +4,13 @@
 #include <compare>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "common/time.h"
 #include "daemon/model/window.h"
+
+struct sample_thread;
 
 // Samples as the kernel gives them: addresses that are yet to be named.
 namespace kheat {
@@ -29,6 +32,9 @@ struct SampleSpan {
 
 using TaskName = std::array<char, 16>;
 
+std::string_view text_of(const TaskName& name);
+TaskName to_task_name(std::string_view text);
+
 struct RawThread {
   ProcessKey process;
   std::uint32_t tid = 0;
@@ -38,6 +44,8 @@ struct RawThread {
 
   bool operator==(const RawThread&) const = default;
 };
+
+RawThread to_raw_thread(const sample_thread& thread);
 
 // Both lists start at the leaf, and point into memory that the owner of the stack holds.
 struct RawStack {
@@ -56,6 +64,7 @@ struct RawRow {
   // shows an interrupt.
   Context context = Context::user;
   bool idle_task = false;  // the samples are idle time, unless the stack shows an interrupt
+  bool names_are_borrowed = false;  // see thread_renames.h
   std::uint64_t samples = 0;
   std::uint64_t period = 0;  // summed over the samples: nanoseconds or cycles
 };

@@ -19,15 +19,14 @@ constexpr std::size_t kSampleRingBytes = 512U << 10U;
 constexpr double kUnseenToOpen = 0.08;
 constexpr double kUnseenToOpenInDoubt = 0.3;
 constexpr double kHiddenToUse = 0.04;
-// Fewer samples than this say nothing about a share: the two events are not in step.
+// The two events are not in step, so few samples, or a difference of few, say nothing.
 constexpr std::uint64_t kFewestToJudge = 20;
+constexpr std::uint64_t kDifferenceByChance = 3;
 constexpr Nanos kUnusedRingLife = 3 * kSecond;
 
 TaskName name_in_proc(std::uint32_t tid) {
-  TaskName name{};
   const std::string line = read_file(fmt::format("/proc/{}/comm", tid)).value_or("[unknown]\n");
-  line.copy(name.data(), std::min(line.size() - 1, name.size() - 1));
-  return name;
+  return to_task_name(std::string_view(line).substr(0, line.size() - 1));
 }
 
 // The BPF sampler knows more about a thread than a perf record says, if it saw the thread at all.
@@ -39,6 +38,7 @@ void describe_threads(std::span<RawRow> rows, std::map<std::uint32_t, RawThread>
       entry->second.process_name = name_in_proc(row.thread.process.pid);
     }
     row.thread = entry->second;
+    row.names_are_borrowed = true;
   }
 }
 
@@ -53,8 +53,11 @@ void RingFallback::correct(unsigned cpu, std::size_t first_row, RawWindow& windo
   state.ring->drain([&](const auto& header, std::string_view body) { samples.take(header, body); });
 
   if (samples.counts().all_samples >= kFewestToJudge) {
-    state.in_use = static_cast<double>(counts.all_period) <
-                   static_cast<double>(samples.counts().all_period) * (1 - kHiddenToUse);
+    const bool is_clear =
+        state.in_use || counts.all_samples + kDifferenceByChance < samples.counts().all_samples;
+    state.in_use =
+        is_clear && static_cast<double>(counts.all_period) <
+                        static_cast<double>(samples.counts().all_period) * (1 - kHiddenToUse);
   }
   state.unused_for = state.in_use ? 0 : state.unused_for + window.end - window.start;
   if (state.unused_for >= kUnusedRingLife) state = {.doubted_until = window.end + kMinute};
@@ -83,6 +86,11 @@ void RingFallback::watch(const CpuTally& tally) {
   if (!state.ring && unseen >= enough * static_cast<double>(tally.received + tally.unseen)) {
     open(tally.cpu);
   }
+}
+
+bool RingFallback::has_rings() const {
+  return std::any_of(cpus_.begin(), cpus_.end(),
+                     [](const auto& cpu) { return cpu.second.ring != nullptr; });
 }
 
 void RingFallback::open(unsigned cpu) {

@@ -28,6 +28,8 @@ class RingFallback {
   // Opens a ring if this much is unseen.
   void watch(const CpuTally& tally);
 
+  bool has_rings() const;
+
   // For when a CPU's event is opened anew.
   void forget(unsigned cpu) { cpus_.erase(cpu); }
 

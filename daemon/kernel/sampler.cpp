@@ -2,22 +2,14 @@
 
 #include <utility>
 
-#include "daemon/base/files.h"
-
 namespace kheat {
 namespace {
 
-class CpuTimesNow {
- public:
-  std::optional<CpuTimes> of(unsigned cpu) const {
-    const auto found = times_.find(cpu);
-    if (found == times_.end()) return std::nullopt;
-    return found->second;
-  }
-
- private:
-  std::map<unsigned, CpuTimes> times_ = parse_cpu_times(read_file("/proc/stat").value_or(""));
-};
+std::optional<CpuTimes> times_of(const std::map<unsigned, CpuTimes>& times, unsigned cpu) {
+  const auto found = times.find(cpu);
+  if (found == times.end()) return std::nullopt;
+  return found->second;
+}
 
 }  // namespace
 
@@ -29,9 +21,9 @@ Sampler::Sampler(SamplingEvents& events, SamplerProgram& program, RingFallback* 
 }
 
 void Sampler::start_afresh(const std::vector<unsigned>& cpus) {
-  const CpuTimesNow times;
+  const auto times = parse_cpu_times(stat_.read());
   for (const unsigned cpu : cpus) {
-    ledgers_.insert_or_assign(cpu, CpuLedger(times.of(cpu)));
+    ledgers_.insert_or_assign(cpu, CpuLedger(times_of(times, cpu)));
     if (fallback_ != nullptr) fallback_->forget(cpu);
   }
 }
@@ -42,7 +34,7 @@ RawWindow Sampler::drain() {
       .start = window_start_, .end = mono_now(), .periods_are_time = events_.periods_are_time()};
   window_start_ = window.end;
   const std::vector<CpuReading> readings = events_.read();
-  const CpuTimesNow times;
+  const auto times = parse_cpu_times(stat_.read());
   const std::uint64_t period =
       events_.event() == SamplingEvent::cpu_clock ? kSecond / events_.frequency() : 0;
 
@@ -51,7 +43,7 @@ RawWindow Sampler::drain() {
     DrainedCpu drained = program_.drain(reading.cpu, window);
     if (fallback_ != nullptr) fallback_->correct(reading.cpu, first_row, window, drained);
     window.cpus.push_back(
-        ledgers_[reading.cpu].settle(drained, reading, times.of(reading.cpu), period));
+        ledgers_[reading.cpu].settle(drained, reading, times_of(times, reading.cpu), period));
     if (fallback_ != nullptr) fallback_->watch(window.cpus.back().tally);
   }
   rows_ += window.rows.size();

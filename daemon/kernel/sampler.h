@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/base/polled_file.h"
 #include "daemon/kernel/cpu_ledger.h"
 #include "daemon/kernel/raw_samples.h"
 #include "daemon/kernel/ring_fallback.h"
@@ -36,6 +37,7 @@ class Sampler {
   SamplingEvents& events_;
   SamplerProgram& program_;
   RingFallback* fallback_;
+  PolledFile stat_{"/proc/stat"};
   MonoTime window_start_ = 0;
   std::map<unsigned, CpuLedger> ledgers_;
   std::uint64_t rows_ = 0;

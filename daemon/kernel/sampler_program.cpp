@@ -10,6 +10,7 @@
 
 #include "bpf/sampler.h"
 // The skeletons need the types above.
+#include "bpf/kallsyms_probe.skel.h"
 #include "bpf/plain_sampler.skel.h"
 #include "bpf/sampler.skel.h"
 #include "daemon/base/log.h"
@@ -35,6 +36,19 @@ sampler_settings settings_for(const SamplerSetup& setup) {
   // With a secret seed nobody can craft two stacks that count as one.
   std::ignore = ::getrandom(&settings.seed, sizeof(settings.seed), GRND_NONBLOCK);
   return settings;
+}
+
+// BPF finds preempt_count through kallsyms. Asking first is a hundredth of the cost of a sampler
+// that fails to load. True also where the kernel will not say.
+bool kallsyms_may_list_variables() {
+  constexpr std::string_view kJob = "look into kallsyms";
+  try {
+    const auto probe = open_skeleton<kallsyms_probe_bpf>(kJob);
+    load_skeleton(probe, kJob);
+    return run_once(probe->progs.kheat_probe, {}) != std::uint32_t{ENOENT};
+  } catch (const Error&) {
+    return true;
+  }
 }
 
 // Either build of the sampler.
@@ -70,13 +84,10 @@ SamplerObject load_sampler(const SamplerSetup& setup, const sampler_settings& se
 }
 
 RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint64_t> frames) {
-  const ProcessKey process{row.thread.pid, static_cast<std::uint32_t>(row.thread.exec_id),
-                           static_cast<MonoTime>(row.thread.started)};
+  const RawThread thread = to_raw_thread(row.thread);
   const bool idle = row.context == SAMPLE_IDLE;
-  return {.thread = {process, row.thread.tid, row.thread.cgroup,
-                     std::bit_cast<TaskName>(row.thread.name),
-                     std::bit_cast<TaskName>(row.thread.process_name)},
-          .stack = {process,
+  return {.thread = thread,
+          .stack = {thread.process,
                     {static_cast<MonoTime>(row.first), static_cast<MonoTime>(row.last)},
                     frames.subspan(std::size_t{row.kernel_chunk} * CHUNK_FRAMES, row.kernel_depth),
                     frames.subspan(std::size_t{row.user_chunk} * CHUNK_FRAMES, row.user_depth),
@@ -103,7 +114,7 @@ struct SamplerProgram::Loaded {
 SamplerProgram::SamplerProgram(const SamplerSetup& setup) : loaded_(std::make_unique<Loaded>()) {
   Loaded& self = *loaded_;
   self.settings = settings_for(setup);
-  if (setup.read_preempt_count) {
+  if (setup.read_preempt_count && kallsyms_may_list_variables()) {
     try {
       self.sampler = load_sampler<sampler_bpf>(setup, self.settings, TypesIn::vmlinux_and_modules);
     } catch (const Error& error) {

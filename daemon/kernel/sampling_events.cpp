@@ -6,8 +6,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "daemon/base/files.h"
-#include "daemon/kernel/cpus.h"
+#include "common/text.h"
 #include "daemon/kernel/privileges.h"
 
 namespace kheat {
@@ -24,7 +23,7 @@ bool fell_behind(Nanos enabled, Nanos elapsed) {
 SamplingEvents::SamplingEvents(PerfCalls& calls, std::string root, std::uint32_t frequency,
                                bool allow_cycles)
     : calls_(calls), root_(std::move(root)), wanted_(frequency), frequency_(allowed_frequency()) {
-  const std::vector<unsigned> cpus = online_cpus(root_);
+  const std::vector<unsigned> cpus = parse_cpu_list(online_.read());
   if (cpus.empty()) throw Error("cannot list the online CPUs", {}, "mount sysfs on /sys");
 
   // Cycles are used only if every CPU counts them: rows of different events do not add up.
@@ -40,7 +39,7 @@ SamplingEvents::SamplingEvents(PerfCalls& calls, std::string root, std::uint32_t
 }
 
 std::uint32_t SamplingEvents::allowed_frequency() {
-  const auto limit = read_number(root_ + "/proc/sys/kernel/perf_event_max_sample_rate");
+  const auto limit = parse_integer<std::int64_t>(trim(rate_limit_.read()));
   // The limit is enforced per timer tick, and a pause lasts until the next one.
   constexpr std::int64_t kFastestTick = 1000;
   throttled_ = limit && *limit <= wanted_ + kFastestTick;
@@ -84,7 +83,7 @@ int SamplingEvents::open(unsigned cpu) {
 
 void SamplingEvents::start(int program) {
   program_ = program;
-  for (const unsigned cpu : online_cpus(root_)) {
+  for (const unsigned cpu : parse_cpu_list(online_.read())) {
     const int failure = open(cpu);
     if (failure != 0 && failure != ENODEV) throw perf_failure(root_, cpu, failure);
   }
@@ -107,7 +106,7 @@ std::vector<CpuReading> SamplingEvents::read() {
 }
 
 std::vector<CpuChange> SamplingEvents::follow_hotplug() {
-  const std::vector<unsigned> online = online_cpus(root_);
+  const std::vector<unsigned> online = parse_cpu_list(online_.read());
   std::vector<CpuChange> changes;
   if (online.empty()) return changes;
 

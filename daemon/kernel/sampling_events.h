@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "common/unique_fd.h"
+#include "daemon/base/polled_file.h"
+#include "daemon/kernel/cpus.h"
 #include "daemon/kernel/perf_calls.h"
 #include "daemon/model/health.h"
 #include "daemon/model/window.h"
@@ -74,6 +76,8 @@ class SamplingEvents {
 
   PerfCalls& calls_;
   std::string root_;
+  PolledFile online_{root_ + kOnlineCpusPath};
+  PolledFile rate_limit_{root_ + "/proc/sys/kernel/perf_event_max_sample_rate"};
   std::uint32_t wanted_;
   bool throttled_ = false;
   std::uint32_t frequency_;

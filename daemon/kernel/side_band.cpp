@@ -23,44 +23,57 @@ MonoTime time_of(const SideBandRecord& record) {
   return std::visit([](const auto& event) { return event.time; }, record);
 }
 
-}  // namespace
-
-SideBand::SideBand(PerfCalls& calls)
-    : calls_(calls),
-      poller_(::epoll_create1(EPOLL_CLOEXEC)),
-      ring_bytes_(side_band_ring_bytes(possible_cpu_count(""))) {
-  if (!poller_) throw Error("cannot create an epoll descriptor", errno_text(errno));
-  for (const unsigned cpu : online_cpus("")) listen(cpu);
-  since_ = drained_ = calls_.now();
-}
-
-void SideBand::listen(unsigned cpu) {
+perf_event_attr waking_after(std::size_t bytes) {
   perf_event_attr attributes{};
   attributes.type = PERF_TYPE_SOFTWARE;
   attributes.config = PERF_COUNT_SW_DUMMY;
   attributes.sample_type = kSideBandSampleType;
   attributes.sample_id_all = 1;
-  attributes.mmap = attributes.mmap2 = 1;
-  attributes.comm = attributes.comm_exec = attributes.task = 1;
-  attributes.ksymbol = attributes.bpf_event = 1;
   attributes.use_clockid = 1;
   attributes.clockid = CLOCK_MONOTONIC;
   attributes.watermark = 1;
-  attributes.wakeup_watermark = 1;
+  attributes.wakeup_watermark = static_cast<std::uint32_t>(bytes);
+  return attributes;
+}
 
-  const int fd = calls_.open(attributes, cpu);
-  if (fd == -ENODEV) return;
-  if (fd < 0) throw perf_failure("", cpu, -fd);
-  rings_.try_emplace(cpu, UniqueFd(fd), ring_bytes_);
-  epoll_event interest{.events = EPOLLIN};
-  ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, fd, &interest);
+perf_event_attr process_reports(std::size_t ring_bytes) {
+  perf_event_attr attributes = waking_after(ring_bytes / 8);
+  attributes.mmap = attributes.mmap2 = 1;
+  attributes.comm = attributes.comm_exec = attributes.task = 1;
+  return attributes;
+}
+
+perf_event_attr code_reports() {
+  perf_event_attr attributes = waking_after(1);
+  attributes.ksymbol = attributes.bpf_event = 1;
+  return attributes;
+}
+
+}  // namespace
+
+SideBand::SideBand(PerfCalls& calls) : calls_(calls), poller_(::epoll_create1(EPOLL_CLOEXEC)) {
+  if (!poller_) throw Error("cannot create an epoll descriptor", errno_text(errno));
+  const SideBandSizes sizes = side_band_sizes(possible_cpu_count(""));
+  processes_ = {process_reports(sizes.processes), sizes.processes};
+  code_ = {code_reports(), sizes.code};
+  for (const unsigned cpu : online_cpus("")) listen(cpu);
+  since_ = drained_ = calls_.now();
+}
+
+void SideBand::listen(unsigned cpu) {
+  for (Topic* topic : {&processes_, &code_}) {
+    const int fd = calls_.open(topic->attributes, cpu);
+    if (fd == -ENODEV) return;
+    if (fd < 0) throw perf_failure("", cpu, -fd);
+    topic->rings.try_emplace(cpu, UniqueFd(fd), topic->ring_bytes);
+    epoll_event interest{.events = EPOLLIN};
+    ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, fd, &interest);
+  }
 }
 
 void SideBand::cpu_came(unsigned cpu, MonoTime since) {
-  if (const auto old = rings_.find(cpu); old != rings_.end()) {
-    SideBandBatch unused;
-    read_ring(old->second, unused);
-    rings_.erase(old);
+  for (Topic* topic : {&processes_, &code_}) {
+    if (auto old = topic->rings.extract(cpu)) read_ring(*topic, old.mapped());
   }
   note_loss(since);
   try {
@@ -71,10 +84,11 @@ void SideBand::cpu_came(unsigned cpu, MonoTime since) {
 }
 
 void SideBand::note_loss(MonoTime since) {
-  lost_since_ = std::min(since, lost_since_.value_or(since));
+  processes_.note_loss(since);
+  code_.note_loss(since);
 }
 
-void SideBand::read_ring(PerfRing& ring, SideBandBatch& batch) {
+bool SideBand::read_ring(Topic& topic, PerfRing& ring) {
   MonoTime newest = drained_;
   const std::size_t held = ring.drain([&](const perf_event_header& header, std::string_view body) {
     if (header.type == PERF_RECORD_LOST) {
@@ -85,12 +99,12 @@ void SideBand::read_ring(PerfRing& ring, SideBandBatch& batch) {
       ++records_;
     }
   });
-  batch.crowded |= held > ring.capacity() / 4;
   // The kernel reports a loss only with the next record that fits, which can be too late.
   if (held + kLargestSideBandRecord > ring.capacity()) {
     ++overflows_;
-    note_loss(std::min(newest, drained_));
+    topic.note_loss(std::min(newest, drained_));
   }
+  return held > ring.capacity() / 4;
 }
 
 SideBandBatch SideBand::drain() {
@@ -102,7 +116,9 @@ SideBandBatch SideBand::drain() {
 
   SideBandBatch batch;
   const MonoTime now = calls_.now();
-  for (auto& entry : rings_) read_ring(entry.second, batch);
+  for (Topic* topic : {&processes_, &code_}) {
+    for (auto& entry : topic->rings) batch.crowded |= read_ring(*topic, entry.second);
+  }
   drained_ = now;
 
   std::stable_sort(held_.begin(), held_.end(),
@@ -111,12 +127,15 @@ SideBandBatch SideBand::drain() {
   for (; record != held_.end() && time_of(*record) <= now; ++record) {
     if (auto* process = std::get_if<ProcessEvent>(&*record)) {
       batch.processes.push_back(std::move(*process));
+    } else if (const auto* rename = std::get_if<Renamed>(&*record)) {
+      batch.renames.push_back(*rename);
     } else {
       batch.code.push_back(std::get<GeneratedCodeEvent>(std::move(*record)));
     }
   }
   held_.erase(held_.begin(), record);
-  batch.lost_since = std::exchange(lost_since_, std::nullopt);
+  batch.processes_lost_since = std::exchange(processes_.lost_since, std::nullopt);
+  batch.code_lost_since = std::exchange(code_.lost_since, std::nullopt);
   return batch;
 }
 
@@ -124,7 +143,8 @@ void SideBand::report(Health& health) const {
   health.counters["side_band.records"] = records_;
   health.counters["side_band.records_lost"] = records_lost_;
   health.counters["side_band.overflows"] = overflows_;
-  health.counters["side_band.ring_bytes"] = rings_.size() * ring_bytes_;
+  health.counters["side_band.ring_bytes"] =
+      processes_.rings.size() * processes_.ring_bytes + code_.rings.size() * code_.ring_bytes;
 }
 
 }  // namespace kheat

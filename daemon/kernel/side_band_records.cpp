@@ -34,6 +34,11 @@ ProcessEvent parse_exec(RecordReader fields, MonoTime time) {
           Execed{std::string(fields.text())}};
 }
 
+Renamed parse_rename(RecordReader fields, MonoTime time) {
+  fields.skip(sizeof(std::uint32_t));  // the process
+  return {time, fields.take<std::uint32_t>(), to_task_name(fields.text())};
+}
+
 ProcessEvent parse_task(RecordReader fields, MonoTime time, bool forked) {
   const auto [pid, parent_pid, tid] = fields.take<std::array<std::uint32_t, 3>>();
   if (forked) return {time, pid, tid, Forked{parent_pid}};
@@ -79,7 +84,8 @@ std::optional<SideBandRecord> parse_side_band(const perf_event_header& header,
     case PERF_RECORD_MMAP2:
       return parse_mapping(fields, trailer.time);
     case PERF_RECORD_COMM:
-      if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) == 0) return std::nullopt;
+      if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) == 0)
+        return parse_rename(fields, trailer.time);
       return parse_exec(fields, trailer.time);
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:

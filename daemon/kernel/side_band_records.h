@@ -10,6 +10,7 @@
 
 #include "common/time.h"
 #include "daemon/kernel/process_events.h"
+#include "daemon/kernel/raw_samples.h"
 
 namespace kheat {
 
@@ -31,7 +32,14 @@ struct GeneratedCodeEvent {
   std::uint32_t program_id = 0;
 };
 
-using SideBandRecord = std::variant<ProcessEvent, GeneratedCodeEvent>;
+// A thread has taken a new name, other than by exec.
+struct Renamed {
+  MonoTime time = 0;
+  std::uint32_t tid = 0;
+  TaskName name{};
+};
+
+using SideBandRecord = std::variant<ProcessEvent, GeneratedCodeEvent, Renamed>;
 
 // What each record ends with.
 inline constexpr std::uint64_t kSideBandSampleType = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;

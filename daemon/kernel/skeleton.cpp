@@ -77,7 +77,7 @@ std::optional<std::uint32_t> run_once(const bpf_program* program,
                                       std::initializer_list<std::uint64_t> arguments) {
   bpf_test_run_opts run{};
   run.sz = sizeof(run);
-  run.ctx_in = arguments.begin();
+  run.ctx_in = arguments.size() > 0 ? arguments.begin() : nullptr;
   run.ctx_size_in = static_cast<std::uint32_t>(arguments.size() * sizeof(std::uint64_t));
   if (bpf_prog_test_run_opts(bpf_program__fd(program), &run) != 0) return std::nullopt;
   return run.retval;

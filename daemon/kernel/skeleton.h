@@ -53,7 +53,7 @@ void attach_skeleton(const Skeleton<Generated>& skeleton, std::string_view job) 
 // Makes an object that is yet to be loaded use another object's map.
 void share_map(bpf_map* map, int fd);
 
-// Runs a raw tracepoint program once, on this thread, and gives what it returns.
+// Runs a raw tracepoint or syscall program once, on this thread, and gives what it returns.
 std::optional<std::uint32_t> run_once(const bpf_program* program,
                                       std::initializer_list<std::uint64_t> arguments);
 

@@ -33,9 +33,17 @@ constexpr std::size_t sampler_bytes_per_cpu(std::uint32_t rows) {
   return 2 * generation + index_slots_for(rows) * sizeof(index_slot);
 }
 
-// An exec writes about 1 KiB. With many CPUs the same activity spreads over more rings.
-constexpr std::size_t side_band_ring_bytes(unsigned cpus) {
-  return std::size_t{cpus <= 32 ? 256U : (cpus <= 128 ? 128U : 64U)} << 10U;
+// The bytes of one CPU's two rings.
+struct SideBandSizes {
+  std::size_t processes;
+  std::size_t code;
+};
+
+// An exec writes about 1 KiB, and a BPF load 130 bytes. With many CPUs the same activity spreads
+// over more rings.
+constexpr SideBandSizes side_band_sizes(unsigned cpus) {
+  const std::size_t processes = std::size_t{cpus <= 32 ? 256U : (cpus <= 128 ? 128U : 64U)} << 10U;
+  return {processes, processes / 2};
 }
 
 }  // namespace kheat

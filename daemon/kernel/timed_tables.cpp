@@ -34,15 +34,6 @@ void add_cell(const timed_cell& cell, TimedSite& site) {
 
 }  // namespace
 
-RawThread thread_of_site(const sample_thread& thread) {
-  return {.process = {thread.pid, static_cast<std::uint32_t>(thread.exec_id),
-                      static_cast<MonoTime>(thread.started)},
-          .tid = thread.tid,
-          .cgroup = thread.cgroup,
-          .name = std::bit_cast<TaskName>(thread.name),
-          .process_name = std::bit_cast<TaskName>(thread.process_name)};
-}
-
 timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes) {
   const std::size_t part =
       std::bit_floor(std::clamp(bytes / cpus / lanes / 2, kSmallestPart, kLargestPart));

@@ -44,8 +44,6 @@ std::optional<Record> record_in(std::span<const std::uint64_t> words) {
 template <typename Record>
 inline constexpr std::size_t kWordsIn = sizeof(Record) / sizeof(std::uint64_t);
 
-RawThread thread_of_site(const sample_thread& thread);
-
 // Sizes the parts so that all of them take about `bytes`, but none less than 64 KiB.
 timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes);
 

@@ -45,7 +45,8 @@ bool may_deadlock_reading_user_memory(std::string_view release, std::string_view
   const auto within = [&](KernelRelease from, KernelRelease to) {
     return from <= number && number < to;
   };
-  return within({5, 19, 0}, {6, 5, 0}) && !within({6, 1, 39}, {6, 2, 0});
+  // The fix is "mm: Fix copy_from_user_nofault()", which 6.2 never got.
+  return within({5, 19, 0}, {6, 3, 10}) && !within({6, 1, 36}, {6, 2, 0});
 }
 
 struct UnwindMaps::State {

@@ -24,12 +24,7 @@ std::size_t hash_entry(const Image& i) {
 std::size_t hash_entry(const Function& f) {
   return hash_fields(f.image, hash_entry(f.name), f.offset);
 }
-std::size_t hash_entry(const Frame& f) { return hash_fields(f.function, f.offset); }
-std::size_t hash_entry(const Thread& t) {
-  return hash_fields(t.pid, t.tid, t.process_name, t.name, t.cgroup);
-}
-
-// An index over one table of the catalog. It holds ids, so each entry is stored once.
+// An index over a table whose entries hold text. It holds ids, so each entry is stored once.
 template <typename Entry>
 class TableIndex {
  public:
@@ -56,6 +51,50 @@ class TableIndex {
   boost::unordered_flat_set<std::uint32_t, ById, ById> ids_;
 };
 
+// An index over a table of small entries. It holds copies, so a lookup does not touch the table.
+template <typename Entry, typename Hash>
+class CopyIndex {
+ public:
+  explicit CopyIndex(std::vector<Entry>& table) : table_(table) {}
+
+  void reserve(std::size_t entries) {
+    table_.reserve(entries);
+    ids_.reserve(entries);
+  }
+
+  std::uint32_t intern(const Entry& entry) {
+    if (entry == Entry{}) return kNone;
+    const auto [found, added] = ids_.try_emplace(entry, static_cast<std::uint32_t>(table_.size()));
+    if (added) table_.push_back(entry);
+    return found->second;
+  }
+
+ private:
+  std::vector<Entry>& table_;
+  boost::unordered_flat_map<Entry, std::uint32_t, Hash> ids_;
+};
+
+struct FrameHash {
+  std::size_t operator()(const Frame& f) const {
+    return std::uint64_t{f.function} << 32U ^ f.offset;
+  }
+};
+
+struct ThreadHash {
+  std::size_t operator()(const Thread& t) const {
+    return hash_fields(std::uint64_t{t.pid} << 32U | t.tid, std::uint64_t{t.name} << 32U | t.cgroup,
+                       t.process_name);
+  }
+};
+
+// The callee that a stack node was last asked for. Most nodes have only one, and of the others most
+// have one that is hot, so few lookups need hashing.
+struct LastCallee {
+  FrameId frame = kNone;
+  StackId node : 31 = kNone;
+  StackId has_siblings : 1 = 0;
+};
+
 template <typename Copy>
 std::uint32_t copy_once(std::vector<std::uint32_t>& copied, std::uint32_t id, Copy copy) {
   if (id != kNone && copied[id] == kNone) copied[id] = copy();
@@ -68,19 +107,27 @@ struct CatalogBuilder::Tables {
   Catalog catalog;
   TableIndex<Image> images{catalog.images};
   TableIndex<Function> functions{catalog.functions};
-  TableIndex<Frame> frames{catalog.frames};
-  TableIndex<Thread> threads{catalog.threads};
+  CopyIndex<Frame, FrameHash> frames{catalog.frames};
+  CopyIndex<Thread, ThreadHash> threads{catalog.threads};
   TableIndex<std::string> labels{catalog.labels};
-  // Most stack nodes have one callee, which is then found without hashing, and mostly lies next
-  // in memory.
-  std::vector<StackId> first_callee{kNone};
-  boost::unordered_flat_map<std::uint64_t, StackId> other_callees;
+  std::vector<LastCallee> last_callees{LastCallee{}};          // by StackId
+  boost::unordered_flat_map<std::uint64_t, StackId> siblings;  // by caller and frame
 };
 
 CatalogBuilder::CatalogBuilder() : tables_(std::make_unique<Tables>()) {}
 CatalogBuilder::CatalogBuilder(CatalogBuilder&&) noexcept = default;
 CatalogBuilder& CatalogBuilder::operator=(CatalogBuilder&&) noexcept = default;
 CatalogBuilder::~CatalogBuilder() = default;
+
+void CatalogBuilder::reserve(std::size_t rows) {
+  // A row of a busy host brings about five new stack nodes.
+  constexpr std::size_t kNodesPerRow = 8;
+  tables_->frames.reserve(rows);
+  tables_->threads.reserve(rows);
+  tables_->siblings.reserve(rows);
+  tables_->catalog.stacks.reserve(rows * kNodesPerRow);
+  tables_->last_callees.reserve(rows * kNodesPerRow);
+}
 
 ImageId CatalogBuilder::image(Image image) {
   image.name = valid_utf8(image.name);
@@ -98,21 +145,25 @@ FrameId CatalogBuilder::frame(FunctionId function, std::uint64_t offset) {
 }
 
 StackId CatalogBuilder::stack(StackId caller, FrameId frame) {
+  LastCallee& last = tables_->last_callees[caller];
+  if (last.frame == frame && last.node != kNone) return last.node;
+
   std::vector<StackNode>& nodes = tables_->catalog.stacks;
   const auto next = static_cast<StackId>(nodes.size());
-  StackId& first = tables_->first_callee[caller];
-  if (first == kNone) {
-    first = next;
-  } else if (nodes[first].frame == frame) {
-    return first;
-  } else {
-    const auto [found, added] =
-        tables_->other_callees.try_emplace(std::uint64_t{caller} << 32U | frame, next);
-    if (!added) return found->second;
+  StackId node = next;
+  if (last.node != kNone) {
+    const auto key = [&](FrameId callee) { return std::uint64_t{caller} << 32U | callee; };
+    if (last.has_siblings == 0) tables_->siblings.emplace(key(last.frame), StackId{last.node});
+    last.has_siblings = 1;
+    node = tables_->siblings.try_emplace(key(frame), next).first->second;
   }
-  nodes.push_back({caller, frame});
-  tables_->first_callee.push_back(kNone);
-  return next;
+  last.frame = frame;
+  last.node = node;
+  if (node == next) {
+    nodes.push_back({caller, frame});
+    tables_->last_callees.emplace_back();
+  }
+  return node;
 }
 
 ThreadId CatalogBuilder::thread(const Thread& thread) { return tables_->threads.intern(thread); }

@@ -18,6 +18,9 @@ class CatalogBuilder {
   CatalogBuilder& operator=(CatalogBuilder&&) noexcept;
   ~CatalogBuilder();
 
+  // Makes room for what about this many rows refer to, which saves growing step by step.
+  void reserve(std::size_t rows);
+
   ImageId image(Image image);
   FunctionId function(Function function);
   FrameId frame(FunctionId function, std::uint64_t offset);

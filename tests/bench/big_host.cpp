@@ -202,8 +202,9 @@ void run(const std::string& state_dir, int seconds) {
     answer = top_view(request, {*store, {end - 10 * kSecond, end}});
     top_ms.push_back(to_seconds(mono_now() - asked) * 1000);
   }
+  const SideBandSizes rings = side_band_sizes(kCpus);
   const std::size_t tables =
-      kCpus * (sampler_bytes_per_cpu(table_rows_for(kHertz)) + side_band_ring_bytes(kCpus));
+      kCpus * (sampler_bytes_per_cpu(table_rows_for(kHertz)) + rings.processes + rings.code);
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
   fmt::print(

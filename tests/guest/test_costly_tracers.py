@@ -2,7 +2,7 @@
 
 import re
 
-from support import TestCase, row, run, wait_for
+from support import TestCase, misnamed, row, run, wait_for
 from support.paths import WORKLOADS
 
 HOT_CPU = 1
@@ -43,3 +43,10 @@ class CostlyKprobe(TestCase):
 
         wait_for(lambda: any(alert["module"] == "costly_kprobe"
                              for alert in self.kheatd.json("alerts")["rows"]), "the alert")
+
+        # The ring's samples carry no thread name, and this thread changes its own several times a window.
+        since = self.kheatd.catch_up()
+        run("taskset", "-c", HOT_CPU, WORKLOADS / "bpf_turns", 5, 0.15)
+        stacks = self.kheatd.stacks("--since", since, "--until", self.kheatd.catch_up())
+        self.assertTrue(any(stack[0] + "_[k]" == stack[-1] for stack, _ in stacks))
+        self.assertEqual(misnamed(stacks, r"turn_\d"), [])

@@ -49,8 +49,8 @@ void KernelCode::take(const Kallsyms& kallsyms, MonoTime quiet_since) {
 
 void KernelCode::apply(const SideBandBatch& batch) {
   generated_.apply(batch.code);
-  if (!batch.code.empty() || batch.lost_since) last_change_ = mono_now();
-  if (batch.lost_since) generated_.events_lost(*batch.lost_since);
+  if (!batch.code.empty() || batch.code_lost_since) last_change_ = mono_now();
+  if (batch.code_lost_since) generated_.events_lost(*batch.code_lost_since);
 }
 
 bool KernelCode::is_in_flux(MonoTime now) const {

@@ -29,8 +29,9 @@ TEST(SideBandRecords, MappingKeepsItsFileAndTime) {
 
 TEST(SideBandRecords, RenamingAThreadIsNoExec) {
   const std::string body = record_of(10U, 10U, "worker1", 10U, 10U, 999L);
-  EXPECT_FALSE(parse_side_band({PERF_RECORD_COMM}, body));
-  EXPECT_TRUE(parse_side_band({PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC}, body));
+  EXPECT_EQ(text_of(std::get<Renamed>(*parse_side_band({PERF_RECORD_COMM}, body)).name), "worker1");
+  const auto exec = parse_side_band({PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC}, body);
+  EXPECT_EQ(std::get<Execed>(std::get<ProcessEvent>(*exec).what).name, "worker1");
 }
 
 RC_GTEST_PROP(SideBandRecords, ARecordOfAnyBytesIsReadWithinItself, (const std::string& body)) {
