@@ -12,25 +12,12 @@
 #include "common/text.h"
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
+#include "daemon/kernel/bpf_objects.h"
 
 namespace kheat {
 namespace {
 
 using NameBuffer = std::array<char, 512>;
-
-template <typename Info>
-bool read_object_info(int fd, Info& info) {
-  std::uint32_t size = sizeof(info);
-  return fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &size) == 0;
-}
-
-std::shared_ptr<btf> owned_btf(btf* types) { return {types, btf__free}; }
-
-std::string name_of_type(const btf* types, std::uint32_t id) {
-  const btf_type* type = types != nullptr ? btf__type_by_id(types, id) : nullptr;
-  const char* name = type != nullptr ? btf__name_by_offset(types, type->name_off) : nullptr;
-  return name != nullptr ? name : "";
-}
 
 std::string qualified(std::string_view owner, const std::string& function) {
   return function.empty() ? function : fmt::format("{}:{}", owner, function);
@@ -84,19 +71,19 @@ std::string TracedNames::name(const TracedFunction& function) {
     bpf_prog_info program{};
     if (!read_object_info(UniqueFd(bpf_prog_get_fd_by_id(function.owner)).get(), program))
       return {};
-    const auto types = owned_btf(btf__load_from_kernel_by_id(program.btf_id));
-    return qualified("bpf", name_of_type(types.get(), function.type));
+    const auto types = owned_types(btf__load_from_kernel_by_id(program.btf_id));
+    return qualified("bpf", name_of_type(types, function.type));
   }
   NameBuffer owner{};
   bpf_btf_info info{.name = reinterpret_cast<std::uintptr_t>(owner.data()),
                     .name_len = sizeof(owner)};
   if (!read_object_info(UniqueFd(bpf_btf_get_fd_by_id(function.owner)).get(), info)) return {};
-  if (!kernel_) kernel_ = owned_btf(btf__load_vmlinux_btf());
+  if (!kernel_) kernel_ = owned_types(btf__load_vmlinux_btf());
   if (!kernel_ || std::string_view(owner.data()) == "vmlinux") {
-    return name_of_type(kernel_.get(), function.type);
+    return name_of_type(kernel_, function.type);
   }
-  const auto types = owned_btf(btf__load_from_kernel_by_id_split(function.owner, kernel_.get()));
-  return qualified(owner.data(), name_of_type(types.get(), function.type));
+  const auto types = owned_types(btf__load_from_kernel_by_id_split(function.owner, kernel_.get()));
+  return qualified(owner.data(), name_of_type(types, function.type));
 }
 
 void add_link_attachments(Attachments& found) {

@@ -12,6 +12,7 @@
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
 #include "daemon/kernel/bpf_attachments.h"
+#include "daemon/kernel/bpf_objects.h"
 #include "daemon/kernel/bpf_programs.h"
 
 namespace kheat {
@@ -19,11 +20,8 @@ namespace {
 
 constexpr std::size_t kMostPlacesNamed = 8;
 
-// `info` says which arrays are wanted.
 bool fill_program_info(std::uint32_t id, bpf_prog_info& info) {
-  const UniqueFd fd(bpf_prog_get_fd_by_id(id));
-  std::uint32_t size = sizeof(info);
-  return fd && bpf_obj_get_info_by_fd(fd.get(), &info, &size) == 0;
+  return read_object_info(UniqueFd(bpf_prog_get_fd_by_id(id)).get(), info);
 }
 
 std::string listed_in_short(const std::set<std::string>& entries) {
@@ -141,17 +139,12 @@ std::vector<JitedLine> read_bpf_lines(std::uint32_t program_id) {
   info.line_info = reinterpret_cast<std::uintptr_t>(described.data());
   info.jited_line_info = reinterpret_cast<std::uintptr_t>(addresses.data());
   if (!fill_program_info(program_id, info)) return {};
-  const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_from_kernel_by_id(info.btf_id),
-                                                         btf__free);
-  const auto text_at = [&](std::uint32_t offset) {
-    const char* text = btf__str_by_offset(types.get(), offset);
-    return std::string(text != nullptr ? text : "");
-  };
+  const BpfTypes types = owned_types(btf__load_from_kernel_by_id(info.btf_id));
   std::vector<JitedLine> lines;
   for (std::size_t i = 0; types && i < described.size(); ++i) {
-    lines.push_back({addresses[i], text_at(described[i].file_name_off),
+    lines.push_back({addresses[i], text_at(types, described[i].file_name_off),
                      BPF_LINE_INFO_LINE_NUM(described[i].line_col),
-                     text_at(described[i].line_off)});
+                     text_at(types, described[i].line_off)});
   }
   return lines;
 }

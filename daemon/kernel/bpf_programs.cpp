@@ -9,25 +9,19 @@
 
 #include "common/text.h"
 #include "common/unique_fd.h"
+#include "daemon/kernel/bpf_objects.h"
 
 namespace kheat {
 namespace {
-
-bool ask_about_program(int fd, bpf_prog_info& info) {
-  std::uint32_t size = sizeof(info);
-  return bpf_obj_get_info_by_fd(fd, &info, &size) == 0;
-}
 
 // BTF has each function's whole name, where the program's own is cut to 15 characters.
 void name_from_btf(std::uint32_t btf_id, const std::vector<bpf_func_info>& described,
                    std::vector<JitedFunction>& functions) {
   if (btf_id == 0 || described.size() > functions.size()) return;
-  const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_from_kernel_by_id(btf_id),
-                                                         btf__free);
-  for (std::size_t i = 0; types && i < described.size(); ++i) {
-    const btf_type* type = btf__type_by_id(types.get(), described[i].type_id);
-    const char* name = type != nullptr ? btf__name_by_offset(types.get(), type->name_off) : nullptr;
-    if (name != nullptr) functions[i].name = name;
+  const BpfTypes types = owned_types(btf__load_from_kernel_by_id(btf_id));
+  for (std::size_t i = 0; i < described.size(); ++i) {
+    std::string name = name_of_type(types, described[i].type_id);
+    if (!name.empty()) functions[i].name = std::move(name);
   }
 }
 
@@ -43,8 +37,7 @@ std::optional<std::vector<std::uint32_t>> bpf_program_ids() {
 std::optional<JitedProgram> read_bpf_program(std::uint32_t id) {
   const UniqueFd fd(bpf_prog_get_fd_by_id(id));
   bpf_prog_info counts{};
-  if (!fd || !ask_about_program(fd.get(), counts) || counts.nr_jited_ksyms == 0)
-    return std::nullopt;
+  if (!read_object_info(fd.get(), counts) || counts.nr_jited_ksyms == 0) return std::nullopt;
 
   std::vector<std::uint64_t> addresses(counts.nr_jited_ksyms);
   std::vector<std::uint32_t> sizes(counts.nr_jited_ksyms);
@@ -56,7 +49,7 @@ std::optional<JitedProgram> read_bpf_program(std::uint32_t id) {
   info.nr_func_info = counts.nr_func_info;
   info.func_info_rec_size = sizeof(bpf_func_info);
   info.func_info = reinterpret_cast<std::uintptr_t>(described.data());
-  if (!ask_about_program(fd.get(), info) || addresses[0] == 0 || sizes[0] == 0) return std::nullopt;
+  if (!read_object_info(fd.get(), info) || addresses[0] == 0 || sizes[0] == 0) return std::nullopt;
 
   JitedProgram program{id, to_hex({reinterpret_cast<const char*>(info.tag), sizeof(info.tag)})};
   for (std::size_t i = 0; i < addresses.size(); ++i) {

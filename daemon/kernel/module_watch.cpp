@@ -9,7 +9,7 @@
 #include "bpf/modules.h"
 // The skeleton needs the types above.
 #include "bpf/modules.skel.h"
-#include "daemon/kernel/perf_ring.h"
+#include "daemon/base/record_reader.h"
 #include "daemon/kernel/skeleton.h"
 
 namespace kheat {

@@ -8,24 +8,17 @@
 #include <sys/sysmacros.h>
 
 #include <cerrno>
-#include <cstring>
 #include <future>
 #include <set>
 
 #include "common/error.h"
 #include "common/unique_fd.h"
+#include "daemon/base/record_reader.h"
 #include "daemon/kernel/module_uses.h"
 #include "daemon/kernel/mounts.h"
 
 namespace kheat {
 namespace {
-
-template <typename Header>
-Header header_at_start(std::string_view bytes) {
-  Header header{};
-  if (bytes.size() >= sizeof header) std::memcpy(&header, bytes.data(), sizeof header);
-  return header;
-}
 
 std::string_view after_padded(std::string_view bytes, std::size_t size) {
   return bytes.substr(std::min<std::size_t>(bytes.size(), NLMSG_ALIGN(size)));
@@ -34,7 +27,7 @@ std::string_view after_padded(std::string_view bytes, std::size_t size) {
 // Empty if there is none of this type.
 std::string_view netlink_attribute(std::string_view attributes, unsigned type) {
   for (;;) {
-    const auto header = header_at_start<rtattr>(attributes);
+    const auto header = RecordReader(attributes).take<rtattr>();
     if (header.rta_len < sizeof header) return {};
     if ((header.rta_type & NLA_TYPE_MASK) == type) {
       return attributes.substr(sizeof header, header.rta_len - sizeof header);
@@ -43,23 +36,23 @@ std::string_view netlink_attribute(std::string_view attributes, unsigned type) {
   }
 }
 
-std::string up_to_nul(std::string_view text) {
-  return std::string(text.substr(0, text.find('\0')));
+std::string text_attribute(std::string_view attributes, unsigned type) {
+  return std::string(RecordReader(netlink_attribute(attributes, type)).text());
 }
 
 // False once the list has ended.
 bool take_link_messages(std::string_view messages, const std::string& where, KindsInUse& links) {
   for (;;) {
-    const auto header = header_at_start<nlmsghdr>(messages);
+    const auto header = RecordReader(messages).take<nlmsghdr>();
     if (header.nlmsg_len < sizeof header) return true;
     if (header.nlmsg_type == NLMSG_DONE) return false;
     if (header.nlmsg_type == NLMSG_ERROR) throw Error("the kernel refuses to list them");
     const std::string_view attributes =
         after_padded(messages.substr(0, header.nlmsg_len), sizeof header + sizeof(ifinfomsg));
     const std::string kind =
-        up_to_nul(netlink_attribute(netlink_attribute(attributes, IFLA_LINKINFO), IFLA_INFO_KIND));
+        text_attribute(netlink_attribute(attributes, IFLA_LINKINFO), IFLA_INFO_KIND);
     if (!kind.empty()) {
-      links.by_kind[kind].push_back(up_to_nul(netlink_attribute(attributes, IFLA_IFNAME)) + where);
+      links.by_kind[kind].push_back(text_attribute(attributes, IFLA_IFNAME) + where);
     }
     messages = after_padded(messages, header.nlmsg_len);
   }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/error.h"
+#include "daemon/base/record_reader.h"
 
 namespace kheat {
 namespace {

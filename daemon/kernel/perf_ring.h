@@ -3,7 +3,6 @@
 #include <linux/perf_event.h>
 
 #include <cstddef>
-#include <cstring>
 #include <functional>
 #include <string_view>
 
@@ -33,27 +32,6 @@ class PerfRing {
   UniqueFd event_;
   std::size_t bytes_;
   void* memory_;
-};
-
-// Takes fields off a record. Past its end it gives zeros.
-class RecordReader {
- public:
-  explicit RecordReader(std::string_view bytes) : rest_(bytes) {}
-
-  template <typename Field>
-  Field take() {
-    Field field{};
-    if (rest_.size() >= sizeof(field)) std::memcpy(&field, rest_.data(), sizeof(field));
-    skip(sizeof(field));
-    return field;
-  }
-
-  void skip(std::size_t bytes) { rest_.remove_prefix(bytes < rest_.size() ? bytes : rest_.size()); }
-  std::string_view text() const { return rest_.substr(0, rest_.find('\0')); }
-  std::size_t left() const { return rest_.size(); }
-
- private:
-  std::string_view rest_;
 };
 
 }  // namespace kheat

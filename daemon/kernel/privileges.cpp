@@ -77,7 +77,7 @@ Error perf_failure(const std::string& root, unsigned cpu, int code) {
   const std::string what =
       fmt::format("cannot sample CPU {}: {}", cpu, errno_text(code == EPERM ? EACCES : code));
   if (code == EMFILE || code == ENFILE) {
-    return Error(what, "each CPU takes two file descriptors", "raise the limit (ulimit -n)");
+    return Error(what, "each CPU takes three file descriptors", "raise the limit (ulimit -n)");
   }
   if (code == ENOSYS) {
     return Error(what, "this kernel has no perf events", "boot one with CONFIG_PERF_EVENTS=y");

@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 #include "daemon/base/files.h"
-#include "daemon/kernel/perf_ring.h"
+#include "daemon/base/record_reader.h"
 
 namespace kheat {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "bpf/user_stack.h"
-#include "daemon/kernel/perf_ring.h"
+#include "daemon/base/record_reader.h"
 
 namespace kheat {
 namespace {

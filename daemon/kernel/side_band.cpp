@@ -9,6 +9,7 @@
 #include <ctime>
 #include <utility>
 
+#include "daemon/base/record_reader.h"
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/kernel/table_sizes.h"

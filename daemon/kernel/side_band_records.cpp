@@ -3,7 +3,7 @@
 #include <array>
 
 #include "common/text.h"
-#include "daemon/kernel/perf_ring.h"
+#include "daemon/base/record_reader.h"
 
 namespace kheat {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "daemon/kernel/perf_ring.h"
+#include "daemon/base/record_reader.h"
 
 namespace kheat {
 namespace {
