@@ -12,7 +12,8 @@
 
 // Most stacks go back and forth between a few files.
 #define REMEMBERED_MAPPINGS 8
-// Callers recur, also between processes. Searching a table takes a dozen calls and cache misses.
+// Callers and system calls recur, also between processes. Searching a table takes a dozen calls and
+// cache misses.
 #define REMEMBERED_RULES 256
 
 struct user_stack {
@@ -59,6 +60,8 @@ __noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
   }
   walk->search.address = address;
   if (!find_code_mapping(&walk->search)) return -1;
+  if (walk->is_old_process) send_user_request(&walk->search.found, address, 0);
+  walk->is_old_process = 0;
   const __u32 index = walk->searches++ % REMEMBERED_MAPPINGS;
   walk->mappings[index] = walk->search.found;
   walk->mappings[index].walk = walk->number - 1;
@@ -70,14 +73,9 @@ static __always_inline void enter_mapping(struct user_walk* walk, struct code_ma
                                           __u64 address) {
   const __u64 key = mapping->file_key;
   mapping->walk = walk->number;
-  mapping->slot = USER_TABLE_NONE;
-  if (key != 0) {
-    const __u32* slot = bpf_map_lookup_elem(&unwind_files, &key);
-    mapping->slot = slot ? *slot : USER_TABLE_MISSING;
-    if (!slot) send_user_request(mapping, address, key);
-  }
-  if (key == 0 || walk->is_old_process) send_user_request(mapping, address, 0);
-  walk->is_old_process = 0;
+  const __u32* slot = key != 0 ? bpf_map_lookup_elem(&unwind_files, &key) : 0;
+  mapping->slot = slot ? *slot : (key != 0 ? USER_TABLE_MISSING : USER_TABLE_NONE);
+  if (!slot) send_user_request(mapping, address, key);
 }
 
 static __always_inline struct code_mapping* current_mapping(struct user_walk* walk) {
@@ -91,11 +89,10 @@ static __always_inline struct remembered_rule* place_of_rule(struct user_walk* w
   return &walk->rules[hash % REMEMBERED_RULES];
 }
 
-// Sets `rule`, if the address is in the last frame's file and was a caller's before. A leaf never
-// goes this way, so each walk still asks for the table of the file that is running.
+// Sets `rule`, if the address is in the last frame's file and was met before.
 static __always_inline bool recall_rule(struct user_walk* walk, __u64 address) {
   const struct code_mapping* mapping = current_mapping(walk);
-  if (walk->frame.interrupted || address < mapping->start || address >= mapping->end) return false;
+  if (address < mapping->start || address >= mapping->end) return false;
   const __u64 file_offset = address - mapping->bias;
   const struct remembered_rule* known = place_of_rule(walk, file_offset);
   if (known->file_key == 0 || known->file_key != mapping->file_key ||
@@ -124,7 +121,7 @@ __noinline int choose_rule(struct user_walk* walk, __u64 address) {
   }
   if (walk->rule.kind == UNWIND_NONE || walk->rule.kind == UNWIND_UNSUPPORTED) {
     rule_from_code(&walk->frame, &walk->rule);
-  } else if (!walk->frame.interrupted) {
+  } else {
     *place_of_rule(walk, file_offset) =
         (struct remembered_rule){mapping->file_key, file_offset, walk->rule};
   }
