@@ -89,6 +89,7 @@ void ProcessTree::add_living(std::uint32_t pid, MonoTime now) {
 
 void ProcessTree::filter(SideBandBatch& batch) {
   std::vector<ProcessEvent> kept;
+  kept.reserve(batch.processes.size());
   for (ProcessEvent& event : batch.processes) {
     const auto* fork = std::get_if<Forked>(&event.what);
     if (fork != nullptr && event.pid == event.tid) {
@@ -101,6 +102,7 @@ void ProcessTree::filter(SideBandBatch& batch) {
     if (contains(event.pid)) kept.push_back(std::move(event));
   }
   batch.processes = std::move(kept);
+  batch.renames.clear();  // only the ring fallback needs them, and that records everyone or is off
   for (GeneratedCodeEvent& event : batch.code) {
     if (!contains(event.pid)) event.pid = 0;
   }

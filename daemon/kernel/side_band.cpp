@@ -24,6 +24,16 @@ MonoTime time_of(const SideBandRecord& record) {
   return std::visit([](const auto& event) { return event.time; }, record);
 }
 
+// The time and index of each. Records are too large to be moved about by a sort.
+std::vector<std::pair<MonoTime, std::size_t>> in_time_order(
+    const std::vector<SideBandRecord>& records) {
+  std::vector<std::pair<MonoTime, std::size_t>> order;
+  order.reserve(records.size());
+  for (const SideBandRecord& record : records) order.emplace_back(time_of(record), order.size());
+  std::sort(order.begin(), order.end());
+  return order;
+}
+
 perf_event_attr waking_after(std::size_t bytes) {
   perf_event_attr attributes{};
   attributes.type = PERF_TYPE_SOFTWARE;
@@ -122,19 +132,21 @@ SideBandBatch SideBand::drain() {
   }
   drained_ = now;
 
-  std::stable_sort(held_.begin(), held_.end(),
-                   [](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
-  auto record = held_.begin();
-  for (; record != held_.end() && time_of(*record) <= now; ++record) {
-    if (auto* process = std::get_if<ProcessEvent>(&*record)) {
+  std::vector<SideBandRecord> records = std::exchange(held_, {});
+  held_.reserve(records.size());
+  batch.processes.reserve(records.size());
+  for (const auto& [time, index] : in_time_order(records)) {
+    SideBandRecord& record = records[index];
+    if (time > now) {
+      held_.push_back(std::move(record));
+    } else if (auto* process = std::get_if<ProcessEvent>(&record)) {
       batch.processes.push_back(std::move(*process));
-    } else if (const auto* rename = std::get_if<Renamed>(&*record)) {
+    } else if (const auto* rename = std::get_if<Renamed>(&record)) {
       batch.renames.push_back(*rename);
     } else {
-      batch.code.push_back(std::get<GeneratedCodeEvent>(std::move(*record)));
+      batch.code.push_back(std::get<GeneratedCodeEvent>(std::move(record)));
     }
   }
-  held_.erase(held_.begin(), record);
   batch.processes_lost_since = std::exchange(processes_.lost_since, std::nullopt);
   batch.code_lost_since = std::exchange(code_.lost_since, std::nullopt);
   return batch;

@@ -4,7 +4,9 @@ import re
 
 from support import Daemon, TestCase, names, row, sysctl, wait_for
 
-RATE_LIMIT = "kernel.perf_event_max_sample_rate"
+KERNELS = ["6.1"]
+
+RATE_LIMIT =  "kernel.perf_event_max_sample_rate"
 
 
 class Accounting(TestCase):
