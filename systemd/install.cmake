@@ -15,6 +15,11 @@ else()
 endif()
 set(config_file ${config_dir}/kheatd.toml)
 
+# Made anew, since an earlier install may have left them as root's.
+set(generated kheatd.service kheat.1 kheat kheat.fish _kheat)
+list(TRANSFORM generated PREPEND ${binary_dir}/)
+file(REMOVE ${generated})
+
 configure_file(${source_dir}/kheatd.service.in ${binary_dir}/kheatd.service @ONLY)
 file(INSTALL ${binary_dir}/kheatd.service DESTINATION ${prefix}/lib/systemd/system)
 if(EXISTS "$ENV{DESTDIR}${config_file}")

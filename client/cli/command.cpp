@@ -1,49 +1,9 @@
 #include "client/cli/command.h"
 
 #include <algorithm>
-#include <array>
-#include <utility>
 
 namespace kheat {
 namespace {
-
-// From the first question that people ask to the last. Any other command follows, by name.
-constexpr std::array<std::string_view, 12> kListingOrder{"top",     "modules", "tree",   "annotate",
-                                                         "latency", "kvm",     "alerts", "events",
-                                                         "diff",    "record",  "export", "status"};
-
-auto listing_place(const Command& command) {
-  const std::string_view name = command.name;
-  const std::string_view first_word = name.substr(0, name.find(' '));
-  return std::pair(std::find(kListingOrder.begin(), kListingOrder.end(), first_word), name);
-}
-
-void join_mode(const CommandMode& mode, Command& command) {
-  if (!mode.details.empty()) command.details += "\n\n" + mode.details;
-  command.arguments.insert(command.arguments.end(), mode.arguments.begin(), mode.arguments.end());
-  command.examples.insert(command.examples.end(), mode.examples.begin(), mode.examples.end());
-  for (const Option& option : mode.options) {
-    const auto same = std::find_if(command.options.begin(), command.options.end(),
-                                   [&](const Option& own) { return own.name == option.name; });
-    if (same == command.options.end()) {
-      command.options.push_back(option);
-    } else {
-      same->choices.insert(same->choices.end(), option.choices.begin(), option.choices.end());
-    }
-  }
-}
-
-std::vector<Command> gather_commands() {
-  std::vector<Command> commands = Registered<Command>::all();
-  std::sort(commands.begin(), commands.end(),
-            [](const Command& a, const Command& b) { return listing_place(a) < listing_place(b); });
-  for (const CommandMode& mode : Registered<CommandMode>::all()) {
-    for (Command& command : commands) {
-      if (command.name == mode.command) join_mode(mode, command);
-    }
-  }
-  return commands;
-}
 
 OptionGroup range_options(unsigned takes) {
   OptionGroup group{"Range", {}};
@@ -56,7 +16,7 @@ OptionGroup range_options(unsigned takes) {
   }
   if ((takes & kFollow) != 0) {
     group.options.push_back({"--follow", "", "answer again and again, until Ctrl-C", {}, 'f'});
-    group.options.push_back({"--interval", "DURATION", "with --follow: how often (default: 1s)"});
+    group.options.push_back({"--interval", "DURATION", "with --follow: how often; 1s or more"});
   }
   return group;
 }
@@ -114,18 +74,6 @@ OptionGroup source_options(unsigned takes) {
 }
 
 }  // namespace
-
-const std::vector<Command>& all_commands() {
-  static const std::vector<Command> commands = gather_commands();
-  return commands;
-}
-
-int run_command(const Command& command, Invocation& invocation) {
-  for (const CommandMode& mode : Registered<CommandMode>::all()) {
-    if (mode.command == command.name && mode.applies(invocation)) return mode.run(invocation);
-  }
-  return command.run(invocation);
-}
 
 std::vector<OptionGroup> shared_options(unsigned takes) {
   OptionGroup output{"Output", {}};

@@ -1,10 +1,7 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
-
-#include "client/cli/registry.h"
 
 // What commands there are, as plain descriptions. The parser, --help, the man page and the shell
 // completions are all made from them. commands/events.cpp is a short example.
@@ -46,7 +43,6 @@ enum Takes : unsigned {
 // Returns the exit status. A UsageError that it throws becomes 2, and any other Error 1.
 using Run = int (*)(Invocation&);
 
-// Add one with `const Registered<Command> kNameCommand{function};` in a file of commands/.
 struct Command {
   std::string name;     // "top", or "alerts show" for a sub-command
   std::string summary;  // one line, without a full stop
@@ -58,25 +54,6 @@ struct Command {
   Run run = nullptr;
   bool hidden = false;  // for the build's own use: not listed
 };
-
-// Another thing that an existing command does, added from a file of its own with
-// Registered<CommandMode>: `modules NAME`, or one more export format. Its descriptions join the
-// command's. An option that the command already has gains the choices.
-struct CommandMode {
-  std::string command;
-  std::string details;
-  std::vector<Argument> arguments;
-  std::vector<Option> options;
-  std::vector<Example> examples;
-  bool (*applies)(const Invocation&) = nullptr;  // whether to run this instead of the command
-  Run run = nullptr;
-};
-
-// Every command with its modes' descriptions, in the order that help lists them.
-const std::vector<Command>& all_commands();
-
-// Runs the first of the command's modes that applies, or else the command.
-int run_command(const Command& command, Invocation& invocation);
 
 struct OptionGroup {
   std::string title;

@@ -6,6 +6,7 @@
 
 #include "client/cli/help.h"
 #include "client/cli/option_parser.h"
+#include "client/commands/commands.h"
 #include "client/output/output.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -44,6 +45,17 @@ UsageError unknown_command(const std::string& word, const std::vector<Command>& 
                                  : fmt::format("did you mean kheat {}?", near.front()));
 }
 
+void refuse_unknown_subcommand(const Command& command, const std::string& word,
+                               const std::vector<Command>& commands) {
+  std::vector<std::string> names;
+  for (const Command& other : commands) {
+    if (other.name.starts_with(command.name + ' ')) names.push_back(other.name);
+  }
+  if (names.empty()) return;
+  throw UsageError(fmt::format("\"{} {}\" is not a command", command.name, word.substr(0, 80)), "",
+                   fmt::format("use one of {}, {}", command.name, fmt::join(names, ", ")));
+}
+
 // Takes the command's words, --help and --version out of `words`.
 CommandLine take_command(std::vector<std::string>& words, const std::vector<Command>& commands) {
   CommandLine line;
@@ -65,6 +77,7 @@ CommandLine take_command(std::vector<std::string>& words, const std::vector<Comm
     } else {
       const Command* sub =
           named ? nullptr : command_named(line.command->name + ' ' + word, commands);
+      if (!named && sub == nullptr) refuse_unknown_subcommand(*line.command, word, commands);
       named = true;
       if (sub != nullptr) line.command = sub;
       if (sub == nullptr) rest.push_back(word);
@@ -133,7 +146,7 @@ int run_command_line(const std::vector<std::string>& words) {
     return 0;
   }
   Invocation invocation(std::move(line.arguments));
-  return run_command(*line.command, invocation);
+  return line.command->run(invocation);
 }
 
 }  // namespace kheat

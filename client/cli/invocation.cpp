@@ -34,19 +34,6 @@ std::uint32_t parse_number(const std::string& name, std::string_view text) {
   return *number;
 }
 
-// "a,b" and "a b" as two values, as pgrep and pidof print them.
-std::vector<std::string> listed(const std::vector<std::string>& values, const std::string& name) {
-  std::vector<std::string> items;
-  for (const std::string& value : values) {
-    const std::size_t before = items.size();
-    for (const std::string_view piece : split(value, ',')) {
-      for (const std::string_view word : split_words(piece)) items.emplace_back(word);
-    }
-    if (items.size() == before) throw UsageError(fmt::format("{} is empty", name));
-  }
-  return items;
-}
-
 void check_source(const Invocation& given) {
   const bool file = given.has("--file");
   const bool standalone = given.has("--standalone");
@@ -74,6 +61,10 @@ void check_range(const Invocation& given) {
   if (given.has("--interval") && !given.follow()) {
     throw UsageError("--interval needs --follow");
   }
+  if (given.duration("--interval").value_or(kSecond) < kSecond) {
+    throw UsageError("--interval cannot be under a second", "samples come a second at a time",
+                     "for a finer grain, use kheat record --window");
+  }
 }
 
 }  // namespace
@@ -89,6 +80,18 @@ bool Invocation::has(const std::string& name) const { return arguments_.values.c
 std::vector<std::string> Invocation::values(const std::string& name) const {
   const auto found = arguments_.values.find(name);
   return found == arguments_.values.end() ? std::vector<std::string>{} : found->second;
+}
+
+std::vector<std::string> Invocation::listed(const std::string& name) const {
+  std::vector<std::string> items;
+  for (const std::string& value : values(name)) {
+    const std::size_t before = items.size();
+    for (const std::string_view piece : split(value, ',')) {
+      for (const std::string_view word : split_words(piece)) items.push_back(valid_utf8(word));
+    }
+    if (items.size() == before) throw UsageError(fmt::format("{} is empty", name));
+  }
+  return items;
 }
 
 std::string Invocation::value(const std::string& name, const std::string& otherwise) const {
@@ -164,17 +167,16 @@ std::optional<Nanos> Invocation::wait() const {
 
 v1::Filter Invocation::filter() const {
   v1::Filter filter;
-  for (const std::string& glob : listed(values("--module"), "--module")) filter.add_modules(glob);
+  for (const std::string& glob : listed("--module")) filter.add_modules(glob);
   for (const std::string& glob : values("--comm")) filter.add_comms(valid_utf8(glob));
   for (const std::string& glob : values("--cgroup")) filter.add_cgroups(valid_utf8(glob));
-  for (std::string& glob : *filter.mutable_modules()) glob = valid_utf8(glob);
   for (const std::string& context : values("--context")) filter.add_contexts(context);
-  for (const std::string& list : listed(values("--cpu"), "--cpu")) {
+  for (const std::string& list : listed("--cpu")) {
     for (const unsigned cpu : parse_cpu_list(list)) filter.add_cpus(cpu);
   }
   // A private daemon records the process's descendants too, and a filter would hide them.
   if (!has("--standalone")) {
-    for (const std::string& pid : listed(values("--pid"), "--pid")) {
+    for (const std::string& pid : listed("--pid")) {
       filter.add_pids(parse_number("--pid", pid));
     }
   }
@@ -208,7 +210,7 @@ Session& Invocation::session() const {
   const char* from_environment = std::getenv("KHEAT_SOCKET");
   options.socket = value("--socket", from_environment != nullptr ? from_environment : "");
   if (options.standalone) {
-    const std::vector<std::string> pids = listed(values("--pid"), "--pid");
+    const std::vector<std::string> pids = listed("--pid");
     if (pids.size() > 1) {
       throw UsageError("--standalone takes one --pid",
                        "it records one process and its descendants");

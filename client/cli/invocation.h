@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "client/connection/connection.h"
-#include "client/output/json.h"
 #include "common/time.h"
+#include "proto/json.h"
 
 namespace kheat {
 
@@ -40,6 +40,8 @@ class Invocation {
   // The last value given.
   std::string value(const std::string& name, const std::string& otherwise = {}) const;
   std::vector<std::string> values(const std::string& name) const;
+  // With "a,b" and "a b" as two values each, as pgrep and pidof print them.
+  std::vector<std::string> listed(const std::string& name) const;
   std::optional<std::uint32_t> number(const std::string& name) const;
   std::optional<Nanos> duration(const std::string& name) const;
   const std::vector<std::string>& workload() const { return arguments_.workload; }

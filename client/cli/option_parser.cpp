@@ -28,6 +28,11 @@ std::string chosen(const Option& option, std::string_view given) {
 
 std::vector<std::string> values_of(const Option& option, const std::vector<std::string>& given) {
   if (option.value.empty()) return {""};
+  // An unset shell variable must not pass for the default, such as another daemon's socket.
+  if (std::count(given.begin(), given.end(), "") != 0) {
+    throw UsageError(fmt::format("{} is empty", option.name), "",
+                     fmt::format("give it a {}, or leave it out", option.value));
+  }
   if (option.choices.empty()) return given;
   std::vector<std::string> values;
   for (const std::string& text : given) {
@@ -43,7 +48,8 @@ UsageError unexpected(const std::string& word, const Command& command,
     const bool runs = (command.takes & kWorkload) != 0;
     return UsageError(
         fmt::format("kheat {} does not take \"{}\"", command.name, word.substr(0, 80)), "",
-        runs ? "put -- before a command to run, or " + help_hint(command) : help_hint(command));
+        (runs ? "put --file before a recording and -- before a command to run, or " : "") +
+            help_hint(command));
   }
   const std::string name = word.substr(0, std::min<std::size_t>(word.find('='), 80));
   std::vector<std::string> names;

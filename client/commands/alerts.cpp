@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/alert_text.h"
 #include "client/output/export.h"
 #include "client/output/output.h"
@@ -69,8 +69,8 @@ int run_test_sinks(Invocation& invocation) {
 int run_check_alerts(Invocation& invocation) {
   v1::AlertsRequest request;
   request.set_open_only(true);
-  for (const std::string& pattern : invocation.values("--module")) {
-    request.mutable_filter()->add_modules(valid_utf8(pattern));
+  for (const std::string& pattern : invocation.listed("--module")) {
+    request.mutable_filter()->add_modules(pattern);
   }
   CheckResult result;
   try {
@@ -93,17 +93,14 @@ int run_try_rule(Invocation& invocation) {
   if (described && invocation.has("RULE")) {
     throw UsageError("cannot try two rules", "RULE names one, and --above describes another");
   }
-  for (const char* part :
-       {"--floor", "--lasting", "--module", "--exclude", "--context", "--cpus"}) {
+  for (const char* part : {"--floor", "--lasting", "--module", "--exclude", "--context", "--cpu"}) {
     if (described || !invocation.has(part)) continue;
     throw UsageError(fmt::format("{} describes a rule that has no threshold", part), {},
                      "add one, such as --above 25%");
   }
   const auto text = [&invocation](const char* name) { return valid_utf8(invocation.value(name)); };
   const auto words = [&invocation](const char* name, auto& list) {
-    for (const std::string& value : invocation.values(name)) {
-      for (const std::string_view word : split(value, ',')) list.Add(valid_utf8(trim(word)));
-    }
+    for (std::string& word : invocation.listed(name)) list.Add(std::move(word));
   };
   v1::TryRuleRequest request;
   *request.mutable_range() = invocation.range();
@@ -111,7 +108,7 @@ int run_try_rule(Invocation& invocation) {
   request.set_name(text("RULE"));
   request.set_above(text("--above"));
   request.set_floor(text("--floor"));
-  request.set_cpus(text("--cpus"));
+  request.set_cpus(text("--cpu"));
   request.set_lasting_ns(invocation.duration("--lasting").value_or(0));
   words("--module", *request.mutable_modules());
   words("--exclude", *request.mutable_exclude());
@@ -120,14 +117,15 @@ int run_try_rule(Invocation& invocation) {
       request, [](const v1::AlertsAnswer& answer) { return alerts_page(answer, wall_now()); });
 }
 
+}  // namespace
+
 Command alerts_command() {
   return {
       .name = "alerts",
       .summary = "Modules that run hot, or did",
       .details =
           "Lists the alerts of the last 24 hours, open ones first. An alert is firing, resolved, "
-          "or "
-          "blind: its rule cannot see. Of the filters, only --module applies. With --follow it "
+          "or blind: its rule cannot see. Of the filters, only --module applies. With --follow it "
           "prints the open alerts, and then each change.",
       .takes = kView,
       .examples = {{"kheat alerts --since 7d", "this week's alerts"},
@@ -141,10 +139,10 @@ Command show_alert_command() {
       .name = "alerts show",
       .summary = "One alert, with the evidence that was gathered when it fired",
       .takes = kJson,
-      .arguments = {{"ID", "As listed by kheat alerts"}},
+      .arguments = {{"ID", "as listed by kheat alerts"}},
       .options =
-          {{"--format", "FORMAT", "Write a report of the time around the alert", {"html"}},
-           {.name = "--output", .value = "FILE", .help = "Write that report here", .letter = 'o'}},
+          {{"--format", "FORMAT", "write a report of the time around the alert", {"html"}},
+           {.name = "--output", .value = "FILE", .help = "write that report here", .letter = 'o'}},
       .examples = {{"kheat alerts show 12", "who called the module, and what it did"},
                    {"kheat alerts show 12 -o alert.html", "a report to pass on"}},
       .run = run_show_alert,
@@ -172,7 +170,8 @@ Command check_alerts_command() {
       .takes = kJson,
       .options = {{.name = "--module",
                    .value = "[KIND:]GLOB",
-                   .help = "Only alerts on these modules",
+                   .help = "only alerts on these modules",
+                   .letter = 'm',
                    .repeats = true}},
       .examples = {{"kheat alerts check", "is anything firing now?"}},
       .run = run_check_alerts,
@@ -188,32 +187,27 @@ Command try_rule_command() {
           "may have enabled = false, or describe one with --above. With neither, all configured "
           "rules are tried. History older than an hour holds only the mean of each minute.",
       .takes = kRange | kLimit | kJson,
-      .arguments = {{"RULE", "A rule of the configuration", false}},
+      .arguments = {{"RULE", "a rule of the configuration", false}},
       .options =
           {{"--above", "THRESHOLD", "25%, '5% of host', '500 Mcycles/s' or '4x usual'"},
-           {"--floor", "THRESHOLD", "With a multiple of usual: the least cost that counts"},
-           {"--lasting", "DURATION", "The rule's 'for' (default 10s)"},
+           {"--floor", "THRESHOLD", "with a multiple of usual: the least cost that counts"},
+           {"--lasting", "DURATION", "the rule's 'for' (default: 10s)"},
            {.name = "--module",
             .value = "[KIND:]GLOB",
-            .help = "Watch these modules (default all)",
+            .help = "watch these modules (default: all)",
+            .letter = 'm',
             .repeats = true},
-           {.name = "--exclude", .value = "[KIND:]GLOB", .help = "But not these", .repeats = true},
+           {.name = "--exclude", .value = "[KIND:]GLOB", .help = "but not these", .repeats = true},
            {.name = "--context",
             .value = "CONTEXT",
-            .help = "Only syscall, kthread, softirq or hardirq",
+            .help = "only in this context",
+            .choices = {"syscall", "kthread", "softirq", "hardirq"},
             .repeats = true},
-           {"--cpus", "LIST", "Test each of these CPUs alone; 'any' for all"}},
+           {"--cpu", "LIST", "test each of these CPUs alone; 'any' for all"}},
       .examples = {{"kheat alerts try --above 10% --lasting 1m --since 7d",
                     "how often would it have fired?"}},
       .run = run_try_rule,
   };
 }
 
-const Registered<Command> kAlertsCommand{alerts_command};
-const Registered<Command> kShowAlertCommand{show_alert_command};
-const Registered<Command> kTestSinksCommand{test_sinks_command};
-const Registered<Command> kCheckAlertsCommand{check_alerts_command};
-const Registered<Command> kTryRuleCommand{try_rule_command};
-
-}  // namespace
 }  // namespace kheat

@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/annotation.h"
 #include "client/output/coverage.h"
 #include "client/output/output.h"
@@ -58,6 +58,8 @@ int run_annotate(Invocation& invocation) {
   });
 }
 
+}  // namespace
+
 Command annotate_command() {
   return {
       .name = "annotate",
@@ -84,7 +86,4 @@ Command annotate_command() {
   };
 }
 
-const Registered<Command> kAnnotateCommand{annotate_command};
-
-}  // namespace
 }  // namespace kheat

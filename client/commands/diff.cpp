@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <cmath>
 
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/coverage.h"
 #include "client/output/export.h"
 #include "client/output/format.h"
@@ -116,14 +116,12 @@ std::string signed_percent(double cores) {
 std::string diff_table(const v1::DiffAnswer& answer) {
   if (answer.rows().empty()) return "No sample matches on either side.\n";
   const bool functions = answer.by() == "function";
-  std::string title = answer.by();
-  for (char& c : title) c = static_cast<char>(c - 'a' + 'A');
-  Table table({{"CHANGE", Align::right},
-               {"BEFORE", Align::right},
-               {"AFTER", Align::right},
-               {title, Align::left, true},
-               {"MODULE", Align::left, true},
-               {""}});
+  Table table({figure_column("CHANGE"),
+               figure_column("BEFORE"),
+               figure_column("AFTER"),
+               name_column(upper_case(answer.by())),
+               name_column("MODULE"),
+               {"NOTE"}});
   for (const v1::DiffRow& row : answer.rows()) {
     table.add({signed_percent(row.change_cores()), percent(row.before_cores()),
                percent(row.after_cores()), row.name(), functions ? row.module() : "",
@@ -171,6 +169,8 @@ int run_diff(Invocation& invocation) {
   return save_export(invocation, request);
 }
 
+}  // namespace
+
 Command diff_command() {
   return {
       .name = "diff",
@@ -199,7 +199,4 @@ Command diff_command() {
   };
 }
 
-const Registered<Command> kDiffCommand{diff_command};
-
-}  // namespace
 }  // namespace kheat

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/profile_tables.h"
@@ -32,6 +32,8 @@ int run_events(Invocation& invocation) {
                                            invocation.follow() ? format_new_events : format_events);
 }
 
+}  // namespace
+
 Command events_command() {
   return {
       .name = "events",
@@ -46,7 +48,4 @@ Command events_command() {
   };
 }
 
-const Registered<Command> kEventsCommand{events_command};
-
-}  // namespace
 }  // namespace kheat

@@ -1,5 +1,5 @@
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/manual/manual.h"
 #include "client/output/output.h"
 
@@ -23,6 +23,8 @@ int run_generate(Invocation& invocation) {
   return 0;
 }
 
+}  // namespace
+
 Command generate_command() {
   return {
       .name = "generate",
@@ -34,7 +36,4 @@ Command generate_command() {
   };
 }
 
-const Registered<Command> kGenerateCommand{generate_command};
-
-}  // namespace
 }  // namespace kheat

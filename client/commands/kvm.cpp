@@ -1,4 +1,4 @@
-#include "client/cli/command.h"
+#include "client/commands/commands.h"
 #include "client/commands/traced_view.h"
 #include "common/text.h"
 
@@ -16,6 +16,8 @@ int run_kvm(Invocation& invocation) {
   }
   return show_trace(invocation, "kvm", request, kvm_text);
 }
+
+}  // namespace
 
 Command kvm_command() {
   return {
@@ -38,7 +40,4 @@ Command kvm_command() {
   };
 }
 
-const Registered<Command> kKvmCommand{kvm_command};
-
-}  // namespace
 }  // namespace kheat

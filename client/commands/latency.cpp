@@ -1,8 +1,7 @@
 #include <fmt/core.h>
 
-#include "client/cli/command.h"
+#include "client/commands/commands.h"
 #include "client/commands/traced_view.h"
-#include "client/output/export.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -38,10 +37,12 @@ int run_latency(Invocation& invocation) {
   return show_trace(invocation, "latency", request, latency_text, threshold);
 }
 
+}  // namespace
+
 Command latency_command() {
   return {
       .name = "latency",
-      .summary = "Why threads waited, who is blocked now, and the time in interrupts",
+      .summary = "Why threads waited, who is blocked, and time in interrupts",
       .details =
           "Times each wait of each thread, and names its cause: a disk read, fsync, a page "
           "fault, a lock, a pipe, the network, or the lack of a free CPU. Threads that are still "
@@ -67,33 +68,4 @@ Command latency_command() {
   };
 }
 
-int run_off_cpu_export(Invocation& invocation) {
-  if (!invocation.has("--off-cpu")) throw UsageError("--all needs --off-cpu");
-  auto request = invocation.request<v1::OffCpuRequest>();
-  request.set_format(export_format(invocation));
-  request.set_title(valid_utf8(invocation.value("--title")));
-  request.set_all(invocation.has("--all"));
-  start_traces(invocation, {"latency"});
-  return save_export(invocation, request);
-}
-
-CommandMode off_cpu_export_mode() {
-  return {
-      .command = "export",
-      .details =
-          "With --off-cpu the file holds the time that threads waited, as kheat latency traces "
-          "it. Folded lines then count microseconds.",
-      .options = {{"--off-cpu", "", "export waits instead of samples"},
-                  {"--all", "", "with --off-cpu, deliberate sleeps and idle threads too"}},
-      .examples = {{"kheat export --off-cpu --for 30s -o waits.html", "an off-CPU flame graph"}},
-      .applies =
-          [](const Invocation& given) { return given.has("--off-cpu") || given.has("--all"); },
-      .run = run_off_cpu_export,
-  };
-}
-
-const Registered<Command> kLatencyCommand{latency_command};
-const Registered<CommandMode> kOffCpuExportMode{off_cpu_export_mode};
-
-}  // namespace
 }  // namespace kheat

@@ -1,7 +1,9 @@
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/coverage.h"
+#include "client/output/module_text.h"
 #include "client/output/profile_tables.h"
+#include "common/text.h"
 
 namespace kheat {
 namespace {
@@ -14,12 +16,32 @@ std::string format_modules(const v1::ModulesAnswer& answer) {
                 modules_table(answer, wall_now()).text() + omitted_note(answer.omitted()));
 }
 
+int run_module_detail(Invocation& invocation) {
+  auto request = invocation.request<v1::ModuleRequest>();
+  request.set_name(valid_utf8(invocation.value("NAME")));
+  request.set_limit(invocation.limit(8));
+  request.set_trend_steps(60);
+  return invocation.show<v1::ModuleAnswer>(request, module_text);
+}
+
+int run_unused_modules(Invocation& invocation) {
+  auto request = invocation.request<v1::UnusedModulesRequest>();
+  if (invocation.has("NAME"))
+    request.mutable_filter()->add_modules(valid_utf8(invocation.value("NAME")));
+  request.set_limit(invocation.limit(0));
+  return invocation.show<v1::UnusedModulesAnswer>(request, unused_modules_text);
+}
+
 int run_modules(Invocation& invocation) {
+  if (invocation.has("--unused")) return run_unused_modules(invocation);
+  if (invocation.has("NAME")) return run_module_detail(invocation);
   auto request = invocation.request<v1::ModulesRequest>();
   request.set_limit(invocation.limit(30));
   request.set_trend_steps(invocation.json() ? 0 : 10);
   return invocation.show<v1::ModulesAnswer>(request, format_modules);
 }
+
+}  // namespace
 
 Command modules_command() {
   return {
@@ -28,16 +50,23 @@ Command modules_command() {
       .details =
           "CHARGED is a module's own code and the core kernel work that it asks for; the "
           "column adds up to all kernel time. SELF is its own code alone, and TOTAL is the "
-          "time in which it is anywhere on the stack. 100% is one CPU.",
+          "time in which it is anywhere on the stack. 100% is one CPU.\n\n"
+          "With NAME, shows one in depth: its cost over time, how it is entered, the core work "
+          "that it asks for, who it works for, and what it is. KIND:NAME picks among equal "
+          "names.\n\n"
+          "--unused lists the loaded modules that no sample met, with the most that each could "
+          "have cost, and looks for their holders, devices, network links and mounts. It unloads "
+          "nothing.",
       .takes = kView,
+      .arguments = {{"NAME", "a module, BPF program or trampoline", false}},
+      .options = {{"--unused", "", "the modules without samples, and what uses them"}},
       .examples = {{"kheat modules", "the last 10 s"},
                    {"kheat modules --since 03:00 --until 03:10 --context softirq",
-                    "what was busy in soft interrupts last night"}},
+                    "what was busy in soft interrupts last night"},
+                   {"kheat modules xfs --since 1h", "what xfs was doing, and for whom"},
+                   {"kheat modules --unused --since 24h", "candidates for trimming a host"}},
       .run = run_modules,
   };
 }
 
-const Registered<Command> kModulesCommand{modules_command};
-
-}  // namespace
 }  // namespace kheat

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstdio>
 
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/connection/tracing.h"
 #include "client/output/format.h"
 #include "client/output/output.h"
@@ -71,10 +71,7 @@ v1::RecordRequest record_request(Invocation& invocation) {
   if (!invocation.has("--standalone"))
     request.set_frequency(invocation.number("--frequency").value_or(0));
   request.set_window_ns(invocation.duration("--window").value_or(0));
-  for (const std::string& list : invocation.values("--trace")) {
-    for (const std::string_view name : split(list, ','))
-      request.add_traces(valid_utf8(lower_case(trim(name))));
-  }
+  for (const std::string& trace : invocation.values("--trace")) request.add_traces(trace);
   const bool burst = request.frequency() != 0 || request.window_ns() != 0;
 
   v1::Range& range = *request.mutable_range();
@@ -120,10 +117,12 @@ int run_record(Invocation& invocation) {
   return invocation.workload_status();
 }
 
+}  // namespace
+
 Command record_command() {
   return {
       .name = "record",
-      .summary = "Save samples to a file that any user can read anywhere, with --file",
+      .summary = "Save samples to a file, to read anywhere with --file",
       .details =
           "Saves a past range, the next --for, or the life of a command, whose exit status it "
           "passes on. The default is the last 10 s. Ctrl-C ends it and leaves a valid file.\n\n"
@@ -133,7 +132,7 @@ Command record_command() {
       .takes = kRange | kFilters | kWorkload,
       .options =
           {{"--output", "FILE", "where to save it; - is standard output", {}, 'o'},
-           {"--trace", "NAMES", "also trace these meanwhile: latency, irq, kvm", {}, 0, true},
+           {"--trace", "NAME", "also trace this meanwhile", {"latency", "irq", "kvm"}, 0, true},
            {"--frequency", "HZ", "samples per second and CPU, for a burst or with --standalone"},
            {"--window", "LENGTH", "a burst's time resolution, from 10ms to 1s"}},
       .examples = {{"kheat record --since 02:55 --until 03:10 -o night.kheat", "keep an incident"},
@@ -144,7 +143,4 @@ Command record_command() {
   };
 }
 
-const Registered<Command> kRecordCommand{record_command};
-
-}  // namespace
 }  // namespace kheat

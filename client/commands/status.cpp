@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/format.h"
 #include "client/output/table.h"
 #include "common/text.h"
@@ -87,13 +87,19 @@ std::string counters_table(const v1::StatusAnswer& status) {
   return table.text();
 }
 
-std::string format_status(const v1::StatusAnswer& status, bool verbose) {
+std::string format_status(const v1::StatusAnswer& status, bool verbose, bool of_file) {
   const WallTime now = wall_now();
-  std::string text = status_headline(status, now) + '\n';
+  // The daemon behind --file is kheat's own business.
+  std::string text = of_file ? "" : status_headline(status, now) + '\n';
   text += status_entry(status.mode() == "live" ? "Sampling" : "Recorded", sampling_summary(status));
   text += status_entry("Samples", samples_summary(status));
   if (const double stolen = status.coverage().steal_cores(); stolen > 0) {
     text += status_entry("Steal", percent(stolen) + " of one CPU was kept by the hypervisor");
+  }
+  if (of_file) {
+    return text +
+           status_entry("Data", fmt::format("{} to {}", format_moment(status.oldest_unix_ns(), now),
+                                            format_moment(status.coverage().to_unix_ns(), now)));
   }
   if (status.oldest_unix_ns() != 0) {
     text += status_entry("Data", "since " + format_moment(status.oldest_unix_ns(), now));
@@ -105,11 +111,13 @@ std::string format_status(const v1::StatusAnswer& status, bool verbose) {
 }
 
 int run_status(Invocation& invocation) {
-  const bool verbose = invocation.has("--verbose");
   return invocation.show<v1::StatusAnswer>(
-      v1::StatusRequest(),
-      [verbose](const v1::StatusAnswer& status) { return format_status(status, verbose); });
+      v1::StatusRequest(), [&invocation](const v1::StatusAnswer& status) {
+        return format_status(status, invocation.has("--verbose"), invocation.recorded());
+      });
 }
+
+}  // namespace
 
 Command status_command() {
   return {
@@ -120,7 +128,7 @@ Command status_command() {
           "its BPF programs take in the kernel is not part of it.",
       .takes = kJson,
       .options = {{.name = "--verbose",
-                   .help = "Also show notes on what is on, and every counter",
+                   .help = "also show notes on what is on, and every counter",
                    .letter = 'v'}},
       .examples = {{"kheat status", "is it working, and what does it cost?"},
                    {"kheat status --json | jq .counters", "every internal counter"}},
@@ -128,7 +136,4 @@ Command status_command() {
   };
 }
 
-const Registered<Command> kStatusCommand{status_command};
-
-}  // namespace
 }  // namespace kheat

@@ -1,5 +1,5 @@
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
 #include "client/tui/live_view.h"
@@ -14,13 +14,19 @@ std::string format_top(const v1::TopAnswer& answer) {
 }
 
 int run_top(Invocation& invocation) {
+  if (invocation.value("--sort") == "charged" && invocation.value("--by") != "module") {
+    throw UsageError("cannot sort by charged time", "only modules are charged", "add --by module");
+  }
   if (wants_live_view(invocation)) return run_live_view(invocation);
   auto request = invocation.request<v1::TopRequest>();
   request.set_by(invocation.value("--by"));
-  request.set_sort(invocation.value("--sort"));
+  // That is how modules are sorted unless told otherwise.
+  if (invocation.value("--sort") != "charged") request.set_sort(invocation.value("--sort"));
   request.set_limit(invocation.limit(20));
   return invocation.show<v1::TopAnswer>(request, format_top);
 }
+
+}  // namespace
 
 Command top_command() {
   return {
@@ -36,7 +42,7 @@ Command top_command() {
                    "WHAT",
                    "what a row is",
                    {"function", "module", "process", "thread", "cgroup", "cpu", "context"}},
-                  {"--sort", "COLUMN", "what orders the rows", {"self", "total"}},
+                  {"--sort", "COLUMN", "what orders the rows", {"self", "total", "charged"}},
                   {"--plain", "", "print a table, on a terminal too"}},
       .examples = {{"kheat top --kernel --since 5m", "the kernel's hotspots in the last 5 minutes"},
                    {"kheat top --by process --module xfs", "the processes behind a module's work"},
@@ -45,7 +51,4 @@ Command top_command() {
   };
 }
 
-const Registered<Command> kTopCommand{top_command};
-
-}  // namespace
 }  // namespace kheat

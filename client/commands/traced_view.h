@@ -5,9 +5,9 @@
 
 #include "client/cli/invocation.h"
 #include "client/connection/tracing.h"
-#include "client/output/json.h"
 #include "client/output/output.h"
 #include "client/output/trace_tables.h"
+#include "proto/json.h"
 
 namespace kheat {
 

@@ -1,5 +1,5 @@
-#include "client/cli/command.h"
 #include "client/cli/invocation.h"
+#include "client/commands/commands.h"
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
 #include "common/text.h"
@@ -23,6 +23,8 @@ int run_tree(Invocation& invocation) {
   return invocation.show<v1::TreeAnswer>(request, format_tree);
 }
 
+}  // namespace
+
 Command tree_command() {
   return {
       .name = "tree",
@@ -42,7 +44,4 @@ Command tree_command() {
   };
 }
 
-const Registered<Command> kTreeCommand{tree_command};
-
-}  // namespace
 }  // namespace kheat

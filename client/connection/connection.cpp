@@ -83,8 +83,8 @@ struct Connection::State {
   }
 
   std::optional<v1::Envelope> read() {
-    std::array<char, 65536>
-        buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): recv fills it
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): recv fills it
+    std::array<char, 65536> buffer;
     while (true) {
       if (auto envelope = reader.next()) return envelope;
       const ssize_t got = recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);

@@ -1,10 +1,13 @@
 #include "client/connection/session.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <utility>
 
 #include "client/connection/signals.h"
+#include "client/output/output.h"
+#include "common/text.h"
 #include "proto/framing.h"
 
 namespace kheat {
@@ -79,6 +82,9 @@ void Session::pump(Message& answer, const std::function<void()>& each) {
   // One that outlives --for is stopped by kheat, which is no failure of its own.
   const int status = workload_->stop(2 * kSecond);
   workload_status_ = finished ? status : 0;
+  if (workload_status_ != 0 && !interrupted) {
+    tell(fmt::format("{} exited with status {}.", printable(options_.workload.front()), status));
+  }
 }
 
 }  // namespace kheat

@@ -22,7 +22,7 @@ std::map<std::string, CompletionPlace> completion_places(const std::vector<Comma
     for (const OptionGroup& group : groups) {
       options.insert(options.end(), group.options.begin(), group.options.end());
     }
-    options.push_back({.name = "--help", .help = "Show help"});
+    options.push_back({.name = "--help", .help = "show help"});
   };
   add_options("", shared_options(0));
   for (const Command& command : commands) {
@@ -36,6 +36,7 @@ std::map<std::string, CompletionPlace> completion_places(const std::vector<Comma
 
 bool takes_a_path(const Option& option) {
   return option.value.find("FILE") != std::string::npos || option.value == "PATH" ||
+         option.value == "RECORDING" || option.name == "--before" || option.name == "--after" ||
          option.value == "DIR";
 }
 

@@ -24,6 +24,10 @@ std::string alert_subject(const v1::Alert& alert) {
   return alert.kind() == "module" ? alert.module() : alert.kind() + ":" + alert.module();
 }
 
+std::string usual_cost(const v1::Alert& alert) {
+  return alert.usual_unknown() ? "unknown" : percent(alert.usual_cores());
+}
+
 std::string alerts_footer(const v1::AlertsAnswer& answer) {
   std::string text;
   if (answer.omitted() != 0) text += count_of(answer.omitted(), "older alert") + " not shown.\n";
@@ -102,8 +106,7 @@ std::string alert_cost(const v1::Alert& alert) {
   std::string text = percent(alert.cores());
   if (alert.has_cycles_per_second())
     text += " (" + with_prefix(alert.cycles_per_second()) + "cycles/s)";
-  text += fmt::format(", at most {}; usually {}", percent(alert.peak_cores()),
-                      percent(alert.usual_cores()));
+  text += fmt::format(", at most {}; usually {}", percent(alert.peak_cores()), usual_cost(alert));
   if (alert.has_threshold_cores()) text += "; threshold " + percent(alert.threshold_cores());
   return text;
 }
@@ -131,8 +134,7 @@ Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
     const bool has_cost = !alert.module().empty();
     table.add({answer.trial() ? "" : std::to_string(alert.id()), alert.state(),
                alert_subject(alert), has_cost ? percent(alert.peak_cores()) : "",
-               has_cost ? percent(alert.usual_cores()) : "",
-               format_moment(alert.started_unix_ns(), now),
+               has_cost ? usual_cost(alert) : "", format_moment(alert.started_unix_ns(), now),
                format_duration(alert_length(alert, end)), alert.rule()});
   }
   return table;

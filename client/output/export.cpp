@@ -17,6 +17,13 @@ std::string export_format(const Invocation& invocation) {
   for (const std::string_view suffix : {".pprof", ".pb", ".pb.gz", ".pprof.gz", ".prof"}) {
     if (path.ends_with(suffix)) return "pprof";
   }
+  for (const std::string_view suffix : {".svg", ".png", ".pdf", ".json", ".csv", ".kheat"}) {
+    if (!path.ends_with(suffix)) continue;
+    throw UsageError(
+        fmt::format("cannot export as {}", suffix), "the formats are folded, pprof and html",
+        suffix == ".kheat" ? "use kheat record"
+                           : "end the name in .html for a flame graph, or add --format");
+  }
   return "folded";
 }
 

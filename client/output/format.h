@@ -20,6 +20,9 @@ std::string with_prefix(double number);
 // "1 sample", "2,455 samples".
 std::string count_of(std::uint64_t count, std::string_view noun);
 
+// Of ASCII letters only, for a column's title.
+std::string upper_case(std::string text);
+
 // Local time: "03:00:00" today, else "2026-12-25 03:00:00".
 std::string format_moment(WallTime time, WallTime now);
 

@@ -18,16 +18,6 @@ namespace {
 
 constexpr mode_t kOutputMode = 0666;
 
-// Sets errno if it fails.
-bool write_fully(int descriptor, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor, text.data(), text.size()));
-    if (written < 0) return false;
-    text.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return true;
-}
-
 Error cannot_write(const std::string& path, int code) {
   return Error(fmt::format("cannot write {}", path), errno_text(code),
                "choose another place with -o");
@@ -39,6 +29,15 @@ std::string directory_of(const std::string& path) {
 }
 
 }  // namespace
+
+bool write_fully(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor, text.data(), text.size()));
+    if (written < 0) return false;
+    text.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return true;
+}
 
 void print(std::string_view text) {
   if (write_fully(STDOUT_FILENO, text)) return;

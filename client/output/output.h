@@ -11,6 +11,9 @@ namespace kheat {
 // Nobody reads standard output any more, as after `| head`. That is no failure.
 class ReaderGone : public std::exception {};
 
+// Sets errno if it fails.
+bool write_fully(int descriptor, std::string_view text);
+
 // Writes results to standard output at once. Throws ReaderGone, or Error.
 void print(std::string_view text);
 

@@ -12,6 +12,8 @@
 namespace kheat {
 namespace {
 
+constexpr std::string_view kUnloaded = "unloaded";
+
 Column trend_column(double seconds, const v1::Coverage& coverage, WallTime now) {
   const Nanos span = std::llround(seconds) * kSecond;
   if (span == 0 || now - coverage.to_unix_ns() > 3 * kSecond || span > kMinute) return {"TREND"};
@@ -27,13 +29,6 @@ std::string cycles_cell(bool counted, double per_second) {
   return counted ? with_prefix(per_second) : "";
 }
 
-std::string upper_case(std::string text) {
-  for (char& c : text) {
-    if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
-  }
-  return text;
-}
-
 // The core kernel, modules and user files are told apart by their names. BPF programs are not.
 std::string module_title(const std::string& name, const std::string& kind) {
   return kind == "bpf" ? "bpf:" + name : name;
@@ -47,10 +42,10 @@ std::string main_context(const v1::ModuleRow& row) {
 
 std::string unloaded_remark(const v1::ModuleRow& row, WallTime now) {
   if (row.loaded()) return "";
-  if (!row.has_unloaded_unix_ns()) return "unloaded";
-  return "unloaded " + (now - row.unloaded_unix_ns() < kHour
-                            ? format_ago(row.unloaded_unix_ns(), now)
-                            : format_moment(row.unloaded_unix_ns(), now));
+  if (!row.has_unloaded_unix_ns()) return std::string(kUnloaded);
+  const WallTime time = row.unloaded_unix_ns();
+  return fmt::format("{} {}", kUnloaded,
+                     now - time < kHour ? format_ago(time, now) : format_moment(time, now));
 }
 
 std::string event_details(const v1::EventRow& event) {
@@ -128,11 +123,14 @@ Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
                trend_column(answer.trend_seconds(), answer.coverage(), now),
                {""}});
   for (const v1::ModuleRow& row : answer.rows()) {
+    // It keeps room for the remark's first word.
+    std::string trend = trend_cell(row);
+    while (!row.loaded() && display_width(trend) < kUnloaded.size()) trend += ' ';
     table.add({percent(row.charged_cores()),
                cycles_cell(row.has_charged_cycles_per_second(), row.charged_cycles_per_second()),
                percent(row.self_cores()), percent(row.total_cores()),
                module_title(row.name(), row.kind()), main_context(row), row.hottest_function(),
-               trend_cell(row), unloaded_remark(row, now)});
+               trend, unloaded_remark(row, now)});
   }
   return table;
 }

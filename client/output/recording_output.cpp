@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "client/output/output.h"
 #include "common/error.h"
 
 namespace kheat {
@@ -32,7 +33,7 @@ RecordingOutput::RecordingOutput(std::string path) : path_(std::move(path)) {
 RecordingOutput::~RecordingOutput() {
   if (!started_ && created_) ::unlink(path_.c_str());
   if (started_ && !finished_ && !rewinds_) {
-    [[maybe_unused]] const ssize_t written = ::write(file_.get(), ending_.data(), ending_.size());
+    write_fully(file_.get(), ending_);
   }
 }
 
@@ -42,11 +43,7 @@ void RecordingOutput::fail() const {
 }
 
 void RecordingOutput::write_all(std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail();
-    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
-  }
+  if (!write_fully(file_.get(), bytes)) fail();
 }
 
 void RecordingOutput::add(const v1::RecordAnswer& answer) {

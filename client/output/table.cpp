@@ -24,15 +24,14 @@ void Table::add(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
-std::vector<std::size_t> Table::widths(std::size_t limit, bool asides_only) const {
+std::vector<std::size_t> Table::column_widths(std::size_t limit, bool asides_only) const {
   std::vector<std::size_t> widths(columns_.size());
   std::size_t total = 0;
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     for (const auto& row : rows_) widths[i] = std::max(widths[i], display_width(row[i]));
     if (widths[i] == 0 && !rows_.empty()) continue;
     widths[i] = std::max(widths[i], display_width(columns_[i].title));
-    const bool remark = i + 1 == columns_.size() && columns_[i].title.empty();
-    if (!remark) total += widths[i] + kGutter;
+    if (!columns_[i].title.empty() || i + 1 < columns_.size()) total += widths[i] + kGutter;
   }
 
   // The widest gives way first, so that short names stay whole.
@@ -50,7 +49,8 @@ std::vector<std::size_t> Table::widths(std::size_t limit, bool asides_only) cons
   return widths;
 }
 
-std::vector<std::string> Table::lay_out(const std::vector<std::size_t>& widths) const {
+std::vector<std::string> Table::lay_out(std::size_t limit, bool asides_only) const {
+  const std::vector<std::size_t> widths = column_widths(limit, asides_only);
   const auto line_of = [&](const std::vector<std::string>& cells) {
     std::string line;
     for (std::size_t i = 0; i < columns_.size(); ++i) {
@@ -66,18 +66,24 @@ std::vector<std::string> Table::lay_out(const std::vector<std::size_t>& widths) 
   titles.reserve(columns_.size());
   for (const Column& column : columns_) titles.push_back(column.title);
   std::vector<std::string> lines{line_of(titles)};
-  for (const auto& row : rows_) lines.push_back(line_of(row));
+  for (const auto& row : rows_) {
+    lines.push_back(line_of(row));
+    if (!titles.back().empty() || row.back().empty() || display_width(lines.back()) <= limit)
+      continue;
+    std::vector<std::string> cells = row;
+    const std::string remark = std::exchange(cells.back(), {});
+    cells[cells.size() - 2] = remark.substr(0, remark.find(' '));
+    lines.back() = line_of(cells);
+  }
   return lines;
 }
 
-std::vector<std::string> Table::lines(std::size_t width) const {
-  return lay_out(widths(width, false));
-}
+std::vector<std::string> Table::lines(std::size_t width) const { return lay_out(width, false); }
 
 std::string Table::text() const {
   const std::optional<std::size_t> terminal = terminal_width();
   std::string text;
-  for (const std::string& line : lay_out(widths(terminal.value_or(kPipeWidth), !terminal))) {
+  for (const std::string& line : lay_out(terminal.value_or(kPipeWidth), !terminal)) {
     text += line + '\n';
   }
   return text;

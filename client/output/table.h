@@ -24,7 +24,8 @@ inline Column aside_column(std::string title) {
 }
 
 // Columns of text. Cells may hold anything: they are made printable here. A column in which every
-// cell is empty is left out. A last column without a title is a remark, which may overhang.
+// cell is empty is left out. A last column without a title is a remark: where it would overhang,
+// its first word takes the place of the cell before it.
 class Table {
  public:
   explicit Table(std::vector<Column> columns);
@@ -38,8 +39,8 @@ class Table {
   std::string text() const;
 
  private:
-  std::vector<std::size_t> widths(std::size_t limit, bool asides_only) const;
-  std::vector<std::string> lay_out(const std::vector<std::size_t>& widths) const;
+  std::vector<std::size_t> column_widths(std::size_t limit, bool asides_only) const;
+  std::vector<std::string> lay_out(std::size_t limit, bool asides_only) const;
 
   std::vector<Column> columns_;
   std::vector<std::vector<std::string>> rows_;

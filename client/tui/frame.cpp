@@ -16,7 +16,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 17> kKeyHelp
     {"Up Down PgUp PgDn", "move; Home and End go to either end"},
     {"Enter, Right", "open: module, function, callers, callees, code"},
     {"Esc, Left", "go back, or clear the search"},
-    {"Tab, 1 to 9", "choose a tab"},
+    {"Tab, 1 to 9, 0", "choose a tab"},
     {"/", "show only the lines that hold some text"},
     {"a  c  e", "the function's annotated code, callers, callees"},
     {"d", "zoom into the function's module"},
@@ -85,7 +85,7 @@ Spans tab_bar(const std::vector<Navigator::Level>& levels, std::size_t width) {
     spans.push_back({' ' + cut_to(path, width - std::min(width, used + 2)) + ' ', Style::heading});
   }
   for (std::size_t i = 0; i < level.panes.size(); ++i) {
-    const std::string number = numbered ? fmt::format("{} ", i + 1) : "";
+    const std::string number = numbered ? fmt::format("{} ", (i + 1) % 10) : "";
     spans.push_back({fmt::format(" {}{} ", number, level.panes[i].tab.title),
                      i == level.current ? Style::selected : Style::plain});
   }

@@ -10,6 +10,7 @@
 #include "client/connection/signals.h"
 #include "client/output/format.h"
 #include "client/tui/frame.h"
+#include "client/tui/screens/tabs.h"
 #include "common/text.h"
 #include "kheat/v1/alerts.pb.h"
 #include "kheat/v1/profile.pb.h"
@@ -245,9 +246,10 @@ bool wants_live_view(const Invocation& invocation) {
 }
 
 int run_live_view(Invocation& invocation) {
-  Navigator navigator(Registered<Tab>::all(), invocation.filter(),
-                      {invocation.value("--by"), invocation.value("--sort")},
-                      Period(invocation.range(), invocation.recorded()));
+  Navigator navigator(
+      all_tabs(), invocation.filter(),
+      {invocation.value("--by"), invocation.value("--sort") == "total" ? "total" : ""},
+      Period(invocation.range(), invocation.recorded()));
   // A daemon that is not there at the start is an error, in plain text.
   invocation.connection();
   LiveView(invocation, std::move(navigator)).run();

@@ -36,8 +36,6 @@ std::size_t nearest_line(const std::vector<Line>& lines, std::size_t from, Test 
 Navigator::Navigator(std::vector<Tab> tabs, v1::Filter filter, Preferences preferences,
                      Period period)
     : tabs_(std::move(tabs)), preferences_(std::move(preferences)), period_(period) {
-  std::sort(tabs_.begin(), tabs_.end(),
-            [](const Tab& a, const Tab& b) { return a.order < b.order; });
   open({.filter = std::move(filter)});
 }
 
@@ -205,6 +203,7 @@ bool Navigator::move_between_tabs(int key) {
   if (key == keys::kTab || enters) return switch_to((level.current + 1) % count);
   if (key == keys::kBackTab) return switch_to((level.current + count - 1) % count);
   if (key >= '1' && key <= '9') return switch_to(static_cast<std::size_t>(key - '1'));
+  if (key == '0') return switch_to(9);
   for (std::size_t i = 0; i < count; ++i) {
     if (key != 0 && level.panes[i].tab.key == key) return switch_to(i);
   }

@@ -7,15 +7,13 @@
 #include <utility>
 #include <vector>
 
-#include "client/cli/registry.h"
 #include "client/connection/connection.h"
 #include "client/output/table.h"
 #include "common/time.h"
 #include "kheat/v1/common.pb.h"
 
-// The terminal view is a stack of subjects, each with a row of tabs. To add a tab, put a Screen and
-// a Registered<Tab> in a file of screens/. Screens do no I/O: they say what to ask, and lay out
-// the answers as lines.
+// The terminal view is a stack of subjects, each with a row of tabs. screens/tabs.cpp lists them.
+// Screens do no I/O: they say what to ask, and lay out the answers as lines.
 namespace kheat {
 
 // What a level of the view is about. Enter goes from a line to its subject.
@@ -84,12 +82,13 @@ struct Preferences {
   std::string sort;
 };
 
+// Null if the tab has nothing to say about this subject.
+using MakeScreen = std::unique_ptr<Screen>(const Subject&, const Preferences&);
+
 struct Tab {
   std::string title;
-  int order = 0;  // from the left; the built-in ones are multiples of 10
-  char key = 0;   // opens the subject under the cursor on this tab
-  // Null if the tab has nothing to say about this subject.
-  std::unique_ptr<Screen> (*make)(const Subject&, const Preferences&) = nullptr;
+  MakeScreen* make = nullptr;
+  char key = 0;  // opens the subject under the cursor on this tab
 };
 
 // A request with the question's range and filter.

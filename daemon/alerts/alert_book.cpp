@@ -24,9 +24,11 @@ std::string summary_of(const v1::Alert& alert) {
                        length, 100 * alert.peak_cores(),
                        alert.reason().empty() ? "" : "; " + alert.reason());
   }
-  return fmt::format(
-      "{} takes {:.0f}% of {} (usually {:.1f}%)", subject_of(alert), 100 * alert.cores(),
-      alert.has_cpu() ? fmt::format("CPU {}", alert.cpu()) : "one CPU", 100 * alert.usual_cores());
+  const std::string usual = alert.usual_unknown()
+                                ? "since sampling began"
+                                : fmt::format("usually {:.1f}%", 100 * alert.usual_cores());
+  return fmt::format("{} takes {:.0f}% of {} ({})", subject_of(alert), 100 * alert.cores(),
+                     alert.has_cpu() ? fmt::format("CPU {}", alert.cpu()) : "one CPU", usual);
 }
 
 v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
@@ -46,6 +48,7 @@ v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
     alert.set_cores(transition.cores);
     alert.set_peak_cores(transition.peak_cores);
     alert.set_usual_cores(transition.usual_cores);
+    alert.set_usual_unknown(transition.usual_unknown);
     if (rule.above.unit != Threshold::Unit::cycles) alert.set_threshold_cores(transition.threshold);
     if (transition.cycles_per_second > 0) alert.set_cycles_per_second(transition.cycles_per_second);
     if (transition.cpu != kAnyCpu) alert.set_cpu(transition.cpu);
@@ -66,6 +69,15 @@ v1::Alert AlertBook::Entry::with_evidence() const {
     whole.clear_evidence();
   }
   return whole;
+}
+
+v1::Alert AlertBook::Entry::as_raised() const {
+  v1::Alert raised = with_evidence();
+  raised.set_state(alert.module().empty() ? "blind" : "firing");
+  raised.clear_ended_unix_ns();
+  if (!alert.module().empty()) raised.clear_reason();
+  raised.set_summary(summary_of(raised));
+  return raised;
 }
 
 AlertBook::AlertBook(const v1::AlertFile& file) : last_id_(file.last_id()) {
@@ -96,9 +108,18 @@ std::optional<v1::Alert> AlertBook::apply(const AlertRule& rule, const Transitio
     return entries_.back().with_evidence();
   }
   if (open == nullptr) return std::nullopt;
-  if (transition.kind != Transition::Kind::peaked) return resolve(*open, transition.time);
-  open->alert.set_peak_cores(transition.peak_cores);
-  return std::nullopt;
+  if (transition.kind == Transition::Kind::peaked) {
+    open->alert.set_peak_cores(transition.peak_cores);
+    return std::nullopt;
+  }
+  if (!transition.reason.empty()) open->alert.set_reason(transition.reason);
+  return resolve(*open, transition.time);
+}
+
+const AlertBook::Entry* AlertBook::find(std::uint64_t id) const {
+  const auto found = std::find_if(entries_.begin(), entries_.end(),
+                                  [id](const Entry& entry) { return entry.alert.id() == id; });
+  return found == entries_.end() ? nullptr : &*found;
 }
 
 std::vector<v1::Alert> AlertBook::close_all_but(const std::vector<AlertRule>& rules, WallTime now) {

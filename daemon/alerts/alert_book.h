@@ -25,6 +25,8 @@ class AlertBook {
     std::uint64_t revision = 0;  // the book's, when its state last changed
 
     v1::Alert with_evidence() const;
+    // With its evidence, and open even if it has since been resolved.
+    v1::Alert as_raised() const;
   };
 
   AlertBook() = default;
@@ -38,6 +40,8 @@ class AlertBook {
   // Resolves the open alerts of every other rule, and returns them.
   std::vector<v1::Alert> close_all_but(const std::vector<AlertRule>& rules, WallTime now);
 
+  // Null if there is none, or it is forgotten.
+  const Entry* find(std::uint64_t id) const;
   // Oldest first.
   const std::vector<Entry>& entries() const { return entries_; }
   std::uint64_t revision() const { return revision_; }

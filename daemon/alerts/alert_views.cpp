@@ -20,6 +20,11 @@ bool was_open_in(const v1::Alert& alert, TimeRange range) {
          (is_open(alert) || alert.ended_unix_ns() > range.from);
 }
 
+bool became_usual(const v1::Alert& alert) {
+  return alert.usual_unknown() &&
+         alert.ended_unix_ns() - alert.started_unix_ns() >= RuleTracker::kProbation;
+}
+
 AlertRule described_rule(const v1::TryRuleRequest& request) {
   AlertRule rule{.name = "trial", .above = parse_threshold(request.above())};
   if (request.modules_size() + request.exclude_size() > kMostPatterns) {
@@ -65,7 +70,8 @@ RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, 
     tracker.learn(*window, [&](const ModuleName& module) {
       return std::any_of(book.entries().begin(), book.entries().end(), [&](const auto& entry) {
         return was_open_in(entry.alert, {window->start, window->end}) &&
-               entry.alert.module() == module.name && entry.alert.rule() == rule.name;
+               !became_usual(entry.alert) && entry.alert.module() == module.name &&
+               entry.alert.rule() == rule.name;
       });
     });
     return true;

@@ -15,7 +15,10 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kMostQueuedWindows = 64;
-constexpr std::chrono::seconds kLongestSilence{15};
+// Windows wait no longer to be judged. If none comes in this time, the rules are blind.
+constexpr std::chrono::seconds kLongestRest{10};
+// For the deliveries under way at exit. One that is cut short is made again after the next start.
+constexpr Nanos kPatienceWithSinks = kSecond;
 
 v1::Alert trial_alert(WallTime now) {
   v1::Alert alert;
@@ -52,8 +55,14 @@ class SinkTrial {
 
 Alerter::Alerter(Surroundings surroundings, const AlertOptions& options)
     : surroundings_(std::move(surroundings)) {
-  if (!surroundings_.state_dir.empty()) book_ = AlertBook(load_alert_file(surroundings_.state_dir));
+  v1::AlertFile file;
+  if (!surroundings_.state_dir.empty()) file = load_alert_file(surroundings_.state_dir);
+  book_ = AlertBook(file);
   reconfigure(options);
+  for (const v1::AlertFile::Unsent& unsent : file.unsent()) {
+    send_again(unsent);
+    saved_unsent_ += unsent.SerializeAsString();
+  }
   thread_ = std::thread([this] { run(); });
 }
 
@@ -62,20 +71,40 @@ Alerter::~Alerter() {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
-  offered_.notify_one();
+  woken_.notify_one();
   thread_.join();
+  const MonoTime deadline = mono_now() + kPatienceWithSinks;
+  for (const auto& courier : couriers_) courier->stop(deadline - mono_now());
+  try {
+    save_again_at_ = 0;
+    save_if_changed();
+  } catch (const std::bad_alloc&) {
+    // The file stays as it was last saved.
+    return;
+  }
+}
+
+void Alerter::send_again(const v1::AlertFile::Unsent& unsent) {
+  const AlertBook::Entry* entry = book_.find(unsent.id());
+  for (const auto& courier : couriers_) {
+    if (entry == nullptr || courier->sink().name != unsent.sink()) continue;
+    courier->send(unsent.resolved() ? entry->with_evidence() : entry->as_raised());
+  }
 }
 
 void Alerter::offer(WindowPtr window) {
   {
     const std::lock_guard lock(mutex_);
+    const bool can_wait = lull_.lasts_through(*window) && !any_open_;
     if (windows_.size() >= kMostQueuedWindows) {
       windows_.pop_front();
       ++windows_dropped_;
     }
     windows_.push_back(std::move(window));
+    if (can_wait && windows_.size() < kMostQueuedWindows / 2) return;
+    urgent_ = true;
   }
-  offered_.notify_one();
+  woken_.notify_one();
 }
 
 void Alerter::reconfigure(const AlertOptions& options) {
@@ -96,6 +125,7 @@ void Alerter::reconfigure(const AlertOptions& options) {
 
   std::vector<AlertRule> rules = options.rules;
   std::erase_if(rules, [](const AlertRule& rule) { return !rule.enabled; });
+  lull_ = Lull(rules);
   rules_ = std::make_shared<const std::vector<AlertRule>>(std::move(rules));
 }
 
@@ -103,40 +133,45 @@ void Alerter::run() {
   pthread_setname_np(pthread_self(), "kheatd-alerts");
   std::unique_lock lock(mutex_);
   while (true) {
-    offered_.wait_for(lock, kLongestSilence, [this] { return stopping_ || !windows_.empty(); });
+    woken_.wait_for(lock, kLongestRest, [this] { return stopping_ || urgent_; });
     if (stopping_) return;
-    WindowPtr window;
-    std::shared_ptr<const std::vector<AlertRule>> rules = rules_applied_;
-    if (!windows_.empty()) {
-      window = std::move(windows_.front());
-      windows_.pop_front();
-      rules = rules_;
-    }
-    lock.unlock();
-    bool judged = true;
-    try {
-      judge(std::move(window), std::move(rules));
-    } catch (const std::bad_alloc&) {
-      // The trackers may now disagree with the book, so they start again from it.
-      trackers_.clear();
-      rules_applied_ = nullptr;
-      judged = false;
-    }
-    lock.lock();
-    if (!judged) ++windows_dropped_;
+    judge_next(lock);
+    while (!windows_.empty() && !stopping_) judge_next(lock);
+    urgent_ = false;
+    any_open_ = std::any_of(book_.entries().begin(), book_.entries().end(),
+                            [](const AlertBook::Entry& entry) { return is_open(entry.alert); });
     turned_away_ = 0;
     for (const RuleTracker& tracker : trackers_) turned_away_ += tracker.turned_away();
   }
 }
 
-// Without a window, none has come for too long.
-void Alerter::judge(WindowPtr window, std::shared_ptr<const std::vector<AlertRule>> rules) {
-  if (rules != rules_applied_) apply_rules(*rules, window->start);
-  rules_applied_ = std::move(rules);
-  for (RuleTracker& tracker : trackers_) {
-    record(tracker.rule(), window ? tracker.observe(*window) : tracker.stall(wall_now()));
+// If no window waits, none has come for too long.
+void Alerter::judge_next(std::unique_lock<std::mutex>& lock) {
+  WindowPtr window;
+  if (!windows_.empty()) {
+    window = std::move(windows_.front());
+    windows_.pop_front();
   }
-  save_if_changed();
+  const std::shared_ptr<const std::vector<AlertRule>> rules = rules_;
+  lock.unlock();
+  try {
+    if (window && rules != rules_applied_) {
+      apply_rules(*rules, window->start);
+      rules_applied_ = rules;
+    }
+    for (RuleTracker& tracker : trackers_) {
+      record(tracker.rule(), window ? tracker.observe(*window) : tracker.stall(wall_now()));
+    }
+    save_if_changed();
+    window.reset();
+    lock.lock();
+  } catch (const std::bad_alloc&) {
+    // The trackers may now disagree with the book, so they start again from it.
+    trackers_.clear();
+    rules_applied_ = nullptr;
+    lock.lock();
+    ++windows_dropped_;
+  }
 }
 
 void Alerter::apply_rules(const std::vector<AlertRule>& rules, WallTime now) {
@@ -170,7 +205,10 @@ RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
     if (alert.module().empty()) {
       tracker.resume_blind();
     } else {
-      tracker.resume_firing(module_of(alert), alert.usual_cores(), alert.peak_cores());
+      tracker.resume_firing({.module = module_of(alert),
+                             .peak_cores = alert.peak_cores(),
+                             .usual_cores = alert.usual_cores(),
+                             .usual_unknown = alert.usual_unknown()});
     }
   }
   return tracker;
@@ -203,15 +241,31 @@ void Alerter::announce(const v1::Alert& alert) {
   log_alert(alert, surroundings_.whole_host);
 }
 
-void Alerter::save_if_changed() {
-  if (surroundings_.state_dir.empty() || book_.revision() == saved_revision_ ||
-      mono_now() < save_again_at_) {
-    return;
+// A sink that works is about to take what waits for it, and after a crash would get that twice.
+std::vector<v1::AlertFile::Unsent> Alerter::unsent_to_keep() const {
+  std::vector<v1::AlertFile::Unsent> all;
+  const std::lock_guard lock(mutex_);
+  for (const auto& courier : couriers_) {
+    if (!stopping_ && !courier->failing()) continue;
+    for (v1::AlertFile::Unsent& unsent : courier->unsent()) all.push_back(std::move(unsent));
   }
+  return all;
+}
+
+void Alerter::save_if_changed() {
+  if (surroundings_.state_dir.empty() || mono_now() < save_again_at_) return;
+  const std::vector<v1::AlertFile::Unsent> unsent = unsent_to_keep();
+  std::string unsent_bytes;
+  for (const v1::AlertFile::Unsent& each : unsent) unsent_bytes += each.SerializeAsString();
+  if (book_.revision() == saved_revision_ && unsent_bytes == saved_unsent_) return;
+
+  v1::AlertFile file = book_.to_file();
+  file.mutable_unsent()->Assign(unsent.begin(), unsent.end());
   std::optional<Feature> trouble;
   try {
-    save_alert_file(surroundings_.state_dir, book_.to_file());
+    save_alert_file(surroundings_.state_dir, file);
     saved_revision_ = book_.revision();
+    saved_unsent_ = std::move(unsent_bytes);
   } catch (const Error& error) {
     save_again_at_ = mono_now() + 30 * kSecond;
     trouble = {"saved_alerts", false, fmt::format("{}: {}", error.what(), error.cause()),

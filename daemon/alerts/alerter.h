@@ -12,13 +12,15 @@
 
 #include "daemon/alerts/alert_book.h"
 #include "daemon/alerts/courier.h"
+#include "daemon/alerts/lull.h"
 #include "daemon/alerts/options.h"
 #include "daemon/store/archive.h"
 
 namespace kheat {
 
 // The live daemon's alerts: runs the rules over each window on a thread of its own, keeps the book
-// on disk, and tells the sinks. Any thread; no method waits for a disk or a sink.
+// and what the sinks are owed on disk, and tells the sinks. Any thread; only its making and its end
+// wait for a disk or a sink.
 class Alerter {
  public:
   struct Surroundings {
@@ -49,18 +51,23 @@ class Alerter {
 
  private:
   void run();
-  void judge(WindowPtr window, std::shared_ptr<const std::vector<AlertRule>> rules);
+  void judge_next(std::unique_lock<std::mutex>& lock);
   void apply_rules(const std::vector<AlertRule>& rules, WallTime now);
   RuleTracker new_tracker(const AlertRule& rule, WallTime now);
   void record(const AlertRule& rule, const std::vector<Transition>& transitions);
   void announce(const v1::Alert& alert);
+  void send_again(const v1::AlertFile::Unsent& unsent);
+  std::vector<v1::AlertFile::Unsent> unsent_to_keep() const;
   void save_if_changed();
 
   const Surroundings surroundings_;
 
   mutable std::mutex mutex_;
-  std::condition_variable offered_;
+  std::condition_variable woken_;
   std::deque<WindowPtr> windows_;
+  Lull lull_;
+  bool any_open_ = false;
+  bool urgent_ = false;
   std::shared_ptr<const std::vector<AlertRule>> rules_;  // those that are enabled
   AlertBook book_;  // only the thread changes it, so the thread reads it without the lock
   std::vector<std::shared_ptr<Courier>> couriers_;
@@ -73,6 +80,7 @@ class Alerter {
   std::shared_ptr<const std::vector<AlertRule>> rules_applied_;
   std::vector<RuleTracker> trackers_;
   std::uint64_t saved_revision_ = 0;
+  std::string saved_unsent_;  // serialized
   MonoTime save_again_at_ = 0;
   std::thread thread_;
 };

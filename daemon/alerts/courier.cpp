@@ -23,17 +23,40 @@ Courier::Courier(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver a
 }
 
 Courier::~Courier() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  eventfd_write(stop_.get(), 1);
-  changed_.notify_one();
-  thread_.join();
+  stop(0);
   if (trial_) trial_->second(DeliveryFailure{"the sink was removed"});
   if (!waiting_.empty()) {
-    log::warning("sink {} never got {} of its alerts", sink_.name, waiting_.size());
+    log::warning("sink {} has not had {} of its alerts", sink_.name, waiting_.size());
   }
+}
+
+void Courier::stop(Nanos patience) {
+  if (!thread_.joinable()) return;
+  {
+    std::unique_lock lock(mutex_);
+    stopping_ = true;
+    changed_.notify_all();
+    changed_.wait_for(lock, std::chrono::nanoseconds(patience), [this] { return stopped_; });
+  }
+  eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+bool Courier::failing() const {
+  const std::lock_guard lock(mutex_);
+  return !failure_.empty();
+}
+
+std::vector<v1::AlertFile::Unsent> Courier::unsent() const {
+  std::vector<v1::AlertFile::Unsent> all;
+  const std::lock_guard lock(mutex_);
+  for (const Parcel& parcel : waiting_) {
+    v1::AlertFile::Unsent& one = all.emplace_back();
+    one.set_sink(sink_.name);
+    one.set_id(parcel.alert.id());
+    one.set_resolved(!is_open(parcel.alert));
+  }
+  return all;
 }
 
 void Courier::send(const v1::Alert& alert) {
@@ -93,6 +116,8 @@ void Courier::run() {
       }
     }
   }
+  stopped_ = true;
+  changed_.notify_all();
 }
 
 void Courier::attempt_next(std::unique_lock<std::mutex>& lock) {

@@ -23,7 +23,7 @@ struct CourierPace {
 };
 
 // Takes alerts to one sink, in order, on a thread of its own, so a sink that fails or hangs delays
-// nothing else. Any thread; no method waits for the sink.
+// nothing else. Any thread; only stop() waits for the sink.
 class Courier {
  public:
   // Beyond this, the oldest waiting alert is dropped.
@@ -47,6 +47,14 @@ class Courier {
 
   // Takes over what another has not delivered, as when a reload corrects a sink's address.
   void take_waiting(Courier& other);
+
+  // Starts no further attempt, and abandons the one under way if it outlasts `patience`.
+  void stop(Nanos patience);
+
+  // Whether the last attempt failed.
+  bool failing() const;
+  // What is waiting, oldest first.
+  std::vector<v1::AlertFile::Unsent> unsent() const;
 
   void report(Health& health) const;
 
@@ -76,6 +84,7 @@ class Courier {
   Nanos pause_ = 0;
   std::string failure_;
   bool stopping_ = false;
+  bool stopped_ = false;
   std::uint64_t delivered_ = 0, failures_ = 0, dropped_ = 0;
   std::thread thread_;
 };

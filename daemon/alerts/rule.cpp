@@ -124,6 +124,10 @@ void set_cpus(AlertRule& rule, std::string_view text) {
     throw UsageError(fmt::format("a single CPU cannot be tested for {}", describe(rule.above)), {},
                      R"(give a threshold such as "5%")");
   }
+  if (rule.above.unit == Threshold::Unit::cpu && rule.above.value >= 1) {
+    throw UsageError("nothing can take more than all of a single CPU", {},
+                     "give a threshold below 100%");
+  }
   const std::string word = lower_case(trim(text));
   const bool any = word == "any" || word == "all" || word == "each" || word == "*";
   rule.cpus = any ? std::vector<unsigned>() : parse_cpu_list(word);
@@ -161,9 +165,9 @@ std::string describe(const AlertRule& rule) {
 }
 
 AlertRule default_rule() {
-  // KVM's modules work as hard as the guests make them, which is no fault of theirs.
+  // These work as hard as virtual machines make them, which is no fault of theirs.
   return {.name = "hot-module",
-          .exclude = {"kvm", "kvm_intel", "kvm_amd"},
+          .exclude = {"kvm", "kvm_intel", "kvm_amd", "vhost*"},
           .above = {Threshold::Unit::usual, 4},
           .floor = Threshold{Threshold::Unit::cpu, 0.25}};
 }

@@ -9,8 +9,6 @@ namespace kheat {
 namespace {
 
 constexpr double kResolveShare = 0.8;
-// The floor of a multiple of the usual cost that states none: about one sample a second.
-constexpr double kLeastFloor = 0.01;
 // Windows do not end exactly on the second.
 constexpr Nanos kSpanSlack = 50 * kMillisecond;
 constexpr Nanos kLongestUnnoticedGap = 5 * kSecond;
@@ -46,10 +44,11 @@ void RuleTracker::learn(const Window& window,
   }
 }
 
-void RuleTracker::resume_firing(const ModuleName& module, double usual_cores, double peak_cores) {
-  Track& track = tracks_[module];
-  track.usual = usual_cores;
-  track.peak = peak_cores;
+void RuleTracker::resume_firing(const Transition& fired) {
+  Track& track = tracks_[fired.module];
+  track.usual = fired.usual_cores;
+  track.peak = fired.peak_cores;
+  if (fired.usual_unknown) track.probation.emplace();
   if (!std::exchange(track.firing, true)) ++firing_;
 }
 
@@ -132,7 +131,7 @@ void RuleTracker::record(const Window& window) {
       series.sum += weight;
     }
   }
-  if (warming_up()) {
+  if (lacks_history()) {
     for (const Event& event : window.events) {
       if (event.kind != EventKind::load || !rule_.watches(event.image_kind, event.name)) continue;
       track_of({event.image_kind, event.name}).newly_loaded = true;
@@ -167,7 +166,7 @@ void RuleTracker::retire(const Slice& oldest) {
       track.usual += rate * (cores - track.usual);
     }
     const bool forgotten = track.by_cpu.empty() && !track.firing && track.usual < 1e-5 &&
-                           !(track.newly_loaded && warming_up()) &&
+                           !(track.newly_loaded && lacks_history()) &&
                            oldest.range.to - track.resolved > kHour;
     at = forgotten ? tracks_.erase(at) : std::next(at);
   }
@@ -178,9 +177,8 @@ double RuleTracker::learning_rate(Nanos covered) {
   return static_cast<double>(covered) / static_cast<double>(learnt_);
 }
 
-// With no history at all and no floor, every module that works would be above its usual zero.
-bool RuleTracker::warming_up() const {
-  return rule_.above.unit == Threshold::Unit::usual && !rule_.floor && learnt_ < 5 * kSecond;
+bool RuleTracker::lacks_history() const {
+  return rule_.above.unit == Threshold::Unit::usual && learnt_ < 5 * kSecond;
 }
 
 double RuleTracker::amount(const Weight& weight) const {
@@ -194,8 +192,7 @@ double RuleTracker::threshold_of(const Track& track) const {
            (threshold.unit == Threshold::Unit::host ? static_cast<double>(cpus_) : 1);
   };
   if (rule_.above.unit != Threshold::Unit::usual) return absolute(rule_.above);
-  return std::max(rule_.above.value * track.usual,
-                  rule_.floor ? absolute(*rule_.floor) : kLeastFloor);
+  return std::max(rule_.above.value * track.usual, absolute(rule_.floor.value_or(kLeastFloor)));
 }
 
 // A load that sits at the threshold falls 40 samples short of the 80% mark by chance about once in
@@ -225,7 +222,28 @@ std::optional<WallTime> RuleTracker::breach_start(const Series& series, double t
 
 void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
                               std::vector<Transition>& out) {
-  if (warming_up() && !track.newly_loaded) return;
+  const bool was_there_first = lacks_history() && !track.newly_loaded;
+  // Without a floor, every such module that works at all would be above its usual zero.
+  if (was_there_first && !rule_.floor) return;
+  std::optional<Transition> fired = hottest_breach(module, track);
+  if (!fired) return;
+  if (firing_ >= kMostFiring) {
+    ++turned_away_;
+    return;
+  }
+  ++firing_;
+  track.firing = true;
+  track.peak = fired->cores;
+  track.savings = 0;
+  track.repeats = *last_end_ - track.resolved < kHour ? track.repeats + 1 : 0;
+  // The first window may be too short to show a load.
+  fired->usual_unknown = was_there_first && fired->began <= span_.front().range.from + kSecond;
+  if (fired->usual_unknown) track.probation.emplace();
+  out.push_back(std::move(*fired));
+}
+
+std::optional<Transition> RuleTracker::hottest_breach(const ModuleName& module,
+                                                      const Track& track) const {
   const double threshold = threshold_of(track);
   std::optional<Transition> hottest;
   for (const auto& [cpu, series] : track.by_cpu) {
@@ -249,17 +267,7 @@ void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
                .threshold = threshold,
                .cpu = cpu};
   }
-  if (!hottest) return;
-  if (firing_ >= kMostFiring) {
-    ++turned_away_;
-    return;
-  }
-  ++firing_;
-  track.firing = true;
-  track.peak = hottest->cores;
-  track.savings = 0;
-  track.repeats = *last_end_ - track.resolved < kHour ? track.repeats + 1 : 0;
-  out.push_back(std::move(*hottest));
+  return hottest;
 }
 
 void RuleTracker::judge_firing(const ModuleName& module, Track& track,
@@ -279,12 +287,25 @@ void RuleTracker::judge_firing(const ModuleName& module, Track& track,
   const double mark = kResolveShare * threshold_of(track);
   track.savings =
       std::max(0.0, track.savings + mark * to_seconds(span_.back().covered) - amount(newest));
-  if (per_second(amount(sum), span_covered_) >= mark || track.savings < savings_needed(track))
-    return;
+  if (track.probation) {
+    track.probation->weight += newest;
+    track.probation->covered += span_.back().covered;
+  }
+  if (per_second(amount(sum), span_covered_) < mark && track.savings >= savings_needed(track)) {
+    out.push_back(resolve(module, track));
+  } else if (track.probation && track.probation->covered >= kProbation) {
+    track.usual = per_second(to_seconds(track.probation->weight.time), track.probation->covered);
+    out.push_back(resolve(module, track));
+    out.back().reason = "that now counts as its usual cost";
+  }
+}
+
+Transition RuleTracker::resolve(const ModuleName& module, Track& track) {
   --firing_;
   track.firing = false;
+  track.probation.reset();
   track.resolved = *last_end_;
-  out.push_back({.kind = Transition::Kind::resolved, .time = *last_end_, .module = module});
+  return {.kind = Transition::Kind::resolved, .time = *last_end_, .module = module};
 }
 
 }  // namespace kheat

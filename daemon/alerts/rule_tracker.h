@@ -27,20 +27,23 @@ struct Transition {
   double cycles_per_second = 0;
   double threshold = 0;  // cores, or cycles per second
   std::uint16_t cpu = kAnyCpu;
-  std::string reason;  // blinded
+  bool usual_unknown = false;  // fired: it was this busy when history began
+  std::string reason;          // blinded, and resolved other than by cooling down
 };
 
 // Turns windows into one rule's transitions. No I/O and no clock. O(rows + modules) a window.
 //
 // A module fires when its mean over the span is above the threshold, and so is most of the span.
 // It resolves when the mean is below 80% of the threshold, and has saved more against that mark
-// than chance would: see savings_needed().
+// than chance would: see savings_needed(). One that was above a multiple of the usual cost from the
+// first window on was never seen quiet, so after kProbation its mean becomes its usual cost.
 class RuleTracker {
  public:
   static constexpr std::size_t kMostModules = 2048;
   static constexpr std::size_t kMostFiring = 32;
   // The usual cost is a mean that forgets in this time.
   static constexpr Nanos kMemory = kDay;
+  static constexpr Nanos kProbation = kHour;
 
   explicit RuleTracker(AlertRule rule) : rule_(std::move(rule)) {}
 
@@ -50,7 +53,7 @@ class RuleTracker {
   // were firing then.
   void learn(const Window& window, const std::function<bool(const ModuleName&)>& was_firing);
   // Before the first window: carries on with an alert that an earlier tracker raised.
-  void resume_firing(const ModuleName& module, double usual_cores, double peak_cores);
+  void resume_firing(const Transition& fired);
   void resume_blind() { blind_ = true; }
 
   std::vector<Transition> observe(const Window& window);
@@ -78,7 +81,8 @@ class RuleTracker {
     bool firing = false;
     double peak = 0;
     double savings = 0;
-    unsigned repeats = 0;  // how often it has fired again within an hour of resolving
+    std::optional<Slice> probation;  // its cost since it fired with no usual cost known
+    unsigned repeats = 0;            // how often it has fired again within an hour of resolving
     WallTime resolved = 0;
   };
 
@@ -88,12 +92,14 @@ class RuleTracker {
   void forget_span();
   void go_blind(WallTime began, WallTime now, std::string reason, std::vector<Transition>& out);
 
-  bool warming_up() const;
+  bool lacks_history() const;
   double amount(const Weight& weight) const;
   double threshold_of(const Track& track) const;
   double savings_needed(const Track& track) const;
   double learning_rate(Nanos covered);
   std::optional<WallTime> breach_start(const Series& series, double threshold) const;
+  std::optional<Transition> hottest_breach(const ModuleName& module, const Track& track) const;
+  Transition resolve(const ModuleName& module, Track& track);
   void judge_quiet(const ModuleName& module, Track& track, std::vector<Transition>& out);
   void judge_firing(const ModuleName& module, Track& track, std::vector<Transition>& out);
 

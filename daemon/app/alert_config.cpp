@@ -69,7 +69,7 @@ void read_rule_scope(const Setting& table, AlertRule& rule) {
     const std::vector<std::string> names = read_words(*it);
     it->explaining([&] { set_contexts(rule, names); });
   }
-  if (const Setting* it = table.find("cpus")) {
+  if (const Setting* it = table.find("cpu")) {
     const std::string list = fmt::format("{}", fmt::join(it->texts(), ","));
     it->explaining([&] { set_cpus(rule, list); });
   }
@@ -126,15 +126,11 @@ void add_alert_rule(const Setting& table, std::vector<AlertRule>& rules) {
                       "one rule can watch many modules");
   }
   AlertRule rule{.name = read_name(table.need("name", R"("hot-module")"), rules)};
-  const Setting& above = table.need("above", R"("25%")");
-  rule.above = above.parsed(parse_threshold);
+  rule.above = table.need("above", R"("25%")").parsed(parse_threshold);
   if (const Setting* it = table.find("floor")) {
     it->parsed([&rule](std::string_view text) { set_floor(rule, text); });
   }
   read_rule_scope(table, rule);
-  if (rule.cpus && rule.above.unit == Threshold::Unit::cpu && rule.above.value >= 1) {
-    throw above.error("nothing can take more than all of a single CPU", "give less than 100%");
-  }
   if (const Setting* it = table.find("for")) rule.span = it->duration(kSecond, kLongestRuleSpan);
   if (const Setting* it = table.find("severity")) {
     rule.severity = it->choice({"info", "warning", "critical"});

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/app/config.h"
 #include "daemon/app/forwarded_call.h"
 #include "daemon/app/ranges.h"
 
@@ -19,7 +20,7 @@ class UncancelledCall final : public ForwardedCall {
 };
 
 CollectorOptions burst_options(const Core& core, const v1::RecordRequest& request) {
-  CollectorOptions options = core.collector_options();
+  CollectorOptions options = core.config()->sampling;
   if (request.frequency() > kHighestFrequency) {
     throw UsageError(fmt::format("cannot sample at {} Hz", request.frequency()),
                      fmt::format("the limit is {} Hz", kHighestFrequency));
@@ -61,10 +62,8 @@ Burst::Burst(Core& core, const v1::RecordRequest& request, CallPtr call)
   }
   if (range.has_for_ns()) length_ = range.for_ns();
   store_ = open_store({});
-  recorder_ = std::make_shared<Recorder>(core.router(), std::move(call), store_, request, [&core] {
-    const Collector* usual = core.collector();
-    return usual != nullptr ? usual->loaded_images() : std::vector<LoadedImage>{};
-  });
+  recorder_ = std::make_shared<Recorder>(core.router(), std::move(call), store_, request,
+                                         [&core] { return core.loaded_images(); });
 }
 
 void Burst::start() {

@@ -93,7 +93,7 @@ std::vector<ConfigSection> config_sections() {
       {"trace", {"always", "wait_threshold"}, read_trace},
       {"http", {"listen", "token_file", "pprof"}, read_http},
       {"alert",
-       {"name", "module", "exclude", "context", "cpus", "above", "floor", "for", "severity",
+       {"name", "module", "exclude", "context", "cpu", "above", "floor", "for", "severity",
         "enabled"},
        read_alert,
        true},
@@ -149,9 +149,9 @@ Config load_config(const Flags& flags) {
   if (!flags.config.empty()) text = read_file(flags.config, kLargestConfig);
   if (!text) {
     const int code = errno;
-    throw Error(fmt::format("cannot read {}", flags.config),
-                code == EFBIG ? "it is larger than 1 MiB" : errno_text(code),
-                "check the path that follows --config");
+    throw UsageError(fmt::format("cannot read {}", flags.config),
+                     code == EFBIG ? "it is larger than 1 MiB" : errno_text(code),
+                     "check the path that follows --config");
   }
   Config config = parse_config(*text, flags.config);
   config.sampling.frequency = flags.frequency.value_or(config.sampling.frequency);

@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "daemon/alerts/options.h"
-#include "daemon/app/core.h"
 #include "daemon/collect/options.h"
 #include "daemon/server/http_options.h"
 #include "daemon/store/store.h"
@@ -25,6 +25,14 @@ struct Flags {
   bool salvage = false;
 };
 
+// The [trace] section of the configuration.
+struct TraceOptions {
+  std::set<std::string> always;  // of "latency", "irq" and "kvm": traced even while nobody asks
+  std::optional<Nanos> wait_threshold;
+
+  bool operator==(const TraceOptions&) const = default;
+};
+
 // Everything that docs/configuration.md describes, with its defaults.
 struct Config {
   CollectorOptions sampling;
@@ -37,7 +45,7 @@ struct Config {
 // Reads the token that [http] names. Throws UsageError, naming the file, the line and the key.
 Config parse_config(std::string_view text, const std::string& file);
 
-// The file that the flags name, if any, and then the flags.
+// The file that the flags name, if any, and then the flags. Throws UsageError.
 Config load_config(const Flags& flags);
 
 // The keys that differ and that a reload cannot apply.

@@ -2,12 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
-#include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "daemon/collect/options.h"
 #include "daemon/model/health.h"
 #include "daemon/query/source.h"
 #include "daemon/server/call.h"
@@ -21,15 +19,10 @@ class Metrics;
 struct Config;
 struct ReportParts;
 
-// The [trace] section of the configuration.
-struct TraceOptions {
-  std::set<std::string> always;  // of "latency", "irq" and "kvm": traced even while nobody asks
-  std::optional<Nanos> wait_threshold;
+// What a request without a range is about.
+inline constexpr Nanos kUsualRange = 10 * kSecond;
 
-  bool operator==(const TraceOptions&) const = default;
-};
-
-// The running daemon, as each of its features sees it. Any thread.
+// The running daemon, as each of its features (features.h) sees it. Any thread.
 class Core {
  public:
   // Answers the call once, over the source's range.
@@ -41,9 +34,9 @@ class Core {
   virtual const Archive& archive() const = 0;
   // Null when the daemon replays recordings.
   virtual Collector* collector() = 0;
-  virtual CollectorOptions collector_options() const = 0;
-  virtual TraceOptions trace_options() const = 0;
-  // All of the configuration that is in force: see config.h.
+  // What is in the kernel now, or was at the end of the recordings.
+  virtual std::vector<LoadedImage> loaded_images() const = 0;
+  // The configuration that is in force.
   virtual std::shared_ptr<const Config> config() const = 0;
 
   // Calls `apply` on the main thread after each reload that was accepted.
@@ -78,7 +71,7 @@ class Core {
   // Serves a request that has a `range` with a function of (request, source) that returns the
   // answer.
   template <typename Request, typename View>
-  void serve_view(View view, Nanos usual = 10 * kSecond) {
+  void serve_view(View view, Nanos usual = kUsualRange) {
     router().on<Request>([this, view, usual](const Request& request, CallPtr call) {
       answer_range(
           request.range(), usual, std::move(call),
@@ -86,9 +79,5 @@ class Core {
     });
   }
 };
-
-// A feature is a file serve_NAME.cpp in this folder that defines `void serve_NAME(Core&)`. The
-// build lists them here. Each runs once sampling has begun and before the socket opens.
-void serve_features(Core& core);
 
 }  // namespace kheat

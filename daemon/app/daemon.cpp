@@ -8,6 +8,8 @@
 
 #include "common/text.h"
 #include "common/version.h"
+#include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/app/live_ranges.h"
 #include "daemon/app/ranges.h"
 #include "daemon/app/recorded_ranges.h"
@@ -38,7 +40,7 @@ class Daemon final : public Core {
   // window has reached them.
   ~Daemon() override {
     if (server_) server_->stop();
-    http_.stop();
+    http_->stop();
     pool_.stop();
     if (live_ranges_) live_ranges_->clear();
     sampling_ = nullptr;
@@ -51,16 +53,15 @@ class Daemon final : public Core {
 
   void run() {
     check_socket_is_free(flags_.socket);
-    http_.configure(config_->http);
+    http_->configure(config_->http);
     if (flags_.replay.empty()) {
       start_sampling();
     } else {
       recordings_ = open_recordings(flags_.replay, flags_.salvage);
     }
-    serve_features(*this);
-    serve_metrics();
+    serve_features();
     feed_.open();
-    server_.emplace(loop_, pool_, flags_.socket);
+    server_ = serve_socket(loop_, pool_, flags_.socket);
     signals_.watch(loop_, [this](int number) { number == SIGHUP ? reload() : loop_.stop(); });
 
     log::info("kheatd {} is {}, and answers on {}", version(), activity(), flags_.socket);
@@ -73,8 +74,11 @@ class Daemon final : public Core {
   Router& router() override { return pool_; }
   const Archive& archive() const override { return store_ ? *store_ : *recordings_; }
   Collector* collector() override { return sampling_; }
-  CollectorOptions collector_options() const override { return config()->sampling; }
-  TraceOptions trace_options() const override { return config()->trace; }
+
+  std::vector<LoadedImage> loaded_images() const override {
+    const Collector* collector = sampling_;
+    return collector != nullptr ? collector->loaded_images() : archive().loaded_images();
+  }
 
   std::shared_ptr<const Config> config() const override {
     const std::lock_guard lock(mutex_);
@@ -106,7 +110,7 @@ class Daemon final : public Core {
     for (const auto& report : copy_of(hooks_.health)) report(health);
     pool_.report(health);
     if (server_) server_->report(health);
-    if (store_) http_.report(health);
+    if (store_) http_->report(health);
     const std::lock_guard lock(mutex_);
     health.counters["config.reloads"] = reloads_;
     health.counters["config.reloads_refused"] = reloads_refused_;
@@ -119,11 +123,9 @@ class Daemon final : public Core {
 
   void answer_range(const v1::Range& range, Nanos usual, CallPtr call, Answer answer) override {
     RangeAnswer over_source = [this, answer = std::move(answer)](TimeRange over, Call& to) {
-      Source source{archive(), over, {}, [&to] { return to.cancelled(); }};
-      source.loaded_images = [this] {
-        return collector_ ? collector_->loaded_images() : recordings_->loaded_images();
-      };
-      answer(source, to);
+      answer(
+          {archive(), over, [this] { return loaded_images(); }, [&to] { return to.cancelled(); }},
+          to);
     };
     if (live_ranges_) {
       live_ranges_->answer(from_oldest(stamped(range), oldest()), usual, std::move(call),
@@ -205,7 +207,13 @@ class Daemon final : public Core {
     feed_watchdog(loop_, [this] { return collector_->last_progress(); });
   }
 
-  void serve_metrics() {
+  void serve_features() {
+    serve_alerts(*this);
+    serve_drill_down(*this);
+    serve_module_metrics(*this);
+    serve_profiles(*this);
+    serve_status(*this);
+    serve_recordings(*this, serve_traces(*this));
     on_http("/metrics", [this](const HttpRequest&, const std::shared_ptr<HttpCall>& call) {
       Metrics metrics;
       for (const auto& report : copy_of(hooks_.metrics)) report(metrics);
@@ -240,7 +248,7 @@ class Daemon final : public Core {
   // Says what it had to leave as it was, if anything.
   std::optional<Feature> apply(Config wanted) {
     // First, since it alone can fail.
-    http_.configure(wanted.http);
+    http_->configure(wanted.http);
     const std::vector<std::string> left = keys_needing_restart(*first_config_, wanted);
     const std::uint32_t frequency = wanted.sampling.frequency;
     wanted.sampling = first_config_->sampling;
@@ -278,14 +286,14 @@ class Daemon final : public Core {
   QueryPool pool_;
   HttpRoutes routes_{pool_};
   EventLoop loop_;
-  HttpServer http_{loop_, routes_};
+  const std::shared_ptr<HttpServer> http_ = serve_http(loop_, routes_);
   std::unique_ptr<Store> store_;
   std::unique_ptr<Archive> recordings_;
   WindowFeed feed_;
   std::optional<LiveRanges> live_ranges_;
   std::unique_ptr<Collector> collector_;
   std::atomic<Collector*> sampling_ = nullptr;  // null again before the collector is destroyed
-  std::optional<SocketServer> server_;
+  std::shared_ptr<Server> server_;
 };
 
 }  // namespace

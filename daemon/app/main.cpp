@@ -94,8 +94,11 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     return app.exit(help);
+  } catch (const CLI::ValidationError& error) {
+    // kheat --standalone passes this on, and it says all that --help would.
+    throw UsageError("cannot use that value", error.what());
   } catch (const CLI::ParseError& error) {
-    throw UsageError("cannot use that command line", error.what(), "see kheatd --help");
+    throw UsageError("cannot use those options", error.what(), "see kheatd --help");
   }
   if (line.check_config) {
     check_config(line.flags);

@@ -19,11 +19,13 @@ double cpu_seconds_of_process(pid_t pid) {
   return to_seconds(used.tv_sec * kSecond + used.tv_nsec);
 }
 
-double cpu_seconds_of_reaped_children() {
-  rusage usage{};
-  getrusage(RUSAGE_CHILDREN, &usage);
-  return to_seconds((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * kSecond +
-                    (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * kMicrosecond);
+double cpu_seconds_of_children(const std::vector<pid_t>& living) {
+  rusage reaped{};
+  getrusage(RUSAGE_CHILDREN, &reaped);
+  double seconds = to_seconds((reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * kSecond +
+                              (reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * kMicrosecond);
+  for (const pid_t child : living) seconds += cpu_seconds_of_process(child);
+  return seconds;
 }
 
 std::vector<pid_t> living_children() {
@@ -47,11 +49,15 @@ std::uint64_t memory_field(const std::string& status, std::string_view label) {
 
 }  // namespace
 
+double own_cpu_seconds() {
+  return cpu_seconds_of_process(0) + cpu_seconds_of_children(living_children());
+}
+
 v1::OwnCost measure_own_cost() {
-  double child_seconds = cpu_seconds_of_reaped_children();
+  const std::vector<pid_t> children = living_children();
+  const double child_seconds = cpu_seconds_of_children(children);
   std::uint64_t child_bytes = 0;
-  for (const pid_t child : living_children()) {
-    child_seconds += cpu_seconds_of_process(child);
+  for (const pid_t child : children) {
     // A child runs the daemon's own program, so the two share their pages of code.
     const std::string status = read_file(fmt::format("/proc/{}/status", child)).value_or("");
     child_bytes += memory_field(status, "RssAnon") + memory_field(status, "RssShmem");

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace kheat {
@@ -12,6 +13,8 @@ void SampleTotals::add(const Window& window) {
   tally += sum;
   range = {range.from == 0 ? window.start : range.from, window.end};
   covered += window.covered;
+  for (const Row& row : window.rows) busy += row.weight.time;
+  longest_window = std::max(longest_window, window.end - window.start);
 
   event = window.event;
   frequency = window.frequency;

@@ -8,7 +8,7 @@
 
 namespace kheat {
 
-// What became of all samples so far, and what is going wrong with them lately. O(CPUs) a window.
+// What became of all samples so far, and what is going wrong with them lately. O(rows) a window.
 struct SampleTotals {
   void add(const Window& window);
 
@@ -18,6 +18,8 @@ struct SampleTotals {
   CpuTally tally;
   TimeRange range;
   Nanos covered = 0;
+  Nanos busy = 0;
+  Nanos longest_window = 0;
 
   // Of the newest window.
   SamplingEvent event = SamplingEvent::cpu_clock;

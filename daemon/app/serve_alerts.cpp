@@ -6,6 +6,8 @@
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/alerter.h"
 #include "daemon/app/config.h"
+#include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/query/report/parts.h"
 #include "daemon/query/scan.h"
 #include "daemon/server/metrics.h"
@@ -67,9 +69,7 @@ void answer_alerts(Core& core, const Alerter& alerter, const v1::AlertsRequest& 
 }
 
 v1::Alert find_alert(const AlertBook& book, std::uint64_t id) {
-  for (const AlertBook::Entry& entry : book.entries()) {
-    if (entry.alert.id() == id) return entry.with_evidence();
-  }
+  if (const AlertBook::Entry* entry = book.find(id)) return entry->with_evidence();
   throw Error(fmt::format("there is no alert {}", id),
               id > 0 && id <= book.last_id()
                   ? fmt::format("only the newest {} are kept", AlertBook::kMostResolved)

@@ -1,4 +1,5 @@
 #include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/kernel/bpf_details.h"
 #include "daemon/query/annotate.h"
 #include "daemon/query/module_views.h"
@@ -17,7 +18,7 @@ void describe_when_asked(std::span<LoadedImage> images) {
 void serve_drill_down(Core& core) {
   core.router().on<v1::AnnotateRequest>([&core](const v1::AnnotateRequest& request, CallPtr call) {
     core.answer_range(
-        request.range(), 10 * kSecond, std::move(call), [request](const Source& source, Call& to) {
+        request.range(), kUsualRange, std::move(call), [request](const Source& source, Call& to) {
           const Peer& peer = to.peer();
           to.send(annotate_view(request, source,
                                 {peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)}));

@@ -2,6 +2,8 @@
 #include <mutex>
 
 #include "daemon/app/config.h"
+#include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/app/module_seconds.h"
 
 namespace kheat {

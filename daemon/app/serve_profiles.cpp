@@ -2,13 +2,12 @@
 
 #include "common/text.h"
 #include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/query/export.h"
 #include "daemon/query/views.h"
 
 namespace kheat {
 namespace {
-
-constexpr Nanos kUsualRange = 10 * kSecond;
 
 // As Go's own handler, whose clients expect it.
 constexpr unsigned kUsualPprofSeconds = 30;

@@ -3,6 +3,7 @@
 
 #include "daemon/app/burst.h"
 #include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/app/forwarded_call.h"
 #include "daemon/app/ranges.h"
 #include "daemon/app/recorder.h"
@@ -12,8 +13,6 @@
 
 namespace kheat {
 namespace {
-
-constexpr Nanos kUsualRecordedRange = 10 * kSecond;
 
 // Stands in for a recorder's call while the daemon follows its range. The recorder keeps its own
 // place, so no stretch need be skipped for a slow client; and when this ends, the range has.
@@ -31,24 +30,22 @@ class RecordedRange final : public ForwardedCall {
 
  private:
   Router& router_;
-
   std::shared_ptr<Recorder> recorder_;
 };
 
-void record_range(Core& core, const v1::RecordRequest& request, const CallPtr& call) {
+void record_range(Core& core, Traces& traces, const v1::RecordRequest& request,
+                  const CallPtr& call) {
   // The daemon's archive outlives every call.
   const std::shared_ptr<const Archive> archive(std::shared_ptr<void>(), &core.archive());
-  const auto recorder = std::make_shared<Recorder>(core.router(), call, archive, request, [&core] {
-    const Collector* collector = core.collector();
-    return collector != nullptr ? collector->loaded_images() : core.archive().loaded_images();
-  });
+  const auto recorder = std::make_shared<Recorder>(core.router(), call, archive, request,
+                                                   [&core] { return core.loaded_images(); });
   call->when_finished([weak = std::weak_ptr(recorder)] {
     if (const auto running = weak.lock()) running->cut_short();
   });
 
-  Traces::Hold traces;
+  Traces::Hold hold;
   if (!request.traces().empty()) {
-    traces = Traces::of(core)->hold({request.traces().begin(), request.traces().end()}, *call);
+    hold = traces.hold({request.traces().begin(), request.traces().end()}, *call);
   }
 
   v1::Range range = request.range();
@@ -57,8 +54,8 @@ void record_range(Core& core, const v1::RecordRequest& request, const CallPtr& c
   range.set_follow(may_lie_ahead && core.collector() != nullptr);
   range.clear_interval_ns();
   core.answer_range(
-      range, kUsualRecordedRange, std::make_shared<RecordedRange>(core.router(), call, recorder),
-      [recorder, traces](const Source& source, Call& /*to*/) { recorder->extend(source.range); });
+      range, kUsualRange, std::make_shared<RecordedRange>(core.router(), call, recorder),
+      [recorder, hold](const Source& source, Call& /*to*/) { recorder->extend(source.range); });
 }
 
 // Lets one burst run at a time.
@@ -85,7 +82,7 @@ void resolve_side(Core& core, const v1::DiffSide& side, const CallPtr& call, Sid
   range.clear_follow();
   if (!side.has_recording()) {
     core.answer_range(
-        range, kUsualRecordedRange, call,
+        range, kUsualRange, call,
         [answer = std::move(answer)](const Source& source, Call&) { answer(source); });
     return;
   }
@@ -115,16 +112,16 @@ void compare_sides(Core& core, const v1::DiffRequest& request, const CallPtr& ca
 
 }  // namespace
 
-void serve_recordings(Core& core) {
-  core.router().on<v1::RecordRequest>(
-      [&core, turns = std::make_shared<BurstTurns>()](const auto& request, const CallPtr& call) {
-        if (request.frequency() == 0 && request.window_ns() == 0) {
-          return record_range(core, request, call);
-        }
-        const auto burst = std::make_shared<Burst>(core, request, call);
-        turns->take(burst);
-        burst->start();
-      });
+void serve_recordings(Core& core, const std::shared_ptr<Traces>& traces) {
+  core.router().on<v1::RecordRequest>([&core, traces, turns = std::make_shared<BurstTurns>()](
+                                          const auto& request, const CallPtr& call) {
+    if (request.frequency() == 0 && request.window_ns() == 0) {
+      return record_range(core, *traces, request, call);
+    }
+    const auto burst = std::make_shared<Burst>(core, request, call);
+    turns->take(burst);
+    burst->start();
+  });
   core.router().on<v1::DiffRequest>(
       [&core](const auto& request, const CallPtr& call) { compare_sides(core, request, call); });
 }

@@ -6,7 +6,9 @@
 
 #include "common/text.h"
 #include "common/version.h"
+#include "daemon/app/config.h"
 #include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/app/own_cost.h"
 #include "daemon/app/sample_totals.h"
 #include "daemon/collect/collector.h"
@@ -33,8 +35,11 @@ void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   }
   coverage.set_frequency(totals.frequency);
   coverage.set_cpus(totals.cpus);
-  if (totals.covered > 0)
+  coverage.set_resolution_seconds(to_seconds(totals.longest_window));
+  if (totals.covered > 0) {
+    coverage.set_busy_cores(to_seconds(totals.busy) / to_seconds(totals.covered));
     coverage.set_steal_cores(to_seconds(tally.steal) / to_seconds(totals.covered));
+  }
   coverage.set_scoped(totals.scoped);
   coverage.set_kernel_hidden(totals.kernel_hidden);
   for (const std::string& problem : totals.problems()) status.add_problems(problem);
@@ -59,9 +64,10 @@ class StatusKeeper {
   void add(const Window& window) {
     const std::lock_guard lock(mutex_);
     totals_.add(window);
-    // Marks come faster at first, so that reading symbols at the start soon stops counting.
-    const Nanos period = std::clamp(newer_.time - started_mono_, 10 * kSecond, kMinute);
-    if (mono_now() - newer_.time >= period) older_ = std::exchange(newer_, CostMark());
+    // The first mark comes early, so that reading symbols at the start soon stops counting.
+    const bool is_first = older_.time == newer_.time;
+    if (mono_now() - newer_.time < (is_first ? 10 * kSecond : kMinute)) return;
+    older_ = std::exchange(newer_, CostMark());
   }
 
   v1::StatusAnswer status() const {
@@ -81,7 +87,7 @@ class StatusKeeper {
     status.set_pid(static_cast<std::uint32_t>(getpid()));
     status.set_started_unix_ns(started_);
     status.set_mode(collector != nullptr ? "live" : "replay");
-    if (const auto pid = core_.collector_options().pid) status.set_scope_pid(*pid);
+    if (const auto pid = core_.config()->sampling.pid) status.set_scope_pid(*pid);
     status.set_oldest_unix_ns(core_.archive().extent().value_or(TimeRange{}).from);
     *status.mutable_cost() = own_cost();
     return status;
@@ -90,14 +96,15 @@ class StatusKeeper {
  private:
   struct CostMark {
     MonoTime time = mono_now();
-    double cpu_seconds = measure_own_cost().cpu_seconds();
+    double cpu_seconds = own_cpu_seconds();
   };
 
   v1::OwnCost own_cost() const {
     v1::OwnCost cost = measure_own_cost();
     const std::lock_guard lock(mutex_);
-    cost.set_cpu_cores(std::max(cost.cpu_seconds() - older_.cpu_seconds, 0.0) /
-                       to_seconds(std::max(mono_now() - older_.time, kSecond)));
+    const CostMark& since = mono_now() - newer_.time >= 10 * kSecond ? newer_ : older_;
+    cost.set_cpu_cores(std::max(cost.cpu_seconds() - since.cpu_seconds, 0.0) /
+                       to_seconds(std::max(mono_now() - since.time, kSecond)));
     return cost;
   }
 

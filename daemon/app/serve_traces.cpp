@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "daemon/app/core.h"
+#include "daemon/app/features.h"
 #include "daemon/app/trace_metrics.h"
 #include "daemon/app/traces.h"
 #include "daemon/query/trace_views.h"
@@ -8,8 +9,6 @@
 
 namespace kheat {
 namespace {
-
-constexpr Nanos kUsualTraceRange = 10 * kSecond;
 
 bool reaches_ahead(const v1::Range& range) {
   if (range.follow() || range.until_finished()) return true;
@@ -29,12 +28,12 @@ std::optional<Nanos> threshold_asked(const Request& request) {
 
 // Serves a view of one trace, which is on while a range that lies ahead is being answered.
 template <typename Request, typename View>
-void serve_traced_view(Core& core, const std::string& trace, View view) {
-  core.router().on<Request>([&core, trace, view](const Request& request, CallPtr call) {
-    const std::shared_ptr<Traces> traces = Traces::of(core);
+void serve_traced_view(Core& core, const std::shared_ptr<Traces>& traces, const std::string& trace,
+                       View view) {
+  core.router().on<Request>([&core, traces, trace, view](const Request& request, CallPtr call) {
     v1::Range range = request.range();
     if (core.collector() != nullptr && range.ByteSizeLong() == 0 && !traces->is_always_on(trace)) {
-      range.set_for_ns(kUsualTraceRange);
+      range.set_for_ns(kUsualRange);
     }
     Traces::Hold hold;
     if (reaches_ahead(range)) {
@@ -43,7 +42,7 @@ void serve_traced_view(Core& core, const std::string& trace, View view) {
       const WallTime now = wall_now();
       if (core.collector() != nullptr) view(request, Source{core.archive(), {now, now}});
     }
-    core.answer_range(range, kUsualTraceRange, std::move(call),
+    core.answer_range(range, kUsualRange, std::move(call),
                       [view, request, hold = std::move(hold)](const Source& source, Call& to) {
                         to.send(view(request, source));
                       });
@@ -52,12 +51,15 @@ void serve_traced_view(Core& core, const std::string& trace, View view) {
 
 }  // namespace
 
-void serve_traces(Core& core) {
-  const std::shared_ptr<Traces> traces = Traces::of(core);
-  serve_traced_view<v1::LatencyRequest>(core, "latency", latency_view);
-  serve_traced_view<v1::OffCpuRequest>(core, "latency", off_cpu_view);
-  serve_traced_view<v1::InterruptsRequest>(core, "irq", interrupts_view);
-  serve_traced_view<v1::KvmRequest>(core, "kvm", kvm_view);
+std::shared_ptr<Traces> serve_traces(Core& core) {
+  auto traces = std::make_shared<Traces>(core.collector(), core.config()->trace);
+  core.on_health([traces](Health& health) { traces->report(health); });
+  core.on_reload([traces, &core] { traces->configure(core.config()->trace); });
+
+  serve_traced_view<v1::LatencyRequest>(core, traces, "latency", latency_view);
+  serve_traced_view<v1::OffCpuRequest>(core, traces, "latency", off_cpu_view);
+  serve_traced_view<v1::InterruptsRequest>(core, traces, "irq", interrupts_view);
+  serve_traced_view<v1::KvmRequest>(core, traces, "kvm", kvm_view);
 
   core.router().on<v1::TraceRequest>(
       [traces](const v1::TraceRequest& request, const CallPtr& call) {
@@ -78,6 +80,7 @@ void serve_traces(Core& core) {
     return true;
   });
   core.on_metrics([totals](Metrics& metrics) { totals->report(metrics); });
+  return traces;
 }
 
 }  // namespace kheat

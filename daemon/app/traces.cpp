@@ -17,7 +17,7 @@ constexpr Nanos kUsualWaitThreshold = 50 * kMicrosecond;
 constexpr Nanos kLoanOfTrace = 5 * kSecond;
 constexpr Nanos kRetryOfTrace = 30 * kSecond;
 // How soon the coming or going of KVM is noticed.
-constexpr std::chrono::milliseconds kTraceWatchInterval{100};
+constexpr std::chrono::seconds kTraceWatchInterval{1};
 
 std::set<std::string> checked_trace_names(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
@@ -30,28 +30,15 @@ std::set<std::string> checked_trace_names(const std::vector<std::string>& names)
 
 }  // namespace
 
-std::shared_ptr<Traces> Traces::of(Core& core) {
-  static std::mutex making;
-  static std::weak_ptr<Traces> only;
-  const std::lock_guard lock(making);
-  if (auto made = only.lock()) return made;
-  auto traces = std::make_shared<Traces>(core);
-  only = traces;
-  // These hooks own it.
-  core.on_health([traces](Health& health) { traces->report(health); });
-  core.on_reload([traces, &core] { traces->configure(core.trace_options()); });
-  traces->configure(core.trace_options());
-  traces->reconcile();
-  return traces;
-}
-
-Traces::Traces(Core& core) {
-  Collector* collector = core.collector();
+Traces::Traces(Collector* collector, const TraceOptions& options) {
   if (collector == nullptr) return;
   switches_ = {{"latency", make_wait_tracer(collector->scope_map())},
                {"irq", make_interrupt_tracer(collector->scope_map())},
                {"kvm", make_vm_tracer(collector->scope_map())}};
   for (const Switch& each : switches_) collector->add(each.tracer);
+  options_ = options;
+  reconcile();
+  configure(options);
 }
 
 Traces::~Traces() {
@@ -157,7 +144,7 @@ void Traces::reconcile(const std::set<std::string>& retry) {
 
 // Ends loans, applies reloads, and follows the kvm module. Asleep while nothing is wanted.
 void Traces::keep_watch() {
-  ::pthread_setname_np(::pthread_self(), "traces");
+  ::pthread_setname_np(::pthread_self(), "kheatd-traces");
   std::unique_lock lock(mutex_);
   const auto is_lent = [](const Demand& each) { return each.lent_to != nullptr; };
   const auto is_kvm = [](const Switch& each) { return each.wanted && each.name == "kvm"; };

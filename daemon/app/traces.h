@@ -10,10 +10,13 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/app/core.h"
+#include "daemon/app/config.h"
+#include "daemon/model/health.h"
+#include "daemon/server/call.h"
 
 namespace kheat {
 
+class Collector;
 class SwitchedTracer;
 
 // Keeps each of the traces "latency", "irq" and "kvm" attached while a call holds it or the
@@ -23,10 +26,8 @@ class Traces : public std::enable_shared_from_this<Traces> {
  public:
   using Hold = std::shared_ptr<void>;
 
-  // The daemon's only one, made on first use.
-  static std::shared_ptr<Traces> of(Core& core);
-
-  explicit Traces(Core& core);
+  // The traces that `options` keep on are attached when it returns. Without a collector none is.
+  Traces(Collector* collector, const TraceOptions& options);
   ~Traces();
 
   // The traces are on when this returns, and until the hold is destroyed. It takes over what was

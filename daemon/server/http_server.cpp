@@ -25,6 +25,11 @@ namespace http = boost::beast::http;
 using Tcp = boost::asio::ip::tcp;
 using boost::system::error_code;
 
+constexpr std::size_t kMostHttpConnections = 32;
+constexpr std::uint32_t kLongestHttpHeader = 8192;
+// To send a request, and again to read the response.
+constexpr Nanos kTimeForTransfer = 10 * kSecond;
+
 struct HttpExchange {
   explicit HttpExchange(boost::asio::io_context& context) : socket(context), timer(context) {}
 
@@ -35,20 +40,19 @@ struct HttpExchange {
   http::response<http::string_body> response;
   std::function<void()> cancel;  // set while a handler has the request
   bool head_only = false;
+  bool awaits_hangup = false;
 };
 
 using HttpExchangePtr = std::shared_ptr<HttpExchange>;
 
 std::string_view plain_view(boost::beast::string_view text) { return {text.data(), text.size()}; }
 
-}  // namespace
-
-class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
+class HttpListener final : public HttpServer, public std::enable_shared_from_this<HttpListener> {
  public:
-  Listener(EventLoop& loop, const HttpRoutes& routes, HttpLimits limits)
-      : loop_(loop), routes_(routes), limits_(limits), acceptor_(loop.context()) {}
+  HttpListener(EventLoop& loop, const HttpRoutes& routes)
+      : loop_(loop), routes_(routes), acceptor_(loop.context()) {}
 
-  void configure(const HttpOptions& options) {
+  void configure(const HttpOptions& options) override {
     if (options.listen != options_.listen) {
       // The old address goes first, since the new one may share its port.
       if (const error_code failed = listen_on(options.listen)) {
@@ -60,7 +64,7 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
     options_ = options;
   }
 
-  void stop() {
+  void stop() override {
     listen_on(std::nullopt);
     while (!exchanges_.empty()) close(HttpExchangePtr(exchanges_.front()));
   }
@@ -72,7 +76,7 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
     await_connection();
   }
 
-  void report(Health& health) const {
+  void report(Health& health) const override {
     const std::lock_guard lock(mutex_);
     if (url_.empty()) {
       health.features.push_back({"http", false, "not configured, so /metrics is not served",
@@ -137,7 +141,7 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
   // The oldest connection that is not being answered makes way, so idle ones cannot shut out a
   // scrape.
   bool make_room() {
-    if (exchanges_.size() < limits_.connections) return true;
+    if (exchanges_.size() < kMostHttpConnections) return true;
     ++dropped_;
     const auto idle = std::find_if(exchanges_.begin(), exchanges_.end(),
                                    [](const HttpExchangePtr& it) { return !it->cancel; });
@@ -155,7 +159,7 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
   }
 
   void limit_transfer(const HttpExchangePtr& exchange) {
-    after(exchange, limits_.transfer, [this, exchange] {
+    after(exchange, kTimeForTransfer, [this, exchange] {
       ++dropped_;
       close(exchange);
     });
@@ -163,7 +167,7 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
 
   void read(const HttpExchangePtr& exchange) {
     limit_transfer(exchange);
-    exchange->parser.header_limit(limits_.header_bytes);
+    exchange->parser.header_limit(kLongestHttpHeader);
     http::async_read_header(exchange->socket, exchange->input, exchange->parser,
                             [self = shared_from_this(), exchange](error_code error, std::size_t) {
                               if (exchange->socket.is_open()) self->dispatch(exchange, error);
@@ -197,10 +201,12 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
   // Reads on, and closes when the client does. Closing with input unread would reset the
   // connection, and could cost the client its response.
   void await_hangup(const HttpExchangePtr& exchange) {
+    if (std::exchange(exchange->awaits_hangup, true)) return;
     exchange->input.clear();
     exchange->socket.async_read_some(
         exchange->input.prepare(4096),
         [self = shared_from_this(), exchange](error_code error, std::size_t) {
+          exchange->awaits_hangup = false;
           error ? self->close(exchange) : self->await_hangup(exchange);
         });
   }
@@ -234,7 +240,6 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
 
   EventLoop& loop_;
   const HttpRoutes& routes_;
-  const HttpLimits limits_;
   HttpOptions options_;
   Tcp::acceptor acceptor_;
   std::list<HttpExchangePtr> exchanges_;  // oldest first
@@ -244,17 +249,12 @@ class HttpServer::Listener : public std::enable_shared_from_this<Listener> {
   std::atomic<std::uint64_t> requests_ = 0, dropped_ = 0;
 };
 
-HttpServer::HttpServer(EventLoop& loop, const HttpRoutes& routes, HttpLimits limits)
-    : listener_(std::make_shared<Listener>(loop, routes, limits)) {
-  loop.after_out_of_memory([listener = listener_] { listener->restart(); });
+}  // namespace
+
+std::shared_ptr<HttpServer> serve_http(EventLoop& loop, const HttpRoutes& routes) {
+  auto listener = std::make_shared<HttpListener>(loop, routes);
+  loop.after_out_of_memory([listener] { listener->restart(); });
+  return listener;
 }
-
-HttpServer::~HttpServer() { stop(); }
-
-void HttpServer::configure(const HttpOptions& options) { listener_->configure(options); }
-
-void HttpServer::stop() { listener_->stop(); }
-
-void HttpServer::report(Health& health) const { listener_->report(health); }
 
 }  // namespace kheat

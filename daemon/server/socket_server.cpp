@@ -23,6 +23,11 @@ namespace {
 using Local = boost::asio::local::stream_protocol;
 using boost::system::error_code;
 
+constexpr std::size_t kMostClients = 512;
+constexpr std::size_t kMostClientsOfAUser = 128;  // root aside
+// For all clients together. Above it, those who hold most and read nothing are dropped.
+constexpr std::size_t kMostBufferedBytes = 32U << 20U;
+constexpr std::chrono::seconds kTimeForHello{10};
 // A client that has read nothing for this long is not reading.
 constexpr Nanos kStalled = kSecond;
 
@@ -63,14 +68,11 @@ std::size_t descriptors_for_clients() {
 
 UniqueFd spare_descriptor() { return UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
 
-}  // namespace
-
-class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
+class SocketListener final : public Server, public std::enable_shared_from_this<SocketListener> {
  public:
-  Listener(EventLoop& loop, QueryPool& pool, const std::string& path, SocketLimits limits)
-      : loop_(loop), pool_(pool), limits_(limits), file_(path), acceptor_(loop.context()) {
+  SocketListener(EventLoop& loop, QueryPool& pool, const std::string& path)
+      : loop_(loop), pool_(pool), file_(path), acceptor_(loop.context()) {
     acceptor_.assign(Local(), file_->release());
-    limits_.clients = std::min(limits_.clients, descriptors_for_clients());
   }
 
   void await_clients() {
@@ -79,7 +81,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
     });
   }
 
-  void stop() {
+  void stop() override {
     file_.reset();
     acceptor_.close();
     while (!clients_.empty()) {
@@ -96,7 +98,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
     await_clients();
   }
 
-  void report(Health& health) const {
+  void report(Health& health) const override {
     health.counters["socket.clients"] = connected_;
     health.counters["socket.clients_accepted"] = accepted_;
     health.counters["socket.clients_refused"] = refused_;
@@ -146,16 +148,16 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
     const auto same_user = std::count_if(clients_.begin(), clients_.end(), [&](const auto& other) {
       return other->session->peer().uid == peer.uid;
     });
-    return clients_.size() < limits_.clients &&
-           (peer.is_root() || static_cast<std::size_t>(same_user) < limits_.clients_per_user);
+    return clients_.size() < most_clients_ &&
+           (peer.is_root() || static_cast<std::size_t>(same_user) < kMostClientsOfAUser);
   }
 
   void admit(UniqueFd connection) {
     const Peer peer = peer_of(connection.get());
     if (!has_room_for(peer)) {
       refuse(std::move(connection),
-             fmt::format("too many are connected: it serves {}, and {} of one user",
-                         limits_.clients, limits_.clients_per_user));
+             fmt::format("too many are connected: it serves {}, and {} of one user", most_clients_,
+                         kMostClientsOfAUser));
       return;
     }
     auto client = std::make_shared<SocketClient>(loop_.context());
@@ -179,7 +181,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
   }
 
   void await_handshake(const SocketClientPtr& client) {
-    client->handshake.expires_after(std::chrono::nanoseconds(limits_.handshake));
+    client->handshake.expires_after(kTimeForHello);
     client->handshake.async_wait([self = shared_from_this(), client](error_code error) {
       if (error || !client->socket.is_open() || client->session->greeted()) return;
       ++self->dropped_;
@@ -249,7 +251,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
 
   void shed() {
     const MonoTime now = mono_now();
-    while (buffered_bytes() > limits_.buffered_bytes) {
+    while (buffered_bytes() > kMostBufferedBytes) {
       const SocketClientPtr worst = *std::max_element(
           clients_.begin(), clients_.end(),
           [now](const auto& a, const auto& b) { return a->hoarded(now) < b->hoarded(now); });
@@ -285,7 +287,7 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
 
   EventLoop& loop_;
   QueryPool& pool_;
-  SocketLimits limits_;
+  const std::size_t most_clients_ = std::min(kMostClients, descriptors_for_clients());
   std::optional<SocketFile> file_;
   Local::acceptor acceptor_;
   UniqueFd spare_ = spare_descriptor();
@@ -296,17 +298,13 @@ class SocketServer::Listener : public std::enable_shared_from_this<Listener> {
   std::atomic<std::uint64_t> exhausted_ = 0;
 };
 
-SocketServer::SocketServer(EventLoop& loop, QueryPool& pool, const std::string& path,
-                           SocketLimits limits)
-    : listener_(std::make_shared<Listener>(loop, pool, path, limits)) {
-  listener_->await_clients();
-  loop.after_out_of_memory([listener = listener_] { listener->restart(); });
+}  // namespace
+
+std::shared_ptr<Server> serve_socket(EventLoop& loop, QueryPool& pool, const std::string& path) {
+  auto listener = std::make_shared<SocketListener>(loop, pool, path);
+  listener->await_clients();
+  loop.after_out_of_memory([listener] { listener->restart(); });
+  return listener;
 }
-
-SocketServer::~SocketServer() { stop(); }
-
-void SocketServer::stop() { listener_->stop(); }
-
-void SocketServer::report(Health& health) const { listener_->report(health); }
 
 }  // namespace kheat

@@ -43,19 +43,20 @@ class Life(TestCase):
         self.assertIn('kheat_alert_firing{rule="hot",module="hot_0"',
                       fetch(f"{http_url(daemon)}/metrics")[1])
 
-        # One sink hangs and the other fails, and the alert still arrives once that one is back.
-        wait_for(lambda: not daemon.json("status")["healthy"], "the sink's failure in status")
-        self.assertIn("HTTP 503", daemon.kheat("status").stdout)
+        # One sink hangs and the other fails. The alert waits for it, across a restart too.
+        wait_for(lambda: "HTTP 503" in daemon.kheat("status").stdout, "the sink's failure in status")
+        self.assertFalse(daemon.json("status")["healthy"])
+        self.assertEqual(daemon.stop(), 0)
+        daemon = self.daemon(config=config, state_dir=self.tmp)
+        wait_for(lambda: daemon.counter("sinks.failures"), "another attempt")
         hook.status = 200
         wait_for(hook.states, "the retry")
         self.assertEqual(hook.posts[0][1]["evidence"]["processes"][0]["pid"], program.pid)
-        self.assertEqual(daemon.stop(), 0)
-
-        daemon = self.daemon(config=config, state_dir=self.tmp)
         row(daemon.json("modules", "--for", "3s"), "hot_0")
         daemon.kheat("alerts", "check", status=2)
-        program.close()
         follower = self.spawn(KHEAT, "--socket", daemon.socket, "alerts", "--follow")
+        follower.wait_for_log("firing    #1")
+        program.close()
         wait_for(lambda: "resolved" in hook.states(), "the alert to resolve")
         follower.wait_for_log("resolved  #1")
         self.assertEqual(hook.states(), ["firing", "resolved"])
@@ -65,7 +66,8 @@ class Life(TestCase):
         self.assertIn("hot_0", shown["entry_points"][0]["name"])
         self.assertEqual(shown["contexts"][0]["name"], "syscall")
         self.assertIn("load hot_0", daemon.kheat("alerts", "show", "1").stdout)
-        self.assertIn("Alert 1: hot", daemon.kheat("alerts", "show", "1", "--format", "html").stdout)
+        daemon.kheat("alerts", "show", "1", "-o", self.tmp / "alert.html")
+        self.assertIn("Alert 1: hot", (self.tmp / "alert.html").read_text())
         self.assertIn("no alert 2", daemon.kheat("alerts", "show", "2", status=1).stderr)
 
         tried = daemon.json("alerts", "try", "--above", "2 %", "--lasting", "1s", "--module", "hot_*")

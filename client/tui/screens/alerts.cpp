@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "client/output/alert_text.h"
-#include "client/tui/screen.h"
+#include "client/tui/screens/tabs.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -63,11 +63,11 @@ class EvidenceScreen : public Screen {
   v1::Alert alert_;
 };
 
+}  // namespace
+
 std::unique_ptr<Screen> make_alerts(const Subject& subject, const Preferences& /*chosen*/) {
   return subject.kind == Subject::Kind::machine ? std::make_unique<AlertsScreen>() : nullptr;
 }
-
-Tab alerts_tab() { return {"Alerts", 50, 0, make_alerts}; }
 
 std::unique_ptr<Screen> make_evidence(const Subject& subject, const Preferences& /*chosen*/) {
   if (subject.kind != Subject::Kind::other || !subject.name.starts_with(kAlertSubject))
@@ -76,10 +76,4 @@ std::unique_ptr<Screen> make_evidence(const Subject& subject, const Preferences&
   return std::make_unique<EvidenceScreen>(id.value_or(0));
 }
 
-Tab evidence_tab() { return {"Evidence", 200, 0, make_evidence}; }
-
-const Registered<Tab> kAlertsTab{alerts_tab};
-const Registered<Tab> kEvidenceTab{evidence_tab};
-
-}  // namespace
 }  // namespace kheat

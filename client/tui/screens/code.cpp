@@ -1,7 +1,7 @@
 // The tab that shows a function's instructions.
 
 #include "client/output/annotation.h"
-#include "client/tui/screen.h"
+#include "client/tui/screens/tabs.h"
 
 namespace kheat {
 namespace {
@@ -43,15 +43,12 @@ class CodeScreen : public Screen {
   v1::AnnotateAnswer answer_;
 };
 
+}  // namespace
+
 std::unique_ptr<Screen> make_code(const Subject& subject, const Preferences& /*chosen*/) {
   if (subject.kind != Subject::Kind::function) return nullptr;
   const std::string kind = subject.module.substr(0, subject.module.find(':'));
   return std::make_unique<CodeScreen>(kind + ':' + subject.name);
 }
 
-Tab code_tab() { return {"Code", 120, 'a', make_code}; }
-
-const Registered<Tab> kCodeTab{code_tab};
-
-}  // namespace
 }  // namespace kheat

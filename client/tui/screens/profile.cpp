@@ -7,7 +7,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
-#include "client/tui/screen.h"
+#include "client/tui/screens/tabs.h"
 
 namespace kheat {
 namespace {
@@ -159,24 +159,20 @@ bool selects_samples(const Subject& subject) {
   return subject.kind != Subject::Kind::function && subject.kind != Subject::Kind::other;
 }
 
+}  // namespace
+
 std::unique_ptr<Screen> make_overview(const Subject& subject, const Preferences& /*chosen*/) {
   return subject.kind == Subject::Kind::machine ? std::make_unique<OverviewScreen>() : nullptr;
 }
-
-Tab overview_tab() { return {"Overview", 0, 0, make_overview}; }
 
 std::unique_ptr<Screen> make_modules(const Subject& subject, const Preferences& /*chosen*/) {
   const bool fits = selects_samples(subject) && subject.kind != Subject::Kind::module;
   return fits ? std::make_unique<ModulesScreen>() : nullptr;
 }
 
-Tab modules_tab() { return {"Modules", 10, 0, make_modules}; }
-
 std::unique_ptr<Screen> make_functions(const Subject& subject, const Preferences& chosen) {
   return selects_samples(subject) ? std::make_unique<TopScreen>("function", chosen.sort) : nullptr;
 }
-
-Tab functions_tab() { return {"Functions", 20, 0, make_functions}; }
 
 std::unique_ptr<Screen> make_processes(const Subject& subject, const Preferences& chosen) {
   if (!selects_samples(subject)) return nullptr;
@@ -187,20 +183,9 @@ std::unique_ptr<Screen> make_processes(const Subject& subject, const Preferences
   return std::make_unique<TopScreen>(subject.filter.pids().empty() ? "process" : "thread", "");
 }
 
-Tab processes_tab() { return {"Processes", 30, 't', make_processes}; }
-
 std::unique_ptr<Screen> make_cpus(const Subject& subject, const Preferences& /*chosen*/) {
   const bool fits = selects_samples(subject) && subject.kind != Subject::Kind::cpu;
   return fits ? std::make_unique<TopScreen>("cpu", "") : nullptr;
 }
 
-Tab cpus_tab() { return {"CPUs", 40, 0, make_cpus}; }
-
-const Registered<Tab> kOverviewTab{overview_tab};
-const Registered<Tab> kModulesTab{modules_tab};
-const Registered<Tab> kFunctionsTab{functions_tab};
-const Registered<Tab> kProcessesTab{processes_tab};
-const Registered<Tab> kCpusTab{cpus_tab};
-
-}  // namespace
 }  // namespace kheat

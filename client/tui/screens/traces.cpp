@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "client/output/trace_tables.h"
-#include "client/tui/screen.h"
+#include "client/tui/screens/tabs.h"
 #include "common/text.h"
 #include "common/timing_text.h"
 
@@ -179,7 +179,9 @@ class VmsScreen : public TracedScreen<v1::KvmRequest, v1::KvmAnswer> {
   }
 };
 
-std::unique_ptr<Screen> make_waits_screen(const Subject& subject, const Preferences& /*unused*/) {
+}  // namespace
+
+std::unique_ptr<Screen> make_waits(const Subject& subject, const Preferences& /*chosen*/) {
   if (subject.kind == Subject::Kind::other && subject.name.starts_with(kCauseSubject)) {
     return std::make_unique<WaitStacksScreen>(subject.name.substr(kCauseSubject.size()));
   }
@@ -189,18 +191,13 @@ std::unique_ptr<Screen> make_waits_screen(const Subject& subject, const Preferen
   return applies ? std::make_unique<WaitsScreen>("process") : nullptr;
 }
 
-std::unique_ptr<Screen> make_irq_screen(const Subject& subject, const Preferences& /*unused*/) {
+std::unique_ptr<Screen> make_irqs(const Subject& subject, const Preferences& /*chosen*/) {
   const bool applies = subject.kind == Subject::Kind::machine || subject.kind == Subject::Kind::cpu;
   return applies ? std::make_unique<InterruptsScreen>() : nullptr;
 }
 
-std::unique_ptr<Screen> make_vms_screen(const Subject& subject, const Preferences& /*unused*/) {
+std::unique_ptr<Screen> make_vms(const Subject& subject, const Preferences& /*chosen*/) {
   return subject.kind == Subject::Kind::machine ? std::make_unique<VmsScreen>() : nullptr;
 }
 
-const Registered<Tab> kWaitsTab{[] { return Tab{"Waits", 70, 0, make_waits_screen}; }};
-const Registered<Tab> kIrqTab{[] { return Tab{"IRQs", 75, 0, make_irq_screen}; }};
-const Registered<Tab> kVmsTab{[] { return Tab{"VMs", 80, 0, make_vms_screen}; }};
-
-}  // namespace
 }  // namespace kheat

@@ -2,7 +2,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
-#include "client/tui/screen.h"
+#include "client/tui/screens/tabs.h"
 
 namespace kheat {
 namespace {
@@ -50,30 +50,21 @@ class TreeScreen : public Screen {
   v1::TreeAnswer answer_;
 };
 
+}  // namespace
+
 std::unique_ptr<Screen> make_tree(const Subject& subject, const Preferences& /*chosen*/) {
   const bool fits = subject.kind != Subject::Kind::function && subject.kind != Subject::Kind::other;
   return fits ? std::make_unique<TreeScreen>("", "") : nullptr;
 }
-
-Tab tree_tab() { return {"Tree", 60, 0, make_tree}; }
 
 std::unique_ptr<Screen> make_callers(const Subject& subject, const Preferences& /*chosen*/) {
   if (subject.kind != Subject::Kind::function) return nullptr;
   return std::make_unique<TreeScreen>(subject.name, "");
 }
 
-Tab callers_tab() { return {"Callers", 100, 'c', make_callers}; }
-
 std::unique_ptr<Screen> make_callees(const Subject& subject, const Preferences& /*chosen*/) {
   if (subject.kind != Subject::Kind::function) return nullptr;
   return std::make_unique<TreeScreen>("", subject.name);
 }
 
-Tab callees_tab() { return {"Callees", 110, 'e', make_callees}; }
-
-const Registered<Tab> kTreeTab{tree_tab};
-const Registered<Tab> kCallersTab{callers_tab};
-const Registered<Tab> kCalleesTab{callees_tab};
-
-}  // namespace
 }  // namespace kheat

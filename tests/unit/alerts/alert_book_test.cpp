@@ -38,6 +38,13 @@ TEST(AlertBook, AlertOfARemovedRuleIsResolvedAndSaysWhy) {
   EXPECT_THAT(closed[0].summary(), testing::HasSubstr("its rule was removed"));
 }
 
+TEST(AlertBook, ResolvedAlertCanBeToldAsItWasRaised) {
+  AlertBook book;
+  const auto raised = book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", 1));
+  book.close_all_but({}, 2);
+  EXPECT_EQ(alert_json(book.find(1)->as_raised(), "host"), alert_json(*raised, "host"));
+}
+
 TEST(Payloads, AlertmanagersPathIsAddedOnce) {
   for (const char* url :
        {"http://am", "http://am/", "http://am/api/v2", "http://am/api/v2/alerts"}) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "daemon/alerts/lull.h"
 #include "traffic.h"
 
 namespace kheat {
@@ -31,10 +32,55 @@ TEST(DefaultRule, BlipOfEveryCpuNeitherFiresNorHidesTheNextRise) {
   EXPECT_EQ(traffic.fired(), 1);
 }
 
+TEST(DefaultRule, ModuleThatWasAlwaysBusyIsReportedOnceAndThenLearnt) {
+  Traffic traffic(default_rule());
+  traffic.hold(0.5, 3700);
+  ASSERT_EQ(traffic.steps.size(), 2U);
+  EXPECT_TRUE(traffic.steps[0].usual_unknown);
+  EXPECT_THAT(traffic.steps[1].reason, testing::HasSubstr("usual"));
+  traffic.hold(2.5, 10);
+  ASSERT_EQ(traffic.fired(), 2);
+  EXPECT_NEAR(traffic.steps.back().usual_cores, 0.5, 0.01);
+}
+
+TEST(DefaultRule, ModuleThatWasSeenToRiseOrToLoadKeepsFiring) {
+  Traffic risen(default_rule());
+  risen.hold(0, 2);
+  Traffic loaded(default_rule());
+  loaded.window.events = {{loaded.window.end, EventKind::load, "zfs", ImageKind::module}};
+  for (Traffic* traffic : {&risen, &loaded}) {
+    traffic->hold(0.5, 3700);
+    ASSERT_EQ(traffic->steps.size(), 1U);
+    EXPECT_FALSE(traffic->steps[0].usual_unknown);
+  }
+}
+
+TEST(Lull, NeverHoldsBackAWindowInWhichARuleFires) {
+  std::mt19937 random(1);
+  const AlertRule rule = rule_above("25%", 5 * kSecond);
+  Traffic traffic(rule);
+  Lull lull({default_rule(), rule});
+  int held_back = 0;
+  for (int second = 0; second < 3000; ++second) {
+    const int fired = traffic.fired();
+    traffic.hold(std::uniform_real_distribution<>(0, second % 100 < 20 ? 0.6 : 0.1)(random), 1);
+    if (!lull.lasts_through(traffic.window)) continue;
+    ++held_back;
+    EXPECT_EQ(traffic.fired(), fired) << second;
+  }
+  EXPECT_GT(traffic.fired(), 2);
+  EXPECT_GT(held_back, 1500);
+
+  traffic.window.end += kMinute;
+  traffic.hold(0, 1);
+  EXPECT_FALSE(lull.lasts_through(traffic.window));
+}
+
 TEST(DefaultRule, WatchesNeitherKvmNorTheCoreKernelNorPrograms) {
   const AlertRule rule = default_rule();
   EXPECT_FALSE(rule.watches(ImageKind::module, "kvm"));
   EXPECT_FALSE(rule.watches(ImageKind::module, "kvm_intel"));
+  EXPECT_FALSE(rule.watches(ImageKind::module, "vhost_net"));
   EXPECT_FALSE(rule.watches(ImageKind::vmlinux, "vmlinux"));
   EXPECT_FALSE(rule.watches(ImageKind::user, "qemu"));
   EXPECT_FALSE(rule.watches(Row{.context = Context::guest}));
@@ -205,7 +251,7 @@ TEST(RuleTracker, HiddenAddressesAndSilenceEachBlindItOnce) {
 
 TEST(RuleTracker, ResumedAlertDoesNotFireAgain) {
   Traffic traffic(default_rule());
-  traffic.tracker.resume_firing({ImageKind::module, "zfs"}, 0, 1);
+  traffic.tracker.resume_firing({.module = {ImageKind::module, "zfs"}, .peak_cores = 1});
   traffic.hold(1, 60);
   EXPECT_TRUE(traffic.steps.empty());
   traffic.hold(0, 10);

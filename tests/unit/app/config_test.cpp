@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include "common/error.h"
 #include "common/text.h"
 #include "daemon/base/files.h"
 
@@ -54,7 +55,7 @@ TEST(Config, WindowsFilesAndLooseSpellingsWork) {
       "\xef\xbb\xbf[Sampling]\r\nfrequency = \"49 Hz\"\r\n[history]\r\nmax-size = \"1.5GiB\"\r\n"
       "[[alert]]\r\nname = \"r\"\r\nmodule = \"nf-tables\"\r\nabove = \"25 %\"\r\nfor = \"2 "
       "min\"\r\n"
-      "cpus = [2, 3]\r\ncontext = \"softirq, HardIRQ\"\r\n",
+      "cpu = [2, 3]\r\ncontext = \"softirq, HardIRQ\"\r\n",
       "k.toml");
   EXPECT_EQ(config.sampling.frequency, 49U);
   EXPECT_EQ(config.history.max_bytes, 3U << 29U);
@@ -92,6 +93,7 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
       {rule + "for = \"2h\"", "from 1 s to 1 h"},
       {rule + "floor = \"5%\"", "only a multiple"},
       {rule + "module = \"vmlinux\"", "cannot watch"},
+      {std::string(kRuleHead) + "above = \"100%\"\ncpu = 1", "all of a single CPU"},
       {rule + "context = \"user\"", "not a context"},
       {"[[sink]]\ntype = \"webhook\"\nurl = \"file:///x\"", "not an http"},
       {"[[sink]]\ntype = \"command\"\ncommand = \"a | b\"", "no shell"},

@@ -70,9 +70,14 @@ TEST(CommandLine, WrongUsageIsRefusedAsSuch) {
        {"--json", "tpo", "top extra", "top --by", "top --by colour", "top --", "alerts show",
         "alerts --limit 3", "top --for 0", "top --since 1m --until 2m", "top --until 1m --for 2s",
         "top --standalone --since 1m", "top --standalone --file x", "top --interval 2s",
-        "top --since 1m -- true", "top --frequency 999", "alerts --pid 1"}) {
+        "top --since 1m -- true", "top --frequency 999", "alerts --pid 1", "alerts shw 1",
+        "top --follow --interval 100ms"}) {
     EXPECT_THROW(range_of(line), UsageError) << line;
   }
+}
+
+TEST(CommandLine, EmptyValueIsNotTakenForTheDefault) {
+  EXPECT_THROW(parse_command_line({"top", "--socket", ""}, some_commands()), UsageError);
 }
 
 RC_GTEST_PROP(CommandLine, AnyWordsParseOrAreAUsageError, ()) {

@@ -26,7 +26,7 @@ class ListScreen : public Screen {
 
 Navigator navigator_over(std::vector<std::string> names) {
   listed_names = std::move(names);
-  const Tab tab{"List", 0, 0, [](const Subject&, const Preferences&) -> std::unique_ptr<Screen> {
+  const Tab tab{"List", [](const Subject&, const Preferences&) -> std::unique_ptr<Screen> {
                   return std::make_unique<ListScreen>();
                 }};
   Navigator navigator({tab}, {}, {}, Period({}, false));

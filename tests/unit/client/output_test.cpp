@@ -6,8 +6,8 @@
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
-#include "client/output/json.h"
 #include "client/output/profile_tables.h"
+#include "proto/json.h"
 
 namespace kheat {
 namespace {
@@ -42,6 +42,24 @@ TEST_F(Output, TableCutsItsWidestNameAndDropsEmptyColumns) {
   table.add({"2", "", "日本\x1b", "y"});
   EXPECT_THAT(table.lines(21),
               ElementsAre(" N  NAME          END", "10  a_very_long…  x", " 2  日本\\x1b      y"));
+}
+
+TEST_F(Output, UnloadedModuleIsMarkedWithinTheWidth) {
+  v1::ModulesAnswer answer;
+  v1::ModuleRow& row = *answer.add_rows();
+  row.set_name("nf_conntrack");
+  row.set_hottest_function("nf_conntrack_find_get");
+  row.set_unloaded_unix_ns(kSecond);
+  (*row.mutable_contexts())["softirq"] = 1;
+  row.add_trend(1);
+  const Table table = modules_table(answer, 5 * kSecond);
+  EXPECT_THAT(table.lines(120)[1], testing::ContainsRegex("█ +unloaded 4 s ago$"));
+  EXPECT_THAT(table.lines(80)[1], testing::EndsWith("  unloaded"));
+  EXPECT_LE(display_width(table.lines(80)[1]), 80U);
+}
+
+TEST_F(Output, JsonLeavesOutACoverageThatIsNotKnown) {
+  EXPECT_THAT(to_json(v1::TopAnswer()), testing::Not(HasSubstr("samples")));
 }
 
 TEST_F(Output, TreeIndentsOnlyAtForks) {

@@ -1,16 +1,16 @@
-#include <fmt/core.h>
+#include "client/output/module_text.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
 
-#include "client/cli/command.h"
-#include "client/cli/invocation.h"
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/table.h"
 #include "common/text.h"
-#include "kheat/v1/module.pb.h"
 
 namespace kheat {
 namespace {
@@ -126,7 +126,28 @@ std::string loads_section(const v1::ModuleAnswer& answer, WallTime now) {
   return '\n' + table.text() + omitted_note(omitted_from(answer, "events"), "older event");
 }
 
-std::string format_module(const v1::ModuleAnswer& answer) {
+// "held by a, b; links veth0".
+std::string uses_in_words(const v1::UnusedModule& row) {
+  constexpr int kMostNamed = 3;
+  std::vector<std::string> uses;
+  const auto add = [&](std::string_view label, const auto& names) {
+    if (names.empty()) return;
+    const int named = std::min(names.size(), kMostNamed);
+    uses.push_back(
+        fmt::format("{} {}{}", label, fmt::join(names.begin(), names.begin() + named, ", "),
+                    names.size() > named ? fmt::format(" and {} more", names.size() - named) : ""));
+  };
+  add("held by", row.holders());
+  add("devices", row.devices());
+  add("links", row.links());
+  add("mounts", row.mounts());
+  if (row.references() > 0) uses.push_back(count_of(row.references(), "reference"));
+  return uses.empty() ? row.reason() : fmt::format("{}", fmt::join(uses, "; "));
+}
+
+}  // namespace
+
+std::string module_text(const v1::ModuleAnswer& answer) {
   const WallTime now = wall_now();
   std::string text = module_facts(answer, now);
   if (answer.rows(0).total() == 0 && answer.rows(0).charged() == 0)
@@ -142,31 +163,24 @@ std::string format_module(const v1::ModuleAnswer& answer) {
   return framed(answer.coverage(), text + loads_section(answer, now));
 }
 
-int run_module_detail(Invocation& invocation) {
-  auto request = invocation.request<v1::ModuleRequest>();
-  request.set_name(valid_utf8(invocation.value("NAME")));
-  request.set_limit(invocation.limit(8));
-  request.set_trend_steps(60);
-  return invocation.show<v1::ModuleAnswer>(request, format_module);
+std::string unused_modules_text(const v1::UnusedModulesAnswer& answer) {
+  const std::string loaded = count_of(answer.loaded(), "loaded module");
+  if (answer.rows().empty()) {
+    return framed(answer.coverage(), fmt::format("Of {}, none is without samples.\n", loaded));
+  }
+  Table table({{"MODULE"}, {"VERDICT"}, {.title = "WHY", .shrinks = true}});
+  for (const v1::UnusedModule& row : answer.rows()) {
+    table.add({row.name(), row.verdict(), uses_in_words(row)});
+  }
+  const std::string summary = fmt::format(
+      "Without samples: {} of {}. Each used less than {:.3g}% of one CPU, with 95% confidence; a "
+      "longer range lowers that bound.",
+      answer.rows_size() + answer.omitted(), loaded, 100 * answer.rows(0).at_most_cores());
+  return framed(
+      answer.coverage(),
+      fmt::format("{}\n{}{}\n{}", wrap(summary), table.text(), omitted_note(answer.omitted()),
+                  wrap("\"No use found\" is no proof that a module can go: some are "
+                       "needed only now and then, or hook in without a trace.")));
 }
 
-CommandMode module_detail_mode() {
-  return {
-      .command = "modules",
-      .details =
-          "With NAME, shows one in depth: its cost over time, how it is entered, the core work "
-          "that it asks for, who it works for, and what it is. KIND:NAME picks among equal names.",
-      .arguments = {{"NAME", "a module, BPF program or trampoline", false}},
-      .examples = {{"kheat modules xfs --since 1h", "what xfs was doing, and for whom"}},
-      .applies =
-          [](const Invocation& invocation) {
-            return invocation.has("NAME") && !invocation.has("--unused");
-          },
-      .run = run_module_detail,
-  };
-}
-
-const Registered<CommandMode> kModuleDetailMode{module_detail_mode};
-
-}  // namespace
 }  // namespace kheat

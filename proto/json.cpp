@@ -1,4 +1,4 @@
-#include "client/output/json.h"
+#include "proto/json.h"
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
@@ -121,9 +121,11 @@ void add_fields(const Proto& message, Json& object) {
     } else if (field->is_repeated()) {
       if (key != "trend" || from.FieldSize(message, field) > 0)
         object[key] = list_of(message, field);
-    } else if (key == "coverage" && field->message_type() != nullptr) {
+    } else if (field->has_presence() && !from.HasField(message, field)) {
+      continue;
+    } else if (key == "coverage") {
       add_fields(from.GetMessage(message, field), object);
-    } else if (!field->has_presence() || from.HasField(message, field)) {
+    } else {
       object[key] = value_of(message, field, kSingular);
     }
   }
@@ -131,9 +133,11 @@ void add_fields(const Proto& message, Json& object) {
 
 }  // namespace
 
-std::string to_json(const google::protobuf::Message& answer) {
+std::string to_json(const google::protobuf::Message& answer,
+                    const std::map<std::string, std::string>& more) {
   Json object = Json::object();
   add_fields(answer, object);
+  for (const auto& [key, text] : more) object[key] = valid_utf8(text);
   // As ASCII, no name can steer the terminal that this may be printed on.
   return object.dump(-1, ' ', true) + '\n';
 }

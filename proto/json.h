@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 namespace google::protobuf {
@@ -15,6 +16,8 @@ namespace kheat {
 // - an `optional` or message field that is not set is left out, and so is an empty `trend`;
 // - an enum is its value's name in lower case, bytes are hex, and NaN is null;
 // - in a list of messages that have a `parent` index, each goes into its parent's `children`.
-std::string to_json(const google::protobuf::Message& answer);
+// `more` holds further keys, with their text.
+std::string to_json(const google::protobuf::Message& answer,
+                    const std::map<std::string, std::string>& more = {});
 
 }  // namespace kheat
