@@ -25,6 +25,10 @@ static __always_inline __u32 read_preempt_count(void) { return 0; }
 
 #endif
 
+static __always_inline __u64 sampled_address(const struct bpf_perf_event_data* ctx) {
+  return ctx->regs.rip;
+}
+
 // `preempt_count` is 0 where it cannot be read: the sample's own interrupt is always counted.
 static __always_inline enum sample_context context_of(const struct bpf_perf_event_data* ctx,
                                                       const struct task_struct* task,

@@ -132,11 +132,9 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   row->kernel_depth = 0;
   if (context != SAMPLE_USER && context != SAMPLE_GUEST) {
     const long bytes = bpf_get_stack(ctx, &sample->kernel, KERNEL_STACK_DEPTH * sizeof(__u64), 0);
-    if (bytes <= 0) {
-      tally->lost[LOST_NO_STACK]++;
-      return 0;
-    }
-    row->kernel_depth = bytes / sizeof(__u64);
+    // The kernel gives no stack while KVM handles the interrupt that ended a guest's run.
+    if (bytes <= 0) sample->kernel.chunks[0].frames[0] = sampled_address(ctx);
+    row->kernel_depth = bytes > 0 ? bytes / sizeof(__u64) : 1;
     code_generation = block->merge_kernel ? block->code_generation : now;
   }
   row->context = context;

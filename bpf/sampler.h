@@ -39,8 +39,8 @@ enum sample_context {
   SAMPLE_IDLE,
 };
 
-// The first three of kheat::Loss.
-enum sample_loss { LOST_ROWS_FULL, LOST_CHUNKS_FULL, LOST_NO_STACK, LOSS_REASONS };
+// The first two of kheat::Loss.
+enum sample_loss { LOST_ROWS_FULL, LOST_CHUNKS_FULL, LOSS_REASONS };
 
 struct sampler_tally {
   __u64 all_period;   // of every sample, also those outside the scope
@@ -51,6 +51,7 @@ struct sampler_tally {
   __u32 lost[LOSS_REASONS];
   __u32 rows_used;
   __u32 chunks_used;
+  __u32 unused;
   __u64 to_cache_line[2];
 };
 

@@ -92,10 +92,13 @@ Error perf_failure(const std::string& root, unsigned cpu, int code) {
     return Error(what, "a seccomp filter or a security module forbids perf_event_open",
                  "allow that system call, or run kheatd outside the sandbox");
   }
-  return Error(what,
-               fmt::format("kernel.perf_event_paranoid is {}, which requires {}", paranoid,
-                           paranoid >= 3 ? "CAP_SYS_ADMIN" : "CAP_PERFMON"),
-               kRunPrivileged);
+  const std::string cause = fmt::format("kernel.perf_event_paranoid is {}, which requires {}",
+                                        paranoid, paranoid >= 3 ? "CAP_SYS_ADMIN" : "CAP_PERFMON");
+  // Whoever chose these capabilities needs no telling to be root.
+  if (privileges.has(CAP_PERFMON)) {
+    return Error(what, cause, "give kheatd CAP_SYS_ADMIN, or sysctl kernel.perf_event_paranoid=2");
+  }
+  return Error(what, cause, kRunPrivileged);
 }
 
 Feature hidden_addresses(const std::string& root) {

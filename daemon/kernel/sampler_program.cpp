@@ -25,7 +25,7 @@ constexpr std::uint32_t kMostScopedProcesses = 16384;
 
 static_assert(sizeof(sampler_tally) % 64 == 0 && sizeof(stack_chunk) % 64 == 0);
 static_assert(SAMPLE_GUEST == static_cast<int>(Context::guest));
-static_assert(LOST_NO_STACK == static_cast<int>(Loss::no_stack));
+static_assert(LOST_CHUNKS_FULL == static_cast<int>(Loss::stack_table_full));
 
 sampler_settings settings_for(const SamplerSetup& setup) {
   sampler_settings settings{.seed = static_cast<__u64>(mono_now()),

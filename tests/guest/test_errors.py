@@ -19,6 +19,11 @@ class Refusals(TestCase):
     def test_no_permission_to_sample(self):
         self.assert_explains(run(*AS_NOBODY, *STANDALONE, status=None), "CAP_", "root")
 
+    def test_debians_paranoia_is_not_passed_by_cap_perfmon(self):
+        self.sysctl("kernel.perf_event_paranoid", 3)
+        done = run("setpriv", "--bounding-set=-all,+bpf,+perfmon,+syslog", *STANDALONE, status=None)
+        self.assert_explains(done, "perf_event_paranoid is 3.*CAP_SYS_ADMIN", "give kheatd CAP_SYS_ADMIN")
+
     def test_no_btf(self):
         script = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
         self.assert_explains(run("unshare", "--mount", "sh", "-c", script, "sh", *STANDALONE,
