@@ -11,15 +11,16 @@ namespace {
 //   z  16 or 32 bits   Z  ModRM and those    F  ModRM, and those for TEST
 //   w  16 bits         v  16, 32 or 64 bits  e  24 bits
 //   r  8-bit branch    R  32-bit branch      o  an address
+//   p  the opcode, since this is a prefix
 constexpr std::string_view kOneByteOpcodes =
     "mmmmbzxxmmmmbzxxmmmmbzxxmmmmbzxx"   // 00
-    "mmmmbzxxmmmmbzxxmmmmbzxxmmmmbzxx"   // 20
-    "xxxxxxxxxxxxxxxx................"   // 40
-    "xxxmxxxxzZbB....rrrrrrrrrrrrrrrr"   // 60
+    "mmmmbzpxmmmmbzpxmmmmbzpxmmmmbzpx"   // 20
+    "pppppppppppppppp................"   // 40
+    "xxxmppppzZbB....rrrrrrrrrrrrrrrr"   // 60
     "BZxBmmmmmmmmmmmm..........x....."   // 80
     "oooo....bz......bbbbbbbbvvvvvvvv"   // a0
     "BBw.xxBZe.w..bx.mmmmxxx.mmmmmmmm"   // c0
-    "rrrrbbbbRRxr....x.xx..fF......mm";  // e0
+    "rrrrbbbbRRxr....p.pp..fF......mm";  // e0
 constexpr std::string_view kTwoByteOpcodes =
     "mmmmx.....x.xm.Bmmmmmmmmmmmmmmmm"   // 0f 00
     "mmmmxxxxmmmmmmmm......x.xxxxxxxx"   // 0f 20
@@ -31,7 +32,6 @@ constexpr std::string_view kTwoByteOpcodes =
     "mmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmm";  // 0f e0
 static_assert(kOneByteOpcodes.size() == 256 && kTwoByteOpcodes.size() == 256);
 
-constexpr std::string_view kLegacyPrefixes = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
 constexpr std::size_t kLongestInstruction = 15;
 
 // Reads zeros past the end, so that only finish() has to check.
@@ -43,7 +43,7 @@ class InstructionReader {
     read_prefixes();
     const char form = read_opcode();
     if (form == 'x') return std::nullopt;
-    const bool has_modrm = std::string_view("mBZfF").find(form) != std::string_view::npos;
+    const bool has_modrm = form == 'm' || form == 'B' || form == 'Z' || form == 'f' || form == 'F';
     const unsigned operation = has_modrm ? read_modrm() : 0;
     if (form == 'o') layout_.displacement = field(short_address_ ? 4 : 8);
     layout_.immediate = field(immediate_size(form, operation));
@@ -73,11 +73,9 @@ class InstructionReader {
   }
 
   void read_prefixes() {
-    for (;; ++at_) {
-      const unsigned byte = peek();
-      const bool is_rex = (byte & 0xf0U) == 0x40;
-      if (!is_rex && kLegacyPrefixes.find(static_cast<char>(byte)) == std::string_view::npos) break;
-      layout_.wide = is_rex && (byte & 8U) != 0;  // REX counts only just before the opcode
+    while (kOneByteOpcodes[peek()] == 'p') {
+      const unsigned byte = take();
+      layout_.wide = (byte & 0xf8U) == 0x48;  // REX.W counts only just before the opcode
       short_operand_ = short_operand_ || byte == 0x66;
       short_address_ = short_address_ || byte == 0x67;
     }

@@ -16,6 +16,8 @@ namespace {
 constexpr std::uint64_t kLowestKernelAddress = 0xff00000000000000;
 constexpr std::uint64_t kHighestKernelAddress = 0xffffffffff000000;
 
+constexpr char kLoadEffectiveAddress = '\x8d';
+
 bool could_be_kernel_address(const Field& field) {
   const auto value = static_cast<std::uint64_t>(field.value);
   return field.size >= 4 && value > kLowestKernelAddress && value < kHighestKernelAddress &&
@@ -39,6 +41,11 @@ class Blanker {
     if (blanking_ == Blanking::branches) return;
     // A distance gives an address away too: a per-CPU variable's own address is a small number.
     if (layout.rip_relative) {
+      const bool reads = code_.bytes[start + displacement.at - 2] != kLoadEffectiveAddress;
+      // What code reads within itself is data: an ftrace trampoline ends in an address.
+      if (reads && displacement.value >= 0) {
+        code_.bytes.resize(std::min(code_.bytes.size(), start + layout.size + displacement.value));
+      }
       blank(start, displacement, next + static_cast<std::uint64_t>(displacement.value));
     } else if (could_be_kernel_address(displacement)) {
       blank(start, displacement, static_cast<std::uint64_t>(displacement.value));

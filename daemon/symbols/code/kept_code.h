@@ -51,9 +51,9 @@ enum class Blanking : std::uint8_t {
 // "function" or "function+0x1c". Empty if no code with a name is there.
 using NameAt = std::function<std::string(std::uint64_t address)>;
 
-// The function that lies at `address`. It ends early at bytes that are no instruction, since an
-// address after those could not be found. About 30 ns per instruction, and a name_at() for each
-// reference.
+// The function that lies at `address`. It ends early at bytes that are no instruction, or that it
+// reads as data, since an address there could not be found. About 30 ns per instruction, and a
+// name_at() for each reference.
 KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
                    const NameAt& name_at);
 

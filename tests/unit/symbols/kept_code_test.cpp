@@ -101,6 +101,13 @@ TEST(KeptCode, EndsAtBytesThatAreNoInstruction) {
   EXPECT_THAT(listed("90 06 48 c7 c7 10 32 54 82", Blanking::addresses), ElementsAre("nop"));
 }
 
+TEST(KeptCode, EndsBeforeAnAddressThatItReadsFromItself) {
+  EXPECT_THAT(listed("48 8b 15 01 00 00 00  c3  50 50 50 82 ff ff ff ff", Blanking::addresses),
+              ElementsAre("mov rdx, qword ptr [rip + <address>]", "ret"));
+  EXPECT_THAT(listed("48 8d 15 00 00 00 00  c3", Blanking::addresses),
+              ElementsAre("lea rdx, [rip + <address>]", "ret"));
+}
+
 TEST(KeptCode, InstructionThatCapstoneLacksDoesNotDerailTheNext) {
   EXPECT_THAT(listed("62 f5 7c 48 58 c1  c3", Blanking::branches),
               ElementsAre(testing::AnyOf(".byte 0x62, 0xf5, 0x7c, 0x48, 0x58, 0xc1",
