@@ -11,6 +11,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "common/time.h"
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
 #include "daemon/model/catalog.h"
@@ -21,6 +22,13 @@ namespace {
 constexpr std::size_t kCgroupsPerGeneration = 4096;
 constexpr std::uint64_t kRootCgroupId = 1;
 constexpr int kKernfsHandle = 0xfe;
+// A look-up also fails while descriptors or memory are short.
+constexpr Nanos kPauseAfterUnknownCgroup = 5 * kSecond;
+
+struct KnownCgroup {
+  std::string path;
+  MonoTime retry = 0;  // if the path is unknown
+};
 
 }  // namespace
 
@@ -62,19 +70,19 @@ struct CgroupNames::State {
     return agrees ? path : "";
   }
 
-  std::string look_up(std::uint64_t id, std::uint32_t pid) {
-    if (id == kRootCgroupId) return "/";
+  KnownCgroup look_up(std::uint64_t id, std::uint32_t pid) {
+    if (id == kRootCgroupId) return {"/"};
     std::string path = mount ? by_handle(id) : "";
     if (path.empty() && mount) path = by_process(id, pid);
-    if (!path.empty()) return path;
+    if (!path.empty()) return {std::move(path)};
     ++unknown;
-    return std::string(kUnknownName);
+    return {std::string(kUnknownName), mono_now() + kPauseAfterUnknownCgroup};
   }
 
   std::string mount_point;
   UniqueFd mount;
   // Ids are not reused. Those that a whole generation has not asked for are forgotten.
-  std::unordered_map<std::uint64_t, std::string> recent, older;
+  std::unordered_map<std::uint64_t, KnownCgroup> recent, older;
   std::uint64_t unknown = 0;
 };
 
@@ -83,10 +91,16 @@ CgroupNames::~CgroupNames() = default;
 
 const std::string& CgroupNames::path(std::uint64_t id, std::uint32_t pid) {
   State& state = *state_;
-  if (const auto known = state.recent.find(id); known != state.recent.end()) return known->second;
-  auto earlier = state.older.extract(id);
-  if (state.recent.size() == kCgroupsPerGeneration) state.older = std::exchange(state.recent, {});
-  return state.recent[id] = earlier ? std::move(earlier.mapped()) : state.look_up(id, pid);
+  auto known = state.recent.find(id);
+  if (known == state.recent.end()) {
+    auto earlier = state.older.extract(id);
+    if (state.recent.size() == kCgroupsPerGeneration) state.older = std::exchange(state.recent, {});
+    known = earlier ? state.recent.insert(std::move(earlier)).position
+                    : state.recent.emplace(id, state.look_up(id, pid)).first;
+  }
+  KnownCgroup& cgroup = known->second;
+  if (cgroup.retry != 0 && mono_now() >= cgroup.retry) cgroup = state.look_up(id, pid);
+  return cgroup.path;
 }
 
 void CgroupNames::report(Health& health) const {

@@ -11,8 +11,8 @@ namespace kheat::user {
 
 struct Process;
 
-// Turns a process's addresses into frames of one catalog, from what is known already. A frame
-// that the window has had before costs one hash lookup. Collector thread only.
+// Turns a process's addresses into frames of one catalog, from what is known already. A chain of
+// callers that the window has had before costs one hash lookup. Collector thread only.
 class FrameNamer {
  public:
   FrameNamer();

@@ -29,7 +29,7 @@ struct UserStacks::State {
     }
   }
 
-  user::ProcessPtr process_of(const RawStack& stack) {
+  const user::ProcessPtr& process_of(const RawStack& stack) {
     return processes.find(stack.process.pid, stack.process.started, stack.span.first,
                           stack.span.last);
   }
@@ -67,7 +67,7 @@ void UserStacks::work(MonoTime now) {
 
 void UserStacks::prepare(const RawStack& stack) {
   if (stack.user.empty()) return;
-  const user::ProcessPtr process = state_->process_of(stack);
+  const user::ProcessPtr& process = state_->process_of(stack);
   if (!process) return;
   const MonoTime now = mono_now();
   const user::CodeMapping* wanted = nullptr;

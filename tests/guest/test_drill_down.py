@@ -1,6 +1,7 @@
 """From a module to its instructions, for every kind of kernel code."""
 
 import json
+import lzma
 import re
 import shutil
 import unittest
@@ -81,6 +82,13 @@ class UnloadedModules(Sampled):
         self.assertIn("barrier()", hottest(answer["source"])["text"])
         self.assertTrue(row(answer, offset=next(each["jumps_to"] for each in answer["rows"]
                                                 if "jumps_to" in each))["jump_target"])
+
+    def test_compressed_module_gives_lines(self):
+        path = Path(f"/lib/modules/{run('uname', '-r').stdout.strip()}/updates/burn_a.ko.xz")
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(lzma.compress(Path(Module.file("burn_a")).read_bytes(), preset=0))
+        self.addCleanup(path.unlink)
+        self.assertEqual(self.annotate("burn_a", "burn_a_spin")["versions"][0]["lines_from"], str(path))
 
     def test_debug_file_of_another_build_is_refused(self):
         release = run("uname", "-r").stdout.strip()
@@ -180,11 +188,19 @@ class GeneratedCode(Sampled):
         details = self.ask("modules", self.trampoline)["details"]
         self.assertEqual((details["attached_to"], details["programs"]), ("read_zero", PROGRAM))
 
-    def test_program_without_samples_is_described_when_asked(self):
-        self.workload("bpf_attach", WORKLOADS / "annotated.bpf.o", "quiet_kprobe").wait_for_log("ready")
-        answer = self.kheatd.json("modules", "quiet_kprobe", "--for", "1s")
-        self.assertEqual(answer["details"]["attached_to"], "kprobe urandom_read_iter")
-        self.assertEqual(row(answer, "quiet_kprobe", loaded=True)["total"], 0)
+    def test_programs_without_samples_say_where_they_are_attached(self):
+        places = {("quiet_kprobe",): "kprobe urandom_read_iter",
+                  ("quiet_uprobe",): r"uprobe /\S+/libc.so.6\+0x\w+",
+                  ("quiet_tracepoint",): "tracepoint sys_enter_getppid",
+                  ("quiet_xdp", "lo"): "xdp on lo",
+                  ("quiet_egress", "/sys/fs/cgroup"): "cgroup_inet_egress of cgroup .+"}
+        for program in places:
+            self.workload("bpf_attach", WORKLOADS / "annotated.bpf.o", *program).wait_for_log("ready")
+        self.kheatd.catch_up()
+        for (name, *_), place in places.items():
+            answer = self.kheatd.json("modules", name)
+            self.assertRegex(answer["details"]["attached_to"], f"^{place}$")
+            self.assertTrue(row(answer, name)["loaded"])
 
 
 class Unused(Sampled):

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
-from support import KHEAT, Daemon, Process, TestCase, kheat, row, run
+from support import KHEAT, Daemon, Process, TestCase, kheat, row, run, wait_for
 from support.listings import hottest, instructions, mnemonics, objdump
+from support.user_code import build_stacks
 
 SOURCE = """\
 #include <stdio.h>
@@ -125,6 +127,24 @@ class UserCode(TestCase):
         self.kheatd.kheat("record", "-o", path, *self.range)
         answer = json.loads(kheat("annotate", "--file", path, "--json", "with_lines:busy").stdout)
         self.assertEqual(instructions(answer), instructions(self.annotate("with_lines")))
+
+    def test_vdso_code_is_that_of_a_running_process(self):
+        with self.spawn(build_stacks(self.tmp), "vdso") as process:
+            def sampled():
+                top = self.kheatd.json("top", "--for", "200ms", "--pid", process.pid)
+                return top if any(each["name"] == "time" and each["self"] for each in top["rows"]) else None
+
+            top = wait_for(sampled, "a sample in the vDSO's time()")
+            maps = Path(f"/proc/{process.pid}/maps").read_text()
+            start, end = (int(word, 16) for word in re.search(r"(\w+)-(\w+) .*\[vdso\]", maps).groups())
+            with open(f"/proc/{process.pid}/mem", "rb", 0) as memory:
+                memory.seek(start)
+                (self.tmp / "vdso.so").write_bytes(memory.read(end - start))
+        answer = self.kheatd.json("annotate", "[vdso]:time", "--since", top["from"], "--until", top["to"])
+        ours = mnemonics(instructions(answer))
+        self.assertIn("ret", ours.values())
+        # objdump also lists the trap after the return.
+        self.assertLessEqual(ours.items(), mnemonics(objdump(self.tmp / "vdso.so", "__vdso_time")).items())
 
     def test_wrong_names_are_explained(self):
         def error(*arguments, status=1):

@@ -3,11 +3,13 @@
 import os
 import shutil
 import signal
+import socket
 import struct
+import subprocess
 
 from support import wait_for
-from support.usage import children
-from support.user_code import TO_MAIN, UserCodeTest, build, user_stacks
+from support.usage import children, descriptors
+from support.user_code import TO_MAIN, UserCodeTest, build, matching, user_stacks
 
 WHOLE = f"^{TO_MAIN};caller;hot$"
 
@@ -60,6 +62,13 @@ class Faults(UserCodeTest):
         process.send_signal(signal.SIGSTOP)
         return process
 
+    def script_under_daemon(self, script, config):
+        """Runs in self.tmp, once its daemon is sampling. It yields the CPUs to that."""
+        shell = self.spawn("nice", "sh", "-c", f"read go; {script}", cwd=self.tmp, stdin=subprocess.PIPE)
+        daemon = self.daemon("--frequency", 999, pid=shell.pid, config=f"[user_stacks]\n{config}\n")
+        shell.popen.stdin.close()
+        return shell, daemon
+
     def test_copies_are_parsed_once_and_not_again_after_a_restart(self):
         program = with_many_functions(self.tmp, "large", 2000)
         copies = [shutil.copy(program, self.tmp / f"copy{number}") for number in range(4)]
@@ -76,6 +85,43 @@ class Faults(UserCodeTest):
             cached.append([file.stat().st_ino for file in (self.tmp / "state/symbols").iterdir()])
         self.assertEqual(len(cached[0]), 1)
         self.assertEqual(cached[0], cached[1])
+
+    def test_copies_of_a_program_with_200_000_symbols_are_parsed_once_while_debuginfod_never_replies(self):
+        source = self.tmp / "many.s"
+        source.write_text('.section .note.GNU-stack, "", @progbits\n.text\n' + "".join(
+            f".globl f{i}; f{i}: ret\n" for i in range(200_000)))
+        program = build(self.tmp / "many", "named.c", source, "-rdynamic", "-s", "-fuse-ld=lld")
+        copies = [shutil.copy(program, self.tmp / f"copy{number}") for number in range(10)]
+        server = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        runs, daemon = self.script_under_daemon(
+            "while :; do for copy in copy*; do ./$copy 2 & done; wait; done",
+            f'debuginfod_urls = ["http://127.0.0.1:{server.getsockname()[1]}"]')
+
+        def every_copy_is_named():
+            stacks = daemon.stacks("--since", "10m")
+            return len({stack[0] for stack, _ in stacks if "caller" in stack}) == len(copies)
+
+        wait_for(every_copy_is_named, "names in every copy")
+        runs.close()
+        counters = daemon.json("status")["counters"]
+        self.assertGreater(counters["user_files.debuginfod_pending"], 0)
+        self.assertLess(counters["user_files.debuginfod_pending"], len(copies))
+        self.assertLessEqual(counters["user_files.parsed"], counters["user_files.indexes"] + 1)
+
+    def test_hundreds_of_deleted_programs_leave_no_descriptors_and_stay_under_the_table_cap(self):
+        marker = bytes.fromhex("0123456789abcdef")
+        code = build(self.tmp / "first", "named.c", f"-Wl,--build-id=0x{marker.hex()}").read_bytes()
+        for number in range(300):
+            (self.tmp / f"once{number}").write_bytes(code.replace(marker, number.to_bytes(8, "big")))
+        runs, daemon = self.script_under_daemon("chmod +x once*; for each in once*; do ./$each 4; done",
+                                                'table_size = "1 MB"')
+        before = descriptors(daemon.pid)
+        runs.wait()
+        self.assertGreater(matching(user_stacks(self.past(daemon=daemon)), ";hot"), 100)
+        for program in self.tmp.glob("once*"):
+            program.unlink()
+        wait_for(lambda: descriptors(daemon.pid) <= before + 4, "descriptors to be closed")
+        self.assertLessEqual(daemon.counter("user_stacks.table_bytes"), 1 << 20)
 
     def test_a_table_that_is_no_longer_used_makes_room_under_the_cap(self):
         first, second = (with_many_functions(self.tmp, name, 32000) for name in ("first", "second"))

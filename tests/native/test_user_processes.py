@@ -68,6 +68,13 @@ class Changes(UserCodeTest):
         process.wait()
         self.assertEqual(misnamed(self.past("--pid", process.pid), BUILDS), [])
 
+    def test_jit_code_keeps_its_caller_in_its_prologue_and_at_its_return(self):
+        process = self.spawn(build(self.tmp / "jit", "jit.c", "-fno-omit-frame-pointer"), "brief",
+                             env={"ROUNDS": "1"})
+        self.addCleanup(run, "rm", "-f", f"/tmp/perf-{process.pid}.map")
+        self.wait_for_stack(process.pid, ";enter_jit;brief$")
+        self.assertNever(self.profile("--pid", process.pid, samples=200), ";main;brief$")
+
     def test_a_program_in_memory_is_named(self):
         memory = os.memfd_create("unpacked")
         self.addCleanup(os.close, memory)

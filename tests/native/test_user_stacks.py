@@ -45,6 +45,14 @@ class Stacks(UserCodeTest):
                 self.assertMostly(self.run_and_profile(self.program, shape), f"{CUT}{shape}$")
         self.assertGreater(self.kheatd.counter("user_stacks.truncated.no_unwind_rule"), before + 40)
 
+    def test_stripped_assembly_that_sets_no_frame_pointer_is_marked_and_skips_no_caller(self):
+        source = self.tmp / "bare.s"
+        source.write_text('.section .note.GNU-stack, "", @progbits\n.text\n.globl main\n'
+                          "main: .cfi_startproc; push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
+                          "mov %rsp, %rbp; call 1f; .cfi_endproc\n.fill 32, 1, 0x90\n1: jmp 1b\n")
+        program = build(self.tmp / "bare", "-s", source)
+        self.assertMostly(self.run_and_profile(program), CUT + r"bare\+0x\w+$")
+
     def test_a_deep_stack_is_whole(self):
         self.assertShape("deep", "deep;(recurse;){200}leaf")
 

@@ -17,3 +17,18 @@ int mix_after_every_read_of_zero(void* context) {
 
 SEC("kprobe/urandom_read_iter")
 int quiet_kprobe(void* context) { return 0; }
+
+SEC("uprobe//lib/x86_64-linux-gnu/libc.so.6:getppid")
+int quiet_uprobe(void* context) { return 0; }
+
+SEC("tracepoint/syscalls/sys_enter_getppid")
+int quiet_tracepoint(void* context) { return 0; }
+
+SEC("raw_tracepoint/task_rename")
+int quiet_raw_tracepoint(void* context) { return 0; }
+
+SEC("xdp")
+int quiet_xdp(void* context) { return XDP_PASS; }
+
+SEC("cgroup_skb/egress")
+int quiet_egress(void* context) { return 1; }

@@ -5,6 +5,9 @@
 namespace kheat::user {
 namespace {
 
+// Enough for most short-lived programs.
+constexpr std::size_t kFirstMappings = 8;
+
 template <typename Mappings>
 auto first_ending_after(Mappings& mappings, std::uint64_t address) {
   return std::partition_point(mappings.begin(), mappings.end(),
@@ -35,11 +38,12 @@ std::shared_ptr<AddressSpace> AddressSpace::fork(const std::shared_ptr<AddressSp
 bool AddressSpace::map(CodeMapping mapping) {
   if (mapping.end <= mapping.start) return true;
   // JIT compilers switch pages between writable and executable all the time.
-  const CodeMapping* known = reported_at(mapping.start);
-  if (!mapping.file && known != nullptr && !known->file && known->end >= mapping.end) return true;
+  const CodeMapping* known = mapping.file ? nullptr : reported_at(mapping.start);
+  if (known != nullptr && !known->file && known->end >= mapping.end) return true;
 
   if (!reported_ || reported_.use_count() > 1) {
     reported_ = std::make_shared<Mappings>(reported_ ? *reported_ : Mappings{});
+    reported_->reserve(kFirstMappings);
   }
   Mappings& all = *reported_;
   const auto first = first_ending_after(all, mapping.start);
@@ -67,7 +71,18 @@ void AddressSpace::set_listing(std::vector<CodeMapping> mappings, MonoTime time)
 }
 
 void AddressSpace::forget_before(MonoTime time) {
+  if (replaced_.empty()) return;
   std::erase_if(replaced_, [&](const CodeMapping& m) { return m.until <= time; });
+  replaced_.shrink_to_fit();
+}
+
+bool AddressSpace::is_unbroken(const CodeMapping& mapping) const {
+  return reported_ ? &mapping == reported_at(mapping.start) : !origin_;
+}
+
+std::size_t AddressSpace::bytes() const {
+  const std::size_t reported = reported_ ? reported_->capacity() / reported_.use_count() : 0;
+  return (reported + replaced_.capacity() + listing_.capacity()) * sizeof(CodeMapping);
 }
 
 const CodeMapping* AddressSpace::reported_at(std::uint64_t address) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -57,6 +58,12 @@ class AddressSpace {
   // `one_owner`: then only the two ends must agree.
   const CodeMapping* during(std::uint64_t address, MonoTime first, MonoTime last,
                             bool one_owner) const;
+
+  // Whether during(), having given this mapping, would give it for every address that it covers.
+  bool is_unbroken(const CodeMapping& mapping) const;
+
+  // The memory that its mappings take, with its share of those that forks have in common.
+  std::size_t bytes() const;
 
   std::uint32_t pid() const { return pid_; }
   MonoTime since() const { return since_; }

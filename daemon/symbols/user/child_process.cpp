@@ -37,6 +37,7 @@ constexpr Nanos kStartTime = 20 * kSecond;
 constexpr Nanos kLongestJob = 6 * kMinute;
 constexpr Nanos kRestartPause = kSecond;
 constexpr Nanos kTick = 100 * kMillisecond;
+constexpr Nanos kTickWhileFetching = 10 * kSecond;
 
 std::atomic<bool> main_runs_children{false};
 
@@ -170,21 +171,21 @@ bool ChildProcess::ask(Request request, Descriptors descriptors, Done done) {
 
 bool ChildProcess::may_send(const Request& request, MonoTime now) const {
   int plain = 0;
-  int fetches = 0;
+  int fetching = 0;
   int jobs = 0;
   int quick_jobs = 0;
   for (const Task& task : sent_) {
     if (!runs_apart(task.request.body)) {
       ++plain;
     } else if (needs_network(task.request.body)) {
-      ++fetches;
+      ++fetching;
     } else {
       ++jobs;
       if (now - task.sent < kSlowJob) ++quick_jobs;
     }
   }
   if (!runs_apart(request)) return plain < kMostSentRequests;
-  return needs_network(request) ? fetches == 0 : jobs < kMostJobs && quick_jobs < kMostQuickJobs;
+  return needs_network(request) ? fetching == 0 : jobs < kMostJobs && quick_jobs < kMostQuickJobs;
 }
 
 void ChildProcess::send_waiting(MonoTime now) {
@@ -232,7 +233,7 @@ bool ChildProcess::is_hung(MonoTime now) const {
 
 void ChildProcess::work(MonoTime now) {
   std::uint64_t ticks = 0;
-  if (ticking_) std::ignore = ::read(timer_.get(), &ticks, sizeof ticks);
+  if (tick_ != 0) std::ignore = ::read(timer_.get(), &ticks, sizeof ticks);
   receive(now);
   if (is_hung(now)) replace(now, "it did not answer in time", true);
   if (pid_ == 0 && main_runs_children && now - started_ >= kRestartPause) start(now);
@@ -241,12 +242,24 @@ void ChildProcess::work(MonoTime now) {
   set_timer();
 }
 
+std::size_t ChildProcess::fetches() const {
+  const auto is_fetch = [](const Task& task) { return needs_network(task.request.body); };
+  return std::count_if(waiting_.begin(), waiting_.end(), is_fetch) +
+         std::count_if(sent_.begin(), sent_.end(), is_fetch);
+}
+
 // It ticks only while something is awaited, so an idle daemon stays asleep.
 void ChildProcess::set_timer() {
-  const bool needed = !waiting_.empty() || !sent_.empty() || !dying_.empty();
-  if (needed == ticking_) return;
-  ticking_ = needed;
-  const timespec period{.tv_nsec = needed ? kTick : 0};
+  const std::size_t pending = waiting_.size() + sent_.size();
+  Nanos tick = pending > 0 || !dying_.empty() ? kTick : 0;
+  // A server may keep a fetch waiting for minutes.
+  if (pending > 0 && pending <= kMostWaitingFetches + 1 && running_ && dying_.empty() &&
+      fetches() == pending) {
+    tick = kTickWhileFetching;
+  }
+  if (tick == tick_) return;
+  tick_ = tick;
+  const timespec period{tick / kSecond, tick % kSecond};
   const itimerspec setting{period, period};
   ::timerfd_settime(timer_.get(), 0, &setting, nullptr);
 }
@@ -263,7 +276,8 @@ void ChildProcess::report(Health& health) const {
   health.counters["user_files.child_replaced"] = replaced_;
   health.counters["user_files.requests"] = last_id_;
   health.counters["user_files.requests_refused"] = refused_;
-  health.counters["user_files.requests_pending"] = waiting_.size() + sent_.size();
+  health.counters["user_files.requests_pending"] = waiting_.size() + sent_.size() - fetches();
+  health.counters["user_files.debuginfod_pending"] = fetches();
   Feature names{.name = "user_names", .on = failure_.empty()};
   if (!names.on) {
     names.reason = fmt::format("the child that reads users' files does not run ({})", failure_);

@@ -50,12 +50,13 @@ class ChildProcess : public FileReader {
   bool may_send(const Request& request, MonoTime now) const;
   void send_waiting(MonoTime now);
   bool is_hung(MonoTime now) const;
+  std::size_t fetches() const;
   void set_timer();
 
   UniqueFd epoll_, timer_, socket_;
   pid_t pid_ = 0;
   bool running_ = false;  // it has said so
-  bool ticking_ = false;
+  Nanos tick_ = 0;        // the timer's period
   MonoTime started_ = 0;
   MonoTime last_answer_ = 0;
   std::vector<pid_t> dying_;

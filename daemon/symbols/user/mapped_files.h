@@ -1,42 +1,18 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "daemon/model/health.h"
 #include "daemon/symbols/user/backoff.h"
-#include "daemon/symbols/user/file_index.h"
 #include "daemon/symbols/user/file_reader.h"
-#include "daemon/symbols/user/mapped_bytes.h"
+#include "daemon/symbols/user/indexes.h"
 
 namespace kheat::user {
-
-// An index in the daemon's memory. All files with the same content share it.
-struct LoadedIndex {
-  LoadedIndex(const ContentKey& content, int fd) : key(content), file(fd), index(file.bytes()) {}
-
-  ContentKey key;
-  MappedBytes file;
-  FileIndex index;
-  MonoTime last_used = 0;
-};
-
-// What one file held for a while.
-struct FileContent {
-  enum class State : std::uint8_t { absent, indexing, indexed, not_elf, failed };
-
-  bool needs_index(MonoTime now) const {
-    return state == State::absent || (state == State::failed && retry.allows(now));
-  }
-
-  FileStamp stamp;
-  State state = State::absent;
-  std::shared_ptr<LoadedIndex> loaded;  // if indexed
-  Backoff retry;                        // if failed
-};
 
 // A file that processes map. An inode can be overwritten or reused without the kernel's records
 // showing it, so what it holds depends on when it was mapped.
@@ -63,6 +39,23 @@ struct MappedFile {
   MonoTime last_used = 0;
 };
 
+// A FileId that does not own its path.
+struct FileIdView {
+  std::uint32_t device_major = 0;
+  std::uint32_t device_minor = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t generation = 0;
+  std::string_view path;
+
+  static FileIdView of(const FileId& id) {
+    return {id.device_major, id.device_minor, id.inode, id.generation, id.path};
+  }
+  bool operator==(const FileIdView&) const = default;
+  friend std::size_t hash_value(const FileIdView& id) {
+    return std::hash<std::string_view>{}(id.path) + id.inode * 31 + id.generation + id.device_minor;
+  }
+};
+
 // Who has a file mapped, and since when.
 struct FileUse {
   std::uint32_t pid = 0;
@@ -72,47 +65,46 @@ struct FileUse {
   MonoTime mapped = 0;
 };
 
-// The files that processes map, and the indexes of those that were sampled. One thread at a time.
+// The files that processes map, and what those that were sampled held. One thread at a time.
 class MappedFiles {
  public:
   // The reader's callbacks refer to this object, so it must not run them after this is gone.
-  MappedFiles(FileReader& reader, std::string cache_dir, std::vector<std::string> debuginfod_urls);
+  MappedFiles(FileReader& reader, std::string cache_dir, std::vector<std::string> debuginfod_urls)
+      : reader_(reader), indexes_(reader, std::move(cache_dir), std::move(debuginfod_urls)) {}
 
   // Null for memory that no file stands behind. Reads nothing.
-  std::shared_ptr<MappedFile> intern(FileId id);
+  std::shared_ptr<MappedFile> intern(FileIdView id);
 
   // Asks for what naming this use of the file needs, unless that is known or on its way.
   void want(const std::shared_ptr<MappedFile>& file, const FileUse& use, MonoTime now);
 
   // Call before the reader runs its callbacks.
-  void advance(MonoTime now) { now_ = now; }
+  void advance(MonoTime now) {
+    now_ = now;
+    indexes_.advance(now);
+  }
 
   // Forgets what has not been used for long, or exceeds the bounds. Once per window.
   void trim(MonoTime now);
+  // Forgets the files that no process maps, unless they were used after this time.
+  void forget_unmapped(MonoTime used_by);
+  // The memory that the files take, without their indexes.
+  std::size_t bytes() const { return bytes_; }
 
   void report(Health& health) const;
 
  private:
   void on_found(MappedFile& file, const FileUse& use, const FileFound& found, Descriptors fds);
-  void request_index(const std::shared_ptr<FileContent>& content, const std::string& path,
-                     Descriptors descriptors, bool fetch);
-  bool on_indexed(FileContent& content, const FileIndexed& indexed, const Descriptors& descriptors);
-  void on_failed(FileContent& content, const std::string& path, const Failed& failed, Nanos took);
-  void note_problem(const std::string& path, const std::string& problem);
-  void trim_indexes(MonoTime now);
+  void on_missed(MappedFile& file, const Reply& reply);
 
   FileReader& reader_;
-  std::string cache_dir_;
-  std::vector<std::string> debuginfod_urls_;
-  std::map<FileId, std::shared_ptr<MappedFile>> files_;
-  std::map<FileStamp, std::shared_ptr<FileContent>> contents_;
-  std::map<ContentKey, std::shared_ptr<LoadedIndex>> indexes_;
+  Indexes indexes_;
+  // Each key points into its file.
+  boost::unordered_flat_map<FileIdView, std::shared_ptr<MappedFile>> files_;
+  std::size_t bytes_ = 0;
   MonoTime now_ = 0;
   MonoTime swept_ = 0;
-  MonoTime released_ = 0;
-  MonoTime problem_logged_ = 0;
-  std::string last_problem_;
-  std::map<std::string, std::uint64_t> counts_;
+  std::uint64_t not_found_ = 0;
 };
 
 }  // namespace kheat::user

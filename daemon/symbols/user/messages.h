@@ -19,7 +19,7 @@ struct FileId {
   std::uint32_t device_major = 0;
   std::uint32_t device_minor = 0;
   std::uint64_t inode = 0;
-  std::uint64_t generation = 0;  // 0 if unknown
+  std::uint64_t generation = 0;  // a listing has none, and gives the subvolume or 0 instead
   std::string path;              // as the process sees it
 
   auto operator<=>(const FileId&) const = default;
@@ -159,6 +159,11 @@ inline bool runs_apart(const Request& request) {
 inline bool needs_network(const Request& request) {
   const auto* index = std::get_if<IndexFile>(&request);
   return index != nullptr && !index->debuginfod_urls.empty();
+}
+
+inline bool has_hung(const Reply& reply) {
+  const auto* failed = std::get_if<Failed>(&reply);
+  return failed != nullptr && failed->hung;
 }
 
 template <typename Body>

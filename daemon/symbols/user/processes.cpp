@@ -6,6 +6,8 @@ namespace kheat::user {
 namespace {
 
 constexpr std::size_t kMostImages = 65536;
+// For mappings and their files. The kernel does not report munmap, so any user can pile them up.
+constexpr std::size_t kMostMappingBytes = 64U << 20U;
 constexpr std::size_t kMostUnresolved = 1024;
 constexpr std::size_t kMostJitBytes = 16U << 20U;
 // A process that is forgotten is listed again if it is ever sampled.
@@ -15,87 +17,109 @@ constexpr Nanos kProcessSweepPeriod = 30 * kSecond;
 // A 32-bit process has a vDSO of another build.
 constexpr std::uint64_t kLowest64BitVdso = std::uint64_t{1} << 32U;
 
-CodeMapping mapping_of(MappedFiles& files, ListedMapping listed, MonoTime time) {
-  if (listed.file.path == kVdsoPath) {
-    listed.file_offset = 0;
-    if (listed.start < kLowest64BitVdso) listed.file.path = "//anon";
-  }
-  return {.start = listed.start,
-          .end = listed.end,
-          .bias = listed.start - listed.file_offset,
-          .file = files.intern(std::move(listed.file)),
+CodeMapping mapping_of(MappedFiles& files, std::uint64_t start, std::uint64_t end,
+                       std::uint64_t file_offset, const FileIdView& file, MonoTime time) {
+  const bool is_vdso = file.path == kVdsoPath;
+  return {.start = start,
+          .end = end,
+          .bias = is_vdso ? start : start - file_offset,
+          .file = is_vdso && start < kLowest64BitVdso ? nullptr : files.intern(file),
           .since = time};
-}
-
-bool has_hung(const Reply& reply) {
-  const auto* failed = std::get_if<Failed>(&reply);
-  return failed != nullptr && failed->hung;
 }
 
 }  // namespace
 
-ProcessPtr Processes::begin_image(std::shared_ptr<AddressSpace> space) {
-  const std::uint32_t pid = space->pid();
-  Images& images = by_pid_[pid];
-  if (!images.empty()) {
-    images.back()->space->end(space->since());
-    changed_pids_.push_back(pid);
-  }
-  ++images_;
-  return images.emplace_back(std::make_shared<Process>(
-      Process{.space = std::move(space), .task = pid, .last_used = now_}));
+void Processes::note_change(std::uint32_t pid) {
+  if (changed_pids_.empty() || changed_pids_.back() != pid) changed_pids_.push_back(pid);
 }
 
-ProcessPtr Processes::current(std::uint32_t pid) {
-  const Images& images = by_pid_[pid];
+const ProcessPtr& Processes::begin_image(Images& images, std::shared_ptr<AddressSpace> space) {
+  if (!images.empty()) {
+    images.back()->space->end(space->since());
+    note_change(space->pid());
+  }
+  auto process = std::make_shared<Process>();
+  process->task = space->pid();
+  process->space = std::move(space);
+  process->last_used = now_;
+  images.push_back(std::move(process));
+  ++images_;
+  return images.back();
+}
+
+const ProcessPtr& Processes::current(Images& images, std::uint32_t pid) {
   if (!images.empty() && images.back()->space->until() == kForever) return images.back();
-  return begin_image(std::make_shared<AddressSpace>(pid, complete_since_, false));
+  return begin_image(images, std::make_shared<AddressSpace>(pid, complete_since_, false));
+}
+
+// Past a bound, everything is forgotten. Processes are then listed as they are sampled.
+void Processes::make_room(MonoTime time) {
+  if (images_ < kMostImages) {
+    if (mapping_bytes_ + files_.bytes() < kMostMappingBytes) return;
+    files_.forget_unmapped(kForever);
+    mapping_bytes_ = 0;
+    for (const auto& entry : by_pid_) {
+      for (const ProcessPtr& process : entry.second) mapping_bytes_ += process->space->bytes();
+    }
+    // The margin keeps counts far apart.
+    if (mapping_bytes_ + files_.bytes() < kMostMappingBytes / 4 * 3) return;
+  }
+  lose(time, time);
+  by_pid_.clear();
+  changed_pids_.clear();
+  images_ = mapping_bytes_ = jit_bytes_ = 0;
+  files_.forget_unmapped(kForever);
 }
 
 void Processes::apply(const ProcessEvent& event) {
   now_ = std::max(now_, event.time);
-  if (images_ >= kMostImages) {
-    lose(event.time, event.time);
-    by_pid_.clear();
-    images_ = jit_bytes_ = 0;
-  }
+  make_room(event.time);
   // Other events of that stretch are missing, so these cannot be built on.
   if (event.time < complete_since_) return;
   if (const auto* mapped = std::get_if<Mapped>(&event.what)) {
     on_mapped(event, *mapped);
   } else if (const auto* forked = std::get_if<Forked>(&event.what)) {
-    if (forked->parent_pid == event.pid) return;
-    const ProcessPtr parent = current(forked->parent_pid);
-    parent->last_used = now_;
-    const ProcessPtr child = begin_image(AddressSpace::fork(parent->space, event.pid, event.time));
-    child->parent_pid = forked->parent_pid;
-    child->started = event.time;
+    if (forked->parent_pid != event.pid) on_forked(event, forked->parent_pid);
   } else if (std::holds_alternative<Execed>(event.what)) {
-    const std::uint32_t parent_pid = current(event.pid)->parent_pid;
-    const ProcessPtr next =
-        begin_image(std::make_shared<AddressSpace>(event.pid, event.time, true));
-    next->parent_pid = parent_pid;
-    next->started = event.time;
+    on_execed(event);
   } else if (event.pid == event.tid) {
-    const ProcessPtr process = current(event.pid);
-    process->leader_exited = true;
-    process->last_used = now_;
-    changed_pids_.push_back(event.pid);
+    Process& process = current(event.pid);
+    process.leader_exited = true;
+    process.last_used = now_;
+    note_change(event.pid);
   }
 }
 
+void Processes::on_forked(const ProcessEvent& event, std::uint32_t parent_pid) {
+  Process& parent = current(parent_pid);
+  parent.last_used = now_;
+  Process& child =
+      *begin_image(by_pid_[event.pid], AddressSpace::fork(parent.space, event.pid, event.time));
+  child.parent_pid = parent_pid;
+  child.started = event.time;
+}
+
+void Processes::on_execed(const ProcessEvent& event) {
+  Images& images = by_pid_[event.pid];
+  const std::uint32_t parent_pid = current(images, event.pid)->parent_pid;
+  Process& next = *begin_image(images, std::make_shared<AddressSpace>(event.pid, event.time, true));
+  next.parent_pid = parent_pid;
+  next.started = event.time;
+}
+
 void Processes::on_mapped(const ProcessEvent& event, const Mapped& mapped) {
-  const ProcessPtr process = current(event.pid);
-  const ListedMapping listed{mapped.start,
-                             mapped.start + mapped.size,
-                             mapped.file_offset,
-                             {mapped.device_major, mapped.device_minor, mapped.inode,
-                              mapped.inode_generation, mapped.path}};
-  if (changed_pids_.empty() || changed_pids_.back() != event.pid)
-    changed_pids_.push_back(event.pid);
-  if (process->space->map(mapping_of(files_, listed, event.time))) return;
+  Images& images = by_pid_[event.pid];
+  AddressSpace& space = *current(images, event.pid)->space;
+  note_change(event.pid);
+  const FileIdView file{mapped.device_major, mapped.device_minor, mapped.inode,
+                        mapped.inode_generation, mapped.path};
+  const std::size_t before = space.bytes();
+  const bool follows = space.map(mapping_of(files_, mapped.start, mapped.start + mapped.size,
+                                            mapped.file_offset, file, event.time));
+  mapping_bytes_ += std::max(space.bytes(), before) - before;
+  if (follows) return;
   ++resets_;
-  begin_image(std::make_shared<AddressSpace>(event.pid, event.time, false));
+  begin_image(images, std::make_shared<AddressSpace>(event.pid, event.time, false));
 }
 
 void Processes::lose(MonoTime from, MonoTime to) {
@@ -108,25 +132,28 @@ void Processes::lose(MonoTime from, MonoTime to) {
   complete_since_ = std::max(complete_since_, to);
 }
 
-ProcessPtr Processes::find(std::uint32_t pid, MonoTime started, MonoTime first, MonoTime last) {
+const ProcessPtr& Processes::find(std::uint32_t pid, MonoTime started, MonoTime first,
+                                  MonoTime last) {
+  static const ProcessPtr none;
   const auto holds = [&](const ProcessPtr& process) {
     return process->space->since() <= first && last < process->space->until();
   };
-  ProcessPtr process = current(pid);
-  if (!holds(process)) {
-    const Images& images = by_pid_[pid];
+  Images& images = by_pid_[pid];
+  const ProcessPtr* found = &current(images, pid);
+  if (!holds(*found)) {
     const auto earlier = std::find_if(images.begin(), images.end(), holds);
-    if (earlier == images.end()) return nullptr;
-    process = *earlier;
+    if (earlier == images.end()) return none;
+    found = &*earlier;
   }
   // An image older than the process is that of the pid's last holder: the fork went unreported.
-  if (process->started != 0 && process->started < started) {
-    if (process->space->until() != kForever) return nullptr;
-    process = begin_image(std::make_shared<AddressSpace>(pid, started, false));
+  if ((*found)->started != 0 && (*found)->started < started) {
+    if ((*found)->space->until() != kForever) return none;
+    found = &begin_image(images, std::make_shared<AddressSpace>(pid, started, false));
   }
-  if (process->started == 0) process->started = started;
-  process->last_used = std::max(process->last_used, last);
-  return process;
+  Process& process = **found;
+  if (process.started == 0) process.started = started;
+  process.last_used = std::max(process.last_used, last);
+  return *found;
 }
 
 void Processes::want(const ProcessPtr& process, const CodeMapping& mapping, MonoTime now) {
@@ -166,23 +193,25 @@ const CodeMapping* Processes::want(const ProcessPtr& process, std::uint64_t addr
 void Processes::request_listing(const ProcessPtr& process,
                                 const std::shared_ptr<AddressSpace>& space) {
   if (space->until() != kForever) return;
-  const auto done = [this, process, space](Reply reply, const Descriptors& /*none*/) {
-    on_listed(process, *space, std::move(reply));
+  const auto done = [this, process, space](const Reply& reply, const Descriptors& /*none*/) {
+    on_listed(process, *space, reply);
   };
   if (!reader_.ask(ReadMaps{space->pid()}, {}, done)) return;
   ++process->listings_pending;
   ++listings_;
 }
 
-void Processes::on_listed(const ProcessPtr& process, AddressSpace& space, Reply reply) {
+void Processes::on_listed(const ProcessPtr& process, AddressSpace& space, const Reply& reply) {
   if (has_hung(reply)) process->listing_pause.fail(now_, kPauseAfterHang);
-  if (auto* read = std::get_if<MapsRead>(&reply)) {
+  if (const auto* read = std::get_if<MapsRead>(&reply)) {
     std::vector<CodeMapping> mappings;
     mappings.reserve(read->mappings.size());
-    for (ListedMapping& listed : read->mappings) {
-      mappings.push_back(mapping_of(files_, std::move(listed), read->time));
+    for (const ListedMapping& listed : read->mappings) {
+      mappings.push_back(mapping_of(files_, listed.start, listed.end, listed.file_offset,
+                                    FileIdView::of(listed.file), read->time));
     }
     space.set_listing(std::move(mappings), read->time);
+    mapping_bytes_ += space.bytes();
     if (&space == process->space.get()) process->task = read->task;
   }
   if (--process->listings_pending > 0) return;
@@ -208,6 +237,7 @@ void Processes::on_perf_map(const ProcessPtr& process, Reply reply) {
   jit.reading = false;
   auto* piece = std::get_if<PerfMapRead>(&reply);
   if (piece == nullptr) {
+    jit.behind = true;
     jit.retry.fail(now_, has_hung(reply) ? kPauseAfterHang : kSecond);
     return;
   }
@@ -223,8 +253,21 @@ void Processes::on_perf_map(const ProcessPtr& process, Reply reply) {
   if (jit.behind && now_ - jit.last_used < kSecond) want_jit(process, jit.last_used);
 }
 
+// False if the image is still needed.
+bool Processes::expire(Process& process, MonoTime time) {
+  AddressSpace& space = *process.space;
+  space.forget_before(time);
+  const Nanos keep = process.leader_exited ? kExitedProcessTime : kIdleProcessTime;
+  if (space.until() > time && time - process.last_used < keep) return false;
+  space.end(time);  // for descendants, who must not take the pid's next holder for it
+  if (process.jit) jit_bytes_ -= std::min(jit_bytes_, process.jit->symbols.bytes());
+  --images_;
+  return true;
+}
+
 void Processes::trim(MonoTime time) {
   now_ = std::max(now_, time);
+  make_room(now_);
   std::vector<std::uint32_t> pids = std::exchange(changed_pids_, {});
   if (time - swept_ >= kProcessSweepPeriod) {
     swept_ = time;
@@ -234,15 +277,8 @@ void Processes::trim(MonoTime time) {
   pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
   for (const std::uint32_t pid : pids) {
     Images& images = by_pid_[pid];
-    images_ -= std::erase_if(images, [&](const ProcessPtr& process) {
-      AddressSpace& space = *process->space;
-      space.forget_before(time);
-      const Nanos keep = process->leader_exited ? kExitedProcessTime : kIdleProcessTime;
-      if (space.until() > time && time - process->last_used < keep) return false;
-      space.end(time);  // for descendants, who must not take the pid's next holder for it
-      if (process->jit) jit_bytes_ -= std::min(jit_bytes_, process->jit->symbols.bytes());
-      return true;
-    });
+    const auto is_expired = [&](const ProcessPtr& process) { return expire(*process, time); };
+    images.erase(std::remove_if(images.begin(), images.end(), is_expired), images.end());
     if (images.empty()) {
       by_pid_.erase(pid);
     } else if (images.size() > 1 || images[0]->leader_exited) {

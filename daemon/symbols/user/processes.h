@@ -1,8 +1,9 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "daemon/kernel/process_events.h"
@@ -16,10 +17,13 @@ namespace kheat::user {
 // One program image in one process, and what has been asked about it.
 struct Process {
   struct Jit {
+    // Otherwise an entry may have been replaced by one that is still to be read.
+    bool is_up_to_date() const { return !reading && !behind; }
+
     JitSymbols symbols;
     PerfMapCursor cursor;
     bool reading = false;
-    bool behind = false;  // the file has more than has been read
+    bool behind = false;  // the file may have more than has been read
     Backoff retry;
     MonoTime last_used = 0;
   };
@@ -50,8 +54,8 @@ class Processes {
   void lose(MonoTime from, MonoTime to);
 
   // The image that the pid ran throughout this time; null if that is not known. `started` is when
-  // the process did, or 0.
-  ProcessPtr find(std::uint32_t pid, MonoTime started, MonoTime first, MonoTime last);
+  // the process did, or 0. The reference lasts until the next find(), apply() or trim().
+  const ProcessPtr& find(std::uint32_t pid, MonoTime started, MonoTime first, MonoTime last);
 
   // Asks for what naming this address needs, unless that is known or on its way.
   // Returns its mapping if that is known.
@@ -70,21 +74,28 @@ class Processes {
   void report(Health& health) const;
 
  private:
-  using Images = std::vector<ProcessPtr>;  // of one pid, oldest first
+  using Images = boost::container::small_vector<ProcessPtr, 2>;  // of one pid, oldest first
 
-  ProcessPtr current(std::uint32_t pid);
-  ProcessPtr begin_image(std::shared_ptr<AddressSpace> space);
+  const ProcessPtr& current(Images& images, std::uint32_t pid);
+  Process& current(std::uint32_t pid) { return *current(by_pid_[pid], pid); }
+  const ProcessPtr& begin_image(Images& images, std::shared_ptr<AddressSpace> space);
+  void note_change(std::uint32_t pid);
+  void make_room(MonoTime time);
+  void on_forked(const ProcessEvent& event, std::uint32_t parent_pid);
+  void on_execed(const ProcessEvent& event);
   void on_mapped(const ProcessEvent& event, const Mapped& mapped);
   void request_listing(const ProcessPtr& process, const std::shared_ptr<AddressSpace>& space);
-  void on_listed(const ProcessPtr& process, AddressSpace& space, Reply reply);
+  void on_listed(const ProcessPtr& process, AddressSpace& space, const Reply& reply);
   void want(const ProcessPtr& process, const CodeMapping& mapping, MonoTime now);
   void want_jit(const ProcessPtr& process, MonoTime now);
   void on_perf_map(const ProcessPtr& process, Reply reply);
+  bool expire(Process& process, MonoTime time);
 
   FileReader& reader_;
   MappedFiles& files_;
-  std::unordered_map<std::uint32_t, Images> by_pid_;
+  boost::unordered_flat_map<std::uint32_t, Images> by_pid_;
   std::size_t images_ = 0;
+  std::size_t mapping_bytes_ = 0;  // it only grows, until make_room() counts again
   MonoTime now_ = 0;
   MonoTime swept_ = 0;
   MonoTime complete_since_ = 0;              // no event has been missed since

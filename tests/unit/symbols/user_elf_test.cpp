@@ -119,6 +119,17 @@ TEST(UserUnwindTable, AnyInstructionsGiveRowsInsideTheirFunction) {
   }));
 }
 
+TEST(UserUnwindTable, AnOffsetOutlastsAnExpression) {
+  using namespace std::string_view_literals;
+  const CommonEntry common{.instructions = "\x0c\x07\x30\x90\x01"sv};  // CFA is rsp + 48
+  std::vector<UnwindRow> rows;
+  // CFA is *(rsp + 16), and one byte later it is based on rbp.
+  append_rows(FrameEntry{100, 200, &common, "\x0f\x03\x77\x10\x06\x41\x0d\x06"sv}, rows);
+  ASSERT_EQ(rows.size(), 2U);
+  EXPECT_EQ(std::tuple(rows[0].rule.kind, rows[0].rule.offset), std::tuple(UNWIND_LOAD, 16));
+  EXPECT_EQ(std::tuple(rows[1].rule.base, rows[1].rule.offset), std::tuple(UNWIND_RBP, 48));
+}
+
 TEST(UserFunctions, ASymbolWithoutASizeReachesOnlyAsFarAsIsCertain) {
   const std::vector<FrameEntry> entries{{200, 240}, {330, 350}};
   const auto functions = lay_out_functions({{.start = 100, .name = "export"},

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "daemon/base/files.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat::user {
@@ -15,12 +16,12 @@ struct HeldRequests : FileReader {
   }
 
   template <typename Expected>
-  void answer(Reply reply) {
+  void answer(Reply reply, Descriptors descriptors = {}) {
     ASSERT_FALSE(held.empty());
     ASSERT_TRUE(std::holds_alternative<Expected>(held.front().first));
     const Done done = std::move(held.front().second);
     held.pop_front();
-    done(std::move(reply), {});
+    done(std::move(reply), std::move(descriptors));
   }
 
   std::deque<std::pair<Request, Done>> held;
@@ -46,6 +47,14 @@ class UserProcesses : public testing::Test {
 
   static FileFound found(WallTime modified, int changed, int second) {
     return {.stamp = {.modified = modified}, .time = at(second), .changed = at(changed)};
+  }
+
+  // Answers the oldest request with an index of its own.
+  void answer_with_index(std::uint64_t digest) {
+    Descriptors index;
+    index.push_back(memory_file());
+    write_index(index[0].get(), {});
+    reader_.answer<IndexFile>(FileIndexed{.is_elf = true, .key = {0, digest}}, std::move(index));
   }
 
   static const FileContent* content_of(const CodeMapping* mapping) {
@@ -116,6 +125,75 @@ TEST_F(UserProcesses, EachRunOfAnOverwrittenFileKeepsItsOwnContent) {
   reader_.answer<FindFile>(found(2, 19, 21));
   EXPECT_EQ(content_of(sample(5, 22))->stamp.modified, 1);
   EXPECT_EQ(content_of(sample(6, 22))->stamp.modified, 2);
+}
+
+TEST_F(UserProcesses, FilesInTwoSnapshotsWithOneIdDoNotNameEachOther) {
+  run_program(5, 10);
+  sample(5, 11);
+  reader_.answer<FindFile>(FileFound{{.device = 1, .modified = 1}, at(11), at(1), true});
+  answer_with_index(1);
+  run_program(6, 20);
+  sample(6, 21);
+  reader_.answer<FindFile>(FileFound{{.device = 2, .modified = 2}, at(21), at(2), true});
+  answer_with_index(2);
+  EXPECT_EQ(content_of(sample(5, 22)), nullptr);
+}
+
+TEST_F(UserProcesses, LargeFilesOfOneSizeWaitForTheFirstOnesIndex) {
+  for (std::uint32_t pid : {5, 6, 7}) {
+    run_program(pid, 10, pid);
+    sample(pid, 11);
+  }
+  for (std::uint64_t inode : {5, 6, 7}) {
+    reader_.answer<FindFile>(FileFound{{.inode = inode, .size = 1U << 30U}, at(11), at(1)});
+  }
+  EXPECT_EQ(reader_.held.size(), 1U);
+  answer_with_index(1);
+  ASSERT_EQ(reader_.held.size(), 2U);
+  EXPECT_EQ(std::get<IndexFile>(reader_.held.back().first).held, (std::vector<ContentKey>{{0, 1}}));
+}
+
+TEST_F(UserProcesses, APerfMapThatCannotBeReadOnIsNotTrusted) {
+  processes_.apply({at(10), 5, 5, Mapped{.start = kCode, .size = 10, .path = "//anon"}});
+  sample(5, 11);
+  reader_.answer<ReadPerfMap>(PerfMapRead{.entries = {{kCode, 10, "old"}}});
+  const Process::Jit& jit = *processes_.find(5, 0, at(11), at(11))->jit;
+  EXPECT_TRUE(jit.is_up_to_date());
+  sample(5, 12);
+  EXPECT_FALSE(jit.is_up_to_date());
+  reader_.answer<ReadPerfMap>(Failed{"it did not answer in time"});
+  EXPECT_FALSE(jit.is_up_to_date());
+}
+
+TEST_F(UserProcesses, MappingsThatPileUpAreForgottenAtABound) {
+  const std::string path(4000, 'x');
+  for (std::uint32_t i = 1; i <= 20'000; ++i) {
+    const std::uint32_t pid = 5 + i / 1000;
+    processes_.apply(
+        {at(10) + i, pid, pid, Mapped{.start = i, .size = 1, .inode = i, .path = path}});
+  }
+  EXPECT_EQ(counter("user_processes.resets"), 1U);
+  EXPECT_LT(counter("user_files.known"), 10'000U);
+}
+
+TEST_F(UserProcesses, ThousandsOfShortLivedBinariesLevelOff) {
+  const std::size_t descriptors = list_directory("/proc/self/fd").size();
+  std::uint32_t pid = 100;
+  for (int second = 10; second < 210; ++second) {
+    for (int i = 0; i < 50; ++i, ++pid) {
+      run_program(pid, second, pid);
+      processes_.apply({at(second) + 3, pid, pid, Exited{}});
+      sample(pid, second + 1);
+      reader_.answer<FindFile>(found(pid, second, second + 1));
+      answer_with_index(pid);
+    }
+    processes_.trim(at(second + 1));
+    files_.trim(at(second + 1));
+    ASSERT_LE(counter("user_files.indexes"), 1024U);
+    ASSERT_LE(counter("user_files.known"), 2048U + 10 * 50);
+    ASSERT_LE(counter("user_processes.known"), 200U);
+  }
+  EXPECT_EQ(list_directory("/proc/self/fd").size(), descriptors);
 }
 
 TEST_F(UserProcesses, AFileThatFailsIsTriedAgainLessAndLessOften) {

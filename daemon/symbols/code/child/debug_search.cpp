@@ -23,8 +23,9 @@ constexpr std::string_view kDpkgLists = "/var/lib/dpkg/info";
 
 ImageKind kind_of(const ListingJob& job) { return static_cast<ImageKind>(job.kind); }
 
-// Whether a file is named after the image: nf-tables.ko, vmlinux-6.1.0-9-amd64, nginx.debug.
-bool is_named_for(const ListingJob& job, std::string file) {
+// Whether a file is named after the image: nf-tables.ko.xz, vmlinux-6.1.0-9-amd64, nginx.debug.
+bool is_named_for(const ListingJob& job, std::string_view name) {
+  std::string file(without_packing(name));
   if (file.ends_with(".debug")) file.resize(file.rfind('.'));
   if (kind_of(job) == ImageKind::vmlinux) return file == "vmlinux" || file.starts_with("vmlinux-");
   if (kind_of(job) == ImageKind::user) return file == job.image;
@@ -57,12 +58,12 @@ std::string modules_folder(const ListingJob& job) {
   return "/lib/modules/" + (is_name ? job.kernel_release : "");
 }
 
-// "kernel/fs/xfs/xfs.ko", without the ending of its compression. Empty if it is not installed.
+// "kernel/fs/xfs/xfs.ko.xz". Empty if it is not installed.
 std::string installed_module(const ListingJob& job) {
   std::string found;
   for_each_line(modules_folder(job) + "/modules.dep", [&](std::string_view line) {
-    const std::string_view path = line.substr(0, line.find(".ko") + 3);
-    if (is_named_for(job, std::string(path.substr(path.rfind('/') + 1)))) found = path;
+    const std::string_view path = line.substr(0, line.find(':'));
+    if (is_named_for(job, path.substr(path.rfind('/') + 1))) found = path;
   });
   return found;
 }
@@ -78,7 +79,7 @@ bool search_kernel_files(const ListingJob& job, const TakePath& take) {
            take("/boot/vmlinux-" + job.kernel_release);
   }
   const std::string installed = modules + '/' + installed_module(job);
-  return take("/usr/lib/debug" + installed) || take(installed) ||
+  return take("/usr/lib/debug" + std::string(without_packing(installed))) || take(installed) ||
          search_tree(modules, job, take, "kernel") ||
          search_tree("/usr/lib/debug/lib/modules", job, take);
 }
@@ -100,6 +101,11 @@ std::string package_of(const std::string& path) {
 }
 
 }  // namespace
+
+std::string_view without_packing(std::string_view path) {
+  const bool is_packed = path.ends_with(".ko.xz") || path.ends_with(".ko.zst");
+  return is_packed ? path.substr(0, path.rfind('.')) : path;
+}
 
 void search_debug_files(const ListingJob& job, const TakePath& take) {
   const std::string& id = job.build_id;

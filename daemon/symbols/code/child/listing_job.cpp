@@ -14,6 +14,7 @@
 #include "daemon/symbols/code/child/user_code.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/sandbox.h"
+#include "daemon/symbols/user/elf/unpack.h"
 #include "daemon/symbols/user/mapped_bytes.h"
 #include "daemon/symbols/user/wire.h"
 
@@ -32,6 +33,14 @@ auto confined(const std::vector<int>& inputs, const Work& work) {
       user::from_wire<decltype(work())>(user::read_whole(output.get(), user::kLargestMessage));
   if (!result) throw Error("its listing is too large");
   return std::move(*result);
+}
+
+UniqueFd unpacked(int file) {
+  return user::run_confined({file}, [&](int to) {
+    const std::string plain = user::unpack(user::MappedBytes(file).bytes());
+    if (plain.empty()) throw Error("it is damaged, or larger than 256 MiB unpacked");
+    user::write_all(to, plain);
+  });
 }
 
 // One function's way from its bytes to its lines.
@@ -140,6 +149,7 @@ class ListingMaker {
     try {
       if (!file && errno == EACCES) throw Error("you may not read it");
       if (!file) return false;
+      if (without_packing(path) != path) file = unpacked(file.get());
       const std::string mismatch = confined({file.get()}, [&] {
         return user::debug_file_mismatch(user::MappedBytes(file.get()).bytes(), clues_);
       });

@@ -55,8 +55,9 @@ FileIndexed index_file(const IndexFile& request, Descriptors& descriptors) {
       choose_debug_file(open_debug_files(given[1].get(), request.path, found.clues), found.clues);
   UniqueFd debug = std::move(choice.file);
   result.key.digest += 31 * choice.digest;
-  if (const auto status = regular_file_status(debug.get()))
+  if (const auto status = regular_file_status(debug.get())) {
     result.key.debug_owner = status->stx_uid;
+  }
   result.warning = std::move(choice.refusal);
   result.stripped = !debug && !found.has_symtab && !found.clues.build_id.empty();
   // A fetched debug file is not kept, so its index is filed under a key that is known without it.

@@ -83,8 +83,6 @@ UniqueFd copy_of_vdso() {
 
 }  // namespace
 
-MonoTime to_monotonic(WallTime time) { return time - (wall_now() - mono_now()); }
-
 UniqueFd root_of(std::uint32_t pid) {
   const std::string path = pid == 0 ? "/" : fmt::format("/proc/{}/root", pid);
   return UniqueFd(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
@@ -127,7 +125,7 @@ FileFound find_file(const FindFile& request, Descriptors& descriptors) {
     const auto status = regular_file_status(descriptors[0].get());
     if (!status) throw Error("it is not a regular file");
     found.stamp = stamp_of(*status);
-    found.changed = to_monotonic(found.stamp.changed);
+    found.changed = mono_time_of(found.stamp.changed);
   };
   if (request.file.path == kVdsoPath) {
     give(copy_of_vdso(), {});

@@ -30,7 +30,4 @@ UniqueFd open_for_reading(int path_fd);
 // The descriptors are those that FindFile promises. Throws Error if no file is the mapped one.
 FileFound find_file(const FindFile& request, Descriptors& descriptors);
 
-// The same moment on the monotonic clock.
-MonoTime to_monotonic(WallTime time);
-
 }  // namespace kheat::user

@@ -1,5 +1,6 @@
 #include "daemon/symbols/user/child/process_files.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -34,12 +35,22 @@ std::optional<std::uint64_t> take_hex(std::string_view& line, char separator = '
   return parse_integer<std::uint64_t>(field, 16);
 }
 
+// Subvolumes share the device that /proc shows, and each numbers its inodes by itself.
+std::uint64_t subvolume_of(std::string_view task, const ListedMapping& mapping) {
+  if (mapping.file.device_major != 0 || mapping.file.inode == 0) return 0;
+  const std::string link =
+      fmt::format("/proc/{}/map_files/{:x}-{:x}", task, mapping.start, mapping.end);
+  const auto status = regular_file_status(UniqueFd(::open(link.c_str(), O_PATH | O_CLOEXEC)).get());
+  return status ? stamp_of(*status).device : 0;
+}
+
 std::vector<ListedMapping> mappings_of(std::string_view task) {
   std::vector<ListedMapping> mappings;
   for_each_line(fmt::format("/proc/{}/maps", task), [&](std::string_view line) {
     auto mapping = parse_maps_line(line);
     if (mapping && mappings.size() < kMostListedMappings) mappings.push_back(std::move(*mapping));
   });
+  for (ListedMapping& mapping : mappings) mapping.file.generation = subvolume_of(task, mapping);
   return mappings;
 }
 
@@ -128,7 +139,7 @@ PerfMapRead read_perf_map(const ReadPerfMap& request) {
   if (!status || (status->stx_uid != cursor.uid && status->stx_uid != 0)) return read;
   const bool is_same = status->stx_ino == cursor.inode;
   if (is_gone && !is_same && cursor.inner_pid != request.pid) return read;
-  const MonoTime modified = to_monotonic(stamp_of(*status).modified) + kFileClockLag;
+  const MonoTime modified = mono_time_of(stamp_of(*status).modified) + kFileClockLag;
   if (modified < request.started) return read;
 
   read.restarted = cursor.offset > 0 && (!is_same || status->stx_size < cursor.offset);
@@ -151,7 +162,7 @@ PerfMapRead read_perf_map(const ReadPerfMap& request) {
   read.entries = std::move(piece->entries);
   const auto after = regular_file_status(path.get());
   read.written = std::min(mono_now(),
-                          to_monotonic(stamp_of(after.value_or(*status)).modified) + kFileClockLag);
+                          mono_time_of(stamp_of(after.value_or(*status)).modified) + kFileClockLag);
   return read;
 }
 

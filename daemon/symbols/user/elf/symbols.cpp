@@ -13,6 +13,8 @@
 namespace kheat::user {
 namespace {
 
+constexpr std::size_t kLongestFunctionName = 1000;
+
 // Among aliases, the name that a programmer would have written comes first.
 auto alias_rank(const CodeSymbol& symbol) {
   return std::tuple(symbol.size == 0, symbol.is_stub, symbol.is_local,
@@ -45,14 +47,29 @@ std::vector<CodeSymbol> disjoint_symbols(std::vector<CodeSymbol> symbols,
     CodeSymbol* previous = kept > 0 ? &symbols[kept - 1] : nullptr;
     const bool is_inner_label = symbol.size == 0 && symbol.start < sized_end;
     if (is_inner_label || (previous != nullptr && previous->start == symbol.start)) continue;
-    if (previous != nullptr)
+    if (previous != nullptr) {
       previous->size = std::min(previous->size, symbol.start - previous->start);
+    }
     sized_end = symbol.start + symbol.size;
     if (symbol.size == 0) symbol.size = end_of_unsized(symbol, entries) - symbol.start;
     symbols[kept++] = symbol;
   }
   symbols.resize(kept);
   return symbols;
+}
+
+std::string demangle(std::string_view name) {
+  std::string mangled(name);
+  if (!name.starts_with("_Z") && !name.starts_with("_R")) return mangled;
+  const auto append = [](const char* piece, std::size_t size, void* to) {
+    static_cast<std::string*>(to)->append(piece, size);
+  };
+  // Rust's older names are valid C++ names too, so Rust is asked first.
+  std::string plain;
+  if (rust_demangle_callback(mangled.c_str(), DMGL_NO_OPTS, append, &plain) != 0) return plain;
+  plain.clear();
+  if (cplus_demangle_v3_callback(mangled.c_str(), DMGL_NO_OPTS, append, &plain) != 0) return plain;
+  return mangled;
 }
 
 }  // namespace
@@ -63,6 +80,7 @@ void append_symbols(const ElfFile& file, std::uint32_t table_type,
   if (table == nullptr) return;
   Elf_Data* data = elf_getdata(elf_getscn(file.handle(), table->index), nullptr);
   const std::size_t first = symbols.size();
+  symbols.reserve(first + file.content(table).size() / sizeof(Elf64_Sym));
   bool has_local_functions = false;
   GElf_Sym raw{};
   for (int i = 1; gelf_getsym(data, i, &raw) != nullptr; ++i) {
@@ -102,18 +120,11 @@ std::vector<CodeSymbol> lay_out_functions(std::vector<CodeSymbol> symbols,
   return functions;
 }
 
-std::string demangle(std::string_view name) {
-  std::string mangled(name);
-  if (!name.starts_with("_Z") && !name.starts_with("_R")) return mangled;
-  const auto append = [](const char* piece, std::size_t size, void* to) {
-    static_cast<std::string*>(to)->append(piece, size);
-  };
-  // Rust's older names are valid C++ names too, so Rust is asked first.
-  std::string plain;
-  if (rust_demangle_callback(mangled.c_str(), DMGL_NO_OPTS, append, &plain) != 0) return plain;
-  plain.clear();
-  if (cplus_demangle_v3_callback(mangled.c_str(), DMGL_NO_OPTS, append, &plain) != 0) return plain;
-  return mangled;
+std::string shown_name(const CodeSymbol& symbol) {
+  std::string name = demangle(symbol.name);
+  if (name.size() > kLongestFunctionName) name.replace(kLongestFunctionName, name.size(), "...");
+  if (symbol.is_stub) name += "@plt";
+  return name;
 }
 
 }  // namespace kheat::user

@@ -34,7 +34,8 @@ void append_plt_stubs(const ElfFile& file, std::vector<CodeSymbol>& symbols);
 std::vector<CodeSymbol> lay_out_functions(std::vector<CodeSymbol> symbols,
                                           const std::vector<FrameEntry>& entries);
 
-// A C++ or Rust name as its source spells it, without parameters or hash. Others stay as they are.
-std::string demangle(std::string_view name);
+// As people see it: a C++ or Rust name as its source spells it, without parameters or hash, cut at
+// 1,000 bytes, and a stub's with "@plt".
+std::string shown_name(const CodeSymbol& symbol);
 
 }  // namespace kheat::user

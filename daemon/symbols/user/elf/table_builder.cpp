@@ -36,8 +36,9 @@ void TableBuilder::add(std::uint64_t file_offset, const unwind_rule& rule) {
   const std::uint64_t bucket = file_offset >> UNWIND_BUCKET_BITS;
   if (buckets_.empty()) first_bucket_ = bucket;
   if (bucket - first_bucket_ >= kMostBuckets) throw Error("its code spans more than 4 GiB");
-  if (buckets_.size() <= bucket - first_bucket_)
+  if (buckets_.size() <= bucket - first_bucket_) {
     buckets_.resize(bucket - first_bucket_ + 1, rows());
+  }
   last_offset_ = file_offset;
 
   const auto place = static_cast<std::uint32_t>(file_offset << UNWIND_RULE_BITS);

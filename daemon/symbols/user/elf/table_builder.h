@@ -1,8 +1,8 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -37,7 +37,7 @@ class TableBuilder {
   std::vector<std::uint32_t> buckets_;
   std::vector<std::uint32_t> rows_{0};
   std::vector<unwind_rule> rules_;
-  std::unordered_map<RuleBits, std::uint32_t, HashRule> numbers_;
+  boost::unordered_flat_map<RuleBits, std::uint32_t, HashRule> numbers_;
 };
 
 }  // namespace kheat::user

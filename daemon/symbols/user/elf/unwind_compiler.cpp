@@ -7,12 +7,17 @@
 namespace kheat::user {
 namespace {
 
-// Less than this between two functions is alignment.
-constexpr std::uint64_t kSmallestFunction = 16;
 // How far the code at a file's entry point is taken to reach, if no symbol says.
 constexpr std::uint64_t kEntryPointSize = 64;
 // How far into a function a compiler may put its prologue.
 constexpr std::uint64_t kPrologueReach = 64;
+
+// Where `mov %rsp, %rbp` follows a `push %rbp`, in either encoding.
+std::size_t find_frame_setup(std::string_view code) {
+  const std::size_t push = code.find('\x55');
+  const std::size_t usual = code.find("\x48\x89\xe5", push);
+  return std::min(usual, code.substr(0, usual).find("\x48\x8b\xec", push));
+}
 
 // Rows for a function without call frame information. Following the frame pointer is safe only
 // once the function has set it: before, or if it never does, that would skip a caller.
@@ -32,10 +37,8 @@ void append_guessed_rows(const CodeSymbol& function, std::string_view code,
   }
   const std::string_view head = code.substr(0, kPrologueReach);
   const std::size_t first = head.starts_with("\xf3\x0f\x1e\xfa") ? 4 : 0;
-  const std::size_t push = head.find('\x55');
-  const std::size_t move =
-      std::min(head.find("\x48\x89\xe5", push), head.find("\x48\x8b\xec", push));
-  if (push == first && move == push + 1) {
+  const std::size_t move = find_frame_setup(head);
+  if (move == first + 1 && head[first] == '\x55') {
     rows.push_back({start + move, rule_from_register(UNWIND_RSP, 16, -16)});
   } else {
     rows.push_back({start + first + 1, rule_of_kind(UNWIND_UNSUPPORTED)});
@@ -69,27 +72,38 @@ class UnwindCompiler {
 
  private:
   void fill_gap(std::uint64_t end) {
-    const unwind_kind between =
-        end - covered_ < kSmallestFunction ? UNWIND_UNSUPPORTED : UNWIND_NONE;
     for (; next_ < functions_.size() && functions_[next_].start < end; ++next_) {
       const CodeSymbol& function = functions_[next_];
       if (function.start < covered_ || function.start == file_.entry_point()) continue;
-      fill_unnamed(function.start, between);
+      fill_unnamed(function.start);
       append_guessed_rows(function, file_.bytes_at(function.start).substr(0, function.size), rows_);
       flush(std::min(end, function.start + function.size));
     }
-    fill_unnamed(end, between);
+    fill_unnamed(end);
   }
 
-  void fill_unnamed(std::uint64_t end, unwind_kind kind) {
-    rows_.push_back({covered_, rule_of_kind(kind)});
+  // In code that nothing describes, the frame pointer counts from the first place that sets it.
+  void fill_plain(std::uint64_t end) {
+    for (const CodeSegment& code : file_.code_segments()) {
+      const std::uint64_t from = std::max(covered_, code.address);
+      if (from >= end || from - code.address >= code.size) continue;
+      rows_.push_back({from, rule_of_kind(UNWIND_UNSUPPORTED)});
+      const std::size_t move = find_frame_setup(file_.bytes_at(from).substr(0, end - from));
+      if (move == std::string_view::npos) continue;
+      rows_.push_back({from + move + 3, rule_of_kind(UNWIND_NONE)});
+    }
+    flush(end);
+  }
+
+  void fill_unnamed(std::uint64_t end) {
     // The dynamic loader's entry point has no unwind entry to say that it is a root.
     const std::uint64_t entry = file_.entry_point();
     if (entry != 0 && entry >= covered_ && entry < end) {
+      fill_plain(entry);
       rows_.push_back({entry, rule_of_kind(UNWIND_ROOT)});
-      rows_.push_back({entry + kEntryPointSize, rule_of_kind(kind)});
+      flush(std::min(end, entry + kEntryPointSize));
     }
-    flush(end);
+    fill_plain(end);
   }
 
   void flush(std::uint64_t end) {
@@ -119,12 +133,11 @@ class UnwindCompiler {
 
 }  // namespace
 
-void compile_unwind_table(const ElfFile& file, const std::vector<FrameEntry>& entries,
-                          const std::vector<GoFunction>& go_functions,
-                          const std::vector<CodeSymbol>& functions, IndexParts& parts) {
-  UnwindCompiler compiler(file, functions);
+void compile_unwind_table(const ElfFile& file, const FileFunctions& functions, IndexParts& parts) {
+  UnwindCompiler compiler(file, functions.all());
+  const std::vector<GoFunction>& go_functions = functions.go_functions();
   auto go = go_functions.begin();
-  for (const FrameEntry& entry : entries) {
+  for (const FrameEntry& entry : functions.entries()) {
     for (; go != go_functions.end() && go->start <= entry.start; ++go) compiler.add(*go);
     compiler.add(entry);
   }

@@ -13,8 +13,10 @@ namespace {
 struct FrameState {
   unwind_kind kind = UNWIND_UNSUPPORTED;
   std::uint64_t base = 0;
-  std::int64_t offset = 0;
+  std::int64_t offset = 0;  // from a register; it outlasts an expression
+  std::int64_t expression_offset = 0;
   std::int64_t addend = 0;
+  bool by_expression = false;
   bool is_root = false;
   std::uint64_t return_register = UNWIND_RIP;
   std::int16_t return_address = UNWIND_LOST;
@@ -25,14 +27,15 @@ struct FrameState {
 
 unwind_rule rule_of(const FrameState& state) {
   if (state.is_root) return rule_of_kind(UNWIND_ROOT);
+  const std::int64_t offset = state.by_expression ? state.expression_offset : state.offset;
   const bool returns = state.return_register < UNWIND_RIP ||
                        (state.return_address != UNWIND_SAME && state.return_address % 8 == 0);
   if (!returns || state.kind == UNWIND_UNSUPPORTED || state.rsp != UNWIND_SAME ||
-      state.base >= UNWIND_RIP || !std::in_range<std::int32_t>(state.offset) ||
+      state.base >= UNWIND_RIP || !std::in_range<std::int32_t>(offset) ||
       !std::in_range<std::int16_t>(state.addend)) {
     return rule_of_kind(UNWIND_UNSUPPORTED);
   }
-  return {.offset = static_cast<__s32>(state.offset),
+  return {.offset = static_cast<__s32>(offset),
           .kind = static_cast<__u8>(state.kind),
           .base = static_cast<__u8>(state.base),
           .return_register = static_cast<__u8>(state.return_register),
@@ -47,7 +50,8 @@ void define_cfa_by_expression(std::string_view expression, FrameState& state) {
   ByteCursor in(expression);
   state.kind = UNWIND_UNSUPPORTED;
   state.base = in.read<std::uint8_t>() - std::uint64_t{DW_OP_breg0};
-  state.offset = in.sleb();
+  state.by_expression = true;
+  state.expression_offset = in.sleb();
   state.addend = 0;
 
   // rsp + 8 + (((rip & 15) >= N) << 3), where N is a literal.
@@ -62,7 +66,7 @@ void define_cfa_by_expression(std::string_view expression, FrameState& state) {
   unwind_kind kind = UNWIND_REGISTER;
   while (!in.done()) {
     const auto operation = in.read<std::uint8_t>();
-    std::int64_t& sum = kind == UNWIND_LOAD ? state.addend : state.offset;
+    std::int64_t& sum = kind == UNWIND_LOAD ? state.addend : state.expression_offset;
     if (operation == DW_OP_deref && kind == UNWIND_REGISTER) {
       kind = UNWIND_LOAD;
     } else if (operation != DW_OP_plus_uconst || __builtin_add_overflow(sum, in.uleb(), &sum)) {
@@ -207,6 +211,7 @@ class FrameInterpreter {
 
   void define_base(std::uint64_t base) {
     state_.kind = UNWIND_REGISTER;
+    state_.by_expression = false;
     state_.base = base;
     state_.addend = 0;
   }
