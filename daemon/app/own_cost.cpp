@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <ctime>
 
@@ -19,12 +20,25 @@ double cpu_seconds_of_process(pid_t pid) {
   return to_seconds(used.tv_sec * kSecond + used.tv_nsec);
 }
 
+// Files are parsed in short-lived children of a child.
+double cpu_seconds_reaped_by(pid_t pid) {
+  // cutime and cstime, counted from the field after the name.
+  constexpr std::size_t kUserField = 13;
+  const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const auto fields = split_words(std::string_view(stat).substr(stat.rfind(')') + 1));
+  if (fields.size() < kUserField + 2) return 0;
+  const auto ticks = [&](std::size_t at) { return parse_integer<long>(fields[at]).value_or(0); };
+  return static_cast<double>(ticks(kUserField) + ticks(kUserField + 1)) /
+         static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
 double cpu_seconds_of_children(const std::vector<pid_t>& living) {
   rusage reaped{};
   getrusage(RUSAGE_CHILDREN, &reaped);
   double seconds = to_seconds((reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * kSecond +
                               (reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * kMicrosecond);
-  for (const pid_t child : living) seconds += cpu_seconds_of_process(child);
+  for (const pid_t child : living)
+    seconds += cpu_seconds_of_process(child) + cpu_seconds_reaped_by(child);
   return seconds;
 }
 

@@ -5,6 +5,7 @@ import socket
 
 from support import KHEAT, TestCase, kheat, row, run, wait_for
 from support.alerting import Webhook, fetch, http_url
+from support.terminal import Terminal
 
 # At this rate an alert on so small a cost soon has enough samples to resolve.
 RULE = """
@@ -68,6 +69,13 @@ class Life(TestCase):
         self.assertIn("load hot_0", daemon.kheat("alerts", "show", "1").stdout)
         daemon.kheat("alerts", "show", "1", "-o", self.tmp / "alert.html")
         self.assertIn("Alert 1: hot", (self.tmp / "alert.html").read_text())
+        with Terminal() as terminal:
+            terminal.start(KHEAT, "--socket", daemon.socket, "top")
+            terminal.wait_for("Alerts")
+            terminal.press("6")
+            terminal.wait_for("resolved")
+            terminal.press("Enter")
+            terminal.wait_for("Evidence", "Entry points")
         self.assertIn("no alert 2", daemon.kheat("alerts", "show", "2", status=1).stderr)
 
         tried = daemon.json("alerts", "try", "--above", "2 %", "--lasting", "1s", "--module", "hot_*")

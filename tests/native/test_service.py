@@ -97,7 +97,6 @@ class Http(TestCase):
                                 (b"GET / HTTP/1.1\r\nX: " + b"x" * 20000 + b"\r\n\r\n", b"431")]:
             with socket.create_connection(address) as connection, connection.makefile("rb") as reply:
                 connection.sendall(request)
-                connection.shutdown(socket.SHUT_WR)
                 self.assertEqual(reply.read().split()[1], status)
         self.assertEqual(fetch(f"{url}/metrics")[0], 200)
 

@@ -7,18 +7,11 @@ import re
 import signal
 import socket
 import subprocess
-import urllib.error
-import urllib.request
 
 from support import KHEAT, Daemon, TestCase, Workload, folded_stacks, kheat, row, run, wait_for
+from support.alerting import fetch, http_url
 
 ODD_NAME = b'a;b\n"\x1b[2J\xc3'
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def pprof_top(text):
@@ -32,9 +25,7 @@ class OneRange(TestCase):
 
     @classmethod
     def setUpClass(cls):
-        cls.port = free_port()
-        cls.kheatd = cls.enterClassContext(Daemon(
-            "--frequency", 499, config=f'[http]\nlisten = "127.0.0.1:{cls.port}"\npprof = true\n'))
+        cls.kheatd = cls.enterClassContext(Daemon("--frequency", 499, config="[http]\nlisten = 0\npprof = true"))
         cls.syscalls = cls.enterClassContext(Workload("syscalls"))
         cls.odd = cls.enterClassContext(Workload("spin", 0, os.fsdecode(ODD_NAME)))
         ahead = cls.kheatd.json("top", "--for", "2s")
@@ -90,13 +81,10 @@ class OneRange(TestCase):
         self.assertNotIn("0xffff", raw)
 
     def test_go_fetches_a_profile_over_http(self):
-        address = f"http://127.0.0.1:{self.port}/debug/pprof/profile"
+        address = f"{http_url(self.kheatd)}/debug/pprof/profile"
         counts = pprof_top(self.pprof("-top", "-sample_index=samples", f"{address}?seconds=1"))
         self.assertGreater(counts["spin_leaf"][0], 0)
-        with self.assertRaises(urllib.error.HTTPError) as refusal:
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}?seconds=999")
-        with refusal.exception:
-            self.assertEqual(refusal.exception.code, 400)
+        self.assertEqual(fetch(f"{address}?seconds=999")[0], 400)
 
     def test_pprof_on_standard_output_is_the_file_alone(self):
         done = self.kheatd.kheat("export", "--format", "pprof", *self.range, text=False)
@@ -114,6 +102,13 @@ class OneRange(TestCase):
     def test_a_file_that_cannot_be_written_is_refused_before_sampling(self):
         done = self.kheatd.kheat("export", "--for", "1h", "-o", self.tmp / "no/such.html", status=1)
         self.assertIn("no such file or directory", done.stderr)
+        done = self.kheatd.kheat("export", "--for", "1h", "-o", self.tmp / "flame.svg", status=2)
+        self.assertIn(".html", done.stderr)
+
+    def test_status_measures_what_its_json_says(self):
+        status = self.kheatd.json("status")
+        self.assertGreater(status["busy_cores"], 0)
+        self.assertGreater(status["resolution_seconds"], 0)
 
 
 class Standalone(TestCase):
@@ -144,6 +139,7 @@ class Standalone(TestCase):
     def test_errors_of_the_private_daemon_and_the_command_reach_the_user(self):
         self.assertIn("not a kheat recording", kheat("top", "--file", __file__, status=1).stderr)
         self.assertIn("cannot run no-such", kheat("top", "--standalone", "--", "no-such", status=1).stderr)
+        self.assertIn("false exited with status 1", kheat("top", "--standalone", "--", "false").stderr)
 
 
 class Usage(TestCase):

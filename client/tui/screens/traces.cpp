@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "client/output/format.h"
 #include "client/output/trace_tables.h"
 #include "client/tui/screens/tabs.h"
 #include "common/text.h"
@@ -39,8 +40,10 @@ class TracedScreen : public Screen {
     if (tracing.seconds() > 0) {
       page = lay_out(answer_, room);
       page.lines.push_back({});
-      page.lines.push_back(
-          {tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost()), Style::faint});
+      const std::string cost = tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost());
+      for (Line& line : page_of(wrap(cost, room.width)).lines) {
+        page.lines.push_back({std::move(line.text), Style::faint});
+      }
     }
     page.coverage = &answer_.coverage();
     page.if_empty = live_ ? "Not traced so far. A running daemon starts now."
