@@ -48,7 +48,7 @@ void RuleTracker::resume_firing(const Transition& fired) {
   Track& track = tracks_[fired.module];
   track.usual = fired.usual_cores;
   track.peak = fired.peak_cores;
-  if (fired.usual_unknown) track.probation.emplace();
+  if (fired.usual_unknown) track.probation = Slice{};
   if (!std::exchange(track.firing, true)) ++firing_;
 }
 
@@ -238,7 +238,7 @@ void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
   track.repeats = *last_end_ - track.resolved < kHour ? track.repeats + 1 : 0;
   // The first window may be too short to show a load.
   fired->usual_unknown = was_there_first && fired->began <= span_.front().range.from + kSecond;
-  if (fired->usual_unknown) track.probation.emplace();
+  if (fired->usual_unknown) track.probation = Slice{};
   out.push_back(std::move(*fired));
 }
 
