@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "daemon/store/format/note_codec.h"
-#include "daemon/store/rollup/tiers.h"
+#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 

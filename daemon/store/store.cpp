@@ -9,7 +9,6 @@
 #include <thread>
 
 #include "daemon/base/log.h"
-#include "daemon/store/format/limits.h"
 #include "daemon/store/format/note_codec.h"
 #include "daemon/store/history/keeper.h"
 #include "daemon/store/history/reader.h"
@@ -84,10 +83,7 @@ class LiveStore final : public Store {
     return read_history_blob(ledger_, database_, id);
   }
 
-  WallTime stamp_for(WallTime clock) const override {
-    const Nanos lead = ledger_.lead();
-    return std::min(clock, limits::kLatestTime - lead) + lead;
-  }
+  WallTime stamp_for(WallTime clock) const override { return ledger_.stamp_for(clock); }
 
  private:
   template <typename Change>
@@ -106,10 +102,11 @@ class LiveStore final : public Store {
         return more || wanted_ || stopping_ || flushes_asked_ > flushes_done_;
       });
       const std::uint64_t asked = flushes_asked_;
-      const bool all = !woken || stopping_ || asked > flushes_done_;
+      const bool flushing = asked > flushes_done_;
+      const bool all = !woken || stopping_ || flushing;
       wanted_ = false;
       lock.unlock();
-      more = work(all);
+      more = work(all, flushing);
       lock.lock();
       if (!more && std::exchange(flushes_done_, asked) != asked) changed_.notify_all();
     }
@@ -118,10 +115,10 @@ class LiveStore final : public Store {
     if (keeper_) keeper_->last_round();
   }
 
-  bool work(bool all) {
+  bool work(bool all, bool flushing) {
     try {
       pack(all);
-      return keeper_ && keeper_->round();
+      return keeper_ && keeper_->round(flushing);
     } catch (const std::exception& error) {
       log::error("cannot keep history: {}", error.what());
       return false;

@@ -26,7 +26,7 @@ class Store : public Archive {
   // the window as it is kept, with its events.
   virtual WindowPtr append(Window window) = 0;
 
-  // Waits until all that was appended is written and rolled up, or that has failed.
+  // Waits until all that was appended is in the database and rolled up, or that has failed.
   virtual void flush() = 0;
 
   // Applies `keep` and `max_bytes`.

@@ -1,14 +1,18 @@
-"""A week of generated history of a busy host with 64 CPUs, and the size of a real recording."""
+"""A week of generated history of a busy host with 64 CPUs, and the size of real samples."""
 
+import collections
+import contextlib
 import json
-import statistics
+import sqlite3
+import struct
 import tempfile
 from pathlib import Path
 
-from support import BUILD, Workload, kheat, run
+from support import BUILD, Daemon, Workload, run
 from support.figures import QUICK, figure
 
-SECONDS = 4 if QUICK else 8
+SECONDS = 10 if QUICK else 60
+WINDOWS, CODE = 0, 4  # kinds of block
 
 
 def generated_week(state):
@@ -17,7 +21,8 @@ def generated_week(state):
     size = sum(file.stat().st_size for file in state.iterdir())
 
     def ratio(long, short):
-        return statistics.median(took[long]) / statistics.median(took[short])
+        """Of the quickest runs, which other work disturbed least."""
+        return min(took[long]) / min(took[short])
 
     figure("a week on disk, under the default cap", size / 1e6, "MB", at_most=512, digits=0)
     for name, tier in zip(["an hour of seconds", "a day of minutes", "a week of ten minutes"],
@@ -35,20 +40,37 @@ def generated_week(state):
     figure("top --by cpu, 10 min over 1 min", ratio("cpus_10m", "cpus_1m"), "x", at_most=10)
 
 
-def real_recordings(folder):
-    ours, perfs = folder / "mixed.kheat", folder / "perf.data"
+def bytes_by_kind(recording):
+    sizes, content, at = collections.Counter(), recording.read_bytes(), 12
+    while at < len(content):
+        size = 48 + struct.unpack_from("<I", content, at + 36)[0]
+        sizes[content[at + 6]] += size
+        at += size
+    return sizes
+
+
+def real_samples(folder):
+    ours, perfs, state = folder / "mixed.kheat", folder / "perf.data", folder / "real"
     with Workload("mixed") as workload:
         workload.wait_for_log("ready")
-        kheat("record", "--standalone", "--pid", workload.pid, "--for", f"{SECONDS}s", "-o", ours)
-        run("perf", "record", "-g", "-F", 99, "--no-buildid-cache", "-p", workload.pid, "-o", perfs,
-            "--", "sleep", SECONDS)
-    samples = json.loads(kheat("--file", ours, "top", "--json").stdout)["samples"]
-    figure(f"bytes per sample, {SECONDS} s of two real CPUs", ours.stat().st_size / samples, "B",
+        with Daemon(pid=workload.pid, state_dir=state) as daemon:
+            run("perf", "record", "-g", "-F", 99, "--no-buildid-cache", "-p", workload.pid,
+                "-o", perfs, "--", "sleep", SECONDS, timeout=2 * SECONDS)
+            daemon.kheat("record", "--since", "1h", "-o", ours)
+            samples = daemon.json("top", "--since", "1h")["samples"]
+    with contextlib.closing(sqlite3.connect(state / "history.db")) as history:
+        [(stored,)] = history.execute("SELECT sum(bytes) FROM blocks WHERE kind = ?", [WINDOWS])
+    recorded = bytes_by_kind(ours)
+    figure(f"bytes per sample, {SECONDS} s of two real CPUs: history", stored / samples, "B",
            at_most=10)
+    figure("  a recording, without machine code", (recorded.total() - recorded[CODE]) / samples, "B",
+           at_most=10)
+    figure("  its machine code, stored once for each function", recorded[CODE] / 1000, "kB", digits=0)
+    figure("  the whole recording", recorded.total() / samples, "B")
     samples = len(run("perf", "script", "-i", perfs, "-F", "tid").stdout.split())
-    figure("  perf record -g, without names", perfs.stat().st_size / samples, "B")
+    figure("  perf record -g, without names or code", perfs.stat().st_size / samples, "B")
 
 
 with tempfile.TemporaryDirectory() as scratch:
     generated_week(Path(scratch, "state"))
-    real_recordings(Path(scratch))
+    real_samples(Path(scratch))

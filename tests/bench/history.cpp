@@ -1,8 +1,8 @@
 // history make DIR   fills DIR with a week of history of a busy host with 64 CPUs
 // history ask DIR    times queries over it
 //
-// Both print JSON. Two minutes of made-up samples pass through the real store; the blocks that it
-// makes of them are then repeated, under other times, until every tier is as full as it gets.
+// Both print JSON. Ten minutes of made-up samples are packed, merged and rolled up by the store's
+// code; those blocks are then repeated, under other times, until every tier is as full as it gets.
 #include <fmt/format.h>
 #include <sys/resource.h>
 
@@ -11,6 +11,7 @@
 #include "daemon/query/views.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/database.h"
+#include "daemon/store/history/recent_windows.h"
 #include "daemon/store/store.h"
 #include "tests/unit/store/synthetic_host.h"
 
@@ -20,19 +21,24 @@ namespace {
 constexpr HostShape kBusyHost{
     .cpus = 64, .samples = 99, .programs = 30, .threads = 3000, .functions = 1500, .stacks = 5000};
 constexpr WallTime kEnd = 1'798'156'800 * kSecond;
-constexpr int kFedSeconds = 120;
+constexpr int kMinutesMade = 10;
 
-double bytes_per_sample(bool cycles) {
-  HostShape shape = kBusyHost;
-  shape.cycles = cycles;
-  SyntheticHost host(shape);
-  std::vector<WindowPtr> windows;
-  windows.reserve(4);
-  for (int i = 0; i < 4; ++i) {
-    windows.push_back(std::make_shared<const Window>(host.window(kEnd + i * kSecond)));
+// A minute of seconds, packed and merged as the store does it.
+PackedBlock minute_of(SyntheticHost& host, WallTime start) {
+  std::vector<PackedBlockPtr> blocks;
+  BlockPacker packer;
+  for (WallTime at = start; at < start + kMinute; at += kSecond) {
+    packer.add(host.window(at));
+    if (packer.windows() < kBlockLength / kSecond) continue;
+    blocks.push_back(std::make_shared<PackedBlock>(packer.finish(kTiers[0], Summary::include)));
   }
-  const IndexEntry block = index_entry_of(pack_windows(kTiers[0], windows, Summary::include));
-  return block.bytes / (4.0 * shape.cpus * shape.samples);
+  blocks = merge_blocks(blocks);
+  if (blocks.size() != 1) throw Error("a minute does not fit into one block");
+  return *blocks.front();
+}
+
+double bytes_per_sample(const PackedBlock& minute) {
+  return index_entry_of(minute).bytes / (60.0 * kBusyHost.cpus * kBusyHost.samples);
 }
 
 // Windows are stored relative to their block's start, so only its header has to change.
@@ -52,38 +58,43 @@ void repeat(Database& database, const std::vector<PackedBlock>& blocks, Nanos ov
     const PackedBlock& block = blocks[start / length % blocks.size()];
     batch.push_back(std::make_shared<PackedBlock>(
         PackedBlock{moved_to(block.data, start), moved_to(block.summary, start)}));
-    if (batch.size() == 100) database.write(std::exchange(batch, {}), {}, kEnd);
+    if (batch.size() == 20) database.write(std::exchange(batch, {}), {}, kEnd);
   }
   database.write(batch, {}, kEnd);
 }
 
+// Of that many blocks, each a minute long, taken from these in turn.
+PackedBlock rolled_up(const Tier& tier, std::span<const PackedBlock> minutes, int count) {
+  Rollup rollup(tier);
+  for (int i = 0; i < count; ++i) {
+    rollup.add(decode_windows(open_block(moved_to(minutes[i % minutes.size()].data, i * kMinute))));
+  }
+  return rollup.finish();
+}
+
 void make(const std::string& directory) {
-  {
-    SyntheticHost host(kBusyHost);
-    const auto store = open_store({.state_dir = directory});
-    for (int i = kFedSeconds; i > 0; --i) store->append(host.window(kEnd - i * kSecond));
-    store->flush();
+  SyntheticHost host(kBusyHost);
+  std::vector<PackedBlock> seconds;
+  std::vector<PackedBlock> minutes;
+  for (int i = 0; i < kMinutesMade; ++i) {
+    seconds.push_back(minute_of(host, i * kMinute));
+    minutes.push_back(rolled_up(kTiers[1], {&seconds.back(), 1}, 1));
   }
+  open_store({.state_dir = directory});
   Database database;
-  std::array<std::vector<PackedBlock>, kTiers.size()> blocks;
-  for (const IndexEntry& entry : database.open(directory + "/history.db", true).windows) {
-    blocks.at(tier_number(entry.kind))
-        .push_back({database.read(entry.kind, entry.span.from, false).value(),
-                    database.read(entry.kind, entry.span.from, true).value()});
-  }
-  Rollup ten_minutes(kTiers[2]);
-  for (int i = 0; i < 10; ++i) {
-    ten_minutes.add(decode_windows(open_block(moved_to(blocks[1].at(i % 2).data, i * kMinute))));
-  }
-  blocks[2] = {ten_minutes.finish()};
-  database.remove_keys_before(BlockKind::ten_minutes, kEnd);
-  repeat(database, blocks[2], 7 * kDay);
-  repeat(database, blocks[1], kDay + 10 * kMinute);
-  repeat(database, blocks[0], kHour + kMinute);
+  database.open(directory + "/history.db", true);
+  repeat(database, {rolled_up(kTiers[2], minutes, 10)}, 7 * kDay);
+  repeat(database, minutes, kDay + 10 * kMinute);
+  repeat(database, seconds, kHour + kMinute);
+
+  HostShape with_cycles = kBusyHost;
+  with_cycles.cycles = true;
+  SyntheticHost counting(with_cycles);
   const auto bytes = database.bytes_by_kind();
   fmt::print(R"({{"tier_bytes": [{}, {}, {}], "per_sample": {}, "per_sample_with_cycles": {}}})",
              bytes.at(BlockKind::seconds), bytes.at(BlockKind::minutes),
-             bytes.at(BlockKind::ten_minutes), bytes_per_sample(false), bytes_per_sample(true));
+             bytes.at(BlockKind::ten_minutes), bytes_per_sample(seconds.front()),
+             bytes_per_sample(minute_of(counting, 0)));
 }
 
 // The edges of the range cut through blocks of every tier, as they usually do.
@@ -91,7 +102,7 @@ template <typename View>
 std::string timed(const Store& store, Nanos length, Nanos ago, View view) {
   const WallTime to = kEnd - ago - 4 * kMinute - 31 * kSecond;
   std::vector<double> milliseconds;
-  for (int run = 0; run < 3; ++run) {
+  for (int run = 0; run < 5; ++run) {
     const MonoTime asked = mono_now();
     const v1::Coverage coverage = view(Source{store, {to - length, to}});
     milliseconds.push_back(to_seconds(mono_now() - asked) * 1000);

@@ -6,6 +6,8 @@ import time
 
 from support import TestCase, kheat, row, run
 
+KERNELS = ["6.12"]
+
 
 def step_clock(seconds):
     time.clock_settime(time.CLOCK_REALTIME, time.time() + seconds)

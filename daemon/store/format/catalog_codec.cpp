@@ -1,7 +1,7 @@
 #include "daemon/store/format/catalog_codec.h"
 
 #include <algorithm>
-#include <tuple>
+#include <boost/sort/pdqsort/pdqsort.hpp>
 #include <utility>
 
 #include "daemon/store/archive.h"
@@ -22,6 +22,7 @@ enum CatalogColumn : std::size_t {
   kFrameCounts,
   kFrameOffsets,
   kNodeReturns,
+  kNodeChanges,
   kNodeFunctions,
   kNodeFrames,
   kThreadIds,
@@ -29,9 +30,13 @@ enum CatalogColumn : std::size_t {
 };
 static_assert(kThreadLabels + 1 == kCatalogColumns);
 
+// How a stack node differs from its call site's last callee. The last has the frame's rank added.
+enum NodeChange : std::uint32_t { kSameFrame, kAnotherFrame, kAnotherFunction };
+
 using IdTable = std::vector<std::uint32_t>;
 
-// Sets to 1 the id of everything that the windows use.
+// Sets the id of everything that the windows use: a stack node's to the size of its subtree, and
+// any other to 1.
 StoredIds mark_used(const Catalog& catalog, std::span<const Window> windows) {
   StoredIds used{IdTable(catalog.images.size()),  IdTable(catalog.functions.size()),
                  IdTable(catalog.frames.size()),  IdTable(catalog.stacks.size()),
@@ -48,12 +53,18 @@ StoredIds mark_used(const Catalog& catalog, std::span<const Window> windows) {
       }
     }
   }
+  used.stacks[kNone] = 1;
   for (std::size_t id = catalog.stacks.size() - 1; id > 0; --id) {
     if (used.stacks[id] == 0) continue;
     const StackNode& node = catalog.stacks[id];
-    const FunctionId function = catalog.frames[node.frame].function;
-    used.stacks[node.caller] = used.frames[node.frame] = used.functions[function] = 1;
-    used.images[catalog.functions[function].image] = 1;
+    used.stacks[node.caller] = std::max(used.stacks[node.caller], 1U) + used.stacks[id];
+    used.frames[node.frame] = 1;
+  }
+  for (std::size_t id = 1; id < catalog.frames.size(); ++id) {
+    used.functions[catalog.frames[id].function] |= used.frames[id];
+  }
+  for (std::size_t id = 1; id < catalog.functions.size(); ++id) {
+    used.images[catalog.functions[id].image] |= used.functions[id];
   }
   for (std::size_t id = 1; id < catalog.threads.size(); ++id) {
     if (used.threads[id] == 0) continue;
@@ -63,16 +74,23 @@ StoredIds mark_used(const Catalog& catalog, std::span<const Window> windows) {
   return used;
 }
 
+// Two numbers as one key, which compares without branches.
+__uint128_t sort_key(std::uint64_t first, std::uint64_t second) {
+  return __uint128_t{first} << 64U | second;
+}
+
 // Numbers the marked entries from 1 in the order of their keys, and returns them in that order.
 template <typename KeyOf>
 IdTable renumber(IdTable& ids, std::size_t limit, ColumnWriter& sizes, KeyOf key_of) {
   std::vector<std::pair<decltype(key_of(0)), std::uint32_t>> keyed;
   ids[kNone] = kNone;
+  keyed.reserve(ids.size() - std::count(ids.begin(), ids.end(), 0));
   for (std::uint32_t id = 1; id < ids.size(); ++id) {
     if (ids[id] != 0) keyed.emplace_back(key_of(id), id);
   }
   if (keyed.size() > limit) throw BlockTooLarge();
-  std::sort(keyed.begin(), keyed.end());
+  boost::sort::pdqsort_branchless(keyed.begin(), keyed.end(),
+                                  [](const auto& a, const auto& b) { return a.first < b.first; });
   IdTable order;
   order.reserve(keyed.size());
   for (const auto& entry : keyed) {
@@ -82,6 +100,12 @@ IdTable renumber(IdTable& ids, std::size_t limit, ColumnWriter& sizes, KeyOf key
   sizes.number(order.size());
   return order;
 }
+
+// A frame as a stack node names it. A call site nearly always leads to the same one as last time.
+struct Callee {
+  FunctionId function = kNone;
+  std::uint32_t rank = 0;  // of the frame, among those of its function
+};
 
 class CatalogEncoder {
  public:
@@ -111,7 +135,7 @@ class CatalogEncoder {
   // In address order: offsets become small steps, and neighbours have similar names.
   void functions() {
     const auto place = [&](FunctionId id) {
-      return std::pair(ids_.images[catalog_.functions[id].image], catalog_.functions[id].offset);
+      return sort_key(ids_.images[catalog_.functions[id].image], catalog_.functions[id].offset);
     };
     ImageId image = kNone;
     std::uint64_t end = 0;
@@ -125,60 +149,61 @@ class CatalogEncoder {
       if (function.code != 0) ids_.blobs.push_back(function.code);
       image = ids_.images[function.image];
       end = function.offset + function.size;
-      first_frame_.push_back(kNone);
+      ++functions_;
     }
   }
 
   // Function by function, so that a stack node can name a frame by its rank in its function.
   void frames() {
-    const auto place = [&](FrameId id) {
-      const Frame& frame = catalog_.frames[id];
+    const auto code_of = [&](const Frame& frame) {
       const std::uint64_t start = catalog_.functions[frame.function].offset;
-      return std::pair(ids_.functions[frame.function],
-                       frame.offset == kAnyOffset ? 0 : zigzag(frame.offset, start) + 1);
+      return frame.offset == kAnyOffset ? 0 : zigzag(frame.offset, start) + 1;
     };
-    IdTable counts(first_frame_.size());
+    const auto place = [&](FrameId id) {
+      return sort_key(ids_.functions[catalog_.frames[id].function], code_of(catalog_.frames[id]));
+    };
+    // The empty frame is rank 0 of the empty function, ahead of that function's stored frames.
+    IdTable counts(functions_ + 1);
+    callees_.resize(catalog_.frames.size());
     std::uint64_t previous = 0;
     for (const FrameId id : renumber(ids_.frames, limits::kFrames, out_[kTableSizes], place)) {
-      const auto [function, code] = place(id);
-      if (counts[function]++ == 0) {
-        first_frame_[function] = ids_.frames[id];
-        previous = 0;
-      }
+      const FunctionId function = ids_.functions[catalog_.frames[id].function];
+      if (counts[function] == 0) previous = 0;
+      callees_[id] = {function, counts[function]++ + (function == kNone ? 1 : 0)};
+      const std::uint64_t code = code_of(catalog_.frames[id]);
       out_[kFrameOffsets].number(code - std::exchange(previous, code));
     }
     for (const std::uint32_t count : counts) out_[kFrameCounts].number(count);
   }
 
-  // Depth first, so a node's caller is a few returns from the node before it. A call site nearly
-  // always calls what it called last time, which is written as 0.
+  // Depth first, so a node's caller is a few returns from the node before it.
   void stacks() {
-    const IdTable order = number_depth_first();
-    out_[kTableSizes].number(order.size());
-    IdTable last_callee(catalog_.frames.size());
-    IdTable path{kNone};
-    for (const StackId id : order) {
-      const StackNode& node = catalog_.stacks[id];
-      const std::size_t depth = path.size();
-      while (path.back() != node.caller) path.pop_back();
-      out_[kNodeReturns].number(depth - path.size());
-      path.push_back(id);
-      if (path.size() > limits::kStackDepth) throw BlockTooLarge();
-
-      const FunctionId function = ids_.functions[catalog_.frames[node.frame].function];
-      FunctionId& expected = last_callee[catalog_.stacks[node.caller].frame];
-      out_[kNodeFunctions].number(function == expected ? 0 : function + 1);
-      expected = function;
-      // The empty frame is rank 0 of the empty function, ahead of that function's stored frames.
-      out_[kNodeFrames].number(ids_.frames[node.frame] -
-                               (function == kNone ? kNone : first_frame_[function]));
+    const std::vector<PlacedNode> order = number_depth_first();
+    out_[kTableSizes].number(ids_.stack_count = order.size());
+    std::vector<Callee> last_callee(catalog_.frames.size());
+    IdTable path{kNone};  // of frames
+    for (const PlacedNode& node : order) {
+      if (node.depth >= limits::kStackDepth) throw BlockTooLarge();
+      out_[kNodeReturns].number(path.size() - node.depth);
+      path.resize(node.depth);
+      const Callee callee = callees_[node.frame];
+      const Callee expected = std::exchange(last_callee[path.back()], callee);
+      if (callee.function != expected.function) {
+        out_[kNodeChanges].number(kAnotherFunction + callee.rank);
+        out_[kNodeFunctions].number(callee.function);
+      } else {
+        out_[kNodeChanges].number(callee.rank == expected.rank ? kSameFrame : kAnotherFrame);
+        if (callee.rank != expected.rank) out_[kNodeFrames].number(callee.rank);
+      }
+      path.push_back(node.frame);
     }
   }
 
   void threads() {
     const auto identity = [&](ThreadId id) {
       const Thread& thread = catalog_.threads[id];
-      return std::tuple(ids_.labels[thread.process_name], thread.pid, thread.tid);
+      return sort_key(ids_.labels[thread.process_name],
+                      std::uint64_t{thread.pid} << 32U | thread.tid);
     };
     Thread last;
     for (const auto id : renumber(ids_.threads, limits::kThreads, out_[kTableSizes], identity)) {
@@ -193,26 +218,26 @@ class CatalogEncoder {
   }
 
  private:
-  IdTable number_depth_first() {
+  struct PlacedNode {
+    FrameId frame = kNone;
+    std::uint32_t depth = 0;  // 1 for a root
+  };
+
+  std::vector<PlacedNode> number_depth_first() {
     IdTable& ids = ids_.stacks;
-    IdTable subtree = ids;
-    subtree[kNone] = 0;
-    for (std::size_t id = ids.size() - 1; id > 0; --id) {
-      subtree[catalog_.stacks[id].caller] += subtree[id];
-    }
-    if (subtree[kNone] > limits::kStackNodes) throw BlockTooLarge();
-    IdTable order(subtree[kNone]);
-    // Once a node has its number, its entry holds the number for its next callee instead.
-    IdTable& next = subtree;
-    next[kNone] = 1;
-    ids[kNone] = kNone;
+    const std::uint32_t count = std::exchange(ids[kNone], kNone) - 1;
+    if (count > limits::kStackNodes) throw BlockTooLarge();
+    std::vector<PlacedNode> order(count);
+    IdTable next{1};  // for each stored node, the number of its next callee
+    next.resize(count + 1);
     for (StackId id = 1; id < ids.size(); ++id) {
-      if (ids[id] == 0) continue;
-      std::uint32_t& number = next[catalog_.stacks[id].caller];
-      ids[id] = number;
-      order[number - 1] = id;
-      number += subtree[id];
-      next[id] = ids[id] + 1;
+      const std::uint32_t subtree = ids[id];
+      if (subtree == 0) continue;
+      const StackId caller = ids[catalog_.stacks[id].caller];
+      const StackId number = ids[id] = std::exchange(next[caller], next[caller] + subtree);
+      next[number] = number + 1;
+      order[number - 1] = {catalog_.stacks[id].frame,
+                           caller == kNone ? 1 : order[caller - 1].depth + 1};
     }
     return order;
   }
@@ -220,7 +245,8 @@ class CatalogEncoder {
   const Catalog& catalog_;
   StoredIds& ids_;
   std::span<ColumnWriter> out_;
-  IdTable first_frame_{kNone};  // by stored function id
+  std::size_t functions_ = 0;
+  std::vector<Callee> callees_;  // by frame: how a node names it
 };
 
 class CatalogDecoder {
@@ -273,7 +299,7 @@ class CatalogDecoder {
   }
 
   void stacks() {
-    IdTable last_callee(catalog_.frames.size());
+    std::vector<Callee> last_callee(catalog_.frames.size());
     IdTable path{kNone};
     StackId id = kNone;
     for (StackNode& node : grow(catalog_.stacks, kNodeReturns, limits::kStackNodes)) {
@@ -282,11 +308,15 @@ class CatalogDecoder {
       path.push_back(++id);
       if (path.size() > limits::kStackDepth) throw DamagedBlock("a stack is too deep");
 
-      FunctionId& function = last_callee[catalog_.stacks[node.caller].frame];
-      const std::uint32_t code = in_[kNodeFunctions].below(catalog_.functions.size() + 1);
-      if (code != 0) function = code - 1;
-      const FrameId first = first_frame_[function];
-      node.frame = first + in_[kNodeFrames].below(first_frame_[function + 1] - first);
+      Callee& callee = last_callee[catalog_.stacks[node.caller].frame];
+      const std::uint32_t change = in_[kNodeChanges].below(limits::kFrames + kAnotherFunction);
+      if (change == kAnotherFrame) callee.rank = in_[kNodeFrames].below(limits::kFrames);
+      if (change >= kAnotherFunction) {
+        callee = {in_[kNodeFunctions].below(catalog_.functions.size()), change - kAnotherFunction};
+      }
+      const FrameId first = first_frame_[callee.function];
+      node.frame = first + ColumnReader::checked_index(callee.rank,
+                                                       first_frame_[callee.function + 1] - first);
     }
   }
 

@@ -12,11 +12,12 @@
 namespace kheat {
 
 // The first columns of a block of windows.
-inline constexpr std::size_t kCatalogColumns = 14;
+inline constexpr std::size_t kCatalogColumns = 15;
 
 // From the ids of a catalog to those that its entries have in a block.
 struct StoredIds {
   std::vector<std::uint32_t> images, functions, frames, stacks, threads, labels;
+  std::size_t stack_count = 0;
   std::vector<BlobId> blobs;  // those that the stored functions mention
 };
 

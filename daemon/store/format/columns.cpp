@@ -9,9 +9,12 @@
 
 namespace kheat {
 
+void ColumnWriter::make_room(std::size_t bytes) { buffer_.resize(size_ + size_ / 2 + bytes + 5); }
+
 void ColumnWriter::bytes(std::string_view bytes) {
   number(bytes.size());
-  bytes_ += bytes;
+  if (buffer_.size() - size_ < bytes.size()) make_room(bytes.size());
+  size_ += bytes.copy(buffer_.data() + size_, bytes.size());
 }
 
 void ColumnWriter::text(std::string_view text) {
@@ -23,7 +26,7 @@ void ColumnWriter::text(std::string_view text) {
 
 std::uint64_t ColumnReader::long_number() {
   std::uint64_t value = 0;
-  for (std::size_t i = 0; i < rest_.size() && i < 10; ++i) {
+  for (std::size_t i = 0; i < rest_.size() && i < kLongestNumber; ++i) {
     const auto byte = static_cast<std::uint8_t>(rest_[i]);
     value |= std::uint64_t{byte & 0x7fU} << (7 * i);
     if (byte < 0x80) {

@@ -27,21 +27,30 @@ inline std::uint64_t unzigzag(std::uint64_t code, std::uint64_t expected) {
   return expected + (code >> 1U ^ (0 - (code & 1U)));
 }
 
+inline constexpr std::size_t kLongestNumber = 10;
+
 class ColumnWriter {
  public:
   void number(std::uint64_t value) {
-    for (; value >= 0x80; value >>= 7U) bytes_.push_back(static_cast<char>(value | 0x80U));
-    bytes_.push_back(static_cast<char>(value));
+    if (buffer_.size() - size_ < kLongestNumber) make_room(kLongestNumber);
+    char* const first = buffer_.data();
+    char* at = first + size_;
+    for (; value >= 0x80; value >>= 7U) *at++ = static_cast<char>(value | 0x80U);
+    *at++ = static_cast<char>(value);
+    size_ = static_cast<std::size_t>(at - first);
   }
   void near(std::uint64_t value, std::uint64_t expected) { number(zigzag(value, expected)); }
   void bytes(std::string_view bytes);
   // Cut at kLongestText.
   void text(std::string_view text);
 
-  const std::string& content() const { return bytes_; }
+  std::string_view content() const { return {buffer_.data(), size_}; }
 
  private:
-  std::string bytes_;
+  void make_room(std::size_t bytes);
+
+  std::string buffer_;
+  std::size_t size_ = 0;  // how much of the buffer is written
 };
 
 // Reads what a ColumnWriter wrote, from memory that outlives it. Trusts nothing: every method

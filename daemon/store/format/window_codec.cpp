@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/sort/pdqsort/pdqsort.hpp>
 #include <utility>
 
 #include "daemon/store/format/catalog_codec.h"
 #include "daemon/store/format/limits.h"
+#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 namespace {
@@ -17,8 +19,7 @@ enum WindowColumn : std::size_t {
   kRowStacks,
   kRowThreads,
   kRowCpus,
-  kRowContexts,
-  kRowCharged,
+  kRowPayers,
   kRowSamples,
   kRowCycles,
   kRowTimes,
@@ -31,13 +32,23 @@ enum WindowColumn : std::size_t {
 constexpr std::size_t kTraceCount = static_cast<std::size_t>(Trace::vm_time) + 1;
 constexpr std::size_t kCpuNumbers = 0x10000;
 
-// What the rows so far say about the next one. A thread tends to stay on its CPU, and on one CPU
-// time is in proportion to cycles, or else to samples, so mostly zeros are left to store.
+// What the rows so far say about the next one. A thread tends to stay on its CPU, a stack keeps its
+// payer, and on one CPU time is in proportion to cycles, or else to samples. So mostly zeros are
+// left to store.
 class RowPredictor {
  public:
-  explicit RowPredictor(std::size_t threads) : cpu_of_thread_(threads) {}
+  RowPredictor(std::size_t stacks, std::size_t threads)
+      : payer_of_stack_(stacks), cpu_of_thread_(threads) {}
 
   std::uint16_t& cpu(ThreadId thread) { return cpu_of_thread_[thread]; }
+
+  // A row's context and charged image, as one number from 1. A new stack is like its neighbour.
+  std::uint32_t& payer(StackId stack) {
+    std::uint32_t& payer = payer_of_stack_[stack];
+    if (payer == 0) payer = std::max(payer_of_stack_[last_stack_], 1U);
+    last_stack_ = stack;
+    return payer;
+  }
 
   std::uint64_t cycles(const Row& row) const {
     const Weight& last = weight_on_cpu_[row.cpu % kSlots];
@@ -60,6 +71,8 @@ class RowPredictor {
     return static_cast<std::uint64_t>(static_cast<__uint128_t>(value) * times / over);
   }
 
+  std::vector<std::uint32_t> payer_of_stack_;
+  StackId last_stack_ = kNone;
   std::vector<std::uint16_t> cpu_of_thread_;
   std::array<Weight, kSlots> weight_on_cpu_{};
 };
@@ -76,7 +89,7 @@ struct Room {
 class WindowEncoder {
  public:
   WindowEncoder(const StoredIds& ids, std::span<ColumnWriter> columns)
-      : ids_(ids), out_(columns), predictor_(ids.threads.size()) {}
+      : ids_(ids), out_(columns), predictor_(ids.stack_count + 1, ids.threads.size()) {}
 
   void window(const Window& window, WallTime previous_end) {
     ColumnWriter& out = out_[kWindowFields];
@@ -127,27 +140,31 @@ class WindowEncoder {
 
   void rows(const std::vector<Row>& rows) {
     count(out_[kWindowFields], rows.size(), room_.rows);
-    std::vector<std::pair<std::uint64_t, const Row*>> order;
+    // A row's stack, thread and place in `rows`, in one number.
+    static_assert(limits::kStackNodes * limits::kThreads * limits::kRows <= 1ULL << 61U);
+    constexpr std::uint64_t kThreadIds = 2 * limits::kThreads;
+    std::vector<std::uint64_t> order;
     order.reserve(rows.size());
     for (const Row& row : rows) {
-      order.emplace_back(std::uint64_t{ids_.stacks[row.stack]} << 32U | ids_.threads[row.thread],
-                         &row);
+      const std::uint64_t key = ids_.stacks[row.stack] * kThreadIds + ids_.threads[row.thread];
+      order.push_back(key * limits::kRows + order.size());
     }
-    std::sort(order.begin(), order.end());
+    boost::sort::pdqsort(order.begin(), order.end());
 
     StackId stack = kNone;
     ThreadId thread = kNone;
-    for (const auto& entry : order) {
-      Row row = *entry.second;
+    for (const std::uint64_t entry : order) {
+      Row row = rows[entry % limits::kRows];
       row.weight.time = static_cast<Nanos>(time(row.weight.time));
-      out_[kRowStacks].number(ids_.stacks[row.stack] - stack);
-      out_[kRowThreads].near(ids_.threads[row.thread], thread);
-      stack = ids_.stacks[row.stack];
-      thread = ids_.threads[row.thread];
+      row.stack = entry / limits::kRows / kThreadIds;
+      row.thread = entry / limits::kRows % kThreadIds;
+      out_[kRowStacks].number(row.stack - std::exchange(stack, row.stack));
+      out_[kRowThreads].near(row.thread, std::exchange(thread, row.thread));
       const bool stayed = std::exchange(predictor_.cpu(thread), row.cpu) == row.cpu;
       out_[kRowCpus].number(stayed ? 0 : row.cpu + 1U);
-      out_[kRowContexts].number(static_cast<std::uint64_t>(row.context));
-      out_[kRowCharged].number(ids_.images[row.charged]);
+      const std::uint32_t payer =
+          1 + ids_.images[row.charged] * kContextCount + static_cast<unsigned>(row.context);
+      out_[kRowPayers].number(std::exchange(predictor_.payer(stack), payer) == payer ? 0 : payer);
       out_[kRowSamples].number(row.weight.samples);
       out_[kRowCycles].near(row.weight.cycles, predictor_.cycles(row));
       out_[kRowTimes].near(row.weight.time, predictor_.time(row));
@@ -198,14 +215,13 @@ class WindowEncoder {
 
 class WindowDecoder {
  public:
-  WindowDecoder(std::span<ColumnReader> columns, bool with_rows)
+  explicit WindowDecoder(std::span<ColumnReader> columns)
       : in_(columns),
         catalog_(read_catalog(columns)),
-        with_rows_(with_rows),
-        predictor_(catalog_->threads.size()) {}
+        predictor_(catalog_->stacks.size(), catalog_->threads.size()) {}
 
-  // Reads a window that must lie in `rest`.
-  Window window(TimeRange rest) {
+  // Reads a window that must lie in `rest`. Either all windows are read with their rows, or none.
+  Window window(TimeRange rest, bool with_rows) {
     ColumnReader& in = in_[kWindowFields];
     Window window{.catalog = catalog_};
     window.start = later_time(rest.from, rest.to);
@@ -218,7 +234,7 @@ class WindowDecoder {
     window.kernel_hidden = (flags & 2U) != 0;
     tallies(window.cpus);
     const std::size_t row_count = count(in, kRowStacks, room_.rows);
-    if (with_rows_) rows(row_count, window.rows);
+    if (with_rows) rows(row_count, window.rows);
     window.traces.resize(in.count(in, limits::kTracesPerWindow));
     for (TimedTable& table : window.traces) trace(table);
     return window;
@@ -275,8 +291,12 @@ class WindowDecoder {
       const std::uint32_t moved_to = in_[kRowCpus].below(kCpuNumbers + 1);
       if (moved_to != 0) predictor_.cpu(thread) = moved_to - 1;
       row.cpu = predictor_.cpu(thread);
-      row.context = static_cast<Context>(in_[kRowContexts].below(kContextCount));
-      row.charged = in_[kRowCharged].below(catalog_->images.size());
+      std::uint32_t& payer = predictor_.payer(stack);
+      const std::uint32_t new_payer =
+          in_[kRowPayers].below(1 + catalog_->images.size() * kContextCount);
+      if (new_payer != 0) payer = new_payer;
+      row.context = static_cast<Context>((payer - 1) % kContextCount);
+      row.charged = (payer - 1) / kContextCount;
       row.weight.samples = in_[kRowSamples].number();
       row.weight.cycles = in_[kRowCycles].near(predictor_.cycles(row));
       row.weight.time = time(in_[kRowTimes].near(predictor_.time(row)));
@@ -323,7 +343,6 @@ class WindowDecoder {
 
   std::span<ColumnReader> in_;
   std::shared_ptr<const Catalog> catalog_;
-  bool with_rows_;
   RowPredictor predictor_;
   Room room_;
 };
@@ -348,15 +367,17 @@ EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
   return {seal_block(header, columns), std::move(ids.blobs)};
 }
 
-std::vector<Window> decode_windows(const OpenBlock& block, bool with_rows) {
+std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& wanted) {
   std::vector<ColumnReader> columns = split_columns(block.payload, kWindowColumns);
-  WindowDecoder decoder(columns, with_rows);
+  WindowDecoder decoder(columns);
   ColumnReader& fields = columns[kWindowFields];
-  std::vector<Window> windows(fields.count(fields, limits::kWindows));
+  std::vector<Window> windows;
   TimeRange rest = block.header.span;
-  for (Window& window : windows) {
-    window = decoder.window(rest);
+  for (std::size_t left = fields.count(fields, limits::kWindows);
+       left > 0 && rest.from < wanted.range.to; --left) {
+    Window window = decoder.window(rest, wanted.with_rows);
     rest.from = window.end;
+    if (belongs_to(window, wanted.range)) windows.push_back(std::move(window));
   }
   return windows;
 }

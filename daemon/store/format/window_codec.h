@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,8 +20,12 @@ struct EncodedWindows {
 EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
                               std::span<const Window> windows);
 
-// The windows share one catalog. Without `with_rows`, they get only their tallies and traces.
-// Throws DamagedBlock.
-std::vector<Window> decode_windows(const OpenBlock& block, bool with_rows = true);
+struct WantedWindows {
+  TimeRange range{0, INT64_MAX};  // those that belong to it
+  bool with_rows = true;          // false: only their tallies and traces
+};
+
+// The windows share one catalog. Throws DamagedBlock.
+std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& wanted = {});
 
 }  // namespace kheat

@@ -11,6 +11,9 @@ constexpr std::uint64_t kRowsBeforeSummaries = 100'000;
 // Fetching a block and its names costs about as much as this many rows.
 constexpr std::uint64_t kRowsPerFetch = 200;
 
+constexpr Nanos kShortestLeap = kDay;
+constexpr Nanos kLeapDoubtedFor = kHour;
+
 template <typename Entries>
 auto first_starting_at(Entries& entries, WallTime time) {
   return std::partition_point(entries.begin(), entries.end(),
@@ -98,6 +101,11 @@ const IndexEntry* BlockIndex::parent_of(const IndexEntry& entry) const {
   return coarser < tiers_.size() ? entry_around(tiers_.at(coarser), entry.span.from) : nullptr;
 }
 
+bool BlockIndex::parent_stands_in_for(const IndexEntry& entry) const {
+  const IndexEntry* parent = parent_of(entry);
+  return parent != nullptr && !has_children(*parent);
+}
+
 bool BlockIndex::oldest_has_parent(BlockKind kind) const {
   const Entries& entries = tiers_.at(tier_number(kind));
   return !entries.empty() && parent_of(entries.front()) != nullptr;
@@ -155,6 +163,25 @@ std::vector<IndexEntry> BlockIndex::awaiting_rollup(const Tier& into, WallTime f
     children.push_back(*at);
   }
   return children;
+}
+
+std::optional<TimeRange> BlockIndex::leap_around(WallTime time) const {
+  constexpr TimeRange kUnbounded{INT64_MIN, INT64_MAX};
+  TimeRange gap = kUnbounded;
+  for (const Entries& entries : tiers_) {
+    const auto after = first_starting_at(entries, time + 1);
+    if (after != entries.end()) gap.to = std::min(gap.to, after->span.from);
+    if (after != entries.begin()) gap.from = std::max(gap.from, std::prev(after)->span.to);
+  }
+  if (gap.from == kUnbounded.from || gap.to == kUnbounded.to) return std::nullopt;
+  if (gap.from > time || gap.to - gap.from <= kShortestLeap) return std::nullopt;
+  return gap;
+}
+
+WallTime BlockIndex::trusted_present(WallTime now, WallTime clock) const {
+  if (leap_around(clock)) return clock;
+  const std::optional<TimeRange> recent = leap_around(now - kLeapDoubtedFor);
+  return recent ? recent->from : now;
 }
 
 std::optional<WallTime> BlockIndex::expiry(const Tier& tier, WallTime now, Nanos keep) const {

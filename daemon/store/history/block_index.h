@@ -27,7 +27,7 @@ struct ScanPlan {
   bool summaries = false;  // read each block's summary, where it has one
 };
 
-// Every block of windows in history: about 3,400 for a week. A block's parent is the one of the
+// Every block of windows in history: about 2,500 for a week. A block's parent is the one of the
 // next tier in which it starts. Pure bookkeeping, with no locking of its own.
 class BlockIndex {
  public:
@@ -42,6 +42,8 @@ class BlockIndex {
   std::optional<TimeRange> extent() const;
   bool contains(const IndexEntry& entry) const;
   bool has_children(const IndexEntry& entry) const;
+  // It is gone, and its parent has no other child, so that now answers for its time.
+  bool parent_stands_in_for(const IndexEntry& entry) const;
   bool oldest_has_parent(BlockKind kind) const;
 
   // The finest data that is kept, unless that is too much to read and coarser will do.
@@ -51,6 +53,13 @@ class BlockIndex {
   // The oldest blocks that start at `from` or later and lack a parent in tier `into`, if the
   // stretch that it would cover is over at `now`.
   std::vector<IndexEntry> awaiting_rollup(const Tier& into, WallTime from, WallTime now) const;
+
+  // The stretch of more than a day without a block in which that time lies, if it lies between
+  // blocks: the machine was off, or its clock leapt.
+  std::optional<TimeRange> leap_around(WallTime time) const;
+  // The time by which blocks age, when the newest ends at `now` and the clock reads `clock`. A leap
+  // counts only once it has lasted an hour, and not if the clock has come back.
+  WallTime trusted_present(WallTime now, WallTime clock) const;
 
   // The time to pass to remove_before, if anything is to go: for age, or to free that many bytes.
   // Siblings go together, so that a parent takes over from all of its children at once.

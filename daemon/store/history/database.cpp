@@ -25,7 +25,7 @@ constexpr const char* kSchema = R"(
 // read once, so the cache is for the trees' inner pages only.
 constexpr const char* kConnectionSettings =
     "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = 32; PRAGMA temp_store = MEMORY;"
-    "PRAGMA secure_delete = OFF; PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON";
+    "PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON";
 
 std::int64_t as_column(BlockKind kind) { return static_cast<std::int64_t>(kind); }
 std::int64_t as_column(std::uint64_t number) { return static_cast<std::int64_t>(number); }
@@ -53,9 +53,10 @@ bool check_identity(sqlite::Connection& connection, const std::string& path) {
   return true;
 }
 
+// An empty database is not worth waiting for the disk. The switch to a log syncs it.
 void create_schema(sqlite::Connection& connection) {
   connection.execute(fmt::format(
-      "PRAGMA page_size = {}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
+      "PRAGMA page_size = {}; PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL",
       kPageBytes));
   connection.transaction([&] {
     connection.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}",
@@ -88,7 +89,9 @@ DatabaseContents list_contents(sqlite::Connection& connection) {
 
 void insert_block(sqlite::Connection& connection, const PackedBlock& block, WallTime now) {
   const BlockHeader header = read_header(block.data);
-  const WallTime until = header.kind == BlockKind::blob ? now + kMentionLasts : header.span.to;
+  const WallTime until = header.kind == BlockKind::blob
+                             ? std::max(now, header.span.to) + kMentionLasts
+                             : header.span.to;
   if (connection.integer("SELECT 1 FROM blocks WHERE kind = ? AND key = ?",
                          {as_column(header.kind), as_column(header.key)}) != 0) {
     return;
@@ -115,6 +118,7 @@ DatabaseContents Database::open(const std::string& path, bool writable) {
       if (!writable) return {};
       create_schema(opened);
     }
+    if (writable) opened.execute("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL");
     DatabaseContents contents = list_contents(opened);
     connection_ = std::move(opened);
     return contents;
@@ -172,15 +176,22 @@ void Database::write(std::span<const PackedBlockPtr> blocks, std::span<const Blo
                      WallTime now) {
   const std::lock_guard lock(mutex_);
   sqlite::Connection& database = connection();
+  database.execute("PRAGMA synchronous = FULL");
   database.transaction([&] {
     for (const BlobId id : mentioned) {
       database
-          .prepare("UPDATE blocks SET until = ? WHERE kind = ? AND key = ?",
+          .prepare("UPDATE blocks SET until = max(until, ?) WHERE kind = ? AND key = ?",
                    {now + kMentionLasts, as_column(BlockKind::blob), as_column(id)})
           .step();
     }
     for (const PackedBlockPtr& block : blocks) insert_block(database, *block, now);
   });
+  database.execute("PRAGMA synchronous = NORMAL");
+}
+
+void Database::add_rollup(const PackedBlock& block) {
+  const std::lock_guard lock(mutex_);
+  insert_block(connection(), block, 0);
 }
 
 void Database::remove(BlockKind kind, std::uint64_t key) {

@@ -48,6 +48,8 @@ class Database {
   void write(std::span<const PackedBlockPtr> blocks, std::span<const BlobId> mentioned,
              WallTime now);
 
+  // These do not wait for the disk. A power cut may undo the last few, which are then done again.
+  void add_rollup(const PackedBlock& block);
   void remove(BlockKind kind, std::uint64_t key);
   void remove_keys_before(BlockKind kind, WallTime key);
   // The events that are over, or the blobs that were last mentioned, by that time.

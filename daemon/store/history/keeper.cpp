@@ -13,19 +13,20 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kBytesPerCommit = 1U << 20U;
-constexpr std::uint64_t kMostLogBytes = 2U << 20U;
+// After a roll-up of this many rows, there is memory worth giving back.
+constexpr std::uint64_t kRowsWorthTrimming = 2000;
 
-// When history outgrows its cap, the kind that is furthest over its share gives way. Until then any
-// kind may use what the others do not.
-double share_of_cap(BlockKind kind) {
-  if (kind == BlockKind::seconds) return 0.4;
-  return holds_windows(kind) ? 0.25 : 0.05;
-}
+// Whether a history that short can do with windows, or blocks, that long: they blur where it ends.
+bool is_fine_enough(Nanos length, Nanos keep) { return 10 * length <= keep; }
 
 }  // namespace
 
 Keeper::Keeper(const StoreOptions& options, Ledger& ledger, Database& database)
-    : ledger_(ledger), database_(database), directory_(options.state_dir) {
+    : ledger_(ledger),
+      database_(database),
+      directory_(options.state_dir),
+      journal_(directory_.path(), directory_.journal_path()),
+      retention_(ledger, database) {
   reconfigure(options);
   try {
     directory_.claim();
@@ -80,8 +81,11 @@ void Keeper::connect() {
 }
 
 void Keeper::open(bool writable) {
-  ledger_.adopt(database_.open(directory_.database_path(), writable), wall_now());
+  const DatabaseContents contents = database_.open(directory_.database_path(), writable);
+  ledger_.adopt(contents, std::exchange(read_journal_, true) ? Leftovers{} : journal_.read(),
+                wall_now());
   writable_ = writable;
+  written_until_ = 0;
   rolled_until_ = {};
 }
 
@@ -90,7 +94,7 @@ void Keeper::set_aside(const std::string& cause) {
   writable_ = false;
   const std::string aside = directory_.set_database_aside(wall_now());
   log::error("{} is damaged ({}); it is set aside as {}", directory_.database_path(), cause, aside);
-  ledger_.note({.time = wall_now() + ledger_.lead(),
+  ledger_.note({.time = ledger_.stamp_for(wall_now()),
                 .name = "damaged history set aside",
                 .details = {{"reason", cause}, {"file", aside}}});
   const std::lock_guard lock(mutex_);
@@ -108,39 +112,66 @@ void Keeper::note_trouble(const Error& error) {
   ++shared_.failures;
 }
 
-bool Keeper::round() {
+bool Keeper::round(bool thorough) {
   std::unique_lock lock(mutex_);
   const Nanos keep = shared_.keep;
   const std::uint64_t max_bytes = shared_.max_bytes;
+  const bool troubled = shared_.trouble.has_value();
+  merges_ = is_fine_enough(kMinute, keep);
+  thorough |= std::exchange(shared_.reconfigured, false) || !merges_;
   lock.unlock();
 
-  bool more = false;
+  const WallTime now = ledger_.packed_until();
+  const bool journaled = !troubled && !thorough && journal_.append(ledger_.take_for_journal());
+  const bool minute_is_over = round_down(now, kMinute) != round_down(written_until_, kMinute);
+  const bool write =
+      !journaled || minute_is_over || journal_.size() > journal_bytes_within(max_bytes);
+  if (!write && !more_) return false;
+
+  more_ = false;
   attempt([&] {
-    write_pending();
+    // A database that is new to this connection has none of what the ledger holds.
+    if (write || written_until_ == 0) write_pending(now);
     for (const auto& [kind, key] : ledger_.take_damaged()) {
       database_.remove(kind, key);
       rolled_until_ = {};
     }
-    more = rescue_some() || roll_up_one(keep);
-    if (!more) expire(keep);
-    keep_within(max_bytes);
+    more_ = rescue_some() || roll_up_one(keep);
+    if (!more_) retention_.expire(keep);
+    const Retention::Fitted fitted = retention_.keep_within(max_bytes);
+    const std::lock_guard report(mutex_);
+    shared_.disk_bytes = fitted.bytes;
+    shared_.evictions += fitted.evictions;
   });
-  return more;
+  return more_;
 }
 
 void Keeper::last_round() {
-  attempt([&] { write_pending(); });
+  if (attempt([&] { write_pending(ledger_.packed_until()); })) journal_.remove();
 }
 
-void Keeper::write_pending() {
+void Keeper::merge_short_blocks() {
+  const std::vector<PackedBlockPtr> blocks = ledger_.unmerged();
+  try {
+    ledger_.merged(blocks, merges_ ? merge_blocks(blocks) : blocks);
+  } catch (const std::exception&) {
+    // They are as true unmerged, and a damaged one is dealt with when it is read.
+    ledger_.merged(blocks, blocks);
+  }
+}
+
+void Keeper::write_pending(WallTime now) {
+  merge_short_blocks();
   for (;;) {
     const Ledger::Unwritten batch = ledger_.unwritten(kBytesPerCommit);
-    if (batch.blocks.empty()) return;
-    database_.write(batch.blocks, batch.mentioned, ledger_.packed_until());
+    if (batch.blocks.empty()) break;
+    database_.write(batch.blocks, batch.mentioned, now);
     ledger_.written(batch);
     const std::lock_guard lock(mutex_);
     if (std::exchange(shared_.trouble, std::nullopt)) log::info("history is being written again");
   }
+  written_until_ = now;
+  journal_.restart();
 }
 
 bool Keeper::rescue_some() {
@@ -157,102 +188,41 @@ bool Keeper::rescue_some() {
 
 // Roll-ups are made from what is on disk, so a restart or a crash needs no other path.
 bool Keeper::roll_up_one(Nanos keep) {
-  const WallTime now = ledger_.packed_until();
   for (std::size_t number = 1; number < kTiers.size(); ++number) {
     const Tier& tier = kTiers.at(number);
-    // Windows that long would blur where so short a history ends.
-    if (keep < 10 * tier.resolution.window) break;
+    if (!is_fine_enough(tier.resolution.window, keep)) break;
     WallTime& rolled_until = rolled_until_.at(number);
-    const std::vector<IndexEntry> children = ledger_.with_index(
-        [&](const BlockIndex& index) { return index.awaiting_rollup(tier, rolled_until, now); });
+    const std::vector<IndexEntry> children = ledger_.with_index([&](const BlockIndex& index) {
+      return index.awaiting_rollup(tier, rolled_until, written_until_);
+    });
     if (children.empty()) continue;
-    // Blocks that were packed since the last write are among the children too.
-    write_pending();
-
-    Ledger::Unwritten batch;
-    {
-      Rollup rollup(tier);
-      for (const IndexEntry& child : children) {
-        rollup.add(read_history_block(ledger_, database_, child));
-      }
-      if (!rollup.empty()) batch.blocks = {std::make_shared<PackedBlock>(rollup.finish())};
-    }
-    database_.write(batch.blocks, {}, now);
-    ledger_.written(batch);
+    roll_up(tier, children);
     rolled_until = children.back().span.from + 1;
-    // A roll-up's tables are the daemon's largest, and are not needed for another minute.
-    malloc_trim(0);
+    // A merge's and a roll-up's tables are the daemon's largest, and lie idle for a minute.
+    std::uint64_t rows = 0;
+    for (const IndexEntry& child : children) rows += child.rows;
+    if (rows >= kRowsWorthTrimming) malloc_trim(0);
     return true;
   }
   return false;
 }
 
-void Keeper::remove_before(BlockKind kind, WallTime time) {
-  database_.remove_keys_before(kind, time);
-  ledger_.with_index([&](BlockIndex& index) { index.remove_before(kind, time); });
-}
-
-void Keeper::expire(Nanos keep) {
-  const WallTime now = ledger_.packed_until();
-  for (const Tier& tier : kTiers) {
-    const std::optional<WallTime> before =
-        ledger_.with_index([&](const BlockIndex& index) { return index.expiry(tier, now, keep); });
-    if (before) remove_before(tier.kind, *before);
+void Keeper::roll_up(const Tier& tier, const std::vector<IndexEntry>& children) {
+  Rollup rollup(tier);
+  for (const IndexEntry& child : children) {
+    rollup.add(read_history_block(ledger_, database_, child));
   }
-  const std::optional<TimeRange> extent = ledger_.extent();
-  if (extent && extent->from > attachments_expired_until_) {
-    database_.remove_ended_by(BlockKind::blob, extent->from);
-    database_.remove_ended_by(BlockKind::events, now - keep);
-    attachments_expired_until_ = extent->from;
-  }
-}
-
-void Keeper::keep_within(std::uint64_t max_bytes) {
-  const std::uint64_t log_bytes = std::min(max_bytes / 16, kMostLogBytes);
-  // The rest is for the log, and for what the next round adds before it gets here.
-  const std::uint64_t budget = max_bytes - 3 * log_bytes;
-  std::uint64_t used = database_.used_bytes();
-  std::uint64_t evictions = 0;
-  for (; used > budget && evict(used - budget + budget / 100); ++evictions) {
-    used = database_.used_bytes();
-  }
-  database_.fit(budget, log_bytes);
-  const std::lock_guard lock(mutex_);
-  shared_.disk_bytes = used;
-  shared_.evictions += evictions;
-}
-
-bool Keeper::evict(std::uint64_t bytes) {
-  const std::map<BlockKind, std::uint64_t> sizes = database_.bytes_by_kind();
-  const auto pressure = [&](const auto& size) {
-    const BlockKind kind = size.first;
-    // A block that is not rolled up yet is the only copy of recent time, so it holds out longer.
-    const bool only_copy =
-        kind < kTiers.back().kind &&
-        ledger_.with_index([&](const BlockIndex& index) { return !index.oldest_has_parent(kind); });
-    return static_cast<double>(size.second) / (only_copy ? 4 : share_of_cap(kind));
-  };
-  const auto fullest =
-      std::max_element(sizes.begin(), sizes.end(),
-                       [&](const auto& a, const auto& b) { return pressure(a) < pressure(b); });
-  if (fullest == sizes.end()) return false;
-  const BlockKind kind = fullest->first;
-  // In small steps, since another kind may soon be the fullest.
-  bytes = std::min(bytes, fullest->second / 8);
-  if (!holds_windows(kind)) {
-    database_.remove_oldest(kind, bytes);
-    return true;
-  }
-  const std::optional<WallTime> before =
-      ledger_.with_index([&](const BlockIndex& index) { return index.eviction(kind, bytes); });
-  if (before) remove_before(kind, *before);
-  return before.has_value();
+  if (rollup.empty()) return;
+  const auto block = std::make_shared<const PackedBlock>(rollup.finish());
+  database_.add_rollup(*block);
+  ledger_.written({.blocks = {block}});
 }
 
 void Keeper::reconfigure(const StoreOptions& options) {
   const std::lock_guard lock(mutex_);
   shared_.keep = options.keep;
   shared_.max_bytes = options.max_bytes;
+  shared_.reconfigured = true;
 }
 
 void Keeper::report(Health& health) const {

@@ -3,17 +3,14 @@
 #include <algorithm>
 
 #include "daemon/base/log.h"
+#include "daemon/store/format/limits.h"
 #include "daemon/store/format/note_codec.h"
+#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 namespace {
 
-// A block is written as it ends, so this is also the most that a crash loses. It divides a minute.
-constexpr Nanos kBlockLength = 4 * kSecond;
-constexpr std::size_t kMostWindowsInBlock = 512;
-
-// The default range is answered without decoding, and the last minute without the disk.
-constexpr Nanos kUnpackedFor = 11 * kSecond;
+// The last minute is answered without the disk.
 constexpr Nanos kHeldOnceWritten = 70 * kSecond;
 constexpr Nanos kHeldUnwritten = 10 * kMinute;
 constexpr std::size_t kMostHeldBytes = 64U << 20U;
@@ -25,55 +22,39 @@ std::size_t held_size(const PackedBlock& block) { return block.data.size() + blo
 
 Ledger::BlockKey key_of(const IndexEntry& entry) { return {entry.kind, entry.span.from}; }
 
+constexpr const char* kDamagedReason = "a block of history is damaged";
+
 }  // namespace
 
 WindowPtr Ledger::append(Window window) {
   const std::lock_guard lock(mutex_);
   timeline_.place(window);
-  recent_.push_back(std::make_shared<const Window>(std::move(window)));
-  ++unpacked_;
-  while (recent_.size() > unpacked_ && recent_.front()->end <= recent_.back()->end - kUnpackedFor) {
-    recent_.pop_front();
-  }
-  return recent_.back();
+  recent_.add(std::make_shared<const Window>(std::move(window)));
+  return recent_.all().back();
 }
 
 Nanos Ledger::backlog() const {
   const std::lock_guard lock(mutex_);
-  Nanos length = 0;
-  for (std::size_t i = recent_.size() - unpacked_; i < recent_.size(); ++i) {
-    length += std::min(recent_[i]->end - recent_[i]->start, kSecond);
-  }
-  return length;
-}
-
-std::size_t Ledger::windows_in_next_block(bool all) const {
-  if (unpacked_ == 0) return 0;
-  const std::size_t first = recent_.size() - unpacked_;
-  const WallTime end = round_down(recent_[first]->start, kBlockLength) + kBlockLength;
-  std::size_t count = 0;
-  while (count < std::min(unpacked_, kMostWindowsInBlock) && recent_[first + count]->start < end) {
-    ++count;
-  }
-  return all || count < unpacked_ || recent_.back()->end >= end ? count : 0;
+  return recent_.backlog();
 }
 
 bool Ledger::block_is_due() const {
   const std::lock_guard lock(mutex_);
-  return windows_in_next_block(false) > 0;
+  return recent_.in_next_block(false) > 0;
 }
 
 std::vector<WindowPtr> Ledger::next_to_pack(bool all) const {
   const std::lock_guard lock(mutex_);
-  const auto first = recent_.end() - static_cast<std::ptrdiff_t>(unpacked_);
-  return {first, first + static_cast<std::ptrdiff_t>(windows_in_next_block(all))};
+  return recent_.unpacked(recent_.in_next_block(all));
 }
 
 void Ledger::packed(const std::vector<WindowPtr>& windows,
                     const std::vector<PackedBlockPtr>& blocks) {
   const std::lock_guard lock(mutex_);
-  unpacked_ -= windows.size();
+  recent_.mark_packed(windows.size());
   packed_until_ = windows.back()->end;
+  // One window can span hours in which the daemon was stopped.
+  for (const WindowPtr& window : windows) packed_for_ += std::min(window->covered, kMinute);
   if (packed_until_ - mentions_since_ >= kMentionLasts || mentions_noted_.size() > kMostMentions) {
     mentions_noted_.clear();
     mentions_since_ = packed_until_;
@@ -91,12 +72,15 @@ std::uint64_t Ledger::next_event_serial() {
   return event_serial_ = std::max<std::uint64_t>(event_serial_ + 1, packed_until_);
 }
 
-void Ledger::hold(const PackedBlockPtr& block) {
+Ledger::Held& Ledger::hold(const PackedBlockPtr& block) {
   const BlockHeader header = read_header(block->data);
-  const auto [held, added] = held_.try_emplace({header.kind, header.key}, Held{block, header.span});
-  held->second.last_used = std::max(packed_until_, header.span.from);
+  const auto [held, added] = held_.try_emplace(
+      {header.kind, header.key},
+      Held{.block = block, .span = header.span, .unmerged = holds_windows(header.kind)});
+  held->second.last_used = packed_for_;
   if (added) held_bytes_ += held_size(*block);
   if (holds_windows(header.kind)) index_.add(index_entry_of(*block));
+  return held->second;
 }
 
 void Ledger::hold_event(const Event& event) {
@@ -112,7 +96,7 @@ void Ledger::note(const Event& event) {
 
 void Ledger::mention(BlobId id) {
   if (const auto held = held_.find({BlockKind::blob, id}); held != held_.end()) {
-    held->second.last_used = packed_until_;
+    held->second.last_used = packed_for_;
   }
   if (persistent_ && mentions_unwritten_.size() < kMostMentions &&
       mentions_noted_.insert(id).second) {
@@ -138,7 +122,7 @@ Ledger::HeldBlocks::iterator Ledger::release(HeldBlocks::iterator held) {
 void Ledger::release_old() {
   const auto release_unused_for = [&](Nanos written, Nanos unwritten) {
     for (auto held = held_.begin(); held != held_.end();) {
-      const Nanos age = packed_until_ - held->second.last_used;
+      const Nanos age = packed_for_ - held->second.last_used;
       held = age > (held->second.written ? written : unwritten) ? release(held) : std::next(held);
     }
   };
@@ -150,12 +134,50 @@ void Ledger::release_old() {
   }
 }
 
+std::vector<PackedBlockPtr> Ledger::take_for_journal() {
+  const std::lock_guard lock(mutex_);
+  std::vector<PackedBlockPtr> blocks;
+  for (auto& [key, held] : held_) {
+    if (!std::exchange(held.journaled, true) && !held.written) blocks.push_back(held.block);
+  }
+  return blocks;
+}
+
+std::vector<PackedBlockPtr> Ledger::unmerged() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<PackedBlockPtr> blocks;
+  for (const auto& [key, held] : held_) {
+    if (held.unmerged) blocks.push_back(held.block);
+  }
+  return blocks;
+}
+
+void Ledger::merged(const std::vector<PackedBlockPtr>& before,
+                    const std::vector<PackedBlockPtr>& after) {
+  const std::lock_guard lock(mutex_);
+  std::map<WallTime, Nanos> last_used;  // by end, which a merged block shares with its last part
+  for (const PackedBlockPtr& block : before) {
+    const IndexEntry entry = index_entry_of(*block);
+    const auto held = held_.find(key_of(entry));
+    if (held == held_.end()) continue;
+    last_used[entry.span.to] = held->second.last_used;
+    index_.remove(entry);
+    held_bytes_ -= held_size(*block);
+    held_.erase(held);
+  }
+  for (const PackedBlockPtr& block : after) {
+    Held& held = hold(block);
+    held.unmerged = false;
+    held.last_used = last_used[held.span.to];
+  }
+}
+
 Ledger::Unwritten Ledger::unwritten(std::size_t bytes) const {
   const std::lock_guard lock(mutex_);
   Unwritten batch{.mentioned = {mentions_unwritten_.begin(), mentions_unwritten_.end()}};
   std::size_t size = 0;
   for (auto held = held_.begin(); held != held_.end() && size < bytes; ++held) {
-    if (held->second.written) continue;
+    if (held->second.written || held->second.unmerged) continue;
     batch.blocks.push_back(held->second.block);
     size += held_size(*held->second.block);
   }
@@ -179,17 +201,37 @@ void Ledger::written(const Unwritten& batch) {
   if (dropped_) hold_event(gap_event(*std::exchange(dropped_, std::nullopt), kDroppedReason));
 }
 
-void Ledger::adopt(const DatabaseContents& contents, WallTime clock) {
+void Ledger::adopt(const DatabaseContents& contents, const Leftovers& leftovers, WallTime clock) {
   const std::lock_guard lock(mutex_);
   index_ = {};
   for (const IndexEntry& entry : contents.windows) index_.add(entry);
-  if (const auto whole = index_.extent()) timeline_.resume(whole->to, clock);
+  event_serial_ = std::max(event_serial_, contents.last_event_serial);
+  disk_events_until_ = contents.events_until;
+  hold_leftovers(leftovers);
+  if (const auto whole = index_.extent()) timeline_.resume(whole->to, clock, !leftovers.found);
   for (auto& [key, held] : held_) {
     held.written = false;
     if (holds_windows(key.first)) index_.add(index_entry_of(*held.block));
   }
-  event_serial_ = std::max(event_serial_, contents.last_event_serial);
-  disk_events_until_ = contents.events_until;
+}
+
+// The crash may have come after the database got them, and before the journal was emptied.
+void Ledger::hold_leftovers(const Leftovers& leftovers) {
+  const WallTime stored_until = index_.extent().value_or(TimeRange{}).to;
+  for (const PackedBlockPtr& block : leftovers.blocks) {
+    const BlockHeader header = read_header(block->data);
+    if (header.kind == BlockKind::events) event_serial_ = std::max(event_serial_, header.key);
+    if (holds_windows(header.kind)) {
+      if (header.span.from < stored_until) continue;
+      packed_until_ = std::max(packed_until_, header.span.to);
+    }
+    hold(block);
+  }
+  for (const TimeRange hole : leftovers.holes) {
+    if (hole.from < stored_until) continue;
+    ++damaged_blocks_;
+    hold_event(gap_event(hole, kDamagedReason));
+  }
 }
 
 void Ledger::damaged(const IndexEntry& entry, const std::string& cause) {
@@ -198,8 +240,12 @@ void Ledger::damaged(const IndexEntry& entry, const std::string& cause) {
   log::warning("the block of history at {} is damaged: {}", format_rfc3339(entry.span.from), cause);
   ++damaged_blocks_;
   damaged_.push_back(key_of(entry));
-  if (!index_.has_children(entry))
-    hold_event(gap_event(entry.span, "a block of history is damaged"));
+  if (index_.has_children(entry)) return;
+  if (!index_.parent_stands_in_for(entry)) return hold_event(gap_event(entry.span, kDamagedReason));
+  hold_event({.time = entry.span.from,
+              .name = "coarser history stands in",
+              .duration = entry.span.to - entry.span.from,
+              .details = {{"reason", kDamagedReason}}});
 }
 
 void Ledger::damaged(BlockKey block) {
@@ -219,8 +265,13 @@ WallTime Ledger::packed_until() const {
   return packed_until_;
 }
 
+WallTime Ledger::trusted_present() const {
+  const std::lock_guard lock(mutex_);
+  return index_.trusted_present(packed_until_, packed_until_ - timeline_.lead());
+}
+
 TimeRange Ledger::before_recent(TimeRange range) const {
-  if (!recent_.empty()) range.to = std::min(range.to, recent_.front()->start);
+  if (!recent_.all().empty()) range.to = std::min(range.to, recent_.all().front()->start);
   return range;
 }
 
@@ -233,7 +284,7 @@ Ledger::Snapshot Ledger::snapshot(TimeRange range, const Needs& needs) const {
     const auto held = held_.find(key_of(entry));
     snapshot.held.push_back(held == held_.end() ? nullptr : held->second.block);
   }
-  std::copy_if(recent_.begin(), recent_.end(), std::back_inserter(snapshot.windows),
+  std::copy_if(recent_.all().begin(), recent_.all().end(), std::back_inserter(snapshot.windows),
                [&](const WindowPtr& window) { return belongs_to(*window, range); });
   return snapshot;
 }
@@ -242,9 +293,8 @@ Ledger::EventSnapshot Ledger::events(TimeRange range) const {
   const std::lock_guard lock(mutex_);
   EventSnapshot snapshot;
   if (dropped_) snapshot.events.push_back(gap_event(*dropped_, kDroppedReason));
-  for (std::size_t i = recent_.size() - unpacked_; i < recent_.size(); ++i) {
-    const std::vector<Event>& events = recent_[i]->events;
-    snapshot.events.insert(snapshot.events.end(), events.begin(), events.end());
+  for (const WindowPtr& window : recent_.unpacked()) {
+    snapshot.events.insert(snapshot.events.end(), window->events.begin(), window->events.end());
   }
   std::uint64_t first_serial = event_serial_ + 1;
   const auto end = held_.lower_bound({BlockKind::blob, 0});
@@ -260,9 +310,9 @@ Ledger::EventSnapshot Ledger::events(TimeRange range) const {
 std::optional<TimeRange> Ledger::extent() const {
   const std::lock_guard lock(mutex_);
   const std::optional<TimeRange> blocks = index_.extent();
-  if (recent_.empty()) return blocks;
-  const WallTime from = recent_.front()->start;
-  return TimeRange{blocks ? std::min(blocks->from, from) : from, recent_.back()->end};
+  if (recent_.all().empty()) return blocks;
+  const WallTime from = recent_.all().front()->start;
+  return TimeRange{blocks ? std::min(blocks->from, from) : from, recent_.all().back()->end};
 }
 
 Resolution Ledger::resolution(TimeRange range) const {
@@ -273,7 +323,7 @@ Resolution Ledger::resolution(TimeRange range) const {
 
 std::optional<std::string> Ledger::blob(BlobId id) const {
   const std::lock_guard lock(mutex_);
-  for (const WindowPtr& window : recent_) {
+  for (const WindowPtr& window : recent_.all()) {
     for (const Blob& blob : window->blobs) {
       if (blob.id == id) return blob.content;
     }
@@ -283,15 +333,24 @@ std::optional<std::string> Ledger::blob(BlobId id) const {
   return decode_blob(open_block(held->second.block->data));
 }
 
-Nanos Ledger::lead() const {
+WallTime Ledger::stamp_for(WallTime clock) const {
   const std::lock_guard lock(mutex_);
-  return timeline_.lead();
+  const Nanos lead = timeline_.lead();
+  if (lead > 0 && !recent_.all().empty()) {
+    // Where the clock leapt ahead and came back, what was stamped before the leap is right as it
+    // is.
+    const auto leap = index_.leap_around(recent_.all().back()->end - lead);
+    if (leap && clock <= leap->from) return clock;
+  }
+  return std::min(clock, limits::kLatestTime - lead) + lead;
 }
 
 void Ledger::report(Health& health) const {
   const std::lock_guard lock(mutex_);
   std::uint64_t unwritten = 0;
-  for (const auto& [key, held] : held_) unwritten += held.written || !persistent_ ? 0 : 1;
+  for (const auto& [key, held] : held_) {
+    if (persistent_ && !held.written && !held.journaled) ++unwritten;
+  }
   health.counters["history.blocks"] = index_.size();
   health.counters["history.memory_bytes"] = held_bytes_;
   health.counters["history.unwritten_blocks"] = unwritten;

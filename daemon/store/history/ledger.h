@@ -2,7 +2,6 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -13,13 +12,15 @@
 #include "daemon/model/health.h"
 #include "daemon/store/history/block_index.h"
 #include "daemon/store/history/database.h"
+#include "daemon/store/history/journal.h"
+#include "daemon/store/history/recent_windows.h"
 #include "daemon/store/history/timeline.h"
 
 namespace kheat {
 
 // All that the live store keeps in memory: the newest windows as they came, the blocks of the last
-// minute and those that the disk does not have, and the index of all blocks. Any thread. It does
-// no I/O and no packing, so no call waits long.
+// minute and those that the database does not have, and the index of all blocks. Any thread. It
+// does no I/O and no packing, so no call waits long.
 class Ledger {
  public:
   using BlockKey = std::pair<BlockKind, std::uint64_t>;
@@ -40,26 +41,34 @@ class Ledger {
   void packed(const std::vector<WindowPtr>& windows, const std::vector<PackedBlockPtr>& blocks);
   std::uint64_t next_event_serial();
 
-  // From blocks to the disk.
+  // From blocks to the disk: first to the journal, then merged, and then to the database.
+
+  // Each is handed out once.
+  std::vector<PackedBlockPtr> take_for_journal();
+  // The short blocks of windows, in order.
+  std::vector<PackedBlockPtr> unmerged() const;
+  void merged(const std::vector<PackedBlockPtr>& before, const std::vector<PackedBlockPtr>& after);
 
   struct Unwritten {
     std::vector<PackedBlockPtr> blocks;
     std::vector<BlobId> mentioned;
   };
-  // About that many bytes of blocks, oldest first.
+  // About that many bytes of blocks, oldest first, without those that are still to be merged.
   Unwritten unwritten(std::size_t bytes) const;
   // The database has these now, whether or not they came from unwritten().
   void written(const Unwritten& batch);
-  // The database has exactly these, and the clock reads `clock`.
-  void adopt(const DatabaseContents& contents, WallTime clock);
+  // The database has exactly these, an earlier run left those, and the clock reads `clock`.
+  void adopt(const DatabaseContents& contents, const Leftovers& leftovers, WallTime clock);
   // Drops a block that cannot be read, and notes the gap. It is then among take_damaged().
   void damaged(const IndexEntry& entry, const std::string& cause);
   void damaged(BlockKey block);
   std::vector<BlockKey> take_damaged();
   // Adds an event that belongs to no window.
   void note(const Event& event);
-  // The end of the newest block: the present, as far as rolling up and expiry go.
+  // The end of the newest block: the present, as far as rolling up goes.
   WallTime packed_until() const;
+  // The present, as far as expiry goes.
+  WallTime trusted_present() const;
 
   template <typename Use>
   auto with_index(Use use) {
@@ -88,21 +97,23 @@ class Ledger {
   std::optional<TimeRange> extent() const;
   Resolution resolution(TimeRange range) const;
   std::optional<std::string> blob(BlobId id) const;
-  Nanos lead() const;
+  WallTime stamp_for(WallTime clock) const;
   void report(Health& health) const;
 
  private:
   struct Held {
     PackedBlockPtr block;
     TimeRange span;
-    WallTime last_used = 0;
+    Nanos last_used = 0;  // by packed_for_
+    bool journaled = false;
+    bool unmerged = false;
     bool written = false;
   };
   using HeldBlocks = std::map<BlockKey, Held>;
 
-  std::size_t windows_in_next_block(bool all) const;
   TimeRange before_recent(TimeRange range) const;
-  void hold(const PackedBlockPtr& block);
+  Held& hold(const PackedBlockPtr& block);
+  void hold_leftovers(const Leftovers& leftovers);
   void hold_event(const Event& event);
   void mention(BlobId id);
   void release_old();
@@ -111,9 +122,10 @@ class Ledger {
   const bool persistent_;
   mutable std::mutex mutex_;
   Timeline timeline_;
-  std::deque<WindowPtr> recent_;
-  std::size_t unpacked_ = 0;  // the last so many of recent_
+  RecentWindows recent_;
   WallTime packed_until_ = 0;
+  // The length of all that this run has packed. Unlike a stamp, it does not jump after a suspend.
+  Nanos packed_for_ = 0;
 
   BlockIndex index_;
   HeldBlocks held_;

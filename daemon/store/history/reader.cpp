@@ -16,69 +16,76 @@ OpenBlock open_expected(std::string_view bytes, BlockKind kind, std::uint64_t ke
 }
 
 std::vector<Window> read_stored(Ledger& ledger, const Database& database, const IndexEntry& entry,
-                                bool summary, bool with_rows) {
+                                bool summary, const WantedWindows& wanted) {
   std::string cause;
   try {
     const std::optional<std::string> bytes = database.read(entry.kind, entry.span.from, summary);
     // It expired while the scan was on its way here.
     if (!bytes) return {};
-    return decode_windows(open_expected(*bytes, entry.kind, entry.span.from), with_rows);
+    return decode_windows(open_expected(*bytes, entry.kind, entry.span.from), wanted);
   } catch (const DamagedBlock& damage) {
     cause = damage.cause();
   } catch (const sqlite::Failure& failure) {
     if (!failure.damaged()) throw;
     cause = failure.cause();
   }
-  if (summary) return read_stored(ledger, database, entry, false, with_rows);
+  if (summary) return read_stored(ledger, database, entry, false, wanted);
   ledger.damaged(entry, cause);
   return {};
 }
 
 std::vector<Window> read_planned(Ledger& ledger, const Database& database,
                                  const Ledger::Snapshot& snapshot, std::size_t step,
-                                 bool with_rows) {
+                                 const WantedWindows& wanted) {
   const bool summary = snapshot.plan.summaries;
   if (const PackedBlockPtr& held = snapshot.held[step]) {
     return decode_windows(
-        open_block(summary && !held->summary.empty() ? held->summary : held->data), with_rows);
+        open_block(summary && !held->summary.empty() ? held->summary : held->data), wanted);
   }
   try {
-    return read_stored(ledger, database, snapshot.plan.blocks[step], summary, with_rows);
+    return read_stored(ledger, database, snapshot.plan.blocks[step], summary, wanted);
   } catch (const sqlite::Failure& failure) {
     log::warning("cannot read a block of history: {}", failure.cause());
     return {};
   }
 }
 
+// Visits what one snapshot holds. If a block turns out to be gone, damaged or expired, it returns
+// the rest of the range, for which another tier may now answer.
+std::optional<TimeRange> scan_snapshot(Ledger& ledger, const Database& database, TimeRange range,
+                                       const Needs& needs, const Archive::Visit& visit) {
+  const Ledger::Snapshot snapshot = ledger.snapshot(range, needs);
+  for (std::size_t step = 0; step < snapshot.plan.blocks.size(); ++step) {
+    const IndexEntry& entry = snapshot.plan.blocks[step];
+    std::vector<Window> windows =
+        read_planned(ledger, database, snapshot, step, {range, needs.samples});
+    const auto is_gone = [&](const BlockIndex& index) { return !index.contains(entry); };
+    if (windows.empty() && !snapshot.held[step] && ledger.with_index(is_gone)) {
+      return TimeRange{std::max(range.from, entry.span.from), range.to};
+    }
+    for (Window& window : windows) {
+      if (window.start >= snapshot.blocks_until) break;
+      if (!visit(std::make_shared<const Window>(std::move(window)))) return std::nullopt;
+    }
+  }
+  for (const WindowPtr& window : snapshot.windows) {
+    if (!visit(window)) break;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void scan_history(Ledger& ledger, const Database& database, TimeRange range, const Needs& needs,
                   const Archive::Visit& visit) {
-  const Ledger::Snapshot snapshot = ledger.snapshot(range, needs);
   WallTime reached = 0;
-  const auto offer = [&](const WindowPtr& window) {
-    if (window->start < reached || !belongs_to(*window, range)) return true;
+  const Archive::Visit visit_once = [&](const WindowPtr& window) {
+    if (window->start < reached) return true;
     reached = window->end;
     return visit(window);
   };
-  for (std::size_t step = 0; step < snapshot.plan.blocks.size(); ++step) {
-    const IndexEntry& entry = snapshot.plan.blocks[step];
-    std::vector<Window> windows = read_planned(ledger, database, snapshot, step, needs.samples);
-    // A damaged roll-up has left the index by now, so a scan of its stretch finds its children.
-    if (windows.empty() && ledger.with_index([&](const BlockIndex& index) {
-          return index.has_children(entry) && !index.contains(entry);
-        })) {
-      scan_history(ledger, database, {std::max(range.from, entry.span.from), range.to}, needs,
-                   offer);
-      return;
-    }
-    for (Window& window : windows) {
-      if (window.start >= snapshot.blocks_until) break;
-      if (!offer(std::make_shared<const Window>(std::move(window)))) return;
-    }
-  }
-  for (const WindowPtr& window : snapshot.windows) {
-    if (!offer(window)) return;
+  for (std::optional<TimeRange> rest = range; rest;) {
+    rest = scan_snapshot(ledger, database, *rest, needs, visit_once);
   }
 }
 
@@ -125,7 +132,7 @@ std::optional<std::string> read_history_blob(Ledger& ledger, const Database& dat
 
 std::vector<Window> read_history_block(Ledger& ledger, const Database& database,
                                        const IndexEntry& entry) {
-  return read_stored(ledger, database, entry, false, true);
+  return read_stored(ledger, database, entry, false, {});
 }
 
 }  // namespace kheat

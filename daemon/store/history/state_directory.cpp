@@ -52,9 +52,8 @@ void StateDirectory::prepare_for_writing() const {
   const std::string database = database_path();
   if (::faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) != 0) fail_on_path("write to", path_);
   const UniqueFd created(::open(database.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (created) {
-    ::fsync(lock_.get());
-  } else if (errno != EEXIST || ::faccessat(AT_FDCWD, database.c_str(), W_OK, AT_EACCESS) != 0) {
+  if (created) return;
+  if (errno != EEXIST || ::faccessat(AT_FDCWD, database.c_str(), W_OK, AT_EACCESS) != 0) {
     fail_on_path("write to", database);
   }
 }

@@ -22,6 +22,7 @@ class StateDirectory {
 
   const std::string& path() const { return path_; }
   std::string database_path() const { return path_ + "/history.db"; }
+  std::string journal_path() const { return path_ + "/history.journal"; }
 
   // Creates and locks the folder, again if it was replaced. Throws DirectoryInUse or Error.
   void claim();

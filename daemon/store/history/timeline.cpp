@@ -20,8 +20,9 @@ Event gap_event(TimeRange span, std::string reason) {
           .details = {{"reason", std::move(reason)}}};
 }
 
-void Timeline::resume(WallTime end, WallTime clock) {
+void Timeline::resume(WallTime end, WallTime clock, bool stopped_cleanly) {
   if (started_) return;
+  stopped_cleanly_ = stopped_cleanly;
   end_ = end;
   lead_ = std::max<Nanos>(end - clock, 0);
 }
@@ -51,8 +52,9 @@ void Timeline::place(Window& window) {
                                          {"reason", "the clock reads earlier than history does"}}});
   }
   if (!started_ && end_ > 0 && window.start > end_) {
-    window.events.insert(window.events.begin(),
-                         gap_event({end_, window.start}, "kheatd was not running"));
+    const char* reason =
+        stopped_cleanly_ ? "kheatd was not running" : "kheatd or the machine stopped abruptly";
+    window.events.insert(window.events.begin(), gap_event({end_, window.start}, reason));
   }
   started_ = true;
   end_ = window.end;

@@ -10,7 +10,7 @@ namespace kheat {
 class Timeline {
  public:
   // An earlier run's history ends at `end`, and the clock reads `clock`.
-  void resume(WallTime end, WallTime clock);
+  void resume(WallTime end, WallTime clock, bool stopped_cleanly);
 
   // Stamps the next window and its events, and adds an event for the gap since an earlier run.
   void place(Window& window);
@@ -22,6 +22,7 @@ class Timeline {
   WallTime end_ = 0;
   Nanos lead_ = 0;
   bool started_ = false;
+  bool stopped_cleanly_ = true;
 };
 
 // Says that no samples are known from this stretch.

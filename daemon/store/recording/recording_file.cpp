@@ -143,8 +143,8 @@ std::uint64_t RecordingFile::next_magic(std::uint64_t offset) const {
   return size_;
 }
 
-OpenBlock RecordingFile::read(const Place& place) const {
-  return open_block(read_at(place.offset, place.header.block_size()));
+std::string RecordingFile::bytes_of(const Place& place) const {
+  return read_at(place.offset, place.header.block_size());
 }
 
 Error RecordingFile::damage_error(const Place& place, const DamagedBlock& damage) const {

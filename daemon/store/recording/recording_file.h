@@ -32,7 +32,8 @@ class RecordingFile {
   const std::optional<std::string>& damage() const { return damage_; }
 
   // Throws DamagedBlock if the file has changed.
-  OpenBlock read(const Place& place) const;
+  OpenBlock read(const Place& place) const { return open_block(bytes_of(place)); }
+  std::string bytes_of(const Place& place) const;
 
   // The error for damage that shows only when a block is decoded.
   Error damage_error(const Place& place, const DamagedBlock& damage) const;

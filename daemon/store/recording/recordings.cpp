@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
 #include <unordered_map>
 
 #include "daemon/base/log.h"
@@ -12,6 +11,7 @@
 #include "daemon/store/recording/recording_file.h"
 #include "daemon/store/rollup/tiers.h"
 #include "daemon/store/store.h"
+#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 namespace {
@@ -51,14 +51,11 @@ class Recordings final : public Archive {
 
   void scan(TimeRange range, const Needs& needs, const Visit& visit) const override {
     const auto windows_in = [&](const OpenBlock& open) {
-      return decode_windows(open, needs.samples);
+      return decode_windows(open, {range, needs.samples});
     };
     for (const Located& block : touching(range)) {
       for (Window& window : decode(block, windows_in)) {
-        if (belongs_to(window, range) &&
-            !visit(std::make_shared<const Window>(std::move(window)))) {
-          return;
-        }
+        if (!visit(std::make_shared<const Window>(std::move(window)))) return;
       }
     }
   }
@@ -131,7 +128,6 @@ class Recordings final : public Archive {
 
   void note_damage(const RecordingFile& file) {
     if (!file.damage()) return;
-
     damage_.push_back({.time = extent().value_or(TimeRange{}).from,
                        .name = "salvaged recording",
                        .details = {{"reason", *file.damage()}}});

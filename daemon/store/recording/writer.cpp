@@ -4,14 +4,12 @@
 #include <utility>
 
 #include "daemon/store/recording/file_format.h"
-#include "daemon/store/rollup/packing.h"
 
 namespace kheat {
 namespace {
 
-// Larger blocks repeat fewer names; these bound what packing one holds in memory.
+// Longer blocks repeat fewer names, and cost more when they are damaged.
 constexpr std::size_t kWindowsPerRecordedBlock = 64;
-constexpr std::size_t kRowsPerRecordedBlock = 50'000;
 
 std::size_t tier_with(const Resolution& resolution) {
   std::size_t tier = 0;
@@ -22,23 +20,17 @@ std::size_t tier_with(const Resolution& resolution) {
 }  // namespace
 
 RecordingWriter::RecordingWriter(const Inventory& inventory, FindBlob find_blob)
-    : find_blob_(std::move(find_blob)), bytes_(kRecordingMagic) {
-  for (unsigned shift = 0; shift < 32; shift += 8) {
-    bytes_.push_back(static_cast<char>(kRecordingVersion >> shift));
-  }
+    : find_blob_(std::move(find_blob)), bytes_(recording_header()) {
   add(inventory);
 }
 
-void RecordingWriter::add(WindowPtr window, const Resolution& resolution) {
+void RecordingWriter::add(const WindowPtr& window, const Resolution& resolution) {
   const std::size_t tier = tier_with(resolution);
   if (tier != tier_) end_block();
   tier_ = tier;
-  waiting_rows_ += window->rows.size() + window->cpus.size();
-  for (const TimedTable& table : window->traces) waiting_rows_ += table.rows.size();
-  waiting_.push_back(std::move(window));
-  if (waiting_.size() >= kWindowsPerRecordedBlock || waiting_rows_ >= kRowsPerRecordedBlock) {
-    end_block();
-  }
+  waiting_.add(*window);
+  waiting_covered_ += window->covered;
+  if (waiting_.windows() >= kWindowsPerRecordedBlock || waiting_.full()) end_block();
 }
 
 void RecordingWriter::add(std::span<const Event> events) {
@@ -52,15 +44,13 @@ void RecordingWriter::add(std::span<const Event> events) {
 void RecordingWriter::add(const Inventory& inventory) { add_block(encode_inventory(inventory)); }
 
 void RecordingWriter::end_block() {
-  if (waiting_.empty()) return;
+  if (waiting_.windows() == 0) return;
   // The finest tier's caps, since rolled-up windows are folded already.
   Tier tier = kTiers[0];
   tier.kind = kTiers.at(tier_).kind;
-  const PackedBlock packed = pack_windows(tier, waiting_, Summary::omit);
-  const WallTime end = waiting_.back()->end;
-  for (const WindowPtr& window : waiting_) covered_ += window->covered;
-  waiting_.clear();
-  waiting_rows_ = 0;
+  const PackedBlock packed = waiting_.finish(tier, Summary::omit);
+  const WallTime end = read_header(packed.data).span.to;
+  covered_ += std::exchange(waiting_covered_, 0);
   add_block(packed.data);
   for (const BlobId id : packed.blobs) {
     if (included_.contains(id)) continue;

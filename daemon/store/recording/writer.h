@@ -6,11 +6,11 @@
 #include <span>
 #include <string>
 #include <unordered_set>
-#include <vector>
 
 #include "daemon/model/window.h"
 #include "daemon/store/archive.h"
 #include "daemon/store/format/note_codec.h"
+#include "daemon/store/rollup/packing.h"
 
 namespace kheat {
 
@@ -25,7 +25,7 @@ class RecordingWriter {
 
   // In order. Windows wait until there are enough for a good block, or until end_block().
   // Throws Error once the file has as many blocks as the format allows.
-  void add(WindowPtr window, const Resolution& resolution);
+  void add(const WindowPtr& window, const Resolution& resolution);
   void add(std::span<const Event> events);
   // Replaces the one before it.
   void add(const Inventory& inventory);
@@ -47,8 +47,8 @@ class RecordingWriter {
   std::string bytes_;
   std::uint32_t blocks_ = 0;
   Nanos covered_ = 0;
-  std::vector<WindowPtr> waiting_;
-  std::size_t waiting_rows_ = 0;
+  BlockPacker waiting_;
+  Nanos waiting_covered_ = 0;
   std::size_t tier_ = 0;
   std::unordered_set<BlobId> included_;
 };

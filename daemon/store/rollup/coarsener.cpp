@@ -1,5 +1,8 @@
 #include "daemon/store/rollup/coarsener.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "daemon/model/charging.h"
 
 namespace kheat {
@@ -10,112 +13,158 @@ constexpr std::uint32_t kOrdinaryPart = 1U << 29U;
 constexpr std::uint32_t kTruncatedPart = 1U << 30U;
 constexpr std::uint32_t kInterruptPart = 1U << 31U;
 
-// The catalog grows while it is being coarsened, so memos do too.
-std::uint32_t& memo_slot(std::vector<std::uint32_t>& memo, std::uint32_t id) {
-  if (id >= memo.size()) memo.resize(id + id / 2 + 1);
-  return memo[id];
+std::uint64_t id_pair(std::uint32_t first, std::uint32_t second) {
+  return std::uint64_t{first} << 32U | second;
 }
 
+template <typename Entry>
+std::uint32_t appended(std::vector<Entry>& table, Entry entry) {
+  table.push_back(std::move(entry));
+  return static_cast<std::uint32_t>(table.size() - 1);
+}
+
+// The catalog grows while it is being coarsened, so memos do too.
 template <typename Make>
 std::uint32_t remembered(std::vector<std::uint32_t>& memo, std::uint32_t id, Make make) {
-  if (memo_slot(memo, id) == 0) {
-    const std::uint32_t made = make();
-    memo[id] = made;
-  }
-  return memo[id];
+  if (id < memo.size() && memo[id] != 0) return memo[id];
+  const std::uint32_t made = make();
+  if (id >= memo.size()) memo.resize(2 * id + 1);
+  return memo[id] = made;
 }
 
 }  // namespace
 
-// Works from the root down, so that `step` gets the result for each node's caller.
-template <typename Step>
-std::uint32_t Coarsener::along_stack(Memo& memo, StackId stack, Step step) {
-  StackId at = stack;
-  for (; memo_slot(memo, at) == 0 && at != kNone; at = builder_.catalog().stacks[at].caller) {
-    pending_.push_back(at);
+Coarsener::Coarsener(Catalog catalog)
+    : catalog_(std::move(catalog)),
+      anywhere_(catalog_.functions.size()),
+      other_(catalog_.images.size()) {
+  index_coarse_entries();
+}
+
+void Coarsener::index_coarse_entries() {
+  std::vector<bool> is_coarse(catalog_.frames.size());
+  bool any = false;
+  for (FrameId id = 1; id < catalog_.frames.size(); ++id) {
+    const Frame& frame = catalog_.frames[id];
+    if (frame.offset != kAnyOffset) continue;
+    any = is_coarse[id] = true;
+    anywhere_[frame.function] = id;
+    const Function& function = catalog_.functions[frame.function];
+    if (function.name == kOtherName) other_[function.image] = id;
   }
-  std::uint32_t result = memo[at];
-  for (; !pending_.empty(); pending_.pop_back()) {
-    result = memo[pending_.back()] = step(result, builder_.catalog().function_of(pending_.back()));
+  for (StackId id = 1; any && id < catalog_.stacks.size(); ++id) {
+    const StackNode& node = catalog_.stacks[id];
+    if (is_coarse[node.frame]) coarse_stacks_.emplace(id_pair(node.caller, node.frame), id);
   }
-  return result;
+  for (ThreadId id = 0; id < catalog_.threads.size(); ++id) {
+    const Thread& thread = catalog_.threads[id];
+    if (thread.tid != 0 || thread.name != kNone) continue;
+    coarse_threads_.try_emplace({thread.pid, id_pair(thread.process_name, thread.cgroup)}, id);
+  }
 }
 
 StackId Coarsener::functions_only(StackId stack) {
-  return along_stack(functions_only_, stack, [&](StackId caller, FunctionId function) {
-    return builder_.stack(caller, anywhere_in(function));
-  });
+  if (functions_only_.size() == 1) coarse_stacks_.reserve(catalog_.stacks.size());
+  while (functions_only_.size() <= stack) {
+    const StackNode node = catalog_.stacks[functions_only_.size()];
+    const FrameId frame = anywhere_in(catalog_.frames[node.frame].function);
+    functions_only_.push_back(coarse_stack(functions_only_[node.caller], frame));
+  }
+  return functions_only_[stack];
 }
 
-std::uint32_t Coarsener::part_of(FunctionId function) {
-  return remembered(parts_, function, [&] {
-    const Function& entry = builder_.catalog().functions[function];
-    const bool core = builder_.catalog().images[entry.image].kind == ImageKind::vmlinux;
-    if (core && interrupt_opened_by(entry.name)) return kInterruptPart | function;
-    return (entry.name == kTruncatedName ? kTruncatedPart : kOrdinaryPart) | entry.image;
+std::uint32_t Coarsener::part_of(FrameId frame) {
+  return remembered(frame_parts_, frame, [&] {
+    const FunctionId function = catalog_.frames[frame].function;
+    return remembered(function_parts_, function, [&] {
+      const Function& entry = catalog_.functions[function];
+      const bool core = catalog_.images[entry.image].kind == ImageKind::vmlinux;
+      if (core && interrupt_opened_by(entry.name)) return kInterruptPart | function;
+      return (entry.name == kTruncatedName ? kTruncatedPart : kOrdinaryPart) | entry.image;
+    });
   });
 }
 
 std::uint32_t Coarsener::shape_of(StackId stack) {
-  return along_stack(shape_ids_, stack, [&](std::uint32_t caller, FunctionId function) {
-    const std::uint32_t part = part_of(function);
-    if (shapes_[caller].part == part) return caller;
+  while (shape_ids_.size() <= stack) {
+    const StackNode node = catalog_.stacks[shape_ids_.size()];
+    const std::uint32_t caller = shape_ids_[node.caller];
+    const std::uint32_t part = part_of(node.frame);
+    if (shapes_[caller].part == part) {
+      shape_ids_.push_back(caller);
+      continue;
+    }
     const bool enters = (part & kInterruptPart) != 0;
-    const auto [found, added] =
-        next_shape_.try_emplace(std::uint64_t{enters ? 0 : caller} << 32U | part,
-                                static_cast<std::uint32_t>(shapes_.size()));
-    if (added) shapes_.push_back({part, enters ? function : shapes_[caller].interrupt_entry});
-    return found->second;
-  });
+    std::uint32_t& shape = next_shape_[id_pair(enters ? 0 : caller, part)];
+    if (shape == 0) {
+      const FunctionId entry = enters ? part ^ kInterruptPart : shapes_[caller].interrupt_entry;
+      shape = appended(shapes_, {part, entry});
+    }
+    shape_ids_.push_back(shape);
+  }
+  return shape_ids_[stack];
 }
 
 StackId Coarsener::outline(StackId stack) {
-  Shape& shape = shapes_[shape_of(stack)];
+  const std::uint32_t id = shape_of(stack);
+  Shape& shape = shapes_[id];
   if (shape.outline != kNone || stack == kNone) return shape.outline;
   if (shape.interrupt_entry != kNone) {
-    shape.outline = builder_.stack(kNone, anywhere_in(shape.interrupt_entry));
+    shape.outline = coarse_stack(kNone, anywhere_in(shape.interrupt_entry));
   }
   if ((shape.part & kInterruptPart) != 0) return shape.outline;
   std::vector<ImageId> images;
-  images_on_stack(builder_.catalog(), stack, images);
+  images_on_stack(catalog_, stack, images);
   for (auto image = images.rbegin(); image != images.rend(); ++image) {
-    shape.outline = builder_.stack(shape.outline, other_in(*image));
+    shape.outline = coarse_stack(shape.outline, other_in(*image));
   }
   return shape.outline;
 }
 
 StackId Coarsener::outline_and_leaf(StackId stack) {
-  return remembered(with_leaf_, stack, [&] {
-    const StackId callers = outline(stack);
-    const FunctionId leaf = builder_.catalog().function_of(stack);
-    if (builder_.catalog().function_of(callers) == leaf) return callers;
-    return builder_.stack(callers, anywhere_in(leaf));
-  });
+  const StackId callers = outline(stack);
+  const FunctionId leaf = catalog_.function_of(stack);
+  return catalog_.function_of(callers) == leaf ? callers : coarse_stack(callers, anywhere_in(leaf));
 }
 
 FrameId Coarsener::anywhere_in(FunctionId function) {
-  return remembered(anywhere_, function, [&] { return builder_.frame(function, kAnyOffset); });
+  return remembered(anywhere_, function, [&] {
+    return appended(catalog_.frames, {function, kAnyOffset});
+  });
 }
 
 FrameId Coarsener::other_in(ImageId image) {
   return remembered(other_, image, [&] {
-    return anywhere_in(builder_.function({.image = image, .name = std::string(kOtherName)}));
+    return anywhere_in(
+        appended(catalog_.functions, {.image = image, .name = std::string(kOtherName)}));
   });
+}
+
+StackId Coarsener::coarse_stack(StackId caller, FrameId frame) {
+  StackId& stack = coarse_stacks_[id_pair(caller, frame)];
+  if (stack == kNone) stack = appended(catalog_.stacks, {caller, frame});
+  return stack;
+}
+
+ThreadId Coarsener::coarse_thread(std::uint32_t pid, LabelId name, LabelId cgroup) {
+  const auto [found, added] = coarse_threads_.try_emplace({pid, id_pair(name, cgroup)});
+  if (added) {
+    found->second =
+        appended(catalog_.threads, {.pid = pid, .process_name = name, .cgroup = cgroup});
+  }
+  return found->second;
 }
 
 ThreadId Coarsener::process(ThreadId thread) {
   return remembered(process_, thread, [&] {
-    const Thread old = builder_.catalog().threads[thread];
-    return builder_.thread(
-        {.pid = old.pid, .process_name = old.process_name, .cgroup = old.cgroup});
+    const Thread& old = catalog_.threads[thread];
+    return coarse_thread(old.pid, old.process_name, old.cgroup);
   });
 }
 
 ThreadId Coarsener::process_name(ThreadId thread) {
-  return remembered(process_name_, thread, [&] {
-    const Thread old = builder_.catalog().threads[thread];
-    return builder_.thread({.process_name = old.process_name, .cgroup = old.cgroup});
-  });
+  const Thread& old = catalog_.threads[thread];
+  return coarse_thread(0, old.process_name, old.cgroup);
 }
 
 ThreadId Coarsener::at_resolution(ThreadId thread, const Resolution& resolution) {
@@ -124,11 +173,12 @@ ThreadId Coarsener::at_resolution(ThreadId thread, const Resolution& resolution)
 }
 
 ThreadId Coarsener::other_process() {
-  if (other_process_ == kNone) {
-    const LabelId other = builder_.label(kOtherName);
-    other_process_ = builder_.thread({.process_name = other, .cgroup = other});
-  }
-  return other_process_;
+  if (other_process_ != kNone) return other_process_;
+  std::vector<std::string>& labels = catalog_.labels;
+  const auto other =
+      static_cast<LabelId>(std::find(labels.begin(), labels.end(), kOtherName) - labels.begin());
+  if (other == labels.size()) labels.emplace_back(kOtherName);
+  return other_process_ = coarse_thread(0, other, other);
 }
 
 }  // namespace kheat

@@ -4,17 +4,21 @@
 #include <cstdint>
 #include <vector>
 
-#include "daemon/model/catalog_builder.h"
+#include "daemon/model/catalog.h"
 #include "daemon/store/archive.h"
 
 namespace kheat {
 
-// Makes coarser versions of stacks and threads, in the builder that holds them. Each keeps the
-// leaf's image and images_on_stack, so no module's self or total changes. Results are remembered:
-// the cost is one step per stack node, however many rows share it. One thread at a time.
+// Makes coarser versions of a catalog's stacks and threads, in its own copy of that catalog. Each
+// keeps the leaf's image and images_on_stack, so no module's self or total changes. What is coarse
+// already keeps its id. It goes through the stack nodes in order, once for each kind of result,
+// and needs no index of the catalog. One thread at a time.
 class Coarsener {
  public:
-  explicit Coarsener(CatalogBuilder& builder) : builder_(builder) {}
+  explicit Coarsener(Catalog catalog);
+
+  // The catalog that was given, and after its entries the coarse ones.
+  const Catalog& catalog() const { return catalog_; }
 
   // The same functions, each at kAnyOffset.
   StackId functions_only(StackId stack);
@@ -31,6 +35,7 @@ class Coarsener {
 
  private:
   using Memo = std::vector<std::uint32_t>;
+  using PairIds = boost::unordered_flat_map<std::uint64_t, std::uint32_t>;
 
   // Stacks that pass through the same images in the same order have one shape, and one outline.
   struct Shape {
@@ -39,18 +44,20 @@ class Coarsener {
     StackId outline = kNone;
   };
 
-  template <typename Step>
-  std::uint32_t along_stack(Memo& memo, StackId stack, Step step);
+  void index_coarse_entries();
   std::uint32_t shape_of(StackId stack);
-  std::uint32_t part_of(FunctionId function);
+  std::uint32_t part_of(FrameId frame);
   FrameId anywhere_in(FunctionId function);
   FrameId other_in(ImageId image);
+  StackId coarse_stack(StackId caller, FrameId frame);
+  ThreadId coarse_thread(std::uint32_t pid, LabelId name, LabelId cgroup);
 
-  CatalogBuilder& builder_;
-  Memo functions_only_, shape_ids_, with_leaf_, parts_, anywhere_, other_, process_, process_name_;
+  Catalog catalog_;
+  Memo functions_only_{kNone}, shape_ids_{0};  // by stack
+  Memo frame_parts_, function_parts_, anywhere_, other_, process_;
   std::vector<Shape> shapes_{Shape{}};
-  boost::unordered_flat_map<std::uint64_t, std::uint32_t> next_shape_;
-  std::vector<StackId> pending_;
+  PairIds next_shape_, coarse_stacks_;
+  boost::unordered_flat_map<std::pair<std::uint32_t, std::uint64_t>, ThreadId> coarse_threads_;
   ThreadId other_process_ = kNone;
 };
 

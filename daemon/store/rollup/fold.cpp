@@ -1,38 +1,65 @@
 #include "daemon/store/rollup/fold.h"
 
 #include <algorithm>
-#include <boost/container_hash/hash.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 namespace kheat {
 namespace {
 
-std::pair<std::uint64_t, std::uint64_t> merge_key(const Row& row) {
-  return {std::uint64_t{row.stack} << 32U | row.thread, std::uint64_t{row.charged} << 32U |
-                                                            unsigned{row.cpu} << 8U |
-                                                            static_cast<unsigned>(row.context)};
-}
+// How many rows of the cap each process must have for itself, for its pid to be worth keeping.
+constexpr std::size_t kRowsPerProcess = 50;
 
-std::array<std::uint64_t, 5> merge_key(const TimedRow& row) {
-  const auto join = [](std::uint64_t high, std::uint32_t low) { return high << 32U | low; };
-  const TimedKey& key = row.key;
-  return {join(key.what, key.subject), join(key.stack, key.thread), join(key.waker, key.charged),
-          join(key.cpu, key.flags), key.number};
+// All of a row but its weight.
+struct RowKey {
+  StackId stack;
+  ThreadId thread;
+  ImageId charged;
+  std::uint16_t cpu;
+  Context context;
+
+  bool operator==(const RowKey&) const = default;
+};
+
+RowKey key_in(const Row& row) { return {row.stack, row.thread, row.charged, row.cpu, row.context}; }
+const TimedKey& key_in(const TimedRow& row) { return row.key; }
+
+void set_key(Row& row, const RowKey& key) {
+  row = {key.stack, key.thread, key.charged, key.cpu, key.context, row.weight};
 }
+void set_key(TimedRow& row, const TimedKey& key) { row.key = key; }
 
 void absorb(Row& into, const Row& row) { into.weight += row.weight; }
 void absorb(TimedRow& into, const TimedRow& row) { into.timing.add(row.timing); }
 
+// The table mixes the result once more.
+struct KeyHash {
+  static std::size_t of(std::initializer_list<std::uint64_t> fields) {
+    std::size_t hash = 0;
+    for (const std::uint64_t field : fields) hash = hash * 0x9e3779b97f4a7c15 + field;
+    return hash;
+  }
+  std::size_t operator()(const RowKey& k) const {
+    return of({k.stack, k.thread, k.charged, k.cpu, static_cast<std::uint64_t>(k.context)});
+  }
+  std::size_t operator()(const TimedKey& k) const {
+    return of({k.what, k.subject, k.stack, k.thread, k.waker, k.charged, k.cpu, k.flags, k.number});
+  }
+};
+
+template <typename AnyRow>
+using KeyOf = std::decay_t<decltype(key_in(std::declval<AnyRow>()))>;
+
 // Merges the rows from `first` on.
 template <typename AnyRow>
 void merge_tail(std::vector<AnyRow>& rows, std::size_t first) {
-  boost::unordered_flat_map<decltype(merge_key(rows[0])), std::uint32_t> places;
-  places.reserve(rows.size() - first);
+  boost::unordered_flat_map<KeyOf<AnyRow>, std::uint32_t, KeyHash> places;
+  places.reserve((rows.size() - first) / 2);
   std::size_t end = first;
   for (std::size_t i = first; i < rows.size(); ++i) {
-    const auto [found, added] = places.try_emplace(merge_key(rows[i]), end);
+    const auto [found, added] = places.try_emplace(key_in(rows[i]), end);
     if (!added) {
       absorb(rows[found->second], rows[i]);
     } else if (end++ != i) {
@@ -42,36 +69,51 @@ void merge_tail(std::vector<AnyRow>& rows, std::size_t first) {
   rows.resize(end);
 }
 
-// Brings rows under a cap in steps. Each step sets the heaviest aside as they are, and blurs the
-// rest. Steps do nothing once the rows fit.
+// Brings rows under a cap in steps. Each step sets aside the heaviest of the rows that it would
+// change, and blurs the rest. Steps do nothing once the rows fit.
 template <typename AnyRow, typename Score>
 class Folding {
  public:
   Folding(std::vector<AnyRow>& rows, std::size_t cap, Score score)
       : rows_(rows), cap_(cap), score_(std::move(score)) {}
 
-  // Keeps that percentage of the cap.
+  // Keeps that percentage of the cap, and what earlier steps did not use.
   template <typename Blur>
   void step(std::size_t percent, Blur blur) {
     if (rows_.size() <= cap_) return;
-    const auto first = rows_.begin() + static_cast<std::ptrdiff_t>(kept_);
-    kept_ += cap_ * percent / 100;
-    const auto rest = rows_.begin() + static_cast<std::ptrdiff_t>(kept_);
-    std::nth_element(first, rest, rows_.end(),
-                     [&](const AnyRow& a, const AnyRow& b) { return score_(a) > score_(b); });
-    std::for_each(rest, rows_.end(), blur);
+    room_ += cap_ * percent / 100;
+    std::vector<Change> changes;
+    changes.reserve(rows_.size() - kept_);
+    for (std::size_t i = kept_; i < rows_.size(); ++i) {
+      KeyOf<AnyRow> key = key_in(rows_[i]);
+      blur(key);
+      if (key == key_in(rows_[i])) continue;
+      changes.push_back({static_cast<float>(score_(rows_[i])), static_cast<std::uint32_t>(i), key});
+    }
+    const auto light =
+        changes.begin() + static_cast<std::ptrdiff_t>(std::min(room_ - kept_, changes.size()));
+    std::nth_element(changes.begin(), light, changes.end(),
+                     [](const Change& a, const Change& b) { return a.score > b.score; });
+    std::for_each(light, changes.end(), [&](const Change& c) { set_key(rows_[c.row], c.key); });
+    // In this order no swap moves a row that is still to be set aside.
+    std::sort(changes.begin(), light,
+              [](const Change& a, const Change& b) { return a.row < b.row; });
+    std::for_each(changes.begin(), light,
+                  [&](const Change& c) { std::swap(rows_[kept_++], rows_[c.row]); });
     merge_tail(rows_, kept_);
   }
 
-  // A row that was coarse already may have been kept beside its like.
-  void finish() {
-    if (kept_ > 0) merge_tail(rows_, 0);
-  }
-
  private:
+  struct Change {
+    float score;
+    std::uint32_t row;
+    KeyOf<AnyRow> key;
+  };
+
   std::vector<AnyRow>& rows_;
   std::size_t cap_;
   Score score_;
+  std::size_t room_ = 0;
   std::size_t kept_ = 0;
 };
 
@@ -90,9 +132,29 @@ auto fair_score(const std::vector<Row>& rows) {
 }
 
 // Guest time has one marker for a stack, which is as short as any outline.
-StackId outline_of(const Row& row, Coarsener& coarsener) {
-  return row.context == Context::guest ? coarsener.outline_and_leaf(row.stack)
-                                       : coarsener.outline(row.stack);
+StackId outline_of(const RowKey& key, Coarsener& coarsener) {
+  return key.context == Context::guest ? coarsener.outline_and_leaf(key.stack)
+                                       : coarsener.outline(key.stack);
+}
+
+// A build or a forking server runs the same code under thousands of pids. Kept apart, each of its
+// rows is too light to keep its stack, so all but the heaviest processes go by their name alone.
+void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coarsener) {
+  boost::unordered_flat_map<std::uint32_t, Nanos> times;
+  for (const Row& row : rows) times[coarsener.catalog().threads[row.thread].pid] += row.weight.time;
+  times.erase(0);
+  if (times.size() <= most) return;
+  std::vector<std::pair<Nanos, std::uint32_t>> ranked;
+  ranked.reserve(times.size());
+  for (const auto& [pid, time] : times) ranked.emplace_back(time, pid);
+  const auto light = ranked.begin() + static_cast<std::ptrdiff_t>(most);
+  std::nth_element(ranked.begin(), light, ranked.end(), std::greater());
+  std::for_each(light, ranked.end(), [&](const auto& process) { times.erase(process.second); });
+  for (Row& row : rows) {
+    const std::uint32_t pid = coarsener.catalog().threads[row.thread].pid;
+    if (pid != 0 && !times.contains(pid)) row.thread = coarsener.process_name(row.thread);
+  }
+  merge_tail(rows, 0);
 }
 
 bool counts_vcpus(Trace trace) { return trace == Trace::vm_exits || trace == Trace::vm_time; }
@@ -104,33 +166,32 @@ void merge_rows(std::vector<TimedRow>& rows) { merge_tail(rows, 0); }
 
 void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   if (rows.size() <= cap) return;
+  merge_rows(rows);
+  if (rows.size() > cap) forget_light_pids(rows, cap / kRowsPerProcess, coarsener);
   Folding folding(rows, cap, fair_score(rows));
-  folding.step(20, [&](Row& row) { row.stack = coarsener.functions_only(row.stack); });
-  folding.step(35, [&](Row& row) { row.stack = coarsener.outline_and_leaf(row.stack); });
-  folding.step(25, [&](Row& row) { row.stack = outline_of(row, coarsener); });
-  folding.step(8, [&](Row& row) { row.thread = coarsener.process_name(row.thread); });
-  folding.step(7, [&](Row& row) { row.thread = coarsener.other_process(); });
-  folding.step(0, [&](Row& row) { row.cpu = kAnyCpu; });
-  folding.finish();
+  folding.step(20, [&](RowKey& key) { key.stack = coarsener.functions_only(key.stack); });
+  folding.step(35, [&](RowKey& key) { key.stack = coarsener.outline_and_leaf(key.stack); });
+  folding.step(25, [&](RowKey& key) { key.stack = outline_of(key, coarsener); });
+  folding.step(8, [&](RowKey& key) { key.thread = coarsener.process_name(key.thread); });
+  folding.step(7, [&](RowKey& key) { key.thread = coarsener.other_process(); });
+  folding.step(0, [&](RowKey& key) { key.cpu = kAnyCpu; });
 }
 
 void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener) {
   if (table.rows.size() <= cap) return;
-
+  merge_rows(table.rows);
   Folding folding(table.rows, cap, [](const TimedRow& row) { return row.timing.total; });
-  folding.step(45, [&](TimedRow& row) {
-    row.key.stack = coarsener.outline(row.key.stack);
-    row.key.thread = coarsener.process(row.key.thread);
-    row.key.waker = kNone;
-    row.key.number = 0;
+  folding.step(45, [&](TimedKey& key) {
+    key.stack = coarsener.outline(key.stack);
+    key.thread = coarsener.process(key.thread);
+    key.waker = kNone;
+    key.number = 0;
   });
-  folding.step(25, [&](TimedRow& row) {
-    if (row.key.thread != kNone) row.key.thread = coarsener.other_process();
-    if (!counts_vcpus(table.trace)) row.key.cpu = 0;
+  folding.step(25, [&](TimedKey& key) {
+    if (key.thread != kNone) key.thread = coarsener.other_process();
+    if (!counts_vcpus(table.trace)) key.cpu = 0;
   });
-  folding.step(20, [&](TimedRow& row) { row.key.cpu = 0; });
-
-  folding.finish();
+  folding.step(20, [&](TimedKey& key) { key.cpu = 0; });
 }
 
 void drop_dimensions(Window& window, const Resolution& resolution, Coarsener& coarsener) {
@@ -157,8 +218,7 @@ std::vector<Row> summarize_rows(const std::vector<Row>& rows, std::size_t cap,
   }
   merge_rows(summary);
   Folding folding(summary, cap, fair_score(summary));
-  folding.step(75, [&](Row& row) { row.stack = outline_of(row, coarsener); });
-  folding.finish();
+  folding.step(75, [&](RowKey& key) { key.stack = outline_of(key, coarsener); });
   return summary;
 }
 

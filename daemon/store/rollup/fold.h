@@ -6,9 +6,10 @@
 #include "daemon/model/window.h"
 #include "daemon/store/rollup/coarsener.h"
 
-// Fewer rows for the same totals. Light rows give up detail step by step, and merge: first offsets,
-// then callers, then their function, and last their process. No row's weight, context or charged
-// module is ever changed, and none is dropped. Each costs a few hash lookups per row.
+// Fewer rows for the same totals. Light rows give up detail step by step, and merge: first the pids
+// of light processes, then offsets, callers, their function, and last their process. No row's
+// weight, context or charged module is ever changed, and none is dropped. Each costs a few hash
+// lookups per row.
 namespace kheat {
 
 // Adds up the rows that are alike.

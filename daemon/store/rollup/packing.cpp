@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "daemon/store/format/limits.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/rollup/fold.h"
 
@@ -13,9 +14,14 @@ namespace {
 
 constexpr std::size_t kSummaryRows = 500;
 constexpr std::size_t kMostSums = 4;
-// A roll-up works with this many times its final cap, so that early rows are not folded before
-// their weight is known.
+// A minute of 64 busy CPUs.
+constexpr std::size_t kFullLoad = 400'000;
+// With this many rows, a block would save too little for what it costs to pack it again.
+constexpr std::size_t kRowsOfLargeBlock = 50'000;
+// A roll-up folds each block to this many times its final cap, so that few rows lose detail before
+// their weight is known. It folds its sum again once that has grown to the second figure.
 constexpr std::size_t kWorkingRoom = 2;
+constexpr std::size_t kMostRoom = 12;
 
 // All but the rows, traces and attachments.
 Window outside_of(const Window& window) {
@@ -29,16 +35,13 @@ Window outside_of(const Window& window) {
           .cpus = window.cpus};
 }
 
-Window copy_window(const Window& window, CatalogCopier& copier) {
-  Window copy = outside_of(window);
-  copy.rows = window.rows;
-  for (Row& row : copy.rows) {
+Window copy_window(Window window, CatalogCopier& copier) {
+  for (Row& row : window.rows) {
     row.stack = copier.stack(row.stack);
     row.thread = copier.thread(row.thread);
     row.charged = copier.image(row.charged);
   }
-  copy.traces = window.traces;
-  for (TimedTable& table : copy.traces) {
+  for (TimedTable& table : window.traces) {
     for (TimedRow& row : table.rows) {
       TimedKey& key = row.key;
       key.what = copier.label(key.what);
@@ -49,7 +52,7 @@ Window copy_window(const Window& window, CatalogCopier& copier) {
       key.charged = copier.image(key.charged);
     }
   }
-  return copy;
+  return window;
 }
 
 void add_tallies(std::vector<CpuTally>& sum, const std::vector<CpuTally>& tallies) {
@@ -77,13 +80,36 @@ void add_trace(std::vector<TimedTable>& sum, TimedTable table) {
   std::move(table.rows.begin(), table.rows.end(), std::back_inserter(at->rows));
 }
 
+// Adds a window to the last sum, or else makes it the next one.
+void add_to_sums(std::vector<Window>& sums, Window window) {
+  const auto settings = [](const Window& w) {
+    return std::tuple(w.event, w.frequency, w.scoped, w.kernel_hidden);
+  };
+  if (sums.empty() || (settings(sums.back()) != settings(window) && sums.size() < kMostSums)) {
+    Window& sum = sums.emplace_back(outside_of(window));
+    sum.covered = 0;
+    sum.cpus.clear();
+  }
+  Window& sum = sums.back();
+  sum.end = window.end;
+  sum.covered += window.covered;
+  sum.rows.insert(sum.rows.end(), window.rows.begin(), window.rows.end());
+  add_tallies(sum.cpus, window.cpus);
+  for (TimedTable& table : window.traces) add_trace(sum.traces, std::move(table));
+}
+
+void merge_window(Window& window) {
+  merge_rows(window.rows);
+  for (TimedTable& table : window.traces) merge_rows(table.rows);
+}
+
 void fold_window(Window& window, std::size_t rows, std::size_t timed_rows, Coarsener& coarsener) {
   fold_rows(window.rows, rows, coarsener);
   for (TimedTable& table : window.traces) fold_trace(table, timed_rows, coarsener);
 }
 
 std::string encode_summary(const Tier& tier, const std::vector<Window>& windows,
-                           Coarsener& coarsener, const CatalogBuilder& builder) {
+                           Coarsener& coarsener) {
   std::size_t rows = 0;
   for (const Window& window : windows) rows += window.rows.size();
   if (rows <= 2 * kSummaryRows * windows.size()) return {};
@@ -92,24 +118,24 @@ std::string encode_summary(const Tier& tier, const std::vector<Window>& windows,
     summaries.push_back(outside_of(window));
     summaries.back().rows = summarize_rows(window.rows, kSummaryRows, coarsener);
   }
-  return encode_windows(tier.kind, builder.catalog(), summaries).block;
+  return encode_windows(tier.kind, coarsener.catalog(), summaries).block;
 }
+
+// The builder's indexes are freed before anything else is allocated.
+Coarsener take_catalog(CatalogBuilder& builder) { return Coarsener(*builder.finish()); }
 
 // Rows within the caps can still exceed the format's limits, with deep stacks and long names that
 // share nothing. Then they are folded harder.
-PackedBlock fold_and_encode(const Tier& tier, std::vector<Window>& windows, CatalogBuilder& builder,
+PackedBlock fold_and_encode(const Tier& tier, std::vector<Window> windows, Coarsener coarsener,
                             Summary summary) {
-  Coarsener coarsener(builder);
   for (std::size_t squeeze = 1;; squeeze *= 8) {
     for (Window& window : windows) {
       fold_window(window, tier.rows / squeeze, tier.timed_rows / squeeze, coarsener);
     }
     try {
-      EncodedWindows encoded = encode_windows(tier.kind, builder.catalog(), windows);
+      EncodedWindows encoded = encode_windows(tier.kind, coarsener.catalog(), windows);
       PackedBlock packed{.data = std::move(encoded.block), .blobs = std::move(encoded.blobs)};
-      if (summary == Summary::include) {
-        packed.summary = encode_summary(tier, windows, coarsener, builder);
-      }
+      if (summary == Summary::include) packed.summary = encode_summary(tier, windows, coarsener);
       return packed;
     } catch (const BlockTooLarge&) {
       if (squeeze > tier.rows) throw;
@@ -117,76 +143,106 @@ PackedBlock fold_and_encode(const Tier& tier, std::vector<Window>& windows, Cata
   }
 }
 
+bool can_merge(const PackedBlock& earlier, const PackedBlock& later) {
+  const BlockHeader a = read_header(earlier.data);
+  const BlockHeader b = read_header(later.data);
+  return std::max(a.entries, b.entries) < kRowsOfLargeBlock && a.span.to <= b.span.from &&
+         round_down(a.span.from, kMinute) == round_down(b.span.from, kMinute);
+}
+
 }  // namespace
 
-PackedBlock pack_windows(const Tier& tier, std::span<const WindowPtr> windows, Summary summary) {
+void BlockPacker::add(const Window& window) {
   static const Catalog no_catalog;
-  CatalogBuilder builder;
-  std::optional<CatalogCopier> copier;
-  const Catalog* source = nullptr;
-  std::vector<Window> copies;
-  for (const WindowPtr& window : windows) {
-    const Catalog* catalog = window->catalog ? window->catalog.get() : &no_catalog;
-    if (std::exchange(source, catalog) != catalog) copier.emplace(*catalog, builder);
-    copies.push_back(copy_window(*window, *copier));
+  if (!copier_ || source_ != window.catalog) {
+    source_ = window.catalog;
+    if (windows_.empty()) builder_.reserve(2 * window.rows.size());
+    copier_.emplace(source_ ? *source_ : no_catalog, builder_);
   }
-  return fold_and_encode(tier, copies, builder, summary);
+  Window copy = outside_of(window);
+  copy.rows = window.rows;
+  copy.traces = window.traces;
+  windows_.push_back(copy_window(std::move(copy), *copier_));
+  // A block has less room for tallies and traces than for rows.
+  load_ += window.rows.size() + 2 * window.cpus.size();
+  for (const TimedTable& table : window.traces) load_ += 2 * table.rows.size();
 }
 
-Window& Rollup::sum_for(const Window& window) {
-  const auto settings = [](const Window& w) {
-    return std::tuple(w.event, w.frequency, w.scoped, w.kernel_hidden);
-  };
-  if (sums_.empty() || (settings(sums_.back()) != settings(window) && sums_.size() < kMostSums)) {
-    Window& sum = sums_.emplace_back(outside_of(window));
-    sum.covered = 0;
-    sum.cpus.clear();
-  }
-  return sums_.back();
+bool BlockPacker::full() const {
+  const Catalog& catalog = builder_.catalog();
+  return load_ >= kFullLoad || windows_.size() >= limits::kWindows / 2 ||
+         catalog.stacks.size() >= limits::kStackNodes / 4 ||
+         catalog.functions.size() >= limits::kFunctions / 4;
 }
 
-void Rollup::add(std::span<const Window> windows) {
-  if (windows.empty()) return;
-  {
-    CatalogCopier copier(*windows.front().catalog, builder_);
-    Coarsener coarsener(builder_);
-    for (const Window& window : windows) {
-      if (!sums_.empty() && window.start < sums_.back().end) continue;
-      Window copy = copy_window(window, copier);
-      drop_dimensions(copy, tier_.resolution, coarsener);
-      Window& sum = sum_for(window);
-      sum.end = window.end;
-      sum.covered += window.covered;
-      sum.rows.insert(sum.rows.end(), copy.rows.begin(), copy.rows.end());
-      add_tallies(sum.cpus, window.cpus);
-      for (TimedTable& table : copy.traces) add_trace(sum.traces, std::move(table));
+PackedBlock BlockPacker::finish(const Tier& tier, Summary summary) {
+  copier_.reset();
+  source_.reset();
+  load_ = 0;
+  return fold_and_encode(tier, std::exchange(windows_, {}), take_catalog(builder_), summary);
+}
+
+PackedBlock pack_windows(const Tier& tier, std::span<const WindowPtr> windows, Summary summary) {
+  BlockPacker packer;
+  for (const WindowPtr& window : windows) packer.add(*window);
+  return packer.finish(tier, summary);
+}
+
+std::vector<PackedBlockPtr> merge_blocks(std::span<const PackedBlockPtr> blocks) {
+  std::vector<PackedBlockPtr> merged;
+  BlockPacker packer;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    const bool goes_on = i + 1 < blocks.size() && can_merge(*blocks[i], *blocks[i + 1]);
+    if (!goes_on && packer.windows() == 0) {
+      merged.push_back(blocks[i]);
+      continue;
     }
+    for (const Window& window : decode_windows(open_block(blocks[i]->data))) packer.add(window);
+    if (packer.windows() == 0 || (goes_on && !packer.full())) continue;
+    merged.push_back(std::make_shared<PackedBlock>(packer.finish(kTiers[0], Summary::include)));
   }
+  return merged;
+}
+
+// A block is folded within its own catalog, so that only what survives is copied.
+void Rollup::add(std::vector<Window> windows) {
+  if (windows.empty()) return;
+  Coarsener coarsener(*windows.front().catalog);
+  std::vector<Window> sums;
+  for (Window& window : windows) {
+    if (!sums_.empty() && window.start < sums_.back().end) continue;
+    drop_dimensions(window, tier_.resolution, coarsener);
+    add_to_sums(sums, std::move(window));
+  }
+  for (Window& sum : sums) {
+    fold_window(sum, kWorkingRoom * tier_.rows, kWorkingRoom * tier_.timed_rows, coarsener);
+  }
+  CatalogCopier copier(coarsener.catalog(), builder_);
+  for (Window& sum : sums) add_to_sums(sums_, copy_window(std::move(sum), copier));
   shrink();
 }
 
 void Rollup::shrink() {
-  bool crowded = false;
-  for (Window& sum : sums_) {
-    merge_rows(sum.rows);
-    crowded |= sum.rows.size() > (kWorkingRoom + 1) * tier_.rows;
-    for (TimedTable& table : sum.traces) {
-      merge_rows(table.rows);
-      crowded |= table.rows.size() > 4 * kWorkingRoom * tier_.timed_rows;
-    }
-  }
-  if (!crowded) return;
+  const auto crowded = [&](const Window& sum) {
+    return sum.rows.size() > kMostRoom * tier_.rows ||
+           std::any_of(sum.traces.begin(), sum.traces.end(), [&](const TimedTable& table) {
+             return table.rows.size() > kMostRoom * tier_.timed_rows;
+           });
+  };
+  if (std::none_of(sums_.begin(), sums_.end(), crowded)) return;
 
   // What was folded away stays in the catalog until the survivors move to a new one.
-  CatalogBuilder old = std::exchange(builder_, CatalogBuilder());
-  Coarsener coarsener(old);
+  Coarsener coarsener = take_catalog(builder_);
   for (Window& sum : sums_) {
     fold_window(sum, kWorkingRoom * tier_.rows, kWorkingRoom * tier_.timed_rows, coarsener);
   }
-  CatalogCopier copier(old.catalog(), builder_);
-  for (Window& sum : sums_) sum = copy_window(sum, copier);
+  CatalogCopier copier(coarsener.catalog(), builder_);
+  for (Window& sum : sums_) sum = copy_window(std::move(sum), copier);
 }
 
-PackedBlock Rollup::finish() { return fold_and_encode(tier_, sums_, builder_, Summary::include); }
+PackedBlock Rollup::finish() {
+  for (Window& sum : sums_) merge_window(sum);
+  return fold_and_encode(tier_, std::move(sums_), take_catalog(builder_), Summary::include);
+}
 
 }  // namespace kheat

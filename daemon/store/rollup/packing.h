@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,9 +25,33 @@ using PackedBlockPtr = std::shared_ptr<const PackedBlock>;
 
 enum class Summary { omit, include };
 
-// Packs one or more windows, in order, folding those that exceed the tier's caps. About a
-// microsecond per row.
+// Gathers windows, in order, into one block. Their names are stored once, so the more windows, the
+// fewer bytes each takes. About a microsecond per row. One thread at a time.
+class BlockPacker {
+ public:
+  // It keeps nothing of the window alive but its catalog, and that only until the next.
+  void add(const Window& window);
+
+  std::size_t windows() const { return windows_.size(); }
+  // More would take too much memory, or come near the format's limits.
+  bool full() const;
+
+  // Folds the windows that exceed the tier's caps, and starts anew. There must be a window.
+  PackedBlock finish(const Tier& tier, Summary summary);
+
+ private:
+  CatalogBuilder builder_;
+  std::shared_ptr<const Catalog> source_;
+  std::optional<CatalogCopier> copier_;
+  std::vector<Window> windows_;
+  std::size_t load_ = 0;
+};
+
 PackedBlock pack_windows(const Tier& tier, std::span<const WindowPtr> windows, Summary summary);
+
+// Makes one block of each minute's short blocks of seconds, or as few as fit. They must be in
+// order. Those that are large already are passed on as they are. Throws DamagedBlock.
+std::vector<PackedBlockPtr> merge_blocks(std::span<const PackedBlockPtr> blocks);
 
 // Adds up consecutive windows into one of a coarser tier. A change of event, rate or scope starts
 // another, so that each stays described truly. It folds as it goes, so its memory is bounded by
@@ -36,7 +61,7 @@ class Rollup {
   explicit Rollup(const Tier& tier) : tier_(tier) {}
 
   // The windows of one block, which share a catalog.
-  void add(std::span<const Window> windows);
+  void add(std::vector<Window> windows);
 
   bool empty() const { return sums_.empty(); }
 
@@ -44,7 +69,6 @@ class Rollup {
   PackedBlock finish();
 
  private:
-  Window& sum_for(const Window& window);
   void shrink();
 
   const Tier& tier_;

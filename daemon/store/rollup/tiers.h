@@ -30,12 +30,4 @@ inline std::size_t tier_number(BlockKind kind) { return static_cast<std::size_t>
 // The start of the stretch of that length in which a time lies.
 inline WallTime round_down(WallTime time, Nanos length) { return time - time % length; }
 
-inline bool overlap(TimeRange a, TimeRange b) { return a.from < b.to && b.from < a.to; }
-
-// Whether a scan of the range visits the window.
-inline bool belongs_to(const Window& window, TimeRange range) {
-  const WallTime middle = window.start + (window.end - window.start) / 2;
-  return middle >= range.from && middle < range.to;
-}
-
 }  // namespace kheat

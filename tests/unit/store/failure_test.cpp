@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "daemon/base/files.h"
+#include "daemon/store/history/journal.h"
 #include "daemon/store/history/sqlite.h"
 #include "tests/unit/store/store_testing.h"
 
@@ -18,8 +19,32 @@ using testing::HasSubstr;
 
 class HistoryFailure : public testing::Test {
  protected:
+  // One block for every four seconds.
   void fill(int windows, Nanos step = kSecond) {
-    fed_ = feed(*open_store(options_), host_, kMidnight, windows, step);
+    const std::unique_ptr<Store> store = open_store(options_);
+    for (int i = 0; i < windows; ++i) {
+      fed_.push_back(store->append(host_.window(kMidnight + i * step)));
+      if ((i + 1) * step % (4 * kSecond) == 0) store->flush();
+    }
+  }
+
+  // Leaves the folder as a kill does, with 4 s in the database and 12 s more in the journal.
+  void fill_and_crash() {
+    const ScratchFolder running;
+    const std::string journal = running.file("history.journal");
+    const std::unique_ptr<Store> store = open_store({.state_dir = running.path()});
+    fed_ = feed(*store, host_, kMidnight, 4);
+    store->flush();
+    for (int i = 4; i < 16; ++i) {
+      Window window = host_.window(kMidnight + i * kSecond);
+      if (i == 5) window.events.push_back({window.start, EventKind::load, "zfs"});
+      if (i == 5) window.blobs.push_back({7, "code"});
+      fed_.push_back(store->append(std::move(window)));
+    }
+    while (Journal(running.path(), journal).read().blocks.size() < 5) usleep(1000);
+    for (const std::string& name : list_directory(running.path())) {
+      write_whole_file(folder_.file(name), read_file(running.file(name)).value());
+    }
   }
 
   void run_sql(const std::string& sql) { sqlite::Connection(database_, "mode=rw").execute(sql); }
@@ -34,6 +59,7 @@ class HistoryFailure : public testing::Test {
 
   ScratchFolder folder_;
   std::string database_ = folder_.file("history.db");
+  std::string journal_ = folder_.file("history.journal");
   StoreOptions options_{.state_dir = folder_.path()};
   SyntheticHost host_{{.cpus = 1, .samples = 10}};
   std::vector<WindowPtr> fed_;
@@ -60,7 +86,7 @@ class UnwritableFiles {
 };
 
 // The child says through a pipe how far the store has been flushed. Its windows are ten seconds
-// apart, so kills land in roll-ups and expiry as well as in plain writes.
+// apart, so kills land in merges, roll-ups and expiry as well as in the journal.
 TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNothing) {
   std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same moments every run
   constexpr Nanos kStep = 10 * kSecond;
@@ -73,6 +99,8 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
       const std::unique_ptr<Store> store = open_store(options_);
       for (WallTime end = next + kStep; true; end += kStep) {
         store->append(host_.window(end - kStep, kStep));
+        usleep(100);
+        if (end % (5 * kStep) != 0) continue;
         store->flush();
         if (write(ends[1], &end, sizeof end) < 0) _exit(1);
       }
@@ -80,7 +108,7 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
     close(ends[1]);
     WallTime flushed = next;
     const auto hear = [&] { return read(ends[0], &flushed, sizeof flushed) > 0; };
-    for (auto windows = run == 0 ? 0 : random() % 30; windows > 0; --windows) ASSERT_TRUE(hear());
+    for (auto windows = run == 0 ? 0 : random() % 8; windows > 0; --windows) ASSERT_TRUE(hear());
     usleep(random() % 3000);
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
@@ -99,6 +127,59 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
   }
   EXPECT_GT(next, kMidnight + kHour);
   EXPECT_THAT(set_aside(), testing::IsEmpty());
+}
+
+TEST_F(HistoryFailure, WhatTheJournalHeldAtACrashIsKeptOnceHoweverOftenItIsFound) {
+  fill_and_crash();
+  const std::string journal = read_file(journal_).value();
+  for (int run = 0; run < 2; ++run) {
+    write_whole_file(journal_, journal);
+    const std::unique_ptr<Store> store = open_store(options_);
+    for (int pass = 0; pass < 2; ++pass, store->flush()) {
+      EXPECT_EQ(totals_of(scanned(*store)), totals_of(fed_));
+      EXPECT_EQ(store->events(kAllTime).size(), 1U);
+      EXPECT_EQ(store->blob(7), "code");
+    }
+  }
+  EXPECT_FALSE(path_exists(journal_));
+}
+
+TEST_F(HistoryFailure, TheGapAfterACrashSaysSo) {
+  fill_and_crash();
+  const std::unique_ptr<Store> store = open_store(options_);
+  feed(*store, host_, kMidnight + kMinute, 1);
+  const Event gap = gaps_in(*store).at(0);
+  EXPECT_EQ(gap.time, fed_.back()->end);
+  EXPECT_THAT(gap.details.at("reason"), HasSubstr("abruptly"));
+}
+
+TEST_F(HistoryFailure, ADamagedBlockOfTheJournalCostsThatBlockAndShowsAsAGap) {
+  fill_and_crash();
+  std::string journal = read_file(journal_).value();
+  for (const PackedBlockPtr& block : Journal(folder_.path(), journal_).read().blocks) {
+    const BlockHeader header = read_header(block->data);
+    if (header.key == kMidnight + 8 * kSecond && header.kind == BlockKind::seconds) {
+      journal[journal.find(block->data) + 100] ^= 1;
+    }
+  }
+  write_whole_file(journal_, journal);
+  const std::unique_ptr<Store> store = open_store(options_);
+  EXPECT_EQ(scanned(*store).size(), 12U);
+  const Event gap = gaps_in(*store).at(0);
+  EXPECT_EQ(std::pair(gap.time, gap.duration), std::pair(kMidnight + 8 * kSecond, 4 * kSecond));
+}
+
+TEST_F(HistoryFailure, ARollupStandsInForADamagedMinuteOfSeconds) {
+  fed_ = feed(*open_store(options_), host_, kMidnight, 1, kMinute, kMinute);
+  {
+    const std::unique_ptr<Store> store = open_store(options_);
+    fed_.push_back(feed(*store, host_, kMidnight + kMinute, 1).at(0));
+    store->flush();
+  }
+  run_sql(fmt::format("UPDATE blocks SET data = x'00' WHERE kind = 0 AND key = {}", kMidnight));
+  const std::unique_ptr<Store> store = open_store(options_);
+  EXPECT_EQ(totals_of(scanned(*store)), totals_of(fed_));
+  EXPECT_EQ(store->events(kAllTime).at(0).name, "coarser history stands in");
 }
 
 TEST_F(HistoryFailure, WhileWritesFailAnswersGoOnAndAfterwardsWritingResumes) {

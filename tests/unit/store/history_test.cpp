@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/block_index.h"
 #include "tests/unit/store/store_testing.h"
 
@@ -82,11 +83,51 @@ TEST_F(History, OldWindowsGrowCoarseAndKeepEveryModulesCost) {
   };
   EXPECT_EQ(go_on_at(59 * kMinute), std::tuple(kSecond, true, true, 41U));
   EXPECT_EQ(go_on_at(90 * kMinute), std::tuple(kMinute, false, true, 22U));
-  EXPECT_EQ(go_on_at(2 * kDay), std::tuple(10 * kMinute, false, false, 5U));
+  go_on_at(2 * kDay);
+  EXPECT_EQ(go_on_at(2 * kDay + 70 * kMinute), std::tuple(10 * kMinute, false, false, 6U));
 
-  feed(*store_, host_, kMidnight + 8 * kDay, 1);
+  feed(*store_, host_, kMidnight + 8 * kDay, 2, 2 * kHour);
   store_->flush();
   EXPECT_EQ(store_->extent()->from, kMidnight + 2 * kDay);
+}
+
+TEST_F(History, AMinutesShortBlocksBecomeOneAndLoseNothing) {
+  const std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight + 52 * kSecond, 20);
+  std::vector<PackedBlockPtr> blocks;
+  for (std::size_t i = 0; i < fed.size(); i += 4) {
+    blocks.push_back(std::make_shared<PackedBlock>(
+        pack_windows(kTiers[0], std::span(fed).subspan(i, 4), Summary::omit)));
+  }
+  const std::vector<PackedBlockPtr> merged = merge_blocks(blocks);
+  ASSERT_EQ(merged.size(), 2U);
+  EXPECT_EQ(index_entry_of(*merged[1]).span.from, kMidnight + kMinute);
+  std::size_t next = 0;
+  for (const PackedBlockPtr& block : merged) {
+    for (const Window& window : decode_windows(open_block(block->data))) {
+      EXPECT_EQ(spelt_out(window), spelt_out(*fed.at(next++)));
+    }
+  }
+  EXPECT_EQ(next, fed.size());
+}
+
+TEST_F(History, AClockThatLeapsAheadForAMomentExpiresNothing) {
+  const std::vector<WindowPtr> before = feed(*store_, host_, kMidnight, 10);
+  const auto what_is_left = [&] {
+    store_->flush();
+    return scanned(*store_, {store_->stamp_for(kMidnight), store_->stamp_for(before.back()->end)});
+  };
+  feed(*store_, host_, kMidnight + 400 * kDay, 10, kMinute);
+  EXPECT_EQ(what_is_left().size(), before.size());
+  // The clock is right again, and two hours pass.
+  feed(*store_, host_, kMidnight + 11 * kMinute, 120, kMinute, kMinute);
+  EXPECT_EQ(totals_of(what_is_left()), totals_of(before));
+}
+
+TEST_F(History, ASuspendLosesNothingThatWasNotYetInTheDatabase) {
+  std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight, 10);
+  for (const WindowPtr& window : feed(*store_, host_, kMidnight + kHour, 20)) fed.push_back(window);
+  reopen();
+  EXPECT_EQ(totals_of(scanned(*store_)), totals_of(fed));
 }
 
 TEST_F(History, AdjacentRangesAddUpWhereverTheyAreCut) {
@@ -110,10 +151,13 @@ TEST_F(History, KeepsOnlyAsLongAsItIsTold) {
 
 TEST_F(History, StaysUnderItsCapAndShrinksWhenThatIsLowered) {
   SyntheticHost host({.cpus = 2, .samples = 99, .functions = 400, .stacks = 500});
-  std::vector<WindowPtr> fed = feed(*store_, host, kMidnight, 46, 4 * kSecond);
-  store_->flush();
+  std::vector<WindowPtr> fed;
+  for (int i = 0; i < 46; ++i) {
+    fed.push_back(store_->append(host.window(kMidnight + 4 * kSecond * i)));
+    store_->flush();
+  }
   ASSERT_GT(folder_.bytes(), 500'000U);
-  options_.max_bytes = 350'000;
+  options_.max_bytes = 380'000;
   store_->reconfigure(options_);
   store_->flush();
   EXPECT_LE(folder_.bytes(), options_.max_bytes);
@@ -133,6 +177,7 @@ TEST_F(History, MachineCodeIsKeptForAsLongAsItIsMentioned) {
   for (int day = 1; day < 10; day += 2) {
     reopen();
     store_->append(mentioning(1, kMidnight + day * kDay));
+    store_->append(mentioning(1, kMidnight + day * kDay + 2 * kHour));
     store_->flush();
   }
   EXPECT_EQ(store_->blob(1), "still running");
@@ -196,7 +241,7 @@ TEST_F(History, ScansAndEventsAreWholeWhileWindowsMoveToDisk) {
 TEST_F(History, WithoutADirectoryTenMinutesAreKept) {
   options_.state_dir.clear();
   reopen();
-  feed(*store_, host_, kMidnight, 100, 10 * kSecond);
+  feed(*store_, host_, kMidnight, 100, 10 * kSecond, 10 * kSecond);
   store_->flush();
   EXPECT_EQ(scanned(*store_).size(), 61U);
   EXPECT_THAT(gaps_in(*store_), testing::IsEmpty());

@@ -25,7 +25,7 @@ std::vector<WindowPtr> folded(const Window& window, std::size_t cap) {
 
 PackedBlock rolled_up(const Tier& tier, const std::vector<Window>& windows) {
   Rollup rollup(tier);
-  for (const Window& window : windows) rollup.add({&window, 1});
+  for (const Window& window : windows) rollup.add({window});
   return rollup.finish();
 }
 
@@ -95,6 +95,30 @@ TEST(Folding, AQuietModuleKeepsItsHottestFunctionBesideABusyOne) {
               testing::Contains(testing::Field(&Function::name, "poll")));
   EXPECT_THAT(after->catalog->functions,
               testing::Contains(testing::Field(&Function::name, kOtherName)));
+}
+
+TEST(Folding, AThousandShortProcessesKeepTheirStacksAndAHeavyOneItsPid) {
+  CatalogBuilder builder;
+  Window window{.start = kMidnight, .end = kMidnight + kSecond};
+  const ImageId image = builder.image({.kind = ImageKind::user, .name = "cc1"});
+  for (std::uint32_t pid = 1; pid <= 1000; ++pid) {
+    const FunctionId function = builder.function({image, fmt::format("f{}", pid % 20)});
+    const std::uint64_t samples = pid == 500 ? 100 : 1;
+    window.rows.push_back({builder.stack(kNone, builder.frame(function, 3)),
+                           builder.thread({pid, pid, builder.label("cc1")}),
+                           image,
+                           0,
+                           Context::user,
+                           {samples, Nanos(samples)}});
+  }
+  window.catalog = builder.finish();
+  const WindowPtr after = folded(window, 50).at(0);
+  ASSERT_EQ(after->rows.size(), 21U);
+  for (const Row& row : after->rows) {
+    const Catalog& catalog = *after->catalog;
+    EXPECT_EQ(catalog.frames[catalog.stacks[row.stack].frame].offset, 3U);
+    EXPECT_EQ(catalog.threads[row.thread].pid, row.weight.samples == 100 ? 500U : 0U);
+  }
 }
 
 TEST(Rollup, DropsThreadsAndCpusThenPidsButKeepsProcessNamesAndVcpus) {

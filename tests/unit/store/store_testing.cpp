@@ -162,7 +162,7 @@ std::vector<WindowPtr> feed(Store& store, SyntheticHost& host, WallTime start, i
   std::vector<WindowPtr> windows;
   for (int i = 0; i < count; ++i) {
     // Windows come far faster than time passes, and a store keeps only ten minutes waiting.
-    if (i > 0 && i * step / (5 * kMinute) != (i - 1) * step / (5 * kMinute)) store.flush();
+    if (i > 0 && i * length / (5 * kMinute) != (i - 1) * length / (5 * kMinute)) store.flush();
     windows.push_back(store.append(host.window(start + i * step, length)));
   }
   return windows;

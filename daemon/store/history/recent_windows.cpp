@@ -1,0 +1,47 @@
+#include "daemon/store/history/recent_windows.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "daemon/store/rollup/tiers.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostWindowsInBlock = 512;
+constexpr Nanos kKeptOncePacked = 11 * kSecond;
+
+}  // namespace
+
+void RecentWindows::add(WindowPtr window) {
+  const WallTime too_old = window->end - kKeptOncePacked;
+  windows_.push_back(std::move(window));
+  ++unpacked_;
+  while (first_unpacked() > 0 && windows_.front()->end <= too_old) windows_.pop_front();
+}
+
+std::vector<WindowPtr> RecentWindows::unpacked(std::size_t most) const {
+  const auto first = windows_.begin() + static_cast<std::ptrdiff_t>(first_unpacked());
+  return {first, first + static_cast<std::ptrdiff_t>(std::min(most, unpacked_))};
+}
+
+Nanos RecentWindows::backlog() const {
+  Nanos length = 0;
+  for (std::size_t i = first_unpacked(); i < windows_.size(); ++i) {
+    length += std::min(windows_[i]->end - windows_[i]->start, kSecond);
+  }
+  return length;
+}
+
+std::size_t RecentWindows::in_next_block(bool now) const {
+  if (unpacked_ == 0) return 0;
+  const std::size_t first = first_unpacked();
+  const WallTime end = round_down(windows_[first]->start, kBlockLength) + kBlockLength;
+  std::size_t count = 0;
+  while (count < std::min(unpacked_, kMostWindowsInBlock) && windows_[first + count]->start < end) {
+    ++count;
+  }
+  return now || count < unpacked_ || windows_.back()->end >= end ? count : 0;
+}
+
+}  // namespace kheat

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "daemon/store/history/database.h"
+#include "daemon/store/history/ledger.h"
+
+namespace kheat {
+
+// How much of a cap on history's size the journal may take before it is emptied.
+std::uint64_t journal_bytes_within(std::uint64_t max_bytes);
+
+// Removes from history what is too old or too much. The store's thread only. Throws
+// sqlite::Failure.
+class Retention {
+ public:
+  struct Fitted {
+    std::uint64_t bytes = 0;  // of the database's pages that are in use
+    std::uint64_t evictions = 0;
+  };
+
+  Retention(Ledger& ledger, Database& database) : ledger_(ledger), database_(database) {}
+
+  void expire(Nanos keep);
+  Fitted keep_within(std::uint64_t max_bytes);
+
+ private:
+  bool evict(std::uint64_t bytes);
+  void remove_before(BlockKind kind, WallTime time);
+
+  Ledger& ledger_;
+  Database& database_;
+  WallTime attachments_expired_until_ = 0;
+};
+
+}  // namespace kheat
