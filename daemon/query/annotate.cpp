@@ -1,7 +1,6 @@
 #include "daemon/query/annotate.h"
 
 #include <fmt/format.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 
@@ -9,6 +8,7 @@
 #include "common/text.h"
 #include "daemon/query/function_samples.h"
 #include "daemon/query/instruction_rows.h"
+#include "daemon/query/origin.h"
 #include "daemon/query/scan.h"
 #include "daemon/symbols/code/lister.h"
 
@@ -22,15 +22,6 @@ bool wants_att_syntax(const std::string& syntax) {
   if (syntax.empty() || syntax == "intel" || syntax == "att") return syntax == "att";
   throw UsageError(fmt::format("there is no syntax called \"{}\"", syntax.substr(0, 40)), {},
                    "choose intel or att");
-}
-
-std::string sampled_kernel_release(const Archive& archive) {
-  const auto origin = archive.origin();
-  if (const auto recorded = origin.find("kernel"); recorded != origin.end())
-    return recorded->second;
-  utsname system{};
-  ::uname(&system);
-  return system.release;
 }
 
 Error ambiguous_function(const std::string& name, const std::vector<SymbolId>& choices,
@@ -83,7 +74,7 @@ class Annotator {
                                .image = module.name,
                                .function = answer.name(),
                                .att_syntax = att_syntax,
-                               .kernel_release = sampled_kernel_release(archive_)};
+                               .kernel_release = origin_of(archive_)["kernel"]};
     std::vector<const Body*> bodies;
     for (const Body& body : samples.bodies) bodies.push_back(&body);
     std::stable_sort(bodies.begin(), bodies.end(), [](const Body* a, const Body* b) {
@@ -122,6 +113,10 @@ class Annotator {
                   "and what is there now may be other code."};
     }
     std::optional<std::string> kept = archive_.blob(body.code);
+    if (!kept && archive_.recording(0) != nullptr) {
+      return {.note = "Its bytes are not in this recording.",
+              .fix = "Only one that root makes holds the kernel's code."};
+    }
     if (!kept) return {.note = "Its bytes are gone: history no longer holds them."};
     job.kept = std::move(*kept);
     return list_(std::move(job));

@@ -3,16 +3,13 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "daemon/query/event_rows.h"
 #include "daemon/query/filter.h"
 #include "daemon/query/scan.h"
 #include "daemon/query/views.h"
 
 namespace kheat {
 namespace {
-
-bool is_load_or_unload(const Event& event) {
-  return event.kind == EventKind::load || event.kind == EventKind::unload;
-}
 
 bool event_matches(const Event& event, const v1::Filter& filter) {
   if (filter.modules().empty() && filter.cpus().empty()) return true;
@@ -53,14 +50,7 @@ v1::EventsAnswer events_view(const v1::EventsRequest& request, const Source& sou
     answer.set_omitted(static_cast<std::uint32_t>(events.size()) - request.limit());
   }
   for (std::size_t i = answer.omitted(); i < events.size(); ++i) {
-    const Event& event = events[i];
-    v1::EventRow& row = *answer.add_rows();
-    row.set_time_unix_ns(event.time);
-    row.set_kind(std::string(name_of(event.kind)));
-    row.set_name(event.name);
-    if (is_load_or_unload(event)) row.set_module_kind(std::string(name_of(event.image_kind)));
-    if (event.duration != 0) row.set_seconds(to_seconds(event.duration));
-    row.mutable_details()->insert(event.details.begin(), event.details.end());
+    describe_event(events[i], *answer.add_rows());
   }
   return answer;
 }

@@ -110,7 +110,8 @@ class ByTask : public Grouping {
     const std::string name = level_ == Level::cgroup ? cgroup_title(task.name) : task.name;
     row.set_name(interrupted ? name + " (interrupted)" : name);
     row.set_interrupted(interrupted);
-    if (with_pids_) row.set_pid(task.pid);
+    // History keeps light processes by name alone. Only the idle task is truly pid 0.
+    if (with_pids_ && (task.pid != 0 || task.name == "idle")) row.set_pid(task.pid);
     if (level_ == Level::cgroup) row.set_cgroup(task.name);
     if (level_ == Level::thread) {
       row.set_tid(task.tid);

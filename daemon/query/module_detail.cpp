@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/query/event_rows.h"
 #include "daemon/query/filter.h"
 #include "daemon/query/module_parts.h"
 #include "daemon/query/module_views.h"
@@ -21,10 +22,6 @@ using ModuleKey = std::pair<ImageKind, std::string>;
 
 ModuleKey key_of_row(const v1::ModuleRow& row) {
   return {image_kind_named(row.kind()).value_or(ImageKind::unknown), row.name()};
-}
-
-bool is_about_a_module(const Event& event) {
-  return event.kind == EventKind::load || event.kind == EventKind::unload;
 }
 
 Error unknown_module(const std::string& pattern, const std::set<ModuleKey>& known) {
@@ -97,13 +94,8 @@ void add_details_of_events(const std::vector<Event>& events, WallTime end,
 void add_module_events(const std::vector<Event>& events, TimeRange range, std::uint32_t limit,
                        v1::ModuleAnswer& answer) {
   for (const Event& event : events) {
-    if (event.time < range.from || event.time >= range.to) continue;
-    v1::EventRow& row = *answer.add_events();
-    row.set_time_unix_ns(event.time);
-    row.set_kind(std::string(name_of(event.kind)));
-    row.set_name(event.name);
-    row.set_module_kind(std::string(name_of(event.image_kind)));
-    row.mutable_details()->insert(event.details.begin(), event.details.end());
+    if (event.time >= range.from && event.time < range.to)
+      describe_event(event, *answer.add_events());
   }
   const auto count = static_cast<std::uint32_t>(answer.events_size());
   if (limit == 0 || count <= limit) return;
@@ -148,7 +140,7 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& sou
   for (const v1::ModuleRow& row : costs.rows()) known.insert(key_of_row(row));
   for (const LoadedImage& image : loaded) known.emplace(image.kind, image.name);
   for (const Event& event : events) {
-    if (is_about_a_module(event) && event.time >= source.range.from) {
+    if (is_load_or_unload(event) && event.time >= source.range.from) {
       known.emplace(event.image_kind, event.name);
     }
   }
@@ -156,7 +148,7 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& sou
   std::erase_if(loaded,
                 [&](const auto& image) { return ModuleKey(image.kind, image.name) != module; });
   std::erase_if(events, [&](const Event& event) {
-    return !is_about_a_module(event) || ModuleKey(event.image_kind, event.name) != module;
+    return !is_load_or_unload(event) || ModuleKey(event.image_kind, event.name) != module;
   });
 
   v1::ModuleAnswer answer;

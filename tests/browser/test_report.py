@@ -179,6 +179,21 @@ class OtherReports(TestCase):
         browser.press(*"123456")
         self.assertIn("No sample", browser.text("#finding"))
 
+    def test_waits_lead_with_their_flame_graph_and_say_nothing_of_cpu_time(self):
+        reader = self.workload("waits", "pipe", 100_000, 20)
+        kheat("--standalone", "export", "--off-cpu", "--pid", reader.pid, "--for", "1s",
+              "-o", self.tmp / "waits.html")
+        browser.open((self.tmp / "waits.html").as_uri())
+        self.assertRegex(browser.text("h1"), "^Waits")
+        self.assertRegex(browser.text("#finding"), "most waiting: .* of one thread’s time")
+        browser.press("/", *"be_fed", "Enter")
+        self.assertNotIn("Found in 0.0%", browser.text("#matched"))
+        self.assertRegex(browser.text("#limits"), r"\d waits: none lost")
+        browser.press("Escape")
+        for key in "12345":
+            browser.press(key)
+            self.assertNotRegex(browser.text("body"), "(?i)NaN|undefined|context|hottest|one CPU", key)
+
     def test_markup_in_names_stays_text_in_every_view(self):
         kheat("--standalone", "--frequency", 999, "export", "--for", "1s", "--title", MARKUP_SYMBOL,
               "-o", self.tmp / "odd.html", "--", WORKLOADS / "odd_names", MARKUP_THREAD)

@@ -1,12 +1,11 @@
 #include <fmt/format.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <set>
 
-#include "common/version.h"
 #include "daemon/query/annotate.h"
 #include "daemon/query/export.h"
+#include "daemon/query/origin.h"
 #include "daemon/query/report/page.h"
 #include "daemon/query/report/page_data.h"
 #include "daemon/query/report/samples.h"
@@ -17,13 +16,6 @@ namespace {
 constexpr std::size_t kListedFunctions = 10;
 constexpr std::uint32_t kListedInstructions = 600;
 constexpr std::size_t kMostEventMarks = 500;
-
-std::map<std::string, std::string> origin_of(const Archive& archive) {
-  std::map<std::string, std::string> origin = archive.origin();
-  utsname here{};
-  if (!origin.empty() || uname(&here) != 0) return origin;
-  return {{"host", here.nodename}, {"kernel", here.release}, {"version", version()}};
-}
 
 std::vector<std::string> filter_words(const v1::Filter& filter) {
   std::vector<std::string> words;

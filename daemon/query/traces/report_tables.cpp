@@ -92,7 +92,7 @@ void add_trace_tables(ReportParts& parts) {
   std::set<Trace> traced;
   parts.source.archive.scan(parts.source.range, {.samples = false}, [&](const WindowPtr& window) {
     for (const TimedTable& table : window->traces) traced.insert(table.trace);
-    return true;
+    return !parts.source.cancelled || !parts.source.cancelled();
   });
   const auto shows = [&](Trace trace, unsigned filter_parts) {
     return traced.contains(trace) && option_beyond(parts.filter, filter_parts).empty();

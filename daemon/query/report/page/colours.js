@@ -12,7 +12,6 @@ const isDark = () => document.documentElement.dataset.theme === 'dark';
 
 /**
  * A colour of the style sheet, for a canvas.
- * 
  * @param {string} name
  */
 const themeColour = (name) =>
@@ -43,7 +42,6 @@ const modulePaints = data.modules.map(({kind}, module) => {
 
 /**
  * Every paint in use, with what it stands for.
- * 
  * @type {[Paint, string][]}
  */
 const legendEntries = /** @type {[Paint, string][]} */ ([
@@ -56,9 +54,7 @@ const legendEntries = /** @type {[Paint, string][]} */ ([
 
 /**
  * From blue, for what shrank, through grey to orange, for what grew.
- * 
  * @param {number} change from -1 to 1
- * 
  * @returns {Paint}
  */
 function changePaint(change) {

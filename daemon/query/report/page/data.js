@@ -75,7 +75,6 @@ const isLoadable = (module) => ['module', 'bpf', 'trampoline'].includes(data.mod
 
 /**
  * In an interrupt, a cell's task is only a bystander.
- * 
  * @param {number} cell
  */
 const inInterrupt = (cell) => CONTEXTS[data.cellContexts[cell]].endsWith('irq');

@@ -181,11 +181,8 @@ class FlameGraph {
 
 /**
  * As much of a name as fits.
- * 
  * @param {CanvasRenderingContext2D} pen
- * 
  * @param {string} name
- * 
  * @param {number} width
  */
 function fitted(pen, name, width) {

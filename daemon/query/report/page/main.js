@@ -5,7 +5,6 @@ const flameGraph = new FlameGraph();
 
 /**
  * By the name that the address takes after #.
- * 
  * @type {Map<string, {title: string, draw: (into: HTMLElement) => void}>}
  */
 const VIEWS = new Map([
@@ -16,6 +15,8 @@ const VIEWS = new Map([
   ['callers', {title: 'Callers and callees', draw: drawCallers}],
   ['code', {title: 'Code', draw: drawCode}],
 ]);
+// A wait is at no instruction.
+if (data.waiting) VIEWS.delete('code');
 
 const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
 

@@ -24,9 +24,7 @@ function update(changes) {
 
 /**
  * Chooses a module, task or CPU, or lets go of the one that is chosen.
- * 
  * @param {'module' | 'task' | 'cpu'} dimension
- * 
  * @param {number} value
  */
 const toggle = (dimension, value) => update({[dimension]: state[dimension] === value ? null : value});

@@ -7,9 +7,7 @@ const functionName = (fn) => make('span', {class: 'code'}, data.functionNames[fn
 
 /**
  * Where a module's time goes, and for whom.
- * 
  * @param {number} module
- * 
  * @returns {Child[]}
  */
 function moduleStory(module) {
@@ -20,9 +18,12 @@ function moduleStory(module) {
   if (fn === undefined) return [];
   const name = CONTEXTS[context];
   const bystander = name.endsWith('irq') || task === 0 || own.tasks[task] < own.all / 2;
+  const where = data.waiting
+    ? [!bystander && `${percent(own.tasks[task] / own.all)} of that is in ${taskName(task)}. `]
+    : [`${percent(own.contexts[context] / own.all)} of that is in ${name} context`,
+       bystander ? '. ' : `, mostly in ${taskName(task)}. `];
   return [
-    `${percent(own.contexts[context] / own.all)} of that is in ${name} context`,
-    bystander ? '. ' : `, mostly in ${taskName(task)}. `,
+    ...where,
     data.waiting ? 'Most waiting is in ' : 'Its hottest function is ', functionName(fn),
     ` (${percent(own.functionSelf[fn])}).`,
   ];
@@ -44,17 +45,26 @@ function profileFinding(now) {
   return lines;
 }
 
+/**
+ * The test of kheat diff: three standard deviations of Poisson counts.
+ * @param {Weights} now @param {Weights} before @param {number} module
+ */
+function withinNoise(now, before, module) {
+  const [was, is] = [before.charged[module], now.charged[module]];
+  const [oldGrain, newGrain] = [before, now].map((side, i) => (side.samples > 0
+    ? side.all / side.samples : 1 / Math.max(data.coverages[i].frequency, 1) / side.seconds));
+  return Math.abs(is - was) <= 3 * Math.sqrt(was * newGrain + is * oldGrain);
+}
+
 /** @param {Weights} now @param {Weights} before @returns {Child[][]} */
 function comparisonFinding(now, before) {
-  const [module] = rankedBy((side) => side.charged);
+  const modules = rankedBy((side) => side.charged);
+  const module = modules.find((each) => !withinNoise(now, before, each)) ?? modules[0];
   const [fn] = rankedBy((side) => side.functionSelf);
   const [was, is] = [before.charged[module], now.charged[module]];
-  // Counts of samples scatter as a Poisson process does: by their square root.
-  /** @param {Weights} side */
-  const variance = (side) => (side.samples > 0 ? side.charged[module] * side.all / side.samples : 0);
-  const noise = Math.abs(is - was) <= 2 * Math.sqrt(variance(now) + variance(before));
+  const noise = withinNoise(now, before, module);
   return [
-    noise ? [`Nothing changed by more than sampling noise. The largest change is in `,
+    noise ? [`No module or program changed by more than sampling noise. The largest change is in `,
              strong(moduleName(module)), `, from ${percent(was)} to ${percent(is)} of ${WHOLE}.`]
           : [strong(moduleName(module)), ` (${kindName(module)}) ${is > was ? 'grew' : 'shrank'} most: `,
              strong(`from ${percent(was)} to ${percent(is)}`), ` of ${WHOLE}.`],
@@ -108,7 +118,7 @@ function modulesCard() {
 function functionsCard() {
   const found = foundFunctions();
   const totalHeading = comparing ? [] : [['Total', 'figure']];
-  return card(comparing ? 'Functions' : 'Hottest functions', longTable(
+  return card(comparing || data.waiting ? 'Functions' : 'Hottest functions', longTable(
     [...figureHeadings('Self'), ...totalHeading, ['Function'], ['Module', 'narrow']],
     rankedBy((side) => side.functionSelf).filter((fn) => found?.[fn] ?? true), 8,
     (fn) => row(...figureCells((side) => side.functionSelf[fn]),
@@ -122,12 +132,13 @@ function tasksCard() {
     if (!inInterrupt(each)) return;
     interrupts[data.cellTasks[each]] += data.cellMicroseconds[each] * weights.now.scale;
   });
-  const headings = comparing ? [['Process']]
-                             : [['Interrupts', 'figure'], ['Thread'], ['Process', 'narrow']];
+  const showsInterrupts = !comparing && !data.waiting;
+  const headings = [...(showsInterrupts ? [['Interrupts', 'figure']] : []),
+                    ...(comparing ? [['Process']] : [['Thread'], ['Process', 'narrow']])];
   return card(comparing ? 'Processes' : 'Threads', longTable(
     [...figureHeadings('Time'), ...headings], rankedBy((side) => side.tasks), 8,
     (task) => row(...figureCells((side) => side.tasks[task]),
-                  !comparing && coresCell(interrupts[task]),
+                  showsInterrupts && coresCell(interrupts[task]),
                   cell(chooser('task', task, taskName(task))),
                   !comparing && make('td', {class: 'faint'}, data.tasks[task].process))));
 }
@@ -165,13 +176,15 @@ function plainCard({title, note, columns, rows}) {
 /** @param {HTMLElement} into */
 function drawSummary(into) {
   into.append(make('div', {class: 'columns'}, modulesCard(), functionsCard(), tasksCard(),
-                   contextsCard()), eventsCard() ?? '', ...data.tables.map(plainCard));
+                   !data.waiting && contextsCard()), eventsCard() ?? '', ...data.tables.map(plainCard));
 }
 
 /** @param {Coverage} range */
 function limitsOf(range) {
   const missing = (range.to - range.from) / 1000 - range.seconds;
-  const sampling = data.waiting ? [] : [
+  const sampling = data.waiting ? [
+    `${countOf(range.samples, 'wait')}: ${range.lost > 0 ? withCommas(range.lost) : 'none'} lost.`,
+  ] : [
     `${countOf(range.samples, 'sample')} of ${range.event || 'nothing'} at ${range.frequency} Hz: ` +
       `${range.scoped ? '' : `${withCommas(range.idle)} idle, `}` +
       `${range.lost > 0 ? withCommas(range.lost) : 'none'} lost.`,
@@ -198,7 +211,7 @@ function drawLimits() {
            `To keep this file small, ${data.dropped.join(' and ')} are not told apart. `,
          `100% is ${WHOLE}. Self is time in the code itself, and total is time with it anywhere on ` +
          'the stack. Charged is a module’s own code and the core kernel work that it asks for.'),
-    make('p', {}, 'Keys: 1 to 6 choose a view, / searches, Esc lets go. In the timeline, the flame ' +
-                  'graph and the trees, the arrows move and Enter chooses. ',
+    make('p', {}, `Keys: 1 to ${VIEWS.size} choose a view, / searches, Esc lets go. In the timeline, ` +
+                  'the flame graph and the trees, the arrows move and Enter chooses. ',
          `Made by kheat ${data.origin.version ?? ''}.`));
 }

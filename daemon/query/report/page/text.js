@@ -35,7 +35,6 @@ const dateAndTime = (moment) => new Date(moment).toISOString().slice(0, 19).repl
 
 /**
  * With as much of the date, and of the second, as the report's length calls for.
- * 
  * @param {number} moment
  */
 function clock(moment) {
@@ -53,7 +52,6 @@ function rangeText({from, to}) {
 
 /**
  * Spells out the characters that would break a line or turn the text around.
- * 
  * @param {string} text
  */
 const harmless = (text) => text.replace(
@@ -62,7 +60,6 @@ const harmless = (text) => text.replace(
 
 /**
  * Only a guest's time is charged to no module.
- * 
  * @param {number} module
  */
 const moduleName = (module) => (module === 0 ? '[guest]' : data.modules[module].name);

@@ -28,11 +28,8 @@ const knowsIdle = () => !coverage.scoped && !data.waiting && data.filters.length
 
 /**
  * @param {number | null} key
- * 
  * @param {Map<Paint, Float64Array>} layers
- * 
  * @param {number[]} seconds
- * 
  * @returns {Lane}
  */
 function laneOf(key, layers, seconds) {
@@ -46,9 +43,7 @@ function laneOf(key, layers, seconds) {
 
 /**
  * The lane of all that is selected, and then the others.
- * 
  * @param {LaneKind} kind
- * 
  * @param {number} most
  */
 function gatherLanes({dimension, column}, most) {
@@ -254,13 +249,9 @@ class Timeline {
 
   /**
    * @param {CanvasRenderingContext2D} pen
-   * 
    * @param {Lane} lane
-   * 
    * @param {number} y
-   * 
    * @param {number} height
-   * 
    * @param {number} top
    */
   paintLane(pen, lane, y, height, top) {

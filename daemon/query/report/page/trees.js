@@ -9,7 +9,6 @@ const BRANCHES_AT_ONCE = 100;
 
 /**
  * What orders branches: their cost, or in a comparison the higher of their two.
- * 
  * @param {Branch[]} branches
  */
 function heaviestFirst(branches) {
@@ -42,9 +41,7 @@ function grouped(items, keyOf) {
 
 /**
  * Each path is the node where a stack ends, and the caller that the way up has reached.
- * 
  * @param {{leaf: number, at: number}[]} paths
- * 
  * @returns {Branch[]}
  */
 const upFrom = (paths) => heaviestFirst(
@@ -71,7 +68,6 @@ class TreeTable {
     this.found = foundFunctions();
     /**
      * What each row does when it is opened.
-     * 
      * @type {WeakMap<Element, () => HTMLTableRowElement[]>}
      */
     this.openers = new WeakMap();
@@ -137,7 +133,6 @@ class TreeTable {
 
   /**
    * Goes on for as long as there is only one way.
-   * 
    * @param {Element} line
    */
   open(line) {
@@ -200,7 +195,6 @@ function drawTree(into, roots, down) {
 
 /**
  * A search makes the functions that it finds the roots.
- * 
  * @param {HTMLElement} into
  */
 function drawTopDown(into) {

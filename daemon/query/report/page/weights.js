@@ -76,7 +76,6 @@ class Weights {
 
   /**
    * The cores with any of these functions on the stack.
-   * 
    * @param {boolean[]} found
    */
   coresUnder(found) {
@@ -92,7 +91,6 @@ class Weights {
 
 /**
  * What is shown, and in a comparison what it is held against.
- * 
  * @type {{now: Weights, before: Weights | null}}
  */
 let weights;
@@ -105,7 +103,6 @@ function reweigh() {
 
 /**
  * The indexes whose value is above zero, the highest first.
- * 
  * @param {ArrayLike<number>} values
  */
 function ranked(values) {
@@ -118,7 +115,6 @@ function ranked(values) {
 
 /**
  * As ranked(), but in a comparison by the size of the change.
- * 
  * @param {(side: Weights) => Float64Array} column
  */
 function rankedBy(column) {

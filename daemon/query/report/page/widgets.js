@@ -20,11 +20,8 @@ function make(tag, attributes = {}, ...children) {
 
 /**
  * `key` lets the focus find the same button again once the page is drawn anew.
- * 
  * @param {Record<string, string>} attributes
- * 
  * @param {() => void} press
- * 
  * @param {...Child} children
  */
 function button(attributes, press, ...children) {
@@ -36,11 +33,8 @@ function button(attributes, press, ...children) {
 
 /**
  * Buttons of which one is pressed.
- * 
  * @param {string[]} names
- * 
  * @param {string} current
- * 
  * @param {(name: string) => void} choose
  */
 const choice = (names, current, choose) => make('div', {class: 'group'}, ...names.map(
@@ -78,9 +72,7 @@ const moduleCell = (module) =>
 
 /**
  * A figure on a bar that shows its share.
- * 
  * @param {string} text
- * 
  * @param {number} share
  */
 const shareCell = (text, share) =>
@@ -91,7 +83,6 @@ const coresCell = (cores) => shareCell(cores > 0 ? percent(cores) : '', cores / 
 
 /**
  * The cells of one figure: itself, or in a comparison before, after and the change.
- * 
  * @param {(side: Weights) => number} cores
  */
 function figureCells(cores) {
@@ -111,9 +102,7 @@ function figureCells(cores) {
 
 /**
  * The headings that go with figureCells().
- * 
  * @param {string} title
- * 
  * @returns {Heading[]}
  */
 const figureHeadings = (title) =>
@@ -132,15 +121,10 @@ const row = (...cells) => make('tr', {}, ...cells);
 
 /**
  * A table of the first few entries, with a button that adds more.
- * 
  * @template Entry
- * 
  * @param {Heading[]} headings
- * 
  * @param {Entry[]} entries
- * 
  * @param {number} first
- * 
  * @param {(entry: Entry) => HTMLElement} rowOf
  */
 function longTable(headings, entries, first, rowOf) {
@@ -160,9 +144,7 @@ function longTable(headings, entries, first, rowOf) {
 
 /**
  * Gives a canvas its height and the screen's own pixels, and returns it cleared.
- * 
  * @param {HTMLCanvasElement} canvas
- * 
  * @param {number} height
  */
 function freshCanvas(canvas, height) {
