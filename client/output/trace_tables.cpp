@@ -160,7 +160,7 @@ std::string wait_stacks_text(const v1::LatencyAnswer& answer) {
 
 std::string latency_text(const v1::LatencyAnswer& answer) {
   const std::string rows = answer.rows().empty()
-                               ? "No thread waited, other than by choice.\n"
+                               ? "No wait matches, other than by choice.\n"
                                : waits_table(answer).text() + omitted_note(answer.omitted());
   const bool shows_idle = std::any_of(answer.rows().begin(), answer.rows().end(),
                                       [](const auto& row) { return row.kind() == "idle"; });
