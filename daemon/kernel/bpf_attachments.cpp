@@ -13,6 +13,7 @@
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
 #include "daemon/kernel/bpf_objects.h"
+#include "daemon/kernel/cgroups.h"
 
 namespace kheat {
 namespace {
@@ -50,8 +51,9 @@ std::map<std::string, std::string> link_fields(int link) {
 
 std::string describe_link(int link, const bpf_link_info& info) {
   if (info.type == BPF_LINK_TYPE_CGROUP) {
+    const std::string path = CgroupHierarchy().path_of(info.cgroup.cgroup_id);
     return fmt::format("{} of cgroup {}", attach_type_name(info.cgroup.attach_type),
-                       info.cgroup.cgroup_id);
+                       path.empty() ? std::to_string(info.cgroup.cgroup_id) : path);
   }
   auto fields = link_fields(link);
   if (fields.contains("tp_name")) return "tracepoint " + fields["tp_name"];

@@ -193,7 +193,7 @@ class GeneratedCode(Sampled):
                   ("quiet_uprobe",): r"uprobe /\S+/libc.so.6\+0x\w+",
                   ("quiet_tracepoint",): "tracepoint sys_enter_getppid",
                   ("quiet_xdp", "lo"): "xdp on lo",
-                  ("quiet_egress", "/sys/fs/cgroup"): "cgroup_inet_egress of cgroup .+"}
+                  ("quiet_egress", "/sys/fs/cgroup"): "cgroup_inet_egress of cgroup /"}
         for program in places:
             self.workload("bpf_attach", WORKLOADS / "annotated.bpf.o", *program).wait_for_log("ready")
         self.kheatd.catch_up()
