@@ -192,7 +192,7 @@ class OtherReports(TestCase):
         browser.press("Escape")
         for key in "12345":
             browser.press(key)
-            self.assertNotRegex(browser.text("body"), "(?i)NaN|undefined|context|hottest|one CPU", key)
+            self.assertNotRegex(browser.text("body"), r"NaN|undefined|[Cc]ontexts?\b|ottest|one CPU", key)
 
     def test_markup_in_names_stays_text_in_every_view(self):
         kheat("--standalone", "--frequency", 999, "export", "--for", "1s", "--title", MARKUP_SYMBOL,

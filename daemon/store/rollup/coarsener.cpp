@@ -54,7 +54,7 @@ void Coarsener::index_coarse_entries() {
   }
   for (StackId id = 1; any && id < catalog_.stacks.size(); ++id) {
     const StackNode& node = catalog_.stacks[id];
-    if (is_coarse[node.frame]) coarse_stacks_.emplace(id_pair(node.caller, node.frame), id);
+    if (is_coarse[node.frame]) coarse_callee(node.caller, node.frame) = id;
   }
   for (ThreadId id = 0; id < catalog_.threads.size(); ++id) {
     const Thread& thread = catalog_.threads[id];
@@ -64,7 +64,6 @@ void Coarsener::index_coarse_entries() {
 }
 
 StackId Coarsener::functions_only(StackId stack) {
-  if (functions_only_.size() == 1) coarse_stacks_.reserve(catalog_.stacks.size());
   while (functions_only_.size() <= stack) {
     const StackNode node = catalog_.stacks[functions_only_.size()];
     const FrameId frame = anywhere_in(catalog_.frames[node.frame].function);
@@ -140,8 +139,16 @@ FrameId Coarsener::other_in(ImageId image) {
   });
 }
 
+// Most nodes have one callee, which is found without hashing, and mostly lies next in memory.
+StackId& Coarsener::coarse_callee(StackId caller, FrameId frame) {
+  if (caller >= first_callees_.size()) first_callees_.resize(caller + caller / 2 + 1);
+  StackId& first = first_callees_[caller];
+  if (first == kNone || catalog_.stacks[first].frame == frame) return first;
+  return other_callees_[id_pair(caller, frame)];
+}
+
 StackId Coarsener::coarse_stack(StackId caller, FrameId frame) {
-  StackId& stack = coarse_stacks_[id_pair(caller, frame)];
+  StackId& stack = coarse_callee(caller, frame);
   if (stack == kNone) stack = appended(catalog_.stacks, {caller, frame});
   return stack;
 }

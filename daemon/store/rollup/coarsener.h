@@ -49,14 +49,15 @@ class Coarsener {
   std::uint32_t part_of(FrameId frame);
   FrameId anywhere_in(FunctionId function);
   FrameId other_in(ImageId image);
+  StackId& coarse_callee(StackId caller, FrameId frame);
   StackId coarse_stack(StackId caller, FrameId frame);
   ThreadId coarse_thread(std::uint32_t pid, LabelId name, LabelId cgroup);
 
   Catalog catalog_;
-  Memo functions_only_{kNone}, shape_ids_{0};  // by stack
+  Memo functions_only_{kNone}, shape_ids_{0}, first_callees_;  // by stack
   Memo frame_parts_, function_parts_, anywhere_, other_, process_;
   std::vector<Shape> shapes_{Shape{}};
-  PairIds next_shape_, coarse_stacks_;
+  PairIds next_shape_, other_callees_;
   boost::unordered_flat_map<std::pair<std::uint32_t, std::uint64_t>, ThreadId> coarse_threads_;
   ThreadId other_process_ = kNone;
 };

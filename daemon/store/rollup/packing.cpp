@@ -35,6 +35,13 @@ Window outside_of(const Window& window) {
           .cpus = window.cpus};
 }
 
+// Table by table, lookups do not wait for each other's cache misses, as they do along a stack.
+void copy_in_order(const Catalog& catalog, CatalogCopier& copier) {
+  for (FunctionId id = 1; id < catalog.functions.size(); ++id) copier.function(id);
+  for (FrameId id = 1; id < catalog.frames.size(); ++id) copier.frame(id);
+  for (ThreadId id = 1; id < catalog.threads.size(); ++id) copier.thread(id);
+}
+
 Window copy_window(Window window, CatalogCopier& copier) {
   for (Row& row : window.rows) {
     row.stack = copier.stack(row.stack);
@@ -157,7 +164,8 @@ void BlockPacker::add(const Window& window) {
   if (!copier_ || source_ != window.catalog) {
     source_ = window.catalog;
     if (windows_.empty()) builder_.reserve(2 * window.rows.size());
-    copier_.emplace(source_ ? *source_ : no_catalog, builder_);
+    const Catalog& catalog = source_ ? *source_ : no_catalog;
+    copy_in_order(catalog, copier_.emplace(catalog, builder_));
   }
   Window copy = outside_of(window);
   copy.rows = window.rows;

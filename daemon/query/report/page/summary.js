@@ -18,13 +18,14 @@ function moduleStory(module) {
   if (fn === undefined) return [];
   const name = CONTEXTS[context];
   const bystander = name.endsWith('irq') || task === 0 || own.tasks[task] < own.all / 2;
-  const where = data.waiting
-    ? [!bystander && `${percent(own.tasks[task] / own.all)} of that is in ${taskName(task)}. `]
-    : [`${percent(own.contexts[context] / own.all)} of that is in ${name} context`,
-       bystander ? '. ' : `, mostly in ${taskName(task)}. `];
+  // Every wait ends in the scheduler, so its last function says nothing.
+  if (data.waiting) {
+    return [!bystander && `${percent(own.tasks[task] / own.all)} of that is in ${taskName(task)}.`];
+  }
   return [
-    ...where,
-    data.waiting ? 'Most waiting is in ' : 'Its hottest function is ', functionName(fn),
+    `${percent(own.contexts[context] / own.all)} of that is in ${name} context`,
+    bystander ? '. ' : `, mostly in ${taskName(task)}. `,
+    'Its hottest function is ', functionName(fn),
     ` (${percent(own.functionSelf[fn])}).`,
   ];
 }
