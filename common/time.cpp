@@ -40,13 +40,13 @@ std::optional<Nanos> time_unit_named(std::string_view word) {
   return std::nullopt;
 }
 
+}  // namespace
+
 Nanos read_clock(clockid_t clock) {
   timespec now{};
   clock_gettime(clock, &now);
   return now.tv_sec * kSecond + now.tv_nsec;
 }
-
-}  // namespace
 
 WallTime wall_now() { return read_clock(CLOCK_REALTIME); }
 MonoTime mono_now() { return read_clock(CLOCK_MONOTONIC); }

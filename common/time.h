@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,8 @@ inline constexpr Nanos kMinute = 60 * kSecond;
 inline constexpr Nanos kHour = 60 * kMinute;
 inline constexpr Nanos kDay = 24 * kHour;
 
+// 0 if there is no such clock, as for a process that has ended.
+Nanos read_clock(clockid_t clock);
 WallTime wall_now();
 MonoTime mono_now();
 

@@ -1,6 +1,6 @@
 #include "daemon/app/core.h"
 #include "daemon/app/features.h"
-#include "daemon/kernel/bpf_details.h"
+#include "daemon/kernel/bpf/bpf_details.h"
 #include "daemon/query/annotate.h"
 #include "daemon/query/module_views.h"
 

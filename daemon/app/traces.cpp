@@ -8,7 +8,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
-#include "daemon/collect/switched_tracer.h"
+#include "daemon/collect/tracers/switched_tracer.h"
 
 namespace kheat {
 namespace {

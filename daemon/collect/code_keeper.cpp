@@ -7,7 +7,7 @@
 
 #include "daemon/base/files.h"
 #include "daemon/collect/sources.h"
-#include "daemon/kernel/bpf_details.h"
+#include "daemon/kernel/bpf/bpf_details.h"
 #include "daemon/symbols/code/kept_code.h"
 
 namespace kheat {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/kernel/raw_samples.h"
+#include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/health.h"
 #include "daemon/model/window.h"
 

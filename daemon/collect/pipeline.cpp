@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/collect/named_rows.h"
+#include "daemon/collect/naming/named_rows.h"
 #include "daemon/collect/sampled_programs.h"
 
 namespace kheat {

@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/collect/cgroup_names.h"
 #include "daemon/collect/code_keeper.h"
+#include "daemon/collect/naming/cgroup_names.h"
 #include "daemon/collect/sources.h"
-#include "daemon/collect/tracer.h"
+#include "daemon/collect/tracers/tracer.h"
 #include "daemon/collect/window_clock.h"
 
 namespace kheat {

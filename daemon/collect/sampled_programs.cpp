@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/kernel/bpf_details.h"
+#include "daemon/kernel/bpf/bpf_details.h"
 
 namespace kheat {
 namespace {

@@ -7,7 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/privileges.h"
-#include "daemon/kernel/table_sizes.h"
+#include "daemon/kernel/sampling/table_sizes.h"
 
 namespace kheat {
 namespace {

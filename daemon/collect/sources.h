@@ -5,10 +5,10 @@
 
 #include "daemon/collect/options.h"
 #include "daemon/collect/user_stacks.h"
-#include "daemon/kernel/process_tree.h"
-#include "daemon/kernel/sampler.h"
-#include "daemon/kernel/side_band.h"
-#include "daemon/kernel/thread_renames.h"
+#include "daemon/kernel/perf/process_tree.h"
+#include "daemon/kernel/perf/side_band.h"
+#include "daemon/kernel/sampling/sampler.h"
+#include "daemon/kernel/sampling/thread_renames.h"
 #include "daemon/symbols/kernel/kernel_code.h"
 
 namespace kheat {

@@ -5,7 +5,7 @@
 #include <cerrno>
 
 #include "common/error.h"
-#include "daemon/collect/user_frames.h"
+#include "daemon/collect/naming/user_frames.h"
 #include "daemon/collect/user_tables.h"
 #include "daemon/symbols/user/child_process.h"
 #include "daemon/symbols/user/processes.h"

@@ -8,9 +8,9 @@
 
 #include "common/time.h"
 #include "daemon/collect/options.h"
-#include "daemon/kernel/bpf_maps.h"
-#include "daemon/kernel/process_events.h"
-#include "daemon/kernel/raw_samples.h"
+#include "daemon/kernel/bpf/bpf_maps.h"
+#include "daemon/kernel/perf/process_events.h"
+#include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/health.h"
 

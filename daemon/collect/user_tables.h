@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "daemon/collect/options.h"
-#include "daemon/kernel/unwind_maps.h"
+#include "daemon/kernel/sampling/unwind_maps.h"
 #include "daemon/model/health.h"
 #include "daemon/symbols/user/processes.h"
 

@@ -13,10 +13,9 @@ constexpr Nanos kClockStep = 250 * kMillisecond;
 }  // namespace
 
 ClockReading ClockReading::now() {
-  timespec boot{};
-  clock_gettime(CLOCK_BOOTTIME, &boot);
+  const Nanos since_boot = read_clock(CLOCK_BOOTTIME);
   const MonoTime mono = mono_now();
-  return {mono, wall_now(), boot.tv_sec * kSecond + boot.tv_nsec - mono};
+  return {mono, wall_now(), since_boot - mono};
 }
 
 WindowClock::WindowClock(Nanos length, const ClockReading& start)

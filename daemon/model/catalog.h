@@ -52,8 +52,8 @@ struct Image {
 struct Function {
   ImageId image = kNone;
   std::string name;  // empty where no symbol covers the code
-  std::uint64_t offset =
-      0;                   // of its first byte in the image; of the sampled byte if that is unknown
+  // Of its first byte in the image; of the sampled byte if that is unknown.
+  std::uint64_t offset = 0;
   std::uint32_t size = 0;  // 0 if unknown
   BlobId code = 0;         // its machine code, if that was kept
 

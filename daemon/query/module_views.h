@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "daemon/kernel/module_uses.h"
+#include "daemon/kernel/modules/module_uses.h"
 #include "daemon/query/source.h"
 #include "kheat/v1/module.pb.h"
 

@@ -15,8 +15,8 @@
 #include "bpf/user_stack.h"
 #include "common/text.h"
 #include "daemon/base/files.h"
-#include "daemon/collect/named_rows.h"
-#include "daemon/kernel/table_sizes.h"
+#include "daemon/collect/naming/named_rows.h"
+#include "daemon/kernel/sampling/table_sizes.h"
 #include "daemon/query/views.h"
 #include "daemon/store/store.h"
 
@@ -33,12 +33,6 @@ constexpr std::uint64_t kKernelText = 0xffffffff81000000;
 constexpr std::uint64_t kKernelFunctions = 50'000;
 constexpr std::uint64_t kFunctionBytes = 256;
 
-Nanos cpu_time(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return time.tv_sec * kSecond + time.tv_nsec;
-}
-
 Kallsyms made_up_kernel() {
   KallsymsParser parser(false);
   parser.take(fmt::format("{:x} T _stext", kKernelText));
@@ -52,7 +46,7 @@ Kallsyms made_up_kernel() {
 
 // Every made-up process runs this program, so its names come from a real file.
 Mapped own_text() {
-  const auto here = reinterpret_cast<std::uint64_t>(&cpu_time);
+  const auto here = reinterpret_cast<std::uint64_t>(&made_up_kernel);
   Mapped text;
   for_each_line("/proc/self/maps", [&](std::string_view line) {
     const auto words = split_words(line);
@@ -167,13 +161,13 @@ void run(const std::string& state_dir, int seconds) {
   const auto store = open_store({.state_dir = state_dir});
 
   WallTime end = (wall_now() / kMinute - seconds / 60 - 1) * kMinute;
-  const Nanos cpu_before = cpu_time(CLOCK_PROCESS_CPUTIME_ID);
+  const Nanos cpu_before = read_clock(CLOCK_PROCESS_CPUTIME_ID);
   Nanos generating = 0;
   Nanos naming = 0;
   for (int second = 0; second < seconds; ++second, end += kSecond) {
-    const Nanos began = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+    const Nanos began = read_clock(CLOCK_THREAD_CPUTIME_ID);
     const RawWindow raw = traffic.window(mono_now());
-    const Nanos generated = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+    const Nanos generated = read_clock(CLOCK_THREAD_CPUTIME_ID);
     for (const RawRow& row : raw.rows) user.prepare(row.stack);
     for (; !user.ready(); user.work(mono_now()))
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -186,12 +180,12 @@ void run(const std::string& state_dir, int seconds) {
     }
     user.window_done(raw.end);
     generating += generated - began;
-    naming += cpu_time(CLOCK_THREAD_CPUTIME_ID) - generated;
+    naming += read_clock(CLOCK_THREAD_CPUTIME_ID) - generated;
     store->append(std::move(window));
     // The store's own thread must not fall behind, as it would not at the real pace.
     std::this_thread::sleep_for(std::chrono::milliseconds(80));
   }
-  const Nanos all = cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - generating;
+  const Nanos all = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - generating;
 
   std::vector<double> top_ms;
   v1::TopRequest request;

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "daemon/kernel/bpf_programs.h"
-#include "daemon/kernel/kernel_memory.h"
-#include "daemon/kernel/side_band_records.h"
+#include "daemon/kernel/bpf/bpf_programs.h"
+#include "daemon/kernel/bpf/kernel_memory.h"
+#include "daemon/kernel/perf/side_band_records.h"
 #include "daemon/model/health.h"
 #include "daemon/symbols/kernel/inventory.h"
 #include "daemon/symbols/kernel/kallsyms.h"

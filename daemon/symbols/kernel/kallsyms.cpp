@@ -6,7 +6,7 @@
 
 #include "common/text.h"
 #include "daemon/base/files.h"
-#include "daemon/kernel/proc_modules.h"
+#include "daemon/kernel/modules/proc_modules.h"
 
 namespace kheat {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/kernel/kernel_memory.h"
-#include "daemon/kernel/side_band.h"
+#include "daemon/kernel/bpf/kernel_memory.h"
+#include "daemon/kernel/perf/side_band.h"
 #include "daemon/symbols/kernel/generated_code.h"
 #include "daemon/symbols/kernel/inventory.h"
 #include "daemon/symbols/kernel/kallsyms.h"

@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/kernel/raw_samples.h"
+#include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/catalog.h"
 #include "daemon/symbols/kernel/kernel_symbols.h"
 

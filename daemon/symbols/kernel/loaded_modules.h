@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "daemon/kernel/module_watch.h"
-#include "daemon/kernel/proc_modules.h"
+#include "daemon/kernel/modules/module_watch.h"
+#include "daemon/kernel/modules/proc_modules.h"
 #include "daemon/model/health.h"
 #include "daemon/symbols/kernel/inventory.h"
 #include "daemon/symbols/kernel/kallsyms.h"

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/kernel/process_events.h"
+#include "daemon/kernel/perf/process_events.h"
 #include "daemon/model/health.h"
 #include "daemon/symbols/user/address_space.h"
 #include "daemon/symbols/user/jit_symbols.h"

@@ -1,4 +1,4 @@
-#include "daemon/collect/named_rows.h"
+#include "daemon/collect/naming/named_rows.h"
 
 #include <gtest/gtest.h>
 

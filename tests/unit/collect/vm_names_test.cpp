@@ -1,4 +1,4 @@
-#include "daemon/collect/vm_names.h"
+#include "daemon/collect/tracers/vm_names.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/kernel/cpu_ledger.h"
+#include "daemon/kernel/sampling/cpu_ledger.h"
 
 #include <gtest/gtest.h>
 

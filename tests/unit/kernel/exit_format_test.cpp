@@ -1,4 +1,4 @@
-#include "daemon/kernel/exit_format.h"
+#include "daemon/kernel/tracing/exit_format.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>

@@ -1,4 +1,4 @@
-#include "daemon/kernel/module_uses.h"
+#include "daemon/kernel/modules/module_uses.h"
 
 #include <gmock/gmock.h>
 

@@ -2,9 +2,9 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include "daemon/kernel/process_tree.h"
-#include "daemon/kernel/ring_samples.h"
-#include "daemon/kernel/side_band_records.h"
+#include "daemon/kernel/perf/process_tree.h"
+#include "daemon/kernel/perf/side_band_records.h"
+#include "daemon/kernel/sampling/ring_samples.h"
 #include "tests/unit/kernel/fake_root.h"
 
 namespace kheat {

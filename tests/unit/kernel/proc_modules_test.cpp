@@ -1,4 +1,4 @@
-#include "daemon/kernel/proc_modules.h"
+#include "daemon/kernel/modules/proc_modules.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

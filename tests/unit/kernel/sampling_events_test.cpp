@@ -1,4 +1,4 @@
-#include "daemon/kernel/sampling_events.h"
+#include "daemon/kernel/sampling/sampling_events.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>

@@ -1,4 +1,4 @@
-#include "daemon/kernel/thread_renames.h"
+#include "daemon/kernel/sampling/thread_renames.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -11,7 +11,7 @@
 
 #include "common/error.h"
 #include "daemon/base/files.h"
-#include "daemon/kernel/unwind_maps.h"
+#include "daemon/kernel/sampling/unwind_maps.h"
 #include "daemon/symbols/user/child/index_cache.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/process_files.h"

@@ -1,0 +1,110 @@
+#include "daemon/collect/naming/kernel_frames.h"
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <utility>
+#include <vector>
+
+#include "daemon/collect/code_keeper.h"
+#include "daemon/collect/naming/kernel_entries_x86.h"
+#include "daemon/model/charging.h"
+
+namespace kheat {
+
+struct KernelFrames::Cache {
+  // By region, and address doubled with its lowest bit set for a return address.
+  boost::unordered_flat_map<std::pair<const CodeRegion*, std::uint64_t>, Named> frames;
+  boost::unordered_flat_map<const KernelUnit*, ImageId> images;
+  boost::unordered_flat_map<std::uint64_t, bool> roots;
+  std::vector<FrameId> leaf_first;
+};
+
+KernelFrames::KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
+                           const CodeKeeper* keeper)
+    : code_(code), catalog_(catalog), keeper_(keeper), cache_(std::make_unique<Cache>()) {}
+
+KernelFrames::~KernelFrames() = default;
+
+ImageId KernelFrames::image_of(const KernelUnit& unit) {
+  ImageId& image = cache_->images[&unit];
+  if (image == kNone) image = catalog_.image(unit.image);
+  return image;
+}
+
+ImageId KernelFrames::vmlinux() {
+  const CodeRegion* core = code_.core();
+  return core != nullptr ? image_of(*core->unit) : catalog_.unknown_image(true);
+}
+
+bool KernelFrames::is_whole(const RawStack& stack) const {
+  const CodeRegion* core = code_.core();
+  if (stack.kernel.empty() || core == nullptr) return true;
+  const std::uint64_t outermost = stack.kernel.back();
+  if (outermost < core->start || outermost >= core->end) return false;
+  const auto [root, is_new] = cache_->roots.try_emplace(outermost, false);
+  if (is_new) {
+    const auto function = core->unit->symbols.find(core->offset_of(outermost));
+    root->second = function && starts_a_kernel_stack(function->name);
+  }
+  return root->second;
+}
+
+KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_t address,
+                                          bool is_return) {
+  const KernelSymbols& symbols = region.unit->symbols;
+  const std::uint32_t offset = region.offset_of(address);
+  auto function = symbols.find(offset);
+  // A call can be its function's last instruction, and then returns to the next one's first.
+  if (is_return && !(function && function->offset == offset && is_returned_to(function->name))) {
+    function = symbols.find(offset - 1);
+  }
+
+  Function named{.image = image_of(*region.unit), .offset = offset};
+  if (function) {
+    named.name = function->name;
+    named.offset = function->offset;
+    named.size = function->size;
+    // Callers go without, so that their stacks stay the same whether or not they also ran.
+    if (keeper_ != nullptr && !is_return) {
+      named.code = keeper_->code_of(*region.unit, function->offset);
+    }
+  }
+  const bool is_core = region.unit->image.kind == ImageKind::vmlinux;
+  const bool enters_kernel = is_core && handles_a_trap(named.name);
+  const bool is_plain = is_core && !interrupt_opened_by(named.name);
+  return {catalog_.frame(catalog_.function(std::move(named)), offset), enters_kernel, is_plain};
+}
+
+KernelFrames::Named KernelFrames::name(std::uint64_t address, bool is_return, SampleSpan span) {
+  const CodeRegion* region = code_.find(is_return ? address - 1 : address, span);
+  const std::uint64_t place = region != nullptr ? address * 2 + (is_return ? 1 : 0) : 0;
+  const auto [entry, is_new] = cache_->frames.try_emplace({region, place});
+  if (is_new) {
+    entry->second = region != nullptr ? name_in(*region, address, is_return)
+                                      : Named{catalog_.marker(kUnknownName, true)};
+  }
+  return entry->second;
+}
+
+KernelFrames::Appended KernelFrames::append(StackId caller, const RawStack& stack) {
+  // While addresses are hidden, one [unknown] stands for the whole kernel stack.
+  const auto addresses =
+      stack.kernel.first(code_.core() != nullptr ? stack.kernel.size()
+                                                 : std::min<std::size_t>(stack.kernel.size(), 1));
+  std::vector<FrameId>& frames = cache_->leaf_first;
+  frames.clear();
+  Appended appended{caller};
+  bool is_return = false;
+  for (const std::uint64_t address : addresses) {
+    const Named named = name(address, is_return, stack.span);
+    frames.push_back(named.frame);
+    is_return = !named.enters_kernel;
+    appended.is_plain &= named.is_plain;
+  }
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    appended.stack = catalog_.stack(appended.stack, *frame);
+  }
+  return appended;
+}
+
+}  // namespace kheat

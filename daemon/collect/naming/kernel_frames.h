@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/catalog_builder.h"
+#include "daemon/symbols/kernel/kernel_code.h"
+
+namespace kheat {
+
+class CodeKeeper;
+
+// Names the kernel stacks of one window. The code map must not change while it lives.
+// One hash lookup per frame, after the first time.
+class KernelFrames {
+ public:
+  // With a keeper, running functions get the code that it has kept.
+  KernelFrames(const KernelCode& code, CatalogBuilder& catalog, const CodeKeeper* keeper = nullptr);
+  ~KernelFrames();
+
+  // Whether the stack goes back to where the kernel was entered, or to the start of a thread.
+  bool is_whole(const RawStack& stack) const;
+
+  struct Appended {
+    StackId stack = kNone;
+    bool is_plain = true;  // all are core kernel code and none opens an interrupt, as is usual
+  };
+
+  // Puts the stack's kernel frames on top of `caller`.
+  Appended append(StackId caller, const RawStack& stack);
+
+  // The image of the core kernel.
+  ImageId vmlinux();
+
+ private:
+  struct Named {
+    FrameId frame = kNone;
+    bool enters_kernel = false;  // so its caller was interrupted, and made no call
+    bool is_plain = false;
+  };
+
+  ImageId image_of(const KernelUnit& unit);
+  Named name(std::uint64_t address, bool is_return, SampleSpan span);
+  Named name_in(const CodeRegion& region, std::uint64_t address, bool is_return);
+
+  const KernelCode& code_;
+  CatalogBuilder& catalog_;
+  const CodeKeeper* keeper_;
+  struct Cache;
+  std::unique_ptr<Cache> cache_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,86 @@
+#include "daemon/collect/naming/named_rows.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace kheat {
+namespace {
+
+RawCpu& cpu_numbered(std::vector<RawCpu>& cpus, std::uint16_t number) {
+  return *std::partition_point(cpus.begin(), cpus.end(),
+                               [&](const RawCpu& cpu) { return cpu.tally.cpu < number; });
+}
+
+// Nothing for idle time.
+std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
+  Row row{.cpu = raw.cpu, .context = raw.context};
+  if (raw.context == Context::guest) {
+    CatalogBuilder& catalog = namer.catalog();
+    row.stack = catalog.stack(kNone, catalog.marker(kGuestName, false));
+  } else {
+    const Namer::Stack stack = namer.stack(raw.stack, raw.samples);
+    if (!is_interrupt(raw.context)) row.context = stack.interrupt.value_or(raw.context);
+    if (raw.idle_task && !is_interrupt(row.context)) return std::nullopt;
+    row.stack = stack.id;
+    row.charged = stack.charged;
+  }
+  row.thread = namer.thread(raw.thread);
+  return row;
+}
+
+// A CPU's speed varies, and hybrid CPUs differ, so each CPU's periods share out its own busy time.
+void share_out_busy_time(std::vector<Row>& rows, std::vector<RawCpu>& cpus) {
+  for (Row& row : rows) {
+    const RawCpu& cpu = cpu_numbered(cpus, row.cpu);
+    if (cpu.busy_period == 0) continue;
+    const double share =
+        static_cast<double>(row.weight.time) / static_cast<double>(cpu.busy_period);
+    row.weight.time = std::llround(share * static_cast<double>(cpu.busy_time));
+  }
+}
+
+// Rows differ in the kernel's tables for reasons that naming removes, such as the generation.
+void merge_equal_rows(std::vector<Row>& rows) {
+  const auto key = [](const Row& row) {
+    return std::tie(row.cpu, row.thread, row.stack, row.context);
+  };
+  std::sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) { return key(a) < key(b); });
+  std::size_t kept = 0;
+  for (const Row& row : rows) {
+    if (kept > 0 && key(rows[kept - 1]) == key(row)) {
+      rows[kept - 1].weight += row.weight;
+    } else {
+      rows[kept++] = row;
+    }
+  }
+  rows.resize(kept);
+  rows.shrink_to_fit();
+}
+
+}  // namespace
+
+void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
+  const bool counts_cycles = window.event == SamplingEvent::cycles;
+  std::vector<RawCpu> cpus = raw.cpus;
+  window.rows.reserve(raw.rows.size());
+  namer.catalog().reserve(raw.rows.size());
+  for (const RawRow& raw_row : raw.rows) {
+    RawCpu& cpu = cpu_numbered(cpus, raw_row.cpu);
+    std::optional<Row> row = name_row(raw_row, namer);
+    if (!row) {
+      cpu.tally.idle += raw_row.samples;
+      continue;
+    }
+    if (raw_row.idle_task) cpu.busy_period += raw_row.period;
+    row->weight = {raw_row.samples, static_cast<Nanos>(raw_row.period),
+                   counts_cycles ? raw_row.period : 0};
+    window.rows.push_back(*row);
+  }
+  merge_equal_rows(window.rows);
+  if (!raw.periods_are_time) share_out_busy_time(window.rows, cpus);
+  window.cpus.reserve(cpus.size());
+  for (const RawCpu& cpu : cpus) window.cpus.push_back(cpu.tally);
+}
+
+}  // namespace kheat

@@ -1,0 +1,83 @@
+#include "daemon/collect/naming/namer.h"
+
+#include <bit>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <vector>
+
+#include "daemon/model/charging.h"
+
+namespace kheat {
+struct Namer::Cache {
+  // Many threads share each of these.
+  boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, LabelId> task_names;
+  boost::unordered_flat_map<std::uint64_t, LabelId> cgroups;
+};
+
+Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
+             const CodeKeeper* keeper)
+    : kernel_(kernel, catalog_, keeper),
+      user_(user),
+      cgroups_(cgroups),
+      cache_(std::make_unique<Cache>()) {}
+
+Namer::~Namer() = default;
+
+StackId Namer::under_truncated_root(StackId stack) {
+  const Catalog& built = catalog_.catalog();
+  std::vector<FrameId> frames;
+  for (StackId at = stack; at != kNone; at = built.stacks[at].caller) {
+    if (built.functions[built.function_of(at)].name == kTruncatedName) return stack;
+    frames.push_back(built.stacks[at].frame);
+  }
+  StackId rooted = catalog_.stack(kNone, catalog_.marker(kTruncatedName, false));
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    rooted = catalog_.stack(rooted, *frame);
+  }
+  return rooted;
+}
+
+Namer::Stack Namer::stack(const RawStack& raw, std::uint64_t samples) {
+  StackId callers = raw.user.empty() ? kNone : user_.name(raw, samples, catalog_);
+  if (raw.kernel.empty()) {
+    if (callers == kNone) callers = catalog_.stack(kNone, catalog_.marker(kUnknownName, false));
+    return {callers, catalog_.catalog().image_of(callers)};
+  }
+  if (!kernel_.is_whole(raw)) {
+    // The second marker stands at the cut, so that no call is shown across it.
+    if (callers != kNone) callers = under_truncated_root(callers);
+    callers = catalog_.stack(callers, catalog_.marker(kTruncatedName, true));
+  }
+  const KernelFrames::Appended named = kernel_.append(callers, raw);
+  return named.is_plain ? Stack{named.stack, kernel_.vmlinux()} : in_kernel(named.stack);
+}
+
+Namer::Stack Namer::in_kernel(StackId stack) {
+  const ImageId owner = nearest_owner(catalog_.catalog(), stack);
+  return {stack, owner != kNone ? owner : kernel_.vmlinux(),
+          interrupt_context(catalog_.catalog(), stack)};
+}
+
+LabelId Namer::task_name(const TaskName& name) {
+  const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(name);
+  LabelId& label = cache_->task_names[{words[0], words[1]}];
+  if (label == kNone) label = catalog_.label(text_of(name));
+  return label;
+}
+
+LabelId Namer::cgroup_of(const RawThread& thread) {
+  LabelId& label = cache_->cgroups[thread.cgroup];
+  if (label != kNone) return label;
+  if (thread.cgroup == 0) return label = catalog_.label(kUnknownName);
+  return label = catalog_.label(cgroups_.path(thread.cgroup, thread.process.pid));
+}
+
+ThreadId Namer::thread(const RawThread& thread) {
+  if (thread.process.pid == 0) {
+    const LabelId idle = catalog_.label("idle");
+    return catalog_.thread({0, thread.tid, idle, idle, catalog_.label("/")});
+  }
+  return catalog_.thread({thread.process.pid, thread.tid, task_name(thread.process_name),
+                          task_name(thread.name), cgroup_of(thread)});
+}
+
+}  // namespace kheat

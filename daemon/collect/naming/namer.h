@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "daemon/collect/naming/cgroup_names.h"
+#include "daemon/collect/naming/kernel_frames.h"
+#include "daemon/collect/user_stacks.h"
+#include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/catalog_builder.h"
+
+namespace kheat {
+
+// Turns the raw stacks and threads of one window into entries of its catalog. Collector thread
+// only.
+class Namer {
+ public:
+  Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
+        const CodeKeeper* keeper = nullptr);
+  ~Namer();
+
+  struct Stack {
+    // User frames, then kernel frames, under a [truncated] root if either part is cut. Never kNone.
+    StackId id = kNone;
+    ImageId charged = kNone;           // who pays: see charging.h
+    std::optional<Context> interrupt;  // the one that its frames show it to be serving
+  };
+
+  // The user part must have been prepared. `samples` is what it counts for in the health counters.
+  Stack stack(const RawStack& raw, std::uint64_t samples = 0);
+
+  // The same of a stack that is in the catalog already, and whose leaf is kernel code.
+  Stack in_kernel(StackId stack);
+  ThreadId thread(const RawThread& thread);
+
+  CatalogBuilder& catalog() { return catalog_; }
+
+ private:
+  StackId under_truncated_root(StackId stack);
+  LabelId task_name(const TaskName& name);
+  LabelId cgroup_of(const RawThread& thread);
+
+  CatalogBuilder catalog_;
+  KernelFrames kernel_;
+  UserStacks& user_;
+  CgroupNames& cgroups_;
+  struct Cache;
+  std::unique_ptr<Cache> cache_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,271 @@
+#include "daemon/collect/naming/user_frames.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <span>
+
+#include "bpf/user_stack.h"
+#include "daemon/symbols/user/processes.h"
+
+namespace kheat::user {
+namespace {
+
+constexpr std::string_view kJitImageName = "[jit]";
+
+// By enum user_stack_end. The last is for samples that the sampler had no room for.
+constexpr std::array<const char*, USER_STACK_ENDS + 1> kEndCounters{nullptr,
+                                                                    "truncated.frame_pointers",
+                                                                    "whole",
+                                                                    "truncated.too_deep",
+                                                                    "truncated.table_not_loaded",
+                                                                    "truncated.no_unwind_rule",
+                                                                    "truncated.stack_unreadable",
+                                                                    "truncated.bad_return_address",
+                                                                    "truncated.no_room"};
+
+// Where frame pointers alone lead, a stack is whole if it gets as far as one of these.
+bool starts_threads(std::string_view function) {
+  constexpr std::array<std::string_view, 7> kRoots{
+      "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone",
+      "clone3", "runtime.goexit"};
+  return std::find(kRoots.begin(), kRoots.end(), function) != kRoots.end();
+}
+
+// Whether the BPF walker made the stack, rather than the kernel.
+bool is_checked(const RawStack& stack) {
+  return stack.user_end > USER_STACK_FRAME_POINTERS && stack.user_end < USER_STACK_ENDS;
+}
+
+// Ids are remembered by the addresses of the objects that they stand for.
+using ObjectPair = std::pair<const void*, const void*>;
+
+// A frame of this window in one word, which is the same in every process that maps its file: the
+// number of a FileView, the offset in the file, and 1 for a return address. Without a view, it is
+// a FrameId.
+using Place = std::uint64_t;
+constexpr unsigned kPlaceOffsetBits = 36;
+constexpr unsigned kPlaceViewShift = kPlaceOffsetBits + 1;
+
+// One file with one content, in the current catalog.
+struct FileView {
+  std::shared_ptr<MappedFile> file;
+  std::shared_ptr<LoadedIndex> loaded;  // null if its symbols are not known
+  ImageId image = kNone;
+};
+
+struct PlacedFrame {
+  FrameId id = kNone;
+  bool has_name = false;
+};
+
+// A chain of calls from its root, and why the walk is taken to have ended there.
+struct NamedPath {
+  StackId stack = kNone;
+  std::uint32_t end = 0;
+};
+
+std::uint64_t mix_into(std::uint64_t hash, std::uint64_t word) {
+  hash = (hash ^ word) * 0xbf58476d1ce4e5b9;
+  return hash ^ hash >> 31U;
+}
+
+std::string_view name_of_frame(const CatalogBuilder& catalog, FrameId frame) {
+  return catalog.catalog().functions[catalog.catalog().frames[frame].function].name;
+}
+
+}  // namespace
+
+struct FrameNamer::State {
+  // Numbered from 1; 0 if the mapping holds JIT code.
+  std::uint64_t view_of(const CodeMapping& mapping, const RawStack& stack,
+                        CatalogBuilder& catalog) {
+    if (!mapping.file) return 0;
+    // Only a walker that knew every file on the stack shows that none has changed since a look.
+    const bool vouched = is_checked(stack) && stack.user_end != USER_STACK_NO_TABLE;
+    const FileContent* content =
+        vouched ? mapping.file->content_at(mapping.since) : mapping.file->seen_at(mapping.since);
+    if (content != nullptr && content->state == FileContent::State::not_elf) return 0;
+    LoadedIndex* loaded = content != nullptr ? content->loaded.get() : nullptr;
+    if (loaded != nullptr) loaded->last_used = std::max(loaded->last_used, stack.span.last);
+    std::uint64_t& number = view_numbers[{mapping.file.get(), loaded}];
+    if (number != 0) return number;
+    const std::string& where = mapping.file->id.path;
+    const ImageId image =
+        catalog.image({.kind = ImageKind::user,
+                       .name = where.substr(where.rfind('/') + 1),
+                       .build_id = std::string(loaded != nullptr ? loaded->index.build_id() : ""),
+                       .path = where});
+    views.push_back({mapping.file, loaded != nullptr ? content->loaded : nullptr, image});
+    return number = views.size();
+  }
+
+  // `back` is 1 for a return address, which the frame keeps although the call names it.
+  FrameId file_frame(const FileView& view, std::uint64_t file_offset, std::uint64_t back,
+                     CatalogBuilder& catalog) {
+    const auto address = view.loaded ? view.loaded->index.address_of(file_offset) : std::nullopt;
+    const IndexedFunction* covering = address ? view.loaded->index.function_at(*address) : nullptr;
+    const std::uint64_t offset = address.value_or(file_offset) + back;
+    if (covering == nullptr) {
+      return catalog.frame(catalog.function({.image = view.image, .offset = offset}), offset);
+    }
+    FunctionId& function = functions[{view.file.get(), covering}];
+    if (function == kNone) {
+      function = catalog.function({.image = view.image,
+                                   .name = std::string(view.loaded->index.name_of(*covering)),
+                                   .offset = covering->start,
+                                   .size = covering->size});
+    }
+    return catalog.frame(function, offset);
+  }
+
+  // JIT code has no addresses of its own, so offsets count from the start of the function.
+  FrameId jit_frame(const Process& process, const RawStack& stack, std::size_t at,
+                    CatalogBuilder& catalog) {
+    if (jit_image == kNone) {
+      jit_image = catalog.image({.kind = ImageKind::user, .name = std::string(kJitImageName)});
+    }
+    const JitSymbols::Symbol* symbol =
+        process.jit && process.jit->is_up_to_date()
+            ? process.jit->symbols.find(code_address(stack, at), stack.span.first)
+            : nullptr;
+    if (symbol == nullptr) {
+      return catalog.frame(catalog.function({jit_image, std::string(kUnknownName)}), 0);
+    }
+    const FunctionId function =
+        catalog.function({.image = jit_image,
+                          .name = symbol->name,
+                          .size = static_cast<std::uint32_t>(symbol->size)});
+    return catalog.frame(function, stack.user[at] - symbol->start);
+  }
+
+  // Fills `places`, leaf first.
+  void place_frames(const RawStack& stack, const Process& process, CatalogBuilder& catalog) {
+    const AddressSpace& space = *process.space;
+    const CodeMapping* mapping = nullptr;
+    bool is_unbroken = false;
+    std::uint64_t view = 0;
+    for (std::size_t at = 0; at < stack.user.size(); ++at) {
+      const std::uint64_t address = code_address(stack, at);
+      if (!is_unbroken || !mapping->covers(address)) {
+        mapping = space.during(address, stack.span.first, stack.span.last, is_checked(stack));
+        is_unbroken = mapping != nullptr && space.is_unbroken(*mapping);
+        if (mapping == nullptr) {
+          // It may be any word at all, and so may those above it.
+          if (at > 0 && stack.user_end == USER_STACK_FRAME_POINTERS) return;
+          places.push_back(catalog.marker(kUnknownName, false));
+          continue;
+        }
+        view = view_of(*mapping, stack, catalog);
+      }
+      const std::uint64_t offset = address - mapping->bias;
+      const std::uint64_t back = at > 0 ? 1 : 0;
+      if (view == 0) {
+        places.push_back(jit_frame(process, stack, at, catalog));
+      } else if (offset >> kPlaceOffsetBits != 0) {
+        places.push_back(file_frame(views[view - 1], offset, back, catalog));
+      } else {
+        places.push_back(view << kPlaceViewShift | offset << 1U | back);
+      }
+    }
+  }
+
+  PlacedFrame frame_at(Place place, CatalogBuilder& catalog) {
+    PlacedFrame& frame = frames[place];
+    if (frame.id != kNone) return frame;
+    const std::uint64_t view = place >> kPlaceViewShift;
+    const std::uint64_t offset = (place - (view << kPlaceViewShift)) >> 1U;
+    frame.id = view == 0 ? static_cast<FrameId>(place)
+                         : file_frame(views[view - 1], offset, place & 1U, catalog);
+    const std::string_view name = name_of_frame(catalog, frame.id);
+    frame.has_name = !name.empty() && name != kUnknownName;
+    return frame;
+  }
+
+  // `path` starts at the leaf end.
+  NamedPath name_path(std::span<const Place> path, std::uint32_t end, CatalogBuilder& catalog) {
+    if ((end == USER_STACK_FRAME_POINTERS || end == USER_STACK_NO_RULE) &&
+        starts_threads(name_of_frame(catalog, frame_at(path.back(), catalog).id))) {
+      end = USER_STACK_WHOLE;
+    }
+    StackId stack = end == USER_STACK_WHOLE ? kNone : truncated_root(catalog);
+    for (auto place = path.rbegin(); place != path.rend(); ++place) {
+      stack = catalog.stack(stack, frame_at(*place, catalog).id);
+    }
+    return {stack, end};
+  }
+
+  // Most samples have callers that the window has seen before, in their process or another. As in
+  // the sampler, a 64-bit hash stands for the path.
+  NamedPath name_callers(std::span<const Place> path, std::uint32_t end, CatalogBuilder& catalog) {
+    std::uint64_t hash = mix_into(seed, end);
+    for (const Place place : path) hash = mix_into(hash, place);
+    NamedPath& known = paths[hash];
+    if (known.stack == kNone) known = name_path(path, end, catalog);
+    return known;
+  }
+
+  StackId truncated_root(CatalogBuilder& catalog) {
+    if (truncated == kNone) truncated = catalog.stack(kNone, catalog.marker(kTruncatedName, false));
+    return truncated;
+  }
+
+  // These last for a window.
+  std::vector<FileView> views;
+  boost::unordered_flat_map<ObjectPair, std::uint64_t> view_numbers;
+  boost::unordered_flat_map<ObjectPair, FunctionId> functions;
+  boost::unordered_flat_map<Place, PlacedFrame> frames;
+  boost::unordered_flat_map<std::uint64_t, NamedPath> paths;  // by hash
+  ImageId jit_image = kNone;
+  StackId truncated = kNone;
+
+  std::uint64_t seed = mono_now();  // so that no program can be laid out to collide with another
+  std::vector<Place> places;
+  std::array<std::uint64_t, kEndCounters.size()> ends{};
+  std::uint64_t unnamed = 0;
+  std::uint64_t of_unknown_process = 0;
+};
+
+FrameNamer::FrameNamer() : state_(std::make_unique<State>()) {}
+FrameNamer::~FrameNamer() = default;
+
+StackId FrameNamer::name(const RawStack& stack, const Process* process, std::uint64_t samples,
+                         CatalogBuilder& catalog) {
+  State& state = *state_;
+  if (process == nullptr) {
+    state.unnamed += samples;
+    state.of_unknown_process += samples;
+    return catalog.stack(state.truncated_root(catalog), catalog.marker(kUnknownName, false));
+  }
+  state.places.clear();
+  state.place_frames(stack, *process, catalog);
+  const std::span<const Place> places = state.places;
+  const PlacedFrame leaf = state.frame_at(places.front(), catalog);
+  const std::uint32_t end = std::min<std::uint32_t>(stack.user_end, USER_STACK_ENDS);
+  const bool has_callers = places.size() > 1;
+  const NamedPath named = has_callers ? state.name_callers(places.subspan(1), end, catalog)
+                                      : state.name_path(places, end, catalog);
+  if (!leaf.has_name) state.unnamed += samples;
+  state.ends[named.end] += samples;
+  return has_callers ? catalog.stack(named.stack, leaf.id) : named.stack;
+}
+
+void FrameNamer::window_done() {
+  State& state = *state_;
+  state.views.clear();
+  state.view_numbers.clear();
+  state.functions.clear();
+  state.frames.clear();
+  state.paths.clear();
+  state.jit_image = state.truncated = kNone;
+}
+
+void FrameNamer::report(Health& health) const {
+  for (std::size_t end = USER_STACK_FRAME_POINTERS; end < kEndCounters.size(); ++end) {
+    health.counters[std::string("user_stacks.") + kEndCounters[end]] = state_->ends[end];
+  }
+  health.counters["user_stacks.truncated.unknown_process"] = state_->of_unknown_process;
+  health.counters["user_stacks.unnamed_leaves"] = state_->unnamed;
+}
+
+}  // namespace kheat::user

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/catalog_builder.h"
+#include "daemon/model/health.h"
+
+namespace kheat::user {
+
+struct Process;
+
+// Turns a process's addresses into frames of one catalog, from what is known already. A chain of
+// callers that the window has had before costs one hash lookup. Collector thread only.
+class FrameNamer {
+ public:
+  FrameNamer();
+  ~FrameNamer();
+
+  // `process` is null if it is not known which image ran.
+  StackId name(const RawStack& stack, const Process* process, std::uint64_t samples,
+               CatalogBuilder& catalog);
+
+  // Forgets the catalog's ids.
+  void window_done();
+
+  void report(Health& health) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// The address to look up for a frame. A return address belongs to the call before it, which may be
+// its function's last instruction.
+inline std::uint64_t code_address(const RawStack& stack, std::size_t frame) {
+  return frame == 0 ? stack.user[0] : stack.user[frame] - 1;
+}
+
+}  // namespace kheat::user

@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+
+#include <array>
+#include <cstring>
+#include <string>
+
+#include "bpf/interrupts.h"
+#include "daemon/collect/naming/namer.h"
+#include "daemon/collect/tracers/interrupt_vectors_x86.h"
+#include "daemon/collect/tracers/switched_tracer.h"
+#include "daemon/model/traced.h"
+
+namespace kheat {
+namespace {
+
+// As in /proc/softirqs.
+constexpr std::array<std::string_view, 10> kSoftirqNames{
+    "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"};
+
+std::string source_of_handler(const handler_site& site) {
+  switch (site.kind) {
+    case HANDLER_DEVICE:
+      return fmt::format(
+          "irq {} {}", site.number,
+          std::string_view(site.device, ::strnlen(site.device, sizeof(site.device))));
+    case HANDLER_HRTIMER:
+      return "hrtimer";
+    case HANDLER_TIMER:
+      return "timer";
+    case HANDLER_TASKLET:
+      return "tasklet";
+    case HANDLER_NAPI:
+      return "napi";
+    case HANDLER_CALL:
+      return "ipi";
+    case HANDLER_NMI:
+      return "nmi";
+    default:
+      return {};
+  }
+}
+
+std::string name_of_dispatcher(const handler_site& site) {
+  if (site.kind == HANDLER_SOFTIRQ) {
+    return site.number < kSoftirqNames.size() ? std::string(kSoftirqNames[site.number])
+                                              : fmt::format("softirq {}", site.number);
+  }
+  const std::string_view name = name_of_vector(site.number);
+  return name.empty() ? fmt::format("vector {:#x}", site.number) : std::string(name);
+}
+
+TimedKey key_of_handler(const handler_site& site, const TimedSite& timed, Namer& namer) {
+  CatalogBuilder& builder = namer.catalog();
+  TimedKey key{.subject = builder.label(source_of_handler(site)),
+               .cpu = timed.cpu,
+               .flags = site.soft != 0 ? kInterruptSoft : 0U};
+  if (site.function == 0) {
+    key.what = builder.label(name_of_dispatcher(site));
+    key.charged = builder.image({.kind = ImageKind::vmlinux, .kernel = true, .name = "vmlinux"});
+    return key;
+  }
+  const std::array<std::uint64_t, 1> address{site.function};
+  const StackId stack = namer.stack({.span = timed.span, .kernel = address}).id;
+  key.charged = builder.catalog().image_of(stack);
+  key.what = builder.label(builder.catalog().display_name(builder.catalog().function_of(stack)));
+  return key;
+}
+
+class InterruptTracer : public SwitchedTracer {
+ public:
+  explicit InterruptTracer(std::optional<int> scope) : scope_(scope) {}
+
+ private:
+  std::unique_ptr<TraceProgram> attach(Nanos /*threshold*/) override {
+    return trace_interrupts(scope_);
+  }
+
+  std::vector<TimedTable> name(const TimedDrain& drain, Namer& namer) override {
+    Rows rows;
+    for (const TimedSite& timed : drain.sites) {
+      if (const auto site = record_in<handler_site>(timed.words)) {
+        rows.add(key_of_handler(*site, timed, namer), timed.timing);
+      }
+    }
+    return {rows.table(Trace::interrupts)};
+  }
+
+  std::optional<int> scope_;
+};
+
+}  // namespace
+
+std::shared_ptr<SwitchedTracer> make_interrupt_tracer(std::optional<int> scope) {
+  return std::make_shared<InterruptTracer>(scope);
+}
+
+}  // namespace kheat

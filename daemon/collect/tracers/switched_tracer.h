@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "daemon/collect/tracers/tracer.h"
+#include "daemon/kernel/tracing/trace_programs.h"
+
+namespace kheat {
+
+// A tracer that is attached only while it is turned on. Windows get its tables only then.
+class SwitchedTracer : public Tracer {
+ public:
+  // Attaches or detaches as need be, which is slow. Any thread but the collector's, one at a time.
+  // Throws Error, and is then off.
+  void turn(bool on, Nanos threshold);
+  bool attached() const;
+
+  void close_window(MonoTime end, const std::function<void(const RawStack&)>& prepare) final;
+  void fill(Namer& namer, Window& window) final;
+
+ protected:
+  using Prepare = std::function<void(const RawStack&)>;
+
+  // Rows with equal keys add up.
+  class Rows {
+   public:
+    void add(const TimedKey& key, const Timing& timing) { rows_[key].add(timing); }
+    TimedTable table(Trace trace) const;
+
+   private:
+    std::map<TimedKey, Timing> rows_;
+  };
+
+  // False while there is nothing to attach to, and so nothing to miss.
+  virtual bool has_subject() const { return true; }
+  virtual std::unique_ptr<TraceProgram> attach(Nanos threshold) = 0;
+
+  // On the collector's thread. The first table gets the cost and the losses.
+  virtual void prepare_stacks(const TimedDrain& /*drain*/, const Prepare& /*prepare*/) {}
+  virtual std::vector<TimedTable> name(const TimedDrain& drain, Namer& namer) = 0;
+
+ private:
+  void replace_program(std::unique_ptr<TraceProgram> program, bool on);
+  void take_from_program();
+
+  mutable std::mutex mutex_;
+  std::unique_ptr<TraceProgram> program_;
+  std::optional<MonoTime> on_since_;  // in this window
+  TimedDrain taken_;
+
+  // Collector thread only.
+  std::optional<TimedDrain> closed_;
+  Nanos covered_ = 0;
+};
+
+// `scope` is the map of the processes to record, if not all are.
+std::shared_ptr<SwitchedTracer> make_wait_tracer(std::optional<int> scope);
+std::shared_ptr<SwitchedTracer> make_interrupt_tracer(std::optional<int> scope);
+std::shared_ptr<SwitchedTracer> make_vm_tracer(std::optional<int> scope);
+
+}  // namespace kheat

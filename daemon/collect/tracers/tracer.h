@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+class Namer;
+
+// Something that traces beside the sampler, and adds tables of its own to each window.
+// The collector calls these on its thread, in this order, once per window.
+class Tracer {
+ public:
+  virtual ~Tracer() = default;
+
+  // The window ends now: take what was traced, and pass each user stack to `prepare`.
+  virtual void close_window(MonoTime end, const std::function<void(const RawStack&)>& prepare) = 0;
+
+  // Name what close_window() took, and add it to the window.
+  virtual void fill(Namer& namer, Window& window) = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,162 @@
+#include <cstring>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "bpf/kvm.h"
+#include "common/text.h"
+#include "daemon/collect/naming/namer.h"
+#include "daemon/collect/tracers/switched_tracer.h"
+#include "daemon/collect/tracers/vm_names.h"
+#include "daemon/model/traced.h"
+
+namespace kheat {
+namespace {
+
+static_assert(VCPU_POLLING == static_cast<int>(VmTime::polling));
+static_assert(EXIT_WRITE == static_cast<int>(kExitWrite));
+
+std::vector<listed_thread> threads_listed(std::span<const std::uint64_t> listing) {
+  std::vector<listed_thread> threads;
+  while (const auto thread = record_in<listed_thread>(listing)) {
+    threads.push_back(*thread);
+    listing = listing.subspan(kWordsIn<listed_thread>);
+  }
+  return threads;
+}
+
+// A vhost worker is named after the thread that set its device up.
+std::optional<std::uint32_t> owner_of_vhost_worker(const listed_thread& listed) {
+  constexpr std::string_view kPrefix = "vhost-";
+  const TaskName comm = to_raw_thread(listed.thread).name;
+  const std::string_view name = text_of(comm);
+  if (listed.role == LISTED_THREAD || !name.starts_with(kPrefix)) return std::nullopt;
+  return parse_integer<std::uint32_t>(name.substr(kPrefix.size()));
+}
+
+class VmTracer : public SwitchedTracer {
+ public:
+  explicit VmTracer(std::optional<int> scope) : scope_(scope) {}
+
+ private:
+  struct Vm {
+    std::string name;
+    RawThread vcpu;  // any of its vCPUs
+  };
+
+  bool has_subject() const override { return kvm_is_loaded(); }
+
+  std::unique_ptr<TraceProgram> attach(Nanos /*threshold*/) override {
+    auto format = std::make_shared<const ExitFormat>(read_exit_format());
+    auto program = trace_vms(scope_, *format);
+    const std::lock_guard lock(format_mutex_);
+    format_ = std::move(format);
+    return program;
+  }
+
+  std::shared_ptr<const ExitFormat> format() {
+    const std::lock_guard lock(format_mutex_);
+    return format_;
+  }
+
+  std::vector<TimedTable> name(const TimedDrain& drain, Namer& namer) override {
+    if (!drain.opening.empty()) remember(threads_listed(drain.opening));
+    for (const TimedSite& timed : drain.sites) note_arguments(timed);
+
+    const auto reasons = format();
+    Rows exits;
+    Rows times;
+    for (const TimedSite& timed : drain.sites) {
+      const auto site = record_in<vm_site>(timed.words);
+      if (!site || site->occurrence.kind == VM_SITE_ARGUMENTS) continue;
+      const vm_occurrence& occurrence = site->occurrence;
+      TimedKey key = key_of_vcpu(to_raw_thread(site->thread), occurrence.vcpu, namer);
+      if (occurrence.kind == VM_SITE_ACTIVITY) {
+        key.flags = occurrence.what;
+        times.add(key, {.total = timed.timing.total});
+      } else {
+        key.what = namer.catalog().label(reasons->reason(occurrence.isa, occurrence.what));
+        key.flags = occurrence.flags;
+        key.number = occurrence.address;
+        exits.add(key, timed.timing);
+      }
+    }
+    const std::vector<listed_thread> threads = threads_listed(drain.listing);
+    add_listed(threads, namer, times);
+    remember(threads);
+    return {exits.table(Trace::vm_exits), times.table(Trace::vm_time)};
+  }
+
+  Vm& vm_of(const RawThread& vcpu) {
+    Vm& vm = vms_[vcpu.process.pid];
+    if (vm.vcpu.process != vcpu.process) vm = {.vcpu = vcpu};
+    return vm;
+  }
+
+  void note_arguments(const TimedSite& timed) {
+    const auto site = record_in<vm_site>(timed.words);
+    if (!site || site->occurrence.kind != VM_SITE_ARGUMENTS) return;
+    const auto bytes = std::as_bytes(std::span(timed.words).subspan(kWordsIn<vm_site>));
+    std::string arguments(std::min<std::size_t>(bytes.size(), site->occurrence.what), '\0');
+    std::memcpy(arguments.data(), bytes.data(), arguments.size());
+    vm_of(to_raw_thread(site->thread)).name = vm_name_in_arguments(arguments);
+  }
+
+  TimedKey key_of_vcpu(const RawThread& vcpu, std::uint32_t number, Namer& namer) {
+    const ThreadId thread = namer.thread(vcpu);
+    const Catalog& catalog = namer.catalog().catalog();
+    std::string& name = vm_of(vcpu).name;
+    if (name.empty()) name = vm_name_in_cgroup(catalog.labels[catalog.threads[thread].cgroup]);
+    if (name.empty()) name = catalog.labels[catalog.threads[thread].process_name];
+    return {.subject = namer.catalog().label(name), .thread = thread, .cpu = number};
+  }
+
+  void add_listed(const std::vector<listed_thread>& threads, Namer& namer, Rows& times) {
+    std::unordered_map<std::uint32_t, std::uint32_t> process_of_thread;
+    for (const listed_thread& listed : threads) {
+      process_of_thread[listed.thread.tid] = listed.thread.pid;
+      if (listed.role != LISTED_VCPU) continue;
+      TimedKey key = key_of_vcpu(to_raw_thread(listed.thread), listed.vcpu, namer);
+      key.flags = listed.activity;
+      times.add(key, {.total = static_cast<Nanos>(listed.time)});
+    }
+    for (const listed_thread& listed : threads) {
+      const auto owner = owner_of_vhost_worker(listed);
+      const bool apart = owner && listed.role == LISTED_KERNEL_WORKER;
+      const auto vm = vms_.find(apart ? process_of_thread[*owner] : listed.thread.pid);
+      if (listed.role == LISTED_VCPU || vm == vms_.end()) continue;
+      if (!apart && to_raw_thread(listed.thread).process != vm->second.vcpu.process) continue;
+      const std::uint64_t before = used_[listed.thread.tid];
+      if (listed.time <= before) continue;
+      TimedKey key = key_of_vcpu(vm->second.vcpu, 0, namer);
+      key.flags = static_cast<std::uint32_t>(owner ? VmTime::vhost : VmTime::vmm);
+      if (apart) key.number = listed.thread.pid;
+      times.add(key, {.total = static_cast<Nanos>(listed.time - before)});
+    }
+  }
+
+  // Both maps so hold only what is alive.
+  void remember(const std::vector<listed_thread>& threads) {
+    std::unordered_set<std::uint32_t> processes;
+    used_.clear();
+    for (const listed_thread& listed : threads) {
+      processes.insert(listed.thread.pid);
+      used_[listed.thread.tid] = listed.role == LISTED_VCPU ? UINT64_MAX : listed.time;
+    }
+    std::erase_if(vms_, [&](const auto& vm) { return !processes.contains(vm.first); });
+  }
+
+  std::optional<int> scope_;
+  std::mutex format_mutex_;
+  std::shared_ptr<const ExitFormat> format_;
+  std::unordered_map<std::uint32_t, Vm> vms_;              // by pid
+  std::unordered_map<std::uint32_t, std::uint64_t> used_;  // CPU time at the last listing, by tid
+};
+
+}  // namespace
+
+std::shared_ptr<SwitchedTracer> make_vm_tracer(std::optional<int> scope) {
+  return std::make_shared<VmTracer>(scope);
+}
+
+}  // namespace kheat

@@ -1,0 +1,86 @@
+#include "daemon/kernel/bpf/skeleton.h"
+
+#include <bpf/bpf.h>
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <string>
+
+#include "common/text.h"
+#include "daemon/base/log.h"
+#include "daemon/kernel/privileges.h"
+
+namespace kheat {
+namespace {
+
+// libbpf's first complaint on this thread since an object was opened: the rest follow from it.
+thread_local std::string first_complaint;
+
+// A verifier's log ends with its reason, then statistics and libbpf's closing line.
+std::string_view gist_of(std::string_view complaint) {
+  const std::size_t statistics = complaint.rfind("\nprocessed ");
+  if (statistics == std::string_view::npos) return complaint.substr(0, complaint.find('\n'));
+  const std::string_view log = trim(complaint.substr(0, statistics));
+  return log.substr(log.rfind('\n') + 1);
+}
+
+int note_complaint(libbpf_print_level level, const char* format, va_list arguments) {
+  if (level != LIBBPF_WARN) return 0;
+  char* text = nullptr;
+  if (::vasprintf(&text, format, arguments) < 0) return 0;
+  const std::unique_ptr<char, decltype(&std::free)> owner(text, &std::free);
+  const std::string_view complaint = text;
+  for (const std::string_view line : split(trim(complaint), '\n')) log::debug("{}", line);
+  if (first_complaint.empty() || complaint.find("PROG LOAD LOG") != std::string_view::npos) {
+    first_complaint = gist_of(complaint);
+  }
+  return 0;
+}
+
+}  // namespace
+
+bpf_object_open_opts open_options(TypesIn types) {
+  static std::once_flag once;
+  std::call_once(once, [] { libbpf_set_print(note_complaint); });
+  first_complaint.clear();
+  bpf_object_open_opts options{};
+  options.sz = sizeof(options);
+  if (types == TypesIn::vmlinux) options.btf_custom_path = kKernelBtfPath;
+  return options;
+}
+
+Error bpf_failure(std::string_view job, int code) {
+  const std::string what =
+      fmt::format("cannot load the BPF program to {}: {}", job, errno_text(code));
+  if (code == EPERM && !Privileges::of_this_process().can_load_bpf()) {
+    return Error(what, "loading it takes CAP_BPF and CAP_PERFMON, or CAP_SYS_ADMIN",
+                 kRunPrivileged);
+  }
+  if (is_locked_down("")) {
+    return Error(what, "the kernel is in lockdown (confidentiality), which hides its memory",
+                 "boot with lockdown=integrity");
+  }
+  return Error(what, first_complaint,
+               "use Linux 6.1 or later, built with CONFIG_BPF_EVENTS and CONFIG_DEBUG_INFO_BTF");
+}
+
+void share_map(bpf_map* map, int fd) {
+  if (const int failure = bpf_map__reuse_fd(map, fd)) {
+    throw Error(fmt::format("cannot share the BPF map \"{}\"", bpf_map__name(map)),
+                errno_text(-failure));
+  }
+}
+
+std::optional<std::uint32_t> run_once(const bpf_program* program,
+                                      std::initializer_list<std::uint64_t> arguments) {
+  bpf_test_run_opts run{};
+  run.sz = sizeof(run);
+  run.ctx_in = arguments.size() > 0 ? arguments.begin() : nullptr;
+  run.ctx_size_in = static_cast<std::uint32_t>(arguments.size() * sizeof(std::uint64_t));
+  if (bpf_prog_test_run_opts(bpf_program__fd(program), &run) != 0) return std::nullopt;
+  return run.retval;
+}
+
+}  // namespace kheat

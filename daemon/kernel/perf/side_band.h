@@ -1,0 +1,82 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "common/unique_fd.h"
+#include "daemon/kernel/perf/perf_calls.h"
+#include "daemon/kernel/perf/perf_ring.h"
+#include "daemon/kernel/perf/side_band_records.h"
+#include "daemon/model/health.h"
+
+namespace kheat {
+
+struct SideBandBatch {
+  std::vector<ProcessEvent> processes;   // in time order
+  std::vector<GeneratedCodeEvent> code;  // in time order
+  std::vector<Renamed> renames;
+  // Records from then until now may be missing.
+  std::optional<MonoTime> processes_lost_since;
+  std::optional<MonoTime> code_lost_since;
+  bool crowded = false;  // a ring was a quarter full: come back soon
+};
+
+// The kernel's reports of mappings, processes and generated code. Each goes to the CPU where it
+// happens, so there are rings on every CPU, merged by time. Processes and code have a ring each, so
+// a storm of one costs no names of the other. Collector thread only.
+class SideBand {
+ public:
+  // Listens on the CPUs that are online. Throws Error.
+  explicit SideBand(PerfCalls& calls);
+
+  // When it began to listen.
+  MonoTime since() const { return since_; }
+
+  // Readable once a record of generated code has come. Those of processes matter only when a
+  // sample does, so they make it readable only as their ring fills.
+  int fd() const { return poller_.get(); }
+
+  // Everything that happened before this call, and was not given before.
+  SideBandBatch drain();
+
+  // Listens anew on a CPU that has come online, at some moment after `since`.
+  void cpu_came(unsigned cpu, MonoTime since);
+
+  // Makes the next batch say that records after this time may be missing.
+  void note_loss(MonoTime since);
+
+  void report(Health& health) const;
+
+ private:
+  struct Topic {
+    perf_event_attr attributes{};
+    std::size_t ring_bytes = 0;
+    std::map<unsigned, PerfRing> rings;  // by CPU
+    std::optional<MonoTime> lost_since;
+
+    void note_loss(MonoTime since) { lost_since = std::min(since, lost_since.value_or(since)); }
+  };
+
+  void listen(unsigned cpu);
+  // Moves its records to `held_`. True if it was crowded.
+  bool read_ring(Topic& topic, PerfRing& ring);
+
+  PerfCalls& calls_;
+  UniqueFd poller_;
+  Topic processes_;
+  Topic code_;
+  std::vector<unsigned> deaf_;        // online, but without a ring so far
+  std::vector<SideBandRecord> held_;  // newer than the last drain, so maybe ahead of another CPU's
+  MonoTime since_ = 0;
+  MonoTime drained_ = 0;
+
+  std::uint64_t records_ = 0;
+  std::uint64_t records_lost_ = 0;
+  std::uint64_t overflows_ = 0;
+};
+
+}  // namespace kheat

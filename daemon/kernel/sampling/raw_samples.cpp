@@ -1,0 +1,49 @@
+#include "daemon/kernel/sampling/raw_samples.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <iterator>
+
+#include "bpf/sampler.h"
+
+namespace kheat {
+
+std::string_view text_of(const TaskName& name) {
+  return {name.data(), ::strnlen(name.data(), name.size())};
+}
+
+TaskName to_task_name(std::string_view text) {
+  TaskName name{};
+  text.copy(name.data(), name.size() - 1);
+  return name;
+}
+
+RawThread to_raw_thread(const sample_thread& thread) {
+  return {.process = {thread.pid, static_cast<std::uint32_t>(thread.exec_id),
+                      static_cast<MonoTime>(thread.started)},
+          .tid = thread.tid,
+          .cgroup = thread.cgroup,
+          .name = std::bit_cast<TaskName>(thread.name),
+          .process_name = std::bit_cast<TaskName>(thread.process_name)};
+}
+
+void RawWindow::extend(RawWindow next) {
+  end = next.end;
+  rows.insert(rows.end(), next.rows.begin(), next.rows.end());
+  std::move(next.addresses.begin(), next.addresses.end(), std::back_inserter(addresses));
+  for (const RawCpu& cpu : next.cpus) {
+    const auto at = std::partition_point(cpus.begin(), cpus.end(), [&](const RawCpu& known) {
+      return known.tally.cpu < cpu.tally.cpu;
+    });
+    if (at == cpus.end() || at->tally.cpu != cpu.tally.cpu) {
+      cpus.insert(at, cpu);
+      continue;
+    }
+    at->tally += cpu.tally;
+    at->busy_period += cpu.busy_period;
+    at->busy_time += cpu.busy_time;
+  }
+}
+
+}  // namespace kheat

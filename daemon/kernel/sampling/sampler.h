@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "daemon/base/polled_file.h"
+#include "daemon/kernel/sampling/cpu_ledger.h"
+#include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/kernel/sampling/ring_fallback.h"
+#include "daemon/kernel/sampling/sampler_program.h"
+#include "daemon/kernel/sampling/sampling_events.h"
+
+namespace kheat {
+
+// The perf events and the BPF program together: a source of raw windows. Collector thread only.
+class Sampler {
+ public:
+  // All must outlive it; `fallback` may be null. Sampling begins at once. Throws Error.
+  Sampler(SamplingEvents& events, SamplerProgram& program, RingFallback* fallback);
+
+  MonoTime window_start() const { return window_start_; }
+
+  // Flips the tables, and gives all that was sampled since the last call.
+  RawWindow drain();
+
+  // Call these after drain(), so that a window has one set of CPUs and one frequency.
+  std::vector<CpuChange> follow_hotplug();
+  bool follow_frequency(std::uint32_t wanted);
+
+  void report(Health& health) const;
+
+ private:
+  void start_afresh(const std::vector<unsigned>& cpus);
+
+  SamplingEvents& events_;
+  SamplerProgram& program_;
+  RingFallback* fallback_;
+  PolledFile stat_{"/proc/stat"};
+  MonoTime window_start_ = 0;
+  std::map<unsigned, CpuLedger> ledgers_;
+  std::uint64_t rows_ = 0;
+  std::uint64_t stored_ = 0;
+};
+
+}  // namespace kheat

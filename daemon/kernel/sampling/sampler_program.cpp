@@ -1,0 +1,204 @@
+#include "daemon/kernel/sampling/sampler_program.h"
+
+#include <bpf/bpf.h>
+#include <sys/random.h>
+
+#include <atomic>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "bpf/sampler.h"
+// The skeletons need the types above.
+#include "bpf/kallsyms_probe.skel.h"
+#include "bpf/plain_sampler.skel.h"
+#include "bpf/sampler.skel.h"
+#include "daemon/base/log.h"
+#include "daemon/kernel/bpf/skeleton.h"
+#include "daemon/kernel/sampling/table_sizes.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::string_view kSamplerJob = "take samples";
+constexpr std::uint32_t kMostScopedProcesses = 16384;
+
+static_assert(sizeof(sampler_tally) % 64 == 0 && sizeof(stack_chunk) % 64 == 0);
+static_assert(SAMPLE_GUEST == static_cast<int>(Context::guest));
+static_assert(LOST_CHUNKS_FULL == static_cast<int>(Loss::stack_table_full));
+
+sampler_settings settings_for(const SamplerSetup& setup) {
+  sampler_settings settings{.seed = static_cast<__u64>(mono_now()),
+                            .rows = setup.rows,
+                            .chunks = table_chunks_for(setup.rows),
+                            .slots = index_slots_for(setup.rows),
+                            .scoped = setup.scoped};
+  // With a secret seed nobody can craft two stacks that count as one.
+  std::ignore = ::getrandom(&settings.seed, sizeof(settings.seed), GRND_NONBLOCK);
+  return settings;
+}
+
+// BPF finds preempt_count through kallsyms. Asking first is a hundredth of the cost of a sampler
+// that fails to load. True also where the kernel will not say.
+bool kallsyms_may_list_variables() {
+  constexpr std::string_view kJob = "look into kallsyms";
+  try {
+    const auto probe = open_skeleton<kallsyms_probe_bpf>(kJob);
+    load_skeleton(probe, kJob);
+    return run_once(probe->progs.kheat_probe, {}) != std::uint32_t{ENOENT};
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+// Either build of the sampler.
+struct SamplerObject {
+  std::shared_ptr<void> skeleton;
+  bpf_object* object = nullptr;
+  int program = -1;
+  const __u64* scope_overflows = nullptr;
+};
+
+template <typename Generated>
+SamplerObject load_sampler(const SamplerSetup& setup, const sampler_settings& settings,
+                           TypesIn types) {
+  auto skeleton = open_skeleton<Generated>(kSamplerJob, types);
+  skeleton->rodata->settings = settings;
+  const BpfMaps maps(skeleton->obj);
+  maps.resize("tallies", 2 * setup.cpus);
+  maps.resize("rows", 2 * setup.cpus * settings.rows);
+  maps.resize("chunks", 2 * setup.cpus * settings.chunks);
+  maps.resize("slots", setup.cpus * settings.slots);
+  if (setup.scoped) maps.resize("scope", kMostScopedProcesses);
+  bpf_program__set_autoload(skeleton->progs.kheat_fork, setup.scoped);
+  bpf_program__set_autoload(skeleton->progs.kheat_free, setup.scoped);
+  if (setup.configure) setup.configure(maps);
+  load_skeleton(skeleton, kSamplerJob);
+  attach_skeleton(skeleton, kSamplerJob);
+
+  SamplerObject loaded{.object = skeleton->obj,
+                       .program = bpf_program__fd(skeleton->progs.kheat_sample),
+                       .scope_overflows = &skeleton->bss->scope_overflows};
+  loaded.skeleton = std::move(skeleton);
+  return loaded;
+}
+
+RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint64_t> frames) {
+  const RawThread thread = to_raw_thread(row.thread);
+  const bool idle = row.context == SAMPLE_IDLE;
+  return {.thread = thread,
+          .stack = {thread.process,
+                    {static_cast<MonoTime>(row.first), static_cast<MonoTime>(row.last)},
+                    frames.subspan(std::size_t{row.kernel_chunk} * CHUNK_FRAMES, row.kernel_depth),
+                    frames.subspan(std::size_t{row.user_chunk} * CHUNK_FRAMES, row.user_depth),
+                    row.user_end},
+          .cpu = static_cast<std::uint16_t>(cpu),
+          .context = idle ? Context::kthread : static_cast<Context>(row.context),
+          .idle_task = idle,
+          .samples = row.samples,
+          .period = row.period};
+}
+
+}  // namespace
+
+struct SamplerProgram::Loaded {
+  sampler_settings settings{};
+  SamplerObject sampler;
+  Feature preempt_count{"preempt_count", true};
+  MappedArray control, tallies, rows, chunks;
+  std::uint64_t map_bytes = 0;
+
+  sampler_control& block() const { return control.as<sampler_control>().front(); }
+};
+
+SamplerProgram::SamplerProgram(const SamplerSetup& setup) : loaded_(std::make_unique<Loaded>()) {
+  Loaded& self = *loaded_;
+  self.settings = settings_for(setup);
+  if (setup.read_preempt_count && kallsyms_may_list_variables()) {
+    try {
+      self.sampler = load_sampler<sampler_bpf>(setup, self.settings, TypesIn::vmlinux_and_modules);
+    } catch (const Error& error) {
+      log::debug("{}: {}", error.what(), error.cause());
+    }
+  }
+  if (self.sampler.object == nullptr) {
+    self.sampler = load_sampler<plain_sampler_bpf>(setup, self.settings, TypesIn::vmlinux);
+    self.preempt_count = {"preempt_count", false,
+                          "BPF cannot read it here, so interrupts are told from the stack",
+                          "none is needed; CONFIG_KALLSYMS_ALL makes idle samples cheaper"};
+  }
+
+  const std::size_t parts = 2 * std::size_t{setup.cpus};
+  self.control = {maps().fd("control"), sizeof(sampler_control)};
+  self.tallies = {maps().fd("tallies"), parts * sizeof(sampler_tally)};
+  self.rows = {maps().fd("rows"), parts * self.settings.rows * sizeof(sample_row)};
+  self.chunks = {maps().fd("chunks"), parts * self.settings.chunks * sizeof(stack_chunk)};
+  self.block().epoch = 1;
+  self.map_bytes = maps().bytes();
+}
+
+SamplerProgram::~SamplerProgram() = default;
+
+int SamplerProgram::fd() const { return loaded_->sampler.program; }
+BpfMaps SamplerProgram::maps() const { return BpfMaps(loaded_->sampler.object); }
+
+void SamplerProgram::merge_kernel_samples(bool merge) {
+  std::atomic_ref(loaded_->block().merge_kernel).store(merge ? 1 : 0);
+}
+
+void SamplerProgram::flip() {
+  const std::atomic_ref epoch(loaded_->block().epoch);
+  const std::uint32_t next = epoch.load() + 1;
+  epoch.store(next == 0 ? 2 : next);
+}
+
+DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
+  const Loaded& self = *loaded_;
+  const std::size_t part = 2 * std::size_t{cpu} + (~self.block().epoch & 1U);
+  const sampler_tally tally = std::exchange(self.tallies.as<sampler_tally>()[part], {});
+
+  if (tally.rows_used > 0) {
+    const auto frames = self.chunks.as<std::uint64_t>().subspan(
+        part * self.settings.chunks * CHUNK_FRAMES, std::size_t{tally.chunks_used} * CHUNK_FRAMES);
+    const auto& copy = window.addresses.emplace_back(frames.begin(), frames.end());
+    for (const sample_row& row :
+         self.rows.as<sample_row>().subspan(part * self.settings.rows, tally.rows_used)) {
+      window.rows.push_back(to_raw_row(row, cpu, copy));
+    }
+  }
+
+  DrainedCpu drained{.all_samples = tally.all_samples, .all_period = tally.all_period};
+  drained.raw.busy_period = tally.busy_period;
+  drained.raw.tally = {
+      .cpu = static_cast<std::uint16_t>(cpu), .received = tally.received, .idle = tally.idle};
+  std::copy(std::begin(tally.lost), std::end(tally.lost), drained.raw.tally.lost.begin());
+  return drained;
+}
+
+void SamplerProgram::add_to_scope(std::uint32_t pid) const {
+  const std::uint64_t started_before_the_daemon = 0;
+  bpf_map_update_elem(maps().fd("scope"), &pid, &started_before_the_daemon, BPF_NOEXIST);
+}
+
+std::vector<std::uint32_t> SamplerProgram::scope() const {
+  const int map = maps().fd("scope");
+  std::vector<std::uint32_t> pids;
+  // A key that goes meanwhile restarts the walk, hence the bound.
+  for (std::uint32_t pid = 0;
+       pids.size() < 4 * std::size_t{kMostScopedProcesses} &&
+       bpf_map_get_next_key(map, pids.empty() ? nullptr : &pids.back(), &pid) == 0;) {
+    pids.push_back(pid);
+  }
+  return pids;
+}
+
+void SamplerProgram::report(Health& health) const {
+  health.features.push_back(loaded_->preempt_count);
+  health.counters["sampler.table_rows"] = loaded_->settings.rows;
+  health.counters["sampler.map_bytes"] = loaded_->map_bytes;
+  if (loaded_->settings.scoped != 0) {
+    health.counters["sampler.processes_turned_away"] = *loaded_->sampler.scope_overflows;
+  }
+}
+
+}  // namespace kheat

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "daemon/kernel/bpf/bpf_maps.h"
+#include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/health.h"
+
+namespace kheat {
+
+struct SamplerSetup {
+  unsigned cpus = 1;
+  std::uint32_t rows = 0;  // per CPU and generation
+  bool scoped = false;
+  bool read_preempt_count = true;
+  std::function<void(const BpfMaps&)> configure;  // called before the object is loaded
+};
+
+// One CPU's counts for a generation of the tables.
+struct DrainedCpu {
+  RawCpu raw;
+  std::uint64_t all_samples = 0;  // also those outside the scope
+  std::uint64_t all_period = 0;
+};
+
+// The loaded BPF sampler and its tables. Collector thread only.
+class SamplerProgram {
+ public:
+  // Throws Error.
+  explicit SamplerProgram(const SamplerSetup& setup);
+  ~SamplerProgram();
+
+  int fd() const;
+  BpfMaps maps() const;
+
+  // Whether samples with equal kernel stacks may share a row. A row of one sample has one moment,
+  // and so can be named however fast an address changes hands.
+  void merge_kernel_samples(bool merge);
+
+  // Sends new samples to the other generation.
+  void flip();
+  // Moves one CPU's rows out of the generation that flip() left, without a system call. Any
+  // sample that was under way on that CPU must have finished.
+  DrainedCpu drain(unsigned cpu, RawWindow& window);
+
+  void add_to_scope(std::uint32_t pid) const;
+  std::vector<std::uint32_t> scope() const;
+
+  void report(Health& health) const;
+
+ private:
+  struct Loaded;
+  std::unique_ptr<Loaded> loaded_;
+};
+
+}  // namespace kheat

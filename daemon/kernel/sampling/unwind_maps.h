@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "bpf/user_stack.h"
+#include "daemon/kernel/bpf/bpf_maps.h"
+
+namespace kheat {
+
+// Whether reading user memory from a sampling interrupt can deadlock this kernel. With hardened
+// usercopy, 5.19 began to take a lock there that the interrupted code may hold. Trying it is no
+// way to find out, so this goes by uname's release and version.
+bool may_deadlock_reading_user_memory(std::string_view release, std::string_view version);
+
+// The maps of the user stack walker. For one thread. Changes take effect in order, on a thread of
+// this object's, because the kernel makes each change of a table wait for a grace period.
+class UnwindMaps {
+ public:
+  UnwindMaps(const BpfMaps& maps, const user_walk_settings& settings);
+  ~UnwindMaps();
+
+  // Readable when the walker has sent requests.
+  int fd() const;
+  std::vector<user_request> take_requests();
+
+  // The kernel memory that a table of this size takes.
+  static std::uint64_t bytes_for(std::size_t table_size);
+
+  // Copies the table into the kernel. False, with errno set, if it cannot.
+  bool load(std::uint32_t slot, std::string_view table);
+  void unload(std::uint32_t slot);
+  void bind(std::uint64_t file_key, std::uint32_t slot);
+  void unbind(std::uint64_t file_key);
+
+  // Changes that have yet to take effect.
+  std::size_t backlog() const;
+  // Changes that the kernel refused.
+  std::uint64_t failures() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kheat

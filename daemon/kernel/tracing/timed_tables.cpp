@@ -1,0 +1,101 @@
+#include "daemon/kernel/tracing/timed_tables.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <unordered_map>
+#include <utility>
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kSmallestPart = 64U << 10U;
+constexpr std::size_t kLargestPart = 2U << 20U;
+// A program runs for microseconds, unless a hypervisor takes its CPU away.
+constexpr Nanos kPatienceWithWriter = 100 * kMillisecond;
+
+void wait_for_writer(timed_lane& lane, MonoTime deadline) {
+  const std::atomic_ref passes(lane.passes);
+  const auto seen = passes.load();
+  while (seen % 2 == 1 && passes.load() == seen && mono_now() < deadline) {
+  }
+}
+
+void add_cell(const timed_cell& cell, TimedSite& site) {
+  const auto first = static_cast<MonoTime>(cell.first);
+  site.span.first = site.timing.count == 0 ? first : std::min(site.span.first, first);
+  site.span.last = std::max(site.span.last, static_cast<MonoTime>(cell.last));
+  site.timing.add({cell.count,
+                   static_cast<Nanos>(cell.total),
+                   static_cast<Nanos>(cell.shortest),
+                   static_cast<Nanos>(cell.longest),
+                   {{cell.entry.bucket, cell.count}}});
+}
+
+}  // namespace
+
+timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes) {
+  const std::size_t part =
+      std::bit_floor(std::clamp(bytes / cpus / lanes / 2, kSmallestPart, kLargestPart));
+  const auto words = static_cast<std::uint32_t>(part / sizeof(std::uint64_t));
+  return {.words = words, .slots = words / 4, .lanes = lanes};
+}
+
+void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_t cpu,
+                std::vector<TimedSite>& sites) {
+  if (part[0] == 0) return;
+  const std::size_t first = 1 + slots / 2;
+  const std::size_t end = first + std::min<std::size_t>(part[0], part.size() - first);
+  std::unordered_map<std::size_t, std::size_t> site_at;
+  for (std::size_t at = first; at < end;) {
+    const auto entry = record_in<timed_entry>(part.subspan(at, end - at));
+    if (!entry || entry->words < kWordsIn<timed_entry> || entry->words > end - at) break;
+    const auto words = part.subspan(at, entry->words);
+    if (entry->site == 0) {
+      const auto description = words.subspan(kWordsIn<timed_entry>);
+      site_at[at] = sites.size();
+      sites.push_back({.words = {description.begin(), description.end()}, .cpu = cpu});
+    } else if (const auto cell = record_in<timed_cell>(words); site_at.contains(entry->site)) {
+      if (cell) add_cell(*cell, sites[site_at[entry->site]]);
+    }
+    at += entry->words;
+  }
+  std::fill_n(part.begin(), first, 0);
+}
+
+TimedTables::TimedTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
+                         timed_control& control)
+    : settings_(settings),
+      cpus_(cpus),
+      control_(control),
+      parts_(maps.fd("parts"), sizeof(std::uint64_t) * settings.words * cpus * settings.lanes * 2),
+      lanes_(maps.fd("lanes"), sizeof(timed_lane) * cpus * TIMED_LANES) {}
+
+void TimedTables::start() { std::atomic_ref(control_.epoch).store(1); }
+
+TimedDrain TimedTables::drain() {
+  const std::uint32_t generation = control_.epoch % 2;
+  std::atomic_ref(control_.epoch).store(generation + 1);
+  const MonoTime deadline = mono_now() + kPatienceWithWriter;
+  TimedDrain drain;
+
+  std::uint64_t cost = 0;
+  std::uint64_t lost = 0;
+  for (timed_lane& lane : lanes_.as<timed_lane>()) {
+    wait_for_writer(lane, deadline);
+    cost += std::atomic_ref(lane.cost).load();
+    lost += std::atomic_ref(lane.lost).load();
+  }
+  drain.cost = static_cast<Nanos>(cost - std::exchange(cost_, cost));
+  drain.lost = lost - std::exchange(lost_, lost);
+
+  const std::span words = parts_.as<std::uint64_t>();
+  for (std::size_t lane = 0; lane < std::size_t{cpus_} * settings_.lanes; ++lane) {
+    take_sites(words.subspan((lane * 2 + generation) * settings_.words, settings_.words),
+               settings_.slots, static_cast<std::uint16_t>(lane / settings_.lanes), drain.sites);
+  }
+  std::erase_if(drain.sites, [](const TimedSite& site) { return site.timing.count == 0; });
+  return drain;
+}
+
+}  // namespace kheat

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "bpf/sampler.h"
+#include "bpf/timed.h"
+#include "daemon/kernel/bpf/bpf_maps.h"
+#include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/timed.h"
+
+// Reads the table that bpf/timed.h describes.
+namespace kheat {
+
+// What one CPU timed at one place.
+struct TimedSite {
+  std::vector<std::uint64_t> words;  // the tracer's description of the place
+  std::uint16_t cpu = 0;
+  SampleSpan span;
+  Timing timing;
+};
+
+// What was traced between two drains.
+struct TimedDrain {
+  Nanos cost = 0;
+  std::uint64_t lost = 0;
+  std::vector<TimedSite> sites;
+  std::vector<std::uint64_t> listing;  // what the tracer's task iterator wrote at the end
+  std::vector<std::uint64_t> opening;  // in the first drain, what it wrote at the start
+};
+
+// The structure that these words start with, if there are enough of them.
+template <typename Record>
+std::optional<Record> record_in(std::span<const std::uint64_t> words) {
+  if (words.size_bytes() < sizeof(Record)) return std::nullopt;
+  Record record{};
+  std::memcpy(&record, words.data(), sizeof(record));
+  return record;
+}
+
+template <typename Record>
+inline constexpr std::size_t kWordsIn = sizeof(Record) / sizeof(std::uint64_t);
+
+// Sizes the parts so that all of them take about `bytes`, but none less than 64 KiB.
+timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes);
+
+// Adds the sites in one part, and empties it.
+void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_t cpu,
+                std::vector<TimedSite>& sites);
+
+// The tables of a loaded tracer. One thread at a time. Draining makes no system call.
+class TimedTables {
+ public:
+  TimedTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
+              timed_control& control);
+
+  // Until this is called, the programs do nothing.
+  void start();
+  // Flips the generations, and takes all that is in the idle one.
+  TimedDrain drain();
+
+ private:
+  timed_settings settings_;
+  unsigned cpus_;
+  timed_control& control_;
+  MappedArray parts_;
+  MappedArray lanes_;
+  std::uint64_t cost_ = 0;
+  std::uint64_t lost_ = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,251 @@
+#include "daemon/kernel/tracing/trace_programs.h"
+
+#include <bpf/bpf.h>
+#include <fmt/core.h>
+#include <linux/perf_event.h>
+#include <sys/mount.h>
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "bpf/interrupts.h"
+#include "bpf/kvm.h"
+#include "bpf/waits.h"
+#include "common/unique_fd.h"
+#include "daemon/base/files.h"
+#include "daemon/kernel/bpf/skeleton.h"
+#include "daemon/kernel/cpus.h"
+#include "daemon/kernel/perf/perf_calls.h"
+
+// After the headers that declare their settings.
+#include "bpf/interrupts.skel.h"
+#include "bpf/kvm.skel.h"
+#include "bpf/waits.skel.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kWaitTableBytes = 16U << 20U;
+constexpr std::size_t kInterruptTableBytes = 2U << 20U;
+constexpr std::size_t kVmTableBytes = 8U << 20U;
+constexpr std::uint32_t kMostVcpus = 8192;
+constexpr std::size_t kLongestListingWords = 4U << 20U;
+
+struct LinkCloser {
+  void operator()(bpf_link* link) const { bpf_link__destroy(link); }
+};
+using OwnedLink = std::unique_ptr<bpf_link, LinkCloser>;
+
+// Twice the threads that there are now.
+std::uint32_t room_for_threads() {
+  struct sysinfo system {};
+  ::sysinfo(&system);
+  return std::max(8192U, 2U * system.procs);
+}
+
+std::vector<std::uint64_t> read_listing(const bpf_link* iterator) {
+  const UniqueFd listing(bpf_iter_create(bpf_link__fd(iterator)));
+  std::vector<std::uint64_t> words;
+  std::array<std::uint64_t, 4096> chunk{};
+  while (listing && words.size() < kLongestListingWords) {
+    const ssize_t bytes = ::read(listing.get(), chunk.data(), sizeof(chunk));
+    if (bytes < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    if (bytes <= 0) break;
+    words.insert(words.end(), chunk.begin(), chunk.begin() + bytes / 8);
+  }
+  return words;
+}
+
+template <typename Generated>
+class AttachedTracer : public TraceProgram {
+ public:
+  AttachedTracer(std::string_view job, std::optional<int> scope, unsigned lanes, std::size_t bytes)
+      : job_(job),
+        cpus_(possible_cpu_count("")),
+        settings_(timed_settings_for(cpus_, lanes, bytes)),
+        skeleton_(open_skeleton<Generated>(job)) {
+    settings_.scoped = scope ? 1 : 0;
+    skeleton_->rodata->settings = settings_;
+    if (scope) share_map(skeleton_->maps.scope, *scope);
+    bpf_map__set_value_size(skeleton_->maps.parts, settings_.words * sizeof(std::uint64_t));
+    bpf_map__set_max_entries(skeleton_->maps.parts, cpus_ * lanes * 2);
+    bpf_map__set_max_entries(skeleton_->maps.lanes, cpus_ * TIMED_LANES);
+  }
+
+  Generated& object() { return *skeleton_; }
+
+  void load() {
+    load_skeleton(skeleton_, job_);
+    tables_.emplace(BpfMaps(skeleton_->obj), settings_, cpus_, control());
+  }
+
+  void keep(bpf_link* link) {
+    if (link == nullptr) throw bpf_failure(job_, errno);
+    links_.emplace_back(link);
+  }
+
+  void attach(const bpf_program* program) { keep(bpf_program__attach(program)); }
+
+  void attach(const bpf_program* program, const std::string& tracepoint) {
+    keep(bpf_program__attach_raw_tracepoint(program, tracepoint.c_str()));
+  }
+
+  // False if this kernel has no such tracepoint.
+  bool attach_if_there(const bpf_program* program, const std::string& tracepoint) {
+    bpf_link* link = bpf_program__attach_raw_tracepoint(program, tracepoint.c_str());
+    if (link == nullptr && errno == ENOENT) return false;
+    keep(link);
+    return true;
+  }
+
+  void attach_iterator(const bpf_program* program) {
+    attach(program);
+    iterator_ = links_.back().get();
+  }
+
+  void start() {
+    tables_->start();
+    if (iterator_ != nullptr) opening_ = read_listing(iterator_);
+  }
+
+  TimedDrain drain() override {
+    TimedDrain drained = tables_->drain();
+    if (iterator_ != nullptr) drained.listing = read_listing(iterator_);
+    drained.opening = std::exchange(opening_, {});
+    return drained;
+  }
+
+  void set_threshold(Nanos threshold) override {
+    std::atomic_ref(control().threshold).store(static_cast<std::uint64_t>(threshold));
+  }
+
+ private:
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is volatile for BPF's compiler
+  timed_control& control() { return const_cast<timed_control&>(skeleton_->bss->control); }
+
+  std::string_view job_;
+  unsigned cpus_;
+  timed_settings settings_;
+  Skeleton<Generated> skeleton_;
+  std::optional<TimedTables> tables_;
+  std::vector<OwnedLink> links_;
+  const bpf_link* iterator_ = nullptr;
+  std::vector<std::uint64_t> opening_;
+};
+
+// A program runs on every CPU, whichever its event is on.
+UniqueFd open_tracepoint(std::uint32_t id) {
+  perf_event_attr attributes{};
+  attributes.type = PERF_TYPE_TRACEPOINT;
+  attributes.config = id;
+  const std::vector<unsigned> cpus = online_cpus("");
+  const int event = PerfCalls().open(attributes, cpus.empty() ? 0 : cpus.front());
+  if (event < 0) throw Error("cannot trace VM exits", "kvm_exit: " + errno_text(-event));
+  return UniqueFd(event);
+}
+
+// A mount that is in no directory, and goes with its descriptor.
+UniqueFd private_tracefs() {
+  const UniqueFd context(::fsopen("tracefs", FSOPEN_CLOEXEC));
+  if (!context || ::fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) != 0) {
+    return {};
+  }
+  return UniqueFd(::fsmount(context.get(), FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY));
+}
+
+}  // namespace
+
+std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, Nanos threshold) {
+  auto tracer =
+      std::make_unique<AttachedTracer<waits_bpf>>("trace waits", scope, 1, kWaitTableBytes);
+  const auto& programs = tracer->object().progs;
+  bpf_map__set_max_entries(tracer->object().maps.threads, room_for_threads());
+  tracer->load();
+  tracer->set_threshold(threshold);
+  tracer->attach(programs.kheat_wait_wake);
+  tracer->attach(programs.kheat_wait_new);
+  tracer->attach(programs.kheat_wait_switch);
+  tracer->attach_iterator(programs.kheat_wait_list);
+  tracer->start();
+  return tracer;
+}
+
+std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {
+  auto tracer = std::make_unique<AttachedTracer<interrupts_bpf>>("trace interrupts", scope, 3,
+                                                                 kInterruptTableBytes);
+  const auto& programs = tracer->object().progs;
+  tracer->load();
+  const auto pair = [&](const std::string& name, const bpf_program* entry, const bpf_program* end) {
+    if (tracer->attach_if_there(end, name + "_exit")) tracer->attach(entry, name + "_entry");
+  };
+  pair("irq_handler", programs.kheat_irq_device, programs.kheat_irq_hard_end);
+  pair("csd_function", programs.kheat_irq_call, programs.kheat_irq_hard_end);
+  for (const char* vector : {"local_timer", "reschedule", "call_function", "call_function_single",
+                             "irq_work", "x86_platform_ipi", "thermal_apic", "threshold_apic",
+                             "deferred_error_apic", "error_apic", "spurious_apic"}) {
+    pair(vector, programs.kheat_irq_vector, programs.kheat_irq_hard_end);
+  }
+  pair("softirq", programs.kheat_irq_soft, programs.kheat_irq_soft_end);
+  pair("timer_expire", programs.kheat_irq_timer, programs.kheat_irq_soft_end);
+  pair("tasklet", programs.kheat_irq_tasklet, programs.kheat_irq_soft_end);
+  pair("hrtimer_expire", programs.kheat_irq_hrtimer, programs.kheat_irq_hrtimer_end);
+  tracer->attach_if_there(programs.kheat_irq_napi_end, "napi_poll");
+  tracer->attach_if_there(programs.kheat_irq_nmi_end, "nmi_handler");
+  tracer->start();
+  return tracer;
+}
+
+std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const ExitFormat& format) {
+  auto tracer =
+      std::make_unique<AttachedTracer<kvm_bpf>>("trace VM exits", scope, 2, kVmTableBytes);
+  const auto& programs = tracer->object().progs;
+  tracer->object().rodata->exit_fields = {format.reason_offset, format.isa_offset,
+                                          format.vcpu_offset};
+  bpf_map__set_max_entries(tracer->object().maps.threads, kMostVcpus);
+  tracer->load();
+  tracer->attach(programs.kheat_kvm_wake);
+  tracer->attach(programs.kheat_kvm_switch);
+  tracer->attach(programs.kheat_kvm_entry, "kvm_entry");
+  tracer->attach(programs.kheat_kvm_to_vmm, "kvm_userspace_exit");
+  tracer->attach(programs.kheat_kvm_fpu, "kvm_fpu");
+  tracer->attach(programs.kheat_kvm_unhalt, "kvm_vcpu_wakeup");
+  tracer->attach(programs.kheat_kvm_port, "kvm_pio");
+  tracer->attach(programs.kheat_kvm_mmio, "kvm_mmio");
+  tracer->attach_if_there(programs.kheat_kvm_doorbell, "kvm_fast_mmio");
+  UniqueFd exits = open_tracepoint(format.id);
+  tracer->keep(bpf_program__attach_perf_event(programs.kheat_kvm_exit, exits.get()));
+  exits.release();  // the link's now
+  tracer->attach_iterator(programs.kheat_kvm_list);
+  tracer->start();
+  return tracer;
+}
+
+bool kvm_is_loaded() {
+  for (const std::string folder : {"/sys/module/kvm_intel", "/sys/module/kvm_amd"}) {
+    // A module that is built in has no state.
+    const auto state = read_file(folder + "/initstate");
+    if (state ? state->starts_with("live") : path_exists(folder + "/parameters")) return true;
+  }
+  return false;
+}
+
+ExitFormat read_exit_format() {
+  const std::string file = "/events/kvm/kvm_exit/format";
+  for (const char* folder : {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"}) {
+    if (const auto text = read_file(folder + file)) return parse_exit_format(*text);
+  }
+  if (const UniqueFd mount = private_tracefs()) {
+    const auto text = read_file(fmt::format("/proc/self/fd/{}{}", mount.get(), file));
+    if (text) return parse_exit_format(*text);
+  }
+  throw Error("cannot trace VM exits",
+              fmt::format("cannot read /sys/kernel/tracing{}: {}", file, errno_text(errno)),
+              "mount -t tracefs tracefs /sys/kernel/tracing");
+}
+
+}  // namespace kheat

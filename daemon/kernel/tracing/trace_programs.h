@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "daemon/kernel/tracing/exit_format.h"
+#include "daemon/kernel/tracing/timed_tables.h"
+
+// The tracers' BPF objects.
+namespace kheat {
+
+// A tracer that is attached for as long as this lives. One thread at a time.
+class TraceProgram {
+ public:
+  virtual ~TraceProgram() = default;
+
+  virtual TimedDrain drain() = 0;
+  // The shortest wait that gets a stack.
+  virtual void set_threshold(Nanos threshold) = 0;
+};
+
+// Each takes as long as the kernel's verifier does, and throws Error. `scope` is the map of the
+// processes to record, if not all are.
+std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, Nanos threshold);
+std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope);
+// While it lives, the kvm module cannot be removed.
+std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const ExitFormat& format);
+
+// Whether kvm_intel or kvm_amd is in the kernel. Nothing pins those.
+bool kvm_is_loaded();
+
+// Reads kvm_exit's format from tracefs, which need not be mounted. Throws Error.
+ExitFormat read_exit_format();
+
+}  // namespace kheat
