@@ -176,7 +176,8 @@ int BPF_PROG(kheat_free, struct task_struct* task) {
   const __u32 pid = BPF_CORE_READ(task, pid);
   const __u64* started = bpf_map_lookup_elem(&scope, &pid);
   if (!started || BPF_CORE_READ(task, tgid) != pid) return 0;
-  if (*started == 0 || *started == BPF_CORE_READ(task, start_time))
+  if (*started == 0 || *started == BPF_CORE_READ(task, start_time)) {
     bpf_map_delete_elem(&scope, &pid);
+  }
   return 0;
 }

@@ -119,8 +119,9 @@ void add_fields(const Proto& message, Json& object) {
     if (field->is_map()) {
       object[key] = map_of(message, field);
     } else if (field->is_repeated()) {
-      if (key != "trend" || from.FieldSize(message, field) > 0)
+      if (key != "trend" || from.FieldSize(message, field) > 0) {
         object[key] = list_of(message, field);
+      }
     } else if (field->has_presence() && !from.HasField(message, field)) {
       continue;
     } else if (key == "coverage") {

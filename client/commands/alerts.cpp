@@ -29,8 +29,9 @@ int save_alert_report(Invocation& invocation, const v1::Alert& alert) {
   for (const std::string& finding : alert_findings(alert)) request.add_findings(finding);
   request.mutable_range()->set_since_unix_ns(alert.started_unix_ns() - kMinute);
   const WallTime until = alert.ended_unix_ns() + kMinute;
-  if (alert.ended_unix_ns() != 0 && until < wall_now())
+  if (alert.ended_unix_ns() != 0 && until < wall_now()) {
     request.mutable_range()->set_until_unix_ns(until);
+  }
   return save_export(invocation, request);
 }
 
@@ -45,9 +46,10 @@ int run_show_alert(Invocation& invocation) {
   v1::ShowAlertRequest request;
   request.set_id(*id);
   if (invocation.has("--format") || invocation.has("--output")) {
-    if (invocation.json())
+    if (invocation.json()) {
       throw UsageError("cannot write both JSON and a report", {},
                        "leave out --json, or --format and --output");
+    }
     return save_alert_report(invocation, invocation.ask<v1::Alert>(request));
   }
   return invocation.show<v1::Alert>(

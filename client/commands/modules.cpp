@@ -26,8 +26,9 @@ int run_module_detail(Invocation& invocation) {
 
 int run_unused_modules(Invocation& invocation) {
   auto request = invocation.request<v1::UnusedModulesRequest>();
-  if (invocation.has("NAME"))
+  if (invocation.has("NAME")) {
     request.mutable_filter()->add_modules(valid_utf8(invocation.value("NAME")));
+  }
   request.set_limit(invocation.limit(0));
   return invocation.show<v1::UnusedModulesAnswer>(request, unused_modules_text);
 }

@@ -68,15 +68,17 @@ v1::RecordRequest record_request(Invocation& invocation) {
   auto request = invocation.request<v1::RecordRequest>();
   if (invocation.number("--frequency") == 0U) throw UsageError("--frequency cannot be zero");
   // A private daemon is started at that rate in the first place.
-  if (!invocation.has("--standalone"))
+  if (!invocation.has("--standalone")) {
     request.set_frequency(invocation.number("--frequency").value_or(0));
+  }
   request.set_window_ns(invocation.duration("--window").value_or(0));
   for (const std::string& trace : invocation.values("--trace")) request.add_traces(trace);
   const bool burst = request.frequency() != 0 || request.window_ns() != 0;
 
   v1::Range& range = *request.mutable_range();
-  if ((burst || !request.traces().empty()) && range.ByteSizeLong() == 0)
+  if ((burst || !request.traces().empty()) && range.ByteSizeLong() == 0) {
     range.set_for_ns(kUsualTimeAhead);
+  }
   if (!burst) return request;
   if (range.until_finished()) range.clear_since_unix_ns();
   invocation.hold_workload();

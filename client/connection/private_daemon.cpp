@@ -60,8 +60,9 @@ PrivateDaemon::PrivateDaemon(const std::vector<std::string>& options, bool histo
       // Ctrl-C is for kheat, which still has a last answer to fetch.
       setsid();
       // Its messages are for the person at kheat, and not for the journal or a service manager.
-      for (const char* name : {"JOURNAL_STREAM", "NOTIFY_SOCKET", "STATE_DIRECTORY"})
+      for (const char* name : {"JOURNAL_STREAM", "NOTIFY_SOCKET", "STATE_DIRECTORY"}) {
         unsetenv(name);
+      }
       dup2(log_.get(), STDOUT_FILENO);
       dup2(log_.get(), STDERR_FILENO);
     });

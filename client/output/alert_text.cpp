@@ -80,8 +80,9 @@ std::string describe_process(const v1::CostShare& share) {
 
 std::string evidence_report(const v1::Evidence& evidence, WallTime now) {
   std::string text;
-  if (!evidence.contexts().empty())
+  if (!evidence.contexts().empty()) {
     text += "Contexts  " + shares_inline(evidence.contexts()) + '\n';
+  }
   if (!evidence.cpus().empty()) text += "CPUs      " + shares_inline(evidence.cpus()) + '\n';
   text += shares_section("Entry points", evidence.entry_points(), describe_call);
   text += shares_section("Core kernel work that it asks for", evidence.core_work(), describe_call);
@@ -104,8 +105,9 @@ std::string evidence_report(const v1::Evidence& evidence, WallTime now) {
 
 std::string alert_cost(const v1::Alert& alert) {
   std::string text = percent(alert.cores());
-  if (alert.has_cycles_per_second())
+  if (alert.has_cycles_per_second()) {
     text += " (" + with_prefix(alert.cycles_per_second()) + "cycles/s)";
+  }
   text += fmt::format(", at most {}; usually {}", percent(alert.peak_cores()), usual_cost(alert));
   if (alert.has_threshold_cores()) text += "; threshold " + percent(alert.threshold_cores());
   return text;

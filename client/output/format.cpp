@@ -108,8 +108,9 @@ void adopt_locale() {
     const char* value = std::getenv(variable);
     if (value == nullptr || *value == '\0') continue;
     const std::string name = lower_case(value);
-    if (name.ends_with("utf-8") || name.ends_with("utf8"))
+    if (name.ends_with("utf-8") || name.ends_with("utf8")) {
       (void)std::setlocale(LC_CTYPE, "C.UTF-8");
+    }
     return;
   }
 }

@@ -37,8 +37,9 @@ std::string load_state(const v1::ModuleAnswer& answer, WallTime now) {
   if (row.kind() == "vmlinux" || row.kind() == "unknown") return {};
   std::string state = answer.has_loaded_unix_ns() ? format_moment(answer.loaded_unix_ns(), now)
                                                   : "before kheatd started";
-  if (row.has_unloaded_unix_ns())
+  if (row.has_unloaded_unix_ns()) {
     return state + ", until " + format_moment(row.unloaded_unix_ns(), now);
+  }
   return row.loaded() ? state : state + "; since unloaded";
 }
 
@@ -150,8 +151,9 @@ std::string uses_in_words(const v1::UnusedModule& row) {
 std::string module_text(const v1::ModuleAnswer& answer) {
   const WallTime now = wall_now();
   std::string text = module_facts(answer, now);
-  if (answer.rows(0).total() == 0 && answer.rows(0).charged() == 0)
+  if (answer.rows(0).total() == 0 && answer.rows(0).charged() == 0) {
     text += "\nNo sample that matches has it on its stack.\n";
+  }
   text += parts_section(answer, answer.entry_points(),
                         {"entry_points", "CHARGED", "ENTRY POINT", "CALLED BY"});
   text += parts_section(answer, answer.functions(), {"functions", "SELF", "OWN FUNCTION"});

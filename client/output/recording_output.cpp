@@ -19,8 +19,9 @@ RecordingOutput::RecordingOutput(std::string path) : path_(std::move(path)) {
   } else {
     file_.reset(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     created_ = static_cast<bool>(file_);
-    if (!created_ && errno == EEXIST)
+    if (!created_ && errno == EEXIST) {
       file_.reset(::open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
+    }
     struct stat status {};
     rewinds_ = file_ && ::fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode);
   }

@@ -68,8 +68,9 @@ std::vector<std::string> Table::lay_out(std::size_t limit, bool asides_only) con
   std::vector<std::string> lines{line_of(titles)};
   for (const auto& row : rows_) {
     lines.push_back(line_of(row));
-    if (!titles.back().empty() || row.back().empty() || display_width(lines.back()) <= limit)
+    if (!titles.back().empty() || row.back().empty() || display_width(lines.back()) <= limit) {
       continue;
+    }
     std::vector<std::string> cells = row;
     const std::string remark = std::exchange(cells.back(), {});
     cells[cells.size() - 2] = remark.substr(0, remark.find(' '));

@@ -133,8 +133,9 @@ Spans keys_line(Navigator& navigator) {
   }
   Spans spans;
   if (!search.empty()) spans.push_back({fmt::format("/{}  ", search), Style::warm});
-  if (!navigator.side().empty())
+  if (!navigator.side().empty()) {
     spans.push_back({fmt::format("{}  ", navigator.side()), Style::warm});
+  }
   constexpr std::array<std::pair<const char*, const char*>, 7> kHints{{{"?", "keys"},
                                                                        {"q", "quit"},
                                                                        {"Enter", "open"},

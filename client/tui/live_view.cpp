@@ -193,8 +193,9 @@ class LiveView {
     Connection& connection = invocation_.connection();
     try {
       const auto progress = connection.receive(*jobs_.front().exchange.answer);
-      if (progress != Connection::Progress::ended)
+      if (progress != Connection::Progress::ended) {
         return progress == Connection::Progress::answered;
+      }
       jobs_.front().done(nullptr);
     } catch (const Disconnected&) {
       throw;

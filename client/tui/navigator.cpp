@@ -87,8 +87,9 @@ Page Navigator::page(Room body, WallTime now) {
   }
 
   // Until it is moved, the cursor stays at the start, and not with the line that was there.
-  if (current.cursor_name.empty())
+  if (current.cursor_name.empty()) {
     current.cursor = static_cast<std::size_t>(std::max(page.start_at, 0));
+  }
   current.cursor = nearest_line(page.lines, current.cursor, [&](const Line& line) {
     return line.name == current.cursor_name && !line.name.empty();
   });

@@ -299,8 +299,9 @@ void Alerter::report(Health& health) const {
   std::uint64_t firing = 0;
   for (const AlertBook::Entry& entry : book_.entries()) {
     firing += entry.alert.state() == "firing" ? 1 : 0;
-    if (entry.alert.state() == "blind")
+    if (entry.alert.state() == "blind") {
       health.problems.push_back("The " + entry.alert.summary() + ".");
+    }
   }
   health.counters["alerts.rules"] = rules_->size();
   health.counters["alerts.firing"] = firing;

@@ -63,8 +63,9 @@ Threshold parse_threshold(std::string_view text) {
   const std::string unit = without_blanks({number.ptr, start.end()});
   const ThresholdSpelling* spelling = spelling_of(unit);
   if (unit.empty()) throw refuse("it has no unit");
-  if (unit.starts_with(','))
+  if (unit.starts_with(',')) {
     throw refuse("write decimals with a point, and thousands with nothing");
+  }
   if (spelling == nullptr) throw refuse("its unit is not known");
 
   const Threshold threshold{spelling->unit, amount * spelling->scale};

@@ -140,8 +140,9 @@ void add_alert_rule(const Setting& table, std::vector<AlertRule>& rules) {
 }
 
 void add_sink(const Setting& table, std::vector<SinkOptions>& sinks) {
-  if (sinks.size() >= kMostSinks)
+  if (sinks.size() >= kMostSinks) {
     throw table.error(fmt::format("there are more than {} sinks", kMostSinks));
+  }
   SinkOptions sink;
   const std::string type =
       table.need("type", R"("webhook")").choice({"command", "webhook", "alertmanager"});
@@ -167,8 +168,9 @@ void add_sink(const Setting& table, std::vector<SinkOptions>& sinks) {
     if (sink.user == "root") throw it->error("sinks never run as root", "name another user");
   }
   sink.name = usual_name;
-  for (int n = 2; name_is_taken(sinks, sink.name); ++n)
+  for (int n = 2; name_is_taken(sinks, sink.name); ++n) {
     sink.name = fmt::format("{}-{}", usual_name, n);
+  }
   if (const Setting* it = table.find("name")) sink.name = read_name(*it, sinks);
   sinks.push_back(std::move(sink));
 }

@@ -157,10 +157,12 @@ class Daemon final : public Core {
 
   v1::Range stamped(v1::Range range) const {
     check_range(range);
-    if (range.has_since_unix_ns())
+    if (range.has_since_unix_ns()) {
       range.set_since_unix_ns(store_->stamp_for(range.since_unix_ns()));
-    if (range.has_until_unix_ns())
+    }
+    if (range.has_until_unix_ns()) {
       range.set_until_unix_ns(store_->stamp_for(range.until_unix_ns()));
+    }
     return range;
   }
 
@@ -174,8 +176,9 @@ class Daemon final : public Core {
       window.events.insert(window.events.begin(), start);
     }
     // Just before the end, which is not part of the window.
-    if (stopping_.exchange(false))
+    if (stopping_.exchange(false)) {
       window.events.push_back({window.end - 1, EventKind::stop, "kheatd"});
+    }
     feed_.publish(store_->append(std::move(window)));
   }
 
@@ -255,8 +258,9 @@ class Daemon final : public Core {
     wanted.sampling.frequency = frequency;
     wanted.history.state_dir = first_config_->history.state_dir;
 
-    if (collector_ && frequency != config()->sampling.frequency)
+    if (collector_ && frequency != config()->sampling.frequency) {
       collector_->set_frequency(frequency);
+    }
     if (store_) store_->reconfigure(wanted.history);
     {
       const std::lock_guard lock(mutex_);

@@ -15,9 +15,7 @@ namespace {
 
 double cpu_seconds_of_process(pid_t pid) {
   clockid_t clock{};
-  timespec used{};
-  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) return 0;
-  return to_seconds(used.tv_sec * kSecond + used.tv_nsec);
+  return clock_getcpuclockid(pid, &clock) == 0 ? to_seconds(read_clock(clock)) : 0;
 }
 
 // Files are parsed in short-lived children of a child.
@@ -37,8 +35,9 @@ double cpu_seconds_of_children(const std::vector<pid_t>& living) {
   getrusage(RUSAGE_CHILDREN, &reaped);
   double seconds = to_seconds((reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * kSecond +
                               (reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * kMicrosecond);
-  for (const pid_t child : living)
+  for (const pid_t child : living) {
     seconds += cpu_seconds_of_process(child) + cpu_seconds_reaped_by(child);
+  }
   return seconds;
 }
 

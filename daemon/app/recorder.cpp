@@ -123,8 +123,9 @@ bool Recorder::copy_piece() {
     if (progress_.from_unix_ns() == 0) progress_.set_from_unix_ns(window->start);
     progress_.set_to_unix_ns(reached = window->end);
     progress_.set_covered_seconds(progress_.covered_seconds() + to_seconds(window->covered));
-    for (const CpuTally& cpu : window->cpus)
+    for (const CpuTally& cpu : window->cpus) {
       progress_.set_samples(progress_.samples() + cpu.received);
+    }
     return whole = ++windows < kWindowsPerPiece && writer_->ready() < kBytesPerPiece;
   });
   if (whole) reached = std::max(reached, left_.to);

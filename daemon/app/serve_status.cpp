@@ -155,8 +155,9 @@ void write_status_metrics(const v1::StatusAnswer& status, Metrics& out) {
       .add(real(status.cost().resident_bytes()));
   out.gauge("kheat_feature_on", "1 if a feature works now. kheat status says why one does not.");
   std::map<std::string, bool> features;
-  for (const v1::FeatureStatus& feature : status.features())
+  for (const v1::FeatureStatus& feature : status.features()) {
     features[feature.name()] = feature.on();
+  }
   for (const auto& [name, on] : features) out.add(on ? 1 : 0, {{"feature", name}});
   out.gauge("kheat_internal", "The counters of kheat status. Their names may change.");
   for (const auto& [name, count] : status.counters()) out.add(real(count), {{"name", name}});

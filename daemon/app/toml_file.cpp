@@ -54,8 +54,9 @@ std::string syntax_hint(std::string_view line) {
   if (line.find("“") != std::string_view::npos || line.find("”") != std::string_view::npos) {
     return "use straight quotes (\")";
   }
-  if (line.find("\u00a0") != std::string_view::npos)
+  if (line.find("\u00a0") != std::string_view::npos) {
     return "replace its no-break space with a plain one";
+  }
   if (line.find('\r') != std::string_view::npos) return "end lines with LF or CRLF, not CR alone";
   if (line.starts_with("```")) return "remove this line";
   if (line.starts_with(';') || line.starts_with("//")) return "start a comment with #";

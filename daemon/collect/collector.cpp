@@ -72,8 +72,9 @@ class Collector::Loop {
       health_due_ = std::chrono::steady_clock::now() + kPatienceForHealth;
       ::eventfd_write(wake_.get(), 1);
     }
-    if (const auto due = health_due_)
+    if (const auto due = health_due_) {
       published_.wait_until(lock, *due, [this] { return !health_due_; });
+    }
     return health_;
   }
 

@@ -104,8 +104,9 @@ bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
   if (awaited.file->finding) return false;
   const FileContent* content = awaited.file->seen_at(awaited.mapped);
   // A file that cannot be found would be asked for ten times a second.
-  if (content == nullptr && awaited.file->misses >= kMostMisses)
+  if (content == nullptr && awaited.file->misses >= kMostMisses) {
     bind(request.file_key, USER_TABLE_MISSING, now);
+  }
   if (content == nullptr || content->state == FileContent::State::absent) return true;
   if (content->state == FileContent::State::indexing) return false;
   if (maps_.backlog() > kMostPendingChanges) return true;

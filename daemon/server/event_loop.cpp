@@ -42,8 +42,9 @@ void EventLoop::run() {
       }
       context_->run();
     } catch (const std::bad_alloc&) {
-      if (std::exchange(interrupted, true))
+      if (std::exchange(interrupted, true)) {
         std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      }
     }
   }
 }

@@ -177,8 +177,9 @@ class HttpListener final : public HttpServer, public std::enable_shared_from_thi
   void dispatch(const HttpExchangePtr& exchange, error_code error) {
     if (error == http::error::end_of_stream) return close(exchange);
     ++requests_;
-    if (error == http::error::header_limit)
+    if (error == http::error::header_limit) {
       return write(exchange, {431, "the header is too long\n"});
+    }
     if (error == http::error::body_limit) return write(exchange, {413, "kheatd takes no body\n"});
     if (error) return write(exchange, {400, "that is not an HTTP request\n"});
 
@@ -190,8 +191,9 @@ class HttpListener final : public HttpServer, public std::enable_shared_from_thi
                          options_, [this, weak = std::weak_ptr(exchange)](HttpResponse response) {
                            loop_.post([this, weak, response = std::move(response)]() mutable {
                              const HttpExchangePtr waiting = weak.lock();
-                             if (waiting && waiting->socket.is_open())
+                             if (waiting && waiting->socket.is_open()) {
                                write(waiting, std::move(response));
+                             }
                            });
                          });
     // Not at once: some clients close their half right after asking, and still want the answer.

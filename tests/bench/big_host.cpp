@@ -169,8 +169,9 @@ void run(const std::string& state_dir, int seconds) {
     const RawWindow raw = traffic.window(mono_now());
     const Nanos generated = read_clock(CLOCK_THREAD_CPUTIME_ID);
     for (const RawRow& row : raw.rows) user.prepare(row.stack);
-    for (; !user.ready(); user.work(mono_now()))
+    for (; !user.ready(); user.work(mono_now())) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
 
     Window window{.start = end, .end = end + kSecond, .covered = kSecond, .frequency = kHertz};
     {

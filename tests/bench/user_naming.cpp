@@ -97,7 +97,8 @@ int main(int argc, char** argv) {
   for (int window = -3; window < 7; ++window) {
     const std::clock_t start = std::clock();
     kheat::name_window(namer, stacks);
-    if (window >= 0)
+    if (window >= 0) {
       fmt::print("{}\n", 1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+    }
   }
 }

@@ -31,8 +31,9 @@ class AlertsScreen : public Screen {
       const v1::Alert& alert = answer_.rows(static_cast<int>(i));
       Line& line = page.lines[i];
       line.name = fmt::format("{} {} {}", alert.id(), alert.rule(), alert.module());
-      if (alert.state() != "resolved")
+      if (alert.state() != "resolved") {
         line.style = alert.state() == "firing" ? Style::hot : Style::warm;
+      }
       line.opens = [name = fmt::format("{}{}", kAlertSubject, alert.id())] {
         return Subject{.kind = Subject::Kind::other, .title = name, .name = name};
       };
@@ -70,8 +71,9 @@ std::unique_ptr<Screen> make_alerts(const Subject& subject, const Preferences& /
 }
 
 std::unique_ptr<Screen> make_evidence(const Subject& subject, const Preferences& /*chosen*/) {
-  if (subject.kind != Subject::Kind::other || !subject.name.starts_with(kAlertSubject))
+  if (subject.kind != Subject::Kind::other || !subject.name.starts_with(kAlertSubject)) {
     return nullptr;
+  }
   const auto id = parse_integer<std::uint64_t>(subject.name.substr(kAlertSubject.size()));
   return std::make_unique<EvidenceScreen>(id.value_or(0));
 }

@@ -31,8 +31,9 @@ Subject task_subject(const v1::TopRow& row, v1::Filter filter) {
   }
   if (filter.contexts().empty()) {
     for (const char* context : {"user", "syscall", "kthread", "softirq", "hardirq", "guest"}) {
-      if (std::string_view(context).ends_with("irq") == row.interrupted())
+      if (std::string_view(context).ends_with("irq") == row.interrupted()) {
         filter.add_contexts(context);
+      }
     }
   }
   return {Subject::Kind::task, row.name(), std::move(filter)};

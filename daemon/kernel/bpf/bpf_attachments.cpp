@@ -71,8 +71,9 @@ std::string describe_link(int link, const bpf_link_info& info) {
 std::string TracedNames::name(const TracedFunction& function) {
   if (function.in_program) {
     bpf_prog_info program{};
-    if (!read_object_info(UniqueFd(bpf_prog_get_fd_by_id(function.owner)).get(), program))
+    if (!read_object_info(UniqueFd(bpf_prog_get_fd_by_id(function.owner)).get(), program)) {
       return {};
+    }
     const auto types = owned_types(btf__load_from_kernel_by_id(program.btf_id));
     return qualified("bpf", name_of_type(types, function.type));
   }
@@ -108,8 +109,9 @@ void add_xdp_attachments(Attachments& found) {
       ::if_nameindex(), if_freenameindex);
   for (const auto* at = interfaces.get(); at != nullptr && at->if_index != 0; ++at) {
     std::uint32_t program = 0;
-    if (bpf_xdp_query_id(static_cast<int>(at->if_index), 0, &program) != 0 || program == 0)
+    if (bpf_xdp_query_id(static_cast<int>(at->if_index), 0, &program) != 0 || program == 0) {
       continue;
+    }
     std::set<std::string>& places = found.of_program[program];
     places.erase(fmt::format("xdp on interface {}", at->if_index));
     places.insert("xdp on " + interface_name(at->if_index));

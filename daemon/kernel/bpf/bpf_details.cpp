@@ -85,8 +85,9 @@ class BpfDescriber {
       // A link does not say whose id it gives. A program that traces another has no BTF of that id.
       function.in_program = info.attach_btf_obj_id != function.owner || replaces;
       const std::string name = names_.name(function);
-      if (!name.empty())
+      if (!name.empty()) {
         places.insert((replaces ? "freplace" : found_.tracing_kind[id]) + ' ' + name);
+      }
     }
     if (!places.empty()) image.details["attached_to"] = listed_in_short(places);
   }

@@ -18,8 +18,9 @@ std::optional<std::uint32_t> status_field(const std::string& root, std::string_v
                                           std::string_view field) {
   std::optional<std::uint32_t> value;
   for_each_line(fmt::format("{}/proc/{}/status", root, pid), [&](std::string_view line) {
-    if (line.starts_with(field))
+    if (line.starts_with(field)) {
       value = parse_integer<std::uint32_t>(trim(line.substr(field.size())));
+    }
   });
   return value;
 }

@@ -84,8 +84,9 @@ std::optional<SideBandRecord> parse_side_band(const perf_event_header& header,
     case PERF_RECORD_MMAP2:
       return parse_mapping(fields, trailer.time);
     case PERF_RECORD_COMM:
-      if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) == 0)
+      if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) == 0) {
         return parse_rename(fields, trailer.time);
+      }
       return parse_exec(fields, trailer.time);
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:

@@ -113,8 +113,9 @@ void GeneratedCode::list(std::uint64_t address, Listed listed, LoadedImage image
 }
 
 void GeneratedCode::unlist(std::uint64_t address, MonoTime time) {
-  if (const auto gone = listed_.extract(address))
+  if (const auto gone = listed_.extract(address)) {
     inventory_.remove(address, gone.mapped().name, time);
+  }
 }
 
 void GeneratedCode::events_lost(MonoTime since) {
@@ -134,8 +135,9 @@ void GeneratedCode::events_lost(MonoTime since) {
   });
   std::vector<std::uint64_t> gone;
   for (const auto& [address, listed] : listed_) {
-    if (!listed.is_trampoline && !is_sound(listed.program_id, listed.since))
+    if (!listed.is_trampoline && !is_sound(listed.program_id, listed.since)) {
       gone.push_back(address);
+    }
   }
   for (const std::uint64_t address : gone) unlist(address, mono_now());
   find_programs(0);

@@ -209,8 +209,9 @@ void LoadedModules::name_from(const Kallsyms& kallsyms) {
   // A module that is still at its address after the reading was there all through it.
   catch_up();
   for (auto& [name, known] : known_) {
-    if (!known.unnamed || known.listed.address == 0 || known.seen_since > kallsyms.read_from)
+    if (!known.unnamed || known.listed.address == 0 || known.seen_since > kallsyms.read_from) {
       continue;
+    }
     const auto symbols = kallsyms.modules->find(name);
     known.unnamed = false;
     if (symbols == kallsyms.modules->end()) continue;

@@ -69,8 +69,9 @@ TEST(Courier, HungSinkCostsABoundedQueueAndDoesNotHoldUpTheEnd) {
     poll(&stopping, 1, -1);
     return std::optional(DeliveryFailure{"hung"});
   });
-  for (std::uint64_t id = 0; id < Courier::kMostWaiting + 30; ++id)
+  for (std::uint64_t id = 0; id < Courier::kMostWaiting + 30; ++id) {
     courier.send(numbered_alert(id));
+  }
   Health health;
   courier.report(health);
   EXPECT_EQ(health.counters["sinks.waiting"], Courier::kMostWaiting);

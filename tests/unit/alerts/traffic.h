@@ -44,8 +44,9 @@ class Traffic {
   }
 
   void hold(double cores, int seconds) {
-    for (int i = 0; i < seconds; ++i)
+    for (int i = 0; i < seconds; ++i) {
       play(cores > 0 ? std::vector{row(cores)} : std::vector<Row>{});
+    }
   }
 
   // As a sampler would see a load that changes by the second.

@@ -26,8 +26,9 @@ RC_GTEST_PROP(Timing, QuantilesAreWithinSevenPercent, ()) {
 
 std::string_view cause_of_stack(std::initializer_list<std::string_view> functions) {
   std::size_t rule = wait_rules().size();
-  for (const std::string_view function : functions)
+  for (const std::string_view function : functions) {
     rule = std::min(rule, first_wait_rule(function));
+  }
   return rule < wait_rules().size() ? wait_rules()[rule].cause : "";
 }
 

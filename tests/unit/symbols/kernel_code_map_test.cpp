@@ -84,8 +84,9 @@ RC_GTEST_PROP(KernelCodeMap, AgreesWithTheTruthWhicheverRingIsReadFirst, (unsign
       living.erase(occupant);
     }
     for (const Change& each : living) {
-      for (auto at = each.region.start; at < each.region.end; ++at)
+      for (auto at = each.region.start; at < each.region.end; ++at) {
         truth[step][at] = each.region.unit->image.name;
+      }
     }
   }
   std::stable_partition(changes.begin(), changes.end(),
@@ -97,8 +98,9 @@ RC_GTEST_PROP(KernelCodeMap, AgreesWithTheTruthWhicheverRingIsReadFirst, (unsign
   }
   for (int step = 0; step < kSteps; ++step) {
     const MonoTime time = step * kSecond + kSecond / 2;
-    for (std::uint64_t at = 0; at < kAddresses; ++at)
+    for (std::uint64_t at = 0; at < kAddresses; ++at) {
       RC_ASSERT(tenant_at(map, at, time, time) == truth[step][at]);
+    }
   }
 }
 
