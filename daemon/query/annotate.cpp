@@ -169,8 +169,9 @@ std::vector<v1::AnnotateAnswer> annotate_hottest(const Source& source, const v1:
                                                  std::size_t functions, std::uint32_t rows_each) {
   const SampledFunctions sampled = gather_function_samples(source, filter);
   std::vector<std::pair<Nanos, SymbolId>> hottest;
-  for (const auto& [symbol, samples] : sampled.running)
+  for (const auto& [symbol, samples] : sampled.running) {
     hottest.emplace_back(samples.all.time, symbol);
+  }
   std::sort(hottest.rbegin(), hottest.rend());
   hottest.resize(std::min(hottest.size(), 2 * functions));
 

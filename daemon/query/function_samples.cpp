@@ -81,8 +81,9 @@ void lend_code(FunctionSamples& function) {
       at = next;
       continue;
     }
-    for (const auto& [offset, weight] : at->second.by_offset)
+    for (const auto& [offset, weight] : at->second.by_offset) {
       next->second.by_offset[offset] += weight;
+    }
     next->second.unplaced += at->second.unplaced;
     next->second.all += at->second.all;
     at = function.bodies.erase(at);

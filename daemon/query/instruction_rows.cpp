@@ -127,8 +127,9 @@ void add_instruction_rows(const BodySamples& samples, const code::Listing& listi
     v1::InstructionRow& row = add_row(instruction.text, weight, answer);
     row.set_offset(instruction.offset);
     row.set_jump_target(targets.contains(instruction.offset));
-    if (instruction.jumps_to >= 0)
+    if (instruction.jumps_to >= 0) {
       row.set_jumps_to(static_cast<std::uint32_t>(instruction.jumps_to));
+    }
     if (i < table.of_instruction.size() && table.of_instruction[i] < table.lines.size()) {
       add_line(table.lines[table.of_instruction[i]], row, answer);
     }

@@ -40,8 +40,9 @@ Error unknown_module(const std::string& pattern, const std::set<ModuleKey>& know
 ModuleKey choose_module(const std::string& pattern, const std::set<ModuleKey>& known) {
   std::vector<ModuleKey> found;
   for (const ModuleKey& key : known) {
-    if (key.second == pattern || module_matches(pattern, key.first, key.second))
+    if (key.second == pattern || module_matches(pattern, key.first, key.second)) {
       found.push_back(key);
+    }
   }
   if (found.empty()) throw unknown_module(pattern, known);
   if (found.size() == 1) return found.front();
@@ -85,8 +86,9 @@ void add_details_of_events(const std::vector<Event>& events, WallTime end,
     }
     // Programs of one name can overlap.
     const auto id = event.details.find("id");
-    if (id != event.details.end() && details.contains("id") && details["id"] != id->second)
+    if (id != event.details.end() && details.contains("id") && details["id"] != id->second) {
       continue;
+    }
     for (const auto& [key, value] : event.details) details[key] = value;
   }
 }
@@ -94,8 +96,9 @@ void add_details_of_events(const std::vector<Event>& events, WallTime end,
 void add_module_events(const std::vector<Event>& events, TimeRange range, std::uint32_t limit,
                        v1::ModuleAnswer& answer) {
   for (const Event& event : events) {
-    if (event.time >= range.from && event.time < range.to)
+    if (event.time >= range.from && event.time < range.to) {
       describe_event(event, *answer.add_events());
+    }
   }
   const auto count = static_cast<std::uint32_t>(answer.events_size());
   if (limit == 0 || count <= limit) return;

@@ -134,8 +134,9 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
     row.set_charged(cost.charged.samples);
     row.set_charged_cores(cores_of(cost.charged.time, coverage));
   }
-  if (const auto rate = cycles_per_second(cost.self, coverage))
+  if (const auto rate = cycles_per_second(cost.self, coverage)) {
     row.set_self_cycles_per_second(*rate);
+  }
 }
 
 }  // namespace

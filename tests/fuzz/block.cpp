@@ -26,8 +26,9 @@ void roll_up(const std::vector<Window>& windows) {
   Rollup rollup(tier);
   rollup.add(windows);
   try {
-    if (samples_in(decode_windows(open_block(rollup.finish().data))) != samples_in(windows))
+    if (samples_in(decode_windows(open_block(rollup.finish().data))) != samples_in(windows)) {
       std::abort();
+    }
   } catch (const DamagedBlock&) {
     std::abort();
   }

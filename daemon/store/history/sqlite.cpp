@@ -42,8 +42,9 @@ Statement& Statement::bind(int parameter, std::string_view bytes) {
 
 bool Statement::step() {
   const int result = sqlite3_step(handle_.get());
-  if (result != SQLITE_ROW && result != SQLITE_DONE)
+  if (result != SQLITE_ROW && result != SQLITE_DONE) {
     check(sqlite3_db_handle(handle_.get()), result);
+  }
   return result == SQLITE_ROW;
 }
 

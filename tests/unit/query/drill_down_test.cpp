@@ -42,8 +42,9 @@ RC_GTEST_PROP(InstructionRows, EverySampleIsInOneRow,
 TEST(InstructionRows, LimitKeepsTheHottestWithTheirNeighbours) {
   const v1::AnnotateAnswer answer = annotated({.by_offset = {{40, {100}}, {400, {1}}}}, 200, 4);
   std::vector<std::pair<std::int64_t, std::uint32_t>> shown;
-  for (const v1::InstructionRow& row : answer.rows())
+  for (const v1::InstructionRow& row : answer.rows()) {
     shown.emplace_back(row.offset(), row.skipped());
+  }
   EXPECT_THAT(
       shown, ElementsAre(std::pair(36, 9), std::pair(40, 0), std::pair(44, 0), std::pair(400, 88)));
   EXPECT_EQ(answer.omitted(), 196);

@@ -40,8 +40,9 @@ TEST(BlockFormat, WindowsComeBackWhole) {
     const auto read =
         decode_windows(open_block(pack_windows(kTiers[0], windows, Summary::omit).data));
     ASSERT_EQ(read.size(), windows.size());
-    for (std::size_t i = 0; i < read.size(); ++i)
+    for (std::size_t i = 0; i < read.size(); ++i) {
       EXPECT_EQ(spelt_out(read[i]), spelt_out(*windows[i]));
+    }
   }
 }
 

@@ -135,8 +135,9 @@ TEST_F(History, AdjacentRangesAddUpWhereverTheyAreCut) {
   store_->flush();
   for (const Nanos cut : {Nanos{1}, 155 * kSecond, 10 * kMinute, 70 * kMinute + kSecond / 2}) {
     std::vector<WindowPtr> both = scanned(*store_, {0, kMidnight + cut});
-    for (const WindowPtr& late : scanned(*store_, {kMidnight + cut, kAllTime.to}))
+    for (const WindowPtr& late : scanned(*store_, {kMidnight + cut, kAllTime.to})) {
       both.push_back(late);
+    }
     EXPECT_EQ(totals_of(both), totals_of(fed));
   }
 }
@@ -186,12 +187,14 @@ TEST_F(History, MachineCodeIsKeptForAsLongAsItIsMentioned) {
 
 TEST_F(History, AClockSetBackNeitherReordersNorDoublesAndIsCaughtUpWith) {
   std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight, 10);
-  for (const WindowPtr& window : feed(*store_, host_, kMidnight + 5 * kSecond, 3))
+  for (const WindowPtr& window : feed(*store_, host_, kMidnight + 5 * kSecond, 3)) {
     fed.push_back(window);
+  }
   EXPECT_EQ(store_->stamp_for(kMidnight + 8 * kSecond), fed.back()->end);
   reopen();
-  for (const WindowPtr& window : feed(*store_, host_, kMidnight + 8 * kSecond, 100))
+  for (const WindowPtr& window : feed(*store_, host_, kMidnight + 8 * kSecond, 100)) {
     fed.push_back(window);
+  }
   expect_in_order(fed);
   EXPECT_EQ(totals_of(scanned(*store_)), totals_of(fed));
   EXPECT_EQ(fed.back()->end, kMidnight + 108 * kSecond);
@@ -226,11 +229,13 @@ TEST_F(History, ScansAndEventsAreWholeWhileWindowsMoveToDisk) {
   for (bool last = false; !last;) {
     last = done;
     WallTime next = kMidnight;
-    for (const WindowPtr& window : scanned(*store_))
+    for (const WindowPtr& window : scanned(*store_)) {
       EXPECT_EQ(std::exchange(next, window->end), window->start);
+    }
     int count = 0;
-    for (const Event& event : store_->events(kAllTime))
+    for (const Event& event : store_->events(kAllTime)) {
       EXPECT_EQ(event.name, std::to_string(count++));
+    }
     if (last) {
       EXPECT_EQ(count, 300);
     }

@@ -120,9 +120,10 @@ class SyntheticHost {
     if (dice >= 4) row.stack = walk(row.stack, core_, 3 + random_() % 6, dice < 6);
     if (dice >= 6) row.stack = walk(row.stack, modules_[zipf(7)], 1 + random_() % 5, dice == 6);
     if (dice == 7 || dice == 8) row.stack = walk(row.stack, core_, 1 + random_() % 4, true);
-    if (dice == 9)
+    if (dice == 9) {
       row.stack = walk(all_.stack(row.stack, all_.frame(softirq_, 80)), modules_[zipf(7)],
                        1 + random_() % 5, true);
+    }
     const ImageId owner = nearest_owner(all_.catalog(), row.stack);
     row.charged = owner != kNone ? owner : all_.catalog().image_of(row.stack);
     return row;
