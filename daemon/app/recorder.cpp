@@ -1,12 +1,11 @@
 #include "daemon/app/recorder.h"
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "common/text.h"
-#include "common/version.h"
+#include "daemon/query/origin.h"
 
 namespace kheat {
 namespace {
@@ -18,15 +17,6 @@ constexpr int kWindowsPerPiece = 256;
 // most of a short block, so only the first is short.
 constexpr Nanos kFirstBlockAfter = 2 * kSecond;
 constexpr Nanos kLongestUnsent = 30 * kSecond;
-
-std::map<std::string, std::string> this_host() {
-  utsname system{};
-  uname(&system);
-  return {{"host", valid_utf8(system.nodename)},
-          {"kernel", valid_utf8(system.release)},
-          {"machine", valid_utf8(system.machine)},
-          {"version", version()}};
-}
 
 // Leaves the tallies as a sampler that saw only these rows would have made them.
 void recount(Window& window) {
@@ -50,11 +40,7 @@ Recorder::Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> 
       window_(request.window_ns() != 0 ? request.window_ns() : kSecond),
       filter_(request.filter()) {}
 
-Inventory Recorder::inventory() const {
-  Inventory made{window_, archive_->origin(), loaded_images_()};
-  if (made.origin.empty()) made.origin = this_host();
-  return made;
-}
+Inventory Recorder::inventory() const { return {window_, origin_of(*archive_), loaded_images_()}; }
 
 void Recorder::extend(TimeRange range) {
   const std::lock_guard lock(mutex_);

@@ -22,7 +22,9 @@ static struct task_struct* burner;
 
 // Inlined, so that the samples fall in the caller. Takes well under a millisecond.
 static __always_inline void spin(void) {
-  for (int i = 0; i < 20000; i++) barrier();
+  for (int i = 0; i < 20000; i++) {
+    barrier();
+  }
 }
 
 static __always_inline void spin_for_ms(int ms) {
