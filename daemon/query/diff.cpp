@@ -95,12 +95,12 @@ v1::DiffAnswer diff_view(const v1::DiffRequest& request, const Source& before,
   };
   if (request.limit() != 0 && rows.size() > request.limit()) {
     sort_by([](const v1::DiffRow& row) {
-      return std::pair(!row.within_noise(), std::abs(row.change_cores()));
+      return std::tuple(!row.within_noise(), std::abs(row.change_cores()), row.after_cores());
     });
     answer.set_omitted(static_cast<std::uint32_t>(rows.size() - request.limit()));
     rows.resize(request.limit());
   }
-  sort_by([](const v1::DiffRow& row) { return row.change_cores(); });
+  sort_by([](const v1::DiffRow& row) { return std::pair(row.change_cores(), row.after_cores()); });
   for (v1::DiffRow& row : rows) *answer.add_rows() = std::move(row);
   return answer;
 }

@@ -17,7 +17,7 @@ KERNELS = ["6.12"]
 
 MINUTES = float(os.environ.get("KHEAT_TEST_SOAK_MINUTES", 1))
 
-# Ten minutes of windows stay in memory, so it grows until then.
+# Symbols and unwind tables are kept for ten minutes after their last use, so they grow until then.
 MINUTES_TO_LEVEL_OFF = 12
 HISTORY_MB = 4
 MEMORY_BOUND_MB = 120
