@@ -1,7 +1,7 @@
 #include <fmt/core.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -10,6 +10,7 @@
 #include "common/version.h"
 #include "daemon/app/daemon.h"
 #include "daemon/app/logging.h"
+#include "daemon/base/allocator.h"
 #include "daemon/collect/user_stacks.h"
 #include "proto/framing.h"
 
@@ -58,10 +59,7 @@ void describe_flags(CLI::App& app, CommandLine& line) {
 }
 
 void prepare_process(bool exit_with_parent) {
-  // By default each thread gets an arena of its own, and large blocks stay in them once freed.
-  mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, 256 << 10);
-  mallopt(M_TRIM_THRESHOLD, 512 << 10);
+  size_heap_for(get_nprocs());
 
   // Each CPU takes a few descriptors, and each client one.
   rlimit files{};

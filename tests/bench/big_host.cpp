@@ -14,6 +14,7 @@
 
 #include "bpf/user_stack.h"
 #include "common/text.h"
+#include "daemon/base/allocator.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/naming/named_rows.h"
 #include "daemon/kernel/sampling/table_sizes.h"
@@ -215,6 +216,7 @@ void run(const std::string& state_dir, int seconds) {
 int main(int argc, char** argv) try {
   if (const auto status = kheat::run_child_if_asked(argc, argv)) return *status;
   if (argc != 3) return 2;
+  kheat::size_heap_for(kheat::big_host::kCpus);
   kheat::big_host::run(argv[1], kheat::parse_integer<int>(argv[2]).value_or(0));
   return 0;
 } catch (const std::exception& error) {

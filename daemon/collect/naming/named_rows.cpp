@@ -12,7 +12,7 @@ RawCpu& cpu_numbered(std::vector<RawCpu>& cpus, std::uint16_t number) {
                                [&](const RawCpu& cpu) { return cpu.tally.cpu < number; });
 }
 
-// Nothing for idle time.
+// All but its thread and weight. Nothing for idle time.
 std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
   Row row{.cpu = raw.cpu, .context = raw.context};
   if (raw.context == Context::guest) {
@@ -25,7 +25,6 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
     row.stack = stack.id;
     row.charged = stack.charged;
   }
-  row.thread = namer.thread(raw.thread);
   return row;
 }
 
@@ -65,6 +64,8 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
   std::vector<RawCpu> cpus = raw.cpus;
   window.rows.reserve(raw.rows.size());
   namer.catalog().reserve(raw.rows.size());
+  std::vector<const RawThread*> threads;
+  threads.reserve(raw.rows.size());
   for (const RawRow& raw_row : raw.rows) {
     RawCpu& cpu = cpu_numbered(cpus, raw_row.cpu);
     std::optional<Row> row = name_row(raw_row, namer);
@@ -76,7 +77,11 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
     row->weight = {raw_row.samples, static_cast<Nanos>(raw_row.period),
                    counts_cycles ? raw_row.period : 0};
     window.rows.push_back(*row);
+    threads.push_back(&raw_row.thread);
   }
+  // In a loop of their own, the threads' table stays in the cache and its misses overlap.
+  for (std::size_t i = 0; i < threads.size(); ++i)
+    window.rows[i].thread = namer.thread(*threads[i]);
   merge_equal_rows(window.rows);
   if (!raw.periods_are_time) share_out_busy_time(window.rows, cpus);
   window.cpus.reserve(cpus.size());
