@@ -79,7 +79,7 @@ class UnloadedModules(Sampled):
         self.assertEqual([ours[offset] for offset in inner], [theirs[offset] for offset in inner])
         hot = hottest(answer["rows"])
         self.assertEqual((hot["file"], hot["inlined"]), ("/modules/burner.h", ["spin"]))
-        self.assertIn("barrier()", hottest(answer["source"])["text"])
+        self.assertIn("i < 20000", hottest(answer["source"])["text"])
         self.assertTrue(row(answer, offset=next(each["jumps_to"] for each in answer["rows"]
                                                 if "jumps_to" in each))["jump_target"])
 

@@ -52,8 +52,10 @@ class Latency(TestCase):
         pipe = row(daemon.json("latency", *past), cause="pipe")
         self.assertAlmostEqual(pipe["total_ms"], truth, delta=0.05 * truth)
         folded = folded_stacks(daemon.kheat("export", "--off-cpu", *past).stdout)
-        microseconds = sum(time for stack, time in folded if re.search("be_fed;.*pipe", ";".join(stack)))
-        self.assertAlmostEqual(microseconds / 1000, pipe["total_ms"], delta=1)
+        blocked = [(";".join(stack), time) for stack, time in folded if "for a CPU" not in stack[-1]]
+        microseconds = sum(time for stack, time in blocked if "pipe" in stack)
+        self.assertAlmostEqual(microseconds / 1000, pipe["total_ms"], delta=0.02 * truth)
+        self.assertTrue(any(re.search("be_fed;.*pipe", stack) for stack, _ in blocked))
         self.assertIn("pipe_read", daemon.kheat("export", "--off-cpu", "--format=html", *past).stdout)
         self.assertIn("Why threads waited", daemon.kheat("export", "--format=html", *past).stdout)
 

@@ -39,11 +39,12 @@ struct SideBandSizes {
   std::size_t code;
 };
 
-// An exec writes about 1 KiB, and a BPF load 130 bytes. With many CPUs the same activity spreads
-// over more rings.
+// An exec writes about 1 KiB, and a BPF load or unload 120 bytes, so the largest ring holds the
+// exit of a process with 2,000 programs. With many CPUs the same activity spreads over more rings.
 constexpr SideBandSizes side_band_sizes(unsigned cpus) {
-  const std::size_t processes = std::size_t{cpus <= 32 ? 256U : (cpus <= 128 ? 128U : 64U)} << 10U;
-  return {processes, processes / 2};
+  if (cpus <= 32) return {256U << 10U, 256U << 10U};
+  if (cpus <= 128) return {128U << 10U, 128U << 10U};
+  return {64U << 10U, 32U << 10U};
 }
 
 }  // namespace kheat
