@@ -80,8 +80,9 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
     threads.push_back(&raw_row.thread);
   }
   // In a loop of their own, the threads' table stays in the cache and its misses overlap.
-  for (std::size_t i = 0; i < threads.size(); ++i)
+  for (std::size_t i = 0; i < threads.size(); ++i) {
     window.rows[i].thread = namer.thread(*threads[i]);
+  }
   merge_equal_rows(window.rows);
   if (!raw.periods_are_time) share_out_busy_time(window.rows, cpus);
   window.cpus.reserve(cpus.size());
