@@ -10,7 +10,7 @@ namespace kheat {
 // all back at once instead costs a host of 256 CPUs a fifth more time, in page faults.
 void size_heap_for(int cpus) {
   mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, std::clamp(cpus, 32, 4096) * (8 << 10));
+  mallopt(M_MMAP_THRESHOLD, std::clamp(cpus, 64, 4096) * (4 << 10));
   mallopt(M_TRIM_THRESHOLD, std::clamp(cpus, 8, 4096) * (64 << 10));
 }
 
