@@ -90,6 +90,7 @@ class Collector::Loop {
         // Memory or descriptors are short. The tables keep counting, so this costs one window.
         ++failures_;
         health_is_old_ = true;
+        release_askers();
         if (!std::exchange(failed, true)) log::error("a window was lost: {}", error.what());
         running = !stopping_;
         std::this_thread::sleep_for(std::chrono::nanoseconds(kCutSpacing));
@@ -147,6 +148,13 @@ class Collector::Loop {
     last_progress_ = mono_now();
     health_is_old_ = true;
     sink_(std::move(window));
+  }
+
+  // They make do with the last report. Trying again first would hold up draining and stopping.
+  void release_askers() {
+    const std::lock_guard lock(mutex_);
+    health_due_.reset();
+    published_.notify_all();
   }
 
   bool health_is_wanted() const {
