@@ -1,5 +1,6 @@
 #include "daemon/app/core.h"
 #include "daemon/app/features.h"
+#include "daemon/collect/collector.h"
 #include "daemon/kernel/bpf/bpf_details.h"
 #include "daemon/query/annotate.h"
 #include "daemon/query/module_views.h"
@@ -11,6 +12,11 @@ void describe_when_asked(std::span<LoadedImage> images) {
   constexpr std::size_t kMostDescriptorsPerQuery = 500'000;
   if (images.empty() || images.front().kind == ImageKind::module) return;
   describe_bpf_code(images, kMostDescriptorsPerQuery);
+}
+
+RunningKernel running_kernel(const Collector* collector) {
+  if (collector == nullptr) return {};
+  return {describe_when_asked, [collector] { return collector->latest_unloads(); }};
 }
 
 }  // namespace
@@ -25,11 +31,11 @@ void serve_drill_down(Core& core) {
         });
   });
 
-  const bool is_live = core.collector() != nullptr;
   core.serve_view<v1::ModuleRequest>(
-      [is_live](const v1::ModuleRequest& request, const Source& source) {
-        return module_view(request, source, is_live ? describe_when_asked : DescribeLoaded());
+      [&core](const v1::ModuleRequest& request, const Source& source) {
+        return module_view(request, source, running_kernel(core.collector()));
       });
+  const bool is_live = core.collector() != nullptr;
   core.serve_view<v1::UnusedModulesRequest>(
       [is_live](const v1::UnusedModulesRequest& request, const Source& source) {
         return unused_modules_view(request, source, is_live ? find_module_uses : FindModuleUses());

@@ -236,6 +236,7 @@ void Collector::add(std::shared_ptr<Tracer> tracer) {
 std::optional<int> Collector::scope_map() const { return loop_->scope_map(); }
 MonoTime Collector::last_progress() const { return loop_->last_progress(); }
 std::vector<LoadedImage> Collector::loaded_images() const { return loop_->inventory().list(); }
+std::vector<Event> Collector::latest_unloads() const { return loop_->inventory().latest_unloads(); }
 
 void Collector::report(Health& health) const {
   Health own = loop_->health();

@@ -49,6 +49,8 @@ class Collector {
   MonoTime last_progress() const;
 
   std::vector<LoadedImage> loaded_images() const;
+  // Of all that has left loaded_images() but is in no window yet, and of a little more.
+  std::vector<Event> latest_unloads() const;
   // As of the last window or later. It waits up to 0.2 s for the collector's thread, and then gives
   // the last report.
   void report(Health& health) const;

@@ -126,15 +126,18 @@ v1::ModulesAnswer costs_of_all(const v1::ModuleRequest& request, const Source& s
 }  // namespace
 
 v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& source,
-                             const DescribeLoaded& describe) {
+                             const RunningKernel& kernel) {
   constexpr std::size_t kLongestName = 1024;
   if (request.name().empty() || request.name().size() > kLongestName) {
     throw UsageError("cannot look for that module", "a module's name has 1 to 1,024 characters",
                      "give one as kheat modules shows it");
   }
   const v1::ModulesAnswer costs = costs_of_all(request, source);
+  // What goes is in each of these three in turn, so this order cannot miss it.
   std::vector<LoadedImage> loaded;
   if (source.loaded_images) loaded = source.loaded_images();
+  std::vector<Event> unloads;
+  if (kernel.latest_unloads) unloads = kernel.latest_unloads();
   // Its load may lie before the range, and its unload after it.
   const WallTime newest = source.archive.extent().value_or(source.range).to;
   std::vector<Event> events = source.archive.events({source.range.from - kDay, newest + kSecond});
@@ -142,17 +145,21 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& sou
   std::set<ModuleKey> known{{ImageKind::vmlinux, "vmlinux"}};
   for (const v1::ModuleRow& row : costs.rows()) known.insert(key_of_row(row));
   for (const LoadedImage& image : loaded) known.emplace(image.kind, image.name);
-  for (const Event& event : events) {
-    if (is_load_or_unload(event) && event.time >= source.range.from) {
-      known.emplace(event.image_kind, event.name);
+  for (const std::vector<Event>* list : {&events, &unloads}) {
+    for (const Event& event : *list) {
+      if (is_load_or_unload(event) && event.time >= source.range.from) {
+        known.emplace(event.image_kind, event.name);
+      }
     }
   }
   const ModuleKey module = choose_module(request.name(), known);
   std::erase_if(loaded,
                 [&](const auto& image) { return ModuleKey(image.kind, image.name) != module; });
-  std::erase_if(events, [&](const Event& event) {
-    return !is_load_or_unload(event) || ModuleKey(event.image_kind, event.name) != module;
-  });
+  for (std::vector<Event>* list : {&events, &unloads}) {
+    std::erase_if(*list, [&](const Event& event) {
+      return !is_load_or_unload(event) || ModuleKey(event.image_kind, event.name) != module;
+    });
+  }
 
   v1::ModuleAnswer answer;
   *answer.mutable_coverage() = costs.coverage();
@@ -161,6 +168,11 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& sou
   if (row.total() == 0 && row.charged() == 0) {
     row.set_loaded(!loaded.empty() || !is_loadable(module.first));
   }
+  add_module_events(events, source.range, request.limit(), answer);
+
+  // An unload that is in both only repeats its details.
+  events.insert(events.end(), unloads.begin(), unloads.end());
+  std::ranges::stable_sort(events, {}, &Event::time);
   // What is loaded now is not what ran, if it came after the range.
   const bool came_later = std::all_of(loaded.begin(), loaded.end(), [&](const LoadedImage& image) {
     return image.since >= source.range.to;
@@ -168,10 +180,9 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& sou
   if (came_later && !events.empty() && (loaded.empty() || events.front().time < source.range.to)) {
     add_details_of_events(events, source.range.to, answer);
   } else {
-    if (describe) describe(loaded);
+    if (kernel.describe) kernel.describe(loaded);
     add_details_of_loaded(loaded, answer);
   }
-  add_module_events(events, source.range, request.limit(), answer);
   add_module_parts(module.first, module.second, request, source, answer);
   return answer;
 }

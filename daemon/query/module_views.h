@@ -12,12 +12,16 @@
 // recording. Any thread.
 namespace kheat {
 
-// Adds to the details of what is loaded.
-using DescribeLoaded = std::function<void(std::span<LoadedImage>)>;
+struct RunningKernel {
+  // Adds to the details of what is loaded.
+  std::function<void(std::span<LoadedImage>)> describe;
+  // Of what is no longer loaded, though the archive may not say so yet.
+  std::function<std::vector<Event>()> latest_unloads;
+};
 
 // Throws Error unless the name fits exactly one that is loaded, was sampled or has an event.
 v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& source,
-                             const DescribeLoaded& describe);
+                             const RunningKernel& kernel);
 
 using FindModuleUses = std::function<std::vector<ModuleUses>()>;
 

@@ -161,8 +161,17 @@ class GeneratedCode(Sampled):
                 xdp.wait_for_log("ready")
                 cls.sample(r"bpf_trampoline_\d+", "bpf_dispatcher_xdp", PROGRAM)
             cls.loader = tracer.pid
-        cls.kheatd.wait_until(lambda: not row(cls.kheatd.json("modules", *cls.range), PROGRAM)["loaded"], "the unload")
-        cls.trampoline = next(name for name in names(cls.top) if name.startswith("bpf_trampoline_"))
+        cls.trampoline = next(name for name in names(cls.top) if re.match(r"bpf_trampoline_\d", name))
+        cls.just_gone = {name: cls.details_once_gone(name) for name in (PROGRAM, cls.trampoline)}
+        cls.kheatd.catch_up()
+
+    @classmethod
+    def details_once_gone(cls, name):
+        """From the first answer that says so, which as a rule comes before the window with the unload."""
+        def gone():
+            answer = cls.kheatd.json("modules", name, *cls.range)
+            return not row(answer, name)["loaded"] and answer
+        return cls.kheatd.wait_until(gone, f"{name} to go")["details"]
 
     def test_program_has_btf_lines_and_named_helpers(self):
         answer = self.annotate(PROGRAM, PROGRAM)
@@ -187,6 +196,10 @@ class GeneratedCode(Sampled):
         self.assertGreater(int(details["id"]), 0)
         details = self.ask("modules", self.trampoline)["details"]
         self.assertEqual((details["attached_to"], details["programs"]), ("read_zero", PROGRAM))
+
+    def test_they_say_so_from_the_moment_that_they_are_gone(self):
+        for name, details in self.just_gone.items():
+            self.assertEqual(details, self.ask("modules", name)["details"])
 
     def test_programs_without_samples_say_where_they_are_attached(self):
         places = {("quiet_kprobe",): "kprobe urandom_read_iter",

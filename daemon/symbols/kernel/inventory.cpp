@@ -1,6 +1,7 @@
 #include "daemon/symbols/kernel/inventory.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "common/text.h"
 
@@ -10,16 +11,21 @@ namespace {
 constexpr Nanos kEventPrice = 100 * kMillisecond;
 constexpr Nanos kEventCredit = 2000 * kEventPrice;
 
+void append_unloads(const std::vector<Event>& events, std::vector<Event>& to) {
+  std::copy_if(events.begin(), events.end(), std::back_inserter(to),
+               [](const Event& event) { return event.kind == EventKind::unload; });
+}
+
 }  // namespace
 
 void KernelInventory::add(std::uint64_t key, LoadedImage image, MonoTime time) {
   auto identity = std::pair(key, image.name);
   image.name = valid_utf8(image.name);
+  const std::lock_guard lock(mutex_);
   if (time != 0) {
     image.since = wall_time_of(time);
     record(EventKind::load, image, time);
   }
-  const std::lock_guard lock(mutex_);
   loaded_.insert_or_assign(std::move(identity), std::move(image));
 }
 
@@ -28,11 +34,13 @@ void KernelInventory::remove(std::uint64_t key, const std::string& name, MonoTim
   const auto gone = loaded_.extract({key, name});
   if (!gone) return;
   LoadedImage& image = gone.mapped();
-  // What was found out after the load is in no other event.
-  std::erase_if(image.details, [](const auto& detail) {
-    return detail.first != "id" && detail.first != "type" && detail.first != "attached_to" &&
-           detail.first != "programs";
-  });
+  // The event carries what no load event has: all of it, for what was there before the daemon.
+  if (image.since != 0) {
+    std::erase_if(image.details, [](const auto& detail) {
+      return detail.first != "id" && detail.first != "type" && detail.first != "attached_to" &&
+             detail.first != "programs";
+    });
+  }
   record(EventKind::unload, image, time);
 }
 
@@ -55,12 +63,22 @@ std::vector<LoadedImage> KernelInventory::list() const {
   return images;
 }
 
+std::vector<Event> KernelInventory::latest_unloads() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Event> unloads = unloads_taken_;
+  append_unloads(events_, unloads);
+  return unloads;
+}
+
 void KernelInventory::revise(const std::function<void(LoadedImage&)>& change) {
   const std::lock_guard lock(mutex_);
   for (auto& entry : loaded_) change(entry.second);
 }
 
 std::vector<Event> KernelInventory::take_events() {
+  const std::lock_guard lock(mutex_);
+  unloads_taken_.clear();
+  append_unloads(events_, unloads_taken_);
   if (const std::uint64_t unlisted = turned_away_ - turned_away_reported_) {
     events_.push_back({.time = wall_now(),
                        .kind = EventKind::notice,

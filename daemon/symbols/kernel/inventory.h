@@ -12,8 +12,8 @@
 
 namespace kheat {
 
-// What is loaded in the kernel now, and the events of its coming and going. list() is for any
-// thread, the rest for the collector's.
+// What is loaded in the kernel now, and the events of its coming and going. list() and
+// latest_unloads() are for any thread, the rest for the collector's.
 class KernelInventory {
  public:
   // `key` tells apart what has one name: the address of its code, or 0. With `time` 0 it was
@@ -22,6 +22,9 @@ class KernelInventory {
   void remove(std::uint64_t key, const std::string& name, MonoTime time);
 
   std::vector<LoadedImage> list() const;
+  // An image leaves list() at once, but its event waits for the window's end and then for names.
+  // These cover that time: the unloads not yet taken, and those that were taken last.
+  std::vector<Event> latest_unloads() const;
   // Lets `change` add to the details of each entry, under the lock.
   void revise(const std::function<void(LoadedImage&)>& change);
 
@@ -36,6 +39,7 @@ class KernelInventory {
   mutable std::mutex mutex_;
   std::map<std::pair<std::uint64_t, std::string>, LoadedImage> loaded_;
   std::vector<Event> events_;
+  std::vector<Event> unloads_taken_;
   MonoTime paid_until_ = 0;
   std::uint64_t turned_away_ = 0;
   std::uint64_t turned_away_reported_ = 0;

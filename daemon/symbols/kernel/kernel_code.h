@@ -21,7 +21,7 @@ struct KernelCodeSetup {
 };
 
 // All the kernel's code over time: the core, modules and what it generates. Collector thread
-// only, but for inventory().list().
+// only, but for reading inventory().
 class KernelCode {
  public:
   // Starts to watch. What cannot be watched is done without, and reported.

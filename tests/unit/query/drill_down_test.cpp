@@ -95,10 +95,11 @@ TEST(Annotate, CodeWithoutABuildIsNeverLent) {
   EXPECT_FALSE(past.annotate().versions(1).has_code());
 }
 
-v1::ModuleAnswer in_depth(const Past& past, const std::string& name) {
+v1::ModuleAnswer in_depth(const Past& past, const std::string& name,
+                          const RunningKernel& kernel = {}) {
   v1::ModuleRequest request;
   request.set_name(name);
-  return module_view(request, past.source(), {});
+  return module_view(request, past.source(), kernel);
 }
 
 TEST(ModuleInDepth, FollowsChargingThroughStackedModulesAndInterrupts) {
@@ -130,6 +131,22 @@ TEST(ModuleInDepth, DescribesTheLoadThatRanAndNotALaterOne) {
                    {later, EventKind::load, "m", ImageKind::module, 0, {{"version", "2"}}}};
   past.loaded = {{ImageKind::module, "m", later, {{"version", "2"}}}};
   EXPECT_EQ(in_depth(past, "m").details().at("version"), "1");
+}
+
+TEST(ModuleInDepth, DescribesWhatHasGoneBeforeItsUnloadIsInAWindow) {
+  Past past;
+  past.add({{"m/f", 5}});
+  past.happened = {{Past::kStart, EventKind::load, "p", ImageKind::bpf, 0, {{"id", "7"}}}};
+  const Event unload{.time = Past::kStart + kSecond / 2,
+                     .kind = EventKind::unload,
+                     .name = "p",
+                     .image_kind = ImageKind::bpf,
+                     .details = {{"id", "7"}, {"attached_to", "fexit read_zero"}}};
+  const RunningKernel kernel{.latest_unloads = [&] { return std::vector{unload}; }};
+  EXPECT_EQ(in_depth(past, "p", kernel).details().at("attached_to"), "fexit read_zero");
+
+  past.happened.push_back(unload);
+  EXPECT_EQ(in_depth(past, "p", kernel).events_size(), 2);
 }
 
 TEST(ModuleInDepth, SharedNameNeedsAKind) {

@@ -115,5 +115,23 @@ TEST(KernelInventory, AFloodOfBpfLoadsIsCountedAndHidesNoModule) {
   EXPECT_EQ(events.back().name, "999 more BPF loads and unloads");
 }
 
+TEST(KernelInventory, AnUnloadIsAtHandUntilTheWindowAfterItsOwnIsClosed) {
+  KernelInventory inventory;
+  inventory.add(1, {ImageKind::bpf, "p"}, kSecond);
+  inventory.remove(1, "p", 2 * kSecond);
+  EXPECT_EQ(inventory.latest_unloads().size(), 1U);
+  const std::vector<Event> events = inventory.take_events();
+  EXPECT_EQ(inventory.latest_unloads(), std::vector{events.at(1)});
+  inventory.take_events();
+  EXPECT_TRUE(inventory.latest_unloads().empty());
+}
+
+TEST(KernelInventory, WhatPredatesTheDaemonLeavesItsDetailsInItsUnload) {
+  KernelInventory inventory;
+  inventory.add(0, {ImageKind::module, "zfs", 0, {{"version", "2.1"}}}, 0);
+  inventory.remove(0, "zfs", kSecond);
+  EXPECT_EQ(inventory.take_events().at(0).details.at("version"), "2.1");
+}
+
 }  // namespace
 }  // namespace kheat
