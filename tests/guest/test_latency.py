@@ -99,8 +99,7 @@ class OnDemand(Traced):
                           if each["name"] == "deadlocked"], ["futex", "futex"])
 
     def test_slow_handlers_are_timed_and_named(self):
-        # This patches dozens of tracepoints into hot code, of which a second emulated CPU can keep
-        # a stale translation.
+        # The module's handlers then all run on one CPU.
         self.enterContext(offline_cpu(1))
         self.module("slow_irq")
         answer, truths = traced(self.kheatd, ["--irq", "--by", "cpu"], "cat", "/proc/slow_irq")

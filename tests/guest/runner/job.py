@@ -21,6 +21,9 @@ from .modules import install_modules
 
 KERNEL_FAULT = re.compile(r"BUG:|Oops|int3: |WARNING: |Kernel panic|kernel BUG|detected stall")
 
+# The kernel says this of a CPU that has been stuck for 20 s or more.
+STUCK = re.compile(r"soft lockup|detected stall")
+
 # Registers, and what the unwinder only guesses to be frames.
 CLUTTER = re.compile(r"\] +(\? |(R[ABD][XP]|RSP|R1[03]|[CF]S|CR2|PKRU|Code|Hardware name): )")
 
@@ -72,7 +75,7 @@ def run_job(kernel, machine, command, timeout):
         with qemu.resumed(kernel, machine, shares, console) as (process, monitor):
             init = "systemd" if machine.systemd else "shell"
             process.stdin.write(f"{round(time.time())} {init} {ROOT}\n".encode())
-            status = _follow(process, control, time.monotonic() + (timeout or math.inf))
+            status = _follow(process, control, console, time.monotonic() + (timeout or math.inf))
             if status is None and process.poll() is None:
                 _show_where_it_hangs(process, monitor)
         fault = _fault(console.read_text(errors="replace"), status, timeout)
@@ -106,7 +109,7 @@ def _write_control(control, command):
             archive.addfile(member, io.BytesIO(content))
 
 
-def _follow(process, control, deadline):
+def _follow(process, control, console, deadline):
     with open(control / "output", "rb") as output:
         while True:
             status = (control / "status").read_text().strip()
@@ -115,6 +118,8 @@ def _follow(process, control, deadline):
             if status:
                 return int(status)
             if process.poll() is not None or time.monotonic() > deadline:
+                return None
+            if STUCK.search(console.read_text(errors="replace")):
                 return None
             time.sleep(0.1)
 

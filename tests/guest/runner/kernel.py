@@ -3,52 +3,15 @@
 The packages are never installed, so no boot loader or initramfs hook runs on the host.
 """
 
-import contextlib
-import fcntl
 import os
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kheat"
+from .cache import CACHE, filling, locked, output_of, unpack_packages
 
 METAPACKAGES = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
-
-
-class SetupError(Exception):
-    """The guest could not be put together; no test has run."""
-
-
-def output_of(*command, **options):
-    # kmod's tools are in sbin, which an ordinary user's PATH lacks.
-    environment = {**os.environ, "LC_ALL": "C", "PATH": os.environ["PATH"] + ":/usr/sbin"}
-    done = subprocess.run(command, env=environment, text=True, capture_output=True, **options)
-    if done.returncode != 0:
-        raise SetupError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
-    return done.stdout
-
-
-@contextlib.contextmanager
-def filling(entry):
-    """Yields a scratch folder that becomes the cache entry only once it is complete."""
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=entry.parent, prefix=".partial-") as parent:
-        scratch = Path(parent) / "entry"
-        scratch.mkdir()
-        yield scratch
-        scratch.rename(entry)
-
-
-@contextlib.contextmanager
-def locked(name):
-    """Keeps concurrent runs from making the same cache entry twice."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f".{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _dependencies(package, prefix):
@@ -84,9 +47,7 @@ class Kernel:
         with filling(self.folder) as root:
             output_of("apt-get", "download", image, headers,
                       *_dependencies(headers, "linux-(?:headers|kbuild)-"), cwd=root)
-            for package in root.glob("*.deb"):
-                output_of("dpkg-deb", "--extract", package, root)
-                package.unlink()
+            unpack_packages(root)
             # Older packages ship /lib/modules, newer ones /usr/lib/modules.
             if (root / "lib/modules").exists():
                 shutil.copytree(root / "lib", root / "usr/lib", symlinks=True,

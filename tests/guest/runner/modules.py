@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .kernel import CACHE, locked, output_of
+from .cache import CACHE, locked, output_of
 
 SOURCES = Path(__file__).resolve().parent.parent / "modules"
 

@@ -16,9 +16,9 @@ import sys
 import time
 from pathlib import Path
 
-from .kernel import CACHE, SetupError, filling, locked, output_of
+from .cache import CACHE, SetupError, filling, locked, output_of
+from .emulator import emulator
 
-QEMU = "qemu-system-x86_64"
 INIT = Path(__file__).with_name("init.sh")
 DRIVERS = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
 READY = "guest: waiting for a job"
@@ -48,7 +48,7 @@ def resumed(kernel, machine, shares, console):
 def _command(kernel, machine, shares, initramfs):
     cmdline = f"{CMDLINE} {machine.cmdline}"
     # Five-level paging makes every emulated TLB miss dearer.
-    command = [QEMU, "-accel", "tcg,thread=multi", "-cpu", "max,la57=off",
+    command = [*emulator(), "-accel", "tcg,thread=multi", "-cpu", "max,la57=off",
                "-smp", f"{machine.cpus},maxcpus={machine.max_cpus or machine.cpus}",
                "-m", str(machine.memory_mb), "-nodefaults", "-display", "none", "-nic", "none",
                "-serial", "stdio", "-no-reboot",
@@ -101,7 +101,7 @@ def _wait(qemu, console, condition):
 def _saved_machine(kernel, machine):
     placeholders = dict.fromkeys(READ_ONLY_SHARES + WRITABLE_SHARES, INIT.parent)
     identity = [_command(kernel, machine, dict.fromkeys(placeholders, ""), ""), DRIVERS,
-                INIT.read_text(), output_of(QEMU, "--version")]
+                INIT.read_text(), output_of(*emulator(), "--version")]
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     entry = CACHE / "machines" / f"{kernel.series}-{digest}"
     with locked(entry.name):
