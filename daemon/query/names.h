@@ -33,6 +33,7 @@ struct Symbol {
 class NameTable {
  public:
   NameTable() = default;
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): moving a deque allocates.
   NameTable(NameTable&&) = default;
   NameTable& operator=(NameTable&&) = default;
 

@@ -1,15 +1,22 @@
 """clang-tidy, on each C++ target as one translation unit and on each C file alone.
 
-Nearly all of clang-tidy's time goes on the libraries' headers, and this reads them once a target.
+Most of clang-tidy's time goes on parsing the libraries' headers, and this does so once a target.
 """
 
 import collections
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 from .check import ROOT, Check, output_of
+
+# Earlier versions run every check over the libraries' headers too, which takes several times longer.
+TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
+
+# These come from inside libstdc++ 12's stable_sort and libbpf's BPF_CORE_READ.
+LIBRARY_WARNINGS_OFF = ["-Wno-deprecated-declarations", "-Wno-default-const-init-var-unsafe"]
 
 MODULES = ROOT / "tests/guest/modules"
 
@@ -46,9 +53,9 @@ def tidy_checks(build: Path, sources: list[Path]) -> list[Check]:
 def _tidy(title: str, source: Path, flags: list[str]) -> Check:
     ours = "|".join(f"{folder.name}/" for folder in ROOT.iterdir() if folder.name != "build")
     return Check(f"clang-tidy {title}", [
-        "clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy",
+        TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy",
         f"--header-filter=^{re.escape(str(ROOT))}/({ours})", str(source), "--",
-        *flags, "-Wno-unknown-warning-option"])
+        *flags, *LIBRARY_WARNINGS_OFF, "-Wno-unknown-warning-option"])
 
 
 def _generate_headers(build: Path) -> None:
