@@ -3,9 +3,12 @@
 find_program(KHEAT_CLANG NAMES clang clang-19 clang-16 clang-15 clang-14 REQUIRED)
 find_program(KHEAT_BPFTOOL NAMES bpftool PATHS /usr/sbin /sbin REQUIRED)
 
-set(KHEAT_BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__TARGET_ARCH_x86 -D__x86_64__
+set(KHEAT_BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_x86 -D__x86_64__
   -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} ${libbpf_CFLAGS}
   -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.)
+if(KHEAT_WERROR)
+  list(APPEND KHEAT_BPF_FLAGS -Werror)
+endif()
 
 # kheat_bpf_object(SOURCE OBJECT)
 function(kheat_bpf_object source object)
