@@ -6,6 +6,7 @@
 #include <span>
 
 #include "bpf/user_stack.h"
+#include "daemon/base/hash.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat::user {
@@ -64,11 +65,6 @@ struct NamedPath {
   StackId stack = kNone;
   std::uint32_t end = 0;
 };
-
-std::uint64_t mix_into(std::uint64_t hash, std::uint64_t word) {
-  hash = (hash ^ word) * 0xbf58476d1ce4e5b9;
-  return hash ^ hash >> 31U;
-}
 
 std::string_view name_of_frame(const CatalogBuilder& catalog, FrameId frame) {
   return catalog.catalog().functions[catalog.catalog().frames[frame].function].name;

@@ -6,6 +6,8 @@
 #include <functional>
 #include <utility>
 
+#include "daemon/base/hash.h"
+
 namespace kheat {
 namespace {
 
@@ -34,11 +36,10 @@ void set_key(TimedRow& row, const TimedKey& key) { row.key = key; }
 void absorb(Row& into, const Row& row) { into.weight += row.weight; }
 void absorb(TimedRow& into, const TimedRow& row) { into.timing.add(row.timing); }
 
-// The table mixes the result once more.
 struct KeyHash {
   static std::size_t of(std::initializer_list<std::uint64_t> fields) {
     std::size_t hash = 0;
-    for (const std::uint64_t field : fields) hash = hash * 0x9e3779b97f4a7c15 + field;
+    for (const std::uint64_t field : fields) hash = mix_into(hash, field);
     return hash;
   }
   std::size_t operator()(const RowKey& k) const {

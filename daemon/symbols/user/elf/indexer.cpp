@@ -6,6 +6,7 @@
 #include <functional>
 #include <limits>
 
+#include "daemon/base/hash.h"
 #include "daemon/symbols/user/elf/unpack.h"
 
 namespace kheat::user {
@@ -53,9 +54,7 @@ IndexParts index_elf(const ElfFile& file, const ElfFile* debug) {
 
 std::uint64_t digest_of(const ElfFile& file) {
   std::uint64_t digest = kIndexVersion;
-  const auto add_number = [&](std::uint64_t number) {
-    digest = (digest ^ (digest >> 29U) ^ number) * 0x9e3779b97f4a7c15;
-  };
+  const auto add_number = [&](std::uint64_t number) { digest = mix_into(digest, number); };
   const auto add = [&](std::string_view bytes) {
     add_number(std::hash<std::string_view>{}(bytes));
   };
