@@ -8,6 +8,12 @@ from support.paths import WORKLOADS
 HOT_CPU = 1
 
 
+def perf(*arguments):
+    """Without the symbols and the module files, whose reading takes minutes under emulation."""
+    hide = "mount --bind /dev/null /proc/kallsyms && mount -t tmpfs none /lib/modules"
+    return run("unshare", "--mount", "sh", "-c", f'{hide} && exec perf "$@"', "-", *arguments).stdout
+
+
 class CostlyKprobe(TestCase):
     def setUp(self):
         self.kheatd = self.daemon(config='[[alert]]\nname = "hot"\nabove = "25%"\nfor = "2s"\n')
@@ -18,11 +24,9 @@ class CostlyKprobe(TestCase):
     def share_in_perf(self):
         """The share of the hot CPU's samples that are under the kprobe's program."""
         data = self.tmp / "perf.data"
-        # perf needs no symbols for this, and reads them several times: a minute under emulation.
-        run("unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /proc/kallsyms && exec "$@"', "-",
-            "perf", "record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
-            "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 2)
-        stacks = run("perf", "script", "-F", "ip", "-i", data).stdout.strip().split("\n\n")
+        perf("record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
+             "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 2)
+        stacks = perf("script", "-F", "ip", "-i", data).strip().split("\n\n")
         # Outside the core kernel's text lie ftrace's trampoline and, called from it, the program.
         in_program = [stack for stack in stacks if len(re.findall(r"\bffffffff[c-f]\w{7}\b", stack)) > 1]
         return len(in_program) / len(stacks)
