@@ -1,4 +1,3 @@
 find_package(SQLite3 REQUIRED)
-find_package(ZLIB REQUIRED)
 kheat_layer(store USES kheat_base kheat_model
   PRIVATE Boost::headers PkgConfig::zstd SQLite::SQLite3 ZLIB::ZLIB)

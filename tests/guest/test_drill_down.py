@@ -1,5 +1,7 @@
 """From a module to its instructions, for every kind of kernel code."""
 
+import functools
+import gzip
 import json
 import lzma
 import re
@@ -84,11 +86,14 @@ class UnloadedModules(Sampled):
                                                 if "jumps_to" in each))["jump_target"])
 
     def test_compressed_module_gives_lines(self):
-        path = Path(f"/lib/modules/{run('uname', '-r').stdout.strip()}/updates/burn_a.ko.xz")
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(lzma.compress(Path(Module.file("burn_a")).read_bytes(), preset=0))
-        self.addCleanup(path.unlink)
-        self.assertEqual(self.annotate("burn_a", "burn_a_spin")["versions"][0]["lines_from"], str(path))
+        for suffix, compress in ("xz", functools.partial(lzma.compress, preset=0)), ("gz", gzip.compress):
+            path = Path(f"/lib/modules/{run('uname', '-r').stdout.strip()}/updates/burn_a.ko.{suffix}")
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(compress(Path(Module.file("burn_a")).read_bytes()))
+            try:
+                self.assertEqual(self.annotate("burn_a", "burn_a_spin")["versions"][0]["lines_from"], str(path))
+            finally:
+                path.unlink()
 
     def test_debug_file_of_another_build_is_refused(self):
         release = run("uname", "-r").stdout.strip()

@@ -103,7 +103,8 @@ std::string package_of(const std::string& path) {
 }  // namespace
 
 std::string_view without_packing(std::string_view path) {
-  const bool is_packed = path.ends_with(".ko.xz") || path.ends_with(".ko.zst");
+  const bool is_packed =
+      path.ends_with(".ko.xz") || path.ends_with(".ko.zst") || path.ends_with(".ko.gz");
   return is_packed ? path.substr(0, path.rfind('.')) : path;
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/symbols/user/elf/unpack.h"
 
 #include <lzma.h>
+#include <zlib.h>
 #include <zstd.h>
 
 #include <memory>
@@ -46,10 +47,32 @@ std::string unpack_zstd(std::string_view packed) {
   return {};
 }
 
+std::string unpack_gzip(std::string_view packed) {
+  constexpr int kGzipHeader = 16;
+  z_stream stream{};
+  if (packed.size() > kLargestUnpacked || inflateInit2(&stream, MAX_WBITS + kGzipHeader) != Z_OK) {
+    return {};
+  }
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
+  stream.avail_in = static_cast<uInt>(packed.size());
+  std::string plain;
+  int result = Z_OK;
+  while (result == Z_OK && plain.size() < kLargestUnpacked) {
+    plain.resize(plain.size() + kUnpackingStep);
+    stream.next_out = reinterpret_cast<Bytef*>(plain.data()) + stream.total_out;
+    stream.avail_out = static_cast<uInt>(plain.size() - stream.total_out);
+    result = inflate(&stream, Z_NO_FLUSH);
+  }
+  plain.resize(result == Z_STREAM_END ? stream.total_out : 0);
+  inflateEnd(&stream);
+  return plain;
+}
+
 }  // namespace
 
 std::string unpack(std::string_view packed) {
   if (packed.starts_with("\3757zXZ")) return unpack_xz(packed);
+  if (packed.starts_with("\x1f\x8b")) return unpack_gzip(packed);
   return packed.starts_with("\x28\xb5\x2f\xfd") ? unpack_zstd(packed) : std::string();
 }
 
