@@ -14,8 +14,10 @@ class OutOfMemory(TestCase):
         resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (in_use, limits[1]))
         paths = self.workload("many_paths", 3)
         while "hot" not in paths.log():
-            answer = daemon.kheat("tree", "--limit", 0, status=None)
-            self.assertRegex(answer.stderr, "^error: " if answer.returncode else "^$")
+            # `status` has the collector make a report, which must not keep it from its windows.
+            for question in ["tree", "--limit", 0], ["status"]:
+                answer = daemon.kheat(*question, status=None)
+                self.assertRegex(answer.stderr, "^error: " if answer.returncode else "^$")
         self.assertTrue(daemon.running())
         self.assertRegex(daemon.log(), "bad_alloc|memory")
 
