@@ -14,6 +14,7 @@ class DevRun(TestCase):
             mount -t overlay -o lowerdir=build,upperdir={self.tmp}/upper,workdir={self.tmp}/work \\
                 build build
             exec ./dev run top --for 2s"""
-        table = run("unshare", "--mount", "sh", "-ec", script, cwd=ROOT).stdout.splitlines()
+        # Ninja looks at thousands of the host's files, which is slow when the host is busy.
+        table = run("unshare", "--mount", "sh", "-ec", script, cwd=ROOT, timeout=280).stdout.splitlines()
         heading = next(number for number, line in enumerate(table) if "FUNCTION" in line)
         self.assertEqual({"burn_a", "burn_a_spin"} - set(table[heading + 1].split()), set(), table)
