@@ -4,8 +4,6 @@ import re
 
 from support import Daemon, TestCase, names, row, sysctl, wait_for
 
-KERNELS = ["6.1"]
-
 RATE_LIMIT =  "kernel.perf_event_max_sample_rate"
 
 
