@@ -99,7 +99,8 @@ class OnDemand(Traced):
                           if each["name"] == "deadlocked"], ["futex", "futex"])
 
     def test_slow_handlers_are_timed_and_named(self):
-        # The module's handlers then all run on one CPU.
+        # This patches dozens of tracepoints into hot code. If the runner has had to use QEMU 7.2, a
+        # second CPU can keep a stale translation of it.
         self.enterContext(offline_cpu(1))
         self.module("slow_irq")
         answer, truths = traced(self.kheatd, ["--irq", "--by", "cpu"], "cat", "/proc/slow_irq")
