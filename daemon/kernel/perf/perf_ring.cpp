@@ -36,11 +36,9 @@ PerfRing::~PerfRing() { ::munmap(memory_, with_control_page(bytes_)); }
 std::size_t PerfRing::drain(const Visit& visit) {
   auto* control = static_cast<perf_event_mmap_page*>(memory_);
   const std::string_view ring(static_cast<const char*>(memory_) + control->data_offset, bytes_);
-  const auto head = [&] {
-    return std::atomic_ref(control->data_head).load(std::memory_order_acquire);
-  };
+  const std::atomic_ref head(control->data_head);
   const std::uint64_t first = control->data_tail;
-  const std::uint64_t end = head();
+  const std::uint64_t end = head.load();
   if (first == end) return 0;
 
   std::string joined;
@@ -57,9 +55,9 @@ std::size_t PerfRing::drain(const Visit& visit) {
     visit(header, record.substr(sizeof(header)));
     at += header.size;
   }
-  const std::size_t held = head() - first;
-  std::atomic_ref(control->data_tail).store(end, std::memory_order_release);
-  return held;
+  // The ring can fill up until the room is freed, so it is measured only then.
+  std::atomic_ref(control->data_tail).store(end);
+  return head.load() - first;
 }
 
 }  // namespace kheat

@@ -24,8 +24,8 @@ class PerfRing {
   int fd() const { return event_.get(); }
   std::size_t capacity() const { return bytes_; }
 
-  // Visits every record that has come, and frees its room. Returns the most bytes that the ring
-  // has held since the last call. No system call.
+  // Visits every record that has come, and frees its room. Returns at least the most bytes that
+  // the ring has held since the last call. No system call.
   std::size_t drain(const Visit& visit);
 
  private:

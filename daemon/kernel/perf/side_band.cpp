@@ -113,9 +113,26 @@ bool SideBand::read_ring(Topic& topic, PerfRing& ring) {
   // The kernel reports a loss only with the next record that fits, which can be too late.
   if (held + kLargestSideBandRecord > ring.capacity()) {
     ++overflows_;
+    topic.overflowed = true;
     topic.note_loss(std::min(newest, drained_));
   }
   return held > ring.capacity() / 4;
+}
+
+bool SideBand::read_rings() {
+  const MonoTime now = calls_.now();
+  bool crowded = false;
+  for (Topic* topic : {&processes_, &code_}) {
+    topic->overflowed = false;
+    for (auto& entry : topic->rings) crowded |= read_ring(*topic, entry.second);
+  }
+  drained_ = now;
+  return crowded;
+}
+
+// A loss that may have outlasted this batch is reported with the next one too.
+std::optional<MonoTime> SideBand::take_loss(Topic& topic) const {
+  return std::exchange(topic.lost_since, topic.overflowed ? std::optional(drained_) : std::nullopt);
 }
 
 SideBandBatch SideBand::drain() {
@@ -125,19 +142,17 @@ SideBandBatch SideBand::drain() {
   std::array<epoll_event, 64> ready{};
   ::epoll_wait(poller_.get(), ready.data(), ready.size(), 0);
 
-  SideBandBatch batch;
-  const MonoTime now = calls_.now();
-  for (Topic* topic : {&processes_, &code_}) {
-    for (auto& entry : topic->rings) batch.crowded |= read_ring(*topic, entry.second);
-  }
-  drained_ = now;
+  SideBandBatch batch{.crowded = read_rings()};
+  // A full ring drops records until it is read, which is after `drained_`, and long after if this
+  // thread was held up. Reading again brings the end of the loss into this batch.
+  if (processes_.overflowed || code_.overflowed) read_rings();
 
   std::vector<SideBandRecord> records = std::exchange(held_, {});
   held_.reserve(records.size());
   batch.processes.reserve(records.size());
   for (const auto& [time, index] : in_time_order(records)) {
     SideBandRecord& record = records[index];
-    if (time > now) {
+    if (time > drained_) {
       held_.push_back(std::move(record));
     } else if (auto* process = std::get_if<ProcessEvent>(&record)) {
       batch.processes.push_back(std::move(*process));
@@ -147,8 +162,8 @@ SideBandBatch SideBand::drain() {
       batch.code.push_back(std::get<GeneratedCodeEvent>(std::move(record)));
     }
   }
-  batch.processes_lost_since = std::exchange(processes_.lost_since, std::nullopt);
-  batch.code_lost_since = std::exchange(code_.lost_since, std::nullopt);
+  batch.processes_lost_since = take_loss(processes_);
+  batch.code_lost_since = take_loss(code_);
   return batch;
 }
 

@@ -19,7 +19,8 @@ struct SideBandBatch {
   std::vector<ProcessEvent> processes;   // in time order
   std::vector<GeneratedCodeEvent> code;  // in time order
   std::vector<Renamed> renames;
-  // Records from then until now may be missing.
+  // Records from then until now may be missing. A record that is older than a missing one never
+  // comes in a later batch without a loss.
   std::optional<MonoTime> processes_lost_since;
   std::optional<MonoTime> code_lost_since;
   bool crowded = false;  // a ring was a quarter full: come back soon
@@ -57,6 +58,7 @@ class SideBand {
     std::size_t ring_bytes = 0;
     std::map<unsigned, PerfRing> rings;  // by CPU
     std::optional<MonoTime> lost_since;
+    bool overflowed = false;  // at the last reading
 
     void note_loss(MonoTime since) { lost_since = std::min(since, lost_since.value_or(since)); }
   };
@@ -64,6 +66,9 @@ class SideBand {
   void listen(unsigned cpu);
   // Moves its records to `held_`. True if it was crowded.
   bool read_ring(Topic& topic, PerfRing& ring);
+  // The same for every ring, and moves `drained_` up.
+  bool read_rings();
+  std::optional<MonoTime> take_loss(Topic& topic) const;
 
   PerfCalls& calls_;
   UniqueFd poller_;
