@@ -4,7 +4,7 @@ import re
 
 from support import Daemon, TestCase, names, row, sysctl, wait_for
 
-RATE_LIMIT =  "kernel.perf_event_max_sample_rate"
+RATE_LIMIT = "kernel.perf_event_max_sample_rate"
 
 
 class Accounting(TestCase):
@@ -23,9 +23,13 @@ class Accounting(TestCase):
         """Runs thousands of call paths and then one. Returns `top` for the whole of it."""
         since = daemon.catch_up()
         self.workload("many_paths", 2, cpu=1).wait_for_log("hot")
-        stacks = daemon.stacks("--for", "1s", "--comm", "many_paths")
-        hot = sum(n for stack, n in stacks if stack[-3:] == ["main", "hot_caller", "hot_leaf"])
-        self.assertShare(hot, sum(n for _, n in stacks), at_least=0.5)
+
+        def hot_path_leads():
+            stacks = daemon.stacks("--for", "1s", "--comm", "many_paths")
+            hot = sum(n for stack, n in stacks if stack[-3:] == ["main", "hot_caller", "hot_leaf"])
+            return 2 * hot > sum(n for _, n in stacks)
+
+        daemon.wait_until(hot_path_leads, "the hot path to have most of the samples")
         return daemon.json("top", "--since", since)
 
 

@@ -1,5 +1,7 @@
 """Who pays for a sample, and in which context."""
 
+import re
+
 from support import WORKLOADS, Daemon, TestCase, names, row
 
 
@@ -54,9 +56,13 @@ class Charging(TestCase):
         self.workload("syscalls", cpu=1).wait_for_log("ready")
         contexts = self.kheatd.json("top", "--by", "context", "--for", "1s", "--comm", "syscalls")
         self.assertShare(row(contexts, "syscall")["self"], contexts["matched"], at_least=0.8)
-        stacks = self.kheatd.stacks("--for", "1s", "--comm", "syscalls")
-        self.assertRegex(";".join(max(stacks, key=lambda pair: pair[1])[0]),
-                         r"^syscalls;.*main;.*do_syscall_64_\[k\];.*vfs_read_\[k\];")
+
+        def hottest_stack_is_whole():
+            stacks = self.kheatd.stacks("--for", "1s", "--comm", "syscalls")
+            return re.match(r"syscalls;.*main;.*do_syscall_64_\[k\];.*vfs_read_\[k\];",
+                            ";".join(max(stacks, key=lambda pair: pair[1])[0]))
+
+        self.kheatd.wait_until(hottest_stack_is_whole, "libc's unwind table")
 
     def test_tracer_does_not_pay_for_the_function_that_it_traces(self):
         self.trace("cheap_fexit")

@@ -25,14 +25,15 @@ class CostlyKprobe(TestCase):
         """The share of the hot CPU's samples that are under the kprobe's program."""
         data = self.tmp / "perf.data"
         perf("record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
-             "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 2)
+             "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 5)
         stacks = perf("script", "-F", "ip", "-i", data).strip().split("\n\n")
         # Outside the core kernel's text lie ftrace's trampoline and, called from it, the program.
         in_program = [stack for stack in stacks if len(re.findall(r"\bffffffff[c-f]\w{7}\b", stack)) > 1]
         return len(in_program) / len(stacks)
 
     def test_it_is_charged_as_perf_finds_counts_once_and_alerts(self):
-        modules = self.kheatd.json("modules", "--for", "3s", "--limit", "0")
+        # With 1,000 samples on each side, 15% is over four standard deviations of the difference.
+        modules = self.kheatd.json("modules", "--for", "10s", "--limit", "0")
         span = ["--since", modules["from"], "--until", modules["to"]]
         top = self.kheatd.json("top", "--by", "cpu", *span)
         self.assertAccounted(top)

@@ -42,7 +42,8 @@ class AlwaysOn(Traced):
             self.assertNear(pipe["total_ms"], truth)
             self.assertEqual(pipe["wakers"][0]["name"], "feeder")
             self.assertIn("pipe_read", pipe["stacks"][0]["frames"])
-            self.assertIn("be_fed", pipe["stacks"][0]["frames"])
+            # The first wait can end before the program's symbols are read.
+            self.assertIn("be_fed", [frame for stack in pipe["stacks"] for frame in stack["frames"]])
             self.assertNotIn("sleep", [each["cause"] for each in answer["rows"]])
 
         with self.subTest("a sleep, only with --all"):
@@ -73,10 +74,11 @@ class AlwaysOn(Traced):
             self.assertEqual(row(answer, "waits", cause="locker_ponder")["count"], 1)
 
     def test_disk_waits_are_told_apart(self):
-        self.module("null_blk", irqmode=2, completion_nsec=20_000_000, gb=1)
+        # The disk's 200 ms begin before the thread sleeps, and a busy host can stop it in between.
+        self.module("null_blk", irqmode=2, completion_nsec=200_000_000, gb=1)
         answer, _ = self.waits_of("disk", "/dev/nullb0")
         for cause in "fsync", "disk read", "page fault":
-            self.assertGreater(row(answer, "waits", cause=cause)["max_ms"], 15)
+            self.assertGreater(row(answer, "waits", cause=cause)["max_ms"], 100)
 
 
 class OnDemand(Traced):

@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 
-from support import KHEAT, Daemon, TestCase, Workload, folded_stacks, kheat, row, run, wait_for
+from support import KHEAT, Daemon, TestCase, Workload, folded_stacks, kheat, names, row, run, wait_for
 from support.alerting import fetch, http_url
 
 ODD_NAME = b'a;b\n"\x1b[2J\xc3'
@@ -28,6 +28,7 @@ class OneRange(TestCase):
         cls.kheatd = cls.enterClassContext(Daemon("--frequency", 499, config="[http]\nlisten = 0\npprof = true"))
         cls.syscalls = cls.enterClassContext(Workload("syscalls"))
         cls.odd = cls.enterClassContext(Workload("spin", 0, os.fsdecode(ODD_NAME)))
+        wait_for(lambda: "spin_outer" in names(cls.kheatd.json("top", "--for", "1s")), "the spinner's names")
         ahead = cls.kheatd.json("top", "--for", "2s")
         cls.range = ["--since", ahead["from"], "--until", ahead["to"]]
         cls.top = cls.kheatd.json("top", *cls.range)
