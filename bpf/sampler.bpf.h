@@ -146,11 +146,14 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   sample->user.depth = 0;
   sample->user.end = USER_STACK_NONE;
   sample->user.epoch = 0;
+  sample->user.places = sample->user.inodes = 0;
   if (row->context != SAMPLE_GUEST && task->mm && !(task->flags & PF_NEVER_IN_USER_MODE)) {
     walk_user_stack(ctx, task, &sample->user);
   }
   row->user_depth = sample->user.depth;
   row->user_end = sample->user.end;
+  row->user_inodes = sample->user.inodes;
+  row->user_places = sample->user.places & USER_PLACES_TAKEN ? sample->user.places : 0;
   store_sample(sample, epoch, code_generation);
   return 0;
 }

@@ -80,8 +80,11 @@ struct sample_row {
   __u32 user_chunk;
   __u16 kernel_depth;
   __u16 user_depth;
-  __u32 context;   // enum sample_context
-  __u32 user_end;  // enum user_stack_end
+  __u8 context;   // enum sample_context
+  __u8 user_end;  // enum user_stack_end
+  // See USER_PLACES_COUNT.
+  __u16 user_inodes;
+  __u32 user_places;
 };
 
 // A slot belongs to one epoch, so nobody has to clear the index.

@@ -21,6 +21,7 @@ struct user_stack {
   __u32 end;  // enum user_stack_end
   // Samples that differ in this never share a row. It changes with the files behind the frames.
   __u64 epoch;
+  __u32 places, inodes;  // see USER_PLACES_COUNT
   // Leaf first; entries past `depth` may hold anything. All but the first are one past an address
   // in the frame's code, as return addresses are.
   __u64 frames[USER_STACK_DEPTH];
@@ -128,18 +129,28 @@ __noinline int choose_rule(struct user_walk* walk, __u64 address) {
   return WALK_GOES_ON;
 }
 
+static __always_inline void note_mapping(struct user_walk* walk, struct user_stack* stack) {
+  const struct code_mapping* mapping = current_mapping(walk);
+  const __u64 key = mapping->file_key;
+  walk->epoch = mix(walk->epoch, key ? key + mapping->bias : 0);
+  stack->places = (stack->places + (key ? mapping->bias + 1 : 0)) & ~mapping->waives_check;
+  stack->inodes += mapping->inode;
+}
+
 // Records the current frame and moves to its caller's. Returns WALK_GOES_ON, or why it cannot.
 __noinline int walk_one_frame(struct user_walk* walk, struct user_stack* stack) {
   if (!walk || !stack) return USER_STACK_NO_RULE;
   struct user_frame* frame = &walk->frame;
   const __u64 address = frame->interrupted ? frame->pc : frame->pc - 1;
   const int failure = recall_rule(walk, address) ? WALK_GOES_ON : choose_rule(walk, address);
-  if (failure != USER_STACK_NOT_CODE) {
-    const struct code_mapping* mapping = current_mapping(walk);
-    walk->epoch = mix(walk->epoch, mapping->file_key ? mapping->file_key + mapping->bias : 0);
-  }
   const __u32 depth = stack->depth;
-  if (failure == USER_STACK_NOT_CODE && depth > 0) return failure;
+  if (failure != USER_STACK_NOT_CODE) {
+    note_mapping(walk, stack);
+  } else if (depth > 0) {
+    return failure;
+  } else {
+    stack->places = 0;
+  }
 
   // A signal handler returns to the very start of its trampoline.
   const bool follows_no_call = frame->interrupted || (!failure && walk->rule.kind == UNWIND_SIGNAL);
@@ -196,6 +207,7 @@ __noinline int walk_with_tables(struct user_stack* stack) {
     for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;
   }
   walk->address_space = space;
+  stack->places = USER_PLACES_TAKEN;
   stack->end = walk_frames(walk, stack);
   stack->epoch = walk->epoch;
   return 1;

@@ -21,6 +21,12 @@ enum user_stack_end {
   USER_STACK_ENDS,
 };
 
+// The kernel does not report mremap. So the walker adds up what it finds behind each frame that is
+// in a file, and the daemon compares that with the mappings that it knows. `places` is the sum of
+// their biases, which leaves its low bits to count them. It is 0 if there is nothing to compare.
+#define USER_PLACES_COUNT 0x7ff
+#define USER_PLACES_TAKEN 0x800
+
 enum user_walk_mode {
   USER_WALK_BY_KERNEL,  // the walker reads no user memory
   USER_WALK_FRAME_POINTERS,

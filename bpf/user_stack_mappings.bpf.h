@@ -6,8 +6,10 @@
 #pragma once
 
 #include "bpf/maps.bpf.h"
+#include "bpf/user_stack.h"
 
 #define VM_EXEC 0x4
+#define VM_HUGETLB 0x400000
 #define USER_PAGE_BITS 12
 #define VDSO_FILE_KEY 1
 
@@ -32,7 +34,7 @@ struct maple_tree___walker {
 struct mm_struct___walker {
   struct maple_tree___walker mm_mt;  // from 6.1
   struct rb_root___walker mm_rb;     // before
-  unsigned long start_code;
+  unsigned long start_code, end_code;
   int mm_lock_seq;  // from 6.4
   struct {
     void* vdso;
@@ -81,12 +83,16 @@ struct code_mapping {
   __u64 size;
   __u32 slot;  // of its table
   __u32 walk;  // the last one that looked the slot up
+  // USER_PLACES_TAKEN if it is plain memory in place of the program's own text. That is how a
+  // program moves itself to huge pages, and its file still names it.
+  __u32 waives_check;
 };
 
 struct mapping_search {
   __u64 mm;
   __u64 root;  // of its tree
   __u64 vdso;
+  __u64 text_start, text_end;
   __u64 address;
   __u64 node[MAPLE_NODE_WORDS];  // a copy of the tree's node, and in the end of the area
   struct code_mapping found;
@@ -99,6 +105,8 @@ static __always_inline void begin_searches(struct mapping_search* search,
   search->root =
       bpf_core_field_exists(mm->mm_mt) ? (__u64)mm->mm_mt.ma_root : (__u64)mm->mm_rb.rb_node;
   search->vdso = (__u64)mm->context.vdso;
+  search->text_start = mm->start_code;
+  search->text_end = mm->end_code;
   // Read back, these are numbers, on which the verifier allows arithmetic.
   asm volatile("" ::: "memory");
 }
@@ -181,12 +189,14 @@ __noinline int find_code_mapping(struct mapping_search* search) {
   struct code_mapping* found = &search->found;
   found->start = AREA_FIELD(search, area, vm_start);
   found->end = AREA_FIELD(search, area, vm_end);
+  const __u64 flags = AREA_FIELD(search, area, vm_flags);
   if (search->address < found->start || search->address >= found->end ||
-      AREA_FIELD(search, area, vm_mm) != search->mm ||
-      !(AREA_FIELD(search, area, vm_flags) & VM_EXEC)) {
+      AREA_FIELD(search, area, vm_mm) != search->mm || !(flags & VM_EXEC)) {
     return 0;
   }
   const struct file___walker* file = (void*)AREA_FIELD(search, area, vm_file);
+  const bool is_in_text = found->start < search->text_end && found->end > search->text_start;
+  found->waives_check = is_in_text && (!file || flags & VM_HUGETLB) ? USER_PLACES_TAKEN : 0;
   if (!file) {
     found->file_key = search->vdso == found->start ? VDSO_FILE_KEY : 0;
     found->bias = found->start;

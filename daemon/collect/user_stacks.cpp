@@ -82,7 +82,11 @@ bool UserStacks::ready() const { return !state_->child.busy(mono_now()); }
 
 StackId UserStacks::name(const RawStack& stack, std::uint64_t samples, CatalogBuilder& catalog) {
   if (stack.user.empty()) return kNone;
-  return state_->namer.name(stack, state_->process_of(stack).get(), samples, catalog);
+  if (const user::Process* process = state_->process_of(stack).get()) {
+    if (const auto named = state_->namer.name(stack, *process, samples, catalog)) return *named;
+    state_->processes.start_over(*process->space);
+  }
+  return state_->namer.unknown(samples, catalog);
 }
 
 void UserStacks::window_done(MonoTime end) {

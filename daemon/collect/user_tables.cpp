@@ -102,6 +102,8 @@ bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
   if (bindings_.contains(request.file_key)) return true;
   if (!awaited.file && !find_file(awaited, now)) return age > kRequestLifetime;
   if (awaited.file->finding) return false;
+  // Another file has been moved to that address.
+  if (awaited.file->has_true_inode && awaited.file->id.inode != request.inode) return true;
   const FileContent* content = awaited.file->seen_at(awaited.mapped);
   // A file that cannot be found would be asked for ten times a second.
   if (content == nullptr && awaited.file->misses >= kMostMisses) {

@@ -23,6 +23,16 @@ class Changes(UserCodeTest):
     def copy(self, program, name="program"):
         return Path(shutil.copy(program, self.tmp / name))
 
+    def in_memory(self, path):
+        memory = os.memfd_create("unpacked")
+        self.addCleanup(os.close, memory)
+        os.write(memory, path.read_bytes())
+        return memory
+
+    def libraries(self):
+        return [build(self.tmp / f"{name}.so", "-shared", "-fPIC", "library.c", name=name)
+                for name in ("hot_a", "hot_b")]
+
     def assertEachKeepsItsName(self, stacks, at_least=0.8):
         self.assertEqual(misnamed(stacks, BUILDS), [])
         for name in "hot_a", "hot_b":
@@ -54,11 +64,28 @@ class Changes(UserCodeTest):
         self.assertEachKeepsItsName(self.past("--comm", "hot_?"), at_least=0.6)
 
     def test_libraries_at_one_address_keep_their_own_samples(self):
-        libraries = [build(self.tmp / f"{name}.so", "-shared", "-fPIC", "library.c", name=name)
-                     for name in ("hot_a", "hot_b")]
-        process = self.spawn(build(self.tmp / "plugins", "plugins.c"), 20, 40, *libraries)
+        process = self.spawn(build(self.tmp / "plugins", "plugins.c"), 20, 40, *self.libraries())
         self.assertEqual(process.wait(), 0)
         self.assertEachKeepsItsName(self.past("--pid", process.pid))
+
+    def test_code_that_is_moved_over_other_code_never_gets_its_names(self):
+        # Only their inodes tell these apart, so they must not be in an overlay, as /tmp may be.
+        files = [self.in_memory(library) for library in self.libraries()]
+        libraries = [f"/proc/self/fd/{file}" for file in files]
+        program = build(self.tmp / "moves", "moves.c")
+        for how, in_the_end in ("file", f"^{TO_MAIN};library_entry;hot_b$"), ("copy", r"\[unknown\]$"):
+            with self.subTest(how), self.spawn(program, how, *libraries, pass_fds=files) as process:
+                self.wait_for_stack(process.pid, ";hot_a$")
+                process.send_signal(signal.SIGUSR1)
+                wait_for(lambda: Path(f"/proc/{process.pid}/comm").read_text() == "moved\n", "the move")
+                self.wait_for_stack(process.pid, in_the_end)
+                self.assertNever(user_stacks(self.past("--pid", process.pid, "--comm", "moved")), "hot_a")
+
+    def test_a_program_that_moves_a_copy_over_its_own_text_keeps_its_names(self):
+        process = self.spawn(build(self.tmp / "moves", "moves.c"), "self")
+        self.wait_for_stack(process.pid, ";own_spin$")
+        process.send_signal(signal.SIGUSR1)
+        self.assertMostly(self.profile("--pid", process.pid, "--comm", "moved"), "own_spin")
 
     def test_jit_code_that_is_replaced_changes_its_name(self):
         process = self.spawn(build(self.tmp / "jit", "jit.c"), "hot_a", "hot_b")
@@ -76,9 +103,7 @@ class Changes(UserCodeTest):
         self.assertNever(self.profile("--pid", process.pid, samples=200), ";main;brief$")
 
     def test_a_program_in_memory_is_named(self):
-        memory = os.memfd_create("unpacked")
-        self.addCleanup(os.close, memory)
-        os.write(memory, self.a.read_bytes())
+        memory = self.in_memory(self.a)
         stacks = self.run_and_profile(f"/proc/self/fd/{memory}", pass_fds=[memory])
         self.assertMostly(stacks, f"^{TO_MAIN};caller;hot_a$")
 

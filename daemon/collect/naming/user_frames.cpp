@@ -7,6 +7,7 @@
 
 #include "bpf/user_stack.h"
 #include "daemon/base/hash.h"
+#include "daemon/collect/naming/mapping_check.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat::user {
@@ -135,8 +136,10 @@ struct FrameNamer::State {
     return catalog.frame(function, stack.user[at] - symbol->start);
   }
 
-  // Fills `places`, leaf first.
-  void place_frames(const RawStack& stack, const Process& process, CatalogBuilder& catalog) {
+  // Fills `places`, leaf first. False if the process has other mappings than are known.
+  bool place_frames(const RawStack& stack, const Process& process, CatalogBuilder& catalog) {
+    places.clear();
+    MappingCheck check;
     const AddressSpace& space = *process.space;
     const CodeMapping* mapping = nullptr;
     bool is_unbroken = false;
@@ -148,12 +151,13 @@ struct FrameNamer::State {
         is_unbroken = mapping != nullptr && space.is_unbroken(*mapping);
         if (mapping == nullptr) {
           // It may be any word at all, and so may those above it.
-          if (at > 0 && stack.user_end == USER_STACK_FRAME_POINTERS) return;
+          if (at > 0 && stack.user_end == USER_STACK_FRAME_POINTERS) break;
           places.push_back(catalog.marker(kUnknownName, false));
           continue;
         }
         view = view_of(*mapping, stack, catalog);
       }
+      check.add(*mapping);
       const std::uint64_t offset = address - mapping->bias;
       const std::uint64_t back = at > 0 ? 1 : 0;
       if (view == 0) {
@@ -164,6 +168,7 @@ struct FrameNamer::State {
         places.push_back(view << kPlaceViewShift | offset << 1U | back);
       }
     }
+    return !is_checked(stack) || !check.contradicts(stack);
   }
 
   PlacedFrame frame_at(Place place, CatalogBuilder& catalog) {
@@ -225,16 +230,16 @@ struct FrameNamer::State {
 FrameNamer::FrameNamer() : state_(std::make_unique<State>()) {}
 FrameNamer::~FrameNamer() = default;
 
-StackId FrameNamer::name(const RawStack& stack, const Process* process, std::uint64_t samples,
-                         CatalogBuilder& catalog) {
+StackId FrameNamer::unknown(std::uint64_t samples, CatalogBuilder& catalog) {
+  state_->unnamed += samples;
+  state_->of_unknown_process += samples;
+  return catalog.stack(state_->truncated_root(catalog), catalog.marker(kUnknownName, false));
+}
+
+std::optional<StackId> FrameNamer::name(const RawStack& stack, const Process& process,
+                                        std::uint64_t samples, CatalogBuilder& catalog) {
   State& state = *state_;
-  if (process == nullptr) {
-    state.unnamed += samples;
-    state.of_unknown_process += samples;
-    return catalog.stack(state.truncated_root(catalog), catalog.marker(kUnknownName, false));
-  }
-  state.places.clear();
-  state.place_frames(stack, *process, catalog);
+  if (!state.place_frames(stack, process, catalog)) return std::nullopt;
   const std::span<const Place> places = state.places;
   const PlacedFrame leaf = state.frame_at(places.front(), catalog);
   const std::uint32_t end = std::min<std::uint32_t>(stack.user_end, USER_STACK_ENDS);

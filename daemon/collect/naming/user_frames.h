@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/catalog_builder.h"
@@ -18,9 +19,11 @@ class FrameNamer {
   FrameNamer();
   ~FrameNamer();
 
-  // `process` is null if it is not known which image ran.
-  StackId name(const RawStack& stack, const Process* process, std::uint64_t samples,
-               CatalogBuilder& catalog);
+  // Nothing if the stack shows that the process has other mappings than are known.
+  std::optional<StackId> name(const RawStack& stack, const Process& process, std::uint64_t samples,
+                              CatalogBuilder& catalog);
+  // The stack of samples for which it is not known what code their process had.
+  StackId unknown(std::uint64_t samples, CatalogBuilder& catalog);
 
   // Forgets the catalog's ids.
   void window_done();

@@ -96,6 +96,7 @@ void MappedFiles::on_missed(MappedFile& file, const Reply& reply) {
 void MappedFiles::on_found(MappedFile& file, const FileUse& use, const FileFound& found,
                            Descriptors fds) {
   file.doubt = false;
+  file.has_true_inode = found.has_true_inode;
   file.misses = 0;
   file.after_hang = {};
   std::vector<MappedFile::Version>& versions = file.versions;

@@ -32,6 +32,7 @@ struct MappedFile {
   FileId id;
   std::vector<Version> versions;  // oldest first
   bool doubt = false;             // the walker met it in a state that it did not know
+  bool has_true_inode = false;    // the walker is known to see the number in `id`
   bool finding = false;
   MonoTime found = 0;   // when the last look was asked for
   unsigned misses = 0;  // looks in a row that did not find it

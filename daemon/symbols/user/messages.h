@@ -81,6 +81,8 @@ struct FileFound {
   MonoTime time = 0;     // just before the search
   MonoTime changed = 0;  // the stamp's, on the other clock
   bool still_mapped = false;
+  // An overlay or FUSE may map another file system's file, under an inode number of its own.
+  bool has_true_inode = false;
 };
 
 // Builds the index of a file, given the descriptors of FileFound. The reply carries a descriptor

@@ -122,6 +122,12 @@ void Processes::on_mapped(const ProcessEvent& event, const Mapped& mapped) {
   begin_image(images, std::make_shared<AddressSpace>(event.pid, event.time, false));
 }
 
+void Processes::start_over(const AddressSpace& space) {
+  if (space.until() != kForever) return;
+  ++resets_;
+  begin_image(by_pid_[space.pid()], std::make_shared<AddressSpace>(space.pid(), now_, false));
+}
+
 void Processes::lose(MonoTime from, MonoTime to) {
   ++resets_;
   changed_pids_.clear();

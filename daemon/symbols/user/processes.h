@@ -52,6 +52,8 @@ class Processes {
   void apply(const ProcessEvent& event);
   // Events are missing, so nothing known before holds after.
   void lose(MonoTime from, MonoTime to);
+  // The space has mappings that were not reported, so from now on its process is listed afresh.
+  void start_over(const AddressSpace& space);
 
   // The image that the pid ran throughout this time; null if that is not known. `started` is when
   // the process did, or 0. The reference lasts until the next find(), apply() or trim().

@@ -106,6 +106,20 @@ TEST_F(UserProcesses, AfterLostEventsAProcessIsListedAgain) {
   EXPECT_EQ(sample(5, 15)->file->id.inode, 7U);
 }
 
+TEST_F(UserProcesses, AProcessWithUnreportedMappingsIsListedAgainOnce) {
+  run_program(5, 10);
+  const ProcessPtr stale = processes_.find(5, 0, at(15), at(15));
+  processes_.advance(at(20));
+  processes_.start_over(*stale->space);
+  processes_.start_over(*stale->space);
+  EXPECT_EQ(counter("user_processes.resets"), 1U);
+  EXPECT_EQ(sample(5, 23), nullptr);
+  reader_.answer<ReadMaps>(
+      MapsRead{at(24), 5, {{kCode, kCode + 10, 0, {.inode = 9, .path = "/q"}}}});
+  EXPECT_EQ(sample(5, 23)->file->id.inode, 9U);
+  EXPECT_EQ(sample(5, 15)->file->id.inode, 7U);
+}
+
 TEST_F(UserProcesses, AFileThatChangedAfterItRanGivesThatRunNoNames) {
   run_program(5, 10);
   run_program(6, 13);

@@ -126,10 +126,15 @@ FileFound find_file(const FindFile& request, Descriptors& descriptors) {
     if (!status) throw Error("it is not a regular file");
     found.stamp = stamp_of(*status);
     found.changed = mono_time_of(found.stamp.changed);
+    const long type = file_system_of(descriptors[0].get());
+    found.has_true_inode = type != 0 && type != OVERLAYFS_SUPER_MAGIC && type != FUSE_SUPER_MAGIC;
   };
   if (request.file.path == kVdsoPath) {
     give(copy_of_vdso(), {});
-    return {.stamp = {.size = found.stamp.size}, .time = found.time, .still_mapped = true};
+    return {.stamp = {.size = found.stamp.size},
+            .time = found.time,
+            .still_mapped = true,
+            .has_true_inode = true};
   }
   if (UniqueFd file = through_mapping(request)) {
     found.still_mapped = true;
