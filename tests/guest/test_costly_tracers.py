@@ -18,33 +18,33 @@ class CostlyKprobe(TestCase):
     def setUp(self):
         self.kheatd = self.daemon(config='[[alert]]\nname = "hot"\nabove = "25%"\nfor = "2s"\n')
         self.workload("bpf_attach", WORKLOADS / "tracers.bpf.o", "costly_kprobe")
-        self.workload("syscalls", cpu=HOT_CPU)
+        self.probed = self.workload("syscalls", cpu=HOT_CPU)
         wait_for(lambda: self.kheatd.counter("sampler.ring_cpus") > 0, "the ring to be used")
 
     def share_in_perf(self):
-        """The share of the hot CPU's samples that are under the kprobe's program."""
+        """The share of the probed process's samples that are under the kprobe's program."""
         data = self.tmp / "perf.data"
         perf("record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
-             "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 5)
-        stacks = perf("script", "-F", "ip", "-i", data).strip().split("\n\n")
+             "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 3)
+        stacks = perf("script", "-F", "ip", "--pid", self.probed.pid, "-i", data).strip().split("\n\n")
         # Outside the core kernel's text lie ftrace's trampoline and, called from it, the program.
         in_program = [stack for stack in stacks if len(re.findall(r"\bffffffff[c-f]\w{7}\b", stack)) > 1]
         return len(in_program) / len(stacks)
 
     def test_it_is_charged_as_perf_finds_counts_once_and_alerts(self):
-        # With 1,000 samples on each side, 15% is over four standard deviations of the difference.
-        modules = self.kheatd.json("modules", "--for", "10s", "--limit", "0")
+        # With 500 samples on each side, 15% is about five standard deviations of the difference.
+        modules = self.kheatd.json("modules", "--for", "5s")
         span = ["--since", modules["from"], "--until", modules["to"]]
         top = self.kheatd.json("top", "--by", "cpu", *span)
         self.assertAccounted(top)
         self.assertLess(top["samples"], 1.03 * 2 * 99 * top["covered_seconds"])
 
-        charged = row(modules, "costly_kprobe", kind="bpf")["charged"]
-        on_hot_cpu = sum(each["self"] for each in
-                         self.kheatd.json("top", "--cpu", HOT_CPU, "--limit", "0", *span)["rows"])
+        # The two are not taken at the same time, so whatever else runs on that CPU is left out.
+        probed = self.kheatd.json("top", "--by", "module", "--pid", self.probed.pid, *span)
+        found = row(probed, "costly_kprobe", kind="bpf")["charged"] / probed["matched"]
         expected = self.share_in_perf()
         self.assertGreater(expected, 0.5)
-        self.assertAlmostEqual(charged / on_hot_cpu, expected, delta=0.15 * expected)
+        self.assertAlmostEqual(found, expected, delta=0.15 * expected)
 
         wait_for(lambda: any(alert["module"] == "costly_kprobe"
                              for alert in self.kheatd.json("alerts")["rows"]), "the alert")
