@@ -96,6 +96,7 @@ class LoadedLater(Names):
         self.kheatd.wait_until(lambda: "spin_leaf" in names(self.kheatd.json("top", "--for", "1s")),
                                "the spinner's names")
         top = self.kheatd.json("top", "--since", since)
+        self.assertGreater(row(top, "spin_leaf")["self"], 0)
         self.assertEqual([each for each in top["rows"] if each["module"] == "nf_tables"], [])
 
         everything = self.kheatd.json("top", "--since", "10m")["rows"]
