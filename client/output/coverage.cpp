@@ -102,6 +102,9 @@ std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now) {
         "kernel.kptr_restrict to 1 or 0, give kheatd CAP_SYSLOG, and restart it.");
   }
   if (coverage.lost() > 0) lines.push_back(loss_notice(coverage));
+  for (const v1::BoundMet& bound : coverage.bounds()) {
+    if (!bound.notice().empty()) lines.push_back(printable(bound.notice()));
+  }
   const auto unseen = static_cast<double>(coverage.unseen());
   if (unseen > 10 && unseen > kWorthANotice * static_cast<double>(coverage.samples())) {
     lines.push_back(

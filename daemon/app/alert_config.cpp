@@ -118,9 +118,8 @@ void refuse_keys(const Setting& table, const std::vector<std::string>& keys,
   }
 }
 
-}  // namespace
-
-void add_alert_rule(const Setting& table, std::vector<AlertRule>& rules) {
+void add_alert_rule(const Setting& table, Config& config) {
+  std::vector<AlertRule>& rules = config.alerts.rules;
   if (rules.size() >= kMostRules) {
     throw table.error(fmt::format("there are more than {} rules", kMostRules),
                       "one rule can watch many modules");
@@ -139,7 +138,8 @@ void add_alert_rule(const Setting& table, std::vector<AlertRule>& rules) {
   rules.push_back(std::move(rule));
 }
 
-void add_sink(const Setting& table, std::vector<SinkOptions>& sinks) {
+void add_sink(const Setting& table, Config& config) {
+  std::vector<SinkOptions>& sinks = config.alerts.sinks;
   if (sinks.size() >= kMostSinks) {
     throw table.error(fmt::format("there are more than {} sinks", kMostSinks));
   }
@@ -174,5 +174,24 @@ void add_sink(const Setting& table, std::vector<SinkOptions>& sinks) {
   if (const Setting* it = table.find("name")) sink.name = read_name(*it, sinks);
   sinks.push_back(std::move(sink));
 }
+
+}  // namespace
+
+ConfigSection alert_section() {
+  return {"alert",
+          {"name", "module", "exclude", "context", "cpu", "above", "floor", "for", "severity",
+           "enabled"},
+          add_alert_rule,
+          true};
+}
+
+ConfigSection sink_section() {
+  return {"sink",
+          {"type", "name", "command", "url", "token_file", "ca_file", "user", "timeout"},
+          add_sink,
+          true};
+}
+
+std::vector<std::string> alert_warnings(const AlertOptions& /*options*/) { return {}; }
 
 }  // namespace kheat

@@ -1,14 +1,16 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include "daemon/alerts/options.h"
-#include "daemon/app/setting.h"
+#include "daemon/app/config_section.h"
 
-// Each reads one table of the configuration, and adds it to those before it. Throws UsageError.
 namespace kheat {
 
-void add_alert_rule(const Setting& table, std::vector<AlertRule>& rules);
-void add_sink(const Setting& table, std::vector<SinkOptions>& sinks);
+ConfigSection alert_section();
+ConfigSection sink_section();
+
+// What is valid, but cannot work on this host as it is now. One sentence each, with the fix.
+std::vector<std::string> alert_warnings(const AlertOptions& options);
 
 }  // namespace kheat

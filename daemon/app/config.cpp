@@ -7,42 +7,14 @@
 
 #include "daemon/alerts/delivery.h"
 #include "daemon/app/alert_config.h"
-#include "daemon/app/setting.h"
+#include "daemon/app/config_section.h"
+#include "daemon/app/sampling_config.h"
 #include "daemon/base/files.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::size_t kLargestConfig = 1U << 20U;
-constexpr std::uint64_t kMegabyte = 1'000'000;
-
-std::set<std::string> read_choices(const Setting& list, const std::vector<std::string>& choices) {
-  std::set<std::string> chosen;
-  for (const Setting* item : list.items()) chosen.insert(item->choice(choices));
-  return chosen;
-}
-
-void read_sampling(const Setting& section, Config& config) {
-  CollectorOptions& options = config.sampling;
-  if (const Setting* it = section.find("frequency")) {
-    options.frequency = static_cast<std::uint32_t>(it->count(1, kHighestFrequency, "hz"));
-  }
-  if (const Setting* it = section.find("table_rows")) {
-    options.table_rows = static_cast<std::uint32_t>(it->count(0, 1U << 16U));
-  }
-  if (const Setting* it = section.find("disable")) {
-    options.disable = read_choices(*it, kOptionalFeatures);
-  }
-}
-
-void read_user_stacks(const Setting& section, Config& config) {
-  UserStackOptions& options = config.sampling.user_stacks;
-  if (const Setting* it = section.find("unwind_tables")) options.unwind_tables = it->flag();
-  if (const Setting* it = section.find("table_size")) {
-    options.table_bytes = it->bytes(kMegabyte, 1074 * kMegabyte);
-  }
-  if (const Setting* it = section.find("debuginfod_urls")) options.debuginfod_urls = it->texts();
-}
 
 void read_history(const Setting& section, Config& config) {
   StoreOptions& options = config.history;
@@ -55,7 +27,7 @@ void read_history(const Setting& section, Config& config) {
 
 void read_trace(const Setting& section, Config& config) {
   if (const Setting* it = section.find("always")) {
-    config.trace.always = read_choices(*it, {"latency", "irq", "kvm"});
+    config.trace.always = it->choices({"latency", "irq", "kvm"});
   }
   if (const Setting* it = section.find("wait_threshold")) {
     config.trace.wait_threshold = it->duration(0, kMinute);
@@ -72,35 +44,22 @@ void read_http(const Setting& section, Config& config) {
   if (const Setting* it = section.find("pprof")) options.pprof = it->flag();
 }
 
-void read_alert(const Setting& table, Config& config) {
-  add_alert_rule(table, config.alerts.rules);
+void read_queries(const Setting& section, Config& config) {
+  if (const Setting* it = section.find("memory")) {
+    config.query_memory = it->bytes(32 * kMegabyte, 1'000'000 * kMegabyte);
+  }
 }
-
-void read_sink(const Setting& table, Config& config) { add_sink(table, config.alerts.sinks); }
-
-struct ConfigSection {
-  std::string name;
-  std::vector<std::string> keys;
-  void (*read)(const Setting&, Config&);
-  bool repeats = false;  // written [[name]]
-};
 
 std::vector<ConfigSection> config_sections() {
   return {
-      {"sampling", {"frequency", "table_rows", "disable"}, read_sampling},
-      {"user_stacks", {"unwind_tables", "table_size", "debuginfod_urls"}, read_user_stacks},
+      sampling_section(),
+      user_stacks_section(),
       {"history", {"state_dir", "keep", "max_size"}, read_history},
       {"trace", {"always", "wait_threshold"}, read_trace},
       {"http", {"listen", "token_file", "pprof"}, read_http},
-      {"alert",
-       {"name", "module", "exclude", "context", "cpu", "above", "floor", "for", "severity",
-        "enabled"},
-       read_alert,
-       true},
-      {"sink",
-       {"type", "name", "command", "url", "token_file", "ca_file", "user", "timeout"},
-       read_sink,
-       true},
+      {"queries", {"memory"}, read_queries},
+      alert_section(),
+      sink_section(),
   };
 }
 
@@ -166,20 +125,8 @@ Config load_config(const Flags& flags) {
 }
 
 std::vector<std::string> keys_needing_restart(const Config& running, const Config& wanted) {
-  std::vector<std::string> keys;
-  const auto compare = [&keys](const char* key, const auto& before, const auto& after) {
-    if (before != after) keys.emplace_back(key);
-  };
-  const CollectorOptions& was = running.sampling;
-  const CollectorOptions& now = wanted.sampling;
-  compare("sampling.table_rows", was.table_rows, now.table_rows);
-  compare("sampling.disable", was.disable, now.disable);
-  compare("user_stacks.unwind_tables", was.user_stacks.unwind_tables,
-          now.user_stacks.unwind_tables);
-  compare("user_stacks.table_size", was.user_stacks.table_bytes, now.user_stacks.table_bytes);
-  compare("user_stacks.debuginfod_urls", was.user_stacks.debuginfod_urls,
-          now.user_stacks.debuginfod_urls);
-  compare("history.state_dir", running.history.state_dir, wanted.history.state_dir);
+  std::vector<std::string> keys = sampling_keys_needing_restart(running.sampling, wanted.sampling);
+  if (running.history.state_dir != wanted.history.state_dir) keys.emplace_back("history.state_dir");
   return keys;
 }
 

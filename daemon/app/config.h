@@ -40,6 +40,7 @@ struct Config {
   TraceOptions trace;
   HttpOptions http;
   AlertOptions alerts;
+  std::optional<std::uint64_t> query_memory;  // bytes, for all queries together
 };
 
 // Reads the token that [http] names. Throws UsageError, naming the file, the line and the key.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "daemon/model/bounds.h"
+
 namespace kheat {
 
 void SampleTotals::add(const Window& window) {
@@ -25,6 +27,13 @@ void SampleTotals::add(const Window& window) {
   const double kept = std::exp(-to_seconds(window.covered) / 30);
   recently_received = recently_received * kept + static_cast<double>(sum.received);
   recently_lost = recently_lost * kept + static_cast<double>(sum.all_lost());
+  recently_stored =
+      recently_stored * kept + static_cast<double>(sum.received - sum.idle - sum.all_lost());
+  for (auto& [bound, samples] : recently_hurt) samples *= kept;
+  for (const auto& [bound, samples] : window.bounds) {
+    hurt[bound] += samples;
+    recently_hurt[bound] += static_cast<double>(samples);
+  }
 }
 
 std::vector<std::string> SampleTotals::problems() const {
@@ -38,6 +47,11 @@ std::vector<std::string> SampleTotals::problems() const {
     found.push_back(fmt::format(
         "{:.0f}% of recent samples were lost. Raise sampling.table_rows, or lower the frequency.",
         100 * recently_lost / recently_received));
+  }
+  for (const auto& [bound, samples] : recently_hurt) {
+    // A handful of samples on a quiet host is a large share, and still no reason to act.
+    if (samples < 20 || samples < kShareThatHurts * recently_stored) continue;
+    found.push_back("Lately, " + describe(bound, samples / std::max(recently_stored, samples)));
   }
   return found;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct SampleTotals {
   std::vector<std::string> problems() const;
 
   CpuTally tally;
+  std::map<Bound, std::uint64_t> hurt;
   TimeRange range;
   Nanos covered = 0;
   Nanos busy = 0;
@@ -31,6 +33,8 @@ struct SampleTotals {
   // Averages that forget in about a minute.
   double recently_received = 0;
   double recently_lost = 0;
+  double recently_stored = 0;
+  std::map<Bound, double> recently_hurt;
 };
 
 }  // namespace kheat

@@ -12,6 +12,7 @@
 #include "daemon/app/own_cost.h"
 #include "daemon/app/sample_totals.h"
 #include "daemon/collect/collector.h"
+#include "daemon/query/bounds_met.h"
 #include "daemon/server/metrics.h"
 
 namespace kheat {
@@ -42,6 +43,9 @@ void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   }
   coverage.set_scoped(totals.scoped);
   coverage.set_kernel_hidden(totals.kernel_hidden);
+  for (const auto& [bound, samples] : totals.hurt) {
+    if (samples != 0) add_bound(coverage, bound, samples);
+  }
   for (const std::string& problem : totals.problems()) status.add_problems(problem);
 }
 

@@ -88,6 +88,12 @@ std::string Setting::choice(const std::vector<std::string>& choices) const {
   throw error(in_quotes(scalar) + " is not one of its values", suggest_among(word, choices));
 }
 
+std::set<std::string> Setting::choices(const std::vector<std::string>& allowed) const {
+  std::set<std::string> chosen;
+  for (const Setting* item : items()) chosen.insert(item->choice(allowed));
+  return chosen;
+}
+
 std::string Setting::absolute_path() const {
   if (text().starts_with('/')) return scalar;
   throw error(in_quotes(scalar) + " is not an absolute path", "start it with /");

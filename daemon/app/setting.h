@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,7 @@ struct Setting {
   const std::string& text() const;
   std::vector<std::string> texts() const;
   std::string choice(const std::vector<std::string>& choices) const;
+  std::set<std::string> choices(const std::vector<std::string>& allowed) const;
   std::string absolute_path() const;
   bool flag() const;
   // `unit`, such as "hz", may follow the number.

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,8 @@ enum class SamplingEvent : std::uint8_t { cpu_clock, cycles };
 // Why a sample that was received could not be stored.
 enum class Loss : std::uint8_t { row_table_full, stack_table_full, no_stack, ring_full };
 inline constexpr std::size_t kLossCount = 4;
+
+enum class Bound : std::uint8_t;  // see bounds.h
 
 std::string_view name_of(Context context);
 std::string_view name_of(SamplingEvent event);
@@ -112,6 +115,7 @@ struct Window {
   std::vector<Row> rows;
   std::vector<CpuTally> cpus;
   std::vector<TimedTable> traces;
+  std::map<Bound, std::uint64_t> bounds;  // how many of the samples in rows each one hurt
 
   // On their way from the collector to the store, which keeps them apart from the rows.
   std::vector<Event> events;

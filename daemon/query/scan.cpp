@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/error.h"
+#include "daemon/query/bounds_met.h"
 #include "daemon/query/filter.h"
 
 namespace kheat {
@@ -35,6 +36,7 @@ class CoverageTally {
       if (cpu.cpu >= sampled_cpus_.size()) sampled_cpus_.resize(cpu.cpu + 1U);
       sampled_cpus_[cpu.cpu] = true;
     }
+    for (const auto& [bound, samples] : window.bounds) hurt_[bound] += samples;
     coverage_.set_event(std::string(name_of(window.event)));
     coverage_.set_frequency(window.frequency);
     if (window.scoped) coverage_.set_scoped(true);
@@ -63,6 +65,9 @@ class CoverageTally {
       const std::string name(name_of(static_cast<Loss>(reason)));
       (*coverage_.mutable_lost_by_reason())[name] = all_.lost[reason];
     }
+    for (const auto& [bound, samples] : hurt_) {
+      if (samples != 0) add_bound(coverage_, bound, samples);
+    }
     return std::move(coverage_);
   }
 
@@ -78,6 +83,7 @@ class CoverageTally {
   TimeRange range_;
   v1::Coverage coverage_;
   CpuTally all_;
+  std::map<Bound, std::uint64_t> hurt_;
   std::vector<bool> sampled_cpus_;
   Nanos covered_ = 0;
   Nanos busy_ = 0;
@@ -99,7 +105,9 @@ v1::Coverage scan_windows(const Source& source, const Needs& needs,
     return true;
   });
   if (cancelled) throw Error("the request was cancelled");
-  return tally.finish(source.archive.resolution(source.range));
+  v1::Coverage coverage = tally.finish(source.archive.resolution(source.range));
+  if (const auto bound = source.archive.cut_short_by(source.range)) add_bound(coverage, *bound);
+  return coverage;
 }
 
 v1::Coverage scan_rows(const Source& source, const v1::Filter& filter, Needs needs, RowSink& sink) {

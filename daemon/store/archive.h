@@ -59,6 +59,9 @@ class Archive {
 
   virtual std::optional<std::string> blob(BlobId id) const = 0;
 
+  // The bound that deleted history from the start of this range, if one did.
+  virtual std::optional<Bound> cut_short_by(TimeRange /*range*/) const { return std::nullopt; }
+
   // The stamp that windows carry for a reading of the wall clock. The two differ only for a while
   // after the clock is set back, since stamps never go back.
   virtual WallTime stamp_for(WallTime clock) const { return clock; }

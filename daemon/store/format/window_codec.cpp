@@ -5,6 +5,7 @@
 #include <boost/sort/pdqsort/pdqsort.hpp>
 #include <utility>
 
+#include "daemon/model/bounds.h"
 #include "daemon/store/format/catalog_codec.h"
 #include "daemon/store/format/limits.h"
 #include "daemon/store/time_ranges.h"
@@ -26,6 +27,7 @@ enum WindowColumn : std::size_t {
   kTimedKeys,
   kTimedDurations,
   kTimedBuckets,
+  kBoundCounts,  // the first column that a block may lack
   kWindowColumns,
 };
 
@@ -104,6 +106,11 @@ class WindowEncoder {
     std::size_t tables = limits::kTracesPerWindow;
     count(out, window.traces.size(), tables);
     for (const TimedTable& table : window.traces) trace(table);
+    out_[kBoundCounts].number(window.bounds.size());
+    for (const auto& [bound, samples] : window.bounds) {
+      out_[kBoundCounts].number(static_cast<std::uint64_t>(bound));
+      out_[kBoundCounts].number(samples);
+    }
   }
 
  private:
@@ -237,6 +244,7 @@ class WindowDecoder {
     if (with_rows) rows(row_count, window.rows);
     window.traces.resize(in.count(in, limits::kTracesPerWindow));
     for (TimedTable& table : window.traces) trace(table);
+    if (in_.size() > kBoundCounts) bounds(window);
     return window;
   }
 
@@ -326,6 +334,15 @@ class WindowDecoder {
     }
   }
 
+  void bounds(Window& window) {
+    ColumnReader& in = in_[kBoundCounts];
+    for (std::size_t left = in.count(in, UINT8_MAX); left > 0; --left) {
+      const std::optional<Bound> bound = bound_numbered(in.number());
+      const std::uint64_t samples = in.number();
+      if (bound) window.bounds[*bound] = samples;
+    }
+  }
+
   void timing(Timing& timing) {
     ColumnReader& in = in_[kTimedDurations];
     timing.count = in.number();
@@ -368,7 +385,7 @@ EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
 }
 
 std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& wanted) {
-  std::vector<ColumnReader> columns = split_columns(block.payload, kWindowColumns);
+  std::vector<ColumnReader> columns = split_columns(block.payload, kBoundCounts);
   WindowDecoder decoder(columns);
   ColumnReader& fields = columns[kWindowFields];
   std::vector<Window> windows;

@@ -32,7 +32,8 @@ Window outside_of(const Window& window) {
           .frequency = window.frequency,
           .scoped = window.scoped,
           .kernel_hidden = window.kernel_hidden,
-          .cpus = window.cpus};
+          .cpus = window.cpus,
+          .bounds = window.bounds};
 }
 
 // Table by table, lookups do not wait for each other's cache misses, as they do along a stack.
@@ -96,12 +97,14 @@ void add_to_sums(std::vector<Window>& sums, Window window) {
     Window& sum = sums.emplace_back(outside_of(window));
     sum.covered = 0;
     sum.cpus.clear();
+    sum.bounds.clear();
   }
   Window& sum = sums.back();
   sum.end = window.end;
   sum.covered += window.covered;
   sum.rows.insert(sum.rows.end(), window.rows.begin(), window.rows.end());
   add_tallies(sum.cpus, window.cpus);
+  for (const auto& [bound, samples] : window.bounds) sum.bounds[bound] += samples;
   for (TimedTable& table : window.traces) add_trace(sum.traces, std::move(table));
 }
 

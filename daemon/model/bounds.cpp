@@ -1,0 +1,36 @@
+#include "daemon/model/bounds.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstddef>
+
+namespace kheat {
+namespace {
+
+// By Bound.
+constexpr auto kBoundTexts = std::to_array<BoundText>({
+    {"history_keep", "history.keep", "Older history was deleted for its age.",
+     "Raise history.keep to keep more."},
+    {"history_size", "history.max_size", "Older history was deleted to make room.",
+     "Raise history.max_size to keep more."},
+    {"tree_size", "", "The tree has too many branches to rank the lightest, which are left out.",
+     "Narrow it with a filter or a shorter range."},
+});
+
+}  // namespace
+
+const BoundText& text_of(Bound bound) { return kBoundTexts.at(static_cast<std::size_t>(bound)); }
+
+std::optional<Bound> bound_numbered(std::uint64_t number) {
+  if (number >= kBoundTexts.size()) return std::nullopt;
+  return static_cast<Bound>(number);
+}
+
+std::string describe(Bound bound, std::optional<double> share) {
+  const BoundText& text = text_of(bound);
+  const std::string lead = share ? fmt::format("{:.0f}% of samples ", 100 * *share) : "";
+  return fmt::format("{}{} {}", lead, text.effect, text.remedy);
+}
+
+}  // namespace kheat

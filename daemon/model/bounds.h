@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kheat {
+
+// A limit of kheat's own that can leave an answer less than whole. Whoever meets one counts the
+// samples that it hurt in Window::bounds; answers and status then name it with no code of their
+// own. The numbers are stored in history.
+enum class Bound : std::uint8_t {
+  history_keep = 0,
+  history_size = 1,
+  tree_size = 2,
+};
+
+struct BoundText {
+  std::string_view name;     // for programs: "history_keep"
+  std::string_view setting;  // what lifts it: "history.keep"; empty if nothing does
+  std::string_view effect;   // a sentence; after "12% of samples", if the bound counts samples
+  std::string_view remedy;   // a sentence
+};
+
+const BoundText& text_of(Bound bound);
+
+// Nothing for a number that a later release has added.
+std::optional<Bound> bound_numbered(std::uint64_t number);
+
+// Below this share of the samples, a bound changes no conclusion, and only JSON has it.
+inline constexpr double kShareThatHurts = 0.01;
+
+// What the bound did and how to lift it. `share` is that of the samples, where it counts them.
+std::string describe(Bound bound, std::optional<double> share = std::nullopt);
+
+}  // namespace kheat
