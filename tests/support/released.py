@@ -1,0 +1,71 @@
+"""What a release wrote and answered, as tests/fixtures/released/VERSION/ holds it."""
+
+import contextlib
+import gzip
+import json
+import re
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from .daemon import Daemon
+from .paths import ROOT
+from .process import Process
+
+FIXTURES = ROOT / "tests/fixtures/released"
+
+RULE = """
+[[alert]]
+name = "burning"
+module = "*burn*"
+above = "10%"
+for = "2s"
+severity = "critical"
+"""
+CONFIG = '[trace]\nalways = ["latency", "irq", "kvm"]\n[http]\nlisten = 0\n' + RULE
+
+# Five minutes after the scene, when no tier of its history has expired.
+SOON_AFTER = 1_797_768_300
+# The part of the scene that the release itself rolled up.
+FIRST_PART = "--since 2026-12-20T11:50:00Z --until 2026-12-20T12:00:00Z"
+
+
+@contextlib.contextmanager
+def opened_history(release, hours_later=0):
+    """A daemon on a copy of the release's state, with a clock that is set to suit it."""
+    (faketime,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    clock = ["env", f"LD_PRELOAD={faketime}", "DONT_FAKE_MONOTONIC=1",
+             f"FAKETIME={round(SOON_AFTER + hours_later * 3600 - time.time()):+}"]
+    with tempfile.TemporaryDirectory() as copy, Process("sleep", "infinity") as idle:
+        shutil.copytree(release / "state", copy, dirs_exist_ok=True)
+        # Under a slow rule, the alert that was firing stays so for as long as a test takes.
+        slow_rule = RULE.replace('"2s"', '"10m"')
+        with Daemon(state_dir=copy, pid=idle.pid, prefix=clock, config=slow_rule) as daemon:
+            yield daemon
+
+
+@contextlib.contextmanager
+def rolled_up_history(release):
+    """The same, once its seconds have expired."""
+    with opened_history(release, hours_later=3) as daemon:
+        daemon.wait_until(lambda: "thread" in daemon.json("top", "--limit", 1, *FIRST_PART.split())["dropped"],
+                          "the seconds to expire")
+        yield daemon
+
+
+def read_answers(release):
+    """For "recording", "history" and "rolled up", pairs of kheat's arguments and what it printed."""
+    return json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))
+
+
+def parsed(arguments, output):
+    return json.loads(output) if "--json" in arguments else output
+
+
+def metric_shapes(text):
+    """Each metric's type, and the names of its labels if it has a series."""
+    types = dict(re.findall(r"^# TYPE (\S+) (\S+)$", text, re.M))
+    labels = {name: set(re.findall(r'(\w+)="(?:[^"\\]|\\.)*"', inside))
+              for name, inside in re.findall(r"^(\w+)(\{.*\})? \S+$", text, re.M)}
+    return types, labels
