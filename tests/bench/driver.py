@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """Runs each tests/bench/bench_NAME.py, one at a time and as root.
 
-A benchmark prints each figure beside its target. A missed target is not an error: a benchmark
-fails only when it cannot measure.
+A benchmark prints each figure beside its target. All of them run, and the exit status is 1 if one
+missed a target or could not measure.
 """
 
 import argparse
@@ -35,12 +35,18 @@ def main():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     print(f"{os.cpu_count()} CPUs, {model}, Linux {platform.release()}, "
           f"load {os.getloadavg()[0]:.1f}")
-    failed = []
+    failures = []
     for name in arguments.names or scripts:
         print(f"\n==== {name}", flush=True)
-        if subprocess.run([sys.executable, "-B", scripts[name]], env=environment).returncode:
-            failed.append(name)
-    return f"error: could not run {', '.join(failed)}" if failed else 0
+        with subprocess.Popen([sys.executable, "-uB", scripts[name]], env=environment, text=True,
+                              stdout=subprocess.PIPE) as benchmark:
+            for line in benchmark.stdout:
+                print(line, end="", flush=True)
+                if "MISSED" in line:
+                    failures.append(f"error: {name} missed a target: {' '.join(line.split())}")
+        if benchmark.returncode:
+            failures.append(f"error: could not run {name}")
+    return "\n".join(failures) or 0
 
 
 if __name__ == "__main__":
