@@ -11,13 +11,26 @@ namespace {
 constexpr std::size_t kMostWindowsInBlock = 512;
 constexpr Nanos kKeptOncePacked = 11 * kSecond;
 
+// Only deep stacks that share little come near these. A node takes 8 bytes in a window, and some
+// 50 while it is packed.
+constexpr std::size_t kMostNodesInBlock = 1'000'000;
+constexpr std::size_t kMostNodesKept = 3'000'000;
+
+std::size_t nodes_of(const WindowPtr& window) {
+  return window->catalog ? window->catalog->stacks.size() : 0;
+}
+
 }  // namespace
 
 void RecentWindows::add(WindowPtr window) {
   const WallTime too_old = window->end - kKeptOncePacked;
   windows_.push_back(std::move(window));
   ++unpacked_;
-  while (first_unpacked() > 0 && windows_.front()->end <= too_old) windows_.pop_front();
+  nodes_ += nodes_of(windows_.back());
+  while (first_unpacked() > 0 && (windows_.front()->end <= too_old || nodes_ > kMostNodesKept)) {
+    nodes_ -= nodes_of(windows_.front());
+    windows_.pop_front();
+  }
 }
 
 std::vector<WindowPtr> RecentWindows::unpacked(std::size_t most) const {
@@ -38,7 +51,10 @@ std::size_t RecentWindows::in_next_block(bool now) const {
   const std::size_t first = first_unpacked();
   const WallTime end = round_down(windows_[first]->start, kBlockLength) + kBlockLength;
   std::size_t count = 0;
+  std::size_t nodes = 0;
   while (count < std::min(unpacked_, kMostWindowsInBlock) && windows_[first + count]->start < end) {
+    nodes += nodes_of(windows_[first + count]);
+    if (count > 0 && nodes > kMostNodesInBlock) break;
     ++count;
   }
   return now || count < unpacked_ || windows_.back()->end >= end ? count : 0;

@@ -32,6 +32,7 @@ class RecentWindows {
 
   std::deque<WindowPtr> windows_;
   std::size_t unpacked_ = 0;
+  std::size_t nodes_ = 0;  // of all their stacks
 };
 
 }  // namespace kheat

@@ -178,6 +178,28 @@ void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   folding.step(0, [&](RowKey& key) { key.cpu = kAnyCpu; });
 }
 
+void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
+  const std::vector<StackNode>& nodes = coarsener.catalog().stacks;
+  if (nodes.size() <= cap) return;
+  merge_rows(rows);
+  const auto score = fair_score(rows);
+  std::stable_sort(rows.begin(), rows.end(),
+                   [&](const Row& a, const Row& b) { return score(a) > score(b); });
+  std::vector<bool> kept(nodes.size());
+  std::size_t count = 0;
+  for (Row& row : rows) {
+    if (count >= cap && !kept[row.stack]) {
+      row.stack = coarsener.outline_and_leaf(row.stack);
+      continue;
+    }
+    for (StackId at = row.stack; at != kNone && !kept[at]; at = nodes[at].caller) {
+      kept[at] = true;
+      ++count;
+    }
+  }
+  merge_rows(rows);
+}
+
 void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener) {
   if (table.rows.size() <= cap) return;
   merge_rows(table.rows);

@@ -19,7 +19,10 @@ void merge_rows(std::vector<TimedRow>& rows);
 // Leaves about `cap` rows: more only if there are more combinations of modules and contexts.
 void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
 
-// The same for a trace. Every row keeps its cause, subject, module and flags.
+// Leaves about `cap` stack nodes in use: the lightest rows beyond that lose their callers.
+void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
+
+// As fold_rows, for a trace. Every row keeps its cause, subject, module and flags.
 void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener);
 
 // Removes the dimensions that a resolution lacks. Rows are not merged.

@@ -18,10 +18,14 @@ constexpr std::size_t kMostSums = 4;
 constexpr std::size_t kFullLoad = 400'000;
 // With this many rows, a block would save too little for what it costs to pack it again.
 constexpr std::size_t kRowsOfLargeBlock = 50'000;
+constexpr std::size_t kPayloadOfLargeBlock = 2'000'000;
 // A roll-up folds each block to this many times its final cap, so that few rows lose detail before
 // their weight is known. It folds its sum again once that has grown to the second figure.
 constexpr std::size_t kWorkingRoom = 2;
 constexpr std::size_t kMostRoom = 12;
+// The same two figures in stack nodes, which deep stacks reach with few rows.
+constexpr std::size_t kWorkingNodes = 400'000;
+constexpr std::size_t kMostNodes = 1'000'000;
 
 // All but the rows, traces and attachments.
 Window outside_of(const Window& window) {
@@ -118,6 +122,11 @@ void fold_window(Window& window, std::size_t rows, std::size_t timed_rows, Coars
   for (TimedTable& table : window.traces) fold_trace(table, timed_rows, coarsener);
 }
 
+void fold_for_now(Window& sum, const Tier& tier, Coarsener& coarsener) {
+  fold_stacks(sum.rows, kWorkingNodes, coarsener);
+  fold_window(sum, kWorkingRoom * tier.rows, kWorkingRoom * tier.timed_rows, coarsener);
+}
+
 std::string encode_summary(const Tier& tier, const std::vector<Window>& windows,
                            Coarsener& coarsener) {
   std::size_t rows = 0;
@@ -156,7 +165,9 @@ PackedBlock fold_and_encode(const Tier& tier, std::vector<Window> windows, Coars
 bool can_merge(const PackedBlock& earlier, const PackedBlock& later) {
   const BlockHeader a = read_header(earlier.data);
   const BlockHeader b = read_header(later.data);
-  return std::max(a.entries, b.entries) < kRowsOfLargeBlock && a.span.to <= b.span.from &&
+  return std::max(a.entries, b.entries) < kRowsOfLargeBlock &&
+         std::max(a.payload_size, b.payload_size) < kPayloadOfLargeBlock &&
+         a.span.to <= b.span.from &&
          round_down(a.span.from, kMinute) == round_down(b.span.from, kMinute);
 }
 
@@ -226,7 +237,7 @@ void Rollup::add(std::vector<Window> windows) {
     add_to_sums(sums, std::move(window));
   }
   for (Window& sum : sums) {
-    fold_window(sum, kWorkingRoom * tier_.rows, kWorkingRoom * tier_.timed_rows, coarsener);
+    fold_for_now(sum, tier_, coarsener);
   }
   CatalogCopier copier(coarsener.catalog(), builder_);
   for (Window& sum : sums) add_to_sums(sums_, copy_window(std::move(sum), copier));
@@ -240,12 +251,13 @@ void Rollup::shrink() {
              return table.rows.size() > kMostRoom * tier_.timed_rows;
            });
   };
-  if (std::none_of(sums_.begin(), sums_.end(), crowded)) return;
+  const bool deep = builder_.catalog().stacks.size() > kMostNodes;
+  if (!deep && std::none_of(sums_.begin(), sums_.end(), crowded)) return;
 
   // What was folded away stays in the catalog until the survivors move to a new one.
   Coarsener coarsener = take_catalog(builder_);
   for (Window& sum : sums_) {
-    fold_window(sum, kWorkingRoom * tier_.rows, kWorkingRoom * tier_.timed_rows, coarsener);
+    fold_for_now(sum, tier_, coarsener);
   }
   CatalogCopier copier(coarsener.catalog(), builder_);
   for (Window& sum : sums_) sum = copy_window(std::move(sum), copier);
