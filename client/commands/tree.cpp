@@ -1,6 +1,9 @@
+#include <fmt/core.h>
+
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
 #include "client/output/coverage.h"
+#include "client/output/format.h"
 #include "client/output/profile_tables.h"
 #include "common/text.h"
 
@@ -8,9 +11,14 @@ namespace kheat {
 namespace {
 
 std::string format_tree(const v1::TreeAnswer& answer) {
-  if (answer.rows().empty()) return framed(answer.coverage(), nothing_matched(answer.coverage()));
-  return framed(answer.coverage(),
-                tree_table(answer).text() + omitted_note(answer.omitted(), "lighter row"));
+  if (answer.rows().empty() && answer.omitted() == 0) {
+    return framed(answer.coverage(), nothing_matched(answer.coverage()));
+  }
+  const std::string omitted =
+      answer.omitted_at_least()
+          ? fmt::format("At least {}.\n", count_of(answer.omitted(), "lighter row"))
+          : omitted_note(answer.omitted(), "lighter row");
+  return framed(answer.coverage(), tree_table(answer).text() + omitted);
 }
 
 int run_tree(Invocation& invocation) {

@@ -1,45 +1,12 @@
 #include "daemon/query/call_tree.h"
 
-#include <fmt/core.h>
-
-#include "common/error.h"
-#include "common/text.h"
-#include "daemon/query/scan.h"
+#include <algorithm>
 
 namespace kheat {
-namespace {
-
-class StackGatherer : public RowSink {
- public:
-  explicit StackGatherer(StackProfile& profile) : profile_(profile) {}
-
-  void enter(const Catalog& catalog) override {
-    profile_.names.enter(catalog);
-    profile_.tree.enter(catalog);
-  }
-
-  void add(const Window& /*window*/, std::span<const Row> rows) override {
-    for (const Row& row : rows) {
-      const NodeId node = profile_.tree.node_of(row.stack, profile_.names);
-      if (node >= profile_.self.size()) profile_.self.resize(profile_.tree.nodes().size());
-      profile_.self[node] += row.weight;
-    }
-  }
-
- private:
-  StackProfile& profile_;
-};
-
-}  // namespace
 
 NodeId CallTree::child(NodeId parent, SymbolId symbol) {
   NodeId& id = children_(parent, symbol);
   if (id != kNone) return id;
-  if (nodes_.size() >= kMostNodes) {
-    throw Error("the call tree is too large",
-                fmt::format("it has more than {} nodes", with_commas(kMostNodes)),
-                "narrow the range, or add a filter such as --module or --comm");
-  }
   nodes_.push_back({parent, symbol});
   return id = static_cast<NodeId>(nodes_.size() - 1);
 }
@@ -61,12 +28,10 @@ NodeId CallTree::node_of(StackId stack, NameTable& names) {
   return node;
 }
 
-StackProfile gather_stacks(const Source& source, const v1::Filter& filter) {
-  StackProfile profile;
-  StackGatherer gatherer(profile);
-  profile.coverage = scan_rows(source, filter, {.processes = false}, gatherer);
-  profile.self.resize(profile.tree.nodes().size());
-  return profile;
+void CallTree::clear() {
+  nodes_.resize(1);
+  children_.clear();
+  std::fill(by_stack_.begin(), by_stack_.end(), kNone);
 }
 
 }  // namespace kheat

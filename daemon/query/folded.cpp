@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -11,6 +12,8 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kLargestFoldedText = 64'000'000;
+// Stacks are merged as a tree until it has this many nodes, and then as text.
+constexpr std::size_t kNodesPerBatch = 100'000;
 
 // The format has no way to quote its separator, or a line's end.
 std::string folded_name(const std::string& name) {
@@ -40,16 +43,19 @@ class FoldedStacks : public RowSink {
       }
       lines_[index - 1].weight += row.weight;
       samples_ += row.weight.samples;
+      if (tree_.nodes().size() > kNodesPerBatch) spell_out();
     }
   }
 
   std::uint64_t samples() const { return samples_; }
 
-  std::string text(Measure measure) const {
-    std::map<std::string, Weight> stacks = merged();
+  // Call it once.
+  std::string text(Measure measure) {
+    spell_out();
     std::string text;
-    while (!stacks.empty()) {
-      const auto stack = stacks.extract(stacks.begin());
+    text.reserve(size_ + 8 * stacks_.size());
+    while (!stacks_.empty()) {
+      const auto stack = stacks_.extract(stacks_.begin());
       const Weight& weight = stack.mapped();
       const std::uint64_t count = measure == Measure::cpu
                                       ? weight.samples
@@ -76,30 +82,30 @@ class FoldedStacks : public RowSink {
   }
 
   // Functions of one name in different modules read the same here, so their lines merge.
-  std::map<std::string, Weight> merged() const {
-    std::vector<std::string> frames;
-    for (const Symbol& symbol : names_.symbols()) {
-      const bool kernel = names_.modules()[symbol.module].kernel;
-      frames.push_back(';' + folded_name(symbol.name) + (kernel ? "_[k]" : ""));
+  void spell_out() {
+    for (std::size_t id = frames_.size(); id < names_.symbols().size(); ++id) {
+      const bool kernel = names_.module_at(id).kernel;
+      frames_.push_back(';' + folded_name(names_.symbols()[id].name) + (kernel ? "_[k]" : ""));
     }
-    std::map<std::string, Weight> stacks;
-    std::size_t size = 0;
     std::vector<SymbolId> path;
-    for (const Line& line : lines_) {
+    std::string stack;
+    for (const Line& line : std::exchange(lines_, {})) {
       path.clear();
       for (NodeId at = line.node; at != kNone; at = tree_.nodes()[at].parent) {
         path.push_back(tree_.nodes()[at].symbol);
       }
-      std::string stack(thread_names_[line.thread]);
-      for (auto at = path.rbegin(); at != path.rend(); ++at) stack += frames[*at];
-      size += stack.size();
-      if (size > kLargestFoldedText) {
+      stack = thread_names_[line.thread];
+      for (auto at = path.rbegin(); at != path.rend(); ++at) stack += frames_[*at];
+      const auto [entry, added] = stacks_.try_emplace(stack);
+      entry->second += line.weight;
+      size_ += added ? stack.size() : 0;
+      if (size_ > kLargestFoldedText) {
         throw Error("the folded stacks are too large", "they come to more than 64 MB",
                     "narrow the range, add a filter, or use --format pprof");
       }
-      stacks[std::move(stack)] += line.weight;
     }
-    return stacks;
+    tree_.clear();
+    line_index_.clear();
   }
 
   const Catalog* catalog_ = nullptr;
@@ -110,6 +116,9 @@ class FoldedStacks : public RowSink {
   std::vector<std::uint32_t> by_thread_;
   PairIndex line_index_;
   std::vector<Line> lines_;
+  std::vector<std::string> frames_;  // by symbol
+  std::map<std::string, Weight> stacks_;
+  std::size_t size_ = 0;  // of their text
   std::uint64_t samples_ = 0;
 };
 

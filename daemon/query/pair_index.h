@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -15,12 +16,23 @@ class PairIndex {
   // reference before the next call.
   std::uint32_t& operator()(std::uint32_t first, std::uint32_t second) {
     if (2 * (used_ + 1) > slots_.size()) grow();
-    Slot& slot = find(first, second);
+    Slot& slot = slots_[place_of(first, second)];
     if (slot.id == 0) {
       slot = {first, second, 0};
       ++used_;
     }
     return slot.id;
+  }
+
+  // The pair's id, or 0.
+  std::uint32_t find(std::uint32_t first, std::uint32_t second) const {
+    return slots_.empty() ? 0 : slots_[place_of(first, second)].id;
+  }
+
+  // Keeps its room.
+  void clear() {
+    std::fill(slots_.begin(), slots_.end(), Slot{});
+    used_ = 0;
   }
 
  private:
@@ -30,13 +42,14 @@ class PairIndex {
     std::uint32_t id = 0;
   };
 
-  Slot& find(std::uint32_t first, std::uint32_t second) {
+  std::size_t place_of(std::uint32_t first, std::uint32_t second) const {
     constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     std::uint64_t hash = (std::uint64_t{first} << 32U | second) * kGoldenRatio;
     hash = (hash ^ hash >> 32U) * kGoldenRatio;
     for (std::size_t at = hash >> 32U;; ++at) {
-      Slot& slot = slots_[at & (slots_.size() - 1)];
-      if (slot.id == 0 || (slot.first == first && slot.second == second)) return slot;
+      at &= slots_.size() - 1;
+      const Slot& slot = slots_[at];
+      if (slot.id == 0 || (slot.first == first && slot.second == second)) return at;
     }
   }
 
@@ -44,7 +57,7 @@ class PairIndex {
     const std::vector<Slot> old =
         std::exchange(slots_, std::vector<Slot>(slots_.empty() ? 64 : 2 * slots_.size()));
     for (const Slot& slot : old) {
-      if (slot.id != 0) find(slot.first, slot.second) = slot;
+      if (slot.id != 0) slots_[place_of(slot.first, slot.second)] = slot;
     }
   }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/text.h"
+#include "daemon/base/memory_meter.h"
 
 namespace kheat {
 namespace {
@@ -16,7 +17,12 @@ using ReportCell = ReportSamples::Cell;
 std::int64_t milliseconds(Nanos time) { return time / kMillisecond; }
 
 PageJson coverage_json(const v1::Coverage& coverage) {
+  std::vector<std::string> bounds;
+  for (const v1::BoundMet& bound : coverage.bounds()) {
+    if (!bound.notice().empty()) bounds.push_back(bound.notice());
+  }
   return {
+      {"bounds", bounds},
       {"from", milliseconds(coverage.from_unix_ns())},
       {"to", milliseconds(coverage.to_unix_ns())},
       {"seconds", coverage.covered_seconds()},
@@ -114,6 +120,22 @@ void add_names_json(const ReportSamples& samples, PageJson& data) {
   data["dropped"] = samples.dropped();
 }
 
+std::string json_text(const ReportHeading& heading, const ReportSamples& samples,
+                      const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts) {
+  // A JSON value allocates in its destructor, where a throw would end the daemon.
+  const MemoryMeter::Lenient with_json;
+  PageJson data{{"title", heading.title},
+                {"findings", heading.findings},
+                {"filters", heading.filters},
+                {"origin", heading.origin},
+                {"waiting", heading.measure == Measure::waiting},
+                {"coverages", json_list(heading.coverages, coverage_json)}};
+  data["listings"] = json_list(listings, listing_json);
+  add_names_json(samples, data);
+  add_parts_json(parts, data);
+  return data.dump(-1, ' ', true, PageJson::error_handler_t::replace);
+}
+
 // The long lists of numbers go straight into the text: as JSON values they take five times the
 // room.
 template <typename Entries, typename Number>
@@ -169,17 +191,7 @@ void append_columns(const ReportSamples& samples, std::string& page) {
 void append_page_data(const ReportHeading& heading, const ReportSamples& samples,
                       const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts,
                       std::string& page) {
-  PageJson data{{"title", heading.title},
-                {"findings", heading.findings},
-                {"filters", heading.filters},
-                {"origin", heading.origin},
-                {"waiting", heading.measure == Measure::waiting},
-                {"coverages", json_list(heading.coverages, coverage_json)}};
-  data["listings"] = json_list(listings, listing_json);
-  add_names_json(samples, data);
-  add_parts_json(parts, data);
-
-  std::string text = data.dump(-1, ' ', true, PageJson::error_handler_t::replace);
+  std::string text = json_text(heading, samples, listings, parts);
   text.pop_back();  // the object stays open for the columns
   for (const char c : text) {
     if (c == '<') {

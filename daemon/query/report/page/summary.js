@@ -195,6 +195,7 @@ function limitsOf(range) {
   ];
   return [
     ...sampling,
+    ...range.bounds,
     missing > 1 && `${duration(missing)} of the range has no data; figures are for the rest.`,
     range.scoped && 'Only one process tree was recorded.',
     range.kernelHidden && 'The kernel hid its addresses, so its code is [unknown].',
