@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
 #include "client/output/format.h"
@@ -56,6 +58,20 @@ std::string samples_summary(const v1::StatusAnswer& status) {
   return text;
 }
 
+// Those that have hurt since the start, but for any that is listed as a problem.
+std::string bounds_summary(const v1::StatusAnswer& status, bool problems_shown) {
+  std::string text;
+  for (const v1::BoundMet& bound : status.coverage().bounds()) {
+    const auto names_it = [&](const std::string& problem) {
+      return !bound.setting().empty() && problem.find(bound.setting()) != std::string::npos;
+    };
+    const auto& problems = status.problems();
+    if (problems_shown && std::any_of(problems.begin(), problems.end(), names_it)) continue;
+    if (!bound.notice().empty()) text += status_entry("Limit", bound.notice());
+  }
+  return text;
+}
+
 std::string cost_summary(const v1::OwnCost& cost) {
   return fmt::format("{:.2f}% of one CPU lately and {:.1f} MB resident, its children included",
                      100 * cost.cpu_cores(), static_cast<double>(cost.resident_bytes()) / 1e6);
@@ -93,6 +109,7 @@ std::string format_status(const v1::StatusAnswer& status, bool verbose, bool of_
   std::string text = of_file ? "" : status_headline(status, now) + '\n';
   text += status_entry(status.mode() == "live" ? "Sampling" : "Recorded", sampling_summary(status));
   text += status_entry("Samples", samples_summary(status));
+  text += bounds_summary(status, !of_file);
   if (const double stolen = status.coverage().steal_cores(); stolen > 0) {
     text += status_entry("Steal", percent(stolen) + " of one CPU was kept by the hypervisor");
   }

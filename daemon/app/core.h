@@ -62,19 +62,20 @@ class Core {
   // `pprof = true`.
   virtual void on_http(const std::string& path, HttpHandler handler) = 0;
 
-  // Resolves a range, waits for it if it lies ahead, and runs `answer` on the query pool: once,
-  // or once per stretch when following. `answer` is destroyed when the call ends, so whatever it
-  // holds lasts exactly that long. A range with nothing set means the last `usual`, or all of a
-  // recording.
-  virtual void answer_range(const v1::Range& range, Nanos usual, CallPtr call, Answer answer) = 0;
+  // Resolves a range, waits for it if it lies ahead, and runs `answer` in the lane that its effort
+  // and the range's length call for: once, or once per stretch when following. `answer` is
+  // destroyed when the call ends, so whatever it holds lasts exactly that long. A range with
+  // nothing set means the last `usual`, or all of a recording.
+  virtual void answer_range(const v1::Range& range, Nanos usual, Effort effort, CallPtr call,
+                            Answer answer) = 0;
 
   // Serves a request that has a `range` with a function of (request, source) that returns the
   // answer.
   template <typename Request, typename View>
-  void serve_view(View view, Nanos usual = kUsualRange) {
-    router().on<Request>([this, view, usual](const Request& request, CallPtr call) {
+  void serve_view(View view, Effort effort, Nanos usual = kUsualRange) {
+    router().on<Request>([this, view, effort, usual](const Request& request, CallPtr call) {
       answer_range(
-          request.range(), usual, std::move(call),
+          request.range(), usual, effort, std::move(call),
           [view, request](const Source& source, Call& to) { to.send(view(request, source)); });
     });
   }

@@ -60,6 +60,8 @@ class Daemon final : public Core {
       recordings_ = open_recordings(flags_.replay, flags_.salvage);
     }
     serve_features();
+    set_query_memory();
+    on_reload([this] { set_query_memory(); });
     feed_.open();
     server_ = serve_socket(loop_, pool_, flags_.socket);
     signals_.watch(loop_, [this](int number) { number == SIGHUP ? reload() : loop_.stop(); });
@@ -121,11 +123,15 @@ class Daemon final : public Core {
     return health;
   }
 
-  void answer_range(const v1::Range& range, Nanos usual, CallPtr call, Answer answer) override {
-    RangeAnswer over_source = [this, answer = std::move(answer)](TimeRange over, Call& to) {
-      answer(
-          {archive(), over, [this] { return loaded_images(); }, [&to] { return to.cancelled(); }},
-          to);
+  void answer_range(const v1::Range& range, Nanos usual, Effort effort, CallPtr call,
+                    Answer answer) override {
+    RangeAnswer over_source = [this, effort, weak = std::weak_ptr(call),
+                               shared = std::make_shared<const Answer>(std::move(answer))](
+                                  TimeRange over, Call& to) {
+      pool_.proceed(weak.lock(), lane_for(effort, over.to - over.from), [this, over, shared, &to] {
+        const auto cancelled = [&to] { return to.cancelled(); };
+        (*shared)({archive(), over, [this] { return loaded_images(); }, cancelled}, to);
+      });
     };
     if (live_ranges_) {
       live_ranges_->answer(from_oldest(stamped(range), oldest()), usual, std::move(call),
@@ -208,6 +214,12 @@ class Daemon final : public Core {
       return true;
     });
     feed_watchdog(loop_, [this] { return collector_->last_progress(); });
+  }
+
+  // A daemon that replays is its user's own process, and no service depends on it.
+  void set_query_memory() {
+    constexpr std::uint64_t kReplayMemory = 2'000'000'000;
+    pool_.set_memory(config()->query_memory.value_or(store_ ? kUsualQueryMemory : kReplayMemory));
   }
 
   void serve_features() {

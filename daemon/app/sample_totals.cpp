@@ -8,6 +8,12 @@
 #include "daemon/model/bounds.h"
 
 namespace kheat {
+namespace {
+
+// A handful of samples on a quiet host is a large share, and still no reason to act.
+bool hurts(double samples, double of) { return samples >= 10 && samples >= kShareThatHurts * of; }
+
+}  // namespace
 
 void SampleTotals::add(const Window& window) {
   CpuTally sum;
@@ -25,8 +31,10 @@ void SampleTotals::add(const Window& window) {
   scoped = window.scoped;
 
   const double kept = std::exp(-to_seconds(window.covered) / 30);
-  recently_received = recently_received * kept + static_cast<double>(sum.received);
   recently_lost = recently_lost * kept + static_cast<double>(sum.all_lost());
+  const std::uint64_t in_tables = sum.lost[static_cast<std::size_t>(Loss::row_table_full)] +
+                                  sum.lost[static_cast<std::size_t>(Loss::stack_table_full)];
+  recently_lost_in_tables = recently_lost_in_tables * kept + static_cast<double>(in_tables);
   recently_stored =
       recently_stored * kept + static_cast<double>(sum.received - sum.idle - sum.all_lost());
   for (auto& [bound, samples] : recently_hurt) samples *= kept;
@@ -43,14 +51,19 @@ std::vector<std::string> SampleTotals::problems() const {
         "The kernel hides its addresses, so its code has no names. Set kernel.kptr_restrict to 1, "
         "and give kheatd CAP_SYSLOG.");
   }
-  if (recently_lost >= 1 && recently_lost > recently_received / 100) {
-    found.push_back(fmt::format(
-        "{:.0f}% of recent samples were lost. Raise sampling.table_rows, or lower the frequency.",
-        100 * recently_lost / recently_received));
+  // Idle samples are left out: on a large, quiet host they would hide the loss of all the others.
+  const double busy_samples = recently_stored + recently_lost;
+  if (hurts(recently_lost, busy_samples)) {
+    found.push_back(fmt::format("{:.0f}% of recent samples were lost. {}",
+                                100 * recently_lost / busy_samples,
+                                2 * recently_lost_in_tables > recently_lost
+                                    ? "Raise sampling.table_rows, or lower sampling.frequency."
+                                    : "Lower sampling.frequency."));
   }
   for (const auto& [bound, samples] : recently_hurt) {
-    // A handful of samples on a quiet host is a large share, and still no reason to act.
-    if (samples < 20 || samples < kShareThatHurts * recently_stored) continue;
+    // Where no setting lifts it, there is nothing for an operator to do.
+    if (text_of(bound).setting.empty()) continue;
+    if (!hurts(samples, recently_stored)) continue;
     found.push_back("Lately, " + describe(bound, samples / std::max(recently_stored, samples)));
   }
   return found;

@@ -31,8 +31,8 @@ struct SampleTotals {
   bool scoped = false;
 
   // Averages that forget in about a minute.
-  double recently_received = 0;
   double recently_lost = 0;
+  double recently_lost_in_tables = 0;
   double recently_stored = 0;
   std::map<Bound, double> recently_hurt;
 };

@@ -36,14 +36,19 @@ Core::Answer follow_alerts(const Core& core, const Alerter& alerter,
   return [&core, &alerter, request, seen = std::optional<std::uint64_t>()](const Source& source,
                                                                            Call& call) mutable {
     const bool first = !seen;
+    std::uint64_t revision = 0;
     v1::AlertsAnswer answer = alerter.read_book([&, config = core.config()](const AlertBook& book) {
-      return list_alerts(book, config->alerts.rules, std::exchange(seen, book.revision()));
+      revision = book.revision();
+      return list_alerts(book, config->alerts.rules, seen);
     });
     select_alerts(answer, request.filter(),
                   first ? TimeRange{source.range.from, kAllTime.to} : kAllTime, 0);
-    if (!first && answer.rows().empty()) return;
-    *answer.mutable_coverage() = coverage_of(source);
-    call.send(answer);
+    if (first || !answer.rows().empty()) {
+      *answer.mutable_coverage() = coverage_of(source);
+      call.send(answer);
+    }
+    // Last, since the pool may run this again.
+    seen = revision;
   };
 }
 
@@ -54,10 +59,10 @@ void answer_alerts(Core& core, const Alerter& alerter, const v1::AlertsRequest& 
     select_alerts(answer, request.filter(), kFromNowOn, request.limit());
     call->send(answer);
   } else if (request.range().follow()) {
-    core.answer_range(request.range(), kDay, std::move(call),
+    core.answer_range(request.range(), kDay, Effort::table, std::move(call),
                       follow_alerts(core, alerter, request));
   } else {
-    core.answer_range(request.range(), kDay, std::move(call),
+    core.answer_range(request.range(), kDay, Effort::table, std::move(call),
                       [&core, &alerter, request](const Source& source, Call& to) {
                         const v1::Coverage coverage = coverage_of(source);
                         v1::AlertsAnswer answer = current_alerts(core, alerter);
@@ -144,7 +149,8 @@ void serve_recorded_alerts(Core& core) {
         select_alerts(answer, request.filter(), request.open_only() ? kFromNowOn : kAllTime,
                       request.limit());
         return answer;
-      });
+      },
+      Effort::stacks);
   const auto refuse = [](const auto&, const CallPtr&) {
     throw Error("a recording has neither alerts nor sinks", {},
                 "ask the service: leave out --file");
@@ -164,7 +170,7 @@ void serve_alerts(Core& core) {
         select_alerts(answer, {}, kAllTime, request.limit());
         return answer;
       },
-      kDay);
+      Effort::stacks, kDay);
 }
 
 }  // namespace kheat

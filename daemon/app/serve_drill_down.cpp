@@ -24,7 +24,8 @@ RunningKernel running_kernel(const Collector* collector) {
 void serve_drill_down(Core& core) {
   core.router().on<v1::AnnotateRequest>([&core](const v1::AnnotateRequest& request, CallPtr call) {
     core.answer_range(
-        request.range(), kUsualRange, std::move(call), [request](const Source& source, Call& to) {
+        request.range(), kUsualRange, Effort::stacks, std::move(call),
+        [request](const Source& source, Call& to) {
           const Peer& peer = to.peer();
           to.send(annotate_view(request, source,
                                 {peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)}));
@@ -34,12 +35,14 @@ void serve_drill_down(Core& core) {
   core.serve_view<v1::ModuleRequest>(
       [&core](const v1::ModuleRequest& request, const Source& source) {
         return module_view(request, source, running_kernel(core.collector()));
-      });
+      },
+      Effort::stacks);
   const bool is_live = core.collector() != nullptr;
   core.serve_view<v1::UnusedModulesRequest>(
       [is_live](const v1::UnusedModulesRequest& request, const Source& source) {
         return unused_modules_view(request, source, is_live ? find_module_uses : FindModuleUses());
-      });
+      },
+      Effort::stacks);
 }
 
 }  // namespace kheat

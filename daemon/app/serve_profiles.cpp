@@ -34,21 +34,22 @@ v1::Range pprof_range(const HttpRequest& request) {
 }
 
 void answer_pprof(Core& core, const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
-  core.answer_range(pprof_range(request), kUsualRange, call, [call](const Source& source, Call&) {
-    v1::ExportAnswer answer = export_pprof({}, source, Measure::cpu);
-    call->respond("application/octet-stream", std::move(*answer.mutable_content()));
-  });
+  core.answer_range(
+      pprof_range(request), kUsualRange, Effort::stacks, call, [call](const Source& source, Call&) {
+        v1::ExportAnswer answer = export_pprof({}, source, Measure::cpu);
+        call->respond("application/octet-stream", std::move(*answer.mutable_content()));
+      });
 }
 
 }  // namespace
 
 void serve_profiles(Core& core) {
-  core.serve_view<v1::TopRequest>(top_view);
-  core.serve_view<v1::ModulesRequest>(modules_view);
-  core.serve_view<v1::TreeRequest>(tree_view);
-  core.serve_view<v1::EventsRequest>(events_view, kDay);
+  core.serve_view<v1::TopRequest>(top_view, Effort::table);
+  core.serve_view<v1::ModulesRequest>(modules_view, Effort::table);
+  core.serve_view<v1::TreeRequest>(tree_view, Effort::stacks);
+  core.serve_view<v1::EventsRequest>(events_view, Effort::table, kDay);
   core.router().on<v1::ExportRequest>([&core](const v1::ExportRequest& request, CallPtr call) {
-    core.answer_range(request.range(), kUsualRange, std::move(call),
+    core.answer_range(request.range(), kUsualRange, Effort::stacks, std::move(call),
                       [&core, request](const Source& source, Call& to) {
                         answer_export(core, request, source, to);
                       });

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <mutex>
 
@@ -54,7 +55,8 @@ void record_range(Core& core, Traces& traces, const v1::RecordRequest& request,
   range.set_follow(may_lie_ahead && core.collector() != nullptr);
   range.clear_interval_ns();
   core.answer_range(
-      range, kUsualRange, std::make_shared<RecordedRange>(core.router(), call, recorder),
+      range, kUsualRange, Effort::none,
+      std::make_shared<RecordedRange>(core.router(), call, recorder),
       [recorder, hold](const Source& source, Call& /*to*/) { recorder->extend(source.range); });
 }
 
@@ -82,7 +84,7 @@ void resolve_side(Core& core, const v1::DiffSide& side, const CallPtr& call, Sid
   range.clear_follow();
   if (!side.has_recording()) {
     core.answer_range(
-        range, kUsualRange, call,
+        range, kUsualRange, Effort::none, call,
         [answer = std::move(answer)](const Source& source, Call&) { answer(source); });
     return;
   }
@@ -90,22 +92,24 @@ void resolve_side(Core& core, const v1::DiffSide& side, const CallPtr& call, Sid
   const Archive* file = core.archive().recording(side.recording());
   if (file == nullptr) throw UsageError("the daemon replays no such recording");
   answer({*file, resolve_recorded(range, file->extent().value_or(TimeRange{})),
-          [file] { return file->loaded_images(); }, [&call] { return call->cancelled(); }});
+          [file] { return file->loaded_images(); }, [call] { return call->cancelled(); }});
 }
 
 void compare_sides(Core& core, const v1::DiffRequest& request, const CallPtr& call) {
   if (!request.format().empty() && request.format() != "html") {
     throw UsageError("a comparison can be exported only as html");
   }
-  resolve_side(core, request.before(), call, [&core, request, call](const Source& first) {
-    Source before = first;
-    before.cancelled = [call] { return call->cancelled(); };
-    resolve_side(core, request.after(), call, [request, call, before](const Source& after) {
-      if (request.format().empty()) return call->send(diff_view(request, before, after));
-      v1::ExportRequest report;
-      report.set_format(request.format());
-      *report.mutable_filter() = request.filter();
-      call->send(export_view(report, after, {.before = before}));
+  resolve_side(core, request.before(), call, [&core, request, call](const Source& before) {
+    resolve_side(core, request.after(), call, [&core, request, call, before](const Source& after) {
+      const Nanos longer =
+          std::max(before.range.to - before.range.from, after.range.to - after.range.from);
+      core.router().proceed(call, lane_for(Effort::stacks, longer), [request, call, before, after] {
+        if (request.format().empty()) return call->send(diff_view(request, before, after));
+        v1::ExportRequest report;
+        report.set_format(request.format());
+        *report.mutable_filter() = request.filter();
+        call->send(export_view(report, after, {.before = before}));
+      });
     });
   });
 }

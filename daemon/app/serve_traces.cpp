@@ -29,8 +29,9 @@ std::optional<Nanos> threshold_asked(const Request& request) {
 // Serves a view of one trace, which is on while a range that lies ahead is being answered.
 template <typename Request, typename View>
 void serve_traced_view(Core& core, const std::shared_ptr<Traces>& traces, const std::string& trace,
-                       View view) {
-  core.router().on<Request>([&core, traces, trace, view](const Request& request, CallPtr call) {
+                       View view, Effort effort) {
+  core.router().on<Request>([&core, traces, trace, view, effort](const Request& request,
+                                                                 CallPtr call) {
     v1::Range range = request.range();
     if (core.collector() != nullptr && range.ByteSizeLong() == 0 && !traces->is_always_on(trace)) {
       range.set_for_ns(kUsualRange);
@@ -42,7 +43,7 @@ void serve_traced_view(Core& core, const std::shared_ptr<Traces>& traces, const 
       const WallTime now = wall_now();
       if (core.collector() != nullptr) view(request, Source{core.archive(), {now, now}});
     }
-    core.answer_range(range, kUsualRange, std::move(call),
+    core.answer_range(range, kUsualRange, effort, std::move(call),
                       [view, request, hold = std::move(hold)](const Source& source, Call& to) {
                         to.send(view(request, source));
                       });
@@ -56,10 +57,10 @@ std::shared_ptr<Traces> serve_traces(Core& core) {
   core.on_health([traces](Health& health) { traces->report(health); });
   core.on_reload([traces, &core] { traces->configure(core.config()->trace); });
 
-  serve_traced_view<v1::LatencyRequest>(core, traces, "latency", latency_view);
-  serve_traced_view<v1::OffCpuRequest>(core, traces, "latency", off_cpu_view);
-  serve_traced_view<v1::InterruptsRequest>(core, traces, "irq", interrupts_view);
-  serve_traced_view<v1::KvmRequest>(core, traces, "kvm", kvm_view);
+  serve_traced_view<v1::LatencyRequest>(core, traces, "latency", latency_view, Effort::table);
+  serve_traced_view<v1::OffCpuRequest>(core, traces, "latency", off_cpu_view, Effort::stacks);
+  serve_traced_view<v1::InterruptsRequest>(core, traces, "irq", interrupts_view, Effort::table);
+  serve_traced_view<v1::KvmRequest>(core, traces, "kvm", kvm_view, Effort::table);
 
   core.router().on<v1::TraceRequest>(
       [traces](const v1::TraceRequest& request, const CallPtr& call) {

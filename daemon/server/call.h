@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "common/time.h"
+#include "daemon/server/lane.h"
 
 namespace google::protobuf {
 class Message;
@@ -61,8 +62,8 @@ using CallPtr = std::shared_ptr<Call>;
 const Error& out_of_memory_error();
 
 // Finds the handler for a request by its protobuf type. Filled before the server starts.
-// Handlers run on the bounded query pool, and must not wait there for time to pass: they keep
-// the CallPtr and answer later. An Error that one throws is sent to the client.
+// Handlers run in the query pool's prompt lane. They must not wait there for time to pass, or scan
+// samples: they keep the CallPtr and answer later. An Error that one throws is sent to the client.
 class Router {
  public:
   using RawHandler = std::function<void(const std::string& request, CallPtr call)>;
@@ -81,9 +82,13 @@ class Router {
         });
   }
 
-  // Runs `work` on the query pool, unless the call is cancelled by then. If it throws, the call
-  // fails with that error.
+  // Runs `work` in the prompt lane, after the client's other work, unless the call is cancelled
+  // by then. If it throws, the call fails with that error.
   virtual void post(CallPtr call, std::function<void()> work) = 0;
+
+  // The same for the rest of the work that is running, which goes on in another lane, before the
+  // client's other work. In a lane with a memory budget, `work` may be run more than once.
+  virtual void proceed(CallPtr call, Lane lane, std::function<void()> work) = 0;
 
  protected:
   virtual void add(const std::string& type, RawHandler handler) = 0;

@@ -1,5 +1,6 @@
 #include "daemon/server/http_routes.h"
 
+#include <fmt/core.h>
 #include <google/protobuf/message.h>
 
 #include <atomic>
@@ -7,14 +8,15 @@
 #include <utility>
 
 #include "common/text.h"
+#include "daemon/base/memory_meter.h"
 
 namespace kheat {
 namespace {
 
 class PendingHttpCall : public HttpCall {
  public:
-  PendingHttpCall(const void* client, HttpRoutes::Reply reply)
-      : client_(client), reply_(std::move(reply)) {}
+  PendingHttpCall(std::shared_ptr<const HttpHandler> handler, HttpRoutes::Reply reply)
+      : handler_(std::move(handler)), reply_(std::move(reply)) {}
   ~PendingHttpCall() override { end_with(503, nullptr); }
 
   void respond(std::string content_type, std::string body) override {
@@ -28,7 +30,8 @@ class PendingHttpCall : public HttpCall {
   }
 
   const Peer& peer() const override { return peer_; }
-  const void* client() const override { return client_; }
+  // All who ask for one path count as one client, so they cannot crowd the pool.
+  const void* client() const override { return handler_.get(); }
   bool cancelled() const override { return over_; }
 
   // One answer is all that it sends, and HTTP has no way to say Finish.
@@ -53,12 +56,13 @@ class PendingHttpCall : public HttpCall {
   }
 
   void end(HttpResponse response) {
+    const MemoryMeter::Lenient to_the_end;
     const std::lock_guard lock(mutex_);
     if (!over_.exchange(true)) reply_(std::move(response));
   }
 
   const Peer peer_{65534, 65534, 0};
-  const void* const client_;
+  const std::shared_ptr<const HttpHandler> handler_;
   const HttpRoutes::Reply reply_;
   std::mutex mutex_;
   std::atomic<bool> over_ = false;
@@ -116,10 +120,12 @@ std::function<void()> HttpRoutes::dispatch(const Head& head, const HttpOptions& 
     reply({404, "profiles are off; set pprof = true under [http] and reload kheatd\n"});
   } else if (found == handlers_.end()) {
     reply({404, "there is nothing here; try /metrics\n"});
+  } else if (found->second.use_count() > kMostCallsOfAPath) {
+    reply({503, fmt::format("{} requests for this path are open already; try again later\n",
+                            kMostCallsOfAPath)});
   } else {
-    // All who ask for one path count as one client, so they cannot crowd the pool.
-    const auto call = std::make_shared<PendingHttpCall>(&found->second, std::move(reply));
-    pool_.post(call, [call, &handler = found->second, request = std::move(request)] {
+    const auto call = std::make_shared<PendingHttpCall>(found->second, std::move(reply));
+    pool_.post(call, [call, &handler = *found->second, request = std::move(request)] {
       handler(request, call);
     });
     return [weak = std::weak_ptr(call)] {

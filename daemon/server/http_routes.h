@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -27,9 +28,14 @@ class HttpRoutes {
   // Called at most once, from any thread.
   using Reply = std::function<void(HttpResponse)>;
 
+  // Half of the server's connections, so that profiles cannot shut out /metrics.
+  static constexpr int kMostCallsOfAPath = 32;
+
   explicit HttpRoutes(Router& pool) : pool_(pool) {}
 
-  void add(const std::string& path, HttpHandler handler) { handlers_[path] = std::move(handler); }
+  void add(const std::string& path, HttpHandler handler) {
+    handlers_[path] = std::make_shared<const HttpHandler>(std::move(handler));
+  }
   void clear() { handlers_.clear(); }
 
   // Refuses at once, or posts the path's handler. Returns what cancels the call: `reply` is not
@@ -38,7 +44,8 @@ class HttpRoutes {
 
  private:
   Router& pool_;
-  std::map<std::string, HttpHandler> handlers_;
+  // Each open call shares its handler, which so counts them.
+  std::map<std::string, std::shared_ptr<const HttpHandler>> handlers_;
 };
 
 }  // namespace kheat

@@ -25,7 +25,7 @@ namespace http = boost::beast::http;
 using Tcp = boost::asio::ip::tcp;
 using boost::system::error_code;
 
-constexpr std::size_t kMostHttpConnections = 32;
+constexpr std::size_t kMostHttpConnections = 2 * HttpRoutes::kMostCallsOfAPath;
 constexpr std::uint32_t kLongestHttpHeader = 8192;
 // To send a request, and again to read the response.
 constexpr Nanos kTimeForTransfer = 10 * kSecond;

@@ -107,6 +107,8 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
 
  private:
   void push(std::vector<std::string> frames) {
+    // Half an answer could not be taken back.
+    const MemoryMeter::Lenient to_the_end;
     const std::lock_guard lock(session_->mutex_);
     if (over_) return;
     for (std::string& frame : frames) session_->push_locked(std::move(frame));
@@ -235,6 +237,7 @@ void PeerSession::push_locked(std::string frame) noexcept {
   try {
     frames_.push_back(std::move(frame));
     output_bytes_ += frames_.back().size();
+    pool_.add_unsent(std::ssize(frames_.back()));
     if (frames_.size() == 1) link_.wake();
   } catch (const std::bad_alloc&) {
     std::exchange(link_, {}).hang_up();
@@ -256,6 +259,7 @@ void PeerSession::sent(std::size_t bytes) {
       sent_of_first_ = 0;
     }
     const std::size_t before = output_bytes_.fetch_sub(bytes);
+    pool_.add_unsent(-static_cast<std::int64_t>(bytes));
     if (before < kBacklog || backed_up()) return;
   }
   for (const auto& call : open_calls()) call->drained();
@@ -275,7 +279,7 @@ void PeerSession::close() {
     const std::lock_guard lock(mutex_);
     link_ = {};
     frames_.clear();
-    output_bytes_ = 0;
+    pool_.add_unsent(-static_cast<std::int64_t>(output_bytes_.exchange(0)));
   }
   reader_ = {};
   for (const auto& call : open_calls()) call->cancel();

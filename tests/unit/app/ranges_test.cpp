@@ -42,6 +42,7 @@ class RecordingCall : public Call {
 class LiveRangesTest : public testing::Test, public Router {
  protected:
   void post(CallPtr, std::function<void()> work) override { posted_.push_back(std::move(work)); }
+  void proceed(CallPtr, Lane, std::function<void()> work) override { work(); }
   void add(const std::string&, RawHandler) override {}
 
   void ask(Nanos milliseconds) {

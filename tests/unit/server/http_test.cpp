@@ -5,6 +5,7 @@
 #include "daemon/server/http_routes.h"
 #include "daemon/server/metrics.h"
 #include "daemon/server/query_pool.h"
+#include "tests/unit/deadline.h"
 
 namespace kheat {
 namespace {
@@ -20,7 +21,7 @@ HttpResponse fetch(const HttpRoutes::Head& head, const HttpOptions& options = {}
   routes.add("/debug/pprof/profile", echo);
   std::promise<HttpResponse> response;
   routes.dispatch(head, options, [&](HttpResponse it) { response.set_value(std::move(it)); });
-  HttpResponse result = response.get_future().get();
+  HttpResponse result = in_time(response.get_future());
   pool.stop();
   return result;
 }

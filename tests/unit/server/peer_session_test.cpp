@@ -8,6 +8,7 @@
 
 #include "daemon/server/query_pool.h"
 #include "kheat/v1/common.pb.h"
+#include "tests/unit/deadline.h"
 
 namespace kheat {
 namespace {
@@ -42,7 +43,8 @@ class FakeClient {
       const std::string_view bytes = session_->output();
       if (bytes.empty()) {
         std::unique_lock lock(mutex_);
-        woken_.wait(lock, [this] { return std::exchange(has_output_, false); });
+        if (!woken_.wait_for(lock, kPatience, [this] { return std::exchange(has_output_, false); }))
+          throw std::runtime_error("no answer came");
       } else {
         reader_.feed(bytes);
         session_->sent(bytes.size());
@@ -124,7 +126,7 @@ TEST(PeerSession, CancelEndsACallAndFreesWhatWaitedOnIt) {
   });
   FakeClient client(pool);
   client.ask(1);
-  const std::weak_ptr<Call> call = started.get_future().get();
+  const std::weak_ptr<Call> call = in_time(started.get_future());
   client.cancel(1);
   EXPECT_TRUE(client.next().has_end());
   pool.stop();
@@ -142,7 +144,7 @@ TEST(PeerSession, CallsBeyondTheLimitFailAlone) {
 }
 
 TEST(PeerSession, AskingWithoutReadingCostsOneAnswer) {
-  QueryPool pool(1);
+  QueryPool pool;
   constexpr std::size_t kSize = 2 * PeerSession::kBacklog;
   pool.on<v1::Range>(
       [](const v1::Range&, const CallPtr& call) { call->send(answer_of_size(kSize)); });
@@ -154,19 +156,19 @@ TEST(PeerSession, AskingWithoutReadingCostsOneAnswer) {
 
   // A client's work runs in order, so this runs once the pool has seen all twenty.
   std::promise<void> seen;
-  const CallPtr marker = first.get_future().get();
+  const CallPtr marker = in_time(first.get_future());
   pool.post(marker, [&] { seen.set_value(); });
-  seen.get_future().get();
+  in_time(seen.get_future());
   EXPECT_LT(client.session().output_bytes(), 2 * kSize);
 
   for (int ends = 0; ends < 20;) ends += client.next().has_end() ? 1 : 0;
 }
 
 TEST(QueryPool, OneClientsSlowWorkLeavesThreadsForOthers) {
-  QueryPool pool(2);
+  QueryPool pool;
   std::promise<void> release;
   pool.on<v1::Range>([released = release.get_future().share()](const v1::Range&, const CallPtr&) {
-    released.wait();
+    in_time(released);
   });
   pool.on<v1::Filter>([](const v1::Filter&, const CallPtr&) {});
   FakeClient greedy(pool);
