@@ -1,8 +1,10 @@
 #include "daemon/server/peer_session.h"
 
 #include <fmt/core.h>
+#include <google/protobuf/io/zero_copy_stream.h>
 #include <google/protobuf/message.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "common/version.h"
@@ -23,6 +25,37 @@ v1::Envelope end_envelope(std::uint64_t id) {
   envelope.mutable_end();
   return envelope;
 }
+
+// Serializes an answer in chunks, which can then become frames one by one without a further copy
+// of the whole.
+class ChunkStream : public google::protobuf::io::ZeroCopyOutputStream {
+ public:
+  // At least one, which may be empty.
+  static std::vector<std::string> chunks_of(const google::protobuf::Message& answer) {
+    ChunkStream stream;
+    std::size_t left = answer.ByteSizeLong();
+    do {
+      left -= stream.chunks_.emplace_back(std::min(left, kChunkBytes), '\0').size();
+    } while (left > 0);
+    if (!answer.SerializeToZeroCopyStream(&stream)) throw Error("the answer is too large");
+    return std::move(stream.chunks_);
+  }
+
+  bool Next(void** data, int* size) override {
+    if (next_ == chunks_.size()) return false;
+    std::string& chunk = chunks_[next_++];
+    *data = chunk.data();
+    written_ += * size = static_cast<int>(chunk.size());
+    return true;
+  }
+  void BackUp(int count) override { written_ -= count; }
+  std::int64_t ByteCount() const override { return written_; }
+
+ private:
+  std::vector<std::string> chunks_;
+  std::size_t next_ = 0;
+  std::int64_t written_ = 0;
+};
 
 }  // namespace
 
@@ -49,14 +82,13 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
   void fail(const Error& error) override { end(&error); }
 
   void send(const google::protobuf::Message& answer) override {
-    const std::string bytes = answer.SerializeAsString();
-    std::vector<std::string> frames;
+    std::vector<std::string> frames = ChunkStream::chunks_of(answer);
     v1::Envelope envelope;
     envelope.set_id(id_);
-    for (std::size_t at = 0; !envelope.chunk().last(); at += kChunkBytes) {
-      envelope.mutable_chunk()->set_data(bytes.substr(at, kChunkBytes));
-      envelope.mutable_chunk()->set_last(at + kChunkBytes >= bytes.size());
-      frames.push_back(encode_frame(envelope));
+    for (std::string& frame : frames) {
+      envelope.mutable_chunk()->set_data(std::move(frame));
+      envelope.mutable_chunk()->set_last(&frame == &frames.back());
+      frame = encode_frame(envelope);
     }
     push(std::move(frames));
   }

@@ -90,6 +90,29 @@ TEST(PeerSession, AnswerLargerThanAFrameArrivesInChunksAndThenEnds) {
   EXPECT_TRUE(client.next().has_end());
 }
 
+TEST(PeerSession, AnswersOfAnySizeAroundAChunkArriveWhole) {
+  constexpr std::size_t kChunk = 256U << 10U;
+  QueryPool pool;
+  std::vector<v1::Filter> answers{v1::Filter()};
+  for (std::size_t size = 0; size < 40; ++size) {
+    answers.push_back(answer_of_size(size));
+    answers.push_back(answer_of_size(kChunk - 20 + size));
+  }
+  pool.on<v1::Range>([&](const v1::Range&, const CallPtr& call) {
+    for (const v1::Filter& answer : answers) call->send(answer);
+  });
+  FakeClient client(pool);
+  client.ask(1);
+  for (const v1::Filter& answer : answers) {
+    std::string joined;
+    for (v1::Envelope envelope; !envelope.chunk().last(); joined += envelope.chunk().data()) {
+      envelope = client.next();
+      ASSERT_TRUE(envelope.has_chunk());
+    }
+    EXPECT_TRUE(joined == answer.SerializeAsString()) << answer.ByteSizeLong();
+  }
+}
+
 TEST(PeerSession, ErrorOfAHandlerEndsOnlyItsCall) {
   QueryPool pool;
   pool.on<v1::Range>(
