@@ -12,27 +12,48 @@ groups:
       - record: module:kheat_cores:median5m
         expr: quantile by (job, module, kind) (0.5, instance_module:kheat_cores:rate5m)
 
+      # What one host is held against. One of two hosts is never far above their median, and a host
+      # that alone runs a module is its own median: there it is the cheaper host, and zero.
+      - record: module:kheat_cores:baseline5m
+        expr: >
+          module:kheat_cores:median5m
+            and count by (job, module, kind) (instance_module:kheat_cores:rate5m) > 2
+          or
+          min by (job, module, kind) (instance_module:kheat_cores:rate5m)
+            and count by (job, module, kind) (instance_module:kheat_cores:rate5m) == 2
+          or
+          0 * module:kheat_cores:median5m
+            and on (job) count by (job) (kheat_cpus) > 1
+
   - name: kheat-alerts
     rules:
       # What a host's own rules found. Leave it out if kheatd sends to Alertmanager itself.
+      # An alert that came and went between two scrapes shows only in the counter, with no module.
       - alert: KheatHotModule
-        expr: kheat_alert_firing == 1
+        expr: >
+          kheat_alert_firing == 1
+          or
+          increase(kheat_alerts_fired_total[5m]) > 0
+            unless ignoring (module, kind)
+            (max_over_time(kheat_alert_firing[6m]) unless kheat_alert_firing offset 6m)
         annotations:
-          summary: "{{ $labels.module }} breaks the rule {{ $labels.rule }} on {{ $labels.instance }}"
+          summary: >-
+            {{ with $labels.module }}{{ . }} breaks{{ else }}A module briefly broke{{ end }}
+            the rule {{ $labels.rule }} on {{ $labels.instance }}
           description: "For the evidence, run on that host: kheat alerts"
 
-      # What no host can know by itself.
+      # What no host can know by itself. Guests set the work of KVM and vhost, so those are left out.
       - alert: KheatModuleAboveFleet
         expr: >
-          instance_module:kheat_cores:rate5m > 0.25
+          instance_module:kheat_cores:rate5m{module!~"kvm|kvm_intel|kvm_amd|vhost.*"} > 0.25
             and
           instance_module:kheat_cores:rate5m
-            > on (job, module, kind) group_left () 4 * module:kheat_cores:median5m
+            > on (job, module, kind) group_left () 4 * module:kheat_cores:baseline5m
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.module }} costs {{ $labels.instance }} over 4 times the fleet's median"
+          summary: "{{ $labels.module }} costs {{ $labels.instance }} over 4 times what it costs its peers"
 
       - alert: KheatRuleBlind
         expr: kheat_alert_rule_state{state="blind"} == 1
