@@ -7,6 +7,7 @@
 // completions are all made from them. commands/events.cpp is a short example.
 namespace kheat {
 
+class Error;
 class Invocation;
 
 struct Option {
@@ -53,6 +54,9 @@ struct Command {
   std::vector<Example> examples;
   Run run = nullptr;
   bool hidden = false;  // for the build's own use: not listed
+  // For a command whose exit statuses mean something else: reports any error, wrong usage
+  // included, and returns the status.
+  int (*fail)(const Error&) = nullptr;
 };
 
 struct OptionGroup {

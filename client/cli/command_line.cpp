@@ -21,17 +21,32 @@ const Command* command_named(const std::string& name, const std::vector<Command>
   return found == commands.end() ? nullptr : &*found;
 }
 
-// Whether the next word is this one's value. The command is not known yet, so any command's counts.
-bool awaits_value(const std::string& word, const std::vector<Command>& commands) {
+// The command is not known yet, so any command's options count.
+template <typename Test>
+bool names_option(const std::string& word, const std::vector<Command>& commands, Test test) {
   for (const Command& command : commands) {
     for (const OptionGroup& group : options_of(command)) {
       for (const Option& option : group.options) {
         const bool named = word == option.name || word == std::string{'-', option.letter};
-        if (named && !option.value.empty()) return true;
+        if (named && test(option)) return true;
       }
     }
   }
   return false;
+}
+
+// Whether the next word is this one's value.
+bool awaits_value(const std::string& word, const std::vector<Command>& commands) {
+  return names_option(word, commands, [](const Option& option) { return !option.value.empty(); });
+}
+
+// The word after a mistyped option is taken for its value, so that the error is about the option.
+bool is_value_of_typo(const std::string& option, const std::string& next, const Command* so_far,
+                      const std::vector<Command>& commands) {
+  const std::string name = so_far == nullptr ? next : so_far->name + ' ' + next;
+  return !next.starts_with('-') && next != "help" && next != "version" &&
+         command_named(name, commands) == nullptr && option.find('=') == std::string::npos &&
+         !names_option(option, commands, [](const Option&) { return true; });
 }
 
 UsageError unknown_command(const std::string& word, const std::vector<Command>& commands) {
@@ -70,7 +85,10 @@ CommandLine take_command(std::vector<std::string>& words, const std::vector<Comm
       line.version = true;
     } else if (word.starts_with('-')) {
       rest.push_back(word);
-      if (i + 1 < words.size() && awaits_value(word, commands)) rest.push_back(words[++i]);
+      if (i + 1 < words.size() && (awaits_value(word, commands) ||
+                                   is_value_of_typo(word, words[i + 1], line.command, commands))) {
+        rest.push_back(words[++i]);
+      }
     } else if (first) {
       line.command = command_named(word, commands);
       if (line.command == nullptr) throw unknown_command(word, commands);
@@ -104,6 +122,20 @@ void check_standalone_options(const Command& command, const Arguments& arguments
   }
 }
 
+int run_parsed(CommandLine line) {
+  if (line.help) {
+    print(line.command != nullptr ? command_help(*line.command, all_commands())
+                                  : general_help(all_commands()));
+    return 0;
+  }
+  if (line.version) {
+    print(fmt::format("kheat {}\n", version()));
+    return 0;
+  }
+  Invocation invocation(std::move(line.arguments));
+  return line.command->run(invocation);
+}
+
 }  // namespace
 
 CommandLine parse_command_line(const std::vector<std::string>& words,
@@ -130,23 +162,44 @@ CommandLine parse_command_line(const std::vector<std::string>& words,
   return line;
 }
 
+// An unknown option may or may not take a value, so any word may be the first of the name.
+const Command* command_with_own_failure(const std::vector<std::string>& words,
+                                        const std::vector<Command>& commands) {
+  const auto end = std::find(words.begin(), words.end(), "--");
+  for (auto first = words.begin(); first != end; ++first) {
+    for (auto second = first + 1; second != end; ++second) {
+      const Command* command = command_named(*first + ' ' + *second, commands);
+      if (command == nullptr || awaits_value(*(second - 1), commands)) continue;
+      return command->fail != nullptr ? command : nullptr;
+    }
+  }
+  return nullptr;
+}
+
 int run_command_line(const std::vector<std::string>& words) {
   if (words.empty()) {
     tell(trim(general_help(all_commands())));
     return 2;
   }
-  CommandLine line = parse_command_line(words, all_commands());
-  if (line.help) {
-    print(line.command != nullptr ? command_help(*line.command, all_commands())
-                                  : general_help(all_commands()));
-    return 0;
+  const Command* command = nullptr;
+  const auto fail = [&](const Error& error) -> std::optional<int> {
+    if (command == nullptr) command = command_with_own_failure(words, all_commands());
+    if (command == nullptr || command->fail == nullptr) return std::nullopt;
+    return command->fail(error);
+  };
+  try {
+    CommandLine line = parse_command_line(words, all_commands());
+    command = line.command;
+    return run_parsed(std::move(line));
+  } catch (const Error& error) {
+    if (const auto status = fail(error)) return *status;
+    throw;
+  } catch (const ReaderGone&) {
+    throw;
+  } catch (const std::exception& error) {
+    if (const auto status = fail(Error(error.what()))) return *status;
+    throw;
   }
-  if (line.version) {
-    print(fmt::format("kheat {}\n", version()));
-    return 0;
-  }
-  Invocation invocation(std::move(line.arguments));
-  return line.command->run(invocation);
 }
 
 }  // namespace kheat

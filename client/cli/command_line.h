@@ -20,6 +20,10 @@ struct CommandLine {
 CommandLine parse_command_line(const std::vector<std::string>& words,
                                const std::vector<Command>& commands);
 
+// The command with its own `fail` that the words ask for, even if they do not parse. Else null.
+const Command* command_with_own_failure(const std::vector<std::string>& words,
+                                        const std::vector<Command>& commands);
+
 // Parses and runs it. Returns the exit status.
 int run_command_line(const std::vector<std::string>& words);
 

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
+#include <poll.h>
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/output/alert_check.h"
 #include "client/output/alert_text.h"
 #include "client/output/export.h"
 #include "client/output/output.h"
@@ -68,26 +70,60 @@ int run_test_sinks(Invocation& invocation) {
   return all_delivered ? 0 : 1;
 }
 
+// A monitoring system reads the status even where it does not read the line.
+int conclude_check(const CheckResult& result) {
+  try {
+    print(result.line);
+  } catch (const std::exception&) {
+    tell(trim(result.line));
+  }
+  return result.status;
+}
+
+int fail_check(const Error& error) { return conclude_check(check_failed(error)); }
+
+v1::AlertsAnswer ask_in_time(Connection& connection, const v1::AlertsRequest& request) {
+  constexpr Nanos kPatience = 10 * kSecond;
+  const MonoTime deadline = mono_now() + kPatience;
+  v1::AlertsAnswer answer;
+  connection.send(request);
+  while (true) {
+    const Connection::Progress progress = connection.receive(answer);
+    if (progress == Connection::Progress::ended) return answer;
+    if (progress == Connection::Progress::answered) continue;
+    const Nanos left = deadline - mono_now();
+    if (left <= 0) {
+      throw Error("kheatd does not answer", "it said nothing for " + format_duration(kPatience),
+                  "check it with systemctl status kheatd");
+    }
+    pollfd readable{.fd = connection.descriptor(), .events = POLLIN};
+    poll(&readable, 1, static_cast<int>(left / kMillisecond) + 1);
+  }
+}
+
 int run_check_alerts(Invocation& invocation) {
+  const SeverityStatuses statuses = parse_severity_statuses(invocation.values("--exit-status"));
   v1::AlertsRequest request;
   request.set_open_only(true);
   for (const std::string& pattern : invocation.listed("--module")) {
     request.mutable_filter()->add_modules(pattern);
   }
-  CheckResult result;
+  v1::AlertsAnswer answer;
   try {
-    const auto answer = invocation.ask<v1::AlertsAnswer>(request);
-    result = check_alerts(answer);
-    if (invocation.json()) result.line = to_json(answer);
+    // A recording's alerts are worked out first, which takes as long as it needs.
+    answer = invocation.recorded() ? invocation.ask<v1::AlertsAnswer>(request)
+                                   : ask_in_time(invocation.connection(), request);
+  } catch (const UsageError&) {
+    throw;
   } catch (const Error& error) {
-    result = check_failed(error);
-    if (invocation.json()) {
-      tell(trim(result.line));
-      return result.status;
-    }
+    if (!invocation.json()) throw;
+    const CheckResult result = check_failed(error);
+    tell(trim(result.line));
+    return result.status;
   }
-  print(result.line);
-  return result.status;
+  CheckResult result = check_alerts(answer, statuses);
+  if (invocation.json()) result.line = to_json(answer);
+  return conclude_check(result);
 }
 
 int run_try_rule(Invocation& invocation) {
@@ -168,15 +204,24 @@ Command check_alerts_command() {
       .summary = "A plugin for Nagios, Icinga and the like",
       .details =
           "Prints one line. The exit status is 2 if an alert is firing; else 3 if a rule is blind, "
-          "no rule is enabled or kheatd does not answer; else 0.",
+          "no rule is enabled, no rule tests a --module, kheatd does not answer or the options are "
+          "wrong; else 0. With --exit-status, the worst state among the alerts counts.",
       .takes = kJson,
       .options = {{.name = "--module",
                    .value = "[KIND:]GLOB",
                    .help = "only alerts on these modules",
                    .letter = 'm',
+                   .repeats = true},
+                  {.name = "--exit-status",
+                   .value = "SEVERITY=STATE",
+                   .help = "what a firing alert of that severity gives: ok, warning, critical (the "
+                           "default) or unknown, or 0 to 3",
                    .repeats = true}},
-      .examples = {{"kheat alerts check", "is anything firing now?"}},
+      .examples = {{"kheat alerts check", "is anything firing now?"},
+                   {"kheat alerts check --exit-status info=ok,warning=warning",
+                    "page only for rules whose severity is critical"}},
       .run = run_check_alerts,
+      .fail = fail_check,
   };
 }
 
@@ -187,7 +232,8 @@ Command try_rule_command() {
       .details =
           "Runs a rule over the last 24 hours, and raises nothing. Name a configured rule, which "
           "may have enabled = false, or describe one with --above. With neither, all configured "
-          "rules are tried. History older than an hour holds only the mean of each minute.",
+          "rules are tried. History older than an hour holds only the mean of each minute. "
+          "The answer says what could not be tested.",
       .takes = kRange | kLimit | kJson,
       .arguments = {{"RULE", "a rule of the configuration", false}},
       .options =

@@ -1,6 +1,7 @@
 #include "client/output/alert_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -28,8 +29,46 @@ std::string usual_cost(const v1::Alert& alert) {
   return alert.usual_unknown() ? "unknown" : percent(alert.usual_cores());
 }
 
-std::string alerts_footer(const v1::AlertsAnswer& answer) {
+std::string untested_lines(const v1::AlertsAnswer& answer) {
   std::string text;
+  for (const std::string& sentence : answer.untested()) text += wrap(printable(sentence));
+  return text;
+}
+
+// Alerts outlast history and read no stacks, so most of the limits on samples do not bear on them.
+std::string alert_caveats(const v1::AlertsAnswer& answer) {
+  const v1::Coverage& coverage = answer.coverage();
+  std::string text = untested_lines(answer);
+  for (const v1::BoundMet& bound : coverage.bounds()) {
+    if (bound.name().starts_with("alerts_") ||
+        (answer.trial() && bound.name().starts_with("history_"))) {
+      text += wrap(printable(bound.notice()));
+    }
+  }
+  if (coverage.lost() * 100 > coverage.samples() - coverage.idle()) {
+    text += fmt::format("The rules did not see {}.\n", count_of(coverage.lost(), "lost sample"));
+  }
+  if (coverage.scoped()) text += "Only one process tree was recorded: the rest was not tested.\n";
+  return text;
+}
+
+std::string quiet_verdict(const v1::AlertsAnswer& answer) {
+  const auto tests = [&answer](const v1::RuleStatus& rule) {
+    return rule.state() != "blind" && (answer.trial() || rule.state() != "disabled");
+  };
+  const bool any_tests = std::any_of(answer.rules().begin(), answer.rules().end(), tests);
+  const bool whole = answer.untested().empty() && !answer.coverage().scoped();
+  if (!answer.trial()) {
+    if (!any_tests) return "no alerts, but no rule is watching";
+    return whole ? "no alerts" : "no alerts, but not all is tested";
+  }
+  if (!any_tests) return "nothing was tested";
+  return whole ? "no module or BPF program would have fired"
+               : "not all was tested; the rest was quiet";
+}
+
+std::string alerts_footer(const v1::AlertsAnswer& answer) {
+  std::string text = alert_caveats(answer);
   if (answer.omitted() != 0) text += count_of(answer.omitted(), "older alert") + " not shown.\n";
   for (const v1::Alert& alert : answer.rows()) {
     if (alert.state() == "blind") text += wrap(printable("The " + alert.summary() + "."));
@@ -40,9 +79,6 @@ std::string alerts_footer(const v1::AlertsAnswer& answer) {
         fmt::format("Rule {}: {}{}.", rule.name(), rule.condition(), off ? " (disabled)" : "")));
   }
   if (answer.rules().empty()) text += "No rule is configured.\n";
-  if (answer.trial() && answer.coverage().resolution_seconds() > 2) {
-    text += "Some of that history holds only means of a minute or more: short rises are missed.\n";
-  }
   if (!answer.trial() && !answer.rows().empty()) {
     text += fmt::format("For the evidence: kheat alerts show {}\n", answer.rows(0).id());
   }
@@ -113,13 +149,6 @@ std::string alert_cost(const v1::Alert& alert) {
   return text;
 }
 
-// In a plugin's output, a bar starts the performance data.
-std::string plugin_line(std::string_view state, std::string_view message, std::string_view data) {
-  std::string text = printable(message);
-  std::replace(text.begin(), text.end(), '|', '/');
-  return fmt::format("KHEAT {} - {}{}\n", state, text, data);
-}
-
 }  // namespace
 
 Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
@@ -148,8 +177,7 @@ std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
       "{}, of which {} was sampled", range,
       format_duration(static_cast<Nanos>(answer.coverage().covered_seconds() * kSecond)));
   if (answer.rows().empty()) {
-    return fmt::format("{}: {}.\n\n{}", watched,
-                       answer.trial() ? "nothing would have fired" : "no alerts",
+    return fmt::format("{}\n{}", wrap(watched + ": " + quiet_verdict(answer) + '.'),
                        alerts_footer(answer));
   }
   return fmt::format("{}{}\n\n{}\n{}", watched,
@@ -164,7 +192,7 @@ std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now) {
   std::vector<v1::Alert> alerts(answer.rows().begin(), answer.rows().end());
   std::stable_sort(alerts.begin(), alerts.end(),
                    [&](const v1::Alert& a, const v1::Alert& b) { return changed(a) < changed(b); });
-  std::string text;
+  std::string text = untested_lines(answer);
   for (const v1::Alert& alert : alerts) {
     text += printable(fmt::format("{}  {:<8}  #{} {}: {}", format_moment(changed(alert), now),
                                   alert.state(), alert.id(), alert.rule(), alert.summary())) +
@@ -187,7 +215,9 @@ std::string alert_report(const v1::Alert& alert, WallTime now) {
   }
   if (alert.module().empty()) return text;
   text += "Cost      " + alert_cost(alert) + '\n';
-  return alert.has_evidence() ? text + evidence_report(alert.evidence(), now) : text;
+  return text + (alert.has_evidence()
+                     ? evidence_report(alert.evidence(), now)
+                     : "\nIts evidence could not be gathered: see kheatd's log.\n");
 }
 
 std::vector<std::string> alert_findings(const v1::Alert& alert) {
@@ -203,30 +233,6 @@ std::vector<std::string> alert_findings(const v1::Alert& alert) {
   add("Its heaviest call into the core kernel was", alert.evidence().core_work(), describe_call);
   add("It ran most in", alert.evidence().processes(), describe_process);
   return findings;
-}
-
-CheckResult check_alerts(const v1::AlertsAnswer& open) {
-  std::vector<std::string> firing;
-  std::vector<std::string> blind;
-  for (const v1::Alert& alert : open.rows()) {
-    (alert.state() == "firing" ? firing : blind).push_back(alert.summary());
-  }
-  const std::string data = fmt::format(" | firing={} blind={}", firing.size(), blind.size());
-  const auto joined = [](const auto& list) { return fmt::format("{}", fmt::join(list, "; ")); };
-  if (!firing.empty()) return {2, plugin_line("CRITICAL", joined(firing), data)};
-  if (!blind.empty()) return {3, plugin_line("UNKNOWN", joined(blind), data)};
-  if (std::all_of(open.rules().begin(), open.rules().end(),
-                  [](const v1::RuleStatus& rule) { return rule.state() == "disabled"; })) {
-    return {3, plugin_line("UNKNOWN", "no rule is enabled", data)};
-  }
-  return {0, plugin_line("OK", "no alert is firing", data)};
-}
-
-CheckResult check_failed(const Error& error) {
-  std::string message = error.what();
-  if (!error.cause().empty()) message += ": " + error.cause();
-  if (!error.fix().empty()) message += "; " + error.fix();
-  return {3, plugin_line("UNKNOWN", message, "")};
 }
 
 }  // namespace kheat

@@ -4,11 +4,10 @@
 #include <vector>
 
 #include "client/output/table.h"
-#include "common/error.h"
 #include "common/time.h"
 #include "kheat/v1/alerts.pb.h"
 
-// Alerts as people, and monitoring systems, read them.
+// Alerts as people read them.
 namespace kheat {
 
 Table alerts_table(const v1::AlertsAnswer& answer, WallTime now);
@@ -24,14 +23,5 @@ std::string alert_report(const v1::Alert& alert, WallTime now);
 
 // The gist of that, as paragraphs for an HTML report.
 std::vector<std::string> alert_findings(const v1::Alert& alert);
-
-// What a monitoring plugin prints, and its exit status.
-struct CheckResult {
-  int status = 0;
-  std::string line;
-};
-
-CheckResult check_alerts(const v1::AlertsAnswer& open);
-CheckResult check_failed(const Error& error);
 
 }  // namespace kheat

@@ -103,6 +103,7 @@ std::optional<v1::Alert> AlertBook::apply(const AlertRule& rule, const Transitio
   if (transition.kind == Transition::Kind::fired || transition.kind == Transition::Kind::blinded) {
     if (open != nullptr) return std::nullopt;
     forget_oldest();
+    if (transition.kind == Transition::Kind::fired) ++fired_[rule.name];
     entries_.push_back({new_alert(rule, transition), std::move(evidence), ++revision_});
     entries_.back().alert.set_id(++last_id_);
     return entries_.back().with_evidence();
@@ -148,12 +149,28 @@ v1::Alert AlertBook::resolve(Entry& entry, WallTime now) {
   return entry.with_evidence();
 }
 
+std::optional<WallTime> AlertBook::forgotten_until() const {
+  const auto first = first_to_end();
+  if (last_id_ <= entries_.size() || first == entries_.end() || is_open(first->alert)) {
+    return std::nullopt;
+  }
+  return first->alert.ended_unix_ns();
+}
+
+// An open one only if all are.
+std::vector<AlertBook::Entry>::const_iterator AlertBook::first_to_end() const {
+  return std::min_element(entries_.begin(), entries_.end(), [](const Entry& a, const Entry& b) {
+    return std::pair(is_open(a.alert), a.alert.ended_unix_ns()) <
+           std::pair(is_open(b.alert), b.alert.ended_unix_ns());
+  });
+}
+
 void AlertBook::forget_oldest() {
   const auto is_over = [](const Entry& entry) { return !is_open(entry.alert); };
   auto resolved =
       static_cast<std::size_t>(std::count_if(entries_.begin(), entries_.end(), is_over));
   for (; resolved >= kMostResolved; --resolved) {
-    entries_.erase(std::find_if(entries_.begin(), entries_.end(), is_over));
+    entries_.erase(first_to_end());
     ++forgotten_;
   }
 }

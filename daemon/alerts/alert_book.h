@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,16 +48,22 @@ class AlertBook {
   std::uint64_t revision() const { return revision_; }
   std::uint64_t last_id() const { return last_id_; }
   std::uint64_t forgotten() const { return forgotten_; }
+  // Alerts that ended up to this moment may be forgotten. Nothing if none is.
+  std::optional<WallTime> forgotten_until() const;
+  // How often each rule has fired since the book was read.
+  const std::map<std::string, std::uint64_t>& fired() const { return fired_; }
 
  private:
   Entry* open_entry(const std::string& rule, const ModuleName& module);
   v1::Alert resolve(Entry& entry, WallTime now);
+  std::vector<Entry>::const_iterator first_to_end() const;
   void forget_oldest();
 
   std::vector<Entry> entries_;
   std::uint64_t last_id_ = 0;
   std::uint64_t revision_ = 0;
   std::uint64_t forgotten_ = 0;
+  std::map<std::string, std::uint64_t> fired_;
 };
 
 }  // namespace kheat

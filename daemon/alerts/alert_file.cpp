@@ -17,7 +17,7 @@ std::string alert_file_path(const std::string& state_dir) { return state_dir + "
 
 }  // namespace
 
-v1::AlertFile load_alert_file(const std::string& state_dir) {
+std::optional<v1::AlertFile> load_alert_file(const std::string& state_dir) {
   const std::string path = alert_file_path(state_dir);
   v1::AlertFile file;
   if (!path_exists(path)) return file;
@@ -25,7 +25,7 @@ v1::AlertFile load_alert_file(const std::string& state_dir) {
   const bool set_aside = std::rename(path.c_str(), (path + ".damaged").c_str()) == 0;
   log::warning("cannot read {}, so earlier alerts are forgotten{}", path,
                set_aside ? "; it is kept as alerts.pb.damaged" : "");
-  return {};
+  return std::nullopt;
 }
 
 void save_alert_file(const std::string& state_dir, const v1::AlertFile& file) {

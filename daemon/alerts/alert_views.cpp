@@ -1,11 +1,13 @@
 #include "daemon/alerts/alert_views.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/alerts/alert_bounds.h"
 #include "daemon/query/filter.h"
 #include "daemon/query/scan.h"
 
@@ -34,6 +36,13 @@ AlertRule described_rule(const v1::TryRuleRequest& request) {
   if (!request.modules().empty()) {
     rule.modules.assign(request.modules().begin(), request.modules().end());
   }
+  for (const std::string& pattern : rule.modules) {
+    if (!is_beyond_rules(pattern)) continue;
+    throw UsageError(fmt::format("rules cannot watch \"{}\"", pattern.substr(0, 80)),
+                     "they test only kernel modules and BPF programs",
+                     fmt::format("see what it cost with: kheat top --module '{}' --since 1h",
+                                 pattern.substr(0, 80)));
+  }
   rule.exclude.assign(request.exclude().begin(), request.exclude().end());
   if (!request.floor().empty()) set_floor(rule, request.floor());
   if (!request.cpus().empty()) set_cpus(rule, request.cpus());
@@ -55,6 +64,81 @@ std::string rule_state(const AlertRule& rule, const AlertBook& book) {
     }
   }
   return state;
+}
+
+void mark_untested(v1::AlertsAnswer& answer, const std::string& sentence) {
+  if (std::count(answer.untested().begin(), answer.untested().end(), sentence) != 0) return;
+  answer.add_untested(sentence);
+}
+
+void mark_blind(v1::AlertsAnswer& answer, const AlertRule& rule) {
+  for (v1::RuleStatus& status : *answer.mutable_rules()) {
+    if (status.name() == rule.name && status.state() != "firing") status.set_state("blind");
+  }
+}
+
+// What the windows of a trial gave its rules to work on.
+class TrialGround {
+ public:
+  explicit TrialGround(Nanos shortest_span) : shortest_span_(shortest_span) {}
+
+  void add(const Window& window) {
+    known.add(window);
+    for (const CpuTally& tally : window.cpus) cpus_.insert(tally.cpu);
+    // A window that closed a little late hides no rise that a rule would fire for.
+    if (window.covered <= std::max(2 * kSecond, shortest_span_ / 2)) return;
+    coarse_ += window.covered;
+    coarsest_ = std::max(coarsest_, window.covered);
+  }
+
+  RuleHost host() const {
+    return cpus_.contains(kAnyCpu) ? RuleHost{} : RuleHost{{cpus_.begin(), cpus_.end()}};
+  }
+
+  void add_bounds(v1::Coverage& coverage) const {
+    if (coarse_ == 0) return;
+    const auto rounded = [](Nanos time) {
+      return format_duration((time + kSecond / 2) / kSecond * kSecond);
+    };
+    add_alert_bound(coverage, "alerts_means",
+                    fmt::format("{} of this range holds only means of up to {}, so shorter rises "
+                                "there are missed.",
+                                rounded(coarse_), rounded(coarsest_)));
+  }
+
+  KnownCode known;
+
+ private:
+  Nanos shortest_span_;
+  std::set<unsigned> cpus_;
+  Nanos coarse_ = 0;
+  Nanos coarsest_ = 0;
+};
+
+void mark_tried_rule(v1::AlertsAnswer& answer, const RuleTracker& tracker,
+                     const TrialGround& ground) {
+  const AlertRule& rule = tracker.rule();
+  const double covered = answer.coverage().covered_seconds();
+  bool blind = !tracker.has_judged();
+  if (covered <= 0) {
+    mark_untested(answer, "Nothing was sampled in this range.");
+  } else if (blind && !tracker.is_blind()) {
+    mark_untested(answer, fmt::format("Rule {} tested nothing: it needs {} of data in one piece.",
+                                      rule.name, format_duration(rule.span)));
+  }
+  const std::vector<RuleFault> faults = faults_of(rule, ground.host());
+  for (const RuleFault& fault : faults) {
+    mark_untested(answer, fault.what);
+    blind = blind || fault.total;
+  }
+  std::size_t idle_patterns = 0;
+  for (const std::string& pattern : rule.modules) {
+    const auto why = why_untested(pattern, {&rule, 1}, ground.known.names());
+    if (!why) continue;
+    mark_untested(answer, *why);
+    ++idle_patterns;
+  }
+  if (blind || idle_patterns == rule.modules.size()) mark_blind(answer, rule);
 }
 
 }  // namespace
@@ -93,17 +177,23 @@ std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
                    "name one of those, or describe a rule with --above");
 }
 
-v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& source) {
+v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& source,
+                           const v1::Filter& filter) {
   AlertBook book;
   Needs needs = kChargesOnly;
   needs.step = kSecond;
   std::vector<RuleTracker> trackers;
+  Nanos shortest_span = kLongestRuleSpan;
   for (const AlertRule& rule : rules) {
+    shortest_span = std::min(shortest_span, rule.span);
     if (rule.cpus) require_dimension(source, Dimension::cpu, "a rule on single CPUs");
     needs.cpus = needs.cpus || rule.cpus;
     trackers.push_back(tracker_with_history(rule, source.archive, source.range.from, book));
   }
+  TrialGround ground(shortest_span);
+  ground.known.add(source);
   const v1::Coverage coverage = scan_windows(source, needs, [&](const WindowPtr& window) {
+    ground.add(*window);
     for (RuleTracker& tracker : trackers) {
       for (const Transition& step : tracker.observe(*window)) book.apply(tracker.rule(), step);
     }
@@ -112,7 +202,60 @@ v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& so
   *answer.mutable_coverage() = coverage;
   answer.set_trial(true);
   answer.set_omitted(static_cast<std::uint32_t>(book.forgotten()));
+
+  BoundsByRule bounds;
+  for (const RuleTracker& tracker : trackers) {
+    mark_tried_rule(answer, tracker, ground);
+    bounds[tracker.rule().name] = tracker.bounds();
+  }
+  mark_unwatched(answer, filter, rules, ground.known);
+  ground.add_bounds(*answer.mutable_coverage());
+  add_alert_bounds(*answer.mutable_coverage(), book, bounds,
+                   {coverage.from_unix_ns(), coverage.to_unix_ns()});
   return answer;
+}
+
+void KnownCode::add(const std::vector<LoadedImage>& loaded) {
+  for (const LoadedImage& image : loaded) names_.insert({image.kind, image.name});
+}
+
+void KnownCode::add(const Source& source) {
+  if (source.loaded_images) add(source.loaded_images());
+  for (const Event& event : source.archive.events(source.range)) {
+    if (is_loadable(event.image_kind)) names_.insert({event.image_kind, event.name});
+  }
+}
+
+void KnownCode::add(const Window& window) {
+  if (!window.catalog || catalog_.lock() == window.catalog) return;
+  catalog_ = window.catalog;
+  for (const Image& image : window.catalog->images) names_.insert({image.kind, image.name});
+}
+
+void mark_unable_rules(v1::AlertsAnswer& answer, const std::vector<AlertRule>& rules,
+                       const RuleHost& host) {
+  for (const AlertRule& rule : rules) {
+    if (!rule.enabled) continue;
+    for (const RuleFault& fault : faults_of(rule, host)) {
+      if (!fault.total) continue;
+      mark_untested(answer, fault.what);
+      mark_blind(answer, rule);
+    }
+  }
+}
+
+void mark_unwatched(v1::AlertsAnswer& answer, const v1::Filter& filter,
+                    std::vector<AlertRule> rules, const KnownCode& known) {
+  if (filter.modules().empty()) return;
+  std::erase_if(rules, [](const AlertRule& rule) { return !rule.enabled; });
+  // An alert can outlast its module.
+  std::set<ModuleName> names = known.names();
+  for (const v1::Alert& alert : answer.rows()) {
+    if (!alert.module().empty()) names.insert(module_of(alert));
+  }
+  for (const std::string& pattern : filter.modules()) {
+    if (const auto why = why_untested(pattern, rules, names)) mark_untested(answer, *why);
+  }
 }
 
 v1::AlertsAnswer list_alerts(const AlertBook& book, const std::vector<AlertRule>& rules,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/rule_reach.h"
 #include "daemon/query/source.h"
 
 // Answers about alerts. Any thread.
@@ -17,8 +18,34 @@ RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, 
 std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
                                     const std::vector<AlertRule>& configured);
 
-// What the rules would have raised in the source's range.
-v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& source);
+// What the rules would have raised in the source's range, and what they could not test, of all
+// that they and `filter` name.
+v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& source,
+                           const v1::Filter& filter = {});
+
+// The code that rules could have seen.
+class KnownCode {
+ public:
+  void add(const std::vector<LoadedImage>& loaded);
+  // What is loaded now, and what came or went in the range.
+  void add(const Source& source);
+  // What ran.
+  void add(const Window& window);
+
+  const std::set<ModuleName>& names() const { return names_; }
+
+ private:
+  std::set<ModuleName> names_;
+  std::weak_ptr<const Catalog> catalog_;
+};
+
+// Says which enabled rules cannot fire on this host, and marks them blind.
+void mark_unable_rules(v1::AlertsAnswer& answer, const std::vector<AlertRule>& rules,
+                       const RuleHost& host);
+
+// Says which of the filter's modules no enabled rule tests.
+void mark_unwatched(v1::AlertsAnswer& answer, const v1::Filter& filter,
+                    std::vector<AlertRule> rules, const KnownCode& known);
 
 // The rules with their states, and every alert in the book that changed after `revision`; without
 // one, every alert.

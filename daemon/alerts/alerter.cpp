@@ -19,6 +19,9 @@ constexpr std::size_t kMostQueuedWindows = 64;
 constexpr std::chrono::seconds kLongestRest{10};
 // For the deliveries under way at exit. One that is cut short is made again after the next start.
 constexpr Nanos kPatienceWithSinks = kSecond;
+constexpr Nanos kPauseAfterFailedSave = 5 * kSecond;
+// How long it is a problem that earlier alerts could not be read.
+constexpr Nanos kFileLossShown = kHour;
 
 v1::Alert trial_alert(WallTime now) {
   v1::Alert alert;
@@ -56,7 +59,11 @@ class SinkTrial {
 Alerter::Alerter(Surroundings surroundings, const AlertOptions& options)
     : surroundings_(std::move(surroundings)) {
   v1::AlertFile file;
-  if (!surroundings_.state_dir.empty()) file = load_alert_file(surroundings_.state_dir);
+  if (!surroundings_.state_dir.empty()) {
+    std::optional<v1::AlertFile> loaded = load_alert_file(surroundings_.state_dir);
+    if (loaded) file = std::move(*loaded);
+    if (!loaded) file_lost_at_ = mono_now();
+  }
   book_ = AlertBook(file);
   reconfigure(options);
   for (const v1::AlertFile::Unsent& unsent : file.unsent()) {
@@ -141,7 +148,12 @@ void Alerter::run() {
     any_open_ = std::any_of(book_.entries().begin(), book_.entries().end(),
                             [](const AlertBook::Entry& entry) { return is_open(entry.alert); });
     turned_away_ = 0;
-    for (const RuleTracker& tracker : trackers_) turned_away_ += tracker.turned_away();
+    bounds_.clear();
+    for (const RuleTracker& tracker : trackers_) {
+      turned_away_ += tracker.turned_away();
+      const TrackerBounds& met = tracker.bounds();
+      if (met.most_firing || met.most_modules) bounds_[tracker.rule().name] = met;
+    }
   }
 }
 
@@ -172,6 +184,7 @@ void Alerter::judge_next(std::unique_lock<std::mutex>& lock) {
     lock.lock();
     ++windows_dropped_;
   }
+  judged_at_ = mono_now();
 }
 
 void Alerter::apply_rules(const std::vector<AlertRule>& rules, WallTime now) {
@@ -257,7 +270,8 @@ void Alerter::save_if_changed() {
   const std::vector<v1::AlertFile::Unsent> unsent = unsent_to_keep();
   std::string unsent_bytes;
   for (const v1::AlertFile::Unsent& each : unsent) unsent_bytes += each.SerializeAsString();
-  if (book_.revision() == saved_revision_ && unsent_bytes == saved_unsent_) return;
+  if (book_.revision() == saved_revision_ && unsent_bytes == saved_unsent_ && !save_trouble_)
+    return;
 
   v1::AlertFile file = book_.to_file();
   file.mutable_unsent()->Assign(unsent.begin(), unsent.end());
@@ -267,7 +281,7 @@ void Alerter::save_if_changed() {
     saved_revision_ = book_.revision();
     saved_unsent_ = std::move(unsent_bytes);
   } catch (const Error& error) {
-    save_again_at_ = mono_now() + 30 * kSecond;
+    save_again_at_ = mono_now() + kPauseAfterFailedSave;
     trouble = {"saved_alerts", false, fmt::format("{}: {}", error.what(), error.cause()),
                error.fix()};
     if (!save_trouble_) log::warning("{}", trouble->reason);
@@ -290,12 +304,45 @@ void Alerter::test_sinks(std::function<void(const v1::TestSinksAnswer&)> done) {
   }
 }
 
+void Alerter::add_bounds(v1::Coverage& coverage, TimeRange range) const {
+  const std::lock_guard lock(mutex_);
+  add_alert_bounds(coverage, book_, bounds_, range);
+}
+
+// Its thread reads history and writes the alert file, so a disk that hangs holds it up.
+std::optional<std::string> Alerter::stuck() const {
+  const Nanos silence = mono_now() - judged_at_;
+  if (silence <= surroundings_.longest_silence) return std::nullopt;
+  return fmt::format("No rule has been tested for {}. Check the disk of the state directory.",
+                     format_duration(silence));
+}
+
+std::vector<std::string> Alerter::untested() const {
+  const WallTime now = surroundings_.archive.stamp_for(wall_now());
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> sentences = rules_held_back(bounds_, now);
+  if (auto sentence = stuck()) sentences.push_back(std::move(*sentence));
+  return sentences;
+}
+
 void Alerter::report(Health& health) const {
+  const WallTime now = surroundings_.archive.stamp_for(wall_now());
   const std::lock_guard lock(mutex_);
   Feature alerts{"alerts", !rules_->empty()};
   if (!alerts.on) alerts = {"alerts", false, "no rule is enabled", "add an [[alert]] and reload"};
   health.features.push_back(std::move(alerts));
-  if (save_trouble_) health.features.push_back(*save_trouble_);
+  if (save_trouble_) {
+    health.features.push_back(*save_trouble_);
+    health.problems.emplace_back("Alerts cannot be saved, so a restart would lose the newest.");
+  }
+  if (file_lost_at_ && mono_now() - *file_lost_at_ < kFileLossShown) {
+    health.problems.push_back(fmt::format(
+        "The alerts from before this start are lost, since {}/alerts.pb could not be read. Check "
+        "that disk.",
+        surroundings_.state_dir));
+  }
+  if (auto problem = stuck()) health.problems.push_back(std::move(*problem));
+  report_alert_bounds(book_, bounds_, now, health);
   std::uint64_t firing = 0;
   for (const AlertBook::Entry& entry : book_.entries()) {
     firing += entry.alert.state() == "firing" ? 1 : 0;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/alert_bounds.h"
 #include "daemon/alerts/courier.h"
 #include "daemon/alerts/lull.h"
 #include "daemon/alerts/options.h"
@@ -27,6 +28,7 @@ class Alerter {
     const Archive& archive;
     std::string state_dir;  // empty: alerts are forgotten at exit
     bool whole_host = true;
+    Nanos longest_silence = kMinute;  // of its thread, before that counts as stuck
   };
 
   Alerter(Surroundings surroundings, const AlertOptions& options);
@@ -47,6 +49,11 @@ class Alerter {
     return read(book_);
   }
 
+  // Names the limits that have hurt the alerts of a range.
+  void add_bounds(v1::Coverage& coverage, TimeRange range) const;
+  // One sentence for each reason why a module may be hot now without an alert.
+  std::vector<std::string> untested() const;
+
   void report(Health& health) const;
 
  private:
@@ -59,6 +66,7 @@ class Alerter {
   void send_again(const v1::AlertFile::Unsent& unsent);
   std::vector<v1::AlertFile::Unsent> unsent_to_keep() const;
   void save_if_changed();
+  std::optional<std::string> stuck() const;
 
   const Surroundings surroundings_;
 
@@ -72,6 +80,9 @@ class Alerter {
   AlertBook book_;  // only the thread changes it, so the thread reads it without the lock
   std::vector<std::shared_ptr<Courier>> couriers_;
   std::optional<Feature> save_trouble_;
+  std::optional<MonoTime> file_lost_at_;
+  MonoTime judged_at_ = mono_now();
+  BoundsByRule bounds_;
   std::uint64_t windows_dropped_ = 0;
   std::uint64_t turned_away_ = 0;
   bool stopping_ = false;

@@ -27,23 +27,8 @@ namespace {
 
 constexpr int kCannotRun = 127;
 constexpr std::size_t kKeptOutput = 4096;
-
-struct Identity {
-  uid_t uid = 0;
-  gid_t gid = 0;
-};
-
-std::optional<Identity> identity_to_take(const std::string& user) {
-  if (geteuid() != 0) return std::nullopt;
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> strings{};
-  getpwnam_r(user.c_str(), &entry, strings.data(), strings.size(), &found);
-  if (found == nullptr && user == "nobody") return Identity{65534, 65534};
-  if (found == nullptr) throw Error(fmt::format("there is no user \"{}\"", user));
-  if (found->pw_uid == 0) throw Error(fmt::format("user \"{}\" is root", user));
-  return Identity{found->pw_uid, found->pw_gid};
-}
+// A process that is stuck in the kernel outlives SIGKILL.
+constexpr int kMillisecondsToDie = 5000;
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -62,7 +47,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   _exit(kCannotRun);
 }
 
-void confine_child(const std::optional<Identity>& identity) {
+void confine_child(const std::optional<SinkUser>& identity) {
   setsid();
   sigset_t none;
   sigemptyset(&none);
@@ -93,7 +78,8 @@ UniqueFd input_file(const std::string& input) {
 }
 
 pid_t start_confined(ConfinedProgram program, int output) {
-  const std::optional<Identity> identity = identity_to_take(program.user);
+  std::optional<SinkUser> identity;
+  if (geteuid() == 0) identity = find_sink_user(program.user);
   const UniqueFd input = input_file(program.input);
   const std::vector<char*> arguments = pointers_to(program.arguments);
   const std::vector<char*> environment = pointers_to(program.environment);
@@ -124,8 +110,8 @@ bool read_output(int from, std::string& output) {
 }
 
 // True if the child ended in time.
-bool await_child(pid_t child, int output_pipe, int stop, Nanos timeout, std::string& output) {
-  const UniqueFd ended(static_cast<int>(syscall(SYS_pidfd_open, child, 0)));
+bool await_child(const UniqueFd& ended, int output_pipe, int stop, Nanos timeout,
+                 std::string& output) {
   std::array<pollfd, 3> watched{
       {{ended.get(), POLLIN, 0}, {stop, POLLIN, 0}, {output_pipe, POLLIN, 0}}};
   const MonoTime deadline = mono_now() + timeout;
@@ -140,6 +126,17 @@ bool await_child(pid_t child, int output_pipe, int stop, Nanos timeout, std::str
 
 }  // namespace
 
+SinkUser find_sink_user(const std::string& name) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  getpwnam_r(name.c_str(), &entry, strings.data(), strings.size(), &found);
+  if (found == nullptr && name == "nobody") return {65534, 65534};
+  if (found == nullptr) throw Error(fmt::format("there is no user \"{}\"", name));
+  if (found->pw_uid == 0) throw Error(fmt::format("user \"{}\" is root", name));
+  return {found->pw_uid, found->pw_gid};
+}
+
 ConfinedOutcome run_confined(const ConfinedProgram& program, int stop) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe", errno_text(errno));
@@ -149,21 +146,24 @@ ConfinedOutcome run_confined(const ConfinedProgram& program, int stop) {
   to_parent.reset();
 
   std::string output;
-  const bool in_time = await_child(child, from_child.get(), stop, program.timeout, output);
+  const UniqueFd ended(static_cast<int>(syscall(SYS_pidfd_open, child, 0)));
+  const bool in_time = await_child(ended, from_child.get(), stop, program.timeout, output);
   // The child is not reaped yet, so neither number can have gone to another process.
   kill(child, SIGKILL);
   kill(-child, SIGKILL);
+  pollfd dead{ended.get(), POLLIN, 0};
+  poll(&dead, 1, kMillisecondsToDie);
   int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  if (waitpid(child, &status, WNOHANG) != child) return {-1, "it hangs, and cannot be killed"};
 
   if (!in_time) return {-1, "it did not finish within " + format_duration(program.timeout)};
   if (!WIFEXITED(status)) return {-1, fmt::format("signal {} ended it", WTERMSIG(status))};
   if (WEXITSTATUS(status) == 0) return {0, {}};
   const std::string last_line = printable(trim(split(trim(output), '\n').back()).substr(0, 200));
-  return {WEXITSTATUS(status), last_line.empty()
-                                   ? fmt::format("it exited with status {}", WEXITSTATUS(status))
-                                   : last_line};
+  return {
+      WEXITSTATUS(status),
+      last_line.empty() ? fmt::format("it exited with status {}", WEXITSTATUS(status)) : last_line,
+      output};
 }
 
 }  // namespace kheat

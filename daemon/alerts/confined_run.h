@@ -1,11 +1,21 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <vector>
 
 #include "common/time.h"
 
 namespace kheat {
+
+struct SinkUser {
+  uid_t uid = 0;
+  gid_t gid = 0;
+};
+
+// May wait for the user database. Throws Error if there is no such user, or it is root.
+SinkUser find_sink_user(const std::string& name);
 
 struct ConfinedProgram {
   std::vector<std::string> arguments;  // the first is its path
@@ -19,6 +29,7 @@ struct ConfinedProgram {
 struct ConfinedOutcome {
   int status = -1;      // -1 if it did not exit by itself
   std::string failure;  // empty for status 0; else its last line of output, or what happened
+  std::string output;   // the end of it, if the program exited with a status other than 0
 };
 
 // Runs a program to its end with no shell, no capability, no way to gain one, and none of the

@@ -11,10 +11,11 @@
 namespace kheat {
 
 Courier::Courier(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver attempt,
-                 CourierPace pace)
+                 CourierPace pace, Inspect inspect)
     : sink_(std::move(sink)),
       attempt_(std::move(attempt)),
       pace_(pace),
+      inspect_(std::move(inspect)),
       stop_(eventfd(0, EFD_CLOEXEC)) {
   if (sink_.type == SinkOptions::Type::alertmanager) {
     for (const v1::Alert& alert : open) open_[alert.id()] = alert;
@@ -67,9 +68,9 @@ void Courier::send(const v1::Alert& alert) {
     if (is_open(alert)) open_[alert.id()] = alert;
   }
   if (waiting_.size() >= kMostWaiting) {
-    waiting_.pop_front();
-    ++dropped_;
+    drop(waiting_.begin(), fmt::format("at most {} wait for a sink", kMostWaiting));
   }
+  if (!waiting_.empty() && waiting_.front().refused) retry_at_ = 0;
   waiting_.push_back({alert, mono_now()});
   changed_.notify_one();
 }
@@ -88,6 +89,7 @@ void Courier::try_out(const v1::Alert& alert, Outcome outcome) {
 void Courier::take_waiting(Courier& other) {
   const std::scoped_lock lock(mutex_, other.mutex_);
   waiting_.swap(other.waiting_);
+  for (Parcel& parcel : waiting_) parcel.refused = false;
   changed_.notify_one();
 }
 
@@ -102,32 +104,50 @@ void Courier::run() {
   pthread_setname_np(pthread_self(), "kheatd-sink");
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    const std::optional<MonoTime> due = next_due();
-    if (!due) {
-      changed_.wait(lock);
-    } else if (const Nanos left = *due - mono_now(); left > 0) {
-      changed_.wait_for(lock, std::chrono::nanoseconds(left));
-    } else {
-      try {
-        attempt_next(lock);
-      } catch (const std::bad_alloc&) {
-        if (!lock.owns_lock()) lock.lock();
-        retry_at_ = mono_now() + pace_.first_retry;
-      }
+    const MonoTime due = std::min(next_due().value_or(inspect_at_), inspect_at_);
+    const MonoTime now = mono_now();
+    if (due > now) {
+      changed_.wait_for(lock, std::chrono::nanoseconds(due - now));
+      continue;
+    }
+    try {
+      inspect_at_ <= now ? inspect(lock) : attempt_next(lock);
+    } catch (const std::bad_alloc&) {
+      if (!lock.owns_lock()) lock.lock();
+      inspect_at_ = retry_at_ = mono_now() + pace_.first_retry;
     }
   }
   stopped_ = true;
   changed_.notify_all();
 }
 
+void Courier::inspect(std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  std::vector<std::string> warnings = inspect_(sink_);
+  lock.lock();
+  for (const std::string& warning : warnings) {
+    if (std::count(warnings_.begin(), warnings_.end(), warning) == 0) log::warning("{}", warning);
+  }
+  // What made it fail is mended.
+  if (warnings.empty() && !warnings_.empty()) note(std::nullopt);
+  warnings_ = std::move(warnings);
+  inspect_at_ = mono_now() + (warnings_.empty() ? pace_.inspect_sound : pace_.inspect_faulty);
+}
+
+std::deque<Courier::Parcel>::iterator Courier::first_not_refused() {
+  return std::find_if(waiting_.begin(), waiting_.end(),
+                      [](const Parcel& parcel) { return !parcel.refused; });
+}
+
 void Courier::attempt_next(std::unique_lock<std::mutex>& lock) {
   const auto trial = std::exchange(trial_, std::nullopt);
+  const bool overtakes = std::exchange(overtaking_, false) && first_not_refused() != waiting_.end();
   std::optional<Parcel> parcel;
   std::vector<v1::Alert> alerts;
   if (trial) {
     alerts = {trial->first};
   } else if (!waiting_.empty()) {
-    parcel = waiting_.front();
+    parcel = overtakes ? *first_not_refused() : waiting_.front();
     alerts = {parcel->alert};
   } else {
     for (const auto& entry : open_) alerts.push_back(entry.second);
@@ -144,11 +164,48 @@ void Courier::attempt_next(std::unique_lock<std::mutex>& lock) {
     lock.lock();
   } else if (!parcel) {
     if (!failure) refresh_at_ = mono_now() + pace_.refresh;
-  } else if (!waiting_.empty() && waiting_.front().queued == parcel->queued &&
-             (!failure || failure->final || mono_now() - parcel->queued > pace_.give_up_after)) {
-    waiting_.pop_front();
-    ++(failure ? dropped_ : delivered_);
+  } else {
+    settle(parcel->queued, failure);
   }
+}
+
+// The parcel may have been dropped, or taken over, during the attempt.
+void Courier::settle(MonoTime queued, const std::optional<DeliveryFailure>& failure) {
+  const auto is_it = [queued](const Parcel& parcel) { return parcel.queued == queued; };
+  const auto parcel = std::find_if(waiting_.begin(), waiting_.end(), is_it);
+  if (parcel == waiting_.end()) return;
+  if (!failure) {
+    const std::string rule = parcel->alert.rule();
+    const ModuleName module = module_of(parcel->alert);
+    auto at = waiting_.begin();
+    while (!is_it(*at)) {
+      const bool superseded = at->alert.rule() == rule && module_of(at->alert) == module;
+      at = superseded ? drop(at, "the sink refused it, and took a later one") : std::next(at);
+    }
+    waiting_.erase(at);
+    ++delivered_;
+    return;
+  }
+  const bool refused = failure->kind == DeliveryFailure::Kind::refused;
+  const bool rejected = failure->kind == DeliveryFailure::Kind::rejected;
+  parcel->refused = refused;
+  if (rejected) {
+    drop(parcel, failure->reason);
+  } else if (mono_now() - queued > pace_.give_up_after) {
+    drop(parcel,
+         fmt::format("after {}, {}", format_duration(pace_.give_up_after), failure->reason));
+  }
+  overtaking_ = refused && first_not_refused() != waiting_.end();
+  if (overtaking_ || rejected) retry_at_ = 0;
+}
+
+std::deque<Courier::Parcel>::iterator Courier::drop(const std::deque<Parcel>::iterator& parcel,
+                                                    const std::string& why) {
+  log::warning("sink {} will not get alert {}: {}", sink_.name, parcel->alert.id(), why);
+  ++dropped_;
+  const MonoTime now = mono_now();
+  losses_ = {now - losses_.last < pace_.loss_shown ? losses_.count + 1 : 1, now, why};
+  return waiting_.erase(parcel);
 }
 
 void Courier::note(const std::optional<DeliveryFailure>& failure) {
@@ -156,21 +213,33 @@ void Courier::note(const std::optional<DeliveryFailure>& failure) {
     if (failure_.empty()) log::warning("sink {} fails: {}", sink_.name, failure->reason);
     ++failures_;
     pause_ = std::clamp(2 * pause_, pace_.first_retry, pace_.longest_retry);
+    // The failure may be one that an inspection explains, and then sees mended.
+    if (failure_.empty()) inspect_at_ = 0;
   } else {
     if (!failure_.empty()) log::info("sink {} works again", sink_.name);
     pause_ = 0;
   }
   failure_ = failure ? failure->reason : "";
-  retry_at_ = mono_now() + pause_;
+  const Nanos asked = failure ? std::min(failure->retry_after, pace_.give_up_after) : 0;
+  retry_at_ = mono_now() + std::max(pause_, asked);
 }
 
 void Courier::report(Health& health) const {
   const std::lock_guard lock(mutex_);
-  Feature feature{"sink:" + sink_.name, failure_.empty()};
-  if (!feature.on) {
+  Feature feature{"sink:" + sink_.name, failure_.empty() && warnings_.empty()};
+  if (!failure_.empty()) {
     feature.reason = fmt::format("{} ({} waiting)", failure_, waiting_.size());
     feature.fix = "correct the sink or its receiver, then run: kheat alerts test";
     health.problems.push_back(fmt::format("Alerts do not reach the sink {}.", sink_.name));
+  } else if (!warnings_.empty()) {
+    feature.reason = "it cannot work as it is configured";
+  }
+  health.problems.insert(health.problems.end(), warnings_.begin(), warnings_.end());
+  if (const Nanos ago = mono_now() - losses_.last; losses_.count != 0 && ago < pace_.loss_shown) {
+    health.problems.push_back(fmt::format(
+        "Sink {} has missed {} alert{} for good, the last {} ago ({}). See: kheat alerts",
+        sink_.name, losses_.count, losses_.count == 1 ? "" : "s",
+        format_duration(ago / kSecond * kSecond + kSecond), losses_.why));
   }
   health.features.push_back(std::move(feature));
   health.counters["sinks.delivered"] += delivered_;

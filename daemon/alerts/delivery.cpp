@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <climits>
 
 #include "common/error.h"
@@ -15,13 +15,9 @@
 #include "daemon/alerts/confined_run.h"
 #include "daemon/alerts/payloads.h"
 #include "daemon/alerts/post/protocol.h"
-#include "daemon/base/files.h"
 
 namespace kheat {
 namespace {
-
-constexpr std::string_view kSearchPath =
-    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 std::string host_name() {
   utsname system{};
@@ -30,21 +26,14 @@ std::string host_name() {
 }
 
 std::vector<std::string> sink_environment() {
-  std::vector<std::string> environment{fmt::format("PATH={}", kSearchPath), "LANG=C.UTF-8"};
-  for (const char* name : {"http_proxy", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY"}) {
+  std::vector<std::string> environment{fmt::format("PATH={}", kSinkSearchPath), "LANG=C.UTF-8"};
+  for (const char* name : {"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
+                           "no_proxy", "NO_PROXY"}) {
     if (const char* value = secure_getenv(name)) {
       environment.push_back(fmt::format("{}={}", name, value));
     }
   }
   return environment;
-}
-
-std::string find_command(const std::string& name) {
-  if (name.starts_with('/')) return name;
-  for (const std::string_view folder : split(kSearchPath, ':')) {
-    if (std::string path = fmt::format("{}/{}", folder, name); path_exists(path)) return path;
-  }
-  throw Error(fmt::format("there is no command \"{}\"", name));
 }
 
 // Beside kheatd in a build, and in libexec once installed.
@@ -59,11 +48,6 @@ UniqueFd open_poster() {
   throw Error("cannot find kheat-post", "it is neither beside kheatd nor in " KHEAT_LIBEXEC);
 }
 
-std::string read_small_file(const std::string& path, std::size_t limit) {
-  if (std::optional<std::string> content = read_file(path, limit)) return std::move(*content);
-  throw Error("cannot read " + path, errno_text(errno));
-}
-
 std::optional<DeliveryFailure> run_command_sink(ConfinedProgram program, const SinkOptions& sink,
                                                 const v1::Alert& alert, int stop) {
   program.arguments = sink.command;
@@ -74,43 +58,40 @@ std::optional<DeliveryFailure> run_command_sink(ConfinedProgram program, const S
   return DeliveryFailure{outcome.failure};
 }
 
-// The token and the certificates are read anew each time, so replacing them needs no reload.
+DeliveryFailure failure_of_post(const ConfinedOutcome& outcome) {
+  DeliveryFailure failure{outcome.failure};
+  if (outcome.status == kPostRejected) failure.kind = DeliveryFailure::Kind::rejected;
+  if (outcome.status == kPostRefused) failure.kind = DeliveryFailure::Kind::refused;
+  if (outcome.output.starts_with(kPostRetryAfter)) {
+    const std::string_view line = split(outcome.output, '\n').front();
+    const auto seconds = parse_integer<Nanos>(line.substr(kPostRetryAfter.size()));
+    failure.retry_after = std::min(seconds.value_or(0), kDay / kSecond) * kSecond;
+  }
+  return failure;
+}
+
+// Its files are read anew each time, so replacing them needs no reload.
 std::optional<DeliveryFailure> post_to_sink(ConfinedProgram program, const SinkOptions& sink,
                                             const std::vector<v1::Alert>& alerts, int stop) {
   const bool webhook = sink.type == SinkOptions::Type::webhook;
-  const std::array fields{
+  std::vector<std::string> fields{
       webhook ? sink.url : alertmanager_url(sink.url),
-      sink.token_file.empty() ? "" : read_token(sink.token_file),
-      sink.ca_file.empty() ? "" : read_small_file(sink.ca_file, 1U << 20U),
+      read_token(sink),
+      read_certificates(sink),
       webhook ? alert_json(alerts.front(), host_name())
-              : alertmanager_json(alerts, host_name(), wall_now()),
+              : alertmanager_json(alerts, host_name(), sink.instance, wall_now()),
   };
-  if (!sink.ca_file.empty() && (fields[2].empty() || fields[2].find('\0') != std::string::npos)) {
-    throw Error("cannot use " + sink.ca_file, "it holds no certificates in PEM");
-  }
+  for (std::string& header : read_headers(sink)) fields.push_back(std::move(header));
   const UniqueFd poster = open_poster();
   program.arguments = {"kheat-post"};
   program.executable = poster.get();
   program.input = fmt::format("{}", fmt::join(fields, std::string_view("\0", 1)));
   const ConfinedOutcome outcome = run_confined(program, stop);
   if (outcome.status == 0) return std::nullopt;
-  return DeliveryFailure{outcome.failure, outcome.status == kPostRejected};
+  return failure_of_post(outcome);
 }
 
 }  // namespace
-
-std::string read_token(const std::string& path) {
-  const std::string content = read_small_file(path, 8192);
-  std::string_view token = content;
-  if (token.starts_with("\xef\xbb\xbf")) token.remove_prefix(3);
-  token = trim(token);
-  if (token.empty() ||
-      !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
-    throw Error("cannot use " + path, "it does not hold exactly one word",
-                "put the token alone in the file");
-  }
-  return std::string(token);
-}
 
 std::optional<DeliveryFailure> deliver(const SinkOptions& sink,
                                        const std::vector<v1::Alert>& alerts, int stop) {

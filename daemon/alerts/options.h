@@ -18,7 +18,9 @@ struct SinkOptions {
   std::vector<std::string> command;
   std::string url;
   std::string token_file;
+  std::string headers_file;
   std::string ca_file;
+  std::string instance = "{host}";  // Alertmanager's label
   std::string user = "nobody";
   Nanos timeout = 10 * kSecond;
 

@@ -38,14 +38,18 @@ std::string alert_json(const v1::Alert& alert, const std::string& host) {
 }
 
 std::string alertmanager_json(const std::vector<v1::Alert>& alerts, const std::string& host,
-                              WallTime now) {
+                              std::string instance, WallTime now) {
+  constexpr std::string_view kHost = "{host}";
+  if (const std::size_t at = instance.find(kHost); at != std::string::npos) {
+    instance.replace(at, kHost.size(), host);
+  }
   Json list = Json::array();
   for (const v1::Alert& alert : alerts) {
     const bool blindness = alert.module().empty() && !alert.test();
     Json labels;
     labels["alertname"] = blindness ? "kheat-blind" : alert.rule();
     labels["rule"] = alert.rule();
-    labels["instance"] = host;
+    labels["instance"] = instance;
     labels["job"] = "kheat";
     labels["severity"] = alert.severity();
     if (!alert.module().empty()) labels["module"] = alert.module();

@@ -16,9 +16,9 @@ std::string alert_headline(const v1::Alert& alert);
 std::string alert_json(const v1::Alert& alert, const std::string& host);
 
 // The body for Alertmanager's /api/v2/alerts. Open alerts expire there unless they are sent again
-// within five minutes of `now`.
+// within five minutes of `now`. In `instance`, "{host}" stands for `host`.
 std::string alertmanager_json(const std::vector<v1::Alert>& alerts, const std::string& host,
-                              WallTime now);
+                              std::string instance, WallTime now);
 
 // Adds the API's path, unless it is there.
 std::string alertmanager_url(std::string base);

@@ -70,6 +70,7 @@ std::vector<Transition> RuleTracker::observe(const Window& window) {
 
   record(window);
   if (span_covered_ + kSpanSlack < rule_.span) return out;
+  has_judged_ = true;
   if (std::exchange(blind_, false)) out.push_back({Transition::Kind::sighted, window.end});
   for (auto& [module, track] : tracks_) {
     track.firing ? judge_firing(module, track, out) : judge_quiet(module, track, out);
@@ -99,6 +100,10 @@ void RuleTracker::forget_span() {
   for (auto& entry : tracks_) entry.second.by_cpu.clear();
 }
 
+void RuleTracker::meet(std::optional<TimeRange>& bound) {
+  if (last_end_) bound = {bound ? bound->from : *last_end_, *last_end_};
+}
+
 // At the bound, the module with the least usual cost that is not running makes way.
 RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
   if (const auto found = tracks_.find(module); found != tracks_.end()) return found->second;
@@ -109,9 +114,13 @@ RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
       for (const auto& series : track.by_cpu) recent += series.second.sum.time;
       return std::tuple(track.firing, recent, track.usual);
     };
-    tracks_.erase(
+    const auto least =
         std::min_element(tracks_.begin(), tracks_.end(),
-                         [&](const auto& a, const auto& b) { return worth(a) < worth(b); }));
+                         [&](const auto& a, const auto& b) { return worth(a) < worth(b); });
+    if (!least->second.by_cpu.empty() || least->second.usual > kLeastFloor.value) {
+      meet(bounds_.most_modules);
+    }
+    tracks_.erase(least);
     ++turned_away_;
   }
   return tracks_[module];
@@ -228,6 +237,7 @@ void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
   std::optional<Transition> fired = hottest_breach(module, track);
   if (!fired) return;
   if (firing_ >= kMostFiring) {
+    meet(bounds_.most_firing);
     ++turned_away_;
     return;
   }

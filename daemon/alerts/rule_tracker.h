@@ -31,6 +31,12 @@ struct Transition {
   std::string reason;          // blinded, and resolved other than by cooling down
 };
 
+// From when to when a tracker's limits have hurt it.
+struct TrackerBounds {
+  std::optional<TimeRange> most_firing;   // a module that broke the rule did not fire
+  std::optional<TimeRange> most_modules;  // a cost that mattered was forgotten
+};
+
 // Turns windows into one rule's transitions. No I/O and no clock. O(rows + modules) a window.
 //
 // A module fires when its mean over the span is above the threshold, and so is most of the span.
@@ -62,6 +68,10 @@ class RuleTracker {
 
   // Modules that a bound kept from being tracked, or from firing, window by window.
   std::uint64_t turned_away() const { return turned_away_; }
+  const TrackerBounds& bounds() const { return bounds_; }
+  // Whether it has ever seen a whole span.
+  bool has_judged() const { return has_judged_; }
+  bool is_blind() const { return blind_; }
 
  private:
   struct Slice {
@@ -90,6 +100,7 @@ class RuleTracker {
   void record(const Window& window);
   void retire(const Slice& oldest);
   void forget_span();
+  void meet(std::optional<TimeRange>& bound);
   void go_blind(WallTime began, WallTime now, std::string reason, std::vector<Transition>& out);
 
   bool lacks_history() const;
@@ -114,7 +125,9 @@ class RuleTracker {
   std::uint32_t frequency_ = 99;
   std::size_t firing_ = 0;
   bool blind_ = false;
+  bool has_judged_ = false;
   std::uint64_t turned_away_ = 0;
+  TrackerBounds bounds_;
 };
 
 }  // namespace kheat

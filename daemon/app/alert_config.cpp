@@ -1,10 +1,14 @@
 #include "daemon/app/alert_config.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "common/text.h"
+#include "daemon/alerts/sink_setup.h"
+#include "daemon/base/files.h"
+#include "daemon/kernel/cpus.h"
 
 namespace kheat {
 namespace {
@@ -109,6 +113,28 @@ std::string host_of_url(const Setting& setting) {
   return host;
 }
 
+std::string read_instance(const Setting& setting) {
+  std::string label(trim(setting.text()));
+  const auto braces =
+      std::count_if(label.begin(), label.end(), [](char c) { return c == '{' || c == '}'; });
+  if (label.empty() || printable(label) != label ||
+      braces != (label.find("{host}") == std::string::npos ? 0 : 2)) {
+    throw setting.error("it is one line, in which only {host} may stand in braces, once",
+                        R"(write it like "{host}:9477")");
+  }
+  return label;
+}
+
+// By sysfs, which takes no privilege. The name has a dash on x86 and an underscore on Arm.
+bool a_pmu_counts_cycles() {
+  const std::string devices = "/sys/bus/event_source/devices/";
+  const std::vector<std::string> names = list_directory(devices);
+  return std::any_of(names.begin(), names.end(), [&devices](const std::string& name) {
+    return path_exists(devices + name + "/events/cpu-cycles") ||
+           path_exists(devices + name + "/events/cpu_cycles");
+  });
+}
+
 void refuse_keys(const Setting& table, const std::vector<std::string>& keys,
                  const std::string& type) {
   for (const std::string& key : keys) {
@@ -148,7 +174,7 @@ void add_sink(const Setting& table, Config& config) {
       table.need("type", R"("webhook")").choice({"command", "webhook", "alertmanager"});
   std::string usual_name;
   if (type == "command") {
-    refuse_keys(table, {"url", "token_file", "ca_file"}, type);
+    refuse_keys(table, {"url", "token_file", "headers_file", "ca_file"}, type);
     sink.command = read_command(table.need("command", R"(["/usr/local/bin/page"])"));
     usual_name = printable(split(sink.command.front(), '/').back());
   } else {
@@ -159,6 +185,9 @@ void add_sink(const Setting& table, Config& config) {
     usual_name = type + "@" + host_of_url(url);
   }
   if (const Setting* it = table.find("token_file")) sink.token_file = it->absolute_path();
+  if (type != "alertmanager") refuse_keys(table, {"instance"}, type);
+  if (const Setting* it = table.find("instance")) sink.instance = read_instance(*it);
+  if (const Setting* it = table.find("headers_file")) sink.headers_file = it->absolute_path();
   if (const Setting* it = table.find("ca_file")) sink.ca_file = it->absolute_path();
   if (const Setting* it = table.find("timeout")) {
     sink.timeout = it->duration(100 * kMillisecond, 5 * kMinute);
@@ -187,11 +216,23 @@ ConfigSection alert_section() {
 
 ConfigSection sink_section() {
   return {"sink",
-          {"type", "name", "command", "url", "token_file", "ca_file", "user", "timeout"},
+          {"type", "name", "command", "url", "token_file", "headers_file", "ca_file", "instance",
+           "user", "timeout"},
           add_sink,
           true};
 }
 
-std::vector<std::string> alert_warnings(const AlertOptions& /*options*/) { return {}; }
+RuleHost this_rule_host() { return {.cpus = online_cpus("")}; }
+
+std::vector<std::string> alert_warnings(const AlertOptions& options,
+                                        const CollectorOptions& sampling) {
+  RuleHost host = this_rule_host();
+  host.counts_cycles = !sampling.disable.contains("cycles") && a_pmu_counts_cycles();
+  std::vector<std::string> warnings = rule_warnings(options.rules, host);
+  for (const SinkOptions& sink : options.sinks) {
+    for (std::string& warning : sink_warnings(sink)) warnings.push_back(std::move(warning));
+  }
+  return warnings;
+}
 
 }  // namespace kheat

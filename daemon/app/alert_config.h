@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/alerts/rule_reach.h"
 #include "daemon/app/config_section.h"
 
 namespace kheat {
@@ -10,7 +11,12 @@ namespace kheat {
 ConfigSection alert_section();
 ConfigSection sink_section();
 
-// What is valid, but cannot work on this host as it is now. One sentence each, with the fix.
-std::vector<std::string> alert_warnings(const AlertOptions& options);
+// This host's CPUs as they are now. Cheap.
+RuleHost this_rule_host();
+
+// What is valid, but cannot work on this host as it is now. One sentence each, with the fix. It may
+// wait for a disk or for the user database.
+std::vector<std::string> alert_warnings(const AlertOptions& options,
+                                        const CollectorOptions& sampling = {});
 
 }  // namespace kheat

@@ -1,5 +1,7 @@
 #include "daemon/app/module_seconds.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "daemon/query/scan.h"
@@ -9,6 +11,7 @@ namespace kheat {
 
 void ModuleSeconds::add(const Window& window) {
   cpus_ = window.cpus.size();
+  newest_ = window.end;
   std::map<ImageId, ByContext> by_image;
   for (const Row& row : window.rows) {
     const auto context = static_cast<std::size_t>(row.context);
@@ -35,6 +38,15 @@ ModuleSeconds::Total& ModuleSeconds::total_for(const ModuleName& module, bool he
     modules_.erase(stalest);
   }
   return modules_[module];
+}
+
+void ModuleSeconds::report(Health& health) const {
+  if (other_.last_seen == 0 || newest_ - other_.last_seen > kHour) return;
+  health.features.push_back(
+      {"module_series", false,
+       fmt::format("/metrics has series for at most {} modules, and counts other light ones as {}",
+                   kMostModules, kOtherName),
+       "see them all with: kheat modules"});
 }
 
 void ModuleSeconds::write(Metrics& out) const {

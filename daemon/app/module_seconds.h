@@ -5,6 +5,7 @@
 #include <map>
 
 #include "daemon/alerts/rule_costs.h"
+#include "daemon/model/health.h"
 #include "daemon/model/window.h"
 
 namespace kheat {
@@ -22,6 +23,8 @@ class ModuleSeconds {
 
   void add(const Window& window);
   void write(Metrics& out) const;
+  // Names the bound for an hour after a module has gone without its series.
+  void report(Health& health) const;
 
  private:
   using ByContext = std::array<Weight, kContextCount>;
@@ -34,6 +37,7 @@ class ModuleSeconds {
 
   std::map<ModuleName, Total> modules_;
   Total other_;
+  WallTime newest_ = 0;
   ByContext contexts_{};
   std::size_t cpus_ = 0;
 };

@@ -5,6 +5,7 @@
 
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/alerter.h"
+#include "daemon/app/alert_config.h"
 #include "daemon/app/config.h"
 #include "daemon/app/core.h"
 #include "daemon/app/features.h"
@@ -20,14 +21,44 @@ constexpr TimeRange kAllTime{std::numeric_limits<WallTime>::min(),
 // Only alerts that are open have not ended before this.
 constexpr TimeRange kFromNowOn{kAllTime.to, kAllTime.to};
 
-v1::Coverage coverage_of(const Source& source) {
-  return scan_windows(source, {.processes = false, .functions = false}, [](const WindowPtr&) {});
+v1::AlertsAnswer live_alerts(const AlertBook& book, const Config& config, const RuleHost& host,
+                             std::optional<std::uint64_t> revision = {}) {
+  v1::AlertsAnswer answer = list_alerts(book, config.alerts.rules, revision);
+  mark_unable_rules(answer, config.alerts.rules, host);
+  return answer;
 }
 
 v1::AlertsAnswer current_alerts(const Core& core, const Alerter& alerter) {
-  return alerter.read_book([config = core.config()](const AlertBook& book) {
-    return list_alerts(book, config->alerts.rules);
-  });
+  return alerter.read_book([config = core.config(), host = this_rule_host()](
+                               const AlertBook& book) { return live_alerts(book, *config, host); });
+}
+
+// Adds what the range held, and what no rule would have seen in it.
+void describe_alerts_range(const Core& core, const Alerter& alerter, const v1::Filter& filter,
+                           const Source& source, v1::AlertsAnswer& answer) {
+  KnownCode known;
+  const bool filtered = !filter.modules().empty();
+  if (filtered) known.add(source);
+  *answer.mutable_coverage() =
+      scan_windows(source, {.processes = false, .functions = false}, [&](const WindowPtr& window) {
+        if (filtered) known.add(*window);
+      });
+  alerter.add_bounds(*answer.mutable_coverage(), source.range);
+  mark_unwatched(answer, filter, core.config()->alerts.rules, known);
+}
+
+// Reads no history, so that monitoring gets its answer at once.
+v1::AlertsAnswer open_alerts(const Core& core, const Alerter& alerter,
+                             const v1::AlertsRequest& request) {
+  const std::shared_ptr<const Config> config = core.config();
+  v1::AlertsAnswer answer = current_alerts(core, alerter);
+  select_alerts(answer, request.filter(), kFromNowOn, request.limit());
+  KnownCode known;
+  if (!request.filter().modules().empty()) known.add(core.loaded_images());
+  mark_unwatched(answer, request.filter(), config->alerts.rules, known);
+  for (const std::string& sentence : alerter.untested()) answer.add_untested(sentence);
+  if (config->sampling.pid) answer.set_scope_pid(*config->sampling.pid);
+  return answer;
 }
 
 // Remembers which changes its follower has had, so none is missed or sent twice, even across a gap.
@@ -36,13 +67,15 @@ Core::Answer follow_alerts(const Core& core, const Alerter& alerter,
   return [&core, &alerter, request, seen = std::optional<std::uint64_t>()](const Source& source,
                                                                            Call& call) mutable {
     const bool first = !seen;
-    v1::AlertsAnswer answer = alerter.read_book([&, config = core.config()](const AlertBook& book) {
-      return list_alerts(book, config->alerts.rules, std::exchange(seen, book.revision()));
-    });
+    v1::AlertsAnswer answer = alerter.read_book(
+        [&, config = core.config(), host = this_rule_host()](const AlertBook& book) {
+          return live_alerts(book, *config, host, std::exchange(seen, book.revision()));
+        });
     select_alerts(answer, request.filter(),
                   first ? TimeRange{source.range.from, kAllTime.to} : kAllTime, 0);
     if (!first && answer.rows().empty()) return;
-    *answer.mutable_coverage() = coverage_of(source);
+    if (!first) answer.clear_untested();
+    describe_alerts_range(core, alerter, first ? request.filter() : v1::Filter(), source, answer);
     call.send(answer);
   };
 }
@@ -50,19 +83,16 @@ Core::Answer follow_alerts(const Core& core, const Alerter& alerter,
 void answer_alerts(Core& core, const Alerter& alerter, const v1::AlertsRequest& request,
                    CallPtr call) {
   if (request.open_only()) {
-    v1::AlertsAnswer answer = current_alerts(core, alerter);
-    select_alerts(answer, request.filter(), kFromNowOn, request.limit());
-    call->send(answer);
+    call->send(open_alerts(core, alerter, request));
   } else if (request.range().follow()) {
     core.answer_range(request.range(), kDay, std::move(call),
                       follow_alerts(core, alerter, request));
   } else {
     core.answer_range(request.range(), kDay, std::move(call),
                       [&core, &alerter, request](const Source& source, Call& to) {
-                        const v1::Coverage coverage = coverage_of(source);
                         v1::AlertsAnswer answer = current_alerts(core, alerter);
                         select_alerts(answer, request.filter(), source.range, request.limit());
-                        *answer.mutable_coverage() = coverage;
+                        describe_alerts_range(core, alerter, request.filter(), source, answer);
                         to.send(answer);
                       });
   }
@@ -77,7 +107,19 @@ v1::Alert find_alert(const AlertBook& book, std::uint64_t id) {
               "list them with: kheat alerts --since 30d");
 }
 
-void write_alert_metrics(const v1::AlertsAnswer& alerts, Metrics& out) {
+void write_alert_metrics(const Core& core, const Alerter& alerter, Metrics& out) {
+  const std::shared_ptr<const Config> config = core.config();
+  // In one reading, so that the counter never moves before the gauge.
+  const auto [alerts, fired] =
+      alerter.read_book([&config, host = this_rule_host()](const AlertBook& book) {
+        return std::pair(live_alerts(book, *config, host), book.fired());
+      });
+  out.counter("kheat_alerts_fired_total", "Alerts that have fired, however briefly.");
+  for (const AlertRule& rule : config->alerts.rules) {
+    const auto count = fired.find(rule.name);
+    out.add(count == fired.end() ? 0 : static_cast<double>(count->second),
+            {{"rule", rule.name}, {"severity", rule.severity}});
+  }
   out.gauge("kheat_alert_rule_state", "1 for the state that a rule is in.");
   for (const v1::RuleStatus& rule : alerts.rules()) {
     for (const std::string_view state : {"ok", "firing", "blind", "disabled"}) {
@@ -115,9 +157,14 @@ void serve_live_alerts(Core& core) {
     return true;
   });
   core.on_reload([&core, alerter] { alerter->reconfigure(core.config()->alerts); });
-  core.on_health([alerter](Health& health) { alerter->report(health); });
-  core.on_metrics(
-      [&core, alerter](Metrics& out) { write_alert_metrics(current_alerts(core, *alerter), out); });
+  core.on_health([&core, alerter](Health& health) {
+    // A rule on cycles that are not counted is blind, and the alerter reports that itself.
+    for (std::string& warning : rule_warnings(core.config()->alerts.rules, this_rule_host())) {
+      health.problems.push_back(std::move(warning));
+    }
+    alerter->report(health);
+  });
+  core.on_metrics([&core, alerter](Metrics& out) { write_alert_metrics(core, *alerter, out); });
   core.on_report([&core, alerter](const Peer&, ReportParts& parts) {
     mark_alerts(current_alerts(core, *alerter), parts);
   });
@@ -140,7 +187,7 @@ void serve_live_alerts(Core& core) {
 void serve_recorded_alerts(Core& core) {
   core.serve_view<v1::AlertsRequest>(
       [&core](const v1::AlertsRequest& request, const Source& source) {
-        v1::AlertsAnswer answer = try_rules(core.config()->alerts.rules, source);
+        v1::AlertsAnswer answer = try_rules(core.config()->alerts.rules, source, request.filter());
         select_alerts(answer, request.filter(), request.open_only() ? kFromNowOn : kAllTime,
                       request.limit());
         return answer;

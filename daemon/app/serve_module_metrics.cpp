@@ -21,6 +21,10 @@ void serve_module_metrics(Core& core) {
     }
     return true;
   });
+  core.on_health([shared](Health& health) {
+    const std::lock_guard lock(shared->mutex);
+    shared->seconds.report(health);
+  });
   core.on_metrics([shared](Metrics& out) {
     std::unique_lock lock(shared->mutex);
     const ModuleSeconds seconds = shared->seconds;

@@ -10,7 +10,7 @@ class Fleet(TestCase):
     def test_hot_module_fires_and_resolves_in_alertmanager_by_both_routes(self):
         alertmanager = self.enterContext(Alertmanager(self.enterContext(Webhook())))
         prometheus = self.enterContext(Prometheus("127.0.0.1:9477", alertmanager))
-        self.daemon(config=f"""
+        daemon = self.daemon(config=f"""
             [http]
             listen = 9477
             [[alert]]
@@ -31,5 +31,11 @@ class Fleet(TestCase):
                          f"{name} to be {status}", interval=0.5)
         burner = self.module("burn_a", cpu=1)
         wait_for_both("firing")
+        daemon.kheat("alerts", "check", "--module", "burn_a", status=2)
         burner.unload()
         wait_for_both("resolved")
+
+        # A module that has gone was still tested in the past, but is not now.
+        quiet = daemon.kheat("alerts", "try", "--above", "150%", "--lasting", "1s", "--module", "burn_a")
+        self.assertIn("no module or BPF program would have fired", " ".join(quiet.stdout.split()))
+        self.assertIn("no loaded module", daemon.kheat("alerts", "check", "--module", "burn_a", status=3).stdout)

@@ -4,7 +4,7 @@ import json
 import socket
 
 from support import KHEAT, TestCase, kheat, row, run, wait_for
-from support.alerting import Webhook, fetch, http_url
+from support.alerting import Webhook, command_sink, fetch, http_url, webhook_sink
 from support.terminal import Terminal
 
 # At this rate an alert on so small a cost soon has enough samples to resolve.
@@ -19,14 +19,6 @@ for = "2s"
 """
 
 
-def command_sink(*words, extra=""):
-    return f'[[sink]]\ntype = "command"\ncommand = {json.dumps([str(w) for w in words])}\n{extra}\n'
-
-
-def webhook_sink(url, extra=""):
-    return f'[[sink]]\ntype = "webhook"\nurl = "{url}"\n{extra}\n'
-
-
 class Life(TestCase):
     def test_alert_fires_once_survives_a_restart_and_resolves(self):
         hook = self.enterContext(Webhook())
@@ -35,11 +27,15 @@ class Life(TestCase):
         config = RULE + hung + webhook_sink(hook.url) + "[http]\nlisten = 0\n"
         daemon = self.daemon(config=config, state_dir=self.tmp)
         self.assertIn("OK", daemon.kheat("alerts", "check").stdout)
+        fired = 'kheat_alerts_fired_total{rule="hot",severity="warning"} %d\n'
+        self.assertIn(fired % 0, fetch(f"{http_url(daemon)}/metrics")[1])
         program = self.workload("bpf_turns", 1, 0, "hot")
         [alert] = wait_for(lambda: daemon.json("alerts")["rows"], "an alert")
         self.assertEqual((alert["id"], alert["rule"], alert["module"], alert["state"]),
                          (1, "hot", "hot_0", "firing"))
         self.assertIn("hot_0", daemon.kheat("alerts", "check", status=2).stdout)
+        self.assertIn("WARNING", daemon.kheat("alerts", "check", "--exit-status", "warning=1", status=1).stdout)
+        self.assertIn(fired % 1, fetch(f"{http_url(daemon)}/metrics")[1])
         self.assertEqual(daemon.json("alerts", "--module", "zfs")["rows"], [])
         self.assertIn('kheat_alert_firing{rule="hot",module="hot_0"',
                       fetch(f"{http_url(daemon)}/metrics")[1])
@@ -90,9 +86,42 @@ class Life(TestCase):
         self.assertIn("PMU", daemon.kheat("alerts", "check", status=3).stdout)
         self.assertIn("UNKNOWN", kheat("--socket", self.tmp / "none", "alerts", "check", status=3).stdout)
 
+    def test_no_all_clear_for_what_no_rule_tests(self):
+        self.workload("bpf_turns", 1, 0, "idle")
+        daemon = self.daemon(config='[[alert]]\nname = "r"\nabove = "99% of host"\nexclude = "idle_*"\n')
+        wait_for(lambda: "idle_0" in daemon.kheat("modules").stdout, "the program to run")
+        for module, why in [("vmlinux", "only kernel modules"), ("[unknown]", "only kernel modules"),
+                            ("idle_0", "No rule watches"), ("no_such", "matches no loaded")]:
+            self.assertRegex(daemon.kheat("alerts", "check", "-m", module, status=3).stdout, f"UNKNOWN.*{why}")
+            self.assertIn(why, daemon.json("alerts", "-m", module)["untested"][0])
+        self.assertRegex(daemon.kheat("alerts", "check").stdout, "OK.*only one process tree")
+
+        def tried(*words, **options):
+            done = daemon.kheat("alerts", "try", "--above", "99% of host", *words, **options)
+            return " ".join((done.stdout + done.stderr).split())
+        self.assertIn("cannot watch", tried("-m", "vmlinux", status=2))
+        self.assertRegex(tried("-m", "no_such"), "nothing was tested.*no_such")
+        self.assertRegex(tried("--lasting", "1h"), "nothing was tested.*needs 1 h")
+        self.assertRegex(tried("--until", "1h"), "nothing was tested.*Nothing was sampled")
+        wait_for(lambda: "not all was tested" in tried("--lasting", "1s"), "a trial of one process tree")
+
+    def test_any_wrong_usage_of_check_is_one_unknown_line(self):
+        for line in ["alerts check --modul xfs", "--modul xfs alerts check", "alerts --modul xfs check",
+                     "-w 1 -c 2 alerts check", "alerts check extra", "alerts check --module",
+                     "alerts check --json --timeout 5", "alerts check --exit-status loud=1",
+                     "alerts check --standalone", "alerts check --salvage"]:
+            done = kheat("--socket", self.tmp / "none", *line.split(), status=3)
+            self.assertRegex(done.stdout, r"\AKHEAT UNKNOWN - .*\n\Z", line)
+            self.assertNotIn(str(self.tmp), done.stdout, line)
+            self.assertEqual(done.stderr, "", line)
+        for line in ["alerts try check --modul xfs", "alerts --module check --modul xfs"]:
+            self.assertEqual(kheat("--socket", self.tmp / "none", *line.split(), status=2).stdout, "")
+
     def test_damaged_alert_file_is_set_aside(self):
         (self.tmp / "alerts.pb").write_bytes(b"\xff" * 20)
-        self.assertEqual(self.daemon(state_dir=self.tmp).json("alerts")["rows"], [])
+        daemon = self.daemon(state_dir=self.tmp)
+        self.assertEqual(daemon.json("alerts")["rows"], [])
+        self.assertIn("alerts.pb could not be read", " ".join(daemon.json("status")["problems"]))
         self.assertEqual((self.tmp / "alerts.pb.damaged").read_bytes(), b"\xff" * 20)
 
 

@@ -1,17 +1,20 @@
-"""Receivers for alerts, all on loopback: a webhook, and Debian's Alertmanager and Prometheus."""
+"""Receivers for alerts, all on loopback: a webhook, a mail server, and Debian's Alertmanager and Prometheus."""
 
 import http.server
+import itertools
 import json
 import socket
+import socketserver
 import ssl
 import tempfile
 import threading
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
 
 from .paths import ROOT
-from .process import Process
+from .process import PATIENCE, Process
 
 FLEET_RULES = ROOT / "packaging/prometheus/kheat.rules.yml"
 
@@ -35,22 +38,45 @@ def http_url(daemon):
     return daemon.feature("http")["reason"].split()[-1]
 
 
+def command_sink(*words, extra=""):
+    return f'[[sink]]\ntype = "command"\ncommand = {json.dumps([str(w) for w in words])}\n{extra}\n'
+
+
+def webhook_sink(url, extra=""):
+    return f'[[sink]]\ntype = "webhook"\nurl = "{url}"\n{extra}\n'
+
+
 class Webhook:
-    """Keeps what is posted to it in `posts`, as (headers, JSON), while `status` is 200."""
+    """Keeps what is posted to it in `posts`, as (headers, JSON), while `status` is 200.
+
+    It answers with `reply` and `reply_headers`, and with 403 to the JSON that `refuses` picks.
+    `attempts` has the time of every request.
+    """
 
     def __init__(self, certificate=None):
         self.posts = []
+        self.attempts = []
         self.status = 200
+        self.reply = ""
+        self.reply_headers = {}
+        self.refuses = lambda body: False
         hook = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
+            timeout = PATIENCE
+
             def do_POST(self):
+                hook.attempts.append(time.monotonic())
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                status = hook.status
+                status = 403 if hook.refuses(body) else hook.status
                 if status == 200:
                     hook.posts.append((self.headers, body))
                 self.send_response(status)
+                for header in hook.reply_headers.items():
+                    self.send_header(*header)
+                self.send_header("Content-Length", str(len(hook.reply.encode())))
                 self.end_headers()
+                self.wfile.write(hook.reply.encode())
 
             def log_message(self, *_):
                 pass
@@ -59,7 +85,10 @@ class Webhook:
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*certificate)
-            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+            # The handshake is left to the handler, which has a deadline.
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True,
+                                                      do_handshake_on_connect=False)
+            self._server.handle_error = lambda *_: None
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self._server.server_port}/hook"
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
@@ -72,6 +101,33 @@ class Webhook:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+class MailServer(socketserver.TCPServer):
+    """Speaks enough SMTP to take mail, and keeps each message in `mails`."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        timeout = PATIENCE
+
+        def handle(self):
+            self.wfile.write(b"220 test\r\n")
+            for line in self.rfile:
+                command = line.strip().upper()
+                if command == b"DATA":
+                    self.wfile.write(b"354 go on\r\n")
+                    lines = itertools.takewhile(lambda each: each != b".\r\n", self.rfile)
+                    self.server.mails.append(b"".join(lines))
+                self.wfile.write(b"221 bye\r\n" if command == b"QUIT" else b"250 ok\r\n")
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.mails = []
+        self.address = f"127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
 
 
 class _Server(Process):

@@ -4,84 +4,179 @@
 #include <gtest/gtest.h>
 #include <poll.h>
 
+#include <atomic>
+
+#include "tests/unit/alerts/eventually.h"
+
 namespace kheat {
 namespace {
 
-constexpr CourierPace kBrisk{
-    .first_retry = kMillisecond, .longest_retry = 4 * kMillisecond, .refresh = kMillisecond};
+using FailureKind = DeliveryFailure::Kind;
 
-v1::Alert numbered_alert(std::uint64_t id, const char* state = "firing") {
+constexpr CourierPace kBrisk{.first_retry = kMillisecond,
+                             .longest_retry = 4 * kMillisecond,
+                             .refresh = kMillisecond,
+                             .inspect_sound = kMillisecond,
+                             .inspect_faulty = kMillisecond};
+// No test lasts until its first retry.
+constexpr CourierPace kNoRetries{.first_retry = kHour, .longest_retry = kHour};
+
+std::vector<std::string> no_warnings(const SinkOptions& /*sink*/) { return {}; }
+
+v1::Alert numbered_alert(std::uint64_t id, const char* module = "zfs") {
   v1::Alert alert;
   alert.set_id(id);
-  alert.set_state(state);
+  alert.set_state("firing");
+  alert.set_module(module);
   return alert;
 }
 
-// Notes the first alert of each attempt, and fails the first `failures` of them.
+// Notes the first alert of each attempt.
 class FakeSink {
  public:
-  explicit FakeSink(std::size_t failures = 0, bool final = false)
-      : failures_(failures), final_(final) {}
+  // Given the alert, and the number of the attempt from 1.
+  using Fails = std::function<bool(std::uint64_t id, std::size_t attempt)>;
+
+  explicit FakeSink(Fails fails = {}, DeliveryFailure failure = {"down"})
+      : fails_(std::move(fails)), failure_(std::move(failure)) {}
 
   Courier::Deliver deliverer() {
     return [this](const SinkOptions&, const std::vector<v1::Alert>& alerts, int) {
       const std::lock_guard lock(mutex_);
       ids_.push_back(alerts.front().id());
+      times_.push_back(mono_now());
+      const bool fails = fails_ && fails_(ids_.back(), ids_.size());
+      if (!fails) taken_.push_back(ids_.back());
       changed_.notify_one();
-      return ids_.size() > failures_ ? std::nullopt
-                                     : std::optional(DeliveryFailure{"down", final_});
+      return fails ? std::optional(failure_) : std::nullopt;
     };
   }
 
-  std::vector<std::uint64_t> first(std::size_t count) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return ids_.size() >= count; });
-    return {ids_.begin(), ids_.begin() + static_cast<std::ptrdiff_t>(count)};
-  }
+  // Each gives fewer than `count` if the rest do not come in time.
+  std::vector<std::uint64_t> first(std::size_t count) { return await(ids_, count); }
+  std::vector<std::uint64_t> taken(std::size_t count) { return await(taken_, count); }
+  std::vector<MonoTime> times(std::size_t count) { return await(times_, count); }
 
  private:
-  const std::size_t failures_;
-  const bool final_;
+  template <typename List>
+  List await(const List& list, std::size_t count) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kTestPatience, [&] { return list.size() >= count; });
+    return {list.begin(), list.begin() + static_cast<std::ptrdiff_t>(std::min(count, list.size()))};
+  }
+
+  const Fails fails_;
+  const DeliveryFailure failure_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<std::uint64_t> ids_;
+  std::vector<std::uint64_t> taken_;
+  std::vector<MonoTime> times_;
 };
 
+FakeSink::Fails first_attempts(std::size_t count) {
+  return [count](std::uint64_t, std::size_t attempt) { return attempt <= count; };
+}
+
+bool alert_one(std::uint64_t id, std::size_t /*attempt*/) { return id == 1; }
+
 TEST(Courier, RetriesUntilTheSinkIsBackAndKeepsTheOrder) {
-  FakeSink sink(3);
-  Courier courier({}, {}, sink.deliverer(), kBrisk);
+  FakeSink sink(first_attempts(3));
+  Courier courier({}, {}, sink.deliverer(), kBrisk, no_warnings);
   courier.send(numbered_alert(1));
   courier.send(numbered_alert(2));
   EXPECT_THAT(sink.first(5), testing::ElementsAre(1, 1, 1, 1, 2));
+  EXPECT_TRUE(eventually([&] { return health_of(courier).problems.empty(); }));
 }
 
-TEST(Courier, AlertThatIsRejectedDoesNotBlockTheNext) {
-  FakeSink sink(1, true);
-  Courier courier({}, {}, sink.deliverer(), kBrisk);
+TEST(Courier, AlertThatIsRejectedDoesNotBlockTheNextAndIsAProblem) {
+  FakeSink sink(alert_one, {"HTTP 400", FailureKind::rejected});
+  Courier courier({}, {}, sink.deliverer(), kNoRetries, no_warnings);
   courier.send(numbered_alert(1));
   courier.send(numbered_alert(2));
   EXPECT_THAT(sink.first(2), testing::ElementsAre(1, 2));
+  EXPECT_TRUE(has_problem(courier, "missed 1 alert"));
+}
+
+TEST(Courier, DroppedAlertStopsBeingAProblem) {
+  FakeSink sink(alert_one, {"HTTP 400", FailureKind::rejected});
+  Courier courier({}, {}, sink.deliverer(), {.loss_shown = kMillisecond}, no_warnings);
+  courier.send(numbered_alert(1));
+  courier.send(numbered_alert(2));
+  EXPECT_THAT(sink.taken(1), testing::ElementsAre(2));
+  EXPECT_TRUE(eventually([&] { return health_of(courier).problems.empty(); }));
+}
+
+TEST(Courier, AlertThatIsRefusedHoldsUpNoOtherAndWaitsUntilItIsSuperseded) {
+  FakeSink sink(alert_one, {"HTTP 403", FailureKind::refused});
+  Courier courier({}, {}, sink.deliverer(), kNoRetries, no_warnings);
+  courier.send(numbered_alert(1));
+  courier.send(numbered_alert(2, "xfs"));
+  EXPECT_THAT(sink.taken(1), testing::ElementsAre(2));
+  EXPECT_EQ(courier.unsent().at(0).id(), 1U);
+  courier.send(numbered_alert(3));
+  EXPECT_THAT(sink.taken(2), testing::ElementsAre(2, 3));
+  EXPECT_TRUE(eventually([&] { return courier.unsent().empty(); }));
+  EXPECT_TRUE(has_problem(courier, "missed 1 alert"));
+}
+
+TEST(Courier, SinkThatRefusesAllGetsAllInOrderOnceItIsMended) {
+  std::size_t last_refusal = SIZE_MAX;
+  FakeSink sink(
+      [&last_refusal](std::uint64_t id, std::size_t attempt) {
+        if (id == 3) last_refusal = std::min(last_refusal, attempt);
+        return attempt <= last_refusal;
+      },
+      {"HTTP 401", FailureKind::refused});
+  Courier courier({}, {}, sink.deliverer(), kBrisk, no_warnings);
+  for (const std::uint64_t id : {1, 2, 3}) courier.send(numbered_alert(id));
+  EXPECT_THAT(sink.taken(3), testing::ElementsAre(1, 2, 3));
+}
+
+TEST(Courier, WaitsAsLongAsTheSinkAsks) {
+  FakeSink sink(first_attempts(1), {.reason = "HTTP 429", .retry_after = 200 * kMillisecond});
+  Courier courier({}, {}, sink.deliverer(), kBrisk, no_warnings);
+  courier.send(numbered_alert(1));
+  const std::vector<MonoTime> times = sink.times(2);
+  EXPECT_GE(times.at(1) - times.at(0), 200 * kMillisecond);
+}
+
+TEST(Courier, WarningIsAProblemUntilItIsMendedAndThenAlertsGoAtOnce) {
+  std::atomic<bool> mended = false;
+  FakeSink sink([&mended](std::uint64_t, std::size_t) { return !mended; });
+  CourierPace pace = kNoRetries;
+  pace.inspect_faulty = kMillisecond;
+  Courier courier({}, {}, sink.deliverer(), pace, [&mended](const SinkOptions&) {
+    return mended ? std::vector<std::string>() : std::vector<std::string>{"No program."};
+  });
+  EXPECT_TRUE(eventually([&] { return has_problem(courier, "No program."); }));
+  courier.send(numbered_alert(1));
+  EXPECT_TRUE(eventually([&] { return courier.failing(); }));
+  mended = true;
+  EXPECT_THAT(sink.taken(1), testing::ElementsAre(1));
+  EXPECT_THAT(health_of(courier).problems, testing::IsEmpty());
 }
 
 TEST(Courier, HungSinkCostsABoundedQueueAndDoesNotHoldUpTheEnd) {
-  Courier courier({}, {}, [](const SinkOptions&, const std::vector<v1::Alert>&, int stop) {
+  const auto hang = [](const SinkOptions&, const std::vector<v1::Alert>&, int stop) {
     pollfd stopping{stop, POLLIN, 0};
-    poll(&stopping, 1, -1);
+    EXPECT_EQ(poll(&stopping, 1, std::chrono::milliseconds(kTestPatience).count()), 1);
     return std::optional(DeliveryFailure{"hung"});
-  });
-  for (std::uint64_t id = 0; id < Courier::kMostWaiting + 30; ++id) {
+  };
+  Courier courier({}, {}, hang, {}, no_warnings);
+  for (std::uint64_t id = 0; id < Courier::kMostWaiting + 3; ++id) {
     courier.send(numbered_alert(id));
   }
-  Health health;
-  courier.report(health);
+  Health health = health_of(courier);
   EXPECT_EQ(health.counters["sinks.waiting"], Courier::kMostWaiting);
-  EXPECT_EQ(health.counters["sinks.dropped"], 30U);
+  EXPECT_EQ(health.counters["sinks.dropped"], 3U);
+  EXPECT_TRUE(has_problem(courier, "at most 100 wait"));
 }
 
 TEST(Courier, AlertmanagerIsRemindedOfAlertsFromBeforeARestart) {
   FakeSink sink;
   const Courier courier({.type = SinkOptions::Type::alertmanager}, {numbered_alert(9)},
-                        sink.deliverer(), kBrisk);
+                        sink.deliverer(), kBrisk, no_warnings);
   EXPECT_THAT(sink.first(3), testing::ElementsAre(9, 9, 9));
 }
 

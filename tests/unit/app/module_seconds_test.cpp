@@ -32,6 +32,14 @@ TEST(ModuleSeconds, EverNewNamesMakeBoundedSeriesAndAHotOneStillShows) {
               testing::HasSubstr(R"({module="hot",kind="bpf",context="softirq"} 0.5)"));
   EXPECT_THAT(metrics.text(),
               testing::HasSubstr(R"({module="[other]",kind="unknown",context="softirq"} 8.72)"));
+
+  Health crowded;
+  seconds.report(crowded);
+  EXPECT_EQ(crowded.features.at(0).name, "module_series");
+  seconds.add(window_charging("hot", kSecond / 2, kDay));
+  Health later;
+  seconds.report(later);
+  EXPECT_TRUE(later.features.empty());
 }
 
 }  // namespace

@@ -76,6 +76,15 @@ TEST(CommandLine, WrongUsageIsRefusedAsSuch) {
   }
 }
 
+TEST(CommandLine, MistypedOptionIsNamedWhereverItStands) {
+  for (const char* line :
+       {"--sockt x alerts show 1", "alerts --sockt x show 1", "alerts show 1 --sockt x"}) {
+    EXPECT_THAT([line] { parsed(line); },
+                testing::ThrowsMessage<UsageError>(testing::HasSubstr("no option --sockt")));
+  }
+  EXPECT_EQ(parsed("-n3 top").command->name, "top");
+}
+
 TEST(CommandLine, EmptyValueIsNotTakenForTheDefault) {
   EXPECT_THROW(parse_command_line({"top", "--socket", ""}, some_commands()), UsageError);
 }
