@@ -12,6 +12,7 @@
 #include "common/text.h"
 #include "daemon/base/files.h"
 #include "daemon/model/catalog.h"
+#include "daemon/symbols/code/child/debug_packages.h"
 
 namespace kheat::code {
 namespace {
@@ -84,11 +85,17 @@ bool search_kernel_files(const ListingJob& job, const TakePath& take) {
          search_tree("/usr/lib/debug/lib/modules", job, take);
 }
 
+bool is_in_system_folder(std::string_view path) {
+  // Alpine keeps /lib and /bin apart from /usr.
+  return (path.starts_with("/usr/") && !path.starts_with("/usr/local/")) ||
+         path.starts_with("/lib") || path.starts_with("/bin/") || path.starts_with("/sbin/");
+}
+
 // Empty if dpkg knows of no such file.
 std::string package_of(const std::string& path) {
-  if (!path.starts_with("/usr/") || path.starts_with("/usr/local/")) return {};
   const std::string as_given = fmt::format("\n{}\n", path);
-  const std::string before_usr_merge = '\n' + as_given.substr(5);
+  const std::string before_usr_merge =
+      path.starts_with("/usr/") ? '\n' + as_given.substr(5) : as_given;
   for (const std::string& name : list_directory(std::string(kDpkgLists))) {
     if (!name.ends_with(".list")) continue;
     const std::string files = read_file(fmt::format("{}/{}", kDpkgLists, name)).value_or("");
@@ -122,14 +129,15 @@ void search_debug_files(const ListingJob& job, const TakePath& take) {
 }
 
 std::string debug_file_advice(const ListingJob& job) {
+  const std::string system = read_file("/etc/os-release").value_or("");
   if (kind_of(job) == ImageKind::user) {
+    if (!is_in_system_folder(job.path)) return "Build it with -g.";
     const std::string package = package_of(job.path);
-    if (package.empty()) return "Build it with -g.";
-    if (package == "libc6") return "Install libc6-dbg.";
-    return fmt::format("Install {}-dbgsym, from Debian's debug archive.", package);
+    if (package.empty() && uses_dpkg(system)) return "Build it with -g.";
+    return package_debug_advice(system, package);
   }
   if (kind_of(job) == ImageKind::vmlinux || installed_module(job).starts_with("kernel/")) {
-    return fmt::format("Install linux-image-{}-dbg.", job.kernel_release);
+    return kernel_debug_advice(system, job.kernel_release);
   }
   return fmt::format(
       "Put an unstripped {}.ko under /usr/lib/debug{}, or start kheatd with its "

@@ -65,11 +65,26 @@ const ElfSection* ElfFile::section_of_type(std::uint32_t type) const {
   return found == sections_.end() ? nullptr : &*found;
 }
 
-std::string_view ElfFile::content(const ElfSection* section) const {
-  if (section == nullptr || (section->flags & SHF_COMPRESSED) != 0) return {};
-  const Elf_Data* data = elf_rawdata(elf_getscn(elf_, section->index), nullptr);
+std::string_view ElfFile::stored_bytes(const ElfSection& section) const {
+  const Elf_Data* data = elf_rawdata(elf_getscn(elf_, section.index), nullptr);
   if (data == nullptr || data->d_buf == nullptr) return {};
   return {static_cast<const char*>(data->d_buf), data->d_size};
+}
+
+std::string_view ElfFile::content(const ElfSection* section) const {
+  if (section == nullptr || (section->flags & SHF_COMPRESSED) != 0) return {};
+  return stored_bytes(*section);
+}
+
+// libelf would trust the size that the header claims, and knows zstd only from 0.189.
+std::string_view ElfFile::packed_content(const ElfSection* section) const {
+  constexpr std::size_t kGnuHeader = 12;  // "ZLIB", and a size
+  if (section == nullptr) return {};
+  const bool is_gnu = section->name.starts_with(".zdebug");
+  if (!is_gnu && (section->flags & SHF_COMPRESSED) == 0) return {};
+  const std::string_view bytes = stored_bytes(*section);
+  const std::size_t header = is_gnu ? kGnuHeader : gelf_fsize(elf_, ELF_T_CHDR, 1, EV_CURRENT);
+  return bytes.substr(std::min(header, bytes.size()));
 }
 
 std::string_view ElfFile::bytes_at(std::uint64_t address) const {

@@ -52,6 +52,8 @@ class ElfFile {
   const ElfSection* section_of_type(std::uint32_t type) const;
   // Empty for null, and for a compressed section.
   std::string_view content(const ElfSection* section) const;
+  // The stream that a compressed section holds, for unpack(). Empty for any other.
+  std::string_view packed_content(const ElfSection* section) const;
   // The loaded bytes from this address to the end of their segment.
   std::string_view bytes_at(std::uint64_t address) const;
   // The address of the first segment of this type.
@@ -68,6 +70,7 @@ class ElfFile {
     std::string_view bytes;
   };
 
+  std::string_view stored_bytes(const ElfSection& section) const;
   void read_segments(std::string_view bytes);
   void read_sections();
 

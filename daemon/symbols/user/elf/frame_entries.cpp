@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "daemon/symbols/user/elf/byte_cursor.h"
+#include "daemon/symbols/user/elf/unpack.h"
 
 namespace kheat::user {
 namespace {
@@ -114,17 +115,28 @@ std::pair<std::string_view, std::uint64_t> find_eh_frame(const ElfFile& file) {
   return {file.bytes_at(*address), *address};
 }
 
+const ElfSection* find_debug_frame(const ElfFile& file) {
+  const ElfSection* section = file.section(".debug_frame");
+  return section != nullptr ? section : file.section(".zdebug_frame");
+}
+
 FrameEntries::FrameEntries(const ElfFile& file, const ElfFile* debug) {
   if (!file.is_x86_64()) return;
   const auto eh_frame = find_eh_frame(file);
   read(eh_frame.first, eh_frame.second, true);
-  read(file.content(file.section(".debug_frame")), 0, false);
-  if (debug != nullptr) read(debug->content(debug->section(".debug_frame")), 0, false);
+  read_debug_frame(file);
+  if (debug != nullptr) read_debug_frame(*debug);
 
   std::stable_sort(entries_.begin(), entries_.end(),
                    [](const FrameEntry& a, const FrameEntry& b) { return a.start < b.start; });
   const auto overlaps = [](const FrameEntry& a, const FrameEntry& b) { return b.start < a.end; };
   entries_.erase(std::unique(entries_.begin(), entries_.end(), overlaps), entries_.end());
+}
+
+void FrameEntries::read_debug_frame(const ElfFile& file) {
+  const ElfSection* section = find_debug_frame(file);
+  const std::string_view packed = file.packed_content(section);
+  read(packed.empty() ? file.content(section) : unpacked_.emplace_back(unpack(packed)), 0, false);
 }
 
 void FrameEntries::read(std::string_view section, std::uint64_t address, bool is_eh_frame) {

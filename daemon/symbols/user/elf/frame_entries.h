@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,7 +29,7 @@ struct FrameEntry {
   std::string_view instructions;
 };
 
-// The entries of a file's .eh_frame and .debug_frame, which point into the file.
+// The entries of a file's .eh_frame and .debug_frame, which point into the file or into this.
 class FrameEntries {
  public:
   // `debug` is the separate debug file, or null.
@@ -38,11 +39,16 @@ class FrameEntries {
   const std::vector<FrameEntry>& all() const { return entries_; }
 
  private:
+  void read_debug_frame(const ElfFile& file);
   void read(std::string_view section, std::uint64_t address, bool is_eh_frame);
 
+  std::deque<std::string> unpacked_;
   std::deque<CommonEntry> commons_;
   std::vector<FrameEntry> entries_;
 };
+
+// .debug_frame, under either of its names. Null if there is none.
+const ElfSection* find_debug_frame(const ElfFile& file);
 
 // The bytes of .eh_frame and their address, also where the section headers are stripped.
 std::pair<std::string_view, std::uint64_t> find_eh_frame(const ElfFile& file);

@@ -69,6 +69,7 @@ std::uint64_t digest_of(const ElfFile& file) {
   }
   add(find_eh_frame(file).first);
   add(find_go_table(file));
+  add(file.packed_content(find_debug_frame(file)));
   for (const ElfSection& section : file.sections()) {
     if (section.type == SHT_SYMTAB || section.type == SHT_DYNSYM || section.type == SHT_STRTAB ||
         section.name == ".gnu_debugdata" || section.name == ".debug_frame" ||

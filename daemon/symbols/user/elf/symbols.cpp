@@ -6,9 +6,7 @@
 #include <cstring>
 #include <tuple>
 
-// libiberty would declare basename() in a way that glibc's C++ headers do not.
-#define HAVE_DECL_BASENAME 1
-#include <libiberty/demangle.h>
+#include "daemon/symbols/user/elf/demangle.h"
 
 namespace kheat::user {
 namespace {
@@ -56,20 +54,6 @@ std::vector<CodeSymbol> disjoint_symbols(std::vector<CodeSymbol> symbols,
   }
   symbols.resize(kept);
   return symbols;
-}
-
-std::string demangle(std::string_view name) {
-  std::string mangled(name);
-  if (!name.starts_with("_Z") && !name.starts_with("_R")) return mangled;
-  const auto append = [](const char* piece, std::size_t size, void* to) {
-    static_cast<std::string*>(to)->append(piece, size);
-  };
-  // Rust's older names are valid C++ names too, so Rust is asked first.
-  std::string plain;
-  if (rust_demangle_callback(mangled.c_str(), DMGL_NO_OPTS, append, &plain) != 0) return plain;
-  plain.clear();
-  if (cplus_demangle_v3_callback(mangled.c_str(), DMGL_NO_OPTS, append, &plain) != 0) return plain;
-  return mangled;
 }
 
 }  // namespace
@@ -121,7 +105,7 @@ std::vector<CodeSymbol> lay_out_functions(std::vector<CodeSymbol> symbols,
 }
 
 std::string shown_name(const CodeSymbol& symbol) {
-  std::string name = demangle(symbol.name);
+  std::string name = demangle(symbol.name, kLongestFunctionName);
   if (name.size() > kLongestFunctionName) name.replace(kLongestFunctionName, name.size(), "...");
   if (symbol.is_stub) name += "@plt";
   return name;

@@ -47,10 +47,11 @@ std::string unpack_zstd(std::string_view packed) {
   return {};
 }
 
-std::string unpack_gzip(std::string_view packed) {
-  constexpr int kGzipHeader = 16;
+std::string unpack_deflate(std::string_view packed) {
+  constexpr int kEitherHeader = 32;
   z_stream stream{};
-  if (packed.size() > kLargestUnpacked || inflateInit2(&stream, MAX_WBITS + kGzipHeader) != Z_OK) {
+  if (packed.size() > kLargestUnpacked ||
+      inflateInit2(&stream, MAX_WBITS + kEitherHeader) != Z_OK) {
     return {};
   }
   stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
@@ -72,7 +73,7 @@ std::string unpack_gzip(std::string_view packed) {
 
 std::string unpack(std::string_view packed) {
   if (packed.starts_with("\3757zXZ")) return unpack_xz(packed);
-  if (packed.starts_with("\x1f\x8b")) return unpack_gzip(packed);
+  if (packed.starts_with("\x1f\x8b") || packed.starts_with('\x78')) return unpack_deflate(packed);
   return packed.starts_with("\x28\xb5\x2f\xfd") ? unpack_zstd(packed) : std::string();
 }
 
