@@ -1,5 +1,6 @@
 #include "daemon/collect/collector.h"
 
+#include <fmt/core.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -18,6 +19,8 @@
 #include "daemon/base/log.h"
 #include "daemon/collect/pipeline.h"
 #include "daemon/collect/side_band_pace.h"
+#include "daemon/kernel/sampling/thread_priority.h"
+#include "daemon/model/recent_problem.h"
 
 namespace kheat {
 namespace {
@@ -81,6 +84,8 @@ class Collector::Loop {
  private:
   void run() {
     ::pthread_setname_np(::pthread_self(), "collector");
+    // Its fair share among hundreds of busy tasks is too little to drain the tables in time.
+    priority_error_ = raise_thread_priority();
     for (bool running = true, failed = false; running;) {
       try {
         if (failed) pipeline_.recover();
@@ -89,6 +94,10 @@ class Collector::Loop {
       } catch (const std::exception& error) {
         // Memory or descriptors are short. The tables keep counting, so this costs one window.
         ++failures_;
+        lost_window_.note(fmt::format("A second of samples was lost: {}. Check kheatd's limits on "
+                                      "memory and descriptors.",
+                                      error.what()),
+                          mono_now());
         health_is_old_ = true;
         release_askers();
         if (!std::exchange(failed, true)) log::error("a window was lost: {}", error.what());
@@ -166,6 +175,13 @@ class Collector::Loop {
     Health health;
     pipeline_.report(health);
     health.counters["collector.failures"] = failures_;
+    lost_window_.report(health, mono_now());
+    if (priority_error_ != 0) {
+      health.features.push_back(
+          {"collector_priority", false,
+           errno_text(priority_error_) + ", so samples may be lost while many tasks wait for a CPU",
+           "give kheatd CAP_SYS_NICE, or LimitNICE=-20"});
+    }
     const std::lock_guard lock(mutex_);
     std::swap(health_, health);
     health_is_old_ = false;
@@ -204,6 +220,8 @@ class Collector::Loop {
   MonoTime last_cut_ = 0;
   bool stopping_ = false;
   std::uint64_t failures_ = 0;
+  RecentProblem lost_window_{kMinute};
+  int priority_error_ = 0;
 
   mutable std::mutex mutex_;
   Requests requests_;
@@ -241,6 +259,7 @@ std::vector<Event> Collector::latest_unloads() const { return loop_->inventory()
 void Collector::report(Health& health) const {
   Health own = loop_->health();
   health.features.insert(health.features.end(), own.features.begin(), own.features.end());
+  health.problems.insert(health.problems.end(), own.problems.begin(), own.problems.end());
   health.counters.merge(own.counters);
 }
 

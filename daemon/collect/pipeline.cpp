@@ -29,6 +29,7 @@ Pipeline::Pipeline(const CollectorOptions& options)
 
 void Pipeline::drain() {
   RawWindow raw = sources_.drain();
+  longest_undrained_ = std::max(longest_undrained_, raw.end - drained_);
   drained_ = raw.end;
   if (open_) {
     open_->extend(std::move(raw));
@@ -102,6 +103,7 @@ void Pipeline::report(Health& health) const {
   cgroups_.report(health);
   code_.report(health);
   health.counters["collector.windows"] = windows_;
+  health.counters["collector.longest_between_drains_ms"] = longest_undrained_ / kMillisecond;
   health.counters["collector.windows_not_waited_for"] = impatient_windows_;
 }
 

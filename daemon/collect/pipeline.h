@@ -55,6 +55,7 @@ class Pipeline {
   CodeKeeper code_;
   WindowClock clock_;
   MonoTime drained_;
+  Nanos longest_undrained_ = 0;
   std::optional<RawWindow> open_;
   std::optional<Closed> closed_;
   std::uint64_t windows_ = 0;

@@ -1,8 +1,11 @@
 """Faults that need a whole machine. Each shows, and the daemon recovers from it."""
 
+import os
 import signal
+from pathlib import Path
 
-from support import WORKLOADS, Daemon, TestCase, misnamed, names, run
+from support import WORKLOADS, Daemon, TestCase, misnamed, names, run, wait_for
+from support.usage import children
 
 # The kernel on which reading user memory from the sampling interrupt once deadlocked.
 KERNELS = ["6.1"]
@@ -32,6 +35,22 @@ class Endurance(TestCase):
         self.assertEqual(misnamed(stacks, r"(?:before|unheard|survivor)_\d"), [])
         self.assertNotIn("passing_[k]", {stack[-1] for stack, _ in stacks})
         self.assertAccounted(self.kheatd.json("top", "--since", "10m"))
+
+    def test_a_fork_storm_does_not_keep_the_collector_from_its_tables(self):
+        start = self.kheatd.catch_up()
+        run(WORKLOADS / "fork_storm", 200, 5)
+        self.kheatd.catch_up()
+        top = self.kheatd.json("top", "--since", start)
+        self.assertShare(top["lost"], top["samples"], at_most=0.03)
+
+    def test_only_the_collector_runs_ahead_of_other_tasks(self):
+        [child] = children(self.kheatd.pid)
+        os.kill(child, signal.SIGKILL)
+        [successor] = wait_for(lambda: set(children(self.kheatd.pid)) - {child}, "a new child")
+        tasks = [*Path(f"/proc/{self.kheatd.pid}/task").iterdir(), Path(f"/proc/{successor}")]
+        ahead = [(task / "comm").read_text() for task in tasks
+                 if os.getpriority(os.PRIO_PROCESS, int(task.name)) < 0]
+        self.assertEqual(ahead, ["collector\n"])
 
     def test_sampling_threads_as_they_are_created_does_not_lock_up_the_machine(self):
         for cpu in (0, 1):

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "common/time.h"
+#include "daemon/model/health.h"
+
+namespace kheat {
+
+// A failure of something that is tried again and again. It needs the operator for as long as it
+// recurs, and leaves `status` by itself once it has not for a while.
+class RecentProblem {
+ public:
+  explicit RecentProblem(Nanos lasts) : lasts_(lasts) {}
+
+  void note(std::string sentence, MonoTime now) {
+    sentence_ = std::move(sentence);
+    until_ = now + lasts_;
+  }
+  void clear() { until_ = 0; }
+
+  void report(Health& health, MonoTime now) const {
+    if (now < until_) health.problems.push_back(sentence_);
+  }
+
+ private:
+  Nanos lasts_;
+  MonoTime until_ = 0;
+  std::string sentence_;
+};
+
+}  // namespace kheat
