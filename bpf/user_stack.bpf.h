@@ -74,7 +74,7 @@ static __always_inline void enter_mapping(struct user_walk* walk, struct code_ma
                                           __u64 address) {
   const __u64 key = mapping->file_key;
   mapping->walk = walk->number;
-  const __u32* slot = key != 0 ? bpf_map_lookup_elem(&unwind_files, &key) : 0;
+  const __u32* slot = key != 0 ? slot_of_file(key) : 0;
   mapping->slot = slot ? *slot : (key != 0 ? USER_TABLE_MISSING : USER_TABLE_NONE);
   if (!slot) send_user_request(mapping, address, key);
 }

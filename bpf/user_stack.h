@@ -40,8 +40,8 @@ struct user_walk_settings {
 };
 
 // Slots for tables, and how many files can be bound to them.
-#define USER_TABLE_SLOTS 1024
-#define USER_TABLE_FILES 2048
+#define USER_TABLE_SLOTS 8192
+#define USER_TABLE_FILES 32768
 // In place of a slot: the memory holds JIT code, so frame pointers are all there is.
 #define USER_TABLE_NONE 0xffffffff
 // In place of a slot: the file needs a table, and has none.

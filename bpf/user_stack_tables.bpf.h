@@ -27,8 +27,27 @@ struct {
   __array(values, struct unwind_cells);
 } unwind_tables SEC(".maps");
 
-// From a file's key to its table's slot.
-DECLARE_MAP(unwind_files, BPF_MAP_TYPE_HASH, 0, __u64, __u32, USER_TABLE_FILES);
+// From a file's key to its table's slot. A hash map takes all its memory when it is made, so the
+// daemon replaces it with one of another size as files come and go.
+struct file_slots {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u64));
+  __uint(value_size, sizeof(__u32));
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __array(values, struct file_slots);
+} unwind_files SEC(".maps");
+
+// Null if the file is bound to nothing.
+static __always_inline const __u32* slot_of_file(__u64 file_key) {
+  void* files = element(&unwind_files, 0);
+  return files ? bpf_map_lookup_elem(files, &file_key) : 0;
+}
 
 DECLARE_MAP(unwind_settings, BPF_MAP_TYPE_ARRAY, 0, __u32, struct user_walk_settings, 1);
 

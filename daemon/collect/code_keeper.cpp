@@ -14,7 +14,6 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kMostFunctionsRemembered = 12'000;
-constexpr std::uint32_t kLongestKeptFunction = 128U << 10U;
 constexpr std::size_t kMostCodePerWindow = 256U << 10U;
 
 // The kernel patches its own code. A hot function is compared in every window.
@@ -57,7 +56,7 @@ std::vector<RunningFunction> running_functions(const RawWindow& window, const Ke
     if (place.second) {
       const auto size = std::min<std::uint64_t>(function->size, region->end - start);
       running.push_back({region->unit, function->offset, start,
-                         std::min(static_cast<std::uint32_t>(size), kLongestKeptFunction),
+                         std::min(static_cast<std::uint32_t>(size), code::kLongestKeptFunction),
                          row.stack.span.first});
     }
     running[place.first->second].samples += row.samples;

@@ -12,8 +12,8 @@ namespace kheat {
 
 // The [user_stacks] section of the configuration.
 struct UserStackOptions {
-  bool unwind_tables = true;               // false: frame pointers only
-  std::uint64_t table_bytes = 16U << 20U;  // the cap on unwind tables in the kernel
+  bool unwind_tables = true;                // false: frame pointers only
+  std::uint64_t table_bytes = 128U << 20U;  // the cap on unwind tables in the kernel
   std::vector<std::string> debuginfod_urls;
   std::string state_dir;  // where tables are cached; empty: nowhere
 };

@@ -4,9 +4,11 @@
 
 #include <cerrno>
 
+#include "bpf/sampler.h"
 #include "common/error.h"
 #include "daemon/collect/naming/user_frames.h"
 #include "daemon/collect/user_tables.h"
+#include "daemon/kernel/perf/stack_limit.h"
 #include "daemon/symbols/user/child_process.h"
 #include "daemon/symbols/user/processes.h"
 
@@ -19,7 +21,7 @@ struct UserStacks::State {
         processes(child, files),
         epoll(::epoll_create1(EPOLL_CLOEXEC)) {
     watch(child.fd());
-    if (maps) watch(tables.emplace(options, *maps, processes).fd());
+    if (maps) watch(tables.emplace(options, *maps, processes, files.indexes()).fd());
   }
 
   void watch(int fd) const {
@@ -32,6 +34,22 @@ struct UserStacks::State {
   const user::ProcessPtr& process_of(const RawStack& stack) {
     return processes.find(stack.process.pid, stack.process.started, stack.span.first,
                           stack.span.last);
+  }
+
+  std::optional<Bound> why_cut(const RawStack& stack, const user::NamedStack& named) const {
+    if (named.is_whole) return std::nullopt;
+    if (stack.user_end == USER_STACK_NO_ROOM) return Bound::stack_room;
+    if (stack.user.size() == USER_STACK_DEPTH && stack.user_end <= USER_STACK_TOO_DEEP)
+      return Bound::user_stack_depth;
+    if (stack.user_end == USER_STACK_FRAME_POINTERS && stack.user.size() >= perf_stack_limit()) {
+      return Bound::perf_stack_depth;
+    }
+    if (named.lacks_table == nullptr || !tables) return std::nullopt;
+    return tables->why_missing(named.lacks_table->key, stack.span.first);
+  }
+
+  std::optional<Bound> why_unknown(const RawStack& stack) const {
+    return processes.why_unknown(stack.process.pid, stack.span.first);
   }
 
   user::ChildProcess child;
@@ -80,13 +98,19 @@ void UserStacks::prepare(const RawStack& stack) {
 
 bool UserStacks::ready() const { return !state_->child.busy(mono_now()); }
 
-StackId UserStacks::name(const RawStack& stack, std::uint64_t samples, CatalogBuilder& catalog) {
-  if (stack.user.empty()) return kNone;
+UserStacks::Named UserStacks::name(const RawStack& stack, std::uint64_t samples,
+                                   CatalogBuilder& catalog) {
+  if (stack.user.empty()) return {};
   if (const user::Process* process = state_->process_of(stack).get()) {
-    if (const auto named = state_->namer.name(stack, *process, samples, catalog)) return *named;
+    if (const auto named = state_->namer.name(stack, *process, samples, catalog)) {
+      const bool lacks_only_mapping = named->lacks_mapping && !named->lacks_names;
+      return {named->stack, state_->why_cut(stack, *named),
+              lacks_only_mapping ? state_->why_unknown(stack) : named->lacks_names};
+    }
     state_->processes.start_over(*process->space);
   }
-  return state_->namer.unknown(samples, catalog);
+  return {.stack = state_->namer.unknown(samples, catalog),
+          .unnamed_by = state_->why_unknown(stack)};
 }
 
 void UserStacks::window_done(MonoTime end) {

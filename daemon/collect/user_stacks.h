@@ -11,6 +11,7 @@
 #include "daemon/kernel/bpf/bpf_maps.h"
 #include "daemon/kernel/perf/process_events.h"
 #include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/bounds.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/health.h"
 
@@ -41,9 +42,16 @@ class UserStacks {
   // Whether everything asked for has come, or is known to be slow. The collector waits for this
   // for half a second at most.
   bool ready() const;
-  // The stack's user frames, under a [truncated] root if the walk did not reach a real one.
-  // kNone if it has none. `samples` is what the stack counts for in the health counters.
-  StackId name(const RawStack& stack, std::uint64_t samples, CatalogBuilder& catalog);
+
+  struct Named {
+    // Under a [truncated] root if the walk did not reach a real one. kNone if there are no frames.
+    StackId stack = kNone;
+    std::optional<Bound> cut_by;
+    std::optional<Bound> unnamed_by;
+  };
+
+  // The stack's user frames. `samples` is what the stack counts for in the health counters.
+  Named name(const RawStack& stack, std::uint64_t samples, CatalogBuilder& catalog);
   // A window is named: its catalog is finished, and no stack older than `end` follows.
   void window_done(MonoTime end);
 

@@ -1,8 +1,12 @@
 #include "daemon/collect/user_tables.h"
 
+#include <fmt/core.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <cerrno>
+
+#include "common/error.h"
 
 namespace kheat::user {
 namespace {
@@ -10,6 +14,7 @@ namespace {
 constexpr std::size_t kMostAwaitedFiles = 256;
 constexpr unsigned kMostMisses = 3;
 constexpr std::size_t kMostPendingChanges = 256;
+constexpr std::size_t kMostIdleChanges = 64;
 // By then the events that came before a request have been applied.
 constexpr Nanos kEventDelay = 200 * kMillisecond;
 // The walker asks again for as long as the file is sampled.
@@ -17,6 +22,10 @@ constexpr Nanos kRequestLifetime = 2 * kSecond;
 // A table that was sampled since then is not evicted, so a full cache does not thrash.
 constexpr Nanos kTableInUse = 3 * kSecond;
 constexpr Nanos kTableIdleTime = 10 * kMinute;
+// Nothing tells when a file is deleted. So with this many more bindings than tables, the old ones
+// are dropped, and the walker asks again for those that it still meets.
+constexpr std::size_t kSpareBindings = 512;
+constexpr std::size_t kMostShortages = std::size_t{2} * USER_TABLE_SLOTS;
 
 user_walk_settings walk_settings_for(const UserStackOptions& options) {
   utsname system{};
@@ -28,19 +37,13 @@ user_walk_settings walk_settings_for(const UserStackOptions& options) {
 
 }  // namespace
 
-MonoTime WalkerTables::Table::last_used() const {
-  const auto held = index.lock();
-  return std::max(loaded, held ? held->last_used : 0);
-}
-
 WalkerTables::WalkerTables(const UserStackOptions& options, const BpfMaps& maps,
-                           Processes& processes)
+                           Processes& processes, const Indexes& indexes)
     : settings_(walk_settings_for(options)),
       most_bytes_(options.table_bytes),
       maps_(maps, settings_),
-      processes_(processes) {
-  for (std::uint32_t slot = USER_TABLE_SLOTS; slot > 0; --slot) free_slots_.push_back(slot - 1);
-}
+      processes_(processes),
+      indexes_(indexes) {}
 
 void WalkerTables::work(MonoTime now) {
   for (const user_request& request : maps_.take_requests()) {
@@ -113,44 +116,85 @@ bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
   if (content->state == FileContent::State::indexing) return false;
   if (maps_.backlog() > kMostPendingChanges) return true;
 
-  std::uint32_t slot = USER_TABLE_MISSING;
   if (content->state == FileContent::State::not_elf || settings_.mode != USER_WALK_TABLES) {
-    slot = USER_TABLE_NONE;
+    bind(request.file_key, USER_TABLE_NONE, now);
   } else if (content->loaded && (request.size == 0 || request.size == content->stamp.size)) {
-    slot = slot_for(content->loaded, now);
+    bind_to_table(request.file_key, *content->loaded, now);
     slowest_load_ = std::max(slowest_load_, age);
+  } else {
+    bind(request.file_key, USER_TABLE_MISSING, now);
   }
-  bind(request.file_key, slot, now);
   return true;
 }
 
-std::uint32_t WalkerTables::slot_for(const std::shared_ptr<LoadedIndex>& loaded, MonoTime now) {
-  if (const auto known = tables_.find(loaded->key); known != tables_.end()) {
-    known->second.index = loaded;
-    return known->second.slot;
+void WalkerTables::bind_to_table(std::uint64_t file_key, const LoadedIndex& loaded, MonoTime now) {
+  if (const auto known = tables_.find(loaded.key); known != tables_.end()) {
+    return bind(file_key, known->second.slot, now);
   }
-  const std::string_view cells = loaded->index.unwind_table();
-  if (cells.empty()) return USER_TABLE_MISSING;
+  const std::string_view cells = loaded.index.unwind_table();
+  if (cells.empty()) return bind(file_key, USER_TABLE_MISSING, now);
   const std::uint64_t bytes = UnwindMaps::bytes_for(cells.size());
-  if (!make_room(bytes, now) || !maps_.load(free_slots_.back(), cells)) {
+  if (!make_room(bytes, now)) {
     ++refused_;
-    return USER_TABLE_MISSING;
+    note_shortage(loaded.key, now);
+    return bind(file_key, USER_TABLE_MISSING, now);
   }
-  loaded->file.release();
+  if (free_slots_.empty()) free_slots_.push_back(static_cast<std::uint32_t>(tables_.size()));
   const std::uint32_t slot = free_slots_.back();
+  make_room_for_binding(now);
+  if (!maps_.load(slot, cells, file_key)) {
+    ++refused_;
+    note_refusal(errno, now);
+    return bind(file_key, USER_TABLE_MISSING, now);
+  }
+  loaded.file.release();
   free_slots_.pop_back();
-  tables_[loaded->key] = {slot, bytes, loaded->index.unwind_rows(), loaded, now};
+  bindings_[file_key] = {slot, now};
+  tables_[loaded.key] = {slot, bytes, loaded.index.unwind_rows(), now};
   bytes_ += bytes;
-  return slot;
+  if (const auto shortage = shortages_.find(loaded.key); shortage != shortages_.end()) {
+    shortage->second.until = now + kEventDelay;
+  }
+}
+
+void WalkerTables::note_uses(MonoTime now) {
+  if (now - uses_noted_ < kEventDelay) return;
+  uses_noted_ = now;
+  for (auto& [key, table] : tables_) {
+    table.last_used = std::max(table.last_used, indexes_.last_used(key));
+  }
+}
+
+void WalkerTables::note_shortage(const ContentKey& key, MonoTime now) {
+  if (shortages_.size() == kMostShortages) shortages_.erase(shortages_.begin());
+  const bool lacks_slot = tables_.size() == USER_TABLE_SLOTS;
+  shortages_[key] = {lacks_slot ? Bound::unwind_table_count : Bound::unwind_table_size, now};
+}
+
+void WalkerTables::note_refusal(int error, MonoTime now) {
+  kernel_refusal_.note(
+      fmt::format("The kernel refuses unwind tables ({}), so user stacks are truncated. Give "
+                  "kheatd more memory or descriptors.",
+                  errno_text(error)),
+      now);
+}
+
+std::optional<Bound> WalkerTables::why_missing(const ContentKey& key, MonoTime time) const {
+  const auto shortage = shortages_.find(key);
+  if (shortage != shortages_.end() && time < shortage->second.until) return shortage->second.bound;
+  if (time < bindings_short_until_) return Bound::unwind_table_count;
+  return std::nullopt;
 }
 
 bool WalkerTables::make_room(std::uint64_t bytes, MonoTime now) {
   if (bytes > most_bytes_) return false;
-  while (free_slots_.empty() || bytes_ + bytes > most_bytes_) {
+  while (tables_.size() == USER_TABLE_SLOTS || bytes_ + bytes > most_bytes_) {
+    note_uses(now);
     const auto oldest = std::min_element(
         tables_.begin(), tables_.end(),
-        [](const auto& a, const auto& b) { return a.second.last_used() < b.second.last_used(); });
-    if (now - oldest->second.last_used() < kTableInUse) return false;
+        [](const auto& a, const auto& b) { return a.second.last_used < b.second.last_used; });
+    if (now - oldest->second.last_used < kTableInUse) return false;
+    note_shortage(oldest->first, now);
     unload(oldest);
     ++evicted_;
   }
@@ -171,32 +215,47 @@ WalkerTables::Tables::iterator WalkerTables::unload(Tables::iterator table) {
   return tables_.erase(table);
 }
 
+// If the file that makes way is still in use, the walker asks for it again.
+void WalkerTables::make_room_for_binding(MonoTime now) {
+  if (bindings_.size() < USER_TABLE_FILES) return;
+  const auto oldest =
+      std::min_element(bindings_.begin(), bindings_.end(),
+                       [](const auto& a, const auto& b) { return a.second.made < b.second.made; });
+  maps_.unbind(oldest->first);
+  bindings_.erase(oldest);
+  bindings_short_until_ = now + kTableInUse;
+}
+
 void WalkerTables::bind(std::uint64_t file_key, std::uint32_t slot, MonoTime now) {
-  if (bindings_.size() == USER_TABLE_FILES) {
-    // If it is still in use, the walker asks for it again.
-    const auto oldest = std::min_element(
-        bindings_.begin(), bindings_.end(),
-        [](const auto& a, const auto& b) { return a.second.made < b.second.made; });
-    maps_.unbind(oldest->first);
-    bindings_.erase(oldest);
-  }
+  make_room_for_binding(now);
   maps_.bind(file_key, slot);
   bindings_[file_key] = {slot, now};
 }
 
 void WalkerTables::trim(MonoTime now) {
+  if (const std::uint64_t failures = maps_.failures(); failures != failures_seen_) {
+    failures_seen_ = failures;
+    note_refusal(maps_.last_error(), now);
+  }
   if (now - swept_ < kTableInUse) return;
   swept_ = now;
-  for (auto table = tables_.begin(); table != tables_.end();) {
-    const bool is_idle = now - table->second.last_used() > kTableIdleTime;
+  note_uses(now);
+  // Each takes a grace period, for which new tables wait.
+  for (auto table = tables_.begin();
+       table != tables_.end() && maps_.backlog() < kMostIdleChanges;) {
+    const bool is_idle = now - table->second.last_used > kTableIdleTime;
     table = is_idle ? unload(table) : std::next(table);
   }
+  const bool has_too_many = bindings_.size() > tables_.size() + kSpareBindings;
   std::erase_if(bindings_, [&](const auto& binding) {
-    const bool lapsed =
-        binding.second.slot == USER_TABLE_MISSING && now - binding.second.made > kTableInUse;
+    const Nanos age = now - binding.second.made;
+    const bool lapsed = (binding.second.slot == USER_TABLE_MISSING && age > kTableInUse) ||
+                        (has_too_many && age > kTableIdleTime);
     if (lapsed) maps_.unbind(binding.first);
     return lapsed;
   });
+  // By then the table would have been unloaded as idle.
+  std::erase_if(shortages_, [&](const auto& s) { return now - s.second.noted > kTableIdleTime; });
 }
 
 void WalkerTables::report(Health& health) const {
@@ -205,9 +264,12 @@ void WalkerTables::report(Health& health) const {
   health.counters["user_stacks.tables"] = tables_.size();
   health.counters["user_stacks.table_bytes"] = bytes_;
   health.counters["user_stacks.table_rows"] = rows;
+  health.counters["user_stacks.bound_files"] = bindings_.size();
+  health.counters["user_stacks.bound_files_room"] = maps_.file_capacity();
   health.counters["user_stacks.tables_evicted"] = evicted_;
   health.counters["user_stacks.tables_refused"] = refused_ + maps_.failures();
   health.counters["user_stacks.slowest_table_ms"] = slowest_load_ / kMillisecond;
+  kernel_refusal_.report(health, mono_now());
 
   Feature tables{.name = "unwind_tables", .on = settings_.mode == USER_WALK_TABLES};
   if (settings_.mode == USER_WALK_FRAME_POINTERS) {

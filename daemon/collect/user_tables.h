@@ -9,16 +9,19 @@
 
 #include "daemon/collect/options.h"
 #include "daemon/kernel/sampling/unwind_maps.h"
+#include "daemon/model/bounds.h"
 #include "daemon/model/health.h"
+#include "daemon/model/recent_problem.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat::user {
 
 // Answers the BPF walker's requests: has the files that it meets indexed, and keeps their unwind
-// tables in the kernel, under a cap on bytes. Collector thread only.
+// tables in the kernel while they are sampled, under a cap on bytes. Collector thread only.
 class WalkerTables {
  public:
-  WalkerTables(const UserStackOptions& options, const BpfMaps& maps, Processes& processes);
+  WalkerTables(const UserStackOptions& options, const BpfMaps& maps, Processes& processes,
+               const Indexes& indexes);
 
   // Call work() when this is readable, and whenever more may be known about processes or files.
   int fd() const { return maps_.fd(); }
@@ -26,6 +29,10 @@ class WalkerTables {
 
   // Unloads what has not been sampled for long. Once per window.
   void trim(MonoTime now);
+
+  // The bound for which the walker lacked this table at that time. Nothing if the table was only
+  // on its way.
+  std::optional<Bound> why_missing(const ContentKey& key, MonoTime time) const;
 
   void report(Health& health) const;
 
@@ -40,10 +47,14 @@ class WalkerTables {
     std::uint32_t slot = 0;
     std::uint64_t bytes = 0;
     std::uint64_t rows = 0;
-    std::weak_ptr<LoadedIndex> index;  // tells when it was last sampled
-    MonoTime loaded = 0;
+    MonoTime last_used = 0;  // as of the last note_uses()
+  };
 
-    MonoTime last_used() const;
+  // A table was refused, or was unloaded to make room for another.
+  struct Shortage {
+    Bound bound = Bound::unwind_table_size;
+    MonoTime noted = 0;
+    MonoTime until = kForever;  // when it was loaded after all
   };
 
   struct Binding {
@@ -55,21 +66,31 @@ class WalkerTables {
 
   bool find_file(Awaited& awaited, MonoTime now);
   bool settle(Awaited& awaited, MonoTime now);
-  std::uint32_t slot_for(const std::shared_ptr<LoadedIndex>& loaded, MonoTime now);
+  void bind_to_table(std::uint64_t file_key, const LoadedIndex& loaded, MonoTime now);
+  void note_uses(MonoTime now);
+  void note_shortage(const ContentKey& key, MonoTime now);
+  void note_refusal(int error, MonoTime now);
   bool make_room(std::uint64_t bytes, MonoTime now);
   Tables::iterator unload(Tables::iterator table);
+  void make_room_for_binding(MonoTime now);
   void bind(std::uint64_t file_key, std::uint32_t slot, MonoTime now);
 
   user_walk_settings settings_;
   std::uint64_t most_bytes_;
   UnwindMaps maps_;
   Processes& processes_;
+  const Indexes& indexes_;
   std::vector<Awaited> awaited_;
   Tables tables_;
-  std::vector<std::uint32_t> free_slots_;
+  std::vector<std::uint32_t> free_slots_;  // of those that have had a table
+  std::map<ContentKey, Shortage> shortages_;
   std::unordered_map<std::uint64_t, Binding> bindings_;
   std::uint64_t bytes_ = 0;
   MonoTime swept_ = 0;
+  MonoTime uses_noted_ = 0;
+  MonoTime bindings_short_until_ = 0;
+  RecentProblem kernel_refusal_{kMinute};
+  std::uint64_t failures_seen_ = 0;
   std::uint64_t evicted_ = 0;
   std::uint64_t refused_ = 0;
   Nanos slowest_load_ = 0;

@@ -14,6 +14,18 @@ enum class Bound : std::uint8_t {
   history_keep = 0,
   history_size = 1,
   tree_size = 2,
+  unwind_table_size = 3,
+  unwind_table_count = 4,
+  user_stack_depth = 5,
+  kernel_stack_depth = 6,
+  perf_stack_depth = 7,
+  stack_room = 8,
+  process_mappings = 9,
+  process_count = 10,
+  process_records = 11,
+  file_size = 12,
+  symbol_memory = 13,
+  perf_map_size = 14,
 };
 
 struct BoundText {

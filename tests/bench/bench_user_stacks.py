@@ -8,13 +8,16 @@ import tempfile
 import time
 from pathlib import Path
 
+from build_machine import large_programs
 from support import BUILD, KHEAT, Daemon, Process, run
 from support.figures import QUICK, figure
 from support.usage import bpf_statistics, bpf_time
-from support.user_code import SOURCES, build, build_stacks, matching, user_stacks
+from support.user_code import SOURCES, build, build_stacks, distinct_builds, matching, user_stacks
 
 COLD_SECONDS, WARM_SECONDS, PERF_SECONDS = 2, 1, 0.5
 GDB_POINTS = 2 if QUICK else 6
+ROUNDS = 2 if QUICK else 3
+SMALL_PROGRAMS = 2500
 
 
 def programs(folder):
@@ -41,10 +44,19 @@ class Scope(Process):
         super().__init__("sh", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def execute(self, *command):
-        line = f"{shlex.join(map(str, command))} </dev/null 2>&1; echo finished\n"
+        """Returns the command's output. It fails after five minutes."""
+        line = f"timeout -s KILL 300 {shlex.join(map(str, command))} </dev/null 2>&1; echo finished $?\n"
         self.popen.stdin.write(line.encode())
         self.popen.stdin.flush()
-        return b"".join(iter(self.popen.stdout.readline, b"finished\n")).decode()
+        output = ""
+        for line in self.popen.stdout:
+            output += line.decode(errors="replace")
+            if finished := re.search(rb"finished (\d+)$", line):
+                # 124 is the status of a `timeout` in the command itself.
+                if int(finished[1]) in (0, 124):
+                    return output
+                break
+        raise AssertionError(f"{command[0]} failed:\n{output}")
 
 
 def whole_in_kheat(daemon, scope, name, command, seconds):
@@ -115,6 +127,43 @@ def walk_of_thirty_frames(folder):
         return microseconds
 
 
+def truncated_in_rounds(title, commands):
+    """With every default, and nothing cached. Returns the truncated and all samples of each round."""
+    rounds = []
+    with Scope() as scope, Daemon(pid=scope.pid) as daemon:
+        for number in range(ROUNDS):
+            before = daemon.json("status")["counters"]
+            for command in commands:
+                scope.execute(*command)
+            daemon.catch_up()
+            after = daemon.json("status")["counters"]
+            causes = {key.split(".")[-1]: after[key] - before[key] for key in after
+                      if key.startswith("user_stacks.truncated.") and after[key] != before[key]}
+            cut = sum(causes.values())
+            rounds.append((cut, cut + after["user_stacks.whole"] - before["user_stacks.whole"]))
+            print(f"{title}, round {number + 1}: {cut} of {rounds[-1][1]} truncated {causes}, "
+                  f"load {os.getloadavg()[0]:.1f}", flush=True)
+    figure(f"{title}: tables in the kernel", after["user_stacks.table_bytes"] / 2**20, "MiB", digits=0)
+    return rounds
+
+
+def percent_truncated(rounds):
+    return 100 * sum(cut for cut, _ in rounds) / sum(samples for _, samples in rounds)
+
+
+def build_machine(folder):
+    large = truncated_in_rounds("large programs", large_programs(folder).values())
+    figure("large programs in turn: truncated", percent_truncated(large), "%", at_most=5)
+    figure("  in the first round", percent_truncated(large[:1]), "%")
+    # Each is sampled about twice in a round. The first sample of a file cannot have its table.
+    distinct_builds(build(folder / "small", "named.c"), SMALL_PROGRAMS)
+    small = truncated_in_rounds(f"{SMALL_PROGRAMS} programs",
+                                [["sh", "-c", 'for each in "$0"/once*; do "$each" 15; done', folder]])
+    figure(f"{SMALL_PROGRAMS} programs: truncated once each has run", percent_truncated(small[1:]), "%",
+           at_most=5)
+    figure("  in the first round", percent_truncated(small[:1]), "%")
+
+
 def main():
     with tempfile.TemporaryDirectory(prefix="kheat-bench-") as scratch:
         folder = Path(scratch)
@@ -131,6 +180,7 @@ def main():
                [float(ms) / 10 for ms in run(BUILD / "bench/user_naming").stdout.split()], "% of a CPU")
         for name, (_, microseconds) in results.items():
             figure(f"BPF time per sample of {name}", microseconds, "us")
+        build_machine(folder)
 
 
 if __name__ == "__main__":

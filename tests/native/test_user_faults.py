@@ -1,15 +1,15 @@
 """A bad file costs its own names only, and tables stay within their bounds."""
 
+import contextlib
 import os
 import shutil
 import signal
 import socket
 import struct
-import subprocess
 
 from support import wait_for
 from support.usage import children, descriptors
-from support.user_code import TO_MAIN, UserCodeTest, build, matching, user_stacks
+from support.user_code import TO_MAIN, UserCodeTest, build, distinct_builds, matching, user_stacks
 
 WHOLE = f"^{TO_MAIN};caller;hot$"
 
@@ -56,18 +56,36 @@ class Faults(UserCodeTest):
                 self.wait_for_stack(later.pid, WHOLE, daemon)
             self.assertNotIn(child, children(daemon.pid))
 
+    def test_a_child_that_keeps_dying_is_a_problem(self):
+        daemon = self.daemon()
+
+        def kill_and_look():
+            for child in children(daemon.pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(child, signal.SIGKILL)
+            return "child that reads users' files" in " ".join(daemon.json("status")["problems"])
+
+        self.assertEqual(daemon.json("status")["problems"], [])
+        wait_for(kill_and_look, "a problem", interval=0.3)
+
+    def test_a_cache_that_cannot_be_written_is_a_problem_until_it_can(self):
+        cache = self.tmp / "state/symbols"
+        cache.parent.mkdir()
+        cache.touch()
+        daemon = self.daemon("--frequency", 999, state_dir=cache.parent)
+        for name, is_problem in ("blocked", True), ("freed", False):
+            with self.spawn(with_many_functions(self.tmp, name, 2000)) as process:
+                self.wait_for_stack(process.pid, WHOLE, daemon)
+            problems = " ".join(daemon.json("status")["problems"])
+            self.assertEqual(f"cannot be cached in {cache}" in problems, is_problem, problems)
+            if is_problem:
+                cache.unlink()
+
     def held_back(self, *command):
         """A stopped process, so that a daemon can be started for it alone."""
         process = self.spawn(*command)
         process.send_signal(signal.SIGSTOP)
         return process
-
-    def script_under_daemon(self, script, config):
-        """Runs in self.tmp, once its daemon is sampling. It yields the CPUs to that."""
-        shell = self.spawn("nice", "sh", "-c", f"read go; {script}", cwd=self.tmp, stdin=subprocess.PIPE)
-        daemon = self.daemon("--frequency", 999, pid=shell.pid, config=f"[user_stacks]\n{config}\n")
-        shell.popen.stdin.close()
-        return shell, daemon
 
     def test_copies_are_parsed_once_and_not_again_after_a_restart(self):
         program = with_many_functions(self.tmp, "large", 2000)
@@ -95,7 +113,7 @@ class Faults(UserCodeTest):
         server = self.enterContext(socket.create_server(("127.0.0.1", 0)))
         runs, daemon = self.script_under_daemon(
             "while :; do for copy in copy*; do ./$copy 2 & done; wait; done",
-            f'debuginfod_urls = ["http://127.0.0.1:{server.getsockname()[1]}"]')
+            f'[user_stacks]\ndebuginfod_urls = ["http://127.0.0.1:{server.getsockname()[1]}"]')
 
         def every_copy_is_named():
             stacks = daemon.stacks("--since", "10m")
@@ -109,12 +127,9 @@ class Faults(UserCodeTest):
         self.assertLessEqual(counters["user_files.parsed"], counters["user_files.indexes"] + 1)
 
     def test_hundreds_of_deleted_programs_leave_no_descriptors_and_stay_under_the_table_cap(self):
-        marker = bytes.fromhex("0123456789abcdef")
-        code = build(self.tmp / "first", "named.c", f"-Wl,--build-id=0x{marker.hex()}").read_bytes()
-        for number in range(300):
-            (self.tmp / f"once{number}").write_bytes(code.replace(marker, number.to_bytes(8, "big")))
-        runs, daemon = self.script_under_daemon("chmod +x once*; for each in once*; do ./$each 4; done",
-                                                'table_size = "1 MB"')
+        distinct_builds(build(self.tmp / "first", "named.c"), 300)
+        runs, daemon = self.script_under_daemon("for each in once*; do ./$each 4; done",
+                                                '[user_stacks]\ntable_size = "1 MB"')
         before = descriptors(daemon.pid)
         runs.wait()
         self.assertGreater(matching(user_stacks(self.past(daemon=daemon)), ";hot"), 100)

@@ -7,6 +7,7 @@ import shutil
 import threading
 
 from support import row, run, wait_for
+from support.process import PATIENCE
 from support.user_code import TO_MAIN, UserCodeTest, build, matching
 
 IN_LIBRARY = f"^{TO_MAIN};library_entry;hot$"
@@ -125,7 +126,7 @@ class Debuginfod(UserCodeTest):
             def do_GET(self):
                 if self.path not in cls.files:
                     return self.send_error(404)
-                cls.may_answer.wait()
+                cls.may_answer.wait(PATIENCE)
                 self.send_response(200)
                 self.end_headers()
                 with open(cls.files[self.path], "rb") as file:

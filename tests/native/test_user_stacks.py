@@ -1,5 +1,6 @@
 """Stacks of code without frame pointers are exact, or marked as cut."""
 
+import collections
 import os
 
 from support import run
@@ -86,6 +87,23 @@ class Stacks(UserCodeTest):
         self.assertMostly(self.run_and_profile(self.program, "many_mappings", samples=200),
                           f"^{TO_MAIN};many_mappings;")
 
+    def test_thousands_of_executable_mappings_do_not_hide_the_c_library(self):
+        process = self.spawn(self.program, "much_code")
+        self.wait_for_stack(process.pid, f"^{TO_MAIN};much_code;chain;")
+        self.assertMostly(self.profile("--pid", process.pid),
+                          rf"^{TO_MAIN};much_code;chain;second;third;\w*sort")
+
+    def test_a_compressed_debug_frame_is_read(self):
+        for packing in "zlib", "zlib-gnu", "zstd":
+            with self.subTest(packing):
+                # A section that would not shrink stays as it is.
+                padding = self.tmp / "padding.c"
+                padding.write_text("".join(f"void {packing[-1]}{i}(void) {{}}\n" for i in range(100)))
+                program = build(self.tmp / packing, "named.c", padding, "-g", "-fno-asynchronous-unwind-tables")
+                run("objcopy", f"--compress-debug-sections={packing}", program)
+                self.assertRegex(run("readelf", "-SW", program).stdout, r"\.zdebug_frame|\.debug_frame .* C ")
+                self.assertMostly(self.run_and_profile(program), f"^{TO_MAIN};caller;hot$")
+
     def test_a_32_bit_program_is_named(self):
         source = self.tmp / "small.s"
         source.write_text(".globl _start; _start: xor %ebp, %ebp; call spin\n"
@@ -99,8 +117,12 @@ class Stacks(UserCodeTest):
                 run("go", "build", f"-ldflags={flags}", "-o", self.tmp / "go", SOURCES / "callers.go",
                     env={**os.environ, "GOCACHE": str(self.folder / "go"), "GOTOOLCHAIN": "local"})
                 stacks = self.run_and_profile(self.tmp / "go", samples=200)
-                self.assertMostly(stacks, rf"^runtime.goexit[^;]*;runtime.main;main.main|{CUT}")
-                self.assertMostly(stacks, "main.main;main.work;main.count$", at_least=0.05)
+                # Only the system stack, where the runtime does some of its work, leads to no root.
+                in_main = collections.Counter({stack: n for stack, n in stacks.items() if "main." in stack})
+                self.assertMostly(in_main, r"^runtime.goexit[^;]*;runtime.main;main.main", at_least=0.97)
+                self.assertMostly(stacks, "^runtime.goexit[^;]*;runtime.main;main.main;main.work;main.count$",
+                                  at_least=0.05)
+                self.assertNever(stacks, CUT + r".*main\.count$")
                 self.assertNever(stacks, r"main.main;main.count|\+0x")
 
     def test_distribution_programs_are_whole(self):

@@ -2,9 +2,11 @@
 
 import collections
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
+from .answers import row
 from .case import TestCase
 from .daemon import Daemon
 from .paths import IN_GUEST, ROOT
@@ -29,6 +31,17 @@ def build_stacks(folder, *flags):
     uncharted = build(folder / "uncharted.o", "-c", "uncharted.c", "-fno-omit-frame-pointer",
                       "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
     return build(folder / "stacks", "stacks.c", "unusual.S", uncharted, *flags)
+
+
+def distinct_builds(program, count):
+    """Copies beside the program, each with a build-id of its own, so that none shares a table."""
+    build_id = bytes.fromhex(re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1])
+    code = program.read_bytes()
+    copies = [program.with_name(f"once{number}") for number in range(count)]
+    for number, copy in enumerate(copies):
+        copy.write_bytes(code.replace(build_id, number.to_bytes(len(build_id), "big")))
+        copy.chmod(0o755)
+    return copies
 
 
 def user_stacks(stacks):
@@ -90,6 +103,24 @@ class UserCodeTest(TestCase):
 
     def assertNever(self, counts, pattern):
         self.assertEqual([stack for stack in counts if re.search(pattern, stack)], [])
+
+    def assertBound(self, daemon, name, words, *selection):
+        """Both an answer and plain `status` name the bound, in these words."""
+        self.assertGreater(row({"rows": daemon.json("top", *selection)["bounds"]}, name)["samples"], 0)
+
+        def text_of(*command):
+            done = daemon.kheat(*command)
+            return " ".join((done.stdout + done.stderr).split())
+
+        self.assertIn(words, text_of("top", *selection))
+        wait_for(lambda: words in text_of("status"), f"{words!r} in status")
+
+    def script_under_daemon(self, script, config=""):
+        """Runs in self.tmp, once its daemon is sampling. It yields the CPUs to that."""
+        shell = self.spawn("nice", "sh", "-c", f"read go; {script}", cwd=self.tmp, stdin=subprocess.PIPE)
+        daemon = self.daemon("--frequency", 999, pid=shell.pid, config=config)
+        shell.popen.stdin.close()
+        return shell, daemon
 
     def wait_for_stack(self, pid, pattern, daemon=None):
         """A pid of None stands for any process."""

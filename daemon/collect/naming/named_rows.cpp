@@ -19,7 +19,8 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
     CatalogBuilder& catalog = namer.catalog();
     row.stack = catalog.stack(kNone, catalog.marker(kGuestName, false));
   } else {
-    const Namer::Stack stack = namer.stack(raw.stack, raw.samples);
+    // The idle task's samples mostly end in no row.
+    const Namer::Stack stack = namer.stack(raw.stack, raw.idle_task ? 0 : raw.samples);
     if (!is_interrupt(raw.context)) row.context = stack.interrupt.value_or(raw.context);
     if (raw.idle_task && !is_interrupt(row.context)) return std::nullopt;
     row.stack = stack.id;
@@ -84,6 +85,7 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
     window.rows[i].thread = namer.thread(*threads[i]);
   }
   merge_equal_rows(window.rows);
+  window.bounds = namer.bounds();
   if (!raw.periods_are_time) share_out_busy_time(window.rows, cpus);
   window.cpus.reserve(cpus.size());
   for (const RawCpu& cpu : cpus) window.cpus.push_back(cpu.tally);

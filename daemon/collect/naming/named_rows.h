@@ -6,8 +6,8 @@
 
 namespace kheat {
 
-// Fills the window's rows and tallies from the raw ones: names them, settles each one's context
-// and who pays, sets idle samples aside, turns cycles into time, and merges equal rows.
+// Fills the window's rows, tallies and bounds from the raw ones: names them, settles each one's
+// context and who pays, sets idle samples aside, turns cycles into time, and merges equal rows.
 // `window.event` must be set.
 void name_rows(const RawWindow& raw, Namer& namer, Window& window);
 

@@ -4,9 +4,21 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <vector>
 
+#include "daemon/kernel/perf/stack_limit.h"
 #include "daemon/model/charging.h"
 
 namespace kheat {
+namespace {
+
+// Of a kernel stack that does not reach its root.
+std::optional<Bound> why_kernel_stack_is_cut(std::size_t depth) {
+  if (depth >= PERF_MAX_STACK_DEPTH) return Bound::kernel_stack_depth;
+  if (depth >= perf_stack_limit()) return Bound::perf_stack_depth;
+  return std::nullopt;
+}
+
+}  // namespace
+
 struct Namer::Cache {
   // Many threads share each of these.
   boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, LabelId> task_names;
@@ -36,13 +48,22 @@ StackId Namer::under_truncated_root(StackId stack) {
   return rooted;
 }
 
+void Namer::count(std::optional<Bound> bound, std::uint64_t samples) {
+  if (bound && samples > 0) bounds_[*bound] += samples;
+}
+
 Namer::Stack Namer::stack(const RawStack& raw, std::uint64_t samples) {
-  StackId callers = raw.user.empty() ? kNone : user_.name(raw, samples, catalog_);
+  const UserStacks::Named user = user_.name(raw, samples, catalog_);
+  count(user.cut_by, samples);
+  count(user.unnamed_by, samples);
+  StackId callers = user.stack;
   if (raw.kernel.empty()) {
     if (callers == kNone) callers = catalog_.stack(kNone, catalog_.marker(kUnknownName, false));
     return {callers, catalog_.catalog().image_of(callers)};
   }
   if (!kernel_.is_whole(raw)) {
+    const std::optional<Bound> cut_by = why_kernel_stack_is_cut(raw.kernel.size());
+    if (cut_by != user.cut_by) count(cut_by, samples);
     // The second marker stands at the cut, so that no call is shown across it.
     if (callers != kNone) callers = under_truncated_root(callers);
     callers = catalog_.stack(callers, catalog_.marker(kTruncatedName, true));

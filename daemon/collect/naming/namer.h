@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -27,7 +28,8 @@ class Namer {
     std::optional<Context> interrupt;  // the one that its frames show it to be serving
   };
 
-  // The user part must have been prepared. `samples` is what it counts for in the health counters.
+  // The user part must have been prepared. `samples` is what it counts for in the health counters
+  // and in bounds().
   Stack stack(const RawStack& raw, std::uint64_t samples = 0);
 
   // The same of a stack that is in the catalog already, and whose leaf is kernel code.
@@ -35,8 +37,11 @@ class Namer {
   ThreadId thread(const RawThread& thread);
 
   CatalogBuilder& catalog() { return catalog_; }
+  // For Window::bounds.
+  const std::map<Bound, std::uint64_t>& bounds() const { return bounds_; }
 
  private:
+  void count(std::optional<Bound> bound, std::uint64_t samples);
   StackId under_truncated_root(StackId stack);
   LabelId task_name(const TaskName& name);
   LabelId cgroup_of(const RawThread& thread);
@@ -45,6 +50,7 @@ class Namer {
   KernelFrames kernel_;
   UserStacks& user_;
   CgroupNames& cgroups_;
+  std::map<Bound, std::uint64_t> bounds_;
   struct Cache;
   std::unique_ptr<Cache> cache_;
 };

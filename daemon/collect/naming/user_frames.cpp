@@ -84,6 +84,7 @@ struct FrameNamer::State {
         vouched ? mapping.file->content_at(mapping.since) : mapping.file->seen_at(mapping.since);
     if (content != nullptr && content->state == FileContent::State::not_elf) return 0;
     LoadedIndex* loaded = content != nullptr ? content->loaded.get() : nullptr;
+    if (content != nullptr && content->bound) named.lacks_names = content->bound;
     if (loaded != nullptr) loaded->last_used = std::max(loaded->last_used, stack.span.last);
     std::uint64_t& number = view_numbers[{mapping.file.get(), loaded}];
     if (number != 0) return number;
@@ -127,6 +128,7 @@ struct FrameNamer::State {
             ? process.jit->symbols.find(code_address(stack, at), stack.span.first)
             : nullptr;
     if (symbol == nullptr) {
+      if (process.jit && process.jit->is_partial) named.lacks_names = Bound::perf_map_size;
       return catalog.frame(catalog.function({jit_image, std::string(kUnknownName)}), 0);
     }
     const FunctionId function =
@@ -136,9 +138,11 @@ struct FrameNamer::State {
     return catalog.frame(function, stack.user[at] - symbol->start);
   }
 
-  // Fills `places`, leaf first. False if the process has other mappings than are known.
+  // Fills `places`, leaf first, and notes in `named` what is lacking. False if the process has
+  // other mappings than are known.
   bool place_frames(const RawStack& stack, const Process& process, CatalogBuilder& catalog) {
     places.clear();
+    named = {};
     MappingCheck check;
     const AddressSpace& space = *process.space;
     const CodeMapping* mapping = nullptr;
@@ -152,6 +156,7 @@ struct FrameNamer::State {
         if (mapping == nullptr) {
           // It may be any word at all, and so may those above it.
           if (at > 0 && stack.user_end == USER_STACK_FRAME_POINTERS) break;
+          named.lacks_mapping = true;
           places.push_back(catalog.marker(kUnknownName, false));
           continue;
         }
@@ -167,6 +172,9 @@ struct FrameNamer::State {
       } else {
         places.push_back(view << kPlaceViewShift | offset << 1U | back);
       }
+    }
+    if (stack.user_end == USER_STACK_NO_TABLE && mapping != nullptr && view != 0) {
+      named.lacks_table = views[view - 1].loaded.get();
     }
     return !is_checked(stack) || !check.contradicts(stack);
   }
@@ -222,6 +230,7 @@ struct FrameNamer::State {
 
   std::uint64_t seed = mono_now();  // so that no program can be laid out to collide with another
   std::vector<Place> places;
+  NamedStack named;
   std::array<std::uint64_t, kEndCounters.size()> ends{};
   std::uint64_t unnamed = 0;
   std::uint64_t of_unknown_process = 0;
@@ -236,8 +245,8 @@ StackId FrameNamer::unknown(std::uint64_t samples, CatalogBuilder& catalog) {
   return catalog.stack(state_->truncated_root(catalog), catalog.marker(kUnknownName, false));
 }
 
-std::optional<StackId> FrameNamer::name(const RawStack& stack, const Process& process,
-                                        std::uint64_t samples, CatalogBuilder& catalog) {
+std::optional<NamedStack> FrameNamer::name(const RawStack& stack, const Process& process,
+                                           std::uint64_t samples, CatalogBuilder& catalog) {
   State& state = *state_;
   if (!state.place_frames(stack, process, catalog)) return std::nullopt;
   const std::span<const Place> places = state.places;
@@ -248,7 +257,9 @@ std::optional<StackId> FrameNamer::name(const RawStack& stack, const Process& pr
                                       : state.name_path(places, end, catalog);
   if (!leaf.has_name) state.unnamed += samples;
   state.ends[named.end] += samples;
-  return has_callers ? catalog.stack(named.stack, leaf.id) : named.stack;
+  state.named.stack = has_callers ? catalog.stack(named.stack, leaf.id) : named.stack;
+  state.named.is_whole = named.end == USER_STACK_WHOLE;
+  return state.named;
 }
 
 void FrameNamer::window_done() {

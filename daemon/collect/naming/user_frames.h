@@ -5,12 +5,23 @@
 #include <optional>
 
 #include "daemon/kernel/sampling/raw_samples.h"
+#include "daemon/model/bounds.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/health.h"
 
 namespace kheat::user {
 
+struct LoadedIndex;
 struct Process;
+
+// A stack's user frames, and what they lack.
+struct NamedStack {
+  StackId stack = kNone;
+  bool is_whole = false;
+  bool lacks_mapping = false;
+  const LoadedIndex* lacks_table = nullptr;  // of the file where the walk stopped for want of one
+  std::optional<Bound> lacks_names;          // for this bound
+};
 
 // Turns a process's addresses into frames of one catalog, from what is known already. A chain of
 // callers that the window has had before costs one hash lookup. Collector thread only.
@@ -20,8 +31,8 @@ class FrameNamer {
   ~FrameNamer();
 
   // Nothing if the stack shows that the process has other mappings than are known.
-  std::optional<StackId> name(const RawStack& stack, const Process& process, std::uint64_t samples,
-                              CatalogBuilder& catalog);
+  std::optional<NamedStack> name(const RawStack& stack, const Process& process,
+                                 std::uint64_t samples, CatalogBuilder& catalog);
   // The stack of samples for which it is not known what code their process had.
   StackId unknown(std::uint64_t samples, CatalogBuilder& catalog);
 

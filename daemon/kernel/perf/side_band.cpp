@@ -1,5 +1,6 @@
 #include "daemon/kernel/perf/side_band.h"
 
+#include <fmt/core.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -168,6 +169,12 @@ SideBandBatch SideBand::drain() {
 }
 
 void SideBand::report(Health& health) const {
+  if (!deaf_.empty()) {
+    health.problems.push_back(
+        fmt::format("The kernel's records of new code cannot be read on CPU {}, so samples lack "
+                    "names. Check kheatd's limits on locked memory and descriptors.",
+                    deaf_.front()));
+  }
   health.counters["side_band.records"] = records_;
   health.counters["side_band.records_lost"] = records_lost_;
   health.counters["side_band.overflows"] = overflows_;

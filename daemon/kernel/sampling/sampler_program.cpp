@@ -16,6 +16,7 @@
 #include "daemon/base/log.h"
 #include "daemon/kernel/bpf/skeleton.h"
 #include "daemon/kernel/sampling/table_sizes.h"
+#include "daemon/model/recent_problem.h"
 
 namespace kheat {
 namespace {
@@ -109,6 +110,8 @@ struct SamplerProgram::Loaded {
   Feature preempt_count{"preempt_count", true};
   MappedArray control, tallies, rows, chunks;
   std::uint64_t map_bytes = 0;
+  std::uint64_t turned_away = 0;
+  RecentProblem scope_full{10 * kMinute};
 
   sampler_control& block() const { return control.as<sampler_control>().front(); }
 };
@@ -149,6 +152,14 @@ void SamplerProgram::merge_kernel_samples(bool merge) {
 }
 
 void SamplerProgram::flip() {
+  if (const std::uint64_t count = *loaded_->sampler.scope_overflows;
+      count != loaded_->turned_away) {
+    loaded_->turned_away = count;
+    loaded_->scope_full.note(
+        "The recorded tree has more than 16,384 processes, and the newest are not sampled. Record "
+        "without --pid.",
+        mono_now());
+  }
   const std::atomic_ref epoch(loaded_->block().epoch);
   const std::uint32_t next = epoch.load() + 1;
   epoch.store(next == 0 ? 2 : next);
@@ -200,6 +211,7 @@ void SamplerProgram::report(Health& health) const {
   health.counters["sampler.map_bytes"] = loaded_->map_bytes;
   if (loaded_->settings.scoped != 0) {
     health.counters["sampler.processes_turned_away"] = *loaded_->sampler.scope_overflows;
+    loaded_->scope_full.report(health, mono_now());
   }
 }
 

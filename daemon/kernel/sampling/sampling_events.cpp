@@ -168,7 +168,10 @@ void SamplingEvents::report(Health& health) const {
          "in a virtual machine, expose the PMU (QEMU: -cpu host,pmu=on)"});
   }
   health.features.push_back(frequency_health());
-  if (unopened_) health.features.push_back(*unopened_);
+  if (unopened_) {
+    health.features.push_back(*unopened_);
+    health.problems.push_back(fmt::format("A CPU is not sampled: {}.", unopened_->reason));
+  }
   health.counters["sampler.cpus"] = open_.size();
   health.counters["sampler.frequency"] = frequency_;
 }

@@ -18,6 +18,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
+#include "daemon/kernel/sampling/file_slots.h"
 
 namespace kheat {
 namespace {
@@ -50,8 +51,11 @@ bool may_deadlock_reading_user_memory(std::string_view release, std::string_view
 }
 
 struct UnwindMaps::State {
-  // Returns 0 for success.
+  // Returns 0, or a negative errno.
   using Change = std::function<int()>;
+
+  explicit State(const BpfMaps& maps)
+      : tables(maps.fd("unwind_tables")), files(maps.fd("unwind_files")) {}
 
   void queue(Change change) {
     const std::lock_guard lock(mutex);
@@ -68,16 +72,22 @@ struct UnwindMaps::State {
       const Change change = std::move(changes.front());
       changes.pop_front();
       lock.unlock();
-      if (change() != 0) ++failures;
+      if (const int failure = change(); failure != 0) {
+        last_error = -failure;
+        ++failures;
+      }
+      file_capacity = files.capacity();
       lock.lock();
     }
   }
 
-  int tables = -1;
-  int files = -1;
+  int tables;
+  FileSlots files;  // the thread's own
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring{nullptr, ring_buffer__free};
   std::vector<user_request> requests;
   std::atomic<std::uint64_t> failures{0};
+  std::atomic<int> last_error{0};
+  std::atomic<std::uint32_t> file_capacity{0};
 
   mutable std::mutex mutex;
   std::condition_variable wake;
@@ -87,9 +97,7 @@ struct UnwindMaps::State {
 };
 
 UnwindMaps::UnwindMaps(const BpfMaps& maps, const user_walk_settings& settings)
-    : state_(std::make_unique<State>()) {
-  state_->tables = maps.fd("unwind_tables");
-  state_->files = maps.fd("unwind_files");
+    : state_(std::make_unique<State>(maps)) {
   const auto take = [](void* requests, void* record, std::size_t /*size*/) {
     static_cast<std::vector<user_request>*>(requests)->push_back(
         *static_cast<user_request*>(record));
@@ -125,7 +133,7 @@ std::uint64_t UnwindMaps::bytes_for(std::size_t table_size) {
   return (table_size + page - 1) / page * page + page;  // the map's own header takes one
 }
 
-bool UnwindMaps::load(std::uint32_t slot, std::string_view table) {
+bool UnwindMaps::load(std::uint32_t slot, std::string_view table, std::uint64_t file_key) {
   const bpf_map_create_opts options{.sz = sizeof options,
                                     .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP};
   const auto cells = static_cast<std::uint32_t>(table.size() / sizeof(std::uint64_t));
@@ -136,6 +144,8 @@ bool UnwindMaps::load(std::uint32_t slot, std::string_view table) {
   if (memory == MAP_FAILED) return false;
   std::memcpy(memory, table.data(), table.size());
   ::munmap(memory, table.size());
+  // Bound first, the file has its table as soon as the slot does, and not a grace period later.
+  bind(file_key, slot);
   state_->queue([tables = state_->tables, slot, map] {
     const int fd = map->get();
     return bpf_map_update_elem(tables, &slot, &fd, BPF_ANY);
@@ -148,14 +158,11 @@ void UnwindMaps::unload(std::uint32_t slot) {
 }
 
 void UnwindMaps::bind(std::uint64_t file_key, std::uint32_t slot) {
-  state_->queue([files = state_->files, file_key, slot] {
-    return bpf_map_update_elem(files, &file_key, &slot, BPF_ANY);
-  });
+  state_->queue([files = &state_->files, file_key, slot] { return files->bind(file_key, slot); });
 }
 
 void UnwindMaps::unbind(std::uint64_t file_key) {
-  state_->queue(
-      [files = state_->files, file_key] { return bpf_map_delete_elem(files, &file_key); });
+  state_->queue([files = &state_->files, file_key] { return files->unbind(file_key); });
 }
 
 std::size_t UnwindMaps::backlog() const {
@@ -164,5 +171,7 @@ std::size_t UnwindMaps::backlog() const {
 }
 
 std::uint64_t UnwindMaps::failures() const { return state_->failures; }
+int UnwindMaps::last_error() const { return state_->last_error; }
+std::uint32_t UnwindMaps::file_capacity() const { return state_->file_capacity; }
 
 }  // namespace kheat

@@ -29,16 +29,20 @@ class UnwindMaps {
   // The kernel memory that a table of this size takes.
   static std::uint64_t bytes_for(std::size_t table_size);
 
-  // Copies the table into the kernel. False, with errno set, if it cannot.
-  bool load(std::uint32_t slot, std::string_view table);
+  // Copies the table into the kernel, and binds a first file to it. False, with errno set, if it
+  // cannot.
+  bool load(std::uint32_t slot, std::string_view table, std::uint64_t file_key);
   void unload(std::uint32_t slot);
   void bind(std::uint64_t file_key, std::uint32_t slot);
   void unbind(std::uint64_t file_key);
 
   // Changes that have yet to take effect.
   std::size_t backlog() const;
-  // Changes that the kernel refused.
+  // Changes that the kernel refused, and the errno of the last.
   std::uint64_t failures() const;
+  int last_error() const;
+  // How many bindings the kernel holds memory for.
+  std::uint32_t file_capacity() const;
 
  private:
   struct State;

@@ -12,6 +12,9 @@
 // A function's machine code in a form that is the same wherever it was loaded. Pure functions.
 namespace kheat::code {
 
+// Of a longer kernel function, only so much is kept.
+inline constexpr std::uint32_t kLongestKeptFunction = 128U << 10U;
+
 // A number that stood for an address, and is now zero.
 struct Reference {
   std::uint32_t at = 0;  // where the number starts in the function

@@ -34,6 +34,7 @@ struct CodeMapping {
 // until the next change.
 class AddressSpace {
  public:
+  // Each report takes time in proportion to these, so a process with more is listed instead.
   static constexpr std::size_t kMostMappings = 8192;
 
   // `whole`: every mapping will be reported, as after an exec.

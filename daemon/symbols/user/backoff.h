@@ -11,6 +11,7 @@ namespace kheat::user {
 class Backoff {
  public:
   bool allows(MonoTime now) const { return now >= until_; }
+  bool has_failed() const { return pause_ != 0; }
 
   void fail(MonoTime now, Nanos at_least = kSecond) {
     pause_ = std::min(std::max(std::min(pause_ * 4, kUsualLimit), at_least), kLimit);

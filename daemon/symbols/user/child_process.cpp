@@ -36,6 +36,9 @@ constexpr Nanos kStartTime = 20 * kSecond;
 // The child's own limits are shorter. This is for a job that cannot be killed.
 constexpr Nanos kLongestJob = 6 * kMinute;
 constexpr Nanos kRestartPause = kSecond;
+// One file that hangs costs a child now and then. This many in a row, each so soon, is a fault.
+constexpr unsigned kShortLivesOfAFault = 3;
+constexpr Nanos kShortLife = kMinute;
 constexpr Nanos kTick = 100 * kMillisecond;
 constexpr Nanos kTickWhileFetching = 10 * kSecond;
 
@@ -131,6 +134,14 @@ void ChildProcess::replace(MonoTime now, const char* reason, bool hung) {
   log::warning("replacing the child that reads users' files: {}", reason);
   if (!running_) failure_ = reason;
   ++replaced_;
+  short_lives_ = now - started_ < kShortLife ? short_lives_ + 1 : 0;
+  if (short_lives_ >= kShortLivesOfAFault) {
+    keeps_failing_.note(fmt::format("The child that reads users' files is replaced again and again "
+                                    "({}), so user code lacks names. Look for a file system that "
+                                    "hangs, or for what kills kheatd-files.",
+                                    reason),
+                        now);
+  }
   stop();
   std::list<Task> lost = std::exchange(sent_, {});
   const auto again = waiting_.begin();
@@ -282,6 +293,11 @@ void ChildProcess::report(Health& health) const {
   if (!names.on) {
     names.reason = fmt::format("the child that reads users' files does not run ({})", failure_);
     names.fix = "let kheatd execute itself and start processes";
+    health.problems.push_back(fmt::format(
+        "User code gets no names, since {}. Let kheatd execute itself and start processes.",
+        names.reason));
+  } else {
+    keeps_failing_.report(health, mono_now());
   }
   health.features.push_back(std::move(names));
 }

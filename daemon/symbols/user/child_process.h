@@ -8,6 +8,7 @@
 
 #include "common/time.h"
 #include "daemon/model/health.h"
+#include "daemon/model/recent_problem.h"
 #include "daemon/symbols/user/file_reader.h"
 
 namespace kheat::user {
@@ -63,6 +64,8 @@ class ChildProcess : public FileReader {
   std::list<Task> waiting_, sent_;
   std::uint64_t last_id_ = 0;
   std::uint64_t replaced_ = 0;
+  unsigned short_lives_ = 0;  // children in a row that were soon replaced
+  RecentProblem keeps_failing_{5 * kMinute};
   std::uint64_t refused_ = 0;
   std::string failure_;  // why the last child did not start
 };

@@ -28,6 +28,8 @@ constexpr Nanos kLongestLookalikeWait = 10 * kSecond;
 // A file that fails slowly may take one part in this many of a CPU.
 constexpr int kPausePerFailedTime = 50;
 constexpr Nanos kSlowFailure = 5 * kSecond;
+// So many files do not all fail through faults of their own.
+constexpr unsigned kFailuresOfTheReader = 5;
 constexpr Nanos kPauseAfterFetch = 10 * kMinute;
 // Any user can cause problems, so they must not flood the log.
 constexpr Nanos kPauseAfterWarning = 10 * kSecond;
@@ -53,6 +55,11 @@ std::shared_ptr<FileContent> Indexes::content(const FileStamp& stamp) {
   std::shared_ptr<FileContent>& content = contents_[stamp];
   if (!content) content = std::make_shared<FileContent>(FileContent{.stamp = stamp});
   return content;
+}
+
+MonoTime Indexes::last_used(const ContentKey& key) const {
+  const auto held = loaded_.find(key);
+  return held != loaded_.end() ? held->second->last_used : 0;
 }
 
 void Indexes::request(std::shared_ptr<FileContent> content, std::string path,
@@ -104,6 +111,14 @@ bool Indexes::send(Job job) {
 // Null if the child took it to be held, and it has been evicted since. Throws Error.
 std::shared_ptr<LoadedIndex> Indexes::load(const FileIndexed& indexed, const Descriptors& index) {
   if (indexed.parsed) ++parsed_;
+  if (indexed.cached) cache_unwritable_.clear();
+  if (indexed.cache_error != 0) {
+    cache_unwritable_.note(
+        printable(fmt::format("Symbols cannot be cached in {} ({}), so they stay in memory. Make "
+                              "that folder writable, or free its disk.",
+                              cache_dir_, errno_text(indexed.cache_error))),
+        now_);
+  }
   auto held = loaded_.find(indexed.key);
   if (held == loaded_.end()) {
     if (index.empty()) return nullptr;
@@ -118,6 +133,9 @@ std::shared_ptr<LoadedIndex> Indexes::load(const FileIndexed& indexed, const Des
 void Indexes::on_reply(Job job, const Reply& reply, const Descriptors& index, Nanos took) {
   if (const auto* failed = std::get_if<Failed>(&reply)) return on_failed(job, *failed, took);
   FileContent& content = *job.content;
+  content.bound.reset();
+  failed_in_a_row_ = 0;
+  nothing_readable_.clear();
   const auto* indexed = std::get_if<FileIndexed>(&reply);
   if (indexed == nullptr || !indexed->is_elf) {
     content.state = ContentState::not_elf;
@@ -138,6 +156,18 @@ void Indexes::on_reply(Job job, const Reply& reply, const Descriptors& index, Na
 void Indexes::on_failed(const Job& job, const Failed& failed, Nanos took) {
   job.content->state = failed.interrupted ? ContentState::absent : ContentState::failed;
   if (failed.interrupted) return;
+  if (failed.over_limit) {
+    job.content->bound = Bound::file_size;
+  } else if (!job.content->retry.has_failed()) {
+    ++failed_in_a_row_;
+  }
+  if (failed_in_a_row_ >= kFailuresOfTheReader) {
+    nothing_readable_.note(
+        printable(fmt::format("No new program can be read, so they get no names. For the last, {}. "
+                              "Check the limits that kheatd runs under.",
+                              failed.reason)),
+        now_);
+  }
   job.content->retry.fail(now_, took > kSlowFailure ? took * kPausePerFailedTime : kSecond);
   ++unreadable_;
   note_problem(job.path, "no names, since " + failed.reason);
@@ -198,6 +228,7 @@ void Indexes::evict() {
   for (const auto& entry : contents_) {
     FileContent& content = *entry.second;
     if (!content.loaded || loaded_.contains(content.loaded->key)) continue;
+    if (now_ - content.loaded->last_used <= kIndexInUse) content.bound = Bound::symbol_memory;
     content.loaded = nullptr;
     content.state = ContentState::absent;
   }
@@ -234,6 +265,8 @@ void Indexes::report(Health& health) const {
   health.counters["user_files.indexes"] = loaded_.size();
   health.counters["user_files.indexes_evicted"] = evicted_;
   health.counters["user_files.index_bytes"] = bytes_;
+  nothing_readable_.report(health, now_);
+  cache_unwritable_.report(health, now_);
   if (!last_problem_.empty()) {
     health.features.push_back({.name = "user_files", .reason = "last problem: " + last_problem_});
   }

@@ -3,10 +3,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "daemon/model/bounds.h"
 #include "daemon/model/health.h"
+#include "daemon/model/recent_problem.h"
 #include "daemon/symbols/user/backoff.h"
 #include "daemon/symbols/user/file_index.h"
 #include "daemon/symbols/user/file_reader.h"
@@ -37,6 +40,7 @@ struct FileContent {
   State state = State::absent;
   std::shared_ptr<LoadedIndex> loaded;  // if indexed
   Backoff retry;                        // if failed
+  std::optional<Bound> bound;           // the one for which it is not indexed
 };
 
 // Has files indexed by the child, and keeps a bounded number of indexes. One thread at a time.
@@ -50,6 +54,9 @@ class Indexes {
 
   // The descriptors are those of FileFound. If too many requests wait, the content stays as it is.
   void request(std::shared_ptr<FileContent> content, std::string path, Descriptors descriptors);
+
+  // When a frame was last named by this index; 0 if it is not held.
+  MonoTime last_used(const ContentKey& key) const;
 
   // For `kheat status`, and now and then for the log.
   void note_problem(const std::string& path, const std::string& problem);
@@ -98,6 +105,9 @@ class Indexes {
   MonoTime released_ = 0;
   MonoTime problem_logged_ = 0;
   std::string last_problem_;
+  unsigned failed_in_a_row_ = 0;  // files, not tries
+  RecentProblem nothing_readable_{10 * kMinute};
+  RecentProblem cache_unwritable_{10 * kMinute};
   std::uint64_t parsed_ = 0;
   std::uint64_t unreadable_ = 0;
   std::uint64_t evicted_ = 0;

@@ -91,6 +91,7 @@ class MappedFiles {
   void forget_unmapped(MonoTime used_by);
   // The memory that the files take, without their indexes.
   std::size_t bytes() const { return bytes_; }
+  const Indexes& indexes() const { return indexes_; }
 
   void report(Health& health) const;
 

@@ -64,6 +64,7 @@ struct MapsRead {
   MonoTime time = 0;       // just after the read
   std::uint32_t task = 0;  // a thread that is alive, which the leader may not be
   std::vector<ListedMapping> mappings;
+  bool is_partial = false;  // it has too many, and the smallest are left out
 };
 
 // Finds the file behind a mapping. The reply carries O_PATH descriptors of the file and of the root
@@ -101,6 +102,8 @@ struct FileIndexed {
   bool parsed = false;    // rather than found in a cache
   bool stripped = false;  // a debug file would add names, and it has a build-id to find one by
   std::string warning;
+  bool cached = false;  // it has just been written to the cache
+  int cache_error = 0;  // the errno if that failed
 };
 
 // How far a process's perf map has been read.
@@ -144,6 +147,7 @@ struct Failed {
   std::string reason;
   bool hung = false;         // it took a process with it, so asking again soon is unwise
   bool interrupted = false;  // through no fault of its own
+  bool over_limit = false;   // a parser met its limit on time, memory or output
 };
 
 // Sent unasked, once the child is running.

@@ -14,6 +14,8 @@ constexpr std::size_t kMostJitBytes = 16U << 20U;
 constexpr Nanos kIdleProcessTime = 10 * kMinute;
 constexpr Nanos kExitedProcessTime = 2 * kSecond;
 constexpr Nanos kProcessSweepPeriod = 30 * kSecond;
+// After it is forgotten, a process has been listed by then, or has ended unlisted.
+constexpr Nanos kRelistingTime = 2 * kSecond;
 // A 32-bit process has a vDSO of another build.
 constexpr std::uint64_t kLowest64BitVdso = std::uint64_t{1} << 32U;
 
@@ -64,7 +66,7 @@ void Processes::make_room(MonoTime time) {
     // The margin keeps counts far apart.
     if (mapping_bytes_ + files_.bytes() < kMostMappingBytes / 4 * 3) return;
   }
-  lose(time, time);
+  lose(time, time, Bound::process_count);
   by_pid_.clear();
   changed_pids_.clear();
   images_ = mapping_bytes_ = jit_bytes_ = 0;
@@ -119,7 +121,9 @@ void Processes::on_mapped(const ProcessEvent& event, const Mapped& mapped) {
   mapping_bytes_ += std::max(space.bytes(), before) - before;
   if (follows) return;
   ++resets_;
-  begin_image(images, std::make_shared<AddressSpace>(event.pid, event.time, false));
+  images.back()->crowded_until = event.time + kRelistingTime;
+  begin_image(images, std::make_shared<AddressSpace>(event.pid, event.time, false))->crowded_until =
+      event.time + kRelistingTime;
 }
 
 void Processes::start_over(const AddressSpace& space) {
@@ -128,8 +132,9 @@ void Processes::start_over(const AddressSpace& space) {
   begin_image(by_pid_[space.pid()], std::make_shared<AddressSpace>(space.pid(), now_, false));
 }
 
-void Processes::lose(MonoTime from, MonoTime to) {
+void Processes::lose(MonoTime from, MonoTime to, Bound why) {
   ++resets_;
+  last_loss_ = why;
   changed_pids_.clear();
   for (const auto& entry : by_pid_) {
     for (const ProcessPtr& process : entry.second) process->space->end(from);
@@ -160,6 +165,16 @@ const ProcessPtr& Processes::find(std::uint32_t pid, MonoTime started, MonoTime 
   if (process.started == 0) process.started = started;
   process.last_used = std::max(process.last_used, last);
   return *found;
+}
+
+std::optional<Bound> Processes::why_unknown(std::uint32_t pid, MonoTime time) const {
+  const auto images = by_pid_.find(pid);
+  const auto is_crowded = [&](const ProcessPtr& process) { return time < process->crowded_until; };
+  if (images != by_pid_.end() && std::ranges::any_of(images->second, is_crowded)) {
+    return Bound::process_mappings;
+  }
+  if (complete_since_ != 0 && time < complete_since_ + kRelistingTime) return last_loss_;
+  return std::nullopt;
 }
 
 void Processes::want(const ProcessPtr& process, const CodeMapping& mapping, MonoTime now) {
@@ -218,6 +233,7 @@ void Processes::on_listed(const ProcessPtr& process, AddressSpace& space, const 
     }
     space.set_listing(std::move(mappings), read->time);
     mapping_bytes_ += space.bytes();
+    if (read->is_partial) process->crowded_until = kForever;
     if (&space == process->space.get()) process->task = read->task;
   }
   if (--process->listings_pending > 0) return;
@@ -253,7 +269,10 @@ void Processes::on_perf_map(const ProcessPtr& process, Reply reply) {
   // No process may take more than half of what the others leave.
   const std::size_t before = jit.symbols.bytes();
   const std::size_t share = (kMostJitBytes - std::min(kMostJitBytes, jit_bytes_) + before) / 2;
-  jit_left_out_ += jit.symbols.add(std::move(*piece), share - std::min(share, before));
+  if (piece->restarted) jit.is_partial = false;
+  const std::size_t left_out = jit.symbols.add(std::move(*piece), share - std::min(share, before));
+  jit.is_partial = jit.is_partial || left_out > 0;
+  jit_left_out_ += left_out;
   jit_bytes_ = std::max(jit_bytes_, before) - before + jit.symbols.bytes();
   // A file that keeps the reader busy beyond one window waits for the next sample.
   if (jit.behind && now_ - jit.last_used < kSecond) want_jit(process, jit.last_used);

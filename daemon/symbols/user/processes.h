@@ -4,9 +4,11 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "daemon/kernel/perf/process_events.h"
+#include "daemon/model/bounds.h"
 #include "daemon/model/health.h"
 #include "daemon/symbols/user/address_space.h"
 #include "daemon/symbols/user/jit_symbols.h"
@@ -23,7 +25,8 @@ struct Process {
     JitSymbols symbols;
     PerfMapCursor cursor;
     bool reading = false;
-    bool behind = false;  // the file may have more than has been read
+    bool behind = false;      // the file may have more than has been read
+    bool is_partial = false;  // entries were left out for want of room
     Backoff retry;
     MonoTime last_used = 0;
   };
@@ -34,6 +37,8 @@ struct Process {
   MonoTime started = 0;  // 0 if unknown
   MonoTime last_used = 0;
   bool leader_exited = false;
+  // Up to then, it had more mappings than are followed. Those that are left out have no names.
+  MonoTime crowded_until = 0;
   Backoff listing_pause;  // grows while listings fail, or do not show what is sampled
   int listings_pending = 0;
   std::vector<std::pair<std::uint64_t, MonoTime>> unresolved;  // addresses that await a listing
@@ -51,7 +56,7 @@ class Processes {
 
   void apply(const ProcessEvent& event);
   // Events are missing, so nothing known before holds after.
-  void lose(MonoTime from, MonoTime to);
+  void lose(MonoTime from, MonoTime to, Bound why = Bound::process_records);
   // The space has mappings that were not reported, so from now on its process is listed afresh.
   void start_over(const AddressSpace& space);
 
@@ -63,6 +68,9 @@ class Processes {
   // Returns its mapping if that is known.
   const CodeMapping* want(const ProcessPtr& process, std::uint64_t address, MonoTime time,
                           MonoTime now);
+
+  // The bound to blame if the process's image, or one of its mappings, is not known at this time.
+  std::optional<Bound> why_unknown(std::uint32_t pid, MonoTime time) const;
 
   // Call before the reader runs its callbacks.
   void advance(MonoTime now) {
@@ -102,6 +110,7 @@ class Processes {
   MonoTime swept_ = 0;
   MonoTime complete_since_ = 0;              // no event has been missed since
   std::vector<std::uint32_t> changed_pids_;  // since the last trim
+  Bound last_loss_ = Bound::process_records;
   std::size_t jit_bytes_ = 0;
   std::uint64_t listings_ = 0;
   std::uint64_t resets_ = 0;

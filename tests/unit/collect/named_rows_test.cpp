@@ -97,6 +97,12 @@ TEST_F(NamedRows, AStackThatBreaksOffIsMarked) {
   EXPECT_EQ(payer(1), "[unknown]");
 }
 
+TEST_F(NamedRows, OnlyAStackThatIsCutForItsDepthCountsAgainstThatBound) {
+  sample({kInMemcpy, kInKthread});
+  sample(std::vector(127, kInMemcpy)).samples = 3;
+  EXPECT_EQ(name().bounds, (decltype(window.bounds){{Bound::kernel_stack_depth, 3}}));
+}
+
 TEST_F(NamedRows, ProgramsAtOneAddressKeepTheirOwnSamples) {
   load_program("first", kNobodys, 1 * kSecond);
   load_program("second", kNobodys, 3 * kSecond);

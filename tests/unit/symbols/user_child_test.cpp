@@ -60,17 +60,17 @@ TEST_F(UserChild, AParserIsStoppedAtItsLimits) {
     }
   };
   EXPECT_THAT([&] { run_confined({}, spin, {.time = kSecond}); },
-              ThrowsMessage<Error>(HasSubstr("too long")));
+              ThrowsMessage<OverLimit>(HasSubstr("too long")));
   const auto babble = [](int to) { write_all(to, std::string(10000, 'x')); };
   EXPECT_THAT([&] { run_confined({}, babble, {.output = 1000}); },
-              ThrowsMessage<Error>(HasSubstr("limit")));
+              ThrowsMessage<OverLimit>(HasSubstr("limit")));
 }
 
 // The sanitizers reserve more memory than any limit, and catch SIGBUS themselves.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_F(UserChild, AHugeFileCostsOnlyItsParser) {
   const auto hoard = [](int to) { write_all(to, std::string(std::size_t{2} << 30U, 'x')); };
-  EXPECT_THAT([&] { run_confined({}, hoard); }, ThrowsMessage<Error>(HasSubstr("more memory")));
+  EXPECT_THAT([&] { run_confined({}, hoard); }, ThrowsMessage<OverLimit>(HasSubstr("more memory")));
 }
 
 TEST_F(UserChild, AFileThatShrinksCostsOnlyItsParser) {
@@ -161,6 +161,21 @@ TEST(UserProcessFiles, MapsLinesKeepSpacesInPathsAndSkipData) {
   EXPECT_EQ(mapping.file, (FileId{0xfe, 1, 1234, 0, "/opt/my app (deleted)"}));
   EXPECT_EQ(parse_maps_line("7f00-7f80 rwxp 00000000 00:00 0 ").value().file.path, "");
   EXPECT_FALSE(parse_maps_line("7f00-7f80 rw-p 00000000 00:00 0 [heap]"));
+}
+
+TEST(UserProcessFiles, AListingThatIsTooLongKeepsItsLibraries) {
+  const std::vector<ListedMapping> all{{0, 900, 0, {}},
+                                       {1000, 1001, 0, {.inode = 1, .path = "/small"}},
+                                       {2000, 2002, 0, {.inode = 2, .path = "/plugin"}},
+                                       {3000, 3100, 0, {.inode = 3, .path = "/libc"}}};
+  for (const auto& [most, most_bytes] :
+       {std::pair(2UL, 9999UL), {9UL, 3 * sizeof(ListedMapping)}}) {
+    std::vector<ListedMapping> kept = all;
+    EXPECT_TRUE(keep_largest_mappings(kept, most, most_bytes));
+    ASSERT_EQ(kept.size(), 2U);
+    EXPECT_EQ(kept[0].file.path + kept[1].file.path, "/plugin/libc");
+    EXPECT_FALSE(keep_largest_mappings(kept, most, most_bytes));
+  }
 }
 
 TEST(UserProcessFiles, PerfMapsComeInSeveralSpellings) {

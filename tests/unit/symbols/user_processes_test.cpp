@@ -188,6 +188,72 @@ TEST_F(UserProcesses, MappingsThatPileUpAreForgottenAtABound) {
   }
   EXPECT_EQ(counter("user_processes.resets"), 1U);
   EXPECT_LT(counter("user_files.known"), 10'000U);
+  EXPECT_EQ(processes_.why_unknown(5, at(11)), Bound::process_count);
+  EXPECT_EQ(processes_.why_unknown(5, at(20)), std::nullopt);
+}
+
+TEST_F(UserProcesses, LostEventsAreBlamedOnlyAroundTheLoss) {
+  run_program(5, 10);
+  EXPECT_EQ(processes_.why_unknown(5, at(15)), std::nullopt);
+  processes_.lose(at(20), at(22));
+  EXPECT_EQ(processes_.why_unknown(5, at(21)), Bound::process_records);
+  EXPECT_EQ(processes_.why_unknown(5, at(30)), std::nullopt);
+}
+
+TEST_F(UserProcesses, TooManyMappingsAreBlamedForTheirOwnProcessOnly) {
+  run_program(5, 10);
+  run_program(6, 10);
+  for (std::uint32_t i = 1; i <= AddressSpace::kMostMappings; ++i) {
+    processes_.apply(
+        {at(11) + i, 5, 5, Mapped{.start = kCode + i * 16, .size = 1, .path = "//anon"}});
+  }
+  EXPECT_EQ(sample(5, 12), nullptr);
+  EXPECT_EQ(processes_.why_unknown(5, at(12)), Bound::process_mappings);
+  EXPECT_EQ(processes_.why_unknown(5, at(30)), std::nullopt);
+  reader_.answer<ReadMaps>(MapsRead{.time = at(12), .task = 5, .is_partial = true});
+  EXPECT_EQ(processes_.why_unknown(5, at(30)), Bound::process_mappings);
+  EXPECT_EQ(processes_.why_unknown(6, at(12)), std::nullopt);
+}
+
+TEST_F(UserProcesses, AFileOverTheParsersLimitHasThatBoundUntilItIsRead) {
+  run_program(5, 10);
+  sample(5, 11);
+  reader_.answer<FindFile>(found(1, 1, 11));
+  reader_.answer<IndexFile>(Failed{.reason = "reading it took too long", .over_limit = true});
+  EXPECT_EQ(content_of(sample(5, 20))->bound, Bound::file_size);
+  reader_.answer<FindFile>(found(1, 1, 20));
+  answer_with_index(1);
+  EXPECT_EQ(content_of(sample(5, 21))->bound, std::nullopt);
+}
+
+TEST_F(UserProcesses, AnIndexThatIsDroppedWhileInUseHasTheBoundOnSymbols) {
+  constexpr std::uint32_t kFiles = 2050;
+  for (std::uint32_t pid = 100; pid < 100 + kFiles; ++pid) {
+    run_program(pid, 10, pid);
+    sample(pid, 11);
+    reader_.answer<FindFile>(found(pid, 1, 11));
+    answer_with_index(pid);
+  }
+  files_.trim(at(12));
+  int hurt = 0;
+  for (std::uint32_t pid = 100; pid < 100 + kFiles; ++pid) {
+    if (content_of(sample(pid, 12))->bound == Bound::symbol_memory) ++hurt;
+  }
+  EXPECT_EQ(hurt, 2);
+}
+
+TEST_F(UserProcesses, FilesThatAllFailAreAProblemUntilOneIsRead) {
+  std::vector<std::size_t> problems;
+  for (std::uint32_t pid = 5; pid <= 10; ++pid) {
+    run_program(pid, 10, pid);
+    sample(pid, 11);
+    reader_.answer<FindFile>(found(pid, 1, 11));
+    reader_.answer<IndexFile>(pid < 10 ? Reply(Failed{"cannot start a parser"}) : FileIndexed{});
+    Health health;
+    files_.report(health);
+    problems.push_back(health.problems.size());
+  }
+  EXPECT_EQ(problems, (std::vector<std::size_t>{0, 0, 0, 0, 1, 0}));
 }
 
 TEST_F(UserProcesses, ThousandsOfShortLivedBinariesLevelOff) {

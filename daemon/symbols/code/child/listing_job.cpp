@@ -43,6 +43,16 @@ UniqueFd unpacked(int file) {
   });
 }
 
+// Only the start of a very long function is kept or read.
+void note_if_cut(Listing& listing, std::uint32_t size) {
+  constexpr std::uint32_t kLongestInstruction = 15;
+  if (listing.instructions.empty()) return;
+  const std::uint32_t end = listing.instructions.back().offset + listing.instructions.back().size;
+  if (end + kLongestInstruction >= size || end + kLongestInstruction < kLongestKeptFunction) return;
+  listing.note = fmt::format("Only its first {} KiB are listed.{}{}", (end + 512) / 1024,
+                             listing.note.empty() ? "" : " ", listing.note);
+}
+
 // One function's way from its bytes to its lines.
 class ListingMaker {
  public:
@@ -202,7 +212,10 @@ class ListingMaker {
 std::string run_listing_job(std::string_view job) {
   std::optional<ListingJob> parsed = user::from_wire<ListingJob>(job);
   if (!parsed) throw Error("the daemon's request makes no sense");
-  return user::to_wire(ListingMaker(std::move(*parsed)).make());
+  const std::uint32_t size = parsed->size;
+  Listing listing = ListingMaker(std::move(*parsed)).make();
+  note_if_cut(listing, size);
+  return user::to_wire(listing);
 }
 
 }  // namespace kheat::code

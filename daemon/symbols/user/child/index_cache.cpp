@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <tuple>
 
@@ -40,22 +41,28 @@ UniqueFd IndexCache::find(const ContentKey& key) const {
   return file;
 }
 
-UniqueFd IndexCache::store(const ContentKey& key, UniqueFd index) const {
+IndexCache::Stored IndexCache::store(const ContentKey& key, UniqueFd index) const {
   const off_t size = ::lseek(index.get(), 0, SEEK_END);
   const auto bytes = static_cast<std::uint64_t>(size);
-  if (folder_.empty() || size < kSmallestCachedIndex || bytes > most_bytes_) return index;
-  ::mkdir(folder_.c_str(), 0700);
+  if (folder_.empty() || size < kSmallestCachedIndex || bytes > most_bytes_)
+    return {std::move(index)};
+  if (::mkdir(folder_.c_str(), 0700) != 0 && errno != EEXIST)
+    return {std::move(index), false, errno};
   make_room(bytes);
   const std::string partial = fmt::format("{}/{}.partial", folder_, ::getpid());
+  ::unlink(partial.c_str());  // left by a job that was killed, and had this pid
   UniqueFd file(::open(partial.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file) return index;
+  if (!file) return {std::move(index), false, errno};
+  errno = ENOSPC;  // a short copy sets none
   off_t copied = 0;
   if (::sendfile(file.get(), index.get(), &copied, bytes) == size &&
       std::rename(partial.c_str(), path_of(key).c_str()) == 0) {
-    return file;
+    return {std::move(file), true};
   }
+  const int error = errno;
   ::unlink(partial.c_str());
-  return index;
+  // Another job may have removed the file to make room.
+  return {std::move(index), false, error == ENOENT ? 0 : error};
 }
 
 void IndexCache::make_room(std::uint64_t bytes) const {

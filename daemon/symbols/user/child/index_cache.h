@@ -12,7 +12,7 @@ namespace kheat::user {
 // processes may use one folder at once. Failures only cost the caching.
 class IndexCache {
  public:
-  static constexpr std::uint64_t kDefaultBytes = 64U << 20U;
+  static constexpr std::uint64_t kDefaultBytes = 256U << 20U;
 
   // An empty folder name caches nothing.
   explicit IndexCache(std::string folder, std::uint64_t most_bytes = kDefaultBytes)
@@ -21,8 +21,14 @@ class IndexCache {
   // None if it is absent or damaged.
   UniqueFd find(const ContentKey& key) const;
 
-  // Returns the stored copy, or else `index` itself. The least recently used make room.
-  UniqueFd store(const ContentKey& key, UniqueFd index) const;
+  struct Stored {
+    UniqueFd index;  // the stored copy, or else the one that was given
+    bool is_copy = false;
+    int error = 0;  // the errno, if it was worth storing and could not be
+  };
+
+  // The least recently used make room.
+  Stored store(const ContentKey& key, UniqueFd index) const;
 
  private:
   std::string path_of(const ContentKey& key) const;

@@ -75,7 +75,10 @@ FileIndexed index_file(const IndexFile& request, Descriptors& descriptors) {
     }
     index = build_index(file.get(), debug.get());
     owner_if_unchanged(file.get(), request);
-    index = cache.store(result.key, std::move(index));
+    IndexCache::Stored stored = cache.store(result.key, std::move(index));
+    index = std::move(stored.index);
+    result.cached = stored.is_copy;
+    result.cache_error = stored.error;
     result.parsed = true;
   }
   descriptors.push_back(std::move(index));

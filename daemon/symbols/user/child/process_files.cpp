@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/base/files.h"
+#include "daemon/symbols/user/channel.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/sandbox.h"
 #include "daemon/symbols/user/mapped_bytes.h"
@@ -15,7 +16,10 @@
 namespace kheat::user {
 namespace {
 
-constexpr std::size_t kMostListedMappings = 8192;
+// A listing is one message, and this leaves room for its head.
+constexpr std::size_t kMostListingBytes = kLargestMessage - 4096;
+// By default the kernel allows a process 65,530 of any kind.
+constexpr std::size_t kMostListedMappings = 65536;
 constexpr std::size_t kPerfMapPiece = 512U << 10U;
 constexpr std::size_t kLongestJitName = 300;
 // File times come from a clock that lags by up to a tick.
@@ -36,7 +40,7 @@ std::optional<std::uint64_t> take_hex(std::string_view& line, char separator = '
 }
 
 // Subvolumes share the device that /proc shows, and each numbers its inodes by itself.
-std::uint64_t subvolume_of(std::string_view task, const ListedMapping& mapping) {
+std::uint64_t subvolume_of(std::uint32_t task, const ListedMapping& mapping) {
   if (mapping.file.device_major != 0 || mapping.file.inode == 0) return 0;
   const std::string link =
       fmt::format("/proc/{}/map_files/{:x}-{:x}", task, mapping.start, mapping.end);
@@ -44,14 +48,15 @@ std::uint64_t subvolume_of(std::string_view task, const ListedMapping& mapping) 
   return status ? stamp_of(*status).device : 0;
 }
 
-std::vector<ListedMapping> mappings_of(std::string_view task) {
-  std::vector<ListedMapping> mappings;
+MapsRead list_task(std::uint32_t task) {
+  MapsRead read{.task = task};
   for_each_line(fmt::format("/proc/{}/maps", task), [&](std::string_view line) {
-    auto mapping = parse_maps_line(line);
-    if (mapping && mappings.size() < kMostListedMappings) mappings.push_back(std::move(*mapping));
+    if (auto mapping = parse_maps_line(line)) read.mappings.push_back(std::move(*mapping));
   });
-  for (ListedMapping& mapping : mappings) mapping.file.generation = subvolume_of(task, mapping);
-  return mappings;
+  read.is_partial = keep_largest_mappings(read.mappings, kMostListedMappings, kMostListingBytes);
+  for (ListedMapping& mapping : read.mappings)
+    mapping.file.generation = subvolume_of(task, mapping);
+  return read;
 }
 
 void identify_process(std::uint32_t pid, PerfMapCursor& cursor) {
@@ -97,6 +102,23 @@ std::optional<ListedMapping> parse_maps_line(std::string_view line) {
                         *inode, 0, std::string(line)}};
 }
 
+bool keep_largest_mappings(std::vector<ListedMapping>& mappings, std::size_t most,
+                           std::size_t most_bytes) {
+  std::ranges::stable_sort(mappings, std::greater{}, [](const ListedMapping& mapping) {
+    return std::pair(mapping.file.inode != 0 || mapping.file.path == kVdsoPath,
+                     mapping.end - mapping.start);
+  });
+  std::size_t kept = 0;
+  for (std::size_t bytes = 0; kept < std::min(most, mappings.size()); ++kept) {
+    bytes += sizeof(ListedMapping) + mappings[kept].file.path.size();
+    if (bytes > most_bytes) break;
+  }
+  const bool leaves_out = kept < mappings.size();
+  mappings.resize(kept);
+  std::ranges::sort(mappings, {}, &ListedMapping::start);
+  return leaves_out;
+}
+
 std::vector<PerfMapEntry> parse_perf_map(std::string_view lines) {
   std::vector<PerfMapEntry> entries;
   for (std::string_view line : split(lines, '\n')) {
@@ -110,12 +132,11 @@ std::vector<PerfMapEntry> parse_perf_map(std::string_view lines) {
 }
 
 MapsRead read_maps(const ReadMaps& request) {
-  MapsRead read{.task = request.pid, .mappings = mappings_of(std::to_string(request.pid))};
+  MapsRead read = list_task(request.pid);
   if (read.mappings.empty()) {
     // A leader that has exited shows nothing, though its threads go on.
     for (const std::string& task : list_directory(fmt::format("/proc/{}/task", request.pid))) {
-      read.task = parse_integer<std::uint32_t>(task).value_or(0);
-      read.mappings = mappings_of(task);
+      read = list_task(parse_integer<std::uint32_t>(task).value_or(0));
       if (!read.mappings.empty()) break;
     }
   }

@@ -19,4 +19,10 @@ std::vector<PerfMapEntry> parse_perf_map(std::string_view lines);
 MapsRead read_maps(const ReadMaps& request);
 PerfMapRead read_perf_map(const ReadPerfMap& request);
 
+// Cuts a listing to a number of mappings and of bytes, in order of address. Files come first, and
+// the largest of them, so that no heap of small mappings crowds out a library. True if it left any
+// out.
+bool keep_largest_mappings(std::vector<ListedMapping>& mappings, std::size_t most,
+                           std::size_t most_bytes);
+
 }  // namespace kheat::user

@@ -26,6 +26,7 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 constexpr int kThrewStatus = 3;
+constexpr int kOutOfMemoryStatus = 4;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr bool kReservesShadowMemory = true;
@@ -91,8 +92,8 @@ int work_confined(std::vector<int> inputs, int output, const std::function<void(
     work(output);
     return 0;
   } catch (const std::exception& failure) {
-    const bool is_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
-    const char* reason = is_memory ? "it needs more memory than the limit" : failure.what();
+    if (dynamic_cast<const std::bad_alloc*>(&failure) != nullptr) return kOutOfMemoryStatus;
+    const char* reason = failure.what();
     const bool told = ::ftruncate(output, 0) == 0 && ::lseek(output, 0, SEEK_SET) == 0 &&
                       ::write(output, reason, std::strlen(reason)) > 0;
     return told ? kThrewStatus : 1;
@@ -143,6 +144,12 @@ UniqueFd run_confined(const std::vector<int>& inputs, const std::function<void(i
   require_step(TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)) == pid, "wait for a parser");
   if (WIFEXITED(status) && WEXITSTATUS(status) == kThrewStatus) {
     throw Error(read_whole(output.get(), 1000));
+  }
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kOutOfMemoryStatus) {
+    throw OverLimit("it needs more memory than the limit");
+  }
+  if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGXFSZ)) {
+    throw OverLimit(describe_end(status));
   }
   if (status != 0) throw Error(describe_end(status));
   require_step(::fcntl(output.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/error.h"
 #include "common/time.h"
 #include "common/unique_fd.h"
 
@@ -15,6 +16,12 @@ struct SandboxLimits {
   std::uint64_t output = 256U << 20U;
   // Leaves system calls unfiltered, for work that needs the network and parses no user's file.
   bool may_connect = false;
+};
+
+// The work met one of those.
+class OverLimit : public Error {
+ public:
+  using Error::Error;
 };
 
 // Runs `work` in a new process that has no capabilities, is `nobody` if it was root, holds only the

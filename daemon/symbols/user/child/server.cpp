@@ -45,6 +45,8 @@ void answer(const Numbered<Request>& request, Descriptors descriptors) {
   try {
     Reply reply = std::visit([&](const auto& r) { return serve(r, descriptors); }, request.body);
     if (!send_reply(request.id, std::move(reply), descriptors)) throw Error(errno_text(errno));
+  } catch (const OverLimit& failure) {
+    send_reply(request.id, Failed{.reason = failure.what(), .over_limit = true});
   } catch (const std::exception& failure) {
     send_reply(request.id, Failed{failure.what()});
   }
