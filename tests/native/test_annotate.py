@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from support import KHEAT, Daemon, Process, TestCase, kheat, row, run, wait_for
+from support import KHEAT, Daemon, Process, TestCase, kheat, names, row, run, wait_for
 from support.listings import hottest, instructions, mnemonics, objdump
 from support.user_code import build_stacks
 
@@ -156,3 +156,16 @@ class UserCode(TestCase):
         self.assertIn("did you mean vmlinux", error("modules", "vmlinuz"))
         self.assertIn("only one process tree", error("modules", "--unused"))
         self.assertIn("intel", error("annotate", "busy", "--syntax", "arm", status=2))
+
+
+class LongFunction(TestCase):
+    def test_a_listing_that_stops_short_says_so(self):
+        source = self.tmp / "long.c"
+        source.write_text('int main(void) { for (volatile int on = 1; on;) {}'
+                          '__asm__(".rept 30000; movabs $1, %rax; .endr"); }')
+        run("gcc", "-O1", "-o", self.tmp / "long", source)
+        daemon = self.daemon("--frequency", 999)
+        process = self.spawn(self.tmp / "long")
+        wait_for(lambda: "main" in names(daemon.json("top", "--for", "100ms", "--pid", process.pid)), "samples")
+        [version] = daemon.json("annotate", "long:main", "--since", "10m")["versions"]
+        self.assertIn("Only its first 256 KiB are listed.", version["note"])
