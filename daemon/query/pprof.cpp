@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -53,11 +54,38 @@ class MergedRows : public RowSink {
   std::uint64_t samples_ = 0;
 };
 
+// GzipOutputStream writes in its destructor, where running out of memory would end the program. So
+// this reports a plain failure to it, and keeps the exception for later.
+class CompressedFile final : public google::protobuf::io::ZeroCopyOutputStream {
+ public:
+  explicit CompressedFile(std::string& file) : file_(&file) {}
+
+  bool Next(void** data, int* size) override {
+    try {
+      return !failure_ && file_.Next(data, size);
+    } catch (...) {
+      failure_ = std::current_exception();
+      return false;
+    }
+  }
+  void BackUp(int count) override { file_.BackUp(count); }
+  std::int64_t ByteCount() const override { return file_.ByteCount(); }
+
+  void check(bool written) const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (!written) throw Error("cannot compress the profile");
+  }
+
+ private:
+  google::protobuf::io::StringOutputStream file_;
+  std::exception_ptr failure_;
+};
+
 // Writes a profile in pieces, so that only its compressed form is ever whole in memory.
 class PprofWriter {
  public:
   PprofWriter(const Catalog& catalog, std::string& file)
-      : catalog_(catalog), plain_(&file), gzip_(&plain_) {
+      : catalog_(catalog), file_(file), gzip_(&file_) {
     text("");
   }
 
@@ -76,6 +104,9 @@ class PprofWriter {
     piece_.add_comment_text(
         text(fmt::format("kheat: {} samples, {} idle, {} lost, {} unseen", coverage.samples(),
                          coverage.idle(), coverage.lost(), coverage.unseen())));
+    for (const v1::BoundMet& bound : coverage.bounds()) {
+      if (!bound.notice().empty()) piece_.add_comment_text(text("kheat: " + bound.notice()));
+    }
   }
 
   // kheat keeps no absolute address, so each image gets a made-up one and frames keep their offset.
@@ -88,11 +119,15 @@ class PprofWriter {
     }
     std::vector<std::uint64_t> starts(sizes.size());
     for (ImageId id = 1; id < sizes.size(); ++id) starts[id] = starts[id - 1] + sizes[id - 1];
-    // pprof names a profile after its first mapping.
+    // pprof names a profile after its first mapping, and Parca wants the Nth to have the id N.
+    std::vector<std::uint64_t> mappings(sizes.size());
+    std::uint64_t written = 0;
     for (const bool kernel_itself : {true, false}) {
       for (ImageId id = 1; id < sizes.size(); ++id) {
         const bool vmlinux = catalog_.images[id].kind == ImageKind::vmlinux;
-        if (vmlinux == kernel_itself) add_mapping(id, starts[id], sizes[id]);
+        if (vmlinux != kernel_itself) continue;
+        mappings[id] = ++written;
+        add_mapping(mappings[id], catalog_.images[id], starts[id], sizes[id]);
       }
     }
     for (FunctionId id = 1; id < catalog_.functions.size(); ++id) {
@@ -106,7 +141,7 @@ class PprofWriter {
       const ImageId image = catalog_.functions[frame.function].image;
       pprof::Location& location = *piece_.add_locations();
       location.set_id(id);
-      location.set_mapping(image);
+      location.set_mapping(mappings[image]);
       if (frame.offset != kAnyOffset) location.set_address(starts[image] + offset_of(frame));
       location.add_lines()->set_function(frame.function);
       count_entry();
@@ -139,7 +174,7 @@ class PprofWriter {
 
   void finish() {
     flush();
-    if (!gzip_.Close()) throw Error("cannot compress the profile");
+    file_.check(gzip_.Close());
   }
 
  private:
@@ -159,8 +194,7 @@ class PprofWriter {
     measure.set_unit_text(text(unit));
   }
 
-  void add_mapping(ImageId id, std::uint64_t start, std::uint64_t size) {
-    const Image& image = catalog_.images[id];
+  void add_mapping(std::uint64_t id, const Image& image, std::uint64_t start, std::uint64_t size) {
     pprof::Mapping& mapping = *piece_.add_mappings();
     mapping.set_id(id);
     mapping.set_start(start);
@@ -183,12 +217,12 @@ class PprofWriter {
   }
 
   void flush() {
-    if (!piece_.SerializeToZeroCopyStream(&gzip_)) throw Error("cannot compress the profile");
+    file_.check(piece_.SerializeToZeroCopyStream(&gzip_));
     piece_.Clear();
   }
 
   const Catalog& catalog_;
-  google::protobuf::io::StringOutputStream plain_;
+  CompressedFile file_;
   google::protobuf::io::GzipOutputStream gzip_;
   pprof::Profile piece_;
   std::unordered_map<std::string, std::int64_t> strings_;

@@ -1,0 +1,50 @@
+#include <gmock/gmock.h>
+#include <google/protobuf/io/gzip_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include "daemon/query/export.h"
+#include "kheat/v1/pprof.pb.h"
+#include "tests/unit/query/past.h"
+
+namespace kheat {
+namespace {
+
+pprof::Profile exported_profile(const Past& past) {
+  const std::string file = export_pprof({}, past.source(), Measure::cpu).content();
+  google::protobuf::io::ArrayInputStream packed(file.data(), static_cast<int>(file.size()));
+  google::protobuf::io::GzipInputStream plain(&packed);
+  pprof::Profile profile;
+  EXPECT_TRUE(profile.ParseFromZeroCopyStream(&plain));
+  return profile;
+}
+
+template <typename Table>
+void expect_numbered_from_one(const Table& table, int size) {
+  ASSERT_EQ(table.size(), size);
+  for (int i = 0; i < size; ++i) EXPECT_EQ(table[i].id(), static_cast<std::uint64_t>(i) + 1);
+}
+
+TEST(Pprof, TablesAreNumberedInTheOrderWrittenAndTheKernelIsTheMainBinary) {
+  Past past;
+  std::vector<Samples> samples{{"app:app_main libc:libc_read vmlinux_entry xfs/xfs_read"}};
+  // Enough to be written in several pieces.
+  for (int i = 0; i < 1500; ++i) samples.push_back({"app:app_" + std::to_string(i)});
+  past.add(samples);
+  const pprof::Profile profile = exported_profile(past);
+  expect_numbered_from_one(profile.mappings(), 4);
+  expect_numbered_from_one(profile.locations(), 1504);
+  expect_numbered_from_one(profile.functions(), 1504);
+
+  const auto text = [&](std::int64_t index) { return profile.strings(static_cast<int>(index)); };
+  EXPECT_EQ(text(profile.mappings(0).file_text()), "vmlinux");
+  for (const pprof::Location& location : profile.locations()) {
+    const pprof::Mapping& mapping = profile.mappings(static_cast<int>(location.mapping()) - 1);
+    const auto& function = profile.functions(static_cast<int>(location.lines(0).function()) - 1);
+    EXPECT_THAT(text(function.name_text()), testing::StartsWith(text(mapping.file_text())));
+    EXPECT_GE(location.address(), mapping.start());
+    EXPECT_LT(location.address(), mapping.limit());
+  }
+}
+
+}  // namespace
+}  // namespace kheat
