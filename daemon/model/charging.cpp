@@ -28,6 +28,24 @@ bool serves_trampoline(std::string_view function) {
          function.starts_with("__bpf_tramp_");
 }
 
+// A threaded handler or NAPI poll runs the soft interrupts that it raises as it finishes. These go
+// by name, since history keeps a process's name long after its stacks.
+bool names_interrupt_thread(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  if (slash == std::string_view::npos) return false;
+  const std::string_view family = name.substr(0, slash);
+  return family == "ksoftirqd" || family == "ktimers" || family == "irq" || family == "napi" ||
+         family == "backlog_napi";
+}
+
+// Any process can take such a name, but no kernel thread has user code on its stack.
+bool has_user_code(const Catalog& catalog, StackId stack) {
+  for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
+    if (catalog.images[catalog.image_of(at)].kind == ImageKind::user) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Context> interrupt_opened_by(std::string_view function) {
@@ -50,6 +68,12 @@ std::optional<Context> interrupt_context(const Catalog& catalog, StackId stack) 
     if (const auto context = interrupt_opened_at(catalog, at)) return context;
   }
   return std::nullopt;
+}
+
+bool is_bystander(const Catalog& catalog, const Row& row) {
+  if (row.context != Context::softirq) return is_interrupt(row.context);
+  return !names_interrupt_thread(catalog.labels[catalog.threads[row.thread].process_name]) ||
+         has_user_code(catalog, row.stack);
 }
 
 ImageId nearest_owner(const Catalog& catalog, StackId stack) {

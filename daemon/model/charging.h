@@ -17,6 +17,10 @@ std::optional<Context> interrupt_opened_by(std::string_view function);
 // The innermost interrupt that a stack is serving, if any.
 std::optional<Context> interrupt_context(const Catalog& catalog, StackId stack);
 
+// Whether a row is interrupt work that its thread only happened to host. Soft interrupts are the
+// own work of the kernel threads that exist to run them, such as ksoftirqd.
+bool is_bystander(const Catalog& catalog, const Row& row);
+
 // The image that pays for a stack in the kernel: the module or BPF program nearest to the leaf,
 // or [unknown] if an address without an owner comes first. The walk ends at an interrupt's entry.
 // A trampoline does not pay for the function that it traces. kNone if nobody but vmlinux is left.

@@ -145,9 +145,9 @@ class Annotator {
 
 v1::AnnotateAnswer annotate_with(const v1::AnnotateRequest& request, const Source& source,
                                  const ListFunction& list) {
-  constexpr std::size_t kLongestName = 4096;
+  constexpr std::size_t kLongestName = 65536;
   if (request.function().empty() || request.function().size() > kLongestName) {
-    throw UsageError("cannot annotate that", "a function's name has 1 to 4,096 characters",
+    throw UsageError("cannot annotate that", "a function's name has 1 to 65,536 characters",
                      "give one as kheat top shows it");
   }
   const bool att_syntax = wants_att_syntax(request.syntax());

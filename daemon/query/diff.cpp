@@ -4,10 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 #include <tuple>
 
 #include "common/error.h"
-#include "daemon/query/views.h"
+#include "daemon/query/grouping.h"
+#include "daemon/query/names.h"
+#include "daemon/query/origin.h"
+#include "daemon/query/scan.h"
 
 namespace kheat {
 namespace {
@@ -15,92 +20,166 @@ namespace {
 // Hundreds of rows are tested at once, so the usual two would flag several in every diff.
 constexpr double kNoiseDeviations = 3;
 
-v1::TopAnswer side_of_diff(const v1::DiffRequest& request, const Source& source,
-                           std::string_view option) {
-  v1::TopRequest top;
-  top.set_by(request.by());
-  *top.mutable_filter() = request.filter();
-  v1::TopAnswer answer = top_view(top, source);
-  if (answer.coverage().covered_seconds() <= 0) {
-    throw Error(fmt::format("there is nothing to compare in {}", option),
-                fmt::format("nothing was sampled from {} to {}", format_rfc3339(source.range.from),
-                            format_rfc3339(source.range.to)),
-                "kheat events lists starts, stops and gaps");
+// What each group cost on one side. Both sides share a grouping, and so its numbers.
+class SideCosts final : public RowSink {
+ public:
+  SideCosts(Grouping& grouping, const v1::Filter& filter, const Source& source,
+            std::string_view option)
+      : grouping_(grouping) {
+    coverage_ = scan_rows(source, filter, grouping.needs(source), *this);
+    if (coverage_.covered_seconds() <= 0) throw nothing_to_compare(source.range, option);
+    if (!coverage_.has_host()) name_this_machine(coverage_);
   }
-  return answer;
-}
 
-// What one sample adds to a row.
-double cores_per_sample(const v1::TopAnswer& side) {
-  if (side.matched_cores() > 0 && side.matched() > 0) {
-    return side.matched_cores() / static_cast<double>(side.matched());
+  void enter(const Catalog& catalog) override {
+    grouping_.enter(catalog);
+    for (const Image& image : catalog.images) builds_[image.name].insert(image.build_id);
   }
-  return 1 / (std::max(side.coverage().frequency(), 1U) * side.coverage().covered_seconds());
-}
+
+  void add(const Window& /*window*/, std::span<const Row> rows) override {
+    for (const Row& row : rows) {
+      const Grouping::Group group = grouping_.payer_of(row);
+      if (group >= costs_.size()) costs_.resize(group + 1);
+      costs_[group] += row.weight;
+      matched_ += row.weight;
+    }
+  }
+
+  const v1::Coverage& coverage() const { return coverage_; }
+  const std::vector<Weight>& costs() const { return costs_; }
+
+  // What one sample adds to a row.
+  double grain() const {
+    if (matched_.time > 0 && matched_.samples > 0) {
+      return cores_of(matched_.time, coverage_) / static_cast<double>(matched_.samples);
+    }
+    return 1 / (std::max(coverage_.frequency(), 1U) * coverage_.covered_seconds());
+  }
+
+  // Whether the module is known to be the same code on the other side.
+  bool shares_builds(const SideCosts& other, std::string_view module) const {
+    const auto here = builds_.find(module);
+    const auto there = other.builds_.find(module);
+    return here != builds_.end() && there != other.builds_.end() && here->second == there->second &&
+           !here->second.contains("");
+  }
+
+ private:
+  Error nothing_to_compare(TimeRange range, std::string_view option) const {
+    return Error(fmt::format("there is nothing to compare in {}", option),
+                 fmt::format("nothing was sampled from {} to {}", format_rfc3339(range.from),
+                             format_rfc3339(range.to)),
+                 coverage_.bounds().empty() ? "kheat events lists starts, stops and gaps"
+                                            : coverage_.bounds(0).notice());
+  }
+
+  Grouping& grouping_;
+  v1::Coverage coverage_;
+  std::vector<Weight> costs_;
+  Weight matched_;
+  std::map<std::string, std::set<std::string>, std::less<>> builds_;  // by module
+};
+
+// A row, before the limit says whether it is shown.
+struct CostChange {
+  struct Side {
+    std::uint64_t samples = 0;
+    double cores = 0;
+  };
+
+  Grouping::Label label;
+  Side before;
+  Side after;
+  double noise = 0;
+
+  double cores() const { return after.cores - before.cores; }
+  bool within_noise() const { return std::abs(cores()) <= noise; }
+};
 
 // Samples are taken to be Poisson counts. Had nothing changed, both sides would estimate one cost,
 // each with a variance of that cost times its own grain.
-double sampling_noise(const v1::DiffRow& row, double before_grain, double after_grain) {
-  const double pooled = (row.before_cores() * after_grain + row.after_cores() * before_grain) /
+double sampling_noise(const CostChange& change, double before_grain, double after_grain) {
+  const double pooled = (change.before.cores * after_grain + change.after.cores * before_grain) /
                         (before_grain + after_grain);
   return kNoiseDeviations * std::sqrt(pooled * (before_grain + after_grain));
 }
 
-std::vector<v1::DiffRow> join_sides(const v1::TopAnswer& before, const v1::TopAnswer& after) {
-  std::map<std::tuple<std::string, std::string, std::string>, v1::DiffRow> joined;
-  for (const v1::TopAnswer* side : {&before, &after}) {
-    for (const v1::TopRow& top : side->rows()) {
-      const std::uint64_t samples = top.has_charged() ? top.charged() : top.self();
-      const double cores = top.has_charged() ? top.charged_cores() : top.self_cores();
-      if (samples == 0) continue;
-      v1::DiffRow& row = joined[{top.name(), top.module(), top.kind()}];
-      if (side == &before) {
-        row.set_before_samples(row.before_samples() + samples);
-        row.set_before_cores(row.before_cores() + cores);
-      } else {
-        row.set_after_samples(row.after_samples() + samples);
-        row.set_after_cores(row.after_cores() + cores);
+// Heaviest first, so that sums of many do not depend on the order in which they were met.
+std::vector<Grouping::Group> sampled_groups(const std::vector<Weight>& costs) {
+  std::vector<Grouping::Group> groups;
+  for (Grouping::Group group = 0; group < costs.size(); ++group) {
+    if (costs[group].samples > 0) groups.push_back(group);
+  }
+  std::ranges::sort(groups, std::greater(), [&](Grouping::Group at) { return costs[at].time; });
+  return groups;
+}
+
+// In order of name. Two builds split and clone a function differently, so there its copies are one
+// row, under the name in the source unless they all have the same.
+std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
+                                   const SideCosts& before, const SideCosts& after) {
+  std::map<Grouping::Label, CostChange> joined;
+  for (const SideCosts* side : {&before, &after}) {
+    for (const Grouping::Group group : sampled_groups(side->costs())) {
+      const Grouping::Label label = grouping.label(group);
+      Grouping::Label key = label;
+      if (of_functions && !before.shares_builds(after, label.module)) {
+        key.name = without_clone_suffixes(label.name);
       }
+      CostChange& change = joined.try_emplace(key, CostChange{label}).first->second;
+      if (change.label != label) change.label = key;
+      CostChange::Side& sum = side == &before ? change.before : change.after;
+      sum.samples += side->costs()[group].samples;
+      sum.cores += cores_of(side->costs()[group].time, side->coverage());
     }
   }
-  std::vector<v1::DiffRow> rows;
-  for (auto& [identity, row] : joined) {
-    row.set_name(std::get<0>(identity));
-    row.set_module(std::get<1>(identity));
-    row.set_kind(std::get<2>(identity));
-    row.set_change_cores(row.after_cores() - row.before_cores());
-    row.set_noise_cores(sampling_noise(row, cores_per_sample(before), cores_per_sample(after)));
-    row.set_within_noise(std::abs(row.change_cores()) <= row.noise_cores());
-    rows.push_back(std::move(row));
+  std::vector<CostChange> changes;
+  changes.reserve(joined.size());
+  for (auto& [key, change] : joined) {
+    change.noise = sampling_noise(change, before.grain(), after.grain());
+    changes.push_back(change);
   }
-  return rows;
+  return changes;
+}
+
+void describe_change(const CostChange& change, v1::DiffRow& row) {
+  row.set_name(change.label.title());
+  row.set_module(std::string(change.label.module));
+  row.set_kind(std::string(change.label.kind));
+  row.set_before_samples(change.before.samples);
+  row.set_after_samples(change.after.samples);
+  row.set_before_cores(change.before.cores);
+  row.set_after_cores(change.after.cores);
+  row.set_change_cores(change.cores());
+  row.set_noise_cores(change.noise);
+  row.set_within_noise(change.within_noise());
 }
 
 }  // namespace
 
 v1::DiffAnswer diff_view(const v1::DiffRequest& request, const Source& before,
                          const Source& after) {
-  const v1::TopAnswer earlier = side_of_diff(request, before, "--before");
-  const v1::TopAnswer later = side_of_diff(request, after, "--after");
   v1::DiffAnswer answer;
-  answer.set_by(later.by());
+  answer.set_by(request.by().empty() ? "function" : request.by());
+  const std::unique_ptr<Grouping> grouping = make_grouping(answer.by());
+  const SideCosts earlier(*grouping, request.filter(), before, "--before");
+  const SideCosts later(*grouping, request.filter(), after, "--after");
   *answer.mutable_before() = earlier.coverage();
   *answer.mutable_after() = *answer.mutable_coverage() = later.coverage();
 
-  std::vector<v1::DiffRow> rows = join_sides(earlier, later);
-  const auto sort_by = [&](auto rank) {
-    std::stable_sort(rows.begin(), rows.end(),
-                     [&](const v1::DiffRow& a, const v1::DiffRow& b) { return rank(a) > rank(b); });
-  };
-  if (request.limit() != 0 && rows.size() > request.limit()) {
-    sort_by([](const v1::DiffRow& row) {
-      return std::tuple(!row.within_noise(), std::abs(row.change_cores()), row.after_cores());
+  std::vector<CostChange> changes =
+      join_sides(*grouping, answer.by() == "function", earlier, later);
+  if (request.limit() != 0 && changes.size() > request.limit()) {
+    std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
+      return std::tuple(!change.within_noise(), std::abs(change.cores()), change.after.cores);
     });
-    answer.set_omitted(static_cast<std::uint32_t>(rows.size() - request.limit()));
-    rows.resize(request.limit());
+    answer.set_omitted(static_cast<std::uint32_t>(changes.size() - request.limit()));
+    changes.resize(request.limit());
   }
-  sort_by([](const v1::DiffRow& row) { return std::pair(row.change_cores(), row.after_cores()); });
-  for (v1::DiffRow& row : rows) *answer.add_rows() = std::move(row);
+  std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
+    return std::pair(change.cores(), change.after.cores);
+  });
+  for (const CostChange& change : changes) describe_change(change, *answer.add_rows());
   return answer;
 }
 

@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,20 +24,26 @@ bool module_matches(std::string_view pattern, ImageKind kind, const std::string&
 // catalog entry. One thread.
 class RowFilter {
  public:
-  // Throws UsageError for an unknown context, and for more than 1,000 patterns.
-  explicit RowFilter(const v1::Filter& filter);
+  // What the caller tests. Only matches() applies `functions` and `interrupted`, so a caller that
+  // tests the rows of traces part by part cannot be given them.
+  enum class Tests : std::uint8_t { traces, samples };
+
+  // Throws UsageError for an unknown context, for more than 1,000 patterns, and for what the caller
+  // would ignore.
+  explicit RowFilter(const v1::Filter& filter, Tests tests = Tests::traces);
 
   // Adds what the filter looks at to `needs`. Throws Error if history has dropped some of it.
   void require(const Source& source, Needs& needs) const;
 
   bool matches_all() const { return matches_all_; }
 
-  // The ids given below belong to this catalog.
+  // The ids given below belong to this catalog, which must stay alive.
   void enter(const Catalog& catalog);
 
   bool matches(const Row& row) const {
     return matches_context(row.context) && matches_cpu(row.cpu) && matches_module(row.charged) &&
-           matches_thread(row.thread);
+           matches_thread(row.thread) && (stacks_.empty() || stacks_[row.stack]) &&
+           (!interrupted_ || matches_bystander(row));
   }
   bool matches_context(Context context) const {
     return contexts_[static_cast<std::size_t>(context)];
@@ -48,11 +55,18 @@ class RowFilter {
   bool matches_thread(ThreadId thread) const { return threads_.empty() || threads_[thread]; }
 
  private:
-  std::vector<std::string> modules_, comms_, cgroups_;
-  std::vector<std::uint32_t> pids_;  // sorted
+  bool matches_bystander(const Row& row) const;
+  void choose_threads(const Catalog& catalog);
+  void choose_stacks(const Catalog& catalog);
+
+  std::vector<std::string> modules_, comms_, cgroups_, functions_, function_modules_;
+  std::vector<std::uint32_t> pids_, tids_;  // sorted
   std::bitset<kContextCount> contexts_;
+  bool exact_cgroups_;
+  std::optional<bool> interrupted_;
+  const Catalog* catalog_ = nullptr;
   // By number or by id. Empty: all match.
-  std::vector<bool> cpus_, images_, threads_;
+  std::vector<bool> cpus_, images_, threads_, stacks_;
   bool matches_all_ = false;
 };
 

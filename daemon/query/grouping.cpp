@@ -7,17 +7,13 @@
 #include <tuple>
 
 #include "common/error.h"
+#include "daemon/model/charging.h"
 #include "daemon/query/names.h"
 #include "daemon/query/scan.h"
 #include "kheat/v1/profile.pb.h"
 
 namespace kheat {
 namespace {
-
-void describe_module(const Module& module, v1::TopRow& row) {
-  row.set_module(module.name);
-  row.set_kind(std::string(name_of(module.kind)));
-}
 
 class ByFunction : public Grouping {
  public:
@@ -37,9 +33,13 @@ class ByFunction : public Grouping {
     totals.resize(names_.symbols().size());
     stacks.add_by_function(catalog, keys, totals);
   }
-  void describe(Group group, v1::TopRow& row) const override {
-    row.set_name(names_.symbols()[group].name);
-    describe_module(names_.module_at(group), row);
+  Label label(Group group) const override {
+    const Module& module = names_.module_at(group);
+    return {names_.symbols()[group].name, module.name, name_of(module.kind)};
+  }
+  void add_details(Group group, v1::TopRow& row) const override {
+    const std::uint32_t namesakes = names_.symbols()[group].namesakes;
+    if (namesakes > 1) row.set_symbols(namesakes);
   }
 
  private:
@@ -70,11 +70,10 @@ class ByModule : public Grouping {
     stacks.add_by_image(catalog, keys, totals);
   }
   // Only a guest's time has no module.
-  void describe(Group group, v1::TopRow& row) const override {
-    const Module guest{.name = std::string(kGuestName)};
-    const Module& module = group == kNone ? guest : names_.modules()[group];
-    row.set_name(module.name);
-    describe_module(module, row);
+  Label label(Group group) const override {
+    if (group == kNone) return {kGuestName, kGuestName, name_of(ImageKind::unknown)};
+    const Module& module = names_.modules()[group];
+    return {module.name, module.name, name_of(module.kind)};
   }
 
  private:
@@ -102,14 +101,15 @@ class ByTask : public Grouping {
   Group group_of(const Row& row) override {
     std::uint32_t& task = by_thread_[row.thread];
     if (task == kNone) task = number(row.thread);
-    return 2 * task + (is_interrupt(row.context) ? 1 : 0);
+    return 2 * task + (is_bystander(*catalog_, row) ? 1 : 0);
   }
-  void describe(Group group, v1::TopRow& row) const override {
+  Label label(Group group) const override {
+    return {.name = level_ == Level::cgroup ? cgroup_titles_[group / 2] : tasks_[group / 2]->name,
+            .interrupted = group % 2 == 1};
+  }
+  void add_details(Group group, v1::TopRow& row) const override {
     const Task& task = *tasks_[group / 2];
-    const bool interrupted = group % 2 == 1;
-    const std::string name = level_ == Level::cgroup ? cgroup_title(task.name) : task.name;
-    row.set_name(interrupted ? name + " (interrupted)" : name);
-    row.set_interrupted(interrupted);
+    row.set_interrupted(group % 2 == 1);
     // History keeps light processes by name alone. Only the idle task is truly pid 0.
     if (with_pids_ && (task.pid != 0 || task.name == "idle")) row.set_pid(task.pid);
     if (level_ == Level::cgroup) row.set_cgroup(task.name);
@@ -145,6 +145,7 @@ class ByTask : public Grouping {
     const auto next = static_cast<std::uint32_t>(tasks_.size());
     const auto [entry, added] = numbers_.try_emplace(task_of(thread), next);
     if (added) tasks_.push_back(&entry->first);
+    if (added && level_ == Level::cgroup) cgroup_titles_.push_back(cgroup_title(entry->first.name));
     return entry->second;
   }
 
@@ -153,6 +154,7 @@ class ByTask : public Grouping {
   const Catalog* catalog_ = nullptr;
   std::map<Task, std::uint32_t> numbers_;
   std::vector<const Task*> tasks_{nullptr};
+  std::vector<std::string> cgroup_titles_{std::string()};  // as tasks_
   std::vector<std::uint32_t> by_thread_;
 };
 
@@ -164,11 +166,18 @@ class ByCpu : public Grouping {
   }
   void enter(const Catalog& /*catalog*/) override {}
   // Rows that history folded into [other] have no CPU.
-  Group group_of(const Row& row) override { return row.cpu == kAnyCpu ? kNone : row.cpu + 1U; }
-  void describe(Group group, v1::TopRow& row) const override {
-    row.set_name(group == kNone ? std::string(kOtherName) : std::to_string(group - 1));
+  Group group_of(const Row& row) override {
+    const Group group = row.cpu == kAnyCpu ? kNone : row.cpu + 1U;
+    while (names_.size() <= group) names_.push_back(std::to_string(names_.size() - 1));
+    return group;
+  }
+  Label label(Group group) const override { return {names_[group]}; }
+  void add_details(Group group, v1::TopRow& row) const override {
     if (group != kNone) row.set_cpu(group - 1);
   }
+
+ private:
+  std::vector<std::string> names_{std::string(kOtherName)};
 };
 
 class ByContext : public Grouping {
@@ -178,12 +187,14 @@ class ByContext : public Grouping {
   }
   void enter(const Catalog& /*catalog*/) override {}
   Group group_of(const Row& row) override { return static_cast<Group>(row.context); }
-  void describe(Group group, v1::TopRow& row) const override {
-    row.set_name(std::string(name_of(static_cast<Context>(group))));
-  }
+  Label label(Group group) const override { return {name_of(static_cast<Context>(group))}; }
 };
 
 }  // namespace
+
+std::string Grouping::Label::title() const {
+  return fmt::format("{}{}", name, interrupted ? " (interrupted)" : "");
+}
 
 std::unique_ptr<Grouping> make_grouping(std::string_view by) {
   if (by == "function") return std::make_unique<ByFunction>();

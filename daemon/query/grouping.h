@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,6 +20,18 @@ class TopRow;
 class Grouping {
  public:
   using Group = std::uint32_t;
+
+  // What a group is called. It points into the grouping, and lasts until that takes another row.
+  struct Label {
+    std::string_view name;
+    std::string_view module;
+    std::string_view kind;
+    bool interrupted = false;
+
+    auto operator<=>(const Label&) const = default;
+    // With "(interrupted)" where that applies.
+    std::string title() const;
+  };
 
   virtual ~Grouping() = default;
 
@@ -38,8 +51,9 @@ class Grouping {
   virtual void add_totals(const Catalog& /*catalog*/, StackTotals& /*stacks*/,
                           std::vector<StackTotals::Total>& /*totals*/) {}
 
-  // Fills in the fields that say who the group is.
-  virtual void describe(Group group, v1::TopRow& row) const = 0;
+  virtual Label label(Group group) const = 0;
+  // Fills in what else says who the group is, such as a pid.
+  virtual void add_details(Group /*group*/, v1::TopRow& /*row*/) const {}
 };
 
 // Throws UsageError unless `by` is one of those in TopRequest.

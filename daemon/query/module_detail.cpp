@@ -95,15 +95,14 @@ void add_details_of_events(const std::vector<Event>& events, WallTime end,
 
 void add_module_events(const std::vector<Event>& events, TimeRange range, std::uint32_t limit,
                        v1::ModuleAnswer& answer) {
+  std::vector<const Event*> within;
   for (const Event& event : events) {
-    if (event.time >= range.from && event.time < range.to) {
-      describe_event(event, *answer.add_events());
-    }
+    if (event.time >= range.from && event.time < range.to) within.push_back(&event);
   }
-  const auto count = static_cast<std::uint32_t>(answer.events_size());
-  if (limit == 0 || count <= limit) return;
-  (*answer.mutable_omitted())["events"] = count - limit;
-  answer.mutable_events()->DeleteSubrange(0, static_cast<int>(count - limit));
+  const auto count = static_cast<std::uint32_t>(within.size());
+  const std::uint32_t omitted = limit != 0 && count > limit ? count - limit : 0;
+  if (omitted > 0) (*answer.mutable_omitted())["events"] = omitted;
+  for (std::uint32_t i = omitted; i < count; ++i) describe_event(*within[i], *answer.add_events());
 }
 
 v1::ModuleRow cost_of_module(const ModuleKey& module, const v1::ModulesAnswer& costs) {

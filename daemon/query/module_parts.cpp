@@ -1,6 +1,7 @@
 #include "daemon/query/module_parts.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <tuple>
 #include <vector>
@@ -13,6 +14,7 @@ namespace kheat {
 namespace {
 
 using PartList = google::protobuf::RepeatedPtrField<v1::ModulePart>;
+using SecondField = std::string* (v1::ModulePart::*)();
 
 // Weights by function, each split further by a second function.
 using FunctionPairs = std::map<SymbolId, std::map<SymbolId, Weight>>;
@@ -23,6 +25,14 @@ struct ProcessKey {
   bool interrupted = false;
 
   auto operator<=>(const ProcessKey&) const = default;
+};
+
+// An entry of a list, before the limit says whether it is shown. It points into the tally.
+struct RankedPart {
+  std::string_view name;
+  Weight weight;
+  SymbolId second = kNone;
+  const ProcessKey* process = nullptr;
 };
 
 // How a stack that a module is charged for passes through it.
@@ -84,7 +94,7 @@ class PartTally : public RowSink {
       if (!is_module_[row.charged]) continue;
       contexts_[row.context] += row.weight;
       if (row.cpu != kAnyCpu) cpus_[row.cpu] += row.weight;
-      threads_[{row.thread, is_interrupt(row.context)}] += row.weight;
+      threads_[{row.thread, is_bystander(*catalog_, row)}] += row.weight;
       stacks_[{row.stack, row.charged}] += row.weight;
     }
   }
@@ -101,24 +111,37 @@ class PartTally : public RowSink {
     }
   }
 
-  void fill(v1::ModuleAnswer& answer) const {
-    for (const auto& [context, weight] : contexts_) {
-      add_part(std::string(name_of(context)), weight, answer, *answer.mutable_contexts());
-    }
+  void fill(std::uint32_t limit, v1::ModuleAnswer& answer) const {
+    const auto add_list = [&](const std::string& list, std::vector<RankedPart> ranked,
+                              PartList& parts, SecondField second = nullptr) {
+      std::sort(ranked.begin(), ranked.end(), [](const RankedPart& a, const RankedPart& b) {
+        return std::tie(b.weight.time, a.name) < std::tie(a.weight.time, b.name);
+      });
+      if (limit != 0 && ranked.size() > limit) {
+        (*answer.mutable_omitted())[list] = static_cast<std::uint32_t>(ranked.size()) - limit;
+        ranked.resize(limit);
+      }
+      for (const RankedPart& part : ranked) describe(part, second, answer.coverage(), *parts.Add());
+    };
+
+    std::vector<RankedPart> contexts, cpus, processes;
+    for (const auto& [context, weight] : contexts_) contexts.push_back({name_of(context), weight});
+    std::deque<std::string> numbers;
     for (const auto& [cpu, weight] : cpus_) {
-      add_part(std::to_string(cpu), weight, answer, *answer.mutable_cpus());
+      cpus.push_back({numbers.emplace_back(std::to_string(cpu)), weight});
     }
     for (const auto& [process, weight] : processes_) {
-      v1::ModulePart& part = add_part(process.name, weight, answer, *answer.mutable_processes());
-      if (process.pid != 0) part.set_pid(process.pid);
-      part.set_interrupted(process.interrupted);
+      processes.push_back({process.name, weight, kNone, &process});
     }
-    add_functions(own_, nullptr, answer, *answer.mutable_functions());
-    add_functions(work_, nullptr, answer, *answer.mutable_work_functions());
-    add_functions(entries_, &v1::ModulePart::mutable_caller, answer,
-                  *answer.mutable_entry_points());
-    add_functions(asked_, &v1::ModulePart::mutable_hottest_function, answer,
-                  *answer.mutable_core_work());
+    add_list("contexts", std::move(contexts), *answer.mutable_contexts());
+    add_list("cpus", std::move(cpus), *answer.mutable_cpus());
+    add_list("processes", std::move(processes), *answer.mutable_processes());
+    add_list("functions", parts_of(own_), *answer.mutable_functions());
+    add_list("work_functions", parts_of(work_), *answer.mutable_work_functions());
+    add_list("entry_points", parts_of(entries_), *answer.mutable_entry_points(),
+             &v1::ModulePart::mutable_caller);
+    add_list("core_work", parts_of(asked_), *answer.mutable_core_work(),
+             &v1::ModulePart::mutable_hottest_function);
   }
 
  private:
@@ -133,18 +156,20 @@ class PartTally : public RowSink {
     if (passage.work != kNone) work_[names_.symbol_of(passage.work)][kNone] += weight;
   }
 
-  static v1::ModulePart& add_part(const std::string& name, const Weight& weight,
-                                  const v1::ModuleAnswer& answer, PartList& parts) {
-    v1::ModulePart& part = *parts.Add();
-    part.set_name(name);
-    part.set_samples(weight.samples);
-    part.set_cores(cores_of(weight.time, answer.coverage()));
-    return part;
+  void describe(const RankedPart& ranked, SecondField second, const v1::Coverage& coverage,
+                v1::ModulePart& part) const {
+    part.set_name(std::string(ranked.name));
+    part.set_samples(ranked.weight.samples);
+    part.set_cores(cores_of(ranked.weight.time, coverage));
+    if (ranked.second != kNone) *(part.*second)() = names_.symbols()[ranked.second].name;
+    if (ranked.process == nullptr) return;
+    if (ranked.process->pid != 0) part.set_pid(ranked.process->pid);
+    part.set_interrupted(ranked.process->interrupted);
   }
 
-  // The heaviest of each one's second functions goes into `field`.
-  void add_functions(const FunctionPairs& functions, std::string* (v1::ModulePart::*field)(),
-                     const v1::ModuleAnswer& answer, PartList& parts) const {
+  // Each with the heaviest of its second functions.
+  std::vector<RankedPart> parts_of(const FunctionPairs& functions) const {
+    std::vector<RankedPart> parts;
     for (const auto& [function, seconds] : functions) {
       Weight all;
       std::pair<Nanos, SymbolId> heaviest{-1, kNone};
@@ -152,9 +177,9 @@ class PartTally : public RowSink {
         all += weight;
         heaviest = std::max(heaviest, {weight.time, second});
       }
-      v1::ModulePart& part = add_part(names_.symbols()[function].name, all, answer, parts);
-      if (heaviest.second != kNone) *(part.*field)() = names_.symbols()[heaviest.second].name;
+      parts.push_back({names_.symbols()[function].name, all, heaviest.second});
     }
+    return parts;
   }
 
   ImageKind kind_;
@@ -178,24 +203,7 @@ void add_module_parts(ImageKind kind, const std::string& name, const v1::ModuleR
   const Resolution kept = source.archive.resolution(source.range);
   PartTally tally(kind, name);
   scan_rows(source, request.filter(), {.cpus = kept.cpus, .pids = kept.pids}, tally);
-  tally.fill(answer);
-
-  const auto finish = [&](const std::string& list, PartList& parts) {
-    std::sort(parts.begin(), parts.end(), [](const v1::ModulePart& a, const v1::ModulePart& b) {
-      return a.cores() != b.cores() ? a.cores() > b.cores() : a.name() < b.name();
-    });
-    const auto count = static_cast<std::uint32_t>(parts.size());
-    if (request.limit() == 0 || count <= request.limit()) return;
-    (*answer.mutable_omitted())[list] = count - request.limit();
-    parts.erase(parts.begin() + request.limit(), parts.end());
-  };
-  finish("contexts", *answer.mutable_contexts());
-  finish("cpus", *answer.mutable_cpus());
-  finish("entry_points", *answer.mutable_entry_points());
-  finish("functions", *answer.mutable_functions());
-  finish("core_work", *answer.mutable_core_work());
-  finish("processes", *answer.mutable_processes());
-  finish("work_functions", *answer.mutable_work_functions());
+  tally.fill(request.limit(), answer);
 }
 
 }  // namespace kheat

@@ -17,21 +17,25 @@ bool is_overload_of(std::string_view symbol, std::string_view name) {
   return symbol.size() > name.size() && symbol.starts_with(name) && symbol[name.size()] == '(';
 }
 
-// "docker:0123456789ab", if this part of a cgroup's path is a container's.
-std::optional<std::string> container_title(std::string_view part, std::string_view parent) {
-  constexpr std::size_t kIdLength = 64;
-  constexpr std::size_t kShortIdLength = 12;
-  if (part.ends_with(".scope")) part.remove_suffix(6);
-  if (part.size() < kIdLength) return std::nullopt;
-  const std::string_view id = part.substr(part.size() - kIdLength);
-  if (id.find_first_not_of("0123456789abcdef") != std::string_view::npos) return std::nullopt;
+// "f" for "f.isra.0", or else all of it.
+std::string_view without_last_clone_suffix(std::string_view name) {
+  const std::size_t clone = name.rfind(" [clone .");
+  if (clone != std::string_view::npos && name.ends_with(']')) return name.substr(0, clone);
 
-  std::string_view runtime = part.substr(0, part.size() - kIdLength);
-  if (runtime.ends_with('-')) runtime.remove_suffix(1);
-  if (runtime.empty()) runtime = parent == "docker" ? "docker" : "container";
-  if (runtime == "libpod") runtime = "podman";
-  if (runtime == "cri-containerd") runtime = "containerd";
-  return fmt::format("{}:{}", runtime, id.substr(0, kShortIdLength));
+  std::string_view rest = name;
+  const std::size_t digits = rest.find_last_not_of("0123456789");
+  const bool numbered =
+      digits != std::string_view::npos && digits + 1 < rest.size() && rest[digits] == '.';
+  if (numbered) rest = rest.substr(0, digits);
+  const std::size_t dot = rest.rfind('.');
+  if (dot == std::string_view::npos || dot == 0) return name;
+  // Without its number, "pkg.part" is a Go function.
+  const std::string_view word = rest.substr(dot + 1);
+  const bool known =
+      word == "cold" || word == "localalias" ||
+      (numbered && (word == "isra" || word == "constprop" || word == "part" || word == "llvm" ||
+                    word == "lto_priv" || word == "specialized" || word == "__uniq"));
+  return known ? rest.substr(0, dot) : name;
 }
 
 }  // namespace
@@ -40,6 +44,7 @@ void NameTable::enter(const Catalog& catalog) {
   catalog_ = &catalog;
   by_image_.assign(catalog.images.size(), kNone);
   by_function_.assign(catalog.functions.size(), kNone);
+  namesakes_.enter(catalog);
 }
 
 ModuleId NameTable::add_module(ImageId image) {
@@ -69,6 +74,8 @@ SymbolId NameTable::add_symbol(FunctionId function) {
     symbols_.push_back({module, name});
     known = ids.emplace(symbols_.back().name, static_cast<SymbolId>(symbols_.size() - 1)).first;
   }
+  Symbol& symbol = symbols_[known->second];
+  symbol.namesakes = std::max(symbol.namesakes, namesakes_.add(known->second, entry));
   return by_function_[function] = known->second;
 }
 
@@ -108,16 +115,12 @@ std::vector<SymbolId> NameTable::find(std::string_view name) const {
                            : fmt::format("did you mean {}?", fmt::join(near, " or ")));
 }
 
-std::string cgroup_title(std::string_view path) {
-  if (path.empty()) return std::string(kUnknownName);
-  const std::vector<std::string_view> parts = split(path, '/');
-  for (std::size_t i = parts.size(); i-- > 0;) {
-    if (auto title = container_title(parts[i], i > 0 ? parts[i - 1] : "")) return *title;
-    for (const std::string_view type : {".service", ".scope", ".socket", ".mount", ".swap"}) {
-      if (parts[i].ends_with(type)) return std::string(parts[i]);
-    }
+std::string_view without_clone_suffixes(std::string_view name) {
+  for (;;) {
+    const std::string_view shorter = without_last_clone_suffix(name);
+    if (shorter.size() == name.size()) return name;
+    name = shorter;
   }
-  return std::string(path.ends_with(".slice") ? parts.back() : path);
 }
 
 const std::string& thread_title(const Catalog& catalog, ThreadId thread) {

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "daemon/model/catalog.h"
+#include "daemon/query/cgroups.h"
+#include "daemon/query/namesakes.h"
 
 namespace kheat {
 
@@ -26,6 +28,8 @@ struct Module {
 struct Symbol {
   ModuleId module = kNone;
   std::string name;
+  // How many symbols it stands for: the most that were met in one build of its module.
+  std::uint32_t namesakes = 1;
 };
 
 // Numbers the modules and functions of one query across all the catalogs that it meets. Each entry
@@ -64,14 +68,15 @@ class NameTable {
   std::deque<Symbol> symbols_{Symbol{}};  // never moved, since symbol_ids_ points into them
   std::unordered_map<std::string, ModuleId> module_ids_;
   std::vector<std::unordered_map<std::string_view, SymbolId>> symbol_ids_{1};  // by module
+  Namesakes namesakes_;
 
   const Catalog* catalog_ = nullptr;
   std::vector<ModuleId> by_image_;
   std::vector<SymbolId> by_function_;
 };
 
-// What people call a cgroup: its systemd unit, or a container's runtime and short id.
-std::string cgroup_title(std::string_view path);
+// The function in the source of which a compiler made this copy or part: "f" for "f.isra.0.cold".
+std::string_view without_clone_suffixes(std::string_view name);
 
 // The name of a row's thread, or of its process where history has dropped the thread.
 const std::string& thread_title(const Catalog& catalog, ThreadId thread);

@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "daemon/query/bounds_met.h"
 #include "daemon/query/filter.h"
+#include "daemon/query/origin.h"
 
 namespace kheat {
 namespace {
@@ -40,11 +41,13 @@ class CoverageTally {
     coverage_.set_event(std::string(name_of(window.event)));
     coverage_.set_frequency(window.frequency);
     if (window.scoped) coverage_.set_scoped(true);
+    if (!window.scoped) saw_whole_machine_ = true;
     if (window.kernel_hidden) coverage_.set_kernel_hidden(true);
   }
 
   v1::Coverage finish(const Resolution& resolution) {
     add_gap(range_.to, longest_ / 2);
+    if (coverage_.scoped() && saw_whole_machine_) coverage_.set_partly_scoped(true);
     coverage_.set_from_unix_ns(range_.from);
     coverage_.set_to_unix_ns(std::max(range_.to, newest_end_));
     coverage_.set_covered_seconds(to_seconds(covered_));
@@ -74,7 +77,10 @@ class CoverageTally {
  private:
   void add_gap(WallTime until, Nanos allowance) {
     if (until - newest_end_ < kShortestGap + allowance) return;
-    if (coverage_.gaps_size() == kMostGapsListed) return;
+    if (coverage_.gaps_size() == kMostGapsListed) {
+      coverage_.set_omitted_gaps(coverage_.omitted_gaps() + 1);
+      return;
+    }
     v1::Unsampled& gap = *coverage_.add_gaps();
     gap.set_from_unix_ns(newest_end_);
     gap.set_to_unix_ns(until);
@@ -89,6 +95,7 @@ class CoverageTally {
   Nanos busy_ = 0;
   Nanos longest_ = 0;
   WallTime newest_end_;
+  bool saw_whole_machine_ = false;
 };
 
 }  // namespace
@@ -107,11 +114,12 @@ v1::Coverage scan_windows(const Source& source, const Needs& needs,
   if (cancelled) throw Error("the request was cancelled");
   v1::Coverage coverage = tally.finish(source.archive.resolution(source.range));
   if (const auto bound = source.archive.cut_short_by(source.range)) add_bound(coverage, *bound);
+  name_recordings(source, coverage);
   return coverage;
 }
 
 v1::Coverage scan_rows(const Source& source, const v1::Filter& filter, Needs needs, RowSink& sink) {
-  RowFilter selection(filter);
+  RowFilter selection(filter, RowFilter::Tests::samples);
   selection.require(source, needs);
 
   std::shared_ptr<const Catalog> catalog;

@@ -93,10 +93,9 @@ std::vector<Grouping::Group> groups_to_show(const std::vector<GroupCost>& costs,
                                             const Grouping& grouping, const std::string& search) {
   const std::string wanted = lower_case(search);
   const auto found = [&](Grouping::Group group) {
-    v1::TopRow row;
-    grouping.describe(group, row);
-    return lower_case(row.name()).find(wanted) != std::string::npos ||
-           lower_case(row.module()).find(wanted) != std::string::npos;
+    const Grouping::Label label = grouping.label(group);
+    return lower_case(label.title()).find(wanted) != std::string::npos ||
+           lower_case(label.module).find(wanted) != std::string::npos;
   };
   std::vector<Grouping::Group> groups;
   for (Grouping::Group group = 0; group < costs.size(); ++group) {
@@ -169,7 +168,11 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const Source& source) {
   if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
   for (const Grouping::Group group : groups) {
     v1::TopRow& row = *answer.add_rows();
-    grouping->describe(group, row);
+    const Grouping::Label label = grouping->label(group);
+    row.set_name(label.title());
+    row.set_module(std::string(label.module));
+    row.set_kind(std::string(label.kind));
+    grouping->add_details(group, row);
     fill_costs(costs[group], grouping->charges(), answer.coverage(), row);
     for (const float cores : trend.cores(group)) row.add_trend(cores);
   }

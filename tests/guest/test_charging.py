@@ -46,6 +46,12 @@ class Charging(TestCase):
                                    "--module", "timer_burn")
         self.assertIn("burn_a (interrupted)", names(threads))
 
+    def test_soft_interrupts_in_ksoftirqd_are_its_own_work(self):
+        self.module("tasklet_burn", cpu=1)
+        threads = self.kheatd.json("top", "--by", "thread", "--for", "1s", "--module", "tasklet_burn")
+        self.assertShare(row(threads, "ksoftirqd/1")["self"], threads["matched"], at_least=0.5)
+        self.assertNotIn("ksoftirqd/1 (interrupted)", names(threads))
+
     def test_timer_on_an_idle_cpu_is_work_and_the_rest_is_idle(self):
         self.module("timer_burn", cpu=1)
         modules = self.modules_on_cpu_1(seconds=1)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "common/text.h"
 #include "daemon/base/log.h"
 #include "daemon/store/event_list.h"
 #include "daemon/store/format/note_codec.h"
@@ -16,6 +17,16 @@
 namespace kheat {
 namespace {
 
+constexpr std::string_view kUnknownHost = "unknown";
+
+// "db1" and "db1.example.com" are one machine.
+bool may_be_one_host(const std::string& a, const std::string& b) {
+  const std::string first = lower_case(a) + '.';
+  const std::string second = lower_case(b) + '.';
+  return a == kUnknownHost || b == kUnknownHost || first.starts_with(second) ||
+         second.starts_with(first);
+}
+
 // Recordings as one archive. It holds only where each block is, and never changes once made.
 class Recordings final : public Archive {
  public:
@@ -28,11 +39,12 @@ class Recordings final : public Archive {
     });
     find_overlap();
     read_inventory();
-    inventory_.origin.try_emplace("host", "unknown");
+    inventory_.origin.try_emplace("host", kUnknownHost);
     for (const auto& file : files_) {
       note_damage(*file);
       if (files_.size() > 1) parts_.push_back(std::make_unique<Recordings>(Files{file}, salvage));
     }
+    find_second_host();
   }
 
   std::optional<TimeRange> extent() const override {
@@ -110,10 +122,37 @@ class Recordings final : public Archive {
         [](const Located& a, const Located& b) { return a.span().to > b.span().from; });
     if (first == windows_.end()) return;
     const Located& second = *std::next(first);
-    overlap_ = Error(
+    refusal_ = Error(
         fmt::format("cannot read {} and {} together", first->file->path(), second.file->path()),
         fmt::format("both cover {}, which would count twice", format_rfc3339(second.span().from)),
         "read one at a time, or compare them with kheat diff");
+  }
+
+  // A pid, a CPU or a share of the time means nothing across machines.
+  void find_second_host() {
+    std::map<std::string, std::size_t> first_files;  // by host
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      const std::string& host = parts_[i]->inventory_.origin.at("host");
+      for (const auto& [other_host, other] : first_files) {
+        if (may_be_one_host(host, other_host)) continue;
+        refusal_ = Error(
+            fmt::format("cannot read {} and {} together", files_[other]->path(), files_[i]->path()),
+            fmt::format("they are from different machines, {} and {}", parts_[other]->machine(),
+                        parts_[i]->machine()),
+            "read one at a time, or compare them with kheat diff --before FILE --after FILE");
+        return;
+      }
+      first_files.emplace(host, i);
+    }
+  }
+
+  // "db1 (Linux 6.1.0)".
+  std::string machine() const {
+    const std::string& host = inventory_.origin.at("host");
+    const auto kernel = inventory_.origin.find("kernel");
+    return printable(kernel == inventory_.origin.end()
+                         ? host
+                         : fmt::format("{} (Linux {})", host, kernel->second));
   }
 
   void read_inventory() {
@@ -137,7 +176,7 @@ class Recordings final : public Archive {
   }
 
   std::span<const Located> touching(TimeRange range) const {
-    if (overlap_) throw Error(*overlap_);
+    if (refusal_) throw Error(*refusal_);
     const auto first =
         std::partition_point(windows_.begin(), windows_.end(),
                              [&](const Located& b) { return b.span().to <= range.from; });
@@ -159,7 +198,7 @@ class Recordings final : public Archive {
   bool salvage_;
   Files files_;
   std::vector<std::unique_ptr<Recordings>> parts_;
-  std::optional<Error> overlap_;
+  std::optional<Error> refusal_;  // why the files cannot be read as one
   std::vector<Located> windows_;
   std::vector<Located> events_;
   std::unordered_map<BlobId, Located> blobs_;

@@ -5,6 +5,8 @@
 #include <random>
 
 #include "common/error.h"
+#include "daemon/query/names.h"
+#include "daemon/query/origin.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {
@@ -49,6 +51,53 @@ TEST(Diff, ChargesModulesAndKnowsProcessesByName) {
     ASSERT_EQ(diff.rows_size(), 1) << by;
     EXPECT_DOUBLE_EQ(diff.rows(0).change_cores(), 0.5) << by;
   }
+}
+
+TEST(Diff, ACompilersCopiesOfAFunctionAreOneRowBetweenBuilds) {
+  Past before;
+  before.next_build = "aa";
+  before.add({{"finish_task_switch", 30}, {"only.isra.0", 20}, {"m/f", 9}, {"app:pkg.part", 1}});
+  Past after;
+  after.next_build = "bb";
+  after.add({{"finish_task_switch.isra.0", 25},
+             {"finish_task_switch.isra.0.cold", 5},
+             {"only.isra.0", 20},
+             {"other/f.part.1", 9},
+             {"app:pkg", 1}});
+  const v1::DiffAnswer diff = compared(before, after);
+  EXPECT_THAT(row_names(diff), testing::ElementsAre("f.part.1", "pkg", "finish_task_switch",
+                                                    "only.isra.0", "pkg.part", "f"));
+  EXPECT_EQ(row_named(diff, "finish_task_switch").after_samples(), 30);
+}
+
+TEST(Diff, WithinOneBuildEachCopyKeepsItsRow) {
+  Past past;
+  past.next_build = "aa";
+  past.add({{"m/f", 30}, {"m/f.cold", 20}});
+  EXPECT_THAT(row_names(compared(past, past)), testing::ElementsAre("f", "f.cold"));
+}
+
+TEST(Diff, KnowsTheSuffixesOfGccAndClang) {
+  for (const char* name :
+       {"f", "f.isra.0", "f.constprop.12", "f.part.0", "f.cold", "f.cold.1", "f.lto_priv.0",
+        "f.llvm.1234567890123456789", "f.part.0.constprop.0.isra.0.cold", "f [clone .cold]",
+        "f [clone .isra.0] [clone .cold]"}) {
+    EXPECT_EQ(without_clone_suffixes(name), "f") << name;
+  }
+  for (const char* name : {"main.func1.2", "strings.part", "libc.so.6+0x10", ".cold", "12", ""}) {
+    EXPECT_EQ(without_clone_suffixes(name), name);
+  }
+}
+
+TEST(Diff, NamesTheRunningKernelOnlyForHistorySinceTheBoot) {
+  v1::Coverage coverage;
+  coverage.set_from_unix_ns(wall_now() - 3650 * kDay);
+  name_this_machine(coverage);
+  EXPECT_TRUE(coverage.has_host());
+  EXPECT_FALSE(coverage.has_kernel_release());
+  coverage.set_from_unix_ns(wall_now());
+  name_this_machine(coverage);
+  EXPECT_EQ(coverage.kernel_release(), origin_of(Past{}).at("kernel"));
 }
 
 TEST(Diff, SamplingAloneRarelyLeavesTheNoiseEvenAtDifferentRates) {

@@ -122,6 +122,14 @@ TEST(ModuleInDepth, FollowsChargingThroughStackedModulesAndInterrupts) {
   EXPECT_TRUE(answer.processes(1).interrupted());
 }
 
+TEST(ModuleInDepth, KsoftirqdIsNoBystander) {
+  Past past;
+  past.add({{"kthread handle_softirqs net/rx", 5, Context::softirq, 9, "ksoftirqd/1"}});
+  const v1::ModuleAnswer answer = in_depth(past, "net");
+  ASSERT_EQ(answer.processes_size(), 1);
+  EXPECT_FALSE(answer.processes(0).interrupted());
+}
+
 TEST(ModuleInDepth, DescribesTheLoadThatRanAndNotALaterOne) {
   Past past;
   past.add({{"m/f", 5}});

@@ -14,6 +14,7 @@ namespace kheat {
 // Some samples, as a test describes them.
 struct Samples {
   // Root first. "f" is in the core kernel, "m/f" in module m, and "app:f" in the user file app.
+  // "f@64" starts at that offset.
   std::string stack;
   std::uint64_t count = 1;
   Context context = Context::syscall;
@@ -31,6 +32,7 @@ class Past : public Archive {
   std::vector<Event> happened;
   std::vector<LoadedImage> loaded;
   Resolution kept;
+  std::string next_build;  // the build id of all code in the windows that are added next
 
   Window& add(const std::vector<Samples>& all) {
     auto window = std::make_shared<Window>();
@@ -73,7 +75,7 @@ class Past : public Archive {
   std::optional<std::string> blob(BlobId /*id*/) const override { return std::nullopt; }
 
  private:
-  static FrameId frame_of(std::string_view word, CatalogBuilder& builder) {
+  FrameId frame_of(std::string_view word, CatalogBuilder& builder) const {
     if (word == kTruncatedName) return builder.marker(word, true);
     const std::size_t divide = word.find_first_of("/:");
     Image image{ImageKind::vmlinux, true, "vmlinux"};
@@ -82,11 +84,14 @@ class Past : public Archive {
       image = {module ? ImageKind::module : ImageKind::user, module,
                std::string(word.substr(0, divide))};
     }
-    const std::string name(word.substr(divide + 1));
-    return builder.frame(builder.function({builder.image(image), name}), 0);
+    image.build_id = next_build;
+    const std::vector<std::string_view> place = split(word.substr(divide + 1), '@');
+    const std::uint64_t offset = parse_integer<std::uint64_t>(place.back()).value_or(0);
+    return builder.frame(builder.function({builder.image(image), std::string(place[0]), offset}),
+                         offset);
   }
 
-  static Row row_of(const Samples& samples, CatalogBuilder& builder) {
+  Row row_of(const Samples& samples, CatalogBuilder& builder) const {
     Row row{.cpu = samples.cpu, .context = samples.context};
     row.weight = {samples.count, static_cast<Nanos>(samples.count) * 10 * kMillisecond};
     for (const std::string_view word : split_words(samples.stack)) {

@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "daemon/query/filter.h"
 #include "daemon/query/names.h"
+#include "daemon/query/trace_views.h"
 #include "daemon/query/views.h"
 #include "tests/unit/query/past.h"
 
@@ -81,6 +82,53 @@ TEST(Top, InterruptWorkIsApartFromItsBystandersOwn) {
   EXPECT_DOUBLE_EQ(top.rows(1).kernel_cores(), 0.3);
 }
 
+TEST(Top, SoftInterruptsAreTheOwnWorkOfTheThreadsThatExistForThem) {
+  for (const std::string name :
+       {"ksoftirqd/1", "ktimers/0", "irq/24-eth0", "napi/eth0-8193", "backlog_napi/3"}) {
+    Past past;
+    past.add({{"kthread schedule", 1, Context::kthread, 9, name},
+              {"kthread handle_softirqs net/rx", 30, Context::softirq, 9, name},
+              {"kthread common_interrupt net/irq", 5, Context::hardirq, 9, name}});
+    for (const char* by : {"process", "thread"}) {
+      const v1::TopAnswer top = top_by(past, by);
+      EXPECT_THAT(row_names(top), ElementsAre(name, name + " (interrupted)"));
+      EXPECT_EQ(top.rows(0).self(), 31);
+    }
+    EXPECT_EQ(row_named(top_by(past, "cgroup"), "/").self(), 31);
+  }
+}
+
+TEST(Top, AProcessNamedLikeAnInterruptThreadIsStillABystander) {
+  Past past;
+  past.add({{"app:main handle_softirqs net/rx", 30, Context::softirq, 9, "ksoftirqd/1"}});
+  EXPECT_THAT(row_names(top_by(past, "process")), ElementsAre("ksoftirqd/1 (interrupted)"));
+}
+
+TEST(Top, SymbolsThatShareANameAreCountedThoughTheyRunAtDifferentTimes) {
+  Past past;
+  past.next_build = "aa";
+  past.add({{"m/show@16", 3}, {"m/alone@48"}});
+  past.add({{"m/show@32", 4}, {"m/alone@48"}});
+  past.add({{"m/show@16", 1}, {"other/show@64", 2}});
+  const v1::TopAnswer top = top_by(past, "function");
+  EXPECT_THAT(row_names(top), ElementsAre("show", "alone", "show"));
+  EXPECT_EQ(std::pair(top.rows(0).self(), top.rows(0).symbols()), std::pair(8UL, 2U));
+  EXPECT_FALSE(top.rows(1).has_symbols());
+  EXPECT_FALSE(top.rows(2).has_symbols());
+}
+
+TEST(Top, AFunctionThatMovesBetweenBuildsIsStillOne) {
+  Past past;
+  int offset = 0;
+  for (const char* build : {"aa", "bb", "", ""}) {
+    past.next_build = build;
+    past.add({{"m/f@" + std::to_string(offset += 16)}});
+  }
+  const v1::TopAnswer top = top_by(past, "function");
+  ASSERT_THAT(row_names(top), ElementsAre("f"));
+  EXPECT_FALSE(top.rows(0).has_symbols());
+}
+
 TEST(Top, EveryGroupingAccountsForEverySample) {
   Past past;
   past.add({{"app:main", 7, Context::user, 1, "a", "/x.service", 0},
@@ -141,6 +189,81 @@ TEST(Coverage, GapIsListedAndDoesNotDiluteTheFigures) {
   EXPECT_EQ(coverage.cpus(), 2);
 }
 
+TEST(Coverage, GapsBeyondThoseListedAreCounted) {
+  Past past;
+  for (int i = 0; i < 130; ++i) {
+    past.add({{"f"}});
+    past.skip(kMinute);
+  }
+  const v1::Coverage coverage = top_by(past, "function").coverage();
+  EXPECT_EQ(coverage.gaps_size(), 100);
+  EXPECT_EQ(coverage.omitted_gaps(), 30);
+}
+
+TEST(Filter, FunctionIsFoundAnywhereOnTheStackAndOnlyInItsModule) {
+  Past past;
+  past.add({{"entry a/work memcpy", 1, Context::syscall, 1, "calls"},
+            {"entry a/work", 2, Context::syscall, 2, "runs"},
+            {"entry b/work", 4, Context::syscall, 3, "namesake"},
+            {"entry a/worker", 8, Context::syscall, 4, "other"},
+            {"app:operator* app:operator[]", 16, Context::user, 5, "app"},
+            {"app:operator+", 32, Context::user, 5, "app"}});
+  v1::Filter filter;
+  filter.add_functions("work");
+  EXPECT_EQ(top_by(past, "process", filter).matched(), 7);
+  filter.add_function_modules("module:a");
+  EXPECT_THAT(row_names(top_by(past, "process", filter)), ElementsAre("runs", "calls"));
+  filter.Clear();
+  filter.add_functions("operator\\*");
+  EXPECT_EQ(top_by(past, "process", filter).matched(), 16);
+  filter.set_functions(0, "work*");
+  EXPECT_EQ(top_by(past, "process", filter).matched(), 15);
+}
+
+TEST(Filter, FunctionNeedsWholeStacksAndIsRefusedWhereItWouldBeIgnored) {
+  Past past;
+  past.add({{"f"}});
+  v1::Filter filter;
+  filter.add_functions("f");
+  Needs needs{.functions = false};
+  RowFilter(filter, RowFilter::Tests::samples).require(past.source(), needs);
+  EXPECT_TRUE(needs.functions);
+
+  const auto refuses = [&](auto request, auto view) {
+    *request.mutable_filter() = filter;
+    EXPECT_THAT([&] { view(request, past.source()); },
+                ThrowsMessage<UsageError>(HasSubstr("function")));
+  };
+  refuses(v1::LatencyRequest(), latency_view);
+  refuses(v1::InterruptsRequest(), interrupts_view);
+  refuses(v1::KvmRequest(), kvm_view);
+  refuses(v1::OffCpuRequest(), off_cpu_view);
+}
+
+TEST(Filter, SelectsExactlyOneRowOfThreadsOrCgroups) {
+  Past past;
+  past.add({{"f", 1, Context::kthread, 1, "a", "/"},
+            {"f", 2, Context::syscall, 2, "b", "/x.service"},
+            {"handle_softirqs", 4, Context::softirq, 1, "a", "/"},
+            {"handle_softirqs", 8, Context::softirq, 3, "ksoftirqd/0", "/"},
+            {"f", 16, Context::syscall, 4, "c", ""}});
+  v1::Filter filter;
+  filter.add_cgroups("/");
+  filter.set_exact_cgroups(true);
+  filter.set_interrupted(false);
+  EXPECT_EQ(top_by(past, "function", filter).matched(), 9);
+  filter.set_interrupted(true);
+  EXPECT_EQ(top_by(past, "function", filter).matched(), 4);
+  filter.clear_interrupted();
+  filter.set_cgroups(0, "");
+  EXPECT_EQ(top_by(past, "function", filter).matched(), 16);
+  filter.Clear();
+  filter.add_pids(1);
+  filter.add_pids(2);
+  filter.add_tids(2);
+  EXPECT_EQ(top_by(past, "function", filter).matched(), 2);
+}
+
 TEST(Filter, FieldsMustAllMatchAndListsAny) {
   Past past;
   past.add({{"app:a", 1, Context::user, 1, "nginx", "/system.slice/nginx.service/worker", 0},
@@ -182,6 +305,49 @@ TEST(Cgroups, AreCalledWhatPeopleCallThem) {
             "podman:0123456789ab");
   EXPECT_EQ(cgroup_title("/kubepods/burstable/pod1/" + id), "container:0123456789ab");
   EXPECT_EQ(cgroup_title("/batch/low"), "/batch/low");
+}
+
+TEST(Cgroups, AUnitInAContainerIsNotTakenForTheHosts) {
+  const std::string id = "0123456789ab" + std::string(52, 'f');
+  const std::map<std::string, std::string> titles{
+      {"/lxc.payload.web/system.slice/nginx.service", "lxc:web/nginx.service"},
+      {"/lxc.payload/web/init.scope", "lxc:web/init.scope"},
+      {"/lxc/101/ns/system.slice/nginx.service", "lxc:101/nginx.service"},
+      {"/lxc/101/ns", "lxc:101"},
+      {"/lxc/101/ns/system.slice/docker-" + id + ".scope", "lxc:101/docker:0123456789ab"},
+      {"/lxc.monitor/101", "/lxc.monitor/101"},
+      {"/docker/" + id + "/system.slice/cron.service", "docker:0123456789ab/cron.service"},
+      {R"(/machine.slice/machine-qemu\x2d3\x2ddb\x2d1.scope/libvirt/vcpu0)", "qemu:db-1"},
+      {R"(/machine.slice/machine-lxc\x2d4242\x2dweb.scope/init.scope)", "lxc:web/init.scope"},
+      {R"(/machine.slice/machine-my\x2dbox.scope/payload/a.service)",
+       "machine-my-box.scope/a.service"},
+      {"/machine.slice/systemd-nspawn@web.service/payload/system.slice/a.service",
+       "systemd-nspawn@web.service/a.service"},
+      {"/system.slice/containerd.service/kubepods-burstable-pod12_34.slice:cri-containerd:" + id,
+       "containerd:0123456789ab"},
+      {"/user.slice/user-1000.slice/user@1000.service/app.slice/a.service", "a.service"},
+      {"/user.slice/user-1000.slice", "user-1000.slice"}};
+  for (const auto& [path, title] : titles) {
+    EXPECT_EQ(cgroup_title(path), title);
+    EXPECT_TRUE(cgroup_matches(title, path)) << title;
+  }
+  EXPECT_FALSE(cgroup_matches("lxc:web/nginx.service", "/system.slice/nginx.service"));
+}
+
+TEST(Cgroups, MatchByTheirUnitOrContainerAloneToo) {
+  const std::string id = "0123456789ab" + std::string(52, 'f');
+  const std::string nested = "/lxc/101/ns/system.slice/docker-" + id + ".scope/nginx.service";
+  for (const std::string& pattern :
+       {std::string("nginx"), std::string("nginx.service"), std::string("lxc:101"),
+        std::string("docker:0123456789ab"), std::string("docker:*"), id, id.substr(0, 12)}) {
+    EXPECT_TRUE(cgroup_matches(pattern, nested)) << pattern;
+  }
+  const std::string scope = R"(machine-qemu\x2d3\x2ddb.scope)";
+  EXPECT_TRUE(cgroup_matches(scope, "/machine.slice/" + scope + "/libvirt"));
+  EXPECT_TRUE(
+      cgroup_matches("pod.slice:cri-containerd::0123456789ab", "/pod.slice:cri-containerd:" + id));
+  EXPECT_FALSE(cgroup_matches("systemd-journal", "/system.slice/systemd-journald.service"));
+  EXPECT_FALSE(cgroup_matches("kubepods-best", "/kubepods-besteffort.slice"));
 }
 
 TEST(Modules, ChargedAddsUpToKernelTime) {
