@@ -9,6 +9,7 @@
 #include "client/output/coverage.h"
 #include "client/output/output.h"
 #include "client/output/source_listing.h"
+#include "client/output/topics.h"
 #include "common/error.h"
 #include "common/text.h"
 
@@ -28,8 +29,10 @@ std::vector<std::string> source_folders(const Invocation& invocation) {
 
 std::string format_annotation(const v1::AnnotateAnswer& answer, const std::string& listing) {
   const std::string notes = annotation_notes(answer);
-  return framed(answer.coverage(), fmt::format("{}\n\n{}{}{}", annotation_title(answer), listing,
-                                               notes.empty() ? "" : "\n", notes));
+  return framed(answer.coverage(),
+                fmt::format("{}\n\n{}{}{}", annotation_title(answer), listing,
+                            notes.empty() ? "" : "\n", notes),
+                {.kernel_code = is_kernel_kind(answer.kind())});
 }
 
 int run_annotate(Invocation& invocation) {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 
@@ -13,6 +14,7 @@
 #include "client/output/format.h"
 #include "client/output/recording_output.h"
 #include "client/output/table.h"
+#include "client/output/topics.h"
 #include "client/time_spec.h"
 #include "common/unique_fd.h"
 
@@ -130,26 +132,50 @@ std::string diff_table(const v1::DiffAnswer& answer) {
   return table.text() + omitted_note(answer.omitted(), "smaller change");
 }
 
-std::string format_diff(const v1::DiffAnswer& answer) {
-  const WallTime now = wall_now();
-  std::string foot = fmt::format(
-      "{} time per second covered. A change within noise could come of sampling alone; longer "
-      "ranges narrow that.",
-      answer.by() == "module" ? "Charged" : "Self");
-  if (answer.before().event() != answer.after().event()) {
-    foot +=
-        " Only one side counted cycles, so code that runs with interrupts off shows on that one.";
+Topics topics_of_diff(const v1::DiffAnswer& answer) {
+  double kernel = 0;
+  double all = 0;
+  for (const v1::DiffRow& row : answer.rows()) {
+    all += row.before_cores() + row.after_cores();
+    if (is_kernel_kind(row.kind())) kernel += row.before_cores() + row.after_cores();
+  }
+  return {.kernel_code = kernel_share_matters(kernel, all)};
+}
+
+// A blind spot that both sides have cancels out, so only one that they do not share is named.
+std::string diff_foot(const v1::DiffAnswer& answer, WallTime now) {
+  const Topics topics = topics_of_diff(answer);
+  std::string losses;
+  std::string rest;
+  for (auto [name, coverage] :
+       {std::pair("Before:", answer.before()), {"After:", answer.after()}}) {
+    coverage.clear_event();
+    const Caveats caveats = caveats_of(coverage, now, topics);
+    for (const std::string& loss : caveats.losses) {
+      losses += warning_text(fmt::format("{} {}", name, loss));
+    }
+    rest += fmt::format("{:<8}{}\n", name, sample_count(coverage));
+    for (const std::string& limit : caveats.limits) rest += wrap(limit, 80, "        ");
   }
   if (answer.before().scoped() != answer.after().scoped()) {
-    foot += " Only one side saw the whole machine.";
+    losses += warning_text("Only one side saw the whole machine.");
   }
-  for (auto [name, coverage] : {std::pair("Before", answer.before()), {"After", answer.after()}}) {
-    coverage.clear_event();
-    foot += fmt::format(" {}: {}", name, sample_count(coverage));
-    for (const std::string& notice : notices(coverage, now)) foot += ' ' + notice;
+  if (topics.kernel_code && answer.before().event() != answer.after().event()) {
+    rest += "Only one side had a PMU, and sees code that runs with interrupts off.\n";
   }
-  return fmt::format("Before: {}\nAfter:  {}\n\n{}\n{}", headline(answer.before(), now),
-                     headline(answer.after(), now), diff_table(answer), wrap(foot));
+  const bool noisy = std::ranges::any_of(answer.rows(), &v1::DiffRow::within_noise);
+  return fmt::format("{}{}{} time per second.{}\n", losses, rest,
+                     answer.by() == "module" ? "Charged" : "Self",
+                     noisy ? " Sampling alone could cause a change within noise." : "");
+}
+
+std::string format_diff(const v1::DiffAnswer& answer) {
+  const WallTime now = wall_now();
+  const auto side = [&](const v1::Coverage& coverage) {
+    return fmt::format("{}\n        {}", describe_machine(coverage), headline(coverage, now));
+  };
+  return fmt::format("Before: {}\nAfter:  {}\n\n{}\n{}", side(answer.before()),
+                     side(answer.after()), diff_table(answer), diff_foot(answer, now));
 }
 
 int run_diff(Invocation& invocation) {
@@ -180,7 +206,8 @@ Command diff_command() {
           "to the start of --after or else to now. Times are written as for --since.\n\n"
           "Costs are per second covered, so the sides may differ in length and rate. A module "
           "costs what it is charged, and anything else its own time. Changes that sampling alone "
-          "could cause are marked.",
+          "could cause are marked. Between two builds, a compiler's copies of a function, such as "
+          "f.isra.0 and f.cold, are one row.",
       .takes = kFilters | kLimit | kJson,
       .options =
           {{"--before", "A", "a recording or a range"},

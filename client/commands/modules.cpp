@@ -3,17 +3,19 @@
 #include "client/output/coverage.h"
 #include "client/output/module_text.h"
 #include "client/output/profile_tables.h"
+#include "client/output/topics.h"
 #include "common/text.h"
 
 namespace kheat {
 namespace {
 
-std::string format_modules(const v1::ModulesAnswer& answer) {
+std::string format_modules(const v1::ModulesAnswer& answer, const v1::Filter& filter) {
+  const Topics topics = topics_of(answer, filter);
   if (answer.rows().empty()) {
-    return framed(answer.coverage(), "No sample that matches was taken in the kernel.\n");
+    return framed(answer.coverage(), "No sample that matches was taken in the kernel.\n", topics);
   }
   return framed(answer.coverage(),
-                modules_table(answer, wall_now()).text() + omitted_note(answer.omitted()));
+                modules_table(answer, wall_now()).text() + omitted_note(answer.omitted()), topics);
 }
 
 int run_module_detail(Invocation& invocation) {
@@ -39,7 +41,9 @@ int run_modules(Invocation& invocation) {
   auto request = invocation.request<v1::ModulesRequest>();
   request.set_limit(invocation.limit(30));
   request.set_trend_steps(invocation.json() ? 0 : 10);
-  return invocation.show<v1::ModulesAnswer>(request, format_modules);
+  return invocation.show<v1::ModulesAnswer>(request, [&](const v1::ModulesAnswer& answer) {
+    return format_modules(answer, request.filter());
+  });
 }
 
 }  // namespace

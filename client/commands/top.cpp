@@ -2,15 +2,21 @@
 #include "client/commands/commands.h"
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
+#include "client/output/topics.h"
 #include "client/tui/live_view.h"
 
 namespace kheat {
 namespace {
 
-std::string format_top(const v1::TopAnswer& answer) {
-  if (answer.rows().empty()) return framed(answer.coverage(), nothing_matched(answer.coverage()));
-  return framed(answer.coverage(),
-                top_table(answer, wall_now()).text() + omitted_note(answer.omitted()));
+std::string format_top(const v1::TopAnswer& answer, const v1::Filter& filter) {
+  const Topics topics = topics_of(answer, filter);
+  if (answer.rows().empty()) {
+    return framed(answer.coverage(), nothing_matched(answer.coverage()), topics);
+  }
+  return framed(
+      answer.coverage(),
+      top_table(answer, wall_now()).text() + omitted_note(answer.omitted()) + symbols_note(answer),
+      topics);
 }
 
 int run_top(Invocation& invocation) {
@@ -23,7 +29,8 @@ int run_top(Invocation& invocation) {
   // That is how modules are sorted unless told otherwise.
   if (invocation.value("--sort") != "charged") request.set_sort(invocation.value("--sort"));
   request.set_limit(invocation.limit(20));
-  return invocation.show<v1::TopAnswer>(request, format_top);
+  return invocation.show<v1::TopAnswer>(
+      request, [&](const v1::TopAnswer& answer) { return format_top(answer, request.filter()); });
 }
 
 }  // namespace

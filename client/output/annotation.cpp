@@ -60,16 +60,6 @@ std::string hottest_instructions(const v1::AnnotateAnswer& answer) {
   return table.text();
 }
 
-std::string version_title(const v1::AnnotateAnswer& answer, int index) {
-  constexpr std::size_t kBuildIdShown = 12;
-  const v1::CodeVersion& version = answer.versions(index);
-  const std::string build =
-      version.build_id().empty() ? "" : " of build " + version.build_id().substr(0, kBuildIdShown);
-  return printable(fmt::format("Version {} of {}, at {:#x}{}: {}", index + 1,
-                               answer.versions_size(), version.start(), build,
-                               count_of(version.self(), "sample")));
-}
-
 std::string version_listing(const v1::AnnotateAnswer& answer, int index) {
   Table table = empty_instructions_table();
   const v1::InstructionRow* previous = nullptr;
@@ -95,6 +85,16 @@ std::string annotation_title(const v1::AnnotateAnswer& answer) {
       answer.name() != answer.module() ? "in " + answer.module() : '(' + answer.kind() + ')';
   return printable(fmt::format("{} {}: {}, {}", answer.name(), owner, percent(answer.self_cores()),
                                count_of(answer.self(), "sample")));
+}
+
+std::string version_title(const v1::AnnotateAnswer& answer, int index) {
+  constexpr std::size_t kBuildIdShown = 12;
+  const v1::CodeVersion& version = answer.versions(index);
+  const std::string build =
+      version.build_id().empty() ? "" : " of build " + version.build_id().substr(0, kBuildIdShown);
+  return printable(fmt::format("Version {} of {}, at {:#x}{}: {}", index + 1,
+                               answer.versions_size(), version.start(), build,
+                               count_of(version.self(), "sample")));
 }
 
 Table instructions_table(const v1::AnnotateAnswer& answer) {

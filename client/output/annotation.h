@@ -23,4 +23,7 @@ std::string annotation_notes(const v1::AnnotateAnswer& answer);
 // A part of the function's own time, as a percentage. Empty for none.
 std::string share_of_function(double cores, const v1::AnnotateAnswer& answer);
 
+// "Version 1 of 2, at 0x1130 of build 0123456789ab: 40 samples".
+std::string version_title(const v1::AnnotateAnswer& answer, int index);
+
 }  // namespace kheat

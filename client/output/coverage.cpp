@@ -14,7 +14,7 @@ namespace kheat {
 namespace {
 
 // Smaller shares than this change no conclusion.
-constexpr double kWorthANotice = 0.02;
+constexpr double kWorthANotice = 0.05;
 
 Nanos covered_time(const v1::Coverage& coverage) {
   return std::llround(coverage.covered_seconds() * kSecond);
@@ -36,30 +36,86 @@ std::string loss_notice(const v1::Coverage& coverage) {
     std::replace(words.begin(), words.end(), '_', ' ');
     reasons.push_back(fmt::format("{}: {}", words, with_commas(count)));
   }
-  const bool tables = sorted.contains("row_table_full") || sorted.contains("stack_table_full");
-  return fmt::format("Lost samples are in no row ({}).{}", fmt::join(reasons, ", "),
+  // Waits have no frequency, and tables of their own.
+  const bool tables = coverage.frequency() > 0 &&
+                      (sorted.contains("row_table_full") || sorted.contains("stack_table_full"));
+  return fmt::format("{} of the samples were lost, and are in no row ({}).{}",
+                     percent(static_cast<double>(coverage.lost()) /
+                             static_cast<double>(std::max(coverage.samples(), coverage.lost()))),
+                     fmt::join(reasons, ", "),
                      tables ? " Raise sampling.table_rows, or lower the frequency." : "");
 }
 
-void add_gap_notices(const v1::Coverage& coverage, WallTime now, std::vector<std::string>& lines) {
+void add_gap_caveats(const v1::Coverage& coverage, WallTime now, Caveats& caveats) {
   const WallTime first = first_data(coverage);
   if (first - coverage.from_unix_ns() > 10 * kSecond) {
-    lines.push_back(fmt::format("There is no data before {}.", format_moment(first, now)));
+    caveats.limits.push_back(fmt::format("There is no data before {}.", format_moment(first, now)));
   }
   const int next_gap = first == coverage.from_unix_ns() ? 0 : 1;
-  const int gaps = coverage.gaps_size() - next_gap;
+  const std::uint64_t gaps =
+      static_cast<std::uint64_t>(coverage.gaps_size() - next_gap) + coverage.omitted_gaps();
   const Nanos missing = coverage.to_unix_ns() - first - covered_time(coverage);
   if (gaps == 0 && to_seconds(missing) <= std::max(1.0, coverage.resolution_seconds())) return;
 
+  const std::string covered = format_duration(covered_time(coverage));
+  // The time between recordings is no loss.
+  if (gaps > 0 && gaps < coverage.recordings()) {
+    caveats.limits.push_back(
+        fmt::format("The figures are for the {} that were recorded.", covered));
+    return;
+  }
   std::string text = fmt::format("{} of this range has no data", format_duration(missing));
-  if (gaps > 0) {
+  if (next_gap < coverage.gaps_size()) {
     const v1::Unsampled& gap = coverage.gaps(next_gap);
     text += fmt::format(" ({} to {}{})", format_moment(gap.from_unix_ns(), now),
                         format_moment(gap.to_unix_ns(), gap.from_unix_ns()),
-                        gaps > 1 ? ", and more" : "");
+                        gaps > 1 ? ", and " + count_of(gaps - 1, "more gap") : "");
   }
-  lines.push_back(fmt::format("{}; the figures are for the other {}.", text,
-                              format_duration(covered_time(coverage))));
+  caveats.losses.push_back(fmt::format("{}; the figures are for the other {}.", text, covered));
+}
+
+// Stolen time is withheld too, and has a line of its own. The rest is spent in the kernel.
+void add_blind_spots(const v1::Coverage& coverage, Topics topics, std::vector<std::string>& lines) {
+  // One process tree says nothing of how busy the machine is.
+  const double in_use = coverage.scoped() ? coverage.cpus() : coverage.busy_cores();
+  if (coverage.steal_cores() > kWorthANotice * std::max(in_use, 1.0)) {
+    lines.push_back(fmt::format("Steal time: the hypervisor kept {} of a CPU from this machine.",
+                                percent(coverage.steal_cores())));
+  }
+
+  const double per_core = coverage.covered_seconds() * coverage.frequency();
+  const double withheld =
+      static_cast<double>(coverage.unseen()) - coverage.steal_cores() * per_core;
+  // `unseen` counts all CPUs, whatever was recorded.
+  const double expected =
+      std::max(static_cast<double>(coverage.samples()), per_core * coverage.cpus());
+  // So much of it may be the very reason that no kernel code shows.
+  constexpr double kHidesTheKernel = 0.25;
+  if (withheld > 10 &&
+      withheld > (topics.kernel_code ? kWorthANotice : kHidesTheKernel) * expected) {
+    lines.push_back(
+        fmt::format("The kernel withheld up to {} more, under a tracer or with interrupts off.",
+                    with_commas(coverage.unseen())));
+  }
+  if (topics.kernel_code && coverage.event() == "cpu-clock") {
+    lines.emplace_back("No PMU: code that runs with interrupts off is not seen.");
+  }
+}
+
+void add_history_limits(const v1::Coverage& coverage, Topics topics,
+                        std::vector<std::string>& lines) {
+  if (coverage.dropped().empty()) return;
+  const double length = to_seconds(coverage.to_unix_ns() - coverage.from_unix_ns());
+  if (coverage.resolution_seconds() > kWorthANotice * length) {
+    lines.push_back(
+        fmt::format("History this old has windows of {}, so the range's ends are rough.",
+                    format_duration(std::llround(coverage.resolution_seconds()) * kSecond)));
+  }
+  if (!topics.tasks) return;
+  const bool pids = std::ranges::find(coverage.dropped(), "pid") == coverage.dropped().end();
+  lines.emplace_back(
+      pids ? "History this old knows processes, but not their threads."
+           : "History this old knows processes by name alone, and not their threads.");
 }
 
 }  // namespace
@@ -74,11 +130,11 @@ std::string describe_range(const v1::Coverage& coverage, WallTime now) {
 std::string headline(const v1::Coverage& coverage, WallTime now) {
   const std::string range = describe_range(coverage, now);
   if (coverage.covered_seconds() <= 0) return range + ", no data";
-  if (coverage.scoped()) {
+  if (coverage.scoped() && !coverage.partly_scoped() && !coverage.has_recordings()) {
     return fmt::format("{}, one process tree using {} (100% = one CPU)", range,
                        percent(coverage.busy_cores()));
   }
-  if (coverage.cpus() == 0) {
+  if (coverage.scoped() || coverage.cpus() == 0) {
     return fmt::format("{}, {} in use (100% = one CPU)", range, percent(coverage.busy_cores()));
   }
   return fmt::format("{}, {}, {:.0f}% busy (100% = one CPU)", range,
@@ -93,39 +149,47 @@ std::string sample_count(const v1::Coverage& coverage) {
       coverage.lost() > 0 ? with_commas(coverage.lost()) : "none");
 }
 
-std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now) {
-  std::vector<std::string> lines;
-  if (coverage.covered_seconds() <= 0) return lines;
+std::string describe_machine(const v1::Coverage& coverage) {
+  return printable(coverage.has_kernel_release()
+                       ? fmt::format("{}, Linux {}", coverage.host(), coverage.kernel_release())
+                       : coverage.host() + ", kernel not known");
+}
+
+Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
+  Caveats caveats;
   if (coverage.kernel_hidden()) {
-    lines.emplace_back(
+    caveats.losses.emplace_back(
         "The kernel hides its addresses, so its code is [unknown]. Set "
         "kernel.kptr_restrict to 1 or 0, give kheatd CAP_SYSLOG, and restart it.");
   }
-  if (coverage.lost() > 0) lines.push_back(loss_notice(coverage));
+  if (coverage.lost() > 0) caveats.losses.push_back(loss_notice(coverage));
   for (const v1::BoundMet& bound : coverage.bounds()) {
-    if (!bound.notice().empty()) lines.push_back(printable(bound.notice()));
+    if (!bound.notice().empty()) caveats.losses.push_back(printable(bound.notice()));
   }
-  const auto unseen = static_cast<double>(coverage.unseen());
-  if (unseen > 10 && unseen > kWorthANotice * static_cast<double>(coverage.samples())) {
-    lines.push_back(
-        fmt::format("The kernel withheld up to {} more: a BPF tracer ran, or interrupts were off.",
-                    with_commas(coverage.unseen())));
+  if (coverage.covered_seconds() <= 0) return caveats;
+
+  if (coverage.has_recordings()) {
+    caveats.limits.push_back(
+        fmt::format("{} recordings of {}.", coverage.recordings(), describe_machine(coverage)));
   }
-  add_gap_notices(coverage, now, lines);
-  if (coverage.steal_cores() > kWorthANotice) {
-    lines.push_back(fmt::format("Steal time: the hypervisor kept {} of a CPU from this machine.",
-                                percent(coverage.steal_cores())));
+  if (coverage.partly_scoped()) {
+    caveats.limits.emplace_back("Only part of this range covers the whole machine.");
+  } else if (coverage.scoped() && coverage.has_recordings()) {
+    caveats.limits.emplace_back("Each holds a process tree, and not the whole machine.");
   }
-  if (!coverage.dropped().empty()) {
-    lines.push_back(printable(
-        fmt::format("History this old has windows of {}, without {}.",
-                    format_duration(std::llround(coverage.resolution_seconds()) * kSecond),
-                    fmt::join(coverage.dropped(), " or "))));
-  }
-  if (coverage.event() == "cpu-clock") {
-    lines.emplace_back("No PMU: code that runs with interrupts off is not seen.");
-  }
-  return lines;
+  add_gap_caveats(coverage, now, caveats);
+  add_history_limits(coverage, topics, caveats.limits);
+  add_blind_spots(coverage, topics, caveats.limits);
+  return caveats;
+}
+
+std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now) {
+  return caveats_of(coverage, now).losses;
+}
+
+std::string warning_text(std::string_view loss, std::size_t width) {
+  constexpr std::string_view kMark = "warning: ";
+  return wrap(loss, width, std::string(kMark.size(), ' ')).replace(0, kMark.size(), kMark);
 }
 
 std::string omitted_note(std::uint64_t omitted, std::string_view noun) {
@@ -137,15 +201,19 @@ std::string nothing_matched(const v1::Coverage& coverage) {
   return coverage.busy_cores() > 0 ? "No sample matches the filters.\n" : "Nothing was running.\n";
 }
 
-std::string framed(const v1::Coverage& coverage, const std::string& body) {
+std::string framed(const v1::Coverage& coverage, const std::string& body, Topics topics) {
   const WallTime now = wall_now();
+  const Caveats caveats = caveats_of(coverage, now, topics);
+  std::string foot;
+  for (const std::string& loss : caveats.losses) foot += warning_text(loss);
   if (coverage.covered_seconds() <= 0) {
-    return headline(coverage, now) +
-           "\n\nNothing was sampled in this range. kheat events lists starts, stops and gaps.\n";
+    return fmt::format(
+        "{}\n\n{}Nothing was sampled in this range. kheat events lists starts, stops and gaps.\n",
+        headline(coverage, now), foot);
   }
-  std::string foot = sample_count(coverage);
-  for (const std::string& notice : notices(coverage, now)) foot += ' ' + notice;
-  return fmt::format("{}\n\n{}\n{}", headline(coverage, now), body, wrap(foot));
+  foot += sample_count(coverage) + '\n';
+  for (const std::string& limit : caveats.limits) foot += wrap(limit);
+  return fmt::format("{}\n\n{}\n{}", headline(coverage, now), body, foot);
 }
 
 }  // namespace kheat

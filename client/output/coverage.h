@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -14,6 +15,18 @@ namespace v1 {
 class Coverage;
 }
 
+// What an answer shows. A standing limit is mentioned only where it bears on that.
+struct Topics {
+  bool kernel_code = false;  // kernel functions or modules, with a fair share of the time
+  bool tasks = false;        // processes or threads, shown or selected by name
+};
+
+// What makes the numbers less than whole.
+struct Caveats {
+  std::vector<std::string> losses;  // data that should be there and is not; the gravest first
+  std::vector<std::string> limits;  // how the machine or history is; one short line each
+};
+
 // "Last 10 s", or "03:00:00 to 03:10:00" for a range that ended a while ago.
 std::string describe_range(const v1::Coverage& coverage, WallTime now);
 
@@ -23,8 +36,16 @@ std::string headline(const v1::Coverage& coverage, WallTime now);
 // "2,455 samples, none lost."
 std::string sample_count(const v1::Coverage& coverage);
 
-// Sentences on whatever makes the numbers less than whole, each with its fix, the gravest first.
+// "db1, Linux 6.1.0", as far as that is known.
+std::string describe_machine(const v1::Coverage& coverage);
+
+Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics = {});
+
+// The losses, each with its fix.
 std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now);
+
+// A loss as it is printed: marked, and wrapped on lines of its own.
+std::string warning_text(std::string_view loss, std::size_t width = 80);
 
 // "12 more rows: --limit 0 shows all.", with its newline. Empty for none.
 std::string omitted_note(std::uint64_t omitted, std::string_view noun = "more row");
@@ -32,7 +53,7 @@ std::string omitted_note(std::uint64_t omitted, std::string_view noun = "more ro
 // What stands in place of a table without rows.
 std::string nothing_matched(const v1::Coverage& coverage);
 
-// The headline, `body`, the sample count and the notices, with blank lines between.
-std::string framed(const v1::Coverage& coverage, const std::string& body);
+// The headline, `body`, and below it the losses, the sample count and the limits.
+std::string framed(const v1::Coverage& coverage, const std::string& body, Topics topics = {});
 
 }  // namespace kheat

@@ -36,16 +36,16 @@ int save_export(Invocation& invocation, const Message& request) {
   const auto answer = invocation.ask<v1::ExportAnswer>(request);
   file.write(answer.content());
 
-  v1::Coverage coverage = answer.coverage();
+  const v1::Coverage& coverage = answer.coverage();
   if (!file.is_stdout()) {
     tell(fmt::format("Wrote {} to {}.",
                      count_of(answer.matched(), invocation.has("--off-cpu") ? "wait" : "sample"),
                      printable(invocation.value("--output"))));
   }
   if (coverage.covered_seconds() <= 0) tell("Nothing was sampled in this range.");
-  // That a machine has no PMU is no news about this file.
-  coverage.clear_event();
-  for (const std::string& notice : notices(coverage, wall_now())) tell(notice);
+  const Caveats caveats = caveats_of(coverage, wall_now(), {.tasks = true});
+  for (const std::string& loss : caveats.losses) tell(trim(warning_text(loss)));
+  for (const std::string& limit : caveats.limits) tell(limit);
   return 0;
 }
 

@@ -127,9 +127,14 @@ std::size_t display_width(std::string_view text) {
   return width;
 }
 
-std::string cut_to(std::string_view text, std::size_t width) {
+std::string cut_to(std::string_view text, std::size_t width, std::size_t tail) {
   if (display_width(text) <= width) return std::string(text);
   if (width == 0) return {};
+  constexpr std::size_t kShortestHead = 8;
+  std::string_view end;
+  if (tail + kShortestHead <= width) end = text.substr(text.size() - std::min(tail, text.size()));
+  while (!end.empty() && (static_cast<unsigned char>(end[0]) & 0xc0U) == 0x80) end.remove_prefix(1);
+  width -= display_width(end);
   std::size_t bytes = 0;
   for (std::size_t used = 0;;) {
     const Glyph glyph = first_glyph(text.substr(bytes));
@@ -137,7 +142,7 @@ std::string cut_to(std::string_view text, std::size_t width) {
     if (used >= width) break;
     bytes += glyph.bytes;
   }
-  return std::string(text.substr(0, bytes)) + (unicode_locale() ? "…" : "~");
+  return fmt::format("{}{}{}", text.substr(0, bytes), unicode_locale() ? "…" : "~", end);
 }
 
 std::string wrap(std::string_view text, std::size_t width, std::string_view indent) {

@@ -42,8 +42,9 @@ bool unicode_locale();
 // The terminal columns that printable text takes up.
 std::size_t display_width(std::string_view text);
 
-// Printable text, cut to `width` columns with a mark where it is cut.
-std::string cut_to(std::string_view text, std::size_t width);
+// Printable text, cut to `width` columns with a mark where it is cut. Its last `tail` bytes, less
+// a part of a character, are kept after the mark if they leave room before it.
+std::string cut_to(std::string_view text, std::size_t width, std::size_t tail = 0);
 
 // Breaks lines between words, starts each with `indent`, and ends each with a newline.
 std::string wrap(std::string_view text, std::size_t width = 80, std::string_view indent = {});

@@ -162,7 +162,8 @@ std::string module_text(const v1::ModuleAnswer& answer) {
   text += parts_section(answer, answer.processes(), {"processes", "CHARGED", "PROCESS", "PID"});
   text += parts_section(answer, answer.work_functions(),
                         {"work_functions", "CHARGED", "WORK-QUEUE FUNCTION"});
-  return framed(answer.coverage(), text + loads_section(answer, now));
+  return framed(answer.coverage(), text + loads_section(answer, now),
+                {.kernel_code = true, .tasks = !answer.processes().empty()});
 }
 
 std::string unused_modules_text(const v1::UnusedModulesAnswer& answer) {
@@ -170,7 +171,7 @@ std::string unused_modules_text(const v1::UnusedModulesAnswer& answer) {
   if (answer.rows().empty()) {
     return framed(answer.coverage(), fmt::format("Of {}, none is without samples.\n", loaded));
   }
-  Table table({{"MODULE"}, {"VERDICT"}, {.title = "WHY", .shrinks = true}});
+  Table table({{"MODULE"}, {"VERDICT"}, prose_column("WHY")});
   for (const v1::UnusedModule& row : answer.rows()) {
     table.add({row.name(), row.verdict(), uses_in_words(row)});
   }
@@ -182,7 +183,8 @@ std::string unused_modules_text(const v1::UnusedModulesAnswer& answer) {
       answer.coverage(),
       fmt::format("{}\n{}{}\n{}", wrap(summary), table.text(), omitted_note(answer.omitted()),
                   wrap("\"No use found\" is no proof that a module can go: some are "
-                       "needed only now and then, or hook in without a trace.")));
+                       "needed only now and then, or hook in without a trace.")),
+      {.kernel_code = true});
 }
 
 }  // namespace kheat

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <vector>
@@ -32,6 +33,12 @@ std::string cycles_cell(bool counted, double per_second) {
 // The core kernel, modules and user files are told apart by their names. BPF programs are not.
 std::string module_title(const std::string& name, const std::string& kind) {
   return kind == "bpf" ? "bpf:" + name : name;
+}
+
+// A row of top or of a tree.
+template <typename Row>
+std::string function_title(const Row& row) {
+  return row.has_symbols() ? fmt::format("{} ({} symbols)", row.name(), row.symbols()) : row.name();
 }
 
 std::string main_context(const v1::ModuleRow& row) {
@@ -73,7 +80,7 @@ Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
     table.add({percent(row.self_cores()), percent(row.total_cores()),
                cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
                trend_cell(row), row.kind() == "vmlinux" ? "kernel" : row.kind(), row.module(),
-               row.name()});
+               function_title(row)});
   }
   return table;
 }
@@ -110,6 +117,12 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
                row.cgroup()});
   }
   return table;
+}
+
+std::string symbols_note(const v1::TopAnswer& answer) {
+  return std::ranges::any_of(answer.rows(), &v1::TopRow::has_symbols)
+             ? "Symbols that share a name are one row: kheat annotate NAME shows each.\n"
+             : "";
 }
 
 Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
@@ -149,10 +162,12 @@ Table tree_table(const v1::TreeAnswer& answer) {
     last_child[parent_of(i)] = i;
   }
 
+  // A name is cut by itself, since a deep branch would leave it no room in a column.
+  constexpr std::size_t kLongestInTree = 96;
   const bool unicode = unicode_locale();
   std::vector<std::string> margins(count + 1);
   Table table({figure_column("TOTAL"), figure_column("SELF"), name_column("MODULE"),
-               name_column("FUNCTION")});
+               prose_column("FUNCTION")});
   for (std::size_t i = 0; i < count; ++i) {
     const v1::TreeNode& node = answer.rows(static_cast<int>(i));
     const std::size_t parent = parent_of(i);
@@ -165,13 +180,14 @@ Table tree_table(const v1::TreeAnswer& answer) {
       margins[i] += unicode ? "│ " : "| ";
     }
     table.add({percent(node.total_cores()), node.self() > 0 ? percent(node.self_cores()) : "",
-               module_title(node.module(), node.kind()), lead + node.name()});
+               module_title(node.module(), node.kind()),
+               lead + cut_to(printable(function_title(node)), kLongestInTree, kLongestInTree / 3)});
   }
   return table;
 }
 
 Table events_table(const v1::EventsAnswer& answer, WallTime now) {
-  Table table({{"TIME"}, {"EVENT"}, {"KIND"}, name_column("NAME"), name_column("DETAILS")});
+  Table table({{"TIME"}, {"EVENT"}, {"KIND"}, name_column("NAME"), prose_column("DETAILS")});
   for (const v1::EventRow& event : answer.rows()) {
     table.add({format_moment(event.time_unix_ns(), now), event.kind(), event.module_kind(),
                event.name(), event_details(event)});

@@ -10,6 +10,8 @@
 namespace kheat {
 
 Table top_table(const v1::TopAnswer& answer, WallTime now);
+// What "(2 symbols)" means, with its newline, if a row has that mark.
+std::string symbols_note(const v1::TopAnswer& answer);
 Table modules_table(const v1::ModulesAnswer& answer, WallTime now);
 Table tree_table(const v1::TreeAnswer& answer);
 Table events_table(const v1::EventsAnswer& answer, WallTime now);

@@ -12,7 +12,21 @@ namespace {
 
 constexpr std::size_t kGutter = 2;
 constexpr std::size_t kNarrowestCut = 10;
+// In a pipe, asides give way at the first width, and names at the second.
 constexpr std::size_t kPipeWidth = 80;
+constexpr std::size_t kWidestInPipe = 132;
+constexpr std::size_t kNarrowestCutInPipe = 48;
+
+// What is kept of the end of a cell that is cut: a mark such as " (interrupted)", and where there
+// is room, the end of a C++ name, which tells it from others of its class.
+std::size_t tail_to_keep(std::string_view cell, std::size_t width) {
+  constexpr std::size_t kLongestMark = 16;
+  if (width >= kNarrowestCutInPipe) return width / 3;
+  const std::size_t mark = cell.rfind(" (");
+  const bool marked =
+      cell.ends_with(')') && mark != std::string_view::npos && cell.size() - mark <= kLongestMark;
+  return marked ? cell.size() - mark : 0;
+}
 
 }  // namespace
 
@@ -24,38 +38,43 @@ void Table::add(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
-std::vector<std::size_t> Table::column_widths(std::size_t limit, bool asides_only) const {
-  std::vector<std::size_t> widths(columns_.size());
-  std::size_t total = 0;
+Table::Widths Table::whole_widths() const {
+  Widths widths(columns_.size());
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     for (const auto& row : rows_) widths[i] = std::max(widths[i], display_width(row[i]));
     if (widths[i] == 0 && !rows_.empty()) continue;
     widths[i] = std::max(widths[i], display_width(columns_[i].title));
-    if (!columns_[i].title.empty() || i + 1 < columns_.size()) total += widths[i] + kGutter;
   }
+  return widths;
+}
 
+void Table::shrink(Widths& widths, std::size_t limit, std::size_t narrowest,
+                   bool (*gives_way)(const Column&)) const {
+  std::size_t total = 0;
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    const bool remark = columns_[i].title.empty() && i + 1 == columns_.size();
+    if (widths[i] > 0 && !remark) total += widths[i] + kGutter;
+  }
   // The widest gives way first, so that short names stay whole.
   for (; total > limit + kGutter; --total) {
     std::size_t* widest = nullptr;
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      const Column& column = columns_[i];
-      const bool gives = (column.aside || (column.shrinks && !asides_only)) &&
-                         widths[i] > std::max(kNarrowestCut, display_width(column.title));
+      const bool gives = gives_way(columns_[i]) &&
+                         widths[i] > std::max(narrowest, display_width(columns_[i].title));
       if (gives && (widest == nullptr || widths[i] > *widest)) widest = &widths[i];
     }
     if (widest == nullptr) break;
     --*widest;
   }
-  return widths;
 }
 
-std::vector<std::string> Table::lay_out(std::size_t limit, bool asides_only) const {
-  const std::vector<std::size_t> widths = column_widths(limit, asides_only);
+std::vector<std::string> Table::lay_out(const Widths& widths, std::size_t limit) const {
   const auto line_of = [&](const std::vector<std::string>& cells) {
     std::string line;
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       if (widths[i] == 0) continue;
-      const std::string cell = cut_to(cells[i], widths[i]);
+      const std::string cell =
+          cut_to(cells[i], widths[i], columns_[i].prose ? 0 : tail_to_keep(cells[i], widths[i]));
       const std::string padding(widths[i] - display_width(cell), ' ');
       line += columns_[i].align == Align::right ? padding + cell : cell + padding;
       line.append(kGutter, ' ');
@@ -79,14 +98,27 @@ std::vector<std::string> Table::lay_out(std::size_t limit, bool asides_only) con
   return lines;
 }
 
-std::vector<std::string> Table::lines(std::size_t width) const { return lay_out(width, false); }
+std::vector<std::string> Table::lines(std::size_t width) const {
+  Widths widths = whole_widths();
+  shrink(widths, width, kNarrowestCut, [](const Column& c) { return c.shrinks || c.aside; });
+  return lay_out(widths, width);
+}
+
+std::vector<std::string> Table::piped_lines() const {
+  Widths widths = whole_widths();
+  shrink(widths, kPipeWidth, kNarrowestCut, [](const Column& c) { return c.aside; });
+  const Widths with_whole_names = widths;
+  shrink(widths, kWidestInPipe, kNarrowestCutInPipe,
+         [](const Column& c) { return c.shrinks && !c.prose; });
+  std::vector<std::string> lines = lay_out(widths, kPipeWidth);
+  if (widths != with_whole_names) lines.emplace_back("Long names are cut: --json has them whole.");
+  return lines;
+}
 
 std::string Table::text() const {
   const std::optional<std::size_t> terminal = terminal_width();
   std::string text;
-  for (const std::string& line : lay_out(terminal.value_or(kPipeWidth), !terminal)) {
-    text += line + '\n';
-  }
+  for (const std::string& line : terminal ? lines(*terminal) : piped_lines()) text += line + '\n';
   return text;
 }
 

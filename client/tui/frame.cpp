@@ -39,20 +39,26 @@ std::string spread(const std::string& left, const std::string& right, std::size_
   return cut + std::string(room - display_width(cut) + 1, ' ') + right;
 }
 
-// That there is no PMU is always so, and has a shorter place in the last line but one.
-std::vector<std::string> notice_lines(const Surroundings& surroundings, Room terminal,
-                                      WallTime now) {
-  constexpr std::size_t kMostNoticeLines = 2;
-  if (!surroundings.coverage || terminal.height < 12) return {};
+// Losses first, then limits, as far as there is room. That there is no PMU is always so, and has a
+// shorter place in the last line but one.
+std::vector<Spans> notice_lines(const Surroundings& surroundings, Room terminal, WallTime now) {
+  if (!surroundings.coverage) return {};
   v1::Coverage coverage = *surroundings.coverage;
   coverage.clear_event();
-  std::string text;
-  for (const std::string& notice : notices(coverage, now)) text += notice + ' ';
-  std::vector<std::string> lines;
-  const std::string wrapped = wrap(text, terminal.width);
-  for (const std::string_view line : split(wrapped, '\n')) {
-    if (!line.empty() && lines.size() < kMostNoticeLines) lines.emplace_back(line);
+  const Caveats caveats = caveats_of(coverage, now, surroundings.topics);
+  std::vector<Spans> lines;
+  for (const std::string& loss : caveats.losses) {
+    const std::string text = warning_text(loss, terminal.width);
+    for (const std::string_view line : split(trim(text), '\n')) {
+      lines.push_back({{std::string(line), Style::hot}});
+    }
   }
+  const std::size_t room = terminal.height / 6;
+  if (room > 1 && lines.size() > room) {
+    lines[room - 1] = {{"warning: there is more; kheat top --plain shows all.", Style::hot}};
+  }
+  for (const std::string& limit : caveats.limits) lines.push_back({{limit, Style::faint}});
+  lines.resize(std::min(lines.size(), room));
   return lines;
 }
 
@@ -119,7 +125,9 @@ Spans totals_line(const Surroundings& surroundings, std::size_t width) {
   std::string totals;
   if (surroundings.coverage && surroundings.coverage->covered_seconds() > 0) {
     totals = sample_count(*surroundings.coverage);
-    if (surroundings.coverage->event() == "cpu-clock") totals += " No PMU.";
+    if (surroundings.topics.kernel_code && surroundings.coverage->event() == "cpu-clock") {
+      totals += " No PMU.";
+    }
   }
   return {{spread(totals, surroundings.own_cost, width), Style::faint}};
 }
@@ -169,9 +177,7 @@ std::vector<Spans> compose_frame(Navigator& navigator, const Surroundings& surro
     add_help(rows);
   } else {
     add_page(navigator, body_room(surroundings, terminal, now), now, rows);
-    for (std::string& line : notice_lines(surroundings, terminal, now)) {
-      foot.push_back({{std::move(line), Style::warm}});
-    }
+    foot = notice_lines(surroundings, terminal, now);
   }
   foot.push_back(totals_line(surroundings, terminal.width));
   foot.push_back(keys_line(navigator));

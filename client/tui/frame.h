@@ -13,6 +13,7 @@ namespace kheat {
 // What is shown whatever the screen.
 struct Surroundings {
   std::optional<v1::Coverage> coverage;  // of the last answer that had one
+  Topics topics;                         // of the screen
   std::string banner;                    // firing alerts, or a lost connection
   std::string own_cost;
 };

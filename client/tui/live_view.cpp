@@ -128,7 +128,9 @@ class LiveView {
                          } else if (--*left == 0) {
                            pane.failure.clear();
                            pane.answered = true;
-                           note_coverage(pane.screen->page({}, wall_now()).coverage);
+                           const Page page = pane.screen->page({}, wall_now());
+                           surroundings_.topics = page.topics;
+                           note_coverage(page.coverage);
                          }
                        }});
     }

@@ -123,8 +123,8 @@ Navigator::Outcome Navigator::press(int key, Room body, WallTime now) {
     side_ = side_ == chosen ? Side::both : chosen;
     return Outcome::ask_again;
   }
-  const bool changed =
-      move_in_time(key) || drill(key, shown) || move_between_tabs(key) || pane().screen->press(key);
+  const bool changed = move_in_time(key) || drill(key, shown) || move_between_tabs(key, shown) ||
+                       pane().screen->press(key);
   return changed ? Outcome::ask_again : Outcome::redraw;
 }
 
@@ -197,7 +197,7 @@ bool Navigator::switch_to(std::size_t pane) {
   return true;
 }
 
-bool Navigator::move_between_tabs(int key) {
+bool Navigator::move_between_tabs(int key, const Page& page) {
   const Level& level = levels_.back();
   const std::size_t count = level.panes.size();
   const bool enters = key == keys::kEnter && level.subject.kind == Subject::Kind::function;
@@ -205,6 +205,9 @@ bool Navigator::move_between_tabs(int key) {
   if (key == keys::kBackTab) return switch_to((level.current + count - 1) % count);
   if (key >= '1' && key <= '9') return switch_to(static_cast<std::size_t>(key - '1'));
   if (key == '0') return switch_to(9);
+  // A letter is about the line under the cursor. If that has no such view, the tab with that letter
+  // would pass for one. Only in a function's own tabs is every line about the same thing.
+  if (!page.lines.empty() && level.subject.kind != Subject::Kind::function) return false;
   for (std::size_t i = 0; i < count; ++i) {
     if (key != 0 && level.panes[i].tab.key == key) return switch_to(i);
   }

@@ -57,7 +57,7 @@ class Navigator {
   Outcome type(int key);
   bool move_cursor(int key, const Page& page, Room body);
   bool move_in_time(int key);
-  bool move_between_tabs(int key);
+  bool move_between_tabs(int key, const Page& page);
   bool drill(int key, const Page& page);
 
   std::vector<Tab> tabs_;

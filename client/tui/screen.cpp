@@ -1,5 +1,8 @@
 #include "client/tui/screen.h"
 
+#include <fmt/core.h>
+
+#include "client/output/format.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -21,6 +24,21 @@ Page page_of(const std::string& text) {
   return page;
 }
 
+void note_omitted(Page& page, std::uint64_t omitted, std::string_view noun,
+                  std::string_view remedy) {
+  if (omitted == 0) return;
+  page.lines.push_back({fmt::format("{}: {}.", count_of(omitted, noun), remedy), Style::faint});
+}
+
+std::string literal_glob(std::string_view name) {
+  std::string glob;
+  for (const char c : name) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
+    glob += c;
+  }
+  return glob;
+}
+
 Style heat_of(double share) {
   if (share >= 0.2) return Style::hot;
   return share >= 0.05 ? Style::warm : Style::plain;
@@ -28,14 +46,14 @@ Style heat_of(double share) {
 
 Subject module_subject(const std::string& module, v1::Filter filter) {
   filter.clear_modules();
-  filter.add_modules(module);
+  filter.add_modules(literal_glob(module));
   return {Subject::Kind::module, module.substr(module.find(':') + 1), std::move(filter), module};
 }
 
 Subject function_subject(const std::string& kind, const std::string& module,
                          const std::string& function, v1::Filter filter) {
-  return {Subject::Kind::function, function, std::move(filter), module + ':' + function,
-          kind + ':' + module};
+  return {Subject::Kind::function, function, std::move(filter),
+          fmt::format("{}:{}:{}", kind, module, function), kind + ':' + module};
 }
 
 }  // namespace kheat

@@ -4,10 +4,12 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "client/connection/connection.h"
+#include "client/output/coverage.h"
 #include "client/output/table.h"
 #include "common/time.h"
 #include "kheat/v1/common.pb.h"
@@ -23,7 +25,7 @@ struct Subject {
   Kind kind = Kind::machine;
   std::string title;
   v1::Filter filter;
-  // A function: "module:function". Other: whatever its screens go by, such as "alert 7".
+  // A function: "kind:module:function". Other: whatever its screens go by, such as "alert 7".
   std::string name;
   std::string module;  // a function's, as "kind:name"
 };
@@ -55,6 +57,7 @@ struct Page {
   std::string titles;  // stay on top while the lines scroll
   std::vector<Line> lines;
   const v1::Coverage* coverage = nullptr;
+  Topics topics;
   std::string if_empty;
   int start_at = -1;  // the line that the cursor starts on; by default the first
 };
@@ -105,6 +108,13 @@ Page page_of(const Table& table, std::size_t width);
 
 // A line for each line of the text.
 Page page_of(const std::string& text);
+
+// Ends a page with how many lines a screen's limit left out, and what finds them.
+void note_omitted(Page& page, std::uint64_t omitted, std::string_view noun,
+                  std::string_view remedy);
+
+// A glob that matches only this name.
+std::string literal_glob(std::string_view name);
 
 // The style of a line that stands for this share of what is shown.
 Style heat_of(double share);

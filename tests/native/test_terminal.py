@@ -53,6 +53,17 @@ class LiveView(TestCase):
         terminal.wait_for("status=0")
         self.assertRestored(terminal)
 
+    def test_t_on_a_function_lists_only_the_processes_behind_it(self):
+        daemon = self.daemon()
+        spinner, bystander = self.workload("spin"), self.workload("syscalls")
+        terminal = self.view("--by", "process", daemon=daemon)
+        terminal.wait_for(f"{spinner.pid}  spin", f"{bystander.pid}  syscalls")
+        terminal.press("3")
+        terminal.type("/spin_outer")
+        terminal.wait_until(lambda screen: "spin_outer" in first_row(screen), "the search")
+        terminal.press("Enter", "t")
+        self.assertNotIn("syscalls", terminal.wait_for(" spin_outer  Callers", f"{spinner.pid}  spin"))
+
     def test_tabs_search_and_help(self):
         terminal = self.view("--by", "process")
         terminal.wait_for("PROCESS", str(self.spinner.pid))

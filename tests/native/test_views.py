@@ -8,8 +8,9 @@ import signal
 import socket
 import subprocess
 
-from support import KHEAT, Daemon, TestCase, Workload, folded_stacks, kheat, names, row, run, wait_for
+from support import KHEAT, ROOT, Daemon, TestCase, Workload, folded_stacks, kheat, names, row, run, wait_for
 from support.alerting import fetch, http_url
+from support.user_code import build
 
 ODD_NAME = b'a;b\n"\x1b[2J\xc3'
 
@@ -65,6 +66,21 @@ class OneRange(TestCase):
         self.assertIn(r'a;b\x0a"\x1b[2J\xc3', self.kheatd.kheat("top", "--by", "thread", *self.range).stdout)
         self.assertIn(r'a:b\x0a"\x1b[2J\xc3', {stack[0] for stack, _ in self.kheatd.stacks(*self.range)})
 
+    def test_a_table_of_user_code_has_no_caveat_about_the_kernel(self):
+        self.assertNotIn("No PMU", self.kheatd.kheat("top", "--user", *self.range).stdout)
+        self.assertEqual("\nNo PMU" in self.kheatd.kheat("top", "--kernel", *self.range).stdout,
+                         self.top["event"] == "cpu-clock")
+
+    def test_diff_names_the_host_and_kernel_of_both_sides(self):
+        here = os.uname()
+        sides = ["diff", "--before", ROOT / "tests/fixtures/formats/1/tiers.kheat",
+                 "--after", f"{self.top['from']}..{self.top['to']}"]
+        self.assertRegex(self.kheatd.kheat(*sides).stdout,
+                         rf"^Before: fixture, .*\n.*\nAfter:  {re.escape(f'{here.nodename}, Linux {here.release}')}\n")
+        diff = self.kheatd.json("diff", "--before", sides[-1], "--after", sides[-1])
+        for side in "before", "after":
+            self.assertEqual((diff[side]["host"], diff[side]["kernel_release"]), (here.nodename, here.release))
+
     def test_go_reads_pprof_with_the_same_counts_as_top(self):
         profile = self.tmp / "cpu.pprof"
         self.kheatd.kheat("export", "-o", profile, *self.range)
@@ -110,6 +126,43 @@ class OneRange(TestCase):
         status = self.kheatd.json("status")
         self.assertGreater(status["busy_cores"], 0)
         self.assertGreater(status["resolution_seconds"], 0)
+
+
+class Recorded(TestCase):
+    HOT = ROOT / "tests/fixtures/views/hot.kheat"
+    TIERS = ROOT / "tests/fixtures/formats/1/tiers.kheat"
+
+    def test_files_of_two_machines_are_refused_with_both_named(self):
+        for command in ["top"], ["export"], ["record", "-o", self.tmp / "both.kheat"]:
+            done = kheat("--file", self.HOT, "--file", self.TIERS, *command, status=1)
+            self.assertRegex(done.stderr, r"different machines, \S+ \(Linux .*\) and fixture")
+            self.assertEqual(done.stdout, "")
+
+    def test_an_export_warns_of_a_loss_on_standard_error(self):
+        for form in "folded", "pprof":
+            done = kheat("--file", self.TIERS, "export", "--format", form, text=False)
+            self.assertRegex(done.stderr, rb"^warning: .* of this range has no data")
+            self.assertNotIn(b"warning", done.stdout)
+
+    def test_overloads_are_marked_and_a_huge_name_does_not_widen_a_pipe(self):
+        program = build(self.tmp / "overloads", "overloads.cpp", compiler="g++")
+        path = self.tmp / "overloads.kheat"
+        daemon = self.daemon("--frequency", 499)
+        self.spawn(program)
+        its_second = ["--for", "1s", "--comm", "overloads"]
+        wait_for(lambda: "work" in names(daemon.json("top", *its_second)), "its names")
+        daemon.kheat("record", *its_second, "-o", path)
+
+        top = json.loads(kheat("--file", path, "top", "--json").stdout)
+        self.assertEqual(row(top, "work")["symbols"], 2)
+        self.assertNotIn("symbols", row(top, "main"))
+        self.assertGreater(max(map(len, names(top))), 500)
+        self.assertIn("work (2 symbols)", kheat("--file", path, "top").stdout)
+        self.assertIn("Version 2 of 2", kheat("--file", path, "annotate", "work").stdout)
+        for command in ["--file", path, "top"], ["--file", path, "tree"], ["diff", "--before", path, "--after", path]:
+            table = kheat(*command).stdout
+            self.assertIn("::run", table)
+            self.assertLessEqual(max(map(len, table.splitlines())), 140, table)
 
 
 class Standalone(TestCase):

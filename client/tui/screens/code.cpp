@@ -1,6 +1,7 @@
 // The tab that shows a function's instructions.
 
 #include "client/output/annotation.h"
+#include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
 
 namespace kheat {
@@ -22,6 +23,7 @@ class CodeScreen : public Screen {
   Page page(Room room, WallTime /*now*/) const override {
     Page page = page_of(instructions_table(answer_), room.width);
     page.coverage = &answer_.coverage();
+    page.topics.kernel_code = is_kernel_kind(answer_.kind());
     page.if_empty = "The function is on the stack, but was never the one running.";
     std::uint64_t most = 0;
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
@@ -32,6 +34,9 @@ class CodeScreen : public Screen {
       most = row.samples();
       page.start_at = static_cast<int>(i);
     }
+    if (answer_.versions_size() > 1) add_version_titles(page);
+    note_omitted(page, answer_.omitted(), "colder instruction",
+                 "kheat annotate --limit 0 shows all");
     for (Line& note : page_of(annotation_notes(answer_)).lines) {
       page.lines.push_back({std::move(note.text), Style::faint});
     }
@@ -39,6 +44,17 @@ class CodeScreen : public Screen {
   }
 
  private:
+  // From the end, so that the rows before it are still at their own index.
+  void add_version_titles(Page& page) const {
+    for (int i = answer_.rows_size(); i-- > 0;) {
+      const std::uint32_t version = answer_.rows(i).version();
+      if (i > 0 && answer_.rows(i - 1).version() == version) continue;
+      page.lines.insert(page.lines.begin() + i,
+                        {version_title(answer_, static_cast<int>(version)), Style::heading});
+      if (page.start_at >= i) ++page.start_at;
+    }
+  }
+
   std::string function_;
   v1::AnnotateAnswer answer_;
 };
@@ -47,8 +63,7 @@ class CodeScreen : public Screen {
 
 std::unique_ptr<Screen> make_code(const Subject& subject, const Preferences& /*chosen*/) {
   if (subject.kind != Subject::Kind::function) return nullptr;
-  const std::string kind = subject.module.substr(0, subject.module.find(':'));
-  return std::make_unique<CodeScreen>(kind + ':' + subject.name);
+  return std::make_unique<CodeScreen>(subject.name);
 }
 
 }  // namespace kheat

@@ -7,6 +7,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
+#include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
 
 namespace kheat {
@@ -15,26 +16,30 @@ namespace {
 constexpr std::uint32_t kScreenRows = 300;
 constexpr std::uint32_t kScreenTrendSteps = 10;
 
+// Narrows the filter to the row's own samples, so that what opens adds up to the row.
 Subject task_subject(const v1::TopRow& row, v1::Filter filter) {
+  filter.set_interrupted(row.interrupted());
   if (row.has_cgroup()) {
     filter.clear_cgroups();
     filter.add_cgroups(row.cgroup());
+    filter.set_exact_cgroups(true);
+    return {Subject::Kind::task, row.name(), std::move(filter)};
   }
   if (row.has_pid()) {
     filter.clear_pids();
     filter.add_pids(row.pid());
   }
-  if (row.has_tid() || (!row.has_pid() && !row.has_cgroup())) {
-    filter.clear_comms();
-    filter.add_comms(
-        row.name().substr(0, row.interrupted() ? row.name().rfind(" (") : row.name().size()));
+  if (row.has_pid() && row.has_tid()) {
+    filter.clear_tids();
+    filter.add_tids(row.tid());
   }
-  if (filter.contexts().empty()) {
-    for (const char* context : {"user", "syscall", "kthread", "softirq", "hardirq", "guest"}) {
-      if (std::string_view(context).ends_with("irq") == row.interrupted()) {
-        filter.add_contexts(context);
-      }
-    }
+  // A pid has a row for each program that it has run. A filter on its threads' names is narrower.
+  const std::string name =
+      row.name().substr(0, row.interrupted() ? row.name().rfind(" (") : row.name().size());
+  const bool narrows = row.has_tid() || filter.comms().empty();
+  if (!row.has_pid() || (narrows && name != "[unknown]")) {
+    filter.clear_comms();
+    filter.add_comms(literal_glob(name));
   }
   return {Subject::Kind::task, row.name(), std::move(filter)};
 }
@@ -70,6 +75,7 @@ class TopScreen : public Screen {
   Page page(Room room, WallTime now) const override {
     Page page = page_of(top_table(answer_, now), room.width);
     page.coverage = &answer_.coverage();
+    page.topics = topics_of(answer_, filter_);
     page.if_empty = nothing_matched(answer_.coverage());
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
       const v1::TopRow& row = answer_.rows(static_cast<int>(i));
@@ -77,8 +83,11 @@ class TopScreen : public Screen {
       line.name = row.has_pid() ? fmt::format("{} {} {}", row.name(), row.pid(), row.tid())
                                 : fmt::format("{} {}{}", row.name(), row.module(), row.cgroup());
       line.style = heat_of(row.self_cores() / answer_.matched_cores());
+      // No filter selects the rows whose CPU history has dropped.
+      if (answer_.by() == "cpu" && !row.has_cpu()) continue;
       line.opens = [this, &row] { return row_subject(answer_.by(), row, filter_); };
     }
+    note_omitted(page, answer_.omitted(), "more row", "/ searches those too");
     return page;
   }
 
@@ -98,6 +107,28 @@ class TopScreen : public Screen {
   v1::TopAnswer answer_;
 };
 
+// The processes that have one function on their stacks.
+class FunctionProcessesScreen : public TopScreen {
+ public:
+  explicit FunctionProcessesScreen(const Subject& function)
+      : TopScreen(function.filter.pids().empty() ? "process" : "thread", ""),
+        function_(literal_glob(function.title)),
+        module_(literal_glob(function.module)) {}
+
+  std::vector<Exchange> ask(const Question& question) override {
+    Question narrowed = question;
+    narrowed.filter.clear_functions();
+    narrowed.filter.add_functions(function_);
+    narrowed.filter.clear_function_modules();
+    narrowed.filter.add_function_modules(module_);
+    return TopScreen::ask(narrowed);
+  }
+
+ private:
+  std::string function_;
+  std::string module_;
+};
+
 class ModulesScreen : public Screen {
  public:
   std::vector<Exchange> ask(const Question& question) override {
@@ -111,14 +142,24 @@ class ModulesScreen : public Screen {
   Page page(Room room, WallTime now) const override {
     Page page = page_of(modules_table(answer_, now), room.width);
     page.coverage = &answer_.coverage();
+    page.topics = topics_of(answer_, filter_);
     page.if_empty = "No sample was taken in the kernel.";
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
       const v1::ModuleRow& row = answer_.rows(static_cast<int>(i));
       Line& line = page.lines[i];
       line.name = fmt::format("{}:{}", row.kind(), row.name());
       line.style = heat_of(row.charged_cores() / answer_.coverage().busy_cores());
-      line.opens = [this, name = line.name] { return module_subject(name, filter_); };
+      line.opens = [this, &row, name = line.name] {
+        Subject subject = module_subject(name, filter_);
+        // User code has an [unknown] too.
+        if (row.kind() == "unknown") {
+          subject.filter.set_kernel(true);
+          subject.filter.set_user(false);
+        }
+        return subject;
+      };
     }
+    note_omitted(page, answer_.omitted(), "more row", "/ searches those too");
     return page;
   }
 
@@ -182,6 +223,12 @@ std::unique_ptr<Screen> make_processes(const Subject& subject, const Preferences
     return std::make_unique<TopScreen>(chosen.by, "");
   }
   return std::make_unique<TopScreen>(subject.filter.pids().empty() ? "process" : "thread", "");
+}
+
+std::unique_ptr<Screen> make_function_processes(const Subject& subject,
+                                                const Preferences& /*chosen*/) {
+  if (subject.kind != Subject::Kind::function) return nullptr;
+  return std::make_unique<FunctionProcessesScreen>(subject);
 }
 
 std::unique_ptr<Screen> make_cpus(const Subject& subject, const Preferences& /*chosen*/) {

@@ -17,6 +17,7 @@ std::vector<Tab> all_tabs() {
       {"Callers", make_callers, 'c'},
       {"Callees", make_callees, 'e'},
       {"Code", make_code, 'a'},
+      {"Processes", make_function_processes, 't'},
       {"Evidence", make_evidence},
   };
 }

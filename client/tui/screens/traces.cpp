@@ -39,6 +39,7 @@ class TracedScreen : public Screen {
     Page page;
     if (tracing.seconds() > 0) {
       page = lay_out(answer_, room);
+      note_omitted(page, answer_.omitted(), "more row", "a filter narrows them down");
       page.lines.push_back({});
       const std::string cost = tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost());
       for (Line& line : page_of(wrap(cost, room.width)).lines) {
@@ -97,6 +98,14 @@ class WaitsScreen : public TracedScreen<v1::LatencyRequest, v1::LatencyAnswer> {
       line.opens = [this, &row] {
         Subject subject = row.has_pid() ? process_subject(row.name(), row.pid(), filter())
                                         : Subject{.filter = filter()};
+        if (row.pid() != 0 && row.tid() != 0) {
+          subject.filter.clear_tids();
+          subject.filter.add_tids(row.tid());
+        }
+        if (!row.has_pid() && row.has_name()) {
+          subject.filter.clear_comms();
+          subject.filter.add_comms(literal_glob(row.name()));
+        }
         subject.kind = Subject::Kind::other;
         subject.title = printable(row.cause() + " in " + row.name());
         subject.name = std::string(kCauseSubject) + row.cause();
@@ -188,6 +197,11 @@ std::unique_ptr<Screen> make_waits(const Subject& subject, const Preferences& /*
   if (subject.kind == Subject::Kind::other && subject.name.starts_with(kCauseSubject)) {
     return std::make_unique<WaitStacksScreen>(subject.name.substr(kCauseSubject.size()));
   }
+  // Waits cannot be selected by function, context or interrupt work.
+  const v1::Filter& filter = subject.filter;
+  const bool of_samples =
+      !filter.functions().empty() || !filter.contexts().empty() || filter.interrupted();
+  if (of_samples && subject.kind != Subject::Kind::machine) return nullptr;
   if (subject.kind == Subject::Kind::task) return std::make_unique<WaitsScreen>("thread");
   const bool applies =
       subject.kind == Subject::Kind::machine || subject.kind == Subject::Kind::module;

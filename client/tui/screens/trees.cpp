@@ -2,6 +2,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
+#include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
 
 namespace kheat {
@@ -27,6 +28,7 @@ class TreeScreen : public Screen {
   Page page(Room room, WallTime /*now*/) const override {
     Page page = page_of(tree_table(answer_), room.width);
     page.coverage = &answer_.coverage();
+    page.topics = topics_of(answer_, filter_);
     page.if_empty = nothing_matched(answer_.coverage());
     const bool of_a_function = !callers_of_.empty() || !callees_of_.empty();
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
@@ -40,6 +42,7 @@ class TreeScreen : public Screen {
         return function_subject(node.kind(), node.module(), node.name(), filter_);
       };
     }
+    note_omitted(page, answer_.omitted(), "lighter row", "kheat tree --limit shows more");
     return page;
   }
 

@@ -4,6 +4,9 @@
 #include <rapidcheck/gtest.h>
 
 #include "client/tui/frame.h"
+#include "client/tui/screens/tabs.h"
+#include "kheat/v1/alerts.pb.h"
+#include "kheat/v1/profile.pb.h"
 
 namespace kheat {
 namespace {
@@ -70,6 +73,94 @@ RC_GTEST_PROP(Navigator, AnyKeysInAnyRoomKeepTheCursorInSight, ()) {
     if (navigator.page(body, 0).lines.empty() || body.height == 0) continue;
     RC_ASSERT(navigator.pane().cursor - navigator.pane().top < body.height);
   }
+}
+
+Navigator view_by(const std::string& by) { return {all_tabs(), {}, {.by = by}, Period({}, false)}; }
+
+// Gives the current screen this answer.
+void answer_screen(Navigator& navigator, const Message& answer) {
+  navigator.pane().screen->ask(navigator.question()).at(0).answer->CopyFrom(answer);
+  navigator.pane().answered = true;
+}
+
+// The request that follows a key on a top table of one row.
+v1::TopRequest top_after_key(Navigator& navigator, const std::string& by, const v1::TopRow& row,
+                             int key) {
+  v1::TopAnswer answer;
+  answer.set_by(by);
+  *answer.add_rows() = row;
+  answer_screen(navigator, answer);
+  press_keys(navigator, {key});
+  return dynamic_cast<const v1::TopRequest&>(
+      *navigator.pane().screen->ask(navigator.question()).at(0).request);
+}
+
+TEST(Navigator, TheProcessesBehindAFunctionAreThoseWithItInItsModule) {
+  Navigator navigator = view_by("function");
+  v1::TopRow row;
+  row.set_name("operator*");
+  row.set_module("[jit]");
+  row.set_kind("user");
+  const v1::TopRequest request = top_after_key(navigator, "function", row, 't');
+  EXPECT_EQ(request.by(), "process");
+  EXPECT_EQ(request.filter().functions().at(0), R"(operator\*)");
+  EXPECT_EQ(request.filter().function_modules().at(0), R"(user:\[jit])");
+}
+
+TEST(Navigator, ACgroupOpensWithoutItsDescendantsAndAThreadWithoutItsSiblings) {
+  Navigator cgroups = view_by("cgroup");
+  v1::TopRow row;
+  row.set_cgroup("/");
+  const v1::Filter root = top_after_key(cgroups, "cgroup", row, keys::kEnter).filter();
+  EXPECT_TRUE(root.exact_cgroups());
+  EXPECT_TRUE(root.has_interrupted() && !root.interrupted());
+
+  Navigator threads = view_by("thread");
+  row.Clear();
+  row.set_name("worker (interrupted)");
+  row.set_interrupted(true);
+  row.set_pid(7);
+  row.set_tid(8);
+  const v1::Filter thread = top_after_key(threads, "thread", row, keys::kEnter).filter();
+  EXPECT_EQ(thread.tids().at(0), 8);
+  EXPECT_EQ(thread.comms().at(0), "worker");
+  EXPECT_TRUE(thread.interrupted());
+}
+
+TEST(Navigator, AKeyThatDoesNotApplyToALineShowsNothingElseInItsPlace) {
+  Navigator cpus = view_by("cpu");
+  v1::TopRow folded;
+  folded.set_name("[other]");
+  EXPECT_EQ(top_after_key(cpus, "cpu", folded, keys::kEnter).by(), "cpu");
+  EXPECT_EQ(top_after_key(cpus, "cpu", folded, 't').by(), "cpu");
+
+  press_keys(cpus, {'6'});
+  v1::AlertsAnswer alerts;
+  alerts.add_rows()->set_module("xfs");
+  answer_screen(cpus, alerts);
+  press_keys(cpus, {'t'});
+  EXPECT_EQ(cpus.pane().tab.title, "Alerts");
+}
+
+TEST(Navigator, AScreenSaysHowManyRowsItsLimitLeftOut) {
+  Navigator navigator = view_by("function");
+  v1::TopAnswer answer;
+  answer.add_rows()->set_name("f");
+  answer.set_omitted(1200);
+  answer_screen(navigator, answer);
+  EXPECT_EQ(navigator.page({}, 0).lines.back().text, "1,200 more rows: / searches those too.");
+}
+
+TEST(Frame, ALossStandsOutAboveTheLimits) {
+  Navigator navigator = navigator_over({"a"});
+  Surroundings surroundings{.coverage = v1::Coverage()};
+  surroundings.coverage->set_covered_seconds(1);
+  surroundings.coverage->set_steal_cores(0.5);
+  surroundings.coverage->add_bounds()->set_notice("Raise history.keep.");
+  const std::vector<Spans> rows = compose_frame(navigator, surroundings, {}, 0);
+  EXPECT_EQ(rows.at(20).at(0).text, "warning: Raise history.keep.");
+  EXPECT_EQ(rows.at(20).at(0).style, Style::hot);
+  EXPECT_EQ(rows.at(21).at(0).style, Style::faint);
 }
 
 Period period_showing(WallTime oldest, WallTime newest, bool recorded) {

@@ -7,6 +7,8 @@
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/profile_tables.h"
+#include "client/output/topics.h"
+#include "common/text.h"
 #include "proto/json.h"
 
 namespace kheat {
@@ -94,24 +96,118 @@ TEST_F(Output, JsonNestsATree) {
           R"("main"[^[]*\[\{"name":"a"[^[]*\[\{"name":"leaf"[^[]*\[\]\}\]\},\{"name":"b")"));
 }
 
-TEST_F(Output, WhateverLimitsAnAnswerGetsANotice) {
+TEST_F(Output, APipeGetsWholeNamesUnlessTheyAreVeryLong) {
+  Table table({figure_column("N"), name_column("FUNCTION"), name_column("MODULE")});
+  const std::string usual(100, 'u');
+  table.add({"1", usual, "libfoo.so"});
+  EXPECT_THAT(table.piped_lines(), ElementsAre(testing::_, "1  " + usual + "  libfoo.so"));
+
+  table.add({"2", "std::map<" + std::string(800, 'T') + ">::find", "libfoo.so"});
+  const std::vector<std::string> lines = table.piped_lines();
+  for (const std::string& line : lines) EXPECT_LE(display_width(line), 132U);
+  EXPECT_THAT(lines, ElementsAre(testing::_, HasSubstr(usual),
+                                 testing::ContainsRegex("std::map<T+…T+>::find  libfoo.so$"),
+                                 HasSubstr("--json")));
+}
+
+TEST_F(Output, ARowOfSeveralSymbolsKeepsItsMarkWhenItIsCut) {
+  v1::TopAnswer answer;
+  answer.set_by("function");
+  v1::TopRow& row = *answer.add_rows();
+  row.set_name(std::string(90, 'f'));
+  EXPECT_EQ(symbols_note(answer), "");
+  row.set_symbols(2);
+  EXPECT_THAT(top_table(answer, 0).lines(50)[1], testing::EndsWith("f… (2 symbols)"));
+  EXPECT_THAT(symbols_note(answer), HasSubstr("annotate"));
+}
+
+// Ten whole seconds of one busy CPU without a PMU.
+v1::Coverage ten_seconds() {
   v1::Coverage coverage;
   coverage.set_to_unix_ns(10 * kSecond);
   coverage.set_covered_seconds(10);
   coverage.set_samples(1000);
-  EXPECT_THAT(notices(coverage, 0), testing::IsEmpty());
-
+  coverage.set_frequency(100);
+  coverage.set_cpus(1);
+  coverage.set_busy_cores(1);
   coverage.set_event("cpu-clock");
-  coverage.set_kernel_hidden(true);
-  coverage.set_lost(3);
-  (*coverage.mutable_lost_by_reason())["row_table_full"] = 3;
+  return coverage;
+}
+
+std::vector<std::string> foot_of(const v1::Coverage& coverage, Topics topics = {}) {
+  const std::string text = framed(coverage, "body\n", topics);
+  const std::vector<std::string_view> lines = split(trim(text), '\n');
+  return {lines.begin() + 4, lines.end()};
+}
+
+TEST_F(Output, LossesComeFirstAndMarkedAndEachLimitIsOneLine) {
+  v1::Coverage coverage = ten_seconds();
+  coverage.set_lost(30);
+  (*coverage.mutable_lost_by_reason())["no_stack"] = 30;
+  coverage.add_bounds()->set_notice("Older history was deleted.");
+  coverage.add_bounds()->set_name("too small to matter");
   coverage.set_unseen(500);
   coverage.set_steal_cores(0.25);
   coverage.set_covered_seconds(6);
-  for (const char* words : {"interrupts off", "kptr_restrict", "row table full: 3", "up to 500",
-                            "25.0% of a CPU", "4 s of this range has no data"}) {
-    EXPECT_THAT(notices(coverage, 0), Contains(HasSubstr(words)));
-  }
+  EXPECT_THAT(
+      foot_of(coverage, {.kernel_code = true}),
+      ElementsAre("warning: 3.0% of the samples were lost, and are in no row (no stack: 30).",
+                  "warning: Older history was deleted.",
+                  "warning: 4 s of this range has no data; the figures are for the other 6 s.",
+                  "1,000 samples, 30 lost.", HasSubstr("25.0% of a CPU"), HasSubstr("up to 500"),
+                  HasSubstr("No PMU")));
+  coverage.set_kernel_hidden(true);
+  EXPECT_THAT(notices(coverage, 0).front(), HasSubstr("kptr_restrict"));
+}
+
+TEST_F(Output, AStandingLimitIsLeftOutWhereItChangesNothing) {
+  v1::Coverage coverage = ten_seconds();
+  coverage.set_unseen(100);
+  coverage.set_steal_cores(0.03);
+  coverage.add_dropped("thread");
+  EXPECT_THAT(foot_of(coverage), ElementsAre("1,000 samples, none lost."));
+  EXPECT_THAT(foot_of(coverage, {.tasks = true}), ElementsAre(testing::_, HasSubstr("threads")));
+
+  coverage.set_steal_cores(0.1);
+  EXPECT_THAT(foot_of(coverage, {.kernel_code = true}),
+              ElementsAre(testing::_, HasSubstr("Steal"), HasSubstr("No PMU")))
+      << "stolen samples are not said twice";
+}
+
+TEST_F(Output, KernelBlindSpotsBearOnlyOnTablesOfKernelCode) {
+  v1::TopAnswer answer;
+  answer.set_by("function");
+  answer.add_rows()->set_self_cores(1);
+  EXPECT_FALSE(topics_of(answer, {}).kernel_code);
+  answer.mutable_rows(0)->set_kernel_cores(0.5);
+  EXPECT_TRUE(topics_of(answer, {}).kernel_code);
+  answer.set_by("process");
+  EXPECT_FALSE(topics_of(answer, {}).kernel_code);
+}
+
+TEST_F(Output, ARangeThatWasDeletedSaysWhatDeletedIt) {
+  v1::Coverage coverage;
+  coverage.add_bounds()->set_notice("Raise history.keep.");
+  EXPECT_THAT(framed(coverage, ""), HasSubstr("warning: Raise history.keep.\n"));
+}
+
+TEST_F(Output, GapsThatAreNotListedAreCounted) {
+  v1::Coverage coverage = ten_seconds();
+  coverage.set_covered_seconds(5);
+  coverage.add_gaps()->set_from_unix_ns(kSecond);
+  coverage.set_omitted_gaps(7);
+  EXPECT_THAT(notices(coverage, 0), Contains(HasSubstr("and 7 more gaps")));
+}
+
+TEST_F(Output, SeveralRecordingsAreNotCalledOneProcessTree) {
+  v1::Coverage coverage = ten_seconds();
+  coverage.set_scoped(true);
+  EXPECT_THAT(headline(coverage, 0), HasSubstr("one process tree"));
+  coverage.set_recordings(2);
+  coverage.set_host("db1");
+  coverage.set_kernel_release("6.1.0");
+  EXPECT_THAT(framed(coverage, ""), testing::Not(HasSubstr("one process tree")));
+  EXPECT_THAT(foot_of(coverage), Contains("2 recordings of db1, Linux 6.1.0."));
 }
 
 }  // namespace
