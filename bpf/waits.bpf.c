@@ -7,6 +7,7 @@
 #include "bpf/waits.h"
 #include "bpf/tasks.bpf.h"
 #include "bpf/timed.bpf.h"
+#include "bpf/waits_quota.bpf.h"
 #include "bpf/waits_x86.bpf.h"
 
 #define BRIEF_WAITS_IN_A_ROW 4
@@ -23,6 +24,7 @@ struct waiter {
   __u32 waker_flags;
   __u32 brief_waits;
   __u32 user_depth;
+  struct quota_mark quota;
   struct sample_thread waker;
   __u64 user[WAIT_USER_DEPTH];
 };
@@ -118,12 +120,13 @@ static __always_inline void end_wait(const struct timed_run* run, struct task_st
   const __u64 blocked_share = elapsed(later(waiter->since, waiter->reported), runnable);
   const __u64 queued_share = elapsed(later(runnable, waiter->reported), run->now);
   const __u64 threshold = later(control.threshold, 1);
+  const __u32 throttled = was_throttled(task, &waiter->quota, queued) ? WAIT_THROTTLED : 0;
   waiter->since = 0;
 
   if (blocked > 0 && blocked < threshold) {
     record_brief(run, task, waiter->flags, blocked, blocked_share);
   }
-  if (queued < threshold) record_brief(run, task, WAIT_QUEUED, queued, queued_share);
+  if (queued < threshold) record_brief(run, task, WAIT_QUEUED | throttled, queued, queued_share);
   if (blocked < threshold && queued < threshold) {
     if (waiter->brief_waits < BRIEF_WAITS_IN_A_ROW) waiter->brief_waits++;
     return;
@@ -140,9 +143,9 @@ static __always_inline void end_wait(const struct timed_run* run, struct task_st
     record_long(run, site, words, blocked, blocked_share);
   }
   if (queued >= threshold) {
-    site->flags = WAIT_QUEUED;
+    site->flags = WAIT_QUEUED | throttled;
     site->waker = (struct sample_thread){};
-    if (last->pid != 0) {
+    if (last->pid != 0 && !throttled) {
       site->flags |= is_recorded(last) ? WAIT_ENDED_BY_THREAD : WAIT_ENDED_BY_OUTSIDER;
     }
     if (site->flags & WAIT_ENDED_BY_THREAD) describe_task(last, &site->waker);
@@ -153,6 +156,8 @@ static __always_inline void end_wait(const struct timed_run* run, struct task_st
 static __always_inline void begin_wait(void* ctx, const struct task_struct* task,
                                        struct waiter* waiter, bool preempted, __u64 now) {
   waiter->flags = preempted || !is_asleep(task) ? WAIT_QUEUED : flags_of_sleep(task);
+  waiter->quota.queue = 0;
+  if (waiter->flags & WAIT_QUEUED) mark_quota(task, &waiter->quota);
   waiter->waker_flags = 0;
   waiter->before = 0;
   waiter->user_depth = 0;
@@ -211,6 +216,15 @@ int BPF_PROG(kheat_wait_wake, struct task_struct* task) {
   return 0;
 }
 
+// Only now has the thread's CPU been chosen.
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(kheat_wait_woken, struct task_struct* task) {
+  if (!has_met_quota(task)) return 0;
+  struct waiter* waiter = known_waiter(task);
+  if (waiter) mark_quota(task, &waiter->quota);
+  return 0;
+}
+
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(kheat_wait_new, struct task_struct* task) {
   if (control.epoch == 0) return 0;
@@ -220,6 +234,7 @@ int BPF_PROG(kheat_wait_new, struct task_struct* task) {
   if (!waiter) return 0;
   waiter->flags = WAIT_QUEUED;
   waiter->before = waiter->user_depth = 0;
+  mark_quota(task, &waiter->quota);
   waiter->since = bpf_ktime_get_ns();
   return 0;
 }
@@ -243,6 +258,7 @@ static __always_inline void adopt(const struct task_struct* task, __u64 now) {
   const __u64 left = last_ran(task);
   waiter->flags = is_asleep(task) ? flags_of_sleep(task) : WAIT_QUEUED;
   waiter->before = left != 0 ? elapsed(left, last_ran(bpf_get_current_task_btf())) : 0;
+  if (waiter->flags & WAIT_QUEUED) mark_quota(task, &waiter->quota);
   waiter->since = waiter->reported = now;
 }
 
@@ -270,6 +286,9 @@ int kheat_wait_list(struct bpf_iter__task* ctx) {
   wait->queued = elapsed(later(runnable, reported), now);
   wait->cpu = scheduled(task)->wake_cpu;
   wait->site = (struct wait_site){.flags = waiter->flags | (blocked ? 0 : WAIT_QUEUED)};
+  if (!blocked && (is_throttled_now(task) || was_throttled(task, &waiter->quota, now - runnable))) {
+    wait->site.flags |= WAIT_THROTTLED;
+  }
   if (reported >= began) wait->site.flags |= WAIT_CONTINUES;
   __u64 words = describe_wait(task, waiter, &wait->site);
   PIN(words);

@@ -17,6 +17,7 @@ enum wait_flag {
   WAIT_ENDED_BY_INTERRUPT = 1 << 7,
   WAIT_ENDED_BY_OUTSIDER = 1 << 8,  // a thread outside the scope
   WAIT_CONTINUES = 1 << 9,          // it was under way at the last listing too
+  WAIT_THROTTLED = 1 << 10,         // with WAIT_QUEUED: mostly for its cgroup's quota
 };
 
 // Followed by the kernel's frames and then the user's, each leaf first. The kernel leaves the

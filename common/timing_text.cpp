@@ -27,13 +27,9 @@ std::string millis_text(double milliseconds) {
 }
 
 std::string tracing_text(double seconds, double cost_ms, std::uint64_t lost) {
-  return fmt::format("Traced for {}, which took {} of CPU time ({:.2f}% of one CPU). {}",
-                     millis_text(seconds * 1000), millis_text(cost_ms),
-                     seconds > 0 ? cost_ms / seconds / 10 : 0,
-                     lost == 0 ? "Nothing was lost."
-                               : fmt::format("{} found no room in the kernel's table, and are in "
-                                             "no row.",
-                                             with_commas(lost)));
+  return fmt::format("Traced for {}, at a cost of {:.2f}% of one CPU{}.",
+                     millis_text(seconds * 1000), seconds > 0 ? cost_ms / seconds / 10 : 0,
+                     lost == 0 ? "" : fmt::format("; {} lost", with_commas(lost)));
 }
 
 }  // namespace kheat

@@ -45,7 +45,8 @@ Command latency_command() {
       .summary = "Why threads waited, who is blocked, and time in interrupts",
       .details =
           "Times each wait of each thread, and names its cause: a disk read, fsync, a page "
-          "fault, a lock, a pipe, the network, or the lack of a free CPU. Threads that are still "
+          "fault, a lock, a pipe, the network, a cgroup's quota, or the lack of a free CPU. "
+          "Threads that are still "
           "waiting at the end are listed, also if they blocked long before.\n\n"
           "Waits are traced only while someone asks, so the default range is the next 10 s. "
           "Where kheatd is configured to keep the trace on, it is the last 10 s.",

@@ -16,17 +16,36 @@ namespace {
 
 std::string id_text(std::uint32_t id) { return id == 0 ? "" : std::to_string(id); }
 
+// What makes the figures less than whole. Bounds that count samples do not bear on a trace.
+std::string trace_warnings(const v1::Coverage& coverage) {
+  std::string text;
+  const auto warn = [&text](std::string_view loss) {
+    constexpr std::string_view kMark = "warning: ";
+    text += wrap(loss, 80, std::string(kMark.size(), ' ')).replace(0, kMark.size(), kMark);
+  };
+  if (coverage.kernel_hidden()) {
+    warn("The kernel hides its addresses, so its code is [unknown]. kheat status has the fix.");
+  }
+  for (const v1::BoundMet& bound : coverage.bounds()) {
+    if (bound.samples() == 0 && !bound.notice().empty()) warn(printable(bound.notice()));
+  }
+  return text;
+}
+
+// Each remark that is not empty gets a line.
 template <typename Answer>
 std::string framed_trace(const Answer& answer, const std::string& summary, const std::string& body,
-                         const std::string& remark = {}) {
+                         std::initializer_list<std::string> remarks = {}) {
   const std::string range = describe_range(answer.coverage(), wall_now());
   const v1::Tracing& tracing = answer.tracing();
   if (tracing.seconds() <= 0) return range + ", not traced\n";
-  std::string foot = tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost());
-  if (answer.coverage().kernel_hidden()) foot += ' ' + notices(answer.coverage(), 0).front();
+  std::string foot = trace_warnings(answer.coverage());
+  for (const std::string& remark : remarks) {
+    if (!remark.empty()) foot += wrap(remark);
+  }
+  foot += wrap(tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost()));
   return fmt::format("{}{}: {}\n\n{}\n{}", range,
-                     answer.coverage().scoped() ? ", one process tree" : "", summary, body,
-                     wrap(remark.empty() ? foot : foot + ' ' + remark));
+                     answer.coverage().scoped() ? ", one process tree" : "", summary, body, foot);
 }
 
 template <typename Frames>
@@ -164,15 +183,21 @@ std::string latency_text(const v1::LatencyAnswer& answer) {
                                : waits_table(answer).text() + omitted_note(answer.omitted());
   const bool shows_idle = std::any_of(answer.rows().begin(), answer.rows().end(),
                                       [](const auto& row) { return row.kind() == "idle"; });
+  const bool throttled = answer.throttled_ms() > 0;
+  const std::string stacks = wait_stacks_text(answer);
   return framed_trace(
       answer,
-      fmt::format("blocked {}, waiting for a CPU {}", millis_text(answer.blocked_ms()),
-                  millis_text(answer.run_queue_ms())),
-      rows + wait_stacks_text(answer) + blocked_text(answer),
-      shows_idle || answer.idle_ms() == 0
-          ? ""
-          : fmt::format("--all adds {} of deliberate sleeps and idle threads.",
-                        millis_text(answer.idle_ms())));
+      fmt::format("blocked {}, waiting for a CPU {}{}", millis_text(answer.blocked_ms()),
+                  millis_text(answer.run_queue_ms() - answer.throttled_ms()),
+                  throttled ? ", throttled " + millis_text(answer.throttled_ms()) : ""),
+      rows + stacks + blocked_text(answer),
+      {throttled ? "A throttled cgroup has used up its CPU quota: see CPUQuota= or cpu.max." : "",
+       stacks.empty() ? ""
+                      : "User stacks of waits follow frame pointers, and end early without them.",
+       shows_idle || answer.idle_ms() == 0
+           ? ""
+           : fmt::format("--all adds {} of deliberate sleeps and idle threads.",
+                         millis_text(answer.idle_ms()))});
 }
 
 std::string interrupts_text(const v1::InterruptsAnswer& answer) {
@@ -182,7 +207,7 @@ std::string interrupts_text(const v1::InterruptsAnswer& answer) {
                   millis_text(answer.softirq_ms())),
       answer.rows().empty() ? "No such handler ran.\n"
                             : interrupts_table(answer).text() + omitted_note(answer.omitted()),
-      answer.by() == "cpu" ? "" : "ON is the CPU of the longest run.");
+      {answer.by() == "cpu" || answer.rows().empty() ? "" : "ON is the CPU of the longest run."});
 }
 
 std::string kvm_text(const v1::KvmAnswer& answer) {
@@ -200,7 +225,8 @@ std::string kvm_text(const v1::KvmAnswer& answer) {
                   count_of(static_cast<std::uint64_t>(answer.vms_size()), "VM"),
                   count_of(exits, "exit")),
       vms_table(answer).text() + '\n' + rows + host_stacks_hint(answer),
-      "Most of that is inside the times above. USER is the share of exits that the VMM handled.");
+      {answer.rows().empty() ? "" : "USER is the share of exits that the VMM handled.",
+       "The times include most of the tracing's own cost."});
 }
 
 Error not_traced(std::string_view trace, bool recorded) {

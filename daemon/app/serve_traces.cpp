@@ -2,6 +2,7 @@
 
 #include "daemon/app/core.h"
 #include "daemon/app/features.h"
+#include "daemon/app/trace_losses.h"
 #include "daemon/app/trace_metrics.h"
 #include "daemon/app/traces.h"
 #include "daemon/query/trace_views.h"
@@ -75,10 +76,13 @@ std::shared_ptr<Traces> serve_traces(Core& core) {
   core.on_report([](const Peer& /*peer*/, ReportParts& parts) { add_trace_tables(parts); });
 
   const auto totals = std::make_shared<TraceMetrics>();
-  core.on_window([totals](const WindowPtr& window) {
+  const auto losses = std::make_shared<TraceLosses>();
+  core.on_window([totals, losses](const WindowPtr& window) {
     totals->add(*window);
+    losses->add(*window);
     return true;
   });
+  core.on_health([losses](Health& health) { losses->report(health); });
   core.on_metrics([totals](Metrics& metrics) { totals->report(metrics); });
   return traces;
 }

@@ -16,7 +16,7 @@ namespace {
 constexpr Nanos kUsualWaitThreshold = 50 * kMicrosecond;
 constexpr Nanos kLoanOfTrace = 5 * kSecond;
 constexpr Nanos kRetryOfTrace = 30 * kSecond;
-// How soon the coming or going of KVM is noticed.
+// How soon the coming or going of KVM, or a rising number of threads, is noticed.
 constexpr std::chrono::seconds kTraceWatchInterval{1};
 
 std::set<std::string> checked_trace_names(const std::vector<std::string>& names) {
@@ -142,12 +142,13 @@ void Traces::reconcile(const std::set<std::string>& retry) {
   }
 }
 
-// Ends loans, applies reloads, and follows the kvm module. Asleep while nothing is wanted.
+// Ends loans, applies reloads, and follows the kvm module and the number of threads. Asleep while
+// nothing is wanted.
 void Traces::keep_watch() {
   ::pthread_setname_np(::pthread_self(), "kheatd-traces");
   std::unique_lock lock(mutex_);
   const auto is_lent = [](const Demand& each) { return each.lent_to != nullptr; };
-  const auto is_kvm = [](const Switch& each) { return each.wanted && each.name == "kvm"; };
+  const auto needs_watching = [](const Switch& each) { return each.wanted && each.name != "irq"; };
   while (!stopping_) {
     demands_.remove_if(
         [&](const Demand& each) { return is_lent(each) && each.lent_until < mono_now(); });
@@ -157,7 +158,7 @@ void Traces::keep_watch() {
     lock.lock();
     if (stopping_ || options_ != applied) continue;
     if (std::any_of(demands_.begin(), demands_.end(), is_lent) ||
-        std::any_of(switches_.begin(), switches_.end(), is_kvm)) {
+        std::any_of(switches_.begin(), switches_.end(), needs_watching)) {
       changed_.wait_for(lock, kTraceWatchInterval);
     } else if (options_.always.empty()) {
       changed_.wait(lock);
@@ -176,7 +177,11 @@ void Traces::report(Health& health) const {
     if (each.failure) {
       feature.reason = fmt::format("{}: {}", each.failure->what(), each.failure->cause());
       feature.fix = each.failure->fix();
-      if (always) health.problems.push_back(feature.reason);
+      if (always) {
+        health.problems.push_back(
+            fmt::format("The trace \"{}\" is off: {}. Mend that, or take it out of trace.always.",
+                        each.name, feature.reason));
+      }
     } else if (attached) {
       feature.reason = always ? "always attached" : "attached, since someone is asking";
     } else if (each.wanted && each.name == "kvm") {

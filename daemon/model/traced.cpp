@@ -1,5 +1,7 @@
 #include "daemon/model/traced.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -33,6 +35,22 @@ std::string_view name_of(Trace trace) {
 std::string_view kind_of_wait(std::uint32_t flags) {
   if ((flags & kWaitQueued) != 0) return "run_queue";
   return (flags & kWaitIdle) != 0 ? "idle" : "blocked";
+}
+
+std::uint64_t occurrences_in(const TimedTable& table) {
+  std::uint64_t count = 0;
+  for (const TimedRow& row : table.rows) count += row.timing.count;
+  return count;
+}
+
+std::string describe_loss(Trace trace, double share) {
+  const std::string_view subject =
+      trace == Trace::waits ? "waits" : (trace == Trace::interrupts ? "handler runs" : "VM exits");
+  return fmt::format("{:.0f}% of {} found no room in the kernel's table, and are in no row. {}",
+                     100 * share, subject,
+                     trace == Trace::waits
+                         ? "Raise --threshold or trace.wait_threshold, so that fewer need a stack."
+                         : "No setting enlarges it; --standalone --pid traces one process tree.");
 }
 
 std::uint16_t bucket_of(Nanos duration) {

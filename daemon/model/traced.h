@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "daemon/model/timed.h"
@@ -16,6 +17,7 @@ enum WaitFlag : std::uint32_t {
   kWaitUninterruptible = 1U << 2U,
   kWaitOngoing = 1U << 3U,     // at the window's end: `count` is 0, `longest` its age
   kWaitThroughout = 1U << 4U,  // and at its start too
+  kWaitThrottled = 1U << 5U,   // with kWaitQueued: mostly for its cgroup's CPU quota
 };
 
 // Trace::interrupts. `what` is the handler, `subject` what ran it, `charged` its image.
@@ -39,6 +41,12 @@ std::string_view name_of(VmTime time);
 std::string_view name_of(Trace trace);
 // "blocked", "run_queue" or "idle".
 std::string_view kind_of_wait(std::uint32_t flags);
+
+// The occurrences in its rows, to set against those that it lost.
+std::uint64_t occurrences_in(const TimedTable& table);
+
+// Says that a trace lost this share of its occurrences, and what to do about it.
+std::string describe_loss(Trace trace, double share);
 
 // The histogram's scale: eight buckets to each power of two.
 std::uint16_t bucket_of(Nanos duration);

@@ -79,7 +79,7 @@ constexpr auto kWaitRules = std::to_array<WaitRule>({
 constexpr std::string_view kWaitingFunctions =
     "schedule schedule_* __schedule preempt_schedule* __cond_resched wait_for_completion* "
     "__wait_for_common wait_woken bit_wait* __wait_on_bit* out_of_line_wait_on_bit* io_schedule* "
-    "mutex_lock* __mutex_lock* down down_* rwsem_down_* [waiting*";
+    "mutex_lock* __mutex_lock* down down_* rwsem_down_* [waiting* [throttled*";
 
 bool is_one_of(std::string_view patterns, std::string_view function) {
   function = function.substr(0, function.find('.'));

@@ -9,6 +9,9 @@
 namespace kheat {
 
 inline constexpr std::string_view kFutexCause = "futex";
+// Of waits under the threshold, which have no stack to tell more by.
+inline constexpr std::string_view kBriefCause = "brief waits";
+inline constexpr std::string_view kBriefIoCause = "brief I/O waits";
 
 // Says why a thread waits if one of these kernel functions is on its stack.
 struct WaitRule {

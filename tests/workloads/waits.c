@@ -9,6 +9,7 @@
 //   write FILE TEXT         one write
 //   disk FILE               a synced write, a direct read and a page fault on an existing file
 //   deadlock                two threads take two mutexes in opposite order; prints "ready"
+//   crowd COUNT             after a line of input, COUNT threads pause for ever; prints "ready"
 //   ping-pong SECONDS       two threads on one CPU pass a byte; prints nanoseconds per switch
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -133,6 +134,25 @@ void* lock_both(void* first) {
   return NULL;
 }
 
+void* pause_for_ever(void* unused) {
+  for (;;) pause();
+  return unused;
+}
+
+static void gather_crowd(void) {
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, 1 << 16);
+  pthread_attr_setguardsize(&small, 0);
+  getchar();
+  for (int i = 0; i < count; i++) {
+    pthread_t thread;
+    if (pthread_create(&thread, &small, pause_for_ever, NULL) != 0) die("pthread_create");
+  }
+  announce("ready");
+  pause_for_ever(NULL);
+}
+
 void* answer_pings(void* unused) {
   char byte;
   while (read(ends[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1) {
@@ -162,6 +182,7 @@ static double wait_as_told(int argc, char** argv) {
   if (strcmp(mode, "spin") == 0) return spin_in_two();
   if (strcmp(mode, "write") == 0 && argc == 4) return write_once(argv[2], argv[3]);
   if (strcmp(mode, "disk") == 0 && argc == 3) return use_disk(argv[2]);
+  if (strcmp(mode, "crowd") == 0) gather_crowd();
   if (strcmp(mode, "deadlock") == 0) {
     pthread_barrier_init(&both_locked, NULL, 2);
     start_thread(lock_both, &mutexes[0]);

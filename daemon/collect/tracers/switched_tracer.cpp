@@ -27,7 +27,7 @@ bool SwitchedTracer::attached() const {
 void SwitchedTracer::turn(bool on, Nanos threshold) {
   if (!on || !has_subject()) {
     replace_program(nullptr, on);
-  } else if (attached()) {
+  } else if (attached() && !program_->is_outgrown()) {
     const std::lock_guard lock(mutex_);
     program_->set_threshold(threshold);
   } else {

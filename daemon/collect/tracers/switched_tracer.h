@@ -48,8 +48,8 @@ class SwitchedTracer : public Tracer {
   void take_from_program();
 
   mutable std::mutex mutex_;
-  std::unique_ptr<TraceProgram> program_;
-  std::optional<MonoTime> on_since_;  // in this window
+  std::unique_ptr<TraceProgram> program_;  // only turn() changes it
+  std::optional<MonoTime> on_since_;       // in this window
   TimedDrain taken_;
 
   // Collector thread only.

@@ -15,6 +15,7 @@ namespace kheat {
 namespace {
 
 constexpr std::string_view kQueuedCause = "waiting for a CPU";
+constexpr std::string_view kThrottledCause = "throttled by its cgroup";
 
 // A wait_site and its frames, which it does not own.
 struct RawWait {
@@ -63,8 +64,8 @@ class WaitKeys {
       key.charged = stack.charged;
     }
     if (wait.is(WAIT_QUEUED)) {
-      key.what = builder_.label(kQueuedCause);
-      key.flags = kWaitQueued;
+      key.what = builder_.label(wait.is(WAIT_THROTTLED) ? kThrottledCause : kQueuedCause);
+      key.flags = wait.is(WAIT_THROTTLED) ? kWaitQueued | kWaitThrottled : kWaitQueued;
     } else {
       explain(wait, key);
     }
@@ -126,7 +127,7 @@ class WaitKeys {
       cause = "idle worker";
       idle = true;
     } else if (wait.is(WAIT_BRIEF)) {
-      cause = wait.is(WAIT_FOR_IO) ? "brief I/O waits" : "brief waits";
+      cause = wait.is(WAIT_FOR_IO) ? kBriefIoCause : kBriefCause;
     } else {
       cause = blocker != kNone ? catalog().display_name(blocker) : std::string(kUnknownName);
     }

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <linux/perf_event.h>
 #include <sys/mount.h>
-#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <array>
@@ -16,6 +15,7 @@
 #include "bpf/interrupts.h"
 #include "bpf/kvm.h"
 #include "bpf/waits.h"
+#include "common/text.h"
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
 #include "daemon/kernel/bpf/skeleton.h"
@@ -34,6 +34,7 @@ constexpr std::size_t kWaitTableBytes = 16U << 20U;
 constexpr std::size_t kInterruptTableBytes = 2U << 20U;
 constexpr std::size_t kVmTableBytes = 8U << 20U;
 constexpr std::uint32_t kMostVcpus = 8192;
+constexpr std::uint32_t kLeastRoomForThreads = 8192;
 constexpr std::size_t kLongestListingWords = 4U << 20U;
 
 struct LinkCloser {
@@ -41,24 +42,25 @@ struct LinkCloser {
 };
 using OwnedLink = std::unique_ptr<bpf_link, LinkCloser>;
 
-// Twice the threads that there are now.
-std::uint32_t room_for_threads() {
-  struct sysinfo system {};
-  ::sysinfo(&system);
-  return std::max(8192U, 2U * system.procs);
+// From "0.20 0.18 0.12 1/80 11206". sysinfo() has only 16 bits for it.
+std::uint32_t threads_on_host() {
+  const std::string load = read_file("/proc/loadavg").value_or("");
+  const std::string_view rest = std::string_view(load).substr(load.find('/') + 1);
+  return parse_integer<std::uint32_t>(rest.substr(0, rest.find(' '))).value_or(0);
 }
 
-std::vector<std::uint64_t> read_listing(const bpf_link* iterator) {
+// False if it cannot be read to its end.
+bool read_listing(const bpf_link* iterator, std::vector<std::uint64_t>& words) {
   const UniqueFd listing(bpf_iter_create(bpf_link__fd(iterator)));
-  std::vector<std::uint64_t> words;
   std::array<std::uint64_t, 4096> chunk{};
-  while (listing && words.size() < kLongestListingWords) {
+  while (listing) {
     const ssize_t bytes = ::read(listing.get(), chunk.data(), sizeof(chunk));
     if (bytes < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-    if (bytes <= 0) break;
+    if (bytes <= 0) return bytes == 0;
     words.insert(words.end(), chunk.begin(), chunk.begin() + bytes / 8);
+    if (words.size() >= kLongestListingWords) break;
   }
-  return words;
+  return false;
 }
 
 template <typename Generated>
@@ -78,6 +80,16 @@ class AttachedTracer : public TraceProgram {
   }
 
   Generated& object() { return *skeleton_; }
+
+  // For twice the threads that there are now.
+  void make_room_for_threads(bpf_map* map) {
+    room_for_threads_ = std::max(kLeastRoomForThreads, 2 * threads_on_host());
+    bpf_map__set_max_entries(map, *room_for_threads_);
+  }
+
+  bool is_outgrown() const override {
+    return room_for_threads_ && threads_on_host() > *room_for_threads_ / 4 * 3;
+  }
 
   void load() {
     load_skeleton(skeleton_, job_);
@@ -110,12 +122,15 @@ class AttachedTracer : public TraceProgram {
 
   void start() {
     tables_->start();
-    if (iterator_ != nullptr) opening_ = read_listing(iterator_);
+    if (iterator_ != nullptr) read_listing(iterator_, opening_);
   }
 
   TimedDrain drain() override {
     TimedDrain drained = tables_->drain();
-    if (iterator_ != nullptr) drained.listing = read_listing(iterator_);
+    if (iterator_ != nullptr && !read_listing(iterator_, drained.listing)) {
+      // Nothing tells how many were left out, but the answer must not pass for whole.
+      ++drained.lost;
+    }
     drained.opening = std::exchange(opening_, {});
     return drained;
   }
@@ -136,6 +151,7 @@ class AttachedTracer : public TraceProgram {
   std::vector<OwnedLink> links_;
   const bpf_link* iterator_ = nullptr;
   std::vector<std::uint64_t> opening_;
+  std::optional<std::uint32_t> room_for_threads_;
 };
 
 // A program runs on every CPU, whichever its event is on.
@@ -164,10 +180,11 @@ std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, Nanos thresh
   auto tracer =
       std::make_unique<AttachedTracer<waits_bpf>>("trace waits", scope, 1, kWaitTableBytes);
   const auto& programs = tracer->object().progs;
-  bpf_map__set_max_entries(tracer->object().maps.threads, room_for_threads());
+  tracer->make_room_for_threads(tracer->object().maps.threads);
   tracer->load();
   tracer->set_threshold(threshold);
   tracer->attach(programs.kheat_wait_wake);
+  tracer->attach(programs.kheat_wait_woken);
   tracer->attach(programs.kheat_wait_new);
   tracer->attach(programs.kheat_wait_switch);
   tracer->attach_iterator(programs.kheat_wait_list);

@@ -17,6 +17,8 @@ class TraceProgram {
   virtual TimedDrain drain() = 0;
   // The shortest wait that gets a stack.
   virtual void set_threshold(Nanos threshold) = 0;
+  // The host is about to have more threads than it has room for. A new one would have more.
+  virtual bool is_outgrown() const = 0;
 };
 
 // Each takes as long as the kernel's verifier does, and throws Error. `scope` is the map of the

@@ -19,6 +19,8 @@ constexpr std::uint32_t kMostWaitStacks = 100;
 constexpr std::uint32_t kMostWakers = 5;
 constexpr int kMostCausePatterns = 100;
 constexpr Nanos kShortestListedWait = 100 * kMillisecond;
+// A busy host always has some brief waits. From this share on they may hide the main cause.
+constexpr double kBriefShareThatHurts = 0.25;
 
 struct WaitGroup {
   std::string cause;
@@ -62,6 +64,8 @@ class LatencyTally {
     answer_.set_blocked_ms(to_millis(time_by_kind_["blocked"]));
     answer_.set_run_queue_ms(to_millis(time_by_kind_["run_queue"]));
     answer_.set_idle_ms(to_millis(time_by_kind_["idle"]));
+    answer_.set_throttled_ms(to_millis(throttled_));
+    name_threshold_if_it_hurts();
     for (const auto& [group, sums] : groups_) describe(group, sums, *answer_.add_rows());
     answer_.set_omitted(keep_first(*answer_.mutable_rows(), request_.limit(), kMoreTime));
     answer_.set_blocked_omitted(
@@ -73,6 +77,20 @@ class LatencyTally {
   }
 
  private:
+  void name_threshold_if_it_hurts() {
+    Nanos brief = 0;
+    for (const auto& [group, sums] : groups_) {
+      if (group.cause == kBriefCause || group.cause == kBriefIoCause) brief += sums.timing.total;
+    }
+    if (brief == 0) return;
+    const double share = to_millis(brief) / (answer_.blocked_ms() + answer_.run_queue_ms());
+    if (share < kBriefShareThatHurts) return;
+    add_trace_bound(*answer_.mutable_coverage(), "wait_threshold", "trace.wait_threshold",
+                    fmt::format("{:.0f}% of this time is in waits too brief to get a cause. Lower "
+                                "--threshold or trace.wait_threshold.",
+                                100 * std::min(share, 1.0)));
+  }
+
   bool matches_cause(const std::string& cause) const {
     const auto& globs = request_.causes();
     return globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
@@ -99,6 +117,7 @@ class LatencyTally {
       const bool idle = selection_.is_idle(key, *catalog_);
       const std::string_view kind = kind_of_wait(key.flags | (idle ? kWaitIdle : 0U));
       time_by_kind_[kind] += row.timing.total;
+      if ((key.flags & kWaitThrottled) != 0) throttled_ += row.timing.total;
       if (idle && !all) continue;
       Timing timing = ongoing ? Timing{} : row.timing;
       if (unfinished) timing = timing_of(std::min(row.timing.longest, traced()));
@@ -210,6 +229,7 @@ class LatencyTally {
   CallTree tree_;
   std::map<WaitGroup, WaitSums> groups_;
   std::map<std::string_view, Nanos> time_by_kind_;
+  Nanos throttled_ = 0;
   v1::LatencyAnswer answer_;
 };
 

@@ -21,8 +21,14 @@ Request request_for_report(const ReportParts& parts) {
   return request;
 }
 
-std::string note_on(const v1::Tracing& tracing) {
-  return tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost());
+template <typename Answer>
+std::string note_on(const Answer& answer) {
+  const v1::Tracing& tracing = answer.tracing();
+  std::string note = tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost());
+  for (const v1::BoundMet& bound : answer.coverage().bounds()) {
+    if (bound.samples() == 0 && !bound.notice().empty()) note += ' ' + bound.notice();
+  }
+  return note;
 }
 
 void add_wait_tables(ReportParts& parts) {
@@ -30,7 +36,7 @@ void add_wait_tables(ReportParts& parts) {
   request.set_by("process");
   const v1::LatencyAnswer answer = latency_view(request, parts.source);
   ReportParts::Table waits{"Why threads waited",
-                           note_on(answer.tracing()),
+                           note_on(answer),
                            {"Cause", "Process", "Count", "Total", "p99", "Longest", "Woken by"}};
   for (const v1::LatencyRow& row : answer.rows()) {
     waits.rows.push_back({row.cause(), row.name(), with_commas(row.count()),
@@ -52,7 +58,7 @@ void add_interrupt_table(ReportParts& parts) {
   const v1::InterruptsAnswer answer =
       interrupts_view(request_for_report<v1::InterruptsRequest>(parts), parts.source);
   ReportParts::Table table{"Interrupt handlers",
-                           note_on(answer.tracing()),
+                           note_on(answer),
                            {"Handler", "Source", "Module", "Context", "Count", "Total", "Longest"}};
   for (const v1::InterruptRow& row : answer.rows()) {
     table.rows.push_back({row.cause(), row.source(), row.module(), row.context(),
@@ -66,7 +72,7 @@ void add_vm_tables(ReportParts& parts) {
   const v1::KvmAnswer answer = kvm_view(request_for_report<v1::KvmRequest>(parts), parts.source);
   ReportParts::Table vms{
       "Virtual machines",
-      note_on(answer.tracing()),
+      note_on(answer),
       {"VM", "Overhead", "Guest", "KVM", "VMM", "vhost", "Waiting for a CPU", "Halted"}};
   for (const v1::VmSummary& vm : answer.vms()) {
     vms.rows.push_back({vm.vm(), fmt::format("{:.1f}%", vm.overhead_percent()),

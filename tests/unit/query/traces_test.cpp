@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <map>
@@ -16,9 +17,9 @@ struct Waited {
   Timing timing;
 };
 
-void add_waits(Past& past, const std::vector<Waited>& waits) {
+void add_waits(Past& past, const std::vector<Waited>& waits, std::uint64_t lost = 0) {
   CatalogBuilder builder;
-  TimedTable table{.trace = Trace::waits, .covered = kSecond};
+  TimedTable table{.trace = Trace::waits, .covered = kSecond, .lost = lost};
   for (const Waited& wait : waits) {
     const ThreadId thread = builder.thread({wait.tid, wait.tid, builder.label("app")});
     table.rows.push_back(
@@ -66,6 +67,28 @@ TEST(Latency, ParkedThreadsAreListedButCountOnlyWhenPickedOut) {
 
   request.mutable_filter()->add_pids(7);
   EXPECT_EQ(latency_view(request, past.source()).blocked_ms(), 2000);
+}
+
+// The notice of each bound that an answer names.
+std::map<std::string, std::string> bounds_of(const v1::LatencyAnswer& answer) {
+  std::map<std::string, std::string> notices;
+  for (const v1::BoundMet& bound : answer.coverage().bounds())
+    notices[bound.name()] = bound.notice();
+  return notices;
+}
+
+TEST(Latency, ABoundIsNamedWithItsSettingOnlyWhenItHurts) {
+  Past past;
+  add_waits(past, {{7, "pipe", 0, {.count = 60, .total = kSecond}},
+                   {7, "brief waits", 0, {.count = 30, .total = kMillisecond}}});
+  EXPECT_TRUE(bounds_of(latency_view({}, past.source())).empty());
+
+  add_waits(past, {{7, "brief waits", 0, {.total = kSecond}}}, 10);
+  for (int second = 0; second < 5; ++second) past.add({});
+  auto notices = bounds_of(latency_view({}, past.source()));
+  EXPECT_THAT(notices["trace_table"], testing::ContainsRegex("^10% of waits.*wait_threshold"));
+  EXPECT_THAT(notices["wait_threshold"], testing::ContainsRegex("^50% .*--threshold"));
+  EXPECT_THAT(notices["trace_off"], testing::ContainsRegex("off for 5 s.*trace.always"));
 }
 
 TEST(Kvm, TimeHaltedIsNotOverhead) {

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "daemon/model/health.h"
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+// Makes a problem of a trace that has lately lost enough to change its answers. Any thread.
+class TraceLosses {
+ public:
+  // Every window, traced or not: that is how the past fades.
+  void add(const Window& window);
+  void report(Health& health) const;
+
+ private:
+  // Occurrences, each weighing less as it ages.
+  struct Recent {
+    double kept = 0;
+    double lost = 0;
+  };
+
+  mutable std::mutex mutex_;
+  std::map<Trace, Recent> traces_;
+};
+
+}  // namespace kheat
