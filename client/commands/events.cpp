@@ -40,7 +40,8 @@ Command events_command() {
       .summary = "Loads, unloads, CPU hotplug and gaps in the data",
       .details =
           "Lists what happened in the last 24 hours, oldest first. Of the filters, "
-          "--module selects loads and unloads, and --cpu selects hotplug.",
+          "--module selects loads and unloads, and --cpu selects hotplug. The daemon's own BPF "
+          "programs are left out.",
       .takes = kView,
       .examples = {{"kheat events --since 1h --module 'bpf:*'", "BPF programs that came and went"},
                    {"kheat events --follow", "each event as it happens"}},

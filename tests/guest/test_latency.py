@@ -1,6 +1,7 @@
 """kheat latency, against waits and interrupt handlers whose lengths are known."""
 
 import json
+from pathlib import Path
 
 from support import WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
 
@@ -73,6 +74,48 @@ class AlwaysOn(Traced):
             answer, _ = self.waits_of("write", "/proc/locker", "ponder")
             self.assertEqual(row(answer, "waits", cause="locker_ponder")["count"], 1)
 
+    def test_a_wait_for_a_quota_is_told_from_a_wait_for_a_cpu(self):
+        Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+cpu")
+        self.addCleanup(Path("/sys/fs/cgroup/cgroup.subtree_control").write_text, "-cpu")
+        limited = Path("/sys/fs/cgroup/limited")
+        for cgroup in limited, limited / "inner":
+            cgroup.mkdir()
+            self.addCleanup(cgroup.rmdir)
+        (limited / "cgroup.subtree_control").write_text("+cpu")
+
+        def under_quota(quota, script):
+            """A command that runs the script one level below the cgroup with the quota."""
+            (limited / "cpu.max").write_text(quota)
+            return ["sh", "-c", f"echo $$ >{limited}/inner/cgroup.procs; {script}"]
+
+        with self.subTest("the thread that ran and the one behind it"):
+            answer, (truth,) = traced(self.kheatd, ["--by", "thread", "--comm", "spinner"],
+                                      *under_quota("20000 100000", f"exec {WAITS} spin 1500"))
+            throttled = [each for each in answer["rows"] if each["cause"] == "throttled by its cgroup"]
+            self.assertEqual([each["wakers"] for each in throttled], [[], []])
+            # The threads read the scheduler's figure before they end, and are throttled after that too.
+            self.assertGreater(answer["throttled_ms"], 0.7 * truth)
+            self.assertShare(answer["throttled_ms"], answer["run_queue_ms"], at_least=0.7)
+            stat = dict(line.split() for line in (limited / "cpu.stat").read_text().splitlines())
+            self.assertLess(answer["throttled_ms"] / 2, 1.25 * int(stat["throttled_usec"]) / 1000)
+            self.assertRegex(self.kheatd.kheat("latency", "--since", answer["from"]).stdout,
+                             r"(?s), throttled \d.*cpu\.max")
+
+        with self.subTest("a thread that wakes while its cgroup is throttled"):
+            script = f"spin 0 & {WAITS} sleep 10 47; kill $!; wait"
+            done = self.kheatd.kheat("latency", "--json", "--comm", "waits", "--",
+                                     "taskset", "-c", 1, *under_quota("30000 100000", script))
+            answer = json.loads(done.stdout)
+            woken = [stack for stack in row(answer, cause="throttled by its cgroup")["stacks"]
+                     if "do_nanosleep" in stack["frames"]]
+            self.assertGreaterEqual(sum(stack["count"] for stack in woken), 3)
+
+        with self.subTest("a quota that is no longer reached"):
+            answer, (truth,) = traced(self.kheatd, ["--comm", "spinner"],
+                                      *under_quota("300000 100000", f"exec {WAITS} spin 1000"))
+            self.assertEqual(answer["throttled_ms"], 0)
+            self.assertNear(row(answer, cause="waiting for a CPU")["total_ms"], truth)
+
     def test_disk_waits_are_told_apart(self):
         # The disk's 200 ms begin before the thread sleeps, and a busy host can stop it in between.
         self.module("null_blk", irqmode=2, completion_nsec=200_000_000, gb=1)
@@ -120,6 +163,9 @@ class OnDemand(Traced):
     def test_nothing_is_attached_or_claimed_while_nobody_asks(self):
         wait_for(lambda: self.kheatd.counter("trace.latency.attached") == 0, "the last question")
         self.assertNotRegex(run("bpftool", "prog", "list").stdout, "kheat_(wait|irq|kvm)")
+        self.kheatd.kheat("latency", "--for", "100ms")
+        self.kheatd.catch_up()
+        self.assertNotIn("kheat_", self.kheatd.kheat("events", "--limit", 0).stdout)
         refusal = self.kheatd.kheat("latency", "--irq", "--since", "2h", "--until", "1h", status=1)
         self.assertIn("were not traced", refusal.stderr)
         self.assertIn("--for", refusal.stderr)

@@ -40,6 +40,40 @@ class Latency(TestCase):
         brief = waiter(answer, "brief waits")
         self.assertGreaterEqual(brief["count"], 4)
         self.assertEqual(brief["stacks"], [])
+        self.assertIn("--threshold", row({"rows": answer["bounds"]}, "wait_threshold")["notice"])
+
+    def test_threads_that_outgrow_the_table_get_a_larger_one(self):
+        crowd = self.workload("waits", "crowd", 9000, stdin=-1)
+        daemon = self.daemon(pid=crowd.pid, config='[trace]\nalways = ["latency"]')
+        crowd.popen.stdin.write(b"\n")
+        crowd.popen.stdin.flush()
+        crowd.wait_for_log("ready")
+
+        def all_are_traced():
+            answer = daemon.json("latency", "--for", "1s", "--all", "--limit", 1)
+            return answer["tracing"]["lost"] == 0 and answer["blocked_omitted"] >= 9000
+        wait_for(all_are_traced, "room for every thread")
+
+    def test_events_of_a_process_tree_have_only_its_own_bpf_loads(self):
+        tree = self.spawn("sh", "-c", f"read go; {WORKLOADS}/bpf_churn 0 0 2; echo done", stdin=-1)
+        daemon = self.daemon(pid=tree.pid)
+        run(WORKLOADS / "bpf_churn", 3, 0, 0)
+        daemon.kheat("latency", "--for", "100ms")
+        tree.popen.stdin.close()
+        tree.wait_for_log("done")
+
+        def events_of(kind):
+            return [each for each in daemon.json("events")["rows"]
+                    if each["kind"] == kind and each["module_kind"] != "module"]
+
+        def names_of(kind):
+            return sorted(each["name"] for each in events_of(kind))
+        wait_for(lambda: names_of("unload").count("passing") == 2, "the unloads")
+        self.assertEqual(names_of("load").count("passing"), 2)
+        self.assertLessEqual(set(names_of("unload")), set(names_of("load")))
+        # libbpf loads programs of its own, to see what the kernel can do.
+        loaders = {each["details"]["loaded_by"].split()[-1] for each in events_of("load")}
+        self.assertEqual(len(loaders), 1, loaders)
 
     def test_waits_reach_history_and_exports(self):
         config = '[trace]\nalways = ["latency"]'

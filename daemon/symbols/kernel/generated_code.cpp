@@ -1,6 +1,7 @@
 #include "daemon/symbols/kernel/generated_code.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
@@ -109,7 +110,11 @@ void GeneratedCode::list(std::uint64_t address, Listed listed, LoadedImage image
   }
   listed.since = arrival.since;
   listed_[address] = std::move(listed);
-  inventory_.add(address, std::move(image), arrival.is_news ? arrival.since : 0);
+  const bool is_own = arrival.loader == static_cast<std::uint32_t>(::getpid());
+  const bool is_outsiders = scoped_ && arrival.loader == 0;
+  inventory_.add(
+      address, std::move(image), arrival.is_news ? arrival.since : 0,
+      is_own || is_outsiders ? KernelInventory::Events::left_out : KernelInventory::Events::made);
 }
 
 void GeneratedCode::unlist(std::uint64_t address, MonoTime time) {

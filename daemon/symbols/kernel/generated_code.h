@@ -21,9 +21,11 @@ namespace kheat {
 // inventory. An event never makes it read kallsyms. Collector thread only.
 class GeneratedCode {
  public:
-  // All three must outlive it.
-  GeneratedCode(KernelCodeMap& map, KernelInventory& inventory, const KernelMemory& memory)
-      : map_(map), inventory_(inventory), memory_(memory) {}
+  // All three must outlive it. The daemon's own code makes no events. With `scoped`, nor does
+  // code whose loader is unknown, as it is outside the recorded processes.
+  GeneratedCode(KernelCodeMap& map, KernelInventory& inventory, const KernelMemory& memory,
+                bool scoped)
+      : map_(map), inventory_(inventory), memory_(memory), scoped_(scoped) {}
 
   void apply(std::span<const GeneratedCodeEvent> events);
 
@@ -68,6 +70,7 @@ class GeneratedCode {
   KernelCodeMap& map_;
   KernelInventory& inventory_;
   const KernelMemory& memory_;
+  bool scoped_;
   std::map<std::uint64_t, Listed> listed_;  // by the address of the main function
   // By loading thread: the functions of a program whose id is yet to come.
   std::map<std::uint32_t, std::vector<JitedFunction>> loading_;

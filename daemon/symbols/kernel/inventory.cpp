@@ -18,22 +18,22 @@ void append_unloads(const std::vector<Event>& events, std::vector<Event>& to) {
 
 }  // namespace
 
-void KernelInventory::add(std::uint64_t key, LoadedImage image, MonoTime time) {
+void KernelInventory::add(std::uint64_t key, LoadedImage image, MonoTime time, Events events) {
   auto identity = std::pair(key, image.name);
   image.name = valid_utf8(image.name);
   const std::lock_guard lock(mutex_);
   if (time != 0) {
     image.since = wall_time_of(time);
-    record(EventKind::load, image, time);
+    if (events == Events::made) record(EventKind::load, image, time);
   }
-  loaded_.insert_or_assign(std::move(identity), std::move(image));
+  loaded_.insert_or_assign(std::move(identity), Entry{std::move(image), events});
 }
 
 void KernelInventory::remove(std::uint64_t key, const std::string& name, MonoTime time) {
   const std::lock_guard lock(mutex_);
   const auto gone = loaded_.extract({key, name});
-  if (!gone) return;
-  LoadedImage& image = gone.mapped();
+  if (!gone || gone.mapped().events == Events::left_out) return;
+  LoadedImage& image = gone.mapped().image;
   // The event carries what no load event has: all of it, for what was there before the daemon.
   if (image.since != 0) {
     std::erase_if(image.details, [](const auto& detail) {
@@ -59,7 +59,7 @@ std::vector<LoadedImage> KernelInventory::list() const {
   const std::lock_guard lock(mutex_);
   std::vector<LoadedImage> images;
   images.reserve(loaded_.size());
-  for (const auto& entry : loaded_) images.push_back(entry.second);
+  for (const auto& entry : loaded_) images.push_back(entry.second.image);
   return images;
 }
 
@@ -72,7 +72,7 @@ std::vector<Event> KernelInventory::latest_unloads() const {
 
 void KernelInventory::revise(const std::function<void(LoadedImage&)>& change) {
   const std::lock_guard lock(mutex_);
-  for (auto& entry : loaded_) change(entry.second);
+  for (auto& entry : loaded_) change(entry.second.image);
 }
 
 std::vector<Event> KernelInventory::take_events() {

@@ -16,9 +16,12 @@ namespace kheat {
 // latest_unloads() are for any thread, the rest for the collector's.
 class KernelInventory {
  public:
+  // Whether an image's coming and going are events. It is listed either way.
+  enum class Events : std::uint8_t { made, left_out };
+
   // `key` tells apart what has one name: the address of its code, or 0. With `time` 0 it was
   // there before the daemon, and makes no event.
-  void add(std::uint64_t key, LoadedImage image, MonoTime time);
+  void add(std::uint64_t key, LoadedImage image, MonoTime time, Events events = Events::made);
   void remove(std::uint64_t key, const std::string& name, MonoTime time);
 
   std::vector<LoadedImage> list() const;
@@ -34,10 +37,15 @@ class KernelInventory {
   std::uint64_t events_turned_away() const { return turned_away_; }
 
  private:
+  struct Entry {
+    LoadedImage image;
+    Events events = Events::made;
+  };
+
   void record(EventKind kind, const LoadedImage& image, MonoTime time);
 
   mutable std::mutex mutex_;
-  std::map<std::pair<std::uint64_t, std::string>, LoadedImage> loaded_;
+  std::map<std::pair<std::uint64_t, std::string>, Entry> loaded_;
   std::vector<Event> events_;
   std::vector<Event> unloads_taken_;
   MonoTime paid_until_ = 0;

@@ -19,7 +19,7 @@ KernelCode::KernelCode(const KernelCodeSetup& setup)
     : modules_(map_, inventory_, memory_,
                setup.use_module_tracepoints ? std::optional(setup.control_map) : std::nullopt,
                setup.name_loaders),
-      generated_(map_, inventory_, memory_) {}
+      generated_(map_, inventory_, memory_, !setup.name_loaders) {}
 
 void KernelCode::start(const Kallsyms& kallsyms, MonoTime quiet_since) {
   take(kallsyms, quiet_since);

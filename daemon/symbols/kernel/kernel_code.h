@@ -17,7 +17,7 @@ namespace kheat {
 struct KernelCodeSetup {
   int control_map = -1;  // the sampler's
   bool use_module_tracepoints = true;
-  bool name_loaders = true;
+  bool name_loaders = true;  // false if only some processes are recorded
 };
 
 // All the kernel's code over time: the core, modules and what it generates. Collector thread
