@@ -1,23 +1,24 @@
 """Every sample is stored, idle or lost, and CPU time comes out right."""
 
+import json
 import re
 
-from support import Daemon, TestCase, names, row, sysctl, wait_for
+from support import WORKLOADS, Daemon, TestCase, names, row, sysctl, wait_for
 
 RATE_LIMIT = "kernel.perf_event_max_sample_rate"
 
 
 class Accounting(TestCase):
     def assert_reads_as_one_cpu(self, daemon):
-        spinner = self.workload("spin", cpu=1)
-        spinner.wait_for_log("ready")
-        readings = []
-        # A busy host keeps time from an emulated CPU, so a reading may be low, but never high.
-        while len(readings) < 10 and max(readings, default=0) < 0.95:
-            top = daemon.json("top", "--by", "process", "--for", "2s")
-            self.assertAccounted(top)
-            readings.append(row(top, "spin", pid=spinner.pid)["self_cores"])
-        self.assertAlmostEqual(max(readings), 1, delta=0.05, msg=readings)
+        """A busy host keeps time from an emulated CPU, so the spinner counts the time that it got."""
+        frequency = daemon.json("top", "--for", "100ms")["frequency"]
+        done = daemon.kheat("top", "--json", "--by", "thread", "--",
+                            "taskset", "-c", 1, WORKLOADS / "ticks", 3, frequency)
+        top = json.loads(done.stdout)
+        self.assertAccounted(top)
+        seconds = row(top, "ticking")["self_cores"] * top["covered_seconds"]
+        truth = int(done.stderr) / frequency
+        self.assertAlmostEqual(seconds, truth, delta=0.15)
 
     def follow_hot_path(self, daemon):
         """Runs thousands of call paths and then one. Returns `top` for the whole of it."""

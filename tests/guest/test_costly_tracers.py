@@ -1,8 +1,10 @@
 """A kprobe program hides from BPF samplers. kheat names it all the same, as plain perf does."""
 
+import json
+import math
 import re
 
-from support import TestCase, misnamed, row, run, wait_for
+from support import KHEAT, TestCase, misnamed, row, run, wait_for
 from support.paths import WORKLOADS
 
 HOT_CPU = 1
@@ -21,30 +23,34 @@ class CostlyKprobe(TestCase):
         self.probed = self.workload("syscalls", cpu=HOT_CPU)
         wait_for(lambda: self.kheatd.counter("sampler.ring_cpus") > 0, "the ring to be used")
 
-    def share_in_perf(self):
-        """The share of the probed process's samples that are under the kprobe's program."""
+    def ask_under_perf(self, *question):
+        """kheat's answer, and perf's view of the same seconds.
+
+        That is how many samples the probed process has, and the share under the kprobe's program.
+        """
         data = self.tmp / "perf.data"
-        perf("record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
-             "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "sleep", 3)
+        answer = perf("record", "--no-bpf-event", "--no-buildid", "--synth=no", "-e", "cpu-clock",
+                      "-F", 199, "-C", HOT_CPU, "-g", "-o", data, "--",
+                      "taskset", "-c", 0, KHEAT, "--socket", self.kheatd.socket, "--json", *question)
         stacks = perf("script", "-F", "ip", "--pid", self.probed.pid, "-i", data).strip().split("\n\n")
         # Outside the core kernel's text lie ftrace's trampoline and, called from it, the program.
         in_program = [stack for stack in stacks if len(re.findall(r"\bffffffff[c-f]\w{7}\b", stack)) > 1]
-        return len(in_program) / len(stacks)
+        return json.loads(answer), len(stacks), len(in_program) / len(stacks)
 
     def test_it_is_charged_as_perf_finds_counts_once_and_alerts(self):
-        # With 500 samples on each side, 15% is about five standard deviations of the difference.
-        modules = self.kheatd.json("modules", "--for", "5s")
+        modules, in_perf, expected = self.ask_under_perf("modules", "--for", "5s")
         span = ["--since", modules["from"], "--until", modules["to"]]
         top = self.kheatd.json("top", "--by", "cpu", *span)
         self.assertAccounted(top)
         self.assertLess(top["samples"], 1.03 * 2 * 99 * top["covered_seconds"])
 
-        # The two are not taken at the same time, so whatever else runs on that CPU is left out.
         probed = self.kheatd.json("top", "--by", "module", "--pid", self.probed.pid, *span)
         found = row(probed, "costly_kprobe", kind="bpf")["charged"] / probed["matched"]
-        expected = self.share_in_perf()
         self.assertGreater(expected, 0.5)
-        self.assertAlmostEqual(found, expected, delta=0.15 * expected)
+        # The two draw different samples of one load, and a busy host leaves each of them fewer.
+        both = (found + expected) / 2
+        deviation = math.sqrt(both * (1 - both) * (1 / in_perf + 1 / probed["matched"]))
+        self.assertAlmostEqual(found, expected, delta=5 * deviation)
 
         wait_for(lambda: any(alert["module"] == "costly_kprobe"
                              for alert in self.kheatd.json("alerts")["rows"]), "the alert")
