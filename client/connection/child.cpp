@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kCannotRun = 127;
 constexpr int kKilledBySignal = 128;
+constexpr Nanos kTimeToDie = 30 * kSecond;
 
 [[noreturn]] void run_when_released(std::vector<std::string>& command, int gate,
                                     const std::function<void()>& prepare) {
@@ -75,6 +76,8 @@ int Child::stop(Nanos patience) {
   const MonoTime deadline = mono_now() + patience;
   while (!status()) {
     if (mono_now() > deadline) kill(pid_, SIGKILL);
+    // One that is stuck in the kernel dies when it gets out, and is left to init.
+    if (mono_now() > deadline + kTimeToDie) status_ = kKilledBySignal + SIGKILL;
     usleep(1000);
   }
   return *status_;

@@ -1,7 +1,9 @@
 #include "client/connection/connection.h"
 
 #include <fmt/core.h>
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -11,8 +13,6 @@
 #include <utility>
 
 #include "client/output/output.h"
-#include "common/time.h"
-#include "common/unique_fd.h"
 #include "proto/framing.h"
 
 namespace kheat {
@@ -20,7 +20,12 @@ namespace {
 
 // Protobuf parses no more.
 constexpr std::size_t kLargestAnswer = 2'000'000'000;
-constexpr Nanos kHandshakeLimit = 10 * kSecond;
+
+// This bounds connect() too, which waits while a stopped daemon's backlog is full.
+bool limit_sending(int socket) {
+  const timeval patience{.tv_sec = 10};
+  return setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0;
+}
 
 [[noreturn]] void throw_cannot_connect(const std::string& path, int code) {
   const std::string what = fmt::format("cannot reach kheatd at {}", path);
@@ -42,27 +47,25 @@ UniqueFd connect_to(const std::string& path) {
   }
   path.copy(address.sun_path, path.size());
   UniqueFd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  // This bounds connect() too, which waits while a stopped daemon's backlog is full.
-  const timeval patience{.tv_sec = kHandshakeLimit / kSecond};
-  if (!socket ||
-      setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
+  if (!socket || !limit_sending(socket.get()) ||
       connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     throw_cannot_connect(path, errno);
   }
   return socket;
 }
 
-// False if the time ran out.
-bool wait_readable(int descriptor, int milliseconds) {
+void wait_readable(int descriptor) {
   pollfd wanted{.fd = descriptor, .events = POLLIN};
-  return poll(&wanted, 1, milliseconds) != 0;
+  poll(&wanted, 1, Connection::kLongestWaitMs);
 }
 
 }  // namespace
 
 struct Connection::State {
-  std::string path;
+  std::string daemon;  // "kheatd at PATH"
   UniqueFd socket;
+  Patience patience;
+  MonoTime last_sign_of_life = 0;
   FrameReader reader;
   std::uint64_t request = 0;
   bool open = false;
@@ -90,27 +93,47 @@ struct Connection::State {
       const ssize_t got = recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
       if (got < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
       if (got <= 0) {
-        throw Disconnected(fmt::format("lost the connection to kheatd at {}", path),
+        throw Disconnected(fmt::format("lost the connection to {}", daemon),
                            "the daemon stopped, or hung up", "see why with journalctl -u kheatd");
       }
+      last_sign_of_life = mono_now();
       reader.feed({buffer.data(), static_cast<std::size_t>(got)});
     }
   }
 
+  [[noreturn]] void throw_silence(Nanos length) const {
+    throw Disconnected(daemon + " does not answer",
+                       fmt::format("it said nothing for {}", format_duration(length)),
+                       "check it with systemctl status kheatd");
+  }
+
+  // A daemon that runs reads its sockets at once, however many queries wait. The kernel says
+  // whether it has, and it ignores a Cancel for a call that is not open.
+  void check_pulse() {
+    const Nanos silence = mono_now() - last_sign_of_life;
+    if (silence < patience.with_reading / 10) return;
+    int unread = 0;
+    if (ioctl(socket.get(), SIOCOUTQ, &unread) == 0 && unread > 0) {
+      if (silence > patience.with_reading) throw_silence(patience.with_reading);
+      return;
+    }
+    v1::Envelope nothing;
+    nothing.set_id(request + 1);
+    nothing.mutable_cancel();
+    write(nothing);
+    last_sign_of_life = mono_now();
+  }
+
   void shake_hands() {
     write(hello_envelope());
-    const MonoTime deadline = mono_now() + kHandshakeLimit;
+    const MonoTime began = mono_now();
     std::optional<v1::Envelope> reply;
     while (!(reply = read())) {
-      const Nanos left = deadline - mono_now();
-      if (left <= 0 || !wait_readable(socket.get(), static_cast<int>(left / kMillisecond) + 1)) {
-        throw Disconnected(fmt::format("kheatd at {} does not answer", path),
-                           fmt::format("it said nothing for {}", format_duration(kHandshakeLimit)),
-                           "check it with systemctl status kheatd");
-      }
+      if (mono_now() - began >= patience.with_hello) throw_silence(patience.with_hello);
+      wait_readable(socket.get());
     }
     if (reply->has_failure()) throw_failure(reply->failure());
-    if (!reply->has_hello()) throw Error(fmt::format("{} is not kheatd's socket", path));
+    if (!reply->has_hello()) throw Error(fmt::format("{} does not speak kheat's protocol", daemon));
   }
 
   // True if the chunk completes an answer.
@@ -127,9 +150,15 @@ struct Connection::State {
   }
 };
 
-Connection::Connection(const std::string& socket_path) : state_(std::make_unique<State>()) {
-  state_->path = socket_path;
-  state_->socket = connect_to(socket_path);
+Connection::Connection(const std::string& socket_path)
+    : Connection(connect_to(socket_path), "kheatd at " + socket_path, Patience{}) {}
+
+Connection::Connection(UniqueFd socket, std::string daemon, Patience patience)
+    : state_(std::make_unique<State>()) {
+  state_->daemon = std::move(daemon);
+  state_->socket = std::move(socket);
+  state_->patience = patience;
+  limit_sending(descriptor());
   state_->shake_hands();
 }
 
@@ -146,6 +175,7 @@ void Connection::send(const Message& request) {
   }
   state_->answer.clear();
   state_->open = true;
+  state_->last_sign_of_life = mono_now();
   state_->write(request_envelope(++state_->request, request));
 }
 
@@ -160,7 +190,10 @@ void Connection::finish() {
 Connection::Progress Connection::receive(Message& answer) {
   while (state_->open) {
     const std::optional<v1::Envelope> envelope = state_->read();
-    if (!envelope) return Progress::waiting;
+    if (!envelope) {
+      state_->check_pulse();
+      return Progress::waiting;
+    }
     if (envelope->id() != state_->request && envelope->id() != 0) continue;
     if (envelope->has_chunk() && state_->take(envelope->chunk(), answer)) return Progress::answered;
     if (envelope->has_gap()) {
@@ -177,7 +210,7 @@ Connection::Progress Connection::receive(Message& answer) {
 void Connection::ask(const Message& request, Message& answer) {
   send(request);
   for (Progress progress{}; (progress = receive(answer)) != Progress::ended;) {
-    if (progress == Progress::waiting) wait_readable(descriptor(), -1);
+    if (progress == Progress::waiting) wait_readable(descriptor());
   }
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "common/error.h"
+#include "common/time.h"
+#include "common/unique_fd.h"
 
 namespace google::protobuf {
 class Message;
@@ -21,12 +23,26 @@ class Disconnected : public Error {
 };
 
 // A client's end of the socket. One thread. Errors that the daemon sends are thrown.
+//
+// An answer may rightly take hours, so no request has a deadline. The daemon has one: while it is
+// silent it is sent messages that ask nothing, and it counts as gone if it stops reading them.
 class Connection {
  public:
   enum class Progress : std::uint8_t { answered, ended, waiting };
 
+  struct Patience {
+    Nanos with_hello = 10 * kSecond;
+    // As long as the service's watchdog: an overloaded host can hold up a sound daemon.
+    Nanos with_reading = kMinute;
+  };
+
+  // While it waits, receive() must be called at least this often.
+  static constexpr int kLongestWaitMs = 1000;
+
   // Connects and shakes hands.
   explicit Connection(const std::string& socket_path);
+  // Shakes hands on a socket that is connected. Errors call the other end `daemon`.
+  Connection(UniqueFd socket, std::string daemon, Patience patience);
   ~Connection();
 
   // Starts a request and abandons the one before, if that has not ended.
@@ -35,7 +51,7 @@ class Connection {
   void finish();
 
   // Takes in what has arrived, without waiting. `answered`: `answer` holds the next answer.
-  // `waiting`: call again when descriptor() is readable.
+  // `waiting`: call again when descriptor() is readable, or after kLongestWaitMs.
   Progress receive(Message& answer);
   int descriptor() const;
 

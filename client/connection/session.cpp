@@ -11,6 +11,13 @@
 #include "proto/framing.h"
 
 namespace kheat {
+namespace {
+
+constexpr Nanos kTimeToStart = 5 * kMinute;
+// A recording may come through a pipe for as long as it is being made.
+constexpr Nanos kTimeToReplay = 365 * kDay;
+
+}  // namespace
 
 Session::Session(SessionOptions options) : options_(std::move(options)) {
   if (options_.workload.empty()) return;
@@ -39,7 +46,7 @@ Connection& Session::connection() {
   if (daemon_) daemon_->throw_last_words();
   if (options_.standalone || !options_.recordings.empty()) {
     daemon_.emplace(daemon_options(), options_.long_lived);
-    connection_ = daemon_->connect();
+    connection_ = daemon_->connect(options_.recordings.empty() ? kTimeToStart : kTimeToReplay);
   } else {
     connection_ =
         std::make_unique<Connection>(options_.socket.empty() ? kDefaultSocket : options_.socket);
@@ -76,7 +83,9 @@ void Session::pump(Message& answer, const std::function<void()>& each) {
       each();
       if (runs_workload && !finished && !workload_->released()) workload_->release();
     }
-    if (progress == Connection::Progress::waiting) signals.wait({connection_->descriptor()});
+    if (progress == Connection::Progress::waiting) {
+      signals.wait({connection_->descriptor()}, Connection::kLongestWaitMs);
+    }
   }
   if (!runs_workload || !workload_->released()) return;
   // One that outlives --for is stopped by kheat, which is no failure of its own.

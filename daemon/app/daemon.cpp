@@ -3,17 +3,17 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <csignal>
 #include <mutex>
 
-#include "common/text.h"
 #include "common/version.h"
+#include "daemon/app/config_status.h"
 #include "daemon/app/core.h"
 #include "daemon/app/features.h"
 #include "daemon/app/live_ranges.h"
 #include "daemon/app/ranges.h"
 #include "daemon/app/recorded_ranges.h"
 #include "daemon/app/supervision.h"
+#include "daemon/app/temporary_directory.h"
 #include "daemon/app/window_feed.h"
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
@@ -31,10 +31,14 @@ namespace {
 // Owns every part of the daemon, and starts and stops them in order.
 class Daemon final : public Core {
  public:
-  explicit Daemon(Flags flags)
+  Daemon(Flags flags, PrivateUse use)
       : flags_(std::move(flags)),
+        only_client_(std::move(use.client)),
         first_config_(std::make_shared<const Config>(load_config(flags_))),
-        config_(first_config_) {}
+        config_(first_config_) {
+    // Only now that signals are held back, so that none can end the process and leave it behind.
+    if (use.temporary_state) temporary_state_.emplace(flags_.state_dir.value_or(""));
+  }
 
   // Clients go first, then whatever works for them, then the sources. Features go once the last
   // window has reached them.
@@ -52,23 +56,30 @@ class Daemon final : public Core {
   }
 
   void run() {
-    check_socket_is_free(flags_.socket);
+    const std::string place = only_client_ ? "its client's connection" : flags_.socket;
+    if (!only_client_) check_socket_is_free(flags_.socket);
     http_->configure(config_->http);
     if (flags_.replay.empty()) {
       start_sampling();
     } else {
-      recordings_ = open_recordings(flags_.replay, flags_.salvage);
+      // A recording may come through a pipe that never ends.
+      Signals::interruptible(
+          [this] { recordings_ = open_recordings(flags_.replay, flags_.salvage); });
     }
     serve_features();
     feed_.open();
-    server_ = serve_socket(loop_, pool_, flags_.socket);
-    signals_.watch(loop_, [this](int number) { number == SIGHUP ? reload() : loop_.stop(); });
+    serve_clients();
+    signals_.watch(loop_, [this] {
+      server_->check_file();
+      return config_status_.reload([this](Config wanted) { return apply(std::move(wanted)); });
+    });
 
-    log::info("kheatd {} is {}, and answers on {}", version(), activity(), flags_.socket);
+    log::info("kheatd {} is {}, and answers on {}", version(), activity(), place);
     notify_systemd("READY=1");
     loop_.run();
     notify_systemd("STOPPING=1");
     log::info("stopping");
+    if (failure_) throw Error(*failure_);
   }
 
   Router& router() override { return pool_; }
@@ -111,13 +122,7 @@ class Daemon final : public Core {
     pool_.report(health);
     if (server_) server_->report(health);
     if (store_) http_->report(health);
-    const std::lock_guard lock(mutex_);
-    health.counters["config.reloads"] = reloads_;
-    health.counters["config.reloads_refused"] = reloads_refused_;
-    if (reload_trouble_) {
-      health.features.push_back(*reload_trouble_);
-      health.problems.emplace_back("The configuration file is not, or not wholly, in force.");
-    }
+    config_status_.report(health);
     return health;
   }
 
@@ -224,35 +229,25 @@ class Daemon final : public Core {
     });
   }
 
-  void reload() {
-    notify_systemd("RELOADING=1");
-    std::optional<Feature> trouble;
-    bool accepted = false;
-    try {
-      trouble = apply(load_config(flags_));
-      accepted = true;
-      log::info("reloaded the configuration");
-    } catch (const Error& error) {
-      trouble = Feature{
-          "configuration", false,
-          fmt::format("it was refused, and the old one stays: {}: {}", error.what(), error.cause()),
-          error.fix()};
+  void serve_clients() {
+    if (only_client_) {
+      server_ = serve_one_client(loop_, pool_, std::move(only_client_));
+      return;
     }
-    if (trouble) {
-      log::write(accepted ? log::Level::warning : log::Level::error,
-                 fmt::format("configuration: {}; {}", trouble->reason, trouble->fix));
-    }
-    notify_systemd("READY=1\nSTATUS=" + (trouble ? printable(trouble->reason) : ""));
-    const std::lock_guard lock(mutex_);
-    reload_trouble_ = std::move(trouble);
-    ++(accepted ? reloads_ : reloads_refused_);
+    server_ = serve_socket(loop_, pool_, flags_.socket, [this](const Error& error) {
+      // The service's sandbox lets it write in that folder, but not make it.
+      if (!restart_would_make_folder_of(flags_.socket)) return;
+      failure_.emplace(error.what(), "its folder has been removed",
+                       "systemd makes it at a restart");
+      loop_.stop();
+    });
   }
 
-  // Says what it had to leave as it was, if anything.
-  std::optional<Feature> apply(Config wanted) {
+  // Returns the keys that it had to leave as they were.
+  std::vector<std::string> apply(Config wanted) {
     // First, since it alone can fail.
     http_->configure(wanted.http);
-    const std::vector<std::string> left = keys_needing_restart(*first_config_, wanted);
+    std::vector<std::string> left = keys_needing_restart(*first_config_, wanted);
     const std::uint32_t frequency = wanted.sampling.frequency;
     wanted.sampling = first_config_->sampling;
     wanted.sampling.frequency = frequency;
@@ -267,23 +262,21 @@ class Daemon final : public Core {
       config_ = std::make_shared<const Config>(std::move(wanted));
     }
     for (const auto& hook : copy_of(hooks_.reload)) hook();
-    if (left.empty()) return std::nullopt;
-    return Feature{"configuration", false,
-                   fmt::format("a reload cannot change {}", fmt::join(left, ", ")),
-                   "run: systemctl restart kheatd"};
+    return left;
   }
 
   const Flags flags_;
+  UniqueFd only_client_;  // until it is served
   const Signals signals_;
+  std::optional<TemporaryDirectory> temporary_state_;
+  ConfigStatus config_status_{flags_};
   const std::shared_ptr<const Config> first_config_;
 
   mutable std::mutex mutex_;
   std::shared_ptr<const Config> config_;
   Hooks hooks_;
-  std::optional<Feature> reload_trouble_;
-  std::uint64_t reloads_ = 0;
-  std::uint64_t reloads_refused_ = 0;
 
+  std::optional<Error> failure_;  // why the loop was stopped
   WallTime started_ = 0;
   bool first_window_ = true;
   std::atomic<bool> stopping_ = false;
@@ -297,11 +290,11 @@ class Daemon final : public Core {
   std::optional<LiveRanges> live_ranges_;
   std::unique_ptr<Collector> collector_;
   std::atomic<Collector*> sampling_ = nullptr;  // null again before the collector is destroyed
-  std::shared_ptr<Server> server_;
+  std::shared_ptr<SocketServer> server_;
 };
 
 }  // namespace
 
-void run_daemon(const Flags& flags) { Daemon(flags).run(); }
+void run_daemon(const Flags& flags, PrivateUse use) { Daemon(flags, std::move(use)).run(); }
 
 }  // namespace kheat

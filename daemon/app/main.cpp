@@ -1,15 +1,20 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "common/text.h"
 #include "common/version.h"
+#include "daemon/app/config_warnings.h"
 #include "daemon/app/daemon.h"
 #include "daemon/app/logging.h"
+#include "daemon/app/supervision.h"
 #include "daemon/base/allocator.h"
 #include "daemon/collect/user_stacks.h"
 #include "proto/framing.h"
@@ -20,7 +25,10 @@ namespace {
 struct CommandLine {
   Flags flags{.socket = kDefaultSocket};
   bool check_config = false;
+  std::optional<pid_t> reload;
   bool exit_with_parent = false;
+  std::optional<int> client;
+  bool temporary_state = false;
   std::string log_level = "info";
 };
 
@@ -30,9 +38,17 @@ void describe_flags(CLI::App& app, CommandLine& line) {
       ->option_text("FILE");
   app.add_option("--socket", flags.socket, fmt::format("Answer here, not on {}", kDefaultSocket))
       ->option_text("PATH");
+  app.add_option("--client-fd", line.client,
+                 "Answer only on this connected socket, and stop when it closes")
+      ->excludes("--socket")
+      ->option_text("FD");
   app.add_option("--state-dir", flags.state_dir,
                  "Keep history and alerts here; without it, nothing is written")
       ->option_text("DIR");
+  app.add_flag("--temporary-state", line.temporary_state,
+               "Make that directory, and remove it at the end")
+      ->needs("--state-dir")
+      ->option_text(" ");
   app.add_option("--frequency", flags.frequency, "Samples a second on each CPU (default 99)")
       ->check(CLI::Range(1U, kHighestFrequency))
       ->option_text("HZ");
@@ -46,7 +62,13 @@ void describe_flags(CLI::App& app, CommandLine& line) {
   app.add_flag("--salvage", flags.salvage, "Replay the whole blocks of a damaged recording")
       ->needs(replay)
       ->option_text(" ");
-  app.add_flag("--check-config", line.check_config, "Check the configuration, and exit");
+  app.add_flag("--check-config", line.check_config, "Check the configuration, and exit")
+      ->option_text(" ");
+  app.add_option("--reload", line.reload,
+                 "Reload that kheatd, and fail if it cannot apply its file")
+      ->check(CLI::Range(1, 1 << 22))
+      ->excludes("--check-config")
+      ->option_text("PID");
   app.add_option("--log-level", line.log_level, "debug, info (default), warning or error")
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
       ->option_text("LEVEL");
@@ -79,8 +101,33 @@ void prepare_process(bool exit_with_parent) {
 
 void check_config(Flags flags) {
   if (flags.config.empty()) flags.config = "/etc/kheat/kheatd.toml";
-  load_config(flags);
+  for (const std::string& warning : config_warnings(load_config(flags))) {
+    fmt::print(stderr, "warning: {}\n", printable(warning));
+  }
   fmt::print("{} is valid\n", flags.config);
+}
+
+void reload(pid_t daemon) {
+  const Reload outcome = request_reload(daemon);
+  if (outcome == Reload::applied) return;
+  if (outcome == Reload::needs_restart) {
+    throw Error("kheatd has applied only a part of its configuration",
+                "a reload cannot change some keys, which kheat status lists",
+                "run: systemctl restart kheatd");
+  }
+  throw Error("kheatd has refused its configuration, and keeps the old one", "",
+              "see why with kheat status, or in its log");
+}
+
+UniqueFd inherited_socket(int fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0 || !S_ISSOCK(status.st_mode)) {
+    throw UsageError("cannot use --client-fd", fmt::format("descriptor {} is not a socket", fd));
+  }
+  fcntl(fd, F_SETFD, FD_CLOEXEC);
+  fcntl(fd, F_SETFL, O_NONBLOCK);
+  // The original stays open, so the client sees the end only after any last error is printed.
+  return UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
 int run(int argc, char** argv) {
@@ -102,9 +149,14 @@ int run(int argc, char** argv) {
     check_config(line.flags);
     return 0;
   }
+  if (line.reload) {
+    reload(*line.reload);
+    return 0;
+  }
+  PrivateUse use{line.client ? inherited_socket(*line.client) : UniqueFd(), line.temporary_state};
   start_logging(line.log_level);
   prepare_process(line.exit_with_parent);
-  run_daemon(line.flags);
+  run_daemon(line.flags, std::move(use));
   return 0;
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <cstdint>
 #include <functional>
 #include <string>
 
@@ -11,17 +14,30 @@ namespace kheat {
 
 class EventLoop;
 
+// What became of a reload. The numbers pass between two kheatd processes.
+enum class Reload : std::uint8_t { applied, needs_restart, refused };
+
 // SIGTERM, SIGINT and SIGHUP, as a descriptor. Make it before any thread, since it blocks them.
 class Signals {
  public:
   Signals();
 
-  // Calls `handle` on the loop with the number of each. It must outlive the loop's run.
-  void watch(EventLoop& loop, std::function<void(int)> handle) const;
+  // SIGTERM and SIGINT stop the loop. SIGHUP calls `reload` on it, and request_reload() gets the
+  // outcome. This must outlive the loop's run.
+  void watch(EventLoop& loop, std::function<Reload()> reload) const;
+
+  // Runs `work`, during which SIGTERM and SIGINT end the process at once. It must start no thread.
+  static void interruptible(const std::function<void()>& work);
 
  private:
   UniqueFd descriptor_;
 };
+
+// Sends a daemon SIGHUP, and waits to hear what became of it. Throws Error if it does not say.
+Reload request_reload(pid_t daemon);
+
+// Whether this file's folder is missing, and is one that systemd makes at each start.
+bool restart_would_make_folder_of(const std::string& path);
 
 // Tells systemd of a new state, such as "READY=1". Does nothing without systemd.
 void notify_systemd(const std::string& state);

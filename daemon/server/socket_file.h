@@ -1,7 +1,8 @@
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
+#include <optional>
 #include <string>
 
 #include "common/unique_fd.h"
@@ -12,22 +13,38 @@ namespace kheat {
 // file, or the path is too long.
 void check_socket_is_free(const std::string& path);
 
-// A listening Unix socket and its name, which it removes at the end. Mode 0660; root's belongs to
-// the group kheat where that exists. It replaces a socket on which nobody listens.
+// The name of a listening Unix socket, which it removes at the end. Mode 0660; root's belongs to
+// the group kheat where that exists. It replaces a socket on which nobody listens, and never
+// another. Keep the latest descriptor open while it lives: that reserves the file's inode number.
 class SocketFile {
  public:
-  explicit SocketFile(std::string path);
+  explicit SocketFile(std::string path) : path_(std::move(path)) {}
   ~SocketFile();
   SocketFile(const SocketFile&) = delete;
   SocketFile& operator=(const SocketFile&) = delete;
 
-  // Hands over the descriptor, which does not block.
-  int release() { return socket_.release(); }
+  // Makes the file, and its folder if that is missing. The descriptor does not block. Throws Error.
+  UniqueFd listen();
+
+  // Whether the path still leads to this socket.
+  bool is_there() const;
+
+  // As listen(), but it replaces a dead socket only if the last call found that one too, and until
+  // then returns no descriptor.
+  UniqueFd listen_again();
+
+  const std::string& path() const { return path_; }
+  // Why the group kheat cannot use it, though that exists. Empty if it can.
+  const std::string& group_failure() const { return group_failure_; }
 
  private:
+  void prepare_folder();
+
   std::string path_;
-  UniqueFd socket_;
-  ino_t inode_ = 0;
+  std::optional<struct stat> file_;
+  std::optional<struct stat> folder_;       // as it first was
+  std::optional<struct stat> dead_socket_;  // what was in the file's place at the last look
+  std::string group_failure_;
 };
 
 }  // namespace kheat

@@ -8,6 +8,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <mutex>
 #include <optional>
 #include <set>
 
@@ -30,6 +31,9 @@ constexpr std::size_t kMostBufferedBytes = 32U << 20U;
 constexpr std::chrono::seconds kTimeForHello{10};
 // A client that has read nothing for this long is not reading.
 constexpr Nanos kStalled = kSecond;
+constexpr std::chrono::seconds kSocketFileCheckInterval{2};
+// How long turning a client away stays a problem.
+constexpr Nanos kMemoryOfRefusal = kMinute;
 
 struct SocketClient {
   explicit SocketClient(boost::asio::io_context& context) : socket(context), handshake(context) {}
@@ -68,11 +72,40 @@ std::size_t descriptors_for_clients() {
 
 UniqueFd spare_descriptor() { return UniqueFd(open("/", O_PATH | O_CLOEXEC)); }
 
-class SocketListener final : public Server, public std::enable_shared_from_this<SocketListener> {
+class SocketListener final : public SocketServer,
+                             public std::enable_shared_from_this<SocketListener> {
  public:
-  SocketListener(EventLoop& loop, QueryPool& pool, const std::string& path)
-      : loop_(loop), pool_(pool), file_(path), acceptor_(loop.context()) {
-    acceptor_.assign(Local(), file_->release());
+  SocketListener(EventLoop& loop, QueryPool& pool)
+      : loop_(loop), pool_(pool), acceptor_(loop.context()), file_check_(loop.context()) {}
+
+  void listen(const std::string& path, std::function<void(const Error&)> unreachable) {
+    unreachable_ = std::move(unreachable);
+    accept_on(file_.emplace(path).listen());
+    await_file_check();
+  }
+
+  void serve_only(UniqueFd connection) {
+    has_one_client_ = true;
+    admit(std::move(connection));
+    if (clients_.empty()) loop_.stop();
+  }
+
+  void check_file() override {
+    if (!file_) return;
+    if (file_->is_there()) return note_file_in_place();
+    try {
+      UniqueFd socket = file_->listen_again();
+      if (!socket) return;
+      accept_on(std::move(socket));
+      ++files_remade_;
+      log::warning("{} had gone, and has been made again", file_->path());
+    } catch (const Error& error) {
+      const std::string reason = fmt::format("{}: {}", error.what(), error.cause());
+      if (set_file_problem(fmt::format("No client can connect: {}.", reason))) {
+        log::error("the socket's file has gone: {}", reason);
+      }
+      unreachable_(error);
+    }
   }
 
   void await_clients() {
@@ -83,6 +116,7 @@ class SocketListener final : public Server, public std::enable_shared_from_this<
 
   void stop() override {
     file_.reset();
+    file_check_.cancel();
     acceptor_.close();
     while (!clients_.empty()) {
       dismiss(SocketClientPtr(*clients_.begin()),
@@ -94,8 +128,11 @@ class SocketListener final : public Server, public std::enable_shared_from_this<
     dropped_ += clients_.size();
     while (!clients_.empty()) close(SocketClientPtr(*clients_.begin()));
     will_shed_ = false;
+    note_refusal("memory ran out. Raise MemoryMax= of kheatd.service, or free some");
+    if (!file_) return;
     acceptor_.cancel();
     await_clients();
+    await_file_check();
   }
 
   void report(Health& health) const override {
@@ -104,9 +141,54 @@ class SocketListener final : public Server, public std::enable_shared_from_this<
     health.counters["socket.clients_refused"] = refused_;
     health.counters["socket.clients_dropped"] = dropped_;
     health.counters["socket.out_of_descriptors"] = exhausted_;
+    health.counters["socket.files_remade"] = files_remade_;
+    const std::lock_guard lock(problems_mutex_);
+    if (!file_problem_.empty()) health.problems.push_back(file_problem_);
+    if (!refusal_.empty() && mono_now() < refused_at_ + kMemoryOfRefusal) {
+      health.problems.push_back(
+          fmt::format("Clients were turned away in the last minute: {}.", refusal_));
+    }
   }
 
  private:
+  void accept_on(UniqueFd socket) {
+    error_code ignored;
+    acceptor_.close(ignored);
+    acceptor_.assign(Local(), socket.release());
+    await_clients();
+    note_file_in_place();
+  }
+
+  void note_file_in_place() {
+    const std::string& failure = file_->group_failure();
+    set_file_problem(failure.empty() ? ""
+                                     : fmt::format("Only root can connect, since the socket cannot "
+                                                   "be given to the group kheat: {}. Run kheatd as "
+                                                   "a member of that group.",
+                                                   failure));
+  }
+
+  void await_file_check() {
+    file_check_.expires_after(kSocketFileCheckInterval);
+    file_check_.async_wait([self = shared_from_this()](error_code error) {
+      if (error || !self->file_) return;
+      self->await_file_check();
+      self->check_file();
+    });
+  }
+
+  // True if it is a new one.
+  bool set_file_problem(const std::string& problem) {
+    const std::lock_guard lock(problems_mutex_);
+    return std::exchange(file_problem_, problem) != problem;
+  }
+
+  void note_refusal(const std::string& cause) {
+    const std::lock_guard lock(problems_mutex_);
+    refusal_ = cause;
+    refused_at_ = mono_now();
+  }
+
   UniqueFd next_connection() {
     return UniqueFd(
         accept4(acceptor_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -139,6 +221,7 @@ class SocketListener final : public Server, public std::enable_shared_from_this<
 
   void refuse(UniqueFd connection, const std::string& cause) {
     ++refused_;
+    note_refusal(cause + ". Look for a program that leaves its connections open");
     const Error error("kheatd cannot take another client", cause,
                       "close some other kheat commands, and try again");
     send_now(connection.get(), encode_frame(failure_envelope(0, error)));
@@ -283,27 +366,49 @@ class SocketListener final : public Server, public std::enable_shared_from_this<
     client->socket.close(ignored);
     clients_.erase(client);
     connected_ = clients_.size();
+    if (has_one_client_) loop_.stop();
   }
 
   EventLoop& loop_;
   QueryPool& pool_;
   const std::size_t most_clients_ = std::min(kMostClients, descriptors_for_clients());
-  std::optional<SocketFile> file_;
   Local::acceptor acceptor_;
+  std::optional<SocketFile> file_;
+  boost::asio::steady_timer file_check_;
+  std::function<void(const Error&)> unreachable_;
+  bool has_one_client_ = false;
   UniqueFd spare_ = spare_descriptor();
   std::set<SocketClientPtr> clients_;
   std::array<char, 16U << 10U> input_{};
   bool will_shed_ = false;
   std::atomic<std::uint64_t> connected_ = 0, accepted_ = 0, refused_ = 0, dropped_ = 0;
-  std::atomic<std::uint64_t> exhausted_ = 0;
+  std::atomic<std::uint64_t> exhausted_ = 0, files_remade_ = 0;
+
+  mutable std::mutex problems_mutex_;
+  std::string file_problem_;
+  std::string refusal_;  // the cause of the latest
+  MonoTime refused_at_ = 0;
 };
+
+std::shared_ptr<SocketListener> make_socket_listener(EventLoop& loop, QueryPool& pool) {
+  auto listener = std::make_shared<SocketListener>(loop, pool);
+  loop.after_out_of_memory([listener] { listener->restart(); });
+  return listener;
+}
 
 }  // namespace
 
-std::shared_ptr<Server> serve_socket(EventLoop& loop, QueryPool& pool, const std::string& path) {
-  auto listener = std::make_shared<SocketListener>(loop, pool, path);
-  listener->await_clients();
-  loop.after_out_of_memory([listener] { listener->restart(); });
+std::shared_ptr<SocketServer> serve_socket(EventLoop& loop, QueryPool& pool,
+                                           const std::string& path,
+                                           std::function<void(const Error&)> unreachable) {
+  auto listener = make_socket_listener(loop, pool);
+  listener->listen(path, std::move(unreachable));
+  return listener;
+}
+
+std::shared_ptr<SocketServer> serve_one_client(EventLoop& loop, QueryPool& pool, UniqueFd client) {
+  auto listener = make_socket_listener(loop, pool);
+  listener->serve_only(std::move(client));
   return listener;
 }
 

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import signal
+import socket
 from pathlib import Path
 
 from support import BUILD, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
@@ -13,6 +15,7 @@ MACHINE = Machine(systemd=True)
 KERNELS = ["6.1"]
 
 CONFIG = Path("/etc/kheat/kheatd.toml")
+DROP_IN = Path("/run/systemd/system/kheatd.service.d/test.conf")
 
 
 def ask(*arguments):
@@ -41,6 +44,10 @@ class Package(TestCase):
         os.mkdir("/var/lib/kheat-test-dpkg")
         self.addCleanup(shutil.rmtree, "/var/lib/kheat-test-dpkg")
         self.addCleanup(dpkg, "--purge", "kheat")
+        # The limit on starts is reached sooner.
+        DROP_IN.parent.mkdir(parents=True)
+        self.addCleanup(shutil.rmtree, DROP_IN.parent)
+        DROP_IN.write_text("[Service]\nRestartSec=100ms\n")
         self.hook = self.enterContext(Webhook())
         self.package = max(BUILD.glob("kheat_*_amd64.deb"), key=os.path.getmtime)
 
@@ -48,10 +55,14 @@ class Package(TestCase):
         self.assertEqual(Path("/proc/sys/kernel/perf_event_paranoid").read_text(), "3\n")
         dpkg("--install", self.package)
         self.assertEqual((unit("ActiveState"), unit("UnitFileState")), ("active", "enabled"))
+        self.assertIn("libiberty", Path("/usr/share/doc/kheat/copyright").read_text())
+        self.assertRegex(run("zcat", "/usr/share/doc/kheat/changelog.gz").stdout, r"^kheat \(")
         self.started = unit("WatchdogTimestampMonotonic")
         for step in [self.hot_module_is_reported_with_no_configuration, self.hardening_blinds_nothing,
                      self.traces_attach_in_the_sandbox, self.only_the_group_is_answered, self.watchdog_is_fed,
-                     self.reload_takes_good_files_only, self.upgrade_keeps_everything, self.removal_stops_it]:
+                     self.reload_takes_good_files_only, self.socket_comes_back,
+                     self.upgrade_keeps_everything, self.only_a_lasting_failure_ends_as_failed,
+                     self.removal_stops_it]:
             with self.subTest(step.__name__):
                 step()
 
@@ -91,16 +102,46 @@ class Package(TestCase):
         pid, shipped = unit("MainPID"), CONFIG.read_text()
         CONFIG.write_text(shipped + "abve = 3\n")
         run("systemctl", "reload", "kheatd", status=1)
+        self.assertIn("next restart will fail", str(ask("status")["problems"]))
+        with socket.create_server(("127.0.0.1", 9477)):
+            CONFIG.write_text(shipped + "[http]\nlisten = 9477\n")
+            run("systemctl", "reload", "kheatd", status=1)
+        self.assertIn("already in use", str(ask("status")["problems"]))
+        self.assertEqual(unit("ActiveState"), "active")
         self.edited = shipped + ('[[sink]]\ntype = "command"\ncommand = ["tee", "/tmp/alert"]\n'
                                  '[[sink]]\ntype = "webhook"\nurl = "%s"\n' % self.hook.url)
         CONFIG.write_text(self.edited)
         run("systemctl", "reload", "kheatd")
+        self.assertNotIn("configuration", str(ask("status")["problems"]))
         wait_for(lambda: len(ask("alerts", "test")["rows"]) == 3, "the new sinks")
         self.assertEqual(os.stat("/tmp/alert").st_uid, 65534)
         self.assertEqual(unit("MainPID"), pid)
 
     def watchdog_is_fed(self):
         wait_for(lambda: unit("WatchdogTimestampMonotonic") != self.started, "the watchdog", interval=1)
+
+    def socket_comes_back(self):
+        def group_is_answered():
+            return as_nobody("--groups=kheat", "/usr/bin/kheat", "status", status=None).returncode == 0
+        pid = unit("MainPID")
+        os.unlink("/run/kheat/kheat.sock")
+        wait_for(group_is_answered, "the socket", interval=1)
+        self.assertEqual(unit("MainPID"), pid)
+        shutil.rmtree("/run/kheat")
+        wait_for(group_is_answered, "the socket and its folder", interval=1)
+
+    def only_a_lasting_failure_ends_as_failed(self):
+        starts = int(unit("StartLimitBurst"))
+        self.assertEqual(unit("StartLimitIntervalUSec"), "30min")
+        self.assertLess(starts * (90 + 2), 30 * 60, "starts that time out would never reach the limit")
+        with socket.create_server(("127.0.0.1", 9477)):
+            CONFIG.write_text(self.edited + "[http]\nlisten = 9477\n")
+            os.kill(int(unit("MainPID")), signal.SIGKILL)
+            wait_for(lambda: unit("ActiveState") == "failed", "systemd to give up", interval=2, timeout=200)
+        self.assertGreater(int(unit("NRestarts")), starts - 5)
+        CONFIG.write_text(self.edited)
+        run("systemctl", "reset-failed", "kheatd")
+        run("systemctl", "start", "kheatd")
 
     def upgrade_keeps_everything(self):
         pid = unit("MainPID")

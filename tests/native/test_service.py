@@ -1,12 +1,14 @@
 """kheatd as a service: its socket, reloads, HTTP, and what is installed with it."""
 
 import os
+import shutil
 import signal
 import socket
 import stat
 
-from support import BUILD, KHEAT, KHEATD, ROOT, TestCase, run, wait_for
+from support import BUILD, KHEAT, KHEATD, ROOT, TestCase, kheat, run, wait_for
 from support.alerting import FLEET_RULES, fetch, http_url
+from support.process import PATIENCE
 
 
 class Socket(TestCase):
@@ -30,6 +32,41 @@ class Socket(TestCase):
         self.assertIn("not a socket", self.start_on(self.tmp / "notes", status=1).stderr)
         self.assertEqual((self.tmp / "notes").read_text(), "mine")
 
+    def test_removed_socket_and_folder_are_made_again_as_they_were(self):
+        path = self.tmp / "run/socket"
+        path.parent.mkdir()
+        path.parent.chmod(0o750)
+        os.chown(path.parent, 0, 65534)
+        daemon = self.spawn(KHEATD, "--socket", path, "--pid", os.getpid(), umask=0o077)
+
+        def answers():
+            return kheat("--socket", path, "status", status=None).returncode == 0
+
+        def owners_and_modes():
+            return [(each.st_uid, each.st_gid, each.st_mode) for each in (path.stat(), path.parent.stat())]
+        daemon.wait_until(answers, "the daemon to answer")
+        before = owners_and_modes()
+        path.unlink()
+        daemon.wait_until(answers, "the socket to come back by itself")
+        shutil.rmtree(path.parent)
+        run(KHEATD, "--reload", daemon.pid)
+        self.assertTrue(answers())
+        self.assertEqual(owners_and_modes(), before)
+        self.assertEqual(daemon.stop(), 0)
+        self.assertFalse(path.exists())
+
+    def test_another_daemons_socket_is_left_to_it_while_it_lives(self):
+        first, second = self.daemon(config="[http]\nlisten = 0\n"), self.daemon()
+        metrics = f"{http_url(first)}/metrics"
+        second.socket.rename(first.socket)
+        run(KHEATD, "--reload", first.pid)
+        self.assertEqual(first.json("status")["pid"], second.pid)
+        self.assertIn("kheat_healthy 0", fetch(metrics)[1])
+        second.stop(signal.SIGKILL)
+        first.wait_until(first.accepts, "the first daemon to take its socket back")
+        status = first.json("status")
+        self.assertEqual((status["pid"], status["problems"]), (first.pid, []))
+
 
 class Configuration(TestCase):
     def reload(self, daemon, config):
@@ -47,6 +84,39 @@ class Configuration(TestCase):
         refusal = run(KHEATD, "--check-config", "--config", self.tmp / "k.toml", status=2).stderr
         self.assertIn("k.toml:2", refusal)
         self.assertIn('"frequency"', refusal)
+
+    def test_check_warns_of_what_is_valid_and_cannot_work(self):
+        config = self.tmp / "k.toml"
+        config.write_text(f'[history]\nstate_dir = "{self.tmp}/new/state"\n[http]\nlisten = 9477\n')
+        self.assertEqual(run(KHEATD, "--check-config", "--config", config).stderr, "")
+        for state_dir in config, config / "below":
+            config.write_text(f'[history]\nstate_dir = "{state_dir}"\n')
+            self.assertRegex(run(KHEATD, "--check-config", "--config", config).stderr,
+                             "^warning: .*history.state_dir")
+
+    def test_a_file_that_is_not_in_force_fails_the_reload_and_is_a_problem_until_mended(self):
+        daemon = self.daemon()
+        taken = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+
+        def problems():
+            return " ".join(daemon.json("status")["problems"])
+
+        daemon.config.write_text("abve = 3\n")
+        self.assertRegex(problems(), "next restart will fail.*kheat.toml:1")
+        self.assertIn("refused", run(KHEATD, "--reload", daemon.pid, status=1).stderr)
+        daemon.config.write_text("")
+        self.assertEqual(problems(), "")
+
+        daemon.config.write_text(f"[http]\nlisten = {taken.getsockname()[1]}\n")
+        run(KHEATD, "--reload", daemon.pid, status=1)
+        self.assertIn("already in use", problems())
+        taken.close()
+        run(KHEATD, "--reload", daemon.pid)
+        self.assertEqual(problems(), "")
+
+        daemon.config.write_text("[sampling]\ntable_rows = 512\n")
+        self.assertIn("restart", run(KHEATD, "--reload", daemon.pid, status=1).stderr)
+        self.assertIn("sampling.table_rows", problems())
 
     def test_reload_leaves_no_gap_and_a_bad_one_changes_nothing(self):
         daemon = self.daemon()
@@ -92,10 +162,10 @@ class Http(TestCase):
         url = http_url(self.daemon(config="[http]\nlisten = 0\n"))
         address = ("127.0.0.1", int(url.rsplit(":", 1)[1]))
         for _ in range(50):
-            self.enterContext(socket.create_connection(address)).sendall(b"GET /met")
+            self.enterContext(socket.create_connection(address, PATIENCE)).sendall(b"GET /met")
         for request, status in [(b"nonsense\r\n\r\n", b"400"), (b"HEAD /metrics HTTP/1.0\r\n\r\n", b"200"),
                                 (b"GET / HTTP/1.1\r\nX: " + b"x" * 20000 + b"\r\n\r\n", b"431")]:
-            with socket.create_connection(address) as connection, connection.makefile("rb") as reply:
+            with socket.create_connection(address, PATIENCE) as connection, connection.makefile("rb") as reply:
                 connection.sendall(request)
                 self.assertEqual(reply.read().split()[1], status)
         self.assertEqual(fetch(f"{url}/metrics")[0], 200)
