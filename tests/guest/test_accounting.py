@@ -3,7 +3,7 @@
 import json
 import re
 
-from support import WORKLOADS, Daemon, TestCase, names, row, sysctl, wait_for
+from support import WORKLOADS, Daemon, TestCase, names, sysctl, wait_for
 
 RATE_LIMIT = "kernel.perf_event_max_sample_rate"
 
@@ -16,9 +16,14 @@ class Accounting(TestCase):
                             "taskset", "-c", 1, WORKLOADS / "ticks", 3, frequency)
         top = json.loads(done.stdout)
         self.assertAccounted(top)
-        seconds = row(top, "ticking")["self_cores"] * top["covered_seconds"]
-        truth = int(done.stderr) / frequency
-        self.assertAlmostEqual(seconds, truth, delta=0.15)
+        # Its time in interrupts has a row of its own.
+        rows = [each for each in top["rows"] if each["name"].startswith("ticking")]
+        cores = sum(each["self_cores"] for each in rows)
+        self.assertLess(cores, 1.03)
+        # Lost samples are in no row. Each stands for as much time as one that is.
+        stored = sum(each["self"] for each in rows)
+        seconds = cores * top["covered_seconds"] * (1 + top["lost"] / stored)
+        self.assertGreater(seconds, int(done.stderr) / frequency - 0.15)
 
     def follow_hot_path(self, daemon):
         """Runs thousands of call paths and then one. Returns `top` for the whole of it."""

@@ -55,6 +55,14 @@ class Socket(TestCase):
         self.assertEqual(daemon.stop(), 0)
         self.assertFalse(path.exists())
 
+    def test_turning_clients_away_is_a_problem(self):
+        daemon = self.daemon()
+        crowd = [self.enterContext(daemon.connect()) for _ in range(512)]
+        self.assertIn("too many", daemon.kheat("status", status=1).stderr)
+        for connection in crowd:
+            connection.close()
+        wait_for(lambda: "turned away" in daemon.kheat("status", status=None).stdout, "the problem")
+
     def test_another_daemons_socket_is_left_to_it_while_it_lives(self):
         first, second = self.daemon(config="[http]\nlisten = 0\n"), self.daemon()
         metrics = f"{http_url(first)}/metrics"
