@@ -16,6 +16,10 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
      "Raise history.max_size to keep more."},
     {"tree_size", "", "The tree has too many branches to rank the lightest, which are left out.",
      "Narrow it with a filter or a shorter range."},
+    {"history_detail", "history.max_size", "Finer windows of this range were deleted to make room.",
+     "Raise history.max_size to keep them longer."},
+    {"history_rows", "", "have [other] for callers, function or process: history folds light rows.",
+     "A shorter or more recent range has more detail."},
 });
 
 }  // namespace

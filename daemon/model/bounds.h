@@ -14,6 +14,8 @@ enum class Bound : std::uint8_t {
   history_keep = 0,
   history_size = 1,
   tree_size = 2,
+  history_detail = 3,
+  history_rows = 4,
 };
 
 struct BoundText {
