@@ -12,6 +12,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "common/units.h"
 
 namespace kheat {
 namespace {
@@ -83,22 +84,79 @@ WallTime parse_epoch(std::string_view text) {
   return *seconds * kSecond + fraction;
 }
 
-std::optional<Nanos> parse_time_ago(std::string_view text) {
+// The time of day that "10.36", "10,36", "10.36.05", "1036", "0930" or "103605" would be.
+std::optional<std::string> clock_reading_of(std::string_view text) {
+  std::vector<std::string_view> fields;
+  if (const std::size_t mark = text.find_first_of(".,"); mark != std::string_view::npos) {
+    fields = split(text, text[mark]);
+  } else if (text.size() == 4 || (text.size() == 3 && text[0] == '0')) {
+    fields = {text.substr(0, text.size() - 2), text.substr(text.size() - 2)};
+  } else if (text.size() == 6 && parse_integer<int>(text).value_or(0) % 3600 != 0) {
+    // A whole number of hours, such as 172800, is a count of seconds.
+    fields = {text.substr(0, 2), text.substr(2, 2), text.substr(4)};
+  }
+  if (fields.empty() || fields.size() > 3) return std::nullopt;
+  std::string reading;
+  for (const std::string_view field : fields) {
+    const bool hour = reading.empty();
+    if (!all_digits(field) || field.size() > 2 || (!hour && field.size() < 2) ||
+        parse_integer<int>(field) > (hour ? 23 : 59)) {
+      return std::nullopt;
+    }
+    reading += fmt::format("{}{}", hour ? "" : ":", field);
+  }
+  return reading;
+}
+
+// Whether "25.12" or "03/04" could be a day and a month, in either order.
+bool could_be_day_and_month(std::string_view text) {
+  const std::size_t mark = text.find_first_of("./-");
+  if (mark > 2 || text.size() - mark != 3) return false;
+  const int first = parse_integer<int>(text.substr(0, mark)).value_or(0);
+  const int second = parse_integer<int>(text.substr(mark + 1)).value_or(0);
+  const auto [less, more] = std::minmax(first, second);
+  return less >= 1 && less <= 12 && more <= 31;
+}
+
+// A number alone is seconds, unless people also write a time of day or a date that way.
+void refuse_unclear_number(std::string_view text) {
   if (all_digits(text) && text.size() >= 8) {
     refuse_moment("so long a number could be a date, or seconds since 1970",
                   fmt::format("write a date like 2026-12-25, or @{}", text));
   }
+  if (const std::optional<std::string> reading = clock_reading_of(text)) {
+    if (std::count(reading->begin(), reading->end(), ':') == 2 && !all_digits(text)) {
+      refuse_moment("it is ambiguous: it could be a time of day or a date",
+                    fmt::format("write {}, or a date like 2026-12-25", *reading));
+    }
+    std::string seconds(text);
+    std::replace(seconds.begin(), seconds.end(), ',', '.');
+    refuse_moment("it is ambiguous: it could be a time of day or a number of seconds",
+                  fmt::format("write {} or {}s", *reading, seconds));
+  }
+  if (could_be_day_and_month(text)) {
+    refuse_moment("it is ambiguous: it could be a date, with the day or the month first",
+                  "write a date like 2026-12-25 or \"25 Dec\", and a length with its unit");
+  }
+}
+
+// `written` is `lowered` in the case that it was typed in, which tells M from m.
+std::optional<Nanos> parse_time_ago(std::string_view lowered, std::string_view written) {
+  std::string_view text = lowered;
   const bool certain = text.ends_with("ago") || text.starts_with('-');
   if (text.ends_with("ago")) text = trim(text.substr(0, text.size() - 3));
   if (text.starts_with("now")) text = trim(text.substr(3));
   if (text.empty() && !certain) return 0;
   if (text.starts_with('-')) text.remove_prefix(1);
-  std::string length(text);
+  std::string length(text.empty() ? text
+                                  : written.substr(text.data() - lowered.data(), text.size()));
   for (const std::string_view one : {"a ", "an ", "last "}) {
     if (text.starts_with(one)) length.replace(0, one.size(), "1 ");
   }
   try {
     return parse_duration(length);
+  } catch (const AmbiguousInput&) {
+    throw;
   } catch (const UsageError& error) {
     if (certain) refuse_moment(error.cause());
     return std::nullopt;
@@ -293,7 +351,8 @@ WallTime parse_moment(std::string_view text, WallTime now) {
     const std::string lowered = lower_case(trim(text));
     if (lowered.empty()) refuse_moment("it is empty");
     if (lowered[0] == '@') return parse_epoch(std::string_view(lowered).substr(1));
-    if (const std::optional<Nanos> ago = parse_time_ago(lowered)) return now - *ago;
+    refuse_unclear_number(lowered);
+    if (const std::optional<Nanos> ago = parse_time_ago(lowered, trim(text))) return now - *ago;
     return parse_calendar_moment(lowered, now);
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("cannot read \"{}\" as a time", text.substr(0, kLongestMoment)),

@@ -16,7 +16,8 @@ namespace kheat {
 //   2026-12-25T03:00:00Z, @1798167600      RFC 3339, and seconds since 1970
 //
 // A time is local unless Z, UTC or an offset follows. Throws UsageError for anything else, and for
-// what could mean two moments or none: 03/04/2026, or a time that daylight saving repeats or skips.
+// what could mean two moments or none: 03/04/2026, 10.36, 1036, 1M, or a time that daylight saving
+// repeats or skips.
 WallTime parse_moment(std::string_view text, WallTime now);
 
 struct Stretch {

@@ -33,8 +33,8 @@ inline MonoTime mono_time_of(WallTime time) { return mono_now() - (wall_now() - 
 
 inline double to_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 
-// Reads "90s", "1h30m", "2 min", "1.5 hours", "250ms" or a bare number of seconds, in any case.
-// Throws UsageError for anything else, and for more than ten years.
+// Reads "90s", "1h30m", "2 min", "1.5 hours", "6mo", "1y" or a bare number of seconds, in any case.
+// Throws UsageError for anything else, for "1M" (minute or month), and for more than ten years.
 Nanos parse_duration(std::string_view text);
 
 // For people: "250 ms", "10 s", "1 h 30 min". Two units at most.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "common/text.h"
+#include "common/units.h"
 #include "daemon/alerts/delivery.h"
 #include "daemon/app/alert_config.h"
 #include "daemon/app/config_section.h"
@@ -16,10 +18,22 @@ namespace {
 
 constexpr std::size_t kLargestConfig = 1U << 20U;
 
+// A misreading deletes history, so this takes less on trust than other lengths of time do.
+Nanos read_keep(const Setting& keep) {
+  keep.parsed(refuse_unclear_mark);
+  const std::string_view text = trim(keep.text());
+  const bool bare = text.find_first_not_of("0123456789.") == std::string_view::npos;
+  if (bare && keep.parsed(parse_duration) < kHour) {
+    throw keep.error(fmt::format("it is ambiguous: {} could be seconds or days", text),
+                     fmt::format(R"(add the unit, as in "{} days")", text));
+  }
+  return keep.duration(kMinute, 3650 * kDay);
+}
+
 void read_history(const Setting& section, Config& config) {
   StoreOptions& options = config.history;
   if (const Setting* it = section.find("state_dir")) options.state_dir = it->absolute_path();
-  if (const Setting* it = section.find("keep")) options.keep = it->duration(kMinute, 3650 * kDay);
+  if (const Setting* it = section.find("keep")) options.keep = read_keep(*it);
   if (const Setting* it = section.find("max_size")) {
     options.max_bytes = it->bytes(kMegabyte, 1'000'000 * kMegabyte);
   }

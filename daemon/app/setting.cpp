@@ -7,6 +7,7 @@
 #include <map>
 
 #include "common/text.h"
+#include "common/units.h"
 
 namespace kheat {
 namespace {
@@ -117,7 +118,8 @@ std::uint64_t Setting::count(std::uint64_t least, std::uint64_t most, std::strin
 }
 
 Nanos Setting::duration(Nanos least, Nanos most) const {
-  const Nanos time = parsed(parse_duration);
+  const Nanos time =
+      parsed([most](std::string_view written) { return parse_duration_up_to(written, most); });
   if (time >= least && time <= most) return time;
   throw error(
       in_quotes(scalar) + " is out of range",
@@ -127,6 +129,7 @@ Nanos Setting::duration(Nanos least, Nanos most) const {
 std::uint64_t Setting::bytes(std::uint64_t least, std::uint64_t most) const {
   const std::string lowered = lower_case(trim(text()));
   const std::string_view whole = lowered;
+  parsed(refuse_unclear_mark);
   double amount = 0;
   const auto number = std::from_chars(whole.begin(), whole.end(), amount);
   const auto unit = bytes_in_unit(trim({number.ptr, whole.end()}));

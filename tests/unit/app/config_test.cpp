@@ -104,6 +104,34 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
   for (const auto& [text, cause] : mistakes) EXPECT_THAT(refusal_of(text), HasSubstr(cause));
 }
 
+TEST(Config, LimitsOfHistoryThatReadTwoWaysAreRefusedWithBothReadings) {
+  for (const auto& [line, fix] : std::vector<std::pair<std::string, std::string>>{
+           {R"(keep = "1M")", "1min or 1mo"},
+           {"keep = 90", R"("90 days")"},
+           {"keep = 7", R"("7 days")"},
+           {R"(keep = "1.000 days")", R"("1 days" or "1000 days")"},
+           {R"(keep = "1,095d")", R"("1.0950d" or "1095d")"},
+           {R"(max_size = "2.000 MB")", R"("2 MB" or "2000 MB")"},
+           {R"(max_size = "1,500 GB")", R"("1.5 GB" or "1500 GB")"}}) {
+    EXPECT_THAT(refusal_of("[history]\n" + line), AllOf(HasSubstr("ambiguous"), HasSubstr(fix)));
+  }
+}
+
+TEST(Config, LimitsOfHistoryThatReadOneWayAreTaken) {
+  const auto history = [](const std::string& line) {
+    return parse_config("[history]\n" + line, "k").history;
+  };
+  EXPECT_EQ(history(R"(keep = "1 month")").keep, 30 * kDay);
+  EXPECT_EQ(history(R"(keep = "6mo")").keep, 180 * kDay);
+  EXPECT_EQ(history(R"(keep = "10y")").keep, 3650 * kDay);
+  EXPECT_EQ(history(R"(keep = "30m")").keep, 30 * kMinute);
+  EXPECT_EQ(history("keep = 604800").keep, 7 * kDay);
+  for (const std::string size : {"500 Mb", "500mb", "500M", "0.500 GB", "500000000"}) {
+    EXPECT_EQ(history("max_size = \"" + size + '"').max_bytes, 500'000'000U) << size;
+  }
+  EXPECT_EQ(refusal_of(std::string(kRuleHead) + "above = \"25%\"\nfor = \"5M\""), "accepted");
+}
+
 TEST(Config, RulesReplaceTheDefaultAndAnEmptyListLeavesNone) {
   EXPECT_EQ(parse_config("", "k").alerts.rules, std::vector{default_rule()});
   EXPECT_TRUE(parse_config("alert = []", "k").alerts.rules.empty());

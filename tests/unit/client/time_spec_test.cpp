@@ -93,6 +93,37 @@ TEST_F(Moments, ThatCouldBeTwoOrNoneAreRefusedWithTheReason) {
   }
 }
 
+TEST_F(Moments, ThatAreSecondsToSomeAndAClockOrADateToOthersAreRefused) {
+  using testing::HasSubstr;
+  for (const auto& [text, fix] :
+       std::vector<std::pair<std::string, std::string>>{{"10.36", "10:36 or 10.36s"},
+                                                        {"10,36", "10:36 or 10.36s"},
+                                                        {"9.05", "9:05 or 9.05s"},
+                                                        {"1036", "10:36 or 1036s"},
+                                                        {"0930", "09:30 or 0930s"},
+                                                        {"103605", "10:36:05 or 103605s"},
+                                                        {"10.36.05", "10:36:05"},
+                                                        {"25.12", "2026-12-25"},
+                                                        {"03/04", "2026-12-25"},
+                                                        {"1M", "1min or 1mo"},
+                                                        {"3M ago", "3min or 3mo"}}) {
+    EXPECT_THAT(utc(text), AllOf(HasSubstr("ambiguous"), HasSubstr(fix))) << text;
+  }
+  for (const auto& [text, ago] :
+       std::vector<std::pair<std::string, Nanos>>{{"10.36s", 10'360 * kMillisecond},
+                                                  {"10.36 ago", 10'360 * kMillisecond},
+                                                  {"-1036", 1036 * kSecond},
+                                                  {"1.5", 1500 * kMillisecond},
+                                                  {"600", 10 * kMinute},
+                                                  {"3600", kHour},
+                                                  {"86400", kDay},
+                                                  {"172800", 2 * kDay},
+                                                  {"1H30M AGO", 90 * kMinute},
+                                                  {"a month ago", 30 * kDay}}) {
+    EXPECT_EQ(utc(text), format_rfc3339(kChristmasMorning - ago)) << text;
+  }
+}
+
 TEST_F(Moments, CountElapsedTimeButNameCalendarDaysAcrossDaylightSaving) {
   const WallTime noon_after_change = parse_moment("2026-10-25 12:00", 0);
   EXPECT_EQ(utc("24h", noon_after_change), "2026-10-24T11:00:00.000Z");

@@ -4,6 +4,7 @@
 #include <rapidcheck/gtest.h>
 
 #include "common/error.h"
+#include "common/units.h"
 
 namespace kheat {
 namespace {
@@ -15,6 +16,25 @@ TEST(Duration, EveryUsualSpellingIsRead) {
   EXPECT_EQ(parse_duration("1.5h"), 90 * kMinute);
   EXPECT_EQ(parse_duration("250ms"), 250 * kMillisecond);
   EXPECT_EQ(parse_duration("2"), 2 * kSecond);
+}
+
+TEST(Duration, MonthsAndYearsAreRead) {
+  for (const char* text : {"1 month", "1mo", "1 MO", "30d"}) {
+    EXPECT_EQ(parse_duration(text), 30 * kDay) << text;
+  }
+  EXPECT_EQ(parse_duration("1y"), 365 * kDay);
+  EXPECT_EQ(parse_duration("2 years 6 months"), 910 * kDay);
+}
+
+TEST(Duration, ACapitalMIsMinutesOnlyWhereItCannotBeMonths) {
+  for (const char* text : {"1M", "6 M", "1Y6M", "1M15d"}) {
+    EXPECT_THROW(parse_duration(text), AmbiguousInput) << text;
+  }
+  for (const char* text : {"90m", "90 MIN", "1H30M", "89M60S"}) {
+    EXPECT_EQ(parse_duration(text), 90 * kMinute) << text;
+  }
+  EXPECT_EQ(parse_duration("600M"), 10 * kHour);
+  EXPECT_EQ(parse_duration_up_to("5M", kHour), 5 * kMinute);
 }
 
 TEST(Duration, WhatIsUnclearIsRefused) {
