@@ -4,26 +4,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
-#include "client/output/output.h"
 #include "common/error.h"
 
 namespace kheat {
 
 RecordingOutput::RecordingOutput(std::string path) : path_(std::move(path)) {
+  struct stat status {};
   if (path_ == "-") {
     path_ = "standard output";
     file_.reset(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  } else if (is_new_ = ::lstat(path_.c_str(), &status) != 0 && errno == ENOENT;
+             is_new_ || (::stat(path_.c_str(), &status) == 0 && S_ISREG(status.st_mode))) {
+    regular_.emplace(path_);
+    return;
   } else {
-    file_.reset(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    created_ = static_cast<bool>(file_);
-    if (!created_ && errno == EEXIST) {
-      file_.reset(::open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
-    }
-    struct stat status {};
-    rewinds_ = file_ && ::fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode);
+    file_.reset(::open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
   }
   if (!file_) fail();
   if (::isatty(file_.get()) != 0) {
@@ -32,10 +31,8 @@ RecordingOutput::RecordingOutput(std::string path) : path_(std::move(path)) {
 }
 
 RecordingOutput::~RecordingOutput() {
-  if (!started_ && created_) ::unlink(path_.c_str());
-  if (started_ && !finished_ && !rewinds_) {
-    write_fully(file_.get(), ending_);
-  }
+  if (!has_samples_ && is_new_ && offset_ > 0) ::unlink(path_.c_str());
+  if (has_samples_ && !finished_ && !regular_) write_fully(file_.get(), ending_);
 }
 
 void RecordingOutput::fail() const {
@@ -47,35 +44,48 @@ void RecordingOutput::write_all(std::string_view bytes) const {
   if (!write_fully(file_.get(), bytes)) fail();
 }
 
+void RecordingOutput::write_at(std::uint64_t offset, std::string_view bytes) const {
+  if (::lseek(file_.get(), static_cast<off_t>(offset), SEEK_SET) < 0) fail();
+  write_all(bytes);
+}
+
 void RecordingOutput::add(const v1::RecordAnswer& answer) {
   unwritten_ += answer.data();
-  if (unwritten_.empty() || answer.saved_seconds() <= 0) return;
-  if (!std::exchange(started_, true) && rewinds_ && ::ftruncate(file_.get(), 0) != 0) fail();
-  write_piece(answer.ending());
+  const bool has_samples = answer.saved_seconds() > 0;
+  if (unwritten_.empty() || (!has_samples && !is_new_)) return;
+  if (!regular_) {
+    write_all(unwritten_);
+  } else if (file_) {
+    append_to_file(unwritten_ + answer.ending());
+  } else {
+    regular_->write(unwritten_ + answer.ending());
+    file_.reset(::open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
+    if (!file_) fail();
+  }
+  has_samples_ = has_samples;
   offset_ += std::exchange(unwritten_, {}).size();
   ending_ = answer.ending();
 }
 
-void RecordingOutput::write_piece(const std::string& ending) {
-  if (!rewinds_) return write_all(unwritten_);
-  const auto end_of_data = static_cast<off_t>(offset_);
+// A kill can cut a long write short. So the new ending goes first, by which a reader knows what
+// follows the old one to be unfinished, and the few bytes that replace the old one go last.
+void RecordingOutput::append_to_file(std::string_view piece) {
+  const std::size_t head = std::min(ending_.size(), piece.size());
+  const std::size_t tail = std::max(head, piece.size() - head);
   try {
-    if (::lseek(file_.get(), end_of_data, SEEK_SET) < 0) fail();
-    write_all(unwritten_ + ending);
+    write_at(offset_ + tail, piece.substr(tail));
+    write_at(offset_ + head, piece.substr(head, tail - head));
+    write_at(offset_, piece.substr(0, head));
   } catch (const Error&) {
     // The old ending fits where it was, so a full disk leaves a valid file too.
-    started_ = offset_ > 0;
-    if (::ftruncate(file_.get(), static_cast<off_t>(size())) == 0 &&
-        ::lseek(file_.get(), end_of_data, SEEK_SET) >= 0) {
-      write_all(ending_);
-    }
+    if (::ftruncate(file_.get(), static_cast<off_t>(size())) == 0) write_at(offset_, ending_);
     throw;
   }
 }
 
 void RecordingOutput::finish() {
   finished_ = true;
-  if (!rewinds_) return write_all(ending_);
+  if (!regular_) return write_all(ending_);
   if (::fsync(file_.get()) != 0 && errno != EINVAL) fail();
 }
 

@@ -1,7 +1,9 @@
 #include "daemon/app/live_ranges.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstdlib>
 
 #include "daemon/app/ranges.h"
 
@@ -13,6 +15,12 @@ constexpr Nanos kPromptCut = 10 * kMillisecond;
 
 // A cut is scheduled only once it is this near, so a cancelled call leaves no timer behind.
 constexpr Nanos kCutHorizon = 3 * kSecond;
+
+// Stamps that differ by this much from one window to the next have followed a step of the clock.
+constexpr Nanos kStampStep = 30 * kSecond;
+// The first window after the clock falls back tells the store, which has redated history by the
+// next. Until then, nobody knows under which times the past is to be found.
+constexpr int kWindowsToSettle = 2;
 
 // The edge of a window that was cut for a range that starts at `asked`. A command runs from the
 // moment of asking, so for it a little too early is better than a little too late.
@@ -35,6 +43,7 @@ struct LiveRanges::Wait {
   std::optional<WallTime> from;  // of what is still to be answered
   std::optional<WallTime> end;   // the call is over with the first window that reaches this
   bool cut_scheduled = false;
+  int windows_deferred = 0;
   std::optional<WallTime> gap_from;
   std::atomic<bool> answering = false;
 };
@@ -57,11 +66,17 @@ void LiveRanges::answer(const v1::Range& range, Nanos usual, CallPtr call, Range
   wait->answer = std::move(answer);
   wait->range = range;
   wait->usual = usual;
+  admit(wait, !starts_now(range));
+}
 
+void LiveRanges::admit(const WaitPtr& wait, bool may_defer) {
+  const bool cuts = starts_now(wait->range);
+  const WallTime now = clock_.now();
   std::unique_lock lock(mutex_);
+  if (may_defer && now < newest_ - kStampStep) return deferred_.push_back(wait);
   plan(*wait, now);
   if (wait->end && *wait->end <= newest_) {
-    const TimeRange over = resolve_live(range, usual, newest_);
+    const TimeRange over = resolve_live(wait->range, wait->usual, newest_);
     lock.unlock();
     wait->answer(over, *wait->call);
     return;
@@ -70,7 +85,7 @@ void LiveRanges::answer(const v1::Range& range, Nanos usual, CallPtr call, Range
   schedule_cut(*wait, now);
   lock.unlock();
 
-  if (starts_now(range)) clock_.cut();
+  if (cuts) clock_.cut();
   wait->call->when_finished([this, weak = std::weak_ptr(wait)] {
     if (const WaitPtr finished = weak.lock()) finish(*finished);
   });
@@ -110,9 +125,37 @@ void LiveRanges::schedule_cut(Wait& wait, WallTime now) const {
   clock_.cut_after(std::max<Nanos>(*wait.end - now, 0));
 }
 
+// A length of time, as of --for, is the same length after a step. A moment stays where it was put,
+// unless it was read off a clock that has since been corrected.
+void LiveRanges::follow_step(TimeRange window) {
+  const Nanos step = window.from - newest_;
+  const auto corrected = [&](WallTime time) { return time > window.to ? time + step : time; };
+  if (step < 0) first_answer_ = std::min(first_answer_, window.to);
+  for (const WaitPtr& wait : waits_) {
+    v1::Range& range = wait->range;
+    if (wait->end && !stated_end(range) && (step < 0 || range.has_for_ns())) *wait->end += step;
+    if (step > 0) continue;
+    if (wait->asked > window.to) {
+      if (range.has_since_unix_ns()) range.set_since_unix_ns(corrected(range.since_unix_ns()));
+      if (range.has_until_unix_ns()) range.set_until_unix_ns(corrected(range.until_unix_ns()));
+      if (const auto end = stated_end(range)) wait->end = end;
+    }
+    if (wait->from && *wait->from <= newest_) wait->from = corrected(*wait->from);
+    if (wait->gap_from) wait->gap_from = corrected(*wait->gap_from);
+    wait->asked = corrected(wait->asked);
+  }
+}
+
 void LiveRanges::advance(TimeRange window) {
   const std::lock_guard lock(mutex_);
+  if (std::abs(window.from - newest_) >= kStampStep) follow_step(window);
   newest_ = window.to;
+  for (WaitPtr& wait : deferred_) {
+    if (++wait->windows_deferred < kWindowsToSettle) continue;
+    CallPtr call = wait->call;
+    router_.post(std::move(call), [this, due = std::move(wait)] { admit(due, false); });
+  }
+  std::erase(deferred_, nullptr);
   for (WaitPtr& wait : waits_) {
     const CallPtr call = wait->call;
     try {
@@ -172,9 +215,10 @@ void LiveRanges::emit(const WaitPtr& wait, WallTime to) {
 }
 
 void LiveRanges::clear() {
-  std::vector<WaitPtr> dropped;
+  std::array<std::vector<WaitPtr>, 2> dropped;
   const std::lock_guard lock(mutex_);
-  dropped.swap(waits_);
+  dropped[0].swap(waits_);
+  dropped[1].swap(deferred_);
 }
 
 }  // namespace kheat

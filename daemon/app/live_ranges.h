@@ -20,7 +20,7 @@ using RangeAnswer = std::function<void(TimeRange, Call&)>;
 class LiveRanges {
  public:
   struct Clock {
-    std::function<WallTime()> now;               // as windows are stamped: it never goes back
+    std::function<WallTime()> now;               // as windows are stamped
     std::function<void()> cut;                   // end the current window now
     std::function<void(Nanos delay)> cut_after;  // and after a delay
   };
@@ -31,7 +31,8 @@ class LiveRanges {
   // Call it on the query pool: a range that is over is answered here and now.
   void answer(const v1::Range& range, Nanos usual, CallPtr call, RangeAnswer answer);
 
-  // The archive has a new window. Never blocks.
+  // The archive has a new window. It starts before the last one ended if history was redated, and
+  // waiting calls then move with it. Never blocks.
   void advance(TimeRange window);
 
   // Lets go of every waiting call.
@@ -41,6 +42,8 @@ class LiveRanges {
   struct Wait;
   using WaitPtr = std::shared_ptr<Wait>;
 
+  void admit(const WaitPtr& wait, bool may_defer);
+  void follow_step(TimeRange window);
   void plan(Wait& wait, WallTime now);
   void finish(Wait& wait);
   void schedule_cut(Wait& wait, WallTime now) const;
@@ -51,11 +54,11 @@ class LiveRanges {
   Router& router_;
   const Clock clock_;
 
-  const WallTime first_answer_;  // the end of the first second
-
   std::mutex mutex_;
+  WallTime first_answer_;  // the end of the first second
   WallTime newest_;
   std::vector<WaitPtr> waits_;
+  std::vector<WaitPtr> deferred_;  // asked just after the clock fell back
 };
 
 }  // namespace kheat

@@ -1,10 +1,12 @@
 #include "daemon/app/recorder.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "common/text.h"
+#include "daemon/model/bounds.h"
 #include "daemon/query/origin.h"
 
 namespace kheat {
@@ -13,10 +15,15 @@ namespace {
 // A piece ends at either of these, so that other requests get their turn.
 constexpr std::size_t kBytesPerPiece = 512U << 10U;
 constexpr int kWindowsPerPiece = 256;
-// What a client that is killed, or a daemon that dies, leaves out of the file at most. Names are
-// most of a short block, so only the first is short.
-constexpr Nanos kFirstBlockAfter = 2 * kSecond;
+// What a client that is killed, or a daemon that dies, leaves out of the file at most. The first
+// window goes at once. Names are most of a short block, so only one more is short.
+constexpr Nanos kSecondBlockAfter = 5 * kSecond;
 constexpr Nanos kLongestUnsent = 30 * kSecond;
+
+Nanos longest_unsent(Nanos saved) {
+  if (saved == 0) return 0;
+  return saved < kSecondBlockAfter ? kSecondBlockAfter : kLongestUnsent;
+}
 
 // Leaves the tallies as a sampler that saw only these rows would have made them.
 void recount(Window& window) {
@@ -42,27 +49,57 @@ Recorder::Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> 
 
 Inventory Recorder::inventory() const { return {window_, origin_of(*archive_), loaded_images_()}; }
 
+void Recorder::open_writer() {
+  if (writer_) return;
+  // Machine code can hold kernel addresses, which only root may learn.
+  const bool with_code = call_->peer().is_root() || call_->peer().uid == geteuid();
+  writer_.emplace(inventory(), [this, with_code](BlobId id) {
+    return with_code ? archive_->blob(id) : std::nullopt;
+  });
+}
+
+void Recorder::begin() {
+  const std::lock_guard lock(mutex_);
+  if (closed_ || writer_) return;
+  open_writer();
+  send();
+}
+
 void Recorder::extend(TimeRange range) {
   const std::lock_guard lock(mutex_);
   if (closed_) return;
-  if (!writer_) {
+  if (!has_range_) {
     Needs needs;
     filter_.require({*archive_, range}, needs);
-    // Machine code can hold kernel addresses, which only root may learn.
-    const bool with_code = call_->peer().is_root() || call_->peer().uid == geteuid();
-    writer_.emplace(inventory(), [this, with_code](BlobId id) {
-      return with_code ? archive_->blob(id) : std::nullopt;
-    });
+    open_writer();
+    has_range_ = true;
     left_.from = events_from_ = block_from_ = range.from;
+    if (const auto bound = archive_->cut_short_by(range)) progress_.set_notice(describe(*bound));
+  } else if (range.from < range.to && range.to < left_.to) {
+    follow_redating(range);
   }
   left_.to = range.to;
   if (!waiting_) pump();
 }
 
+// The archive has moved its newest windows back. Some may be in the file already, whose times can
+// only rise.
+void Recorder::follow_redating(TimeRange range) {
+  const Nanos by = left_.to - range.from;
+  left_.from -= by;
+  block_from_ -= by;
+  const Nanos lead = std::max(lead_, progress_.to_unix_ns() - left_.from);
+  if (std::exchange(lead_, lead) == lead) return;
+  progress_.set_notice(
+      fmt::format("The clock was ahead and has come back. Times in the rest of the recording stay "
+                  "{} ahead.",
+                  format_duration(lead_)));
+}
+
 void Recorder::close(const std::string& notice) {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(closed_, true) || !writer_) return;
-  progress_.set_notice(notice);
+  if (std::exchange(closed_, true) || !has_range_) return;
+  if (!notice.empty()) progress_.set_notice(notice);
   if (!waiting_) pump();
 }
 
@@ -85,7 +122,7 @@ void Recorder::pump() {
   }
   const bool caught_up = copy_piece();
   done_ = caught_up && closed_;
-  const Nanos due = writer_->covered() == 0 ? kFirstBlockAfter : kLongestUnsent;
+  const Nanos due = longest_unsent(writer_->covered());
   if (done_ || (caught_up && left_.from - block_from_ >= due)) {
     writer_->end_block();
     block_from_ = left_.from;
@@ -104,10 +141,11 @@ bool Recorder::copy_piece() {
   bool whole = true;
   WallTime reached = left_.from;
   archive_->scan(left_, {.threads = true, .cpus = true, .pids = true}, [&](const WindowPtr& seen) {
-    const WindowPtr window = filtered(seen);
-    writer_->add(window, archive_->resolution({window->start, window->end}));
+    const WindowPtr window = shifted(filtered(seen));
+    writer_->add(window, archive_->resolution({seen->start, seen->end}));
     if (progress_.from_unix_ns() == 0) progress_.set_from_unix_ns(window->start);
-    progress_.set_to_unix_ns(reached = window->end);
+    progress_.set_to_unix_ns(window->end);
+    reached = seen->end;
     progress_.set_covered_seconds(progress_.covered_seconds() + to_seconds(window->covered));
     for (const CpuTally& cpu : window->cpus) {
       progress_.set_samples(progress_.samples() + cpu.received);
@@ -121,6 +159,7 @@ bool Recorder::copy_piece() {
   if (left_.from != events_from_) {
     std::erase_if(events, [&](const Event& event) { return event.time < left_.from; });
   }
+  for (Event& event : events) event.time += lead_;
   writer_->add(events);
   left_.from = reached;
   return whole;
@@ -138,6 +177,14 @@ WindowPtr Recorder::filtered(const WindowPtr& window) {
   }
   recount(kept);
   return std::make_shared<const Window>(std::move(kept));
+}
+
+WindowPtr Recorder::shifted(const WindowPtr& window) const {
+  if (lead_ == 0) return window;
+  Window later = *window;
+  later.start += lead_;
+  later.end += lead_;
+  return std::make_shared<const Window>(std::move(later));
 }
 
 void Recorder::send() {

@@ -25,6 +25,9 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> archive,
            const v1::RecordRequest& request, LoadedImages loaded_images);
 
+  // Sends a recording without windows, unless more has been sent, so that the client has a valid
+  // file from the start.
+  void begin();
   // The recording is to reach the end of this range. The first call also says where it starts.
   void extend(TimeRange range);
   // It is to go no further than where it was extended to.
@@ -33,9 +36,12 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void cut_short();
 
  private:
+  void open_writer();
+  void follow_redating(TimeRange range);
   void pump();
   bool copy_piece();
   WindowPtr filtered(const WindowPtr& window);
+  WindowPtr shifted(const WindowPtr& window) const;
   Inventory inventory() const;
   void send();
 
@@ -51,6 +57,8 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   TimeRange left_;  // what is still to be copied
   WallTime events_from_ = 0;
   WallTime block_from_ = 0;
+  Nanos lead_ = 0;  // of the file's times over the archive's
+  bool has_range_ = false;
   bool closed_ = false;
   bool waiting_ = false;  // another pump() is on its way
   bool done_ = false;

@@ -56,6 +56,7 @@ void record_range(Core& core, Traces& traces, const v1::RecordRequest& request,
   core.answer_range(
       range, kUsualRange, std::make_shared<RecordedRange>(core.router(), call, recorder),
       [recorder, hold](const Source& source, Call& /*to*/) { recorder->extend(source.range); });
+  recorder->begin();
 }
 
 // Lets one burst run at a time.

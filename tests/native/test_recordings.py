@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from support import KHEAT, KHEATD, WORKLOADS, Daemon, TestCase, kheat, names, row, run
@@ -37,7 +38,7 @@ class Recordings(TestCase):
 
     def record_in_background(self, path, *arguments):
         recorder = self.spawn(KHEAT, "--socket", self.kheatd.socket, "record", "-o", path, *arguments)
-        recorder.wait_until(lambda: path.exists() and path.stat().st_size, "the first block")
+        recorder.wait_until(path.exists, "its file", interval=0.001)
         return recorder
 
     def test_a_past_range_answers_from_its_file_as_it_does_from_the_daemon(self):
@@ -67,17 +68,28 @@ class Recordings(TestCase):
                                  self.tmp / "interrupted")
         interrupted.wait_until((self.tmp / "interrupted").exists, "its file")
         killed = self.record_in_background(self.tmp / "killed", "--for", "1h")
+        killed.wait_until(lambda: replayed(self.tmp / "killed", "top")["covered_seconds"], "a block")
         self.assertEqual(killed.stop(signal.SIGKILL), -signal.SIGKILL)
         self.assertEqual(interrupted.stop(signal.SIGINT), 0, interrupted.log())
         for name in ("interrupted", "killed"):
             self.assertGreater(replayed(self.tmp / name, "top")["covered_seconds"], 0)
+
+    def test_a_file_is_valid_from_the_moment_that_it_exists(self):
+        for delay in (0, 0.3, 1.2):
+            path = self.tmp / str(delay)
+            recorder = self.record_in_background(path, "--for", "1h")
+            time.sleep(delay)
+            recorder.stop(signal.SIGKILL)
+            self.assertEqual(replayed(path, "top")["lost"], 0)
+            self.assertEqual(kheat("--file", path, "top").stderr, "")
+        self.assertEqual(len(list(self.tmp.iterdir())), 3)
 
     def test_a_terminal_sees_progress_and_a_pipe_gets_the_recording(self):
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
         done = subprocess.run([KHEAT, "--socket", self.kheatd.socket, "record", "-o", "-"],
-                              stdout=subprocess.PIPE, stderr=theirs, check=True)
+                              stdout=subprocess.PIPE, stderr=theirs, check=True, timeout=30)
         shown = b""
         while b"Wrote" not in shown and select.select([ours], [], [], 30)[0]:
             shown += os.read(ours, 4096)

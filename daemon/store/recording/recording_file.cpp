@@ -103,7 +103,7 @@ void RecordingFile::list_blocks() {
       const BlockHeader header = check_block(offset);
       if (header.kind == BlockKind::end) {
         if (header.entries != blocks_.size()) complain("it is corrupt: a block is missing");
-        if (offset + header.block_size() == size_) return;
+        if (offset + header.block_size() == size_ || is_unfinished_append(offset, header)) return;
         complain("it is corrupt: something follows its end");
       } else if (holds_windows(header.kind)) {
         if (header.span.from < reached.value_or(0)) throw DamagedBlock("a block is out of order");
@@ -127,6 +127,22 @@ void RecordingFile::list_blocks() {
     }
   }
   complain("it is cut short: its end is missing");
+}
+
+// A client adds to a file back to front: the new end, the blocks, and last the bytes over the old
+// end. Killed before that, it leaves a whole recording and then the beginnings of a longer one.
+bool RecordingFile::is_unfinished_append(std::uint64_t offset, const BlockHeader& end) const {
+  const std::size_t size = end.block_size();
+  if (size_ - offset < 2 * size ||
+      read_at(offset + size, kRecordingMagic.size()) == kRecordingMagic) {
+    return false;
+  }
+  try {
+    const BlockHeader last = verify_block(read_at(size_ - size, size));
+    return last.kind == BlockKind::end && last.entries > end.entries;
+  } catch (const DamagedBlock&) {
+    return false;
+  }
 }
 
 void RecordingFile::complain(const std::string& cause) {

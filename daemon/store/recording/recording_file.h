@@ -43,6 +43,7 @@ class RecordingFile {
   std::optional<std::string> check_file_header() const;
   BlockHeader check_block(std::uint64_t offset);
   void list_blocks();
+  bool is_unfinished_append(std::uint64_t offset, const BlockHeader& end) const;
   void complain(const std::string& cause);
   std::uint64_t next_magic(std::uint64_t offset) const;
 

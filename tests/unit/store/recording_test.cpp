@@ -45,6 +45,26 @@ class Recording : public testing::Test {
   std::vector<std::size_t> starts_;
 };
 
+TEST_F(Recording, WhoseClientWasKilledWhileAddingToItIsAsItWasBefore) {
+  RecordingWriter writer(inventory_, [](BlobId) { return std::nullopt; });
+  const auto add_second = [&](WallTime start) {
+    writer.add(std::make_shared<const Window>(host_.window(start)), {});
+    writer.end_block();
+    return writer.take() + writer.ending();
+  };
+  const std::string before = add_second(kMidnight);
+  const std::string piece = add_second(kMidnight + kSecond);
+  const std::size_t ending = writer.ending().size();
+  const std::string middle = piece.substr(ending, piece.size() - 2 * ending);
+  for (const std::size_t written : {std::size_t{0}, middle.size() / 2, middle.size()}) {
+    std::string part = middle.substr(0, written);
+    part.resize(middle.size());
+    EXPECT_EQ(scanned(*open(before + part + writer.ending())).size(), 1U);
+  }
+  EXPECT_THAT(refusal(before + record(kMidnight + kHour, 5)),
+              testing::HasSubstr("follows its end"));
+}
+
 TEST_F(Recording, HoldsWindowsEventsCodeAndWhatWasLoaded) {
   CatalogBuilder builder;
   const FunctionId function = builder.function({builder.unknown_image(true), "f", 0, 9, 42});
