@@ -1,5 +1,6 @@
 #include "daemon/store/store.h"
 
+#include <fmt/core.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/store/format/note_codec.h"
+#include "daemon/store/history/folded_rows.h"
 #include "daemon/store/history/keeper.h"
 #include "daemon/store/history/reader.h"
 
@@ -20,12 +22,16 @@ namespace {
 constexpr Nanos kLongestBacklog = 12 * kSecond;
 // If the collector stalls, what it has handed over is still written after this long.
 constexpr std::chrono::milliseconds kLongestWait{4800};
+// One round takes seconds at most, unless the disk hangs.
+constexpr Nanos kLongestRound = kMinute;
+constexpr std::chrono::minutes kLongestFlush{4};
 
 // One thread of its own packs each block as it ends, and hands it to the keeper.
 class LiveStore final : public Store {
  public:
-  explicit LiveStore(const StoreOptions& options) : ledger_(!options.state_dir.empty()) {
-    if (!options.state_dir.empty()) keeper_.emplace(options, ledger_, database_);
+  LiveStore(const StoreOptions& options, WallTime clock) : ledger_(!options.state_dir.empty()) {
+    if (!options.state_dir.empty()) keeper_.emplace(options, clock, ledger_, database_);
+    redate_earlier_run();
     thread_ = std::thread([this] { run(); });
     pthread_setname_np(thread_.native_handle(), "kheat-store");
   }
@@ -39,9 +45,11 @@ class LiveStore final : public Store {
   LiveStore& operator=(const LiveStore&) = delete;
 
   WindowPtr append(Window window) override {
+    const Nanos lead = ledger_.clock_lead().lead;
     WindowPtr kept = ledger_.append(std::move(window));
+    const bool clock_fell_back = ledger_.clock_lead().lead >= lead + kShortestRedating;
     if (ledger_.backlog() > kLongestBacklog) pack(false);
-    if (ledger_.block_is_due()) signal([&] { wanted_ = true; });
+    if (ledger_.block_is_due() || clock_fell_back) signal([&] { wanted_ = true; });
     return kept;
   }
 
@@ -49,7 +57,9 @@ class LiveStore final : public Store {
     std::unique_lock lock(mutex_);
     const std::uint64_t ticket = ++flushes_asked_;
     changed_.notify_all();
-    changed_.wait(lock, [&] { return flushes_done_ >= ticket; });
+    if (!changed_.wait_for(lock, kLongestFlush, [&] { return flushes_done_ >= ticket; })) {
+      throw Error("cannot write history", "the disk does not answer");
+    }
   }
 
   void reconfigure(const StoreOptions& options) override {
@@ -65,6 +75,14 @@ class LiveStore final : public Store {
                                  "there is no state directory, so ten minutes are kept in memory",
                                  "start kheatd with --state-dir"});
     }
+    const std::lock_guard lock(mutex_);
+    if (failure_)
+      health.problems.push_back(fmt::format("History is not being kept: {}.", *failure_));
+    if (const Nanos busy = round_began_ ? mono_now() - *round_began_ : 0; busy > kLongestRound) {
+      health.problems.push_back(fmt::format(
+          "Writing history has hung for {}. Check the disk; up to ten minutes wait in memory.",
+          format_duration(busy)));
+    }
   }
 
   std::optional<TimeRange> extent() const override { return ledger_.extent(); }
@@ -72,11 +90,40 @@ class LiveStore final : public Store {
   Resolution resolution(TimeRange range) const override { return ledger_.resolution(range); }
 
   void scan(TimeRange range, const Needs& needs, const Visit& visit) const override {
-    scan_history(ledger_, database_, range, needs, visit);
+    FoldedRows folded(needs);
+    scan_history(ledger_, database_, range, needs,
+                 [&](const WindowPtr& window) { return visit(folded.counted(window)); });
   }
 
   std::vector<Event> events(TimeRange range) const override {
-    return read_history_events(ledger_, database_, range);
+    std::vector<Event> events = read_history_events(ledger_, database_, range);
+    std::erase_if(events, [&](const Event& event) { return ledger_.is_mended(event); });
+    const WallTime evicted = keeper_ ? keeper_->limits().events_evicted_until() : 0;
+    if (evicted != 0 && range.from < evicted) {
+      const WallTime time = std::min(evicted, range.to) - 1;
+      const auto later = std::partition_point(
+          events.begin(), events.end(), [&](const Event& event) { return event.time < time; });
+      events.insert(later, {.time = time,
+                            .name = "earlier events were deleted",
+                            .details = {{"reason", "to make room; raise history.max_size"}}});
+    }
+    return events;
+  }
+
+  std::optional<Bound> cut_short_by(TimeRange range) const override {
+    if (!keeper_) return std::nullopt;
+    if (const auto bound = keeper_->limits().cut_short_by(range)) return bound;
+    const std::optional<TimeRange> whole = extent();
+    if (!whole || !keeper_->limits().has_evicted()) return std::nullopt;
+    // Age alone takes no tier's windows before their time.
+    for (const Tier& tier : kTiers) {
+      const TimeRange young{std::max(range.from, whole->to - tier.life), range.to};
+      if (tier.life != 0 && young.from < young.to &&
+          ledger_.resolution(young).window > tier.resolution.window) {
+        return Bound::history_detail;
+      }
+    }
+    return std::nullopt;
   }
 
   std::optional<std::string> blob(BlobId id) const override {
@@ -105,9 +152,19 @@ class LiveStore final : public Store {
       const bool flushing = asked > flushes_done_;
       const bool all = !woken || stopping_ || flushing;
       wanted_ = false;
+      round_began_ = mono_now();
       lock.unlock();
-      more = work(all, flushing);
+      std::optional<std::string> failure;
+      try {
+        more = work(all, flushing);
+      } catch (const std::exception& error) {
+        log::error("cannot keep history: {}", error.what());
+        failure = error.what();
+        more = false;
+      }
       lock.lock();
+      round_began_.reset();
+      failure_ = std::move(failure);
       if (!more && std::exchange(flushes_done_, asked) != asked) changed_.notify_all();
     }
     lock.unlock();
@@ -116,12 +173,31 @@ class LiveStore final : public Store {
   }
 
   bool work(bool all, bool flushing) {
-    try {
-      pack(all);
-      return keeper_ && keeper_->round(flushing);
-    } catch (const std::exception& error) {
-      log::error("cannot keep history: {}", error.what());
-      return false;
+    pack(all || ledger_.clock_lead().lead >= kShortestRedating);
+    const std::optional<Redating> redating = ledger_.due_redating();
+    const bool redated = redating && redate(*redating);
+    return (keeper_ && keeper_->round(flushing || redated)) || redated;
+  }
+
+  bool redate(const Redating& redating) {
+    if (keeper_ && !keeper_->redate(redating)) return false;
+    {
+      const std::lock_guard lock(packing_);
+      ledger_.redate(redating);
+    }
+    log::warning("the clock was ahead and has come back, so history from {} on is dated {} earlier",
+                 format_rfc3339(redating.hole.to), format_duration(redating.by));
+    return true;
+  }
+
+  // The clock came back while no daemon ran, so nobody measured by how much. But a hole that no
+  // stop or suspend accounts for took no time at all.
+  void redate_earlier_run() {
+    while (std::optional<Redating> redating = ledger_.due_redating()) {
+      const Nanos length = redating->hole.to - redating->hole.from;
+      const WallTime middle = redating->hole.from + length / 2;
+      if (redating->by > length / 2 && events({middle, middle + 1}).empty()) redating->by = length;
+      if (!redate(*redating)) return;
     }
   }
 
@@ -164,19 +240,21 @@ class LiveStore final : public Store {
 
   std::mutex packing_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable changed_;
   bool wanted_ = true;
   bool stopping_ = false;
   std::uint64_t flushes_asked_ = 0;
   std::uint64_t flushes_done_ = 0;
+  std::optional<MonoTime> round_began_;
+  std::optional<std::string> failure_;  // of the last round
   std::thread thread_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_store(const StoreOptions& options) {
-  return std::make_unique<LiveStore>(options);
+std::unique_ptr<Store> open_store(const StoreOptions& options, WallTime clock) {
+  return std::make_unique<LiveStore>(options, clock);
 }
 
 }  // namespace kheat

@@ -26,17 +26,19 @@ class Store : public Archive {
   // the window as it is kept, with its events.
   virtual WindowPtr append(Window window) = 0;
 
-  // Waits until all that was appended is in the database and rolled up, or that has failed.
+  // Waits until all that was appended is in the database and rolled up, or that has failed. Throws
+  // Error if the disk takes minutes over it.
   virtual void flush() = 0;
 
-  // Applies `keep` and `max_bytes`.
+  // Applies `keep` and `max_bytes`. A lower one deletes nothing for a day, as report() then says.
   virtual void reconfigure(const StoreOptions& options) = 0;
 
   virtual void report(Health& health) const = 0;
 };
 
 // Throws Error if another daemon has the directory. Destroying the store writes what is pending.
-std::unique_ptr<Store> open_store(const StoreOptions& options);
+// `clock` is what the wall clock reads. From then on, the store takes its time from the windows.
+std::unique_ptr<Store> open_store(const StoreOptions& options, WallTime clock = wall_now());
 
 // Throws Error for a file that is cut, corrupt, foreign or newer; with `salvage`, reads its whole
 // blocks instead.

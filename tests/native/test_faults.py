@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import resource
+import select
 import signal
 import struct
 import subprocess
@@ -30,6 +31,11 @@ def request(call, kind, body=b""):
 
 HELLO = frame(field(2, field(1, 1)))
 FOLLOW = field(1, field(5, 1))
+
+
+def cpu_seconds(pid):
+    with open(f"/proc/{pid}/schedstat") as numbers:
+        return int(numbers.read().split()[0]) / 1e9
 
 
 def read_until(connection, text):
@@ -99,17 +105,24 @@ class Faults(TestCase):
 
         with ThreadPoolExecutor(8) as pool:
             self.assertEqual(len(set(pool.map(ask, ["top", "modules", "tree"] * 8))), 1)
+        self.assertTrue(select.select([follower.popen.stdout], [], [], 30)[0], "no line came")
         self.assertAccounted(json.loads(follower.popen.stdout.readline()))
 
     def test_stopped_daemon_accounts_for_the_time_that_it_missed(self):
         since = self.kheatd.catch_up()
         self.kheatd.send_signal(signal.SIGSTOP)
+        ran = cpu_seconds(self.spinner.pid)
         time.sleep(3)
+        ran = cpu_seconds(self.spinner.pid) - ran
+        until = f"@{time.time():.3f}"
         self.kheatd.send_signal(signal.SIGCONT)
         self.assert_works()
-        top = self.kheatd.json("top", "--since", since, "--pid", self.spinner.pid)
-        # The kernel goes on filling the tables, so the time is covered, or else it is a gap.
-        self.assertTrue(top["covered_seconds"] > 3 or top["gaps"], top)
+        top = self.kheatd.json("top", "--since", since, "--until", until, "--pid", self.spinner.pid)
+        # The kernel goes on filling the tables, so the time is covered. A sample for which they had
+        # no room is counted as lost.
+        self.assertEqual(top["gaps"], [])
+        self.assertGreaterEqual(top["covered_seconds"], 2.9)
+        self.assertGreater(top["matched"] + top["lost"], ran * top["frequency"] / 2 - 5)
         self.assertLess(top["matched_cores"], 1.1)
 
     def test_killed_child_is_replaced(self):

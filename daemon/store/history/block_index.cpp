@@ -12,7 +12,6 @@ constexpr std::uint64_t kRowsBeforeSummaries = 100'000;
 constexpr std::uint64_t kRowsPerFetch = 200;
 
 constexpr Nanos kShortestLeap = kDay;
-constexpr Nanos kLeapDoubtedFor = kHour;
 
 template <typename Entries>
 auto first_starting_at(Entries& entries, WallTime time) {
@@ -61,9 +60,21 @@ bool BlockIndex::remove(const IndexEntry& entry) {
   return true;
 }
 
-void BlockIndex::remove_before(BlockKind kind, WallTime time) {
+std::optional<TimeRange> BlockIndex::remove_before(BlockKind kind, WallTime time) {
   Entries& entries = tiers_.at(tier_number(kind));
-  entries.erase(entries.begin(), first_starting_at(entries, time));
+  std::optional<TimeRange> lost;
+  for (; !entries.empty() && entries.front().span.from < time; entries.pop_front()) {
+    const IndexEntry& entry = entries.front();
+    if (parent_of(entry) != nullptr || has_children(entry)) continue;
+    lost = TimeRange{lost.value_or(entry.span).from, entry.span.to};
+  }
+  return lost;
+}
+
+void BlockIndex::redate(const Redating& redating) {
+  for (Entries& entries : tiers_) {
+    for (IndexEntry& entry : entries) entry.span = redating(entry.span);
+  }
 }
 
 std::size_t BlockIndex::size() const {
@@ -87,6 +98,13 @@ bool BlockIndex::contains(const IndexEntry& entry) const {
   const Entries& entries = tiers_.at(tier_number(entry.kind));
   const auto at = first_starting_at(entries, entry.span.from);
   return at != entries.end() && at->span.from == entry.span.from;
+}
+
+bool BlockIndex::has_block_spanning(TimeRange span) const {
+  return std::any_of(tiers_.begin(), tiers_.end(), [&](const Entries& entries) {
+    const IndexEntry* entry = entry_around(entries, span.from);
+    return entry != nullptr && entry->span == span;
+  });
 }
 
 bool BlockIndex::has_children(const IndexEntry& entry) const {
@@ -178,10 +196,21 @@ std::optional<TimeRange> BlockIndex::leap_around(WallTime time) const {
   return gap;
 }
 
-WallTime BlockIndex::trusted_present(WallTime now, WallTime clock) const {
-  if (leap_around(clock)) return clock;
-  const std::optional<TimeRange> recent = leap_around(now - kLeapDoubtedFor);
-  return recent ? recent->from : now;
+std::vector<TimeRange> BlockIndex::holes(WallTime from, Nanos shortest) const {
+  std::vector<IndexEntry> all;
+  for (const Entries& entries : tiers_) {
+    const auto middle = all.insert(all.end(), entries.begin(), entries.end());
+    std::inplace_merge(all.begin(), middle, all.end(), starts_earlier);
+  }
+  std::vector<TimeRange> found;
+  WallTime reached = all.empty() ? 0 : all.front().span.from;
+  for (const IndexEntry& entry : all) {
+    if (entry.span.from > from && entry.span.from - reached >= shortest) {
+      found.push_back({reached, entry.span.from});
+    }
+    reached = std::max(reached, entry.span.to);
+  }
+  return found;
 }
 
 std::optional<WallTime> BlockIndex::expiry(const Tier& tier, WallTime now, Nanos keep) const {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/store/history/redating.h"
 #include "daemon/store/rollup/packing.h"
 #include "daemon/store/rollup/tiers.h"
 
@@ -35,12 +36,15 @@ class BlockIndex {
   void add(const IndexEntry& entry);
   // False if it was not there.
   bool remove(const IndexEntry& entry);
-  // Removes the blocks of a tier that start before that time.
-  void remove_before(BlockKind kind, WallTime time);
+  // Removes the blocks of a tier that start before that time. Returns the span of those among them
+  // for which no other tier answers.
+  std::optional<TimeRange> remove_before(BlockKind kind, WallTime time);
+  void redate(const Redating& redating);
 
   std::size_t size() const;
   std::optional<TimeRange> extent() const;
   bool contains(const IndexEntry& entry) const;
+  bool has_block_spanning(TimeRange span) const;
   bool has_children(const IndexEntry& entry) const;
   // It is gone, and its parent has no other child, so that now answers for its time.
   bool parent_stands_in_for(const IndexEntry& entry) const;
@@ -57,9 +61,8 @@ class BlockIndex {
   // The stretch of more than a day without a block in which that time lies, if it lies between
   // blocks: the machine was off, or its clock leapt.
   std::optional<TimeRange> leap_around(WallTime time) const;
-  // The time by which blocks age, when the newest ends at `now` and the clock reads `clock`. A leap
-  // counts only once it has lasted an hour, and not if the clock has come back.
-  WallTime trusted_present(WallTime now, WallTime clock) const;
+  // The stretches between blocks that are at least that long and end after `from`, oldest first.
+  std::vector<TimeRange> holes(WallTime from, Nanos shortest) const;
 
   // The time to pass to remove_before, if anything is to go: for age, or to free that many bytes.
   // Siblings go together, so that a parent takes over from all of its children at once.

@@ -7,12 +7,13 @@
 
 #include "daemon/base/files.h"
 #include "daemon/store/format/limits.h"
+#include "daemon/store/history/database_pages.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::int64_t kApplicationId = 0x6b686561;  // "khea"
-constexpr std::uint64_t kPageBytes = 4096;
+constexpr std::uint64_t kPageBytes = DatabasePages::kPageSize;
 
 // The index repeats every small column, so that listing blocks reads none of their pages.
 constexpr const char* kSchema = R"(
@@ -65,6 +66,9 @@ void create_schema(sqlite::Connection& connection) {
 }
 
 DatabaseContents list_contents(sqlite::Connection& connection) {
+  // The list comes from the index alone. This finds damage to the root of the table now, and not
+  // after a query has taken every block for lost.
+  connection.integer("SELECT max(id) FROM blocks");
   DatabaseContents contents;
   sqlite::Statement list = connection.prepare(
       "SELECT kind, key, since, until, entries, bytes FROM blocks WHERE kind <= ? ORDER BY 1, 2",
@@ -102,6 +106,21 @@ void insert_block(sqlite::Connection& connection, const PackedBlock& block, Wall
                           header.entries, as_column(block.data.size() + block.summary.size())});
   if (!block.summary.empty()) insert.bind(7, block.summary);
   insert.bind(8, block.data).step();
+}
+
+void redate_block(sqlite::Connection& connection, std::int64_t id, const Redating& redating) {
+  PackedBlockPtr moved;
+  try {
+    sqlite::Statement select =
+        connection.prepare("SELECT data, summary FROM blocks WHERE id = ?", {id});
+    if (!select.step()) return;
+    moved =
+        redated(PackedBlock{std::string(select.bytes(0)), std::string(select.bytes(1))}, redating);
+  } catch (const DamagedBlock&) {
+    // Left where it is, it would hold history's end in the future. Its time shows as a gap.
+  }
+  connection.prepare("DELETE FROM blocks WHERE id = ?", {id}).step();
+  if (moved) insert_block(connection, *moved, 0);
 }
 
 }  // namespace
@@ -152,12 +171,17 @@ sqlite::Connection& Database::connection() const {
 std::optional<std::string> Database::read(BlockKind kind, std::uint64_t key, bool summary) const {
   const std::lock_guard lock(mutex_);
   if (!connection_) return std::nullopt;
-  sqlite::Statement select = connection_->prepare(
-      summary ? "SELECT coalesce(summary, data) FROM blocks WHERE kind = ? AND key = ?"
-              : "SELECT data FROM blocks WHERE kind = ? AND key = ?",
-      {as_column(kind), as_column(key)});
-  if (!select.step()) return std::nullopt;
-  return std::string(select.bytes(0));
+  try {
+    sqlite::Statement select = connection_->prepare(
+        summary ? "SELECT coalesce(summary, data) FROM blocks WHERE kind = ? AND key = ?"
+                : "SELECT data FROM blocks WHERE kind = ? AND key = ?",
+        {as_column(kind), as_column(key)});
+    if (!select.step()) return std::nullopt;
+    return std::string(select.bytes(0));
+  } catch (const sqlite::Failure& failure) {
+    if (!failure.damaged()) last_read_failure_ = mono_now();
+    throw;
+  }
 }
 
 void Database::read_events(TimeRange range, std::uint64_t before_serial,
@@ -189,6 +213,29 @@ void Database::write(std::span<const PackedBlockPtr> blocks, std::span<const Blo
   database.execute("PRAGMA synchronous = NORMAL");
 }
 
+void Database::redate(const Redating& redating) {
+  const std::lock_guard lock(mutex_);
+  sqlite::Connection& database = connection();
+  // Oldest first, so that no block moves onto the key of one that has yet to move.
+  std::vector<std::int64_t> ids;
+  for (sqlite::Statement list = database.prepare(
+           "SELECT id FROM blocks WHERE kind <= ? AND until > ? ORDER BY kind, key",
+           {as_column(BlockKind::events), redating.hole.from});
+       list.step();) {
+    ids.push_back(list.integer(0));
+  }
+  // Rescue is never to find a block under its old times as well.
+  database.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
+  database.transaction([&] {
+    for (const std::int64_t id : ids) redate_block(database, id, redating);
+    database
+        .prepare("UPDATE blocks SET until = until - ? WHERE kind = ? AND until > ?",
+                 {redating.by, as_column(BlockKind::blob), redating.hole.to + kMentionLasts})
+        .step();
+  });
+  database.execute("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF");
+}
+
 void Database::add_rollup(const PackedBlock& block) {
   const std::lock_guard lock(mutex_);
   insert_block(connection(), block, 0);
@@ -215,15 +262,18 @@ void Database::remove_ended_by(BlockKind kind, WallTime time) {
       .step();
 }
 
-void Database::remove_oldest(BlockKind kind, std::uint64_t bytes) {
+WallTime Database::remove_oldest(BlockKind kind, std::uint64_t bytes) {
+  constexpr std::string_view kOldest =
+      "FROM (SELECT id, until, sum(bytes) OVER (ORDER BY until, id) - bytes AS freed"
+      "      FROM blocks WHERE kind = ?) WHERE freed <= ?";
   const std::lock_guard lock(mutex_);
+  const WallTime until = connection().integer(fmt::format("SELECT max(until) {}", kOldest),
+                                              {as_column(kind), as_column(bytes)});
   connection()
-      .prepare(
-          "DELETE FROM blocks WHERE id IN (SELECT id FROM ("
-          "  SELECT id, sum(bytes) OVER (ORDER BY until, id) - bytes AS freed"
-          "  FROM blocks WHERE kind = ?) WHERE freed <= ?)",
-          {as_column(kind), as_column(bytes)})
+      .prepare(fmt::format("DELETE FROM blocks WHERE id IN (SELECT id {})", kOldest),
+               {as_column(kind), as_column(bytes)})
       .step();
+  return until;
 }
 
 std::map<BlockKind, std::uint64_t> Database::bytes_by_kind() const {
@@ -259,53 +309,6 @@ void Database::fit(std::uint64_t file_bytes, std::uint64_t log_bytes) {
     database.execute(fmt::format("PRAGMA incremental_vacuum({})", std::min(left, step)));
   }
   if (excess > 0) database.execute("PRAGMA wal_checkpoint(TRUNCATE)");
-}
-
-Rescue::Rescue(const std::string& path) {
-  try {
-    connection_ = connect_read_only(path);
-    connection_->leave_untouched();
-    // This also lets SQLite read a file that is shorter than its header says.
-    connection_->execute("PRAGMA writable_schema = ON");
-    connection_->execute(kConnectionSettings);
-  } catch (const sqlite::Failure&) {
-    connection_.reset();
-  }
-}
-
-// Rows are sought one by one, so that a bad page costs only those on it. Ids are dense; after many
-// failures the steps lengthen, and then it gives up.
-PackedBlockPtr Rescue::next_block() {
-  constexpr std::int64_t kMostFailures = 4096;
-  while (connection_ && failures_ < kMostFailures) {
-    const std::int64_t after = last_id_;
-    try {
-      last_id_ = connection_->integer("SELECT id FROM blocks WHERE id > ? ORDER BY id", {after});
-      if (last_id_ <= after) break;
-      sqlite::Statement select =
-          connection_->prepare("SELECT data, summary FROM blocks WHERE id = ?", {last_id_});
-      if (!select.step()) continue;
-      verify_block(select.bytes(0));
-      return std::make_shared<PackedBlock>(PackedBlock{.data = std::string(select.bytes(0)),
-                                                       .summary = std::string(select.bytes(1))});
-    } catch (const Error&) {
-      ++failures_;
-      last_id_ = std::max(last_id_, after + 1 + failures_ / 64);
-    }
-  }
-  connection_.reset();
-  return nullptr;
-}
-
-std::vector<PackedBlockPtr> Rescue::next(std::size_t bytes) {
-  std::vector<PackedBlockPtr> blocks;
-  for (std::size_t size = 0; size < bytes;) {
-    PackedBlockPtr block = next_block();
-    if (!block) break;
-    size += block->data.size();
-    blocks.push_back(std::move(block));
-  }
-  return blocks;
 }
 
 }  // namespace kheat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "daemon/store/history/block_index.h"
+#include "daemon/store/history/redating.h"
 #include "daemon/store/history/sqlite.h"
 
 namespace kheat {
@@ -40,6 +42,8 @@ class Database {
 
   // With `summary`, the block's summary if it has one.
   std::optional<std::string> read(BlockKind kind, std::uint64_t key, bool summary) const;
+  // When the disk last failed such a read; 0 if it never has. Never waits.
+  MonoTime last_read_failure() const { return last_read_failure_; }
   // Visits the blocks of events that touch the range, newest first, until `visit` returns false.
   void read_events(TimeRange range, std::uint64_t before_serial,
                    const std::function<bool(std::string_view)>& visit) const;
@@ -47,6 +51,8 @@ class Database {
   // All or nothing, and on the disk when it returns. Blocks that are there already stay.
   void write(std::span<const PackedBlockPtr> blocks, std::span<const BlobId> mentioned,
              WallTime now);
+  // Likewise all or nothing.
+  void redate(const Redating& redating);
 
   // These do not wait for the disk. A power cut may undo the last few, which are then done again.
   void add_rollup(const PackedBlock& block);
@@ -54,8 +60,9 @@ class Database {
   void remove_keys_before(BlockKind kind, WallTime key);
   // The events that are over, or the blobs that were last mentioned, by that time.
   void remove_ended_by(BlockKind kind, WallTime time);
-  // The oldest events or blobs, one block at least, up to about that many bytes.
-  void remove_oldest(BlockKind kind, std::uint64_t bytes);
+  // The oldest events or blobs, one block at least, up to about that many bytes. Returns the end of
+  // the last.
+  WallTime remove_oldest(BlockKind kind, std::uint64_t bytes);
 
   std::map<BlockKind, std::uint64_t> bytes_by_kind() const;
   // The size of the pages that are in use.
@@ -70,22 +77,7 @@ class Database {
   mutable std::mutex mutex_;
   mutable std::optional<sqlite::Connection> connection_;
   std::uint64_t log_bytes_ = 0;
-};
-
-// Reads the sound blocks out of a damaged database, without changing it.
-class Rescue {
- public:
-  explicit Rescue(const std::string& path);
-
-  // About that many bytes of blocks. Empty once there are no more.
-  std::vector<PackedBlockPtr> next(std::size_t bytes);
-
- private:
-  PackedBlockPtr next_block();
-
-  std::optional<sqlite::Connection> connection_;
-  std::int64_t last_id_ = 0;
-  std::int64_t failures_ = 0;
+  mutable std::atomic<MonoTime> last_read_failure_ = 0;
 };
 
 }  // namespace kheat

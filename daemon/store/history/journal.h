@@ -16,6 +16,7 @@ struct Leftovers {
   bool found = false;
   std::vector<PackedBlockPtr> blocks;
   std::vector<TimeRange> holes;  // where one is damaged
+  std::string write_failure;     // why, if it was told to stop and could not write
 };
 
 // Keeps the newest blocks safe from a crash until the database has them. The file is a recording
@@ -33,13 +34,14 @@ class Journal {
   // False if the blocks may not be in the file. Those that hold nothing but idle time outlast a
   // kill, and the others a power cut too.
   bool append(std::span<const PackedBlockPtr> blocks);
+  // Waits until the disk has the file as it is now.
+  bool sync();
   void remove();
 
   std::uint64_t size() const { return size_; }
 
  private:
   bool write(std::string_view bytes);
-  bool sync();
 
   std::string folder_;
   std::string path_;

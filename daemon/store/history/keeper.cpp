@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "daemon/base/files.h"
 #include "daemon/base/log.h"
 #include "daemon/store/history/reader.h"
@@ -15,18 +16,24 @@ namespace {
 constexpr std::size_t kBytesPerCommit = 1U << 20U;
 // After a roll-up of this many rows, there is memory worth giving back.
 constexpr std::uint64_t kRowsWorthTrimming = 2000;
+// A small history is recovered before the first question. A large one does not hold up the start.
+constexpr int kCommitsRecoveredAtStart = 8;
+// Says why the last run, though told to stop, could not write the end of its history.
+constexpr const char* kUnwrittenMarker = "history.unwritten";
 
 // Whether a history that short can do with windows, or blocks, that long: they blur where it ends.
 bool is_fine_enough(Nanos length, Nanos keep) { return 10 * length <= keep; }
 
 }  // namespace
 
-Keeper::Keeper(const StoreOptions& options, Ledger& ledger, Database& database)
+Keeper::Keeper(const StoreOptions& options, WallTime clock, Ledger& ledger, Database& database)
     : ledger_(ledger),
       database_(database),
       directory_(options.state_dir),
       journal_(directory_.path(), directory_.journal_path()),
-      retention_(ledger, database) {
+      retention_(ledger, database, limits_),
+      recovery_(directory_, ledger, database),
+      opened_at_(clock) {
   reconfigure(options);
   try {
     directory_.claim();
@@ -36,7 +43,12 @@ Keeper::Keeper(const StoreOptions& options, Ledger& ledger, Database& database)
     note_trouble(error);
     return;
   }
-  attempt([] {});
+  recovery_.resume();
+  attempt([&] {
+    for (int i = 0; i < kCommitsRecoveredAtStart && recovery_.copy_some(kBytesPerCommit); ++i) {
+    }
+    start_limits();
+  });
 }
 
 // Runs `work` on a writable database. If that turns out to be damaged, once more on a new one.
@@ -48,7 +60,9 @@ bool Keeper::attempt(Work work) {
       work();
     } catch (const sqlite::Failure& failure) {
       if (!failure.damaged()) throw;
-      set_aside(failure.cause());
+      database_.close(false);
+      writable_ = false;
+      recovery_.set_aside(failure.cause());
       connect();
       work();
     }
@@ -82,24 +96,15 @@ void Keeper::connect() {
 
 void Keeper::open(bool writable) {
   const DatabaseContents contents = database_.open(directory_.database_path(), writable);
-  ledger_.adopt(contents, std::exchange(read_journal_, true) ? Leftovers{} : journal_.read(),
-                wall_now());
+  Leftovers leftovers;
+  if (!std::exchange(read_journal_, true)) {
+    leftovers = journal_.read();
+    leftovers.write_failure = valid_utf8(directory_.marker(kUnwrittenMarker));
+  }
+  ledger_.adopt(contents, leftovers, opened_at_);
   writable_ = writable;
   written_until_ = 0;
   rolled_until_ = {};
-}
-
-void Keeper::set_aside(const std::string& cause) {
-  database_.close(false);
-  writable_ = false;
-  const std::string aside = directory_.set_database_aside(wall_now());
-  log::error("{} is damaged ({}); it is set aside as {}", directory_.database_path(), cause, aside);
-  ledger_.note({.time = ledger_.stamp_for(wall_now()),
-                .name = "damaged history set aside",
-                .details = {{"reason", cause}, {"file", aside}}});
-  const std::lock_guard lock(mutex_);
-  // A disk that keeps damaging files is not filled with copies.
-  if (std::exchange(shared_.set_aside, aside).empty()) rescue_.emplace(aside);
 }
 
 void Keeper::note_trouble(const Error& error) {
@@ -113,9 +118,13 @@ void Keeper::note_trouble(const Error& error) {
 }
 
 bool Keeper::round(bool thorough) {
+  recovery_.forget_deleted_files();
+  const Nanos ran = ledger_.packed_for();
+  limits_.pass(ran - std::exchange(grace_counted_, ran));
+  const Nanos keep = limits_.keep();
+  const std::uint64_t max_bytes = limits_.max_bytes();
+
   std::unique_lock lock(mutex_);
-  const Nanos keep = shared_.keep;
-  const std::uint64_t max_bytes = shared_.max_bytes;
   const bool troubled = shared_.trouble.has_value();
   merges_ = is_fine_enough(kMinute, keep);
   thorough |= std::exchange(shared_.reconfigured, false) || !merges_;
@@ -126,28 +135,105 @@ bool Keeper::round(bool thorough) {
   const bool minute_is_over = round_down(now, kMinute) != round_down(written_until_, kMinute);
   const bool write =
       !journaled || minute_is_over || journal_.size() > journal_bytes_within(max_bytes);
-  if (!write && !more_) return false;
+  if (!write && !more_ && !ledger_.has_damaged()) return false;
 
   more_ = false;
   attempt([&] {
+    relieve_filling_disk();
     // A database that is new to this connection has none of what the ledger holds.
     if (write || written_until_ == 0) write_pending(now);
     for (const auto& [kind, key] : ledger_.take_damaged()) {
       database_.remove(kind, key);
       rolled_until_ = {};
     }
-    more_ = rescue_some() || roll_up_one(keep);
-    if (!more_) retention_.expire(keep);
-    const Retention::Fitted fitted = retention_.keep_within(max_bytes);
-    const std::lock_guard report(mutex_);
-    shared_.disk_bytes = fitted.bytes;
-    shared_.evictions += fitted.evictions;
+    more_ = recovery_.copy_some(kBytesPerCommit) || roll_up_one(keep);
+    start_limits();
+    if (!limits_.started()) return;
+    if (!more_) retention_.expire(limits_.keep());
+    keep_within(limits_.max_bytes());
   });
+  save_limits();
   return more_;
 }
 
+// Nothing is deleted before all of history is there to be judged.
+void Keeper::start_limits() {
+  if (limits_.started() || recovery_.under_way()) return;
+  const std::uint64_t bytes = database_.used_bytes();
+  {
+    const std::lock_guard lock(mutex_);
+    shared_.disk_bytes = bytes;
+  }
+  limits_.start(directory_.saved_limits(), holdings());
+  save_limits();
+}
+
+// If this fails, the next run finds older limits or none, and gives their grace again.
+void Keeper::save_limits() {
+  if (!limits_.started()) return;
+  std::string text = limits_.text();
+  if (text != saved_limits_ && directory_.save_limits(text)) saved_limits_ = std::move(text);
+}
+
+void Keeper::keep_within(std::uint64_t max_bytes) {
+  const Retention::Fitted fitted = retention_.keep_within(max_bytes);
+  const std::lock_guard lock(mutex_);
+  shared_.disk_bytes = fitted.bytes;
+  shared_.evictions += fitted.evictions;
+}
+
+// It comes before writing, which a full disk refuses.
+void Keeper::relieve_filling_disk() {
+  if (!limits_.started()) return;
+  const std::uint64_t used = database_.used_bytes();
+  const std::uint64_t cap = limits_.max_bytes_on_filling_disk(used, directory_.shortfall());
+  if (cap == limits_.max_bytes() || used <= database_bytes_within(cap)) return;
+  if (!std::exchange(told_of_filling_, true)) {
+    log::warning("the disk is nearly full, so the lower history.max_size deletes history now");
+  }
+  keep_within(cap);
+}
+
 void Keeper::last_round() {
-  if (attempt([&] { write_pending(ledger_.packed_until()); })) journal_.remove();
+  limits_.pass(ledger_.packed_for() - grace_counted_);
+  save_limits();
+  if (attempt([&] { write_pending(ledger_.packed_until()); })) return journal_.remove();
+
+  const Error trouble = [&] {
+    const std::lock_guard lock(mutex_);
+    return *shared_.trouble;
+  }();
+  // Without a database of this release to go on with, the marker would never be read or cleared.
+  if (read_journal_) directory_.set_marker(kUnwrittenMarker, trouble.cause());
+  std::optional<TimeRange> lost = ledger_.unwritten_span();
+  if (!lost) return;
+  // The next start takes up what the journal has.
+  for (const PackedBlockPtr& block : journal_.read().blocks) {
+    const BlockHeader header = read_header(block->data);
+    if (holds_windows(header.kind)) lost->from = std::max(lost->from, header.span.to);
+  }
+  if (lost->from >= lost->to) return;
+  log::error("{} of history is lost, from {} to {}: {}: {}", format_duration(lost->to - lost->from),
+             format_rfc3339(lost->from), format_rfc3339(lost->to), trouble.what(), trouble.cause());
+}
+
+bool Keeper::redate(const Redating& redating) {
+  // The hole may be only what is not yet recovered.
+  if (recovery_.under_way()) return false;
+  bool done = false;
+  attempt([&] {
+    if (recovery_.under_way()) return;
+    write_pending(ledger_.packed_until());
+    // After a power cut, the journal must not bring blocks back under their old times.
+    journal_.sync();
+    database_.redate(redating);
+    done = true;
+  });
+  if (!done) return false;
+  limits_.redate(redating);
+  written_until_ = redating(written_until_);
+  rolled_until_ = {};
+  return true;
 }
 
 void Keeper::merge_short_blocks() {
@@ -170,20 +256,9 @@ void Keeper::write_pending(WallTime now) {
     const std::lock_guard lock(mutex_);
     if (std::exchange(shared_.trouble, std::nullopt)) log::info("history is being written again");
   }
+  if (written_until_ == 0) directory_.clear_marker(kUnwrittenMarker);
   written_until_ = now;
   journal_.restart();
-}
-
-bool Keeper::rescue_some() {
-  if (!rescue_) return false;
-  const Ledger::Unwritten batch{.blocks = rescue_->next(kBytesPerCommit)};
-  if (batch.blocks.empty()) {
-    rescue_.reset();
-    return true;
-  }
-  database_.write(batch.blocks, {}, std::max(ledger_.packed_until(), wall_now()));
-  ledger_.written(batch);
-  return true;
 }
 
 // Roll-ups are made from what is on disk, so a restart or a crash needs no other path.
@@ -219,13 +294,26 @@ void Keeper::roll_up(const Tier& tier, const std::vector<IndexEntry>& children) 
 }
 
 void Keeper::reconfigure(const StoreOptions& options) {
+  limits_.want(options, holdings());
   const std::lock_guard lock(mutex_);
-  shared_.keep = options.keep;
-  shared_.max_bytes = options.max_bytes;
   shared_.reconfigured = true;
 }
 
+Holdings Keeper::holdings() const {
+  const std::optional<TimeRange> extent = ledger_.extent();
+  const std::lock_guard lock(mutex_);
+  return {extent, shared_.disk_bytes};
+}
+
 void Keeper::report(Health& health) const {
+  const std::optional<std::string> set_aside = recovery_.report(health);
+  if (const MonoTime failed = database_.last_read_failure();
+      failed != 0 && mono_now() - failed < kHour) {
+    health.problems.emplace_back(
+        "History could not be read in the last hour, so answers may have had gaps. Check the "
+        "disk.");
+  }
+  const Holdings held = holdings();
   const std::lock_guard lock(mutex_);
   Feature history{.name = "history", .on = !shared_.trouble};
   if (const std::optional<Error>& trouble = shared_.trouble) {
@@ -235,15 +323,16 @@ void Keeper::report(Health& health) const {
     history.fix = trouble->fix().empty()
                       ? "free some space or make the disk writable; writing resumes by itself"
                       : trouble->fix();
-  } else if (!shared_.set_aside.empty()) {
-    history.reason = "a damaged database was set aside as " + shared_.set_aside;
+  } else if (set_aside) {
+    history.reason = "a damaged database was set aside as " + *set_aside;
     history.fix = "delete that file when you no longer want it";
   } else {
-    history.reason =
-        fmt::format("{}, for {} and up to {:g} MB", directory_.path(),
-                    format_duration(shared_.keep), static_cast<double>(shared_.max_bytes) / 1e6);
+    history.reason = fmt::format("{}, for {} and up to {:g} MB", directory_.path(),
+                                 format_duration(limits_.keep()),
+                                 static_cast<double>(limits_.max_bytes()) / 1e6);
   }
   health.features.push_back(std::move(history));
+  limits_.report(held, health);
   health.counters["history.disk_bytes"] = shared_.disk_bytes;
   health.counters["history.write_failures"] = shared_.failures;
   health.counters["history.evictions"] = shared_.evictions;

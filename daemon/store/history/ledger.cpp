@@ -1,5 +1,7 @@
 #include "daemon/store/history/ledger.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "daemon/base/log.h"
@@ -23,6 +25,17 @@ std::size_t held_size(const PackedBlock& block) { return block.data.size() + blo
 Ledger::BlockKey key_of(const IndexEntry& entry) { return {entry.kind, entry.span.from}; }
 
 constexpr const char* kDamagedReason = "a block of history is damaged";
+constexpr Nanos kDamageReportedFor = kDay;
+// Stamps need most of a day to lose this much lead.
+constexpr Nanos kLeadWorthReporting = kHour;
+
+std::string why_history_ends(const Leftovers& leftovers) {
+  if (!leftovers.write_failure.empty()) {
+    return fmt::format("history could not be written ({}), and then kheatd was stopped",
+                       leftovers.write_failure);
+  }
+  return leftovers.found ? "kheatd or the machine stopped abruptly" : "kheatd was not running";
+}
 
 }  // namespace
 
@@ -204,11 +217,14 @@ void Ledger::written(const Unwritten& batch) {
 void Ledger::adopt(const DatabaseContents& contents, const Leftovers& leftovers, WallTime clock) {
   const std::lock_guard lock(mutex_);
   index_ = {};
+  last_damage_.reset();
   for (const IndexEntry& entry : contents.windows) index_.add(entry);
   event_serial_ = std::max(event_serial_, contents.last_event_serial);
   disk_events_until_ = contents.events_until;
   hold_leftovers(leftovers);
-  if (const auto whole = index_.extent()) timeline_.resume(whole->to, clock, !leftovers.found);
+  if (const auto whole = index_.extent()) {
+    timeline_.resume(whole->to, clock, why_history_ends(leftovers));
+  }
   for (auto& [key, held] : held_) {
     held.written = false;
     if (holds_windows(key.first)) index_.add(index_entry_of(*held.block));
@@ -239,6 +255,7 @@ void Ledger::damaged(const IndexEntry& entry, const std::string& cause) {
   if (!index_.remove(entry)) return;
   log::warning("the block of history at {} is damaged: {}", format_rfc3339(entry.span.from), cause);
   ++damaged_blocks_;
+  last_damage_ = packed_for_;
   damaged_.push_back(key_of(entry));
   if (index_.has_children(entry)) return;
   if (!index_.parent_stands_in_for(entry)) return hold_event(gap_event(entry.span, kDamagedReason));
@@ -252,7 +269,23 @@ void Ledger::damaged(BlockKey block) {
   const std::lock_guard lock(mutex_);
   if (std::find(damaged_.begin(), damaged_.end(), block) != damaged_.end()) return;
   ++damaged_blocks_;
+  last_damage_ = packed_for_;
   damaged_.push_back(block);
+}
+
+bool Ledger::has_damaged() const {
+  const std::lock_guard lock(mutex_);
+  return !damaged_.empty();
+}
+
+bool Ledger::is_mended(const Event& event) const {
+  const auto reason = event.details.find("reason");
+  if (event.kind != EventKind::gap || reason == event.details.end() ||
+      reason->second != kDamagedReason) {
+    return false;
+  }
+  const std::lock_guard lock(mutex_);
+  return index_.has_block_spanning(span_of(event));
 }
 
 std::vector<Ledger::BlockKey> Ledger::take_damaged() {
@@ -265,9 +298,72 @@ WallTime Ledger::packed_until() const {
   return packed_until_;
 }
 
-WallTime Ledger::trusted_present() const {
+Nanos Ledger::packed_for() const {
   const std::lock_guard lock(mutex_);
-  return index_.trusted_present(packed_until_, packed_until_ - timeline_.lead());
+  return packed_for_;
+}
+
+std::optional<TimeRange> Ledger::unwritten_span() const {
+  const std::lock_guard lock(mutex_);
+  std::optional<TimeRange> span = dropped_;
+  for (const auto& [key, held] : held_) {
+    if (key.first != BlockKind::seconds || held.written) continue;
+    span = TimeRange{span.value_or(held.span).from, held.span.to};
+  }
+  return span;
+}
+
+ClockLead Ledger::clock_lead() const {
+  const std::lock_guard lock(mutex_);
+  return timeline_.clock_lead();
+}
+
+std::optional<Redating> Ledger::due_redating() const {
+  const std::lock_guard lock(mutex_);
+  const ClockLead clock = timeline_.clock_lead();
+  if (clock.lead < kShortestRedating) return std::nullopt;
+  return plan_redating(index_.holes(clock.end - clock.lead, kShortestRedating), clock);
+}
+
+void Ledger::redate(const Redating& redating) {
+  const std::lock_guard lock(mutex_);
+  timeline_.redate(redating);
+  index_.redate(redating);
+  redate_held(redating);
+  RecentWindows recent;
+  for (const WindowPtr& window : recent_.all()) {
+    recent.add(std::make_shared<const Window>(redated(*window, redating)));
+  }
+  recent.mark_packed(recent_.all().size() - recent_.unpacked().size());
+  recent_ = std::move(recent);
+  packed_until_ = redating(packed_until_);
+  mentions_since_ = redating(mentions_since_);
+  disk_events_until_ = redating(disk_events_until_);
+  if (dropped_) dropped_ = redating(*dropped_);
+  hold_event({.time = redating(redating.hole.to),
+              .name = "history redated",
+              .details = {{"by", format_duration(redating.by)},
+                          {"reason", "the clock was ahead from here on, and has come back"}}});
+}
+
+// What the database has is let go, since it is there under its new times.
+void Ledger::redate_held(const Redating& redating) {
+  std::vector<std::pair<PackedBlockPtr, Nanos>> moved;  // and when each was last used
+  for (auto held = held_.begin(); held != held_.end();) {
+    const Held& entry = held->second;
+    if (entry.written) {
+      held = release(held);
+    } else if (entry.span.to > redating.hole.from) {
+      moved.emplace_back(redated(*entry.block, redating), entry.last_used);
+      held_bytes_ -= held_size(*entry.block);
+      held = held_.erase(held);
+    } else {
+      ++held;
+    }
+  }
+  for (const auto& [block, last_used] : moved) {
+    if (block) hold(block).last_used = last_used;
+  }
 }
 
 TimeRange Ledger::before_recent(TimeRange range) const {
@@ -357,6 +453,18 @@ void Ledger::report(Health& health) const {
   health.counters["history.dropped_blocks"] = dropped_blocks_;
   health.counters["history.damaged_blocks"] = damaged_blocks_;
   health.counters["history.ms_ahead_of_clock"] = timeline_.lead() / kMillisecond;
+  if (last_damage_ && packed_for_ - *last_damage_ < kDamageReportedFor) {
+    health.problems.emplace_back(
+        "Damaged blocks of history were found in the last day; kheat events lists what is lost. "
+        "Check the disk.");
+  }
+  if (timeline_.lead() >= kLeadWorthReporting) {
+    health.problems.push_back(fmt::format(
+        "The clock reads {} earlier than history does, so new samples are dated that far ahead. "
+        "Set the clock. If it is right, wait an hour; if this stays, stop kheatd and move "
+        "history.db away.",
+        format_duration(timeline_.lead())));
+  }
 }
 
 }  // namespace kheat

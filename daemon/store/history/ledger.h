@@ -62,13 +62,27 @@ class Ledger {
   // Drops a block that cannot be read, and notes the gap. It is then among take_damaged().
   void damaged(const IndexEntry& entry, const std::string& cause);
   void damaged(BlockKey block);
+  bool has_damaged() const;
   std::vector<BlockKey> take_damaged();
+  // Whether the event is the gap of a damaged block that has since been recovered.
+  bool is_mended(const Event& event) const;
   // Adds an event that belongs to no window.
   void note(const Event& event);
   // The end of the newest block: the present, as far as rolling up goes.
   WallTime packed_until() const;
-  // The present, as far as expiry goes.
-  WallTime trusted_present() const;
+  // The length of all that this run has packed.
+  Nanos packed_for() const;
+  // The windows that the database lacks, from the first to the last.
+  std::optional<TimeRange> unwritten_span() const;
+
+  // After a clock that was ahead has come back.
+
+  ClockLead clock_lead() const;
+  // Only packed windows are looked at.
+  std::optional<Redating> due_redating() const;
+  // The database is redated already, and no block is being packed. This call alone takes long: it
+  // encodes again the blocks that are only in memory.
+  void redate(const Redating& redating);
 
   template <typename Use>
   auto with_index(Use use) {
@@ -117,6 +131,7 @@ class Ledger {
   void hold_event(const Event& event);
   void mention(BlobId id);
   void release_old();
+  void redate_held(const Redating& redating);
   HeldBlocks::iterator release(HeldBlocks::iterator held);
 
   const bool persistent_;
@@ -141,6 +156,7 @@ class Ledger {
 
   std::uint64_t dropped_blocks_ = 0;
   std::uint64_t damaged_blocks_ = 0;
+  std::optional<Nanos> last_damage_;  // by packed_for_
 };
 
 }  // namespace kheat

@@ -8,6 +8,17 @@ namespace {
 constexpr std::uint64_t kMostJournalBytes = 16U << 20U;
 constexpr std::uint64_t kMostLogBytes = 2U << 20U;
 
+// A hole in history may be a leap of the clock that will be taken back, so for this long it makes
+// nothing older. The shortest that counts is a little less than a wrong time zone makes.
+constexpr Nanos kHoleDoubtedFor = kHour;
+constexpr Nanos kShortestDoubtedHole = 50 * kMinute;
+// Few machines are off for this long, so such a hole never counts towards `keep`.
+constexpr Nanos kIncredibleHole = 365 * kDay;
+
+std::uint64_t log_bytes_within(std::uint64_t max_bytes) {
+  return std::min(max_bytes / 16, kMostLogBytes);
+}
+
 // When history outgrows its cap, the kind that is furthest over its share gives way. Until then any
 // kind may use what the others do not.
 double share_of_cap(BlockKind kind) {
@@ -21,18 +32,38 @@ std::uint64_t journal_bytes_within(std::uint64_t max_bytes) {
   return std::min(max_bytes / 32, kMostJournalBytes);
 }
 
+// The rest is for the log and the journal, and for what they add between two evictions.
+std::uint64_t database_bytes_within(std::uint64_t max_bytes) {
+  return max_bytes - 3 * log_bytes_within(max_bytes) - 2 * journal_bytes_within(max_bytes);
+}
+
 // The index goes first, so that a scan which misses a block knows to look for its parent.
-void Retention::remove_before(BlockKind kind, WallTime time) {
-  ledger_.with_index([&](BlockIndex& index) { index.remove_before(kind, time); });
+void Retention::remove_before(BlockKind kind, WallTime time, Bound bound) {
+  const std::optional<TimeRange> lost =
+      ledger_.with_index([&](BlockIndex& index) { return index.remove_before(kind, time); });
+  limits_.note_deleted(bound, lost);
   database_.remove_keys_before(kind, time);
 }
 
 void Retention::expire(Nanos keep) {
-  const WallTime now = ledger_.trusted_present();
+  const WallTime newest = ledger_.packed_until();
+  const WallTime clock = newest - ledger_.clock_lead().lead;
+  const Nanos shortest = std::clamp(keep / 10, kMinute, kShortestDoubtedHole);
+  WallTime now = newest;
+  for (const TimeRange hole :
+       ledger_.with_index([&](const BlockIndex& index) { return index.holes(0, shortest); })) {
+    const Nanos length = hole.to - hole.from;
+    if (hole.to > clock - kHoleDoubtedFor) {
+      now -= length;
+    } else if (length > std::max(kIncredibleHole, keep)) {
+      keep += length;
+    }
+  }
+  if (now <= 0) return;
   for (const Tier& tier : kTiers) {
     const std::optional<WallTime> before =
         ledger_.with_index([&](const BlockIndex& index) { return index.expiry(tier, now, keep); });
-    if (before) remove_before(tier.kind, *before);
+    if (before) remove_before(tier.kind, *before, Bound::history_keep);
   }
   const std::optional<TimeRange> extent = ledger_.extent();
   if (extent && extent->from > attachments_expired_until_) {
@@ -43,14 +74,12 @@ void Retention::expire(Nanos keep) {
 }
 
 Retention::Fitted Retention::keep_within(std::uint64_t max_bytes) {
-  const std::uint64_t log_bytes = std::min(max_bytes / 16, kMostLogBytes);
-  // The rest is for the log and the journal, and for what they add before this runs again.
-  const std::uint64_t budget = max_bytes - 3 * log_bytes - 2 * journal_bytes_within(max_bytes);
+  const std::uint64_t budget = database_bytes_within(max_bytes);
   Fitted fitted{.bytes = database_.used_bytes()};
   for (; fitted.bytes > budget && evict(fitted.bytes - budget + budget / 100); ++fitted.evictions) {
     fitted.bytes = database_.used_bytes();
   }
-  database_.fit(budget, log_bytes);
+  database_.fit(budget, log_bytes_within(max_bytes));
   return fitted;
 }
 
@@ -72,12 +101,13 @@ bool Retention::evict(std::uint64_t bytes) {
   // In small steps, since another kind may soon be the fullest.
   bytes = std::min(bytes, fullest->second / 8);
   if (!holds_windows(kind)) {
-    database_.remove_oldest(kind, bytes);
+    const WallTime until = database_.remove_oldest(kind, bytes);
+    if (kind == BlockKind::events) limits_.note_events_evicted(until);
     return true;
   }
   const std::optional<WallTime> before =
       ledger_.with_index([&](const BlockIndex& index) { return index.eviction(kind, bytes); });
-  if (before) remove_before(kind, *before);
+  if (before) remove_before(kind, *before, Bound::history_size);
   return before.has_value();
 }
 

@@ -3,15 +3,18 @@
 #include <cstdint>
 
 #include "daemon/store/history/database.h"
+#include "daemon/store/history/history_limits.h"
 #include "daemon/store/history/ledger.h"
 
 namespace kheat {
 
 // How much of a cap on history's size the journal may take before it is emptied.
 std::uint64_t journal_bytes_within(std::uint64_t max_bytes);
+// And how much the database may take.
+std::uint64_t database_bytes_within(std::uint64_t max_bytes);
 
-// Removes from history what is too old or too much. The store's thread only. Throws
-// sqlite::Failure.
+// Removes from history what is too old or too much, and tells the limits. The store's thread only.
+// Throws sqlite::Failure.
 class Retention {
  public:
   struct Fitted {
@@ -19,17 +22,19 @@ class Retention {
     std::uint64_t evictions = 0;
   };
 
-  Retention(Ledger& ledger, Database& database) : ledger_(ledger), database_(database) {}
+  Retention(Ledger& ledger, Database& database, HistoryLimits& limits)
+      : ledger_(ledger), database_(database), limits_(limits) {}
 
   void expire(Nanos keep);
   Fitted keep_within(std::uint64_t max_bytes);
 
  private:
   bool evict(std::uint64_t bytes);
-  void remove_before(BlockKind kind, WallTime time);
+  void remove_before(BlockKind kind, WallTime time, Bound bound);
 
   Ledger& ledger_;
   Database& database_;
+  HistoryLimits& limits_;
   WallTime attachments_expired_until_ = 0;
 };
 

@@ -4,7 +4,11 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 
@@ -12,6 +16,9 @@
 
 namespace kheat {
 namespace {
+
+// File systems keep a link this short in its inode.
+constexpr std::size_t kLongestMarker = 59;
 
 [[noreturn]] void fail_on_path(std::string_view action, const std::string& path) {
   const int code = errno;
@@ -72,6 +79,56 @@ std::string StateDirectory::set_database_aside(WallTime now) const {
   }
   if (std::rename(database.c_str(), aside.c_str()) != 0) fail_on_path("set aside", database);
   return aside;
+}
+
+std::vector<std::string> StateDirectory::databases_set_aside() const {
+  std::vector<std::string> paths;
+  for (const std::string& name : list_directory(path_)) {
+    if (name.starts_with("history.db.damaged-") && !name.ends_with("-wal") &&
+        !name.ends_with("-shm")) {
+      paths.push_back(path_ + "/" + name);
+    }
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+std::string StateDirectory::saved_limits() const {
+  return read_file(limits_path(), 1U << 16U).value_or("");
+}
+
+bool StateDirectory::save_limits(std::string_view text) const {
+  const std::string part = limits_path() + ".part";
+  const UniqueFd file(
+      ::open(part.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (file && ::write(file.get(), text.data(), text.size()) == std::ssize(text) &&
+      std::rename(part.c_str(), limits_path().c_str()) == 0) {
+    return true;
+  }
+  ::unlink(part.c_str());
+  return false;
+}
+
+std::string StateDirectory::marker(const char* name) const {
+  std::array<char, kLongestMarker> text{};
+  const ssize_t size = ::readlinkat(lock_.get(), name, text.data(), text.size());
+  return {text.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+void StateDirectory::set_marker(const char* name, const std::string& text) const {
+  clear_marker(name);
+  if (::symlinkat(text.substr(0, kLongestMarker).c_str(), lock_.get(), name) == 0) {
+    ::fsync(lock_.get());
+  }
+}
+
+void StateDirectory::clear_marker(const char* name) const { ::unlinkat(lock_.get(), name, 0); }
+
+std::uint64_t StateDirectory::shortfall() const {
+  struct statvfs disk {};
+  if (::fstatvfs(lock_.get(), &disk) != 0) return 0;
+  const auto reserve = std::min<std::uint64_t>(disk.f_blocks * disk.f_frsize / 20, 1'000'000'000);
+  return reserve - std::min<std::uint64_t>(reserve, disk.f_bavail * disk.f_frsize);
 }
 
 }  // namespace kheat

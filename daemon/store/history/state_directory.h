@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "common/error.h"
 #include "common/time.h"
@@ -22,6 +25,7 @@ class StateDirectory {
 
   const std::string& path() const { return path_; }
   std::string database_path() const { return path_ + "/history.db"; }
+  std::string limits_path() const { return path_ + "/history.limits"; }
   std::string journal_path() const { return path_ + "/history.journal"; }
 
   // Creates and locks the folder, again if it was replaced. Throws DirectoryInUse or Error.
@@ -33,6 +37,21 @@ class StateDirectory {
 
   // Renames the database and its log to a name that is not taken, and returns that. Throws Error.
   std::string set_database_aside(WallTime now) const;
+  // Their paths, oldest first.
+  std::vector<std::string> databases_set_aside() const;
+
+  // The text of HistoryLimits; empty if there is none. Saving replaces it whole, or returns false.
+  std::string saved_limits() const;
+  bool save_limits(std::string_view text) const;
+
+  // A few words for the next run; empty if there are none. They are kept as the target of a
+  // symbolic link, which takes no block, so even a full disk can hold them. Failures are ignored.
+  std::string marker(const char* name) const;
+  void set_marker(const char* name, const std::string& text) const;
+  void clear_marker(const char* name) const;
+
+  // How far the disk's free space is below a reserve of 5%, or of 1 GB if that is less.
+  std::uint64_t shortfall() const;
 
  private:
   std::string path_;

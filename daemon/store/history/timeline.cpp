@@ -20,11 +20,16 @@ Event gap_event(TimeRange span, std::string reason) {
           .details = {{"reason", std::move(reason)}}};
 }
 
-void Timeline::resume(WallTime end, WallTime clock, bool stopped_cleanly) {
+void Timeline::resume(WallTime end, WallTime clock, std::string gap_reason) {
   if (started_) return;
-  stopped_cleanly_ = stopped_cleanly;
+  gap_reason_ = std::move(gap_reason);
   end_ = end;
   lead_ = std::max<Nanos>(end - clock, 0);
+}
+
+void Timeline::redate(const Redating& redating) {
+  end_ = redating(end_);
+  lead_ = std::max<Nanos>(lead_ - redating.by, 0);
 }
 
 void Timeline::place(Window& window) {
@@ -38,6 +43,7 @@ void Timeline::place(Window& window) {
   window.start += behind;
   if (behind > length / 2) window.end = window.start + length - length / kSlewDivisor;
   lead_ = window.end - clock;
+  led_for_ = lead_ < kShortestRedating ? 0 : led_for_ + length;
 
   for (Event& event : window.events) {
     event.time += lead_;
@@ -52,9 +58,7 @@ void Timeline::place(Window& window) {
                                          {"reason", "the clock reads earlier than history does"}}});
   }
   if (!started_ && end_ > 0 && window.start > end_) {
-    const char* reason =
-        stopped_cleanly_ ? "kheatd was not running" : "kheatd or the machine stopped abruptly";
-    window.events.insert(window.events.begin(), gap_event({end_, window.start}, reason));
+    window.events.insert(window.events.begin(), gap_event({end_, window.start}, gap_reason_));
   }
   started_ = true;
   end_ = window.end;

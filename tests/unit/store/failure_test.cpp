@@ -1,4 +1,6 @@
 #include <gmock/gmock.h>
+#include <poll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,6 +18,8 @@ namespace kheat {
 namespace {
 
 using testing::HasSubstr;
+
+constexpr Nanos kPatience = 30 * kSecond;
 
 class HistoryFailure : public testing::Test {
  protected:
@@ -41,7 +45,11 @@ class HistoryFailure : public testing::Test {
       if (i == 5) window.blobs.push_back({7, "code"});
       fed_.push_back(store->append(std::move(window)));
     }
-    while (Journal(running.path(), journal).read().blocks.size() < 5) usleep(1000);
+    const MonoTime deadline = mono_now() + kPatience;
+    while (Journal(running.path(), journal).read().blocks.size() < 5) {
+      if (mono_now() > deadline) throw Error("the journal never got its five blocks");
+      usleep(1000);
+    }
     for (const std::string& name : list_directory(running.path())) {
       write_whole_file(folder_.file(name), read_file(running.file(name)).value());
     }
@@ -96,6 +104,7 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
     ASSERT_EQ(pipe(ends.data()), 0);
     const pid_t child = fork();
     if (child == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
       const std::unique_ptr<Store> store = open_store(options_);
       for (WallTime end = next + kStep; true; end += kStep) {
         store->append(host_.window(end - kStep, kStep));
@@ -107,7 +116,11 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
     }
     close(ends[1]);
     WallTime flushed = next;
-    const auto hear = [&] { return read(ends[0], &flushed, sizeof flushed) > 0; };
+    const auto hear = [&] {
+      pollfd news{ends[0], POLLIN, 0};
+      return poll(&news, 1, kPatience / kMillisecond) == 1 &&
+             read(ends[0], &flushed, sizeof flushed) > 0;
+    };
     for (auto windows = run == 0 ? 0 : random() % 8; windows > 0; --windows) ASSERT_TRUE(hear());
     usleep(random() % 3000);
     kill(child, SIGKILL);
@@ -204,6 +217,25 @@ TEST_F(HistoryFailure, WhileWritesFailAnswersGoOnAndAfterwardsWritingResumes) {
   EXPECT_EQ(scanned(*open_store(options_)).size(), 108U);
 }
 
+TEST_F(HistoryFailure, TheGapAfterAStopThatCouldNotWriteSaysWhyAndTheNextGapDoesNot) {
+  std::unique_ptr<Store> store = open_store(options_);
+  feed(*store, host_, kMidnight, 8);
+  store->flush();
+  {
+    const UnwritableFiles unwritable;
+    feed(*store, host_, kMidnight + 8 * kSecond, 29);
+    store.reset();
+  }
+  feed(*open_store(options_), host_, kMidnight + kMinute, 1);
+  store = open_store(options_);
+  feed(*store, host_, kMidnight + 2 * kMinute, 1);
+  const std::vector<Event> gaps = gaps_in(*store);
+  ASSERT_EQ(gaps.size(), 2U);
+  EXPECT_EQ(gaps[0].time, kMidnight + 8 * kSecond);
+  EXPECT_THAT(gaps[0].details.at("reason"), HasSubstr("could not be written ("));
+  EXPECT_EQ(gaps[1].details.at("reason"), "kheatd was not running");
+}
+
 TEST_F(HistoryFailure, WhatWaitedTooLongForTheDiskBecomesAGap) {
   std::unique_ptr<Store> store = open_store(options_);
   {
@@ -230,6 +262,7 @@ TEST_F(HistoryFailure, ADamagedBlockCostsThatBlockAndShowsAsAGap) {
     ASSERT_EQ(gaps.size(), 1U);
     EXPECT_EQ(std::pair(gaps[0].time, gaps[0].duration),
               std::pair(kMidnight + 4 * kSecond, 4 * kSecond));
+    EXPECT_EQ(health_of(*store).problems.size(), run == 0 ? 1U : 0U);
     store->flush();
   }
   EXPECT_THAT(set_aside(), testing::IsEmpty());

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "daemon/store/archive.h"
+
+namespace kheat {
+
+// Counts the samples that folding has left without something that a scan needs, which then reads
+// [other]. One scan, and one thread.
+class FoldedRows {
+ public:
+  explicit FoldedRows(const Needs& needs) : needs_(needs) {}
+
+  // The window itself if it has none, or else a copy that names Bound::history_rows.
+  WindowPtr counted(const WindowPtr& window);
+
+ private:
+  void enter(const Catalog& catalog);
+
+  Needs needs_;
+  std::shared_ptr<const Catalog> catalog_;
+  std::vector<bool> stacks_, threads_;  // by id; empty where none is folded
+};
+
+}  // namespace kheat

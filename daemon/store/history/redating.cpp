@@ -1,0 +1,84 @@
+#include "daemon/store/history/redating.h"
+
+#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/window_codec.h"
+
+namespace kheat {
+namespace {
+
+// Stamps that the clock upheld for this long are given up only once it has denied them as long. A
+// machine may boot with an old time, and get the right one from the network a little later.
+constexpr Nanos kClockProvenAfter = kHour;
+
+void redate_events(std::vector<Event>& events, const Redating& redating) {
+  std::vector<Event> kept;
+  for (Event& event : events) {
+    const TimeRange span = redating(TimeRange{event.time, event.time + event.duration});
+    event.time = span.from;
+    if (event.kind == EventKind::gap && event.duration > 0) {
+      event.duration = span.to - span.from;
+      if (event.duration == 0) continue;
+    }
+    kept.push_back(std::move(event));
+  }
+  events = std::move(kept);
+}
+
+EncodedWindows redate_windows(const OpenBlock& block, const Redating& redating) {
+  std::vector<Window> windows = decode_windows(block);
+  if (windows.empty()) throw DamagedBlock("it has no window");
+  for (Window& window : windows) window = redated(std::move(window), redating);
+  return encode_windows(block.header.kind, *windows.front().catalog, windows);
+}
+
+}  // namespace
+
+std::optional<Redating> plan_redating(std::span<const TimeRange> holes, const ClockLead& clock) {
+  const auto length = [](TimeRange hole) { return hole.to - hole.from; };
+  const auto longest = std::max_element(
+      holes.begin(), holes.end(), [&](TimeRange a, TimeRange b) { return length(a) < length(b); });
+  if (longest == holes.end()) return std::nullopt;
+  const Nanos by = std::min(length(*longest), clock.lead);
+  // A hole that explains little of the lead is ordinary downtime, and the clock is wrong now. A
+  // third allows for a clock that got ahead in several leaps, which are undone one by one.
+  if (by < kShortestRedating || by < clock.lead / 3) return std::nullopt;
+  Nanos upheld = clock.end - longest->to - clock.lasted;
+  for (const TimeRange later : holes) upheld -= later.from > longest->from ? length(later) : 0;
+  if (upheld >= kClockProvenAfter && clock.lasted < kClockProvenAfter) return std::nullopt;
+  return Redating{*longest, by};
+}
+
+Window redated(Window window, const Redating& redating) {
+  window.start = redating(window.start);
+  window.end = redating(window.end);
+  redate_events(window.events, redating);
+  return window;
+}
+
+PackedBlockPtr redated(const PackedBlock& block, const Redating& redating) {
+  const OpenBlock open = open_block(block.data);
+  PackedBlock moved;
+  if (holds_windows(open.header.kind)) {
+    EncodedWindows encoded = redate_windows(open, redating);
+    moved = {.data = std::move(encoded.block), .blobs = std::move(encoded.blobs)};
+    try {
+      if (!block.summary.empty()) {
+        moved.summary = redate_windows(open_block(block.summary), redating).block;
+      }
+    } catch (const DamagedBlock&) {
+      // The block answers without it.
+    }
+  } else if (open.header.kind == BlockKind::events) {
+    std::vector<Event> events = decode_events(open);
+    redate_events(events, redating);
+    if (events.empty()) return nullptr;
+    moved.data = encode_events(open.header.key, events);
+  } else {
+    BlockHeader header = open.header;
+    header.span = redating(header.span);
+    moved.data = reseal_block(header, block.data);
+  }
+  return std::make_shared<const PackedBlock>(std::move(moved));
+}
+
+}  // namespace kheat

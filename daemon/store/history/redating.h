@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "daemon/model/window.h"
+#include "daemon/store/rollup/packing.h"
+
+// A clock that leaps ahead leaves a hole in history, as a suspend or a power cut does, and nothing
+// tells them apart at the time. If the clock then falls back across the hole, the leap was false.
+// What was stamped since is moved back, which closes the hole and lets stamps follow the clock
+// again.
+namespace kheat {
+
+// A smaller lead of stamps over the clock is gone within twenty minutes by itself.
+inline constexpr Nanos kShortestRedating = kMinute;
+
+// Moves all that follows a hole towards its start.
+struct Redating {
+  TimeRange hole;
+  Nanos by = 0;  // at most the hole's length
+
+  WallTime operator()(WallTime time) const {
+    return time <= hole.from ? time : std::max(hole.from, time - by);
+  }
+  TimeRange operator()(TimeRange span) const { return {(*this)(span.from), (*this)(span.to)}; }
+};
+
+// How the newest stamp stands to the clock.
+struct ClockLead {
+  WallTime end = 0;  // of history
+  Nanos lead = 0;    // over the clock
+  Nanos lasted = 0;  // for how long it has been kShortestRedating or more
+};
+
+// `holes` are those of history that end after what the clock reads.
+std::optional<Redating> plan_redating(std::span<const TimeRange> holes, const ClockLead& clock);
+
+Window redated(Window window, const Redating& redating);
+// Null for a block that held nothing but the gap that is closed. Throws DamagedBlock.
+PackedBlockPtr redated(const PackedBlock& block, const Redating& redating);
+
+}  // namespace kheat
