@@ -52,6 +52,10 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
      "No setting lifts that."},
     {"perf_map_size", "", "lack names in generated code, since a perf map has too many entries.",
      "Have the runtime list fewer functions."},
+    {"history_detail", "history.max_size", "Finer windows of this range were deleted to make room.",
+     "Raise history.max_size to keep them longer."},
+    {"history_rows", "", "have [other] for callers, function or process: history folds light rows.",
+     "A shorter or more recent range has more detail."},
 });
 
 }  // namespace

@@ -26,6 +26,8 @@ enum class Bound : std::uint8_t {
   file_size = 12,
   symbol_memory = 13,
   perf_map_size = 14,
+  history_detail = 15,
+  history_rows = 16,
 };
 
 struct BoundText {
