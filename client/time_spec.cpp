@@ -118,13 +118,17 @@ bool could_be_day_and_month(std::string_view text) {
   return less >= 1 && less <= 12 && more <= 31;
 }
 
+// As a script writes one. It has no reason to start with a zero.
+bool is_count_of_seconds(std::string_view text) { return all_digits(text) && text[0] != '0'; }
+
 // A number alone is seconds, unless people also write a time of day or a date that way.
 void refuse_unclear_number(std::string_view text) {
   if (all_digits(text) && text.size() >= 8) {
     refuse_moment("so long a number could be a date, or seconds since 1970",
                   fmt::format("write a date like 2026-12-25, or @{}", text));
   }
-  if (const std::optional<std::string> reading = clock_reading_of(text)) {
+  const std::optional<std::string> reading = clock_reading_of(text);
+  if (reading && !is_count_of_seconds(text)) {
     if (std::count(reading->begin(), reading->end(), ':') == 2 && !all_digits(text)) {
       refuse_moment("it is ambiguous: it could be a time of day or a date",
                     fmt::format("write {}, or a date like 2026-12-25", *reading));
@@ -358,6 +362,14 @@ WallTime parse_moment(std::string_view text, WallTime now) {
     throw UsageError(fmt::format("cannot read \"{}\" as a time", text.substr(0, kLongestMoment)),
                      error.cause(), error.fix());
   }
+}
+
+std::optional<std::string> doubt_about_moment(std::string_view text) {
+  text = trim(text);
+  const std::optional<std::string> reading = clock_reading_of(text);
+  if (!reading || !is_count_of_seconds(text)) return std::nullopt;
+  return fmt::format("note: {0} is read as {0} seconds ago. For the time of day, write {1}.", text,
+                     *reading);
 }
 
 Stretch parse_stretch(std::string_view text, WallTime now) {

@@ -16,9 +16,13 @@ namespace kheat {
 //   2026-12-25T03:00:00Z, @1798167600      RFC 3339, and seconds since 1970
 //
 // A time is local unless Z, UTC or an offset follows. Throws UsageError for anything else, and for
-// what could mean two moments or none: 03/04/2026, 10.36, 1036, 1M, or a time that daylight saving
+// what could mean two moments or none: 03/04/2026, 10.36, 0930, 1M, or a time that daylight saving
 // repeats or skips.
 WallTime parse_moment(std::string_view text, WallTime now);
+
+// A whole number is seconds. For one that could be meant as a time of day, such as 1036, this is a
+// line that says so.
+std::optional<std::string> doubt_about_moment(std::string_view text);
 
 struct Stretch {
   WallTime from = 0;

@@ -121,6 +121,9 @@ WallTime Invocation::now() const {
 
 void Invocation::add_past(v1::Range& range) const {
   const WallTime present = now();
+  for (const char* option : {"--since", "--until"}) {
+    if (const auto doubt = doubt_about_moment(value(option))) tell(*doubt);
+  }
   if (has("--until")) range.set_until_unix_ns(parse_moment(value("--until"), present));
   if (!has("--since")) return;
 

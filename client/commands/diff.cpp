@@ -12,6 +12,7 @@
 #include "client/output/coverage.h"
 #include "client/output/export.h"
 #include "client/output/format.h"
+#include "client/output/profile_tables.h"
 #include "client/output/recording_output.h"
 #include "client/output/table.h"
 #include "client/output/topics.h"
@@ -126,7 +127,7 @@ std::string diff_table(const v1::DiffAnswer& answer) {
                {"NOTE"}});
   for (const v1::DiffRow& row : answer.rows()) {
     table.add({signed_percent(row.change_cores()), percent(row.before_cores()),
-               percent(row.after_cores()), row.name(), functions ? row.module() : "",
+               percent(row.after_cores()), function_title(row), functions ? row.module() : "",
                row.within_noise() ? "within noise" : ""});
   }
   return table.text() + omitted_note(answer.omitted(), "smaller change");

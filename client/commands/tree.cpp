@@ -5,12 +5,13 @@
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/profile_tables.h"
+#include "client/output/topics.h"
 #include "common/text.h"
 
 namespace kheat {
 namespace {
 
-std::string format_tree(const v1::TreeAnswer& answer) {
+std::string format_tree(const v1::TreeAnswer& answer, const v1::Filter& filter) {
   if (answer.rows().empty() && answer.omitted() == 0) {
     return framed(answer.coverage(), nothing_matched(answer.coverage()));
   }
@@ -18,7 +19,7 @@ std::string format_tree(const v1::TreeAnswer& answer) {
       answer.omitted_at_least()
           ? fmt::format("At least {}.\n", count_of(answer.omitted(), "lighter row"))
           : omitted_note(answer.omitted(), "lighter row");
-  return framed(answer.coverage(), tree_table(answer).text() + omitted);
+  return framed(answer.coverage(), tree_table(answer).text() + omitted, topics_of(answer, filter));
 }
 
 int run_tree(Invocation& invocation) {
@@ -28,7 +29,8 @@ int run_tree(Invocation& invocation) {
   request.set_bottom_up(invocation.has("--bottom-up"));
   request.set_depth(invocation.number("--depth").value_or(0));
   request.set_limit(invocation.limit(60));
-  return invocation.show<v1::TreeAnswer>(request, format_tree);
+  return invocation.show<v1::TreeAnswer>(
+      request, [&](const auto& answer) { return format_tree(answer, request.filter()); });
 }
 
 }  // namespace

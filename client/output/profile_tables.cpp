@@ -35,12 +35,6 @@ std::string module_title(const std::string& name, const std::string& kind) {
   return kind == "bpf" ? "bpf:" + name : name;
 }
 
-// A row of top or of a tree.
-template <typename Row>
-std::string function_title(const Row& row) {
-  return row.has_symbols() ? fmt::format("{} ({} symbols)", row.name(), row.symbols()) : row.name();
-}
-
 std::string main_context(const v1::ModuleRow& row) {
   std::pair<std::uint64_t, std::string> most;
   for (const auto& entry : row.contexts()) most = std::max(most, {entry.second, entry.first});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
 
 #include "client/output/table.h"
@@ -8,6 +10,12 @@
 
 // The views as tables, with one row per row of the answer. Commands and screens share them.
 namespace kheat {
+
+// For a row of top, of a tree or of a diff.
+template <typename Row>
+std::string function_title(const Row& row) {
+  return row.has_symbols() ? fmt::format("{} ({} symbols)", row.name(), row.symbols()) : row.name();
+}
 
 Table top_table(const v1::TopAnswer& answer, WallTime now);
 // What "(2 symbols)" means, with its newline, if a row has that mark.

@@ -19,15 +19,13 @@ std::string id_text(std::uint32_t id) { return id == 0 ? "" : std::to_string(id)
 // What makes the figures less than whole. Bounds that count samples do not bear on a trace.
 std::string trace_warnings(const v1::Coverage& coverage) {
   std::string text;
-  const auto warn = [&text](std::string_view loss) {
-    constexpr std::string_view kMark = "warning: ";
-    text += wrap(loss, 80, std::string(kMark.size(), ' ')).replace(0, kMark.size(), kMark);
-  };
   if (coverage.kernel_hidden()) {
-    warn("The kernel hides its addresses, so its code is [unknown]. kheat status has the fix.");
+    text += warning_text(
+        "The kernel hides its addresses, so its code is [unknown]. kheat status has the fix.");
   }
   for (const v1::BoundMet& bound : coverage.bounds()) {
-    if (bound.samples() == 0 && !bound.notice().empty()) warn(printable(bound.notice()));
+    if (bound.samples() == 0 && !bound.notice().empty())
+      text += warning_text(printable(bound.notice()));
   }
   return text;
 }

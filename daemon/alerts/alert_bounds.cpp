@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "daemon/query/bounds_met.h"
+
 namespace kheat {
 namespace {
 
@@ -45,16 +47,10 @@ std::vector<AlertBound> alert_bounds_in(const AlertBook& book, const BoundsByRul
 
 }  // namespace
 
-void add_alert_bound(v1::Coverage& coverage, const std::string& name, const std::string& notice) {
-  v1::BoundMet& met = *coverage.add_bounds();
-  met.set_name(name);
-  met.set_notice(notice);
-}
-
 void add_alert_bounds(v1::Coverage& coverage, const AlertBook& book, const BoundsByRule& bounds,
                       TimeRange range) {
   for (const AlertBound& bound : alert_bounds_in(book, bounds, range)) {
-    add_alert_bound(coverage, bound.name, bound.effect + ' ' + bound.remedy);
+    add_bound(coverage, bound.name, "", bound.effect + ' ' + bound.remedy);
   }
 }
 

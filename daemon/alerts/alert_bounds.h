@@ -13,9 +13,6 @@ namespace kheat {
 // By the rule's name.
 using BoundsByRule = std::map<std::string, TrackerBounds>;
 
-// Names a limit that no setting lifts.
-void add_alert_bound(v1::Coverage& coverage, const std::string& name, const std::string& notice);
-
 // Names those that were met in the range.
 void add_alert_bounds(v1::Coverage& coverage, const AlertBook& book, const BoundsByRule& bounds,
                       TimeRange range);

@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/alerts/alert_bounds.h"
+#include "daemon/query/bounds_met.h"
 #include "daemon/query/filter.h"
 #include "daemon/query/scan.h"
 
@@ -100,10 +101,10 @@ class TrialGround {
     const auto rounded = [](Nanos time) {
       return format_duration((time + kSecond / 2) / kSecond * kSecond);
     };
-    add_alert_bound(coverage, "alerts_means",
-                    fmt::format("{} of this range holds only means of up to {}, so shorter rises "
-                                "there are missed.",
-                                rounded(coarse_), rounded(coarsest_)));
+    add_bound(coverage, "alerts_means", "",
+              fmt::format("{} of this range holds only means of up to {}, so shorter rises "
+                          "there are missed.",
+                          rounded(coarse_), rounded(coarsest_)));
   }
 
   KnownCode known;

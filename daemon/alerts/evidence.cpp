@@ -95,7 +95,7 @@ class EvidenceTally {
     if (row.cpu != kAnyCpu) cpus_[{std::to_string(row.cpu)}] += time;
     contexts_[{std::string(name_of(row.context))}] += time;
     processes_[{catalog.labels[thread.process_name], catalog.labels[thread.cgroup], thread.pid,
-                is_interrupt(row.context)}] += time;
+                is_bystander(catalog, row)}] += time;
   }
 
   void add_stack(const Catalog& catalog, StackId leaf, Nanos time) {

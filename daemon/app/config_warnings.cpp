@@ -52,7 +52,7 @@ std::optional<std::string> frequency_warning(std::uint32_t frequency) {
 }  // namespace
 
 std::vector<std::string> config_warnings(const Config& config) {
-  std::vector<std::string> warnings = alert_warnings(config.alerts);
+  std::vector<std::string> warnings = alert_warnings(config.alerts, config.sampling);
   const auto add = [&warnings](std::optional<std::string> warning) {
     if (warning) warnings.push_back(std::move(*warning));
   };

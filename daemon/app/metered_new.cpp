@@ -2,10 +2,21 @@
 // its array forms from these.
 #include <malloc.h>
 
+#include <bit>
 #include <cstdlib>
 #include <new>
 
 #include "daemon/base/memory_meter.h"
+
+namespace {
+
+// A protobuf map notes its new size before it allocates its new table, and so crashes when it is
+// destroyed after a throw there. Its table is a power of two, and an answer's maps are small.
+bool could_be_map_table(std::size_t size) {
+  return size >= 64 && size <= 8192 && std::has_single_bit(size);
+}
+
+}  // namespace
 
 // Inlined into a caller, they read to GCC as a mismatch of `new` and free().
 [[gnu::noinline]] void* operator new(std::size_t size) {
@@ -14,7 +25,7 @@
   if (block == nullptr) throw std::bad_alloc();
   if (kheat::MemoryMeter* meter = kheat::MemoryMeter::of_this_thread()) {
     try {
-      meter->allocating(malloc_usable_size(block));
+      meter->allocating(malloc_usable_size(block), !could_be_map_table(size));
     } catch (const kheat::OverBudget&) {
       std::free(block);
       throw;

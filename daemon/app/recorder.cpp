@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "common/text.h"
 #include "daemon/model/bounds.h"
@@ -19,6 +20,10 @@ constexpr int kWindowsPerPiece = 256;
 // window goes at once. Names are most of a short block, so only one more is short.
 constexpr Nanos kSecondBlockAfter = 5 * kSecond;
 constexpr Nanos kLongestUnsent = 30 * kSecond;
+
+// A block is in memory until it ends. So beyond this many recorders, each piece ends its block.
+constexpr int kMostWithLongBlocks = 4;
+std::atomic<int> open_recorders = 0;
 
 Nanos longest_unsent(Nanos saved) {
   if (saved == 0) return 0;
@@ -45,7 +50,11 @@ Recorder::Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> 
       archive_(std::move(archive)),
       loaded_images_(std::move(loaded_images)),
       window_(request.window_ns() != 0 ? request.window_ns() : kSecond),
-      filter_(request.filter()) {}
+      filter_(request.filter()) {
+  ++open_recorders;
+}
+
+Recorder::~Recorder() { --open_recorders; }
 
 Inventory Recorder::inventory() const { return {window_, origin_of(*archive_), loaded_images_()}; }
 
@@ -79,7 +88,7 @@ void Recorder::extend(TimeRange range) {
     follow_redating(range);
   }
   left_.to = range.to;
-  if (!waiting_) pump();
+  pump_soon();
 }
 
 // The archive has moved its newest windows back. Some may be in the file already, whose times can
@@ -100,7 +109,7 @@ void Recorder::close(const std::string& notice) {
   const std::lock_guard lock(mutex_);
   if (std::exchange(closed_, true) || !has_range_) return;
   if (!notice.empty()) progress_.set_notice(notice);
-  if (!waiting_) pump();
+  pump_soon();
 }
 
 void Recorder::cut_short() {
@@ -108,30 +117,29 @@ void Recorder::cut_short() {
   if (closed_) left_.to = left_.from;
 }
 
-void Recorder::pump() {
-  if (done_ || call_->cancelled()) return;
-  const auto again = [self = shared_from_this()] {
-    const std::lock_guard lock(self->mutex_);
-    self->waiting_ = false;
-    self->pump();
+// By way of the prompt lane, so that the client's Finish or Cancel gets its turn between pieces.
+void Recorder::pump_soon() {
+  if (done_ || std::exchange(waiting_, true)) return;
+  auto next = [self = shared_from_this()] {
+    self->router_.proceed(self->call_, Lane::recording, [self] { self->pump(); });
   };
-  if (call_->backed_up()) {
-    waiting_ = true;
-    call_->when_drained(again);
-    return;
-  }
+  call_->backed_up() ? call_->when_drained(std::move(next)) : router_.post(call_, std::move(next));
+}
+
+void Recorder::pump() {
+  const std::lock_guard lock(mutex_);
+  waiting_ = false;
   const bool caught_up = copy_piece();
   done_ = caught_up && closed_;
   const Nanos due = longest_unsent(writer_->covered());
-  if (done_ || (caught_up && left_.from - block_from_ >= due)) {
+  if (done_ || open_recorders > kMostWithLongBlocks ||
+      (caught_up && left_.from - block_from_ >= due)) {
     writer_->end_block();
     block_from_ = left_.from;
   }
   if (done_) writer_->add(inventory());
   send();
-  if (caught_up) return;
-  waiting_ = true;
-  router_.post(call_, again);
+  if (!caught_up) pump_soon();
 }
 
 // True once nothing is left.

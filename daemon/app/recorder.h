@@ -16,7 +16,7 @@ namespace kheat {
 
 // Streams a recording to one call, out of an archive. It keeps only its place there and reads on
 // when the client has caught up, so a slow client costs no memory and loses nothing. Its methods
-// run on the query pool, and the call ends when it is destroyed.
+// run on the query pool, the copying in its own lane, and the call ends when it is destroyed.
 class Recorder : public std::enable_shared_from_this<Recorder> {
  public:
   using LoadedImages = std::function<std::vector<LoadedImage>()>;
@@ -24,6 +24,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   // Throws UsageError for a filter that is wrong.
   Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> archive,
            const v1::RecordRequest& request, LoadedImages loaded_images);
+  ~Recorder();
 
   // Sends a recording without windows, unless more has been sent, so that the client has a valid
   // file from the start.
@@ -38,6 +39,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
  private:
   void open_writer();
   void follow_redating(TimeRange range);
+  void pump_soon();
   void pump();
   bool copy_piece();
   WindowPtr filtered(const WindowPtr& window);

@@ -23,13 +23,13 @@ MemoryMeter::~MemoryMeter() {
   budget_.give_back(drawn_);
 }
 
-void MemoryMeter::allocating(std::size_t bytes) {
+void MemoryMeter::allocating(std::size_t bytes, bool may_throw) {
   const std::int64_t wanted = held_ + static_cast<std::int64_t>(bytes);
   if (wanted > drawn_) {
     const std::int64_t more = wanted - drawn_ + kDrawStep;
     if (budget_.take(more)) {
       drawn_ += more;
-    } else if (lenient == 0 && std::uncaught_exceptions() == 0 &&
+    } else if (may_throw && lenient == 0 && std::uncaught_exceptions() == 0 &&
                wanted > (bytes < kDrawStep ? drawn_ : 0) + kOverdraft) {
       throw OverBudget();
     }

@@ -55,7 +55,7 @@ class MemoryMeter {
   // The calling thread's, or null.
   static MemoryMeter* of_this_thread() { return current; }
 
-  void allocating(std::size_t bytes);
+  void allocating(std::size_t bytes, bool may_throw);
   void freed(std::size_t bytes) noexcept;
 
   // The most that it has held.

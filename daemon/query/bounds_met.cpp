@@ -7,18 +7,25 @@
 namespace kheat {
 
 void add_bound(v1::Coverage& coverage, Bound bound, std::uint64_t samples) {
-  v1::BoundMet& met = *coverage.add_bounds();
-  met.set_name(std::string(text_of(bound).name));
-  met.set_setting(std::string(text_of(bound).setting));
-  met.set_samples(samples);
-  const std::uint64_t stored = coverage.samples() - coverage.idle() - coverage.lost();
+  std::string notice;
   if (samples == 0) {
-    met.set_notice(describe(bound));
-    return;
+    notice = describe(bound);
+  } else {
+    const std::uint64_t stored = coverage.samples() - coverage.idle() - coverage.lost();
+    const double share =
+        static_cast<double>(samples) / static_cast<double>(std::max(stored, samples));
+    if (share >= kShareThatHurts) notice = describe(bound, share);
   }
-  const double share =
-      static_cast<double>(samples) / static_cast<double>(std::max(stored, samples));
-  if (share >= kShareThatHurts) met.set_notice(describe(bound, share));
+  add_bound(coverage, text_of(bound).name, text_of(bound).setting, std::move(notice));
+  coverage.mutable_bounds()->rbegin()->set_samples(samples);
+}
+
+void add_bound(v1::Coverage& coverage, std::string_view name, std::string_view setting,
+               std::string notice) {
+  v1::BoundMet& met = *coverage.add_bounds();
+  met.set_name(std::string(name));
+  met.set_setting(std::string(setting));
+  met.set_notice(std::move(notice));
 }
 
 }  // namespace kheat

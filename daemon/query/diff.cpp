@@ -13,6 +13,7 @@
 #include "daemon/query/names.h"
 #include "daemon/query/origin.h"
 #include "daemon/query/scan.h"
+#include "kheat/v1/profile.pb.h"
 
 namespace kheat {
 namespace {
@@ -91,6 +92,7 @@ struct CostChange {
   Side before;
   Side after;
   double noise = 0;
+  std::uint32_t symbols = 0;
 
   double cores() const { return after.cores - before.cores; }
   bool within_noise() const { return std::abs(cores()) <= noise; }
@@ -128,6 +130,9 @@ std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
       }
       CostChange& change = joined.try_emplace(key, CostChange{label}).first->second;
       if (change.label != label) change.label = key;
+      v1::TopRow details;
+      if (of_functions) grouping.add_details(group, details);
+      change.symbols = std::max(change.symbols, details.symbols());
       CostChange::Side& sum = side == &before ? change.before : change.after;
       sum.samples += side->costs()[group].samples;
       sum.cores += cores_of(side->costs()[group].time, side->coverage());
@@ -153,6 +158,7 @@ void describe_change(const CostChange& change, v1::DiffRow& row) {
   row.set_change_cores(change.cores());
   row.set_noise_cores(change.noise);
   row.set_within_noise(change.within_noise());
+  if (change.symbols > 1) row.set_symbols(change.symbols);
 }
 
 }  // namespace

@@ -33,6 +33,8 @@ void refuse_sample_filters(const v1::Filter& filter) {
   refuse_if(!filter.cgroups().empty(), "--cgroup");
   refuse_if(!filter.contexts().empty(), "--context");
   refuse_if(filter.user(), "--user");
+  refuse_if(!filter.functions().empty(), "a filter of functions");
+  refuse_if(filter.has_interrupted(), "a filter of interrupt work");
 }
 
 }  // namespace

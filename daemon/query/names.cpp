@@ -66,12 +66,13 @@ SymbolId NameTable::add_symbol(FunctionId function) {
   const Function& entry = catalog_->functions[function];
   const ModuleId module = module_of(entry.image);
   const std::string made_up = entry.name.empty() ? catalog_->display_name(function) : std::string();
-  const std::string& name = entry.name.empty() ? made_up : entry.name;
+  std::string_view name = entry.name.empty() ? made_up : entry.name;
+  if (merges_kernel_clones_ && modules_[module].kernel) name = without_clone_suffixes(name);
 
   auto& ids = symbol_ids_[module];
   auto known = ids.find(name);
   if (known == ids.end()) {
-    symbols_.push_back({module, name});
+    symbols_.push_back({module, std::string(name)});
     known = ids.emplace(symbols_.back().name, static_cast<SymbolId>(symbols_.size() - 1)).first;
   }
   Symbol& symbol = symbols_[known->second];

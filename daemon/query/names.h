@@ -41,6 +41,10 @@ class NameTable {
   NameTable(NameTable&&) = default;
   NameTable& operator=(NameTable&&) = default;
 
+  // From now on a compiler's copies of a kernel function are one symbol, as two kernels split and
+  // clone their functions differently.
+  void merge_kernel_clones() { merges_kernel_clones_ = true; }
+
   // The ids given to module_of() and symbol_of() belong to this catalog, which must stay alive.
   void enter(const Catalog& catalog);
 
@@ -69,6 +73,7 @@ class NameTable {
   std::unordered_map<std::string, ModuleId> module_ids_;
   std::vector<std::unordered_map<std::string_view, SymbolId>> symbol_ids_{1};  // by module
   Namesakes namesakes_;
+  bool merges_kernel_clones_ = false;
 
   const Catalog* catalog_ = nullptr;
   std::vector<ModuleId> by_image_;

@@ -189,7 +189,9 @@ v1::TreeAnswer tree_within(const v1::TreeRequest& request, const Source& source,
     v1::TreeNode& row = *answer.add_rows();
     if (links[id].parent != kNone) row.set_parent(row_of[links[id].parent]);
     const Module& module = gatherer.names().module_at(links[id].symbol);
-    row.set_name(gatherer.names().symbols()[links[id].symbol].name);
+    const Symbol& symbol = gatherer.names().symbols()[links[id].symbol];
+    row.set_name(symbol.name);
+    if (symbol.namesakes > 1) row.set_symbols(symbol.namesakes);
     row.set_module(module.name);
     row.set_kind(std::string(name_of(module.kind)));
     const PathTree::Node& node = shown.nodes()[id];

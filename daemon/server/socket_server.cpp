@@ -13,6 +13,7 @@
 #include <set>
 
 #include "daemon/base/log.h"
+#include "daemon/model/recent_problem.h"
 #include "daemon/server/event_loop.h"
 #include "daemon/server/peer_session.h"
 #include "daemon/server/query_pool.h"
@@ -33,7 +34,6 @@ constexpr std::chrono::seconds kTimeForHello{10};
 constexpr Nanos kStalled = kSecond;
 constexpr std::chrono::seconds kSocketFileCheckInterval{2};
 // How long turning a client away stays a problem.
-constexpr Nanos kMemoryOfRefusal = kMinute;
 
 struct SocketClient {
   explicit SocketClient(boost::asio::io_context& context) : socket(context), handshake(context) {}
@@ -144,10 +144,7 @@ class SocketListener final : public SocketServer,
     health.counters["socket.files_remade"] = files_remade_;
     const std::lock_guard lock(problems_mutex_);
     if (!file_problem_.empty()) health.problems.push_back(file_problem_);
-    if (!refusal_.empty() && mono_now() < refused_at_ + kMemoryOfRefusal) {
-      health.problems.push_back(
-          fmt::format("Clients were turned away in the last minute: {}.", refusal_));
-    }
+    refusal_.report(health, mono_now());
   }
 
  private:
@@ -185,8 +182,8 @@ class SocketListener final : public SocketServer,
 
   void note_refusal(const std::string& cause) {
     const std::lock_guard lock(problems_mutex_);
-    refusal_ = cause;
-    refused_at_ = mono_now();
+    refusal_.note(fmt::format("Clients were turned away in the last minute: {}.", cause),
+                  mono_now());
   }
 
   UniqueFd next_connection() {
@@ -386,8 +383,7 @@ class SocketListener final : public SocketServer,
 
   mutable std::mutex problems_mutex_;
   std::string file_problem_;
-  std::string refusal_;  // the cause of the latest
-  MonoTime refused_at_ = 0;
+  RecentProblem refusal_{kMinute};
 };
 
 std::shared_ptr<SocketListener> make_socket_listener(EventLoop& loop, QueryPool& pool) {

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <thread>
 
-// Waits for tests. One that is not over in time throws, which fails its test.
+// Waits for tests. Each has a deadline, so a fault fails its test and does not hang it.
 namespace kheat {
 
 inline constexpr std::chrono::seconds kPatience{60};
@@ -18,15 +18,15 @@ auto in_time(Future future) {
   return future.get();
 }
 
+// Whether the condition comes true in time.
 template <typename Condition>
-void wait_until(Condition condition) {
+[[nodiscard]] bool eventually(Condition condition) {
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      throw std::runtime_error("the test waited too long");
-    }
+    if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  return true;
 }
 
 }  // namespace kheat

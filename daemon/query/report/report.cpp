@@ -28,6 +28,10 @@ std::vector<std::string> filter_words(const v1::Filter& filter) {
   add("--cgroup", filter.cgroups());
   add("--cpu", filter.cpus());
   add("--context", filter.contexts());
+  add("thread", filter.tids());
+  add("function", filter.functions());
+  if (filter.has_interrupted())
+    words.emplace_back(filter.interrupted() ? "interrupts" : "own work");
   if (filter.kernel()) words.emplace_back("--kernel");
   if (filter.user()) words.emplace_back("--user");
   return words;
@@ -74,6 +78,9 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const Source& sou
                         options.measure};
   ReportSamples samples;
   ReportParts parts{source, filter};
+  const bool two_kernels =
+      options.before && origin_of(options.before->archive)["kernel"] != heading.origin["kernel"];
+  if (two_kernels) samples.merge_kernel_clones();
   if (options.before) {
     heading.coverages.push_back(samples.add_step(*options.before, filter));
     heading.coverages.push_back(samples.add_step(source, filter));
@@ -85,6 +92,10 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const Source& sou
   if (options.measure == Measure::cpu) {
     listings = annotate_hottest(source, filter, kListedFunctions, kListedInstructions);
   }
+  // The page has no row for such a copy to belong to.
+  std::erase_if(listings, [&](const v1::AnnotateAnswer& listing) {
+    return two_kernels && without_clone_suffixes(listing.name()) != listing.name();
+  });
   if (options.add_parts) options.add_parts(parts);
 
   v1::ExportAnswer answer;

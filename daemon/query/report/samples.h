@@ -62,6 +62,8 @@ class ReportSamples : public RowSink {
 
   explicit ReportSamples(std::size_t most_cells = 400'000) : most_cells_(most_cells) {}
 
+  void merge_kernel_clones() { names_.merge_kernel_clones(); }
+
   // Adds a range as a timeline.
   v1::Coverage add_timeline(const Source& source, const v1::Filter& filter);
   // Or adds each of several ranges as one step.

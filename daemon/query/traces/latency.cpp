@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "daemon/model/traced.h"
 #include "daemon/model/wait_causes.h"
+#include "daemon/query/bounds_met.h"
 #include "daemon/query/call_tree.h"
 #include "daemon/query/scan.h"
 #include "daemon/query/trace_views.h"
@@ -85,10 +86,10 @@ class LatencyTally {
     if (brief == 0) return;
     const double share = to_millis(brief) / (answer_.blocked_ms() + answer_.run_queue_ms());
     if (share < kBriefShareThatHurts) return;
-    add_trace_bound(*answer_.mutable_coverage(), "wait_threshold", "trace.wait_threshold",
-                    fmt::format("{:.0f}% of this time is in waits too brief to get a cause. Lower "
-                                "--threshold or trace.wait_threshold.",
-                                100 * std::min(share, 1.0)));
+    add_bound(*answer_.mutable_coverage(), "wait_threshold", "trace.wait_threshold",
+              fmt::format("{:.0f}% of this time is in waits too brief to get a cause. Lower "
+                          "--threshold or trace.wait_threshold.",
+                          100 * std::min(share, 1.0)));
   }
 
   bool matches_cause(const std::string& cause) const {

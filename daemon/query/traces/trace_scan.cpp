@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "daemon/model/bounds.h"
 #include "daemon/model/traced.h"
+#include "daemon/query/bounds_met.h"
 #include "daemon/query/scan.h"
 
 namespace kheat {
@@ -35,28 +36,19 @@ TraceCoverage scan_trace(const Source& source, Trace trace, RowFilter& filter, N
   scanned.tracing.set_lost(all.lost);
   if (all.lost > 0) {
     const double share = static_cast<double>(all.lost) / static_cast<double>(all.lost + kept);
-    add_trace_bound(scanned.coverage, "trace_table",
-                    trace == Trace::waits ? "trace.wait_threshold" : "",
-                    share >= kShareThatHurts ? describe_loss(trace, share) : "");
+    add_bound(scanned.coverage, "trace_table", trace == Trace::waits ? "trace.wait_threshold" : "",
+              share >= kShareThatHurts ? describe_loss(trace, share) : "");
   }
   // A trace that is switched on for a range misses a moment at either end.
   const double untraced = scanned.coverage.covered_seconds() - to_seconds(all.covered);
   if (all.covered > 0 && untraced > std::max(2.0, scanned.coverage.covered_seconds() / 20)) {
-    add_trace_bound(
+    add_bound(
         scanned.coverage, "trace_off", "trace.always",
         fmt::format(
             "The trace was off for {} of this range. Add \"{}\" to trace.always to keep it on.",
             format_duration(std::llround(untraced) * kSecond), name_of(trace)));
   }
   return scanned;
-}
-
-void add_trace_bound(v1::Coverage& coverage, std::string name, std::string setting,
-                     std::string notice) {
-  v1::BoundMet& met = *coverage.add_bounds();
-  met.set_name(std::move(name));
-  met.set_setting(std::move(setting));
-  met.set_notice(std::move(notice));
 }
 
 std::string_view option_beyond(const v1::Filter& filter, unsigned parts) {

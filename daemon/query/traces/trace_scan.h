@@ -30,10 +30,6 @@ struct TraceCoverage {
 TraceCoverage scan_trace(const Source& source, Trace trace, RowFilter& filter, Needs needs,
                          const std::function<void(const Window&, const TimedTable&)>& visit);
 
-// Names a bound of a trace in an answer. These count no samples, and no window stores them.
-void add_trace_bound(v1::Coverage& coverage, std::string name, std::string setting,
-                     std::string notice);
-
 // The parts of a filter.
 enum FilterPart : unsigned { kByModule = 1U, kByThread = 2U, kByCpu = 4U, kByContext = 8U };
 

@@ -6,7 +6,8 @@
 #include <filesystem>
 #include <future>
 
-#include "tests/unit/alerts/eventually.h"
+#include "tests/unit/alerts/health_of.h"
+#include "tests/unit/deadline.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {
@@ -17,7 +18,7 @@ class HangingPast : public Past {
   std::promise<void> released;
 
   void scan(TimeRange /*range*/, const Needs& /*needs*/, const Visit& /*visit*/) const override {
-    release_.wait_for(kTestPatience);
+    release_.wait_for(kPatience);
   }
 
  private:

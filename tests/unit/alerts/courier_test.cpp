@@ -6,7 +6,8 @@
 
 #include <atomic>
 
-#include "tests/unit/alerts/eventually.h"
+#include "tests/unit/alerts/health_of.h"
+#include "tests/unit/deadline.h"
 
 namespace kheat {
 namespace {
@@ -61,7 +62,7 @@ class FakeSink {
   template <typename List>
   List await(const List& list, std::size_t count) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, kTestPatience, [&] { return list.size() >= count; });
+    changed_.wait_for(lock, kPatience, [&] { return list.size() >= count; });
     return {list.begin(), list.begin() + static_cast<std::ptrdiff_t>(std::min(count, list.size()))};
   }
 
@@ -160,7 +161,7 @@ TEST(Courier, WarningIsAProblemUntilItIsMendedAndThenAlertsGoAtOnce) {
 TEST(Courier, HungSinkCostsABoundedQueueAndDoesNotHoldUpTheEnd) {
   const auto hang = [](const SinkOptions&, const std::vector<v1::Alert>&, int stop) {
     pollfd stopping{stop, POLLIN, 0};
-    EXPECT_EQ(poll(&stopping, 1, std::chrono::milliseconds(kTestPatience).count()), 1);
+    EXPECT_EQ(poll(&stopping, 1, std::chrono::milliseconds(kPatience).count()), 1);
     return std::optional(DeliveryFailure{"hung"});
   };
   Courier courier({}, {}, hang, {}, no_warnings);

@@ -74,7 +74,7 @@ class QueryBudget : public testing::Test {
     return all;
   }
   void await_count(const std::string& name, std::uint64_t count) const {
-    wait_until([&] { return health().counters.at("queries." + name) == count; });
+    ASSERT_TRUE(eventually([&] { return health().counters.at("queries." + name) == count; }));
   }
 
   QueryPool pool;

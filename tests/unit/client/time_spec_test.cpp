@@ -99,9 +99,7 @@ TEST_F(Moments, ThatAreSecondsToSomeAndAClockOrADateToOthersAreRefused) {
        std::vector<std::pair<std::string, std::string>>{{"10.36", "10:36 or 10.36s"},
                                                         {"10,36", "10:36 or 10.36s"},
                                                         {"9.05", "9:05 or 9.05s"},
-                                                        {"1036", "10:36 or 1036s"},
                                                         {"0930", "09:30 or 0930s"},
-                                                        {"103605", "10:36:05 or 103605s"},
                                                         {"10.36.05", "10:36:05"},
                                                         {"25.12", "2026-12-25"},
                                                         {"03/04", "2026-12-25"},
@@ -115,12 +113,20 @@ TEST_F(Moments, ThatAreSecondsToSomeAndAClockOrADateToOthersAreRefused) {
                                                   {"-1036", 1036 * kSecond},
                                                   {"1.5", 1500 * kMillisecond},
                                                   {"600", 10 * kMinute},
+                                                  {"1800", 30 * kMinute},
                                                   {"3600", kHour},
                                                   {"86400", kDay},
                                                   {"172800", 2 * kDay},
                                                   {"1H30M AGO", 90 * kMinute},
                                                   {"a month ago", 30 * kDay}}) {
     EXPECT_EQ(utc(text), format_rfc3339(kChristmasMorning - ago)) << text;
+  }
+}
+
+TEST_F(Moments, ThatAreWholeSecondsButLookLikeAClockHaveTheirReadingShown) {
+  EXPECT_THAT(doubt_about_moment("1036"), testing::Optional(testing::HasSubstr("write 10:36")));
+  for (const char* plain : {"", "600", "3600", "172800", "1036s", "10:36"}) {
+    EXPECT_EQ(doubt_about_moment(plain), std::nullopt) << plain;
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "daemon/query/diff.h"
+#include "daemon/query/export.h"
 #include "daemon/query/views.h"
 #include "daemon/store/recording/writer.h"
 #include "daemon/store/store.h"
@@ -24,7 +25,7 @@ class SeveralRecordings : public testing::Test {
   void record(const std::string& host, const std::string& kernel, Nanos late, bool scoped = false) {
     Past past;
     past.skip(late);
-    Window& window = past.add({{"f", 50}});
+    Window& window = past.add({{function_, 50}});
     window.scoped = scoped;
     RecordingWriter writer({kSecond, {{"host", host}, {"kernel", kernel}}, {}},
                            [](BlobId) { return std::nullopt; });
@@ -38,6 +39,7 @@ class SeveralRecordings : public testing::Test {
   static Source all_of(const Archive& archive) { return {archive, *archive.extent()}; }
 
   std::vector<std::string> paths_;
+  std::string function_ = "f";
 };
 
 TEST_F(SeveralRecordings, OfTwoMachinesAreNeverAddedUpButCanBeCompared) {
@@ -56,6 +58,19 @@ TEST_F(SeveralRecordings, OfTwoMachinesAreNeverAddedUpButCanBeCompared) {
       diff_view({}, all_of(*both->recording(0)), all_of(*both->recording(1)));
   EXPECT_EQ(diff.before().host() + ' ' + diff.before().kernel_release(), "db1 6.1.0");
   EXPECT_EQ(diff.after().host() + ' ' + diff.after().kernel_release(), "db2 6.12.0");
+}
+
+TEST_F(SeveralRecordings, OfTwoKernelsShareAFrameForTheCopiesOfAFunction) {
+  function_ = "switch_task.isra.0";
+  record("db1", "6.1.0", 0);
+  record("db1", "6.12.0", kHour);
+  const std::unique_ptr<Archive> both = open_recordings(paths_, false);
+  const auto functions_against = [&](std::uint32_t after) {
+    const ExportOptions options{.before = all_of(*both->recording(0))};
+    return export_html({}, all_of(*both->recording(after)), options).content();
+  };
+  EXPECT_THAT(functions_against(0), testing::HasSubstr("\"switch_task.isra.0\""));
+  EXPECT_THAT(functions_against(1), testing::HasSubstr("\"switch_task\""));
 }
 
 TEST_F(SeveralRecordings, OfOneMachineAddUpAndSayWhatTheyAre) {

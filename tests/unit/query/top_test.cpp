@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/error.h"
+#include "daemon/query/diff.h"
 #include "daemon/query/filter.h"
 #include "daemon/query/names.h"
 #include "daemon/query/trace_views.h"
@@ -115,6 +116,8 @@ TEST(Top, SymbolsThatShareANameAreCountedThoughTheyRunAtDifferentTimes) {
   EXPECT_EQ(std::pair(top.rows(0).self(), top.rows(0).symbols()), std::pair(8UL, 2U));
   EXPECT_FALSE(top.rows(1).has_symbols());
   EXPECT_FALSE(top.rows(2).has_symbols());
+  EXPECT_EQ(tree_view({}, past.source()).rows(0).symbols(), 2);
+  EXPECT_EQ(diff_view({}, past.source(), past.source()).rows(0).symbols(), 2);
 }
 
 TEST(Top, AFunctionThatMovesBetweenBuildsIsStillOne) {

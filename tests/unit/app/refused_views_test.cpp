@@ -1,0 +1,107 @@
+// Here, and not with the views' tests, because kheatd's `new` does the refusing.
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <map>
+
+#include "daemon/base/memory_meter.h"
+#include "daemon/query/diff.h"
+#include "daemon/query/export.h"
+#include "daemon/query/module_views.h"
+#include "daemon/query/trace_views.h"
+#include "daemon/query/views.h"
+#include "daemon/store/store.h"
+#include "tests/unit/query/past.h"
+
+namespace kheat {
+namespace {
+
+// Returns the size of its answer.
+using View = std::function<std::size_t(const Source&)>;
+
+std::map<std::string, View> every_view(const std::string& module) {
+  std::map<std::string, View> views{
+      {"modules", [](const Source& it) { return modules_view({}, it).ByteSizeLong(); }},
+      {"tree", [](const Source& it) { return tree_view({}, it).ByteSizeLong(); }},
+      {"events", [](const Source& it) { return events_view({}, it).ByteSizeLong(); }},
+      {"diff", [](const Source& it) { return diff_view({}, it, it).ByteSizeLong(); }},
+      {"latency", [](const Source& it) { return latency_view({}, it).ByteSizeLong(); }},
+      {"interrupts", [](const Source& it) { return interrupts_view({}, it).ByteSizeLong(); }},
+      {"kvm", [](const Source& it) { return kvm_view({}, it).ByteSizeLong(); }},
+      {"module", [module](const Source& it) {
+         v1::ModuleRequest request;
+         request.set_name(module);
+         return module_view(request, it, {}).ByteSizeLong();
+       }}};
+  for (const char* by : {"function", "process"}) {
+    views[by] = [by](const Source& it) {
+      v1::TopRequest request;
+      request.set_by(by);
+      return top_view(request, it).ByteSizeLong();
+    };
+  }
+  for (const char* format : {"folded", "pprof"}) {
+    views[format] = [format](const Source& it) {
+      v1::ExportRequest request;
+      request.set_format(format);
+      return export_view(request, it).content().size();
+    };
+  }
+  return views;
+}
+
+// Runs the view out of memory at this many points of its way. A crash or a leak fails the test too.
+void refuse_at_many_points(const View& view, const Source& source, std::uint64_t points) {
+  MemoryBudget none;
+  const std::size_t whole = view(source);
+  std::uint64_t peak = 0;
+  {
+    const MemoryMeter meter(none);
+    const MemoryMeter::Lenient unbounded;
+    view(source);
+    peak = meter.peak();
+  }
+  std::uint64_t refusals = 0;
+  for (std::uint64_t point = 0; point < points; ++point) {
+    const std::uint64_t room =
+        std::min<std::uint64_t>(peak, MemoryMeter::kOverdraft) * point / points;
+    try {
+      MemoryMeter meter(none);
+      meter.allocating(MemoryMeter::kOverdraft - room, false);
+      view(source);
+    } catch (const OverBudget&) {
+      ++refusals;
+    }
+  }
+  EXPECT_GT(refusals, points / 2);
+  EXPECT_EQ(view(source), whole);
+}
+
+TEST(RefusedView, UnwindsFromAnyAllocation) {
+  Past past;
+  std::vector<Samples> samples;
+  for (const char* module : {"a", "b", "c"}) {
+    for (const Context context :
+         {Context::syscall, Context::softirq, Context::hardirq, Context::kthread}) {
+      samples.push_back({std::string("app:main entry ") + module + "/f memcpy", 3, context});
+    }
+  }
+  past.add(samples);
+  for (const auto& [name, view] : every_view("a")) {
+    SCOPED_TRACE(name);
+    refuse_at_many_points(view, past.source(), 400);
+  }
+}
+
+TEST(RefusedView, LeavesTheArchiveAsItWas) {
+  const auto archive = open_recordings({KHEAT_FIXTURES "/released/0.1.0/scene.kheat"}, false);
+  const TimeRange all = archive->extent().value_or(TimeRange{});
+  const Source source{*archive, all, [&] { return archive->loaded_images(); }, {}};
+  for (const auto& [name, view] : every_view("vmlinux")) {
+    SCOPED_TRACE(name);
+    refuse_at_many_points(view, source, 8);
+  }
+}
+
+}  // namespace
+}  // namespace kheat
