@@ -1,5 +1,7 @@
 #include "daemon/store/history/reader.h"
 
+#include <deque>
+
 #include "daemon/base/log.h"
 #include "daemon/store/event_list.h"
 #include "daemon/store/format/note_codec.h"
@@ -15,54 +17,86 @@ OpenBlock open_expected(std::string_view bytes, BlockKind kind, std::uint64_t ke
   return block;
 }
 
-std::vector<Window> read_stored(Ledger& ledger, const Database& database, const IndexEntry& entry,
-                                bool summary, const WantedWindows& wanted) {
-  std::string cause;
+// A block's bytes as they were at one moment. None: it has expired, or is damaged.
+using Fetched = std::optional<std::string>;
+
+Fetched fetch(Ledger& ledger, const Database& database, const IndexEntry& entry, bool summary) {
   try {
-    const std::optional<std::string> bytes = database.read(entry.kind, entry.span.from, summary);
-    // It expired while the scan was on its way here.
-    if (!bytes) return {};
-    return decode_windows(open_expected(*bytes, entry.kind, entry.span.from), wanted);
-  } catch (const DamagedBlock& damage) {
-    cause = damage.cause();
+    return database.read(entry.kind, entry.span.from, summary);
   } catch (const sqlite::Failure& failure) {
     if (!failure.damaged()) throw;
-    cause = failure.cause();
+    if (summary) return fetch(ledger, database, entry, false);
+    ledger.damaged(entry, failure.cause());
+    return std::nullopt;
   }
-  if (summary) return read_stored(ledger, database, entry, false, wanted);
-  ledger.damaged(entry, cause);
-  return {};
 }
 
-std::vector<Window> read_planned(Ledger& ledger, const Database& database,
-                                 const Ledger::Snapshot& snapshot, std::size_t step,
-                                 const WantedWindows& wanted) {
-  const bool summary = snapshot.plan.summaries;
-  if (const PackedBlockPtr& held = snapshot.held[step]) {
-    return decode_windows(
-        open_block(summary && !held->summary.empty() ? held->summary : held->data), wanted);
-  }
+Fetched fetch_for_scan(Ledger& ledger, const Database& database, const IndexEntry& entry,
+                       bool summary) {
   try {
-    return read_stored(ledger, database, snapshot.plan.blocks[step], summary, wanted);
+    return fetch(ledger, database, entry, summary);
   } catch (const sqlite::Failure& failure) {
     log::warning("cannot read a block of history: {}", failure.cause());
+    return std::nullopt;
+  }
+}
+
+std::vector<Window> decode_fetched(Ledger& ledger, const Database& database,
+                                   const IndexEntry& entry, const Fetched& bytes, bool summary,
+                                   const WantedWindows& wanted) {
+  if (!bytes) return {};
+  try {
+    return decode_windows(open_expected(*bytes, entry.kind, entry.span.from), wanted);
+  } catch (const DamagedBlock& damage) {
+    if (summary) {
+      return decode_fetched(ledger, database, entry, fetch_for_scan(ledger, database, entry, false),
+                            false, wanted);
+    }
+    ledger.damaged(entry, damage.cause());
     return {};
   }
 }
 
+// The blocks that one roll-up stands for expire together.
+bool are_siblings(const IndexEntry& a, const IndexEntry& b) {
+  const std::size_t coarser = tier_number(a.kind) + 1;
+  if (a.kind != b.kind || coarser == kTiers.size()) return false;
+  const Nanos length = kTiers.at(coarser).resolution.window;
+  return round_down(a.span.from, length) == round_down(b.span.from, length);
+}
+
 // Visits what one snapshot holds. If a block turns out to be gone, damaged or expired, it returns
-// the rest of the range, for which another tier may now answer.
+// the rest of the range, for which another tier may now answer. Siblings are all fetched before
+// the first is visited, since their roll-up cannot answer for only some of them.
 std::optional<TimeRange> scan_snapshot(Ledger& ledger, const Database& database, TimeRange range,
                                        const Needs& needs, const Archive::Visit& visit) {
   const Ledger::Snapshot snapshot = ledger.snapshot(range, needs);
-  for (std::size_t step = 0; step < snapshot.plan.blocks.size(); ++step) {
-    const IndexEntry& entry = snapshot.plan.blocks[step];
-    std::vector<Window> windows =
-        read_planned(ledger, database, snapshot, step, {range, needs.samples});
-    const auto is_gone = [&](const BlockIndex& index) { return !index.contains(entry); };
-    if (windows.empty() && !snapshot.held[step] && ledger.with_index(is_gone)) {
-      return TimeRange{std::max(range.from, entry.span.from), range.to};
+  const std::vector<IndexEntry>& blocks = snapshot.plan.blocks;
+  const bool summary = snapshot.plan.summaries;
+  const WantedWindows wanted{range, needs.samples};
+  const auto is_gone = [&](std::size_t step) {
+    return !snapshot.held[step] && ledger.with_index([&](const BlockIndex& index) {
+      return !index.contains(blocks[step]);
+    });
+  };
+  const auto rest_from = [&](std::size_t step) {
+    return TimeRange{std::max(range.from, blocks[step].span.from), range.to};
+  };
+  std::deque<Fetched> ahead;  // of the blocks from `step` on
+  for (std::size_t step = 0; step < blocks.size(); ++step, ahead.pop_front()) {
+    for (std::size_t next = step + ahead.size();
+         next == step || (next < blocks.size() && are_siblings(blocks[step], blocks[next]));
+         ++next) {
+      if (const PackedBlockPtr& held = snapshot.held[next]) {
+        ahead.emplace_back(summary && !held->summary.empty() ? held->summary : held->data);
+      } else if (!ahead.emplace_back(fetch_for_scan(ledger, database, blocks[next], summary)) &&
+                 is_gone(next)) {
+        return rest_from(step);
+      }
     }
+    std::vector<Window> windows =
+        decode_fetched(ledger, database, blocks[step], ahead.front(), summary, wanted);
+    if (windows.empty() && is_gone(step)) return rest_from(step);
     for (Window& window : windows) {
       if (window.start >= snapshot.blocks_until) break;
       if (!visit(std::make_shared<const Window>(std::move(window)))) return std::nullopt;
@@ -132,7 +166,7 @@ std::optional<std::string> read_history_blob(Ledger& ledger, const Database& dat
 
 std::vector<Window> read_history_block(Ledger& ledger, const Database& database,
                                        const IndexEntry& entry) {
-  return read_stored(ledger, database, entry, false, {});
+  return decode_fetched(ledger, database, entry, fetch(ledger, database, entry, false), false, {});
 }
 
 }  // namespace kheat

@@ -183,6 +183,24 @@ TEST_F(History, AWindowAcrossAStepOrASuspendKeepsItsOwnLength) {
   expect_in_order(scanned(*store_));
 }
 
+TEST_F(History, AScanIsWholeThoughWhatItIsReadingExpires) {
+  for (int part = 0; part < 3; ++part, store_->flush()) {
+    feed(*store_, host_, kMidnight + part * 20 * kSecond, 20);
+  }
+  feed(*store_, host_, kMidnight + kMinute, 5, kMinute, kMinute);
+  reopen();
+  WallTime next = kMidnight;
+  store_->scan({kMidnight, kMidnight + 6 * kMinute}, {}, [&](const WindowPtr& window) {
+    for (int minute = 6; next == kMidnight && minute < 70; ++minute, store_->flush()) {
+      feed(*store_, host_, kMidnight + minute * kMinute, 1, kMinute, kMinute);
+    }
+    EXPECT_EQ(std::exchange(next, window->end), window->start);
+    return true;
+  });
+  EXPECT_EQ(next, kMidnight + 6 * kMinute);
+  EXPECT_EQ(scanned(*store_).at(0)->end, kMidnight + kMinute);
+}
+
 TEST_F(History, ScansAndEventsAreWholeWhileWindowsMoveToDisk) {
   std::atomic<bool> done = false;
   std::thread writer([&] {
