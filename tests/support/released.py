@@ -32,26 +32,42 @@ FIRST_PART = "--since 2026-12-20T11:50:00Z --until 2026-12-20T12:00:00Z"
 
 
 @contextlib.contextmanager
-def opened_history(release, hours_later=0):
-    """A daemon on a copy of the release's state, with a clock that is set to suit it."""
+def copied_state(release):
+    with tempfile.TemporaryDirectory() as copy:
+        yield shutil.copytree(release / "state", copy, dirs_exist_ok=True)
+
+
+@contextlib.contextmanager
+def daemon_on(state, hours_later):
+    """With a clock that is set to suit the scene."""
     (faketime,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
     clock = ["env", f"LD_PRELOAD={faketime}", "DONT_FAKE_MONOTONIC=1",
              f"FAKETIME={round(SOON_AFTER + hours_later * 3600 - time.time()):+}"]
-    with tempfile.TemporaryDirectory() as copy, Process("sleep", "infinity") as idle:
-        shutil.copytree(release / "state", copy, dirs_exist_ok=True)
-        # Under a slow rule, the alert that was firing stays so for as long as a test takes.
-        slow_rule = RULE.replace('"2s"', '"10m"')
-        with Daemon(state_dir=copy, pid=idle.pid, prefix=clock, config=slow_rule) as daemon:
-            yield daemon
+    # Under a slow rule, the alert that was firing stays so for as long as a test takes.
+    slow_rule = RULE.replace('"2s"', '"10m"')
+    with (Process("sleep", "infinity") as idle,
+          Daemon(state_dir=state, pid=idle.pid, prefix=clock, config=slow_rule) as daemon):
+        yield daemon
+
+
+@contextlib.contextmanager
+def opened_history(release):
+    """A daemon on a copy of the release's state."""
+    with copied_state(release) as state, daemon_on(state, hours_later=0) as daemon:
+        yield daemon
 
 
 @contextlib.contextmanager
 def rolled_up_history(release):
     """The same, once its seconds have expired."""
-    with opened_history(release, hours_later=3) as daemon:
-        daemon.wait_until(lambda: "thread" in daemon.json("top", "--limit", 1, *FIRST_PART.split())["dropped"],
-                          "the seconds to expire")
-        yield daemon
+    with copied_state(release) as state:
+        # A leap of the clock ages nothing until it is an hour old, so there are two.
+        with daemon_on(state, hours_later=2) as daemon:
+            daemon.catch_up()
+        with daemon_on(state, hours_later=4) as daemon:
+            daemon.wait_until(lambda: "thread" in daemon.json("top", "--limit", 1, *FIRST_PART.split())["dropped"],
+                              "the seconds to expire")
+            yield daemon
 
 
 def read_answers(release):
