@@ -84,8 +84,9 @@ PrivateDaemon::PrivateDaemon(const std::vector<std::string>& options, bool histo
 
   std::vector<std::string> command{find_kheatd(), "--log-level", "warning", "--client-fd",
                                    std::to_string(theirs.get())};
-  if (history)
+  if (history) {
     command.insert(command.end(), {"--temporary-state", "--state-dir", state_directory_});
+  }
   command.insert(command.end(), options.begin(), options.end());
   try {
     process_.emplace(

@@ -24,8 +24,9 @@ std::string trace_warnings(const v1::Coverage& coverage) {
         "The kernel hides its addresses, so its code is [unknown]. kheat status has the fix.");
   }
   for (const v1::BoundMet& bound : coverage.bounds()) {
-    if (bound.samples() == 0 && !bound.notice().empty())
+    if (bound.samples() == 0 && !bound.notice().empty()) {
       text += warning_text(printable(bound.notice()));
+    }
   }
   return text;
 }

@@ -270,8 +270,9 @@ void Alerter::save_if_changed() {
   const std::vector<v1::AlertFile::Unsent> unsent = unsent_to_keep();
   std::string unsent_bytes;
   for (const v1::AlertFile::Unsent& each : unsent) unsent_bytes += each.SerializeAsString();
-  if (book_.revision() == saved_revision_ && unsent_bytes == saved_unsent_ && !save_trouble_)
+  if (book_.revision() == saved_revision_ && unsent_bytes == saved_unsent_ && !save_trouble_) {
     return;
+  }
 
   v1::AlertFile file = book_.to_file();
   file.mutable_unsent()->Assign(unsent.begin(), unsent.end());

@@ -31,7 +31,7 @@ std::string read_text_file(const std::string& path, std::size_t limit) {
 }
 
 // A pipe or a terminal would keep its reader waiting without end.
-const std::string& regular_file(const std::string& path) {
+std::string regular_file(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     throw Error("cannot read " + path, "it is not a regular file");

@@ -32,8 +32,9 @@ void TraceLosses::report(Health& health) const {
   for (const auto& [trace, recent] : traces_) {
     if (recent.lost < kFewestLostThatMatter) continue;
     const double share = recent.lost / (recent.lost + recent.kept);
-    if (share >= kShareThatHurts)
+    if (share >= kShareThatHurts) {
       health.problems.push_back("Lately, " + describe_loss(trace, share));
+    }
   }
 }
 

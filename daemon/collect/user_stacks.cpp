@@ -39,13 +39,18 @@ struct UserStacks::State {
   std::optional<Bound> why_cut(const RawStack& stack, const user::NamedStack& named) const {
     if (named.is_whole) return std::nullopt;
     if (stack.user_end == USER_STACK_NO_ROOM) return Bound::stack_room;
-    if (stack.user.size() == USER_STACK_DEPTH && stack.user_end <= USER_STACK_TOO_DEEP)
+    if (stack.user.size() == USER_STACK_DEPTH && stack.user_end <= USER_STACK_TOO_DEEP) {
       return Bound::user_stack_depth;
+    }
     if (stack.user_end == USER_STACK_FRAME_POINTERS && stack.user.size() >= perf_stack_limit()) {
       return Bound::perf_stack_depth;
     }
-    if (named.lacks_table == nullptr || !tables) return std::nullopt;
-    return tables->why_missing(named.lacks_table->key, stack.span.first);
+    if (stack.user_end != USER_STACK_NO_TABLE || !tables) return std::nullopt;
+    if (named.lacks_table != nullptr) {
+      const auto shortage = tables->why_missing(named.lacks_table->key, stack.span.first);
+      if (shortage) return shortage;
+    }
+    return named.lacks_names ? std::nullopt : std::optional(Bound::unwind_table_absent);
   }
 
   std::optional<Bound> why_unknown(const RawStack& stack) const {

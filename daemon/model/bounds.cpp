@@ -56,6 +56,10 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
      "Raise history.max_size to keep them longer."},
     {"history_rows", "", "have [other] for callers, function or process: history folds light rows.",
      "A shorter or more recent range has more detail."},
+    // Every short profile from a cold start has a few percent of these.
+    {"unwind_table_absent", "",
+     "have truncated user stacks, in files that were new to kheatd or that it could not read.",
+     "A new file's stacks are whole once it has been sampled.", 0.2},
 });
 
 }  // namespace

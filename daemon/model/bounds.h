@@ -28,22 +28,24 @@ enum class Bound : std::uint8_t {
   perf_map_size = 14,
   history_detail = 15,
   history_rows = 16,
+  unwind_table_absent = 17,
 };
+
+// Below this share of the samples, a bound changes no conclusion, and only JSON has it.
+inline constexpr double kShareThatHurts = 0.01;
 
 struct BoundText {
   std::string_view name;     // for programs: "history_keep"
   std::string_view setting;  // what lifts it: "history.keep"; empty if nothing does
   std::string_view effect;   // a sentence; after "12% of samples", if the bound counts samples
   std::string_view remedy;   // a sentence
+  double least_share = kShareThatHurts;
 };
 
 const BoundText& text_of(Bound bound);
 
 // Nothing for a number that a later release has added.
 std::optional<Bound> bound_numbered(std::uint64_t number);
-
-// Below this share of the samples, a bound changes no conclusion, and only JSON has it.
-inline constexpr double kShareThatHurts = 0.01;
 
 // What the bound did and how to lift it. `share` is that of the samples, where it counts them.
 std::string describe(Bound bound, std::optional<double> share = std::nullopt);

@@ -14,7 +14,7 @@ void add_bound(v1::Coverage& coverage, Bound bound, std::uint64_t samples) {
     const std::uint64_t stored = coverage.samples() - coverage.idle() - coverage.lost();
     const double share =
         static_cast<double>(samples) / static_cast<double>(std::max(stored, samples));
-    if (share >= kShareThatHurts) notice = describe(bound, share);
+    if (share >= text_of(bound).least_share) notice = describe(bound, share);
   }
   add_bound(coverage, text_of(bound).name, text_of(bound).setting, std::move(notice));
   coverage.mutable_bounds()->rbegin()->set_samples(samples);

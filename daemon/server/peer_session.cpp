@@ -86,8 +86,8 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
     v1::Envelope envelope;
     envelope.set_id(id_);
     for (std::string& frame : frames) {
-      envelope.mutable_chunk()->set_data(std::move(frame));
       envelope.mutable_chunk()->set_last(&frame == &frames.back());
+      envelope.mutable_chunk()->set_data(std::move(frame));
       frame = encode_frame(envelope);
     }
     push(std::move(frames));

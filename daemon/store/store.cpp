@@ -76,8 +76,9 @@ class LiveStore final : public Store {
                                  "start kheatd with --state-dir"});
     }
     const std::lock_guard lock(mutex_);
-    if (failure_)
+    if (failure_) {
       health.problems.push_back(fmt::format("History is not being kept: {}.", *failure_));
+    }
     if (const Nanos busy = round_began_ ? mono_now() - *round_began_ : 0; busy > kLongestRound) {
       health.problems.push_back(fmt::format(
           "Writing history has hung for {}. Check the disk; up to ten minutes wait in memory.",

@@ -1,5 +1,6 @@
 """The defaults hold a build machine's programs, and a bound that hurts an answer is named in it."""
 
+import re
 import sys
 
 from support import run, wait_for
@@ -52,7 +53,7 @@ class Bounds(UserCodeTest):
         status = daemon.json("status")
         self.assertGreater(status["counters"]["user_stacks.table_bytes"], 24_000_000)
         self.assertEqual(status["counters"]["user_stacks.tables_evicted"], 0)
-        self.assertEqual([bound for bound in status["bounds"] if "table" in bound["name"]], [])
+        self.assertEqual([bound for bound in status["bounds"] if re.search("table_(size|count)", bound["name"])], [])
 
     def test_room_for_files_grows_with_them_and_none_loses_its_table(self):
         programs = distinct_builds(build(self.tmp / "small", "named.c"), 300)
@@ -66,6 +67,14 @@ class Bounds(UserCodeTest):
 
         wait_for(nearly_all_are_whole, "whole stacks", interval=0)
         self.assertEqual(daemon.counter("user_stacks.tables_refused"), 0)
+
+    def test_programs_that_run_only_once_are_said_to_be_truncated(self):
+        distinct_builds(build(self.tmp / "small", "named.c"), 300)
+        _, daemon = self.script_under_daemon("for each in once*; do ./$each 2; done; touch ran; sleep infinity")
+        wait_for((self.tmp / "ran").exists, "each to have run")
+        daemon.catch_up()
+        self.assertBound(daemon, "unwind_table_absent", "in files that were new to kheatd", "--since", "5m")
+        self.assertTrue(daemon.json("status")["healthy"])
 
     def test_a_cap_on_tables_that_truncates_stacks_is_named_with_its_setting(self):
         _, daemon = self.script_under_daemon(f"exec {self.large[0]}", '[user_stacks]\ntable_size = "2 MB"')

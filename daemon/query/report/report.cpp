@@ -30,8 +30,9 @@ std::vector<std::string> filter_words(const v1::Filter& filter) {
   add("--context", filter.contexts());
   add("thread", filter.tids());
   add("function", filter.functions());
-  if (filter.has_interrupted())
+  if (filter.has_interrupted()) {
     words.emplace_back(filter.interrupted() ? "interrupts" : "own work");
+  }
   if (filter.kernel()) words.emplace_back("--kernel");
   if (filter.user()) words.emplace_back("--user");
   return words;

@@ -38,7 +38,7 @@ class AwaitedCall final : public Call {
 class QueryBudget : public testing::Test {
  protected:
   QueryBudget() { pool.set_memory(80'000'000); }
-  ~QueryBudget() override { open_gate(); }
+  void TearDown() override { open_gate(); }
 
   std::future<std::string> ask(Lane lane, std::function<void()> work) {
     auto call = std::make_shared<AwaitedCall>();
@@ -55,6 +55,7 @@ class QueryBudget : public testing::Test {
       const std::string memory(megabytes * 1'000'000, 'x');
       holds->set_value();
       in_time(opened);
+      EXPECT_EQ(memory.back(), 'x');
     });
     in_time(holds->get_future());
     return ended;

@@ -14,8 +14,9 @@ using testing::IsEmpty;
 
 void add_seconds(SampleTotals& totals, int seconds, const CpuTally& cpu,
                  const std::map<Bound, std::uint64_t>& bounds = {}) {
-  for (int i = 0; i < seconds; ++i)
+  for (int i = 0; i < seconds; ++i) {
     totals.add({.covered = kSecond, .cpus = {cpu}, .bounds = bounds});
+  }
 }
 
 TEST(SampleTotals, BoundIsAProblemOnlyWhileItHurtsAndASettingLiftsIt) {

@@ -72,8 +72,9 @@ TEST(Latency, ParkedThreadsAreListedButCountOnlyWhenPickedOut) {
 // The notice of each bound that an answer names.
 std::map<std::string, std::string> bounds_of(const v1::LatencyAnswer& answer) {
   std::map<std::string, std::string> notices;
-  for (const v1::BoundMet& bound : answer.coverage().bounds())
+  for (const v1::BoundMet& bound : answer.coverage().bounds()) {
     notices[bound.name()] = bound.notice();
+  }
   return notices;
 }
 

@@ -43,8 +43,10 @@ class FakeClient {
       const std::string_view bytes = session_->output();
       if (bytes.empty()) {
         std::unique_lock lock(mutex_);
-        if (!woken_.wait_for(lock, kPatience, [this] { return std::exchange(has_output_, false); }))
+        if (!woken_.wait_for(lock, kPatience,
+                             [this] { return std::exchange(has_output_, false); })) {
           throw std::runtime_error("no answer came");
+        }
       } else {
         reader_.feed(bytes);
         session_->sent(bytes.size());

@@ -19,8 +19,9 @@ Window window_of_chains(int second, std::uint32_t rows, int depth) {
   const FunctionId step = builder.function({.image = image, .name = "step"});
   for (std::uint32_t n = 1; n <= rows; ++n) {
     StackId stack = kNone;
-    for (int level = 0; level < depth; ++level)
+    for (int level = 0; level < depth; ++level) {
       stack = builder.stack(stack, builder.frame(step, n));
+    }
     window.rows.push_back({.stack = stack, .charged = image, .weight = {n, n}});
   }
   window.catalog = builder.finish();

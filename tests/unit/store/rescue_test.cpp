@@ -149,8 +149,9 @@ TEST_F(DamagedDatabase, WithAnyOtherDamageGivesBackOnlyWhatWasWritten) {
 
 TEST_F(DamagedDatabase, ThatIsOpenedWithoutAnyOnePageSaysSoIfASampleIsLost) {
   for (std::size_t number = 1; number <= sound_.size() / kPage; ++number) {
-    for (const std::string& name : list_directory(folder_.path()))
+    for (const std::string& name : list_directory(folder_.path())) {
       unlink(folder_.file(name).c_str());
+    }
     const std::unique_ptr<Store> store = open_without_page(number);
     scanned(*store);
     store->flush();

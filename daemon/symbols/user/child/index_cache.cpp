@@ -44,10 +44,12 @@ UniqueFd IndexCache::find(const ContentKey& key) const {
 IndexCache::Stored IndexCache::store(const ContentKey& key, UniqueFd index) const {
   const off_t size = ::lseek(index.get(), 0, SEEK_END);
   const auto bytes = static_cast<std::uint64_t>(size);
-  if (folder_.empty() || size < kSmallestCachedIndex || bytes > most_bytes_)
+  if (folder_.empty() || size < kSmallestCachedIndex || bytes > most_bytes_) {
     return {std::move(index)};
-  if (::mkdir(folder_.c_str(), 0700) != 0 && errno != EEXIST)
+  }
+  if (::mkdir(folder_.c_str(), 0700) != 0 && errno != EEXIST) {
     return {std::move(index), false, errno};
+  }
   make_room(bytes);
   const std::string partial = fmt::format("{}/{}.partial", folder_, ::getpid());
   ::unlink(partial.c_str());  // left by a job that was killed, and had this pid

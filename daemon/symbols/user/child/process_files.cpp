@@ -54,8 +54,9 @@ MapsRead list_task(std::uint32_t task) {
     if (auto mapping = parse_maps_line(line)) read.mappings.push_back(std::move(*mapping));
   });
   read.is_partial = keep_largest_mappings(read.mappings, kMostListedMappings, kMostListingBytes);
-  for (ListedMapping& mapping : read.mappings)
+  for (ListedMapping& mapping : read.mappings) {
     mapping.file.generation = subvolume_of(task, mapping);
+  }
   return read;
 }
 
