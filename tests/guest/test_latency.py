@@ -5,6 +5,8 @@ from pathlib import Path
 
 from support import WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
 
+KERNELS = ["6.1", "6.12"]
+
 WAITS = WORKLOADS / "waits"
 
 

@@ -19,5 +19,5 @@ def figure(name, values, unit, at_most=None, digits=2):
     line = f"{name:52} {spread(values, digits) + ' ' + unit:30}"
     if at_most is not None:
         verdict = "met" if statistics.median(values) <= at_most else "MISSED"
-        line += f" target {at_most:.3g} {unit}: {verdict}"
+        line += f" target {at_most:,g} {unit}: {verdict}"
     print(line.rstrip(), flush=True)
