@@ -13,6 +13,8 @@ from support.figures import QUICK, figure
 ALL = ["--since", "10m"]
 # The service's MemoryMax=. A limit on data counts more than is resident, so it is the harder one.
 CAP = 1 << 30
+# With the default tables, half of such stacks would keep only 8 frames.
+CONFIG = "[sampling]\ntable_rows = 12000\n[http]\nlisten = 0\n"
 
 
 def timed(action):
@@ -51,7 +53,7 @@ def four_at_once(daemon, *question):
 
 def main():
     with (Workload("deep", 0) as deep, tempfile.TemporaryDirectory() as folder,
-          Daemon("--frequency", 4000, pid=deep.pid, config="[http]\nlisten = 0\n") as daemon):
+          Daemon("--frequency", 4000, pid=deep.pid, config=CONFIG) as daemon):
         resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (CAP, CAP))
         sampled(daemon, deep, 13)
         waits = four_at_once(daemon, "tree", "--limit", "3", *ALL)

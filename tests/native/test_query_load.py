@@ -13,7 +13,7 @@ ALL = ["--since", "5m"]
 class DeepStacks(TestCase):
     """Some 40,000 stacks of 200 frames that share next to nothing."""
 
-    CONFIG = "[http]\nlisten = 0\npprof = true\n"
+    CONFIG = "[sampling]\ntable_rows = 12000\n[http]\nlisten = 0\npprof = true\n"
 
     @classmethod
     def setUpClass(cls):
@@ -30,7 +30,7 @@ class DeepStacks(TestCase):
         for tree in trees:
             self.assertEqual(tree.wait(120), 0, tree.log())
             answer = json.loads(tree.log())
-            self.assertShare(answer["rows"][0]["total"], answer["samples"], at_least=0.5)
+            self.assertShare(answer["rows"][0]["total"], answer["samples"], at_least=0.9)
             self.assertTrue(answer["omitted_at_least"])
         self.assertLess(usage.status_mb(self.kheatd.pid, "VmHWM"), 300)
 
