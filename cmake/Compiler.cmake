@@ -3,7 +3,7 @@
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "Sources in one unit; 0 for a whole target")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
@@ -29,7 +29,7 @@ endif()
 if(KHEAT_SANITIZE)
   target_compile_options(kheat_options INTERFACE
     -fsanitize=${KHEAT_SANITIZE} -fno-sanitize-recover=all)
-  target_compile_definitions(kheat_options INTERFACE _GLIBCXX_ASSERTIONS)
+  target_compile_definitions(kheat_options INTERFACE _GLIBCXX_ASSERTIONS KHEAT_SANITIZED)
   target_link_options(kheat_options INTERFACE -fsanitize=${KHEAT_SANITIZE})
 endif()
 

@@ -5,8 +5,6 @@ from pathlib import Path
 
 from support import WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
 
-KERNELS = ["6.1", "6.12"]
-
 WAITS = WORKLOADS / "waits"
 
 

@@ -10,8 +10,6 @@ from pathlib import Path
 from support import WORKLOADS, row, run
 from support.user_code import TO_MAIN, UserCodeTest, user_stacks
 
-KERNELS = ["6.1", "6.12"]
-
 JIT_IN_PYTHON = r"""
 import ctypes, mmap, os
 page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC)

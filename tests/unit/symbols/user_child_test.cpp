@@ -67,7 +67,7 @@ TEST_F(UserChild, AParserIsStoppedAtItsLimits) {
 }
 
 // The sanitizers reserve more memory than any limit, and catch SIGBUS themselves.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifndef KHEAT_SANITIZED
 TEST_F(UserChild, AHugeFileCostsOnlyItsParser) {
   const auto hoard = [](int to) { write_all(to, std::string(std::size_t{2} << 30U, 'x')); };
   EXPECT_THAT([&] { run_confined({}, hoard); }, ThrowsMessage<OverLimit>(HasSubstr("more memory")));

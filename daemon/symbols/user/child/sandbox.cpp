@@ -28,7 +28,7 @@ constexpr uid_t kNobody = 65534;
 constexpr int kThrewStatus = 3;
 constexpr int kOutOfMemoryStatus = 4;
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef KHEAT_SANITIZED
 constexpr bool kReservesShadowMemory = true;
 #else
 constexpr bool kReservesShadowMemory = false;
