@@ -10,7 +10,7 @@ from support import Daemon, Workload, usage
 from support.alerting import fetch, http_url
 from support.figures import QUICK, figure
 
-ALL = ["--since", "10m"]
+ALL = ["--since", "1d"]
 # The service's MemoryMax=. A limit on data counts more than is resident, so it is the harder one.
 CAP = 1 << 30
 # With the default tables, half of such stacks would keep only 8 frames.
@@ -68,7 +68,7 @@ def main():
                          "export --format folded", f"export -o {folder}/a.pprof",
                          f"export -o {folder}/a.html", f"record -o {folder}/a.kheat"]:
             waits += four_at_once(daemon, *question.split(), *ALL)
-        waits += four_at_once(daemon, "diff", "--before", "10m..1m", "--after", "1m")
+        waits += four_at_once(daemon, "diff", "--before", "1d..1m", "--after", "1m")
         figure("peak memory", usage.status_mb(daemon.pid, "VmHWM"), "MB", at_most=512, digits=0)
         figure("status, alerts check, /metrics, top --since 1s", waits, "ms", digits=0)
         figure("  the slowest", max(waits), "ms", at_most=1000, digits=0)
