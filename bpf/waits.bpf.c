@@ -156,7 +156,7 @@ static __always_inline void end_wait(const struct timed_run* run, struct task_st
 static __always_inline void begin_wait(void* ctx, const struct task_struct* task,
                                        struct waiter* waiter, bool preempted, __u64 now) {
   waiter->flags = preempted || !is_asleep(task) ? WAIT_QUEUED : flags_of_sleep(task);
-  waiter->quota.queue = 0;
+  waiter->quota.group = 0;
   if (waiter->flags & WAIT_QUEUED) mark_quota(task, &waiter->quota);
   waiter->waker_flags = 0;
   waiter->before = 0;
@@ -219,7 +219,6 @@ int BPF_PROG(kheat_wait_wake, struct task_struct* task) {
 // Only now has the thread's CPU been chosen.
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(kheat_wait_woken, struct task_struct* task) {
-  if (!has_met_quota(task)) return 0;
   struct waiter* waiter = known_waiter(task);
   if (waiter) mark_quota(task, &waiter->quota);
   return 0;

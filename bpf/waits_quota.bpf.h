@@ -19,8 +19,17 @@ struct rq___quota {
   unsigned long lost_idle_time;
 } RELOCATED;
 
+struct cgroup_subsys_state {
+  __u64 serial_nr;
+} RELOCATED;
+
+struct task_group {
+  struct cgroup_subsys_state css;
+} RELOCATED;
+
 struct cfs_rq___quota {
   struct rq___quota* rq;
+  struct task_group* tg;
   int throttle_count;
   // From Linux 6.6: when the throttling under way began, and the sum of all before.
   __u64 throttled_clock_self;
@@ -35,9 +44,9 @@ struct task_struct___quota {
 } RELOCATED;
 
 struct quota_mark {
-  __u64 queue;  // its address; 0 for one that has never been throttled
+  __u64 group;  // see group_of; 0 for no mark
+  __u64 queue;  // its address
   __u64 throttled;
-  __u64 cgroup;
 };
 
 // Null if no quota can hold the task back.
@@ -50,15 +59,6 @@ static __always_inline const struct cfs_rq___quota* quota_queue_of(const struct 
 static __always_inline bool is_throttled_now(const struct task_struct* task) {
   const struct cfs_rq___quota* queue = quota_queue_of(task);
   return queue && queue->throttle_count > 0;
-}
-
-static __always_inline bool has_met_quota(const struct task_struct* task) {
-  const struct cfs_rq___quota* queue = quota_queue_of(task);
-  if (!queue) return false;
-  if (queue->throttle_count > 0) return true;
-  return bpf_core_field_exists(queue->throttled_clock_self_time)
-             ? queue->throttled_clock_self_time != 0
-             : queue->throttled_clock_pelt_time != 0;
 }
 
 // Of the throttling that has ended.
@@ -79,24 +79,27 @@ static __always_inline __u64 age_of_throttling(const struct cfs_rq___quota* queu
   return elapsed(queue->throttled_clock_pelt, queue->rq->clock_pelt - queue->rq->lost_idle_time);
 }
 
-static __always_inline __u64 cgroup_of(const struct task_struct* task) {
-  return scheduled(task)->cgroups->dfl_cgrp->kn->id;
+// Names the group that owns the task's queue on every CPU. The kernel never reuses this number.
+// It is 0 if no quota can hold the task back.
+static __always_inline __u64 group_of(const struct task_struct* task) {
+  const struct cfs_rq___quota* queue = quota_queue_of(task);
+  return queue ? queue->tg->css.serial_nr : 0;
 }
 
-// The task has just become runnable, on the CPU that it will wait for.
+// The task has just become runnable, on the CPU that it will wait for. A queue that has never been
+// throttled is marked too, since its first throttling may fall into this wait.
 static __always_inline void mark_quota(const struct task_struct* task, struct quota_mark* mark) {
   const struct cfs_rq___quota* queue = quota_queue_of(task);
-  mark->queue = 0;
-  if (!queue || !has_met_quota(task)) return;
+  mark->group = group_of(task);
+  if (!queue) return;
   mark->queue = (__u64)queue;
   mark->throttled = time_throttled((__u64)queue) + age_of_throttling(queue);
-  mark->cgroup = cgroup_of(task);
 }
 
 // Whether the quota took most of the time since the mark. The task may have moved to another CPU
-// since, so this reads the marked queue, unless that may have been freed with its cgroup.
+// since, so this reads the marked queue, unless that may have been freed with its group.
 static __always_inline bool was_throttled(const struct task_struct* task,
                                           const struct quota_mark* mark, __u64 queued) {
-  if (mark->queue == 0 || mark->cgroup != cgroup_of(task)) return false;
+  if (mark->group == 0 || mark->group != group_of(task)) return false;
   return 2 * elapsed(mark->throttled, time_throttled(mark->queue)) > queued;
 }

@@ -74,7 +74,8 @@ class AlwaysOn(Traced):
             answer, _ = self.waits_of("write", "/proc/locker", "ponder")
             self.assertEqual(row(answer, "waits", cause="locker_ponder")["count"], 1)
 
-    def test_a_wait_for_a_quota_is_told_from_a_wait_for_a_cpu(self):
+    def limited_cgroup(self):
+        """A new cgroup with one called `inner` below it. Only a quota keeps it from a CPU."""
         Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+cpu")
         self.addCleanup(Path("/sys/fs/cgroup/cgroup.subtree_control").write_text, "-cpu")
         limited = Path("/sys/fs/cgroup/limited")
@@ -82,6 +83,24 @@ class AlwaysOn(Traced):
             cgroup.mkdir()
             self.addCleanup(cgroup.rmdir)
         (limited / "cgroup.subtree_control").write_text("+cpu")
+        (limited / "cpu.weight").write_text("10000")
+        return limited
+
+    def test_a_cgroups_first_throttling_holds_the_threads_already_queued(self):
+        limited = self.limited_cgroup()
+        script = f"""
+            sh -c 'echo $$ >{limited}/inner/cgroup.procs; exec {WAITS} spin 600000' &
+            until [ "$(cat /proc/$!/task/*/comm | grep -c spinner)" = 2 ]; do sleep 0.1; done
+            echo 1000 1000000 >{limited}/cpu.max
+            sleep 2
+            echo max >{limited}/cpu.max
+            kill $!; wait"""
+        answer, _ = traced(self.kheatd, ["--by", "thread", "--comm", "spinner"], "sh", "-c", script)
+        longest = sorted(answer["rows"], key=lambda each: -each["max_ms"])[:2]
+        self.assertEqual([each["cause"] for each in longest], ["throttled by its cgroup"] * 2)
+
+    def test_a_wait_for_a_quota_is_told_from_a_wait_for_a_cpu(self):
+        limited = self.limited_cgroup()
 
         def under_quota(quota, script):
             """A command that runs the script one level below the cgroup with the quota."""
