@@ -91,10 +91,12 @@ static double time_queued(void) {
   return nanoseconds / 1e9;
 }
 
+// Tests pick these threads by name, so what they waited before they had it is left out.
 void* spin(void* queued) {
   prctl(PR_SET_NAME, "spinner");
+  const double before = time_queued();
   for (const double end = now() + pause_seconds; now() < end;) burn();
-  *(double*)queued = time_queued();
+  *(double*)queued = time_queued() - before;
   return NULL;
 }
 
