@@ -5,8 +5,6 @@ import re
 
 from support import WORKLOADS, Daemon, Module, TestCase, kheat, misnamed, names, row, run
 
-KERNELS = ["6.1", "6.12"]
-
 # A program starts at a random offset into its allocation.
 BPF_START_JITTER = 256
 

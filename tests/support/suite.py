@@ -121,6 +121,18 @@ class Tally:
         return 0 if self.passed and not self.failed else 1
 
 
+def run_and_tally(tests):
+    """Runs the tests in this process, prints the summary and returns an exit status."""
+    passed = []
+    clean = run_tests(tests, passed.append)
+    tally = Tally()
+    for test in tests:
+        tally.add(test.id(), test.id() in passed)
+    if not clean and not tally.failed:
+        tally.add("clean-up", False)
+    return tally.close()
+
+
 if __name__ == "__main__":
     with open(sys.argv[1], "w") as report:
         clean = run_tests(_load(sys.argv[2:]), lambda test: print(test, file=report, flush=True))
