@@ -62,7 +62,7 @@ class Daemon final : public Core {
     if (flags_.replay.empty()) {
       start_sampling();
     } else {
-      // A recording may come through a pipe that never ends.
+      // Checking every block of a large recording takes long.
       Signals::interruptible(
           [this] { recordings_ = open_recordings(flags_.replay, flags_.salvage); });
     }

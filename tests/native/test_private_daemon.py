@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from support import KHEAT, ROOT, TestCase, wait_for
+from support import KHEAT, TestCase, wait_for
 
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL]
 PR_SET_CHILD_SUBREAPER = 36
@@ -44,6 +44,7 @@ class NothingIsLeft(TestCase):
         self.assertEqual(list(self.tmp.iterdir()), [])
 
     def interrupt(self, client, number):
+        self.assertTrue(client.running(), f"kheat ended before the signal: {client.log()}")
         os.killpg(client.pid, number)
         client.wait()
 
@@ -64,12 +65,11 @@ class NothingIsLeft(TestCase):
     def test_by_a_signal_at_any_moment_of_a_start_to_sample(self):
         self.sweep("--standalone", "--pid", os.getpid(), "top", "--for", "1h")
 
-    def test_by_a_signal_while_a_recording_is_read_from_a_pipe_that_never_ends(self):
-        pipe = Path(self.enterContext(tempfile.TemporaryDirectory()), "pipe")
-        os.mkfifo(pipe)
-        self.enterContext(open(pipe, "r+b", buffering=0)).write(
-            (ROOT / "tests/fixtures/views/hot.kheat").read_bytes()[:100])
-        self.sweep("--file", pipe, "top")
+    def test_by_a_signal_while_a_recording_is_being_read(self):
+        # Searching a terabyte for blocks outlasts the test. A hole takes no room on the disk.
+        huge = self.enterContext(tempfile.NamedTemporaryFile())
+        huge.truncate(1 << 40)
+        self.sweep("--file", huge.name, "--salvage", "top")
 
     def test_by_a_killed_client_whose_daemon_keeps_history(self):
         self.interrupt(self.start_with_history(), signal.SIGKILL)

@@ -93,6 +93,10 @@ def run_tests(tests, on_pass):
     signal.signal(signal.SIGALRM, _time_is_up)
     # Children are in sessions of their own, so they need killing however the run ends.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Children would inherit what nohup and a shell's & ignore, but not a handler that does nothing.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     result = _Result(on_pass)
     try:
         unittest.TestSuite(tests).run(result)
