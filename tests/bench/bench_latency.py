@@ -6,10 +6,10 @@ Two threads on one CPU pass a byte through pipes. Both tracers are limited to th
 import os
 import statistics
 import subprocess
-from pathlib import Path
 
 from support import KHEAT, Daemon, Process, Workload, wait_for
 from support.figures import QUICK, figure
+from support.usage import bpf_objects
 
 ROUNDS = 2 if QUICK else 5
 SECONDS = 0.1
@@ -24,10 +24,6 @@ def measure(workload):
     return min(runs)
 
 
-def has_bpf_link(process):
-    return any("link_type" in file.read_text() for file in Path(f"/proc/{process.pid}/fdinfo").iterdir())
-
-
 def under_kheat(daemon, workload):
     with Process(KHEAT, "--socket", daemon.socket, "latency", "--follow") as follower:
         follower.wait_until(lambda: daemon.counter("trace.latency.attached"), "the trace")
@@ -39,7 +35,7 @@ def under_kheat(daemon, workload):
 def under_offcputime(workload):
     with Process("/usr/sbin/offcputime", "-p", workload.pid) as peer:
         # It reads every kernel symbol before it attaches.
-        peer.wait_until(lambda: has_bpf_link(peer), "offcputime to attach")
+        peer.wait_until(lambda: bpf_objects(peer.pid, "link"), "offcputime to attach")
         return measure(workload)
 
 

@@ -33,21 +33,21 @@ def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
-def _bpf_objects(pid, kind):
-    """The numeric fdinfo fields of each "prog" or "map" that the process holds."""
+def bpf_objects(pid, kind):
+    """The numeric fdinfo fields of each "prog", "map" or "link" that the process holds."""
     objects = {}
     for file in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            fields = {name: int(value)
-                      for name, value in re.findall(r"^(\w+):\s+(\d+)$", file.read_text(), re.M)}
-            if f"{kind}_type" in fields:
+            text = file.read_text()
+            if f"\n{kind}_type:" in text:
+                fields = {name: int(value) for name, value in re.findall(r"^(\w+):\s+(\d+)$", text, re.M)}
                 objects[fields[f"{kind}_id"]] = fields
     return objects.values()
 
 
 def bpf_time(pid):
     """Of the process's BPF programs. It advances only inside `bpf_statistics`."""
-    programs = _bpf_objects(pid, "prog")
+    programs = bpf_objects(pid, "prog")
     samplers = [each for each in programs if each["prog_type"] == BPF_PROG_TYPE_PERF_EVENT]
     return BpfTime(sum(each["run_time_ns"] for each in programs) / 1e9,
                    sum(each["run_time_ns"] for each in samplers) / 1e9,
@@ -76,7 +76,7 @@ def status_mb(pid, field):
 
 
 def map_mb(pid):
-    return sum(each["memlock"] for each in _bpf_objects(pid, "map")) / MB
+    return sum(each["memlock"] for each in bpf_objects(pid, "map")) / MB
 
 
 def memory_mb(pid):
