@@ -67,12 +67,12 @@ std::optional<int> index_of_name(const std::array<std::string_view, Count>& name
 // Removes ".25" from the end of `text` and returns it as nanoseconds.
 Nanos take_fraction(std::string_view& text) {
   const std::size_t point = text.find('.');
-  if (point == std::string_view::npos) return 0;
+  if (point == std::string_view::npos) return 0ns;
   std::string digits(text.substr(point + 1));
   if (!all_digits(digits)) refuse_moment(fmt::format("\"{}\" is not a number", text));
   text = text.substr(0, point);
   digits.resize(9, '0');
-  return number_in(digits, 0, kSecond, "a fraction");
+  return Nanos(number_in(digits, 0, kSecond.count(), "a fraction"));
 }
 
 WallTime parse_epoch(std::string_view text) {
@@ -81,7 +81,7 @@ WallTime parse_epoch(std::string_view text) {
   if (!seconds || *seconds > std::int64_t{kLastYear - 1970} * 365 * kDaySeconds) {
     refuse_moment("@ takes seconds since 1970, not milliseconds or anything else");
   }
-  return *seconds * kSecond + fraction;
+  return WallTime(*seconds * kSecond + fraction);
 }
 
 // The time of day that "10.36", "10,36", "10.36.05", "1036", "0930" or "103605" would be.
@@ -150,7 +150,7 @@ std::optional<Nanos> parse_time_ago(std::string_view lowered, std::string_view w
   const bool certain = text.ends_with("ago") || text.starts_with('-');
   if (text.ends_with("ago")) text = trim(text.substr(0, text.size() - 3));
   if (text.starts_with("now")) text = trim(text.substr(3));
-  if (text.empty() && !certain) return 0;
+  if (text.empty() && !certain) return 0ns;
   if (text.starts_with('-')) text.remove_prefix(1);
   std::string length(text.empty() ? text
                                   : written.substr(text.data() - lowered.data(), text.size()));
@@ -193,14 +193,14 @@ std::vector<std::string> moment_words(std::string_view text) {
 }
 
 Nanos parse_time_of_day(std::string_view word) {
-  if (word == "midnight") return 0;
+  if (word == "midnight") return 0ns;
   if (word == "noon") return 12 * kHour;
   const bool afternoon = word.ends_with("pm");
   const bool twelve_hours = afternoon || word.ends_with("am");
   if (twelve_hours) word.remove_suffix(2);
   std::vector<std::string_view> fields = split(word, ':');
   if (fields.size() > 3) refuse_moment(fmt::format("\"{}\" is not a time of day", word));
-  Nanos time = fields.size() == 3 ? take_fraction(fields[2]) : 0;
+  Nanos time = fields.size() == 3 ? take_fraction(fields[2]) : 0ns;
   time += kHour * (twelve_hours ? number_in(fields[0], 1, 12, "an hour") % 12 + (afternoon ? 12 : 0)
                                 : number_in(fields[0], 0, 23, "an hour"));
   if (fields.size() > 1) time += kMinute * number_in(fields[1], 0, 59, "a minute");
@@ -290,7 +290,7 @@ std::tm calendar_of(std::time_t reading) {
 }
 
 std::string reading_with_offset(std::time_t reading, std::time_t offset) {
-  return fmt::format("{}{}{:02}:{:02}", format_rfc3339(reading * kSecond).substr(0, 19),
+  return fmt::format("{}{}{:02}:{:02}", format_rfc3339(WallTime(reading * kSecond)).substr(0, 19),
                      offset < 0 ? '-' : '+', std::abs(offset) / 3600, std::abs(offset) / 60 % 60);
 }
 
@@ -329,7 +329,7 @@ std::time_t reading_of_day(const MomentParts& parts, std::time_t present) {
   if (!parts.weekday && !parts.time_of_day) refuse_moment("it names neither a day nor a time");
   const int back = parts.weekday ? (calendar_of(today).tm_wday - *parts.weekday + 7) % 7 : 0;
   const bool ahead =
-      parts.before_today || today + parts.time_of_day.value_or(0) / kSecond > present;
+      parts.before_today || today + parts.time_of_day.value_or(0ns) / kSecond > present;
   return today - kDaySeconds * (back > 0 || !ahead ? back : parts.weekday ? 7 : 1);
 }
 
@@ -338,13 +338,14 @@ WallTime parse_calendar_moment(std::string_view text, WallTime now) {
   for (const std::string& word : moment_words(text)) parse_moment_word(word, parts);
   tzset();
   const std::time_t present =
-      now / kSecond + parts.utc_offset.value_or(local_offset_at(now / kSecond));
-  const Nanos time_of_day = parts.time_of_day.value_or(0);
+      now.time_since_epoch() / kSecond +
+      parts.utc_offset.value_or(local_offset_at(now.time_since_epoch() / kSecond));
+  const Nanos time_of_day = parts.time_of_day.value_or(0ns);
   const std::time_t reading = reading_of_day(parts, present) + time_of_day / kSecond;
   const std::time_t moment = parts.utc_offset
                                  ? reading - *parts.utc_offset
                                  : moment_of_local_reading(reading, !parts.time_of_day);
-  return moment * kSecond + time_of_day % kSecond;
+  return WallTime(moment * kSecond + time_of_day % kSecond);
 }
 
 }  // namespace

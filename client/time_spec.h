@@ -25,7 +25,7 @@ WallTime parse_moment(std::string_view text, WallTime now);
 std::optional<std::string> doubt_about_moment(std::string_view text);
 
 struct Stretch {
-  WallTime from = 0;
+  WallTime from{};
   std::optional<WallTime> to;
 };
 

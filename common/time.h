@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <ctime>
 #include <string>
@@ -7,31 +8,51 @@
 
 namespace kheat {
 
-// A length of time.
-using Nanos = std::int64_t;
-// Nanoseconds since 1970, UTC.
-using WallTime = std::int64_t;
-// CLOCK_MONOTONIC, which BPF programs and perf records share with the daemon.
-using MonoTime = std::int64_t;
+using namespace std::chrono_literals;
 
-inline constexpr Nanos kMicrosecond = 1000;
-inline constexpr Nanos kMillisecond = 1000 * kMicrosecond;
-inline constexpr Nanos kSecond = 1000 * kMillisecond;
-inline constexpr Nanos kMinute = 60 * kSecond;
-inline constexpr Nanos kHour = 60 * kMinute;
-inline constexpr Nanos kDay = 24 * kHour;
+using Nanos = std::chrono::nanoseconds;
+// UTC. The two clocks are different types, so a time of one cannot be taken for one of the other.
+using WallTime = std::chrono::sys_time<Nanos>;
+// CLOCK_MONOTONIC, which BPF programs and perf records share with the daemon.
+using MonoTime = std::chrono::time_point<std::chrono::steady_clock, Nanos>;
+
+inline constexpr Nanos kMicrosecond = std::chrono::microseconds(1);
+inline constexpr Nanos kMillisecond = std::chrono::milliseconds(1);
+inline constexpr Nanos kSecond = std::chrono::seconds(1);
+inline constexpr Nanos kMinute = std::chrono::minutes(1);
+inline constexpr Nanos kHour = std::chrono::hours(1);
+inline constexpr Nanos kDay = std::chrono::days(1);
+
+// Files, the protocol and the kernel give a time as nanoseconds since its clock's zero.
+constexpr WallTime wall_from_ns(std::int64_t nanoseconds) { return WallTime(Nanos(nanoseconds)); }
+constexpr MonoTime mono_from_ns(std::int64_t nanoseconds) { return MonoTime(Nanos(nanoseconds)); }
+template <class Clock>
+constexpr std::int64_t ns_of(std::chrono::time_point<Clock, Nanos> time) {
+  return time.time_since_epoch().count();
+}
 
 // 0 if there is no such clock, as for a process that has ended.
 Nanos read_clock(clockid_t clock);
-WallTime wall_now();
-MonoTime mono_now();
+inline WallTime wall_now() { return std::chrono::system_clock::now(); }
+inline MonoTime mono_now() { return std::chrono::steady_clock::now(); }
 
 // What the wall clock, as it is set now, showed at a recent moment.
 inline WallTime wall_time_of(MonoTime time) { return wall_now() - (mono_now() - time); }
 // The reverse.
 inline MonoTime mono_time_of(WallTime time) { return mono_now() - (wall_now() - time); }
 
-inline double to_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
+inline double to_seconds(Nanos time) { return std::chrono::duration<double>(time).count(); }
+inline double to_millis(Nanos time) {
+  return std::chrono::duration<double, std::milli>(time).count();
+}
+// `part / whole` without the rounding of integer division.
+inline double ratio(Nanos part, Nanos whole) {
+  return static_cast<double>(part.count()) / static_cast<double>(whole.count());
+}
+// Cut to whole nanoseconds, towards zero.
+inline Nanos scaled(Nanos time, double factor) {
+  return std::chrono::duration_cast<Nanos>(time * factor);
+}
 
 // Reads "90s", "1h30m", "2 min", "1.5 hours", "6mo", "1y" or a bare number of seconds, in any case.
 // Throws UsageError for anything else, for "1M" (minute or month), and for more than ten years.

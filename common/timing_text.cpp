@@ -12,7 +12,7 @@ namespace kheat {
 
 std::string millis_text(double milliseconds) {
   if (milliseconds <= 0) return "0";
-  double value = milliseconds * kMillisecond;
+  double value = milliseconds * kMillisecond.count();
   if (value < 999.5) return fmt::format("{:.0f} ns", value);
   for (const std::string_view unit : {"us", "ms", "s"}) {
     value /= 1000;

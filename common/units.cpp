@@ -85,17 +85,18 @@ Nanos parse_duration_up_to(std::string_view text, Nanos longest) {
     }
     if (word != "M") {
       has_clock_unit = has_clock_unit || *unit <= kHour;
-    } else if (amount > 0 && amount * kMonth <= static_cast<double>(longest)) {
+    } else if (amount > 0 && amount * kMonth <= longest) {
       maybe_months = digits.substr(0, 20);
     }
-    total += amount * static_cast<double>(*unit);
+    total += amount * static_cast<double>(unit->count());
   }
   if (!maybe_months.empty() && !has_clock_unit) {
     throw two_readings(text, "M could mean minutes or months",
                        fmt::format("write {0}min or {0}mo", maybe_months));
   }
-  if (total > static_cast<double>(kLongestDuration)) throw refuse("it is more than ten years");
-  return std::llround(total);
+  if (total > static_cast<double>(kLongestDuration.count()))
+    throw refuse("it is more than ten years");
+  return Nanos(std::llround(total));
 }
 
 void refuse_unclear_mark(std::string_view text) {

@@ -54,7 +54,7 @@ Json value_of(const Proto& message, const Field* field, int index) {
     case Field::CPPTYPE_INT64: {
       const std::int64_t number = get(&From::GetInt64, &From::GetRepeatedInt64);
       if (!field->name().ends_with(kMomentSuffix)) return number;
-      return number == 0 ? Json() : Json(format_rfc3339(number));
+      return number == 0 ? Json() : Json(format_rfc3339(wall_from_ns(number)));
     }
     case Field::CPPTYPE_STRING: {
       const std::string text = get(&From::GetString, &From::GetRepeatedString);

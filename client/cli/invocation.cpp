@@ -107,7 +107,7 @@ std::optional<std::uint32_t> Invocation::number(const std::string& name) const {
 std::optional<Nanos> Invocation::duration(const std::string& name) const {
   if (!has(name)) return std::nullopt;
   const Nanos length = parse_duration(value(name));
-  if (length == 0) throw UsageError(fmt::format("{} cannot be zero", name));
+  if (length == 0ns) throw UsageError(fmt::format("{} cannot be zero", name));
   return length;
 }
 
@@ -115,8 +115,8 @@ WallTime Invocation::now() const {
   if (!recorded()) return wall_now();
   v1::TopRequest request;
   request.set_by("context");
-  request.mutable_range()->set_last_ns(kSecond);
-  return session().connection().ask<v1::TopAnswer>(request).coverage().to_unix_ns();
+  request.mutable_range()->set_last_ns(kSecond.count());
+  return wall_from_ns(session().connection().ask<v1::TopAnswer>(request).coverage().to_unix_ns());
 }
 
 void Invocation::add_past(v1::Range& range) const {
@@ -124,23 +124,23 @@ void Invocation::add_past(v1::Range& range) const {
   for (const char* option : {"--since", "--until"}) {
     if (const auto doubt = doubt_about_moment(value(option))) tell(*doubt);
   }
-  if (has("--until")) range.set_until_unix_ns(parse_moment(value("--until"), present));
+  if (has("--until")) range.set_until_unix_ns(ns_of(parse_moment(value("--until"), present)));
   if (!has("--since")) return;
 
   const WallTime since = parse_moment(value("--since"), present);
-  if (const auto length = duration("--for")) range.set_until_unix_ns(since + *length);
-  if (range.has_until_unix_ns() && range.until_unix_ns() <= since) {
+  if (const auto length = duration("--for")) range.set_until_unix_ns(ns_of(since + *length));
+  if (range.has_until_unix_ns() && wall_from_ns(range.until_unix_ns()) <= since) {
     throw UsageError("the range is empty",
                      fmt::format("it starts at {} and ends at {}", format_rfc3339(since),
-                                 format_rfc3339(range.until_unix_ns())),
+                                 format_rfc3339(wall_from_ns(range.until_unix_ns()))),
                      "give --since the earlier moment and --until the later");
   }
   // "5s" is five whole windows back from the newest, where a moment would cut one in two.
-  const bool relative = parse_moment(value("--since"), present + 1) == since + 1;
+  const bool relative = parse_moment(value("--since"), present + 1ns) == since + 1ns;
   if (relative && since < present && !range.has_until_unix_ns()) {
-    range.set_last_ns(present - since);
+    range.set_last_ns((present - since).count());
   } else {
-    range.set_since_unix_ns(since);
+    range.set_since_unix_ns(ns_of(since));
   }
 }
 
@@ -148,15 +148,15 @@ v1::Range Invocation::range() const {
   check_range(*this);
   v1::Range range;
   range.set_follow(follow());
-  range.set_interval_ns(duration("--interval").value_or(0));
+  range.set_interval_ns(duration("--interval").value_or(0ns).count());
   if (has("--since") || has("--until")) {
     add_past(range);
   } else if (const auto length = wait()) {
-    range.set_for_ns(*length);
+    range.set_for_ns(length->count());
   } else if (!workload().empty()) {
     range.set_until_finished(true);
     // All that a private daemon will see is the command, so none of it need be cut off.
-    if (has("--standalone") && !follow()) range.set_since_unix_ns(wall_now());
+    if (has("--standalone") && !follow()) range.set_since_unix_ns(ns_of(wall_now()));
   }
   return range;
 }
@@ -221,7 +221,7 @@ Session& Invocation::session() const {
     if (!pids.empty()) options.pid = parse_number("--pid", pids.front());
     options.frequency = number("--frequency");
     options.long_lived =
-        !follow() && wait().value_or(workload().empty() ? 0 : kDay) > kLongestInMemory;
+        !follow() && wait().value_or(workload().empty() ? 0ns : kDay) > kLongestInMemory;
   }
   session_ = std::make_unique<Session>(std::move(options));
   return *session_;

@@ -29,10 +29,11 @@ int save_alert_report(Invocation& invocation, const v1::Alert& alert) {
   request.set_format("html");
   request.set_title(fmt::format("Alert {}: {}", alert.id(), alert.rule()));
   for (const std::string& finding : alert_findings(alert)) request.add_findings(finding);
-  request.mutable_range()->set_since_unix_ns(alert.started_unix_ns() - kMinute);
-  const WallTime until = alert.ended_unix_ns() + kMinute;
+  request.mutable_range()->set_since_unix_ns(
+      ns_of(wall_from_ns(alert.started_unix_ns()) - kMinute));
+  const WallTime until = wall_from_ns(alert.ended_unix_ns()) + kMinute;
   if (alert.ended_unix_ns() != 0 && until < wall_now()) {
-    request.mutable_range()->set_until_unix_ns(until);
+    request.mutable_range()->set_until_unix_ns(ns_of(until));
   }
   return save_export(invocation, request);
 }
@@ -92,7 +93,7 @@ v1::AlertsAnswer ask_in_time(Connection& connection, const v1::AlertsRequest& re
     if (progress == Connection::Progress::ended) return answer;
     if (progress == Connection::Progress::answered) continue;
     const Nanos left = deadline - mono_now();
-    if (left <= 0) {
+    if (left <= 0ns) {
       throw Error("kheatd does not answer", "it said nothing for " + format_duration(kPatience),
                   "check it with systemctl status kheatd");
     }
@@ -147,7 +148,7 @@ int run_try_rule(Invocation& invocation) {
   request.set_above(text("--above"));
   request.set_floor(text("--floor"));
   request.set_cpus(text("--cpu"));
-  request.set_lasting_ns(invocation.duration("--lasting").value_or(0));
+  request.set_lasting_ns(invocation.duration("--lasting").value_or(0ns).count());
   words("--module", *request.mutable_modules());
   words("--exclude", *request.mutable_exclude());
   words("--context", *request.mutable_contexts());

@@ -40,14 +40,14 @@ ChosenSide choose_side(const Invocation& invocation, const std::string& option, 
   ChosenSide side{option};
   const std::string text = invocation.value(option);
   if (!invocation.has(option)) {
-    side.range.set_last_ns(10 * kSecond);
+    side.range.set_last_ns((10 * kSecond).count());
   } else if (names_recording(text)) {
     side.file = text;
   } else {
     try {
       const Stretch stretch = parse_stretch(text, now);
-      side.range.set_since_unix_ns(stretch.from);
-      if (stretch.to) side.range.set_until_unix_ns(*stretch.to);
+      side.range.set_since_unix_ns(ns_of(stretch.from));
+      if (stretch.to) side.range.set_until_unix_ns(ns_of(*stretch.to));
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{} is neither a file nor a range: {}", option, error.what()),
                        error.cause(), error.fix());
@@ -59,9 +59,10 @@ ChosenSide choose_side(const Invocation& invocation, const std::string& option, 
 // "--before 10m --after 1m" means the nine minutes up to the last one.
 void end_where_next_starts(ChosenSide& before, const ChosenSide& after, WallTime now) {
   if (before.file || after.file || before.range.has_until_unix_ns()) return;
-  const WallTime next =
-      after.range.has_since_unix_ns() ? after.range.since_unix_ns() : now - after.range.last_ns();
-  if (next > before.range.since_unix_ns()) before.range.set_until_unix_ns(next);
+  const WallTime next = after.range.has_since_unix_ns() ? wall_from_ns(after.range.since_unix_ns())
+                                                        : now - Nanos(after.range.last_ns());
+  if (next > wall_from_ns(before.range.since_unix_ns()))
+    before.range.set_until_unix_ns(ns_of(next));
 }
 
 // Saves a range of the service in a nameless file, which a private daemon inherits.

@@ -32,7 +32,7 @@ int run_latency(Invocation& invocation) {
   std::optional<Nanos> threshold;
   if (invocation.has("--threshold")) {
     threshold = parse_duration(invocation.value("--threshold"));
-    request.set_threshold_ns(*threshold);
+    request.set_threshold_ns(threshold->count());
   }
   return show_trace(invocation, "latency", request, latency_text, threshold);
 }

@@ -22,9 +22,10 @@ std::string recorded_so_far(const v1::RecordAnswer& progress, std::uint64_t byte
   const std::string size = bytes < 1'000'000
                                ? fmt::format("{:.1f} kB", static_cast<double>(bytes) / 1e3)
                                : fmt::format("{:.1f} MB", static_cast<double>(bytes) / 1e6);
-  return fmt::format("{}, {}, {}",
-                     format_duration(std::llround(progress.covered_seconds() * kSecond)),
-                     count_of(progress.samples(), "sample"), size);
+  return fmt::format(
+      "{}, {}, {}",
+      format_duration(Nanos(std::llround(progress.covered_seconds() * kSecond.count()))),
+      count_of(progress.samples(), "sample"), size);
 }
 
 // One line on a terminal, redrawn. A command's own output would tangle with it.
@@ -71,13 +72,13 @@ v1::RecordRequest record_request(Invocation& invocation) {
   if (!invocation.has("--standalone")) {
     request.set_frequency(invocation.number("--frequency").value_or(0));
   }
-  request.set_window_ns(invocation.duration("--window").value_or(0));
+  request.set_window_ns(invocation.duration("--window").value_or(0ns).count());
   for (const std::string& trace : invocation.values("--trace")) request.add_traces(trace);
   const bool burst = request.frequency() != 0 || request.window_ns() != 0;
 
   v1::Range& range = *request.mutable_range();
   if ((burst || !request.traces().empty()) && range.ByteSizeLong() == 0) {
-    range.set_for_ns(kUsualTimeAhead);
+    range.set_for_ns(kUsualTimeAhead.count());
   }
   if (!burst) return request;
   if (range.until_finished()) range.clear_since_unix_ns();

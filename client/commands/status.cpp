@@ -24,7 +24,7 @@ std::string status_headline(const v1::StatusAnswer& status, WallTime now) {
       status.healthy() ? "is healthy" : "has " + count_of(status.problems().size(), "problem");
   std::string text = fmt::format(
       "kheatd {} {} (pid {}, up {})\n", printable(status.version()), verdict, status.pid(),
-      format_duration(std::max<Nanos>(now - status.started_unix_ns(), 0)));
+      format_duration(std::max(now - wall_from_ns(status.started_unix_ns()), 0ns)));
   for (const std::string& problem : status.problems()) text += status_entry("  -", problem, 4);
   return text;
 }
@@ -115,11 +115,14 @@ std::string format_status(const v1::StatusAnswer& status, bool verbose, bool of_
   }
   if (of_file) {
     return text +
-           status_entry("Data", fmt::format("{} to {}", format_moment(status.oldest_unix_ns(), now),
-                                            format_moment(status.coverage().to_unix_ns(), now)));
+           status_entry(
+               "Data",
+               fmt::format("{} to {}", format_moment(wall_from_ns(status.oldest_unix_ns()), now),
+                           format_moment(wall_from_ns(status.coverage().to_unix_ns()), now)));
   }
   if (status.oldest_unix_ns() != 0) {
-    text += status_entry("Data", "since " + format_moment(status.oldest_unix_ns(), now));
+    text +=
+        status_entry("Data", "since " + format_moment(wall_from_ns(status.oldest_unix_ns()), now));
   }
   text += status_entry("Cost", cost_summary(status.cost()));
   if (!status.features().empty()) text += '\n' + features_summary(status, verbose);

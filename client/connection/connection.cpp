@@ -65,7 +65,7 @@ struct Connection::State {
   std::string daemon;  // "kheatd at PATH"
   UniqueFd socket;
   Patience patience;
-  MonoTime last_sign_of_life = 0;
+  MonoTime last_sign_of_life{};
   FrameReader reader;
   std::uint64_t request = 0;
   bool open = false;
@@ -198,8 +198,8 @@ Connection::Progress Connection::receive(Message& answer) {
     if (envelope->has_chunk() && state_->take(envelope->chunk(), answer)) return Progress::answered;
     if (envelope->has_gap()) {
       tell(fmt::format("gap: the answers from {} to {} were read too slowly, and are left out",
-                       format_rfc3339(envelope->gap().from_unix_ns()),
-                       format_rfc3339(envelope->gap().to_unix_ns())));
+                       format_rfc3339(wall_from_ns(envelope->gap().from_unix_ns())),
+                       format_rfc3339(wall_from_ns(envelope->gap().to_unix_ns()))));
     }
     if (envelope->has_end() || envelope->has_failure()) state_->open = false;
     if (envelope->has_failure()) throw_failure(envelope->failure());

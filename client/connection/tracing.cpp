@@ -16,7 +16,7 @@ void start_traces(Invocation& invocation, const std::vector<std::string>& traces
 
   v1::TraceRequest request;
   for (const std::string& trace : traces) request.add_traces(trace);
-  if (threshold) request.set_threshold_ns(*threshold);
+  if (threshold) request.set_threshold_ns(threshold->count());
   const bool has_past = invocation.connection().ask<v1::TraceAnswer>(request).always();
   if (waits_unasked && !has_past) tell("Tracing for 10 s. Ctrl-C answers sooner.");
 }

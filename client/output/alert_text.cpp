@@ -16,8 +16,8 @@ namespace {
 using CostShares = google::protobuf::RepeatedPtrField<v1::CostShare>;
 
 Nanos alert_length(const v1::Alert& alert, WallTime now) {
-  const WallTime end = alert.ended_unix_ns() != 0 ? alert.ended_unix_ns() : now;
-  return std::max<Nanos>(end - alert.started_unix_ns(), 0);
+  const WallTime end = alert.ended_unix_ns() != 0 ? wall_from_ns(alert.ended_unix_ns()) : now;
+  return std::max(end - wall_from_ns(alert.started_unix_ns()), 0ns);
 }
 
 std::string alert_subject(const v1::Alert& alert) {
@@ -133,7 +133,7 @@ std::string evidence_report(const v1::Evidence& evidence, WallTime now) {
   }
   text += "\nLoads and unloads in the five minutes before\n";
   for (const v1::CodeChange& change : evidence.changes()) {
-    text += fmt::format("{}  {} {}\n", format_moment(change.time_unix_ns(), now),
+    text += fmt::format("{}  {} {}\n", format_moment(wall_from_ns(change.time_unix_ns()), now),
                         printable(change.kind()), printable(change.name()));
   }
   return evidence.changes().empty() ? text + "    none\n" : text;
@@ -160,12 +160,13 @@ Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
                {"STARTED"},
                {"LASTED", Align::right},
                {"RULE", Align::left, true}});
-  const WallTime end = answer.trial() ? answer.coverage().to_unix_ns() : now;
+  const WallTime end = answer.trial() ? wall_from_ns(answer.coverage().to_unix_ns()) : now;
   for (const v1::Alert& alert : answer.rows()) {
     const bool has_cost = !alert.module().empty();
     table.add({answer.trial() ? "" : std::to_string(alert.id()), alert.state(),
                alert_subject(alert), has_cost ? percent(alert.peak_cores()) : "",
-               has_cost ? usual_cost(alert) : "", format_moment(alert.started_unix_ns(), now),
+               has_cost ? usual_cost(alert) : "",
+               format_moment(wall_from_ns(alert.started_unix_ns()), now),
                format_duration(alert_length(alert, end)), alert.rule()});
   }
   return table;
@@ -173,9 +174,9 @@ Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
 
 std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
   const std::string range = describe_range(answer.coverage(), now);
-  const std::string watched = fmt::format(
-      "{}, of which {} was sampled", range,
-      format_duration(static_cast<Nanos>(answer.coverage().covered_seconds() * kSecond)));
+  const std::string watched =
+      fmt::format("{}, of which {} was sampled", range,
+                  format_duration(scaled(kSecond, answer.coverage().covered_seconds())));
   if (answer.rows().empty()) {
     return fmt::format("{}\n{}", wrap(watched + ": " + quiet_verdict(answer) + '.'),
                        alerts_footer(answer));
@@ -187,7 +188,7 @@ std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
 
 std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now) {
   const auto changed = [](const v1::Alert& alert) {
-    return std::max(alert.fired_unix_ns(), alert.ended_unix_ns());
+    return wall_from_ns(std::max(alert.fired_unix_ns(), alert.ended_unix_ns()));
   };
   std::vector<v1::Alert> alerts(answer.rows().begin(), answer.rows().end());
   std::stable_sort(alerts.begin(), alerts.end(),
@@ -206,11 +207,13 @@ std::string alert_report(const v1::Alert& alert, WallTime now) {
       wrap(printable(fmt::format("Alert {}, {}: {}", alert.id(), alert.state(), alert.summary())));
   text +=
       fmt::format("\nRule      {}: {}\n", printable(alert.rule()), printable(alert.condition()));
-  text += fmt::format(
-      "Began     {} ({}), and was raised at {}\n", format_moment(alert.started_unix_ns(), now),
-      format_ago(alert.started_unix_ns(), now), format_moment(alert.fired_unix_ns(), now));
+  text += fmt::format("Began     {} ({}), and was raised at {}\n",
+                      format_moment(wall_from_ns(alert.started_unix_ns()), now),
+                      format_ago(wall_from_ns(alert.started_unix_ns()), now),
+                      format_moment(wall_from_ns(alert.fired_unix_ns()), now));
   if (alert.ended_unix_ns() != 0) {
-    text += fmt::format("Ended     {}, after {}\n", format_moment(alert.ended_unix_ns(), now),
+    text += fmt::format("Ended     {}, after {}\n",
+                        format_moment(wall_from_ns(alert.ended_unix_ns()), now),
                         format_duration(alert_length(alert, now)));
   }
   if (alert.module().empty()) return text;
@@ -222,8 +225,8 @@ std::string alert_report(const v1::Alert& alert, WallTime now) {
 
 std::vector<std::string> alert_findings(const v1::Alert& alert) {
   std::vector<std::string> findings{fmt::format("At {}, the rule {} ({}) found that {}.",
-                                                format_rfc3339(alert.fired_unix_ns()), alert.rule(),
-                                                alert.condition(), alert.summary())};
+                                                format_rfc3339(wall_from_ns(alert.fired_unix_ns())),
+                                                alert.rule(), alert.condition(), alert.summary())};
   const auto add = [&findings](std::string_view lead, const CostShares& shares, auto describe) {
     if (shares.empty()) return;
     findings.push_back(fmt::format("{} {}: {} of one CPU.", lead, describe(shares[0]),

@@ -17,14 +17,14 @@ namespace {
 constexpr double kWorthANotice = 0.05;
 
 Nanos covered_time(const v1::Coverage& coverage) {
-  return std::llround(coverage.covered_seconds() * kSecond);
+  return Nanos(std::llround(coverage.covered_seconds() * kSecond.count()));
 }
 
 // Where a range reaches back before the data, as it does soon after the daemon starts, that start.
 WallTime first_data(const v1::Coverage& coverage) {
   const bool late = coverage.covered_seconds() > 0 && !coverage.gaps().empty() &&
                     coverage.gaps(0).from_unix_ns() == coverage.from_unix_ns();
-  return late ? coverage.gaps(0).to_unix_ns() : coverage.from_unix_ns();
+  return wall_from_ns(late ? coverage.gaps(0).to_unix_ns() : coverage.from_unix_ns());
 }
 
 std::string loss_notice(const v1::Coverage& coverage) {
@@ -48,13 +48,13 @@ std::string loss_notice(const v1::Coverage& coverage) {
 
 void add_gap_caveats(const v1::Coverage& coverage, WallTime now, Caveats& caveats) {
   const WallTime first = first_data(coverage);
-  if (first - coverage.from_unix_ns() > 10 * kSecond) {
+  if (first - wall_from_ns(coverage.from_unix_ns()) > 10 * kSecond) {
     caveats.limits.push_back(fmt::format("There is no data before {}.", format_moment(first, now)));
   }
-  const int next_gap = first == coverage.from_unix_ns() ? 0 : 1;
+  const int next_gap = first == wall_from_ns(coverage.from_unix_ns()) ? 0 : 1;
   const std::uint64_t gaps =
       static_cast<std::uint64_t>(coverage.gaps_size() - next_gap) + coverage.omitted_gaps();
-  const Nanos missing = coverage.to_unix_ns() - first - covered_time(coverage);
+  const Nanos missing = wall_from_ns(coverage.to_unix_ns()) - first - covered_time(coverage);
   if (gaps == 0 && to_seconds(missing) <= std::max(1.0, coverage.resolution_seconds())) return;
 
   const std::string covered = format_duration(covered_time(coverage));
@@ -67,9 +67,10 @@ void add_gap_caveats(const v1::Coverage& coverage, WallTime now, Caveats& caveat
   std::string text = fmt::format("{} of this range has no data", format_duration(missing));
   if (next_gap < coverage.gaps_size()) {
     const v1::Unsampled& gap = coverage.gaps(next_gap);
-    text += fmt::format(" ({} to {}{})", format_moment(gap.from_unix_ns(), now),
-                        format_moment(gap.to_unix_ns(), gap.from_unix_ns()),
-                        gaps > 1 ? ", and " + count_of(gaps - 1, "more gap") : "");
+    text +=
+        fmt::format(" ({} to {}{})", format_moment(wall_from_ns(gap.from_unix_ns()), now),
+                    format_moment(wall_from_ns(gap.to_unix_ns()), wall_from_ns(gap.from_unix_ns())),
+                    gaps > 1 ? ", and " + count_of(gaps - 1, "more gap") : "");
   }
   caveats.losses.push_back(fmt::format("{}; the figures are for the other {}.", text, covered));
 }
@@ -105,7 +106,7 @@ void add_blind_spots(const v1::Coverage& coverage, Topics topics, std::vector<st
 void add_history_limits(const v1::Coverage& coverage, Topics topics,
                         std::vector<std::string>& lines) {
   if (coverage.dropped().empty()) return;
-  const double length = to_seconds(coverage.to_unix_ns() - coverage.from_unix_ns());
+  const double length = to_seconds(Nanos(coverage.to_unix_ns() - coverage.from_unix_ns()));
   if (coverage.resolution_seconds() > kWorthANotice * length) {
     lines.push_back(
         fmt::format("History this old has windows of {}, so the range's ends are rough.",
@@ -122,8 +123,8 @@ void add_history_limits(const v1::Coverage& coverage, Topics topics,
 
 std::string describe_range(const v1::Coverage& coverage, WallTime now) {
   const WallTime from = first_data(coverage);
-  const WallTime to = coverage.to_unix_ns();
-  if (std::abs(now - to) < 3 * kSecond) return "Last " + format_duration(to - from);
+  const WallTime to = wall_from_ns(coverage.to_unix_ns());
+  if (std::chrono::abs(now - to) < 3 * kSecond) return "Last " + format_duration(to - from);
   return fmt::format("{} to {}", format_moment(from, now), format_moment(to, from));
 }
 

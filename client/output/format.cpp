@@ -36,7 +36,7 @@ Glyph first_glyph(std::string_view text) {
 }
 
 std::tm local_time(WallTime time) {
-  const std::time_t seconds = time / kSecond;
+  const std::time_t seconds = time.time_since_epoch() / kSecond;
   std::tm local{};
   localtime_r(&seconds, &local);
   return local;
@@ -79,7 +79,7 @@ std::string format_moment(WallTime time, WallTime now) {
 }
 
 std::string format_ago(WallTime time, WallTime now) {
-  const Nanos seconds = (now - time) / kSecond;
+  const std::int64_t seconds = (now - time) / kSecond;
   return seconds < 1 ? "just now" : format_duration(seconds * kSecond) + " ago";
 }
 

@@ -35,10 +35,11 @@ std::string kind_in_words(const std::string& kind) {
 std::string load_state(const v1::ModuleAnswer& answer, WallTime now) {
   const v1::ModuleRow& row = answer.rows(0);
   if (row.kind() == "vmlinux" || row.kind() == "unknown") return {};
-  std::string state = answer.has_loaded_unix_ns() ? format_moment(answer.loaded_unix_ns(), now)
-                                                  : "before kheatd started";
+  std::string state = answer.has_loaded_unix_ns()
+                          ? format_moment(wall_from_ns(answer.loaded_unix_ns()), now)
+                          : "before kheatd started";
   if (row.has_unloaded_unix_ns()) {
-    return state + ", until " + format_moment(row.unloaded_unix_ns(), now);
+    return state + ", until " + format_moment(wall_from_ns(row.unloaded_unix_ns()), now);
   }
   return row.loaded() ? state : state + "; since unloaded";
 }
@@ -121,7 +122,7 @@ std::string loads_section(const v1::ModuleAnswer& answer, WallTime now) {
   Table table({{"TIME"}, {"EVENT"}, {.title = "BY", .shrinks = true}});
   for (const v1::EventRow& event : answer.events()) {
     const auto loader = event.details().find("loaded_by");
-    table.add({format_moment(event.time_unix_ns(), now), event.kind(),
+    table.add({format_moment(wall_from_ns(event.time_unix_ns()), now), event.kind(),
                loader != event.details().end() ? loader->second : ""});
   }
   return '\n' + table.text() + omitted_note(omitted_from(answer, "events"), "older event");

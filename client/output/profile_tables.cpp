@@ -17,7 +17,8 @@ constexpr std::string_view kUnloaded = "unloaded";
 
 Column trend_column(double seconds, const v1::Coverage& coverage, WallTime now) {
   const Nanos span = std::llround(seconds) * kSecond;
-  if (span == 0 || now - coverage.to_unix_ns() > 3 * kSecond || span > kMinute) return {"TREND"};
+  if (span == 0ns || now - wall_from_ns(coverage.to_unix_ns()) > 3 * kSecond || span > kMinute)
+    return {"TREND"};
   return {span == kMinute ? "LAST MINUTE" : fmt::format("LAST {} S", span / kSecond)};
 }
 
@@ -44,7 +45,7 @@ std::string main_context(const v1::ModuleRow& row) {
 std::string unloaded_remark(const v1::ModuleRow& row, WallTime now) {
   if (row.loaded()) return "";
   if (!row.has_unloaded_unix_ns()) return std::string(kUnloaded);
-  const WallTime time = row.unloaded_unix_ns();
+  const WallTime time = wall_from_ns(row.unloaded_unix_ns());
   return fmt::format("{} {}", kUnloaded,
                      now - time < kHour ? format_ago(time, now) : format_moment(time, now));
 }
@@ -54,7 +55,8 @@ std::string event_details(const v1::EventRow& event) {
   for (const auto& entry : event.details()) sorted[entry.first] = entry.second;
   std::vector<std::string> parts;
   if (event.has_seconds()) {
-    parts.push_back("for " + format_duration(std::llround(event.seconds() * kSecond)));
+    parts.push_back("for " +
+                    format_duration(Nanos(std::llround(event.seconds() * kSecond.count()))));
   }
   for (const auto& [key, value] : sorted) {
     if (!value.empty()) parts.push_back(key == "reason" ? value : fmt::format("{}={}", key, value));
@@ -183,16 +185,16 @@ Table tree_table(const v1::TreeAnswer& answer) {
 Table events_table(const v1::EventsAnswer& answer, WallTime now) {
   Table table({{"TIME"}, {"EVENT"}, {"KIND"}, name_column("NAME"), prose_column("DETAILS")});
   for (const v1::EventRow& event : answer.rows()) {
-    table.add({format_moment(event.time_unix_ns(), now), event.kind(), event.module_kind(),
-               event.name(), event_details(event)});
+    table.add({format_moment(wall_from_ns(event.time_unix_ns()), now), event.kind(),
+               event.module_kind(), event.name(), event_details(event)});
   }
   return table;
 }
 
 std::string event_line(const v1::EventRow& event, WallTime now) {
-  const std::string line =
-      fmt::format("{}  {:<11} {:<10} {}  {}", format_moment(event.time_unix_ns(), now),
-                  event.kind(), event.module_kind(), event.name(), event_details(event));
+  const std::string line = fmt::format(
+      "{}  {:<11} {:<10} {}  {}", format_moment(wall_from_ns(event.time_unix_ns()), now),
+      event.kind(), event.module_kind(), event.name(), event_details(event));
   return printable(trim(line));
 }
 

@@ -47,7 +47,7 @@ class LiveView {
     while (true) {
       talk();
       terminal_.draw(compose_frame(navigator_, surroundings_, terminal_.room(), wall_now()));
-      const Nanos rest = std::clamp<Nanos>(next_round_ - mono_now(), 0, kSecond);
+      const Nanos rest = std::clamp(next_round_ - mono_now(), 0ns, kSecond);
       signals_.wait({STDIN_FILENO, jobs_.empty() ? -1 : invocation_.connection().descriptor()},
                     static_cast<int>((jobs_.empty() ? rest : kSecond) / kMillisecond) + 1);
       while (const std::optional<int> signal = signals_.take()) {
@@ -74,7 +74,7 @@ class LiveView {
       if (outcome == Navigator::Outcome::ask_again) {
         // Their screen may be gone.
         jobs_.clear();
-        next_round_ = 0;
+        next_round_ = {};
         moved_ = true;
       }
     }
@@ -97,7 +97,7 @@ class LiveView {
           printable(fmt::format("NOT CONNECTED, trying again: {}",
                                 error.cause().empty() ? std::string(error.what()) : error.cause()));
       next_round_ = mono_now() + kSecond / 2;
-      next_status_ = 0;
+      next_status_ = {};
       moved_ = true;
     }
   }
@@ -160,8 +160,8 @@ class LiveView {
         {{std::make_shared<v1::StatusRequest>(), &status_}, [this](const Error* failure) {
            next_status_ = mono_now() + kStatusInterval;
            if (failure != nullptr) return;
-           navigator_.period().set_extent(status_.oldest_unix_ns(),
-                                          status_.coverage().to_unix_ns());
+           navigator_.period().set_extent(wall_from_ns(status_.oldest_unix_ns()),
+                                          wall_from_ns(status_.coverage().to_unix_ns()));
            if (!invocation_.recorded()) note_own_cost();
          }});
   }
@@ -170,8 +170,8 @@ class LiveView {
   void note_own_cost() {
     const v1::OwnCost& cost = status_.cost();
     const double seconds = to_seconds(mono_now() - cost_read_);
-    const bool same_daemon =
-        std::exchange(daemon_started_, status_.started_unix_ns()) == status_.started_unix_ns();
+    const WallTime started = wall_from_ns(status_.started_unix_ns());
+    const bool same_daemon = std::exchange(daemon_started_, started) == started;
     const double cores =
         same_daemon ? (cost.cpu_seconds() - cpu_seconds_) / seconds : cost.cpu_cores();
     const bool only_its_start = !same_daemon && wall_now() - daemon_started_ < kMinute;
@@ -210,9 +210,10 @@ class LiveView {
       return true;
     }
     // A new daemon's first answer takes long only because it waits for its first window.
-    const Nanos took = std::exchange(first_round_, false) ? 0 : mono_now() - round_began_;
+    const Nanos took = std::exchange(first_round_, false) ? 0ns : mono_now() - round_began_;
     const Nanos rest = std::min(kRestFactor * took, kMinute);
-    next_round_ = mono_now() + rest + kSecond - (wall_now() + rest - kAfterTheSecond) % kSecond;
+    next_round_ = mono_now() + rest + kSecond -
+                  (wall_now() + rest - kAfterTheSecond).time_since_epoch() % kSecond;
     return false;
   }
 
@@ -227,16 +228,16 @@ class LiveView {
   std::deque<Job> jobs_;  // the first has been sent
   bool moved_ = true;
   bool first_round_ = true;
-  MonoTime round_began_ = 0;
-  MonoTime next_round_ = 0;
-  MonoTime next_status_ = 0;
+  MonoTime round_began_{};
+  MonoTime next_round_{};
+  MonoTime next_status_{};
 
   v1::StatusAnswer status_;
   v1::AlertsAnswer alerts_;
   v1::TopAnswer contexts_;
-  WallTime daemon_started_ = 0;
+  WallTime daemon_started_{};
   double cpu_seconds_ = 0;
-  MonoTime cost_read_ = 0;
+  MonoTime cost_read_{};
 };
 
 }  // namespace

@@ -13,17 +13,17 @@ constexpr std::array kPeriodLengths{kSecond, 3 * kSecond, kUsualPeriod, kMinute,
 }  // namespace
 
 Period::Period(const v1::Range& start, bool recorded) : recorded_(recorded) {
-  if (start.has_since_unix_ns()) since_ = start.since_unix_ns();
-  if (start.has_until_unix_ns()) until_ = start.until_unix_ns();
-  if (start.has_last_ns()) length_ = start.last_ns();
+  if (start.has_since_unix_ns()) since_ = wall_from_ns(start.since_unix_ns());
+  if (start.has_until_unix_ns()) until_ = wall_from_ns(start.until_unix_ns());
+  if (start.has_last_ns()) length_ = Nanos(start.last_ns());
   if (!since_ && !length_ && !recorded) length_ = kUsualPeriod;
 }
 
 v1::Range Period::range() const {
   v1::Range range;
-  if (since_) range.set_since_unix_ns(*since_);
-  if (until_) range.set_until_unix_ns(*until_);
-  if (length_) range.set_last_ns(*length_);
+  if (since_) range.set_since_unix_ns(ns_of(*since_));
+  if (until_) range.set_until_unix_ns(ns_of(*until_));
+  if (length_) range.set_last_ns(length_->count());
   return range;
 }
 
@@ -33,7 +33,7 @@ void Period::set_extent(WallTime oldest, WallTime newest) {
 }
 
 void Period::set_shown(const v1::Coverage& coverage) {
-  shown_to_ = coverage.to_unix_ns();
+  shown_to_ = wall_from_ns(coverage.to_unix_ns());
   if (!until_) newest_ = shown_to_;
 }
 
@@ -52,13 +52,13 @@ void Period::toggle_pause() {
     length_ = length();
     since_.reset();
     until_.reset();
-  } else if (shown_to_ != 0 && !recorded_) {
+  } else if (shown_to_ != WallTime{} && !recorded_) {
     until_ = shown_to_;
   }
 }
 
 void Period::earlier() {
-  if (newest_ == 0) return;
+  if (newest_ == WallTime{}) return;
   // All of a recording has nothing before it, so the first step goes to its last part.
   if (!length_ && !since_ && !until_) {
     length_ = length() > 2 * kUsualPeriod ? kUsualPeriod : kSecond;
@@ -68,7 +68,7 @@ void Period::earlier() {
 }
 
 void Period::later() {
-  if (newest_ == 0) return;
+  if (newest_ == WallTime{}) return;
   if (!length_ && !since_ && !until_) {
     earlier();
     end_at(oldest_);

@@ -36,9 +36,9 @@ class Period {
   std::optional<WallTime> since_;  // only until the first move
   std::optional<WallTime> until_;
   std::optional<Nanos> length_;  // none: from `since_`, or all of a recording
-  WallTime oldest_ = 0;
-  WallTime newest_ = 0;
-  WallTime shown_to_ = 0;
+  WallTime oldest_{};
+  WallTime newest_{};
+  WallTime shown_to_{};
 };
 
 }  // namespace kheat

@@ -13,7 +13,8 @@ std::string subject_of(const v1::Alert& alert) {
 }
 
 std::string summary_of(const v1::Alert& alert) {
-  const std::string length = format_duration(alert.ended_unix_ns() - alert.started_unix_ns());
+  const std::string length =
+      format_duration(Nanos(alert.ended_unix_ns() - alert.started_unix_ns()));
   if (alert.module().empty()) {
     return is_open(alert)
                ? fmt::format("rule {} is blind: {}", alert.rule(), alert.reason())
@@ -36,8 +37,8 @@ v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
   alert.set_rule(rule.name);
   alert.set_severity(rule.severity);
   alert.set_condition(describe(rule));
-  alert.set_started_unix_ns(transition.began);
-  alert.set_fired_unix_ns(transition.time);
+  alert.set_started_unix_ns(ns_of(transition.began));
+  alert.set_fired_unix_ns(ns_of(transition.time));
   if (transition.kind == Transition::Kind::blinded) {
     alert.set_state("blind");
     alert.set_reason(transition.reason);
@@ -143,7 +144,7 @@ AlertBook::Entry* AlertBook::open_entry(const std::string& rule, const ModuleNam
 
 v1::Alert AlertBook::resolve(Entry& entry, WallTime now) {
   entry.alert.set_state("resolved");
-  entry.alert.set_ended_unix_ns(std::max(now, entry.alert.fired_unix_ns()));
+  entry.alert.set_ended_unix_ns(ns_of(std::max(now, wall_from_ns(entry.alert.fired_unix_ns()))));
   entry.alert.set_summary(summary_of(entry.alert));
   entry.revision = ++revision_;
   return entry.with_evidence();
@@ -154,7 +155,7 @@ std::optional<WallTime> AlertBook::forgotten_until() const {
   if (last_id_ <= entries_.size() || first == entries_.end() || is_open(first->alert)) {
     return std::nullopt;
   }
-  return first->alert.ended_unix_ns();
+  return wall_from_ns(first->alert.ended_unix_ns());
 }
 
 // An open one only if all are.

@@ -19,13 +19,13 @@ constexpr Needs kChargesOnly{.processes = false, .functions = false};
 constexpr int kMostPatterns = 100;
 
 bool was_open_in(const v1::Alert& alert, TimeRange range) {
-  return alert.started_unix_ns() <= range.to &&
-         (is_open(alert) || alert.ended_unix_ns() > range.from);
+  return wall_from_ns(alert.started_unix_ns()) <= range.to &&
+         (is_open(alert) || wall_from_ns(alert.ended_unix_ns()) > range.from);
 }
 
 bool became_usual(const v1::Alert& alert) {
   return alert.usual_unknown() &&
-         alert.ended_unix_ns() - alert.started_unix_ns() >= RuleTracker::kProbation;
+         Nanos(alert.ended_unix_ns() - alert.started_unix_ns()) >= RuleTracker::kProbation;
 }
 
 AlertRule described_rule(const v1::TryRuleRequest& request) {
@@ -50,7 +50,7 @@ AlertRule described_rule(const v1::TryRuleRequest& request) {
   if (!request.contexts().empty()) {
     set_contexts(rule, {request.contexts().begin(), request.contexts().end()});
   }
-  if (request.lasting_ns() != 0) rule.span = request.lasting_ns();
+  if (request.lasting_ns() != 0) rule.span = Nanos(request.lasting_ns());
   if (rule.span < kSecond || rule.span > kLongestRuleSpan) {
     throw UsageError("a rule's load must last from 1 s to 1 h", {}, "try --lasting 10s");
   }
@@ -97,7 +97,7 @@ class TrialGround {
   }
 
   void add_bounds(v1::Coverage& coverage) const {
-    if (coarse_ == 0) return;
+    if (coarse_ == 0ns) return;
     const auto rounded = [](Nanos time) {
       return format_duration((time + kSecond / 2) / kSecond * kSecond);
     };
@@ -112,8 +112,8 @@ class TrialGround {
  private:
   Nanos shortest_span_;
   std::set<unsigned> cpus_;
-  Nanos coarse_ = 0;
-  Nanos coarsest_ = 0;
+  Nanos coarse_{};
+  Nanos coarsest_{};
 };
 
 void mark_tried_rule(v1::AlertsAnswer& answer, const RuleTracker& tracker,
@@ -212,7 +212,7 @@ v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& so
   mark_unwatched(answer, filter, rules, ground.known);
   ground.add_bounds(*answer.mutable_coverage());
   add_alert_bounds(*answer.mutable_coverage(), book, bounds,
-                   {coverage.from_unix_ns(), coverage.to_unix_ns()});
+                   {wall_from_ns(coverage.from_unix_ns()), wall_from_ns(coverage.to_unix_ns())});
   return answer;
 }
 

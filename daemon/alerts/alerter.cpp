@@ -28,8 +28,8 @@ v1::Alert trial_alert(WallTime now) {
   alert.set_rule("test");
   alert.set_state("firing");
   alert.set_severity("info");
-  alert.set_started_unix_ns(now);
-  alert.set_fired_unix_ns(now);
+  alert.set_started_unix_ns(ns_of(now));
+  alert.set_fired_unix_ns(ns_of(now));
   alert.set_summary("this is a test of kheat's alerts, and nothing is wrong");
   alert.set_test(true);
   return alert;
@@ -83,7 +83,7 @@ Alerter::~Alerter() {
   const MonoTime deadline = mono_now() + kPatienceWithSinks;
   for (const auto& courier : couriers_) courier->stop(deadline - mono_now());
   try {
-    save_again_at_ = 0;
+    save_again_at_ = {};
     save_if_changed();
   } catch (const std::bad_alloc&) {
     // The file stays as it was last saved.

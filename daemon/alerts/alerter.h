@@ -92,7 +92,7 @@ class Alerter {
   std::vector<RuleTracker> trackers_;
   std::uint64_t saved_revision_ = 0;
   std::string saved_unsent_;  // serialized
-  MonoTime save_again_at_ = 0;
+  MonoTime save_again_at_{};
   std::thread thread_;
 };
 

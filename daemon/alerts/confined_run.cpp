@@ -115,7 +115,7 @@ bool await_child(const UniqueFd& ended, int output_pipe, int stop, Nanos timeout
   std::array<pollfd, 3> watched{
       {{ended.get(), POLLIN, 0}, {stop, POLLIN, 0}, {output_pipe, POLLIN, 0}}};
   const MonoTime deadline = mono_now() + timeout;
-  for (Nanos left = timeout; left > 0 && ended; left = deadline - mono_now()) {
+  for (Nanos left = timeout; left > 0ns && ended; left = deadline - mono_now()) {
     poll(watched.data(), watched.size(), static_cast<int>(left / kMillisecond) + 1);
     if (watched[2].revents != 0 && !read_output(output_pipe, output)) watched[2].fd = -1;
     if (watched[0].revents != 0) return true;

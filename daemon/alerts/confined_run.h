@@ -23,7 +23,7 @@ struct ConfinedProgram {
   std::vector<std::string> environment;
   std::string user;
   std::string input;
-  Nanos timeout = 0;
+  Nanos timeout{};
 };
 
 struct ConfinedOutcome {

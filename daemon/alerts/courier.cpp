@@ -24,7 +24,7 @@ Courier::Courier(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver a
 }
 
 Courier::~Courier() {
-  stop(0);
+  stop(0ns);
   if (trial_) trial_->second(DeliveryFailure{"the sink was removed"});
   if (!waiting_.empty()) {
     log::warning("sink {} has not had {} of its alerts", sink_.name, waiting_.size());
@@ -37,7 +37,7 @@ void Courier::stop(Nanos patience) {
     std::unique_lock lock(mutex_);
     stopping_ = true;
     changed_.notify_all();
-    changed_.wait_for(lock, std::chrono::nanoseconds(patience), [this] { return stopped_; });
+    changed_.wait_for(lock, patience, [this] { return stopped_; });
   }
   eventfd_write(stop_.get(), 1);
   thread_.join();
@@ -70,7 +70,7 @@ void Courier::send(const v1::Alert& alert) {
   if (waiting_.size() >= kMostWaiting) {
     drop(waiting_.begin(), fmt::format("at most {} wait for a sink", kMostWaiting));
   }
-  if (!waiting_.empty() && waiting_.front().refused) retry_at_ = 0;
+  if (!waiting_.empty() && waiting_.front().refused) retry_at_ = {};
   waiting_.push_back({alert, mono_now()});
   changed_.notify_one();
 }
@@ -94,7 +94,7 @@ void Courier::take_waiting(Courier& other) {
 }
 
 std::optional<MonoTime> Courier::next_due() const {
-  if (trial_) return 0;
+  if (trial_) return MonoTime{};
   if (!waiting_.empty()) return retry_at_;
   if (!open_.empty()) return std::max(retry_at_, refresh_at_);
   return std::nullopt;
@@ -107,7 +107,7 @@ void Courier::run() {
     const MonoTime due = std::min(next_due().value_or(inspect_at_), inspect_at_);
     const MonoTime now = mono_now();
     if (due > now) {
-      changed_.wait_for(lock, std::chrono::nanoseconds(due - now));
+      changed_.wait_for(lock, due - now);
       continue;
     }
     try {
@@ -196,7 +196,7 @@ void Courier::settle(MonoTime queued, const std::optional<DeliveryFailure>& fail
          fmt::format("after {}, {}", format_duration(pace_.give_up_after), failure->reason));
   }
   overtaking_ = refused && first_not_refused() != waiting_.end();
-  if (overtaking_ || rejected) retry_at_ = 0;
+  if (overtaking_ || rejected) retry_at_ = {};
 }
 
 std::deque<Courier::Parcel>::iterator Courier::drop(const std::deque<Parcel>::iterator& parcel,
@@ -214,13 +214,13 @@ void Courier::note(const std::optional<DeliveryFailure>& failure) {
     ++failures_;
     pause_ = std::clamp(2 * pause_, pace_.first_retry, pace_.longest_retry);
     // The failure may be one that an inspection explains, and then sees mended.
-    if (failure_.empty()) inspect_at_ = 0;
+    if (failure_.empty()) inspect_at_ = {};
   } else {
     if (!failure_.empty()) log::info("sink {} works again", sink_.name);
-    pause_ = 0;
+    pause_ = {};
   }
   failure_ = failure ? failure->reason : "";
-  const Nanos asked = failure ? std::min(failure->retry_after, pace_.give_up_after) : 0;
+  const Nanos asked = failure ? std::min(failure->retry_after, pace_.give_up_after) : 0ns;
   retry_at_ = mono_now() + std::max(pause_, asked);
 }
 

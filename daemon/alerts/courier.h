@@ -69,7 +69,7 @@ class Courier {
  private:
   struct Parcel {
     v1::Alert alert;
-    MonoTime queued = 0;
+    MonoTime queued{};
     bool refused = false;
   };
 
@@ -94,16 +94,16 @@ class Courier {
   std::deque<Parcel> waiting_;
   std::map<std::uint64_t, v1::Alert> open_;  // only for Alertmanager
   std::optional<std::pair<v1::Alert, Outcome>> trial_;
-  MonoTime retry_at_ = 0;
-  MonoTime refresh_at_ = 0;
-  Nanos pause_ = 0;
+  MonoTime retry_at_{};
+  MonoTime refresh_at_{};
+  Nanos pause_{};
   std::string failure_;
   bool overtaking_ = false;  // the next attempt is of the first alert that has not been refused
-  MonoTime inspect_at_ = 0;
+  MonoTime inspect_at_{};
   std::vector<std::string> warnings_;
   struct Losses {
     std::uint64_t count = 0;  // since there was none for `loss_shown`
-    MonoTime last = 0;
+    MonoTime last{};
     std::string why;
   } losses_;
   bool stopping_ = false;

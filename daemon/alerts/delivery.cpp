@@ -64,7 +64,7 @@ DeliveryFailure failure_of_post(const ConfinedOutcome& outcome) {
   if (outcome.status == kPostRefused) failure.kind = DeliveryFailure::Kind::refused;
   if (outcome.output.starts_with(kPostRetryAfter)) {
     const std::string_view line = split(outcome.output, '\n').front();
-    const auto seconds = parse_integer<Nanos>(line.substr(kPostRetryAfter.size()));
+    const auto seconds = parse_integer<std::int64_t>(line.substr(kPostRetryAfter.size()));
     failure.retry_after = std::min(seconds.value_or(0), kDay / kSecond) * kSecond;
   }
   return failure;

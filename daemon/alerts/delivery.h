@@ -19,7 +19,7 @@ struct DeliveryFailure {
 
   std::string reason;
   Kind kind = Kind::passing;
-  Nanos retry_after = 0;  // the pause that the sink asks for
+  Nanos retry_after{};  // the pause that the sink asks for
 };
 
 // One attempt, in a child process. Only Alertmanager takes more than one alert at a time. Blocks

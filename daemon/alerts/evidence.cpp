@@ -46,7 +46,7 @@ class EvidenceTally {
     std::map<StackId, Nanos> by_stack;
     for (const Row& row : window.rows) {
       if (!is_module(*window.catalog, row.charged) || !rule_.watches(row)) continue;
-      by_stack[row.stack] += row.weight.time;
+      by_stack[row.stack] += Nanos(row.weight.value);
       add_whereabouts(*window.catalog, row);
     }
     for (const auto& [stack, time] : by_stack) add_stack(*window.catalog, stack, time);
@@ -74,7 +74,7 @@ class EvidenceTally {
   }
 
   double cores(Nanos time) const {
-    return covered_ > 0 ? to_seconds(time) / to_seconds(covered_) : 0;
+    return covered_ > 0ns ? to_seconds(time) / to_seconds(covered_) : 0;
   }
 
   void write(const Shares& shares, google::protobuf::RepeatedPtrField<v1::CostShare>& to) const {
@@ -89,7 +89,7 @@ class EvidenceTally {
   }
 
   void add_whereabouts(const Catalog& catalog, const Row& row) {
-    const Nanos time = row.weight.time;
+    const Nanos time = Nanos(row.weight.value);
     const Thread& thread = catalog.threads[row.thread];
     total_ += time;
     if (row.cpu != kAnyCpu) cpus_[{std::to_string(row.cpu)}] += time;
@@ -130,8 +130,8 @@ class EvidenceTally {
 
   const AlertRule& rule_;
   const ModuleName& module_;
-  Nanos covered_ = 0;
-  Nanos total_ = 0;
+  Nanos covered_{};
+  Nanos total_{};
   Shares entry_points_, core_work_, own_code_, cpus_, contexts_, processes_;
   std::map<std::vector<std::string>, Nanos> stacks_;
 };
@@ -151,7 +151,7 @@ void add_code_changes(std::vector<Event> events, const ModuleName& module, v1::E
             [](const Event& a, const Event& b) { return a.time < b.time; });
   for (const Event& event : events) {
     v1::CodeChange& change = *evidence.add_changes();
-    change.set_time_unix_ns(event.time);
+    change.set_time_unix_ns(ns_of(event.time));
     change.set_kind(std::string(name_of(event.kind)));
     change.set_name(event.name);
   }
@@ -164,8 +164,8 @@ v1::Evidence gather_evidence(const Archive& archive, const AlertRule& rule,
   v1::Evidence evidence;
   add_code_changes(archive.events({range.from - 5 * kMinute, range.to}), module, evidence);
   range.from = std::max(range.from, range.to - kMinute);
-  evidence.set_from_unix_ns(range.from);
-  evidence.set_to_unix_ns(range.to);
+  evidence.set_from_unix_ns(ns_of(range.from));
+  evidence.set_to_unix_ns(ns_of(range.to));
   EvidenceTally tally(rule, module);
   archive.scan(range, {.threads = true, .cpus = true, .pids = true}, [&](const WindowPtr& window) {
     tally.add(*window);

@@ -16,9 +16,9 @@ double least_cores_for(const AlertRule& rule) {
 }
 
 Nanos time_in_modules(const Window& window) {
-  Nanos time = 0;
+  Nanos time{};
   for (const Row& row : window.rows) {
-    if (is_loadable(window.catalog->images[row.charged].kind)) time += row.weight.time;
+    if (is_loadable(window.catalog->images[row.charged].kind)) time += Nanos(row.weight.value);
   }
   return time;
 }

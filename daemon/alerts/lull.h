@@ -19,9 +19,9 @@ class Lull {
 
  private:
   double least_cores_ = std::numeric_limits<double>::infinity();  // that any rule could object to
-  Nanos longest_span_ = 0;
-  WallTime last_end_ = 0;
-  WallTime busy_until_ = 0;
+  Nanos longest_span_{};
+  WallTime last_end_{};
+  WallTime busy_until_{};
 };
 
 }  // namespace kheat

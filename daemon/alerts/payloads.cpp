@@ -61,8 +61,9 @@ std::string alertmanager_json(const std::vector<v1::Alert>& alerts, const std::s
     entry["annotations"]["summary"] = alert.summary();
     entry["annotations"]["description"] = alert_description(alert, host);
     // Alertmanager refuses an end before the start, which a clock that was set back would give.
-    const WallTime end = is_open(alert) ? now + 5 * kMinute : std::min(alert.ended_unix_ns(), now);
-    entry["startsAt"] = format_rfc3339(std::min({alert.started_unix_ns(), now, end}));
+    const WallTime end =
+        is_open(alert) ? now + 5 * kMinute : std::min(wall_from_ns(alert.ended_unix_ns()), now);
+    entry["startsAt"] = format_rfc3339(std::min({wall_from_ns(alert.started_unix_ns()), now, end}));
     entry["endsAt"] = format_rfc3339(end);
   }
   return list.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';

@@ -13,7 +13,7 @@ constexpr double kResolveShare = 0.8;
 constexpr Nanos kSpanSlack = 50 * kMillisecond;
 constexpr Nanos kLongestUnnoticedGap = 5 * kSecond;
 
-double per_second(double amount, Nanos time) { return time > 0 ? amount / to_seconds(time) : 0; }
+double per_second(double amount, Nanos time) { return time > 0ns ? amount / to_seconds(time) : 0; }
 
 std::optional<std::string> blindness(const AlertRule& rule, const Window& window) {
   if (window.kernel_hidden) {
@@ -30,7 +30,7 @@ std::optional<std::string> blindness(const AlertRule& rule, const Window& window
 
 void RuleTracker::learn(const Window& window,
                         const std::function<bool(const ModuleName&)>& was_firing) {
-  if (window.kernel_hidden || window.covered <= 0) return;
+  if (window.kernel_hidden || window.covered <= 0ns) return;
   const RuleCosts costs = reader_.read(rule_, window);
   for (const auto& entry : costs) track_of(entry.first);
   const double rate = learning_rate(window.covered);
@@ -40,7 +40,7 @@ void RuleTracker::learn(const Window& window,
       if (was_firing(module)) continue;
       for (const auto& entry : found->second) sum += entry.second;
     }
-    track.usual += rate * (per_second(to_seconds(sum.time), window.covered) - track.usual);
+    track.usual += rate * (per_second(to_seconds(Nanos(sum.value)), window.covered) - track.usual);
   }
 }
 
@@ -66,7 +66,7 @@ std::vector<Transition> RuleTracker::observe(const Window& window) {
     go_blind(before, window.end, fmt::format("there is no data for {}", format_duration(missing)),
              out);
   }
-  if (window.covered <= 0) return out;
+  if (window.covered <= 0ns) return out;
 
   record(window);
   if (span_covered_ + kSpanSlack < rule_.span) return out;
@@ -96,7 +96,7 @@ void RuleTracker::go_blind(WallTime began, WallTime now, std::string reason,
 
 void RuleTracker::forget_span() {
   span_.clear();
-  span_covered_ = 0;
+  span_covered_ = {};
   for (auto& entry : tracks_) entry.second.by_cpu.clear();
 }
 
@@ -110,8 +110,8 @@ RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
   if (tracks_.size() >= kMostModules) {
     const auto worth = [](const auto& entry) {
       const Track& track = entry.second;
-      Nanos recent = 0;
-      for (const auto& series : track.by_cpu) recent += series.second.sum.time;
+      std::int64_t recent = 0;
+      for (const auto& series : track.by_cpu) recent += series.second.sum.value;
       return std::tuple(track.firing, recent, track.usual);
     };
     const auto least =
@@ -158,14 +158,14 @@ void RuleTracker::retire(const Slice& oldest) {
   const double rate = learning_rate(oldest.covered);
   for (auto at = tracks_.begin(); at != tracks_.end();) {
     Track& track = at->second;
-    Nanos time = 0;
+    Nanos time{};
     for (auto& [cpu, series] : track.by_cpu) {
       if (series.slices.front().range != oldest.range) continue;
       const Weight gone = series.slices.front().weight;
       series.slices.pop_front();
-      series.sum = {series.sum.samples - gone.samples, series.sum.time - gone.time,
+      series.sum = {series.sum.samples - gone.samples, series.sum.value - gone.value,
                     series.sum.cycles - gone.cycles};
-      time += gone.time;
+      time += Nanos(gone.value);
     }
     std::erase_if(track.by_cpu, [](const auto& entry) { return entry.second.slices.empty(); });
     if (!track.firing && oldest.range.to > track.resolved) {
@@ -183,7 +183,7 @@ void RuleTracker::retire(const Slice& oldest) {
 
 double RuleTracker::learning_rate(Nanos covered) {
   learnt_ = std::min(learnt_ + covered, std::max(kMemory, covered));
-  return static_cast<double>(covered) / static_cast<double>(learnt_);
+  return ratio(covered, learnt_);
 }
 
 bool RuleTracker::lacks_history() const {
@@ -192,7 +192,7 @@ bool RuleTracker::lacks_history() const {
 
 double RuleTracker::amount(const Weight& weight) const {
   return rule_.above.unit == Threshold::Unit::cycles ? static_cast<double>(weight.cycles)
-                                                     : to_seconds(weight.time);
+                                                     : to_seconds(Nanos(weight.value));
 }
 
 double RuleTracker::threshold_of(const Track& track) const {
@@ -218,7 +218,7 @@ double RuleTracker::savings_needed(const Track& track) const {
 std::optional<WallTime> RuleTracker::breach_start(const Series& series, double threshold) const {
   if (per_second(amount(series.sum), span_covered_) <= threshold) return std::nullopt;
   std::optional<WallTime> began;
-  Nanos above = 0;
+  Nanos above{};
   for (const Slice& slice : series.slices) {
     if (per_second(amount(slice.weight), slice.covered) <= threshold) continue;
     began = began.value_or(slice.range.from);
@@ -260,12 +260,12 @@ std::optional<Transition> RuleTracker::hottest_breach(const ModuleName& module,
     const std::optional<WallTime> began = breach_start(series, threshold);
     if (!began) continue;
     Weight since;
-    Nanos covered = 0;
+    Nanos covered{};
     for (const Slice& slice : series.slices) {
       if (slice.range.from >= *began) since += slice.weight;
     }
-    for (const Slice& slice : span_) covered += slice.range.from >= *began ? slice.covered : 0;
-    const double cores = per_second(to_seconds(since.time), covered);
+    for (const Slice& slice : span_) covered += slice.range.from >= *began ? slice.covered : 0ns;
+    const double cores = per_second(to_seconds(Nanos(since.value)), covered);
     if (hottest && hottest->cores >= cores) continue;
     hottest = {.time = *last_end_,
                .began = std::max(*began, track.resolved),
@@ -290,7 +290,8 @@ void RuleTracker::judge_firing(const ModuleName& module, Track& track,
     newest =
         series.slices.back().range == span_.back().range ? series.slices.back().weight : Weight{};
   }
-  if (const double cores = per_second(to_seconds(sum.time), span_covered_); cores > track.peak) {
+  if (const double cores = per_second(to_seconds(Nanos(sum.value)), span_covered_);
+      cores > track.peak) {
     track.peak = cores;
     out.push_back({.kind = Transition::Kind::peaked, .module = module, .peak_cores = cores});
   }
@@ -304,7 +305,8 @@ void RuleTracker::judge_firing(const ModuleName& module, Track& track,
   if (per_second(amount(sum), span_covered_) < mark && track.savings >= savings_needed(track)) {
     out.push_back(resolve(module, track));
   } else if (track.probation && track.probation->covered >= kProbation) {
-    track.usual = per_second(to_seconds(track.probation->weight.time), track.probation->covered);
+    track.usual =
+        per_second(to_seconds(Nanos(track.probation->weight.value)), track.probation->covered);
     out.push_back(resolve(module, track));
     out.back().reason = "that now counts as its usual cost";
   }

@@ -18,9 +18,9 @@ struct Transition {
   enum class Kind : std::uint8_t { fired, peaked, resolved, blinded, sighted };
 
   Kind kind = Kind::fired;
-  WallTime time = 0;
-  WallTime began = 0;  // fired and blinded
-  ModuleName module;   // not for blinded and sighted, which are about the whole rule
+  WallTime time{};
+  WallTime began{};   // fired and blinded
+  ModuleName module;  // not for blinded and sighted, which are about the whole rule
   double cores = 0;
   double peak_cores = 0;
   double usual_cores = 0;
@@ -76,7 +76,7 @@ class RuleTracker {
  private:
   struct Slice {
     TimeRange range;
-    Nanos covered = 0;
+    Nanos covered{};
     Weight weight;
   };
   // The windows of the span in which a module ran.
@@ -93,7 +93,7 @@ class RuleTracker {
     double savings = 0;
     std::optional<Slice> probation;  // its cost since it fired with no usual cost known
     unsigned repeats = 0;            // how often it has fired again within an hour of resolving
-    WallTime resolved = 0;
+    WallTime resolved{};
   };
 
   Track& track_of(const ModuleName& module);
@@ -118,8 +118,8 @@ class RuleTracker {
   CostReader reader_;
   std::map<ModuleName, Track> tracks_;
   std::deque<Slice> span_;  // every window of it, without weights
-  Nanos span_covered_ = 0;
-  Nanos learnt_ = 0;
+  Nanos span_covered_{};
+  Nanos learnt_{};
   std::optional<WallTime> last_end_;
   std::size_t cpus_ = 1;
   std::uint32_t frequency_ = 99;

@@ -26,8 +26,8 @@ CollectorOptions burst_options(const Core& core, const v1::RecordRequest& reques
                      fmt::format("the limit is {} Hz", kHighestFrequency));
   }
   if (request.frequency() != 0) options.frequency = request.frequency();
-  const Nanos window = request.window_ns() != 0 ? request.window_ns() : kSecond;
-  if (window < kFinestBurstWindow || kSecond % window != 0) {
+  const Nanos window = request.window_ns() != 0 ? Nanos(request.window_ns()) : kSecond;
+  if (window < kFinestBurstWindow || kSecond % window != 0ns) {
     throw UsageError("cannot use windows of that length",
                      "they must be from 10 ms to 1 s long, and divide a second",
                      "use 10ms, 20ms, 50ms, 100ms, 250ms, 500ms or 1s");
@@ -47,7 +47,7 @@ Burst::Burst(Core& core, const v1::RecordRequest& request, CallPtr call)
     throw UsageError("a burst must start now", "the past was sampled at the usual rate",
                      "use --for, or give a command to run");
   }
-  if (range.for_ns() > kLongestBurst) {
+  if (Nanos(range.for_ns()) > kLongestBurst) {
     throw UsageError("that is too long for a burst",
                      "the limit is " + format_duration(kLongestBurst),
                      "shorten --for, or raise sampling.frequency in the configuration");
@@ -60,7 +60,7 @@ Burst::Burst(Core& core, const v1::RecordRequest& request, CallPtr call)
     throw Error("cannot start a burst", "only root may, since it costs the whole machine",
                 "use sudo, or leave out --frequency and --window");
   }
-  if (range.has_for_ns()) length_ = range.for_ns();
+  if (range.has_for_ns()) length_ = Nanos(range.for_ns());
   store_ = open_store({});
   recorder_ = std::make_shared<Recorder>(core.router(), std::move(call), store_, request,
                                          [&core] { return core.loaded_images(); });
@@ -106,7 +106,7 @@ void Burst::take(Window window) {
     });
   } else if (kept->end - told_until_ >= kSecond) {
     told_until_ = kept->end;
-    post([until = kept->end](Burst& burst) { burst.recorder_->extend({0, until}); });
+    post([until = kept->end](Burst& burst) { burst.recorder_->extend({WallTime{}, until}); });
   }
 }
 

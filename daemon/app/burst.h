@@ -40,7 +40,7 @@ class Burst : public std::enable_shared_from_this<Burst> {
 
   // The burst collector's thread.
   std::optional<WallTime> from_;
-  WallTime told_until_ = 0;
+  WallTime told_until_{};
   bool full_ = false;
 
   std::unique_ptr<Collector> collector_;  // last, since its thread uses the rest

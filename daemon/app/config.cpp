@@ -44,7 +44,7 @@ void read_trace(const Setting& section, Config& config) {
     config.trace.always = it->choices({"latency", "irq", "kvm"});
   }
   if (const Setting* it = section.find("wait_threshold")) {
-    config.trace.wait_threshold = it->duration(0, kMinute);
+    config.trace.wait_threshold = it->duration(0ns, kMinute);
   }
 }
 

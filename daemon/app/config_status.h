@@ -35,7 +35,7 @@ class ConfigStatus {
   struct OnDisk {
     std::optional<std::string> text;
     std::optional<Error> fault;
-    MonoTime parsed = 0;
+    MonoTime parsed{};
   };
 
   std::optional<std::string> read_text() const;

@@ -169,10 +169,10 @@ class Daemon final : public Core {
   v1::Range stamped(v1::Range range) const {
     check_range(range);
     if (range.has_since_unix_ns()) {
-      range.set_since_unix_ns(store_->stamp_for(range.since_unix_ns()));
+      range.set_since_unix_ns(ns_of(store_->stamp_for(wall_from_ns(range.since_unix_ns()))));
     }
     if (range.has_until_unix_ns()) {
-      range.set_until_unix_ns(store_->stamp_for(range.until_unix_ns()));
+      range.set_until_unix_ns(ns_of(store_->stamp_for(wall_from_ns(range.until_unix_ns()))));
     }
     return range;
   }
@@ -188,7 +188,7 @@ class Daemon final : public Core {
     }
     // Just before the end, which is not part of the window.
     if (stopping_.exchange(false)) {
-      window.events.push_back({window.end - 1, EventKind::stop, "kheatd"});
+      window.events.push_back({window.end - 1ns, EventKind::stop, "kheatd"});
     }
     feed_.publish(store_->append(std::move(window)));
   }
@@ -289,7 +289,7 @@ class Daemon final : public Core {
   Hooks hooks_;
 
   std::optional<Error> failure_;  // why the loop was stopped
-  WallTime started_ = 0;
+  WallTime started_{};
   bool first_window_ = true;
   std::atomic<bool> stopping_ = false;
   QueryPool pool_;

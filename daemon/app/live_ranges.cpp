@@ -36,9 +36,9 @@ struct LiveRanges::Wait {
   CallPtr call;  // first, so that the call ends after `answer` has let go of what it holds
   RangeAnswer answer;
   v1::Range range;
-  Nanos usual = 0;
+  Nanos usual{};
 
-  WallTime asked = 0;
+  WallTime asked{};
   bool awaits_start = false;     // for the window that was cut when it asked
   std::optional<WallTime> from;  // of what is still to be answered
   std::optional<WallTime> end;   // the call is over with the first window that reaches this
@@ -57,7 +57,7 @@ LiveRanges::LiveRanges(Router& router, Clock clock, WallTime started)
 void LiveRanges::answer(const v1::Range& range, Nanos usual, CallPtr call, RangeAnswer answer) {
   check_range(range);
   const WallTime now = clock_.now();
-  if (range.since_unix_ns() > now && !stated_end(range) && !range.follow()) {
+  if (wall_from_ns(range.since_unix_ns()) > now && !stated_end(range) && !range.follow()) {
     throw UsageError("cannot use that range", "it starts in the future, and has no end",
                      "check the date and the time zone, or add --until");
   }
@@ -98,11 +98,12 @@ void LiveRanges::plan(Wait& wait, WallTime now) {
   wait.awaits_start = starts_now(range);
   if (wait.awaits_start) return;
   if (range.follow() || range.until_finished() || range.has_for_ns()) {
-    wait.from = range.has_since_unix_ns() ? range.since_unix_ns() : newest_ - range.last_ns();
-    if (!wait.end && range.has_for_ns()) wait.end = now + range.for_ns();
+    wait.from = range.has_since_unix_ns() ? wall_from_ns(range.since_unix_ns())
+                                          : newest_ - Nanos(range.last_ns());
+    if (!wait.end && range.has_for_ns()) wait.end = now + Nanos(range.for_ns());
   } else if (!wait.end) {
     // A range that starts in the window under way is answered once that has something in it.
-    wait.end = std::max(first_answer_, range.since_unix_ns() + 1);
+    wait.end = std::max(first_answer_, wall_from_ns(range.since_unix_ns()) + 1ns);
   }
 }
 
@@ -122,7 +123,7 @@ void LiveRanges::finish(Wait& wait) {
 void LiveRanges::schedule_cut(Wait& wait, WallTime now) const {
   if (!wait.end || wait.cut_scheduled || *wait.end - now > kCutHorizon) return;
   wait.cut_scheduled = true;
-  clock_.cut_after(std::max<Nanos>(*wait.end - now, 0));
+  clock_.cut_after(std::max(*wait.end - now, 0ns));
 }
 
 // A length of time, as of --for, is the same length after a step. A moment stays where it was put,
@@ -130,14 +131,18 @@ void LiveRanges::schedule_cut(Wait& wait, WallTime now) const {
 void LiveRanges::follow_step(TimeRange window) {
   const Nanos step = window.from - newest_;
   const auto corrected = [&](WallTime time) { return time > window.to ? time + step : time; };
-  if (step < 0) first_answer_ = std::min(first_answer_, window.to);
+  if (step < 0ns) first_answer_ = std::min(first_answer_, window.to);
   for (const WaitPtr& wait : waits_) {
     v1::Range& range = wait->range;
-    if (wait->end && !stated_end(range) && (step < 0 || range.has_for_ns())) *wait->end += step;
-    if (step > 0) continue;
+    if (wait->end && !stated_end(range) && (step < 0ns || range.has_for_ns())) *wait->end += step;
+    if (step > 0ns) continue;
     if (wait->asked > window.to) {
-      if (range.has_since_unix_ns()) range.set_since_unix_ns(corrected(range.since_unix_ns()));
-      if (range.has_until_unix_ns()) range.set_until_unix_ns(corrected(range.until_unix_ns()));
+      if (range.has_since_unix_ns()) {
+        range.set_since_unix_ns(ns_of(corrected(wall_from_ns(range.since_unix_ns()))));
+      }
+      if (range.has_until_unix_ns()) {
+        range.set_until_unix_ns(ns_of(corrected(wall_from_ns(range.until_unix_ns()))));
+      }
       if (const auto end = stated_end(range)) wait->end = end;
     }
     if (wait->from && *wait->from <= newest_) wait->from = corrected(*wait->from);
@@ -148,7 +153,7 @@ void LiveRanges::follow_step(TimeRange window) {
 
 void LiveRanges::advance(TimeRange window) {
   const std::lock_guard lock(mutex_);
-  if (std::abs(window.from - newest_) >= kStampStep) follow_step(window);
+  if (std::chrono::abs(window.from - newest_) >= kStampStep) follow_step(window);
   newest_ = window.to;
   for (WaitPtr& wait : deferred_) {
     if (++wait->windows_deferred < kWindowsToSettle) continue;
@@ -190,7 +195,7 @@ bool LiveRanges::step(const WaitPtr& wait, TimeRange window) {
     const bool only_window = wait->end && window.to >= *wait->end;
     wait->from =
         only_window ? window.from : edge_nearest(window, wait->asked, range.until_finished());
-    if (range.has_for_ns()) wait->end = *wait->from + range.for_ns();
+    if (range.has_for_ns()) wait->end = *wait->from + Nanos(range.for_ns());
   }
   if (wait->end && window.to >= *wait->end) return false;
   schedule_cut(*wait, clock_.now());

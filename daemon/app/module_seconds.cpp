@@ -22,7 +22,7 @@ void ModuleSeconds::add(const Window& window) {
     Weight sum;
     for (const Weight& weight : weights) sum += weight;
     const Image& image = window.catalog->images[id];
-    const bool heavy = sum.time * 20 >= std::max(window.covered, kSecond);
+    const bool heavy = Nanos(sum.value) * 20 >= std::max(window.covered, kSecond);
     Total& total = total_for({image.kind, image.name}, heavy, window.end);
     total.last_seen = window.end;
     for (std::size_t i = 0; i < kContextCount; ++i) total.weights.at(i) += weights.at(i);
@@ -41,7 +41,7 @@ ModuleSeconds::Total& ModuleSeconds::total_for(const ModuleName& module, bool he
 }
 
 void ModuleSeconds::report(Health& health) const {
-  if (other_.last_seen == 0 || newest_ - other_.last_seen > kHour) return;
+  if (other_.last_seen == WallTime{} || newest_ - other_.last_seen > kHour) return;
   health.features.push_back(
       {"module_series", false,
        fmt::format("/metrics has series for at most {} modules, and counts other light ones as {}",
@@ -66,12 +66,12 @@ void ModuleSeconds::write(Metrics& out) const {
 
   out.counter("kheat_module_cpu_seconds_total",
               "Kernel CPU time, by the module or BPF program that is charged for it.");
-  write_modules([](const Weight& weight) { return to_seconds(weight.time); });
+  write_modules([](const Weight& weight) { return to_seconds(Nanos(weight.value)); });
   out.counter("kheat_module_cycles_total", "The same in cycles, where they are counted.");
   write_modules([](const Weight& weight) { return static_cast<double>(weight.cycles); });
   out.counter("kheat_cpu_seconds_total", "Busy CPU time, by context.");
   for (std::size_t i = 0; i < kContextCount; ++i) {
-    out.add(to_seconds(contexts_.at(i).time), {{"context", context_name(i)}});
+    out.add(to_seconds(Nanos(contexts_.at(i).value)), {{"context", context_name(i)}});
   }
   out.gauge("kheat_cpus", "CPUs that are sampled.").add(static_cast<double>(cpus_));
 }

@@ -30,14 +30,14 @@ class ModuleSeconds {
   using ByContext = std::array<Weight, kContextCount>;
   struct Total {
     ByContext weights{};
-    WallTime last_seen = 0;
+    WallTime last_seen{};
   };
 
   Total& total_for(const ModuleName& module, bool heavy, WallTime now);
 
   std::map<ModuleName, Total> modules_;
   Total other_;
-  WallTime newest_ = 0;
+  WallTime newest_{};
   ByContext contexts_{};
   std::size_t cpus_ = 0;
 };

@@ -26,7 +26,7 @@ constexpr int kMostWithLongBlocks = 4;
 std::atomic<int> open_recorders = 0;
 
 Nanos longest_unsent(Nanos saved) {
-  if (saved == 0) return 0;
+  if (saved == 0ns) return 0ns;
   return saved < kSecondBlockAfter ? kSecondBlockAfter : kLongestUnsent;
 }
 
@@ -49,7 +49,7 @@ Recorder::Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> 
       router_(router),
       archive_(std::move(archive)),
       loaded_images_(std::move(loaded_images)),
-      window_(request.window_ns() != 0 ? request.window_ns() : kSecond),
+      window_(request.window_ns() != 0 ? Nanos(request.window_ns()) : kSecond),
       filter_(request.filter()) {
   ++open_recorders;
 }
@@ -97,7 +97,7 @@ void Recorder::follow_redating(TimeRange range) {
   const Nanos by = left_.to - range.from;
   left_.from -= by;
   block_from_ -= by;
-  const Nanos lead = std::max(lead_, progress_.to_unix_ns() - left_.from);
+  const Nanos lead = std::max(lead_, wall_from_ns(progress_.to_unix_ns()) - left_.from);
   if (std::exchange(lead_, lead) == lead) return;
   progress_.set_notice(
       fmt::format("The clock was ahead and has come back. Times in the rest of the recording stay "
@@ -151,8 +151,8 @@ bool Recorder::copy_piece() {
   archive_->scan(left_, {.threads = true, .cpus = true, .pids = true}, [&](const WindowPtr& seen) {
     const WindowPtr window = shifted(filtered(seen));
     writer_->add(window, archive_->resolution({seen->start, seen->end}));
-    if (progress_.from_unix_ns() == 0) progress_.set_from_unix_ns(window->start);
-    progress_.set_to_unix_ns(window->end);
+    if (progress_.from_unix_ns() == 0) progress_.set_from_unix_ns(ns_of(window->start));
+    progress_.set_to_unix_ns(ns_of(window->end));
     reached = seen->end;
     progress_.set_covered_seconds(progress_.covered_seconds() + to_seconds(window->covered));
     for (const CpuTally& cpu : window->cpus) {
@@ -188,7 +188,7 @@ WindowPtr Recorder::filtered(const WindowPtr& window) {
 }
 
 WindowPtr Recorder::shifted(const WindowPtr& window) const {
-  if (lead_ == 0) return window;
+  if (lead_ == 0ns) return window;
   Window later = *window;
   later.start += lead_;
   later.end += lead_;

@@ -57,9 +57,9 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   RowFilter filter_;
   std::optional<RecordingWriter> writer_;
   TimeRange left_;  // what is still to be copied
-  WallTime events_from_ = 0;
-  WallTime block_from_ = 0;
-  Nanos lead_ = 0;  // of the file's times over the archive's
+  WallTime events_from_{};
+  WallTime block_from_{};
+  Nanos lead_{};  // of the file's times over the archive's
   bool has_range_ = false;
   bool closed_ = false;
   bool waiting_ = false;  // another pump() is on its way

@@ -19,9 +19,9 @@ void SampleTotals::add(const Window& window) {
   CpuTally sum;
   for (const CpuTally& cpu : window.cpus) sum += cpu;
   tally += sum;
-  range = {range.from == 0 ? window.start : range.from, window.end};
+  range = {range.from == WallTime{} ? window.start : range.from, window.end};
   covered += window.covered;
-  for (const Row& row : window.rows) busy += row.weight.time;
+  for (const Row& row : window.rows) busy += Nanos(row.weight.value);
   longest_window = std::max(longest_window, window.end - window.start);
 
   event = window.event;

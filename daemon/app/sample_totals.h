@@ -19,9 +19,9 @@ struct SampleTotals {
   CpuTally tally;
   std::map<Bound, std::uint64_t> hurt;
   TimeRange range;
-  Nanos covered = 0;
-  Nanos busy = 0;
-  Nanos longest_window = 0;
+  Nanos covered{};
+  Nanos busy{};
+  Nanos longest_window{};
 
   // Of the newest window.
   SamplingEvent event = SamplingEvent::cpu_clock;

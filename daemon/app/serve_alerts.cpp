@@ -1,8 +1,6 @@
 // The `kheat alerts` commands, and alerts in /metrics.
 #include <fmt/core.h>
 
-#include <limits>
-
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/alerter.h"
 #include "daemon/app/alert_config.h"
@@ -16,8 +14,7 @@
 namespace kheat {
 namespace {
 
-constexpr TimeRange kAllTime{std::numeric_limits<WallTime>::min(),
-                             std::numeric_limits<WallTime>::max()};
+constexpr TimeRange kAllTime{WallTime::min(), WallTime::max()};
 // Only alerts that are open have not ended before this.
 constexpr TimeRange kFromNowOn{kAllTime.to, kAllTime.to};
 
@@ -146,8 +143,8 @@ void mark_alerts(v1::AlertsAnswer alerts, ReportParts& parts) {
   const TimeRange range = parts.source.range;
   select_alerts(alerts, {}, range, kMostMarks);
   for (const v1::Alert& alert : alerts.rows()) {
-    parts.marks.push_back({alert.started_unix_ns(),
-                           is_open(alert) ? range.to : alert.ended_unix_ns(), "alert",
+    parts.marks.push_back({wall_from_ns(alert.started_unix_ns()),
+                           is_open(alert) ? range.to : wall_from_ns(alert.ended_unix_ns()), "alert",
                            alert.rule() + ": " + alert.summary()});
   }
 }

@@ -29,7 +29,7 @@ v1::Range pprof_range(const HttpRequest& request) {
                      fmt::format("seconds is a whole number from 1 to {}", kMostPprofSeconds));
   }
   v1::Range range;
-  range.set_for_ns(*seconds * kSecond);
+  range.set_for_ns((*seconds * kSecond).count());
   return range;
 }
 

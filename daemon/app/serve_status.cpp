@@ -21,8 +21,8 @@ namespace {
 void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   const CpuTally& tally = totals.tally;
   v1::Coverage& coverage = *status.mutable_coverage();
-  coverage.set_from_unix_ns(totals.range.from);
-  coverage.set_to_unix_ns(totals.range.to);
+  coverage.set_from_unix_ns(ns_of(totals.range.from));
+  coverage.set_to_unix_ns(ns_of(totals.range.to));
   coverage.set_covered_seconds(to_seconds(totals.covered));
   coverage.set_event(std::string(name_of(totals.event)));
   coverage.set_samples(tally.received);
@@ -37,7 +37,7 @@ void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   coverage.set_frequency(totals.frequency);
   coverage.set_cpus(totals.cpus);
   coverage.set_resolution_seconds(to_seconds(totals.longest_window));
-  if (totals.covered > 0) {
+  if (totals.covered > 0ns) {
     coverage.set_busy_cores(to_seconds(totals.busy) / to_seconds(totals.covered));
     coverage.set_steal_cores(to_seconds(tally.steal) / to_seconds(totals.covered));
   }
@@ -89,10 +89,10 @@ class StatusKeeper {
     status.set_healthy(status.problems().empty());
     status.set_version(version());
     status.set_pid(static_cast<std::uint32_t>(getpid()));
-    status.set_started_unix_ns(started_);
+    status.set_started_unix_ns(ns_of(started_));
     status.set_mode(collector != nullptr ? "live" : "replay");
     if (const auto pid = core_.config()->sampling.pid) status.set_scope_pid(*pid);
-    status.set_oldest_unix_ns(core_.archive().extent().value_or(TimeRange{}).from);
+    status.set_oldest_unix_ns(ns_of(core_.archive().extent().value_or(TimeRange{}).from));
     *status.mutable_cost() = own_cost();
     return status;
   }

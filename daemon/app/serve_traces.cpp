@@ -14,15 +14,16 @@ namespace {
 bool reaches_ahead(const v1::Range& range) {
   if (range.follow() || range.until_finished()) return true;
   if (range.has_for_ns()) {
-    return !range.has_since_unix_ns() || range.since_unix_ns() > wall_now() - range.for_ns();
+    return !range.has_since_unix_ns() ||
+           wall_from_ns(range.since_unix_ns()) > wall_now() - Nanos(range.for_ns());
   }
-  return range.until_unix_ns() > wall_now();
+  return wall_from_ns(range.until_unix_ns()) > wall_now();
 }
 
 template <typename Request>
 std::optional<Nanos> threshold_asked(const Request& request) {
   if constexpr (requires { request.has_threshold_ns(); }) {
-    if (request.has_threshold_ns()) return request.threshold_ns();
+    if (request.has_threshold_ns()) return Nanos(request.threshold_ns());
   }
   return std::nullopt;
 }
@@ -35,7 +36,7 @@ void serve_traced_view(Core& core, const std::shared_ptr<Traces>& traces, const 
                                                                  CallPtr call) {
     v1::Range range = request.range();
     if (core.collector() != nullptr && range.ByteSizeLong() == 0 && !traces->is_always_on(trace)) {
-      range.set_for_ns(kUsualRange);
+      range.set_for_ns(kUsualRange.count());
     }
     Traces::Hold hold;
     if (reaches_ahead(range)) {

@@ -89,8 +89,8 @@ void feed_watchdog(EventLoop& loop, std::function<MonoTime()> last_progress) {
   if (sd_watchdog_enabled(0, &microseconds) <= 0) return;
   const auto timer =
       std::make_shared<UniqueFd>(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-  const Nanos period = static_cast<Nanos>(microseconds) * kMicrosecond / 4;
-  const timespec interval{period / kSecond, period % kSecond};
+  const Nanos period = static_cast<std::int64_t>(microseconds) * kMicrosecond / 4;
+  const timespec interval{period / kSecond, (period % kSecond).count()};
   const itimerspec schedule{interval, interval};
   if (timerfd_settime(timer->get(), 0, &schedule, nullptr) != 0) {
     throw Error("cannot make a timer for the watchdog", errno_text(errno));

@@ -25,11 +25,11 @@ class TraceMetrics {
   using Labels = std::array<std::string, 3>;
   struct Sum {
     std::uint64_t count = 0;
-    Nanos time = 0;
+    Nanos time{};
   };
   struct Totals {
-    Nanos covered = 0;
-    Nanos cost = 0;
+    Nanos covered{};
+    Nanos cost{};
     std::uint64_t lost = 0;
     std::map<Labels, Sum> series;
   };

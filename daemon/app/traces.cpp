@@ -67,7 +67,7 @@ bool Traces::is_always_on(const std::string& name) const {
 Traces::Ticket Traces::demand(const std::vector<std::string>& names, const Call& call,
                               std::optional<Nanos> threshold) {
   const std::set<std::string> wanted = checked_trace_names(names);
-  if (threshold && (*threshold < 0 || *threshold > kMinute)) {
+  if (threshold && (*threshold < 0ns || *threshold > kMinute)) {
     throw UsageError("cannot use that threshold", "it must lie between 0 and 1 min");
   }
   std::unique_lock lock(mutex_);
@@ -163,7 +163,7 @@ void Traces::keep_watch() {
     } else if (options_.always.empty()) {
       changed_.wait(lock);
     } else {
-      changed_.wait_for(lock, std::chrono::nanoseconds(kRetryOfTrace));
+      changed_.wait_for(lock, kRetryOfTrace);
     }
   }
 }

@@ -50,14 +50,14 @@ class Traces : public std::enable_shared_from_this<Traces> {
     std::set<std::string> names;
     std::optional<Nanos> threshold;
     const void* lent_to = nullptr;
-    MonoTime lent_until = 0;
+    MonoTime lent_until{};
   };
   struct Switch {
     std::string name;
     std::shared_ptr<SwitchedTracer> tracer;
     bool wanted = false;
     std::optional<Error> failure;
-    MonoTime failed = 0;
+    MonoTime failed{};
   };
   using Ticket = std::list<Demand>::iterator;
 

@@ -28,7 +28,7 @@ struct RunningFunction {
   std::uint32_t offset = 0;
   std::uint64_t address = 0;
   std::uint32_t size = 0;
-  MonoTime sampled = 0;
+  MonoTime sampled{};
   std::uint64_t samples = 0;
 };
 
@@ -105,8 +105,8 @@ class CodeKeeper::Cache {
   struct Entry {
     BlobId code = 0;
     std::size_t raw_hash = 0;  // of the bytes as they lie in memory
-    MonoTime compared = 0;
-    MonoTime sent = 0;
+    MonoTime compared{};
+    MonoTime sent{};
   };
 
   // Code that is to be sent, unless its place turns out to have changed hands.

@@ -28,7 +28,7 @@ namespace {
 // Bounds what clients that keep asking for cuts can cost.
 constexpr Nanos kCutSpacing = 50 * kMillisecond;
 // A collector that is busy or stuck must not hold up whoever asks about it.
-constexpr std::chrono::milliseconds kPatienceForHealth{200};
+constexpr Nanos kPatienceForHealth = 200 * kMillisecond;
 
 }  // namespace
 
@@ -72,7 +72,7 @@ class Collector::Loop {
   Health health() {
     std::unique_lock lock(mutex_);
     if (health_is_old_ && !health_due_) {
-      health_due_ = std::chrono::steady_clock::now() + kPatienceForHealth;
+      health_due_ = mono_now() + kPatienceForHealth;
       ::eventfd_write(wake_.get(), 1);
     }
     if (const auto due = health_due_) {
@@ -102,7 +102,7 @@ class Collector::Loop {
         release_askers();
         if (!std::exchange(failed, true)) log::error("a window was lost: {}", error.what());
         running = !stopping_;
-        std::this_thread::sleep_for(std::chrono::nanoseconds(kCutSpacing));
+        std::this_thread::sleep_for(kCutSpacing);
       }
     }
   }
@@ -131,7 +131,7 @@ class Collector::Loop {
 
   MonoTime next_close() const {
     const std::lock_guard lock(mutex_);
-    if (requests_.stop) return 0;
+    if (requests_.stop) return MonoTime{};
     const MonoTime due = pipeline_.clock().due();
     return requests_.cut ? std::min(due, last_cut_ + kCutSpacing) : due;
   }
@@ -197,8 +197,8 @@ class Collector::Loop {
     std::array watched{pollfd{wake_.get(), POLLIN}, pollfd{sources.kernel().modules_fd(), POLLIN},
                        pollfd{listening ? sources.side_band_fd() : -1, POLLIN},
                        pollfd{sources.user().fd(), POLLIN}};
-    const Nanos wait = std::max<Nanos>(deadline - now, 0);
-    const timespec timeout{wait / kSecond, wait % kSecond};
+    const Nanos wait = std::max(deadline - now, 0ns);
+    const timespec timeout{wait / kSecond, (wait % kSecond).count()};
     if (::ppoll(watched.data(), watched.size(), &timeout, nullptr) <= 0) return;
 
     const auto& [requests, modules, side_band, user] = watched;
@@ -217,7 +217,7 @@ class Collector::Loop {
   Pipeline pipeline_;
   SideBandPace pace_;
   std::optional<int> scope_map_;
-  MonoTime last_cut_ = 0;
+  MonoTime last_cut_{};
   bool stopping_ = false;
   std::uint64_t failures_ = 0;
   RecentProblem lost_window_{kMinute};
@@ -226,7 +226,7 @@ class Collector::Loop {
   mutable std::mutex mutex_;
   Requests requests_;
   Health health_;
-  std::optional<std::chrono::steady_clock::time_point> health_due_;  // while someone waits for it
+  std::optional<MonoTime> health_due_;  // while someone waits for it
   std::condition_variable published_;
   std::atomic<bool> health_is_old_ = false;
   std::atomic<MonoTime> last_progress_ = mono_now();

@@ -71,7 +71,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
 
 std::optional<MonoTime> Pipeline::finish_due() {
   if (!closed_) return std::nullopt;
-  return sources_.user().ready() ? 0 : closed_->deadline;
+  return sources_.user().ready() ? MonoTime{} : closed_->deadline;
 }
 
 Window Pipeline::finish() {

@@ -46,7 +46,7 @@ class Pipeline {
     RawWindow raw;
     Window window;
     std::vector<std::shared_ptr<Tracer>> tracers;
-    MonoTime deadline = 0;
+    MonoTime deadline{};
   };
 
   bool scoped_;
@@ -55,7 +55,7 @@ class Pipeline {
   CodeKeeper code_;
   WindowClock clock_;
   MonoTime drained_;
-  Nanos longest_undrained_ = 0;
+  Nanos longest_undrained_{};
   std::optional<RawWindow> open_;
   std::optional<Closed> closed_;
   std::uint64_t windows_ = 0;

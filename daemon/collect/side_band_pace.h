@@ -24,8 +24,8 @@ class SideBandPace {
   static constexpr Nanos kSustained = 100 * kMillisecond;
   static constexpr Nanos kCredit = 20 * kSustained;
 
-  MonoTime spent_until_ = 0;
-  MonoTime quiet_until_ = 0;
+  MonoTime spent_until_{};
+  MonoTime quiet_until_{};
 };
 
 }  // namespace kheat

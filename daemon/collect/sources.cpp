@@ -43,7 +43,7 @@ Feature ring_fallback_health(const CollectorOptions& options) {
   return {"ring_fallback", false, "turned off in the configuration" + effect};
 }
 
-Event machine_event(EventKind kind, std::string name, MonoTime time, Nanos duration = 0) {
+Event machine_event(EventKind kind, std::string name, MonoTime time, Nanos duration = {}) {
   return {.time = wall_time_of(time), .kind = kind, .name = std::move(name), .duration = duration};
 }
 
@@ -114,7 +114,7 @@ void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>&
                                    cpu, change.time));
     if (!change.online) continue;
     side_band_.cpu_came(change.cpu, checked);
-    const MonoTime since = change.unsampled_since != 0 ? change.unsampled_since : checked;
+    const MonoTime since = change.unsampled_since != MonoTime{} ? change.unsampled_since : checked;
     events.push_back(machine_event(EventKind::gap, cpu, since, change.time - since));
   }
   if (sampler_->follow_frequency(wanted_frequency)) {

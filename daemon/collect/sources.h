@@ -67,8 +67,8 @@ class Sources {
   Feature fallback_health_;
   ThreadRenames renames_;
   std::optional<Sampler> sampler_;
-  MonoTime started_ = 0;
-  MonoTime cpus_checked_ = 0;
+  MonoTime started_{};
+  MonoTime cpus_checked_{};
 };
 
 }  // namespace kheat

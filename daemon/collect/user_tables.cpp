@@ -32,7 +32,7 @@ user_walk_settings walk_settings_for(const UserStackOptions& options) {
   ::uname(&system);
   user_walk_mode mode = options.unwind_tables ? USER_WALK_TABLES : USER_WALK_FRAME_POINTERS;
   if (may_deadlock_reading_user_memory(system.release, system.version)) mode = USER_WALK_BY_KERNEL;
-  return {.mode = mode, .daemon_started = static_cast<std::uint64_t>(mono_now())};
+  return {.mode = mode, .daemon_started = static_cast<std::uint64_t>(ns_of(mono_now()))};
 }
 
 }  // namespace
@@ -47,14 +47,13 @@ WalkerTables::WalkerTables(const UserStackOptions& options, const BpfMaps& maps,
 
 void WalkerTables::work(MonoTime now) {
   for (const user_request& request : maps_.take_requests()) {
-    const auto time = static_cast<MonoTime>(request.time);
+    const auto time = mono_from_ns(request.time);
     const auto is_alike = [&](const Awaited& other) {
       return other.request.file_key == request.file_key &&
              (other.file || other.request.pid == request.pid);
     };
     if (request.file_key == 0) {
-      const auto process =
-          processes_.find(request.pid, static_cast<MonoTime>(request.started), time, time);
+      const auto process = processes_.find(request.pid, mono_from_ns(request.started), time, time);
       if (process) processes_.want(process, request.address, time, now);
     } else if (awaited_.size() < kMostAwaitedFiles && !bindings_.contains(request.file_key) &&
                std::none_of(awaited_.begin(), awaited_.end(), is_alike)) {
@@ -72,9 +71,8 @@ void WalkerTables::work(MonoTime now) {
 // to have been at the request's address.
 bool WalkerTables::find_file(Awaited& awaited, MonoTime now) {
   const user_request& request = awaited.request;
-  const auto time = static_cast<MonoTime>(request.time);
-  const auto process =
-      processes_.find(request.pid, static_cast<MonoTime>(request.started), time, time);
+  const auto time = mono_from_ns(request.time);
+  const auto process = processes_.find(request.pid, mono_from_ns(request.started), time, time);
   if (!process) return false;
   const CodeMapping* mapping = process->space->at(request.address, time);
   if (mapping == nullptr) {
@@ -93,7 +91,7 @@ bool WalkerTables::find_file(Awaited& awaited, MonoTime now) {
   awaited.file = mapping->file;
   awaited.mapped = mapping->since;
   awaited.file->doubt = true;
-  awaited.file->found = 0;
+  awaited.file->found = {};
   processes_.want(process, request.address, time, now);
   return true;
 }
@@ -101,7 +99,7 @@ bool WalkerTables::find_file(Awaited& awaited, MonoTime now) {
 // False while the request is worth keeping.
 bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
   const user_request& request = awaited.request;
-  const Nanos age = now - static_cast<MonoTime>(request.time);
+  const Nanos age = now - mono_from_ns(request.time);
   if (bindings_.contains(request.file_key)) return true;
   if (!awaited.file && !find_file(awaited, now)) return age > kRequestLifetime;
   if (awaited.file->finding) return false;

@@ -40,26 +40,26 @@ class WalkerTables {
   struct Awaited {
     user_request request;
     std::shared_ptr<MappedFile> file;  // null until the request's mapping is known
-    MonoTime mapped = 0;
+    MonoTime mapped{};
   };
 
   struct Table {
     std::uint32_t slot = 0;
     std::uint64_t bytes = 0;
     std::uint64_t rows = 0;
-    MonoTime last_used = 0;  // as of the last note_uses()
+    MonoTime last_used{};  // as of the last note_uses()
   };
 
   // A table was refused, or was unloaded to make room for another.
   struct Shortage {
     Bound bound = Bound::unwind_table_size;
-    MonoTime noted = 0;
+    MonoTime noted{};
     MonoTime until = kForever;  // when it was loaded after all
   };
 
   struct Binding {
     std::uint32_t slot = 0;
-    MonoTime made = 0;
+    MonoTime made{};
   };
 
   using Tables = std::map<ContentKey, Table>;
@@ -86,14 +86,14 @@ class WalkerTables {
   std::map<ContentKey, Shortage> shortages_;
   std::unordered_map<std::uint64_t, Binding> bindings_;
   std::uint64_t bytes_ = 0;
-  MonoTime swept_ = 0;
-  MonoTime uses_noted_ = 0;
-  MonoTime bindings_short_until_ = 0;
+  MonoTime swept_{};
+  MonoTime uses_noted_{};
+  MonoTime bindings_short_until_{};
   RecentProblem kernel_refusal_{kMinute};
   std::uint64_t failures_seen_ = 0;
   std::uint64_t evicted_ = 0;
   std::uint64_t refused_ = 0;
-  Nanos slowest_load_ = 0;
+  Nanos slowest_load_{};
 };
 
 }  // namespace kheat::user

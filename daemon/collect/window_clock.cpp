@@ -1,7 +1,7 @@
 #include "daemon/collect/window_clock.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <chrono>
 #include <ctime>
 
 namespace kheat {
@@ -15,7 +15,7 @@ constexpr Nanos kClockStep = 250 * kMillisecond;
 ClockReading ClockReading::now() {
   const Nanos since_boot = read_clock(CLOCK_BOOTTIME);
   const MonoTime mono = mono_now();
-  return {mono, wall_now(), since_boot - mono};
+  return {mono, wall_now(), since_boot - mono.time_since_epoch()};
 }
 
 WindowClock::WindowClock(Nanos length, const ClockReading& start)
@@ -25,7 +25,8 @@ WindowClock::WindowClock(Nanos length, const ClockReading& start)
 
 void WindowClock::plan() {
   const WallTime from = std::max(last_.wall, last_end_);
-  due_ = last_.mono + (from / length_ + 1) * length_ - last_.wall;
+  const WallTime next((from.time_since_epoch() / length_ + 1) * length_);
+  due_ = last_.mono + (next - last_.wall);
 }
 
 void WindowClock::close(const ClockReading& now, Window& window) {
@@ -43,16 +44,16 @@ void WindowClock::close(const ClockReading& now, Window& window) {
                              .duration = now.wall - window.end});
     last_end_ = now.wall;
   } else {
-    if (std::abs(step) > kClockStep) {
+    if (std::chrono::abs(step) > kClockStep) {
       window.start = now.wall - window.covered;
-      const char* direction = step > 0 ? "clock set forward by " : "clock set back by ";
+      const char* direction = step > 0ns ? "clock set forward by " : "clock set back by ";
       window.events.push_back({.time = window.start,
                                .kind = EventKind::notice,
-                               .name = direction + format_duration(std::abs(step))});
+                               .name = direction + format_duration(std::chrono::abs(step))});
     } else if (now.mono >= due_ && now.mono - due_ < std::min(kClockStep, length_ / 4)) {
-      window.end = (now.wall + length_ / 2) / length_ * length_;
+      window.end = WallTime((now.wall + length_ / 2).time_since_epoch() / length_ * length_);
     }
-    last_end_ = window.end = std::max(window.end, window.start + 1);
+    last_end_ = window.end = std::max(window.end, window.start + 1ns);
   }
   last_ = now;
   plan();

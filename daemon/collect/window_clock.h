@@ -9,9 +9,9 @@ namespace kheat {
 
 // The clocks at one moment.
 struct ClockReading {
-  MonoTime mono = 0;
-  WallTime wall = 0;
-  Nanos suspended = 0;  // since boot
+  MonoTime mono{};
+  WallTime wall{};
+  Nanos suspended{};  // since boot
 
   static ClockReading now();
 };
@@ -35,7 +35,7 @@ class WindowClock {
   Nanos length_;
   ClockReading last_;
   WallTime last_end_;
-  MonoTime due_ = 0;
+  MonoTime due_{};
 };
 
 }  // namespace kheat

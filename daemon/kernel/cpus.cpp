@@ -55,7 +55,7 @@ std::map<unsigned, CpuTimes> parse_cpu_times(std::string_view stat) {
     const auto cpu = parse_integer<unsigned>(words[0].substr(3));
     if (!cpu || words.size() <= kSteal) continue;
     const auto field = [&](std::size_t index) {
-      return parse_integer<Nanos>(words[index]).value_or(0) * kStatTick;
+      return parse_integer<std::int64_t>(words[index]).value_or(0) * kStatTick;
     };
     times[*cpu] = {field(kIdle) + field(kIoWait), field(kSteal)};
   }

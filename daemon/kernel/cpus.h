@@ -24,8 +24,8 @@ std::uint32_t hybrid_pmu_of(const std::string& root, unsigned cpu);
 
 // Since boot.
 struct CpuTimes {
-  Nanos resting = 0;  // idle or waiting for I/O
-  Nanos steal = 0;
+  Nanos resting{};  // idle or waiting for I/O
+  Nanos steal{};
 };
 
 // The per-CPU lines of /proc/stat.

@@ -26,11 +26,11 @@ std::string_view name_of(EventKind kind);
 
 // Something that happened at one moment. All its text is valid UTF-8.
 struct Event {
-  WallTime time = 0;
+  WallTime time{};
   EventKind kind = EventKind::notice;
   std::string name;                           // the module or program, "cpu 3", ...
   ImageKind image_kind = ImageKind::unknown;  // of what was loaded or unloaded
-  Nanos duration = 0;
+  Nanos duration{};
   std::map<std::string, std::string> details;  // such as reason, id, loaded_by
 
   bool operator==(const Event&) const = default;
@@ -40,7 +40,7 @@ struct Event {
 struct LoadedImage {
   ImageKind kind = ImageKind::unknown;
   std::string name;
-  WallTime since = 0;                          // 0 if it was there before the daemon
+  WallTime since{};                            // 0 if it was there before the daemon
   std::map<std::string, std::string> details;  // as in its load event
 
   bool operator==(const LoadedImage&) const = default;

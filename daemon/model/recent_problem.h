@@ -18,7 +18,7 @@ class RecentProblem {
     sentence_ = std::move(sentence);
     until_ = now + lasts_;
   }
-  void clear() { until_ = 0; }
+  void clear() { until_ = {}; }
 
   void report(Health& health, MonoTime now) const {
     if (now < until_) health.problems.push_back(sentence_);
@@ -26,7 +26,7 @@ class RecentProblem {
 
  private:
   Nanos lasts_;
-  MonoTime until_ = 0;
+  MonoTime until_{};
   std::string sentence_;
 };
 

@@ -13,9 +13,9 @@ namespace kheat {
 // The durations of some occurrences of one thing.
 struct Timing {
   std::uint64_t count = 0;
-  Nanos total = 0;
-  Nanos shortest = 0;
-  Nanos longest = 0;
+  Nanos total{};
+  Nanos shortest{};
+  Nanos longest{};
   // Occupied buckets of a logarithmic scale, in rising order, each with its count.
   std::vector<std::pair<std::uint16_t, std::uint64_t>> histogram;
 
@@ -52,8 +52,8 @@ struct TimedRow {
 // A window has a table for each trace that was on during it.
 struct TimedTable {
   Trace trace = Trace::waits;
-  Nanos covered = 0;       // how long it was on
-  Nanos cost = 0;          // the CPU time that the tracing took
+  Nanos covered{};         // how long it was on
+  Nanos cost{};            // the CPU time that the tracing took
   std::uint64_t lost = 0;  // occurrences that found no room
   std::vector<TimedRow> rows;
 

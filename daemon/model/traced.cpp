@@ -54,7 +54,7 @@ std::string describe_loss(Trace trace, double share) {
 }
 
 std::uint16_t bucket_of(Nanos duration) {
-  const auto value = static_cast<std::uint64_t>(std::max<Nanos>(duration, 0));
+  const auto value = static_cast<std::uint64_t>(std::max(duration, 0ns).count());
   const auto shift = std::bit_width(value >> (kBucketBits + 1U));
   return static_cast<std::uint16_t>(shift * kBucketsPerOctave + (value >> shift));
 }
@@ -70,8 +70,8 @@ Nanos quantile(const Timing& timing, double share) {
     left -= static_cast<double>(count);
     if (left > 0) continue;
     const double middle = middle_of_bucket(bucket);
-    if (middle >= static_cast<double>(timing.longest)) break;
-    return std::max(static_cast<Nanos>(middle), timing.shortest);
+    if (middle >= static_cast<double>(timing.longest.count())) break;
+    return std::max(Nanos(static_cast<std::int64_t>(middle)), timing.shortest);
   }
   return timing.longest;
 }

@@ -44,12 +44,12 @@ inline constexpr std::uint16_t kAnyCpu = 0xffff;
 
 struct Weight {
   std::uint64_t samples = 0;
-  Nanos time = 0;            // CPU time: what sorting, percentages and alerts use
+  std::int64_t value = 0;    // nanoseconds of CPU time: what sorting, percentages and alerts use
   std::uint64_t cycles = 0;  // 0 with cpu-clock
 
   Weight& operator+=(const Weight& other) {
     samples += other.samples;
-    time += other.time;
+    value += other.value;
     cycles += other.cycles;
     return *this;
   }
@@ -72,8 +72,8 @@ struct Row {
 // What became of one CPU's samples: received = those in its rows + idle + lost.
 struct CpuTally {
   std::uint16_t cpu = 0;
-  Nanos covered = 0;  // how long it was sampled
-  Nanos steal = 0;    // time that a hypervisor kept from it
+  Nanos covered{};  // how long it was sampled
+  Nanos steal{};    // time that a hypervisor kept from it
   std::uint64_t received = 0;
   std::uint64_t idle = 0;
   std::uint64_t unseen = 0;                      // an estimate of those that the kernel withheld
@@ -94,8 +94,8 @@ struct Blob {
 
 // Half-open.
 struct TimeRange {
-  WallTime from = 0;
-  WallTime to = 0;
+  WallTime from{};
+  WallTime to{};
 
   bool operator==(const TimeRange&) const = default;
 };
@@ -103,9 +103,9 @@ struct TimeRange {
 // A stretch of samples, fully named. Never changed once it is shared. The collector's end on whole
 // seconds of the wall clock, or sooner when cut; history's rolled-up ones are longer.
 struct Window {
-  WallTime start = 0;
-  WallTime end = 0;
-  Nanos covered = 0;  // the time that was sampled: end - start, less any gaps
+  WallTime start{};
+  WallTime end{};
+  Nanos covered{};  // the time that was sampled: end - start, less any gaps
   SamplingEvent event = SamplingEvent::cpu_clock;
   std::uint32_t frequency = 0;  // Hz
   bool scoped = false;          // only one process tree was recorded, so idle time is not known

@@ -68,7 +68,7 @@ class Annotator {
     answer.set_module(module.name);
     answer.set_kind(std::string(name_of(module.kind)));
     answer.set_self(samples.all.samples);
-    answer.set_self_cores(cores_of(samples.all.time, answer.coverage()));
+    answer.set_self_cores(cores_of(samples.all.value, answer.coverage()));
 
     const code::ListingJob job{.kind = static_cast<std::uint8_t>(module.kind),
                                .image = module.name,
@@ -78,7 +78,7 @@ class Annotator {
     std::vector<const Body*> bodies;
     for (const Body& body : samples.bodies) bodies.push_back(&body);
     std::stable_sort(bodies.begin(), bodies.end(), [](const Body* a, const Body* b) {
-      return a->second.all.time > b->second.all.time;
+      return a->second.all.value > b->second.all.value;
     });
     for (const Body* body : bodies) {
       add_version(*body,
@@ -168,9 +168,9 @@ v1::AnnotateAnswer annotate_view(const v1::AnnotateRequest& request, const Sourc
 std::vector<v1::AnnotateAnswer> annotate_hottest(const Source& source, const v1::Filter& filter,
                                                  std::size_t functions, std::uint32_t rows_each) {
   const SampledFunctions sampled = gather_function_samples(source, filter);
-  std::vector<std::pair<Nanos, SymbolId>> hottest;
+  std::vector<std::pair<std::int64_t, SymbolId>> hottest;
   for (const auto& [symbol, samples] : sampled.running) {
-    hottest.emplace_back(samples.all.time, symbol);
+    hottest.emplace_back(samples.all.value, symbol);
   }
   std::sort(hottest.rbegin(), hottest.rend());
   hottest.resize(std::min(hottest.size(), 2 * functions));

@@ -51,8 +51,8 @@ class SideCosts final : public RowSink {
 
   // What one sample adds to a row.
   double grain() const {
-    if (matched_.time > 0 && matched_.samples > 0) {
-      return cores_of(matched_.time, coverage_) / static_cast<double>(matched_.samples);
+    if (matched_.value > 0 && matched_.samples > 0) {
+      return cores_of(matched_.value, coverage_) / static_cast<double>(matched_.samples);
     }
     return 1 / (std::max(coverage_.frequency(), 1U) * coverage_.covered_seconds());
   }
@@ -112,7 +112,7 @@ std::vector<Grouping::Group> sampled_groups(const std::vector<Weight>& costs) {
   for (Grouping::Group group = 0; group < costs.size(); ++group) {
     if (costs[group].samples > 0) groups.push_back(group);
   }
-  std::ranges::sort(groups, std::greater(), [&](Grouping::Group at) { return costs[at].time; });
+  std::ranges::sort(groups, std::greater(), [&](Grouping::Group at) { return costs[at].value; });
   return groups;
 }
 
@@ -135,7 +135,7 @@ std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
       change.symbols = std::max(change.symbols, details.symbols());
       CostChange::Side& sum = side == &before ? change.before : change.after;
       sum.samples += side->costs()[group].samples;
-      sum.cores += cores_of(side->costs()[group].time, side->coverage());
+      sum.cores += cores_of(side->costs()[group].value, side->coverage());
     }
   }
   std::vector<CostChange> changes;

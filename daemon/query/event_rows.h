@@ -10,11 +10,11 @@ inline bool is_load_or_unload(const Event& event) {
 }
 
 inline void describe_event(const Event& event, v1::EventRow& row) {
-  row.set_time_unix_ns(event.time);
+  row.set_time_unix_ns(ns_of(event.time));
   row.set_kind(std::string(name_of(event.kind)));
   row.set_name(event.name);
   if (is_load_or_unload(event)) row.set_module_kind(std::string(name_of(event.image_kind)));
-  if (event.duration != 0) row.set_seconds(to_seconds(event.duration));
+  if (event.duration != 0ns) row.set_seconds(to_seconds(event.duration));
   row.mutable_details()->insert(event.details.begin(), event.details.end());
 }
 

@@ -57,9 +57,9 @@ class FoldedStacks : public RowSink {
     while (!stacks_.empty()) {
       const auto stack = stacks_.extract(stacks_.begin());
       const Weight& weight = stack.mapped();
-      const std::uint64_t count = measure == Measure::cpu
-                                      ? weight.samples
-                                      : static_cast<std::uint64_t>(weight.time / kMicrosecond);
+      const std::uint64_t count =
+          measure == Measure::cpu ? weight.samples
+                                  : static_cast<std::uint64_t>(Nanos(weight.value) / kMicrosecond);
       text.append(stack.key()).append(" ").append(std::to_string(count)).append("\n");
     }
     return text;

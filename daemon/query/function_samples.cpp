@@ -44,7 +44,7 @@ class PlaceTally : public RowSink {
   struct Place {
     Weight weight;
     ThreadId thread = kNone;
-    WallTime first_seen = 0;
+    WallTime first_seen{};
   };
 
   BodySamples& body_of(FunctionId id) {

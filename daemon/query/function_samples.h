@@ -29,7 +29,7 @@ struct BodySamples {
   std::map<std::int64_t, Weight> by_offset;  // from its start; padding before it counts as its own
   Weight unplaced;                           // history has dropped their offsets
   std::set<std::uint32_t> pids;              // a few of those that ran it
-  WallTime first_seen = 0;                   // the end of the first window that has it
+  WallTime first_seen{};                     // the end of the first window that has it
 };
 
 struct FunctionSamples {

@@ -35,7 +35,7 @@ v1::InstructionRow& add_row(const std::string& text, const Weight& weight,
   v1::InstructionRow& row = *answer.add_rows();
   row.set_instruction(valid_utf8(text));
   row.set_samples(weight.samples);
-  row.set_cores(cores_of(weight.time, answer.coverage()));
+  row.set_cores(cores_of(weight.value, answer.coverage()));
   row.set_version(static_cast<std::uint32_t>(answer.versions_size() - 1));
   return row;
 }

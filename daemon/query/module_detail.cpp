@@ -59,7 +59,8 @@ ModuleKey choose_module(const std::string& pattern, const std::set<ModuleKey>& k
 void add_details_of_loaded(const std::vector<LoadedImage>& images, v1::ModuleAnswer& answer) {
   std::map<std::string, std::vector<std::string>> details;
   for (const LoadedImage& image : images) {
-    if (image.since > answer.loaded_unix_ns()) answer.set_loaded_unix_ns(image.since);
+    if (image.since > wall_from_ns(answer.loaded_unix_ns()))
+      answer.set_loaded_unix_ns(ns_of(image.since));
     for (const auto& [key, value] : image.details) {
       std::vector<std::string>& values = details[key];
       if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(value);
@@ -82,7 +83,7 @@ void add_details_of_events(const std::vector<Event>& events, WallTime end,
     if (event.kind == EventKind::load) {
       if (event.time >= end && !details.empty()) break;
       details.clear();
-      answer.set_loaded_unix_ns(event.time);
+      answer.set_loaded_unix_ns(ns_of(event.time));
     }
     // Programs of one name can overlap.
     const auto id = event.details.find("id");

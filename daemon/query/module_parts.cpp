@@ -115,7 +115,7 @@ class PartTally : public RowSink {
     const auto add_list = [&](const std::string& list, std::vector<RankedPart> ranked,
                               PartList& parts, SecondField second = nullptr) {
       std::sort(ranked.begin(), ranked.end(), [](const RankedPart& a, const RankedPart& b) {
-        return std::tie(b.weight.time, a.name) < std::tie(a.weight.time, b.name);
+        return std::tie(b.weight.value, a.name) < std::tie(a.weight.value, b.name);
       });
       if (limit != 0 && ranked.size() > limit) {
         (*answer.mutable_omitted())[list] = static_cast<std::uint32_t>(ranked.size()) - limit;
@@ -160,7 +160,7 @@ class PartTally : public RowSink {
                 v1::ModulePart& part) const {
     part.set_name(std::string(ranked.name));
     part.set_samples(ranked.weight.samples);
-    part.set_cores(cores_of(ranked.weight.time, coverage));
+    part.set_cores(cores_of(ranked.weight.value, coverage));
     if (ranked.second != kNone) *(part.*second)() = names_.symbols()[ranked.second].name;
     if (ranked.process == nullptr) return;
     if (ranked.process->pid != 0) part.set_pid(ranked.process->pid);
@@ -172,10 +172,10 @@ class PartTally : public RowSink {
     std::vector<RankedPart> parts;
     for (const auto& [function, seconds] : functions) {
       Weight all;
-      std::pair<Nanos, SymbolId> heaviest{-1, kNone};
+      std::pair<std::int64_t, SymbolId> heaviest{-1, kNone};
       for (const auto& [second, weight] : seconds) {
         all += weight;
-        heaviest = std::max(heaviest, {weight.time, second});
+        heaviest = std::max(heaviest, {weight.value, second});
       }
       parts.push_back({names_.symbols()[function].name, all, heaviest.second});
     }

@@ -21,7 +21,7 @@ struct ModuleCost {
   StackTotals::Total total;
   std::array<std::uint64_t, kContextCount> contexts{};
   SymbolId hottest = kNone;
-  Nanos hottest_time = -1;
+  std::int64_t hottest_time = -1;
 };
 
 // Feeds the trend, which is all that the time before the range does.
@@ -34,7 +34,7 @@ class ModuleTrend : public RowSink {
     if (!trend_.wanted()) return;
     trend_.enter(window);
     for (const Row& row : rows) {
-      if (in_kernel(row.context)) trend_.add(names_.module_of(row.charged), row.weight.time);
+      if (in_kernel(row.context)) trend_.add(names_.module_of(row.charged), row.weight.value);
     }
   }
 
@@ -66,7 +66,7 @@ class ModuleTally : public RowSink {
       costs_[modules_[catalog_->functions[running].image]].self += row.weight;
       costs_[payer].charged += row.weight;
       costs_[payer].contexts[static_cast<std::size_t>(row.context)] += row.weight.samples;
-      add_running(payer, names_.symbol_of(running), row.weight.time);
+      add_running(payer, names_.symbol_of(running), row.weight.value);
       stacks_.add(row);
       kernel_ += row.weight;
     }
@@ -81,7 +81,8 @@ class ModuleTally : public RowSink {
     for (const Running& running : running_) {
       ModuleCost& cost = costs_[running.payer];
       // [other] is the sum of many light functions, so it never stands for the hottest one.
-      const Nanos time = names_.symbols()[running.symbol].name == kOtherName ? 0 : running.time;
+      const std::int64_t time =
+          names_.symbols()[running.symbol].name == kOtherName ? 0 : running.time;
       if (time <= cost.hottest_time) continue;
       cost.hottest = running.symbol;
       cost.hottest_time = time;
@@ -93,10 +94,10 @@ class ModuleTally : public RowSink {
   struct Running {
     ModuleId payer = kNone;
     SymbolId symbol = kNone;
-    Nanos time = 0;
+    std::int64_t time = 0;
   };
 
-  void add_running(ModuleId payer, SymbolId symbol, Nanos time) {
+  void add_running(ModuleId payer, SymbolId symbol, std::int64_t time) {
     std::uint32_t& index = running_index_(payer, symbol);
     if (index == 0) {
       running_.push_back({payer, symbol});
@@ -134,7 +135,7 @@ class Residents {
     if (!read_events_) read_events();
     const auto unload = unloads_.find(key);
     if (unload != unloads_.end()) {
-      row.set_unloaded_unix_ns(unload->second);
+      row.set_unloaded_unix_ns(ns_of(unload->second));
     } else {
       row.set_loaded(loaded_.empty());
     }
@@ -146,7 +147,7 @@ class Residents {
   void read_events() {
     read_events_ = true;
     const WallTime end = source_.archive.extent().value_or(source_.range).to;
-    for (const Event& event : source_.archive.events({source_.range.from - kSecond, end + 1})) {
+    for (const Event& event : source_.archive.events({source_.range.from - kSecond, end + 1ns})) {
       if (event.kind == EventKind::unload) unloads_[{event.image_kind, event.name}] = event.time;
       if (event.kind == EventKind::load) unloads_.erase({event.image_kind, event.name});
     }
@@ -163,8 +164,8 @@ void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1:
   row.set_self(cost.self.samples);
   row.set_charged(cost.charged.samples);
   row.set_total(cost.total.samples);
-  row.set_self_cores(cores_of(cost.self.time, coverage));
-  row.set_charged_cores(cores_of(cost.charged.time, coverage));
+  row.set_self_cores(cores_of(cost.self.value, coverage));
+  row.set_charged_cores(cores_of(cost.charged.value, coverage));
   row.set_total_cores(cores_of(cost.total.time, coverage));
   if (const auto rate = cycles_per_second(cost.charged, coverage)) {
     row.set_charged_cycles_per_second(*rate);
@@ -196,8 +197,8 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const Source& 
     if (on_kernel_stacks || costs[id].charged.samples > 0) shown.push_back(id);
   }
   std::sort(shown.begin(), shown.end(), [&](ModuleId a, ModuleId b) {
-    return std::tie(costs[b].charged.time, costs[b].total.time, names.modules()[a].name) <
-           std::tie(costs[a].charged.time, costs[a].total.time, names.modules()[b].name);
+    return std::tie(costs[b].charged.value, costs[b].total.time, names.modules()[a].name) <
+           std::tie(costs[a].charged.value, costs[a].total.time, names.modules()[b].name);
   });
   if (request.limit() != 0 && shown.size() > request.limit()) {
     answer.set_omitted(static_cast<std::uint32_t>(shown.size()) - request.limit());
@@ -205,7 +206,7 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const Source& 
   }
 
   answer.set_kernel(tally.kernel().samples);
-  answer.set_kernel_cores(cores_of(tally.kernel().time, answer.coverage()));
+  answer.set_kernel_cores(cores_of(tally.kernel().value, answer.coverage()));
   if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
   Residents residents(source);
   for (const ModuleId id : shown) {

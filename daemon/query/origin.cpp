@@ -52,15 +52,14 @@ void name_recordings(const Source& source, v1::Coverage& coverage) {
 void name_this_machine(v1::Coverage& coverage) {
   std::map<std::string, std::string> here = origin_here();
   coverage.set_host(here["host"]);
-  WallTime first_data = coverage.from_unix_ns();
-  if (!coverage.gaps().empty() && coverage.gaps(0).from_unix_ns() == first_data) {
-    first_data = coverage.gaps(0).to_unix_ns();
+  WallTime first_data = wall_from_ns(coverage.from_unix_ns());
+  if (!coverage.gaps().empty() && wall_from_ns(coverage.gaps(0).from_unix_ns()) == first_data) {
+    first_data = wall_from_ns(coverage.gaps(0).to_unix_ns());
   }
   struct sysinfo machine {};
   ::sysinfo(&machine);
   // A rolled-up window starts on a round time, which may be before its first sample.
-  const WallTime first_end =
-      first_data + static_cast<Nanos>(coverage.resolution_seconds() * kSecond);
+  const WallTime first_end = first_data + scaled(kSecond, coverage.resolution_seconds());
   if (first_end >= wall_now() - machine.uptime * kSecond) {
     coverage.set_kernel_release(here["kernel"]);
   }

@@ -40,19 +40,19 @@ void PathTree::stay_within_room() {
 }
 
 void PathTree::drop_lighter_half() {
-  std::vector<Nanos> times;
+  std::vector<std::int64_t> times;
   times.reserve(nodes_.size());
   for (NodeId id = 1; id < nodes_.size(); ++id) {
     // A child that came later started at a higher floor, but cannot outweigh its parent.
     const NodeId parent = links()[id].parent;
-    Nanos& time = nodes_[id].total.time;
+    std::int64_t& time = nodes_[id].total.time;
     if (parent != kNone) time = std::min(time, nodes_[parent].total.time);
     times.push_back(time);
   }
   const auto middle = times.end() - static_cast<std::ptrdiff_t>(room_ / 2);
   std::nth_element(times.begin(), middle, times.end());
   // Above 0, so that floor() tells whether anything was dropped.
-  floor_ = std::max({floor_, *middle, Nanos{1}});
+  floor_ = std::max({floor_, *middle, std::int64_t{1}});
   keep_only([this](const Node& node) { return node.total.time > floor_; });
 }
 

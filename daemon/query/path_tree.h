@@ -19,7 +19,7 @@ class PathTree {
  public:
   struct Sum {
     std::uint64_t samples = 0;
-    Nanos time = 0;
+    std::int64_t time = 0;
 
     Sum& operator+=(const Sum& other) {
       samples += other.samples;
@@ -48,7 +48,7 @@ class PathTree {
 
   const std::vector<CallTree::Node>& links() const { return tree_.nodes(); }
   const std::vector<Node>& nodes() const { return nodes_; }
-  Nanos floor() const { return floor_; }
+  std::int64_t floor() const { return floor_; }
   bool is_whole() const { return most_levels_ == 0; }
   // How many nodes the whole tree has; at least how many, if this one is not whole.
   std::size_t size_seen() const { return std::max(size_seen_, nodes_.size() - 1); }
@@ -65,7 +65,7 @@ class PathTree {
   CallTree tree_;
   std::vector<Node> nodes_{Node{}};
   std::uint32_t most_levels_ = 0;  // 0 while it is whole
-  Nanos floor_ = 0;
+  std::int64_t floor_ = 0;
   std::size_t size_seen_ = 0;
   bool recounting_ = false;
 };

@@ -98,9 +98,9 @@ class PprofWriter {
     describe(*piece_.add_measures(), time_name, "nanoseconds");
     describe(*piece_.mutable_period_measure(), time_name, "nanoseconds");
     piece_.set_default_measure_text(text(time_name));
-    piece_.set_period(cpu && coverage.frequency() > 0 ? kSecond / coverage.frequency() : 1);
+    piece_.set_period(cpu && coverage.frequency() > 0 ? kSecond.count() / coverage.frequency() : 1);
     piece_.set_start_unix_ns(coverage.from_unix_ns());
-    piece_.set_duration_ns(std::llround(coverage.covered_seconds() * kSecond));
+    piece_.set_duration_ns(std::llround(coverage.covered_seconds() * kSecond.count()));
     piece_.add_comment_text(
         text(fmt::format("kheat: {} samples, {} idle, {} lost, {} unseen", coverage.samples(),
                          coverage.idle(), coverage.lost(), coverage.unseen())));
@@ -156,7 +156,7 @@ class PprofWriter {
     }
     sample.add_values(static_cast<std::int64_t>(weight.samples));
     if (cycles_) sample.add_values(static_cast<std::int64_t>(weight.cycles));
-    sample.add_values(weight.time);
+    sample.add_values(weight.value);
 
     const Thread& thread = catalog_.threads[thread_id];
     add_label(sample, "module", catalog_.images[charged].name);

@@ -24,16 +24,16 @@ class CoverageTally {
   explicit CoverageTally(TimeRange range) : range_(range), newest_end_(range.from) {}
 
   void add(const Window& window) {
-    if (covered_ == 0) range_.from = std::min(range_.from, window.start);
+    if (covered_ == 0ns) range_.from = std::min(range_.from, window.start);
     // A long window counts where its middle is, so a range may start up to half of one before it.
-    add_gap(window.start, covered_ == 0 ? (window.end - window.start) / 2 : 0);
+    add_gap(window.start, covered_ == 0ns ? (window.end - window.start) / 2 : 0ns);
     newest_end_ = window.end;
     covered_ += window.covered;
     longest_ = std::max(longest_, window.end - window.start);
-    for (const Row& row : window.rows) busy_ += row.weight.time;
+    for (const Row& row : window.rows) busy_ += row.weight.value;
     for (const CpuTally& cpu : window.cpus) {
       all_ += cpu;
-      if (cpu.cpu == kAnyCpu || cpu.covered == 0) continue;
+      if (cpu.cpu == kAnyCpu || cpu.covered == 0ns) continue;
       if (cpu.cpu >= sampled_cpus_.size()) sampled_cpus_.resize(cpu.cpu + 1U);
       sampled_cpus_[cpu.cpu] = true;
     }
@@ -48,8 +48,8 @@ class CoverageTally {
   v1::Coverage finish(const Resolution& resolution) {
     add_gap(range_.to, longest_ / 2);
     if (coverage_.scoped() && saw_whole_machine_) coverage_.set_partly_scoped(true);
-    coverage_.set_from_unix_ns(range_.from);
-    coverage_.set_to_unix_ns(std::max(range_.to, newest_end_));
+    coverage_.set_from_unix_ns(ns_of(range_.from));
+    coverage_.set_to_unix_ns(ns_of(std::max(range_.to, newest_end_)));
     coverage_.set_covered_seconds(to_seconds(covered_));
     coverage_.set_samples(all_.received);
     coverage_.set_idle(all_.idle);
@@ -58,7 +58,7 @@ class CoverageTally {
     coverage_.set_cpus(
         static_cast<std::uint32_t>(std::count(sampled_cpus_.begin(), sampled_cpus_.end(), true)));
     coverage_.set_busy_cores(cores_of(busy_, coverage_));
-    coverage_.set_steal_cores(cores_of(all_.steal, coverage_));
+    coverage_.set_steal_cores(cores_of(all_.steal.count(), coverage_));
     coverage_.set_resolution_seconds(to_seconds(longest_));
     if (!resolution.threads) coverage_.add_dropped("thread");
     if (!resolution.cpus) coverage_.add_dropped("cpu");
@@ -82,8 +82,8 @@ class CoverageTally {
       return;
     }
     v1::Unsampled& gap = *coverage_.add_gaps();
-    gap.set_from_unix_ns(newest_end_);
-    gap.set_to_unix_ns(until);
+    gap.set_from_unix_ns(ns_of(newest_end_));
+    gap.set_to_unix_ns(ns_of(until));
   }
 
   TimeRange range_;
@@ -91,9 +91,9 @@ class CoverageTally {
   CpuTally all_;
   std::map<Bound, std::uint64_t> hurt_;
   std::vector<bool> sampled_cpus_;
-  Nanos covered_ = 0;
-  Nanos busy_ = 0;
-  Nanos longest_ = 0;
+  Nanos covered_{};
+  std::int64_t busy_ = 0;
+  Nanos longest_{};
   WallTime newest_end_;
   bool saw_whole_machine_ = false;
 };
@@ -169,8 +169,8 @@ std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage
   return static_cast<double>(weight.cycles) / coverage.covered_seconds();
 }
 
-double cores_of(Nanos time, const v1::Coverage& coverage) {
-  return coverage.covered_seconds() > 0 ? to_seconds(time) / coverage.covered_seconds() : 0;
+double cores_of(std::int64_t time, const v1::Coverage& coverage) {
+  return coverage.covered_seconds() > 0 ? to_seconds(Nanos(time)) / coverage.covered_seconds() : 0;
 }
 
 }  // namespace kheat

@@ -43,7 +43,7 @@ void require_dimension(const Source& source, Dimension dimension, std::string_vi
 Source narrowed(const Source& source, TimeRange range);
 
 // CPU time over the seconds covered. 0 if none are.
-double cores_of(Nanos time, const v1::Coverage& coverage);
+double cores_of(std::int64_t time, const v1::Coverage& coverage);
 
 // Nothing unless cycles are counted.
 std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage& coverage);

@@ -14,7 +14,7 @@ class StackTotals {
  public:
   struct Total {
     std::uint64_t samples = 0;
-    Nanos time = 0;
+    std::int64_t time = 0;
 
     Total& operator+=(const Total& other) {
       samples += other.samples;
@@ -24,7 +24,7 @@ class StackTotals {
   };
 
   void enter(const Catalog& catalog) { nodes_.assign(catalog.stacks.size(), Node{}); }
-  void add(const Row& row) { nodes_[row.stack].weight += {row.weight.samples, row.weight.time}; }
+  void add(const Row& row) { nodes_[row.stack].weight += {row.weight.samples, row.weight.value}; }
 
   // Each of these uses up what was added. Functions that share a key, as the copies of one
   // function in two builds do, count as one.

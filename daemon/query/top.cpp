@@ -16,7 +16,7 @@ namespace {
 struct GroupCost {
   Weight self;
   Weight charged;
-  Nanos in_kernel = 0;
+  std::int64_t in_kernel = 0;
   StackTotals::Total total;
 };
 
@@ -28,7 +28,7 @@ class EarlierTrend : public RowSink {
   void enter(const Catalog& catalog) override { grouping_.enter(catalog); }
   void add(const Window& window, std::span<const Row> rows) override {
     trend_.enter(window);
-    for (const Row& row : rows) trend_.add(grouping_.payer_of(row), row.weight.time);
+    for (const Row& row : rows) trend_.add(grouping_.payer_of(row), row.weight.value);
   }
 
  private:
@@ -56,10 +56,10 @@ class GroupTally : public RowSink {
       const Grouping::Group payer = charges_ ? grouping_.payer_of(row) : group;
       if (std::max(group, payer) >= costs_.size()) costs_.resize(std::max(group, payer) + 1);
       costs_[group].self += row.weight;
-      if (in_kernel(row.context)) costs_[group].in_kernel += row.weight.time;
+      if (in_kernel(row.context)) costs_[group].in_kernel += row.weight.value;
       costs_[payer].charged += row.weight;
       matched_ += row.weight;
-      trend_.add(payer, row.weight.time);
+      trend_.add(payer, row.weight.value);
       if (on_stacks_ && !(charges_ && row.context == Context::guest)) stacks_.add(row);
     }
   }
@@ -73,7 +73,7 @@ class GroupTally : public RowSink {
     for (std::size_t group = 0; group < costs_.size(); ++group) {
       GroupCost& cost = costs_[group];
       const bool walked = group != kNone && group < totals_.size();
-      cost.total = walked ? totals_[group] : StackTotals::Total{cost.self.samples, cost.self.time};
+      cost.total = walked ? totals_[group] : StackTotals::Total{cost.self.samples, cost.self.value};
     }
     return std::move(costs_);
   }
@@ -111,7 +111,7 @@ void keep_heaviest(std::vector<Grouping::Group>& groups, const std::vector<Group
   const bool by_self = request.sort() == "self";
   const auto rank = [&](Grouping::Group group) {
     const GroupCost& cost = costs[group];
-    const Nanos usual = by_self ? cost.self.time : cost.charged.time;
+    const std::int64_t usual = by_self ? cost.self.value : cost.charged.value;
     return std::tuple(by_total ? cost.total.time : usual, usual, cost.total.time, ~group);
   };
   const std::size_t kept =
@@ -126,12 +126,12 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
                 v1::TopRow& row) {
   row.set_self(cost.self.samples);
   row.set_total(cost.total.samples);
-  row.set_self_cores(cores_of(cost.self.time, coverage));
+  row.set_self_cores(cores_of(cost.self.value, coverage));
   row.set_total_cores(cores_of(cost.total.time, coverage));
   row.set_kernel_cores(cores_of(cost.in_kernel, coverage));
   if (charges) {
     row.set_charged(cost.charged.samples);
-    row.set_charged_cores(cores_of(cost.charged.time, coverage));
+    row.set_charged_cores(cores_of(cost.charged.value, coverage));
   }
   if (const auto rate = cycles_per_second(cost.self, coverage)) {
     row.set_self_cycles_per_second(*rate);
@@ -163,7 +163,7 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const Source& source) {
   keep_heaviest(groups, costs, request);
 
   answer.set_matched(tally.matched().samples);
-  answer.set_matched_cores(cores_of(tally.matched().time, answer.coverage()));
+  answer.set_matched_cores(cores_of(tally.matched().value, answer.coverage()));
   answer.set_omitted(static_cast<std::uint32_t>(all - groups.size()));
   if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
   for (const Grouping::Group group : groups) {

@@ -54,7 +54,7 @@ class TreeGatherer : public RowSink {
     for (const Row& row : rows) {
       const NodeId node = batch_.node_of(row.stack, names_);
       self_.resize(batch_.nodes().size());
-      self_[node] += {row.weight.samples, row.weight.time};
+      self_[node] += {row.weight.samples, row.weight.value};
       if (self_.size() > room_) add_batch();
     }
   }

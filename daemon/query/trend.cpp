@@ -16,9 +16,9 @@ Trend::Trend(const Source& source, std::uint32_t most_steps) : span_(source.rang
   span_.from = std::max(extent->from, std::min(span_.from, span_.to - kMinute));
   if (span_.to <= span_.from) return;
   const Nanos window = std::max(source.archive.resolution(span_).window, kMillisecond);
-  const Nanos windows = (span_.to - span_.from + window / 2) / window;
+  const std::int64_t windows = (span_.to - span_.from + window / 2) / window;
   steps_ = static_cast<std::uint32_t>(
-      std::clamp<Nanos>(windows, 1, std::min(most_steps, kMostTrendSteps)));
+      std::clamp<std::int64_t>(windows, 1, std::min(most_steps, kMostTrendSteps)));
   covered_.resize(steps_);
 }
 
@@ -36,18 +36,19 @@ void Trend::scan_before(const Source& source, const v1::Filter& filter, Needs ne
 
 void Trend::enter(const Window& window) {
   shares_.clear();
-  if (step() == 0 || window.end <= window.start) return;
+  if (step() == 0ns || window.end <= window.start) return;
   for (std::uint32_t i = 0; i < steps_; ++i) {
     const WallTime from = span_.from + i * step();
     const Nanos overlap = std::min(window.end, from + step()) - std::max(window.start, from);
-    if (overlap <= 0) continue;
-    const float part = static_cast<float>(overlap) / static_cast<float>(window.end - window.start);
+    if (overlap <= 0ns) continue;
+    const float part = static_cast<float>(overlap.count()) /
+                       static_cast<float>((window.end - window.start).count());
     shares_.push_back({i, part});
-    covered_[i] += part * static_cast<float>(window.covered);
+    covered_[i] += part * static_cast<float>(window.covered.count());
   }
 }
 
-void Trend::spread(std::uint32_t group, Nanos time) {
+void Trend::spread(std::uint32_t group, std::int64_t time) {
   const std::size_t first = std::size_t{group} * steps_;
   if (first >= times_.size()) times_.resize(first + steps_);
   for (const Share& share : shares_) {

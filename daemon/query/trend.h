@@ -17,7 +17,7 @@ class Trend {
 
   bool wanted() const { return steps_ > 0; }
   TimeRange span() const { return span_; }
-  Nanos step() const { return wanted() ? (span_.to - span_.from) / steps_ : 0; }
+  Nanos step() const { return wanted() ? (span_.to - span_.from) / steps_ : 0ns; }
 
   // Gives the sink the rows of the part of the span that lies before the source's range.
   void scan_before(const Source& source, const v1::Filter& filter, Needs needs,
@@ -25,7 +25,7 @@ class Trend {
 
   // A window that straddles steps is shared among them.
   void enter(const Window& window);
-  void add(std::uint32_t group, Nanos time) {
+  void add(std::uint32_t group, std::int64_t time) {
     if (!shares_.empty()) spread(group, time);
   }
 
@@ -38,7 +38,7 @@ class Trend {
     float part = 0;
   };
 
-  void spread(std::uint32_t group, Nanos time);
+  void spread(std::uint32_t group, std::int64_t time);
 
   TimeRange span_;
   std::uint32_t steps_ = 0;

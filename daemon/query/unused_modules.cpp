@@ -26,12 +26,14 @@ class SeenModules : public RowSink {
     const Nanos period = kSecond / window.frequency;
     longest_period_ = std::max(longest_period_, period);
     for (const CpuTally& cpu : window.cpus) {
-      unaccounted_ += static_cast<Nanos>(cpu.all_lost() + cpu.unseen) * period;
+      unaccounted_ += static_cast<std::int64_t>(cpu.all_lost() + cpu.unseen) * period;
     }
     for (const Row& row : rows) {
       if (!in_kernel(row.context)) continue;
       seen_[row.charged] = true;
-      if (catalog_->images[row.charged].kind == ImageKind::unknown) unaccounted_ += row.weight.time;
+      if (catalog_->images[row.charged].kind == ImageKind::unknown) {
+        unaccounted_ += Nanos(row.weight.value);
+      }
       for (StackId at = row.stack; at != kNone && !visited_[at]; at = catalog_->stacks[at].caller) {
         visited_[at] = true;
         seen_[catalog_->image_of(at)] = true;
@@ -53,7 +55,8 @@ class SeenModules : public RowSink {
   // exp(-t / period): 5% at three periods. Every sample that has no owner could be its own too.
   Nanos most_unnoticed() const {
     constexpr double kChanceOfError = 0.05;
-    return std::llround(-std::log(kChanceOfError) * static_cast<double>(longest_period_)) +
+    return Nanos(std::llround(-std::log(kChanceOfError) *
+                              static_cast<double>(longest_period_.count()))) +
            unaccounted_;
   }
 
@@ -61,8 +64,8 @@ class SeenModules : public RowSink {
   const Catalog* catalog_ = nullptr;
   std::vector<bool> visited_, seen_;  // by stack, and by image
   std::set<std::string> names_;
-  Nanos longest_period_ = 0;
-  Nanos unaccounted_ = 0;
+  Nanos longest_period_{};
+  Nanos unaccounted_{};
 };
 
 void refuse_blind_samples(const v1::Coverage& coverage) {
@@ -135,7 +138,7 @@ v1::UnusedModulesAnswer unused_modules_view(const v1::UnusedModulesRequest& requ
     if (seen.contains(uses.name)) continue;
     v1::UnusedModule& row = *answer.add_rows();
     describe_unused(uses, row);
-    row.set_at_most_cores(cores_of(seen.most_unnoticed(), answer.coverage()));
+    row.set_at_most_cores(cores_of(seen.most_unnoticed().count(), answer.coverage()));
   }
   auto& rows = *answer.mutable_rows();
   std::sort(rows.begin(), rows.end(),

@@ -58,8 +58,7 @@ void EventLoop::stop() { context_->stop(); }
 void EventLoop::post(std::function<void()> work) { boost::asio::post(*context_, std::move(work)); }
 
 void EventLoop::after(Nanos delay, std::function<void()> work) {
-  auto timer =
-      std::make_shared<boost::asio::steady_timer>(*context_, std::chrono::nanoseconds(delay));
+  auto timer = std::make_shared<boost::asio::steady_timer>(*context_, delay);
   timer->async_wait([timer, work = std::move(work)](boost::system::error_code error) {
     if (!error) work();
   });

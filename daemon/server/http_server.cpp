@@ -151,7 +151,7 @@ class HttpListener final : public HttpServer, public std::enable_shared_from_thi
   }
 
   void after(const HttpExchangePtr& exchange, Nanos delay, std::function<void()> work) {
-    exchange->timer.expires_after(std::chrono::nanoseconds(delay));
+    exchange->timer.expires_after(delay);
     exchange->timer.async_wait([self = shared_from_this(), exchange, work = std::move(work),
                                 due = exchange->timer.expiry()](error_code error) {
       if (!error && exchange->socket.is_open() && exchange->timer.expiry() == due) work();

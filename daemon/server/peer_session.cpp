@@ -96,8 +96,8 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
   void send_gap(WallTime from, WallTime to) override {
     v1::Envelope envelope;
     envelope.set_id(id_);
-    envelope.mutable_gap()->set_from_unix_ns(from);
-    envelope.mutable_gap()->set_to_unix_ns(to);
+    envelope.mutable_gap()->set_from_unix_ns(ns_of(from));
+    envelope.mutable_gap()->set_to_unix_ns(ns_of(to));
     push({encode_frame(envelope)});
   }
 

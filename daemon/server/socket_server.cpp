@@ -46,7 +46,7 @@ struct SocketClient {
   Local::socket socket;
   boost::asio::steady_timer handshake;
   std::shared_ptr<PeerSession> session;
-  MonoTime last_write = 0;
+  MonoTime last_write{};
   bool awaiting_room = false;
 };
 

@@ -79,7 +79,7 @@ class LiveStore final : public Store {
     if (failure_) {
       health.problems.push_back(fmt::format("History is not being kept: {}.", *failure_));
     }
-    if (const Nanos busy = round_began_ ? mono_now() - *round_began_ : 0; busy > kLongestRound) {
+    if (const Nanos busy = round_began_ ? mono_now() - *round_began_ : 0ns; busy > kLongestRound) {
       health.problems.push_back(fmt::format(
           "Writing history has hung for {}. Check the disk; up to ten minutes wait in memory.",
           format_duration(busy)));
@@ -99,9 +99,9 @@ class LiveStore final : public Store {
   std::vector<Event> events(TimeRange range) const override {
     std::vector<Event> events = read_history_events(ledger_, database_, range);
     std::erase_if(events, [&](const Event& event) { return ledger_.is_mended(event); });
-    const WallTime evicted = keeper_ ? keeper_->limits().events_evicted_until() : 0;
-    if (evicted != 0 && range.from < evicted) {
-      const WallTime time = std::min(evicted, range.to) - 1;
+    const WallTime evicted = keeper_ ? keeper_->limits().events_evicted_until() : WallTime{};
+    if (evicted != WallTime{} && range.from < evicted) {
+      const WallTime time = std::min(evicted, range.to) - 1ns;
       const auto later = std::partition_point(
           events.begin(), events.end(), [&](const Event& event) { return event.time < time; });
       events.insert(later, {.time = time,
@@ -119,7 +119,7 @@ class LiveStore final : public Store {
     // Age alone takes no tier's windows before their time.
     for (const Tier& tier : kTiers) {
       const TimeRange young{std::max(range.from, whole->to - tier.life), range.to};
-      if (tier.life != 0 && young.from < young.to &&
+      if (tier.life != 0ns && young.from < young.to &&
           ledger_.resolution(young).window > tier.resolution.window) {
         return Bound::history_detail;
       }
@@ -197,7 +197,8 @@ class LiveStore final : public Store {
     while (std::optional<Redating> redating = ledger_.due_redating()) {
       const Nanos length = redating->hole.to - redating->hole.from;
       const WallTime middle = redating->hole.from + length / 2;
-      if (redating->by > length / 2 && events({middle, middle + 1}).empty()) redating->by = length;
+      if (redating->by > length / 2 && events({middle, middle + 1ns}).empty())
+        redating->by = length;
       if (!redate(*redating)) return;
     }
   }

@@ -80,7 +80,7 @@ class Traffic {
       raw.cpus.push_back({{.cpu = cpu, .covered = kSecond, .received = kHertz}});
       auto& frames = raw.addresses.emplace_back();
       frames.reserve(std::size_t{kHertz} * 96);
-      for (unsigned i = 0; i < kHertz; ++i) raw.rows.push_back(sample(cpu, end - 1, frames));
+      for (unsigned i = 0; i < kHertz; ++i) raw.rows.push_back(sample(cpu, end - 1ns, frames));
     }
     return raw;
   }
@@ -127,7 +127,7 @@ class Traffic {
         .cpu = cpu,
         .context = in_kernel ? Context::syscall : Context::user,
         .samples = 1,
-        .period = kSecond / kHertz};
+        .period = (kSecond / kHertz).count()};
     fmt::format_to_n(row.thread.name.data(), 15, "worker-{}", thread % kThreadsEach);
     fmt::format_to_n(row.thread.process_name.data(), 15, "service-{}", process.pid % 61);
     if (in_kernel) row.stack.kernel = pick(kernel_, true, frames);
@@ -153,7 +153,7 @@ void start_processes(const Mapped& text, UserStacks& user) {
 
 void run(const std::string& state_dir, int seconds) {
   KernelCode kernel({.use_module_tracepoints = false});
-  kernel.start(made_up_kernel(), 1);
+  kernel.start(made_up_kernel(), mono_from_ns(1));
   UserStacks user({}, std::nullopt);
   CgroupNames cgroups;
   const Mapped text = own_text();
@@ -161,10 +161,11 @@ void run(const std::string& state_dir, int seconds) {
   Traffic traffic(text);
   const auto store = open_store({.state_dir = state_dir});
 
-  WallTime end = (wall_now() / kMinute - seconds / 60 - 1) * kMinute;
+  WallTime end =
+      std::chrono::floor<std::chrono::minutes>(wall_now()) - (seconds / 60 + 1) * kMinute;
   const Nanos cpu_before = read_clock(CLOCK_PROCESS_CPUTIME_ID);
-  Nanos generating = 0;
-  Nanos naming = 0;
+  Nanos generating{};
+  Nanos naming{};
   for (int second = 0; second < seconds; ++second, end += kSecond) {
     const Nanos began = read_clock(CLOCK_THREAD_CPUTIME_ID);
     const RawWindow raw = traffic.window(mono_now());

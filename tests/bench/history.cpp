@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include <cstdio>
+#include <utility>
 
 #include "daemon/query/views.h"
 #include "daemon/store/format/window_codec.h"
@@ -20,7 +21,7 @@ namespace {
 
 constexpr HostShape kBusyHost{
     .cpus = 64, .samples = 99, .programs = 30, .threads = 3000, .functions = 1500, .stacks = 5000};
-constexpr WallTime kEnd = 1'798'156'800 * kSecond;
+constexpr WallTime kEnd = WallTime(1'798'156'800s);
 constexpr int kMinutesMade = 10;
 
 // A minute of seconds, packed and merged as the store does it.
@@ -29,7 +30,7 @@ PackedBlock minute_of(SyntheticHost& host, WallTime start) {
   BlockPacker packer;
   for (WallTime at = start; at < start + kMinute; at += kSecond) {
     packer.add(host.window(at));
-    if (packer.windows() < kBlockLength / kSecond) continue;
+    if (std::cmp_less(packer.windows(), kBlockLength / kSecond)) continue;
     blocks.push_back(std::make_shared<PackedBlock>(packer.finish(kTiers[0], Summary::include)));
   }
   blocks = merge_blocks(blocks);
@@ -45,8 +46,8 @@ double bytes_per_sample(const PackedBlock& minute) {
 std::string moved_to(const std::string& block, WallTime start) {
   if (block.empty()) return block;
   BlockHeader header = read_header(block);
-  header.span = {start, start + header.span.to - header.span.from};
-  header.key = start;
+  header.span = {start, start + (header.span.to - header.span.from)};
+  header.key = ns_of(start);
   return reseal_block(header, block);
 }
 
@@ -55,7 +56,7 @@ void repeat(Database& database, const std::vector<PackedBlock>& blocks, Nanos ov
   const Nanos length = span.to - span.from;
   std::vector<PackedBlockPtr> batch;
   for (WallTime start = kEnd - over; start < kEnd; start += length) {
-    const PackedBlock& block = blocks[start / length % blocks.size()];
+    const PackedBlock& block = blocks[start.time_since_epoch() / length % blocks.size()];
     batch.push_back(std::make_shared<PackedBlock>(
         PackedBlock{moved_to(block.data, start), moved_to(block.summary, start)}));
     if (batch.size() == 20) database.write(std::exchange(batch, {}), {}, kEnd);
@@ -67,7 +68,8 @@ void repeat(Database& database, const std::vector<PackedBlock>& blocks, Nanos ov
 PackedBlock rolled_up(const Tier& tier, std::span<const PackedBlock> minutes, int count) {
   Rollup rollup(tier);
   for (int i = 0; i < count; ++i) {
-    rollup.add(decode_windows(open_block(moved_to(minutes[i % minutes.size()].data, i * kMinute))));
+    rollup.add(decode_windows(
+        open_block(moved_to(minutes[i % minutes.size()].data, WallTime(i * kMinute)))));
   }
   return rollup.finish();
 }
@@ -77,7 +79,7 @@ void make(const std::string& directory) {
   std::vector<PackedBlock> seconds;
   std::vector<PackedBlock> minutes;
   for (int i = 0; i < kMinutesMade; ++i) {
-    seconds.push_back(minute_of(host, i * kMinute));
+    seconds.push_back(minute_of(host, WallTime(i * kMinute)));
     minutes.push_back(rolled_up(kTiers[1], {&seconds.back(), 1}, 1));
   }
   open_store({.state_dir = directory});
@@ -94,7 +96,7 @@ void make(const std::string& directory) {
   fmt::print(R"({{"tier_bytes": [{}, {}, {}], "per_sample": {}, "per_sample_with_cycles": {}}})",
              bytes.at(BlockKind::seconds), bytes.at(BlockKind::minutes),
              bytes.at(BlockKind::ten_minutes), bytes_per_sample(seconds.front()),
-             bytes_per_sample(minute_of(counting, 0)));
+             bytes_per_sample(minute_of(counting, WallTime{})));
 }
 
 // The edges of the range cut through blocks of every tier, as they usually do.
@@ -130,13 +132,13 @@ void ask(const std::string& directory) {
     };
   };
   fmt::print(R"({{"open": {}, "modules_hour": {}, "modules_week": {}, )", open_ms,
-             timed(*store, kHour, 0, modules), timed(*store, 7 * kDay, 0, modules));
+             timed(*store, kHour, 0ns, modules), timed(*store, 7 * kDay, 0ns, modules));
   fmt::print(R"("modules_14h": {}, "modules_140h": {}, )",
              timed(*store, 14 * kHour, 25 * kHour, modules),
              timed(*store, 140 * kHour, 25 * kHour, modules));
   fmt::print(R"("cpus_1m": {}, "cpus_10m": {}, "top_hour": {}, )",
-             timed(*store, kMinute, 0, top("cpu")), timed(*store, 10 * kMinute, 0, top("cpu")),
-             timed(*store, kHour, 0, top("function")));
+             timed(*store, kMinute, 0ns, top("cpu")), timed(*store, 10 * kMinute, 0ns, top("cpu")),
+             timed(*store, kHour, 0ns, top("function")));
   int fine_minutes = 0;
   while (store->resolution({kEnd - (fine_minutes + 1) * kMinute, kEnd}).threads) ++fine_minutes;
   rusage usage{};

@@ -17,7 +17,7 @@
 namespace kheat {
 namespace {
 
-constexpr WallTime kFirstSecond = 1'800'000'000 * kSecond;
+constexpr WallTime kFirstSecond = WallTime(1'800'000'000s);
 constexpr int kSeconds = 10;
 constexpr int kSamplesPerSecond = 99;
 
@@ -83,7 +83,7 @@ class BusyHost : public Archive {
                                builder.catalog().image_of(stack),
                                cpu,
                                Context::syscall,
-                               {1, kSecond / kSamplesPerSecond}});
+                               {1, kSecond.count() / kSamplesPerSecond}});
       }
     }
     window.catalog = builder.finish();

@@ -38,7 +38,7 @@ void decode_any(std::string_view input) {
   const OpenBlock block = input.starts_with(kBlockMagic)
                               ? open_block(input)
                               : OpenBlock{{.kind = static_cast<BlockKind>(input[0] & 7),
-                                           .span = {0, limits::kLatestTime}},
+                                           .span = {WallTime{}, limits::kLatestTime}},
                                           std::string(input.substr(1))};
   if (holds_windows(block.header.kind)) roll_up(decode_windows(block));
   if (block.header.kind == BlockKind::events) decode_events(block);

@@ -15,7 +15,7 @@ constexpr Nanos kPauseAfterUnknownCgroup = 5 * kSecond;
 
 struct KnownCgroup {
   std::string path;
-  MonoTime retry = 0;  // if the path is unknown
+  MonoTime retry{};  // if the path is unknown
 };
 
 }  // namespace
@@ -48,7 +48,7 @@ const std::string& CgroupNames::path(std::uint64_t id, std::uint32_t pid) {
                     : state.recent.emplace(id, state.look_up(id, pid)).first;
   }
   KnownCgroup& cgroup = known->second;
-  if (cgroup.retry != 0 && mono_now() >= cgroup.retry) cgroup = state.look_up(id, pid);
+  if (cgroup.retry != MonoTime{} && mono_now() >= cgroup.retry) cgroup = state.look_up(id, pid);
   return cgroup.path;
 }
 

@@ -35,8 +35,8 @@ void share_out_busy_time(std::vector<Row>& rows, std::vector<RawCpu>& cpus) {
     const RawCpu& cpu = cpu_numbered(cpus, row.cpu);
     if (cpu.busy_period == 0) continue;
     const double share =
-        static_cast<double>(row.weight.time) / static_cast<double>(cpu.busy_period);
-    row.weight.time = std::llround(share * static_cast<double>(cpu.busy_time));
+        static_cast<double>(row.weight.value) / static_cast<double>(cpu.busy_period);
+    row.weight.value = std::llround(share * static_cast<double>(cpu.busy_time.count()));
   }
 }
 
@@ -75,7 +75,7 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
       continue;
     }
     if (raw_row.idle_task) cpu.busy_period += raw_row.period;
-    row->weight = {raw_row.samples, static_cast<Nanos>(raw_row.period),
+    row->weight = {raw_row.samples, static_cast<std::int64_t>(raw_row.period),
                    counts_cycles ? raw_row.period : 0};
     window.rows.push_back(*row);
     threads.push_back(&raw_row.thread);

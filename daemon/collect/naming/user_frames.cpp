@@ -228,7 +228,8 @@ struct FrameNamer::State {
   ImageId jit_image = kNone;
   StackId truncated = kNone;
 
-  std::uint64_t seed = mono_now();  // so that no program can be laid out to collide with another
+  // so that no program can be laid out to collide with another
+  std::uint64_t seed = ns_of(mono_now());
   std::vector<Place> places;
   NamedStack named;
   std::array<std::uint64_t, kEndCounters.size()> ends{};

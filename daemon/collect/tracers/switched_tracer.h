@@ -54,7 +54,7 @@ class SwitchedTracer : public Tracer {
 
   // Collector thread only.
   std::optional<TimedDrain> closed_;
-  Nanos covered_ = 0;
+  Nanos covered_{};
 };
 
 // `scope` is the map of the processes to record, if not all are.

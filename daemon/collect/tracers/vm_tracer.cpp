@@ -118,7 +118,7 @@ class VmTracer : public SwitchedTracer {
       if (listed.role != LISTED_VCPU) continue;
       TimedKey key = key_of_vcpu(to_raw_thread(listed.thread), listed.vcpu, namer);
       key.flags = listed.activity;
-      times.add(key, {.total = static_cast<Nanos>(listed.time)});
+      times.add(key, {.total = Nanos(listed.time)});
     }
     for (const listed_thread& listed : threads) {
       const auto owner = owner_of_vhost_worker(listed);
@@ -131,7 +131,7 @@ class VmTracer : public SwitchedTracer {
       TimedKey key = key_of_vcpu(vm->second.vcpu, 0, namer);
       key.flags = static_cast<std::uint32_t>(owner ? VmTime::vhost : VmTime::vmm);
       if (apart) key.number = listed.thread.pid;
-      times.add(key, {.total = static_cast<Nanos>(listed.time - before)});
+      times.add(key, {.total = Nanos(listed.time - before)});
     }
   }
 

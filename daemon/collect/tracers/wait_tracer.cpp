@@ -183,18 +183,17 @@ class WaitTracer : public SwitchedTracer {
       key.flags |= kWaitOngoing;
       if (wait.is(WAIT_CONTINUES)) key.flags |= kWaitThroughout;
       const auto share = wait.is(WAIT_QUEUED) ? ongoing.queued : ongoing.blocked;
-      rows.add(key,
-               {.total = static_cast<Nanos>(share), .longest = static_cast<Nanos>(ongoing.age)});
+      rows.add(key, {.total = Nanos(share), .longest = Nanos(ongoing.age)});
       if (!wait.is(WAIT_QUEUED) || ongoing.blocked == 0) return;
       // It was woken in this window. The table will count the wait, but not this time again.
       wait.site.flags &= ~WAIT_QUEUED;
-      rows.add(keys.key_of(wait, cpu), {.total = static_cast<Nanos>(ongoing.blocked)});
+      rows.add(keys.key_of(wait, cpu), {.total = Nanos(ongoing.blocked)});
     });
     return {rows.table(Trace::waits)};
   }
 
   std::optional<int> scope_;
-  MonoTime listed_ = 0;
+  MonoTime listed_{};
 };
 
 }  // namespace

@@ -63,7 +63,7 @@ struct ModuleWatch::Loaded {
                           ? Kind::loaded
                           : (record.kind == MODULE_FREED ? Kind::freed : Kind::init_done);
     events.push_back(
-        {kind, static_cast<MonoTime>(record.time), record.pid, record.tid, text_in(record.comm),
+        {kind, mono_from_ns(record.time), record.pid, record.tid, text_in(record.comm),
          to_module_code(record.module, record.layout, table ? std::move(table.mapped()) : "")});
   }
 

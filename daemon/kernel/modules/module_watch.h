@@ -35,7 +35,7 @@ struct ModuleEvent {
   };
 
   Kind kind = Kind::loaded;
-  MonoTime time = 0;
+  MonoTime time{};
   std::uint32_t pid = 0;
   std::uint32_t tid = 0;
   std::string loader;

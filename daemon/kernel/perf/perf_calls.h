@@ -12,8 +12,9 @@ namespace kheat {
 // What read() gives for PERF_FORMAT_TOTAL_TIME_ENABLED.
 struct PerfCount {
   std::uint64_t value = 0;
-  Nanos enabled = 0;
+  Nanos enabled{};
 };
+static_assert(sizeof(PerfCount) == 16);
 
 // The system calls on perf events. Tests stand in for a kernel with counters by overriding them.
 class PerfCalls {

@@ -35,7 +35,7 @@ struct Execed {
 struct Exited {};
 
 struct ProcessEvent {
-  MonoTime time = 0;
+  MonoTime time{};
   std::uint32_t pid = 0;
   std::uint32_t tid = 0;
   std::variant<Mapped, Forked, Execed, Exited> what;

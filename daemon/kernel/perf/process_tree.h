@@ -31,7 +31,7 @@ class ProcessTree {
   void add(std::uint32_t pid);
 
   std::vector<bool> members_;
-  MonoTime complete_since_ = 0;
+  MonoTime complete_since_{};
 };
 
 }  // namespace kheat

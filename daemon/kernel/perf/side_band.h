@@ -76,8 +76,8 @@ class SideBand {
   Topic code_;
   std::vector<unsigned> deaf_;        // online, but without a ring so far
   std::vector<SideBandRecord> held_;  // newer than the last drain, so maybe ahead of another CPU's
-  MonoTime since_ = 0;
-  MonoTime drained_ = 0;
+  MonoTime since_{};
+  MonoTime drained_{};
 
   std::uint64_t records_ = 0;
   std::uint64_t records_lost_ = 0;

@@ -13,6 +13,7 @@ struct RecordTrailer {
   std::uint32_t tid;
   MonoTime time;
 };
+static_assert(sizeof(RecordTrailer) == 16);
 
 ProcessEvent parse_mapping(RecordReader fields, MonoTime time) {
   ProcessEvent event{time, fields.take<std::uint32_t>(), fields.take<std::uint32_t>()};

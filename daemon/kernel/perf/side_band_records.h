@@ -23,7 +23,7 @@ struct GeneratedCodeEvent {
   };
 
   Kind kind = Kind::symbol_added;
-  MonoTime time = 0;
+  MonoTime time{};
   std::uint32_t pid = 0;  // 0 for a process that must not be looked at
   std::uint32_t tid = 0;
   std::uint64_t address = 0;
@@ -34,7 +34,7 @@ struct GeneratedCodeEvent {
 
 // A thread has taken a new name, other than by exec.
 struct Renamed {
-  MonoTime time = 0;
+  MonoTime time{};
   std::uint32_t tid = 0;
   TaskName name{};
 };

@@ -12,12 +12,12 @@ RawCpu CpuLedger::settle(const DrainedCpu& drained, const CpuReading& reading,
 
   cpu.busy_time = reading.covered;
   if (times && times_) {
-    cpu.tally.steal = std::clamp<Nanos>(times->steal - times_->steal, 0, reading.covered);
+    cpu.tally.steal = std::clamp(times->steal - times_->steal, 0ns, reading.covered);
     // /proc/stat moves in steps of 10 ms. Carrying an overshoot forward keeps the sums right.
     const Nanos resting = times->resting - times_->resting + overstated_rest_;
     const Nanos busy = reading.covered - cpu.tally.steal - resting;
-    cpu.busy_time = std::clamp<Nanos>(busy, 0, reading.covered);
-    overstated_rest_ = std::clamp<Nanos>(-busy, 0, 30 * kMillisecond);
+    cpu.busy_time = std::clamp(busy, 0ns, reading.covered);
+    overstated_rest_ = std::clamp(-busy, 0ns, 30 * kMillisecond);
   }
   times_ = times;
   return cpu;

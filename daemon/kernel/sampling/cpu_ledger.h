@@ -26,7 +26,7 @@ class CpuLedger {
   std::int64_t unsampled_ = 0;  // counted, but in no sample's period so far
   std::uint64_t longest_period_ = 0;
   std::optional<CpuTimes> times_;
-  Nanos overstated_rest_ = 0;
+  Nanos overstated_rest_{};
 };
 
 }  // namespace kheat

@@ -21,7 +21,7 @@ TaskName to_task_name(std::string_view text) {
 
 RawThread to_raw_thread(const sample_thread& thread) {
   return {.process = {thread.pid, static_cast<std::uint32_t>(thread.exec_id),
-                      static_cast<MonoTime>(thread.started)},
+                      mono_from_ns(thread.started)},
           .tid = thread.tid,
           .cgroup = thread.cgroup,
           .name = std::bit_cast<TaskName>(thread.name),

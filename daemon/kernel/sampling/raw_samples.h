@@ -19,15 +19,15 @@ namespace kheat {
 struct ProcessKey {
   std::uint32_t pid = 0;
   std::uint32_t exec_id = 0;  // the task's self_exec_id
-  MonoTime started = 0;       // the leader's start_time; 0 where the source does not give it
+  MonoTime started{};         // the leader's start_time; 0 where the source does not give it
 
   auto operator<=>(const ProcessKey&) const = default;
 };
 
 // When the first and the last sample of a row were taken.
 struct SampleSpan {
-  MonoTime first = 0;
-  MonoTime last = 0;
+  MonoTime first{};
+  MonoTime last{};
 };
 
 using TaskName = std::array<char, 16>;
@@ -77,13 +77,13 @@ struct RawCpu {
   // The periods of all its samples that were not idle, stored or not, and the time for which it
   // was busy.
   std::uint64_t busy_period = 0;
-  Nanos busy_time = 0;
+  Nanos busy_time{};
 };
 
 // Everything that was sampled between two flips of the tables. Moving it keeps its spans valid.
 struct RawWindow {
-  MonoTime start = 0;
-  MonoTime end = 0;
+  MonoTime start{};
+  MonoTime end{};
   bool periods_are_time = true;  // otherwise a row's time is its share of its CPU's busy time
   std::vector<RawRow> rows;
   std::vector<RawCpu> cpus;

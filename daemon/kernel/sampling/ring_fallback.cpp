@@ -59,7 +59,7 @@ void RingFallback::correct(unsigned cpu, std::size_t first_row, RawWindow& windo
         is_clear && static_cast<double>(counts.all_period) <
                         static_cast<double>(samples.counts().all_period) * (1 - kHiddenToUse);
   }
-  state.unused_for = state.in_use ? 0 : state.unused_for + window.end - window.start;
+  state.unused_for = state.in_use ? 0ns : state.unused_for + (window.end - window.start);
   if (state.unused_for >= kUnusedRingLife) state = {.doubted_until = window.end + kMinute};
 
   // A plain sample of a KVM guest looks like one of the kvm module, which must not pay for it.

@@ -39,8 +39,8 @@ class RingFallback {
   struct Cpu {
     std::unique_ptr<PerfRing> ring;
     bool in_use = false;
-    Nanos unused_for = 0;
-    MonoTime doubted_until = 0;  // a ring has just shown that what is unseen here has another cause
+    Nanos unused_for{};
+    MonoTime doubted_until{};  // a ring has just shown that what is unseen here has another cause
   };
 
   void open(unsigned cpu);

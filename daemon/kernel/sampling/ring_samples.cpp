@@ -39,7 +39,7 @@ void RingSamples::take_sample(std::uint16_t mode, std::string_view body) {
   RawRow row{.cpu = counts_.raw.tally.cpu, .samples = 1};
   row.stack.process.pid = row.thread.process.pid = fields.take<std::uint32_t>();
   row.thread.tid = fields.take<std::uint32_t>();
-  row.stack.span.first = row.stack.span.last = fields.take<MonoTime>();
+  row.stack.span.first = row.stack.span.last = mono_from_ns(fields.take<std::int64_t>());
   row.period = fields.take<std::uint64_t>();
   const auto depth = fields.take<std::uint64_t>();
   auto& chain = addresses_.emplace_back(std::min(depth, fields.left() / sizeof(std::uint64_t)));

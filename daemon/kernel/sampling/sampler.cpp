@@ -36,7 +36,7 @@ RawWindow Sampler::drain() {
   const std::vector<CpuReading> readings = events_.read();
   const auto times = parse_cpu_times(stat_.read());
   const std::uint64_t period =
-      events_.event() == SamplingEvent::cpu_clock ? kSecond / events_.frequency() : 0;
+      events_.event() == SamplingEvent::cpu_clock ? (kSecond / events_.frequency()).count() : 0;
 
   for (const CpuReading& reading : readings) {
     const std::size_t first_row = window.rows.size();

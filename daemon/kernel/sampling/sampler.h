@@ -38,7 +38,7 @@ class Sampler {
   SamplerProgram& program_;
   RingFallback* fallback_;
   PolledFile stat_{"/proc/stat"};
-  MonoTime window_start_ = 0;
+  MonoTime window_start_{};
   std::map<unsigned, CpuLedger> ledgers_;
   std::uint64_t rows_ = 0;
   std::uint64_t stored_ = 0;

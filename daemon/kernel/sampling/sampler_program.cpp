@@ -29,7 +29,7 @@ static_assert(SAMPLE_GUEST == static_cast<int>(Context::guest));
 static_assert(LOST_CHUNKS_FULL == static_cast<int>(Loss::stack_table_full));
 
 sampler_settings settings_for(const SamplerSetup& setup) {
-  sampler_settings settings{.seed = static_cast<__u64>(mono_now()),
+  sampler_settings settings{.seed = static_cast<__u64>(ns_of(mono_now())),
                             .rows = setup.rows,
                             .chunks = table_chunks_for(setup.rows),
                             .slots = index_slots_for(setup.rows),
@@ -89,7 +89,7 @@ RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint
   const bool idle = row.context == SAMPLE_IDLE;
   return {.thread = thread,
           .stack = {thread.process,
-                    {static_cast<MonoTime>(row.first), static_cast<MonoTime>(row.last)},
+                    {mono_from_ns(row.first), mono_from_ns(row.last)},
                     frames.subspan(std::size_t{row.kernel_chunk} * CHUNK_FRAMES, row.kernel_depth),
                     frames.subspan(std::size_t{row.user_chunk} * CHUNK_FRAMES, row.user_depth),
                     row.user_end,

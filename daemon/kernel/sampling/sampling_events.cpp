@@ -58,7 +58,7 @@ perf_event_attr SamplingEvents::attributes(unsigned cpu) const {
   } else {
     attributes.type = PERF_TYPE_SOFTWARE;
     attributes.config = PERF_COUNT_SW_CPU_CLOCK;
-    attributes.sample_period = kSecond / frequency_;
+    attributes.sample_period = (kSecond / frequency_).count();
   }
   attributes.disabled = 1;
   return attributes;
@@ -112,11 +112,11 @@ std::vector<CpuChange> SamplingEvents::follow_hotplug() {
 
   for (auto entry = open_.begin(); entry != open_.end();) {
     const auto& [cpu, event] = *entry;
-    if (event.died == 0 && std::binary_search(online.begin(), online.end(), cpu)) {
+    if (event.died == MonoTime{} && std::binary_search(online.begin(), online.end(), cpu)) {
       ++entry;
       continue;
     }
-    const MonoTime since = event.died != 0 ? event.died : event.last_read;
+    const MonoTime since = event.died != MonoTime{} ? event.died : event.last_read;
     unsampled_since_[cpu] = since;
     changes.push_back({.cpu = cpu, .online = false, .time = since});
     entry = open_.erase(entry);

@@ -19,15 +19,15 @@ namespace kheat {
 struct CpuReading {
   unsigned cpu = 0;
   std::uint64_t counted = 0;  // nanoseconds or cycles
-  Nanos covered = 0;
+  Nanos covered{};
 };
 
 struct CpuChange {
   unsigned cpu = 0;
   bool online = false;
-  MonoTime time = 0;
+  MonoTime time{};
   // For a CPU that returns: when its samples stopped. 0 if it was never sampled.
-  MonoTime unsampled_since = 0;
+  MonoTime unsampled_since{};
 };
 
 // One sampling perf event on each online CPU: cycles where they are counted, else cpu-clock.
@@ -66,8 +66,8 @@ class SamplingEvents {
   struct OpenEvent {
     UniqueFd fd;
     PerfCount last;
-    MonoTime last_read = 0;
-    MonoTime died = 0;
+    MonoTime last_read{};
+    MonoTime died{};
   };
 
   std::uint32_t allowed_frequency();

@@ -22,13 +22,13 @@ void wait_for_writer(timed_lane& lane, MonoTime deadline) {
 }
 
 void add_cell(const timed_cell& cell, TimedSite& site) {
-  const auto first = static_cast<MonoTime>(cell.first);
+  const auto first = mono_from_ns(cell.first);
   site.span.first = site.timing.count == 0 ? first : std::min(site.span.first, first);
-  site.span.last = std::max(site.span.last, static_cast<MonoTime>(cell.last));
+  site.span.last = std::max(site.span.last, mono_from_ns(cell.last));
   site.timing.add({cell.count,
-                   static_cast<Nanos>(cell.total),
-                   static_cast<Nanos>(cell.shortest),
-                   static_cast<Nanos>(cell.longest),
+                   Nanos(cell.total),
+                   Nanos(cell.shortest),
+                   Nanos(cell.longest),
                    {{cell.entry.bucket, cell.count}}});
 }
 
@@ -86,7 +86,7 @@ TimedDrain TimedTables::drain() {
     cost += std::atomic_ref(lane.cost).load();
     lost += std::atomic_ref(lane.lost).load();
   }
-  drain.cost = static_cast<Nanos>(cost - std::exchange(cost_, cost));
+  drain.cost = Nanos(cost - std::exchange(cost_, cost));
   drain.lost = lost - std::exchange(lost_, lost);
 
   const std::span words = parts_.as<std::uint64_t>();

@@ -25,7 +25,7 @@ struct TimedSite {
 
 // What was traced between two drains.
 struct TimedDrain {
-  Nanos cost = 0;
+  Nanos cost{};
   std::uint64_t lost = 0;
   std::vector<TimedSite> sites;
   std::vector<std::uint64_t> listing;  // what the tracer's task iterator wrote at the end

@@ -136,7 +136,7 @@ class AttachedTracer : public TraceProgram {
   }
 
   void set_threshold(Nanos threshold) override {
-    std::atomic_ref(control().threshold).store(static_cast<std::uint64_t>(threshold));
+    std::atomic_ref(control().threshold).store(static_cast<std::uint64_t>(threshold.count()));
   }
 
  private:

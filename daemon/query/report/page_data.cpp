@@ -15,6 +15,7 @@ using ReportCell = ReportSamples::Cell;
 
 // JavaScript's numbers are exact to 2^53, which nanoseconds since 1970 are beyond.
 std::int64_t milliseconds(Nanos time) { return time / kMillisecond; }
+std::int64_t milliseconds(WallTime time) { return milliseconds(time.time_since_epoch()); }
 
 PageJson coverage_json(const v1::Coverage& coverage) {
   std::vector<std::string> bounds;
@@ -23,8 +24,8 @@ PageJson coverage_json(const v1::Coverage& coverage) {
   }
   return {
       {"bounds", bounds},
-      {"from", milliseconds(coverage.from_unix_ns())},
-      {"to", milliseconds(coverage.to_unix_ns())},
+      {"from", milliseconds(wall_from_ns(coverage.from_unix_ns()))},
+      {"to", milliseconds(wall_from_ns(coverage.to_unix_ns()))},
       {"seconds", coverage.covered_seconds()},
       {"event", coverage.event()},
       {"frequency", coverage.frequency()},
@@ -51,8 +52,8 @@ PageJson step_json(const ReportSamples::Step& step) {
   PageJson unknown = PageJson::object();
   for (const auto& [cpu, time] : step.cpus) {
     const std::string key = cpu == kAnyCpu ? "any" : std::to_string(cpu);
-    if (time.covered > 0 && cpu != kAnyCpu) cpus[key] = milliseconds(time.covered);
-    if (time.unknown > 0) unknown[key] = milliseconds(time.unknown);
+    if (time.covered > 0ns && cpu != kAnyCpu) cpus[key] = milliseconds(time.covered);
+    if (time.unknown > 0ns) unknown[key] = milliseconds(time.unknown);
   }
   return {{"from", milliseconds(step.range.from)},
           {"to", milliseconds(step.range.to)},
@@ -182,7 +183,8 @@ void append_columns(const ReportSamples& samples, std::string& page) {
   column("cellSamples", [](const ReportCell& cell) { return cell.samples; });
   column("cellMicroseconds", [](const ReportCell& cell) {
     // The shortest wait still shows.
-    return std::max<Nanos>((cell.time + kMicrosecond / 2) / kMicrosecond, cell.time > 0 ? 1 : 0);
+    return std::max<std::int64_t>((Nanos(cell.time) + kMicrosecond / 2) / kMicrosecond,
+                                  cell.time > 0 ? 1 : 0);
   });
 }
 

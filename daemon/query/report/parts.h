@@ -16,8 +16,8 @@ class Filter;
 struct ReportParts {
   // Shown on the timeline.
   struct Mark {
-    WallTime from = 0;
-    WallTime to = 0;   // `from`, for a moment
+    WallTime from{};
+    WallTime to{};     // `from`, for a moment
     std::string kind;  // "alert", or an event's kind
     std::string text;
   };

@@ -6,7 +6,7 @@
 namespace kheat {
 namespace {
 
-constexpr Nanos kMostReportSteps = 240;
+constexpr std::int64_t kMostReportSteps = 240;
 
 // The ways to make fewer cells, in the order in which they are taken.
 enum class Coarsening : std::uint8_t { offsets, time, cpus, threads };
@@ -25,10 +25,12 @@ v1::Coverage ReportSamples::add_timeline(const Source& source, const v1::Filter&
   const TimeRange extent = source.archive.extent().value_or(source.range);
   const Nanos window = std::max(source.archive.resolution(source.range).window, kMillisecond);
   // Windows end on multiples of their length, so steps that start on one hold whole windows.
-  const auto nearest_edge = [&](WallTime time) { return (time + window / 2) / window * window; };
+  const auto nearest_edge = [&](WallTime time) {
+    return WallTime((time.time_since_epoch() + window / 2) / window * window);
+  };
   const WallTime from = nearest_edge(std::max(source.range.from, extent.from));
   const WallTime to = std::max(nearest_edge(std::min(source.range.to, extent.to)), from + window);
-  const Nanos step = ((to - from - 1) / window / kMostReportSteps + 1) * window;
+  const Nanos step = ((to - from - 1ns) / window / kMostReportSteps + 1) * window;
   for (WallTime at = from; at < to; at += step) steps_.push_back({{at, std::min(at + step, to)}});
   timeline_ = true;
   return scan(source, filter, step);
@@ -36,7 +38,7 @@ v1::Coverage ReportSamples::add_timeline(const Source& source, const v1::Filter&
 
 v1::Coverage ReportSamples::add_step(const Source& source, const v1::Filter& filter) {
   steps_.push_back({source.range});
-  return scan(source, filter, 0);
+  return scan(source, filter, 0ns);
 }
 
 v1::Coverage ReportSamples::scan(const Source& source, const v1::Filter& filter, Nanos step) {
@@ -79,7 +81,7 @@ void ReportSamples::add(const Window& window, std::span<const Row> rows) {
   steps_[step].covered += window.covered;
   for (const CpuTally& cpu : window.cpus) {
     if (!timeline_) break;
-    const auto missing = static_cast<Nanos>(cpu.all_lost() + cpu.unseen);
+    const auto missing = static_cast<std::int64_t>(cpu.all_lost() + cpu.unseen);
     steps_[step].cpus[cpu.cpu].add(
         {cpu.covered, cpu.steal + missing * kSecond / std::max(window.frequency, 1U)});
   }
@@ -94,7 +96,7 @@ void ReportSamples::add(const Window& window, std::span<const Row> rows) {
                 timeline_ ? row.cpu : kAnyCpu,
                 row.context};
     blur(place);
-    cells_.push_back({place, row.weight.samples, row.weight.time});
+    cells_.push_back({place, row.weight.samples, row.weight.value});
   }
   if (cells_.size() > compact_at_) compact();
 }

@@ -32,7 +32,7 @@ class ReportSamples : public RowSink {
   struct Cell {
     Place place;
     std::uint64_t samples = 0;
-    Nanos time = 0;
+    std::int64_t time = 0;
   };
 
   struct Task {
@@ -45,8 +45,8 @@ class ReportSamples : public RowSink {
   };
 
   struct CpuTime {
-    Nanos covered = 0;
-    Nanos unknown = 0;  // stolen, lost or withheld: in no cell, and not idle either
+    Nanos covered{};
+    Nanos unknown{};  // stolen, lost or withheld: in no cell, and not idle either
 
     void add(const CpuTime& other) {
       covered += other.covered;
@@ -56,7 +56,7 @@ class ReportSamples : public RowSink {
 
   struct Step {
     TimeRange range;
-    Nanos covered = 0;
+    Nanos covered{};
     std::map<std::uint16_t, CpuTime> cpus;
   };
 

@@ -35,7 +35,7 @@ struct VmSums {
   std::set<std::uint32_t> workers;
   std::uint64_t exits = 0;
   std::map<ExitGroup, ExitSums> groups;
-  Nanos time_in_groups = 0;
+  Nanos time_in_groups{};
 
   double millis(VmTime part) const { return to_millis(time.at(static_cast<std::size_t>(part))); }
 };
@@ -156,7 +156,7 @@ class KvmTally {
     row.set_user_space(sums.user_space);
     row.set_per_second(count / answer_.tracing().seconds());
     row.set_total_ms(to_millis(timing.total));
-    row.set_time_share(row.total_ms() / to_millis(std::max<Nanos>(whole.time_in_groups, 1)));
+    row.set_time_share(row.total_ms() / to_millis(std::max(whole.time_in_groups, 1ns)));
     row.set_min_ms(to_millis(timing.shortest));
     row.set_mean_ms(row.total_ms() / count);
     row.set_p99_ms(to_millis(quantile(timing, 0.99)));

@@ -79,11 +79,11 @@ class LatencyTally {
 
  private:
   void name_threshold_if_it_hurts() {
-    Nanos brief = 0;
+    Nanos brief{};
     for (const auto& [group, sums] : groups_) {
       if (group.cause == kBriefCause || group.cause == kBriefIoCause) brief += sums.timing.total;
     }
-    if (brief == 0) return;
+    if (brief == 0ns) return;
     const double share = to_millis(brief) / (answer_.blocked_ms() + answer_.run_queue_ms());
     if (share < kBriefShareThatHurts) return;
     add_bound(*answer_.mutable_coverage(), "wait_threshold", "trace.wait_threshold",
@@ -127,9 +127,7 @@ class LatencyTally {
     }
   }
 
-  Nanos traced() const {
-    return static_cast<Nanos>(selection_.scanned().tracing.seconds() * kSecond);
-  }
+  Nanos traced() const { return scaled(kSecond, selection_.scanned().tracing.seconds()); }
 
   WaitGroup group_of(const TimedKey& key, std::string_view kind) const {
     WaitGroup group{catalog_->labels[key.what], kind};
@@ -230,7 +228,7 @@ class LatencyTally {
   CallTree tree_;
   std::map<WaitGroup, WaitSums> groups_;
   std::map<std::string_view, Nanos> time_by_kind_;
-  Nanos throttled_ = 0;
+  Nanos throttled_{};
   v1::LatencyAnswer answer_;
 };
 

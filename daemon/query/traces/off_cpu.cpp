@@ -47,7 +47,7 @@ class WaitsAsSamples : public Archive {
            key.charged != kNone ? key.charged : window.catalog->image_of(key.stack),
            static_cast<std::uint16_t>(key.cpu),
            Context::syscall,
-           {count, timing.total}});
+           {count, timing.total.count()}});
       tally.received += count;
     }
     tally.received += table.lost;

@@ -41,7 +41,7 @@ TraceCoverage scan_trace(const Source& source, Trace trace, RowFilter& filter, N
   }
   // A trace that is switched on for a range misses a moment at either end.
   const double untraced = scanned.coverage.covered_seconds() - to_seconds(all.covered);
-  if (all.covered > 0 && untraced > std::max(2.0, scanned.coverage.covered_seconds() / 20)) {
+  if (all.covered > 0ns && untraced > std::max(2.0, scanned.coverage.covered_seconds() / 20)) {
     add_bound(
         scanned.coverage, "trace_off", "trace.always",
         fmt::format(

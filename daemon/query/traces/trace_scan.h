@@ -43,8 +43,6 @@ void refuse_options_beyond(const v1::Filter& filter, unsigned parts, std::string
 std::string choice_of(const std::string& given, std::string_view option,
                       std::initializer_list<std::string_view> choices);
 
-inline double to_millis(Nanos time) { return static_cast<double>(time) / kMillisecond; }
-
 // Orders a repeated field and cuts it to `limit` (0: none). Returns how many it cut.
 template <typename Field, typename Before>
 std::uint32_t keep_first(Field& rows, std::uint32_t limit, const Before& before) {

@@ -24,7 +24,7 @@ class WaitSelection {
 
  private:
   TraceCoverage scanned_;
-  WallTime last_end_ = 0;
+  WallTime last_end_{};
   bool hides_parked_ = true;
   std::set<std::pair<std::uint32_t, std::uint32_t>> stirring_;  // pid and tid
 };

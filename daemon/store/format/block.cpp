@@ -45,8 +45,8 @@ std::string assemble_block(const BlockHeader& header, std::string_view packed) {
   put_little_endian(block, kBlockVersion);
   put_little_endian(block, static_cast<std::uint16_t>(header.kind));
   put_little_endian(block, header.key);
-  put_little_endian(block, header.span.from);
-  put_little_endian(block, header.span.to);
+  put_little_endian(block, ns_of(header.span.from));
+  put_little_endian(block, ns_of(header.span.to));
   put_little_endian(block, header.entries);
   put_little_endian(block, header.packed_size);
   put_little_endian(block, header.payload_size);
@@ -120,8 +120,8 @@ BlockHeader read_header(std::string_view block) {
   BlockHeader header;
   header.kind = static_cast<BlockKind>(take_little_endian<std::uint16_t>(block));
   header.key = take_little_endian<std::uint64_t>(block);
-  header.span.from = take_little_endian<WallTime>(block);
-  header.span.to = take_little_endian<WallTime>(block);
+  header.span.from = wall_from_ns(take_little_endian<std::int64_t>(block));
+  header.span.to = wall_from_ns(take_little_endian<std::int64_t>(block));
   header.entries = take_little_endian<std::uint32_t>(block);
   header.packed_size = take_little_endian<std::uint32_t>(block);
   header.payload_size = take_little_endian<std::uint32_t>(block);
@@ -129,7 +129,7 @@ BlockHeader read_header(std::string_view block) {
     throw DamagedBlock(
         fmt::format("it claims more than the limit of {} MiB", limits::kPayloadBytes >> 20U));
   }
-  if (header.span.from < 0 || header.span.from > header.span.to ||
+  if (header.span.from < WallTime{} || header.span.from > header.span.to ||
       header.span.to > limits::kLatestTime) {
     throw DamagedBlock("its times are impossible");
   }

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "common/time.h"
+
 // What one block may hold. Readers check each before they allocate; writers stay within them.
 // They are part of the format: see docs/formats.md.
 namespace kheat::limits {
@@ -32,6 +34,6 @@ inline constexpr std::size_t kDetails = 1U << 19U;
 // Of all the lengths of time in a block together, so that sums cannot overflow.
 inline constexpr std::uint64_t kTotalTime = std::uint64_t{1} << 62U;
 // Early in the year 2255.
-inline constexpr std::int64_t kLatestTime = 9'000'000'000'000'000'000;
+inline constexpr WallTime kLatestTime = wall_from_ns(9'000'000'000'000'000'000);
 
 }  // namespace kheat::limits

@@ -30,12 +30,17 @@ Details read_details(ColumnReader& in, std::size_t& room) {
 }
 
 WallTime storable_time(WallTime time) {
-  return std::clamp<WallTime>(time, 0, limits::kLatestTime - 1);
+  return std::clamp(time, WallTime{}, limits::kLatestTime - 1ns);
 }
 
-WallTime checked_time(std::uint64_t time, WallTime latest = limits::kLatestTime) {
-  if (time > static_cast<std::uint64_t>(latest)) throw DamagedBlock("its times are impossible");
-  return static_cast<WallTime>(time);
+Nanos checked_length(std::uint64_t length, Nanos longest) {
+  if (length > static_cast<std::uint64_t>(longest.count()))
+    throw DamagedBlock("its times are impossible");
+  return Nanos(length);
+}
+
+WallTime checked_time(std::uint64_t time) {
+  return WallTime(checked_length(time, limits::kLatestTime.time_since_epoch()));
 }
 
 ImageKind read_image_kind(ColumnReader& in) {
@@ -46,7 +51,7 @@ ImageKind read_image_kind(ColumnReader& in) {
 
 TimeRange span_of(const Event& event) {
   return {event.time,
-          event.time + std::max<Nanos>(event.kind == EventKind::gap ? event.duration : 0, 1)};
+          event.time + std::max(event.kind == EventKind::gap ? event.duration : 0ns, 1ns)};
 }
 
 std::string encode_events(std::uint64_t serial, std::span<const Event> events) {
@@ -54,16 +59,16 @@ std::string encode_events(std::uint64_t serial, std::span<const Event> events) {
   auto& [times, fields] = columns;
   BlockHeader header{.kind = BlockKind::events,
                      .key = serial,
-                     .span = {limits::kLatestTime, 0},
+                     .span = {limits::kLatestTime, WallTime{}},
                      .entries = static_cast<std::uint32_t>(events.size())};
   fields.number(events.size());
-  WallTime last = 0;
+  WallTime last{};
   for (const Event& event : events) {
     const WallTime time = storable_time(event.time);
     header.span = {std::min(header.span.from, time),
-                   std::max({header.span.to, time + 1, storable_time(span_of(event).to)})};
-    times.near(time, last);
-    times.number(std::clamp<Nanos>(event.duration, 0, limits::kLatestTime - time));
+                   std::max({header.span.to, time + 1ns, storable_time(span_of(event).to)})};
+    times.near(ns_of(time), ns_of(last));
+    times.number(std::clamp(event.duration, 0ns, limits::kLatestTime - time).count());
     last = time;
     fields.number(static_cast<std::uint64_t>(event.kind));
     fields.number(static_cast<std::uint64_t>(event.image_kind));
@@ -79,10 +84,10 @@ std::vector<Event> decode_events(const OpenBlock& block) {
   ColumnReader& fields = columns[1];
   std::vector<Event> events(fields.count(times, limits::kEvents));
   std::size_t room = limits::kDetails;
-  WallTime last = 0;
+  WallTime last{};
   for (Event& event : events) {
-    last = event.time = checked_time(times.near(last));
-    event.duration = checked_time(times.number(), limits::kLatestTime - last);
+    last = event.time = checked_time(times.near(ns_of(last)));
+    event.duration = checked_length(times.number(), limits::kLatestTime - last);
     event.kind =
         static_cast<EventKind>(fields.below(static_cast<std::size_t>(EventKind::notice) + 1));
     event.image_kind = read_image_kind(fields);
@@ -106,14 +111,14 @@ std::string decode_blob(const OpenBlock& block) {
 std::string encode_inventory(const Inventory& inventory) {
   std::array<ColumnWriter, 1> columns;
   ColumnWriter& out = columns[0];
-  out.number(inventory.window);
+  out.number(inventory.window.count());
   write_details(out, inventory.origin);
   const std::size_t count = std::min(inventory.loaded.size(), limits::kEvents);
   out.number(count);
   for (const LoadedImage& image : std::span(inventory.loaded).first(count)) {
     out.number(static_cast<std::uint64_t>(image.kind));
     out.text(image.name);
-    out.number(storable_time(image.since));
+    out.number(ns_of(storable_time(image.since)));
     write_details(out, image.details);
   }
   return seal_block({.kind = BlockKind::inventory}, columns);
@@ -123,7 +128,7 @@ Inventory decode_inventory(const OpenBlock& block) {
   ColumnReader in = split_columns(block.payload, 1)[0];
   std::size_t room = limits::kDetails;
   Inventory inventory;
-  inventory.window = std::max(checked_time(in.number(), kDay), kMillisecond);
+  inventory.window = std::max(checked_length(in.number(), kDay), kMillisecond);
   inventory.origin = read_details(in, room);
   inventory.loaded.resize(in.count(in, limits::kEvents));
   for (LoadedImage& image : inventory.loaded) {

@@ -59,8 +59,8 @@ class RowPredictor {
 
   std::uint64_t time(const Row& row) const {
     const Weight& last = weight_on_cpu_[row.cpu % kSlots];
-    return last.cycles != 0 ? scale(last.time, row.weight.cycles, last.cycles)
-                            : scale(last.time, row.weight.samples, last.samples);
+    return last.cycles != 0 ? scale(last.value, row.weight.cycles, last.cycles)
+                            : scale(last.value, row.weight.samples, last.samples);
   }
 
   void learn(const Row& row) { weight_on_cpu_[row.cpu % kSlots] = row.weight; }
@@ -95,8 +95,8 @@ class WindowEncoder {
 
   void window(const Window& window, WallTime previous_end) {
     ColumnWriter& out = out_[kWindowFields];
-    out.number(window.start - previous_end);
-    out.number(window.end - window.start);
+    out.number((window.start - previous_end).count());
+    out.number((window.end - window.start).count());
     out.number(time(window.covered));
     out.number(static_cast<std::uint64_t>(window.event));
     out.number(window.frequency);
@@ -122,7 +122,7 @@ class WindowEncoder {
 
   // A negative length can only come of a clock's jitter, and is stored as none.
   std::uint64_t time(Nanos length) {
-    const auto stored = static_cast<std::uint64_t>(std::max<Nanos>(length, 0));
+    const auto stored = static_cast<std::uint64_t>(std::max(length, 0ns).count());
     if (stored > room_.time) throw BlockTooLarge();
     room_.time -= stored;
     return stored;
@@ -133,7 +133,7 @@ class WindowEncoder {
     CpuTally last;
     ColumnWriter& out = out_[kTallyCounts];
     for (const CpuTally& tally : cpus) {
-      out_[kTallyTimes].near(time(tally.covered), std::max<Nanos>(last.covered, 0));
+      out_[kTallyTimes].near(time(tally.covered), std::max(last.covered, 0ns).count());
       out_[kTallyTimes].number(time(tally.steal));
       out.near(tally.cpu, last.cpu);
       out.near(tally.received, last.received);
@@ -162,7 +162,7 @@ class WindowEncoder {
     ThreadId thread = kNone;
     for (const std::uint64_t entry : order) {
       Row row = rows[entry % limits::kRows];
-      row.weight.time = static_cast<Nanos>(time(row.weight.time));
+      row.weight.value = static_cast<std::int64_t>(time(Nanos(row.weight.value)));
       row.stack = entry / limits::kRows / kThreadIds;
       row.thread = entry / limits::kRows % kThreadIds;
       out_[kRowStacks].number(row.stack - std::exchange(stack, row.stack));
@@ -174,7 +174,7 @@ class WindowEncoder {
       out_[kRowPayers].number(std::exchange(predictor_.payer(stack), payer) == payer ? 0 : payer);
       out_[kRowSamples].number(row.weight.samples);
       out_[kRowCycles].near(row.weight.cycles, predictor_.cycles(row));
-      out_[kRowTimes].near(row.weight.time, predictor_.time(row));
+      out_[kRowTimes].near(row.weight.value, predictor_.time(row));
       predictor_.learn(row);
     }
   }
@@ -259,16 +259,16 @@ class WindowDecoder {
 
   WallTime later_time(WallTime earliest, WallTime latest) {
     const std::uint64_t step = in_[kWindowFields].number();
-    if (step > static_cast<std::uint64_t>(latest - earliest)) {
+    if (step > static_cast<std::uint64_t>((latest - earliest).count())) {
       throw DamagedBlock("a window lies outside it");
     }
-    return earliest + static_cast<Nanos>(step);
+    return earliest + Nanos(step);
   }
 
   Nanos time(std::uint64_t length) {
     if (length > room_.time) throw DamagedBlock("it claims an impossible amount of time");
     room_.time -= length;
-    return static_cast<Nanos>(length);
+    return Nanos(length);
   }
 
   void tallies(std::vector<CpuTally>& cpus) {
@@ -276,7 +276,7 @@ class WindowDecoder {
     CpuTally last;
     ColumnReader& in = in_[kTallyCounts];
     for (CpuTally& tally : cpus) {
-      tally.covered = time(in_[kTallyTimes].near(last.covered));
+      tally.covered = time(in_[kTallyTimes].near(last.covered.count()));
       tally.steal = time(in_[kTallyTimes].number());
       tally.cpu = ColumnReader::checked_index(in.near(last.cpu), kCpuNumbers);
       tally.received = in.near(last.received);
@@ -307,7 +307,7 @@ class WindowDecoder {
       row.charged = (payer - 1) / kContextCount;
       row.weight.samples = in_[kRowSamples].number();
       row.weight.cycles = in_[kRowCycles].near(predictor_.cycles(row));
-      row.weight.time = time(in_[kRowTimes].near(predictor_.time(row)));
+      row.weight.value = time(in_[kRowTimes].near(predictor_.time(row))).count();
       predictor_.learn(row);
     }
   }
@@ -347,8 +347,8 @@ class WindowDecoder {
     ColumnReader& in = in_[kTimedDurations];
     timing.count = in.number();
     timing.longest = time(in.number());
-    timing.shortest = time(in.near(timing.longest));
-    timing.total = time(in.near(timing.longest));
+    timing.shortest = time(in.near(timing.longest.count()));
+    timing.total = time(in.near(timing.longest.count()));
     ColumnReader& buckets = in_[kTimedBuckets];
     timing.histogram.resize(count(buckets, kTimedBuckets, room_.buckets));
     std::uint16_t last = 0;
@@ -373,7 +373,7 @@ EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
   StoredIds ids = write_catalog(catalog, windows, columns);
   const WallTime start = windows.front().start;
   BlockHeader header{
-      .kind = tier, .key = static_cast<std::uint64_t>(start), .span = {start, start}};
+      .kind = tier, .key = static_cast<std::uint64_t>(ns_of(start)), .span = {start, start}};
   columns[kWindowFields].number(windows.size());
   WindowEncoder encoder(ids, columns);
   for (const Window& window : windows) {

@@ -21,8 +21,8 @@ EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
                               std::span<const Window> windows);
 
 struct WantedWindows {
-  TimeRange range{0, INT64_MAX};  // those that belong to it
-  bool with_rows = true;          // false: only their tallies and traces
+  TimeRange range{WallTime{}, WallTime::max()};  // those that belong to it
+  bool with_rows = true;                         // false: only their tallies and traces
 };
 
 // The windows share one catalog. Throws DamagedBlock.

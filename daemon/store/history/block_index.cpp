@@ -21,7 +21,7 @@ auto first_starting_at(Entries& entries, WallTime time) {
 
 template <typename Entries>
 const IndexEntry* entry_around(const Entries& entries, WallTime time) {
-  auto after = first_starting_at(entries, time + 1);
+  auto after = first_starting_at(entries, time + 1ns);
   if (after == entries.begin()) return nullptr;
   return (--after)->span.to > time ? &*after : nullptr;
 }
@@ -36,7 +36,7 @@ std::uint64_t rows_to_read(const std::vector<IndexEntry>& blocks) {
 
 bool satisfies(const Resolution& resolution, const Needs& needs) {
   return (resolution.threads || !needs.threads) && (resolution.cpus || !needs.cpus) &&
-         (resolution.pids || !needs.pids) && (needs.step == 0 || resolution.window <= needs.step);
+         (resolution.pids || !needs.pids) && (needs.step == 0ns || resolution.window <= needs.step);
 }
 
 }  // namespace
@@ -184,10 +184,10 @@ std::vector<IndexEntry> BlockIndex::awaiting_rollup(const Tier& into, WallTime f
 }
 
 std::optional<TimeRange> BlockIndex::leap_around(WallTime time) const {
-  constexpr TimeRange kUnbounded{INT64_MIN, INT64_MAX};
+  constexpr TimeRange kUnbounded{WallTime::min(), WallTime::max()};
   TimeRange gap = kUnbounded;
   for (const Entries& entries : tiers_) {
-    const auto after = first_starting_at(entries, time + 1);
+    const auto after = first_starting_at(entries, time + 1ns);
     if (after != entries.end()) gap.to = std::min(gap.to, after->span.from);
     if (after != entries.begin()) gap.from = std::max(gap.from, std::prev(after)->span.to);
   }
@@ -203,7 +203,7 @@ std::vector<TimeRange> BlockIndex::holes(WallTime from, Nanos shortest) const {
     std::inplace_merge(all.begin(), middle, all.end(), starts_earlier);
   }
   std::vector<TimeRange> found;
-  WallTime reached = all.empty() ? 0 : all.front().span.from;
+  WallTime reached = all.empty() ? WallTime{} : all.front().span.from;
   for (const IndexEntry& entry : all) {
     if (entry.span.from > from && entry.span.from - reached >= shortest) {
       found.push_back({reached, entry.span.from});
@@ -219,7 +219,7 @@ std::optional<WallTime> BlockIndex::expiry(const Tier& tier, WallTime now, Nanos
     const IndexEntry* parent = parent_of(entry);
     const bool replaced = parent != nullptr && parent->span.to <= now - tier.life;
     if (!replaced && entry.span.to > now - keep) break;
-    before = entry.span.from + 1;
+    before = entry.span.from + 1ns;
   }
   return before;
 }
@@ -230,7 +230,7 @@ std::optional<WallTime> BlockIndex::eviction(BlockKind kind, std::uint64_t bytes
   for (const IndexEntry& entry : tiers_.at(tier_number(kind))) {
     if (before && freed >= bytes && entry.span.from >= *before) break;
     const IndexEntry* parent = parent_of(entry);
-    before = parent != nullptr ? parent->span.to : entry.span.from + 1;
+    before = parent != nullptr ? parent->span.to : entry.span.from + 1ns;
     freed += entry.bytes;
   }
   return before;

@@ -75,9 +75,9 @@ DatabaseContents list_contents(sqlite::Connection& connection) {
       {as_column(BlockKind::events)});
   while (list.step()) {
     const auto kind = static_cast<BlockKind>(list.integer(0));
-    const TimeRange span{list.integer(2), list.integer(3)};
-    if (span.from < 0 || span.from > span.to || span.to > limits::kLatestTime ||
-        (holds_windows(kind) && list.integer(1) != span.from)) {
+    const TimeRange span{wall_from_ns(list.integer(2)), wall_from_ns(list.integer(3))};
+    if (span.from < WallTime{} || span.from > span.to || span.to > limits::kLatestTime ||
+        (holds_windows(kind) && list.integer(1) != ns_of(span.from))) {
       throw sqlite::Failure("its index holds impossible times", SQLITE_CORRUPT);
     }
     if (holds_windows(kind)) {
@@ -100,10 +100,10 @@ void insert_block(sqlite::Connection& connection, const PackedBlock& block, Wall
                          {as_column(header.kind), as_column(header.key)}) != 0) {
     return;
   }
-  sqlite::Statement insert =
-      connection.prepare("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                         {as_column(header.kind), as_column(header.key), header.span.from, until,
-                          header.entries, as_column(block.data.size() + block.summary.size())});
+  sqlite::Statement insert = connection.prepare(
+      "INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {as_column(header.kind), as_column(header.key), ns_of(header.span.from), ns_of(until),
+       header.entries, as_column(block.data.size() + block.summary.size())});
   if (!block.summary.empty()) insert.bind(7, block.summary);
   insert.bind(8, block.data).step();
 }
@@ -120,7 +120,7 @@ void redate_block(sqlite::Connection& connection, std::int64_t id, const Redatin
     // Left where it is, it would hold history's end in the future. Its time shows as a gap.
   }
   connection.prepare("DELETE FROM blocks WHERE id = ?", {id}).step();
-  if (moved) insert_block(connection, *moved, 0);
+  if (moved) insert_block(connection, *moved, WallTime{});
 }
 
 }  // namespace
@@ -191,7 +191,7 @@ void Database::read_events(TimeRange range, std::uint64_t before_serial,
   sqlite::Statement select = connection_->prepare(
       "SELECT data FROM blocks WHERE kind = ? AND key < ? AND until > ? AND since < ? "
       "ORDER BY key DESC",
-      {as_column(BlockKind::events), as_column(before_serial), range.from, range.to});
+      {as_column(BlockKind::events), as_column(before_serial), ns_of(range.from), ns_of(range.to)});
   while (select.step() && visit(select.bytes(0))) {
   }
 }
@@ -205,7 +205,7 @@ void Database::write(std::span<const PackedBlockPtr> blocks, std::span<const Blo
     for (const BlobId id : mentioned) {
       database
           .prepare("UPDATE blocks SET until = max(until, ?) WHERE kind = ? AND key = ?",
-                   {now + kMentionLasts, as_column(BlockKind::blob), as_column(id)})
+                   {ns_of(now + kMentionLasts), as_column(BlockKind::blob), as_column(id)})
           .step();
     }
     for (const PackedBlockPtr& block : blocks) insert_block(database, *block, now);
@@ -220,7 +220,7 @@ void Database::redate(const Redating& redating) {
   std::vector<std::int64_t> ids;
   for (sqlite::Statement list = database.prepare(
            "SELECT id FROM blocks WHERE kind <= ? AND until > ? ORDER BY kind, key",
-           {as_column(BlockKind::events), redating.hole.from});
+           {as_column(BlockKind::events), ns_of(redating.hole.from)});
        list.step();) {
     ids.push_back(list.integer(0));
   }
@@ -230,7 +230,8 @@ void Database::redate(const Redating& redating) {
     for (const std::int64_t id : ids) redate_block(database, id, redating);
     database
         .prepare("UPDATE blocks SET until = until - ? WHERE kind = ? AND until > ?",
-                 {redating.by, as_column(BlockKind::blob), redating.hole.to + kMentionLasts})
+                 {redating.by.count(), as_column(BlockKind::blob),
+                  ns_of(redating.hole.to + kMentionLasts)})
         .step();
   });
   database.execute("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF");
@@ -238,7 +239,7 @@ void Database::redate(const Redating& redating) {
 
 void Database::add_rollup(const PackedBlock& block) {
   const std::lock_guard lock(mutex_);
-  insert_block(connection(), block, 0);
+  insert_block(connection(), block, WallTime{});
 }
 
 void Database::remove(BlockKind kind, std::uint64_t key) {
@@ -251,14 +252,14 @@ void Database::remove(BlockKind kind, std::uint64_t key) {
 void Database::remove_keys_before(BlockKind kind, WallTime key) {
   const std::lock_guard lock(mutex_);
   connection()
-      .prepare("DELETE FROM blocks WHERE kind = ? AND key < ?", {as_column(kind), key})
+      .prepare("DELETE FROM blocks WHERE kind = ? AND key < ?", {as_column(kind), ns_of(key)})
       .step();
 }
 
 void Database::remove_ended_by(BlockKind kind, WallTime time) {
   const std::lock_guard lock(mutex_);
   connection()
-      .prepare("DELETE FROM blocks WHERE kind = ? AND until <= ?", {as_column(kind), time})
+      .prepare("DELETE FROM blocks WHERE kind = ? AND until <= ?", {as_column(kind), ns_of(time)})
       .step();
 }
 
@@ -267,8 +268,8 @@ WallTime Database::remove_oldest(BlockKind kind, std::uint64_t bytes) {
       "FROM (SELECT id, until, sum(bytes) OVER (ORDER BY until, id) - bytes AS freed"
       "      FROM blocks WHERE kind = ?) WHERE freed <= ?";
   const std::lock_guard lock(mutex_);
-  const WallTime until = connection().integer(fmt::format("SELECT max(until) {}", kOldest),
-                                              {as_column(kind), as_column(bytes)});
+  const WallTime until = wall_from_ns(connection().integer(
+      fmt::format("SELECT max(until) {}", kOldest), {as_column(kind), as_column(bytes)}));
   connection()
       .prepare(fmt::format("DELETE FROM blocks WHERE id IN (SELECT id {})", kOldest),
                {as_column(kind), as_column(bytes)})

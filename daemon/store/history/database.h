@@ -25,7 +25,7 @@ inline constexpr Nanos kMentionLasts = kHour;
 struct DatabaseContents {
   std::vector<IndexEntry> windows;
   std::uint64_t last_event_serial = 0;
-  WallTime events_until = 0;
+  WallTime events_until{};
 };
 
 // Blocks in SQLite, found by kind and key. Any thread; calls take turns, and may wait for the
@@ -77,7 +77,7 @@ class Database {
   mutable std::mutex mutex_;
   mutable std::optional<sqlite::Connection> connection_;
   std::uint64_t log_bytes_ = 0;
-  mutable std::atomic<MonoTime> last_read_failure_ = 0;
+  mutable std::atomic<MonoTime> last_read_failure_{};
 };
 
 }  // namespace kheat

@@ -37,19 +37,28 @@ std::uint64_t presumed_max_bytes(std::uint64_t max_bytes, std::uint64_t used) {
   return std::max(2 * used, StoreOptions().max_bytes);
 }
 
+// Every field is saved as a whole number.
+std::int64_t number_in(const std::int64_t* field) { return *field; }
+std::int64_t number_in(const Nanos* field) { return field->count(); }
+std::int64_t number_in(const WallTime* field) { return ns_of(*field); }
+void assign(std::int64_t* field, std::int64_t number) { *field = number; }
+void assign(Nanos* field, std::int64_t number) { *field = Nanos(number); }
+void assign(WallTime* field, std::int64_t number) { *field = wall_from_ns(number); }
+
 }  // namespace
 
 void GracedLimit::want(std::int64_t value) {
   in_force = std::max(in_force, value);
-  if (std::exchange(wanted, value) != value) grace_left = pending() ? kGrace : 0;
+  if (std::exchange(wanted, value) != value) grace_left = pending() ? kGrace : 0ns;
 }
 
 void GracedLimit::pass(Nanos time) {
-  grace_left = std::max<Nanos>(grace_left - time, 0);
-  if (grace_left == 0) in_force = wanted;
+  grace_left = std::max(grace_left - time, 0ns);
+  if (grace_left == 0ns) in_force = wanted;
 }
 
-std::vector<std::pair<std::string_view, std::int64_t*>> HistoryLimits::State::fields() {
+std::vector<std::pair<std::string_view, HistoryLimits::State::Field>>
+HistoryLimits::State::fields() {
   return {{"keep", &keep.in_force},
           {"keep_wanted", &keep.wanted},
           {"keep_grace", &keep.grace_left},
@@ -69,8 +78,8 @@ std::optional<HistoryLimits::State> HistoryLimits::parse(std::string_view text) 
   for (const auto& [name, field] : state.fields()) {
     const auto at = std::find(words.begin(), words.end(), name);
     const auto value = words.end() - at < 2 ? std::nullopt : parse_integer<std::int64_t>(at[1]);
-    if (!value || *value < 0 || *value > limits::kLatestTime) return std::nullopt;
-    *field = *value;
+    if (!value || *value < 0 || *value > ns_of(limits::kLatestTime)) return std::nullopt;
+    std::visit([&](auto* target) { assign(target, *value); }, field);
   }
   if (!text.ends_with('\n') || state.keep.grace_left > kGrace || state.size.grace_left > kGrace) {
     return std::nullopt;
@@ -82,7 +91,10 @@ std::string HistoryLimits::text() const {
   const std::lock_guard lock(mutex_);
   State state = state_;
   std::string text;
-  for (const auto& [name, field] : state.fields()) text += fmt::format("{} {}\n", name, *field);
+  for (const auto& [name, field] : state.fields()) {
+    const std::int64_t number = std::visit([](auto* source) { return number_in(source); }, field);
+    text += fmt::format("{} {}\n", name, number);
+  }
   return text;
 }
 
@@ -92,7 +104,7 @@ void HistoryLimits::start(std::string_view saved, const Holdings& held) {
     state_ = *state;
   } else if (held.extent) {
     const Nanos length = held.extent->to - held.extent->from;
-    state_.keep.want(presumed_keep(wanted_.keep, length));
+    state_.keep.want(presumed_keep(wanted_.keep, length).count());
     state_.size.want(static_cast<std::int64_t>(presumed_max_bytes(wanted_.max_bytes, held.bytes)));
   }
   started_ = true;
@@ -113,7 +125,7 @@ void HistoryLimits::want(const StoreOptions& options, const Holdings& held) {
 void HistoryLimits::apply(const Holdings& held) {
   const State before = state_;
   if (!held.extent) state_ = {};
-  state_.keep.want(wanted_.keep);
+  state_.keep.want(wanted_.keep.count());
   state_.size.want(static_cast<std::int64_t>(wanted_.max_bytes));
   if (before.keep.pending() && !state_.keep.pending()) {
     log::info("history.keep is {}, and nothing is to be deleted early",
@@ -132,7 +144,7 @@ void HistoryLimits::pass(Nanos time) {
   state_.keep.pass(time);
   state_.size.pass(time);
   if (before.keep.pending() && !state_.keep.pending()) {
-    log::info("history.keep = {} is now in force", format_duration(state_.keep.in_force));
+    log::info("history.keep = {} is now in force", format_duration(Nanos(state_.keep.in_force)));
   }
   if (before.size.pending() && !state_.size.pending()) {
     log::info("history.max_size = {} is now in force", in_megabytes(state_.size.in_force));
@@ -141,7 +153,7 @@ void HistoryLimits::pass(Nanos time) {
 
 Nanos HistoryLimits::keep() const {
   const std::lock_guard lock(mutex_);
-  return started_ ? state_.keep.in_force : wanted_.keep;
+  return started_ ? Nanos(state_.keep.in_force) : wanted_.keep;
 }
 
 std::uint64_t HistoryLimits::max_bytes() const {
@@ -162,7 +174,7 @@ void HistoryLimits::note_deleted(Bound bound, std::optional<TimeRange> lost) {
   if (bound == Bound::history_size) state_.evicted_under = state_.size.wanted;
   if (!lost) return;
   TimeRange& deleted = state_.deleted;
-  if (deleted.to == 0) deleted = *lost;
+  if (deleted.to == WallTime{}) deleted = *lost;
   deleted = {std::min(deleted.from, lost->from), std::max(deleted.to, lost->to)};
   state_.deleted_for_size = bound == Bound::history_size ? 1 : 0;
 }
@@ -180,7 +192,7 @@ void HistoryLimits::redate(const Redating& redating) {
 
 std::optional<Bound> HistoryLimits::cut_short_by(TimeRange range) const {
   const std::lock_guard lock(mutex_);
-  if (state_.deleted.to == 0 || !overlap(range, state_.deleted)) return std::nullopt;
+  if (state_.deleted.to == WallTime{} || !overlap(range, state_.deleted)) return std::nullopt;
   return state_.deleted_for_size != 0 ? Bound::history_size : Bound::history_keep;
 }
 
@@ -200,12 +212,12 @@ std::vector<std::string> HistoryLimits::warnings(const Holdings& held) const {
   if (!held.extent) return lines;
   const Nanos length = held.extent->to - held.extent->from;
   if (const GracedLimit& keep = state_.keep;
-      keep.pending() && length + keep.grace_left > keep.wanted) {
+      keep.pending() && length + keep.grace_left > Nanos(keep.wanted)) {
     lines.push_back(fmt::format(
         "history.keep is {}, so {} all history older than that will be deleted. It now reaches "
         "back {}. To prevent that, raise history.keep and reload{}.",
-        format_duration(keep.wanted), end_of_grace(keep), format_duration(length),
-        keep.wanted < kHour ? "; months are written as in \"6mo\"" : ""));
+        format_duration(Nanos(keep.wanted)), end_of_grace(keep), format_duration(length),
+        Nanos(keep.wanted) < kHour ? "; months are written as in \"6mo\"" : ""));
   }
   if (const std::uint64_t room = database_bytes_within(state_.size.wanted);
       state_.size.pending() && held.bytes > room) {
@@ -221,7 +233,7 @@ std::vector<std::string> HistoryLimits::warnings(const Holdings& held) const {
 void HistoryLimits::report(const Holdings& held, Health& health) const {
   const std::lock_guard lock(mutex_);
   for (std::string& warning : warnings(held)) health.problems.push_back(std::move(warning));
-  const Nanos keep = state_.keep.wanted;
+  const Nanos keep(state_.keep.wanted);
   if (state_.size.in_force > state_.evicted_under || !held.extent || state_.deleted_for_size == 0 ||
       state_.deleted.to <= held.extent->to - keep) {
     return;

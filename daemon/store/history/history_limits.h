@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "daemon/model/bounds.h"
@@ -22,7 +23,7 @@ inline constexpr Nanos kGrace = kDay;
 struct GracedLimit {
   std::int64_t in_force = 0;
   std::int64_t wanted = 0;
-  Nanos grace_left = 0;
+  Nanos grace_left{};
 
   bool pending() const { return wanted < in_force; }
   // Another lower value starts the grace anew.
@@ -73,9 +74,10 @@ class HistoryLimits {
     TimeRange deleted;
     std::int64_t deleted_for_size = 0;  // the last time; 1 or 0
     std::int64_t evicted_under = 0;     // the max_size that last deleted windows
-    WallTime events_evicted_until = 0;
+    WallTime events_evicted_until{};
 
-    std::vector<std::pair<std::string_view, std::int64_t*>> fields();
+    using Field = std::variant<std::int64_t*, Nanos*, WallTime*>;
+    std::vector<std::pair<std::string_view, Field>> fields();
   };
 
   static std::optional<State> parse(std::string_view text);

@@ -103,7 +103,7 @@ void Keeper::open(bool writable) {
   }
   ledger_.adopt(contents, leftovers, opened_at_);
   writable_ = writable;
-  written_until_ = 0;
+  written_until_ = {};
   rolled_until_ = {};
 }
 
@@ -141,7 +141,7 @@ bool Keeper::round(bool thorough) {
   attempt([&] {
     relieve_filling_disk();
     // A database that is new to this connection has none of what the ledger holds.
-    if (write || written_until_ == 0) write_pending(now);
+    if (write || written_until_ == WallTime{}) write_pending(now);
     for (const auto& [kind, key] : ledger_.take_damaged()) {
       database_.remove(kind, key);
       rolled_until_ = {};
@@ -256,7 +256,7 @@ void Keeper::write_pending(WallTime now) {
     const std::lock_guard lock(mutex_);
     if (std::exchange(shared_.trouble, std::nullopt)) log::info("history is being written again");
   }
-  if (written_until_ == 0) directory_.clear_marker(kUnwrittenMarker);
+  if (written_until_ == WallTime{}) directory_.clear_marker(kUnwrittenMarker);
   written_until_ = now;
   journal_.restart();
 }
@@ -272,7 +272,7 @@ bool Keeper::roll_up_one(Nanos keep) {
     });
     if (children.empty()) continue;
     roll_up(tier, children);
-    rolled_until = children.back().span.from + 1;
+    rolled_until = children.back().span.from + 1ns;
     // A merge's and a roll-up's tables are the daemon's largest, and lie idle for a minute.
     std::uint64_t rows = 0;
     for (const IndexEntry& child : children) rows += child.rows;
@@ -308,7 +308,7 @@ Holdings Keeper::holdings() const {
 void Keeper::report(Health& health) const {
   const std::optional<std::string> set_aside = recovery_.report(health);
   if (const MonoTime failed = database_.last_read_failure();
-      failed != 0 && mono_now() - failed < kHour) {
+      failed != MonoTime{} && mono_now() - failed < kHour) {
     health.problems.emplace_back(
         "History could not be read in the last hour, so answers may have had gaps. Check the "
         "disk.");

@@ -80,8 +80,8 @@ class Keeper {
   bool merges_ = true;  // false for a very short history, which does without the journal too
   bool more_ = false;
   bool told_of_filling_ = false;
-  WallTime written_until_ = 0;
-  Nanos grace_counted_ = 0;  // of Ledger::packed_for()
+  WallTime written_until_{};
+  Nanos grace_counted_{};  // of Ledger::packed_for()
   std::string saved_limits_;
   std::array<WallTime, kTiers.size()> rolled_until_{};
 

@@ -22,7 +22,7 @@ constexpr const char* kDroppedReason = "history could not be written";
 
 std::size_t held_size(const PackedBlock& block) { return block.data.size() + block.summary.size(); }
 
-Ledger::BlockKey key_of(const IndexEntry& entry) { return {entry.kind, entry.span.from}; }
+Ledger::BlockKey key_of(const IndexEntry& entry) { return {entry.kind, ns_of(entry.span.from)}; }
 
 constexpr const char* kDamagedReason = "a block of history is damaged";
 constexpr Nanos kDamageReportedFor = kDay;
@@ -82,7 +82,7 @@ void Ledger::packed(const std::vector<WindowPtr>& windows,
 // Serial numbers follow time, so they keep rising even if the database could not be read.
 std::uint64_t Ledger::next_event_serial() {
   const std::lock_guard lock(mutex_);
-  return event_serial_ = std::max<std::uint64_t>(event_serial_ + 1, packed_until_);
+  return event_serial_ = std::max<std::uint64_t>(event_serial_ + 1, ns_of(packed_until_));
 }
 
 Ledger::Held& Ledger::hold(const PackedBlockPtr& block) {
@@ -97,7 +97,8 @@ Ledger::Held& Ledger::hold(const PackedBlockPtr& block) {
 }
 
 void Ledger::hold_event(const Event& event) {
-  event_serial_ = std::max<std::uint64_t>(event_serial_ + 1, std::max(packed_until_, event.time));
+  event_serial_ =
+      std::max<std::uint64_t>(event_serial_ + 1, ns_of(std::max(packed_until_, event.time)));
   hold(std::make_shared<PackedBlock>(
       PackedBlock{.data = encode_events(event_serial_, {&event, 1})}));
 }
@@ -141,9 +142,9 @@ void Ledger::release_old() {
   };
   Nanos life = kHeldUnwritten;
   release_unused_for(kHeldOnceWritten, life);
-  while (held_bytes_ > kMostHeldBytes && life > 0) {
+  while (held_bytes_ > kMostHeldBytes && life > 0ns) {
     life -= kBlockLength;
-    release_unused_for(0, life);
+    release_unused_for(0ns, life);
   }
 }
 
@@ -432,7 +433,7 @@ std::optional<std::string> Ledger::blob(BlobId id) const {
 WallTime Ledger::stamp_for(WallTime clock) const {
   const std::lock_guard lock(mutex_);
   const Nanos lead = timeline_.lead();
-  if (lead > 0 && !recent_.all().empty()) {
+  if (lead > 0ns && !recent_.all().empty()) {
     // Where the clock leapt ahead and came back, what was stamped before the leap is right as it
     // is.
     const auto leap = index_.leap_around(recent_.all().back()->end - lead);

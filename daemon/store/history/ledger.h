@@ -95,7 +95,7 @@ class Ledger {
   struct Snapshot {
     ScanPlan plan;
     std::vector<PackedBlockPtr> held;  // for each block of the plan; null if only on disk
-    WallTime blocks_until = 0;         // later windows are among `windows`
+    WallTime blocks_until{};           // later windows are among `windows`
     std::vector<WindowPtr> windows;
   };
   Snapshot snapshot(TimeRange range, const Needs& needs) const;
@@ -118,7 +118,7 @@ class Ledger {
   struct Held {
     PackedBlockPtr block;
     TimeRange span;
-    Nanos last_used = 0;  // by packed_for_
+    Nanos last_used{};  // by packed_for_
     bool journaled = false;
     bool unmerged = false;
     bool written = false;
@@ -138,9 +138,9 @@ class Ledger {
   mutable std::mutex mutex_;
   Timeline timeline_;
   RecentWindows recent_;
-  WallTime packed_until_ = 0;
+  WallTime packed_until_{};
   // The length of all that this run has packed. Unlike a stamp, it does not jump after a suspend.
-  Nanos packed_for_ = 0;
+  Nanos packed_for_{};
 
   BlockIndex index_;
   HeldBlocks held_;
@@ -149,10 +149,10 @@ class Ledger {
   std::vector<BlockKey> damaged_;
 
   std::uint64_t event_serial_ = 0;
-  WallTime disk_events_until_ = 0;  // of the blocks of events that are not held
+  WallTime disk_events_until_{};  // of the blocks of events that are not held
 
   boost::unordered_flat_set<BlobId> mentions_noted_, mentions_unwritten_;
-  WallTime mentions_since_ = 0;
+  WallTime mentions_since_{};
 
   std::uint64_t dropped_blocks_ = 0;
   std::uint64_t damaged_blocks_ = 0;

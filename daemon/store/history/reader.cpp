@@ -22,7 +22,7 @@ using Fetched = std::optional<std::string>;
 
 Fetched fetch(Ledger& ledger, const Database& database, const IndexEntry& entry, bool summary) {
   try {
-    return database.read(entry.kind, entry.span.from, summary);
+    return database.read(entry.kind, ns_of(entry.span.from), summary);
   } catch (const sqlite::Failure& failure) {
     if (!failure.damaged()) throw;
     if (summary) return fetch(ledger, database, entry, false);
@@ -46,7 +46,7 @@ std::vector<Window> decode_fetched(Ledger& ledger, const Database& database,
                                    const WantedWindows& wanted) {
   if (!bytes) return {};
   try {
-    return decode_windows(open_expected(*bytes, entry.kind, entry.span.from), wanted);
+    return decode_windows(open_expected(*bytes, entry.kind, ns_of(entry.span.from)), wanted);
   } catch (const DamagedBlock& damage) {
     if (summary) {
       return decode_fetched(ledger, database, entry, fetch_for_scan(ledger, database, entry, false),
@@ -112,7 +112,7 @@ std::optional<TimeRange> scan_snapshot(Ledger& ledger, const Database& database,
 
 void scan_history(Ledger& ledger, const Database& database, TimeRange range, const Needs& needs,
                   const Archive::Visit& visit) {
-  WallTime reached = 0;
+  WallTime reached{};
   const Archive::Visit visit_once = [&](const WindowPtr& window) {
     if (window->start < reached) return true;
     reached = window->end;

@@ -39,7 +39,7 @@ std::vector<WindowPtr> RecentWindows::unpacked(std::size_t most) const {
 }
 
 Nanos RecentWindows::backlog() const {
-  Nanos length = 0;
+  Nanos length{};
   for (std::size_t i = first_unpacked(); i < windows_.size(); ++i) {
     length += std::min(windows_[i]->end - windows_[i]->start, kSecond);
   }

@@ -15,9 +15,9 @@ void redate_events(std::vector<Event>& events, const Redating& redating) {
   for (Event& event : events) {
     const TimeRange span = redating(TimeRange{event.time, event.time + event.duration});
     event.time = span.from;
-    if (event.kind == EventKind::gap && event.duration > 0) {
+    if (event.kind == EventKind::gap && event.duration > 0ns) {
       event.duration = span.to - span.from;
-      if (event.duration == 0) continue;
+      if (event.duration == 0ns) continue;
     }
     kept.push_back(std::move(event));
   }
@@ -43,7 +43,7 @@ std::optional<Redating> plan_redating(std::span<const TimeRange> holes, const Cl
   // third allows for a clock that got ahead in several leaps, which are undone one by one.
   if (by < kShortestRedating || by < clock.lead / 3) return std::nullopt;
   Nanos upheld = clock.end - longest->to - clock.lasted;
-  for (const TimeRange later : holes) upheld -= later.from > longest->from ? length(later) : 0;
+  for (const TimeRange later : holes) upheld -= later.from > longest->from ? length(later) : 0ns;
   if (upheld >= kClockProvenAfter && clock.lasted < kClockProvenAfter) return std::nullopt;
   return Redating{*longest, by};
 }

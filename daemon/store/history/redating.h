@@ -19,7 +19,7 @@ inline constexpr Nanos kShortestRedating = kMinute;
 // Moves all that follows a hole towards its start.
 struct Redating {
   TimeRange hole;
-  Nanos by = 0;  // at most the hole's length
+  Nanos by{};  // at most the hole's length
 
   WallTime operator()(WallTime time) const {
     return time <= hole.from ? time : std::max(hole.from, time - by);
@@ -29,9 +29,9 @@ struct Redating {
 
 // How the newest stamp stands to the clock.
 struct ClockLead {
-  WallTime end = 0;  // of history
-  Nanos lead = 0;    // over the clock
-  Nanos lasted = 0;  // for how long it has been kShortestRedating or more
+  WallTime end{};  // of history
+  Nanos lead{};    // over the clock
+  Nanos lasted{};  // for how long it has been kShortestRedating or more
 };
 
 // `holes` are those of history that end after what the clock reads.

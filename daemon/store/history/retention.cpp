@@ -50,8 +50,8 @@ void Retention::expire(Nanos keep) {
   const WallTime clock = newest - ledger_.clock_lead().lead;
   const Nanos shortest = std::clamp(keep / 10, kMinute, kShortestDoubtedHole);
   WallTime now = newest;
-  for (const TimeRange hole :
-       ledger_.with_index([&](const BlockIndex& index) { return index.holes(0, shortest); })) {
+  for (const TimeRange hole : ledger_.with_index(
+           [&](const BlockIndex& index) { return index.holes(WallTime{}, shortest); })) {
     const Nanos length = hole.to - hole.from;
     if (hole.to > clock - kHoleDoubtedFor) {
       now -= length;
@@ -59,7 +59,7 @@ void Retention::expire(Nanos keep) {
       keep += length;
     }
   }
-  if (now <= 0) return;
+  if (now <= WallTime{}) return;
   for (const Tier& tier : kTiers) {
     const std::optional<WallTime> before =
         ledger_.with_index([&](const BlockIndex& index) { return index.expiry(tier, now, keep); });

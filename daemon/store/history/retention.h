@@ -35,7 +35,7 @@ class Retention {
   Ledger& ledger_;
   Database& database_;
   HistoryLimits& limits_;
-  WallTime attachments_expired_until_ = 0;
+  WallTime attachments_expired_until_{};
 };
 
 }  // namespace kheat

@@ -24,9 +24,9 @@ class Timeline {
   void redate(const Redating& redating);
 
  private:
-  WallTime end_ = 0;
-  Nanos lead_ = 0;
-  Nanos led_for_ = 0;
+  WallTime end_{};
+  Nanos lead_{};
+  Nanos led_for_{};
   bool started_ = false;
   std::string gap_reason_;
 };

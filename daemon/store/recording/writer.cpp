@@ -50,7 +50,7 @@ void RecordingWriter::end_block() {
   tier.kind = kTiers.at(tier_).kind;
   const PackedBlock packed = waiting_.finish(tier, Summary::omit);
   const WallTime end = read_header(packed.data).span.to;
-  covered_ += std::exchange(waiting_covered_, 0);
+  covered_ += std::exchange(waiting_covered_, 0ns);
   add_block(packed.data);
   for (const BlobId id : packed.blobs) {
     if (included_.contains(id)) continue;

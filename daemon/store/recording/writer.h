@@ -46,9 +46,9 @@ class RecordingWriter {
   FindBlob find_blob_;
   std::string bytes_;
   std::uint32_t blocks_ = 0;
-  Nanos covered_ = 0;
+  Nanos covered_{};
   BlockPacker waiting_;
-  Nanos waiting_covered_ = 0;
+  Nanos waiting_covered_{};
   std::size_t tier_ = 0;
   std::unordered_set<BlobId> included_;
 };

@@ -124,11 +124,11 @@ auto fair_score(const std::vector<Row>& rows) {
   std::vector<double> scale;
   for (const Row& row : rows) {
     if (row.charged >= scale.size()) scale.resize(row.charged + 1);
-    scale[row.charged] += static_cast<double>(row.weight.time);
+    scale[row.charged] += static_cast<double>(row.weight.value);
   }
   for (double& time : scale) time = 1 / std::sqrt(std::max(time, 1.0));
   return [scale = std::move(scale)](const Row& row) {
-    return static_cast<double>(row.weight.time) * scale[row.charged];
+    return static_cast<double>(row.weight.value) * scale[row.charged];
   };
 }
 
@@ -141,11 +141,12 @@ StackId outline_of(const RowKey& key, Coarsener& coarsener) {
 // A build or a forking server runs the same code under thousands of pids. Kept apart, each of its
 // rows is too light to keep its stack, so all but the heaviest processes go by their name alone.
 void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coarsener) {
-  boost::unordered_flat_map<std::uint32_t, Nanos> times;
-  for (const Row& row : rows) times[coarsener.catalog().threads[row.thread].pid] += row.weight.time;
+  boost::unordered_flat_map<std::uint32_t, std::int64_t> times;
+  for (const Row& row : rows)
+    times[coarsener.catalog().threads[row.thread].pid] += row.weight.value;
   times.erase(0);
   if (times.size() <= most) return;
-  std::vector<std::pair<Nanos, std::uint32_t>> ranked;
+  std::vector<std::pair<std::int64_t, std::uint32_t>> ranked;
   ranked.reserve(times.size());
   for (const auto& [pid, time] : times) ranked.emplace_back(time, pid);
   const auto light = ranked.begin() + static_cast<std::ptrdiff_t>(most);
@@ -203,7 +204,7 @@ void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) 
 void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener) {
   if (table.rows.size() <= cap) return;
   merge_rows(table.rows);
-  Folding folding(table.rows, cap, [](const TimedRow& row) { return row.timing.total; });
+  Folding folding(table.rows, cap, [](const TimedRow& row) { return row.timing.total.count(); });
   folding.step(45, [&](TimedKey& key) {
     key.stack = coarsener.outline(key.stack);
     key.thread = coarsener.process(key.thread);

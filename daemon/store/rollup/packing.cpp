@@ -99,7 +99,7 @@ void add_to_sums(std::vector<Window>& sums, Window window) {
   };
   if (sums.empty() || (settings(sums.back()) != settings(window) && sums.size() < kMostSums)) {
     Window& sum = sums.emplace_back(outside_of(window));
-    sum.covered = 0;
+    sum.covered = {};
     sum.cpus.clear();
     sum.bounds.clear();
   }

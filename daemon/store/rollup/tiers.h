@@ -21,13 +21,15 @@ struct Tier {
 inline constexpr std::array kTiers{
     Tier{BlockKind::seconds, {kSecond, true, true, true}, kHour, 50'000, 8000},
     Tier{BlockKind::minutes, {kMinute, false, false, true}, kDay, 6000, 600},
-    Tier{BlockKind::ten_minutes, {10 * kMinute, false, false, false}, 0, 6000, 600},
+    Tier{BlockKind::ten_minutes, {10 * kMinute, false, false, false}, 0ns, 6000, 600},
 };
 
 inline bool holds_windows(BlockKind kind) { return kind <= BlockKind::ten_minutes; }
 inline std::size_t tier_number(BlockKind kind) { return static_cast<std::size_t>(kind); }
 
 // The start of the stretch of that length in which a time lies.
-inline WallTime round_down(WallTime time, Nanos length) { return time - time % length; }
+inline WallTime round_down(WallTime time, Nanos length) {
+  return time - time.time_since_epoch() % length;
+}
 
 }  // namespace kheat

@@ -31,7 +31,7 @@ struct ListingJob {
 
   std::string path;                 // user code: its file, as these processes saw it
   std::vector<std::uint32_t> pids;  // some of them
-  WallTime sampled_by = 0;          // it had run by then
+  WallTime sampled_by{};            // it had run by then
 };
 
 struct Instruction {

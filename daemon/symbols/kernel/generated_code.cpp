@@ -80,7 +80,10 @@ void GeneratedCode::add_program(const JitedProgram& program, const Arrival& arri
   }
   unit->symbols.finish(offset);
   list(main.address, {name, program.id},
-       {ImageKind::bpf, name, 0, {{"id", std::to_string(program.id)}, {"tag", program.tag}}},
+       {ImageKind::bpf,
+        name,
+        WallTime{},
+        {{"id", std::to_string(program.id)}, {"tag", program.tag}}},
        arrival);
 }
 
@@ -113,7 +116,7 @@ void GeneratedCode::list(std::uint64_t address, Listed listed, LoadedImage image
   const bool is_own = arrival.loader == static_cast<std::uint32_t>(::getpid());
   const bool is_outsiders = scoped_ && arrival.loader == 0;
   inventory_.add(
-      address, std::move(image), arrival.is_news ? arrival.since : 0,
+      address, std::move(image), arrival.is_news ? arrival.since : MonoTime{},
       is_own || is_outsiders ? KernelInventory::Events::left_out : KernelInventory::Events::made);
 }
 
@@ -145,7 +148,7 @@ void GeneratedCode::events_lost(MonoTime since) {
     }
   }
   for (const std::uint64_t address : gone) unlist(address, mono_now());
-  find_programs(0);
+  find_programs(MonoTime{});
 }
 
 void GeneratedCode::find_programs(MonoTime quiet_since) {
@@ -157,7 +160,8 @@ void GeneratedCode::find_programs(MonoTime quiet_since) {
     const auto program = known.contains(id) ? std::nullopt : read_bpf_program(id);
     if (!program) continue;
     const MonoTime now = mono_now();
-    add_program(*program, {quiet_since != 0 ? quiet_since : now, now, quiet_since == 0});
+    add_program(*program,
+                {quiet_since != MonoTime{} ? quiet_since : now, now, quiet_since == MonoTime{}});
   }
 }
 
@@ -168,8 +172,9 @@ void GeneratedCode::find_trampolines(const Kallsyms& kallsyms, MonoTime quiet_si
     found.insert(symbol.address);
     if (map_.find(symbol.address, {kallsyms.read_from, kallsyms.read_until}) != nullptr) continue;
     // Those that are not packed have a page to themselves.
-    add_trampoline({symbol.address, kCodePage, symbol.name},
-                   {quiet_since != 0 ? quiet_since : kallsyms.read_from, kallsyms.read_until});
+    add_trampoline(
+        {symbol.address, kCodePage, symbol.name},
+        {quiet_since != MonoTime{} ? quiet_since : kallsyms.read_from, kallsyms.read_until});
   }
   std::vector<std::uint64_t> gone;
   for (const auto& [address, listed] : listed_) {

@@ -49,14 +49,14 @@ class GeneratedCode {
     std::string name;
     std::uint32_t program_id = 0;
     bool is_trampoline = false;
-    MonoTime since = 0;
+    MonoTime since{};
   };
 
   // How something came to be known.
   struct Arrival {
-    MonoTime since = 0;
-    MonoTime observed = 0;  // as in CodeRegion
-    bool is_news = false;   // makes an event
+    MonoTime since{};
+    MonoTime observed{};   // as in CodeRegion
+    bool is_news = false;  // makes an event
     std::uint32_t loader = 0;
   };
 

@@ -22,7 +22,7 @@ void KernelInventory::add(std::uint64_t key, LoadedImage image, MonoTime time, E
   auto identity = std::pair(key, image.name);
   image.name = valid_utf8(image.name);
   const std::lock_guard lock(mutex_);
-  if (time != 0) {
+  if (time != MonoTime{}) {
     image.since = wall_time_of(time);
     if (events == Events::made) record(EventKind::load, image, time);
   }
@@ -35,7 +35,7 @@ void KernelInventory::remove(std::uint64_t key, const std::string& name, MonoTim
   if (!gone || gone.mapped().events == Events::left_out) return;
   LoadedImage& image = gone.mapped().image;
   // The event carries what no load event has: all of it, for what was there before the daemon.
-  if (image.since != 0) {
+  if (image.since != WallTime{}) {
     std::erase_if(image.details, [](const auto& detail) {
       return detail.first != "id" && detail.first != "type" && detail.first != "attached_to" &&
              detail.first != "programs";
@@ -52,7 +52,7 @@ void KernelInventory::record(EventKind kind, const LoadedImage& image, MonoTime 
     }
     paid_until_ = std::max(paid_until_, time) + kEventPrice;
   }
-  events_.push_back({wall_time_of(time), kind, image.name, image.kind, 0, image.details});
+  events_.push_back({wall_time_of(time), kind, image.name, image.kind, 0ns, image.details});
 }
 
 std::vector<LoadedImage> KernelInventory::list() const {

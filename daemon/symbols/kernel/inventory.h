@@ -48,7 +48,7 @@ class KernelInventory {
   std::map<std::pair<std::uint64_t, std::string>, Entry> loaded_;
   std::vector<Event> events_;
   std::vector<Event> unloads_taken_;
-  MonoTime paid_until_ = 0;
+  MonoTime paid_until_{};
   std::uint64_t turned_away_ = 0;
   std::uint64_t turned_away_reported_ = 0;
 };

@@ -26,8 +26,8 @@ struct Kallsyms {
   // BPF trampolines and dispatchers, ftrace trampolines and kprobe pages.
   std::vector<ListedSymbol> trampolines;
   std::uint64_t bad_lines = 0;
-  MonoTime read_from = 0;
-  MonoTime read_until = 0;
+  MonoTime read_from{};
+  MonoTime read_until{};
 };
 
 // Takes the lines of /proc/kallsyms. The core kernel's come first, as the kernel lists them; the

@@ -23,7 +23,7 @@ KernelCode::KernelCode(const KernelCodeSetup& setup)
 
 void KernelCode::start(const Kallsyms& kallsyms, MonoTime quiet_since) {
   take(kallsyms, quiet_since);
-  next_kallsyms_read_ = 0;
+  next_kallsyms_read_ = {};
   if (core_) return;
   hidden_ = hidden_addresses("");
   log::warning("{}; fix: {}", hidden_.reason, hidden_.fix);
@@ -68,7 +68,7 @@ void KernelCode::catch_up() {
     }
   } else if ((modules_.needs_kallsyms() || generated_.needs_kallsyms()) &&
              mono_now() >= next_kallsyms_read_) {
-    take(read_kallsyms(modules_.needs_kallsyms()), 0);
+    take(read_kallsyms(modules_.needs_kallsyms()), MonoTime{});
   }
   generated_.measure_trampolines();
 }

@@ -65,11 +65,11 @@ class KernelCode {
   KernelMemory memory_;
   LoadedModules modules_;
   GeneratedCode generated_;
-  MonoTime last_change_ = 0;  // of generated code
+  MonoTime last_change_{};  // of generated code
   std::optional<CodeRegion> core_;
   Feature hidden_;  // why there is no core_
-  MonoTime next_kallsyms_read_ = 0;
-  Nanos kallsyms_pause_ = 0;
+  MonoTime next_kallsyms_read_{};
+  Nanos kallsyms_pause_{};
   std::uint64_t kallsyms_reads_ = 0;
   std::uint64_t kallsyms_bad_lines_ = 0;
 };

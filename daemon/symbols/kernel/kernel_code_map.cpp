@@ -24,7 +24,7 @@ bool holds(const CodeRegion& region, std::uint64_t address, SampleSpan span) {
 
 // Parts the lifetimes of two regions that share addresses.
 void part_lifetimes(CodeRegion& known, CodeRegion& added) {
-  if (added.observed == 0 && known.observed > added.since) {
+  if (added.observed == MonoTime{} && known.observed > added.since) {
     known.until = known.since;
   } else if (known.since <= added.since) {
     known.until = std::min(known.until, added.since);

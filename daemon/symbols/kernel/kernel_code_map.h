@@ -21,7 +21,7 @@ struct KernelUnit {
   std::uint32_t program_id = 0;  // of a BPF program, if known
 };
 
-inline constexpr MonoTime kForever = std::numeric_limits<MonoTime>::max();
+inline constexpr MonoTime kForever = MonoTime::max();
 
 // A range of addresses that holds some of a unit's code, for a time.
 struct CodeRegion {
@@ -29,11 +29,11 @@ struct CodeRegion {
   std::uint64_t end = 0;
   std::uint32_t offset = 0;  // of `start`, in the unit
   std::shared_ptr<const KernelUnit> unit;
-  MonoTime since = 0;
+  MonoTime since{};
   MonoTime until = kForever;
   // For a region that was found by looking and not reported by an event: when the looking ended.
   // An earlier event at its address means that it may have been seen under the wrong name.
-  MonoTime observed = 0;
+  MonoTime observed{};
 
   std::uint32_t offset_of(std::uint64_t address) const {
     return offset + static_cast<std::uint32_t>(address - start);

@@ -95,7 +95,8 @@ void LoadedModules::found(const ListedModule& module, MonoTime since, bool at_st
   auto details = module_details("", module.name);
   Known& known = known_[module.name] = {
       .listed = module, .seen_since = since, .build_id = build_id_among(details), .unnamed = true};
-  inventory_.add(0, {ImageKind::module, module.name, 0, std::move(details)}, at_start ? 0 : since);
+  inventory_.add(0, {ImageKind::module, module.name, WallTime{}, std::move(details)},
+                 at_start ? MonoTime{} : since);
 
   const std::uint64_t handle = module_section_address("", module.name, ".gnu.linkonce.this_module");
   auto code = watch_ && handle != 0 ? watch_->read(handle, module.name, memory_) : std::nullopt;
@@ -140,8 +141,8 @@ void LoadedModules::loaded(ModuleEvent event) {
                            .seen_since = event.time,
                            .initialising_thread = code.init_text_size > 0 ? event.tid : 0,
                            .build_id = build_id_among(details)};
-  place(known, module_regions(code, known.build_id), 0);
-  inventory_.add(0, {ImageKind::module, code.name, 0, std::move(details)}, event.time);
+  place(known, module_regions(code, known.build_id), MonoTime{});
+  inventory_.add(0, {ImageKind::module, code.name, WallTime{}, std::move(details)}, event.time);
 }
 
 void LoadedModules::init_done(const ModuleEvent& event) {

@@ -52,7 +52,7 @@ class LoadedModules {
   struct Known {
     ListedModule listed;
     std::vector<std::uint64_t> region_starts;
-    MonoTime seen_since = 0;
+    MonoTime seen_since{};
     std::uint32_t initialising_thread = 0;
     std::string build_id;
     bool unnamed = false;
@@ -74,7 +74,7 @@ class LoadedModules {
   Feature tracepoints_{"module_tracepoints", true};
   std::map<std::string, Known> known_;
   std::vector<ModuleEvent> pending_;  // newest first
-  MonoTime followed_until_ = 0;
+  MonoTime followed_until_{};
   std::uint64_t events_lost_ = 0;
   std::uint64_t bad_lines_ = 0;
   bool name_loaders_;

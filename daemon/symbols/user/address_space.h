@@ -12,7 +12,7 @@ namespace kheat::user {
 
 struct MappedFile;
 
-inline constexpr MonoTime kForever = std::numeric_limits<MonoTime>::max();
+inline constexpr MonoTime kForever = MonoTime::max();
 
 // Executable memory of a process.
 struct CodeMapping {
@@ -20,7 +20,7 @@ struct CodeMapping {
   std::uint64_t end = 0;
   std::uint64_t bias = 0;            // an address less its offset in the file
   std::shared_ptr<MappedFile> file;  // null if there is none, as for JIT code
-  MonoTime since = 0;                // when it was mapped, or listed
+  MonoTime since{};                  // when it was mapped, or listed
   MonoTime until = kForever;
 
   bool covers(std::uint64_t address) const { return start <= address && address < end; }
@@ -70,7 +70,7 @@ class AddressSpace {
   MonoTime since() const { return since_; }
   MonoTime until() const { return until_; }
   bool whole() const { return whole_; }
-  bool listed() const { return listed_ != 0; }
+  bool listed() const { return listed_ != MonoTime{}; }
   // The ancestor whose listing also holds for this process; null if there is none.
   const std::shared_ptr<AddressSpace>& origin() const { return origin_; }
 
@@ -84,8 +84,8 @@ class AddressSpace {
   MonoTime since_;
   MonoTime until_ = kForever;
   bool whole_;
-  MonoTime changed_ = 0;
-  MonoTime listed_ = 0;
+  MonoTime changed_{};
+  MonoTime listed_{};
   std::shared_ptr<Mappings> reported_;  // sorted and disjoint; null if there are none
   Mappings replaced_;
   Mappings listing_;

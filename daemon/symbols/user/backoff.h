@@ -11,7 +11,7 @@ namespace kheat::user {
 class Backoff {
  public:
   bool allows(MonoTime now) const { return now >= until_; }
-  bool has_failed() const { return pause_ != 0; }
+  bool has_failed() const { return pause_ != 0ns; }
 
   void fail(MonoTime now, Nanos at_least = kSecond) {
     pause_ = std::min(std::max(std::min(pause_ * 4, kUsualLimit), at_least), kLimit);
@@ -22,8 +22,8 @@ class Backoff {
   static constexpr Nanos kUsualLimit = 5 * kMinute;
   static constexpr Nanos kLimit = 30 * kMinute;
 
-  MonoTime until_ = 0;
-  Nanos pause_ = 0;
+  MonoTime until_{};
+  Nanos pause_{};
 };
 
 // After a request that hung. Each further try holds up the child, and so other files' names.

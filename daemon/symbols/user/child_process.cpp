@@ -244,7 +244,7 @@ bool ChildProcess::is_hung(MonoTime now) const {
 
 void ChildProcess::work(MonoTime now) {
   std::uint64_t ticks = 0;
-  if (tick_ != 0) std::ignore = ::read(timer_.get(), &ticks, sizeof ticks);
+  if (tick_ != 0ns) std::ignore = ::read(timer_.get(), &ticks, sizeof ticks);
   receive(now);
   if (is_hung(now)) replace(now, "it did not answer in time", true);
   if (pid_ == 0 && main_runs_children && now - started_ >= kRestartPause) start(now);
@@ -262,7 +262,7 @@ std::size_t ChildProcess::fetches() const {
 // It ticks only while something is awaited, so an idle daemon stays asleep.
 void ChildProcess::set_timer() {
   const std::size_t pending = waiting_.size() + sent_.size();
-  Nanos tick = pending > 0 || !dying_.empty() ? kTick : 0;
+  Nanos tick = pending > 0 || !dying_.empty() ? kTick : 0ns;
   // A server may keep a fetch waiting for minutes.
   if (pending > 0 && pending <= kMostWaitingFetches + 1 && running_ && dying_.empty() &&
       fetches() == pending) {
@@ -270,7 +270,7 @@ void ChildProcess::set_timer() {
   }
   if (tick == tick_) return;
   tick_ = tick;
-  const timespec period{tick / kSecond, tick % kSecond};
+  const timespec period{tick / kSecond, (tick % kSecond).count()};
   const itimerspec setting{period, period};
   ::timerfd_settime(timer_.get(), 0, &setting, nullptr);
 }

@@ -40,8 +40,8 @@ class ChildProcess : public FileReader {
     Numbered<Request> request;
     Descriptors descriptors;
     Done done;
-    MonoTime asked = 0;
-    MonoTime sent = 0;
+    MonoTime asked{};
+    MonoTime sent{};
   };
 
   void start(MonoTime now);
@@ -57,9 +57,9 @@ class ChildProcess : public FileReader {
   UniqueFd epoll_, timer_, socket_;
   pid_t pid_ = 0;
   bool running_ = false;  // it has said so
-  Nanos tick_ = 0;        // the timer's period
-  MonoTime started_ = 0;
-  MonoTime last_answer_ = 0;
+  Nanos tick_{};          // the timer's period
+  MonoTime started_{};
+  MonoTime last_answer_{};
   std::vector<pid_t> dying_;
   std::list<Task> waiting_, sent_;
   std::uint64_t last_id_ = 0;

@@ -59,7 +59,7 @@ std::shared_ptr<FileContent> Indexes::content(const FileStamp& stamp) {
 
 MonoTime Indexes::last_used(const ContentKey& key) const {
   const auto held = loaded_.find(key);
-  return held != loaded_.end() ? held->second->last_used : 0;
+  return held != loaded_.end() ? held->second->last_used : MonoTime{};
 }
 
 void Indexes::request(std::shared_ptr<FileContent> content, std::string path,
@@ -203,7 +203,7 @@ void Indexes::fetch_debug_file(Job job) {
 
 void Indexes::note_problem(const std::string& path, const std::string& problem) {
   last_problem_ = printable(fmt::format("{}: {}", path, problem));
-  if (problem_logged_ != 0 && now_ - problem_logged_ < kPauseAfterWarning) return;
+  if (problem_logged_ != MonoTime{} && now_ - problem_logged_ < kPauseAfterWarning) return;
   problem_logged_ = now_;
   log::warning("{}", last_problem_);
 }

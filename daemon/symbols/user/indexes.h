@@ -24,7 +24,7 @@ struct LoadedIndex {
   ContentKey key;
   MappedBytes file;
   FileIndex index;
-  MonoTime last_used = 0;
+  MonoTime last_used{};
   Backoff fetch_pause;  // so that debuginfod is not asked once for each copy of the file
 };
 
@@ -80,7 +80,7 @@ class Indexes {
 
   // Files of one size may be copies. They wait for the first, whose index then spares them parsing.
   struct Lookalikes {
-    MonoTime since = 0;
+    MonoTime since{};
     std::vector<Job> waiting;
   };
 
@@ -101,9 +101,9 @@ class Indexes {
   std::map<std::uint64_t, Lookalikes> by_size_;
   std::size_t held_back_ = 0;
   std::uint64_t bytes_ = 0;
-  MonoTime now_ = 0;
-  MonoTime released_ = 0;
-  MonoTime problem_logged_ = 0;
+  MonoTime now_{};
+  MonoTime released_{};
+  MonoTime problem_logged_{};
   std::string last_problem_;
   unsigned failed_in_a_row_ = 0;  // files, not tries
   RecentProblem nothing_readable_{10 * kMinute};

@@ -17,7 +17,7 @@ std::size_t JitSymbols::add(PerfMapRead piece, std::size_t room) {
   for (PerfMapEntry& entry : piece.entries) {
     const std::uint64_t end = entry.start + entry.size;
     if (end <= entry.start) continue;
-    MonoTime since = piece.restarted ? piece.written : 0;
+    MonoTime since = piece.restarted ? piece.written : MonoTime{};
     for (auto old = by_end_.upper_bound(entry.start);
          old != by_end_.end() && old->second.start < end; old = by_end_.erase(old)) {
       since = std::max(since, old->second.name == entry.name ? old->second.since : piece.written);

@@ -15,7 +15,7 @@ class JitSymbols {
     std::uint64_t start = 0;
     std::uint64_t size = 0;
     std::string name;
-    MonoTime since = 0;  // other code may have been there before this
+    MonoTime since{};  // other code may have been there before this
   };
 
   // Later entries replace those that they overlap. Of a piece that would take more than `room`

@@ -105,7 +105,8 @@ void MappedFiles::on_found(MappedFile& file, const FileUse& use, const FileFound
   if (versions.empty() ||
       !is_same_content(versions.back().content->stamp, found.stamp, mapped_all_along)) {
     // A time in the future is another machine's, and says nothing about when the file changed.
-    MappedFile::Version next{std::min(found.changed, found.time), 0, indexes_.content(found.stamp)};
+    MappedFile::Version next{std::min(found.changed, found.time), MonoTime{},
+                             indexes_.content(found.stamp)};
     // Looks that go back and forth between subvolumes must not crowd one of them out.
     std::erase_if(versions, [&](const MappedFile::Version& earlier) {
       if (earlier.content == next.content) next.from = std::min(next.from, earlier.from);

@@ -18,8 +18,8 @@ namespace kheat::user {
 // showing it, so what it holds depends on when it was mapped.
 struct MappedFile {
   struct Version {
-    MonoTime from = 0;
-    MonoTime until = 0;  // when it was last seen
+    MonoTime from{};
+    MonoTime until{};  // when it was last seen
     std::shared_ptr<FileContent> content;
   };
 
@@ -34,10 +34,10 @@ struct MappedFile {
   bool doubt = false;             // the walker met it in a state that it did not know
   bool has_true_inode = false;    // the walker is known to see the number in `id`
   bool finding = false;
-  MonoTime found = 0;   // when the last look was asked for
+  MonoTime found{};     // when the last look was asked for
   unsigned misses = 0;  // looks in a row that did not find it
   Backoff after_hang;
-  MonoTime last_used = 0;
+  MonoTime last_used{};
 };
 
 // A FileId that does not own its path.
@@ -63,7 +63,7 @@ struct FileUse {
   std::uint32_t parent_pid = 0;
   std::uint64_t start = 0;
   std::uint64_t end = 0;
-  MonoTime mapped = 0;
+  MonoTime mapped{};
 };
 
 // The files that processes map, and what those that were sampled held. One thread at a time.
@@ -104,8 +104,8 @@ class MappedFiles {
   // Each key points into its file.
   boost::unordered_flat_map<FileIdView, std::shared_ptr<MappedFile>> files_;
   std::size_t bytes_ = 0;
-  MonoTime now_ = 0;
-  MonoTime swept_ = 0;
+  MonoTime now_{};
+  MonoTime swept_{};
   std::uint64_t not_found_ = 0;
 };
 

@@ -32,8 +32,8 @@ struct FileStamp {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
   std::uint64_t size = 0;
-  WallTime modified = 0;
-  WallTime changed = 0;
+  WallTime modified{};
+  WallTime changed{};
 
   auto operator<=>(const FileStamp&) const = default;
 };
@@ -61,7 +61,7 @@ struct ListedMapping {
 };
 
 struct MapsRead {
-  MonoTime time = 0;       // just after the read
+  MonoTime time{};         // just after the read
   std::uint32_t task = 0;  // a thread that is alive, which the leader may not be
   std::vector<ListedMapping> mappings;
   bool is_partial = false;  // it has too many, and the smallest are left out
@@ -79,8 +79,8 @@ struct FindFile {
 
 struct FileFound {
   FileStamp stamp;
-  MonoTime time = 0;     // just before the search
-  MonoTime changed = 0;  // the stamp's, on the other clock
+  MonoTime time{};     // just before the search
+  MonoTime changed{};  // the stamp's, on the other clock
   bool still_mapped = false;
   // An overlay or FUSE may map another file system's file, under an inode number of its own.
   bool has_true_inode = false;
@@ -116,7 +116,7 @@ struct PerfMapCursor {
 
 struct ReadPerfMap {
   std::uint32_t pid = 0;
-  MonoTime started = 0;  // a file older than this is an earlier process's
+  MonoTime started{};  // a file older than this is an earlier process's
   PerfMapCursor cursor;
 };
 
@@ -130,7 +130,7 @@ struct PerfMapRead {
   PerfMapCursor cursor;
   bool restarted = false;  // the file is another, or has shrunk
   bool more = false;
-  MonoTime written = 0;  // every entry was in the file by then
+  MonoTime written{};  // every entry was in the file by then
   std::vector<PerfMapEntry> entries;
 };
 

@@ -157,12 +157,12 @@ const ProcessPtr& Processes::find(std::uint32_t pid, MonoTime started, MonoTime 
     found = &*earlier;
   }
   // An image older than the process is that of the pid's last holder: the fork went unreported.
-  if ((*found)->started != 0 && (*found)->started < started) {
+  if ((*found)->started != MonoTime{} && (*found)->started < started) {
     if ((*found)->space->until() != kForever) return none;
     found = &begin_image(images, std::make_shared<AddressSpace>(pid, started, false));
   }
   Process& process = **found;
-  if (process.started == 0) process.started = started;
+  if (process.started == MonoTime{}) process.started = started;
   process.last_used = std::max(process.last_used, last);
   return *found;
 }
@@ -173,7 +173,7 @@ std::optional<Bound> Processes::why_unknown(std::uint32_t pid, MonoTime time) co
   if (images != by_pid_.end() && std::ranges::any_of(images->second, is_crowded)) {
     return Bound::process_mappings;
   }
-  if (complete_since_ != 0 && time < complete_since_ + kRelistingTime) return last_loss_;
+  if (complete_since_ != MonoTime{} && time < complete_since_ + kRelistingTime) return last_loss_;
   return std::nullopt;
 }
 

@@ -28,17 +28,17 @@ struct Process {
     bool behind = false;      // the file may have more than has been read
     bool is_partial = false;  // entries were left out for want of room
     Backoff retry;
-    MonoTime last_used = 0;
+    MonoTime last_used{};
   };
 
   std::shared_ptr<AddressSpace> space;
   std::uint32_t task = 0;  // a live thread, usually the leader
   std::uint32_t parent_pid = 0;
-  MonoTime started = 0;  // 0 if unknown
-  MonoTime last_used = 0;
+  MonoTime started{};  // 0 if unknown
+  MonoTime last_used{};
   bool leader_exited = false;
   // Up to then, it had more mappings than are followed. Those that are left out have no names.
-  MonoTime crowded_until = 0;
+  MonoTime crowded_until{};
   Backoff listing_pause;  // grows while listings fail, or do not show what is sampled
   int listings_pending = 0;
   std::vector<std::pair<std::uint64_t, MonoTime>> unresolved;  // addresses that await a listing
@@ -106,9 +106,9 @@ class Processes {
   boost::unordered_flat_map<std::uint32_t, Images> by_pid_;
   std::size_t images_ = 0;
   std::size_t mapping_bytes_ = 0;  // it only grows, until make_room() counts again
-  MonoTime now_ = 0;
-  MonoTime swept_ = 0;
-  MonoTime complete_since_ = 0;              // no event has been missed since
+  MonoTime now_{};
+  MonoTime swept_{};
+  MonoTime complete_since_{};                // no event has been missed since
   std::vector<std::uint32_t> changed_pids_;  // since the last trim
   Bound last_loss_ = Bound::process_records;
   std::size_t jit_bytes_ = 0;

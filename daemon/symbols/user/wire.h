@@ -10,6 +10,8 @@
 #include <variant>
 #include <vector>
 
+#include "common/time.h"
+
 // Plain structs as bytes, field by field. Both ends are the same program, so there are no versions;
 // but the bytes may come from a parser that a file has subverted, so reading checks every length.
 namespace kheat::user {
@@ -23,6 +25,11 @@ class WireWriter {
     } else {
       boost::pfr::for_each_field(value, [this](const auto& field) { this->put(field); });
     }
+  }
+  void put(Nanos time) { put(time.count()); }
+  template <typename Clock>
+  void put(std::chrono::time_point<Clock, Nanos> time) {
+    put(ns_of(time));
   }
   void put(const std::string& text) {
     put(static_cast<std::uint32_t>(text.size()));
@@ -59,6 +66,17 @@ class WireReader {
     }
   }
   void get(bool& flag) { flag = take(1) == "\1"; }
+  void get(Nanos& time) {
+    std::int64_t nanoseconds = 0;
+    get(nanoseconds);
+    time = Nanos(nanoseconds);
+  }
+  template <typename Clock>
+  void get(std::chrono::time_point<Clock, Nanos>& time) {
+    Nanos since_zero{};
+    get(since_zero);
+    time = std::chrono::time_point<Clock, Nanos>(since_zero);
+  }
   void get(std::string& text) { text = take(count()); }
   template <typename Item>
   void get(std::vector<Item>& items) {

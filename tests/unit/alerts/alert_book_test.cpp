@@ -18,10 +18,10 @@ Transition step_of(Transition::Kind kind, const std::string& module, WallTime ti
 
 TEST(AlertBook, KeepsEveryOpenAlertAndABoundedPast) {
   AlertBook book;
-  book.apply(default_rule(), step_of(Transition::Kind::fired, "old", 1));
+  book.apply(default_rule(), step_of(Transition::Kind::fired, "old", wall_from_ns(1)));
   for (int i = 0; i < 400; ++i) {
-    book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", 2));
-    book.apply(default_rule(), step_of(Transition::Kind::resolved, "zfs", 3));
+    book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(2)));
+    book.apply(default_rule(), step_of(Transition::Kind::resolved, "zfs", wall_from_ns(3)));
   }
   EXPECT_EQ(book.entries().size(), AlertBook::kMostResolved + 1);
   const v1::AlertsAnswer listed = list_alerts(AlertBook(book.to_file()), {});
@@ -31,17 +31,18 @@ TEST(AlertBook, KeepsEveryOpenAlertAndABoundedPast) {
 
 TEST(AlertBook, AlertOfARemovedRuleIsResolvedAndSaysWhy) {
   AlertBook book;
-  book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", 1));
-  EXPECT_TRUE(book.close_all_but({default_rule()}, 2).empty());
-  const std::vector<v1::Alert> closed = book.close_all_but({}, 2);
+  book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
+  EXPECT_TRUE(book.close_all_but({default_rule()}, wall_from_ns(2)).empty());
+  const std::vector<v1::Alert> closed = book.close_all_but({}, wall_from_ns(2));
   ASSERT_EQ(closed.size(), 1U);
   EXPECT_THAT(closed[0].summary(), testing::HasSubstr("its rule was removed"));
 }
 
 TEST(AlertBook, ResolvedAlertCanBeToldAsItWasRaised) {
   AlertBook book;
-  const auto raised = book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", 1));
-  book.close_all_but({}, 2);
+  const auto raised =
+      book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
+  book.close_all_but({}, wall_from_ns(2));
   EXPECT_EQ(alert_json(book.find(1)->as_raised(), "host"), alert_json(*raised, "host"));
 }
 
@@ -70,16 +71,19 @@ TEST(Evidence, NamesTheWayInTheWorkAskedForAndWhoWasInterrupted) {
     stack = builder.stack(stack, builder.frame(builder.function({image, name}), 0));
   }
   const ThreadId thread = builder.thread({7, 7, builder.label("nginx")});
-  Window window{
-      .start = kDay, .end = kDay + kSecond, .covered = kSecond, .catalog = builder.finish()};
-  window.rows = {{stack, thread, nft, 3, Context::softirq, {50, kSecond / 2}},
-                 {stack, thread, core, 3, Context::softirq, {10, kSecond / 10}}};
-  window.events = {{kDay, EventKind::load, "nf_tables", ImageKind::module}};
+  Window window{.start = WallTime(kDay),
+                .end = WallTime(kDay + kSecond),
+                .covered = kSecond,
+                .catalog = builder.finish()};
+  window.rows = {{stack, thread, nft, 3, Context::softirq, {50, (kSecond / 2).count()}},
+                 {stack, thread, core, 3, Context::softirq, {10, (kSecond / 10).count()}}};
+  window.events = {{WallTime(kDay), EventKind::load, "nf_tables", ImageKind::module}};
   const auto store = open_store({});
   store->append(window);
 
-  const v1::Evidence evidence = gather_evidence(
-      *store, default_rule(), {ImageKind::module, "nf_tables"}, {kDay, kDay + kSecond});
+  const v1::Evidence evidence =
+      gather_evidence(*store, default_rule(), {ImageKind::module, "nf_tables"},
+                      {WallTime(kDay), WallTime(kDay + kSecond)});
   EXPECT_DOUBLE_EQ(evidence.cores(), 0.5);
   EXPECT_EQ(evidence.entry_points(0).name(), "nft_do_chain");
   EXPECT_EQ(evidence.entry_points(0).via(), "nf_hook_slow");

@@ -35,12 +35,12 @@ TEST(Alerter, DiskThatHoldsUpTheRulesIsAProblemUntilItAnswers) {
   HangingPast past;
   Alerter alerter({.archive = past, .whole_host = false, .longest_silence = 200 * kMillisecond},
                   {});
-  alerter.offer(blinding_window(kDay));
+  alerter.offer(blinding_window(WallTime(kDay)));
   EXPECT_TRUE(eventually([&] { return has_problem(alerter, "No rule has been tested"); }));
   EXPECT_THAT(alerter.untested(), testing::SizeIs(1));
   past.released.set_value();
   EXPECT_TRUE(eventually([&] {
-    alerter.offer(blinding_window(kDay));
+    alerter.offer(blinding_window(WallTime(kDay)));
     return !has_problem(alerter, "No rule has been tested");
   }));
 }
@@ -50,11 +50,11 @@ TEST(Alerter, AlertFileThatCannotBeWrittenIsAProblemUntilItIs) {
   const Past past;
   {
     Alerter alerter({.archive = past, .state_dir = folder, .whole_host = false}, {});
-    alerter.offer(blinding_window(kDay));
+    alerter.offer(blinding_window(WallTime(kDay)));
     EXPECT_TRUE(eventually([&] { return has_problem(alerter, "cannot be saved"); }));
     std::filesystem::create_directory(folder);
     EXPECT_TRUE(eventually([&] {
-      alerter.offer(blinding_window(kDay));
+      alerter.offer(blinding_window(WallTime(kDay)));
       return !has_problem(alerter, "cannot be saved");
     }));
     EXPECT_TRUE(std::filesystem::exists(folder + "/alerts.pb"));

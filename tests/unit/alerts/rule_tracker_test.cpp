@@ -245,8 +245,8 @@ TEST(RuleTracker, HiddenAddressesAndSilenceEachBlindItOnce) {
   EXPECT_EQ(hidden.count(Kind::blinded), 1);
 
   RuleTracker silent(default_rule());
-  EXPECT_EQ(silent.stall(kDay).size(), 1U);
-  EXPECT_EQ(silent.stall(2 * kDay).size(), 0U);
+  EXPECT_EQ(silent.stall(WallTime(kDay)).size(), 1U);
+  EXPECT_EQ(silent.stall(WallTime(2 * kDay)).size(), 0U);
 }
 
 TEST(RuleTracker, ResumedAlertDoesNotFireAgain) {

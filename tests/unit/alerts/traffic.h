@@ -21,13 +21,13 @@ class Traffic {
     CatalogBuilder builder;
     module_ = builder.image({.kind = ImageKind::module, .kernel = true, .name = "zfs"});
     window.catalog = builder.finish();
-    window.end = 20'000 * kDay;
+    window.end = WallTime(20'000 * kDay);
     window.frequency = kFrequency;
     window.cpus.resize(4);
   }
 
   Row row(double cores, Nanos length = kSecond) const {
-    const auto time = static_cast<Nanos>(cores * static_cast<double>(length));
+    const std::int64_t time = scaled(length, cores).count();
     return {.charged = module_,
             .context = Context::kthread,
             .weight = {1, time, static_cast<std::uint64_t>(time) * 2}};

@@ -122,16 +122,17 @@ TEST(AlertTrial, ModulesBeyondThoseThatAreFollowedAreNamed) {
 }
 
 TEST(AlertBounds, RuleThatIsHeldBackIsAProblemOnlyWhileItIs) {
-  const BoundsByRule bounds{{"r", {.most_firing = TimeRange{kDay, kDay + kMinute}}}};
+  const BoundsByRule bounds{
+      {"r", {.most_firing = TimeRange{WallTime(kDay), WallTime(kDay + kMinute)}}}};
   const auto health_at = [&bounds](WallTime now) {
     Health health;
     report_alert_bounds({}, bounds, now, health);
     return health;
   };
-  EXPECT_THAT(health_at(kDay + kMinute).problems, ElementsAre(HasSubstr("at most 32")));
-  EXPECT_THAT(health_at(kDay + kHour).problems, IsEmpty());
-  EXPECT_EQ(health_at(kDay + kHour).features.size(), 1U);
-  EXPECT_THAT(health_at(3 * kDay).features, IsEmpty());
+  EXPECT_THAT(health_at(WallTime(kDay + kMinute)).problems, ElementsAre(HasSubstr("at most 32")));
+  EXPECT_THAT(health_at(WallTime(kDay + kHour)).problems, IsEmpty());
+  EXPECT_EQ(health_at(WallTime(kDay + kHour)).features.size(), 1U);
+  EXPECT_THAT(health_at(WallTime(3 * kDay)).features, IsEmpty());
 }
 
 TEST(AlertBounds, ForgottenAlertsAreNamedWhereTheyAreMissedEvenAfterARestart) {
@@ -139,23 +140,23 @@ TEST(AlertBounds, ForgottenAlertsAreNamedWhereTheyAreMissedEvenAfterARestart) {
   const auto step = [&book](Transition::Kind kind, const char* module, WallTime time) {
     book.apply(default_rule(), {kind, time, time, {ImageKind::module, module}});
   };
-  step(Transition::Kind::fired, "long", 0);
+  step(Transition::Kind::fired, "long", WallTime{});
   for (int i = 1; i <= 400; ++i) {
-    if (i == 390) step(Transition::Kind::resolved, "long", i * kMinute);
-    step(Transition::Kind::fired, "zfs", i * kMinute);
-    step(Transition::Kind::resolved, "zfs", i * kMinute + kSecond);
+    if (i == 390) step(Transition::Kind::resolved, "long", WallTime(i * kMinute));
+    step(Transition::Kind::fired, "zfs", WallTime(i * kMinute));
+    step(Transition::Kind::resolved, "zfs", WallTime(i * kMinute + kSecond));
   }
   const AlertBook reread(book.to_file());
   EXPECT_NE(reread.find(1), nullptr) << "an alert that ended lately is kept, however old";
   const auto bounds_since = [&reread](WallTime from) {
     v1::Coverage coverage;
-    add_alert_bounds(coverage, reread, {}, {from, kDay});
+    add_alert_bounds(coverage, reread, {}, {from, WallTime(kDay)});
     return coverage.bounds();
   };
-  EXPECT_THAT(bounds_since(101 * kMinute), ElementsAre(bound_named("alerts_kept")));
-  EXPECT_THAT(bounds_since(103 * kMinute), IsEmpty());
+  EXPECT_THAT(bounds_since(WallTime(101 * kMinute)), ElementsAre(bound_named("alerts_kept")));
+  EXPECT_THAT(bounds_since(WallTime(103 * kMinute)), IsEmpty());
   Health health;
-  report_alert_bounds(reread, {}, kDay, health);
+  report_alert_bounds(reread, {}, WallTime(kDay), health);
   ASSERT_EQ(health.features.size(), 1U);
   EXPECT_EQ(health.features[0].name, "alerts_kept");
 }

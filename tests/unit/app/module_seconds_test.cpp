@@ -16,15 +16,16 @@ Window window_charging(const std::string& program, Nanos time, WallTime end) {
   return {.end = end,
           .covered = kSecond,
           .catalog = builder.finish(),
-          .rows = {{.charged = image, .context = Context::softirq, .weight = {1, time}}}};
+          .rows = {{.charged = image, .context = Context::softirq, .weight = {1, time.count()}}}};
 }
 
 TEST(ModuleSeconds, EverNewNamesMakeBoundedSeriesAndAHotOneStillShows) {
   ModuleSeconds seconds;
   for (int i = 1; i <= 1000; ++i) {
-    seconds.add(window_charging("churn_" + std::to_string(i), 10 * kMillisecond, i * kSecond));
+    seconds.add(
+        window_charging("churn_" + std::to_string(i), 10 * kMillisecond, WallTime(i * kSecond)));
   }
-  seconds.add(window_charging("hot", kSecond / 2, kHour));
+  seconds.add(window_charging("hot", kSecond / 2, WallTime(kHour)));
   Metrics metrics;
   seconds.write(metrics);
   EXPECT_LT(split(metrics.text(), '\n').size(), ModuleSeconds::kMostModules + 20);
@@ -36,7 +37,7 @@ TEST(ModuleSeconds, EverNewNamesMakeBoundedSeriesAndAHotOneStillShows) {
   Health crowded;
   seconds.report(crowded);
   EXPECT_EQ(crowded.features.at(0).name, "module_series");
-  seconds.add(window_charging("hot", kSecond / 2, kDay));
+  seconds.add(window_charging("hot", kSecond / 2, WallTime(kDay)));
   Health later;
   seconds.report(later);
   EXPECT_TRUE(later.features.empty());

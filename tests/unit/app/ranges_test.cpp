@@ -12,10 +12,10 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::Pair;
 
-constexpr WallTime kStart = 20'000 * kDay;
+constexpr WallTime kStart{20'000 * kDay};
 
 // In milliseconds since the daemon's start.
-using Stretches = std::vector<std::pair<Nanos, Nanos>>;
+using Stretches = std::vector<std::pair<std::int64_t, std::int64_t>>;
 
 class RecordingCall : public Call {
  public:
@@ -45,15 +45,15 @@ class LiveRangesTest : public testing::Test, public Router {
   void proceed(CallPtr, Lane, std::function<void()> work) override { work(); }
   void add(const std::string&, RawHandler) override {}
 
-  void ask(Nanos milliseconds) {
+  void ask(std::int64_t milliseconds) {
     now_ = kStart + milliseconds * kMillisecond;
     ranges_.answer(range, 10 * kSecond, call, [this](TimeRange over, Call&) {
       answers.emplace_back((over.from - kStart) / kMillisecond, (over.to - kStart) / kMillisecond);
     });
   }
 
-  void windows_end_at(const std::vector<Nanos>& milliseconds) {
-    for (const Nanos end : milliseconds) {
+  void windows_end_at(const std::vector<std::int64_t>& milliseconds) {
+    for (const std::int64_t end : milliseconds) {
       now_ = kStart + end * kMillisecond;
       ranges_.advance({std::exchange(newest_, now_), now_});
       for (const auto& work : std::exchange(posted_, {})) work();
@@ -65,7 +65,7 @@ class LiveRangesTest : public testing::Test, public Router {
   v1::Range range;
   std::shared_ptr<RecordingCall> call = std::make_shared<RecordingCall>();
   Stretches answers;
-  std::vector<Nanos> cuts;
+  std::vector<std::int64_t> cuts;
 
  private:
   void cut_after(Nanos delay) { cuts.push_back((now_ + delay - kStart) / kMillisecond); }
@@ -74,7 +74,7 @@ class LiveRangesTest : public testing::Test, public Router {
   WallTime newest_ = kStart;
   std::vector<std::function<void()>> posted_;
   LiveRanges ranges_{*this,
-                     {[this] { return now_; }, [this] { cut_after(0); },
+                     {[this] { return now_; }, [this] { cut_after(0ns); },
                       [this](Nanos delay) { cut_after(delay); }},
                      kStart};
 };
@@ -90,7 +90,7 @@ TEST_F(LiveRangesTest, YoungDaemonWaitsForItsFirstSecondAndThenAnswersAtOnce) {
 
 TEST_F(LiveRangesTest, ForCutsAtBothEnds) {
   windows_end_at({1000});
-  range.set_for_ns(2 * kSecond);
+  range.set_for_ns((2 * kSecond).count());
   ask(1400);
   windows_end_at({1400, 2000, 3000, 3400});
   EXPECT_THAT(cuts, ElementsAre(1400, 3400));
@@ -120,7 +120,7 @@ TEST_F(LiveRangesTest, ShortCommandIsNotLostInAnOldWindowThatIsCutLate) {
 
 TEST_F(LiveRangesTest, FinishCutsALongWaitShort) {
   windows_end_at({1000});
-  range.set_for_ns(kHour);
+  range.set_for_ns(kHour.count());
   ask(1500);
   call->finish();
   windows_end_at({1600});
@@ -149,7 +149,7 @@ TEST_F(LiveRangesTest, SlowFollowerGetsOneGapForAllThatItMissed) {
 }
 
 TEST_F(LiveRangesTest, CancelledCallIsLetGoWithoutAnAnswerOrATimer) {
-  range.set_for_ns(kDay);
+  range.set_for_ns(kDay.count());
   ask(0);
   call->gone = true;
   windows_end_at({1000});
@@ -172,9 +172,9 @@ TEST(Ranges, RecordingGivesAllOfItselfAndHasNoFuture) {
   const TimeRange extent{kStart, kStart + kMinute};
   v1::Range range;
   EXPECT_EQ(resolve_recorded(range, extent), extent);
-  range.set_for_ns(kSecond);
+  range.set_for_ns(kSecond.count());
   EXPECT_THROW(resolve_recorded(range, extent), UsageError);
-  range.set_since_unix_ns(kStart);
+  range.set_since_unix_ns(ns_of(kStart));
   EXPECT_EQ(resolve_recorded(range, extent), (TimeRange{kStart, kStart + kSecond}));
 }
 

@@ -47,7 +47,7 @@ TEST(AlertsPage, TrialIsAnAllClearOnlyIfAllWasTested) {
   v1::AlertsAnswer answer = firing_with({});
   answer.set_trial(true);
   answer.mutable_coverage()->set_resolution_seconds(4);
-  const auto page = [&answer] { return alerts_page(answer, 0); };
+  const auto page = [&answer] { return alerts_page(answer, WallTime{}); };
   EXPECT_THAT(page(), testing::HasSubstr("would have fired"));
   EXPECT_THAT(page(), testing::Not(testing::HasSubstr("means")));
   answer.mutable_coverage()->set_scoped(true);

@@ -55,14 +55,14 @@ TEST(CommandLine, FiltersTakeListsAndRepeats) {
 TEST(CommandLine, StandalonePidIsAScopeAndLooksAhead) {
   const Invocation invocation(parsed("top --standalone --pid 5").arguments);
   EXPECT_TRUE(invocation.filter().pids().empty());
-  EXPECT_EQ(invocation.range().for_ns(), 10 * kSecond);
+  EXPECT_EQ(invocation.range().for_ns(), (10 * kSecond).count());
 }
 
 TEST(CommandLine, SinceALengthCountsWholeWindowsBack) {
-  EXPECT_EQ(range_of("top --since 5m").last_ns(), 5 * kMinute);
+  EXPECT_EQ(range_of("top --since 5m").last_ns(), (5 * kMinute).count());
   const v1::Range range = range_of("top --since @1000 --for 3s");
-  EXPECT_EQ(range.since_unix_ns(), 1000 * kSecond);
-  EXPECT_EQ(range.until_unix_ns(), 1003 * kSecond);
+  EXPECT_EQ(range.since_unix_ns(), (1000 * kSecond).count());
+  EXPECT_EQ(range.until_unix_ns(), (1003 * kSecond).count());
 }
 
 TEST(CommandLine, WrongUsageIsRefusedAsSuch) {

@@ -38,7 +38,7 @@ Navigator navigator_over(std::vector<std::string> names) {
 }
 
 void press_keys(Navigator& navigator, const std::vector<int>& pressed) {
-  for (const int key : pressed) navigator.press(key, {}, 0);
+  for (const int key : pressed) navigator.press(key, {}, WallTime{});
 }
 
 TEST(Navigator, CursorStaysWithItsLineWhenTheOrderChanges) {
@@ -54,10 +54,10 @@ TEST(Navigator, CursorStaysWithItsLineWhenTheOrderChanges) {
 TEST(Navigator, SearchTakesEveryLetterAndEscapeClearsIt) {
   Navigator navigator = navigator_over({"xfs", "Qla2xxx"});
   press_keys(navigator, {'/', 'q', 'z', keys::kBackspace, keys::kEnter});
-  ASSERT_EQ(navigator.page({}, 0).lines.size(), 1);
-  EXPECT_EQ(navigator.page({}, 0).lines[0].text, "Qla2xxx");
+  ASSERT_EQ(navigator.page({}, WallTime{}).lines.size(), 1);
+  EXPECT_EQ(navigator.page({}, WallTime{}).lines[0].text, "Qla2xxx");
   press_keys(navigator, {keys::kEscape});
-  EXPECT_EQ(navigator.page({}, 0).lines.size(), 2);
+  EXPECT_EQ(navigator.page({}, WallTime{}).lines.size(), 2);
 }
 
 RC_GTEST_PROP(Navigator, AnyKeysInAnyRoomKeepTheCursorInSight, ()) {
@@ -66,11 +66,11 @@ RC_GTEST_PROP(Navigator, AnyKeysInAnyRoomKeepTheCursorInSight, ()) {
   const auto key =
       rc::gen::oneOf(rc::gen::inRange(0, 128), rc::gen::inRange<int>(keys::kUp, keys::kF1));
   for (const int pressed : *rc::gen::resize(20, rc::gen::container<std::vector<int>>(key))) {
-    const Room body = body_room({}, room, 0);
-    navigator.press(pressed, body, 0);
+    const Room body = body_room({}, room, WallTime{});
+    navigator.press(pressed, body, WallTime{});
     navigator.pane().answered = true;
-    RC_ASSERT(compose_frame(navigator, {}, room, 0).size() == room.height);
-    if (navigator.page(body, 0).lines.empty() || body.height == 0) continue;
+    RC_ASSERT(compose_frame(navigator, {}, room, WallTime{}).size() == room.height);
+    if (navigator.page(body, WallTime{}).lines.empty() || body.height == 0) continue;
     RC_ASSERT(navigator.pane().cursor - navigator.pane().top < body.height);
   }
 }
@@ -148,7 +148,8 @@ TEST(Navigator, AScreenSaysHowManyRowsItsLimitLeftOut) {
   answer.add_rows()->set_name("f");
   answer.set_omitted(1200);
   answer_screen(navigator, answer);
-  EXPECT_EQ(navigator.page({}, 0).lines.back().text, "1,200 more rows: / searches those too.");
+  EXPECT_EQ(navigator.page({}, WallTime{}).lines.back().text,
+            "1,200 more rows: / searches those too.");
 }
 
 TEST(Frame, ALossStandsOutAboveTheLimits) {
@@ -157,7 +158,7 @@ TEST(Frame, ALossStandsOutAboveTheLimits) {
   surroundings.coverage->set_covered_seconds(1);
   surroundings.coverage->set_steal_cores(0.5);
   surroundings.coverage->add_bounds()->set_notice("Raise history.keep.");
-  const std::vector<Spans> rows = compose_frame(navigator, surroundings, {}, 0);
+  const std::vector<Spans> rows = compose_frame(navigator, surroundings, {}, WallTime{});
   EXPECT_EQ(rows.at(20).at(0).text, "warning: Raise history.keep.");
   EXPECT_EQ(rows.at(20).at(0).style, Style::hot);
   EXPECT_EQ(rows.at(21).at(0).style, Style::faint);
@@ -166,18 +167,18 @@ TEST(Frame, ALossStandsOutAboveTheLimits) {
 Period period_showing(WallTime oldest, WallTime newest, bool recorded) {
   Period period({}, recorded);
   v1::Coverage shown;
-  shown.set_to_unix_ns(newest);
+  shown.set_to_unix_ns(ns_of(newest));
   period.set_extent(oldest, newest);
   period.set_shown(shown);
   return period;
 }
 
 TEST(Period, GoesBackNoFurtherThanHistoryAndForwardToLive) {
-  Period period = period_showing(75 * kSecond, 100 * kSecond, false);
+  Period period = period_showing(WallTime(75 * kSecond), WallTime(100 * kSecond), false);
   period.earlier();
-  EXPECT_EQ(period.range().until_unix_ns(), 90 * kSecond);
+  EXPECT_EQ(period.range().until_unix_ns(), (90 * kSecond).count());
   period.earlier();
-  EXPECT_EQ(period.range().until_unix_ns(), 85 * kSecond);
+  EXPECT_EQ(period.range().until_unix_ns(), (85 * kSecond).count());
   period.later();
   EXPECT_FALSE(period.live());
   period.later();
@@ -185,10 +186,10 @@ TEST(Period, GoesBackNoFurtherThanHistoryAndForwardToLive) {
 }
 
 TEST(Period, RecordingStartsWholeAndCanBeMadeWholeAgain) {
-  Period period = period_showing(70 * kSecond, 100 * kSecond, true);
+  Period period = period_showing(WallTime(70 * kSecond), WallTime(100 * kSecond), true);
   EXPECT_FALSE(period.range().has_last_ns());
   period.later();
-  EXPECT_EQ(period.range().until_unix_ns(), 80 * kSecond);
+  EXPECT_EQ(period.range().until_unix_ns(), (80 * kSecond).count());
   period.longer();
   EXPECT_EQ(period.range().ByteSizeLong(), 0);
 }

@@ -51,10 +51,10 @@ TEST_F(Output, UnloadedModuleIsMarkedWithinTheWidth) {
   v1::ModuleRow& row = *answer.add_rows();
   row.set_name("nf_conntrack");
   row.set_hottest_function("nf_conntrack_find_get");
-  row.set_unloaded_unix_ns(kSecond);
+  row.set_unloaded_unix_ns(kSecond.count());
   (*row.mutable_contexts())["softirq"] = 1;
   row.add_trend(1);
-  const Table table = modules_table(answer, 5 * kSecond);
+  const Table table = modules_table(answer, WallTime(5 * kSecond));
   EXPECT_THAT(table.lines(120)[1], testing::ContainsRegex("█ +unloaded 4 s ago$"));
   EXPECT_THAT(table.lines(80)[1], testing::EndsWith("  unloaded"));
   EXPECT_LE(display_width(table.lines(80)[1]), 80U);
@@ -79,7 +79,7 @@ TEST_F(Output, SparklineTellsAGapFromZeroInAnyLocale) {
 
 TEST_F(Output, JsonInlinesCoverageAndKeepsCountsAsNumbers) {
   v1::TopAnswer answer;
-  answer.mutable_coverage()->set_from_unix_ns(kSecond);
+  answer.mutable_coverage()->set_from_unix_ns(kSecond.count());
   answer.mutable_coverage()->set_samples(1ULL << 40U);
   answer.add_rows()->set_name("\"\xc2\x9b");
   const std::string json = to_json(answer);
@@ -117,14 +117,14 @@ TEST_F(Output, ARowOfSeveralSymbolsKeepsItsMarkWhenItIsCut) {
   row.set_name(std::string(90, 'f'));
   EXPECT_EQ(symbols_note(answer), "");
   row.set_symbols(2);
-  EXPECT_THAT(top_table(answer, 0).lines(50)[1], testing::EndsWith("f… (2 symbols)"));
+  EXPECT_THAT(top_table(answer, WallTime{}).lines(50)[1], testing::EndsWith("f… (2 symbols)"));
   EXPECT_THAT(symbols_note(answer), HasSubstr("annotate"));
 }
 
 // Ten whole seconds of one busy CPU without a PMU.
 v1::Coverage ten_seconds() {
   v1::Coverage coverage;
-  coverage.set_to_unix_ns(10 * kSecond);
+  coverage.set_to_unix_ns((10 * kSecond).count());
   coverage.set_covered_seconds(10);
   coverage.set_samples(1000);
   coverage.set_frequency(100);
@@ -157,7 +157,7 @@ TEST_F(Output, LossesComeFirstAndMarkedAndEachLimitIsOneLine) {
                   "1,000 samples, 30 lost.", HasSubstr("25.0% of a CPU"), HasSubstr("up to 500"),
                   HasSubstr("No PMU")));
   coverage.set_kernel_hidden(true);
-  EXPECT_THAT(notices(coverage, 0).front(), HasSubstr("kptr_restrict"));
+  EXPECT_THAT(notices(coverage, WallTime{}).front(), HasSubstr("kptr_restrict"));
 }
 
 TEST_F(Output, AStandingLimitIsLeftOutWhereItChangesNothing) {
@@ -194,15 +194,15 @@ TEST_F(Output, ARangeThatWasDeletedSaysWhatDeletedIt) {
 TEST_F(Output, GapsThatAreNotListedAreCounted) {
   v1::Coverage coverage = ten_seconds();
   coverage.set_covered_seconds(5);
-  coverage.add_gaps()->set_from_unix_ns(kSecond);
+  coverage.add_gaps()->set_from_unix_ns(kSecond.count());
   coverage.set_omitted_gaps(7);
-  EXPECT_THAT(notices(coverage, 0), Contains(HasSubstr("and 7 more gaps")));
+  EXPECT_THAT(notices(coverage, WallTime{}), Contains(HasSubstr("and 7 more gaps")));
 }
 
 TEST_F(Output, SeveralRecordingsAreNotCalledOneProcessTree) {
   v1::Coverage coverage = ten_seconds();
   coverage.set_scoped(true);
-  EXPECT_THAT(headline(coverage, 0), HasSubstr("one process tree"));
+  EXPECT_THAT(headline(coverage, WallTime{}), HasSubstr("one process tree"));
   coverage.set_recordings(2);
   coverage.set_host("db1");
   coverage.set_kernel_release("6.1.0");

@@ -12,7 +12,7 @@ namespace kheat {
 namespace {
 
 // Friday 2026-12-25T09:00:00Z, which is 10:00 in the zone below.
-constexpr WallTime kChristmasMorning = 1'798'189'200 * kSecond;
+constexpr WallTime kChristmasMorning{1'798'189'200 * kSecond};
 
 // Central Europe, spelt out so that no zone file is needed.
 class Moments : public testing::Test {
@@ -131,7 +131,7 @@ TEST_F(Moments, ThatAreWholeSecondsButLookLikeAClockHaveTheirReadingShown) {
 }
 
 TEST_F(Moments, CountElapsedTimeButNameCalendarDaysAcrossDaylightSaving) {
-  const WallTime noon_after_change = parse_moment("2026-10-25 12:00", 0);
+  const WallTime noon_after_change = parse_moment("2026-10-25 12:00", WallTime{});
   EXPECT_EQ(utc("24h", noon_after_change), "2026-10-24T11:00:00.000Z");
   EXPECT_EQ(utc("yesterday 12:00", noon_after_change), "2026-10-24T10:00:00.000Z");
   EXPECT_EQ(utc("01:59", noon_after_change), "2026-10-24T23:59:00.000Z");
@@ -154,8 +154,9 @@ TEST_F(Moments, MakeStretches) {
 }
 
 RC_GTEST_FIXTURE_PROP(Moments, ThatKheatPrintsReadBack, ()) {
-  const WallTime moment = *rc::gen::resize(100, rc::gen::inRange<WallTime>(0, 4'000'000'000'000));
-  RC_ASSERT(parse_moment(format_rfc3339(moment * kMillisecond), 0) == moment * kMillisecond);
+  const WallTime moment(
+      *rc::gen::resize(100, rc::gen::inRange<std::int64_t>(0, 4'000'000'000'000)) * kMillisecond);
+  RC_ASSERT(parse_moment(format_rfc3339(moment), WallTime{}) == moment);
 }
 
 RC_GTEST_FIXTURE_PROP(Moments, OfAnyTextAreReadOrRefusedAsWrongUsage, ()) {

@@ -25,12 +25,12 @@ class NamedRows : public testing::Test {
     for_each_line(KHEAT_FIXTURES "/kallsyms.txt", [&](std::string_view line) {
       if (!line.ends_with(']')) parser.take(line);
     });
-    kernel.start(parser.finish(), 1);
+    kernel.start(parser.finish(), mono_from_ns(1));
     raw.cpus = {{{.cpu = 0}}, {{.cpu = 1}}};
   }
 
   // Leaf first.
-  RawRow& sample(std::vector<std::uint64_t> frames, MonoTime time = kSecond) {
+  RawRow& sample(std::vector<std::uint64_t> frames, MonoTime time = MonoTime(1s)) {
     const auto& kept = raw.addresses.emplace_back(std::move(frames));
     return raw.rows.emplace_back(RawRow{.thread = {.process = {5}, .tid = 5},
                                         .stack = {.span = {time, time}, .kernel = kept},
@@ -104,11 +104,11 @@ TEST_F(NamedRows, OnlyAStackThatIsCutForItsDepthCountsAgainstThatBound) {
 }
 
 TEST_F(NamedRows, ProgramsAtOneAddressKeepTheirOwnSamples) {
-  load_program("first", kNobodys, 1 * kSecond);
-  load_program("second", kNobodys, 3 * kSecond);
-  sample({kInMemcpy, kNobodys + 8, kInRetFromFork}, 2 * kSecond);
-  sample({kInMemcpy, kNobodys + 8, kInRetFromFork}, 4 * kSecond);
-  sample({kInMemcpy, kNobodys + 8, kInRetFromFork}, 2 * kSecond).stack.span.last = 4 * kSecond;
+  load_program("first", kNobodys, MonoTime(1s));
+  load_program("second", kNobodys, MonoTime(3s));
+  sample({kInMemcpy, kNobodys + 8, kInRetFromFork}, MonoTime(2s));
+  sample({kInMemcpy, kNobodys + 8, kInRetFromFork}, MonoTime(4s));
+  sample({kInMemcpy, kNobodys + 8, kInRetFromFork}, MonoTime(2s)).stack.span.last = MonoTime(4s);
   name();
   EXPECT_EQ(payer(0), "first");
   EXPECT_EQ(payer(1), "second");
@@ -143,9 +143,9 @@ TEST_F(NamedRows, CyclesShareOutEachCpusOwnBusyTimeByPeriod) {
   slow.period = 1000;
   slow.cpu = 1;
   ASSERT_EQ(name().rows.size(), 3U);
-  EXPECT_EQ(window.rows[0].weight, (Weight{1, 375 * kMillisecond, 3000}));
-  EXPECT_EQ(window.rows[1].weight, (Weight{2, 125 * kMillisecond, 1000}));
-  EXPECT_EQ(window.rows[2].weight, (Weight{1, kSecond, 1000}));
+  EXPECT_EQ(window.rows[0].weight, (Weight{1, 375'000'000, 3000}));
+  EXPECT_EQ(window.rows[1].weight, (Weight{2, 125'000'000, 1000}));
+  EXPECT_EQ(window.rows[2].weight, (Weight{1, 1'000'000'000, 1000}));
 }
 
 }  // namespace

@@ -7,25 +7,26 @@
 namespace kheat {
 namespace {
 
-constexpr WallTime kNoon = 20'000 * kDay + 12 * kHour;
+constexpr WallTime kNoon{20'000 * kDay + 12 * kHour};
+constexpr MonoTime kMonoNoon{kHour};
 
 // Started at 12:00:00.3.
 class WindowClockTest : public testing::Test {
  protected:
-  Window close_at(Nanos since_noon, Nanos wall_shift = 0, Nanos suspended = 0) {
+  Window close_at(Nanos since_noon, Nanos wall_shift = {}, Nanos suspended = {}) {
     Window window;
-    clock.close({kHour + since_noon, kNoon + since_noon + wall_shift, suspended}, window);
+    clock.close({kMonoNoon + since_noon, kNoon + since_noon + wall_shift, suspended}, window);
     return window;
   }
 
-  WindowClock clock{kSecond, {kHour + 300 * kMillisecond, kNoon + 300 * kMillisecond, 0}};
+  WindowClock clock{kSecond, {kMonoNoon + 300 * kMillisecond, kNoon + 300 * kMillisecond, 0ns}};
 };
 
 TEST_F(WindowClockTest, WindowsEndOnWholeSecondsAndLeaveNoHole) {
-  EXPECT_EQ(clock.due(), kHour + kSecond);
+  EXPECT_EQ(clock.due(), kMonoNoon + kSecond);
   const Window first = close_at(1002 * kMillisecond);
   const Window cut = close_at(1400 * kMillisecond);
-  EXPECT_EQ(clock.due(), kHour + 2 * kSecond);
+  EXPECT_EQ(clock.due(), kMonoNoon + 2 * kSecond);
   const Window rest = close_at(2001 * kMillisecond);
   EXPECT_EQ(first.end, kNoon + kSecond);
   EXPECT_EQ(first.covered, 702 * kMillisecond);
@@ -38,7 +39,7 @@ TEST_F(WindowClockTest, AClockStepIsAnnouncedAndStretchesNoWindow) {
   const Window window = close_at(kSecond, -kHour);
   EXPECT_EQ(window.end - window.start, 700 * kMillisecond);
   EXPECT_EQ(window.events.at(0).name, "clock set back by 1 h");
-  EXPECT_EQ(clock.due(), kHour + 2 * kSecond);
+  EXPECT_EQ(clock.due(), kMonoNoon + 2 * kSecond);
 }
 
 TEST_F(WindowClockTest, SuspendIsAGap) {
@@ -51,8 +52,8 @@ TEST_F(WindowClockTest, SuspendIsAGap) {
 
 TEST(SideBandPace, SlowsUnderChurnUnlessTheRingsFill) {
   SideBandPace pace;
-  pace.drained(kHour, false);
-  EXPECT_EQ(pace.quiet_until(), kHour + 10 * kMillisecond);
+  pace.drained(kMonoNoon, false);
+  EXPECT_EQ(pace.quiet_until(), kMonoNoon + 10 * kMillisecond);
   for (int i = 0; i < 100; ++i) pace.drained(pace.quiet_until(), false);
   const MonoTime now = pace.quiet_until();
   pace.drained(now, false);

@@ -45,20 +45,20 @@ TEST(Duration, WhatIsUnclearIsRefused) {
 
 RC_GTEST_PROP(Duration, WhatIsPrintedReadsBackWithinItsRounding, ()) {
   const Nanos time =
-      *rc::gen::inRange<Nanos>(1, 1000) * *rc::gen::element(kMillisecond, kSecond, kHour);
-  RC_ASSERT(std::abs(parse_duration(format_duration(time)) - time) <= time / 20);
+      *rc::gen::inRange<std::int64_t>(1, 1000) * *rc::gen::element(kMillisecond, kSecond, kHour);
+  RC_ASSERT(std::chrono::abs(parse_duration(format_duration(time)) - time) <= time / 20);
 }
 
 RC_GTEST_PROP(Duration, AnyTextIsReadOrRefused, (const std::string& text)) {
   try {
-    RC_ASSERT(parse_duration(text) >= 0);
+    RC_ASSERT(parse_duration(text) >= 0ns);
   } catch (const UsageError& error) {
     RC_ASSERT(!error.fix().empty());
   }
 }
 
 TEST(Rfc3339, IsUtcWithMilliseconds) {
-  EXPECT_EQ(format_rfc3339(1'798'167'600 * kSecond + 25 * kMillisecond),
+  EXPECT_EQ(format_rfc3339(WallTime(1'798'167'600s) + 25 * kMillisecond),
             "2026-12-25T03:00:00.025Z");
 }
 

@@ -5,7 +5,7 @@
 namespace kheat {
 namespace {
 
-constexpr std::uint64_t kPeriodAt99Hz = kSecond / 99;
+constexpr std::uint64_t kPeriodAt99Hz = (kSecond / 99).count();
 
 DrainedCpu saw(std::uint64_t samples, std::uint64_t period) {
   return {.all_samples = samples, .all_period = samples * period};
@@ -14,8 +14,8 @@ DrainedCpu saw(std::uint64_t samples, std::uint64_t period) {
 TEST(CpuLedger, SamplesThatSlipIntoTheNextWindowAreNotUnseen) {
   CpuLedger ledger;
   for (const std::uint64_t samples : {98, 100, 99, 98, 99, 100}) {
-    const RawCpu cpu =
-        ledger.settle(saw(samples, kPeriodAt99Hz), {0, kSecond, kSecond}, {}, kPeriodAt99Hz);
+    const RawCpu cpu = ledger.settle(saw(samples, kPeriodAt99Hz), {0, kSecond.count(), kSecond}, {},
+                                     kPeriodAt99Hz);
     EXPECT_EQ(cpu.tally.unseen, 0U);
   }
 }
@@ -24,8 +24,8 @@ TEST(CpuLedger, WithheldSamplesAddUpToTheCount) {
   CpuLedger ledger;
   std::uint64_t unseen = 0;
   for (int second = 0; second < 10; ++second) {
-    unseen +=
-        ledger.settle(saw(9, kPeriodAt99Hz), {0, kSecond, kSecond}, {}, kPeriodAt99Hz).tally.unseen;
+    unseen += ledger.settle(saw(9, kPeriodAt99Hz), {0, kSecond.count(), kSecond}, {}, kPeriodAt99Hz)
+                  .tally.unseen;
   }
   EXPECT_NEAR(static_cast<double>(unseen), 900, 1);
 }

@@ -22,7 +22,7 @@ TEST(SideBandRecords, MappingKeepsItsFileAndTime) {
                                      2U, "/bin/xz", 10U, 11U, 999L);
   const auto event = std::get<ProcessEvent>(*parse_side_band({PERF_RECORD_MMAP2}, body));
   const auto& mapped = std::get<Mapped>(event.what);
-  EXPECT_EQ(std::tuple(event.time, event.pid, event.tid), std::tuple(999, 10U, 11U));
+  EXPECT_EQ(std::tuple(event.time, event.pid, event.tid), std::tuple(mono_from_ns(999), 10U, 11U));
   EXPECT_EQ(std::tuple(mapped.start, mapped.size, mapped.file_offset, mapped.inode, mapped.path),
             std::tuple(0x1000U, 0x2000U, 0x3000U, 77U, "/bin/xz"));
 }
@@ -59,17 +59,18 @@ TEST(RingSamples, CallChainIsPartedAndLossesAreCounted) {
 
 TEST(ProcessTree, FollowsForksAndForgetsAnIdThatAStrangerInherits) {
   ProcessTree tree;
-  tree.add_living(10, 0);
-  SideBandBatch batch{.processes = {{1, 20, 20, Forked{10}},
-                                    {2, 30, 30, Forked{1}},
-                                    {3, 30, 30, Mapped{}},
-                                    {4, 20, 20, Exited{}},
-                                    {5, 20, 20, Forked{1}},
-                                    {6, 20, 20, Mapped{}}},
+  tree.add_living(10, MonoTime{});
+  SideBandBatch batch{.processes = {{mono_from_ns(1), 20, 20, Forked{10}},
+                                    {mono_from_ns(2), 30, 30, Forked{1}},
+                                    {mono_from_ns(3), 30, 30, Mapped{}},
+                                    {mono_from_ns(4), 20, 20, Exited{}},
+                                    {mono_from_ns(5), 20, 20, Forked{1}},
+                                    {mono_from_ns(6), 20, 20, Mapped{}}},
                       .code = {{.pid = 30}}};
   tree.filter(batch);
-  EXPECT_THAT(batch.processes, testing::ElementsAre(testing::Field(&ProcessEvent::time, 1),
-                                                    testing::Field(&ProcessEvent::time, 4)));
+  EXPECT_THAT(batch.processes,
+              testing::ElementsAre(testing::Field(&ProcessEvent::time, mono_from_ns(1)),
+                                   testing::Field(&ProcessEvent::time, mono_from_ns(4))));
   EXPECT_EQ(batch.code.at(0).pid, 0U);
 }
 

@@ -47,7 +47,7 @@ class FakePerf : public PerfCalls {
     for (auto& [fd, event] : events) {
       if (!event.running) continue;
       event.count.enabled += length;
-      event.count.value += 3 * length;
+      event.count.value += 3 * length.count();
     }
   }
 
@@ -57,7 +57,7 @@ class FakePerf : public PerfCalls {
 
   std::set<unsigned> counting;
   int refusal = 0;
-  MonoTime time = kHour;
+  MonoTime time{kHour};
   std::map<int, Opened> events;
   std::map<unsigned, perf_event_attr> started;
 };

@@ -68,12 +68,12 @@ class ReportingKernel : public PerfCalls {
   struct Record {
     perf_event_header header{PERF_RECORD_KSYMBOL, 0, sizeof(Record)};
     std::array<char, 1008> fields{};
-    MonoTime time = 0;
+    MonoTime time{};
   };
 
   const std::size_t bytes_ = side_band_sizes(possible_cpu_count("")).code;
   perf_event_mmap_page* page_ = nullptr;
-  MonoTime clock_ = 0;
+  MonoTime clock_{};
 };
 
 TEST(SideBand, RingThatFillsWhileTheReaderIsHeldUpComesWholeWithItsLoss) {

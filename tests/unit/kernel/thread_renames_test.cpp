@@ -33,20 +33,22 @@ std::vector<std::string> names_at(const SideBandBatch& batch, const std::vector<
 }
 
 TEST(ThreadRenames, ASampleNeverGetsALaterName) {
-  const SideBandBatch batch{.renames = {{100, 11, to_task_name("first")},
-                                        {150, 12, to_task_name("other")},
-                                        {200, 11, to_task_name("second")}}};
-  EXPECT_THAT(names_at(batch, {99, 160, 201}),
+  const SideBandBatch batch{.renames = {{mono_from_ns(100), 11, to_task_name("first")},
+                                        {mono_from_ns(150), 12, to_task_name("other")},
+                                        {mono_from_ns(200), 11, to_task_name("second")}}};
+  EXPECT_THAT(names_at(batch, {mono_from_ns(99), mono_from_ns(160), mono_from_ns(201)}),
               ElementsAre("now/[unknown]", "now/first", "now/second"));
 }
 
 TEST(ThreadRenames, AnExecRenamesTheProcess) {
-  EXPECT_THAT(names_at({.processes = {{100, 10, 10, Execed{"xz"}}}}, {99, 101}),
+  EXPECT_THAT(names_at({.processes = {{mono_from_ns(100), 10, 10, Execed{"xz"}}}},
+                       {mono_from_ns(99), mono_from_ns(101)}),
               ElementsAre("[unknown]/now", "xz/now"));
 }
 
 TEST(ThreadRenames, LostRecordsMayHaveHeldARename) {
-  EXPECT_THAT(names_at({.processes_lost_since = 50}, {99}), ElementsAre("[unknown]/[unknown]"));
+  EXPECT_THAT(names_at({.processes_lost_since = mono_from_ns(50)}, {mono_from_ns(99)}),
+              ElementsAre("[unknown]/[unknown]"));
 }
 
 }  // namespace

@@ -60,9 +60,9 @@ TEST(Catalog, CodeWithoutASymbolIsImagePlusOffset) {
 
 TEST(Timing, AddingMergesExtremesAndBuckets) {
   Timing sum;
-  sum.add({2, 30, 10, 20, {{3, 1}, {5, 1}}});
-  sum.add({2, 25, 5, 20, {{1, 1}, {5, 1}}});
-  EXPECT_EQ(sum, (Timing{4, 55, 5, 20, {{1, 1}, {3, 1}, {5, 2}}}));
+  sum.add({2, 30ns, 10ns, 20ns, {{3, 1}, {5, 1}}});
+  sum.add({2, 25ns, 5ns, 20ns, {{1, 1}, {5, 1}}});
+  EXPECT_EQ(sum, (Timing{4, 55ns, 5ns, 20ns, {{1, 1}, {3, 1}, {5, 2}}}));
 }
 
 }  // namespace

@@ -12,15 +12,15 @@ namespace kheat {
 namespace {
 
 RC_GTEST_PROP(Timing, QuantilesAreWithinSevenPercent, ()) {
-  auto durations =
-      *rc::gen::nonEmpty(rc::gen::container<std::vector<Nanos>>(rc::gen::inRange<Nanos>(0, kDay)));
+  auto durations = *rc::gen::nonEmpty(rc::gen::container<std::vector<Nanos>>(
+      rc::gen::construct<Nanos>(rc::gen::inRange<std::int64_t>(0, kDay.count()))));
   Timing timing;
   for (const Nanos duration : durations) timing.add(timing_of(duration));
   std::sort(durations.begin(), durations.end());
   for (const double share : {0.5, 0.99}) {
     const double rank = std::ceil(share * static_cast<double>(durations.size()));
     const Nanos truth = durations[static_cast<std::size_t>(rank) - 1];
-    RC_ASSERT(std::abs(quantile(timing, share) - truth) <= truth * 7 / 100);
+    RC_ASSERT(std::chrono::abs(quantile(timing, share) - truth) <= truth * 7 / 100);
   }
 }
 

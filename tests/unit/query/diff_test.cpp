@@ -91,11 +91,11 @@ TEST(Diff, KnowsTheSuffixesOfGccAndClang) {
 
 TEST(Diff, NamesTheRunningKernelOnlyForHistorySinceTheBoot) {
   v1::Coverage coverage;
-  coverage.set_from_unix_ns(wall_now() - 3650 * kDay);
+  coverage.set_from_unix_ns(ns_of(wall_now() - 3650 * kDay));
   name_this_machine(coverage);
   EXPECT_TRUE(coverage.has_host());
   EXPECT_FALSE(coverage.has_kernel_release());
-  coverage.set_from_unix_ns(wall_now());
+  coverage.set_from_unix_ns(ns_of(wall_now()));
   name_this_machine(coverage);
   EXPECT_EQ(coverage.kernel_release(), origin_of(Past{}).at("kernel"));
 }
@@ -110,7 +110,7 @@ TEST(Diff, SamplingAloneRarelyLeavesTheNoiseEvenAtDifferentRates) {
           {"f" + std::to_string(i), std::poisson_distribution<std::uint64_t>(30 * speed)(random)});
     }
     Past past;
-    for (Row& row : past.add(samples).rows) row.weight.time /= speed;
+    for (Row& row : past.add(samples).rows) row.weight.value /= speed;
     return past;
   };
   const v1::DiffAnswer diff = compared(sampled(1), sampled(10));

@@ -133,10 +133,10 @@ TEST(ModuleInDepth, KsoftirqdIsNoBystander) {
 TEST(ModuleInDepth, DescribesTheLoadThatRanAndNotALaterOne) {
   Past past;
   past.add({{"m/f", 5}});
-  const WallTime later = Past::kStart + kSecond + 1;
-  past.happened = {{Past::kStart, EventKind::load, "m", ImageKind::module, 0, {{"version", "1"}}},
-                   {later - 2, EventKind::unload, "m", ImageKind::module},
-                   {later, EventKind::load, "m", ImageKind::module, 0, {{"version", "2"}}}};
+  const WallTime later = Past::kStart + kSecond + 1ns;
+  past.happened = {{Past::kStart, EventKind::load, "m", ImageKind::module, 0ns, {{"version", "1"}}},
+                   {later - 2ns, EventKind::unload, "m", ImageKind::module},
+                   {later, EventKind::load, "m", ImageKind::module, 0ns, {{"version", "2"}}}};
   past.loaded = {{ImageKind::module, "m", later, {{"version", "2"}}}};
   EXPECT_EQ(in_depth(past, "m").details().at("version"), "1");
 }
@@ -144,7 +144,7 @@ TEST(ModuleInDepth, DescribesTheLoadThatRanAndNotALaterOne) {
 TEST(ModuleInDepth, DescribesWhatHasGoneBeforeItsUnloadIsInAWindow) {
   Past past;
   past.add({{"m/f", 5}});
-  past.happened = {{Past::kStart, EventKind::load, "p", ImageKind::bpf, 0, {{"id", "7"}}}};
+  past.happened = {{Past::kStart, EventKind::load, "p", ImageKind::bpf, 0ns, {{"id", "7"}}}};
   const Event unload{.time = Past::kStart + kSecond / 2,
                      .kind = EventKind::unload,
                      .name = "p",

@@ -27,7 +27,7 @@ struct Samples {
 // An archive of one-second windows at 100 Hz on two CPUs, each with a catalog of its own.
 class Past : public Archive {
  public:
-  static constexpr WallTime kStart = 1'800'000'000 * kSecond;
+  static constexpr WallTime kStart{1'800'000'000 * kSecond};
 
   std::vector<Event> happened;
   std::vector<LoadedImage> loaded;
@@ -93,7 +93,8 @@ class Past : public Archive {
 
   Row row_of(const Samples& samples, CatalogBuilder& builder) const {
     Row row{.cpu = samples.cpu, .context = samples.context};
-    row.weight = {samples.count, static_cast<Nanos>(samples.count) * 10 * kMillisecond};
+    row.weight = {samples.count,
+                  static_cast<std::int64_t>(samples.count) * 10 * kMillisecond.count()};
     for (const std::string_view word : split_words(samples.stack)) {
       row.stack = builder.stack(row.stack, frame_of(word, builder));
     }

@@ -43,7 +43,7 @@ class SeveralRecordings : public testing::Test {
 };
 
 TEST_F(SeveralRecordings, OfTwoMachinesAreNeverAddedUpButCanBeCompared) {
-  record("db1", "6.1.0", 0);
+  record("db1", "6.1.0", 0ns);
   record("db2", "6.12.0", kHour);
   const std::unique_ptr<Archive> both = open_recordings(paths_, false);
   try {
@@ -62,7 +62,7 @@ TEST_F(SeveralRecordings, OfTwoMachinesAreNeverAddedUpButCanBeCompared) {
 
 TEST_F(SeveralRecordings, OfTwoKernelsShareAFrameForTheCopiesOfAFunction) {
   function_ = "switch_task.isra.0";
-  record("db1", "6.1.0", 0);
+  record("db1", "6.1.0", 0ns);
   record("db1", "6.12.0", kHour);
   const std::unique_ptr<Archive> both = open_recordings(paths_, false);
   const auto functions_against = [&](std::uint32_t after) {
@@ -74,7 +74,7 @@ TEST_F(SeveralRecordings, OfTwoKernelsShareAFrameForTheCopiesOfAFunction) {
 }
 
 TEST_F(SeveralRecordings, OfOneMachineAddUpAndSayWhatTheyAre) {
-  record("db1", "6.1.0", 0);
+  record("db1", "6.1.0", 0ns);
   record("DB1.example.com", "6.12.0", kHour, true);
   const std::unique_ptr<Archive> both = open_recordings(paths_, false);
   const v1::TopAnswer top = top_view({}, all_of(*both));

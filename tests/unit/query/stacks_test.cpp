@@ -117,7 +117,7 @@ TEST(Report, TooManyCellsCostDetailButNoSample) {
     EXPECT_LT(cell.place.step, samples.steps().size());
     EXPECT_LT(cell.place.task, samples.tasks().size());
   }
-  Nanos covered = 0;
+  Nanos covered{};
   for (const ReportSamples::Step& step : samples.steps()) covered += step.covered;
   EXPECT_LE(samples.cells().size(), 10);
   EXPECT_THAT(sums, testing::ElementsAre(testing::Pair("a", 40), testing::Pair("b", 80)));

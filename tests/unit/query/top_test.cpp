@@ -186,7 +186,7 @@ TEST(Coverage, GapIsListedAndDoesNotDiluteTheFigures) {
   const v1::Coverage coverage = top_by(past, "function", nothing).coverage();
   EXPECT_DOUBLE_EQ(top_by(past, "function").rows(0).self_cores(), 1);
   ASSERT_EQ(coverage.gaps_size(), 1);
-  EXPECT_EQ(coverage.gaps(0).to_unix_ns() - coverage.gaps(0).from_unix_ns(), 8 * kSecond);
+  EXPECT_EQ(Nanos(coverage.gaps(0).to_unix_ns() - coverage.gaps(0).from_unix_ns()), 8 * kSecond);
   EXPECT_EQ(coverage.samples(), 209);
   EXPECT_EQ(coverage.lost_by_reason().at("row_table_full"), 4);
   EXPECT_EQ(coverage.cpus(), 2);
@@ -373,13 +373,13 @@ TEST(Modules, ChargedAddsUpToKernelTime) {
 TEST(Modules, SayWhichHaveLeftAndWhen) {
   Past past;
   past.add({{"gone/f"}, {"here/f"}});
-  past.happened = {{Past::kStart + 5, EventKind::unload, "gone", ImageKind::module}};
+  past.happened = {{Past::kStart + 5ns, EventKind::unload, "gone", ImageKind::module}};
   for (const bool live : {false, true}) {
     if (live) past.loaded = {{ImageKind::module, "here"}};
     const v1::ModulesAnswer answer = modules_view({}, past.source());
     EXPECT_TRUE(row_named(answer, "here").loaded());
     EXPECT_FALSE(row_named(answer, "gone").loaded());
-    EXPECT_EQ(row_named(answer, "gone").unloaded_unix_ns(), Past::kStart + 5);
+    EXPECT_EQ(row_named(answer, "gone").unloaded_unix_ns(), ns_of(Past::kStart + 5ns));
   }
 }
 

@@ -96,13 +96,13 @@ TEST(Kvm, TimeHaltedIsNotOverhead) {
   Past past;
   CatalogBuilder builder;
   TimedTable times{.trace = Trace::vm_time, .covered = kSecond};
-  for (const auto& [part, millis] : std::map<VmTime, Nanos>{{VmTime::guest, 300},
-                                                            {VmTime::kvm, 40},
-                                                            {VmTime::vmm, 30},
-                                                            {VmTime::vhost, 20},
-                                                            {VmTime::queued, 10},
-                                                            {VmTime::halted, 500},
-                                                            {VmTime::polling, 100}}) {
+  for (const auto& [part, millis] : std::map<VmTime, int>{{VmTime::guest, 300},
+                                                          {VmTime::kvm, 40},
+                                                          {VmTime::vmm, 30},
+                                                          {VmTime::vhost, 20},
+                                                          {VmTime::queued, 10},
+                                                          {VmTime::halted, 500},
+                                                          {VmTime::polling, 100}}) {
     times.rows.push_back(
         {{.subject = builder.label("db"), .flags = static_cast<std::uint32_t>(part)},
          {.total = millis * kMillisecond}});

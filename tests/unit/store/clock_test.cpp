@@ -10,7 +10,7 @@ constexpr Nanos kTenYears = 3650 * kDay;
 // A daemon on a machine whose clock is `error_` ahead of the true time, `now_`.
 class WrongClock : public testing::Test {
  protected:
-  void restart(Nanos downtime = 0) {
+  void restart(Nanos downtime = {}) {
     store_.reset();
     now_ += downtime;
     store_ = open_store(options_, now_ + error_);
@@ -56,7 +56,7 @@ class WrongClock : public testing::Test {
   StoreOptions options_{.state_dir = folder_.path()};
   SyntheticHost host_{{.cpus = 1, .samples = 5}};
   WallTime now_ = kMidnight;
-  Nanos error_ = 0;
+  Nanos error_{};
   std::unique_ptr<Store> store_ = open_store(options_, now_);
   std::vector<WindowPtr> fed_;
 };
@@ -67,7 +67,7 @@ TEST_F(WrongClock, AheadForSixSecondsCostsNothing) {
     const WallTime leapt_at = now_;
     error_ = leap;
     run_for(6 * kSecond);
-    error_ = 0;
+    error_ = {};
     run_for(kSecond);
     run_for(2 * kSecond);
     EXPECT_EQ(scanned(*store_, {leapt_at, leapt_at + 6 * kSecond}).size(), 6U);
@@ -81,7 +81,7 @@ TEST_F(WrongClock, AheadCostsNothingWithoutADirectoryEither) {
   run_for(10 * kSecond);
   error_ = kTenYears;
   run_for(30 * kSecond);
-  error_ = 0;
+  error_ = {};
   run_for(kSecond);
   expect_recovery();
 }
@@ -92,7 +92,7 @@ TEST_F(WrongClock, AheadAcrossARestartCostsNothing) {
   run_for(3 * kSecond);
   restart(5 * kSecond);
   run_for(3 * kSecond);
-  error_ = 0;
+  error_ = {};
   run_for(kSecond);
   expect_recovery();
 }
@@ -102,7 +102,7 @@ TEST_F(WrongClock, AheadFromBootLeavesTheTrueDowntimeAsAGap) {
   error_ = 8 * kHour;
   restart(20 * kMinute);
   run_for(30 * kSecond);
-  error_ = 0;
+  error_ = {};
   run_for(kSecond);
   expect_recovery();
   EXPECT_NEAR(to_seconds(gaps_in(*store_).at(0).duration), 20 * 60, 1);
@@ -112,7 +112,7 @@ TEST_F(WrongClock, CorrectedWhileNoDaemonRunsCostsNothing) {
   run_for(10 * kSecond);
   error_ = kTenYears;
   run_for(6 * kSecond);
-  error_ = 0;
+  error_ = {};
   restart(3 * kHour);
   EXPECT_EQ(store_->extent(), (TimeRange{kMidnight, kMidnight + 16 * kSecond}));
   run_for(kSecond);
@@ -124,7 +124,7 @@ TEST_F(WrongClock, AheadInTwoLeapsCostsNothing) {
     error_ = leap * kTenYears / 2;
     run_for(5 * kSecond);
   }
-  error_ = 0;
+  error_ = {};
   run_for(kSecond);
   expect_recovery();
 }
@@ -133,7 +133,7 @@ TEST_F(WrongClock, YearsAheadForHoursIsUndoneOnceItHasBeenRightForAnHour) {
   run_for(10 * kMinute, kMinute);
   error_ = kTenYears;
   run_for(3 * kHour, kMinute);
-  error_ = 0;
+  error_ = {};
   run_for(59 * kMinute, kMinute);
   EXPECT_THAT(health_of(*store_).problems, testing::ElementsAre(testing::HasSubstr("clock")));
   run_for(kMinute, kMinute);
@@ -146,7 +146,7 @@ TEST_F(WrongClock, AnHourAheadExpiresNothingOfAShortHistory) {
   run_for(30 * kMinute, kMinute);
   error_ = kHour;
   run_for(2 * kMinute, kMinute);
-  error_ = 0;
+  error_ = {};
   run_for(kMinute, kMinute);
   expect_recovery();
 }
@@ -162,7 +162,7 @@ TEST_F(WrongClock, FarBehindMovesNoHistoryAndIsAProblem) {
   EXPECT_EQ(scanned(*store_, {kMidnight + kDay, kAllTime.to}).at(0)->start,
             true_end - 10 * kSecond);
   EXPECT_THAT(health_of(*store_).problems, testing::ElementsAre(testing::HasSubstr("clock")));
-  error_ = 0;
+  error_ = {};
   run_for(kSecond);
   expect_recovery();
 }

@@ -28,7 +28,7 @@ class HistoryFailure : public testing::Test {
     const std::unique_ptr<Store> store = open_store(options_);
     for (int i = 0; i < windows; ++i) {
       fed_.push_back(store->append(host_.window(kMidnight + i * step)));
-      if ((i + 1) * step % (4 * kSecond) == 0) store->flush();
+      if ((i + 1) * step % (4 * kSecond) == 0ns) store->flush();
     }
   }
 
@@ -109,7 +109,7 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
       for (WallTime end = next + kStep; true; end += kStep) {
         store->append(host_.window(end - kStep, kStep));
         usleep(100);
-        if (end % (5 * kStep) != 0) continue;
+        if (end.time_since_epoch() % (5 * kStep) != 0ns) continue;
         store->flush();
         if (write(ends[1], &end, sizeof end) < 0) _exit(1);
       }
@@ -171,7 +171,7 @@ TEST_F(HistoryFailure, ADamagedBlockOfTheJournalCostsThatBlockAndShowsAsAGap) {
   std::string journal = read_file(journal_).value();
   for (const PackedBlockPtr& block : Journal(folder_.path(), journal_).read().blocks) {
     const BlockHeader header = read_header(block->data);
-    if (header.key == kMidnight + 8 * kSecond && header.kind == BlockKind::seconds) {
+    if (wall_from_ns(header.key) == kMidnight + 8 * kSecond && header.kind == BlockKind::seconds) {
       journal[journal.find(block->data) + 100] ^= 1;
     }
   }
@@ -189,7 +189,8 @@ TEST_F(HistoryFailure, ARollupStandsInForADamagedMinuteOfSeconds) {
     fed_.push_back(feed(*store, host_, kMidnight + kMinute, 1).at(0));
     store->flush();
   }
-  run_sql(fmt::format("UPDATE blocks SET data = x'00' WHERE kind = 0 AND key = {}", kMidnight));
+  run_sql(
+      fmt::format("UPDATE blocks SET data = x'00' WHERE kind = 0 AND key = {}", ns_of(kMidnight)));
   const std::unique_ptr<Store> store = open_store(options_);
   EXPECT_EQ(totals_of(scanned(*store)), totals_of(fed_));
   EXPECT_EQ(store->events(kAllTime).at(0).name, "coarser history stands in");
@@ -254,7 +255,7 @@ TEST_F(HistoryFailure, WhatWaitedTooLongForTheDiskBecomesAGap) {
 TEST_F(HistoryFailure, ADamagedBlockCostsThatBlockAndShowsAsAGap) {
   fill(12);
   run_sql(fmt::format("UPDATE blocks SET data = zeroblob(100) WHERE key = {}",
-                      kMidnight + 4 * kSecond));
+                      ns_of(kMidnight + 4 * kSecond)));
   for (int run = 0; run < 2; ++run) {
     const std::unique_ptr<Store> store = open_store(options_);
     EXPECT_EQ(scanned(*store).size(), 8U);

@@ -17,8 +17,8 @@ std::string all_content(const Archive& archive) {
     for (const std::string& line : spelt_out(*window)) text += line + '\n';
   }
   for (const Event& event : archive.events(kAllTime)) {
-    text += fmt::format("{} {} {} {} {}", event.time, name_of(event.kind), event.name,
-                        name_of(event.image_kind), event.duration);
+    text += fmt::format("{} {} {} {} {}", ns_of(event.time), name_of(event.kind), event.name,
+                        name_of(event.image_kind), event.duration.count());
     for (const auto& [name, value] : event.details) text += fmt::format(" {}={}", name, value);
     text += '\n';
   }

@@ -33,7 +33,7 @@ TEST(BlockFormat, WindowsComeBackWhole) {
       Window window = host.window(kMidnight + 2 * kSecond * i, 700 * kMillisecond);
       window.scoped = i == 1;
       window.kernel_hidden = i == 2;
-      window.cpus[1].steal = 12345;
+      window.cpus[1].steal = 12345ns;
       window.cpus[2].unseen = 7;
       windows.push_back(std::make_shared<const Window>(std::move(window)));
     }
@@ -48,7 +48,7 @@ TEST(BlockFormat, WindowsComeBackWhole) {
 
 RC_GTEST_PROP(BlockFormat, AnyOffsetsWeightsAndNamesComeBack, ()) {
   CatalogBuilder builder;
-  Window window{.start = kMidnight, .end = kMidnight + 1};
+  Window window{.start = kMidnight, .end = kMidnight + 1ns};
   std::vector<StackId> stacks{kNone};
   for (const auto& name : *rc::gen::resize(12, rc::gen::arbitrary<std::vector<std::string>>())) {
     const auto number = [] { return *rc::gen::resize(100, rc::gen::arbitrary<std::uint64_t>()); };
@@ -62,7 +62,7 @@ RC_GTEST_PROP(BlockFormat, AnyOffsetsWeightsAndNamesComeBack, ()) {
          image,
          static_cast<std::uint16_t>(number()),
          Context::guest,
-         {number(), static_cast<Nanos>(number() >> 8U), number()}});
+         {number(), static_cast<std::int64_t>(number() >> 8U), number()}});
   }
   window.catalog = builder.finish();
   RC_ASSERT(spelt_out(decode_windows(open_block(block_of(window))).at(0)) == spelt_out(window));
@@ -133,7 +133,7 @@ TEST(BlockFormat, WhatExceedsALimitIsFoldedOrCutAndNeverUnreadable) {
 
 TEST(BlockFormat, EventsBlobsAndInventoriesComeBack) {
   const std::vector<Event> events{
-      {kMidnight + 5, EventKind::load, "zfs", ImageKind::module, 0, {{"by", "modprobe\n"}}},
+      {kMidnight + 5ns, EventKind::load, "zfs", ImageKind::module, 0ns, {{"by", "modprobe\n"}}},
       {kMidnight, EventKind::gap, "samples", ImageKind::unknown, kHour}};
   const OpenBlock block = open_block(encode_events(9, events));
   EXPECT_EQ(decode_events(block), events);

@@ -57,7 +57,7 @@ TEST_F(History, ACleanStopLosesNothing) {
 
 TEST_F(History, TheTimeBetweenRunsIsAGapAndEventsOutliveARun) {
   Window first = host_.window(kMidnight);
-  first.events.push_back({kMidnight + 7, EventKind::load, "zfs", ImageKind::module});
+  first.events.push_back({kMidnight + 7ns, EventKind::load, "zfs", ImageKind::module});
   const Event load = store_->append(first)->events.at(0);
   reopen();
   feed(*store_, host_, kMidnight + kHour, 1);
@@ -122,7 +122,7 @@ TEST_F(History, AdjacentRangesAddUpWhereverTheyAreCut) {
   std::vector<WindowPtr> fed = feed(*store_, host_, kMidnight, 30, 150 * kSecond);
   store_->flush();
   for (const Nanos cut : {Nanos{1}, 155 * kSecond, 10 * kMinute, 70 * kMinute + kSecond / 2}) {
-    std::vector<WindowPtr> both = scanned(*store_, {0, kMidnight + cut});
+    std::vector<WindowPtr> both = scanned(*store_, {WallTime{}, kMidnight + cut});
     for (const WindowPtr& late : scanned(*store_, {kMidnight + cut, kAllTime.to})) {
       both.push_back(late);
     }

@@ -111,7 +111,7 @@ TEST_F(LimitsOfHistory, HistoryOfTheFirstReleaseGetsTheGraceToo) {
   restart();
   EXPECT_THAT(health().problems,
               ElementsAre(HasSubstr("history.keep"), HasSubstr("history.max_size")));
-  EXPECT_EQ(totals_of(scanned(*store_, {0, now_ - kMinute})), before);
+  EXPECT_EQ(totals_of(scanned(*store_, {WallTime{}, now_ - kMinute})), before);
 }
 
 TEST_F(LimitsOfHistory, AnUpgradeWithTheSameShortKeepAlarmsNobody) {
@@ -231,7 +231,7 @@ TEST(SavedLimits, CutAnywhereNeverShortenTheGrace) {
     HistoryLimits next;
     next.want({.keep = kMinute}, held);
     next.start(text.substr(0, size), held);
-    next.pass(kGrace - 1);
+    next.pass(kGrace - 1ns);
     EXPECT_EQ(next.keep(), 7 * kDay) << size;
   }
 }

@@ -75,7 +75,7 @@ TEST_F(Recording, HoldsWindowsEventsCodeAndWhatWasLoaded) {
                    .rows = {{stack}}};
   fed_ = {std::make_shared<const Window>(with_code),
           std::make_shared<const Window>(host_.window(with_code.end))};
-  const std::vector<Event> events{{kMidnight + 1, EventKind::unload, "zfs", ImageKind::module}};
+  const std::vector<Event> events{{kMidnight + 1ns, EventKind::unload, "zfs", ImageKind::module}};
 
   RecordingWriter writer({}, [](BlobId id) { return std::to_string(id); });
   writer.add(fed_[0], kTiers[1].resolution);

@@ -85,7 +85,8 @@ TEST(Folding, AQuietModuleKeepsItsHottestFunctionBesideABusyOne) {
     const ImageId image =
         builder.image({.kind = ImageKind::module, .kernel = true, .name = module});
     const StackId stack = builder.stack(kNone, builder.frame(builder.function({image, name}), 3));
-    window.rows.push_back({stack, kNone, image, 0, Context::kthread, {samples, Nanos(samples)}});
+    window.rows.push_back(
+        {stack, kNone, image, 0, Context::kthread, {samples, static_cast<std::int64_t>(samples)}});
   };
   for (int i = 0; i < 500; ++i) add("busy", fmt::format("f{}", i), 10);
   add("quiet", "poll", 2);
@@ -109,7 +110,7 @@ TEST(Folding, AThousandShortProcessesKeepTheirStacksAndAHeavyOneItsPid) {
                            image,
                            0,
                            Context::user,
-                           {samples, Nanos(samples)}});
+                           {samples, static_cast<std::int64_t>(samples)}});
   }
   window.catalog = builder.finish();
   const WindowPtr after = folded(window, 50).at(0);

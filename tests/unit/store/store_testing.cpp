@@ -42,22 +42,22 @@ std::string spell_timed(const Catalog& catalog, const TimedRow& row) {
                   catalog.labels[key.subject], spell_stack(catalog, key.stack),
                   spell_thread(catalog, key.thread), spell_thread(catalog, key.waker),
                   spell_image(catalog, key.charged), key.cpu, key.flags, key.number, timing.count,
-                  timing.total, timing.shortest, timing.longest);
+                  timing.total.count(), timing.shortest.count(), timing.longest.count());
   for (const auto& [bucket, count] : timing.histogram) text += fmt::format(" {}={}", bucket, count);
   return text;
 }
 
 void add_trace_totals(const TimedTable& table, Totals& totals) {
   const std::string trace = fmt::format("trace {} ", static_cast<int>(table.trace));
-  totals[trace + "covered"] += table.covered;
-  totals[trace + "cost"] += table.cost;
+  totals[trace + "covered"] += table.covered.count();
+  totals[trace + "cost"] += table.cost.count();
   totals[trace + "lost"] += table.lost;
   for (const TimedRow& row : table.rows) {
     const std::string flags = trace + std::to_string(row.key.flags);
     totals[flags + " count"] += row.timing.count;
-    totals[flags + " total"] += row.timing.total;
+    totals[flags + " total"] += row.timing.total.count();
     std::uint64_t& longest = totals[flags + " longest"];
-    longest = std::max<std::uint64_t>(longest, row.timing.longest);
+    longest = std::max<std::uint64_t>(longest, row.timing.longest.count());
     for (const auto& [bucket, count] : row.timing.histogram) {
       totals[trace + std::to_string(bucket)] += count;
     }
@@ -89,23 +89,23 @@ void write_whole_file(const std::string& path, std::string_view content) {
 
 std::vector<std::string> spelt_out(const Window& window) {
   const Catalog& catalog = *window.catalog;
-  std::vector<std::string> lines{
-      fmt::format("{} {} {} {} {} {} {}", window.start, window.end, window.covered,
-                  name_of(window.event), window.frequency, window.scoped, window.kernel_hidden)};
+  std::vector<std::string> lines{fmt::format(
+      "{} {} {} {} {} {} {}", ns_of(window.start), ns_of(window.end), window.covered.count(),
+      name_of(window.event), window.frequency, window.scoped, window.kernel_hidden)};
   for (const Row& row : window.rows) {
     lines.push_back(fmt::format("{} {} {} {} {} {} {} {}", spell_stack(catalog, row.stack),
                                 spell_thread(catalog, row.thread),
                                 spell_image(catalog, row.charged), row.cpu, name_of(row.context),
-                                row.weight.samples, row.weight.time, row.weight.cycles));
+                                row.weight.samples, row.weight.value, row.weight.cycles));
   }
   for (const CpuTally& cpu : window.cpus) {
-    lines.push_back(fmt::format("cpu {} {} {} {} {} {} {} {} {} {}", cpu.cpu, cpu.covered,
-                                cpu.steal, cpu.received, cpu.idle, cpu.unseen, cpu.lost[0],
+    lines.push_back(fmt::format("cpu {} {} {} {} {} {} {} {} {} {}", cpu.cpu, cpu.covered.count(),
+                                cpu.steal.count(), cpu.received, cpu.idle, cpu.unseen, cpu.lost[0],
                                 cpu.lost[1], cpu.lost[2], cpu.lost[3]));
   }
   for (const TimedTable& table : window.traces) {
     const std::string trace = fmt::format("trace {} {} {} {} ", static_cast<int>(table.trace),
-                                          table.covered, table.cost, table.lost);
+                                          table.covered.count(), table.cost.count(), table.lost);
     for (const TimedRow& row : table.rows) lines.push_back(trace + spell_timed(catalog, row));
   }
   std::sort(lines.begin(), lines.end());
@@ -129,16 +129,16 @@ void add_totals(const Window& window, Totals& totals) {
     const std::string name =
         fmt::format("{} {} {}", column, catalog.images[image].name, name_of(context));
     totals[name] += weight.samples;
-    totals[name + " time"] += weight.time;
+    totals[name + " time"] += weight.value;
     totals[name + " cycles"] += weight.cycles;
   }
   for (const CpuTally& cpu : window.cpus) {
     totals["received"] += cpu.received;
     totals["idle"] += cpu.idle;
     totals["lost"] += cpu.all_lost();
-    totals["cpu " + std::to_string(cpu.cpu)] += cpu.covered;
+    totals["cpu " + std::to_string(cpu.cpu)] += cpu.covered.count();
   }
-  totals["covered"] += window.covered;
+  totals["covered"] += window.covered.count();
   for (const TimedTable& table : window.traces) add_trace_totals(table, totals);
 }
 

@@ -11,8 +11,8 @@
 namespace kheat {
 
 // 2026-12-25T00:00:00Z.
-inline constexpr WallTime kMidnight = 1'798'156'800 * kSecond;
-inline constexpr TimeRange kAllTime{0, 4 * kMidnight};
+inline constexpr WallTime kMidnight = WallTime(1'798'156'800s);
+inline constexpr TimeRange kAllTime{WallTime{}, WallTime(4 * kMidnight.time_since_epoch())};
 
 // A folder that is removed, with what is in it, at the end of a test.
 class ScratchFolder {

@@ -160,7 +160,7 @@ class SyntheticHost {
       const Row& sampled = program->stacks[zipf(program->stacks.size())];
       const std::uint64_t cycles = shape_.cycles ? 28'000'000 + random_() % 4'000'000 : 0;
       rows.try_emplace({sampled.stack, thread}, sampled).first->second.weight +=
-          {1, shape_.cycles ? static_cast<Nanos>(cycles / 3) : kPeriod, cycles};
+          {1, shape_.cycles ? static_cast<std::int64_t>(cycles / 3) : kPeriod.count(), cycles};
     }
     for (const auto& [key, row] : rows) {
       window.rows.push_back({copier.stack(row.stack), copier.thread(key.second),
@@ -171,9 +171,9 @@ class SyntheticHost {
 
   void add_traces(CatalogBuilder& builder, Window& window) {
     for (const Trace trace : {Trace::waits, Trace::vm_exits}) {
-      TimedTable table{.trace = trace, .covered = window.covered, .cost = 5000, .lost = 1};
+      TimedTable table{.trace = trace, .covered = window.covered, .cost = 5us, .lost = 1};
       for (const Row& row : window.rows) {
-        const auto length = static_cast<Nanos>(1000 + random_() % 100'000);
+        const Nanos length(1000 + random_() % 100'000);
         TimedKey key{.what = builder.label(fmt::format("cause {}", zipf(5))), .thread = row.thread};
         if (trace == Trace::waits) {
           key.stack = row.stack;

@@ -11,7 +11,7 @@ namespace kheat {
 namespace {
 
 CodeRegion tenant(const std::string& name, std::uint64_t start, std::uint64_t end, MonoTime since,
-                  MonoTime observed = 0) {
+                  MonoTime observed = {}) {
   return {start,   end,
           0,       std::make_shared<KernelUnit>(KernelUnit{{ImageKind::module, true, name}}),
           since,   kForever,
@@ -26,33 +26,33 @@ std::string tenant_at(const KernelCodeMap& map, std::uint64_t address, MonoTime 
 
 TEST(KernelCodeMap, ReusedAddressKeepsEarlierTenantsName) {
   KernelCodeMap map;
-  map.add(tenant("a", 100, 200, 1 * kSecond));
-  map.remove(100, 3 * kSecond);
-  map.add(tenant("b", 100, 200, 5 * kSecond));
-  EXPECT_EQ(tenant_at(map, 150, 2 * kSecond, 2 * kSecond), "a");
-  EXPECT_EQ(tenant_at(map, 150, 6 * kSecond, 7 * kSecond), "b");
-  EXPECT_EQ(tenant_at(map, 150, 2 * kSecond, 6 * kSecond), "");
-  EXPECT_EQ(tenant_at(map, 150, 4 * kSecond, 4 * kSecond), "") << "nobody is known to be there";
-  map.forget_before(4 * kSecond);
+  map.add(tenant("a", 100, 200, MonoTime(1s)));
+  map.remove(100, MonoTime(3s));
+  map.add(tenant("b", 100, 200, MonoTime(5s)));
+  EXPECT_EQ(tenant_at(map, 150, MonoTime(2s), MonoTime(2s)), "a");
+  EXPECT_EQ(tenant_at(map, 150, MonoTime(6s), MonoTime(7s)), "b");
+  EXPECT_EQ(tenant_at(map, 150, MonoTime(2s), MonoTime(6s)), "");
+  EXPECT_EQ(tenant_at(map, 150, MonoTime(4s), MonoTime(4s)), "") << "nobody is known to be there";
+  map.forget_before(MonoTime(4s));
   EXPECT_EQ(map.unloaded_regions(), 0U);
 }
 
 TEST(KernelCodeMap, WhatWasListedDuringALoadIsNotTrustedForEarlierTimes) {
   KernelCodeMap map;
-  map.add(tenant("new", 100, 200, 1 * kSecond, 4 * kSecond));
-  map.remove(100, 2 * kSecond);
-  map.add(tenant("new", 100, 200, 3 * kSecond));
-  EXPECT_EQ(tenant_at(map, 150, 1 * kSecond, 1 * kSecond), "");
-  EXPECT_EQ(tenant_at(map, 150, 5 * kSecond, 5 * kSecond), "new");
+  map.add(tenant("new", 100, 200, MonoTime(1s), MonoTime(4s)));
+  map.remove(100, MonoTime(2s));
+  map.add(tenant("new", 100, 200, MonoTime(3s)));
+  EXPECT_EQ(tenant_at(map, 150, MonoTime(1s), MonoTime(1s)), "");
+  EXPECT_EQ(tenant_at(map, 150, MonoTime(5s), MonoTime(5s)), "new");
 }
 
 TEST(KernelCodeMap, ExtendingStopsAtTheNeighbour) {
   KernelCodeMap map;
-  map.add(tenant("trampoline", 100, 110, 0));
-  map.add(tenant("program", 150, 200, 0));
+  map.add(tenant("trampoline", 100, 110, MonoTime{}));
+  map.add(tenant("program", 150, 200, MonoTime{}));
   map.extend(100, 4196);
-  EXPECT_EQ(tenant_at(map, 149, 1, 1), "trampoline");
-  EXPECT_EQ(tenant_at(map, 150, 1, 1), "program");
+  EXPECT_EQ(tenant_at(map, 149, MonoTime(1ns), MonoTime(1ns)), "trampoline");
+  EXPECT_EQ(tenant_at(map, 150, MonoTime(1ns), MonoTime(1ns)), "program");
 }
 
 // Modules and BPF programs are reported through separate rings, each in order, so one kind's
@@ -72,8 +72,9 @@ RC_GTEST_PROP(KernelCodeMap, AgreesWithTheTruthWhicheverRingIsReadFirst, (unsign
   std::vector<std::vector<std::string>> truth(kSteps, std::vector<std::string>(kAddresses));
   for (int step = 0; step < kSteps; ++step) {
     const std::uint64_t start = random() % (kAddresses - 4);
-    Change load{tenant(std::to_string(step), start, start + 1 + random() % 4, step * kSecond),
-                step * kSecond, true, static_cast<unsigned>(random() % 2)};
+    Change load{
+        tenant(std::to_string(step), start, start + 1 + random() % 4, MonoTime(step * kSecond)),
+        MonoTime(step * kSecond), true, static_cast<unsigned>(random() % 2)};
     const auto occupant = std::find_if(living.begin(), living.end(), [&](const Change& other) {
       return other.region.start < load.region.end && load.region.start < other.region.end;
     });
@@ -97,7 +98,7 @@ RC_GTEST_PROP(KernelCodeMap, AgreesWithTheTruthWhicheverRingIsReadFirst, (unsign
     change.loads ? map.add(change.region) : map.remove(change.region.start, change.time);
   }
   for (int step = 0; step < kSteps; ++step) {
-    const MonoTime time = step * kSecond + kSecond / 2;
+    const MonoTime time = MonoTime(step * kSecond + kSecond / 2);
     for (std::uint64_t at = 0; at < kAddresses; ++at) {
       RC_ASSERT(tenant_at(map, at, time, time) == truth[step][at]);
     }
@@ -106,8 +107,8 @@ RC_GTEST_PROP(KernelCodeMap, AgreesWithTheTruthWhicheverRingIsReadFirst, (unsign
 
 TEST(KernelInventory, AFloodOfBpfLoadsIsCountedAndHidesNoModule) {
   KernelInventory inventory;
-  for (std::uint64_t i = 1; i <= 3000; ++i) inventory.add(i, {ImageKind::bpf, "p"}, kSecond);
-  inventory.add(0, {ImageKind::module, "zfs"}, kSecond);
+  for (std::uint64_t i = 1; i <= 3000; ++i) inventory.add(i, {ImageKind::bpf, "p"}, MonoTime(1s));
+  inventory.add(0, {ImageKind::module, "zfs"}, MonoTime(1s));
   const std::vector<Event> events = inventory.take_events();
   EXPECT_EQ(inventory.list().size(), 3001U);
   EXPECT_EQ(events.size() + inventory.events_turned_away(), 3002U);
@@ -117,8 +118,8 @@ TEST(KernelInventory, AFloodOfBpfLoadsIsCountedAndHidesNoModule) {
 
 TEST(KernelInventory, AnUnloadIsAtHandUntilTheWindowAfterItsOwnIsClosed) {
   KernelInventory inventory;
-  inventory.add(1, {ImageKind::bpf, "p"}, kSecond);
-  inventory.remove(1, "p", 2 * kSecond);
+  inventory.add(1, {ImageKind::bpf, "p"}, MonoTime(1s));
+  inventory.remove(1, "p", MonoTime(2s));
   EXPECT_EQ(inventory.latest_unloads().size(), 1U);
   const std::vector<Event> events = inventory.take_events();
   EXPECT_EQ(inventory.latest_unloads(), std::vector{events.at(1)});
@@ -128,8 +129,8 @@ TEST(KernelInventory, AnUnloadIsAtHandUntilTheWindowAfterItsOwnIsClosed) {
 
 TEST(KernelInventory, WhatPredatesTheDaemonLeavesItsDetailsInItsUnload) {
   KernelInventory inventory;
-  inventory.add(0, {ImageKind::module, "zfs", 0, {{"version", "2.1"}}}, 0);
-  inventory.remove(0, "zfs", kSecond);
+  inventory.add(0, {ImageKind::module, "zfs", WallTime{}, {{"version", "2.1"}}}, MonoTime{});
+  inventory.remove(0, "zfs", MonoTime(1s));
   EXPECT_EQ(inventory.take_events().at(0).details.at("version"), "2.1");
 }
 

@@ -22,81 +22,84 @@ class UserAddressSpace : public testing::Test {
 
   std::shared_ptr<MappedFile> a_ = std::make_shared<MappedFile>();
   std::shared_ptr<MappedFile> b_ = std::make_shared<MappedFile>();
-  std::shared_ptr<AddressSpace> space_ = std::make_shared<AddressSpace>(1, 0, false);
+  std::shared_ptr<AddressSpace> space_ = std::make_shared<AddressSpace>(1, MonoTime{}, false);
 };
 
 TEST_F(UserAddressSpace, AgreesWithAPageTableAtEveryMoment) {
   EXPECT_TRUE(rc::check([] {
     constexpr std::uint64_t kPages = 24;
-    AddressSpace space(1, 0, true);
+    AddressSpace space(1, MonoTime{}, true);
     std::vector<std::array<const MappedFile*, kPages>> history(1);
     for (auto left = *rc::gen::inRange(0, 30); left > 0; --left) {
       const auto start = *rc::gen::inRange<std::uint64_t>(0, kPages);
       const auto end = *rc::gen::inRange<std::uint64_t>(start, kPages) + 1;
       const auto file = std::make_shared<MappedFile>();
-      space.map(code(start, end, file, std::ssize(history)));
+      space.map(code(start, end, file, mono_from_ns(std::ssize(history))));
       history.push_back(history.back());
       std::fill(history.back().begin() + start, history.back().begin() + end, file.get());
     }
-    const auto first = *rc::gen::inRange<MonoTime>(0, std::ssize(history));
-    const auto last = *rc::gen::inRange<MonoTime>(first, std::ssize(history));
+    const auto first = *rc::gen::inRange<std::int64_t>(0, std::ssize(history));
+    const auto last = *rc::gen::inRange<std::int64_t>(first, std::ssize(history));
     for (std::uint64_t page = 0; page < kPages; ++page) {
       const MappedFile* owner = history[first][page];
-      RC_ASSERT(file_of(space.at(page, first)) == owner);
-      RC_ASSERT(file_of(space.during(page, first, last, false)) ==
+      RC_ASSERT(file_of(space.at(page, mono_from_ns(first))) == owner);
+      RC_ASSERT(file_of(space.during(page, mono_from_ns(first), mono_from_ns(last), false)) ==
                 (history[last][page] == owner ? owner : nullptr));
     }
   }));
 }
 
 TEST_F(UserAddressSpace, AnOwnerThatCameBackCountsOnlyIfTheWalkerVouchesForIt) {
-  space_->map(code(0, 10, a_, 1));
-  space_->map(code(0, 10, b_, 3));
-  space_->map(code(0, 10, a_, 5));
-  EXPECT_EQ(space_->during(4, 2, 6, false), nullptr);
-  EXPECT_EQ(file_of(space_->during(4, 2, 6, true)), a_.get());
-  EXPECT_EQ(space_->during(4, 2, 4, true), nullptr);
+  space_->map(code(0, 10, a_, mono_from_ns(1)));
+  space_->map(code(0, 10, b_, mono_from_ns(3)));
+  space_->map(code(0, 10, a_, mono_from_ns(5)));
+  EXPECT_EQ(space_->during(4, mono_from_ns(2), mono_from_ns(6), false), nullptr);
+  EXPECT_EQ(file_of(space_->during(4, mono_from_ns(2), mono_from_ns(6), true)), a_.get());
+  EXPECT_EQ(space_->during(4, mono_from_ns(2), mono_from_ns(4), true), nullptr);
 }
 
 TEST_F(UserAddressSpace, AListingDoesNotNameWhatWasThereBeforeALaterMapping) {
-  space_->map(code(0, 10, b_, 5));
-  space_->set_listing({code(0, 10, b_, 6), code(10, 20, a_, 6)}, 6);
-  EXPECT_EQ(space_->at(4, 2), nullptr);
-  EXPECT_EQ(file_of(space_->at(14, 2)), a_.get());
+  space_->map(code(0, 10, b_, mono_from_ns(5)));
+  space_->set_listing({code(0, 10, b_, mono_from_ns(6)), code(10, 20, a_, mono_from_ns(6))},
+                      mono_from_ns(6));
+  EXPECT_EQ(space_->at(4, mono_from_ns(2)), nullptr);
+  EXPECT_EQ(file_of(space_->at(14, mono_from_ns(2))), a_.get());
 }
 
 TEST_F(UserAddressSpace, AListingMadeAfterAnExecIsNotThisImages) {
-  space_->set_listing({code(0, 10, b_, 6)}, 6);
-  space_->end(5);
-  EXPECT_EQ(space_->at(4, 2), nullptr);
+  space_->set_listing({code(0, 10, b_, mono_from_ns(6))}, mono_from_ns(6));
+  space_->end(mono_from_ns(5));
+  EXPECT_EQ(space_->at(4, mono_from_ns(2)), nullptr);
 }
 
 TEST_F(UserAddressSpace, AChildKeepsWhatItInheritedAndNotWhatItsParentMapsLater) {
-  space_->map(code(0, 10, a_, 1));
-  const auto child = AddressSpace::fork(space_, 2, 2);
-  space_->map(code(0, 20, b_, 3));
-  space_->set_listing({code(0, 20, b_, 4), code(20, 30, a_, 4)}, 4);
-  EXPECT_EQ(file_of(child->at(4, 5)), a_.get());
-  EXPECT_EQ(child->at(14, 5), nullptr);
-  EXPECT_EQ(file_of(child->at(24, 5)), a_.get());
+  space_->map(code(0, 10, a_, mono_from_ns(1)));
+  const auto child = AddressSpace::fork(space_, 2, mono_from_ns(2));
+  space_->map(code(0, 20, b_, mono_from_ns(3)));
+  space_->set_listing({code(0, 20, b_, mono_from_ns(4)), code(20, 30, a_, mono_from_ns(4))},
+                      mono_from_ns(4));
+  EXPECT_EQ(file_of(child->at(4, mono_from_ns(5))), a_.get());
+  EXPECT_EQ(child->at(14, mono_from_ns(5)), nullptr);
+  EXPECT_EQ(file_of(child->at(24, mono_from_ns(5))), a_.get());
 }
 
 TEST(UserJitSymbols, SamplesFromAroundAReplacementGetNeitherName) {
   JitSymbols symbols;
-  symbols.add({.written = 10, .entries = {{100, 50, "old"}, {200, 10, "kept"}}}, 1 << 20);
-  EXPECT_EQ(symbols.find(120, 5)->name, "old");
-  symbols.add({.written = 20, .entries = {{110, 20, "new"}}}, 1 << 20);
-  EXPECT_EQ(symbols.find(120, 15), nullptr);
-  EXPECT_EQ(symbols.find(120, 25)->name, "new");
-  EXPECT_EQ(symbols.find(140, 25), nullptr);
-  EXPECT_EQ(symbols.find(205, 15)->name, "kept");
+  symbols.add({.written = mono_from_ns(10), .entries = {{100, 50, "old"}, {200, 10, "kept"}}},
+              1 << 20);
+  EXPECT_EQ(symbols.find(120, mono_from_ns(5))->name, "old");
+  symbols.add({.written = mono_from_ns(20), .entries = {{110, 20, "new"}}}, 1 << 20);
+  EXPECT_EQ(symbols.find(120, mono_from_ns(15)), nullptr);
+  EXPECT_EQ(symbols.find(120, mono_from_ns(25))->name, "new");
+  EXPECT_EQ(symbols.find(140, mono_from_ns(25)), nullptr);
+  EXPECT_EQ(symbols.find(205, mono_from_ns(15))->name, "kept");
 }
 
 TEST(UserJitSymbols, AnEntryWithoutRoomStillEndsTheOneBeforeIt) {
   JitSymbols symbols;
   symbols.add({.entries = {{100, 50, "old"}}}, 1 << 20);
   EXPECT_EQ(symbols.add({.entries = {{100, 50, "a longer name"}}}, 0), 1U);
-  EXPECT_EQ(symbols.find(120, 99), nullptr);
+  EXPECT_EQ(symbols.find(120, mono_from_ns(99)), nullptr);
   EXPECT_EQ(symbols.bytes(), 0U);
 }
 

@@ -31,17 +31,17 @@ class UserProcesses : public testing::Test {
  protected:
   static constexpr std::uint64_t kCode = 0x1000;
 
-  static MonoTime at(int seconds) { return seconds * kSecond; }
+  static MonoTime at(int seconds) { return MonoTime(seconds * kSecond); }
 
   void run_program(std::uint32_t pid, int second, std::uint64_t inode = 7) {
     processes_.apply({at(second), pid, pid, Forked{1}});
-    processes_.apply({at(second) + 1, pid, pid, Execed{}});
-    processes_.apply({at(second) + 2, pid, pid,
+    processes_.apply({at(second) + 1ns, pid, pid, Execed{}});
+    processes_.apply({at(second) + 2ns, pid, pid,
                       Mapped{.start = kCode, .size = 10, .inode = inode, .path = "/p"}});
   }
 
   const CodeMapping* sample(std::uint32_t pid, int second) {
-    const ProcessPtr process = processes_.find(pid, 0, at(second), at(second));
+    const ProcessPtr process = processes_.find(pid, MonoTime{}, at(second), at(second));
     return process ? processes_.want(process, kCode, at(second), at(second)) : nullptr;
   }
 
@@ -87,7 +87,7 @@ TEST_F(UserProcesses, AReusedPidKeepsBothProcessesApart) {
   run_program(5, 20, 8);
   EXPECT_EQ(sample(5, 15)->file->id.inode, 7U);
   EXPECT_EQ(sample(5, 25)->file->id.inode, 8U);
-  EXPECT_EQ(processes_.find(5, 0, at(15), at(25)), nullptr);
+  EXPECT_EQ(processes_.find(5, MonoTime{}, at(15), at(25)), nullptr);
 }
 
 TEST_F(UserProcesses, AProcessThatStartedUnreportedDoesNotInheritItsPidsCode) {
@@ -98,7 +98,7 @@ TEST_F(UserProcesses, AProcessThatStartedUnreportedDoesNotInheritItsPidsCode) {
 TEST_F(UserProcesses, AfterLostEventsAProcessIsListedAgain) {
   run_program(5, 10);
   processes_.lose(at(20), at(22));
-  EXPECT_EQ(processes_.find(5, 0, at(21), at(21)), nullptr);
+  EXPECT_EQ(processes_.find(5, MonoTime{}, at(21), at(21)), nullptr);
   EXPECT_EQ(sample(5, 23), nullptr);
   reader_.answer<ReadMaps>(
       MapsRead{at(24), 5, {{kCode, kCode + 10, 0, {.inode = 9, .path = "/q"}}}});
@@ -108,7 +108,7 @@ TEST_F(UserProcesses, AfterLostEventsAProcessIsListedAgain) {
 
 TEST_F(UserProcesses, AProcessWithUnreportedMappingsIsListedAgainOnce) {
   run_program(5, 10);
-  const ProcessPtr stale = processes_.find(5, 0, at(15), at(15));
+  const ProcessPtr stale = processes_.find(5, MonoTime{}, at(15), at(15));
   processes_.advance(at(20));
   processes_.start_over(*stale->space);
   processes_.start_over(*stale->space);
@@ -124,7 +124,7 @@ TEST_F(UserProcesses, AFileThatChangedAfterItRanGivesThatRunNoNames) {
   run_program(5, 10);
   run_program(6, 13);
   sample(5, 11);
-  reader_.answer<FindFile>(found(1, 12, 14));
+  reader_.answer<FindFile>(found(wall_from_ns(1), 12, 14));
   EXPECT_EQ(content_of(sample(5, 11)), nullptr);
   EXPECT_NE(content_of(sample(6, 14)), nullptr);
 }
@@ -132,23 +132,25 @@ TEST_F(UserProcesses, AFileThatChangedAfterItRanGivesThatRunNoNames) {
 TEST_F(UserProcesses, EachRunOfAnOverwrittenFileKeepsItsOwnContent) {
   run_program(5, 10);
   sample(5, 11);
-  reader_.answer<FindFile>(found(1, 1, 11));
+  reader_.answer<FindFile>(found(wall_from_ns(1), 1, 11));
   reader_.answer<IndexFile>(FileIndexed{});
   run_program(6, 20);
   sample(6, 21);
-  reader_.answer<FindFile>(found(2, 19, 21));
-  EXPECT_EQ(content_of(sample(5, 22))->stamp.modified, 1);
-  EXPECT_EQ(content_of(sample(6, 22))->stamp.modified, 2);
+  reader_.answer<FindFile>(found(wall_from_ns(2), 19, 21));
+  EXPECT_EQ(content_of(sample(5, 22))->stamp.modified, wall_from_ns(1));
+  EXPECT_EQ(content_of(sample(6, 22))->stamp.modified, wall_from_ns(2));
 }
 
 TEST_F(UserProcesses, FilesInTwoSnapshotsWithOneIdDoNotNameEachOther) {
   run_program(5, 10);
   sample(5, 11);
-  reader_.answer<FindFile>(FileFound{{.device = 1, .modified = 1}, at(11), at(1), true});
+  reader_.answer<FindFile>(
+      FileFound{{.device = 1, .modified = wall_from_ns(1)}, at(11), at(1), true});
   answer_with_index(1);
   run_program(6, 20);
   sample(6, 21);
-  reader_.answer<FindFile>(FileFound{{.device = 2, .modified = 2}, at(21), at(2), true});
+  reader_.answer<FindFile>(
+      FileFound{{.device = 2, .modified = wall_from_ns(2)}, at(21), at(2), true});
   answer_with_index(2);
   EXPECT_EQ(content_of(sample(5, 22)), nullptr);
 }
@@ -171,7 +173,7 @@ TEST_F(UserProcesses, APerfMapThatCannotBeReadOnIsNotTrusted) {
   processes_.apply({at(10), 5, 5, Mapped{.start = kCode, .size = 10, .path = "//anon"}});
   sample(5, 11);
   reader_.answer<ReadPerfMap>(PerfMapRead{.entries = {{kCode, 10, "old"}}});
-  const Process::Jit& jit = *processes_.find(5, 0, at(11), at(11))->jit;
+  const Process::Jit& jit = *processes_.find(5, MonoTime{}, at(11), at(11))->jit;
   EXPECT_TRUE(jit.is_up_to_date());
   sample(5, 12);
   EXPECT_FALSE(jit.is_up_to_date());
@@ -184,7 +186,7 @@ TEST_F(UserProcesses, MappingsThatPileUpAreForgottenAtABound) {
   for (std::uint32_t i = 1; i <= 20'000; ++i) {
     const std::uint32_t pid = 5 + i / 1000;
     processes_.apply(
-        {at(10) + i, pid, pid, Mapped{.start = i, .size = 1, .inode = i, .path = path}});
+        {at(10) + Nanos(i), pid, pid, Mapped{.start = i, .size = 1, .inode = i, .path = path}});
   }
   EXPECT_EQ(counter("user_processes.resets"), 1U);
   EXPECT_LT(counter("user_files.known"), 10'000U);
@@ -205,7 +207,7 @@ TEST_F(UserProcesses, TooManyMappingsAreBlamedForTheirOwnProcessOnly) {
   run_program(6, 10);
   for (std::uint32_t i = 1; i <= AddressSpace::kMostMappings; ++i) {
     processes_.apply(
-        {at(11) + i, 5, 5, Mapped{.start = kCode + i * 16, .size = 1, .path = "//anon"}});
+        {at(11) + Nanos(i), 5, 5, Mapped{.start = kCode + i * 16, .size = 1, .path = "//anon"}});
   }
   EXPECT_EQ(sample(5, 12), nullptr);
   EXPECT_EQ(processes_.why_unknown(5, at(12)), Bound::process_mappings);
@@ -218,10 +220,10 @@ TEST_F(UserProcesses, TooManyMappingsAreBlamedForTheirOwnProcessOnly) {
 TEST_F(UserProcesses, AFileOverTheParsersLimitHasThatBoundUntilItIsRead) {
   run_program(5, 10);
   sample(5, 11);
-  reader_.answer<FindFile>(found(1, 1, 11));
+  reader_.answer<FindFile>(found(wall_from_ns(1), 1, 11));
   reader_.answer<IndexFile>(Failed{.reason = "reading it took too long", .over_limit = true});
   EXPECT_EQ(content_of(sample(5, 20))->bound, Bound::file_size);
-  reader_.answer<FindFile>(found(1, 1, 20));
+  reader_.answer<FindFile>(found(wall_from_ns(1), 1, 20));
   answer_with_index(1);
   EXPECT_EQ(content_of(sample(5, 21))->bound, std::nullopt);
 }
@@ -231,7 +233,7 @@ TEST_F(UserProcesses, AnIndexThatIsDroppedWhileInUseHasTheBoundOnSymbols) {
   for (std::uint32_t pid = 100; pid < 100 + kFiles; ++pid) {
     run_program(pid, 10, pid);
     sample(pid, 11);
-    reader_.answer<FindFile>(found(pid, 1, 11));
+    reader_.answer<FindFile>(found(wall_from_ns(pid), 1, 11));
     answer_with_index(pid);
   }
   files_.trim(at(12));
@@ -247,7 +249,7 @@ TEST_F(UserProcesses, FilesThatAllFailAreAProblemUntilOneIsRead) {
   for (std::uint32_t pid = 5; pid <= 10; ++pid) {
     run_program(pid, 10, pid);
     sample(pid, 11);
-    reader_.answer<FindFile>(found(pid, 1, 11));
+    reader_.answer<FindFile>(found(wall_from_ns(pid), 1, 11));
     reader_.answer<IndexFile>(pid < 10 ? Reply(Failed{"cannot start a parser"}) : FileIndexed{});
     Health health;
     files_.report(health);
@@ -262,9 +264,9 @@ TEST_F(UserProcesses, ThousandsOfShortLivedBinariesLevelOff) {
   for (int second = 10; second < 210; ++second) {
     for (int i = 0; i < 50; ++i, ++pid) {
       run_program(pid, second, pid);
-      processes_.apply({at(second) + 3, pid, pid, Exited{}});
+      processes_.apply({at(second) + 3ns, pid, pid, Exited{}});
       sample(pid, second + 1);
-      reader_.answer<FindFile>(found(pid, second, second + 1));
+      reader_.answer<FindFile>(found(wall_from_ns(pid), second, second + 1));
       answer_with_index(pid);
     }
     processes_.trim(at(second + 1));
@@ -283,7 +285,7 @@ TEST_F(UserProcesses, AFileThatFailsIsTriedAgainLessAndLessOften) {
     sample(5, second);
     if (reader_.held.empty()) continue;
     tried.push_back(second);
-    reader_.answer<FindFile>(found(1, 1, second));
+    reader_.answer<FindFile>(found(wall_from_ns(1), 1, second));
     reader_.answer<IndexFile>(Failed{"out of memory"});
   }
   EXPECT_EQ(tried, (std::vector{11, 12, 16, 32}));
@@ -292,7 +294,7 @@ TEST_F(UserProcesses, AFileThatFailsIsTriedAgainLessAndLessOften) {
 TEST_F(UserProcesses, ExitedProcessesAndTheirFilesAreForgotten) {
   for (std::uint32_t pid = 100; pid < 5100; ++pid) {
     run_program(pid, 10, pid);
-    processes_.apply({at(10) + 3, pid, pid, Exited{}});
+    processes_.apply({at(10) + 3ns, pid, pid, Exited{}});
   }
   processes_.trim(at(11));
   EXPECT_NE(sample(100, 11), nullptr);

@@ -25,7 +25,8 @@ constexpr long kBcachefsMagic = 0xca451a4e;
 
 WallTime time_of(const statx_timestamp& time) {
   constexpr std::int64_t kYear2200 = 7'258'118'400;
-  return std::clamp<std::int64_t>(time.tv_sec, 0, kYear2200) * kSecond + time.tv_nsec;
+  return WallTime(std::clamp<std::int64_t>(time.tv_sec, 0, kYear2200) * kSecond +
+                  Nanos(time.tv_nsec));
 }
 
 long file_system_of(int path_fd) {

@@ -115,7 +115,7 @@ void close_all_but(std::vector<int> kept) {
 
 void limit_lifetime(Nanos time) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ::alarm(static_cast<unsigned>((time + kSecond - 1) / kSecond));
+  ::alarm(static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(time).count()));
 }
 
 std::string describe_end(int wait_status) {
