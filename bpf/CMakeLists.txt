@@ -14,6 +14,11 @@ foreach(program ${programs})
 endforeach()
 add_custom_target(kheat_skeletons DEPENDS ${skeletons})
 
+# The headers that programs share with the daemon: plain structs and constants.
+kheat_declare_layer(kheat_bpf_types)
+add_library(kheat_bpf_types INTERFACE)
+
+# The skeletons, and libbpf.
 add_library(kheat_bpf INTERFACE)
 add_dependencies(kheat_bpf kheat_skeletons)
 target_include_directories(kheat_bpf SYSTEM INTERFACE ${PROJECT_BINARY_DIR})

@@ -47,6 +47,8 @@ def quick_checks(build: Path, files: list[Path]) -> list[Check]:
     for command, candidates, languages in tools:
         if chosen := [str(file) for file in candidates if language(file) in languages]:
             checks.append(Check(command[0], command + chosen))
+    if code := [str(file.relative_to(ROOT)) for file in product if file.suffix in (".c", ".cpp", ".h")]:
+        checks.append(Check("layers", [sys.executable, "-m", "lint.layers", f"{build}/layers.txt", *code]))
     return checks
 
 
@@ -57,6 +59,7 @@ def main() -> int:
             raise SystemExit(f"error: {path} does not exist")
     files = files_below(paths)
     sources = [file for file in files if file.suffix in (".c", ".cpp")]
+    output_of("ninja", "-C", build, "build.ninja")
     checks = quick_checks(build, files) + tidy_checks(build, sources)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = sum(pool.map(Check.run, checks))

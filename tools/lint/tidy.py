@@ -59,7 +59,6 @@ def _tidy(title: str, source: Path, flags: list[str]) -> Check:
 
 
 def _generate_headers(build: Path) -> None:
-    output_of("ninja", "-C", build, "build.ninja")
     outputs = output_of("ninja", "-C", build, "-t", "targets", "all")
     output_of("ninja", "-C", build, *re.findall(r"^(.+\.(?:h|inc)): CUSTOM_COMMAND$", outputs, re.M))
 
