@@ -1,6 +1,7 @@
 # Each folder links only folders that come before it.
-foreach(layer base model kernel symbols collect store query alerts server app)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/CMakeLists.txt)
-    add_subdirectory(${layer})
-  endif()
+foreach(layer base model kernel symbols collect store query export alerts server app)
+  add_subdirectory(${layer})
 endforeach()
+
+kheat_never_link(kheat_export "a view is a function of an archive, on any machine"
+  kheat_kernel kheat_store)

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "daemon/query/bounds_met.h"
+#include "daemon/query/engine/bounds_met.h"
 
 namespace kheat {
 namespace {

@@ -8,9 +8,9 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/alerts/alert_bounds.h"
-#include "daemon/query/bounds_met.h"
-#include "daemon/query/filter.h"
-#include "daemon/query/scan.h"
+#include "daemon/query/engine/bounds_met.h"
+#include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/scan.h"
 
 namespace kheat {
 namespace {

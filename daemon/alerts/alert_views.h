@@ -5,7 +5,7 @@
 
 #include "daemon/alerts/alert_book.h"
 #include "daemon/alerts/rule_reach.h"
-#include "daemon/query/source.h"
+#include "daemon/query/engine/source.h"
 
 // Answers about alerts. Any thread.
 namespace kheat {

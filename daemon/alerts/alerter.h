@@ -15,7 +15,7 @@
 #include "daemon/alerts/courier.h"
 #include "daemon/alerts/lull.h"
 #include "daemon/alerts/options.h"
-#include "daemon/store/archive.h"
+#include "daemon/model/archive.h"
 
 namespace kheat {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/alerts/rule_costs.h"
-#include "daemon/store/archive.h"
+#include "daemon/model/archive.h"
 #include "kheat/v1/alerts.pb.h"
 
 namespace kheat {

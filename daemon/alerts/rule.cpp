@@ -8,7 +8,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "daemon/query/filter.h"
+#include "daemon/query/engine/filter.h"
 
 namespace kheat {
 namespace {

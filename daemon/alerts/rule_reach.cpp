@@ -7,7 +7,7 @@
 #include <iterator>
 
 #include "common/text.h"
-#include "daemon/query/filter.h"
+#include "daemon/query/engine/filter.h"
 
 namespace kheat {
 namespace {

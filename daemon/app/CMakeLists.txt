@@ -2,7 +2,7 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
 
 kheat_layer(app
-  USES kheat_collect kheat_store kheat_query kheat_alerts kheat_server
+  USES kheat_collect kheat_store kheat_export kheat_alerts kheat_server
   PRIVATE spdlog::spdlog tomlplusplus::tomlplusplus PkgConfig::libsystemd)
 
 add_executable(kheatd main.cpp)

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/model/health.h"
-#include "daemon/query/source.h"
+#include "daemon/query/engine/source.h"
 #include "daemon/server/call.h"
 #include "daemon/server/http_call.h"
 #include "kheat/v1/common.pb.h"

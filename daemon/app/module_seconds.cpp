@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "daemon/query/scan.h"
+#include "daemon/query/engine/scan.h"
 #include "daemon/server/metrics.h"
 
 namespace kheat {

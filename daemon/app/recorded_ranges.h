@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/app/live_ranges.h"
-#include "daemon/store/archive.h"
+#include "daemon/model/archive.h"
 
 namespace kheat {
 

@@ -8,7 +8,7 @@
 
 #include "common/text.h"
 #include "daemon/model/bounds.h"
-#include "daemon/query/origin.h"
+#include "daemon/query/engine/origin.h"
 
 namespace kheat {
 namespace {

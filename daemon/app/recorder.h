@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/query/filter.h"
+#include "daemon/query/engine/filter.h"
 #include "daemon/server/call.h"
 #include "daemon/store/recording/writer.h"
 #include "kheat/v1/recording.pb.h"

@@ -18,17 +18,9 @@ bool hurts(double samples, double of) { return samples >= 10 && samples >= kShar
 void SampleTotals::add(const Window& window) {
   CpuTally sum;
   for (const CpuTally& cpu : window.cpus) sum += cpu;
-  tally += sum;
-  range = {range.from == WallTime{} ? window.start : range.from, window.end};
-  covered += window.covered;
-  for (const Row& row : window.rows) busy += Nanos(row.weight.value);
-  longest_window = std::max(longest_window, window.end - window.start);
-
-  event = window.event;
-  frequency = window.frequency;
+  all.add(window);
   cpus = static_cast<std::uint32_t>(window.cpus.size());
   kernel_hidden = window.kernel_hidden;
-  scoped = window.scoped;
 
   const double kept = std::exp(-to_seconds(window.covered) / 30);
   recently_lost = recently_lost * kept + static_cast<double>(sum.all_lost());
@@ -39,7 +31,6 @@ void SampleTotals::add(const Window& window) {
       recently_stored * kept + static_cast<double>(sum.received - sum.idle - sum.all_lost());
   for (auto& [bound, samples] : recently_hurt) samples *= kept;
   for (const auto& [bound, samples] : window.bounds) {
-    hurt[bound] += samples;
     recently_hurt[bound] += static_cast<double>(samples);
   }
 }

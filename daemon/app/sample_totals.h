@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/model/window.h"
+#include "daemon/query/engine/coverage_tally.h"
 
 namespace kheat {
 
@@ -16,19 +17,11 @@ struct SampleTotals {
   // A sentence for each thing that spoils the last minute's numbers.
   std::vector<std::string> problems() const;
 
-  CpuTally tally;
-  std::map<Bound, std::uint64_t> hurt;
-  TimeRange range;
-  Nanos covered{};
-  Nanos busy{};
-  Nanos longest_window{};
+  CoverageTally all;
 
   // Of the newest window.
-  SamplingEvent event = SamplingEvent::cpu_clock;
-  std::uint32_t frequency = 0;
   std::uint32_t cpus = 0;
   bool kernel_hidden = false;
-  bool scoped = false;
 
   // Averages that forget in about a minute.
   double recently_lost = 0;

@@ -7,8 +7,8 @@
 #include "daemon/app/config.h"
 #include "daemon/app/core.h"
 #include "daemon/app/features.h"
-#include "daemon/query/report/parts.h"
-#include "daemon/query/scan.h"
+#include "daemon/export/html/parts.h"
+#include "daemon/query/engine/scan.h"
 #include "daemon/server/metrics.h"
 
 namespace kheat {

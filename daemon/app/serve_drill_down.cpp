@@ -2,8 +2,10 @@
 #include "daemon/app/features.h"
 #include "daemon/collect/collector.h"
 #include "daemon/kernel/bpf/bpf_details.h"
-#include "daemon/query/annotate.h"
-#include "daemon/query/module_views.h"
+#include "daemon/kernel/modules/module_uses.h"
+#include "daemon/query/modules/module_views.h"
+#include "daemon/query/views/annotate.h"
+#include "daemon/symbols/code/lister.h"
 
 namespace kheat {
 namespace {
@@ -27,8 +29,8 @@ void serve_drill_down(Core& core) {
         request.range(), kUsualRange, Effort::stacks, std::move(call),
         [request](const Source& source, Call& to) {
           const Peer& peer = to.peer();
-          to.send(annotate_view(request, source,
-                                {peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)}));
+          const code::Caller caller{peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)};
+          to.send(annotate_view(request, source, code::lister_for(caller, source.cancelled)));
         });
   });
 

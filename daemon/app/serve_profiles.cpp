@@ -3,8 +3,9 @@
 #include "common/text.h"
 #include "daemon/app/core.h"
 #include "daemon/app/features.h"
-#include "daemon/query/export.h"
-#include "daemon/query/views.h"
+#include "daemon/export/export.h"
+#include "daemon/query/views/views.h"
+#include "daemon/symbols/code/lister.h"
 
 namespace kheat {
 namespace {
@@ -14,7 +15,8 @@ constexpr unsigned kUsualPprofSeconds = 30;
 constexpr unsigned kMostPprofSeconds = 300;
 
 void answer_export(Core& core, const v1::ExportRequest& request, const Source& source, Call& call) {
-  ExportOptions options;
+  // A report is passed on, so its code comes only from files that everyone may read.
+  ExportOptions options{.list = code::lister_for({}, source.cancelled)};
   options.add_parts = [&](ReportParts& parts) { core.add_report_parts(call.peer(), parts); };
   call.send(export_view(request, source, options));
 }

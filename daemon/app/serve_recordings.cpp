@@ -9,8 +9,9 @@
 #include "daemon/app/ranges.h"
 #include "daemon/app/recorder.h"
 #include "daemon/app/traces.h"
-#include "daemon/query/diff.h"
-#include "daemon/query/export.h"
+#include "daemon/export/export.h"
+#include "daemon/query/views/diff.h"
+#include "daemon/symbols/code/lister.h"
 
 namespace kheat {
 namespace {
@@ -109,7 +110,8 @@ void compare_sides(Core& core, const v1::DiffRequest& request, const CallPtr& ca
         v1::ExportRequest report;
         report.set_format(request.format());
         *report.mutable_filter() = request.filter();
-        call->send(export_view(report, after, {.before = before}));
+        call->send(export_view(report, after,
+                               {.before = before, .list = code::lister_for({}, after.cancelled)}));
       });
     });
   });

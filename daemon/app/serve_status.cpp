@@ -12,40 +12,22 @@
 #include "daemon/app/own_cost.h"
 #include "daemon/app/sample_totals.h"
 #include "daemon/collect/collector.h"
-#include "daemon/query/bounds_met.h"
 #include "daemon/server/metrics.h"
 
 namespace kheat {
 namespace {
 
 void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
-  const CpuTally& tally = totals.tally;
-  v1::Coverage& coverage = *status.mutable_coverage();
-  coverage.set_from_unix_ns(ns_of(totals.range.from));
-  coverage.set_to_unix_ns(ns_of(totals.range.to));
-  coverage.set_covered_seconds(to_seconds(totals.covered));
-  coverage.set_event(std::string(name_of(totals.event)));
-  coverage.set_samples(tally.received);
-  coverage.set_idle(tally.idle);
-  coverage.set_lost(tally.all_lost());
-  coverage.set_unseen(tally.unseen);
-  status.set_stored(tally.received - tally.idle - tally.all_lost());
-  for (std::size_t loss = 0; loss < kLossCount; ++loss) {
-    const std::string reason(name_of(static_cast<Loss>(loss)));
-    (*coverage.mutable_lost_by_reason())[reason] = tally.lost.at(loss);
-  }
-  coverage.set_frequency(totals.frequency);
+  v1::Coverage& coverage = *status.mutable_coverage() = totals.all.coverage();
   coverage.set_cpus(totals.cpus);
-  coverage.set_resolution_seconds(to_seconds(totals.longest_window));
-  if (totals.covered > 0ns) {
-    coverage.set_busy_cores(to_seconds(totals.busy) / to_seconds(totals.covered));
-    coverage.set_steal_cores(to_seconds(tally.steal) / to_seconds(totals.covered));
-  }
-  coverage.set_scoped(totals.scoped);
   coverage.set_kernel_hidden(totals.kernel_hidden);
-  for (const auto& [bound, samples] : totals.hurt) {
-    if (samples != 0) add_bound(coverage, bound, samples);
+  // Gaps are for `kheat events`. Every reason is listed, so that its metric exists before a loss.
+  coverage.clear_gaps();
+  coverage.clear_omitted_gaps();
+  for (std::size_t loss = 0; loss < kLossCount; ++loss) {
+    (*coverage.mutable_lost_by_reason())[std::string(name_of(static_cast<Loss>(loss)))] += 0;
   }
+  status.set_stored(coverage.samples() - coverage.idle() - coverage.lost());
   for (const std::string& problem : totals.problems()) status.add_problems(problem);
 }
 

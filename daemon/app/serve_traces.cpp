@@ -5,7 +5,8 @@
 #include "daemon/app/trace_losses.h"
 #include "daemon/app/trace_metrics.h"
 #include "daemon/app/traces.h"
-#include "daemon/query/trace_views.h"
+#include "daemon/export/export.h"
+#include "daemon/query/traces/trace_views.h"
 #include "kheat/v1/profile.pb.h"
 
 namespace kheat {

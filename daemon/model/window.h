@@ -34,6 +34,11 @@ std::string_view name_of(SamplingEvent event);
 std::string_view name_of(Loss loss);
 std::optional<Context> context_named(std::string_view name);
 
+// In the kernel, as opposed to user code and guests.
+inline bool in_kernel(Context context) {
+  return context != Context::user && context != Context::guest;
+}
+
 // In these contexts a row's thread is a bystander: it was running when the interrupt came.
 inline bool is_interrupt(Context context) {
   return context == Context::softirq || context == Context::hardirq;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/model/time_ranges.h"
 #include "daemon/store/format/note_codec.h"
-#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 

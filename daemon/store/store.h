@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/time.h"
+#include "daemon/model/archive.h"
 #include "daemon/model/health.h"
-#include "daemon/store/archive.h"
 
 namespace kheat {
 

@@ -18,7 +18,7 @@
 #include "daemon/base/files.h"
 #include "daemon/collect/naming/named_rows.h"
 #include "daemon/kernel/sampling/table_sizes.h"
-#include "daemon/query/views.h"
+#include "daemon/query/views/views.h"
 #include "daemon/store/store.h"
 
 namespace kheat::big_host {

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "daemon/query/views.h"
+#include "daemon/query/views/views.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/database.h"
 #include "daemon/store/history/recent_windows.h"

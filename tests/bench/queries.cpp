@@ -10,9 +10,9 @@
 #include <random>
 #include <unordered_map>
 
+#include "daemon/export/export.h"
 #include "daemon/model/catalog_builder.h"
-#include "daemon/query/export.h"
-#include "daemon/query/views.h"
+#include "daemon/query/views/views.h"
 
 namespace kheat {
 namespace {
@@ -130,6 +130,8 @@ int main(int argc, char** argv) {
   v1::ExportRequest request;
   request.set_format("html");
   std::string page;
-  time_view("report", 1, [&] { page = export_view(request, distinct.source()).content(); });
+  const ExportOptions options{.list = [](const code::ListingJob&) { return code::Listing{}; }};
+  time_view("report", 1,
+            [&] { page = export_view(request, distinct.source(), options).content(); });
   return (std::ofstream(argv[1]) << page).flush() ? 0 : 1;
 }

@@ -5,19 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "daemon/model/module_uses.h"
+
 // What would notice if a module were unloaded. Its reference count does not tell: drivers and
 // kinds of network link hold none, and unloading them removes their devices. Nothing here changes
 // anything. Any thread.
 namespace kheat {
-
-struct ModuleUses {
-  std::string name;
-  std::uint64_t size = 0;
-  std::uint32_t references = 0;  // besides its holders'
-  // At most 100 of each.
-  std::vector<std::string> holders, devices, links, mounts;
-  std::string doubt;  // why a use could have been missed
-};
 
 // Things of many kinds, such as links or mounts, from all namespaces.
 struct KindsInUse {

@@ -1,9 +1,9 @@
 #include <map>
 
 #include "daemon/model/traced.h"
-#include "daemon/query/scan.h"
-#include "daemon/query/trace_views.h"
-#include "daemon/query/traces/trace_scan.h"
+#include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/trace_scan.h"
+#include "daemon/query/traces/trace_views.h"
 
 namespace kheat {
 namespace {

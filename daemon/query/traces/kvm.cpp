@@ -7,8 +7,8 @@
 
 #include "common/error.h"
 #include "daemon/model/traced.h"
-#include "daemon/query/trace_views.h"
-#include "daemon/query/traces/trace_scan.h"
+#include "daemon/query/engine/trace_scan.h"
+#include "daemon/query/traces/trace_views.h"
 
 namespace kheat {
 namespace {

@@ -7,11 +7,11 @@
 #include "common/error.h"
 #include "daemon/model/traced.h"
 #include "daemon/model/wait_causes.h"
-#include "daemon/query/bounds_met.h"
-#include "daemon/query/call_tree.h"
-#include "daemon/query/scan.h"
-#include "daemon/query/trace_views.h"
-#include "daemon/query/traces/wait_selection.h"
+#include "daemon/query/engine/bounds_met.h"
+#include "daemon/query/engine/call_tree.h"
+#include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/wait_selection.h"
+#include "daemon/query/traces/trace_views.h"
 
 namespace kheat {
 namespace {

@@ -4,7 +4,7 @@
 #include <boost/sort/pdqsort/pdqsort.hpp>
 #include <utility>
 
-#include "daemon/store/archive.h"
+#include "daemon/model/archive.h"
 #include "daemon/store/format/block.h"
 #include "daemon/store/format/limits.h"
 

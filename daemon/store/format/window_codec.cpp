@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "daemon/model/bounds.h"
+#include "daemon/model/time_ranges.h"
 #include "daemon/store/format/catalog_codec.h"
 #include "daemon/store/format/limits.h"
-#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/store/archive.h"
+#include "daemon/model/archive.h"
 
 namespace kheat {
 

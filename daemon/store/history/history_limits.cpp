@@ -6,9 +6,9 @@
 
 #include "common/text.h"
 #include "daemon/base/log.h"
+#include "daemon/model/time_ranges.h"
 #include "daemon/store/format/limits.h"
 #include "daemon/store/history/retention.h"
-#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 namespace {

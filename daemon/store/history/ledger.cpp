@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "daemon/base/log.h"
+#include "daemon/model/time_ranges.h"
 #include "daemon/store/format/limits.h"
 #include "daemon/store/format/note_codec.h"
-#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "daemon/base/log.h"
+#include "daemon/model/time_ranges.h"
 #include "daemon/store/event_list.h"
 #include "daemon/store/format/note_codec.h"
 #include "daemon/store/format/window_codec.h"
@@ -12,7 +13,6 @@
 #include "daemon/store/recording/recording_file.h"
 #include "daemon/store/rollup/tiers.h"
 #include "daemon/store/store.h"
-#include "daemon/store/time_ranges.h"
 
 namespace kheat {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <unordered_set>
 
+#include "daemon/model/archive.h"
 #include "daemon/model/window.h"
-#include "daemon/store/archive.h"
 #include "daemon/store/format/note_codec.h"
 #include "daemon/store/rollup/packing.h"
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "daemon/model/archive.h"
 #include "daemon/model/catalog.h"
-#include "daemon/store/archive.h"
 
 namespace kheat {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-#include "daemon/store/archive.h"
+#include "daemon/model/archive.h"
 #include "daemon/store/format/block.h"
 
 namespace kheat {

@@ -26,30 +26,35 @@ Listing listing_in(const user::Reply& reply) {
   return listing ? std::move(*listing) : failed_listing("the child's answer makes no sense");
 }
 
-}  // namespace
-
-Lister::Lister(std::function<bool()> cancelled) : cancelled_(std::move(cancelled)) {}
-
-Lister::~Lister() = default;
-
-Listing Lister::list(const ListingJob& job) {
-  if (!child_) child_ = std::make_unique<user::ChildProcess>();
+Listing ask_child(std::optional<user::ChildProcess>& child, const ListingJob& job,
+                  const std::function<bool()>& cancelled) {
+  if (!child) child.emplace();
   std::optional<Listing> listing;
   const auto take = [&](const user::Reply& reply, const user::Descriptors& /*unused*/) {
     listing = listing_in(reply);
   };
-  if (!child_->ask(user::ListCode{user::to_wire(job)}, {}, take)) {
+  if (!child->ask(user::ListCode{user::to_wire(job)}, {}, take)) {
     return failed_listing("this program cannot start a child");
   }
   const MonoTime deadline = mono_now() + kLongestListing;
-  while (!listing && mono_now() < deadline && !(cancelled_ && cancelled_())) {
-    pollfd readable{child_->fd(), POLLIN};
+  while (!listing && mono_now() < deadline && !(cancelled && cancelled())) {
+    pollfd readable{child->fd(), POLLIN};
     ::poll(&readable, 1, kPollMilliseconds);
-    child_->work(mono_now());
+    child->work(mono_now());
   }
   if (listing) return std::move(*listing);
-  child_.reset();  // it still holds `take`
+  child.reset();  // it still holds `take`
   return failed_listing("the child did not answer in time");
+}
+
+}  // namespace
+
+ListFunction lister_for(const Caller& caller, std::function<bool()> cancelled) {
+  return [caller, cancelled = std::move(cancelled),
+          child = std::make_shared<std::optional<user::ChildProcess>>()](ListingJob job) {
+    job.caller = caller;
+    return ask_child(*child, job, cancelled);
+  };
 }
 
 }  // namespace kheat::code

@@ -5,11 +5,11 @@
 #include <map>
 
 #include "daemon/base/memory_meter.h"
-#include "daemon/query/diff.h"
-#include "daemon/query/export.h"
-#include "daemon/query/module_views.h"
-#include "daemon/query/trace_views.h"
-#include "daemon/query/views.h"
+#include "daemon/export/export.h"
+#include "daemon/query/modules/module_views.h"
+#include "daemon/query/traces/trace_views.h"
+#include "daemon/query/views/diff.h"
+#include "daemon/query/views/views.h"
 #include "daemon/store/store.h"
 #include "tests/unit/query/past.h"
 

@@ -1,12 +1,12 @@
-#include "daemon/query/diff.h"
+#include "daemon/query/views/diff.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
 #include "common/error.h"
-#include "daemon/query/names.h"
-#include "daemon/query/origin.h"
+#include "daemon/query/engine/names.h"
+#include "daemon/query/engine/origin.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {

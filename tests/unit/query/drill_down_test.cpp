@@ -2,9 +2,9 @@
 #include <rapidcheck/gtest.h>
 
 #include "common/error.h"
-#include "daemon/query/annotate.h"
-#include "daemon/query/instruction_rows.h"
-#include "daemon/query/module_views.h"
+#include "daemon/query/modules/module_views.h"
+#include "daemon/query/views/annotate.h"
+#include "daemon/query/views/instruction_rows.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {
@@ -69,7 +69,7 @@ class KeptPast : public Past {
   v1::AnnotateAnswer annotate() const {
     v1::AnnotateRequest request;
     request.set_function("f");
-    return annotate_with(request, source(),
+    return annotate_view(request, source(),
                          [](const code::ListingJob&) { return four_byte_instructions(2); });
   }
 };

@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "daemon/query/export.h"
-#include "daemon/query/views.h"
+#include "daemon/export/export.h"
+#include "daemon/query/views/views.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {

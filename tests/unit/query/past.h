@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/charging.h"
-#include "daemon/query/source.h"
+#include "daemon/query/engine/source.h"
 
 namespace kheat {
 

@@ -2,7 +2,7 @@
 #include <google/protobuf/io/gzip_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
-#include "daemon/query/export.h"
+#include "daemon/export/export.h"
 #include "kheat/v1/pprof.pb.h"
 #include "tests/unit/query/past.h"
 

@@ -5,9 +5,9 @@
 #include <fstream>
 
 #include "common/error.h"
-#include "daemon/query/diff.h"
-#include "daemon/query/export.h"
-#include "daemon/query/views.h"
+#include "daemon/export/export.h"
+#include "daemon/query/views/diff.h"
+#include "daemon/query/views/views.h"
 #include "daemon/store/recording/writer.h"
 #include "daemon/store/store.h"
 #include "tests/unit/query/past.h"

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "common/error.h"
-#include "daemon/query/export.h"
-#include "daemon/query/report/samples.h"
-#include "daemon/query/views.h"
+#include "daemon/export/export.h"
+#include "daemon/export/html/samples.h"
+#include "daemon/query/views/views.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {

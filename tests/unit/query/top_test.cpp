@@ -6,11 +6,11 @@
 #include <set>
 
 #include "common/error.h"
-#include "daemon/query/diff.h"
-#include "daemon/query/filter.h"
-#include "daemon/query/names.h"
-#include "daemon/query/trace_views.h"
-#include "daemon/query/views.h"
+#include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/names.h"
+#include "daemon/query/traces/trace_views.h"
+#include "daemon/query/views/diff.h"
+#include "daemon/query/views/views.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {

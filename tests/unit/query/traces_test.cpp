@@ -4,7 +4,7 @@
 #include <map>
 
 #include "daemon/model/traced.h"
-#include "daemon/query/trace_views.h"
+#include "daemon/query/traces/trace_views.h"
 #include "tests/unit/query/past.h"
 
 namespace kheat {

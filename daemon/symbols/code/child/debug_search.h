@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "daemon/symbols/code/listing.h"
+#include "daemon/model/listing.h"
 
 // Where debug files lie on this machine, and which package would bring one.
 namespace kheat::code {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/model/listing.h"
 #include "daemon/symbols/code/kept_code.h"
-#include "daemon/symbols/code/listing.h"
 
 namespace kheat::code {
 

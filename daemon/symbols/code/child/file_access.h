@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/unique_fd.h"
-#include "daemon/symbols/code/listing.h"
+#include "daemon/model/listing.h"
 
 namespace kheat::code {
 

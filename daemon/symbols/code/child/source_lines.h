@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "daemon/model/listing.h"
 #include "daemon/symbols/code/kept_code.h"
-#include "daemon/symbols/code/listing.h"
 
 // Which line of source each instruction comes from.
 namespace kheat::code {

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
+#include "daemon/model/listing.h"
 #include "daemon/symbols/code/kept_code.h"
-#include "daemon/symbols/code/listing.h"
 #include "daemon/symbols/user/child/debug_files.h"
 
 // A user function's bytes, from its file. These run in the sandbox, and throw Error.

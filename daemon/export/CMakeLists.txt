@@ -1,0 +1,22 @@
+kheat_layer(export USES kheat_query PRIVATE kheat_base nlohmann_json::nlohmann_json)
+
+# The HTML report's page, as two strings that go around its data. Scripts run in this order.
+set(page ${PROJECT_SOURCE_DIR}/web)
+set(script "")
+foreach(name data text colours selection weights widgets summary timeline flame trees callers code main)
+  file(READ ${page}/${name}.js part)
+  string(APPEND script "${part}\n")
+endforeach()
+file(READ ${page}/style.css style)
+file(READ ${page}/page.html html)
+string(FIND "${html}" "@data@" data_at)
+string(SUBSTRING "${html}" 0 ${data_at} page_before_data)
+math(EXPR data_at "${data_at} + 6")
+string(SUBSTRING "${html}" ${data_at} -1 page_after_data)
+string(REPLACE "@style@" "${style}" page_before_data "${page_before_data}")
+string(REPLACE "@script@" "${script}" page_after_data "${page_after_data}")
+configure_file(html/page.cpp.in page.cpp @ONLY)
+target_sources(kheat_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
+
+file(GLOB page_files ${page}/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})

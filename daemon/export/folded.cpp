@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/export/export.h"
+#include "daemon/query/engine/call_tree.h"
+#include "daemon/query/engine/scan.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kLargestFoldedText = 64'000'000;
+// Stacks are merged as a tree until it has this many nodes, and then as text.
+constexpr std::size_t kNodesPerBatch = 100'000;
+
+// The format has no way to quote its separator, or a line's end.
+std::string folded_name(const std::string& name) {
+  std::string text = printable(name);
+  std::replace(text.begin(), text.end(), ';', ':');
+  return text;
+}
+
+// Collects "thread name;root;...;leaf count" lines.
+class FoldedStacks : public RowSink {
+ public:
+  void enter(const Catalog& catalog) override {
+    catalog_ = &catalog;
+    names_.enter(catalog);
+    tree_.enter(catalog);
+    by_thread_.assign(catalog.threads.size(), kNone);
+  }
+
+  void add(const Window& /*window*/, std::span<const Row> rows) override {
+    for (const Row& row : rows) {
+      const std::uint32_t thread = thread_number(row.thread);
+      const NodeId node = tree_.node_of(row.stack, names_);
+      std::uint32_t& index = line_index_(thread, node);
+      if (index == 0) {
+        lines_.push_back({thread, node});
+        index = static_cast<std::uint32_t>(lines_.size());
+      }
+      lines_[index - 1].weight += row.weight;
+      samples_ += row.weight.samples;
+      if (tree_.nodes().size() > kNodesPerBatch) spell_out();
+    }
+  }
+
+  std::uint64_t samples() const { return samples_; }
+
+  // Call it once.
+  std::string text(Measure measure) {
+    spell_out();
+    std::string text;
+    text.reserve(size_ + 8 * stacks_.size());
+    while (!stacks_.empty()) {
+      const auto stack = stacks_.extract(stacks_.begin());
+      const Weight& weight = stack.mapped();
+      const std::uint64_t count =
+          measure == Measure::cpu ? weight.samples
+                                  : static_cast<std::uint64_t>(Nanos(weight.value) / kMicrosecond);
+      text.append(stack.key()).append(" ").append(std::to_string(count)).append("\n");
+    }
+    return text;
+  }
+
+ private:
+  struct Line {
+    std::uint32_t thread = 0;
+    NodeId node = kNone;
+    Weight weight;
+  };
+
+  std::uint32_t thread_number(ThreadId thread) {
+    std::uint32_t& number = by_thread_[thread];
+    if (number != kNone) return number;
+    const auto [entry, added] = thread_numbers_.try_emplace(
+        folded_name(thread_title(*catalog_, thread)), thread_names_.size());
+    if (added) thread_names_.push_back(entry->first);
+    return number = entry->second;
+  }
+
+  // Functions of one name in different modules read the same here, so their lines merge.
+  void spell_out() {
+    for (std::size_t id = frames_.size(); id < names_.symbols().size(); ++id) {
+      const bool kernel = names_.module_at(id).kernel;
+      frames_.push_back(';' + folded_name(names_.symbols()[id].name) + (kernel ? "_[k]" : ""));
+    }
+    std::vector<SymbolId> path;
+    std::string stack;
+    for (const Line& line : std::exchange(lines_, {})) {
+      path.clear();
+      for (NodeId at = line.node; at != kNone; at = tree_.nodes()[at].parent) {
+        path.push_back(tree_.nodes()[at].symbol);
+      }
+      stack = thread_names_[line.thread];
+      for (auto at = path.rbegin(); at != path.rend(); ++at) stack += frames_[*at];
+      const auto [entry, added] = stacks_.try_emplace(stack);
+      entry->second += line.weight;
+      size_ += added ? stack.size() : 0;
+      if (size_ > kLargestFoldedText) {
+        throw Error("the folded stacks are too large", "they come to more than 64 MB",
+                    "narrow the range, add a filter, or use --format pprof");
+      }
+    }
+    tree_.clear();
+    line_index_.clear();
+  }
+
+  const Catalog* catalog_ = nullptr;
+  NameTable names_;
+  CallTree tree_;
+  std::map<std::string, std::uint32_t> thread_numbers_;
+  std::vector<std::string_view> thread_names_{""};
+  std::vector<std::uint32_t> by_thread_;
+  PairIndex line_index_;
+  std::vector<Line> lines_;
+  std::vector<std::string> frames_;  // by symbol
+  std::map<std::string, Weight> stacks_;
+  std::size_t size_ = 0;  // of their text
+  std::uint64_t samples_ = 0;
+};
+
+}  // namespace
+
+v1::ExportAnswer export_folded(const v1::Filter& filter, const Source& source, Measure measure) {
+  FoldedStacks stacks;
+  v1::ExportAnswer answer;
+  *answer.mutable_coverage() = scan_rows(source, filter, {.threads = true}, stacks);
+  answer.set_matched(stacks.samples());
+  answer.set_content(stacks.text(measure));
+  return answer;
+}
+
+}  // namespace kheat

@@ -1,0 +1,209 @@
+#include "daemon/export/html/page_data.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "common/text.h"
+#include "daemon/base/memory_meter.h"
+
+namespace kheat {
+namespace {
+
+using PageJson = nlohmann::json;
+using ReportCell = ReportSamples::Cell;
+
+// JavaScript's numbers are exact to 2^53, which nanoseconds since 1970 are beyond.
+std::int64_t milliseconds(Nanos time) { return time / kMillisecond; }
+std::int64_t milliseconds(WallTime time) { return milliseconds(time.time_since_epoch()); }
+
+PageJson coverage_json(const v1::Coverage& coverage) {
+  std::vector<std::string> bounds;
+  for (const v1::BoundMet& bound : coverage.bounds()) {
+    if (!bound.notice().empty()) bounds.push_back(bound.notice());
+  }
+  return {
+      {"bounds", bounds},
+      {"from", milliseconds(wall_from_ns(coverage.from_unix_ns()))},
+      {"to", milliseconds(wall_from_ns(coverage.to_unix_ns()))},
+      {"seconds", coverage.covered_seconds()},
+      {"event", coverage.event()},
+      {"frequency", coverage.frequency()},
+      {"cpus", coverage.cpus()},
+      {"samples", coverage.samples()},
+      {"idle", coverage.idle()},
+      {"lost", coverage.lost()},
+      {"unseen", coverage.unseen()},
+      {"steal", coverage.steal_cores()},
+      {"scoped", coverage.scoped()},
+      {"kernelHidden", coverage.kernel_hidden()},
+      {"dropped", std::vector<std::string>(coverage.dropped().begin(), coverage.dropped().end())}};
+}
+
+template <typename Entries, typename Convert>
+PageJson json_list(const Entries& entries, Convert convert) {
+  PageJson list = PageJson::array();
+  for (const auto& entry : entries) list.push_back(convert(entry));
+  return list;
+}
+
+PageJson step_json(const ReportSamples::Step& step) {
+  PageJson cpus = PageJson::object();
+  PageJson unknown = PageJson::object();
+  for (const auto& [cpu, time] : step.cpus) {
+    const std::string key = cpu == kAnyCpu ? "any" : std::to_string(cpu);
+    if (time.covered > 0ns && cpu != kAnyCpu) cpus[key] = milliseconds(time.covered);
+    if (time.unknown > 0ns) unknown[key] = milliseconds(time.unknown);
+  }
+  return {{"from", milliseconds(step.range.from)},
+          {"to", milliseconds(step.range.to)},
+          {"seconds", to_seconds(step.covered)},
+          {"cpus", cpus},
+          {"unknown", unknown}};
+}
+
+// "file.c:12", with what was inlined there and the line's text where they are known.
+std::string source_of(const v1::InstructionRow& row, const v1::AnnotateAnswer& answer) {
+  if (row.file().empty()) return "";
+  std::string source =
+      fmt::format("{}:{}", row.file().substr(row.file().rfind('/') + 1), row.line());
+  if (!row.inlined().empty()) source += fmt::format(" ({})", *row.inlined().rbegin());
+  for (const v1::SourceRow& line : answer.source()) {
+    if (line.line() == row.line() && line.file() == row.file() && line.has_text()) {
+      return fmt::format("{}  {}", source, trim(line.text()));
+    }
+  }
+  return source;
+}
+
+PageJson listing_json(const v1::AnnotateAnswer& answer) {
+  const v1::CodeVersion& version = answer.versions(0);
+  const auto instruction_json = [&](const v1::InstructionRow& row) -> PageJson {
+    return {{"offset", row.has_offset() ? row.offset() : -1},
+            {"text", row.instruction()},
+            {"source", source_of(row, answer)},
+            {"samples", row.samples()},
+            {"version", row.version()},
+            {"skipped", row.skipped()}};
+  };
+  return {{"module", answer.module()},
+          {"kind", answer.kind()},
+          {"name", answer.name()},
+          {"note", std::string(trim(version.note() + ' ' + version.fix()))},
+          {"instructions", json_list(answer.rows(), instruction_json)}};
+}
+
+void add_parts_json(const ReportParts& parts, PageJson& data) {
+  data["marks"] = json_list(parts.marks, [](const ReportParts::Mark& mark) -> PageJson {
+    return {{"from", milliseconds(mark.from)},
+            {"to", milliseconds(mark.to)},
+            {"kind", mark.kind},
+            {"text", mark.text}};
+  });
+  data["tables"] = json_list(parts.tables, [](const ReportParts::Table& table) -> PageJson {
+    return {{"title", table.title},
+            {"note", table.note},
+            {"columns", table.columns},
+            {"rows", table.rows}};
+  });
+}
+
+void add_names_json(const ReportSamples& samples, PageJson& data) {
+  data["modules"] = json_list(samples.names().modules(), [](const Module& module) -> PageJson {
+    return {{"name", module.name}, {"kind", name_of(module.kind)}, {"kernel", module.kernel}};
+  });
+  data["functionNames"] =
+      json_list(samples.names().symbols(), [](const Symbol& symbol) { return symbol.name; });
+  data["tasks"] = json_list(samples.tasks(), [](const ReportSamples::Task& task) -> PageJson {
+    return {{"pid", task.pid}, {"tid", task.tid}, {"process", task.process}, {"name", task.name}};
+  });
+  data["steps"] = json_list(samples.steps(), step_json);
+  data["dropped"] = samples.dropped();
+}
+
+std::string json_text(const ReportHeading& heading, const ReportSamples& samples,
+                      const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts) {
+  // A JSON value allocates in its destructor, where a throw would end the daemon.
+  const MemoryMeter::Lenient with_json;
+  PageJson data{{"title", heading.title},
+                {"findings", heading.findings},
+                {"filters", heading.filters},
+                {"origin", heading.origin},
+                {"waiting", heading.measure == Measure::waiting},
+                {"coverages", json_list(heading.coverages, coverage_json)}};
+  data["listings"] = json_list(listings, listing_json);
+  add_names_json(samples, data);
+  add_parts_json(parts, data);
+  return data.dump(-1, ' ', true, PageJson::error_handler_t::replace);
+}
+
+// The long lists of numbers go straight into the text: as JSON values they take five times the
+// room.
+template <typename Entries, typename Number>
+void append_column(std::string_view key, const Entries& entries, Number number, std::string& page) {
+  page.append(",\"").append(key).append("\":[");
+  for (const auto& entry : entries) {
+    const fmt::format_int digits(number(entry));
+    page.append(digits.data(), digits.size()) += ',';
+  }
+  if (page.back() == ',') page.pop_back();
+  page += ']';
+}
+
+void append_columns(const ReportSamples& samples, std::string& page) {
+  append_column(
+      "functionModules", samples.names().symbols(),
+      [](const Symbol& symbol) { return symbol.module; }, page);
+
+  // Differences are shorter to write than ids.
+  const std::vector<CallTree::Node>& nodes = samples.tree().nodes();
+  append_column(
+      "nodeParentDistances", nodes,
+      [&](const CallTree::Node& node) { return &node - nodes.data() - node.parent; }, page);
+  append_column(
+      "nodeFunctions", nodes, [](const CallTree::Node& node) { return node.symbol; }, page);
+
+  const auto column = [&](std::string_view key, auto number) {
+    append_column(key, samples.cells(), number, page);
+  };
+  NodeId previous = kNone;
+  column("cellNodeIncrements", [&](const ReportCell& cell) {
+    return cell.place.node - std::exchange(previous, cell.place.node);
+  });
+  column("cellOffsets", [](const ReportCell& cell) {
+    return cell.place.offset == ReportSamples::kNoOffset ? -1 : std::int64_t{cell.place.offset};
+  });
+  column("cellTasks", [](const ReportCell& cell) { return cell.place.task; });
+  column("cellPayers", [](const ReportCell& cell) { return cell.place.payer; });
+  column("cellSteps", [](const ReportCell& cell) { return int{cell.place.step}; });
+  column("cellCpus",
+         [](const ReportCell& cell) { return cell.place.cpu == kAnyCpu ? -1 : cell.place.cpu; });
+  column("cellContexts",
+         [](const ReportCell& cell) { return static_cast<int>(cell.place.context); });
+  column("cellSamples", [](const ReportCell& cell) { return cell.samples; });
+  column("cellMicroseconds", [](const ReportCell& cell) {
+    // The shortest wait still shows.
+    return std::max<std::int64_t>((Nanos(cell.time) + kMicrosecond / 2) / kMicrosecond,
+                                  cell.time > 0 ? 1 : 0);
+  });
+}
+
+}  // namespace
+
+void append_page_data(const ReportHeading& heading, const ReportSamples& samples,
+                      const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts,
+                      std::string& page) {
+  std::string text = json_text(heading, samples, listings, parts);
+  text.pop_back();  // the object stays open for the columns
+  for (const char c : text) {
+    if (c == '<') {
+      page += "\\u003c";
+    } else {
+      page += c;
+    }
+  }
+  append_columns(samples, page);
+  page += '}';
+}
+
+}  // namespace kheat

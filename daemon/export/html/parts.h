@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/query/engine/source.h"
+
+namespace kheat {
+
+namespace v1 {
+class Filter;
+}
+
+// What other features add to an HTML report. All of it is plain text, and is shown as such.
+struct ReportParts {
+  // Shown on the timeline.
+  struct Mark {
+    WallTime from{};
+    WallTime to{};     // `from`, for a moment
+    std::string kind;  // "alert", or an event's kind
+    std::string text;
+  };
+
+  // Shown in the summary, as it is.
+  struct Table {
+    std::string title;
+    std::string note;
+    std::vector<std::string> columns;
+    std::vector<std::vector<std::string>> rows;
+  };
+
+  // What the report is about.
+  const Source& source;
+  const v1::Filter& filter;
+
+  // To be filled in.
+  std::vector<Mark> marks;
+  std::vector<Table> tables;
+};
+
+}  // namespace kheat

@@ -1,0 +1,115 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "daemon/export/export.h"
+#include "daemon/export/html/page.h"
+#include "daemon/export/html/page_data.h"
+#include "daemon/export/html/samples.h"
+#include "daemon/query/engine/origin.h"
+#include "daemon/query/views/annotate.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kListedFunctions = 10;
+constexpr std::uint32_t kListedInstructions = 600;
+constexpr std::size_t kMostEventMarks = 500;
+
+std::vector<std::string> filter_words(const v1::Filter& filter) {
+  std::vector<std::string> words;
+  const auto add = [&](std::string_view option, const auto& values) {
+    if (!values.empty()) words.push_back(fmt::format("{} {}", option, fmt::join(values, ",")));
+  };
+  add("--module", filter.modules());
+  add("--pid", filter.pids());
+  add("--comm", filter.comms());
+  add("--cgroup", filter.cgroups());
+  add("--cpu", filter.cpus());
+  add("--context", filter.contexts());
+  add("thread", filter.tids());
+  add("function", filter.functions());
+  if (filter.has_interrupted()) {
+    words.emplace_back(filter.interrupted() ? "interrupts" : "own work");
+  }
+  if (filter.kernel()) words.emplace_back("--kernel");
+  if (filter.user()) words.emplace_back("--user");
+  return words;
+}
+
+ReportParts::Mark event_mark(const Event& event) {
+  std::string text = event.name;
+  if (event.image_kind == ImageKind::bpf) text = "BPF program " + text;
+  const auto reason = event.details.find("reason");
+  if (reason != event.details.end()) text += (text.empty() ? "" : ": ") + reason->second;
+  return {event.time, event.time + event.duration, std::string(name_of(event.kind)), text};
+}
+
+// Of a great many, those about code that was sampled matter most, and then the newest.
+std::vector<ReportParts::Mark> event_marks(const Source& source, const NameTable& names) {
+  std::vector<Event> events = source.archive.events(source.range);
+  std::reverse(events.begin(), events.end());
+  std::set<std::string_view> sampled;
+  for (const Module& module : names.modules()) sampled.insert(module.name);
+  std::stable_partition(events.begin(), events.end(), [&](const Event& event) {
+    return event.image_kind == ImageKind::unknown || sampled.contains(event.name);
+  });
+  std::vector<ReportParts::Mark> marks;
+  for (const Event& event : events) {
+    if (marks.size() == kMostEventMarks) {
+      marks.push_back({source.range.from, source.range.from, "notice",
+                       fmt::format("{} more events are left out", events.size() - marks.size())});
+      break;
+    }
+    marks.push_back(event_mark(event));
+  }
+  return marks;
+}
+
+}  // namespace
+
+v1::ExportAnswer export_html(const v1::ExportRequest& request, const Source& source,
+                             const ExportOptions& options) {
+  const v1::Filter& filter = request.filter();
+  ReportHeading heading{request.title(),
+                        {request.findings().begin(), request.findings().end()},
+                        filter_words(filter),
+                        origin_of(source.archive),
+                        options.measure};
+  ReportSamples samples;
+  ReportParts parts{source, filter};
+  const bool two_kernels =
+      options.before && origin_of(options.before->archive)["kernel"] != heading.origin["kernel"];
+  if (two_kernels) samples.merge_kernel_clones();
+  if (options.before) {
+    heading.coverages.push_back(samples.add_step(*options.before, filter));
+    heading.coverages.push_back(samples.add_step(source, filter));
+  } else {
+    heading.coverages.push_back(samples.add_timeline(source, filter));
+    parts.marks = event_marks(source, samples.names());
+  }
+  std::vector<v1::AnnotateAnswer> listings;
+  if (options.measure == Measure::cpu && options.list) {
+    listings =
+        annotate_hottest(source, filter, options.list, kListedFunctions, kListedInstructions);
+  }
+  // The page has no row for such a copy to belong to.
+  std::erase_if(listings, [&](const v1::AnnotateAnswer& listing) {
+    return two_kernels && without_clone_suffixes(listing.name()) != listing.name();
+  });
+  if (options.add_parts) options.add_parts(parts);
+
+  v1::ExportAnswer answer;
+  *answer.mutable_coverage() = heading.coverages.back();
+  for (const ReportSamples::Cell& cell : samples.cells()) {
+    answer.set_matched(answer.matched() + cell.samples);
+  }
+  std::string& page = *answer.mutable_content();
+  page = kPageBeforeData;
+  append_page_data(heading, samples, listings, parts, page);
+  page += kPageAfterData;
+  return answer;
+}
+
+}  // namespace kheat

@@ -1,0 +1,156 @@
+#include "daemon/export/html/samples.h"
+
+#include <algorithm>
+#include <array>
+
+namespace kheat {
+namespace {
+
+constexpr std::int64_t kMostReportSteps = 240;
+
+// The ways to make fewer cells, in the order in which they are taken.
+enum class Coarsening : std::uint8_t { offsets, time, cpus, threads };
+constexpr std::array kCoarsenings{Coarsening::offsets, Coarsening::time, Coarsening::time,
+                                  Coarsening::cpus,    Coarsening::time, Coarsening::time,
+                                  Coarsening::threads, Coarsening::time, Coarsening::time,
+                                  Coarsening::time,    Coarsening::time};
+
+constexpr bool in_force(Coarsening way, std::size_t level) {
+  return std::find(kCoarsenings.begin(), kCoarsenings.end(), way) < kCoarsenings.begin() + level;
+}
+
+}  // namespace
+
+v1::Coverage ReportSamples::add_timeline(const Source& source, const v1::Filter& filter) {
+  const TimeRange extent = source.archive.extent().value_or(source.range);
+  const Nanos window = std::max(source.archive.resolution(source.range).window, kMillisecond);
+  // Windows end on multiples of their length, so steps that start on one hold whole windows.
+  const auto nearest_edge = [&](WallTime time) {
+    return WallTime((time.time_since_epoch() + window / 2) / window * window);
+  };
+  const WallTime from = nearest_edge(std::max(source.range.from, extent.from));
+  const WallTime to = std::max(nearest_edge(std::min(source.range.to, extent.to)), from + window);
+  const Nanos step = ((to - from - 1ns) / window / kMostReportSteps + 1) * window;
+  for (WallTime at = from; at < to; at += step) steps_.push_back({{at, std::min(at + step, to)}});
+  timeline_ = true;
+  return scan(source, filter, step);
+}
+
+v1::Coverage ReportSamples::add_step(const Source& source, const v1::Filter& filter) {
+  steps_.push_back({source.range});
+  return scan(source, filter, 0ns);
+}
+
+v1::Coverage ReportSamples::scan(const Source& source, const v1::Filter& filter, Nanos step) {
+  const Needs needs{.threads = timeline_, .cpus = timeline_, .pids = timeline_, .step = step};
+  v1::Coverage coverage = scan_rows(source, filter, needs, *this);
+  compact();
+  return coverage;
+}
+
+void ReportSamples::enter(const Catalog& catalog) {
+  catalog_ = &catalog;
+  names_.enter(catalog);
+  tree_.enter(catalog);
+  by_thread_.assign(catalog.threads.size(), kNone);
+}
+
+std::uint16_t ReportSamples::step_of(const Window& window) const {
+  const WallTime middle = window.start + (window.end - window.start) / 2;
+  const auto step = std::partition_point(steps_.begin(), steps_.end() - 1, [&](const Step& each) {
+    return !timeline_ || each.range.to <= middle;
+  });
+  return static_cast<std::uint16_t>(step - steps_.begin());
+}
+
+std::uint32_t ReportSamples::task_of(ThreadId thread) {
+  std::uint32_t& number = by_thread_[thread];
+  if (number != kNone || in_force(Coarsening::threads, level_)) return number;
+  const Thread& entry = catalog_->threads[thread];
+  Task task{entry.pid, entry.tid, catalog_->labels[entry.process_name],
+            thread_title(*catalog_, thread)};
+  // Two ranges have few pids in common, so a comparison goes by the name of the process.
+  if (!timeline_) task = {.process = task.process, .name = task.process};
+  const auto [known, added] = task_numbers_.try_emplace(task, tasks_.size());
+  if (added) tasks_.push_back(std::move(task));
+  return number = known->second;
+}
+
+void ReportSamples::add(const Window& window, std::span<const Row> rows) {
+  const std::uint16_t step = step_of(window);
+  steps_[step].covered += window.covered;
+  for (const CpuTally& cpu : window.cpus) {
+    if (!timeline_) break;
+    const auto missing = static_cast<std::int64_t>(cpu.all_lost() + cpu.unseen);
+    steps_[step].cpus[cpu.cpu].add(
+        {cpu.covered, cpu.steal + missing * kSecond / std::max(window.frequency, 1U)});
+  }
+  for (const Row& row : rows) {
+    const Frame& leaf = catalog_->frames[catalog_->stacks[row.stack].frame];
+    const std::uint64_t offset = leaf.offset - catalog_->functions[leaf.function].offset;
+    Place place{tree_.node_of(row.stack, names_),
+                static_cast<std::uint32_t>(std::min<std::uint64_t>(offset, kNoOffset)),
+                task_of(row.thread),
+                names_.module_of(row.charged),
+                step,
+                timeline_ ? row.cpu : kAnyCpu,
+                row.context};
+    blur(place);
+    cells_.push_back({place, row.weight.samples, row.weight.value});
+  }
+  if (cells_.size() > compact_at_) compact();
+}
+
+void ReportSamples::blur(Place& place) const {
+  if (in_force(Coarsening::offsets, level_)) place.offset = kNoOffset;
+  if (in_force(Coarsening::cpus, level_)) place.cpu = kAnyCpu;
+  if (in_force(Coarsening::threads, level_)) place.task = 0;
+}
+
+void ReportSamples::merge_cells() {
+  std::sort(cells_.begin(), cells_.end(),
+            [](const Cell& a, const Cell& b) { return a.place < b.place; });
+  std::size_t kept = 0;
+  for (const Cell& cell : cells_) {
+    if (kept > 0 && cells_[kept - 1].place == cell.place) {
+      cells_[kept - 1].samples += cell.samples;
+      cells_[kept - 1].time += cell.time;
+    } else {
+      cells_[kept++] = cell;
+    }
+  }
+  cells_.resize(kept);
+}
+
+void ReportSamples::compact() {
+  merge_cells();
+  while (cells_.size() > most_cells_ && level_ < kCoarsenings.size()) {
+    if (kCoarsenings.at(level_++) == Coarsening::time && timeline_) halve_steps();
+    for (Cell& cell : cells_) blur(cell.place);
+    merge_cells();
+  }
+  if (in_force(Coarsening::threads, level_)) tasks_.resize(1);
+  compact_at_ = 2 * std::max(most_cells_, cells_.size());
+}
+
+void ReportSamples::halve_steps() {
+  std::vector<Step> halved;
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    if (i % 2 == 0) halved.push_back({steps_[i].range});
+    Step& pair = halved.back();
+    pair.range.to = steps_[i].range.to;
+    pair.covered += steps_[i].covered;
+    for (const auto& [cpu, time] : steps_[i].cpus) pair.cpus[cpu].add(time);
+  }
+  steps_ = std::move(halved);
+  for (Cell& cell : cells_) cell.place.step /= 2;
+}
+
+std::vector<std::string> ReportSamples::dropped() const {
+  std::vector<std::string> words;
+  if (in_force(Coarsening::cpus, level_)) words.emplace_back("CPUs");
+  if (in_force(Coarsening::threads, level_)) words.emplace_back("threads");
+  return words;
+}
+
+}  // namespace kheat

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "daemon/query/engine/call_tree.h"
+#include "daemon/query/engine/scan.h"
+
+namespace kheat {
+
+// The samples of an HTML report, fine enough for the page to filter them by time, thread and CPU.
+// A page can only hold so many cells: past that, detail goes, and every stack's sum stays exact.
+// One thread.
+class ReportSamples : public RowSink {
+ public:
+  static constexpr std::uint32_t kNoOffset = UINT32_MAX;
+
+  struct Place {
+    NodeId node = kNone;
+    std::uint32_t offset = kNoOffset;  // of the sampled instruction in its function
+    std::uint32_t task = 0;
+    ModuleId payer = kNone;
+    std::uint16_t step = 0;
+    std::uint16_t cpu = kAnyCpu;
+    Context context = Context::user;
+
+    auto operator<=>(const Place&) const = default;
+  };
+
+  struct Cell {
+    Place place;
+    std::uint64_t samples = 0;
+    std::int64_t time = 0;
+  };
+
+  struct Task {
+    std::uint32_t pid = 0;
+    std::uint32_t tid = 0;
+    std::string process;
+    std::string name;
+
+    auto operator<=>(const Task&) const = default;
+  };
+
+  struct CpuTime {
+    Nanos covered{};
+    Nanos unknown{};  // stolen, lost or withheld: in no cell, and not idle either
+
+    void add(const CpuTime& other) {
+      covered += other.covered;
+      unknown += other.unknown;
+    }
+  };
+
+  struct Step {
+    TimeRange range;
+    Nanos covered{};
+    std::map<std::uint16_t, CpuTime> cpus;
+  };
+
+  explicit ReportSamples(std::size_t most_cells = 400'000) : most_cells_(most_cells) {}
+
+  void merge_kernel_clones() { names_.merge_kernel_clones(); }
+
+  // Adds a range as a timeline.
+  v1::Coverage add_timeline(const Source& source, const v1::Filter& filter);
+  // Or adds each of several ranges as one step.
+  v1::Coverage add_step(const Source& source, const v1::Filter& filter);
+
+  const NameTable& names() const { return names_; }
+  const CallTree& tree() const { return tree_; }
+  const std::vector<Cell>& cells() const { return cells_; }  // in order of place
+  const std::vector<Task>& tasks() const { return tasks_; }  // the first stands for none
+  const std::vector<Step>& steps() const { return steps_; }
+  // The detail that had to go, in words.
+  std::vector<std::string> dropped() const;
+
+ private:
+  void enter(const Catalog& catalog) override;
+  void add(const Window& window, std::span<const Row> rows) override;
+
+  v1::Coverage scan(const Source& source, const v1::Filter& filter, Nanos step);
+  std::uint16_t step_of(const Window& window) const;
+  std::uint32_t task_of(ThreadId thread);
+  void blur(Place& place) const;
+  void merge_cells();
+  void compact();
+  void halve_steps();
+
+  std::size_t most_cells_;
+  std::size_t compact_at_ = 2 * most_cells_;
+  std::size_t level_ = 0;  // how many of the ways to coarsen are in force
+  bool timeline_ = false;
+
+  NameTable names_;
+  CallTree tree_;
+  std::vector<Cell> cells_;
+  std::vector<Step> steps_;
+  std::vector<Task> tasks_{Task{}};
+  std::map<Task, std::uint32_t> task_numbers_;
+  const Catalog* catalog_ = nullptr;
+  std::vector<std::uint32_t> by_thread_;
+};
+
+}  // namespace kheat

@@ -1,0 +1,112 @@
+#include <fmt/core.h>
+
+#include <set>
+
+#include "common/text.h"
+#include "common/timing_text.h"
+#include "daemon/export/export.h"
+#include "daemon/export/html/parts.h"
+#include "daemon/query/engine/trace_scan.h"
+#include "daemon/query/traces/trace_views.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::uint32_t kRowsInReport = 20;
+
+template <typename Request>
+Request request_for_report(const ReportParts& parts) {
+  Request request;
+  *request.mutable_filter() = parts.filter;
+  request.set_limit(kRowsInReport);
+  return request;
+}
+
+template <typename Answer>
+std::string note_on(const Answer& answer) {
+  const v1::Tracing& tracing = answer.tracing();
+  std::string note = tracing_text(tracing.seconds(), tracing.cost_ms(), tracing.lost());
+  for (const v1::BoundMet& bound : answer.coverage().bounds()) {
+    if (bound.samples() == 0 && !bound.notice().empty()) note += ' ' + bound.notice();
+  }
+  return note;
+}
+
+void add_wait_tables(ReportParts& parts) {
+  auto request = request_for_report<v1::LatencyRequest>(parts);
+  request.set_by("process");
+  const v1::LatencyAnswer answer = latency_view(request, parts.source);
+  ReportParts::Table waits{"Why threads waited",
+                           note_on(answer),
+                           {"Cause", "Process", "Count", "Total", "p99", "Longest", "Woken by"}};
+  for (const v1::LatencyRow& row : answer.rows()) {
+    waits.rows.push_back({row.cause(), row.name(), with_commas(row.count()),
+                          millis_text(row.total_ms()), millis_text(row.p99_ms()),
+                          millis_text(row.max_ms()),
+                          row.wakers().empty() ? "" : row.wakers(0).name()});
+  }
+  ReportParts::Table blocked{
+      "Still waiting at the end", "", {"Thread", "Id", "Cause", "For", "In", "Module"}};
+  for (const v1::BlockedThread& thread : answer.blocked()) {
+    blocked.rows.push_back({thread.name(), std::to_string(thread.tid()), thread.cause(),
+                            millis_text(thread.waiting_ms()), thread.function(), thread.module()});
+  }
+  if (!waits.rows.empty()) parts.tables.push_back(std::move(waits));
+  if (!blocked.rows.empty()) parts.tables.push_back(std::move(blocked));
+}
+
+void add_interrupt_table(ReportParts& parts) {
+  const v1::InterruptsAnswer answer =
+      interrupts_view(request_for_report<v1::InterruptsRequest>(parts), parts.source);
+  ReportParts::Table table{"Interrupt handlers",
+                           note_on(answer),
+                           {"Handler", "Source", "Module", "Context", "Count", "Total", "Longest"}};
+  for (const v1::InterruptRow& row : answer.rows()) {
+    table.rows.push_back({row.cause(), row.source(), row.module(), row.context(),
+                          with_commas(row.count()), millis_text(row.total_ms()),
+                          millis_text(row.max_ms())});
+  }
+  if (!table.rows.empty()) parts.tables.push_back(std::move(table));
+}
+
+void add_vm_tables(ReportParts& parts) {
+  const v1::KvmAnswer answer = kvm_view(request_for_report<v1::KvmRequest>(parts), parts.source);
+  ReportParts::Table vms{
+      "Virtual machines",
+      note_on(answer),
+      {"VM", "Overhead", "Guest", "KVM", "VMM", "vhost", "Waiting for a CPU", "Halted"}};
+  for (const v1::VmSummary& vm : answer.vms()) {
+    vms.rows.push_back({vm.vm(), fmt::format("{:.1f}%", vm.overhead_percent()),
+                        millis_text(vm.guest_ms()), millis_text(vm.kvm_ms()),
+                        millis_text(vm.vmm_ms()), millis_text(vm.vhost_ms()),
+                        millis_text(vm.run_queue_ms()), millis_text(vm.halted_ms())});
+  }
+  ReportParts::Table exits{
+      "VM exits", "", {"VM", "Reason", "Count", "In user space", "Total", "Mean", "Longest"}};
+  for (const v1::ExitRow& row : answer.rows()) {
+    exits.rows.push_back({row.vm(), row.reason(), with_commas(row.count()),
+                          with_commas(row.user_space()), millis_text(row.total_ms()),
+                          millis_text(row.mean_ms()), millis_text(row.max_ms())});
+  }
+  if (!vms.rows.empty()) parts.tables.push_back(std::move(vms));
+  if (!exits.rows.empty()) parts.tables.push_back(std::move(exits));
+}
+
+}  // namespace
+
+void add_trace_tables(ReportParts& parts) {
+  // Most reports have no trace, and this pass costs them no samples.
+  std::set<Trace> traced;
+  parts.source.archive.scan(parts.source.range, {.samples = false}, [&](const WindowPtr& window) {
+    for (const TimedTable& table : window->traces) traced.insert(table.trace);
+    return !parts.source.cancelled || !parts.source.cancelled();
+  });
+  const auto shows = [&](Trace trace, unsigned filter_parts) {
+    return traced.contains(trace) && option_beyond(parts.filter, filter_parts).empty();
+  };
+  if (shows(Trace::waits, kByModule | kByThread | kByCpu)) add_wait_tables(parts);
+  if (shows(Trace::interrupts, kByModule | kByCpu | kByContext)) add_interrupt_table(parts);
+  if (shows(Trace::vm_exits, kByThread)) add_vm_tables(parts);
+}
+
+}  // namespace kheat

@@ -1,0 +1,249 @@
+#include <fmt/core.h>
+#include <google/protobuf/io/gzip_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/export/export.h"
+#include "daemon/model/catalog_builder.h"
+#include "daemon/query/engine/scan.h"
+#include "kheat/v1/pprof.pb.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostPprofSamples = 1'000'000;
+constexpr std::size_t kMostPprofNodes = 3'000'000;
+
+// The rows of a range in one catalog. Unlike a CallTree, it keeps builds and offsets apart.
+class MergedRows : public RowSink {
+ public:
+  using Key = std::tuple<StackId, ThreadId, ImageId, Context>;
+
+  void enter(const Catalog& catalog) override { copier_.emplace(catalog, builder_); }
+
+  void add(const Window& /*window*/, std::span<const Row> rows) override {
+    for (const Row& row : rows) {
+      weights_[{copier_->stack(row.stack), copier_->thread(row.thread), copier_->image(row.charged),
+                row.context}] += row.weight;
+      samples_ += row.weight.samples;
+    }
+    if (weights_.size() > kMostPprofSamples || catalog().stacks.size() > kMostPprofNodes) {
+      throw Error("the profile is too large",
+                  fmt::format("it has more than {} distinct stacks or {} call paths",
+                              with_commas(kMostPprofSamples), with_commas(kMostPprofNodes)),
+                  "narrow the range, or add a filter such as --module or --comm");
+    }
+  }
+
+  const Catalog& catalog() const { return builder_.catalog(); }
+  const std::map<Key, Weight>& weights() const { return weights_; }
+  std::uint64_t samples() const { return samples_; }
+
+ private:
+  CatalogBuilder builder_;
+  std::optional<CatalogCopier> copier_;
+  std::map<Key, Weight> weights_;
+  std::uint64_t samples_ = 0;
+};
+
+// GzipOutputStream writes in its destructor, where running out of memory would end the program. So
+// this reports a plain failure to it, and keeps the exception for later.
+class CompressedFile final : public google::protobuf::io::ZeroCopyOutputStream {
+ public:
+  explicit CompressedFile(std::string& file) : file_(&file) {}
+
+  bool Next(void** data, int* size) override {
+    try {
+      return !failure_ && file_.Next(data, size);
+    } catch (...) {
+      failure_ = std::current_exception();
+      return false;
+    }
+  }
+  void BackUp(int count) override { file_.BackUp(count); }
+  std::int64_t ByteCount() const override { return file_.ByteCount(); }
+
+  void check(bool written) const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (!written) throw Error("cannot compress the profile");
+  }
+
+ private:
+  google::protobuf::io::StringOutputStream file_;
+  std::exception_ptr failure_;
+};
+
+// Writes a profile in pieces, so that only its compressed form is ever whole in memory.
+class PprofWriter {
+ public:
+  PprofWriter(const Catalog& catalog, std::string& file)
+      : catalog_(catalog), file_(file), gzip_(&file_) {
+    text("");
+  }
+
+  void add_header(const v1::Coverage& coverage, Measure measure) {
+    const bool cpu = measure == Measure::cpu;
+    const std::string time_name = cpu ? "cpu" : "delay";
+    cycles_ = cpu && coverage.event() == name_of(SamplingEvent::cycles);
+    describe(*piece_.add_measures(), cpu ? "samples" : "waits", "count");
+    if (cycles_) describe(*piece_.add_measures(), "cycles", "count");
+    describe(*piece_.add_measures(), time_name, "nanoseconds");
+    describe(*piece_.mutable_period_measure(), time_name, "nanoseconds");
+    piece_.set_default_measure_text(text(time_name));
+    piece_.set_period(cpu && coverage.frequency() > 0 ? kSecond.count() / coverage.frequency() : 1);
+    piece_.set_start_unix_ns(coverage.from_unix_ns());
+    piece_.set_duration_ns(std::llround(coverage.covered_seconds() * kSecond.count()));
+    piece_.add_comment_text(
+        text(fmt::format("kheat: {} samples, {} idle, {} lost, {} unseen", coverage.samples(),
+                         coverage.idle(), coverage.lost(), coverage.unseen())));
+    for (const v1::BoundMet& bound : coverage.bounds()) {
+      if (!bound.notice().empty()) piece_.add_comment_text(text("kheat: " + bound.notice()));
+    }
+  }
+
+  // kheat keeps no absolute address, so each image gets a made-up one and frames keep their offset.
+  void add_code() {
+    constexpr std::uint64_t kAlignment = 1ULL << 32U;
+    std::vector<std::uint64_t> sizes(catalog_.images.size(), kAlignment);
+    for (const Frame& frame : catalog_.frames) {
+      std::uint64_t& size = sizes[catalog_.functions[frame.function].image];
+      size = std::max(size, (offset_of(frame) / kAlignment + 1) * kAlignment);
+    }
+    std::vector<std::uint64_t> starts(sizes.size());
+    for (ImageId id = 1; id < sizes.size(); ++id) starts[id] = starts[id - 1] + sizes[id - 1];
+    // pprof names a profile after its first mapping, and Parca wants the Nth to have the id N.
+    std::vector<std::uint64_t> mappings(sizes.size());
+    std::uint64_t written = 0;
+    for (const bool kernel_itself : {true, false}) {
+      for (ImageId id = 1; id < sizes.size(); ++id) {
+        const bool vmlinux = catalog_.images[id].kind == ImageKind::vmlinux;
+        if (vmlinux != kernel_itself) continue;
+        mappings[id] = ++written;
+        add_mapping(mappings[id], catalog_.images[id], starts[id], sizes[id]);
+      }
+    }
+    for (FunctionId id = 1; id < catalog_.functions.size(); ++id) {
+      pprof::Function& function = *piece_.add_functions();
+      function.set_id(id);
+      function.set_name_text(text(catalog_.display_name(id)));
+      count_entry();
+    }
+    for (FrameId id = 1; id < catalog_.frames.size(); ++id) {
+      const Frame& frame = catalog_.frames[id];
+      const ImageId image = catalog_.functions[frame.function].image;
+      pprof::Location& location = *piece_.add_locations();
+      location.set_id(id);
+      location.set_mapping(mappings[image]);
+      if (frame.offset != kAnyOffset) location.set_address(starts[image] + offset_of(frame));
+      location.add_lines()->set_function(frame.function);
+      count_entry();
+    }
+  }
+
+  void add_sample(const MergedRows::Key& key, const Weight& weight) {
+    const auto [stack, thread_id, charged, context] = key;
+    pprof::Sample& sample = *piece_.add_samples();
+    for (StackId at = stack; at != kNone; at = catalog_.stacks[at].caller) {
+      sample.add_locations(catalog_.stacks[at].frame);
+    }
+    sample.add_values(static_cast<std::int64_t>(weight.samples));
+    if (cycles_) sample.add_values(static_cast<std::int64_t>(weight.cycles));
+    sample.add_values(weight.value);
+
+    const Thread& thread = catalog_.threads[thread_id];
+    add_label(sample, "module", catalog_.images[charged].name);
+    add_label(sample, "context", std::string(name_of(context)));
+    add_label(sample, "process", catalog_.labels[thread.process_name]);
+    add_label(sample, "thread", catalog_.labels[thread.name]);
+    add_label(sample, "cgroup", catalog_.labels[thread.cgroup]);
+    if (thread.pid != 0) {
+      pprof::Label& pid = *sample.add_labels();
+      pid.set_key_text(text("pid"));
+      pid.set_number(thread.pid);
+    }
+    count_entry();
+  }
+
+  void finish() {
+    flush();
+    file_.check(gzip_.Close());
+  }
+
+ private:
+  // No image is a terabyte long: anything beyond that, as kAnyOffset is, says nothing.
+  static std::uint64_t offset_of(const Frame& frame) {
+    return frame.offset >> 40U == 0 ? frame.offset : 0;
+  }
+
+  std::int64_t text(const std::string& value) {
+    const auto [entry, added] = strings_.try_emplace(value, strings_.size());
+    if (added) piece_.add_strings(value);
+    return entry->second;
+  }
+
+  void describe(pprof::Measure& measure, const std::string& name, const std::string& unit) {
+    measure.set_name_text(text(name));
+    measure.set_unit_text(text(unit));
+  }
+
+  void add_mapping(std::uint64_t id, const Image& image, std::uint64_t start, std::uint64_t size) {
+    pprof::Mapping& mapping = *piece_.add_mappings();
+    mapping.set_id(id);
+    mapping.set_start(start);
+    mapping.set_limit(start + size);
+    mapping.set_file_text(text(image.path.empty() ? image.name : image.path));
+    mapping.set_build_id_text(text(image.build_id));
+    mapping.set_has_functions(true);
+  }
+
+  void add_label(pprof::Sample& sample, const std::string& key, const std::string& value) {
+    if (value.empty()) return;
+    pprof::Label& label = *sample.add_labels();
+    label.set_key_text(text(key));
+    label.set_value_text(text(value));
+  }
+
+  void count_entry() {
+    constexpr std::size_t kEntriesPerPiece = 1000;
+    if (++entries_ % kEntriesPerPiece == 0) flush();
+  }
+
+  void flush() {
+    file_.check(piece_.SerializeToZeroCopyStream(&gzip_));
+    piece_.Clear();
+  }
+
+  const Catalog& catalog_;
+  CompressedFile file_;
+  google::protobuf::io::GzipOutputStream gzip_;
+  pprof::Profile piece_;
+  std::unordered_map<std::string, std::int64_t> strings_;
+  std::size_t entries_ = 0;
+  bool cycles_ = false;
+};
+
+}  // namespace
+
+v1::ExportAnswer export_pprof(const v1::Filter& filter, const Source& source, Measure measure) {
+  MergedRows rows;
+  v1::ExportAnswer answer;
+  *answer.mutable_coverage() = scan_rows(source, filter, {.threads = true, .pids = true}, rows);
+  answer.set_matched(rows.samples());
+
+  PprofWriter writer(rows.catalog(), *answer.mutable_content());
+  writer.add_header(answer.coverage(), measure);
+  writer.add_code();
+  for (const auto& [key, weight] : rows.weights()) writer.add_sample(key, weight);
+  writer.finish();
+  return answer;
+}
+
+}  // namespace kheat

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "common/time.h"
+
+// A function to disassemble, and the result. Plain values, which travel to the helper and back.
+namespace kheat::code {
+
+// Whose right to read files counts. By default, nobody's: only what everyone may read.
+struct Caller {
+  std::uint32_t uid = 65534;
+  std::uint32_t gid = 65534;
+  std::uint32_t pid = 0;  // tells its other groups
+};
+
+struct ListingJob {
+  std::uint8_t kind = 0;  // an ImageKind
+  std::string image;
+  std::string build_id;
+  std::string function;
+  std::uint64_t offset = 0;
+  std::uint32_t size = 0;
+  bool att_syntax = false;
+  Caller caller;
+
+  std::string kept;            // kernel code: the content of its blob
+  std::string kernel_release;  // as uname gives it
+
+  std::string path;                 // user code: its file, as these processes saw it
+  std::vector<std::uint32_t> pids;  // some of them
+  WallTime sampled_by{};            // it had run by then
+};
+
+struct Instruction {
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+  std::string text;
+  std::int64_t jumps_to = -1;  // within the function
+};
+
+// A place in the source.
+struct SourceLine {
+  std::string file;
+  std::uint32_t line = 0;
+  std::vector<std::string> inlined;  // outermost first
+  std::string text;                  // from BTF
+
+  auto operator<=>(const SourceLine&) const = default;
+};
+
+struct LineTable {
+  std::vector<SourceLine> lines;
+  std::vector<std::uint32_t> of_instruction;  // indexes into `lines`; past its end for none
+};
+
+struct Listing {
+  std::vector<Instruction> instructions;  // none if the code could not be had
+  LineTable table;
+  std::string lines_from;
+  std::string note;  // why code or lines are missing
+  std::string fix;
+};
+
+using ListFunction = std::function<Listing(ListingJob)>;
+
+}  // namespace kheat::code

@@ -1,0 +1,87 @@
+#include "daemon/query/engine/coverage_tally.h"
+
+#include <algorithm>
+
+#include "daemon/query/engine/bounds_met.h"
+
+namespace kheat {
+namespace {
+
+constexpr int kMostGapsListed = 100;
+// Shorter ones are the rounding between a range's ends and its windows'.
+constexpr Nanos kShortestGap = 200 * kMillisecond;
+
+void add_gap(TimeRange gap, Nanos allowance, v1::Coverage& coverage) {
+  if (gap.to - gap.from < kShortestGap + allowance) return;
+  if (coverage.gaps_size() == kMostGapsListed) {
+    coverage.set_omitted_gaps(coverage.omitted_gaps() + 1);
+    return;
+  }
+  v1::Unsampled& listed = *coverage.add_gaps();
+  listed.set_from_unix_ns(ns_of(gap.from));
+  listed.set_to_unix_ns(ns_of(gap.to));
+}
+
+}  // namespace
+
+void CoverageTally::add(const Window& window) {
+  if (!range_) range_ = {window.start, window.start};
+  // A long window counts where its middle is, so a range may start up to half of one before it.
+  const bool first = covered_ == 0ns;
+  add_gap({newest_end_.value_or(range_->from), window.start},
+          first ? (window.end - window.start) / 2 : 0ns, coverage_);
+  if (first) range_->from = std::min(range_->from, window.start);
+  newest_end_ = window.end;
+  covered_ += window.covered;
+  longest_ = std::max(longest_, window.end - window.start);
+  for (const Row& row : window.rows) busy_ += row.weight.value;
+  for (const CpuTally& cpu : window.cpus) {
+    all_ += cpu;
+    if (cpu.cpu == kAnyCpu || cpu.covered == 0ns) continue;
+    if (cpu.cpu >= sampled_cpus_.size()) sampled_cpus_.resize(cpu.cpu + 1U);
+    sampled_cpus_[cpu.cpu] = true;
+  }
+  for (const auto& [bound, samples] : window.bounds) hurt_[bound] += samples;
+  coverage_.set_event(std::string(name_of(window.event)));
+  coverage_.set_frequency(window.frequency);
+  if (window.scoped) coverage_.set_scoped(true);
+  if (!window.scoped) saw_whole_machine_ = true;
+  if (window.kernel_hidden) coverage_.set_kernel_hidden(true);
+}
+
+v1::Coverage CoverageTally::coverage(const Resolution& resolution) const {
+  v1::Coverage coverage = coverage_;
+  const TimeRange range = range_.value_or(TimeRange{});
+  const WallTime newest_end = newest_end_.value_or(range.from);
+  add_gap({newest_end, range.to}, longest_ / 2, coverage);
+  if (coverage.scoped() && saw_whole_machine_) coverage.set_partly_scoped(true);
+  coverage.set_from_unix_ns(ns_of(range.from));
+  coverage.set_to_unix_ns(ns_of(std::max(range.to, newest_end)));
+  coverage.set_covered_seconds(to_seconds(covered_));
+  coverage.set_samples(all_.received);
+  coverage.set_idle(all_.idle);
+  coverage.set_lost(all_.all_lost());
+  coverage.set_unseen(all_.unseen);
+  coverage.set_cpus(static_cast<std::uint32_t>(std::ranges::count(sampled_cpus_, true)));
+  coverage.set_busy_cores(cores_of(busy_, coverage));
+  coverage.set_steal_cores(cores_of(all_.steal.count(), coverage));
+  coverage.set_resolution_seconds(to_seconds(longest_));
+  if (!resolution.threads) coverage.add_dropped("thread");
+  if (!resolution.cpus) coverage.add_dropped("cpu");
+  if (!resolution.pids) coverage.add_dropped("pid");
+  for (std::size_t reason = 0; reason < kLossCount; ++reason) {
+    if (all_.lost[reason] == 0) continue;
+    const std::string name(name_of(static_cast<Loss>(reason)));
+    (*coverage.mutable_lost_by_reason())[name] = all_.lost[reason];
+  }
+  for (const auto& [bound, samples] : hurt_) {
+    if (samples != 0) add_bound(coverage, bound, samples);
+  }
+  return coverage;
+}
+
+double cores_of(std::int64_t value, const v1::Coverage& coverage) {
+  return coverage.covered_seconds() > 0 ? to_seconds(Nanos(value)) / coverage.covered_seconds() : 0;
+}
+
+}  // namespace kheat

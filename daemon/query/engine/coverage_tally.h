@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "daemon/model/archive.h"
+#include "kheat/v1/common.pb.h"
+
+namespace kheat {
+
+// Adds up what windows say about themselves, for an answer's coverage. O(rows) a window.
+class CoverageTally {
+ public:
+  // Without a range, it is about the time from the first window to the last.
+  CoverageTally() = default;
+  explicit CoverageTally(TimeRange range) : range_(range) {}
+
+  // Oldest first.
+  void add(const Window& window);
+  v1::Coverage coverage(const Resolution& resolution = {}) const;
+
+ private:
+  std::optional<TimeRange> range_;
+  std::optional<WallTime> newest_end_;
+  v1::Coverage coverage_;  // the gaps, and what the windows' settings were
+  CpuTally all_;
+  std::map<Bound, std::uint64_t> hurt_;
+  std::vector<bool> sampled_cpus_;
+  Nanos covered_{};
+  std::int64_t busy_ = 0;
+  Nanos longest_{};
+  bool saw_whole_machine_ = false;
+};
+
+// A weight's value over the seconds covered: 1.0 is one busy CPU. 0 if none are covered.
+double cores_of(std::int64_t value, const v1::Coverage& coverage);
+
+}  // namespace kheat

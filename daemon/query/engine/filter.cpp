@@ -1,0 +1,227 @@
+#include "daemon/query/engine/filter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/model/charging.h"
+#include "daemon/query/engine/cgroups.h"
+#include "daemon/query/engine/glob.h"
+#include "kheat/v1/common.pb.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostPatterns = 1000;
+constexpr std::size_t kLongestPattern = 4096;
+// C++ templates have names of many kilobytes.
+constexpr std::size_t kLongestFunctionPattern = 65536;
+// The kernel cuts a task's name to this many bytes.
+constexpr std::size_t kLongestComm = 15;
+
+std::string as_lsmod_spells(std::string_view name) {
+  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
+  for (const std::string_view suffix : {".xz", ".zst", ".gz", ".ko"}) {
+    if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
+  }
+  std::string spelt(name);
+  std::replace(spelt.begin(), spelt.end(), '-', '_');
+  return spelt;
+}
+
+bool comm_matches(const std::string& glob, const std::string& comm) {
+  return glob_matches(glob, comm) || (comm.size() == kLongestComm && glob.starts_with(comm));
+}
+
+std::bitset<kContextCount> contexts_of(const v1::Filter& filter) {
+  std::bitset<kContextCount> contexts;
+  if (filter.contexts().empty()) contexts.set();
+  for (const std::string& name : filter.contexts()) {
+    const std::optional<Context> context = context_named(lower_case(name));
+    if (!context) {
+      throw UsageError(fmt::format("\"{}\" is not a context", name.substr(0, 80)), "",
+                       "use user, syscall, kthread, softirq, hardirq or guest");
+    }
+    contexts.set(static_cast<std::size_t>(*context));
+  }
+  if (!filter.kernel() && !filter.user()) return contexts;
+  for (std::size_t i = 0; i < kContextCount; ++i) {
+    const auto context = static_cast<Context>(i);
+    const bool wanted =
+        in_kernel(context) ? filter.kernel() : filter.user() && context == Context::user;
+    if (!wanted) contexts.reset(i);
+  }
+  return contexts;
+}
+
+template <typename Patterns>
+std::vector<std::string> checked_patterns(const Patterns& patterns,
+                                          std::size_t longest = kLongestPattern) {
+  const auto too_long = [&](const std::string& glob) { return glob.size() > longest; };
+  if (static_cast<std::size_t>(patterns.size()) > kMostPatterns ||
+      std::any_of(patterns.begin(), patterns.end(), too_long)) {
+    throw UsageError(
+        "the filter is too large",
+        fmt::format("an option takes at most {} patterns of {} bytes", kMostPatterns, longest),
+        "use a glob, such as 'nf_*'");
+  }
+  return {patterns.begin(), patterns.end()};
+}
+
+// By image: whether one of the patterns names it.
+std::vector<bool> images_named(const Catalog& catalog, const std::vector<std::string>& patterns) {
+  std::vector<bool> named(catalog.images.size());
+  for (ImageId id = 1; id < named.size(); ++id) {
+    const Image& image = catalog.images[id];
+    named[id] = std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
+      return module_matches(pattern, image.kind, image.name);
+    });
+  }
+  return named;
+}
+
+bool is_listed_or_any(const std::vector<std::uint32_t>& sorted, std::uint32_t id) {
+  return sorted.empty() || std::binary_search(sorted.begin(), sorted.end(), id);
+}
+
+// Tests a catalog's labels against globs, each label once.
+class LabelTest {
+ public:
+  using Match = bool (*)(const std::string& glob, const std::string& label);
+
+  LabelTest(const Catalog& catalog, const std::vector<std::string>& globs, Match match)
+      : catalog_(catalog), globs_(globs), match_(match), verdicts_(catalog.labels.size()) {}
+
+  bool operator()(LabelId label) {
+    if (globs_.empty()) return true;
+    std::optional<bool>& verdict = verdicts_[label];
+    if (!verdict) {
+      verdict = label != kNone && std::any_of(globs_.begin(), globs_.end(), [&](const auto& glob) {
+                  return match_(glob, catalog_.labels[label]);
+                });
+    }
+    return *verdict;
+  }
+
+ private:
+  const Catalog& catalog_;
+  const std::vector<std::string>& globs_;
+  Match match_;
+  std::vector<std::optional<bool>> verdicts_;
+};
+
+}  // namespace
+
+bool module_matches(std::string_view pattern, ImageKind kind, const std::string& name) {
+  const std::size_t colon = pattern.find(':');
+  if (colon != std::string_view::npos) {
+    if (const auto wanted = image_kind_named(lower_case(pattern.substr(0, colon)))) {
+      if (*wanted != kind) return false;
+      pattern.remove_prefix(colon + 1);
+      if (pattern.empty()) return true;
+    }
+  }
+  return glob_matches(std::string(pattern), name) ||
+         (kind == ImageKind::module && glob_matches(as_lsmod_spells(pattern), name));
+}
+
+RowFilter::RowFilter(const v1::Filter& filter, Tests tests)
+    : modules_(checked_patterns(filter.modules())),
+      comms_(checked_patterns(filter.comms())),
+      cgroups_(checked_patterns(filter.cgroups())),
+      functions_(checked_patterns(filter.functions(), kLongestFunctionPattern)),
+      function_modules_(checked_patterns(filter.function_modules())),
+      pids_(filter.pids().begin(), filter.pids().end()),
+      tids_(filter.tids().begin(), filter.tids().end()),
+      contexts_(contexts_of(filter)),
+      exact_cgroups_(filter.exact_cgroups()) {
+  if (filter.has_interrupted()) interrupted_ = filter.interrupted();
+  if (tests != Tests::samples && (!functions_.empty() || filter.interrupted())) {
+    throw UsageError(
+        fmt::format("cannot select by {} here", functions_.empty() ? "interrupt work" : "function"),
+        "that applies only to views of CPU samples");
+  }
+  if (functions_.empty() && !function_modules_.empty()) {
+    throw UsageError("a filter's function_modules need its functions");
+  }
+  if (pids_.empty() && !tids_.empty()) throw UsageError("a filter's tids need its pids");
+  std::sort(pids_.begin(), pids_.end());
+  std::sort(tids_.begin(), tids_.end());
+  for (const std::uint32_t cpu : filter.cpus()) {
+    if (cpu >= kAnyCpu) throw UsageError(fmt::format("there is no CPU {}", cpu));
+    if (cpu >= cpus_.size()) cpus_.resize(cpu + 1);
+    cpus_[cpu] = true;
+  }
+  matches_all_ = modules_.empty() && comms_.empty() && cgroups_.empty() && pids_.empty() &&
+                 cpus_.empty() && contexts_.all() && functions_.empty() && !interrupted_;
+}
+
+void RowFilter::require(const Source& source, Needs& needs) const {
+  if (!cpus_.empty()) {
+    require_dimension(source, Dimension::cpu, "--cpu");
+    needs.cpus = true;
+  }
+  if (!pids_.empty()) {
+    require_dimension(source, Dimension::pid, "--pid");
+    needs.pids = true;
+  }
+  if (!tids_.empty()) {
+    require_dimension(source, Dimension::thread, "a thread's id");
+    needs.threads = true;
+  }
+  if (!functions_.empty()) needs.functions = true;
+  // Where threads are gone, their process's name still answers.
+  if (!comms_.empty()) needs.threads = true;
+  if (!comms_.empty() || !cgroups_.empty() || interrupted_) needs.processes = true;
+}
+
+void RowFilter::enter(const Catalog& catalog) {
+  catalog_ = &catalog;
+  if (!modules_.empty()) images_ = images_named(catalog, modules_);
+  if (!functions_.empty()) choose_stacks(catalog);
+  if (!pids_.empty() || !comms_.empty() || !cgroups_.empty()) choose_threads(catalog);
+}
+
+bool RowFilter::matches_bystander(const Row& row) const {
+  return is_bystander(*catalog_, row) == *interrupted_;
+}
+
+void RowFilter::choose_threads(const Catalog& catalog) {
+  const LabelTest::Match is_path = [](const std::string& wanted, const std::string& path) {
+    return wanted == path;
+  };
+  const LabelTest::Match lies_in = [](const std::string& glob, const std::string& path) {
+    return cgroup_matches(glob, path);
+  };
+  LabelTest comm(catalog, comms_, comm_matches);
+  LabelTest cgroup(catalog, cgroups_, exact_cgroups_ ? is_path : lies_in);
+  // An empty path stands for the threads whose cgroup is not known.
+  const bool wants_none = exact_cgroups_ && std::ranges::find(cgroups_, "") != cgroups_.end();
+  threads_.assign(catalog.threads.size(), false);
+  for (ThreadId id = 1; id < threads_.size(); ++id) {
+    const Thread& thread = catalog.threads[id];
+    threads_[id] = is_listed_or_any(pids_, thread.pid) && is_listed_or_any(tids_, thread.tid) &&
+                   (comm(thread.name) || comm(thread.process_name)) &&
+                   (cgroup(thread.cgroup) || (wants_none && thread.cgroup == kNone));
+  }
+}
+
+void RowFilter::choose_stacks(const Catalog& catalog) {
+  const std::vector<bool> images = images_named(catalog, function_modules_);
+  std::vector<bool> chosen(catalog.functions.size());
+  for (FunctionId id = 1; id < chosen.size(); ++id) {
+    if (!function_modules_.empty() && !images[catalog.functions[id].image]) continue;
+    const std::string name = catalog.display_name(id);
+    chosen[id] = std::any_of(functions_.begin(), functions_.end(),
+                             [&](const std::string& glob) { return glob_matches(glob, name); });
+  }
+  stacks_.assign(catalog.stacks.size(), false);
+  for (StackId id = 1; id < stacks_.size(); ++id) {
+    stacks_[id] = stacks_[catalog.stacks[id].caller] || chosen[catalog.function_of(id)];
+  }
+}
+
+}  // namespace kheat

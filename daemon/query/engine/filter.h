@@ -1,0 +1,73 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/model/window.h"
+#include "daemon/query/engine/source.h"
+
+namespace kheat {
+
+namespace v1 {
+class Filter;
+}
+
+// Whether "[kind:]glob" names this module. A kernel module also answers to the other ways in which
+// people spell it: nf-tables, nf_tables.ko and [nf_tables].
+bool module_matches(std::string_view pattern, ImageKind kind, const std::string& name);
+
+// A request's filter, ready to test rows in a few instructions each. Globs are tried once per
+// catalog entry. One thread.
+class RowFilter {
+ public:
+  // What the caller tests. Only matches() applies `functions` and `interrupted`, so a caller that
+  // tests the rows of traces part by part cannot be given them.
+  enum class Tests : std::uint8_t { traces, samples };
+
+  // Throws UsageError for an unknown context, for more than 1,000 patterns, and for what the caller
+  // would ignore.
+  explicit RowFilter(const v1::Filter& filter, Tests tests = Tests::traces);
+
+  // Adds what the filter looks at to `needs`. Throws Error if history has dropped some of it.
+  void require(const Source& source, Needs& needs) const;
+
+  bool matches_all() const { return matches_all_; }
+
+  // The ids given below belong to this catalog, which must stay alive.
+  void enter(const Catalog& catalog);
+
+  bool matches(const Row& row) const {
+    return matches_context(row.context) && matches_cpu(row.cpu) && matches_module(row.charged) &&
+           matches_thread(row.thread) && (stacks_.empty() || stacks_[row.stack]) &&
+           (!interrupted_ || matches_bystander(row));
+  }
+  bool matches_context(Context context) const {
+    return contexts_[static_cast<std::size_t>(context)];
+  }
+  bool matches_cpu(std::uint32_t cpu) const {
+    return cpus_.empty() || (cpu < cpus_.size() && cpus_[cpu]);
+  }
+  bool matches_module(ImageId image) const { return images_.empty() || images_[image]; }
+  bool matches_thread(ThreadId thread) const { return threads_.empty() || threads_[thread]; }
+
+ private:
+  bool matches_bystander(const Row& row) const;
+  void choose_threads(const Catalog& catalog);
+  void choose_stacks(const Catalog& catalog);
+
+  std::vector<std::string> modules_, comms_, cgroups_, functions_, function_modules_;
+  std::vector<std::uint32_t> pids_, tids_;  // sorted
+  std::bitset<kContextCount> contexts_;
+  bool exact_cgroups_;
+  std::optional<bool> interrupted_;
+  const Catalog* catalog_ = nullptr;
+  // By number or by id. Empty: all match.
+  std::vector<bool> cpus_, images_, threads_, stacks_;
+  bool matches_all_ = false;
+};
+
+}  // namespace kheat

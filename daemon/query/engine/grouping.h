@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/model/window.h"
+#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/stack_totals.h"
+
+namespace kheat {
+
+namespace v1 {
+class TopRow;
+}
+
+// One `--by`: sorts rows into groups, whose small numbers outlast catalogs. One thread.
+class Grouping {
+ public:
+  using Group = std::uint32_t;
+
+  // What a group is called. It points into the grouping, and lasts until that takes another row.
+  struct Label {
+    std::string_view name;
+    std::string_view module;
+    std::string_view kind;
+    bool interrupted = false;
+
+    auto operator<=>(const Label&) const = default;
+    // With "(interrupted)" where that applies.
+    std::string title() const;
+  };
+
+  virtual ~Grouping() = default;
+
+  // What it looks at. Throws Error if history has dropped that.
+  virtual Needs needs(const Source& source) = 0;
+
+  virtual void enter(const Catalog& catalog) = 0;
+  // The group that was running.
+  virtual Group group_of(const Row& row) = 0;
+
+  // Modules also pay for work that they ask for.
+  virtual bool charges() const { return false; }
+  virtual Group payer_of(const Row& row) { return group_of(row); }
+
+  // Functions and modules are also on the stack without running.
+  virtual bool on_stacks() const { return false; }
+  virtual void add_totals(const Catalog& /*catalog*/, StackTotals& /*stacks*/,
+                          std::vector<StackTotals::Total>& /*totals*/) {}
+
+  virtual Label label(Group group) const = 0;
+  // Fills in what else says who the group is, such as a pid.
+  virtual void add_details(Group /*group*/, v1::TopRow& /*row*/) const {}
+};
+
+// Throws UsageError unless `by` is one of those in TopRequest.
+std::unique_ptr<Grouping> make_grouping(std::string_view by);
+
+}  // namespace kheat

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "daemon/model/catalog.h"
+#include "daemon/query/engine/cgroups.h"
+#include "daemon/query/engine/namesakes.h"
+
+namespace kheat {
+
+// Indexes into a NameTable, which outlast catalogs. 0 is none.
+using ModuleId = std::uint32_t;
+using SymbolId = std::uint32_t;
+
+// An image as views know it: all builds and loads of it are one.
+struct Module {
+  ImageKind kind = ImageKind::unknown;
+  bool kernel = false;
+  std::string name;
+};
+
+// A function as views know it.
+struct Symbol {
+  ModuleId module = kNone;
+  std::string name;
+  // How many symbols it stands for: the most that were met in one build of its module.
+  std::uint32_t namesakes = 1;
+};
+
+// Numbers the modules and functions of one query across all the catalogs that it meets. Each entry
+// of a catalog costs one hash lookup, when it is first asked for. One thread.
+class NameTable {
+ public:
+  NameTable() = default;
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): moving a deque allocates.
+  NameTable(NameTable&&) = default;
+  NameTable& operator=(NameTable&&) = default;
+
+  // From now on a compiler's copies of a kernel function are one symbol, as two kernels split and
+  // clone their functions differently.
+  void merge_kernel_clones() { merges_kernel_clones_ = true; }
+
+  // The ids given to module_of() and symbol_of() belong to this catalog, which must stay alive.
+  void enter(const Catalog& catalog);
+
+  ModuleId module_of(ImageId image) {
+    return by_image_[image] != kNone ? by_image_[image] : add_module(image);
+  }
+  SymbolId symbol_of(FunctionId function) {
+    return by_function_[function] != kNone ? by_function_[function] : add_symbol(function);
+  }
+
+  const std::vector<Module>& modules() const { return modules_; }
+  const std::deque<Symbol>& symbols() const { return symbols_; }
+  const Module& module_at(SymbolId symbol) const { return modules_[symbols_[symbol].module]; }
+
+  // The symbols that "function" or "module:function" names. A C++ name may lack its parameters.
+  std::vector<SymbolId> matching(std::string_view name) const;
+  // The same, but throws Error, suggesting near names, if there is none.
+  std::vector<SymbolId> find(std::string_view name) const;
+
+ private:
+  ModuleId add_module(ImageId image);
+  SymbolId add_symbol(FunctionId function);
+
+  std::vector<Module> modules_{Module{}};
+  std::deque<Symbol> symbols_{Symbol{}};  // never moved, since symbol_ids_ points into them
+  std::unordered_map<std::string, ModuleId> module_ids_;
+  std::vector<std::unordered_map<std::string_view, SymbolId>> symbol_ids_{1};  // by module
+  Namesakes namesakes_;
+  bool merges_kernel_clones_ = false;
+
+  const Catalog* catalog_ = nullptr;
+  std::vector<ModuleId> by_image_;
+  std::vector<SymbolId> by_function_;
+};
+
+// The function in the source of which a compiler made this copy or part: "f" for "f.isra.0.cold".
+std::string_view without_clone_suffixes(std::string_view name);
+
+// The name of a row's thread, or of its process where history has dropped the thread.
+const std::string& thread_title(const Catalog& catalog, ThreadId thread);
+
+}  // namespace kheat

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "daemon/query/engine/source.h"
+
+namespace kheat {
+
+namespace v1 {
+class Coverage;
+}
+
+// Where an archive's samples were taken: "host", "kernel", "machine" and kheat's "version". Unless
+// it is a recording, that is here.
+std::map<std::string, std::string> origin_of(const Archive& archive);
+
+// Says how many recordings the range draws on, and their host and kernels. Does nothing for the
+// daemon's own history.
+void name_recordings(const Source& source, v1::Coverage& coverage);
+
+// Names this machine in a coverage of its history. History does not say which kernel ran before the
+// last boot, so a range that reaches back that far gets no kernel.
+void name_this_machine(v1::Coverage& coverage);
+
+}  // namespace kheat

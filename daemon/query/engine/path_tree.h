@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "daemon/query/engine/call_tree.h"
+
+namespace kheat {
+
+// A tree as it is shown, whose paths may run down the stacks or up them, in bounded memory.
+//
+// It holds every path until it outgrows its room. From then on it drops the levels that cannot be
+// shown, and if that is not enough, the lighter half of its nodes. A path that was dropped may come
+// again, so a new node starts at floor(): weights are then upper bounds, and no path that is
+// missing weighs more than floor(). recount() makes the weights exact again. One thread.
+class PathTree {
+ public:
+  struct Sum {
+    std::uint64_t samples = 0;
+    std::int64_t time = 0;
+
+    Sum& operator+=(const Sum& other) {
+      samples += other.samples;
+      time += other.time;
+      return *this;
+    }
+  };
+
+  struct Node {
+    Sum self;
+    Sum total;
+    std::uint32_t level = 0;  // 1 for a root
+  };
+
+  // What will be shown of it: 0 for any number of nodes, or of levels.
+  PathTree(std::uint32_t limit, std::uint32_t depth, std::size_t least_room);
+
+  // Adds to a child of `parent`, and returns that. kNone if the tree does not keep it.
+  NodeId add(NodeId parent, SymbolId symbol, const Sum& self, const Sum& total);
+
+  // Call it between paths: it changes the ids.
+  void stay_within_room();
+
+  // Keeps the nodes and takes no new ones, for all paths to be added once more.
+  void recount();
+
+  const std::vector<CallTree::Node>& links() const { return tree_.nodes(); }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  std::int64_t floor() const { return floor_; }
+  bool is_whole() const { return most_levels_ == 0; }
+  // How many nodes the whole tree has; at least how many, if this one is not whole.
+  std::size_t size_seen() const { return std::max(size_seen_, nodes_.size() - 1); }
+
+ private:
+  template <typename Keep>
+  void keep_only(Keep keep);
+  void drop_lighter_half();
+
+  std::uint32_t levels_shown_;
+  std::size_t room_;
+  bool shows_all_;
+
+  CallTree tree_;
+  std::vector<Node> nodes_{Node{}};
+  std::uint32_t most_levels_ = 0;  // 0 while it is whole
+  std::int64_t floor_ = 0;
+  std::size_t size_seen_ = 0;
+  bool recounting_ = false;
+};
+
+}  // namespace kheat

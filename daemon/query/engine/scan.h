@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "daemon/model/window.h"
+#include "daemon/query/engine/coverage_tally.h"
+#include "daemon/query/engine/source.h"
+#include "kheat/v1/common.pb.h"
+
+// The loop under every query. It runs on the caller's thread, and throws Error once the source is
+// cancelled.
+namespace kheat {
+
+// Takes the rows that match a filter. Ids in rows mean something only between enter() and leave(),
+// so a sink adds up by id in add() and does its work on names and stacks once, in leave().
+class RowSink {
+ public:
+  virtual ~RowSink() = default;
+
+  virtual void enter(const Catalog& /*catalog*/) {}
+  // Called for every window, even if none of its rows match.
+  virtual void add(const Window& window, std::span<const Row> rows) = 0;
+  virtual void leave(const Catalog& /*catalog*/) {}
+};
+
+// Gives the sink every matching row in the source's range. What the filter needs is added to
+// `needs`. Throws UsageError for a filter that is wrong, and Error for one on a dropped dimension.
+v1::Coverage scan_rows(const Source& source, const v1::Filter& filter, Needs needs, RowSink& sink);
+
+// Visits every window in the source's range.
+v1::Coverage scan_windows(const Source& source, const Needs& needs,
+                          const std::function<void(const WindowPtr&)>& visit);
+
+// Nothing unless cycles are counted.
+std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage& coverage);
+
+}  // namespace kheat

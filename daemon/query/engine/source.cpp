@@ -1,0 +1,27 @@
+#include "daemon/query/engine/source.h"
+
+#include <fmt/core.h>
+
+#include "common/error.h"
+
+namespace kheat {
+
+void require_dimension(const Source& source, Dimension dimension, std::string_view option) {
+  const Resolution resolution = source.archive.resolution(source.range);
+  const auto refuse_unless = [&](bool kept, std::string_view what) {
+    if (kept) return;
+    throw Error(fmt::format("cannot use {} on this range", option),
+                fmt::format("history that old is rolled up into windows of {}, without the {}",
+                            format_duration(resolution.window), what),
+                fmt::format("ask about a more recent range, or do without {}", option));
+  };
+  if (dimension == Dimension::thread) refuse_unless(resolution.threads, "thread");
+  if (dimension == Dimension::cpu) refuse_unless(resolution.cpus, "cpu");
+  if (dimension == Dimension::pid) refuse_unless(resolution.pids, "pid");
+}
+
+Source narrowed(const Source& source, TimeRange range) {
+  return {source.archive, range, source.loaded_images, source.cancelled};
+}
+
+}  // namespace kheat

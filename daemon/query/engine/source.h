@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "daemon/model/archive.h"
+#include "daemon/model/event.h"
+
+namespace kheat {
+
+// What one query runs over. Live answers, history and recordings differ in nothing else.
+struct Source {
+  const Archive& archive;
+  TimeRange range;
+  // What is in the kernel now. Empty for a recording, whose events tell instead.
+  std::function<std::vector<LoadedImage>()> loaded_images;
+  // True once nobody waits for the answer any more. May be empty.
+  std::function<bool()> cancelled;
+};
+
+enum class Dimension : std::uint8_t { thread, cpu, pid };
+
+// Throws Error, naming the option that asks for it, if history has dropped the dimension.
+void require_dimension(const Source& source, Dimension dimension, std::string_view option);
+
+// The same source over another range.
+Source narrowed(const Source& source, TimeRange range);
+
+}  // namespace kheat

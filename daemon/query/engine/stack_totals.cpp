@@ -1,0 +1,71 @@
+#include "daemon/query/engine/stack_totals.h"
+
+#include "daemon/model/charging.h"
+
+namespace kheat {
+
+// Callees have larger ids, so going down the ids finishes each node before its caller needs it.
+void StackTotals::link(StackId id, StackId caller, std::uint32_t key) {
+  Node& node = nodes_[id];
+  Node& above = nodes_[caller];
+  node.key = key;
+  node.caller = caller;
+  node.next_sibling = above.first_callee;
+  above.first_callee = id;
+  above.weight += node.weight;
+}
+
+// Depth first. The outermost node with a key carries all the weight of those inside it.
+void StackTotals::walk(std::vector<Total>& totals) {
+  on_path_.assign(totals.size(), 0);
+  for (StackId at = nodes_[kNone].first_callee; at != kNone;) {
+    const Node& node = nodes_[at];
+    if (on_path_[node.key]++ == 0) totals[node.key] += node.weight;
+    if (node.first_callee != kNone) {
+      at = node.first_callee;
+      continue;
+    }
+    for (; at != kNone; at = nodes_[at].caller) {
+      --on_path_[nodes_[at].key];
+      if (nodes_[at].next_sibling != kNone) break;
+    }
+    at = nodes_[at].next_sibling;
+  }
+}
+
+void StackTotals::add_by_function(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                                  std::vector<Total>& totals) {
+  for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
+    if (nodes_[id].weight.samples == 0) continue;
+    link(id, catalog.stacks[id].caller, keys[catalog.function_of(id)]);
+  }
+  walk(totals);
+}
+
+void StackTotals::add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                               std::vector<Total>& totals) {
+  enum class Role : std::uint8_t { plain, opens_interrupt, truncation };
+  std::vector<Role> roles(catalog.functions.size(), Role::plain);
+  for (FunctionId id = 1; id < roles.size(); ++id) {
+    const Function& function = catalog.functions[id];
+    if (catalog.images[function.image].kind == ImageKind::vmlinux) {
+      if (interrupt_opened_by(function.name)) roles[id] = Role::opens_interrupt;
+    } else if (function.name == kTruncatedName) {
+      roles[id] = Role::truncation;
+    }
+  }
+
+  for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
+    if (nodes_[id].weight.samples == 0) continue;
+    const FunctionId function = catalog.function_of(id);
+    // An interrupt's entry starts a stack of its own, and the mark of a cut stack is nobody's code.
+    StackId caller = roles[function] == Role::opens_interrupt ? kNone : catalog.stacks[id].caller;
+    while (caller != kNone && roles[catalog.function_of(caller)] == Role::truncation) {
+      caller = catalog.stacks[caller].caller;
+    }
+    link(id, caller, keys[catalog.functions[function].image]);
+  }
+  walk(totals);
+}
+
+}  // namespace kheat

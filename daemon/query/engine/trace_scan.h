@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "daemon/model/window.h"
+#include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/limit.h"
+#include "daemon/query/engine/source.h"
+#include "kheat/v1/trace.pb.h"
+
+// What the views of traces share.
+namespace kheat {
+
+struct TraceCoverage {
+  v1::Coverage coverage;
+  v1::Tracing tracing;
+
+  template <typename Answer>
+  void copy_to(Answer& answer) const {
+    *answer.mutable_coverage() = coverage;
+    *answer.mutable_tracing() = tracing;
+  }
+};
+
+// Visits each window that has a table of this trace, once `filter` has entered its catalog.
+TraceCoverage scan_trace(const Source& source, Trace trace, RowFilter& filter, Needs needs,
+                         const std::function<void(const Window&, const TimedTable&)>& visit);
+
+// The parts of a filter.
+enum FilterPart : unsigned { kByModule = 1U, kByThread = 2U, kByCpu = 4U, kByContext = 8U };
+
+// The first option that the filter uses beyond these parts. Empty if there is none.
+std::string_view option_beyond(const v1::Filter& filter, unsigned parts);
+
+// Throws UsageError if there is one. `subject` is what has no such dimension: "waits".
+void refuse_options_beyond(const v1::Filter& filter, unsigned parts, std::string_view subject);
+
+// `given`, or the first choice if that is empty. Throws UsageError if it is none of them.
+std::string choice_of(const std::string& given, std::string_view option,
+                      std::initializer_list<std::string_view> choices);
+
+inline constexpr auto kMoreTime = [](const auto& a, const auto& b) {
+  return a.total_ms() > b.total_ms();
+};
+
+}  // namespace kheat

@@ -1,0 +1,68 @@
+#include "daemon/query/engine/trend.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace kheat {
+namespace {
+
+constexpr std::uint32_t kMostTrendSteps = 240;
+
+}  // namespace
+
+Trend::Trend(const Source& source, std::uint32_t most_steps) : span_(source.range) {
+  const std::optional<TimeRange> extent = source.archive.extent();
+  if (most_steps == 0 || !extent) return;
+  span_.from = std::max(extent->from, std::min(span_.from, span_.to - kMinute));
+  if (span_.to <= span_.from) return;
+  const Nanos window = std::max(source.archive.resolution(span_).window, kMillisecond);
+  const std::int64_t windows = (span_.to - span_.from + window / 2) / window;
+  steps_ = static_cast<std::uint32_t>(
+      std::clamp<std::int64_t>(windows, 1, std::min(most_steps, kMostTrendSteps)));
+  covered_.resize(steps_);
+}
+
+void Trend::scan_before(const Source& source, const v1::Filter& filter, Needs needs,
+                        RowSink& sink) const {
+  if (!wanted() || span_.from >= source.range.from) return;
+  const Source earlier = narrowed(source, {span_.from, source.range.from});
+  // Across a tier's edge the older rows lack dimensions, and a trend is not worth an error.
+  const Resolution here = source.archive.resolution(source.range);
+  const Resolution there = source.archive.resolution(earlier.range);
+  if (here.threads != there.threads || here.cpus != there.cpus || here.pids != there.pids) return;
+  needs.functions = false;
+  scan_rows(earlier, filter, needs, sink);
+}
+
+void Trend::enter(const Window& window) {
+  shares_.clear();
+  if (step() == 0ns || window.end <= window.start) return;
+  for (std::uint32_t i = 0; i < steps_; ++i) {
+    const WallTime from = span_.from + i * step();
+    const Nanos overlap = std::min(window.end, from + step()) - std::max(window.start, from);
+    if (overlap <= 0ns) continue;
+    const float part = static_cast<float>(overlap.count()) /
+                       static_cast<float>((window.end - window.start).count());
+    shares_.push_back({i, part});
+    covered_[i] += part * static_cast<float>(window.covered.count());
+  }
+}
+
+void Trend::spread(std::uint32_t group, std::int64_t time) {
+  const std::size_t first = std::size_t{group} * steps_;
+  if (first >= times_.size()) times_.resize(first + steps_);
+  for (const Share& share : shares_) {
+    times_[first + share.step] += share.part * static_cast<float>(time);
+  }
+}
+
+std::vector<float> Trend::cores(std::uint32_t group) const {
+  std::vector<float> result(steps_, std::numeric_limits<float>::quiet_NaN());
+  const std::size_t first = std::size_t{group} * steps_;
+  for (std::uint32_t i = 0; i < steps_; ++i) {
+    if (covered_[i] > 0) result[i] = first < times_.size() ? times_[first + i] / covered_[i] : 0;
+  }
+  return result;
+}
+
+}  // namespace kheat

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "daemon/model/window.h"
+#include "daemon/query/engine/scan.h"
+
+namespace kheat {
+
+// CPU time per group in equal steps, for sparklines. It spans the source's range, or the last
+// minute before the range's end if that is longer and there is data that old. One thread.
+class Trend {
+ public:
+  // With no steps it does nothing. It takes fewer than asked where windows are longer than a step.
+  Trend(const Source& source, std::uint32_t most_steps);
+
+  bool wanted() const { return steps_ > 0; }
+  TimeRange span() const { return span_; }
+  Nanos step() const { return wanted() ? (span_.to - span_.from) / steps_ : 0ns; }
+
+  // Gives the sink the rows of the part of the span that lies before the source's range.
+  void scan_before(const Source& source, const v1::Filter& filter, Needs needs,
+                   RowSink& sink) const;
+
+  // A window that straddles steps is shared among them.
+  void enter(const Window& window);
+  void add(std::uint32_t group, std::int64_t time) {
+    if (!shares_.empty()) spread(group, time);
+  }
+
+  // Oldest first. NaN for a step in which nothing was sampled.
+  std::vector<float> cores(std::uint32_t group) const;
+
+ private:
+  struct Share {
+    std::uint32_t step = 0;
+    float part = 0;
+  };
+
+  void spread(std::uint32_t group, std::int64_t time);
+
+  TimeRange span_;
+  std::uint32_t steps_ = 0;
+  std::vector<Share> shares_;   // of the current window
+  std::vector<float> covered_;  // nanoseconds, by step
+  std::vector<float> times_;    // nanoseconds, by group and step
+};
+
+}  // namespace kheat

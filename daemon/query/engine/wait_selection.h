@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <utility>
+
+#include "daemon/query/engine/trace_scan.h"
+
+namespace kheat {
+
+// What a first pass over a range tells about its waits. One thread.
+class WaitSelection {
+ public:
+  // Throws UsageError for a filter that does not apply to waits.
+  WaitSelection(const Source& source, const v1::Filter& filter);
+
+  const TraceCoverage& scanned() const { return scanned_; }
+  bool is_last(const Window& window) const { return window.end == last_end_; }
+
+  // Whether the wait is deliberate, or its thread parked: in one interruptible wait from the
+  // range's start to its end. A machine has hundreds of those, which would bury every real stall.
+  // Someone who names the threads, though, is asking about them.
+  bool is_idle(const TimedKey& key, const Catalog& catalog) const;
+
+ private:
+  TraceCoverage scanned_;
+  WallTime last_end_{};
+  bool hides_parked_ = true;
+  std::set<std::pair<std::uint32_t, std::uint32_t>> stirring_;  // pid and tid
+};
+
+bool matches_wait(const RowFilter& filter, const TimedKey& key);
+
+}  // namespace kheat

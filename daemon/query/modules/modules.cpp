@@ -1,0 +1,222 @@
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "daemon/query/engine/limit.h"
+#include "daemon/query/engine/names.h"
+#include "daemon/query/engine/pair_index.h"
+#include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/stack_totals.h"
+#include "daemon/query/engine/trend.h"
+#include "daemon/query/views/views.h"
+
+namespace kheat {
+namespace {
+
+struct ModuleCost {
+  Weight self;
+  Weight charged;
+  StackTotals::Total total;
+  std::array<std::uint64_t, kContextCount> contexts{};
+  SymbolId hottest = kNone;
+  std::int64_t hottest_time = -1;
+};
+
+// Feeds the trend, which is all that the time before the range does.
+class ModuleTrend : public RowSink {
+ public:
+  ModuleTrend(NameTable& names, Trend& trend) : names_(names), trend_(trend) {}
+
+  void enter(const Catalog& catalog) override { names_.enter(catalog); }
+  void add(const Window& window, std::span<const Row> rows) override {
+    if (!trend_.wanted()) return;
+    trend_.enter(window);
+    for (const Row& row : rows) {
+      if (in_kernel(row.context)) trend_.add(names_.module_of(row.charged), row.weight.value);
+    }
+  }
+
+ private:
+  NameTable& names_;
+  Trend& trend_;
+};
+
+class ModuleTally : public RowSink {
+ public:
+  ModuleTally(NameTable& names, ModuleTrend& trend) : names_(names), trend_(trend) {}
+
+  void enter(const Catalog& catalog) override {
+    catalog_ = &catalog;
+    trend_.enter(catalog);
+    stacks_.enter(catalog);
+    modules_.resize(catalog.images.size());
+    for (ImageId id = 0; id < modules_.size(); ++id) modules_[id] = names_.module_of(id);
+    costs_.resize(names_.modules().size());
+    totals_.resize(names_.modules().size());
+  }
+
+  void add(const Window& window, std::span<const Row> rows) override {
+    trend_.add(window, rows);
+    for (const Row& row : rows) {
+      if (!in_kernel(row.context)) continue;
+      const FunctionId running = catalog_->function_of(row.stack);
+      const ModuleId payer = modules_[row.charged];
+      costs_[modules_[catalog_->functions[running].image]].self += row.weight;
+      costs_[payer].charged += row.weight;
+      costs_[payer].contexts[static_cast<std::size_t>(row.context)] += row.weight.samples;
+      add_running(payer, names_.symbol_of(running), row.weight.value);
+      stacks_.add(row);
+      kernel_ += row.weight;
+    }
+  }
+
+  void leave(const Catalog& catalog) override { stacks_.add_by_image(catalog, modules_, totals_); }
+
+  const Weight& kernel() const { return kernel_; }
+
+  std::vector<ModuleCost> finish() {
+    for (ModuleId id = 0; id < costs_.size(); ++id) costs_[id].total = totals_[id];
+    for (const Running& running : running_) {
+      ModuleCost& cost = costs_[running.payer];
+      // [other] is the sum of many light functions, so it never stands for the hottest one.
+      const std::int64_t time =
+          names_.symbols()[running.symbol].name == kOtherName ? 0 : running.time;
+      if (time <= cost.hottest_time) continue;
+      cost.hottest = running.symbol;
+      cost.hottest_time = time;
+    }
+    return std::move(costs_);
+  }
+
+ private:
+  struct Running {
+    ModuleId payer = kNone;
+    SymbolId symbol = kNone;
+    std::int64_t time = 0;
+  };
+
+  void add_running(ModuleId payer, SymbolId symbol, std::int64_t time) {
+    std::uint32_t& index = running_index_(payer, symbol);
+    if (index == 0) {
+      running_.push_back({payer, symbol});
+      index = static_cast<std::uint32_t>(running_.size());
+    }
+    running_[index - 1].time += time;
+  }
+
+  NameTable& names_;
+  ModuleTrend& trend_;
+  const Catalog* catalog_ = nullptr;
+  std::vector<ModuleId> modules_;  // by image
+  StackTotals stacks_;
+  std::vector<StackTotals::Total> totals_;
+  std::vector<ModuleCost> costs_;
+  PairIndex running_index_;
+  std::vector<Running> running_;
+  Weight kernel_;
+};
+
+// Which modules are still in the kernel: the collector knows, or else a recording's events tell.
+class Residents {
+ public:
+  explicit Residents(const Source& source) : source_(source) {
+    if (!source.loaded_images) return;
+    for (LoadedImage& image : source.loaded_images()) {
+      loaded_.emplace(image.kind, std::move(image.name));
+    }
+  }
+
+  void describe(const Module& module, v1::ModuleRow& row) {
+    const Key key{module.kind, module.name};
+    row.set_loaded(!is_loadable(module.kind) || loaded_.contains(key));
+    if (row.loaded()) return;
+    if (!read_events_) read_events();
+    const auto unload = unloads_.find(key);
+    if (unload != unloads_.end()) {
+      row.set_unloaded_unix_ns(ns_of(unload->second));
+    } else {
+      row.set_loaded(loaded_.empty());
+    }
+  }
+
+ private:
+  using Key = std::pair<ImageKind, std::string>;
+
+  void read_events() {
+    read_events_ = true;
+    const WallTime end = source_.archive.extent().value_or(source_.range).to;
+    for (const Event& event : source_.archive.events({source_.range.from - kSecond, end + 1ns})) {
+      if (event.kind == EventKind::unload) unloads_[{event.image_kind, event.name}] = event.time;
+      if (event.kind == EventKind::load) unloads_.erase({event.image_kind, event.name});
+    }
+  }
+
+  const Source& source_;
+  std::set<Key> loaded_;
+  std::map<Key, WallTime> unloads_;
+  bool read_events_ = false;
+};
+
+void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1::Coverage& coverage,
+                       v1::ModuleRow& row) {
+  row.set_self(cost.self.samples);
+  row.set_charged(cost.charged.samples);
+  row.set_total(cost.total.samples);
+  row.set_self_cores(cores_of(cost.self.value, coverage));
+  row.set_charged_cores(cores_of(cost.charged.value, coverage));
+  row.set_total_cores(cores_of(cost.total.time, coverage));
+  if (const auto rate = cycles_per_second(cost.charged, coverage)) {
+    row.set_charged_cycles_per_second(*rate);
+  }
+  for (std::size_t i = 0; i < kContextCount; ++i) {
+    if (cost.contexts[i] == 0) continue;
+    (*row.mutable_contexts())[std::string(name_of(static_cast<Context>(i)))] = cost.contexts[i];
+  }
+  row.set_hottest_function(names.symbols()[cost.hottest].name);
+  row.set_hottest_module(names.module_at(cost.hottest).name);
+}
+
+}  // namespace
+
+v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const Source& source) {
+  NameTable names;
+  Trend trend(source, request.trend_steps());
+  ModuleTrend trend_sink(names, trend);
+  ModuleTally tally(names, trend_sink);
+  const Needs needs{.processes = false, .functions = false, .step = trend.step()};
+  v1::ModulesAnswer answer;
+  *answer.mutable_coverage() = scan_rows(source, request.filter(), needs, tally);
+  trend.scan_before(source, request.filter(), needs, trend_sink);
+
+  const std::vector<ModuleCost> costs = tally.finish();
+  std::vector<ModuleId> shown;
+  for (ModuleId id = 1; id < costs.size(); ++id) {
+    const bool on_kernel_stacks = names.modules()[id].kernel && costs[id].total.samples > 0;
+    if (on_kernel_stacks || costs[id].charged.samples > 0) shown.push_back(id);
+  }
+  std::sort(shown.begin(), shown.end(), [&](ModuleId a, ModuleId b) {
+    return std::tie(costs[b].charged.value, costs[b].total.time, names.modules()[a].name) <
+           std::tie(costs[a].charged.value, costs[a].total.time, names.modules()[b].name);
+  });
+  answer.set_omitted(keep_first(shown, request.limit()));
+
+  answer.set_kernel(tally.kernel().samples);
+  answer.set_kernel_cores(cores_of(tally.kernel().value, answer.coverage()));
+  if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
+  Residents residents(source);
+  for (const ModuleId id : shown) {
+    const Module& module = names.modules()[id];
+    v1::ModuleRow& row = *answer.add_rows();
+    row.set_name(module.name);
+    row.set_kind(std::string(name_of(module.kind)));
+    residents.describe(module, row);
+    fill_module_costs(costs[id], names, answer.coverage(), row);
+    for (const float cores : trend.cores(id)) row.add_trend(cores);
+  }
+  return answer;
+}
+
+}  // namespace kheat

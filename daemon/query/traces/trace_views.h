@@ -1,0 +1,13 @@
+#pragma once
+
+#include "daemon/query/engine/source.h"
+#include "kheat/v1/trace.pb.h"
+
+// The views of trace.proto. Each ignores its request's `range`, which the source has resolved.
+// Any thread.
+namespace kheat {
+
+v1::LatencyAnswer latency_view(const v1::LatencyRequest& request, const Source& source);
+v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request, const Source& source);
+v1::KvmAnswer kvm_view(const v1::KvmRequest& request, const Source& source);
+}  // namespace kheat

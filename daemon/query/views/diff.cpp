@@ -1,0 +1,192 @@
+#include "daemon/query/views/diff.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "common/error.h"
+#include "daemon/query/engine/grouping.h"
+#include "daemon/query/engine/limit.h"
+#include "daemon/query/engine/names.h"
+#include "daemon/query/engine/origin.h"
+#include "daemon/query/engine/scan.h"
+#include "kheat/v1/profile.pb.h"
+
+namespace kheat {
+namespace {
+
+// Hundreds of rows are tested at once, so the usual two would flag several in every diff.
+constexpr double kNoiseDeviations = 3;
+
+// What each group cost on one side. Both sides share a grouping, and so its numbers.
+class SideCosts final : public RowSink {
+ public:
+  SideCosts(Grouping& grouping, const v1::Filter& filter, const Source& source,
+            std::string_view option)
+      : grouping_(grouping) {
+    coverage_ = scan_rows(source, filter, grouping.needs(source), *this);
+    if (coverage_.covered_seconds() <= 0) throw nothing_to_compare(source.range, option);
+    if (!coverage_.has_host()) name_this_machine(coverage_);
+  }
+
+  void enter(const Catalog& catalog) override {
+    grouping_.enter(catalog);
+    for (const Image& image : catalog.images) builds_[image.name].insert(image.build_id);
+  }
+
+  void add(const Window& /*window*/, std::span<const Row> rows) override {
+    for (const Row& row : rows) {
+      const Grouping::Group group = grouping_.payer_of(row);
+      if (group >= costs_.size()) costs_.resize(group + 1);
+      costs_[group] += row.weight;
+      matched_ += row.weight;
+    }
+  }
+
+  const v1::Coverage& coverage() const { return coverage_; }
+  const std::vector<Weight>& costs() const { return costs_; }
+
+  // What one sample adds to a row.
+  double grain() const {
+    if (matched_.value > 0 && matched_.samples > 0) {
+      return cores_of(matched_.value, coverage_) / static_cast<double>(matched_.samples);
+    }
+    return 1 / (std::max(coverage_.frequency(), 1U) * coverage_.covered_seconds());
+  }
+
+  // Whether the module is known to be the same code on the other side.
+  bool shares_builds(const SideCosts& other, std::string_view module) const {
+    const auto here = builds_.find(module);
+    const auto there = other.builds_.find(module);
+    return here != builds_.end() && there != other.builds_.end() && here->second == there->second &&
+           !here->second.contains("");
+  }
+
+ private:
+  Error nothing_to_compare(TimeRange range, std::string_view option) const {
+    return Error(fmt::format("there is nothing to compare in {}", option),
+                 fmt::format("nothing was sampled from {} to {}", format_rfc3339(range.from),
+                             format_rfc3339(range.to)),
+                 coverage_.bounds().empty() ? "kheat events lists starts, stops and gaps"
+                                            : coverage_.bounds(0).notice());
+  }
+
+  Grouping& grouping_;
+  v1::Coverage coverage_;
+  std::vector<Weight> costs_;
+  Weight matched_;
+  std::map<std::string, std::set<std::string>, std::less<>> builds_;  // by module
+};
+
+// A row, before the limit says whether it is shown.
+struct CostChange {
+  struct Side {
+    std::uint64_t samples = 0;
+    double cores = 0;
+  };
+
+  Grouping::Label label;
+  Side before;
+  Side after;
+  double noise = 0;
+  std::uint32_t symbols = 0;
+
+  double cores() const { return after.cores - before.cores; }
+  bool within_noise() const { return std::abs(cores()) <= noise; }
+};
+
+// Samples are taken to be Poisson counts. Had nothing changed, both sides would estimate one cost,
+// each with a variance of that cost times its own grain.
+double sampling_noise(const CostChange& change, double before_grain, double after_grain) {
+  const double pooled = (change.before.cores * after_grain + change.after.cores * before_grain) /
+                        (before_grain + after_grain);
+  return kNoiseDeviations * std::sqrt(pooled * (before_grain + after_grain));
+}
+
+// Heaviest first, so that sums of many do not depend on the order in which they were met.
+std::vector<Grouping::Group> sampled_groups(const std::vector<Weight>& costs) {
+  std::vector<Grouping::Group> groups;
+  for (Grouping::Group group = 0; group < costs.size(); ++group) {
+    if (costs[group].samples > 0) groups.push_back(group);
+  }
+  std::ranges::sort(groups, std::greater(), [&](Grouping::Group at) { return costs[at].value; });
+  return groups;
+}
+
+// In order of name. Two builds split and clone a function differently, so there its copies are one
+// row, under the name in the source unless they all have the same.
+std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
+                                   const SideCosts& before, const SideCosts& after) {
+  std::map<Grouping::Label, CostChange> joined;
+  for (const SideCosts* side : {&before, &after}) {
+    for (const Grouping::Group group : sampled_groups(side->costs())) {
+      const Grouping::Label label = grouping.label(group);
+      Grouping::Label key = label;
+      if (of_functions && !before.shares_builds(after, label.module)) {
+        key.name = without_clone_suffixes(label.name);
+      }
+      CostChange& change = joined.try_emplace(key, CostChange{label}).first->second;
+      if (change.label != label) change.label = key;
+      v1::TopRow details;
+      if (of_functions) grouping.add_details(group, details);
+      change.symbols = std::max(change.symbols, details.symbols());
+      CostChange::Side& sum = side == &before ? change.before : change.after;
+      sum.samples += side->costs()[group].samples;
+      sum.cores += cores_of(side->costs()[group].value, side->coverage());
+    }
+  }
+  std::vector<CostChange> changes;
+  changes.reserve(joined.size());
+  for (auto& [key, change] : joined) {
+    change.noise = sampling_noise(change, before.grain(), after.grain());
+    changes.push_back(change);
+  }
+  return changes;
+}
+
+void describe_change(const CostChange& change, v1::DiffRow& row) {
+  row.set_name(change.label.title());
+  row.set_module(std::string(change.label.module));
+  row.set_kind(std::string(change.label.kind));
+  row.set_before_samples(change.before.samples);
+  row.set_after_samples(change.after.samples);
+  row.set_before_cores(change.before.cores);
+  row.set_after_cores(change.after.cores);
+  row.set_change_cores(change.cores());
+  row.set_noise_cores(change.noise);
+  row.set_within_noise(change.within_noise());
+  if (change.symbols > 1) row.set_symbols(change.symbols);
+}
+
+}  // namespace
+
+v1::DiffAnswer diff_view(const v1::DiffRequest& request, const Source& before,
+                         const Source& after) {
+  v1::DiffAnswer answer;
+  answer.set_by(request.by().empty() ? "function" : request.by());
+  const std::unique_ptr<Grouping> grouping = make_grouping(answer.by());
+  const SideCosts earlier(*grouping, request.filter(), before, "--before");
+  const SideCosts later(*grouping, request.filter(), after, "--after");
+  *answer.mutable_before() = earlier.coverage();
+  *answer.mutable_after() = *answer.mutable_coverage() = later.coverage();
+
+  std::vector<CostChange> changes =
+      join_sides(*grouping, answer.by() == "function", earlier, later);
+  if (request.limit() != 0 && changes.size() > request.limit()) {
+    std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
+      return std::tuple(!change.within_noise(), std::abs(change.cores()), change.after.cores);
+    });
+    answer.set_omitted(keep_first(changes, request.limit()));
+  }
+  std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
+    return std::pair(change.cores(), change.after.cores);
+  });
+  for (const CostChange& change : changes) describe_change(change, *answer.add_rows());
+  return answer;
+}
+
+}  // namespace kheat

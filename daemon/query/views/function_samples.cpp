@@ -1,0 +1,106 @@
+#include "daemon/query/views/function_samples.h"
+
+#include <algorithm>
+
+#include "daemon/query/engine/scan.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostPidsOfBody = 4;
+
+class PlaceTally : public RowSink {
+ public:
+  explicit PlaceTally(SampledFunctions& functions) : functions_(functions) {}
+
+  void enter(const Catalog& catalog) override {
+    catalog_ = &catalog;
+    places_.assign(catalog.frames.size(), Place{});
+  }
+
+  void add(const Window& window, std::span<const Row> rows) override {
+    for (const Row& row : rows) {
+      Place& place = places_[catalog_->stacks[row.stack].frame];
+      if (place.weight.samples == 0) place.first_seen = window.end;
+      place.weight += row.weight;
+      place.thread = row.thread;
+    }
+  }
+
+  void leave(const Catalog& catalog) override {
+    functions_.names.enter(catalog);
+    for (FunctionId id = 0; id < catalog.functions.size(); ++id) functions_.names.symbol_of(id);
+    std::vector<BodySamples*> bodies(catalog.functions.size());
+    for (FrameId id = 0; id < places_.size(); ++id) {
+      if (places_[id].weight.samples == 0) continue;
+      const Frame& frame = catalog.frames[id];
+      BodySamples*& body = bodies[frame.function];
+      if (body == nullptr) body = &body_of(frame.function);
+      add_place(places_[id], frame, *body);
+    }
+  }
+
+ private:
+  struct Place {
+    Weight weight;
+    ThreadId thread = kNone;
+    WallTime first_seen{};
+  };
+
+  BodySamples& body_of(FunctionId id) {
+    const Function& function = catalog_->functions[id];
+    const Image& image = catalog_->images[function.image];
+    return functions_.running[functions_.names.symbol_of(id)]
+        .bodies[{image.build_id, image.path, function.offset, function.size, function.code}];
+  }
+
+  void add_place(const Place& place, const Frame& frame, BodySamples& body) {
+    const auto offset =
+        static_cast<std::int64_t>(frame.offset - catalog_->functions[frame.function].offset);
+    (frame.offset == kAnyOffset ? body.unplaced : body.by_offset[offset]) += place.weight;
+    body.first_seen =
+        body.all.samples == 0 ? place.first_seen : std::min(body.first_seen, place.first_seen);
+    body.all += place.weight;
+    // The highest are the likeliest to be alive.
+    if (const std::uint32_t pid = catalog_->threads[place.thread].pid) body.pids.insert(pid);
+    if (body.pids.size() > kMostPidsOfBody) body.pids.erase(body.pids.begin());
+  }
+
+  SampledFunctions& functions_;
+  const Catalog* catalog_ = nullptr;
+  std::vector<Place> places_;  // by frame
+};
+
+// Samples from a load too short to copy its code can go with another load of the same build.
+void lend_code(FunctionSamples& function) {
+  for (auto at = function.bodies.begin(); at != function.bodies.end();) {
+    const auto next = std::next(at);
+    CodeBody without_code = next != function.bodies.end() ? next->first : CodeBody{};
+    without_code.code = 0;
+    if (at->first.build_id.empty() || at->first != without_code) {
+      at = next;
+      continue;
+    }
+    for (const auto& [offset, weight] : at->second.by_offset) {
+      next->second.by_offset[offset] += weight;
+    }
+    next->second.unplaced += at->second.unplaced;
+    next->second.all += at->second.all;
+    at = function.bodies.erase(at);
+  }
+}
+
+}  // namespace
+
+SampledFunctions gather_function_samples(const Source& source, const v1::Filter& filter) {
+  SampledFunctions functions;
+  PlaceTally tally(functions);
+  functions.coverage = scan_rows(source, filter, {}, tally);
+  for (auto& entry : functions.running) {
+    lend_code(entry.second);
+    for (const auto& body : entry.second.bodies) entry.second.all += body.second.all;
+  }
+  return functions;
+}
+
+}  // namespace kheat

@@ -1,0 +1,182 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/query/engine/grouping.h"
+#include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/trend.h"
+#include "daemon/query/views/views.h"
+
+namespace kheat {
+namespace {
+
+struct GroupCost {
+  Weight self;
+  Weight charged;
+  std::int64_t in_kernel = 0;
+  StackTotals::Total total;
+};
+
+// Feeds only the trend, for the part of it that lies before the range.
+class EarlierTrend : public RowSink {
+ public:
+  EarlierTrend(Grouping& grouping, Trend& trend) : grouping_(grouping), trend_(trend) {}
+
+  void enter(const Catalog& catalog) override { grouping_.enter(catalog); }
+  void add(const Window& window, std::span<const Row> rows) override {
+    trend_.enter(window);
+    for (const Row& row : rows) trend_.add(grouping_.payer_of(row), row.weight.value);
+  }
+
+ private:
+  Grouping& grouping_;
+  Trend& trend_;
+};
+
+class GroupTally : public RowSink {
+ public:
+  GroupTally(Grouping& grouping, Trend& trend)
+      : grouping_(grouping),
+        trend_(trend),
+        charges_(grouping.charges()),
+        on_stacks_(grouping.on_stacks()) {}
+
+  void enter(const Catalog& catalog) override {
+    grouping_.enter(catalog);
+    if (on_stacks_) stacks_.enter(catalog);
+  }
+
+  void add(const Window& window, std::span<const Row> rows) override {
+    trend_.enter(window);
+    for (const Row& row : rows) {
+      const Grouping::Group group = grouping_.group_of(row);
+      const Grouping::Group payer = charges_ ? grouping_.payer_of(row) : group;
+      if (std::max(group, payer) >= costs_.size()) costs_.resize(std::max(group, payer) + 1);
+      costs_[group].self += row.weight;
+      if (in_kernel(row.context)) costs_[group].in_kernel += row.weight.value;
+      costs_[payer].charged += row.weight;
+      matched_ += row.weight;
+      trend_.add(payer, row.weight.value);
+      if (on_stacks_ && !(charges_ && row.context == Context::guest)) stacks_.add(row);
+    }
+  }
+
+  void leave(const Catalog& catalog) override { grouping_.add_totals(catalog, stacks_, totals_); }
+
+  const Weight& matched() const { return matched_; }
+
+  std::vector<GroupCost> finish() {
+    costs_.resize(std::max(costs_.size(), totals_.size()));
+    for (std::size_t group = 0; group < costs_.size(); ++group) {
+      GroupCost& cost = costs_[group];
+      const bool walked = group != kNone && group < totals_.size();
+      cost.total = walked ? totals_[group] : StackTotals::Total{cost.self.samples, cost.self.value};
+    }
+    return std::move(costs_);
+  }
+
+ private:
+  Grouping& grouping_;
+  Trend& trend_;
+  bool charges_;
+  bool on_stacks_;
+  StackTotals stacks_;
+  std::vector<StackTotals::Total> totals_;
+  std::vector<GroupCost> costs_;
+  Weight matched_;
+};
+
+std::vector<Grouping::Group> groups_to_show(const std::vector<GroupCost>& costs,
+                                            const Grouping& grouping, const std::string& search) {
+  const std::string wanted = lower_case(search);
+  const auto found = [&](Grouping::Group group) {
+    const Grouping::Label label = grouping.label(group);
+    return lower_case(label.title()).find(wanted) != std::string::npos ||
+           lower_case(label.module).find(wanted) != std::string::npos;
+  };
+  std::vector<Grouping::Group> groups;
+  for (Grouping::Group group = 0; group < costs.size(); ++group) {
+    const bool sampled = costs[group].total.samples + costs[group].charged.samples > 0;
+    if (sampled && (wanted.empty() || found(group))) groups.push_back(group);
+  }
+  return groups;
+}
+
+void keep_heaviest(std::vector<Grouping::Group>& groups, const std::vector<GroupCost>& costs,
+                   const v1::TopRequest& request) {
+  const bool by_total = request.sort() == "total";
+  const bool by_self = request.sort() == "self";
+  const auto rank = [&](Grouping::Group group) {
+    const GroupCost& cost = costs[group];
+    const std::int64_t usual = by_self ? cost.self.value : cost.charged.value;
+    return std::tuple(by_total ? cost.total.time : usual, usual, cost.total.time, ~group);
+  };
+  const std::size_t kept =
+      request.limit() == 0 ? groups.size() : std::min<std::size_t>(request.limit(), groups.size());
+  std::partial_sort(groups.begin(), groups.begin() + static_cast<std::ptrdiff_t>(kept),
+                    groups.end(),
+                    [&](Grouping::Group a, Grouping::Group b) { return rank(a) > rank(b); });
+  groups.resize(kept);
+}
+
+void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverage,
+                v1::TopRow& row) {
+  row.set_self(cost.self.samples);
+  row.set_total(cost.total.samples);
+  row.set_self_cores(cores_of(cost.self.value, coverage));
+  row.set_total_cores(cores_of(cost.total.time, coverage));
+  row.set_kernel_cores(cores_of(cost.in_kernel, coverage));
+  if (charges) {
+    row.set_charged(cost.charged.samples);
+    row.set_charged_cores(cores_of(cost.charged.value, coverage));
+  }
+  if (const auto rate = cycles_per_second(cost.self, coverage)) {
+    row.set_self_cycles_per_second(*rate);
+  }
+}
+
+}  // namespace
+
+v1::TopAnswer top_view(const v1::TopRequest& request, const Source& source) {
+  if (!request.sort().empty() && request.sort() != "self" && request.sort() != "total") {
+    throw UsageError(fmt::format("cannot sort by \"{}\"", request.sort().substr(0, 80)), "",
+                     "use self or total");
+  }
+  v1::TopAnswer answer;
+  answer.set_by(request.by().empty() ? "function" : request.by());
+  const std::unique_ptr<Grouping> grouping = make_grouping(answer.by());
+  Needs needs = grouping->needs(source);
+  Trend trend(source, request.trend_steps());
+  needs.step = trend.step();
+
+  GroupTally tally(*grouping, trend);
+  *answer.mutable_coverage() = scan_rows(source, request.filter(), needs, tally);
+  EarlierTrend earlier(*grouping, trend);
+  trend.scan_before(source, request.filter(), needs, earlier);
+
+  const std::vector<GroupCost> costs = tally.finish();
+  std::vector<Grouping::Group> groups = groups_to_show(costs, *grouping, request.search());
+  const std::size_t all = groups.size();
+  keep_heaviest(groups, costs, request);
+
+  answer.set_matched(tally.matched().samples);
+  answer.set_matched_cores(cores_of(tally.matched().value, answer.coverage()));
+  answer.set_omitted(static_cast<std::uint32_t>(all - groups.size()));
+  if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
+  for (const Grouping::Group group : groups) {
+    v1::TopRow& row = *answer.add_rows();
+    const Grouping::Label label = grouping->label(group);
+    row.set_name(label.title());
+    row.set_module(std::string(label.module));
+    row.set_kind(std::string(label.kind));
+    grouping->add_details(group, row);
+    fill_costs(costs[group], grouping->charges(), answer.coverage(), row);
+    for (const float cores : trend.cores(group)) row.add_trend(cores);
+  }
+  return answer;
+}
+
+}  // namespace kheat

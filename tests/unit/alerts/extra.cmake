@@ -1,0 +1,1 @@
+target_link_libraries(alerts_test PRIVATE kheat_store)
