@@ -1,5 +1,5 @@
 # Each folder links only folders that come before it.
-foreach(layer base model kernel symbols collect store query export alerts server app)
+foreach(layer base model kernel symbols collect store query export alerts server config service app)
   add_subdirectory(${layer})
 endforeach()
 

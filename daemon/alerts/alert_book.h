@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/alerts/rule_tracker.h"
+#include "daemon/alerts/rules/rule_tracker.h"
 #include "kheat/v1/alerts.pb.h"
 
 namespace kheat {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "daemon/alerts/alert_book.h"
-#include "daemon/alerts/rule_reach.h"
+#include "daemon/alerts/rules/rule_reach.h"
 #include "daemon/query/engine/source.h"
 
 // Answers about alerts. Any thread.

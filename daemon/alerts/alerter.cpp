@@ -7,8 +7,8 @@
 #include "common/error.h"
 #include "daemon/alerts/alert_file.h"
 #include "daemon/alerts/alert_views.h"
-#include "daemon/alerts/evidence.h"
-#include "daemon/alerts/journal.h"
+#include "daemon/alerts/rules/evidence.h"
+#include "daemon/alerts/sinks/journal.h"
 #include "daemon/base/log.h"
 
 namespace kheat {

@@ -12,9 +12,9 @@
 
 #include "daemon/alerts/alert_book.h"
 #include "daemon/alerts/alert_bounds.h"
-#include "daemon/alerts/courier.h"
-#include "daemon/alerts/lull.h"
 #include "daemon/alerts/options.h"
+#include "daemon/alerts/rules/lull.h"
+#include "daemon/alerts/sinks/courier.h"
 #include "daemon/model/archive.h"
 
 namespace kheat {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/time.h"
-#include "daemon/alerts/rule.h"
+#include "daemon/alerts/rules/rule.h"
 
 namespace kheat {
 

@@ -7,8 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "daemon/app/config.h"
+#include "common/error.h"
 #include "daemon/app/supervision.h"
+#include "daemon/config/config.h"
 #include "daemon/model/health.h"
 
 namespace kheat {

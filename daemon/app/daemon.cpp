@@ -7,11 +7,6 @@
 
 #include "common/version.h"
 #include "daemon/app/config_status.h"
-#include "daemon/app/core.h"
-#include "daemon/app/features.h"
-#include "daemon/app/live_ranges.h"
-#include "daemon/app/ranges.h"
-#include "daemon/app/recorded_ranges.h"
 #include "daemon/app/supervision.h"
 #include "daemon/app/temporary_directory.h"
 #include "daemon/app/window_feed.h"
@@ -24,6 +19,11 @@
 #include "daemon/server/query_pool.h"
 #include "daemon/server/socket_file.h"
 #include "daemon/server/socket_server.h"
+#include "daemon/service/core.h"
+#include "daemon/service/features.h"
+#include "daemon/service/ranges/live_ranges.h"
+#include "daemon/service/ranges/ranges.h"
+#include "daemon/service/ranges/recorded_ranges.h"
 
 namespace kheat {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/unique_fd.h"
-#include "daemon/app/config.h"
+#include "daemon/config/config.h"
 
 namespace kheat {
 

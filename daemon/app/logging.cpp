@@ -5,7 +5,7 @@
 #include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
 
-#include "daemon/alerts/journal.h"
+#include "daemon/alerts/sinks/journal.h"
 #include "daemon/base/log.h"
 
 namespace kheat {

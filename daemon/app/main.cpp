@@ -11,12 +11,12 @@
 
 #include "common/text.h"
 #include "common/version.h"
-#include "daemon/app/config_warnings.h"
 #include "daemon/app/daemon.h"
 #include "daemon/app/logging.h"
 #include "daemon/app/supervision.h"
 #include "daemon/base/allocator.h"
 #include "daemon/collect/user_stacks.h"
+#include "daemon/config/config_warnings.h"
 #include "proto/framing.h"
 
 namespace kheat {

@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "daemon/alerts/alert_views.h"
-#include "daemon/alerts/evidence.h"
-#include "daemon/alerts/payloads.h"
+#include "daemon/alerts/rules/evidence.h"
+#include "daemon/alerts/sinks/payloads.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/store/store.h"
 

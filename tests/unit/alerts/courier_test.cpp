@@ -1,4 +1,4 @@
-#include "daemon/alerts/courier.h"
+#include "daemon/alerts/sinks/courier.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

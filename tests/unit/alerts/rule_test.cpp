@@ -1,4 +1,4 @@
-#include "daemon/alerts/rule.h"
+#include "daemon/alerts/rules/rule.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>

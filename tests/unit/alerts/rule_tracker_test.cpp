@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "daemon/alerts/lull.h"
+#include "daemon/alerts/rules/lull.h"
 #include "traffic.h"
 
 namespace kheat {

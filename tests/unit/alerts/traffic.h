@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "daemon/alerts/rule_tracker.h"
+#include "daemon/alerts/rules/rule_tracker.h"
 #include "daemon/model/catalog_builder.h"
 
 // Made-up windows for rules: for the tests, and for the benchmark that simulates weeks.

@@ -1,0 +1,46 @@
+#include "daemon/alerts/rules/lull.h"
+
+#include <algorithm>
+
+namespace kheat {
+namespace {
+
+// Beside a larger window a wake-up costs little, and keeping several would cost memory.
+constexpr std::size_t kMostRowsInALull = 500;
+
+// A share of the host is no less than that share of one CPU.
+double least_cores_for(const AlertRule& rule) {
+  if (rule.above.unit == Threshold::Unit::cycles) return 0;
+  if (rule.above.unit == Threshold::Unit::usual) return rule.floor.value_or(kLeastFloor).value;
+  return rule.above.value;
+}
+
+Nanos time_in_modules(const Window& window) {
+  Nanos time{};
+  for (const Row& row : window.rows) {
+    if (is_loadable(window.catalog->images[row.charged].kind)) time += Nanos(row.weight.value);
+  }
+  return time;
+}
+
+}  // namespace
+
+Lull::Lull(const std::vector<AlertRule>& rules) {
+  for (const AlertRule& rule : rules) {
+    least_cores_ = std::min(least_cores_, least_cores_for(rule));
+    longest_span_ = std::max(longest_span_, rule.span);
+  }
+}
+
+bool Lull::lasts_through(const Window& window) {
+  const Nanos missing = window.end - last_end_ - window.covered;
+  last_end_ = window.end;
+  if (window.rows.size() > kMostRowsInALull ||
+      to_seconds(time_in_modules(window)) > least_cores_ * to_seconds(window.covered)) {
+    // A rule can fire for as long as this window is in its span.
+    busy_until_ = window.end + longest_span_;
+  }
+  return missing < kSecond && !window.kernel_hidden && window.start > busy_until_;
+}
+
+}  // namespace kheat

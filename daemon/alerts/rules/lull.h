@@ -1,0 +1,27 @@
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "daemon/alerts/rules/rule.h"
+
+namespace kheat {
+
+// Spots the windows that can make no rule fire or go blind. Those can wait to be judged together,
+// which spares an idle host a thread's wake-up each second. No I/O. O(rows) of a small window.
+class Lull {
+ public:
+  Lull() = default;
+  explicit Lull(const std::vector<AlertRule>& rules);
+
+  // Give it every window, in order. False for the first.
+  bool lasts_through(const Window& window);
+
+ private:
+  double least_cores_ = std::numeric_limits<double>::infinity();  // that any rule could object to
+  Nanos longest_span_{};
+  WallTime last_end_{};
+  WallTime busy_until_{};
+};
+
+}  // namespace kheat

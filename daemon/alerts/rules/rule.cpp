@@ -1,0 +1,176 @@
+#include "daemon/alerts/rules/rule.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "daemon/query/engine/filter.h"
+
+namespace kheat {
+namespace {
+
+struct ThresholdSpelling {
+  Threshold::Unit unit;
+  double scale;
+  std::string_view words;  // each without its blanks
+};
+
+constexpr std::array kThresholdSpellings{
+    ThresholdSpelling{Threshold::Unit::cpu, 0.01, "% %cpu %ofcpu %ofacpu %ofonecpu %ofonecore"},
+    ThresholdSpelling{Threshold::Unit::cpu, 1, "cpu cpus core cores"},
+    ThresholdSpelling{Threshold::Unit::host, 0.01, "%ofhost %host %ofthehost %ofallcpus"},
+    ThresholdSpelling{Threshold::Unit::cycles, 1, "cycles/s cycles/sec"},
+    ThresholdSpelling{Threshold::Unit::cycles, 1e3, "kcycles/s kcycles/sec"},
+    ThresholdSpelling{Threshold::Unit::cycles, 1e6, "mcycles/s mcycles/sec mhz"},
+    ThresholdSpelling{Threshold::Unit::cycles, 1e9, "gcycles/s gcycles/sec ghz"},
+    ThresholdSpelling{Threshold::Unit::usual, 1, "xusual x ×usual × *usual timesusual"},
+};
+
+std::string without_blanks(std::string_view text) {
+  std::string packed = lower_case(text);
+  // The last two are the no-break spaces that word processors put before a percent sign.
+  for (const std::string_view blank : {" ", "\t", "\u00a0", "\u202f"}) {
+    for (std::size_t at = 0; (at = packed.find(blank, at)) != std::string::npos;) {
+      packed.erase(at, blank.size());
+    }
+  }
+  return packed;
+}
+
+const ThresholdSpelling* spelling_of(std::string_view unit) {
+  for (const ThresholdSpelling& spelling : kThresholdSpellings) {
+    const std::vector<std::string_view> words = split_words(spelling.words);
+    if (std::find(words.begin(), words.end(), unit) != words.end()) return &spelling;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Threshold parse_threshold(std::string_view text) {
+  const auto refuse = [text](const std::string& cause) {
+    return UsageError(fmt::format("\"{}\" is not a threshold", text.substr(0, 80)), cause,
+                      R"(write it like "25%", "5% of host", "500 Mcycles/s" or "4x usual")");
+  };
+  const std::string_view start = trim(text.substr(0, 200));
+  double amount = 0;
+  const auto number = std::from_chars(start.begin(), start.end(), amount);
+  if (number.ec != std::errc{} || !std::isfinite(amount)) throw refuse("a number is missing");
+  const std::string unit = without_blanks({number.ptr, start.end()});
+  const ThresholdSpelling* spelling = spelling_of(unit);
+  if (unit.empty()) throw refuse("it has no unit");
+  if (unit.starts_with(',')) {
+    throw refuse("write decimals with a point, and thousands with nothing");
+  }
+  if (spelling == nullptr) throw refuse("its unit is not known");
+
+  const Threshold threshold{spelling->unit, amount * spelling->scale};
+  if (threshold.value <= 0) throw refuse("it is not above zero");
+  if (threshold.unit == Threshold::Unit::host && threshold.value >= 1) {
+    throw refuse("nothing can take more than all of the host");
+  }
+  if (threshold.unit == Threshold::Unit::usual && threshold.value <= 1) {
+    throw refuse("the usual cost itself would break it");
+  }
+  return threshold;
+}
+
+std::string describe(const Threshold& threshold) {
+  switch (threshold.unit) {
+    case Threshold::Unit::cpu:
+      return fmt::format("{:g}%", threshold.value * 100);
+    case Threshold::Unit::host:
+      return fmt::format("{:g}% of host", threshold.value * 100);
+    case Threshold::Unit::cycles:
+      return fmt::format("{:g} Mcycles/s", threshold.value / 1e6);
+    case Threshold::Unit::usual:
+      break;
+  }
+  return fmt::format("{:g}x usual", threshold.value);
+}
+
+bool AlertRule::watches(ImageKind kind, const std::string& module) const {
+  const auto names_it = [&](const std::string& pattern) {
+    return module_matches(pattern, kind, module);
+  };
+  return is_loadable(kind) && std::any_of(modules.begin(), modules.end(), names_it) &&
+         std::none_of(exclude.begin(), exclude.end(), names_it);
+}
+
+bool AlertRule::watches(const Row& row) const {
+  if (row.context == Context::guest || !contexts[static_cast<std::size_t>(row.context)]) {
+    return false;
+  }
+  return !cpus || cpus->empty() || std::binary_search(cpus->begin(), cpus->end(), row.cpu);
+}
+
+void set_floor(AlertRule& rule, std::string_view text) {
+  rule.floor = parse_threshold(text);
+  if (rule.above.unit != Threshold::Unit::usual) {
+    throw UsageError("only a multiple of the usual cost has a floor", {},
+                     R"(remove it, or write a threshold such as "4x usual")");
+  }
+  if (rule.floor->unit != Threshold::Unit::cpu && rule.floor->unit != Threshold::Unit::host) {
+    throw UsageError("a floor is a share of one CPU or of the host", {},
+                     R"(write it like "25%" or "2% of host")");
+  }
+}
+
+void set_cpus(AlertRule& rule, std::string_view text) {
+  if (rule.above.unit == Threshold::Unit::usual || rule.above.unit == Threshold::Unit::host) {
+    throw UsageError(fmt::format("a single CPU cannot be tested for {}", describe(rule.above)), {},
+                     R"(give a threshold such as "5%")");
+  }
+  if (rule.above.unit == Threshold::Unit::cpu && rule.above.value >= 1) {
+    throw UsageError("nothing can take more than all of a single CPU", {},
+                     "give a threshold below 100%");
+  }
+  const std::string word = lower_case(trim(text));
+  const bool any = word == "any" || word == "all" || word == "each" || word == "*";
+  rule.cpus = any ? std::vector<unsigned>() : parse_cpu_list(word);
+  if (!any && rule.cpus->empty()) {
+    throw UsageError("it names no CPU", {}, R"(write "any", or a list such as "2-7")");
+  }
+}
+
+void set_contexts(AlertRule& rule, const std::vector<std::string>& names) {
+  const std::string fix = "use syscall, kthread, softirq or hardirq";
+  if (names.empty()) throw UsageError("it names no context", {}, fix);
+  rule.contexts.reset();
+  for (const std::string& name : names) {
+    const std::optional<Context> context = context_named(lower_case(trim(name)));
+    if (!context || *context == Context::user || *context == Context::guest) {
+      throw UsageError(
+          fmt::format("\"{}\" is not a context in which modules run", name.substr(0, 80)), {}, fix);
+    }
+    rule.contexts.set(static_cast<std::size_t>(*context));
+  }
+}
+
+std::string describe(const AlertRule& rule) {
+  std::string text = "above " + describe(rule.above);
+  if (rule.floor) text += " and " + describe(*rule.floor);
+  if (rule.cpus) text += " on a single CPU";
+  if (!rule.contexts.all()) {
+    std::vector<std::string_view> names;
+    for (std::size_t i = 0; i < kContextCount; ++i) {
+      if (rule.contexts[i]) names.push_back(name_of(static_cast<Context>(i)));
+    }
+    text += fmt::format(" in {}", fmt::join(names, " and "));
+  }
+  return text + " for " + format_duration(rule.span);
+}
+
+AlertRule default_rule() {
+  // These work as hard as virtual machines make them, which is no fault of theirs.
+  return {.name = "hot-module",
+          .exclude = {"kvm", "kvm_intel", "kvm_amd", "vhost*"},
+          .above = {Threshold::Unit::usual, 4},
+          .floor = Threshold{Threshold::Unit::cpu, 0.25}};
+}
+
+}  // namespace kheat

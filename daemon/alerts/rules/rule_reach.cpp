@@ -1,0 +1,145 @@
+#include "daemon/alerts/rules/rule_reach.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "common/text.h"
+#include "daemon/query/engine/filter.h"
+
+namespace kheat {
+namespace {
+
+constexpr double kFastestClock = 1e10;
+
+std::string quoted_pattern(std::string_view pattern) {
+  return fmt::format("\"{}\"", printable(pattern.substr(0, 80)));
+}
+
+// "2-7,9".
+std::string cpu_ranges(const std::vector<unsigned>& cpus) {
+  std::vector<std::string> runs;
+  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
+    runs.push_back(first == last ? std::to_string(cpus[first])
+                                 : fmt::format("{}-{}", cpus[first], cpus[last]));
+  }
+  return fmt::format("{}", fmt::join(runs, ","));
+}
+
+void add_cpu_faults(const AlertRule& rule, const RuleHost& host, std::vector<RuleFault>& faults) {
+  if (!rule.cpus || host.cpus.empty()) return;
+  std::vector<unsigned> absent;
+  std::set_difference(rule.cpus->begin(), rule.cpus->end(), host.cpus.begin(), host.cpus.end(),
+                      std::back_inserter(absent));
+  if (absent.empty()) return;
+  faults.push_back({fmt::format("Rule {} cannot test CPU {}: the CPUs that are online are {}.",
+                                rule.name, cpu_ranges(absent), cpu_ranges(host.cpus)),
+                    "Correct its cpu.", absent.size() == rule.cpus->size()});
+}
+
+void add_threshold_faults(const AlertRule& rule, const RuleHost& host,
+                          std::vector<RuleFault>& faults) {
+  const Threshold& least = rule.floor ? *rule.floor : rule.above;
+  const bool cycles = least.unit == Threshold::Unit::cycles;
+  if (cycles && !host.counts_cycles) {
+    faults.push_back(
+        {fmt::format("Rule {} cannot fire: cycles are not counted on this host.", rule.name),
+         "Give its threshold in percent."});
+    return;
+  }
+  const std::size_t cpus = rule.cpus ? 1 : host.cpus.size();
+  if (cpus == 0 || !(cycles || least.unit == Threshold::Unit::cpu)) return;
+  if (least.value < static_cast<double>(cpus) * (cycles ? kFastestClock : 1)) return;
+  faults.push_back({fmt::format("Rule {} cannot fire: nothing can take over {} on {} CPU{}.",
+                                rule.name, describe(least), cpus, cpus == 1 ? "" : "s"),
+                    "Lower its threshold."});
+}
+
+// Only where that is certain: a glob is not compared with another.
+bool is_excluded(const AlertRule& rule, const std::string& pattern) {
+  const bool one_name = pattern.find_first_of("*?[:") == std::string::npos;
+  return std::any_of(rule.exclude.begin(), rule.exclude.end(), [&](const std::string& exclusion) {
+    return exclusion == "*" || exclusion == pattern ||
+           (one_name && exclusion.find(':') == std::string::npos &&
+            module_matches(exclusion, ImageKind::module, pattern));
+  });
+}
+
+void add_pattern_faults(const AlertRule& rule, std::vector<RuleFault>& faults) {
+  std::vector<RuleFault> found;
+  for (const std::string& pattern : rule.modules) {
+    const std::string lead =
+        fmt::format("Rule {} cannot test {}", rule.name, quoted_pattern(pattern));
+    if (is_beyond_rules(pattern)) {
+      found.push_back({lead + ": rules watch only modules and BPF programs.", "Take it out."});
+    } else if (is_excluded(rule, pattern)) {
+      found.push_back({lead + ", which it also excludes.", "Correct its module or its exclude."});
+    }
+  }
+  for (RuleFault& fault : found) {
+    fault.total = found.size() == rule.modules.size();
+    faults.push_back(std::move(fault));
+  }
+}
+
+}  // namespace
+
+std::vector<RuleFault> faults_of(const AlertRule& rule, const RuleHost& host) {
+  std::vector<RuleFault> faults;
+  add_cpu_faults(rule, host, faults);
+  add_threshold_faults(rule, host, faults);
+  add_pattern_faults(rule, faults);
+  return faults;
+}
+
+std::vector<std::string> rule_warnings(const std::vector<AlertRule>& rules, const RuleHost& host) {
+  std::vector<std::string> warnings;
+  for (const AlertRule& rule : rules) {
+    if (!rule.enabled) continue;
+    for (const RuleFault& fault : faults_of(rule, host)) {
+      warnings.push_back(fault.what + ' ' + fault.fix);
+    }
+  }
+  return warnings;
+}
+
+bool is_beyond_rules(std::string_view pattern) {
+  const std::size_t colon = pattern.find(':');
+  const std::string lead = lower_case(pattern.substr(0, colon));
+  if (colon == std::string_view::npos) {
+    return lead == "vmlinux" || lead == kUnknownName || lead == kGuestName;
+  }
+  const std::optional<ImageKind> kind = image_kind_named(lead);
+  return kind && !is_loadable(*kind);
+}
+
+std::optional<std::string> why_untested(const std::string& pattern,
+                                        std::span<const AlertRule> rules,
+                                        const std::set<ModuleName>& known) {
+  if (pattern == "*") return std::nullopt;
+  bool names_a_module = false;
+  bool names_other_code = is_beyond_rules(pattern);
+  std::vector<std::string> modules;
+  for (const ModuleName& code : known) {
+    if (is_loadable(code.kind)) modules.push_back(code.name);
+    if (!module_matches(pattern, code.kind, code.name)) continue;
+    const auto watches_it = [&code](const AlertRule& rule) {
+      return rule.watches(code.kind, code.name);
+    };
+    if (std::any_of(rules.begin(), rules.end(), watches_it)) return std::nullopt;
+    (is_loadable(code.kind) ? names_a_module : names_other_code) = true;
+  }
+  const std::string name = quoted_pattern(pattern);
+  if (names_a_module) return fmt::format("No rule watches {}.", name);
+  if (names_other_code) {
+    return fmt::format("{} is not tested: rules watch only kernel modules and BPF programs.", name);
+  }
+  const std::vector<std::string> near = near_matches(pattern.substr(0, 80), modules);
+  return fmt::format("{} matches no loaded module or BPF program{}", name,
+                     near.empty() ? "." : fmt::format("; did you mean {}?", printable(near[0])));
+}
+
+}  // namespace kheat

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/alerts/rules/rule.h"
+#include "daemon/alerts/rules/rule_costs.h"
+
+// What rules cannot test, so that their silence is not taken for an all-clear. Pure functions.
+namespace kheat {
+
+// The machine that a rule is to run on.
+struct RuleHost {
+  std::vector<unsigned> cpus;  // in rising order; empty if they are not known
+  bool counts_cycles = true;
+};
+
+struct RuleFault {
+  std::string what;   // a sentence
+  std::string fix;    // a sentence
+  bool total = true;  // the rule cannot fire at all
+};
+
+std::vector<RuleFault> faults_of(const AlertRule& rule, const RuleHost& host);
+
+// The faults of the rules that are enabled, each with its fix.
+std::vector<std::string> rule_warnings(const std::vector<AlertRule>& rules, const RuleHost& host);
+
+// Whether a pattern names code that no rule can watch: the core kernel, [unknown] or user files.
+bool is_beyond_rules(std::string_view pattern);
+
+// Why none of `rules` tests what the pattern names, as a sentence; nothing if one does. `known` is
+// all the code, of any kind, that was there to be tested.
+std::optional<std::string> why_untested(const std::string& pattern,
+                                        std::span<const AlertRule> rules,
+                                        const std::set<ModuleName>& known);
+
+}  // namespace kheat

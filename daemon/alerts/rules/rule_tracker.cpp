@@ -1,0 +1,323 @@
+#include "daemon/alerts/rules/rule_tracker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace kheat {
+namespace {
+
+constexpr double kResolveShare = 0.8;
+// Windows do not end exactly on the second.
+constexpr Nanos kSpanSlack = 50 * kMillisecond;
+constexpr Nanos kLongestUnnoticedGap = 5 * kSecond;
+
+double per_second(double amount, Nanos time) { return time > 0ns ? amount / to_seconds(time) : 0; }
+
+std::optional<std::string> blindness(const AlertRule& rule, const Window& window) {
+  if (window.kernel_hidden) {
+    return "the kernel hides its addresses; set kernel.kptr_restrict to 1 and give kheatd "
+           "CAP_SYSLOG";
+  }
+  if (rule.above.unit == Threshold::Unit::cycles && window.event != SamplingEvent::cycles) {
+    return "cycles are not counted, since no PMU is in use; give the threshold in percent";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void RuleTracker::learn(const Window& window,
+                        const std::function<bool(const ModuleName&)>& was_firing) {
+  if (window.kernel_hidden || window.covered <= 0ns) return;
+  const RuleCosts costs = reader_.read(rule_, window);
+  for (const auto& entry : costs) track_of(entry.first);
+  const double rate = learning_rate(window.covered);
+  for (auto& [module, track] : tracks_) {
+    Weight sum;
+    if (const auto found = costs.find(module); found != costs.end()) {
+      if (was_firing(module)) continue;
+      for (const auto& entry : found->second) sum += entry.second;
+    }
+    track.usual += rate * (per_second(to_seconds(Nanos(sum.value)), window.covered) - track.usual);
+  }
+}
+
+void RuleTracker::resume_firing(const Transition& fired) {
+  Track& track = tracks_[fired.module];
+  track.usual = fired.usual_cores;
+  track.peak = fired.peak_cores;
+  if (fired.usual_unknown) track.probation = Slice{};
+  if (!std::exchange(track.firing, true)) ++firing_;
+}
+
+std::vector<Transition> RuleTracker::observe(const Window& window) {
+  std::vector<Transition> out;
+  const WallTime before = last_end_.value_or(window.start);
+  last_end_ = window.end;
+  if (const auto reason = blindness(rule_, window)) {
+    go_blind(window.start, window.end, *reason, out);
+    return out;
+  }
+  // A rolled-up window with a hole in it still has a true mean.
+  const Nanos missing = window.end - before - window.covered;
+  if (missing > std::max(kLongestUnnoticedGap, window.covered)) {
+    go_blind(before, window.end, fmt::format("there is no data for {}", format_duration(missing)),
+             out);
+  }
+  if (window.covered <= 0ns) return out;
+
+  record(window);
+  if (span_covered_ + kSpanSlack < rule_.span) return out;
+  has_judged_ = true;
+  if (std::exchange(blind_, false)) out.push_back({Transition::Kind::sighted, window.end});
+  for (auto& [module, track] : tracks_) {
+    track.firing ? judge_firing(module, track, out) : judge_quiet(module, track, out);
+  }
+  return out;
+}
+
+std::vector<Transition> RuleTracker::stall(WallTime now) {
+  std::vector<Transition> out;
+  go_blind(std::min(last_end_.value_or(now), now), now, "no samples are being collected", out);
+  return out;
+}
+
+void RuleTracker::go_blind(WallTime began, WallTime now, std::string reason,
+                           std::vector<Transition>& out) {
+  forget_span();
+  if (std::exchange(blind_, true)) return;
+  out.push_back({.kind = Transition::Kind::blinded,
+                 .time = now,
+                 .began = began,
+                 .reason = std::move(reason)});
+}
+
+void RuleTracker::forget_span() {
+  span_.clear();
+  span_covered_ = {};
+  for (auto& entry : tracks_) entry.second.by_cpu.clear();
+}
+
+void RuleTracker::meet(std::optional<TimeRange>& bound) {
+  if (last_end_) bound = {bound ? bound->from : *last_end_, *last_end_};
+}
+
+// At the bound, the module with the least usual cost that is not running makes way.
+RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
+  if (const auto found = tracks_.find(module); found != tracks_.end()) return found->second;
+  if (tracks_.size() >= kMostModules) {
+    const auto worth = [](const auto& entry) {
+      const Track& track = entry.second;
+      std::int64_t recent = 0;
+      for (const auto& series : track.by_cpu) recent += series.second.sum.value;
+      return std::tuple(track.firing, recent, track.usual);
+    };
+    const auto least =
+        std::min_element(tracks_.begin(), tracks_.end(),
+                         [&](const auto& a, const auto& b) { return worth(a) < worth(b); });
+    if (!least->second.by_cpu.empty() || least->second.usual > kLeastFloor.value) {
+      meet(bounds_.most_modules);
+    }
+    tracks_.erase(least);
+    ++turned_away_;
+  }
+  return tracks_[module];
+}
+
+void RuleTracker::record(const Window& window) {
+  cpus_ = std::max<std::size_t>(window.cpus.size(), 1);
+  frequency_ = std::max(window.frequency, 1U);
+  const Slice slice{{window.start, window.end}, window.covered};
+  span_.push_back(slice);
+  span_covered_ += slice.covered;
+  for (const auto& [module, by_cpu] : reader_.read(rule_, window)) {
+    Track& track = track_of(module);
+    for (const auto& [cpu, weight] : by_cpu) {
+      Series& series = track.by_cpu[cpu];
+      series.slices.push_back({slice.range, slice.covered, weight});
+      series.sum += weight;
+    }
+  }
+  if (lacks_history()) {
+    for (const Event& event : window.events) {
+      if (event.kind != EventKind::load || !rule_.watches(event.image_kind, event.name)) continue;
+      track_of({event.image_kind, event.name}).newly_loaded = true;
+    }
+  }
+  while (span_.size() > 1 && span_covered_ - span_.front().covered + kSpanSlack >= rule_.span) {
+    retire(span_.front());
+    span_covered_ -= span_.front().covered;
+    span_.pop_front();
+  }
+}
+
+// A window is learnt only as it leaves the span, so a rise never raises its own threshold.
+void RuleTracker::retire(const Slice& oldest) {
+  const double rate = learning_rate(oldest.covered);
+  for (auto at = tracks_.begin(); at != tracks_.end();) {
+    Track& track = at->second;
+    Nanos time{};
+    for (auto& [cpu, series] : track.by_cpu) {
+      if (series.slices.front().range != oldest.range) continue;
+      const Weight gone = series.slices.front().weight;
+      series.slices.pop_front();
+      series.sum = {series.sum.samples - gone.samples, series.sum.value - gone.value,
+                    series.sum.cycles - gone.cycles};
+      time += Nanos(gone.value);
+    }
+    std::erase_if(track.by_cpu, [](const auto& entry) { return entry.second.slices.empty(); });
+    if (!track.firing && oldest.range.to > track.resolved) {
+      double cores = per_second(to_seconds(time), oldest.covered);
+      // With little history, one blip would otherwise pass for a habit.
+      if (rule_.floor) cores = std::min(cores, threshold_of(track));
+      track.usual += rate * (cores - track.usual);
+    }
+    const bool forgotten = track.by_cpu.empty() && !track.firing && track.usual < 1e-5 &&
+                           !(track.newly_loaded && lacks_history()) &&
+                           oldest.range.to - track.resolved > kHour;
+    at = forgotten ? tracks_.erase(at) : std::next(at);
+  }
+}
+
+double RuleTracker::learning_rate(Nanos covered) {
+  learnt_ = std::min(learnt_ + covered, std::max(kMemory, covered));
+  return ratio(covered, learnt_);
+}
+
+bool RuleTracker::lacks_history() const {
+  return rule_.above.unit == Threshold::Unit::usual && learnt_ < 5 * kSecond;
+}
+
+double RuleTracker::amount(const Weight& weight) const {
+  return rule_.above.unit == Threshold::Unit::cycles ? static_cast<double>(weight.cycles)
+                                                     : to_seconds(Nanos(weight.value));
+}
+
+double RuleTracker::threshold_of(const Track& track) const {
+  const auto absolute = [this](const Threshold& threshold) {
+    return threshold.value *
+           (threshold.unit == Threshold::Unit::host ? static_cast<double>(cpus_) : 1);
+  };
+  if (rule_.above.unit != Threshold::Unit::usual) return absolute(rule_.above);
+  return std::max(rule_.above.value * track.usual, absolute(rule_.floor.value_or(kLeastFloor)));
+}
+
+// A load that sits at the threshold falls 40 samples short of the 80% mark by chance about once in
+// e^16 tries, whatever the threshold. A load that truly wanders fires again, and from its third
+// time on it must save twice as much each time.
+double RuleTracker::savings_needed(const Track& track) const {
+  constexpr double kTypicalClock = 3e9;
+  const double sample =
+      (rule_.above.unit == Threshold::Unit::cycles ? kTypicalClock : 1) / frequency_;
+  const int doublings = std::clamp(static_cast<int>(track.repeats) - 1, 0, 7);
+  return std::ldexp(std::max(40 * sample, 1.5 * threshold_of(track)), doublings);
+}
+
+std::optional<WallTime> RuleTracker::breach_start(const Series& series, double threshold) const {
+  if (per_second(amount(series.sum), span_covered_) <= threshold) return std::nullopt;
+  std::optional<WallTime> began;
+  Nanos above{};
+  for (const Slice& slice : series.slices) {
+    if (per_second(amount(slice.weight), slice.covered) <= threshold) continue;
+    began = began.value_or(slice.range.from);
+    above += slice.covered;
+  }
+  // A blip of one second can touch two windows, which is most of three.
+  const Nanos least = std::min(rule_.span, 3 * kSecond) - kSecond / 2;
+  return above * 2 > span_covered_ + kSpanSlack && above > least ? began : std::nullopt;
+}
+
+void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
+                              std::vector<Transition>& out) {
+  const bool was_there_first = lacks_history() && !track.newly_loaded;
+  // Without a floor, every such module that works at all would be above its usual zero.
+  if (was_there_first && !rule_.floor) return;
+  std::optional<Transition> fired = hottest_breach(module, track);
+  if (!fired) return;
+  if (firing_ >= kMostFiring) {
+    meet(bounds_.most_firing);
+    ++turned_away_;
+    return;
+  }
+  ++firing_;
+  track.firing = true;
+  track.peak = fired->cores;
+  track.savings = 0;
+  track.repeats = *last_end_ - track.resolved < kHour ? track.repeats + 1 : 0;
+  // The first window may be too short to show a load.
+  fired->usual_unknown = was_there_first && fired->began <= span_.front().range.from + kSecond;
+  if (fired->usual_unknown) track.probation = Slice{};
+  out.push_back(std::move(*fired));
+}
+
+std::optional<Transition> RuleTracker::hottest_breach(const ModuleName& module,
+                                                      const Track& track) const {
+  const double threshold = threshold_of(track);
+  std::optional<Transition> hottest;
+  for (const auto& [cpu, series] : track.by_cpu) {
+    const std::optional<WallTime> began = breach_start(series, threshold);
+    if (!began) continue;
+    Weight since;
+    Nanos covered{};
+    for (const Slice& slice : series.slices) {
+      if (slice.range.from >= *began) since += slice.weight;
+    }
+    for (const Slice& slice : span_) covered += slice.range.from >= *began ? slice.covered : 0ns;
+    const double cores = per_second(to_seconds(Nanos(since.value)), covered);
+    if (hottest && hottest->cores >= cores) continue;
+    hottest = {.time = *last_end_,
+               .began = std::max(*began, track.resolved),
+               .module = module,
+               .cores = cores,
+               .peak_cores = cores,
+               .usual_cores = track.usual,
+               .cycles_per_second = per_second(static_cast<double>(since.cycles), covered),
+               .threshold = threshold,
+               .cpu = cpu};
+  }
+  return hottest;
+}
+
+void RuleTracker::judge_firing(const ModuleName& module, Track& track,
+                               std::vector<Transition>& out) {
+  Weight sum;
+  Weight newest;
+  for (const auto& [cpu, series] : track.by_cpu) {
+    if (amount(series.sum) <= amount(sum)) continue;
+    sum = series.sum;
+    newest =
+        series.slices.back().range == span_.back().range ? series.slices.back().weight : Weight{};
+  }
+  if (const double cores = per_second(to_seconds(Nanos(sum.value)), span_covered_);
+      cores > track.peak) {
+    track.peak = cores;
+    out.push_back({.kind = Transition::Kind::peaked, .module = module, .peak_cores = cores});
+  }
+  const double mark = kResolveShare * threshold_of(track);
+  track.savings =
+      std::max(0.0, track.savings + mark * to_seconds(span_.back().covered) - amount(newest));
+  if (track.probation) {
+    track.probation->weight += newest;
+    track.probation->covered += span_.back().covered;
+  }
+  if (per_second(amount(sum), span_covered_) < mark && track.savings >= savings_needed(track)) {
+    out.push_back(resolve(module, track));
+  } else if (track.probation && track.probation->covered >= kProbation) {
+    track.usual =
+        per_second(to_seconds(Nanos(track.probation->weight.value)), track.probation->covered);
+    out.push_back(resolve(module, track));
+    out.back().reason = "that now counts as its usual cost";
+  }
+}
+
+Transition RuleTracker::resolve(const ModuleName& module, Track& track) {
+  --firing_;
+  track.firing = false;
+  track.probation.reset();
+  track.resolved = *last_end_;
+  return {.kind = Transition::Kind::resolved, .time = *last_end_, .module = module};
+}
+
+}  // namespace kheat

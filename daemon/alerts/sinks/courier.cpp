@@ -1,0 +1,251 @@
+#include "daemon/alerts/sinks/courier.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "daemon/alerts/alert_book.h"
+#include "daemon/base/log.h"
+
+namespace kheat {
+
+Courier::Courier(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver attempt,
+                 CourierPace pace, Inspect inspect)
+    : sink_(std::move(sink)),
+      attempt_(std::move(attempt)),
+      pace_(pace),
+      inspect_(std::move(inspect)),
+      stop_(eventfd(0, EFD_CLOEXEC)) {
+  if (sink_.type == SinkOptions::Type::alertmanager) {
+    for (const v1::Alert& alert : open) open_[alert.id()] = alert;
+  }
+  thread_ = std::thread([this] { run(); });
+}
+
+Courier::~Courier() {
+  stop(0ns);
+  if (trial_) trial_->second(DeliveryFailure{"the sink was removed"});
+  if (!waiting_.empty()) {
+    log::warning("sink {} has not had {} of its alerts", sink_.name, waiting_.size());
+  }
+}
+
+void Courier::stop(Nanos patience) {
+  if (!thread_.joinable()) return;
+  {
+    std::unique_lock lock(mutex_);
+    stopping_ = true;
+    changed_.notify_all();
+    changed_.wait_for(lock, patience, [this] { return stopped_; });
+  }
+  eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+bool Courier::failing() const {
+  const std::lock_guard lock(mutex_);
+  return !failure_.empty();
+}
+
+std::vector<v1::AlertFile::Unsent> Courier::unsent() const {
+  std::vector<v1::AlertFile::Unsent> all;
+  const std::lock_guard lock(mutex_);
+  for (const Parcel& parcel : waiting_) {
+    v1::AlertFile::Unsent& one = all.emplace_back();
+    one.set_sink(sink_.name);
+    one.set_id(parcel.alert.id());
+    one.set_resolved(!is_open(parcel.alert));
+  }
+  return all;
+}
+
+void Courier::send(const v1::Alert& alert) {
+  const std::lock_guard lock(mutex_);
+  if (sink_.type == SinkOptions::Type::alertmanager) {
+    if (open_.empty()) refresh_at_ = mono_now() + pace_.refresh;
+    open_.erase(alert.id());
+    if (is_open(alert)) open_[alert.id()] = alert;
+  }
+  if (waiting_.size() >= kMostWaiting) {
+    drop(waiting_.begin(), fmt::format("at most {} wait for a sink", kMostWaiting));
+  }
+  if (!waiting_.empty() && waiting_.front().refused) retry_at_ = {};
+  waiting_.push_back({alert, mono_now()});
+  changed_.notify_one();
+}
+
+void Courier::try_out(const v1::Alert& alert, Outcome outcome) {
+  std::unique_lock lock(mutex_);
+  if (trial_) {
+    lock.unlock();
+    outcome(DeliveryFailure{"another trial is waiting for it"});
+    return;
+  }
+  trial_.emplace(alert, std::move(outcome));
+  changed_.notify_one();
+}
+
+void Courier::take_waiting(Courier& other) {
+  const std::scoped_lock lock(mutex_, other.mutex_);
+  waiting_.swap(other.waiting_);
+  for (Parcel& parcel : waiting_) parcel.refused = false;
+  changed_.notify_one();
+}
+
+std::optional<MonoTime> Courier::next_due() const {
+  if (trial_) return MonoTime{};
+  if (!waiting_.empty()) return retry_at_;
+  if (!open_.empty()) return std::max(retry_at_, refresh_at_);
+  return std::nullopt;
+}
+
+void Courier::run() {
+  pthread_setname_np(pthread_self(), "kheatd-sink");
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    const MonoTime due = std::min(next_due().value_or(inspect_at_), inspect_at_);
+    const MonoTime now = mono_now();
+    if (due > now) {
+      changed_.wait_for(lock, due - now);
+      continue;
+    }
+    try {
+      inspect_at_ <= now ? inspect(lock) : attempt_next(lock);
+    } catch (const std::bad_alloc&) {
+      if (!lock.owns_lock()) lock.lock();
+      inspect_at_ = retry_at_ = mono_now() + pace_.first_retry;
+    }
+  }
+  stopped_ = true;
+  changed_.notify_all();
+}
+
+void Courier::inspect(std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  std::vector<std::string> warnings = inspect_(sink_);
+  lock.lock();
+  for (const std::string& warning : warnings) {
+    if (std::count(warnings_.begin(), warnings_.end(), warning) == 0) log::warning("{}", warning);
+  }
+  // What made it fail is mended.
+  if (warnings.empty() && !warnings_.empty()) note(std::nullopt);
+  warnings_ = std::move(warnings);
+  inspect_at_ = mono_now() + (warnings_.empty() ? pace_.inspect_sound : pace_.inspect_faulty);
+}
+
+std::deque<Courier::Parcel>::iterator Courier::first_not_refused() {
+  return std::find_if(waiting_.begin(), waiting_.end(),
+                      [](const Parcel& parcel) { return !parcel.refused; });
+}
+
+void Courier::attempt_next(std::unique_lock<std::mutex>& lock) {
+  const auto trial = std::exchange(trial_, std::nullopt);
+  const bool overtakes = std::exchange(overtaking_, false) && first_not_refused() != waiting_.end();
+  std::optional<Parcel> parcel;
+  std::vector<v1::Alert> alerts;
+  if (trial) {
+    alerts = {trial->first};
+  } else if (!waiting_.empty()) {
+    parcel = overtakes ? *first_not_refused() : waiting_.front();
+    alerts = {parcel->alert};
+  } else {
+    for (const auto& entry : open_) alerts.push_back(entry.second);
+  }
+
+  lock.unlock();
+  const std::optional<DeliveryFailure> failure = attempt_(sink_, alerts, stop_.get());
+  lock.lock();
+  if (!stopping_) note(failure);
+
+  if (trial) {
+    lock.unlock();
+    trial->second(failure);
+    lock.lock();
+  } else if (!parcel) {
+    if (!failure) refresh_at_ = mono_now() + pace_.refresh;
+  } else {
+    settle(parcel->queued, failure);
+  }
+}
+
+// The parcel may have been dropped, or taken over, during the attempt.
+void Courier::settle(MonoTime queued, const std::optional<DeliveryFailure>& failure) {
+  const auto is_it = [queued](const Parcel& parcel) { return parcel.queued == queued; };
+  const auto parcel = std::find_if(waiting_.begin(), waiting_.end(), is_it);
+  if (parcel == waiting_.end()) return;
+  if (!failure) {
+    const std::string rule = parcel->alert.rule();
+    const ModuleName module = module_of(parcel->alert);
+    auto at = waiting_.begin();
+    while (!is_it(*at)) {
+      const bool superseded = at->alert.rule() == rule && module_of(at->alert) == module;
+      at = superseded ? drop(at, "the sink refused it, and took a later one") : std::next(at);
+    }
+    waiting_.erase(at);
+    ++delivered_;
+    return;
+  }
+  const bool refused = failure->kind == DeliveryFailure::Kind::refused;
+  const bool rejected = failure->kind == DeliveryFailure::Kind::rejected;
+  parcel->refused = refused;
+  if (rejected) {
+    drop(parcel, failure->reason);
+  } else if (mono_now() - queued > pace_.give_up_after) {
+    drop(parcel,
+         fmt::format("after {}, {}", format_duration(pace_.give_up_after), failure->reason));
+  }
+  overtaking_ = refused && first_not_refused() != waiting_.end();
+  if (overtaking_ || rejected) retry_at_ = {};
+}
+
+std::deque<Courier::Parcel>::iterator Courier::drop(const std::deque<Parcel>::iterator& parcel,
+                                                    const std::string& why) {
+  log::warning("sink {} will not get alert {}: {}", sink_.name, parcel->alert.id(), why);
+  ++dropped_;
+  const MonoTime now = mono_now();
+  losses_ = {now - losses_.last < pace_.loss_shown ? losses_.count + 1 : 1, now, why};
+  return waiting_.erase(parcel);
+}
+
+void Courier::note(const std::optional<DeliveryFailure>& failure) {
+  if (failure) {
+    if (failure_.empty()) log::warning("sink {} fails: {}", sink_.name, failure->reason);
+    ++failures_;
+    pause_ = std::clamp(2 * pause_, pace_.first_retry, pace_.longest_retry);
+    // The failure may be one that an inspection explains, and then sees mended.
+    if (failure_.empty()) inspect_at_ = {};
+  } else {
+    if (!failure_.empty()) log::info("sink {} works again", sink_.name);
+    pause_ = {};
+  }
+  failure_ = failure ? failure->reason : "";
+  const Nanos asked = failure ? std::min(failure->retry_after, pace_.give_up_after) : 0ns;
+  retry_at_ = mono_now() + std::max(pause_, asked);
+}
+
+void Courier::report(Health& health) const {
+  const std::lock_guard lock(mutex_);
+  Feature feature{"sink:" + sink_.name, failure_.empty() && warnings_.empty()};
+  if (!failure_.empty()) {
+    feature.reason = fmt::format("{} ({} waiting)", failure_, waiting_.size());
+    feature.fix = "correct the sink or its receiver, then run: kheat alerts test";
+    health.problems.push_back(fmt::format("Alerts do not reach the sink {}.", sink_.name));
+  } else if (!warnings_.empty()) {
+    feature.reason = "it cannot work as it is configured";
+  }
+  health.problems.insert(health.problems.end(), warnings_.begin(), warnings_.end());
+  if (const Nanos ago = mono_now() - losses_.last; losses_.count != 0 && ago < pace_.loss_shown) {
+    health.problems.push_back(fmt::format(
+        "Sink {} has missed {} alert{} for good, the last {} ago ({}). See: kheat alerts",
+        sink_.name, losses_.count, losses_.count == 1 ? "" : "s",
+        format_duration(ago / kSecond * kSecond + kSecond), losses_.why));
+  }
+  health.features.push_back(std::move(feature));
+  health.counters["sinks.delivered"] += delivered_;
+  health.counters["sinks.failures"] += failures_;
+  health.counters["sinks.dropped"] += dropped_;
+  health.counters["sinks.waiting"] += waiting_.size();
+}
+
+}  // namespace kheat

@@ -1,0 +1,238 @@
+#include "daemon/config/alert_config.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "daemon/alerts/sinks/sink_setup.h"
+#include "daemon/base/files.h"
+#include "daemon/kernel/cpus.h"
+
+namespace kheat {
+namespace {
+
+constexpr std::size_t kMostRules = 64;
+constexpr std::size_t kMostSinks = 16;
+constexpr std::size_t kMostRulePatterns = 100;
+
+template <typename Named>
+bool name_is_taken(const std::vector<Named>& earlier, const std::string& name) {
+  return std::any_of(earlier.begin(), earlier.end(),
+                     [&name](const Named& other) { return other.name == name; });
+}
+
+template <typename Named>
+std::string read_name(const Setting& setting, const std::vector<Named>& earlier) {
+  std::string name(trim(setting.text()));
+  if (name.empty() || name.size() > 100 || printable(name) != name) {
+    throw setting.error("a name is one line of 1 to 100 bytes", R"(write it like "hot-module")");
+  }
+  if (name_is_taken(earlier, name)) {
+    throw setting.error(fmt::format("\"{}\" is taken", name), "give each a name of its own");
+  }
+  return name;
+}
+
+// A list, or one text with commas in it.
+std::vector<std::string> read_words(const Setting& setting) {
+  std::vector<std::string> words;
+  for (const std::string& text : setting.texts()) {
+    for (const std::string_view piece : split(text, ',')) {
+      for (const std::string_view word : split_words(piece)) words.emplace_back(word);
+    }
+  }
+  if (words.size() > kMostRulePatterns) {
+    throw setting.error(fmt::format("it has more than {} entries", kMostRulePatterns), "use globs");
+  }
+  return words;
+}
+
+std::vector<std::string> read_module_patterns(const Setting& setting) {
+  std::vector<std::string> patterns = read_words(setting);
+  for (const std::string& pattern : patterns) {
+    const std::size_t colon = pattern.find(':');
+    const std::string lead = lower_case(pattern.substr(0, colon));
+    const std::optional<ImageKind> kind = image_kind_named(lead);
+    if (lead == "vmlinux" || (colon != std::string::npos && !(kind && is_loadable(*kind)))) {
+      throw setting.error(fmt::format("rules cannot watch \"{}\"", pattern.substr(0, 80)),
+                          R"(name a module or BPF program, like "zfs", "nf_*" or "bpf:*")");
+    }
+  }
+  return patterns;
+}
+
+void read_rule_scope(const Setting& table, AlertRule& rule) {
+  if (const Setting* it = table.find("module")) {
+    rule.modules = read_module_patterns(*it);
+    if (rule.modules.empty()) throw it->error("it names no module", R"(write "*" for all)");
+  }
+  if (const Setting* it = table.find("exclude")) rule.exclude = read_module_patterns(*it);
+  if (const Setting* it = table.find("context")) {
+    const std::vector<std::string> names = read_words(*it);
+    it->explaining([&] { set_contexts(rule, names); });
+  }
+  if (const Setting* it = table.find("cpu")) {
+    const std::string list = fmt::format("{}", fmt::join(it->texts(), ","));
+    it->explaining([&] { set_cpus(rule, list); });
+  }
+}
+
+std::vector<std::string> read_command(const Setting& setting) {
+  std::vector<std::string> words = setting.texts();
+  if (setting.shape == Setting::Shape::scalar) {
+    if (words.front().find_first_of("\"'\\|&;<>$`*") != std::string::npos) {
+      throw setting.error("no shell reads it, so quotes and the like mean nothing",
+                          R"(list its words: ["/usr/local/bin/page", "two words"])");
+    }
+    const std::vector<std::string_view> parts = split_words(setting.text());
+    words.assign(parts.begin(), parts.end());
+  }
+  if (words.empty() || words.front().empty()) throw setting.error("it is empty");
+  if (!words.front().starts_with('/') && words.front().find('/') != std::string::npos) {
+    throw setting.error("its path is relative", "start it with /");
+  }
+  return words;
+}
+
+// Without the user, password, path and query, any of which may be a secret.
+std::string host_of_url(const Setting& setting) {
+  const std::string url(trim(setting.text()));
+  const std::string lowered = lower_case(url);
+  std::string host;
+  if (lowered.starts_with("http://") || lowered.starts_with("https://")) {
+    host = url.substr(url.find("//") + 2);
+    host = host.substr(0, host.find_first_of("/?#"));
+    host = host.substr(host.rfind('@') + 1);
+  }
+  if (host.empty() || printable(url) != url || url.find(' ') != std::string::npos) {
+    throw setting.error("it is not an http:// or https:// URL",
+                        R"(write it like "https://alerts.example.org/hook")");
+  }
+  return host;
+}
+
+std::string read_instance(const Setting& setting) {
+  std::string label(trim(setting.text()));
+  const auto braces =
+      std::count_if(label.begin(), label.end(), [](char c) { return c == '{' || c == '}'; });
+  if (label.empty() || printable(label) != label ||
+      braces != (label.find("{host}") == std::string::npos ? 0 : 2)) {
+    throw setting.error("it is one line, in which only {host} may stand in braces, once",
+                        R"(write it like "{host}:9477")");
+  }
+  return label;
+}
+
+// By sysfs, which takes no privilege. The name has a dash on x86 and an underscore on Arm.
+bool a_pmu_counts_cycles() {
+  const std::string devices = "/sys/bus/event_source/devices/";
+  const std::vector<std::string> names = list_directory(devices);
+  return std::any_of(names.begin(), names.end(), [&devices](const std::string& name) {
+    return path_exists(devices + name + "/events/cpu-cycles") ||
+           path_exists(devices + name + "/events/cpu_cycles");
+  });
+}
+
+void refuse_keys(const Setting& table, const std::vector<std::string>& keys,
+                 const std::string& type) {
+  for (const std::string& key : keys) {
+    if (const Setting* it = table.find(key)) {
+      throw it->error(fmt::format("a sink of type {} has no such key", type), "remove it");
+    }
+  }
+}
+
+void add_alert_rule(const Setting& table, Config& config) {
+  std::vector<AlertRule>& rules = config.alerts.rules;
+  if (rules.size() >= kMostRules) {
+    throw table.error(fmt::format("there are more than {} rules", kMostRules),
+                      "one rule can watch many modules");
+  }
+  AlertRule rule{.name = read_name(table.need("name", R"("hot-module")"), rules)};
+  rule.above = table.need("above", R"("25%")").parsed(parse_threshold);
+  if (const Setting* it = table.find("floor")) {
+    it->parsed([&rule](std::string_view text) { set_floor(rule, text); });
+  }
+  read_rule_scope(table, rule);
+  if (const Setting* it = table.find("for")) rule.span = it->duration(kSecond, kLongestRuleSpan);
+  if (const Setting* it = table.find("severity")) {
+    rule.severity = it->choice({"info", "warning", "critical"});
+  }
+  if (const Setting* it = table.find("enabled")) rule.enabled = it->flag();
+  rules.push_back(std::move(rule));
+}
+
+void add_sink(const Setting& table, Config& config) {
+  std::vector<SinkOptions>& sinks = config.alerts.sinks;
+  if (sinks.size() >= kMostSinks) {
+    throw table.error(fmt::format("there are more than {} sinks", kMostSinks));
+  }
+  SinkOptions sink;
+  const std::string type =
+      table.need("type", R"("webhook")").choice({"command", "webhook", "alertmanager"});
+  std::string usual_name;
+  if (type == "command") {
+    refuse_keys(table, {"url", "token_file", "headers_file", "ca_file"}, type);
+    sink.command = read_command(table.need("command", R"(["/usr/local/bin/page"])"));
+    usual_name = printable(split(sink.command.front(), '/').back());
+  } else {
+    refuse_keys(table, {"command"}, type);
+    const Setting& url = table.need("url", R"("https://alerts.example.org")");
+    sink.type = type == "webhook" ? SinkOptions::Type::webhook : SinkOptions::Type::alertmanager;
+    sink.url = trim(url.text());
+    usual_name = type + "@" + host_of_url(url);
+  }
+  if (const Setting* it = table.find("token_file")) sink.token_file = it->absolute_path();
+  if (type != "alertmanager") refuse_keys(table, {"instance"}, type);
+  if (const Setting* it = table.find("instance")) sink.instance = read_instance(*it);
+  if (const Setting* it = table.find("headers_file")) sink.headers_file = it->absolute_path();
+  if (const Setting* it = table.find("ca_file")) sink.ca_file = it->absolute_path();
+  if (const Setting* it = table.find("timeout")) {
+    sink.timeout = it->duration(100 * kMillisecond, 5 * kMinute);
+  }
+  if (const Setting* it = table.find("user")) {
+    sink.user = trim(it->text());
+    if (sink.user == "root") throw it->error("sinks never run as root", "name another user");
+  }
+  sink.name = usual_name;
+  for (int n = 2; name_is_taken(sinks, sink.name); ++n) {
+    sink.name = fmt::format("{}-{}", usual_name, n);
+  }
+  if (const Setting* it = table.find("name")) sink.name = read_name(*it, sinks);
+  sinks.push_back(std::move(sink));
+}
+
+}  // namespace
+
+ConfigSection alert_section() {
+  return {"alert",
+          {"name", "module", "exclude", "context", "cpu", "above", "floor", "for", "severity",
+           "enabled"},
+          add_alert_rule,
+          true};
+}
+
+ConfigSection sink_section() {
+  return {"sink",
+          {"type", "name", "command", "url", "token_file", "headers_file", "ca_file", "instance",
+           "user", "timeout"},
+          add_sink,
+          true};
+}
+
+RuleHost this_rule_host() { return {.cpus = online_cpus("")}; }
+
+std::vector<std::string> alert_warnings(const AlertOptions& options,
+                                        const CollectorOptions& sampling) {
+  RuleHost host = this_rule_host();
+  host.counts_cycles = !sampling.disable.contains("cycles") && a_pmu_counts_cycles();
+  std::vector<std::string> warnings = rule_warnings(options.rules, host);
+  for (const SinkOptions& sink : options.sinks) {
+    for (std::string& warning : sink_warnings(sink)) warnings.push_back(std::move(warning));
+  }
+  return warnings;
+}
+
+}  // namespace kheat

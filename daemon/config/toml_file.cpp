@@ -1,0 +1,96 @@
+// parse_settings(), apart from setting.cpp so that one file alone includes toml++.
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "daemon/config/setting.h"
+
+namespace kheat {
+namespace {
+
+// toml++ recurses once for each dot in a key, so lines are kept short enough for the stack.
+constexpr std::size_t kLongestTomlLine = 8192;
+constexpr int kDeepestSetting = 8;
+
+std::string scalar_text(const toml::node& node, const Setting& place) {
+  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* integer = node.as_integer()) return std::to_string(integer->get());
+  if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
+  if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
+  throw place.error("no setting takes a date or a time of day", "put text in quotes");
+}
+
+void fill_setting(Setting& setting, const toml::node& node, int depth) {
+  setting.line = node.source().begin.line;
+  if (depth > kDeepestSetting) throw setting.error("it is nested too deeply");
+  if (const auto* table = node.as_table()) {
+    setting.shape = Setting::Shape::table;
+    for (const auto& entry : *table) {
+      const std::string written(entry.first.str().substr(0, 80));
+      Setting child{.file = setting.file,
+                    .path = setting.path.empty() ? written : setting.path + "." + written,
+                    .key = lower_case(written)};
+      std::replace(child.key.begin(), child.key.end(), '-', '_');
+      fill_setting(child, entry.second, depth + 1);
+      setting.children.push_back(std::move(child));
+    }
+    std::stable_sort(setting.children.begin(), setting.children.end(),
+                     [](const Setting& a, const Setting& b) { return a.line < b.line; });
+  } else if (const auto* list = node.as_array()) {
+    setting.shape = Setting::Shape::list;
+    for (const toml::node& item : *list) {
+      setting.children.push_back({.file = setting.file, .path = setting.path, .key = setting.key});
+      fill_setting(setting.children.back(), item, depth + 1);
+    }
+  } else {
+    setting.scalar = scalar_text(node, setting);
+  }
+}
+
+std::string syntax_hint(std::string_view line) {
+  if (valid_utf8(line) != line) return "save the file as UTF-8";
+  if (line.find("“") != std::string_view::npos || line.find("”") != std::string_view::npos) {
+    return "use straight quotes (\")";
+  }
+  if (line.find("\u00a0") != std::string_view::npos) {
+    return "replace its no-break space with a plain one";
+  }
+  if (line.find('\r') != std::string_view::npos) return "end lines with LF or CRLF, not CR alone";
+  if (line.starts_with("```")) return "remove this line";
+  if (line.starts_with(';') || line.starts_with("//")) return "start a comment with #";
+  if (line.starts_with("[alert]") || line.starts_with("[sink]")) {
+    return "start each rule with [[alert]], and each sink with [[sink]]";
+  }
+  if (line.starts_with('[')) return "write each [section] once, on a line of its own";
+  return "write each key once, as key = \"value\"; text, times and sizes go in quotes";
+}
+
+}  // namespace
+
+Setting parse_settings(std::string_view text, const std::string& file) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    throw UsageError(fmt::format("{}:1: cannot read the configuration", file), "it is UTF-16",
+                     "save the file as UTF-8");
+  }
+  const std::vector<std::string_view> lines = split(text, '\n');
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i].size() <= kLongestTomlLine) continue;
+    throw UsageError(fmt::format("{}:{}: cannot read the line", file, i + 1),
+                     fmt::format("it is longer than {} bytes", kLongestTomlLine),
+                     "spread a long list over several lines");
+  }
+  try {
+    Setting whole{.file = file};
+    fill_setting(whole, toml::parse(text), 0);
+    return whole;
+  } catch (const toml::parse_error& error) {
+    const std::size_t number = std::clamp<std::size_t>(error.source().begin.line, 1, lines.size());
+    const std::string_view line = trim(lines[number - 1]);
+    throw UsageError(fmt::format("{}:{}: cannot read: {}", file, number, line.substr(0, 80)),
+                     std::string(error.description()), syntax_hint(line));
+  }
+}
+
+}  // namespace kheat

@@ -1,0 +1,1 @@
+kheat_layer(service USES kheat_config kheat_export)

@@ -1,0 +1,46 @@
+#include "daemon/service/ranges/recorded_ranges.h"
+
+#include "daemon/service/ranges/ranges.h"
+
+namespace kheat {
+namespace {
+
+struct Playback {
+  CallPtr call;
+  RangeAnswer answer;
+  const Archive& archive;
+  v1::Range range;
+  TimeRange rest;
+};
+
+// Starts with a window, so time without any gives no answers.
+std::optional<TimeRange> next_stretch(const Playback& playback) {
+  std::optional<TimeRange> stretch;
+  const Needs edges_only{.processes = false, .functions = false, .step = kSecond};
+  playback.archive.scan(playback.rest, edges_only, [&](const WindowPtr& window) {
+    if (stretch && stretch_is_over(playback.range, stretch->from, window->start)) return false;
+    stretch = {stretch ? stretch->from : window->start, window->end};
+    return !stretch_is_over(playback.range, stretch->from, stretch->to);
+  });
+  return stretch;
+}
+
+void play_on(const std::shared_ptr<Playback>& playback) {
+  const std::optional<TimeRange> stretch = next_stretch(*playback);
+  if (!stretch || stretch->to <= playback->rest.from) return;
+  playback->rest.from = stretch->to;
+  playback->answer(*stretch, *playback->call);
+  playback->call->when_drained([playback] { play_on(playback); });
+}
+
+}  // namespace
+
+void answer_recorded(const Archive& archive, const v1::Range& range, const CallPtr& call,
+                     RangeAnswer answer) {
+  check_range(range);
+  const TimeRange whole = resolve_recorded(range, archive.extent().value_or(TimeRange{}));
+  if (!range.follow()) return answer(whole, *call);
+  play_on(std::make_shared<Playback>(Playback{call, std::move(answer), archive, range, whole}));
+}
+
+}  // namespace kheat

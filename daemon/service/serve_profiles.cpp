@@ -1,0 +1,65 @@
+#include <fmt/core.h>
+
+#include "common/text.h"
+#include "daemon/export/export.h"
+#include "daemon/query/views/views.h"
+#include "daemon/service/core.h"
+#include "daemon/service/features.h"
+#include "daemon/symbols/code/lister.h"
+
+namespace kheat {
+namespace {
+
+// As Go's own handler, whose clients expect it.
+constexpr unsigned kUsualPprofSeconds = 30;
+constexpr unsigned kMostPprofSeconds = 300;
+
+void answer_export(Core& core, const v1::ExportRequest& request, const Source& source, Call& call) {
+  // A report is passed on, so its code comes only from files that everyone may read.
+  ExportOptions options{.list = code::lister_for({}, source.cancelled)};
+  options.add_parts = [&](ReportParts& parts) { core.add_report_parts(call.peer(), parts); };
+  call.send(export_view(request, source, options));
+}
+
+v1::Range pprof_range(const HttpRequest& request) {
+  const auto given = request.query.find("seconds");
+  const std::optional<unsigned> seconds = given == request.query.end() || given->second.empty()
+                                              ? kUsualPprofSeconds
+                                              : parse_integer<unsigned>(given->second);
+  if (!seconds || *seconds == 0 || *seconds > kMostPprofSeconds) {
+    throw UsageError("cannot profile for that long",
+                     fmt::format("seconds is a whole number from 1 to {}", kMostPprofSeconds));
+  }
+  v1::Range range;
+  range.set_for_ns((*seconds * kSecond).count());
+  return range;
+}
+
+void answer_pprof(Core& core, const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
+  core.answer_range(
+      pprof_range(request), kUsualRange, Effort::stacks, call, [call](const Source& source, Call&) {
+        v1::ExportAnswer answer = export_pprof({}, source, Measure::cpu);
+        call->respond("application/octet-stream", std::move(*answer.mutable_content()));
+      });
+}
+
+}  // namespace
+
+void serve_profiles(Core& core) {
+  core.serve_view<v1::TopRequest>(top_view, Effort::table);
+  core.serve_view<v1::ModulesRequest>(modules_view, Effort::table);
+  core.serve_view<v1::TreeRequest>(tree_view, Effort::stacks);
+  core.serve_view<v1::EventsRequest>(events_view, Effort::table, kDay);
+  core.router().on<v1::ExportRequest>([&core](const v1::ExportRequest& request, CallPtr call) {
+    core.answer_range(request.range(), kUsualRange, Effort::stacks, std::move(call),
+                      [&core, request](const Source& source, Call& to) {
+                        answer_export(core, request, source, to);
+                      });
+  });
+  core.on_http("/debug/pprof/profile",
+               [&core](const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
+                 answer_pprof(core, request, call);
+               });
+}
+
+}  // namespace kheat

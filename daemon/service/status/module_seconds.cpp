@@ -1,0 +1,79 @@
+#include "daemon/service/status/module_seconds.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "daemon/query/engine/scan.h"
+#include "daemon/server/metrics.h"
+
+namespace kheat {
+
+void ModuleSeconds::add(const Window& window) {
+  cpus_ = window.cpus.size();
+  newest_ = window.end;
+  std::map<ImageId, ByContext> by_image;
+  for (const Row& row : window.rows) {
+    const auto context = static_cast<std::size_t>(row.context);
+    contexts_.at(context) += row.weight;
+    if (in_kernel(row.context)) by_image[row.charged].at(context) += row.weight;
+  }
+  for (const auto& [id, weights] : by_image) {
+    Weight sum;
+    for (const Weight& weight : weights) sum += weight;
+    const Image& image = window.catalog->images[id];
+    const bool heavy = Nanos(sum.value) * 20 >= std::max(window.covered, kSecond);
+    Total& total = total_for({image.kind, image.name}, heavy, window.end);
+    total.last_seen = window.end;
+    for (std::size_t i = 0; i < kContextCount; ++i) total.weights.at(i) += weights.at(i);
+  }
+}
+
+ModuleSeconds::Total& ModuleSeconds::total_for(const ModuleName& module, bool heavy, WallTime now) {
+  if (modules_.size() >= kMostModules && !modules_.contains(module)) {
+    const auto stalest = std::min_element(
+        modules_.begin(), modules_.end(),
+        [](const auto& a, const auto& b) { return a.second.last_seen < b.second.last_seen; });
+    if (!heavy || stalest->second.last_seen == now) return other_;
+    modules_.erase(stalest);
+  }
+  return modules_[module];
+}
+
+void ModuleSeconds::report(Health& health) const {
+  if (other_.last_seen == WallTime{} || newest_ - other_.last_seen > kHour) return;
+  health.features.push_back(
+      {"module_series", false,
+       fmt::format("/metrics has series for at most {} modules, and counts other light ones as {}",
+                   kMostModules, kOtherName),
+       "see them all with: kheat modules"});
+}
+
+void ModuleSeconds::write(Metrics& out) const {
+  const auto context_name = [](std::size_t i) { return name_of(static_cast<Context>(i)); };
+  const auto write_modules = [&](double (*amount)(const Weight&)) {
+    const auto write_one = [&](const ModuleName& module, const Total& total) {
+      for (std::size_t i = 0; i < kContextCount; ++i) {
+        if (amount(total.weights.at(i)) == 0) continue;
+        out.add(amount(total.weights.at(i)), {{"module", module.name},
+                                              {"kind", name_of(module.kind)},
+                                              {"context", context_name(i)}});
+      }
+    };
+    for (const auto& entry : modules_) write_one(entry.first, entry.second);
+    write_one({ImageKind::unknown, std::string(kOtherName)}, other_);
+  };
+
+  out.counter("kheat_module_cpu_seconds_total",
+              "Kernel CPU time, by the module or BPF program that is charged for it.");
+  write_modules([](const Weight& weight) { return to_seconds(Nanos(weight.value)); });
+  out.counter("kheat_module_cycles_total", "The same in cycles, where they are counted.");
+  write_modules([](const Weight& weight) { return static_cast<double>(weight.cycles); });
+  out.counter("kheat_cpu_seconds_total", "Busy CPU time, by context.");
+  for (std::size_t i = 0; i < kContextCount; ++i) {
+    out.add(to_seconds(Nanos(contexts_.at(i).value)), {{"context", context_name(i)}});
+  }
+  out.gauge("kheat_cpus", "CPUs that are sampled.").add(static_cast<double>(cpus_));
+}
+
+}  // namespace kheat

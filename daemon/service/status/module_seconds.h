@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+
+#include "daemon/alerts/rules/rule_costs.h"
+#include "daemon/model/health.h"
+#include "daemon/model/window.h"
+
+namespace kheat {
+
+class Metrics;
+
+// Running totals of charged CPU time by module and context, for /metrics. O(rows) a window. One
+// thread at a time.
+//
+// Programs with ever new names must not make series without end. So beyond kMostModules a
+// newcomer counts as [other], unless it is heavy: then it takes the place of the longest unseen.
+class ModuleSeconds {
+ public:
+  static constexpr std::size_t kMostModules = 128;
+
+  void add(const Window& window);
+  void write(Metrics& out) const;
+  // Names the bound for an hour after a module has gone without its series.
+  void report(Health& health) const;
+
+ private:
+  using ByContext = std::array<Weight, kContextCount>;
+  struct Total {
+    ByContext weights{};
+    WallTime last_seen{};
+  };
+
+  Total& total_for(const ModuleName& module, bool heavy, WallTime now);
+
+  std::map<ModuleName, Total> modules_;
+  Total other_;
+  WallTime newest_{};
+  ByContext contexts_{};
+  std::size_t cpus_ = 0;
+};
+
+}  // namespace kheat

@@ -1,0 +1,165 @@
+// `kheat status`, and the same figures for /metrics.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "common/text.h"
+#include "common/version.h"
+#include "daemon/collect/collector.h"
+#include "daemon/config/config.h"
+#include "daemon/server/metrics.h"
+#include "daemon/service/core.h"
+#include "daemon/service/features.h"
+#include "daemon/service/status/own_cost.h"
+#include "daemon/service/status/sample_totals.h"
+
+namespace kheat {
+namespace {
+
+void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
+  v1::Coverage& coverage = *status.mutable_coverage() = totals.all.coverage();
+  coverage.set_cpus(totals.cpus);
+  coverage.set_kernel_hidden(totals.kernel_hidden);
+  // Gaps are for `kheat events`. Every reason is listed, so that its metric exists before a loss.
+  coverage.clear_gaps();
+  coverage.clear_omitted_gaps();
+  for (std::size_t loss = 0; loss < kLossCount; ++loss) {
+    (*coverage.mutable_lost_by_reason())[std::string(name_of(static_cast<Loss>(loss)))] += 0;
+  }
+  status.set_stored(coverage.samples() - coverage.idle() - coverage.lost());
+  for (const std::string& problem : totals.problems()) status.add_problems(problem);
+}
+
+void describe_health(const Health& health, v1::StatusAnswer& status) {
+  for (const Feature& feature : health.features) {
+    v1::FeatureStatus& entry = *status.add_features();
+    entry.set_name(valid_utf8(feature.name));
+    entry.set_on(feature.on);
+    entry.set_reason(valid_utf8(feature.reason));
+    entry.set_fix(valid_utf8(feature.fix));
+  }
+  status.mutable_counters()->insert(health.counters.begin(), health.counters.end());
+  for (const std::string& problem : health.problems) status.add_problems(valid_utf8(problem));
+}
+
+class StatusKeeper {
+ public:
+  explicit StatusKeeper(Core& core) : core_(core) {}
+
+  void add(const Window& window) {
+    const std::lock_guard lock(mutex_);
+    totals_.add(window);
+    // The first mark comes early, so that reading symbols at the start soon stops counting.
+    const bool is_first = older_.time == newer_.time;
+    if (mono_now() - newer_.time < (is_first ? 10 * kSecond : kMinute)) return;
+    older_ = std::exchange(newer_, CostMark());
+  }
+
+  v1::StatusAnswer status() const {
+    v1::StatusAnswer status;
+    const Collector* collector = core_.collector();
+    describe_samples(collector != nullptr ? live_totals() : recorded_totals(), status);
+    describe_health(core_.health(), status);
+    if (collector != nullptr) {
+      const Nanos silence = mono_now() - std::max(collector->last_progress(), started_mono_);
+      if (silence > 5 * kSecond) {
+        status.add_problems(fmt::format("No samples have been collected for {}. Restart kheatd.",
+                                        format_duration(silence)));
+      }
+    }
+    status.set_healthy(status.problems().empty());
+    status.set_version(version());
+    status.set_pid(static_cast<std::uint32_t>(getpid()));
+    status.set_started_unix_ns(ns_of(started_));
+    status.set_mode(collector != nullptr ? "live" : "replay");
+    if (const auto pid = core_.config()->sampling.pid) status.set_scope_pid(*pid);
+    status.set_oldest_unix_ns(ns_of(core_.archive().extent().value_or(TimeRange{}).from));
+    *status.mutable_cost() = own_cost();
+    return status;
+  }
+
+ private:
+  struct CostMark {
+    MonoTime time = mono_now();
+    double cpu_seconds = own_cpu_seconds();
+  };
+
+  v1::OwnCost own_cost() const {
+    v1::OwnCost cost = measure_own_cost();
+    const std::lock_guard lock(mutex_);
+    const CostMark& since = mono_now() - newer_.time >= 10 * kSecond ? newer_ : older_;
+    cost.set_cpu_cores(std::max(cost.cpu_seconds() - since.cpu_seconds, 0.0) /
+                       to_seconds(std::max(mono_now() - since.time, kSecond)));
+    return cost;
+  }
+
+  SampleTotals live_totals() const {
+    const std::lock_guard lock(mutex_);
+    return totals_;
+  }
+
+  SampleTotals recorded_totals() const {
+    SampleTotals totals;
+    const Archive& archive = core_.archive();
+    archive.scan(archive.extent().value_or(TimeRange{}), {.processes = false, .functions = false},
+                 [&totals](const WindowPtr& window) {
+                   totals.add(*window);
+                   return true;
+                 });
+    return totals;
+  }
+
+  Core& core_;
+  const WallTime started_ = wall_now();
+  const MonoTime started_mono_ = mono_now();
+  mutable std::mutex mutex_;
+  SampleTotals totals_;
+  CostMark older_;
+  CostMark newer_ = older_;
+};
+
+void write_status_metrics(const v1::StatusAnswer& status, Metrics& out) {
+  const auto real = [](auto number) { return static_cast<double>(number); };
+  const v1::Coverage& coverage = status.coverage();
+  out.gauge("kheat_info", "The release, and the event that is sampled.")
+      .add(1, {{"version", status.version()}, {"event", coverage.event()}});
+  out.gauge("kheat_healthy", "1 if kheat status reports no problem.").add(status.healthy() ? 1 : 0);
+  out.counter("kheat_covered_seconds_total", "Time that was sampled.")
+      .add(coverage.covered_seconds());
+  out.counter("kheat_samples_total", "Samples received.").add(real(coverage.samples()));
+  out.counter("kheat_idle_samples_total", "Samples of an idle CPU.").add(real(coverage.idle()));
+  out.counter("kheat_unseen_samples_total", "An estimate of the samples that the kernel withheld.")
+      .add(real(coverage.unseen()));
+  out.counter("kheat_lost_samples_total", "Samples that could not be stored.");
+  for (const auto& [reason, count] : coverage.lost_by_reason()) {
+    out.add(real(count), {{"reason", reason}});
+  }
+  out.counter("kheat_own_cpu_seconds_total", "CPU time of kheatd and its children.")
+      .add(status.cost().cpu_seconds());
+  out.gauge("kheat_own_resident_bytes", "Resident memory of kheatd and its children.")
+      .add(real(status.cost().resident_bytes()));
+  out.gauge("kheat_feature_on", "1 if a feature works now. kheat status says why one does not.");
+  std::map<std::string, bool> features;
+  for (const v1::FeatureStatus& feature : status.features()) {
+    features[feature.name()] = feature.on();
+  }
+  for (const auto& [name, on] : features) out.add(on ? 1 : 0, {{"feature", name}});
+  out.gauge("kheat_internal", "The counters of kheat status. Their names may change.");
+  for (const auto& [name, count] : status.counters()) out.add(real(count), {{"name", name}});
+}
+
+}  // namespace
+
+void serve_status(Core& core) {
+  const auto keeper = std::make_shared<StatusKeeper>(core);
+  core.on_window([keeper](const WindowPtr& window) {
+    keeper->add(*window);
+    return true;
+  });
+  core.router().on<v1::StatusRequest>(
+      [keeper](const v1::StatusRequest&, const CallPtr& call) { call->send(keeper->status()); });
+  core.on_metrics([keeper](Metrics& out) { write_status_metrics(keeper->status(), out); });
+}
+
+}  // namespace kheat

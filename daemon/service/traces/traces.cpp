@@ -1,0 +1,195 @@
+#include "daemon/service/traces/traces.h"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "daemon/base/log.h"
+#include "daemon/collect/collector.h"
+#include "daemon/collect/tracers/switched_tracer.h"
+
+namespace kheat {
+namespace {
+
+constexpr Nanos kUsualWaitThreshold = 50 * kMicrosecond;
+constexpr Nanos kLoanOfTrace = 5 * kSecond;
+constexpr Nanos kRetryOfTrace = 30 * kSecond;
+// How soon the coming or going of KVM, or a rising number of threads, is noticed.
+constexpr std::chrono::seconds kTraceWatchInterval{1};
+
+std::set<std::string> checked_trace_names(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (name == "latency" || name == "irq" || name == "kvm") continue;
+    throw UsageError(fmt::format("there is no trace called \"{}\"", name.substr(0, 80)), "",
+                     "use latency, irq or kvm");
+  }
+  return {names.begin(), names.end()};
+}
+
+}  // namespace
+
+Traces::Traces(Collector* collector, const TraceOptions& options) {
+  if (collector == nullptr) return;
+  switches_ = {{"latency", make_wait_tracer(collector->scope_map())},
+               {"irq", make_interrupt_tracer(collector->scope_map())},
+               {"kvm", make_vm_tracer(collector->scope_map())}};
+  for (const Switch& each : switches_) collector->add(each.tracer);
+  options_ = options;
+  reconcile();
+  configure(options);
+}
+
+Traces::~Traces() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  if (watcher_.joinable()) watcher_.join();
+}
+
+void Traces::configure(const TraceOptions& options) {
+  const std::lock_guard lock(mutex_);
+  options_ = options;
+  if (!watcher_.joinable() && !options.always.empty()) {
+    watcher_ = std::thread([this] { keep_watch(); });
+  }
+  changed_.notify_all();
+}
+
+bool Traces::is_always_on(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return options_.always.contains(name);
+}
+
+Traces::Ticket Traces::demand(const std::vector<std::string>& names, const Call& call,
+                              std::optional<Nanos> threshold) {
+  const std::set<std::string> wanted = checked_trace_names(names);
+  if (threshold && (*threshold < 0ns || *threshold > kMinute)) {
+    throw UsageError("cannot use that threshold", "it must lie between 0 and 1 min");
+  }
+  std::unique_lock lock(mutex_);
+  demands_.remove_if([&](const Demand& each) { return each.lent_to == call.client(); });
+  const auto ticket = demands_.insert(demands_.end(), Demand{wanted, threshold});
+  if (!watcher_.joinable() && !wanted.empty()) watcher_ = std::thread([this] { keep_watch(); });
+  lock.unlock();
+  reconcile(wanted);
+  changed_.notify_all();
+
+  lock.lock();
+  for (const Switch& each : switches_) {
+    if (!each.failure || !wanted.contains(each.name)) continue;
+    const Error failure = *each.failure;
+    lock.unlock();
+    withdraw(ticket);
+    throw Error(failure);
+  }
+  return ticket;
+}
+
+void Traces::withdraw(Ticket ticket) {
+  {
+    const std::lock_guard lock(mutex_);
+    demands_.erase(ticket);
+  }
+  reconcile();
+}
+
+Traces::Hold Traces::hold(const std::vector<std::string>& names, const Call& call,
+                          std::optional<Nanos> threshold) {
+  const auto ticket = demand(names, call, threshold);
+  return {this, [self = shared_from_this(), ticket](void* /*unused*/) { self->withdraw(ticket); }};
+}
+
+void Traces::lend(const std::vector<std::string>& names, const Call& call,
+                  std::optional<Nanos> threshold) {
+  const auto ticket = demand(names, call, threshold);
+  const std::lock_guard lock(mutex_);
+  ticket->lent_to = call.client();
+  ticket->lent_until = mono_now() + kLoanOfTrace;
+  changed_.notify_all();
+}
+
+void Traces::reconcile(const std::set<std::string>& retry) {
+  const std::lock_guard switching(switching_);
+  for (Switch& each : switches_) {
+    std::unique_lock lock(mutex_);
+    const Nanos usual = options_.wait_threshold.value_or(kUsualWaitThreshold);
+    std::optional<Nanos> threshold;
+    if (options_.always.contains(each.name)) threshold = usual;
+    for (const Demand& asked : demands_) {
+      if (!asked.names.contains(each.name)) continue;
+      threshold = std::min(threshold.value_or(kMinute), asked.threshold.value_or(usual));
+    }
+    each.wanted = threshold.has_value();
+    if (each.failure && !retry.contains(each.name) && mono_now() < each.failed + kRetryOfTrace) {
+      continue;
+    }
+    const bool was_failing = each.failure.has_value();
+    lock.unlock();
+    try {
+      each.tracer->turn(threshold.has_value(), threshold.value_or(usual));
+      lock.lock();
+      if (threshold) each.failure.reset();
+    } catch (const Error& error) {
+      if (!was_failing) log::warning("{}: {}", error.what(), error.cause());
+      lock.lock();
+      each.failure = error;
+      each.failed = mono_now();
+    }
+  }
+}
+
+// Ends loans, applies reloads, and follows the kvm module and the number of threads. Asleep while
+// nothing is wanted.
+void Traces::keep_watch() {
+  ::pthread_setname_np(::pthread_self(), "kheatd-traces");
+  std::unique_lock lock(mutex_);
+  const auto is_lent = [](const Demand& each) { return each.lent_to != nullptr; };
+  const auto needs_watching = [](const Switch& each) { return each.wanted && each.name != "irq"; };
+  while (!stopping_) {
+    demands_.remove_if(
+        [&](const Demand& each) { return is_lent(each) && each.lent_until < mono_now(); });
+    const TraceOptions applied = options_;
+    lock.unlock();
+    reconcile();
+    lock.lock();
+    if (stopping_ || options_ != applied) continue;
+    if (std::any_of(demands_.begin(), demands_.end(), is_lent) ||
+        std::any_of(switches_.begin(), switches_.end(), needs_watching)) {
+      changed_.wait_for(lock, kTraceWatchInterval);
+    } else if (options_.always.empty()) {
+      changed_.wait(lock);
+    } else {
+      changed_.wait_for(lock, kRetryOfTrace);
+    }
+  }
+}
+
+void Traces::report(Health& health) const {
+  const std::lock_guard lock(mutex_);
+  for (const Switch& each : switches_) {
+    const bool attached = each.tracer->attached();
+    const bool always = options_.always.contains(each.name);
+    Feature feature{"trace_" + each.name, !each.failure, "attached only while someone asks"};
+    if (each.failure) {
+      feature.reason = fmt::format("{}: {}", each.failure->what(), each.failure->cause());
+      feature.fix = each.failure->fix();
+      if (always) {
+        health.problems.push_back(
+            fmt::format("The trace \"{}\" is off: {}. Mend that, or take it out of trace.always.",
+                        each.name, feature.reason));
+      }
+    } else if (attached) {
+      feature.reason = always ? "always attached" : "attached, since someone is asking";
+    } else if (each.wanted && each.name == "kvm") {
+      feature.reason = "waiting for kvm_intel or kvm_amd to load";
+    }
+    health.features.push_back(std::move(feature));
+    health.counters[fmt::format("trace.{}.attached", each.name)] = attached ? 1 : 0;
+  }
+}
+
+}  // namespace kheat

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "daemon/config/config.h"
+#include "daemon/model/health.h"
+#include "daemon/server/call.h"
+
+namespace kheat {
+
+class Collector;
+class SwitchedTracer;
+
+// Keeps each of the traces "latency", "irq" and "kvm" attached while a call holds it or the
+// configuration asks for it, and at no other time. Any thread but the collector's: attaching and
+// detaching are slow.
+class Traces : public std::enable_shared_from_this<Traces> {
+ public:
+  using Hold = std::shared_ptr<void>;
+
+  // The traces that `options` keep on are attached when it returns. Without a collector none is.
+  Traces(Collector* collector, const TraceOptions& options);
+  ~Traces();
+
+  // The traces are on when this returns, and until the hold is destroyed. It takes over what was
+  // lent to the call's client. Throws UsageError for an unknown name, and Error if one cannot be
+  // attached. A daemon that replays recordings holds nothing.
+  Hold hold(const std::vector<std::string>& names, const Call& call,
+            std::optional<Nanos> threshold = std::nullopt);
+
+  // As hold(), but until the same client's next hold, or for a few seconds.
+  void lend(const std::vector<std::string>& names, const Call& call,
+            std::optional<Nanos> threshold);
+
+  void configure(const TraceOptions& options);
+  bool is_always_on(const std::string& name) const;
+  // Never waits for an attachment.
+  void report(Health& health) const;
+
+ private:
+  struct Demand {
+    std::set<std::string> names;
+    std::optional<Nanos> threshold;
+    const void* lent_to = nullptr;
+    MonoTime lent_until{};
+  };
+  struct Switch {
+    std::string name;
+    std::shared_ptr<SwitchedTracer> tracer;
+    bool wanted = false;
+    std::optional<Error> failure;
+    MonoTime failed{};
+  };
+  using Ticket = std::list<Demand>::iterator;
+
+  Ticket demand(const std::vector<std::string>& names, const Call& call,
+                std::optional<Nanos> threshold);
+  void withdraw(Ticket ticket);
+  // Makes what is attached match what is wanted. What failed is tried again only after a while,
+  // unless `retry` names it.
+  void reconcile(const std::set<std::string>& retry = {});
+  void keep_watch();
+
+  std::mutex switching_;  // held while attaching; taken before `mutex_`
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Switch> switches_;
+  TraceOptions options_;
+  std::list<Demand> demands_;
+  bool stopping_ = false;
+  std::thread watcher_;  // started when first needed
+};
+
+}  // namespace kheat

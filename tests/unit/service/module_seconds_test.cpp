@@ -1,0 +1,47 @@
+#include "daemon/service/status/module_seconds.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "common/text.h"
+#include "daemon/model/catalog_builder.h"
+#include "daemon/server/metrics.h"
+
+namespace kheat {
+namespace {
+
+Window window_charging(const std::string& program, Nanos time, WallTime end) {
+  CatalogBuilder builder;
+  const ImageId image = builder.image({.kind = ImageKind::bpf, .kernel = true, .name = program});
+  return {.end = end,
+          .covered = kSecond,
+          .catalog = builder.finish(),
+          .rows = {{.charged = image, .context = Context::softirq, .weight = {1, time.count()}}}};
+}
+
+TEST(ModuleSeconds, EverNewNamesMakeBoundedSeriesAndAHotOneStillShows) {
+  ModuleSeconds seconds;
+  for (int i = 1; i <= 1000; ++i) {
+    seconds.add(
+        window_charging("churn_" + std::to_string(i), 10 * kMillisecond, WallTime(i * kSecond)));
+  }
+  seconds.add(window_charging("hot", kSecond / 2, WallTime(kHour)));
+  Metrics metrics;
+  seconds.write(metrics);
+  EXPECT_LT(split(metrics.text(), '\n').size(), ModuleSeconds::kMostModules + 20);
+  EXPECT_THAT(metrics.text(),
+              testing::HasSubstr(R"({module="hot",kind="bpf",context="softirq"} 0.5)"));
+  EXPECT_THAT(metrics.text(),
+              testing::HasSubstr(R"({module="[other]",kind="unknown",context="softirq"} 8.72)"));
+
+  Health crowded;
+  seconds.report(crowded);
+  EXPECT_EQ(crowded.features.at(0).name, "module_series");
+  seconds.add(window_charging("hot", kSecond / 2, WallTime(kDay)));
+  Health later;
+  seconds.report(later);
+  EXPECT_TRUE(later.features.empty());
+}
+
+}  // namespace
+}  // namespace kheat
