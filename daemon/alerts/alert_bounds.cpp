@@ -20,17 +20,17 @@ AlertBound most_firing_bound(const std::string& rule) {
           "Raise its threshold, or split it by module."};
 }
 
-std::vector<AlertBound> alert_bounds_in(const AlertBook& book, const BoundsByRule& bounds,
+std::vector<AlertBound> alert_bounds_in(const AlertLog& alert_log, const BoundsByRule& bounds,
                                         TimeRange range) {
   const auto in_range = [range](const std::optional<TimeRange>& met) {
     return met && met->from <= range.to && met->to > range.from;
   };
   std::vector<AlertBound> met;
-  if (const auto until = book.forgotten_until(); until && *until > range.from) {
+  if (const auto until = alert_log.forgotten_until(); until && *until > range.from) {
     met.push_back({"alerts_kept",
                    fmt::format("Only {} resolved alerts are kept: those that ended before {} are "
                                "left out.",
-                               AlertBook::kMostResolved, format_rfc3339(*until)),
+                               AlertLog::kMostResolved, format_rfc3339(*until)),
                    "A rule that fires this often needs a higher threshold or a longer for."});
   }
   for (const auto& [rule, its] : bounds) {
@@ -47,9 +47,9 @@ std::vector<AlertBound> alert_bounds_in(const AlertBook& book, const BoundsByRul
 
 }  // namespace
 
-void add_alert_bounds(v1::Coverage& coverage, const AlertBook& book, const BoundsByRule& bounds,
+void add_alert_bounds(v1::Coverage& coverage, const AlertLog& alert_log, const BoundsByRule& bounds,
                       TimeRange range) {
-  for (const AlertBound& bound : alert_bounds_in(book, bounds, range)) {
+  for (const AlertBound& bound : alert_bounds_in(alert_log, bounds, range)) {
     add_bound(coverage, bound.name, "", bound.effect + ' ' + bound.remedy);
   }
 }
@@ -64,9 +64,9 @@ std::vector<std::string> rules_held_back(const BoundsByRule& bounds, WallTime no
   return sentences;
 }
 
-void report_alert_bounds(const AlertBook& book, const BoundsByRule& bounds, WallTime now,
+void report_alert_bounds(const AlertLog& alert_log, const BoundsByRule& bounds, WallTime now,
                          Health& health) {
-  for (const AlertBound& bound : alert_bounds_in(book, bounds, {now - kDay, now + kDay})) {
+  for (const AlertBound& bound : alert_bounds_in(alert_log, bounds, {now - kDay, now + kDay})) {
     health.features.push_back({bound.name, false, bound.effect, bound.remedy});
   }
   for (std::string& problem : rules_held_back(bounds, now)) {

@@ -57,9 +57,9 @@ AlertRule described_rule(const v1::TryRuleRequest& request) {
   return rule;
 }
 
-std::string rule_state(const AlertRule& rule, const AlertBook& book) {
+std::string rule_state(const AlertRule& rule, const AlertLog& alert_log) {
   std::string state = rule.enabled ? "ok" : "disabled";
-  for (const AlertBook::Entry& entry : book.entries()) {
+  for (const AlertLog::Entry& entry : alert_log.entries()) {
     if (entry.alert.rule() == rule.name && is_open(entry.alert) && state != "firing") {
       state = entry.alert.state();
     }
@@ -145,7 +145,7 @@ void mark_tried_rule(v1::AlertsAnswer& answer, const RuleTracker& tracker,
 }  // namespace
 
 RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, WallTime until,
-                                 const AlertBook& book) {
+                                 const AlertLog& alert_log) {
   RuleTracker tracker(rule);
   // History drops the CPU after an hour.
   const Nanos memory = rule.cpus ? 30 * kMinute : RuleTracker::kMemory;
@@ -153,11 +153,12 @@ RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, 
   needs.cpus = rule.cpus.has_value();
   archive.scan({until - memory, until}, needs, [&](const WindowPtr& window) {
     tracker.learn(*window, [&](const ModuleName& module) {
-      return std::any_of(book.entries().begin(), book.entries().end(), [&](const auto& entry) {
-        return was_open_in(entry.alert, {window->start, window->end}) &&
-               !became_usual(entry.alert) && entry.alert.module() == module.name &&
-               entry.alert.rule() == rule.name;
-      });
+      return std::any_of(
+          alert_log.entries().begin(), alert_log.entries().end(), [&](const auto& entry) {
+            return was_open_in(entry.alert, {window->start, window->end}) &&
+                   !became_usual(entry.alert) && entry.alert.module() == module.name &&
+                   entry.alert.rule() == rule.name;
+          });
     });
     return true;
   });
@@ -178,31 +179,31 @@ std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
                    "name one of those, or describe a rule with --above");
 }
 
-v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& source,
+v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput& input,
                            const v1::Filter& filter) {
-  AlertBook book;
+  AlertLog alert_log;
   Needs needs = kChargesOnly;
   needs.step = kSecond;
   std::vector<RuleTracker> trackers;
   Nanos shortest_span = kLongestRuleSpan;
   for (const AlertRule& rule : rules) {
     shortest_span = std::min(shortest_span, rule.span);
-    if (rule.cpus) require_dimension(source, Dimension::cpu, "a rule on single CPUs");
+    if (rule.cpus) require_dimension(input, Dimension::cpu, "a rule on single CPUs");
     needs.cpus = needs.cpus || rule.cpus;
-    trackers.push_back(tracker_with_history(rule, source.archive, source.range.from, book));
+    trackers.push_back(tracker_with_history(rule, input.archive, input.range.from, alert_log));
   }
   TrialGround ground(shortest_span);
-  ground.known.add(source);
-  const v1::Coverage coverage = scan_windows(source, needs, [&](const WindowPtr& window) {
+  ground.known.add(input);
+  const v1::Coverage coverage = scan_windows(input, needs, [&](const WindowPtr& window) {
     ground.add(*window);
     for (RuleTracker& tracker : trackers) {
-      for (const Transition& step : tracker.observe(*window)) book.apply(tracker.rule(), step);
+      for (const Transition& step : tracker.observe(*window)) alert_log.apply(tracker.rule(), step);
     }
   });
-  v1::AlertsAnswer answer = list_alerts(book, rules);
+  v1::AlertsAnswer answer = list_alerts(alert_log, rules);
   *answer.mutable_coverage() = coverage;
   answer.set_trial(true);
-  answer.set_omitted(static_cast<std::uint32_t>(book.forgotten()));
+  answer.set_omitted(static_cast<std::uint32_t>(alert_log.forgotten()));
 
   BoundsByRule bounds;
   for (const RuleTracker& tracker : trackers) {
@@ -211,7 +212,7 @@ v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& so
   }
   mark_unwatched(answer, filter, rules, ground.known);
   ground.add_bounds(*answer.mutable_coverage());
-  add_alert_bounds(*answer.mutable_coverage(), book, bounds,
+  add_alert_bounds(*answer.mutable_coverage(), alert_log, bounds,
                    {wall_from_ns(coverage.from_unix_ns()), wall_from_ns(coverage.to_unix_ns())});
   return answer;
 }
@@ -220,9 +221,9 @@ void KnownCode::add(const std::vector<LoadedImage>& loaded) {
   for (const LoadedImage& image : loaded) names_.insert({image.kind, image.name});
 }
 
-void KnownCode::add(const Source& source) {
-  if (source.loaded_images) add(source.loaded_images());
-  for (const Event& event : source.archive.events(source.range)) {
+void KnownCode::add(const QueryInput& input) {
+  if (input.loaded_images) add(input.loaded_images());
+  for (const Event& event : input.archive.events(input.range)) {
     if (is_loadable(event.image_kind)) names_.insert({event.image_kind, event.name});
   }
 }
@@ -259,17 +260,17 @@ void mark_unwatched(v1::AlertsAnswer& answer, const v1::Filter& filter,
   }
 }
 
-v1::AlertsAnswer list_alerts(const AlertBook& book, const std::vector<AlertRule>& rules,
+v1::AlertsAnswer list_alerts(const AlertLog& alert_log, const std::vector<AlertRule>& rules,
                              std::optional<std::uint64_t> revision) {
   v1::AlertsAnswer answer;
   for (const AlertRule& rule : rules) {
     v1::RuleStatus& status = *answer.add_rules();
     status.set_name(rule.name);
     status.set_condition(describe(rule));
-    status.set_state(rule_state(rule, book));
+    status.set_state(rule_state(rule, alert_log));
   }
   for (const bool open : {true, false}) {
-    for (auto entry = book.entries().rbegin(); entry != book.entries().rend(); ++entry) {
+    for (auto entry = alert_log.entries().rbegin(); entry != alert_log.entries().rend(); ++entry) {
       if (is_open(entry->alert) == open && (!revision || entry->revision > *revision)) {
         *answer.add_rows() = entry->alert;
       }

@@ -3,16 +3,16 @@
 #include <cstdint>
 #include <vector>
 
-#include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/alert_log.h"
 #include "daemon/alerts/rules/rule_reach.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 
 // Answers about alerts. Any thread.
 namespace kheat {
 
 // A tracker that knows the usual costs of the day before `until`, outside the book's alerts.
 RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, WallTime until,
-                                 const AlertBook& book);
+                                 const AlertLog& alert_log);
 
 // The rule that a request describes, or those of `configured` that it names. Throws UsageError.
 std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
@@ -20,7 +20,7 @@ std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
 
 // What the rules would have raised in the source's range, and what they could not test, of all
 // that they and `filter` name.
-v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const Source& source,
+v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput& input,
                            const v1::Filter& filter = {});
 
 // The code that rules could have seen.
@@ -28,7 +28,7 @@ class KnownCode {
  public:
   void add(const std::vector<LoadedImage>& loaded);
   // What is loaded now, and what came or went in the range.
-  void add(const Source& source);
+  void add(const QueryInput& input);
   // What ran.
   void add(const Window& window);
 
@@ -49,7 +49,7 @@ void mark_unwatched(v1::AlertsAnswer& answer, const v1::Filter& filter,
 
 // The rules with their states, and every alert in the book that changed after `revision`; without
 // one, every alert.
-v1::AlertsAnswer list_alerts(const AlertBook& book, const std::vector<AlertRule>& rules,
+v1::AlertsAnswer list_alerts(const AlertLog& alert_log, const std::vector<AlertRule>& rules,
                              std::optional<std::uint64_t> revision = {});
 
 // Keeps the rows that match and were open at some time in the range, and then `limit` of them.

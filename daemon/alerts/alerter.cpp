@@ -8,7 +8,7 @@
 #include "daemon/alerts/alert_file.h"
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/rules/evidence.h"
-#include "daemon/alerts/sinks/journal.h"
+#include "daemon/alerts/sinks/journald.h"
 #include "daemon/base/log.h"
 
 namespace kheat {
@@ -64,7 +64,7 @@ Alerter::Alerter(Surroundings surroundings, const AlertOptions& options)
     if (loaded) file = std::move(*loaded);
     if (!loaded) file_lost_at_ = mono_now();
   }
-  book_ = AlertBook(file);
+  alert_log_ = AlertLog(file);
   reconfigure(options);
   for (const v1::AlertFile::Unsent& unsent : file.unsent()) {
     send_again(unsent);
@@ -81,7 +81,7 @@ Alerter::~Alerter() {
   woken_.notify_one();
   thread_.join();
   const MonoTime deadline = mono_now() + kPatienceWithSinks;
-  for (const auto& courier : couriers_) courier->stop(deadline - mono_now());
+  for (const auto& queue : queues_) queue->stop(deadline - mono_now());
   try {
     save_again_at_ = {};
     save_if_changed();
@@ -92,17 +92,17 @@ Alerter::~Alerter() {
 }
 
 void Alerter::send_again(const v1::AlertFile::Unsent& unsent) {
-  const AlertBook::Entry* entry = book_.find(unsent.id());
-  for (const auto& courier : couriers_) {
-    if (entry == nullptr || courier->sink().name != unsent.sink()) continue;
-    courier->send(unsent.resolved() ? entry->with_evidence() : entry->as_raised());
+  const AlertLog::Entry* entry = alert_log_.find(unsent.id());
+  for (const auto& queue : queues_) {
+    if (entry == nullptr || queue->sink().name != unsent.sink()) continue;
+    queue->send(unsent.resolved() ? entry->with_evidence() : entry->as_raised());
   }
 }
 
 void Alerter::offer(WindowPtr window) {
   {
     const std::lock_guard lock(mutex_);
-    const bool can_wait = lull_.lasts_through(*window) && !any_open_;
+    const bool can_wait = quiet_.lasts_through(*window) && !any_open_;
     if (windows_.size() >= kMostQueuedWindows) {
       windows_.pop_front();
       ++windows_dropped_;
@@ -115,24 +115,24 @@ void Alerter::offer(WindowPtr window) {
 }
 
 void Alerter::reconfigure(const AlertOptions& options) {
-  std::vector<std::shared_ptr<Courier>> couriers;  // the old ones end after the lock
+  std::vector<std::shared_ptr<SinkQueue>> queues;  // the old ones end after the lock
   const std::lock_guard lock(mutex_);
   std::vector<v1::Alert> open;
-  for (const AlertBook::Entry& entry : book_.entries()) {
+  for (const AlertLog::Entry& entry : alert_log_.entries()) {
     if (is_open(entry.alert)) open.push_back(entry.with_evidence());
   }
   for (const SinkOptions& sink : options.sinks) {
-    const auto old = std::find_if(couriers_.begin(), couriers_.end(),
+    const auto old = std::find_if(queues_.begin(), queues_.end(),
                                   [&](const auto& it) { return it->sink().name == sink.name; });
-    const bool unchanged = old != couriers_.end() && (*old)->sink() == sink;
-    couriers.push_back(unchanged ? *old : std::make_shared<Courier>(sink, open));
-    if (old != couriers_.end() && !unchanged) couriers.back()->take_waiting(**old);
+    const bool unchanged = old != queues_.end() && (*old)->sink() == sink;
+    queues.push_back(unchanged ? *old : std::make_shared<SinkQueue>(sink, open));
+    if (old != queues_.end() && !unchanged) queues.back()->take_waiting(**old);
   }
-  couriers_.swap(couriers);
+  queues_.swap(queues);
 
   std::vector<AlertRule> rules = options.rules;
   std::erase_if(rules, [](const AlertRule& rule) { return !rule.enabled; });
-  lull_ = Lull(rules);
+  quiet_ = QuietDetector(rules);
   rules_ = std::make_shared<const std::vector<AlertRule>>(std::move(rules));
 }
 
@@ -145,8 +145,8 @@ void Alerter::run() {
     judge_next(lock);
     while (!windows_.empty() && !stopping_) judge_next(lock);
     urgent_ = false;
-    any_open_ = std::any_of(book_.entries().begin(), book_.entries().end(),
-                            [](const AlertBook::Entry& entry) { return is_open(entry.alert); });
+    any_open_ = std::any_of(alert_log_.entries().begin(), alert_log_.entries().end(),
+                            [](const AlertLog::Entry& entry) { return is_open(entry.alert); });
     turned_away_ = 0;
     bounds_.clear();
     for (const RuleTracker& tracker : trackers_) {
@@ -199,7 +199,7 @@ void Alerter::apply_rules(const std::vector<AlertRule>& rules, WallTime now) {
   std::vector<v1::Alert> closed;
   {
     const std::lock_guard lock(mutex_);
-    closed = book_.close_all_but(rules, now);
+    closed = alert_log_.close_all_but(rules, now);
   }
   for (const v1::Alert& alert : closed) announce(alert);
 }
@@ -208,11 +208,11 @@ RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
   RuleTracker tracker(rule);
   try {
     // The newest span is left out, since a rise that is under way is not usual yet.
-    tracker = tracker_with_history(rule, surroundings_.archive, now - rule.span, book_);
+    tracker = tracker_with_history(rule, surroundings_.archive, now - rule.span, alert_log_);
   } catch (const Error& error) {
     log::warning("rule {} starts without usual costs: {}", rule.name, error.what());
   }
-  for (const AlertBook::Entry& entry : book_.entries()) {
+  for (const AlertLog::Entry& entry : alert_log_.entries()) {
     const v1::Alert& alert = entry.alert;
     if (alert.rule() != rule.name || !is_open(alert)) continue;
     if (alert.module().empty()) {
@@ -240,7 +240,8 @@ void Alerter::record(const AlertRule& rule, const std::vector<Transition>& trans
       log::warning("an alert on {} has no evidence: {}", transition.module.name, error.what());
     }
     std::unique_lock lock(mutex_);
-    const std::optional<v1::Alert> changed = book_.apply(rule, transition, std::move(evidence));
+    const std::optional<v1::Alert> changed =
+        alert_log_.apply(rule, transition, std::move(evidence));
     lock.unlock();
     if (changed) announce(*changed);
   }
@@ -249,7 +250,7 @@ void Alerter::record(const AlertRule& rule, const std::vector<Transition>& trans
 void Alerter::announce(const v1::Alert& alert) {
   {
     const std::lock_guard lock(mutex_);
-    for (const auto& courier : couriers_) courier->send(alert);
+    for (const auto& queue : queues_) queue->send(alert);
   }
   log_alert(alert, surroundings_.whole_host);
 }
@@ -258,9 +259,9 @@ void Alerter::announce(const v1::Alert& alert) {
 std::vector<v1::AlertFile::Unsent> Alerter::unsent_to_keep() const {
   std::vector<v1::AlertFile::Unsent> all;
   const std::lock_guard lock(mutex_);
-  for (const auto& courier : couriers_) {
-    if (!stopping_ && !courier->failing()) continue;
-    for (v1::AlertFile::Unsent& unsent : courier->unsent()) all.push_back(std::move(unsent));
+  for (const auto& queue : queues_) {
+    if (!stopping_ && !queue->failing()) continue;
+    for (v1::AlertFile::Unsent& unsent : queue->unsent()) all.push_back(std::move(unsent));
   }
   return all;
 }
@@ -270,16 +271,16 @@ void Alerter::save_if_changed() {
   const std::vector<v1::AlertFile::Unsent> unsent = unsent_to_keep();
   std::string unsent_bytes;
   for (const v1::AlertFile::Unsent& each : unsent) unsent_bytes += each.SerializeAsString();
-  if (book_.revision() == saved_revision_ && unsent_bytes == saved_unsent_ && !save_trouble_) {
+  if (alert_log_.revision() == saved_revision_ && unsent_bytes == saved_unsent_ && !save_trouble_) {
     return;
   }
 
-  v1::AlertFile file = book_.to_file();
+  v1::AlertFile file = alert_log_.to_file();
   file.mutable_unsent()->Assign(unsent.begin(), unsent.end());
-  std::optional<Feature> trouble;
+  std::optional<FeatureState> trouble;
   try {
     save_alert_file(surroundings_.state_dir, file);
-    saved_revision_ = book_.revision();
+    saved_revision_ = alert_log_.revision();
     saved_unsent_ = std::move(unsent_bytes);
   } catch (const Error& error) {
     save_again_at_ = mono_now() + kPauseAfterFailedSave;
@@ -297,8 +298,8 @@ void Alerter::test_sinks(std::function<void(const v1::TestSinksAnswer&)> done) {
   log_alert(alert, surroundings_.whole_host);
   trial->add("journal").set_delivered(true);
   const std::lock_guard lock(mutex_);
-  for (const auto& courier : couriers_) {
-    courier->try_out(alert, [trial, &row = trial->add(courier->sink().name)](const auto& failure) {
+  for (const auto& queue : queues_) {
+    queue->try_out(alert, [trial, &row = trial->add(queue->sink().name)](const auto& failure) {
       row.set_delivered(!failure);
       if (failure) row.set_reason(failure->reason);
     });
@@ -307,7 +308,7 @@ void Alerter::test_sinks(std::function<void(const v1::TestSinksAnswer&)> done) {
 
 void Alerter::add_bounds(v1::Coverage& coverage, TimeRange range) const {
   const std::lock_guard lock(mutex_);
-  add_alert_bounds(coverage, book_, bounds_, range);
+  add_alert_bounds(coverage, alert_log_, bounds_, range);
 }
 
 // Its thread reads history and writes the alert file, so a disk that hangs holds it up.
@@ -329,7 +330,7 @@ std::vector<std::string> Alerter::untested() const {
 void Alerter::report(Health& health) const {
   const WallTime now = surroundings_.archive.stamp_for(wall_now());
   const std::lock_guard lock(mutex_);
-  Feature alerts{"alerts", !rules_->empty()};
+  FeatureState alerts{"alerts", !rules_->empty()};
   if (!alerts.on) alerts = {"alerts", false, "no rule is enabled", "add an [[alert]] and reload"};
   health.features.push_back(std::move(alerts));
   if (save_trouble_) {
@@ -343,9 +344,9 @@ void Alerter::report(Health& health) const {
         surroundings_.state_dir));
   }
   if (auto problem = stuck()) health.problems.push_back(std::move(*problem));
-  report_alert_bounds(book_, bounds_, now, health);
+  report_alert_bounds(alert_log_, bounds_, now, health);
   std::uint64_t firing = 0;
-  for (const AlertBook::Entry& entry : book_.entries()) {
+  for (const AlertLog::Entry& entry : alert_log_.entries()) {
     firing += entry.alert.state() == "firing" ? 1 : 0;
     if (entry.alert.state() == "blind") {
       health.problems.push_back("The " + entry.alert.summary() + ".");
@@ -353,11 +354,11 @@ void Alerter::report(Health& health) const {
   }
   health.counters["alerts.rules"] = rules_->size();
   health.counters["alerts.firing"] = firing;
-  health.counters["alerts.raised"] = book_.last_id();
-  health.counters["alerts.forgotten"] = book_.forgotten();
+  health.counters["alerts.raised"] = alert_log_.last_id();
+  health.counters["alerts.forgotten"] = alert_log_.forgotten();
   health.counters["alerts.windows_dropped"] = windows_dropped_;
   health.counters["alerts.modules_turned_away"] = turned_away_;
-  for (const auto& courier : couriers_) courier->report(health);
+  for (const auto& queue : queues_) queue->report(health);
 }
 
 }  // namespace kheat

@@ -10,11 +10,11 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/alerts/alert_book.h"
 #include "daemon/alerts/alert_bounds.h"
+#include "daemon/alerts/alert_log.h"
 #include "daemon/alerts/options.h"
-#include "daemon/alerts/rules/lull.h"
-#include "daemon/alerts/sinks/courier.h"
+#include "daemon/alerts/rules/quiet_detector.h"
+#include "daemon/alerts/sinks/sink_queue.h"
 #include "daemon/model/archive.h"
 
 namespace kheat {
@@ -44,9 +44,9 @@ class Alerter {
 
   // What `read` makes of the book, which it must not keep.
   template <typename Read>
-  auto read_book(Read read) const {
+  auto read_log(Read read) const {
     const std::lock_guard lock(mutex_);
-    return read(book_);
+    return read(alert_log_);
   }
 
   // Names the limits that have hurt the alerts of a range.
@@ -73,13 +73,13 @@ class Alerter {
   mutable std::mutex mutex_;
   std::condition_variable woken_;
   std::deque<WindowPtr> windows_;
-  Lull lull_;
+  QuietDetector quiet_;
   bool any_open_ = false;
   bool urgent_ = false;
   std::shared_ptr<const std::vector<AlertRule>> rules_;  // those that are enabled
-  AlertBook book_;  // only the thread changes it, so the thread reads it without the lock
-  std::vector<std::shared_ptr<Courier>> couriers_;
-  std::optional<Feature> save_trouble_;
+  AlertLog alert_log_;  // only the thread changes it, so the thread reads it without the lock
+  std::vector<std::shared_ptr<SinkQueue>> queues_;
+  std::optional<FeatureState> save_trouble_;
   std::optional<MonoTime> file_lost_at_;
   MonoTime judged_at_ = mono_now();
   BoundsByRule bounds_;

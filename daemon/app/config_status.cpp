@@ -39,21 +39,22 @@ std::optional<std::string> ConfigStatus::read_text() const {
 Reload ConfigStatus::reload(const Apply& apply) {
   notify_systemd("RELOADING=1");
   std::optional<std::string> text = read_text();
-  std::optional<Feature> trouble;
+  std::optional<FeatureState> trouble;
   Reload outcome = Reload::applied;
   try {
     const std::vector<std::string> left = apply(load_config(flags_));
     log::info("reloaded the configuration");
     if (!left.empty()) {
       outcome = Reload::needs_restart;
-      trouble = Feature{"configuration", false,
-                        fmt::format("a reload cannot change {}", fmt::join(left, ", ")),
-                        "run: systemctl restart kheatd"};
+      trouble = FeatureState{"configuration", false,
+                             fmt::format("a reload cannot change {}", fmt::join(left, ", ")),
+                             "run: systemctl restart kheatd"};
     }
   } catch (const Error& error) {
     outcome = Reload::refused;
-    trouble = Feature{"configuration", false,
-                      "it was refused, and the old one stays: " + what_and_why(error), error.fix()};
+    trouble =
+        FeatureState{"configuration", false,
+                     "it was refused, and the old one stays: " + what_and_why(error), error.fix()};
   }
   if (trouble) {
     log::write(outcome == Reload::refused ? log::Level::error : log::Level::warning,

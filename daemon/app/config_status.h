@@ -48,7 +48,7 @@ class ConfigStatus {
   mutable std::mutex mutex_;
   mutable OnDisk on_disk_;
   std::optional<std::string> text_in_force_;  // nothing while parts of two are
-  std::optional<Feature> trouble_;            // with the last reload
+  std::optional<FeatureState> trouble_;       // with the last reload
   std::uint64_t reloads_ = 0;
   std::uint64_t reloads_refused_ = 0;
 };

@@ -19,17 +19,17 @@
 #include "daemon/server/query_pool.h"
 #include "daemon/server/socket_file.h"
 #include "daemon/server/socket_server.h"
-#include "daemon/service/core.h"
-#include "daemon/service/features.h"
 #include "daemon/service/ranges/live_ranges.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/ranges/recorded_ranges.h"
+#include "daemon/service/running_daemon.h"
+#include "daemon/service/services.h"
 
 namespace kheat {
 namespace {
 
 // Owns every part of the daemon, and starts and stops them in order.
-class Daemon final : public Core {
+class Daemon final : public RunningDaemon {
  public:
   Daemon(Flags flags, PrivateUse use)
       : flags_(std::move(flags)),
@@ -66,7 +66,7 @@ class Daemon final : public Core {
       Signals::interruptible(
           [this] { recordings_ = open_recordings(flags_.replay, flags_.salvage); });
     }
-    serve_features();
+    start_services();
     set_query_memory();
     on_reload([this] { set_query_memory(); });
     feed_.open();
@@ -130,9 +130,9 @@ class Daemon final : public Core {
 
   void answer_range(const v1::Range& range, Nanos usual, Effort effort, CallPtr call,
                     Answer answer) override {
-    RangeAnswer over_source = [this, effort, weak = std::weak_ptr(call),
-                               shared = std::make_shared<const Answer>(std::move(answer))](
-                                  TimeRange over, Call& to) {
+    RangeAnswer over_input = [this, effort, weak = std::weak_ptr(call),
+                              shared = std::make_shared<const Answer>(std::move(answer))](
+                                 TimeRange over, Call& to) {
       pool_.proceed(weak.lock(), lane_for(effort, over.to - over.from), [this, over, shared, &to] {
         const auto cancelled = [&to] { return to.cancelled(); };
         (*shared)({archive(), over, [this] { return loaded_images(); }, cancelled}, to);
@@ -140,9 +140,9 @@ class Daemon final : public Core {
     };
     if (live_ranges_) {
       live_ranges_->answer(from_oldest(stamped(range), oldest()), usual, std::move(call),
-                           std::move(over_source));
+                           std::move(over_input));
     } else {
-      answer_recorded(archive(), range, call, std::move(over_source));
+      answer_recorded(archive(), range, call, std::move(over_input));
     }
   }
 
@@ -227,9 +227,9 @@ class Daemon final : public Core {
     pool_.set_memory(config()->query_memory.value_or(store_ ? kUsualQueryMemory : kReplayMemory));
   }
 
-  void serve_features() {
+  void start_services() {
     serve_alerts(*this);
-    serve_drill_down(*this);
+    serve_code_details(*this);
     serve_module_metrics(*this);
     serve_profiles(*this);
     serve_status(*this);

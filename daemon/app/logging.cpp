@@ -5,14 +5,14 @@
 #include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
 
-#include "daemon/alerts/sinks/journal.h"
+#include "daemon/alerts/sinks/journald.h"
 #include "daemon/base/log.h"
 
 namespace kheat {
 
 void start_logging(const std::string& level) {
   spdlog::sink_ptr sink;
-  if (stderr_is_the_journal()) {
+  if (stderr_is_journald()) {
     sink = std::make_shared<spdlog::sinks::systemd_sink_mt>();
   } else {
     sink = std::make_shared<spdlog::sinks::stderr_sink_mt>();

@@ -48,7 +48,7 @@ class Collector::Loop {
         pipeline_(options),
         requests_{.frequency = options.frequency} {
     if (!wake_) throw Error("cannot create an event descriptor", errno_text(errno));
-    if (options.pid) scope_map_ = pipeline_.sources().sampler_maps().fd("scope");
+    if (options.pid) scope_map_ = pipeline_.feeds().sampler_maps().fd("scope");
     publish_health();
     thread_ = std::thread([this] { run(); });
   }
@@ -66,7 +66,7 @@ class Collector::Loop {
 
   std::optional<int> scope_map() const { return scope_map_; }
   MonoTime last_progress() const { return last_progress_; }
-  const KernelInventory& inventory() const { return pipeline_.sources().kernel().inventory(); }
+  const KernelInventory& inventory() const { return pipeline_.feeds().kernel().inventory(); }
 
   // Gathering it costs a tenth of an idle window, so that is done only for those who ask.
   Health health() {
@@ -190,13 +190,13 @@ class Collector::Loop {
   }
 
   void wait_until(MonoTime deadline) {
-    Sources& sources = pipeline_.sources();
+    KernelFeeds& feeds = pipeline_.feeds();
     const MonoTime now = mono_now();
     const bool listening = now >= pace_.quiet_until();
     if (!listening) deadline = std::min(deadline, pace_.quiet_until());
-    std::array watched{pollfd{wake_.get(), POLLIN}, pollfd{sources.kernel().modules_fd(), POLLIN},
-                       pollfd{listening ? sources.side_band_fd() : -1, POLLIN},
-                       pollfd{sources.user().fd(), POLLIN}};
+    std::array watched{pollfd{wake_.get(), POLLIN}, pollfd{feeds.kernel().modules_fd(), POLLIN},
+                       pollfd{listening ? feeds.side_band_fd() : -1, POLLIN},
+                       pollfd{feeds.user().fd(), POLLIN}};
     const Nanos wait = std::max(deadline - now, 0ns);
     const timespec timeout{wait / kSecond, (wait % kSecond).count()};
     if (::ppoll(watched.data(), watched.size(), &timeout, nullptr) <= 0) return;
@@ -204,12 +204,12 @@ class Collector::Loop {
     const auto& [requests, modules, side_band, user] = watched;
     eventfd_t count = 0;
     if (requests.revents != 0) ::eventfd_read(wake_.get(), &count);
-    if (modules.revents != 0) sources.kernel().follow_modules();
+    if (modules.revents != 0) feeds.kernel().follow_modules();
     if (side_band.revents != 0 || user.revents != 0) {
-      const bool crowded = sources.follow_side_band();
+      const bool crowded = feeds.follow_side_band();
       if (side_band.revents != 0) pace_.drained(mono_now(), crowded);
     }
-    if (user.revents != 0) sources.user().work(mono_now());
+    if (user.revents != 0) feeds.user().work(mono_now());
   }
 
   Sink sink_;

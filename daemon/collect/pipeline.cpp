@@ -23,12 +23,12 @@ ClockReading clocks_at(MonoTime recent) {
 
 Pipeline::Pipeline(const CollectorOptions& options)
     : scoped_(options.pid.has_value()),
-      sources_(options),
-      clock_(options.window, clocks_at(sources_.started())),
-      drained_(sources_.started()) {}
+      feeds_(options),
+      clock_(options.window, clocks_at(feeds_.started())),
+      drained_(feeds_.started()) {}
 
 void Pipeline::drain() {
-  RawWindow raw = sources_.drain();
+  RawWindow raw = feeds_.drain();
   longest_undrained_ = std::max(longest_undrained_, raw.end - drained_);
   drained_ = raw.end;
   if (open_) {
@@ -46,23 +46,23 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
                                           std::move(tracers),
                                           drained_ + kPatienceWithUserFiles});
   Window& window = closed.window;
-  window.event = sources_.events().event();
-  window.frequency = sources_.events().frequency();
+  window.event = feeds_.events().event();
+  window.frequency = feeds_.events().frequency();
   window.scoped = scoped_;
   clock_.close(clocks_at(drained_), window);
 
-  sources_.follow_machine(next_frequency, window.events);
-  sources_.correct_thread_names(closed.raw);
-  sources_.kernel().catch_up();
-  code_.keep(closed.raw, sources_, window.blobs);
-  for (Event& event : sources_.kernel().inventory().take_events()) {
+  feeds_.follow_machine(next_frequency, window.events);
+  feeds_.correct_thread_names(closed.raw);
+  feeds_.kernel().catch_up();
+  code_.keep(closed.raw, feeds_, window.blobs);
+  for (Event& event : feeds_.kernel().inventory().take_events()) {
     window.events.push_back(std::move(event));
   }
   std::stable_sort(window.events.begin(), window.events.end(),
                    [](const Event& a, const Event& b) { return a.time < b.time; });
 
   const std::function<void(const RawStack&)> prepare = [&](const RawStack& stack) {
-    if (!stack.user.empty()) sources_.user().prepare(stack);
+    if (!stack.user.empty()) feeds_.user().prepare(stack);
   };
   for (const auto& tracer : closed.tracers) tracer->close_window(drained_, prepare);
   for (const RawRow& row : closed.raw.rows) prepare(row.stack);
@@ -71,35 +71,35 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
 
 std::optional<MonoTime> Pipeline::finish_due() {
   if (!closed_) return std::nullopt;
-  return sources_.user().ready() ? MonoTime{} : closed_->deadline;
+  return feeds_.user().ready() ? MonoTime{} : closed_->deadline;
 }
 
 Window Pipeline::finish() {
   Closed closed = *std::exchange(closed_, std::nullopt);
   Window& window = closed.window;
   ++windows_;
-  if (!sources_.user().ready()) ++impatient_windows_;
+  if (!feeds_.user().ready()) ++impatient_windows_;
 
-  Namer namer(sources_.kernel(), sources_.user(), cgroups_, &code_);
-  window.kernel_hidden = sources_.kernel().core() == nullptr;
+  Namer namer(feeds_.kernel(), feeds_.user(), cgroups_, &code_);
+  window.kernel_hidden = feeds_.kernel().core() == nullptr;
   name_rows(closed.raw, namer, window);
   for (const auto& tracer : closed.tracers) tracer->fill(namer, window);
   window.catalog = namer.catalog().finish();
-  describe_sampled_programs(*window.catalog, sources_.kernel().inventory());
+  describe_sampled_programs(*window.catalog, feeds_.kernel().inventory());
 
-  sources_.user().window_done(closed.raw.end);
-  sources_.kernel().forget_before(closed.raw.end);
+  feeds_.user().window_done(closed.raw.end);
+  feeds_.kernel().forget_before(closed.raw.end);
   return std::move(window);
 }
 
 void Pipeline::recover() {
   closed_.reset();
-  sources_.user().window_done(clock_.started());
-  sources_.events_lost(clock_.started() - kSecond);
+  feeds_.user().window_done(clock_.started());
+  feeds_.events_lost(clock_.started() - kSecond);
 }
 
 void Pipeline::report(Health& health) const {
-  sources_.report(health);
+  feeds_.report(health);
   cgroups_.report(health);
   code_.report(health);
   health.counters["collector.windows"] = windows_;

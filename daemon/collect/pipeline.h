@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/collect/code_keeper.h"
+#include "daemon/collect/code_capture.h"
+#include "daemon/collect/kernel_feeds.h"
 #include "daemon/collect/naming/cgroup_names.h"
-#include "daemon/collect/sources.h"
 #include "daemon/collect/tracers/tracer.h"
 #include "daemon/collect/window_clock.h"
 
@@ -20,12 +20,12 @@ class Pipeline {
  public:
   explicit Pipeline(const CollectorOptions& options);
 
-  Sources& sources() { return sources_; }
-  const Sources& sources() const { return sources_; }
+  KernelFeeds& feeds() { return feeds_; }
+  const KernelFeeds& feeds() const { return feeds_; }
   const WindowClock& clock() const { return clock_; }
 
   // When the tables must be emptied, which at high rates is before the window is due.
-  MonoTime drain_due() const { return drained_ + sources_.longest_between_drains(); }
+  MonoTime drain_due() const { return drained_ + feeds_.longest_between_drains(); }
   void drain();
 
   // Ends the open window, and returns its end. No closed window may be waiting.
@@ -50,9 +50,9 @@ class Pipeline {
   };
 
   bool scoped_;
-  Sources sources_;
+  KernelFeeds feeds_;
   CgroupNames cgroups_;
-  CodeKeeper code_;
+  CodeCapture code_;
   WindowClock clock_;
   MonoTime drained_;
   Nanos longest_undrained_{};

@@ -269,7 +269,7 @@ void WalkerTables::report(Health& health) const {
   health.counters["user_stacks.slowest_table_ms"] = slowest_load_ / kMillisecond;
   kernel_refusal_.report(health, mono_now());
 
-  Feature tables{.name = "unwind_tables", .on = settings_.mode == USER_WALK_TABLES};
+  FeatureState tables{.name = "unwind_tables", .on = settings_.mode == USER_WALK_TABLES};
   if (settings_.mode == USER_WALK_FRAME_POINTERS) {
     tables.reason = "turned off, so user stacks follow frame pointers only";
     tables.fix = "set unwind_tables = true in [user_stacks]";

@@ -124,10 +124,10 @@ class FoldedStacks : public RowSink {
 
 }  // namespace
 
-v1::ExportAnswer export_folded(const v1::Filter& filter, const Source& source, Measure measure) {
+v1::ExportAnswer export_folded(const v1::Filter& filter, const QueryInput& input, Measure measure) {
   FoldedStacks stacks;
   v1::ExportAnswer answer;
-  *answer.mutable_coverage() = scan_rows(source, filter, {.threads = true}, stacks);
+  *answer.mutable_coverage() = scan_rows(input, filter, {.threads = true}, stacks);
   answer.set_matched(stacks.samples());
   answer.set_content(stacks.text(measure));
   return answer;

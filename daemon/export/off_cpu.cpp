@@ -63,18 +63,18 @@ class WaitsAsSamples : public Archive {
 
 }  // namespace
 
-v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const Source& source) {
-  const WaitSelection selection(source, request.filter());
-  if (selection.scanned().tracing.seconds() == 0 && source.range.from < source.range.to) {
+v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input) {
+  const WaitSelection selection(input, request.filter());
+  if (selection.scanned().tracing.seconds() == 0 && input.range.from < input.range.to) {
     throw Error("waits were not traced in this range", "they are traced only while someone asks",
                 "use --for, or set always = [\"latency\"] under [trace] in kheatd's configuration");
   }
-  const WaitsAsSamples waits(source.archive, selection, request.all());
+  const WaitsAsSamples waits(input.archive, selection, request.all());
   v1::ExportRequest plain;
   *plain.mutable_filter() = request.filter();
   plain.set_format(request.format());
   plain.set_title(request.title());
-  return export_view(plain, {waits, source.range, source.loaded_images, source.cancelled},
+  return export_view(plain, {waits, input.range, input.loaded_images, input.cancelled},
                      {.measure = Measure::waiting});
 }
 

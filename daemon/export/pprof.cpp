@@ -232,10 +232,10 @@ class PprofWriter {
 
 }  // namespace
 
-v1::ExportAnswer export_pprof(const v1::Filter& filter, const Source& source, Measure measure) {
+v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input, Measure measure) {
   MergedRows rows;
   v1::ExportAnswer answer;
-  *answer.mutable_coverage() = scan_rows(source, filter, {.threads = true, .pids = true}, rows);
+  *answer.mutable_coverage() = scan_rows(input, filter, {.threads = true, .pids = true}, rows);
   answer.set_matched(rows.samples());
 
   PprofWriter writer(rows.catalog(), *answer.mutable_content());

@@ -101,10 +101,10 @@ Error perf_failure(const std::string& root, unsigned cpu, int code) {
   return Error(what, cause, kRunPrivileged);
 }
 
-Feature hidden_addresses(const std::string& root) {
+FeatureState hidden_addresses(const std::string& root) {
   constexpr std::string_view kEffect = "kernel frames are [unknown] and module alerts are blind";
   const auto off = [&](const std::string& cause, const std::string& fix) {
-    return Feature{"kernel_symbols", false, fmt::format("{}, so {}", cause, kEffect), fix};
+    return FeatureState{"kernel_symbols", false, fmt::format("{}, so {}", cause, kEffect), fix};
   };
   const std::int64_t restriction = read_number(root + "/proc/sys/kernel/kptr_restrict").value_or(0);
   if (restriction >= 2) {

@@ -30,7 +30,7 @@ void check_environment(const std::string& root);
 Error perf_failure(const std::string& root, unsigned cpu, int code);
 
 // Why /proc/kallsyms shows no addresses.
-Feature hidden_addresses(const std::string& root);
+FeatureState hidden_addresses(const std::string& root);
 
 // Whether lockdown forbids reading kernel memory.
 bool is_locked_down(const std::string& root);

@@ -3,8 +3,8 @@
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/query/views/views.h"
-#include "daemon/service/core.h"
-#include "daemon/service/features.h"
+#include "daemon/service/running_daemon.h"
+#include "daemon/service/services.h"
 #include "daemon/symbols/code/lister.h"
 
 namespace kheat {
@@ -14,11 +14,12 @@ namespace {
 constexpr unsigned kUsualPprofSeconds = 30;
 constexpr unsigned kMostPprofSeconds = 300;
 
-void answer_export(Core& core, const v1::ExportRequest& request, const Source& source, Call& call) {
+void answer_export(RunningDaemon& daemon, const v1::ExportRequest& request, const QueryInput& input,
+                   Call& call) {
   // A report is passed on, so its code comes only from files that everyone may read.
-  ExportOptions options{.list = code::lister_for({}, source.cancelled)};
-  options.add_parts = [&](ReportParts& parts) { core.add_report_parts(call.peer(), parts); };
-  call.send(export_view(request, source, options));
+  ExportOptions options{.list = code::lister_for({}, input.cancelled)};
+  options.add_parts = [&](ReportParts& parts) { daemon.add_report_parts(call.peer(), parts); };
+  call.send(export_view(request, input, options));
 }
 
 v1::Range pprof_range(const HttpRequest& request) {
@@ -35,31 +36,33 @@ v1::Range pprof_range(const HttpRequest& request) {
   return range;
 }
 
-void answer_pprof(Core& core, const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
-  core.answer_range(
-      pprof_range(request), kUsualRange, Effort::stacks, call, [call](const Source& source, Call&) {
-        v1::ExportAnswer answer = export_pprof({}, source, Measure::cpu);
-        call->respond("application/octet-stream", std::move(*answer.mutable_content()));
-      });
+void answer_pprof(RunningDaemon& daemon, const HttpRequest& request,
+                  const std::shared_ptr<HttpCall>& call) {
+  daemon.answer_range(pprof_range(request), kUsualRange, Effort::stacks, call,
+                      [call](const QueryInput& input, Call&) {
+                        v1::ExportAnswer answer = export_pprof({}, input, Measure::cpu);
+                        call->respond("application/octet-stream",
+                                      std::move(*answer.mutable_content()));
+                      });
 }
 
 }  // namespace
 
-void serve_profiles(Core& core) {
-  core.serve_view<v1::TopRequest>(top_view, Effort::table);
-  core.serve_view<v1::ModulesRequest>(modules_view, Effort::table);
-  core.serve_view<v1::TreeRequest>(tree_view, Effort::stacks);
-  core.serve_view<v1::EventsRequest>(events_view, Effort::table, kDay);
-  core.router().on<v1::ExportRequest>([&core](const v1::ExportRequest& request, CallPtr call) {
-    core.answer_range(request.range(), kUsualRange, Effort::stacks, std::move(call),
-                      [&core, request](const Source& source, Call& to) {
-                        answer_export(core, request, source, to);
-                      });
+void serve_profiles(RunningDaemon& daemon) {
+  daemon.serve_view<v1::TopRequest>(top_view, Effort::table);
+  daemon.serve_view<v1::ModulesRequest>(modules_view, Effort::table);
+  daemon.serve_view<v1::TreeRequest>(tree_view, Effort::stacks);
+  daemon.serve_view<v1::EventsRequest>(events_view, Effort::table, kDay);
+  daemon.router().on<v1::ExportRequest>([&daemon](const v1::ExportRequest& request, CallPtr call) {
+    daemon.answer_range(request.range(), kUsualRange, Effort::stacks, std::move(call),
+                        [&daemon, request](const QueryInput& input, Call& to) {
+                          answer_export(daemon, request, input, to);
+                        });
   });
-  core.on_http("/debug/pprof/profile",
-               [&core](const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
-                 answer_pprof(core, request, call);
-               });
+  daemon.on_http("/debug/pprof/profile",
+                 [&daemon](const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
+                   answer_pprof(daemon, request, call);
+                 });
 }
 
 }  // namespace kheat

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "daemon/model/time_ranges.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 
 namespace kheat {
 

@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "daemon/base/log.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/history/folded_rows.h"
-#include "daemon/store/history/keeper.h"
+#include "daemon/store/history/history_writer.h"
 #include "daemon/store/history/reader.h"
 
 namespace kheat {
@@ -29,8 +29,8 @@ constexpr std::chrono::minutes kLongestFlush{4};
 // One thread of its own packs each block as it ends, and hands it to the keeper.
 class LiveStore final : public Store {
  public:
-  LiveStore(const StoreOptions& options, WallTime clock) : ledger_(!options.state_dir.empty()) {
-    if (!options.state_dir.empty()) keeper_.emplace(options, clock, ledger_, database_);
+  LiveStore(const StoreOptions& options, WallTime clock) : cache_(!options.state_dir.empty()) {
+    if (!options.state_dir.empty()) writer_.emplace(options, clock, cache_, database_);
     redate_earlier_run();
     thread_ = std::thread([this] { run(); });
     pthread_setname_np(thread_.native_handle(), "kheat-store");
@@ -45,11 +45,11 @@ class LiveStore final : public Store {
   LiveStore& operator=(const LiveStore&) = delete;
 
   WindowPtr append(Window window) override {
-    const Nanos lead = ledger_.clock_lead().lead;
-    WindowPtr kept = ledger_.append(std::move(window));
-    const bool clock_fell_back = ledger_.clock_lead().lead >= lead + kShortestRedating;
-    if (ledger_.backlog() > kLongestBacklog) pack(false);
-    if (ledger_.block_is_due() || clock_fell_back) signal([&] { wanted_ = true; });
+    const Nanos lead = cache_.clock_lead().lead;
+    WindowPtr kept = cache_.append(std::move(window));
+    const bool clock_fell_back = cache_.clock_lead().lead >= lead + kShortestRedating;
+    if (cache_.backlog() > kLongestBacklog) pack(false);
+    if (cache_.block_is_due() || clock_fell_back) signal([&] { wanted_ = true; });
     return kept;
   }
 
@@ -63,13 +63,13 @@ class LiveStore final : public Store {
   }
 
   void reconfigure(const StoreOptions& options) override {
-    if (keeper_) keeper_->reconfigure(options);
+    if (writer_) writer_->reconfigure(options);
   }
 
   void report(Health& health) const override {
-    ledger_.report(health);
-    if (keeper_) {
-      keeper_->report(health);
+    cache_.report(health);
+    if (writer_) {
+      writer_->report(health);
     } else {
       health.features.push_back({"history", false,
                                  "there is no state directory, so ten minutes are kept in memory",
@@ -86,20 +86,20 @@ class LiveStore final : public Store {
     }
   }
 
-  std::optional<TimeRange> extent() const override { return ledger_.extent(); }
+  std::optional<TimeRange> extent() const override { return cache_.extent(); }
 
-  Resolution resolution(TimeRange range) const override { return ledger_.resolution(range); }
+  Resolution resolution(TimeRange range) const override { return cache_.resolution(range); }
 
   void scan(TimeRange range, const Needs& needs, const Visit& visit) const override {
     FoldedRows folded(needs);
-    scan_history(ledger_, database_, range, needs,
+    scan_history(cache_, database_, range, needs,
                  [&](const WindowPtr& window) { return visit(folded.counted(window)); });
   }
 
   std::vector<Event> events(TimeRange range) const override {
-    std::vector<Event> events = read_history_events(ledger_, database_, range);
-    std::erase_if(events, [&](const Event& event) { return ledger_.is_mended(event); });
-    const WallTime evicted = keeper_ ? keeper_->limits().events_evicted_until() : WallTime{};
+    std::vector<Event> events = read_history_events(cache_, database_, range);
+    std::erase_if(events, [&](const Event& event) { return cache_.is_mended(event); });
+    const WallTime evicted = writer_ ? writer_->limits().events_evicted_until() : WallTime{};
     if (evicted != WallTime{} && range.from < evicted) {
       const WallTime time = std::min(evicted, range.to) - 1ns;
       const auto later = std::partition_point(
@@ -112,15 +112,15 @@ class LiveStore final : public Store {
   }
 
   std::optional<Bound> cut_short_by(TimeRange range) const override {
-    if (!keeper_) return std::nullopt;
-    if (const auto bound = keeper_->limits().cut_short_by(range)) return bound;
+    if (!writer_) return std::nullopt;
+    if (const auto bound = writer_->limits().cut_short_by(range)) return bound;
     const std::optional<TimeRange> whole = extent();
-    if (!whole || !keeper_->limits().has_evicted()) return std::nullopt;
+    if (!whole || !writer_->limits().has_evicted()) return std::nullopt;
     // Age alone takes no tier's windows before their time.
     for (const Tier& tier : kTiers) {
       const TimeRange young{std::max(range.from, whole->to - tier.life), range.to};
       if (tier.life != 0ns && young.from < young.to &&
-          ledger_.resolution(young).window > tier.resolution.window) {
+          cache_.resolution(young).window > tier.resolution.window) {
         return Bound::history_detail;
       }
     }
@@ -128,10 +128,10 @@ class LiveStore final : public Store {
   }
 
   std::optional<std::string> blob(BlobId id) const override {
-    return read_history_blob(ledger_, database_, id);
+    return read_history_blob(cache_, database_, id);
   }
 
-  WallTime stamp_for(WallTime clock) const override { return ledger_.stamp_for(clock); }
+  WallTime stamp_for(WallTime clock) const override { return cache_.stamp_for(clock); }
 
  private:
   template <typename Change>
@@ -170,21 +170,21 @@ class LiveStore final : public Store {
     }
     lock.unlock();
     pack(true);
-    if (keeper_) keeper_->last_round();
+    if (writer_) writer_->last_round();
   }
 
   bool work(bool all, bool flushing) {
-    pack(all || ledger_.clock_lead().lead >= kShortestRedating);
-    const std::optional<Redating> redating = ledger_.due_redating();
+    pack(all || cache_.clock_lead().lead >= kShortestRedating);
+    const std::optional<Redating> redating = cache_.due_redating();
     const bool redated = redating && redate(*redating);
-    return (keeper_ && keeper_->round(flushing || redated)) || redated;
+    return (writer_ && writer_->round(flushing || redated)) || redated;
   }
 
   bool redate(const Redating& redating) {
-    if (keeper_ && !keeper_->redate(redating)) return false;
+    if (writer_ && !writer_->redate(redating)) return false;
     {
       const std::lock_guard lock(packing_);
-      ledger_.redate(redating);
+      cache_.redate(redating);
     }
     log::warning("the clock was ahead and has come back, so history from {} on is dated {} earlier",
                  format_rfc3339(redating.hole.to), format_duration(redating.by));
@@ -194,7 +194,7 @@ class LiveStore final : public Store {
   // The clock came back while no daemon ran, so nobody measured by how much. But a hole that no
   // stop or suspend accounts for took no time at all.
   void redate_earlier_run() {
-    while (std::optional<Redating> redating = ledger_.due_redating()) {
+    while (std::optional<Redating> redating = cache_.due_redating()) {
       const Nanos length = redating->hole.to - redating->hole.from;
       const WallTime middle = redating->hole.from + length / 2;
       if (redating->by > length / 2 && events({middle, middle + 1ns}).empty())
@@ -206,15 +206,15 @@ class LiveStore final : public Store {
   void pack(bool all) {
     const std::lock_guard lock(packing_);
     for (;;) {
-      const std::vector<WindowPtr> windows = ledger_.next_to_pack(all);
+      const std::vector<WindowPtr> windows = cache_.next_to_pack(all);
       if (windows.empty()) return;
       std::vector<PackedBlockPtr> blocks;
       try {
         make_blocks(windows, blocks);
       } catch (const std::exception& error) {
-        ledger_.note(gap_event({windows.front()->start, windows.back()->end}, error.what()));
+        cache_.note(gap_event({windows.front()->start, windows.back()->end}, error.what()));
       }
-      ledger_.packed(windows, blocks);
+      cache_.packed(windows, blocks);
     }
   }
 
@@ -230,15 +230,15 @@ class LiveStore final : public Store {
     }
     for (std::span<const Event> rest = events; !rest.empty();) {
       const auto some = rest.first(std::min(rest.size(), kEventsPerBlock));
-      add({.data = encode_events(ledger_.next_event_serial(), some)});
+      add({.data = encode_events(cache_.next_event_serial(), some)});
       rest = rest.subspan(some.size());
     }
   }
 
   // Reading can find damage, which the ledger records.
-  mutable Ledger ledger_;
+  mutable BlockCache cache_;
   Database database_;
-  std::optional<Keeper> keeper_;
+  std::optional<HistoryWriter> writer_;
 
   std::mutex packing_;
 

@@ -106,7 +106,7 @@ std::string timed(const Store& store, Nanos length, Nanos ago, View view) {
   std::vector<double> milliseconds;
   for (int run = 0; run < 5; ++run) {
     const MonoTime asked = mono_now();
-    const v1::Coverage coverage = view(Source{store, {to - length, to}});
+    const v1::Coverage coverage = view(QueryInput{store, {to - length, to}});
     milliseconds.push_back(to_seconds(mono_now() - asked) * 1000);
     if (coverage.covered_seconds() < 0.99 * to_seconds(length)) throw Error("data is missing");
   }
@@ -118,17 +118,17 @@ void ask(const std::string& directory) {
   const auto store = open_store({.state_dir = directory});
   const double open_ms = to_seconds(mono_now() - began) * 1000;
   store->flush();
-  const auto modules = [](const Source& source) {
+  const auto modules = [](const QueryInput& input) {
     v1::ModulesRequest request;
     request.set_trend_steps(10);
-    return modules_view(request, source).coverage();
+    return modules_view(request, input).coverage();
   };
   const auto top = [](const char* by) {
-    return [by](const Source& source) {
+    return [by](const QueryInput& input) {
       v1::TopRequest request;
       request.set_by(by);
       request.set_limit(20);
-      return top_view(request, source).coverage();
+      return top_view(request, input).coverage();
     };
   };
   fmt::print(R"({{"open": {}, "modules_hour": {}, "modules_week": {}, )", open_ms,

@@ -30,7 +30,7 @@ class BusyHost : public Archive {
     for (int second = 0; second < kSeconds; ++second) windows_.push_back(window_at(second, cpus));
   }
 
-  Source source() const { return {*this, *extent()}; }
+  QueryInput input() const { return {*this, *extent()}; }
 
   std::optional<TimeRange> extent() const override {
     return TimeRange{kFirstSecond, kFirstSecond + kSeconds * kSecond};
@@ -112,9 +112,9 @@ void time_tables(const std::string& size, const BusyHost& host) {
   top.set_limit(20);
   v1::TreeRequest tree;
   tree.set_limit(60);
-  time_view("top_" + size, 5, [&] { top_view(top, host.source()); });
-  time_view("modules_" + size, 5, [&] { modules_view({}, host.source()); });
-  time_view("tree_" + size, 5, [&] { tree_view(tree, host.source()); });
+  time_view("top_" + size, 5, [&] { top_view(top, host.input()); });
+  time_view("modules_" + size, 5, [&] { modules_view({}, host.input()); });
+  time_view("tree_" + size, 5, [&] { tree_view(tree, host.input()); });
 }
 
 }  // namespace
@@ -131,7 +131,6 @@ int main(int argc, char** argv) {
   request.set_format("html");
   std::string page;
   const ExportOptions options{.list = [](const code::ListingJob&) { return code::Listing{}; }};
-  time_view("report", 1,
-            [&] { page = export_view(request, distinct.source(), options).content(); });
+  time_view("report", 1, [&] { page = export_view(request, distinct.input(), options).content(); });
   return (std::ofstream(argv[1]) << page).flush() ? 0 : 1;
 }

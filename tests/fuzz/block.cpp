@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "daemon/store/format/limits.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/rollup/packing.h"
 

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/alert_log.h"
 #include "proto/json.h"
 
 namespace kheat {

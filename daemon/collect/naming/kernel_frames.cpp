@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "daemon/collect/code_keeper.h"
+#include "daemon/collect/code_capture.h"
 #include "daemon/collect/naming/kernel_entries_x86.h"
 #include "daemon/model/charging.h"
 
@@ -20,8 +20,8 @@ struct KernelFrames::Cache {
 };
 
 KernelFrames::KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
-                           const CodeKeeper* keeper)
-    : code_(code), catalog_(catalog), keeper_(keeper), cache_(std::make_unique<Cache>()) {}
+                           const CodeCapture* capture)
+    : code_(code), catalog_(catalog), capture_(capture), cache_(std::make_unique<Cache>()) {}
 
 KernelFrames::~KernelFrames() = default;
 
@@ -65,8 +65,8 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
     named.offset = function->offset;
     named.size = function->size;
     // Callers go without, so that their stacks stay the same whether or not they also ran.
-    if (keeper_ != nullptr && !is_return) {
-      named.code = keeper_->code_of(*region.unit, function->offset);
+    if (capture_ != nullptr && !is_return) {
+      named.code = capture_->code_of(*region.unit, function->offset);
     }
   }
   const bool is_core = region.unit->image.kind == ImageKind::vmlinux;

@@ -9,14 +9,15 @@
 
 namespace kheat {
 
-class CodeKeeper;
+class CodeCapture;
 
 // Names the kernel stacks of one window. The code map must not change while it lives.
 // One hash lookup per frame, after the first time.
 class KernelFrames {
  public:
   // With a keeper, running functions get the code that it has kept.
-  KernelFrames(const KernelCode& code, CatalogBuilder& catalog, const CodeKeeper* keeper = nullptr);
+  KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
+               const CodeCapture* capture = nullptr);
   ~KernelFrames();
 
   // Whether the stack goes back to where the kernel was entered, or to the start of a thread.
@@ -46,7 +47,7 @@ class KernelFrames {
 
   const KernelCode& code_;
   CatalogBuilder& catalog_;
-  const CodeKeeper* keeper_;
+  const CodeCapture* capture_;
   struct Cache;
   std::unique_ptr<Cache> cache_;
 };

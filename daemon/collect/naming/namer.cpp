@@ -26,8 +26,8 @@ struct Namer::Cache {
 };
 
 Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
-             const CodeKeeper* keeper)
-    : kernel_(kernel, catalog_, keeper),
+             const CodeCapture* capture)
+    : kernel_(kernel, catalog_, capture),
       user_(user),
       cgroups_(cgroups),
       cache_(std::make_unique<Cache>()) {}

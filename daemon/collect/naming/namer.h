@@ -18,7 +18,7 @@ namespace kheat {
 class Namer {
  public:
   Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
-        const CodeKeeper* keeper = nullptr);
+        const CodeCapture* capture = nullptr);
   ~Namer();
 
   struct Stack {

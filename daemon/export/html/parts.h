@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/time.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 
 namespace kheat {
 
@@ -31,7 +31,7 @@ struct ReportParts {
   };
 
   // What the report is about.
-  const Source& source;
+  const QueryInput& input;
   const v1::Filter& filter;
 
   // To be filled in.

@@ -47,8 +47,8 @@ ReportParts::Mark event_mark(const Event& event) {
 }
 
 // Of a great many, those about code that was sampled matter most, and then the newest.
-std::vector<ReportParts::Mark> event_marks(const Source& source, const NameTable& names) {
-  std::vector<Event> events = source.archive.events(source.range);
+std::vector<ReportParts::Mark> event_marks(const QueryInput& input, const NameTable& names) {
+  std::vector<Event> events = input.archive.events(input.range);
   std::reverse(events.begin(), events.end());
   std::set<std::string_view> sampled;
   for (const Module& module : names.modules()) sampled.insert(module.name);
@@ -58,7 +58,7 @@ std::vector<ReportParts::Mark> event_marks(const Source& source, const NameTable
   std::vector<ReportParts::Mark> marks;
   for (const Event& event : events) {
     if (marks.size() == kMostEventMarks) {
-      marks.push_back({source.range.from, source.range.from, "notice",
+      marks.push_back({input.range.from, input.range.from, "notice",
                        fmt::format("{} more events are left out", events.size() - marks.size())});
       break;
     }
@@ -69,30 +69,29 @@ std::vector<ReportParts::Mark> event_marks(const Source& source, const NameTable
 
 }  // namespace
 
-v1::ExportAnswer export_html(const v1::ExportRequest& request, const Source& source,
+v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput& input,
                              const ExportOptions& options) {
   const v1::Filter& filter = request.filter();
   ReportHeading heading{request.title(),
                         {request.findings().begin(), request.findings().end()},
                         filter_words(filter),
-                        origin_of(source.archive),
+                        origin_of(input.archive),
                         options.measure};
   ReportSamples samples;
-  ReportParts parts{source, filter};
+  ReportParts parts{input, filter};
   const bool two_kernels =
       options.before && origin_of(options.before->archive)["kernel"] != heading.origin["kernel"];
   if (two_kernels) samples.merge_kernel_clones();
   if (options.before) {
     heading.coverages.push_back(samples.add_step(*options.before, filter));
-    heading.coverages.push_back(samples.add_step(source, filter));
+    heading.coverages.push_back(samples.add_step(input, filter));
   } else {
-    heading.coverages.push_back(samples.add_timeline(source, filter));
-    parts.marks = event_marks(source, samples.names());
+    heading.coverages.push_back(samples.add_timeline(input, filter));
+    parts.marks = event_marks(input, samples.names());
   }
   std::vector<v1::AnnotateAnswer> listings;
   if (options.measure == Measure::cpu && options.list) {
-    listings =
-        annotate_hottest(source, filter, options.list, kListedFunctions, kListedInstructions);
+    listings = annotate_hottest(input, filter, options.list, kListedFunctions, kListedInstructions);
   }
   // The page has no row for such a copy to belong to.
   std::erase_if(listings, [&](const v1::AnnotateAnswer& listing) {

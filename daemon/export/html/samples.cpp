@@ -21,29 +21,29 @@ constexpr bool in_force(Coarsening way, std::size_t level) {
 
 }  // namespace
 
-v1::Coverage ReportSamples::add_timeline(const Source& source, const v1::Filter& filter) {
-  const TimeRange extent = source.archive.extent().value_or(source.range);
-  const Nanos window = std::max(source.archive.resolution(source.range).window, kMillisecond);
+v1::Coverage ReportSamples::add_timeline(const QueryInput& input, const v1::Filter& filter) {
+  const TimeRange extent = input.archive.extent().value_or(input.range);
+  const Nanos window = std::max(input.archive.resolution(input.range).window, kMillisecond);
   // Windows end on multiples of their length, so steps that start on one hold whole windows.
   const auto nearest_edge = [&](WallTime time) {
     return WallTime((time.time_since_epoch() + window / 2) / window * window);
   };
-  const WallTime from = nearest_edge(std::max(source.range.from, extent.from));
-  const WallTime to = std::max(nearest_edge(std::min(source.range.to, extent.to)), from + window);
+  const WallTime from = nearest_edge(std::max(input.range.from, extent.from));
+  const WallTime to = std::max(nearest_edge(std::min(input.range.to, extent.to)), from + window);
   const Nanos step = ((to - from - 1ns) / window / kMostReportSteps + 1) * window;
   for (WallTime at = from; at < to; at += step) steps_.push_back({{at, std::min(at + step, to)}});
   timeline_ = true;
-  return scan(source, filter, step);
+  return scan(input, filter, step);
 }
 
-v1::Coverage ReportSamples::add_step(const Source& source, const v1::Filter& filter) {
-  steps_.push_back({source.range});
-  return scan(source, filter, 0ns);
+v1::Coverage ReportSamples::add_step(const QueryInput& input, const v1::Filter& filter) {
+  steps_.push_back({input.range});
+  return scan(input, filter, 0ns);
 }
 
-v1::Coverage ReportSamples::scan(const Source& source, const v1::Filter& filter, Nanos step) {
+v1::Coverage ReportSamples::scan(const QueryInput& input, const v1::Filter& filter, Nanos step) {
   const Needs needs{.threads = timeline_, .cpus = timeline_, .pids = timeline_, .step = step};
-  v1::Coverage coverage = scan_rows(source, filter, needs, *this);
+  v1::Coverage coverage = scan_rows(input, filter, needs, *this);
   compact();
   return coverage;
 }
@@ -88,20 +88,20 @@ void ReportSamples::add(const Window& window, std::span<const Row> rows) {
   for (const Row& row : rows) {
     const Frame& leaf = catalog_->frames[catalog_->stacks[row.stack].frame];
     const std::uint64_t offset = leaf.offset - catalog_->functions[leaf.function].offset;
-    Place place{tree_.node_of(row.stack, names_),
-                static_cast<std::uint32_t>(std::min<std::uint64_t>(offset, kNoOffset)),
-                task_of(row.thread),
-                names_.module_of(row.charged),
-                step,
-                timeline_ ? row.cpu : kAnyCpu,
-                row.context};
+    SampleKey place{tree_.node_of(row.stack, names_),
+                    static_cast<std::uint32_t>(std::min<std::uint64_t>(offset, kNoOffset)),
+                    task_of(row.thread),
+                    names_.module_of(row.charged),
+                    step,
+                    timeline_ ? row.cpu : kAnyCpu,
+                    row.context};
     blur(place);
     cells_.push_back({place, row.weight.samples, row.weight.value});
   }
   if (cells_.size() > compact_at_) compact();
 }
 
-void ReportSamples::blur(Place& place) const {
+void ReportSamples::blur(SampleKey& place) const {
   if (in_force(Coarsening::offsets, level_)) place.offset = kNoOffset;
   if (in_force(Coarsening::cpus, level_)) place.cpu = kAnyCpu;
   if (in_force(Coarsening::threads, level_)) place.task = 0;

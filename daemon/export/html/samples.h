@@ -17,7 +17,7 @@ class ReportSamples : public RowSink {
  public:
   static constexpr std::uint32_t kNoOffset = UINT32_MAX;
 
-  struct Place {
+  struct SampleKey {
     NodeId node = kNone;
     std::uint32_t offset = kNoOffset;  // of the sampled instruction in its function
     std::uint32_t task = 0;
@@ -26,11 +26,11 @@ class ReportSamples : public RowSink {
     std::uint16_t cpu = kAnyCpu;
     Context context = Context::user;
 
-    auto operator<=>(const Place&) const = default;
+    auto operator<=>(const SampleKey&) const = default;
   };
 
   struct Cell {
-    Place place;
+    SampleKey place;
     std::uint64_t samples = 0;
     std::int64_t time = 0;
   };
@@ -65,9 +65,9 @@ class ReportSamples : public RowSink {
   void merge_kernel_clones() { names_.merge_kernel_clones(); }
 
   // Adds a range as a timeline.
-  v1::Coverage add_timeline(const Source& source, const v1::Filter& filter);
+  v1::Coverage add_timeline(const QueryInput& input, const v1::Filter& filter);
   // Or adds each of several ranges as one step.
-  v1::Coverage add_step(const Source& source, const v1::Filter& filter);
+  v1::Coverage add_step(const QueryInput& input, const v1::Filter& filter);
 
   const NameTable& names() const { return names_; }
   const CallTree& tree() const { return tree_; }
@@ -81,10 +81,10 @@ class ReportSamples : public RowSink {
   void enter(const Catalog& catalog) override;
   void add(const Window& window, std::span<const Row> rows) override;
 
-  v1::Coverage scan(const Source& source, const v1::Filter& filter, Nanos step);
+  v1::Coverage scan(const QueryInput& input, const v1::Filter& filter, Nanos step);
   std::uint16_t step_of(const Window& window) const;
   std::uint32_t task_of(ThreadId thread);
-  void blur(Place& place) const;
+  void blur(SampleKey& place) const;
   void merge_cells();
   void compact();
   void halve_steps();

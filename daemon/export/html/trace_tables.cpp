@@ -35,7 +35,7 @@ std::string note_on(const Answer& answer) {
 void add_wait_tables(ReportParts& parts) {
   auto request = request_for_report<v1::LatencyRequest>(parts);
   request.set_by("process");
-  const v1::LatencyAnswer answer = latency_view(request, parts.source);
+  const v1::LatencyAnswer answer = latency_view(request, parts.input);
   ReportParts::Table waits{"Why threads waited",
                            note_on(answer),
                            {"Cause", "Process", "Count", "Total", "p99", "Longest", "Woken by"}};
@@ -57,7 +57,7 @@ void add_wait_tables(ReportParts& parts) {
 
 void add_interrupt_table(ReportParts& parts) {
   const v1::InterruptsAnswer answer =
-      interrupts_view(request_for_report<v1::InterruptsRequest>(parts), parts.source);
+      interrupts_view(request_for_report<v1::InterruptsRequest>(parts), parts.input);
   ReportParts::Table table{"Interrupt handlers",
                            note_on(answer),
                            {"Handler", "Source", "Module", "Context", "Count", "Total", "Longest"}};
@@ -70,7 +70,7 @@ void add_interrupt_table(ReportParts& parts) {
 }
 
 void add_vm_tables(ReportParts& parts) {
-  const v1::KvmAnswer answer = kvm_view(request_for_report<v1::KvmRequest>(parts), parts.source);
+  const v1::KvmAnswer answer = kvm_view(request_for_report<v1::KvmRequest>(parts), parts.input);
   ReportParts::Table vms{
       "Virtual machines",
       note_on(answer),
@@ -97,9 +97,9 @@ void add_vm_tables(ReportParts& parts) {
 void add_trace_tables(ReportParts& parts) {
   // Most reports have no trace, and this pass costs them no samples.
   std::set<Trace> traced;
-  parts.source.archive.scan(parts.source.range, {.samples = false}, [&](const WindowPtr& window) {
+  parts.input.archive.scan(parts.input.range, {.samples = false}, [&](const WindowPtr& window) {
     for (const TimedTable& table : window->traces) traced.insert(table.trace);
-    return !parts.source.cancelled || !parts.source.cancelled();
+    return !parts.input.cancelled || !parts.input.cancelled();
   });
   const auto shows = [&](Trace trace, unsigned filter_parts) {
     return traced.contains(trace) && option_beyond(parts.filter, filter_parts).empty();

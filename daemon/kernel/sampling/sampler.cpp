@@ -23,7 +23,7 @@ Sampler::Sampler(SamplingEvents& events, SamplerProgram& program, RingFallback* 
 void Sampler::start_afresh(const std::vector<unsigned>& cpus) {
   const auto times = parse_cpu_times(stat_.read());
   for (const unsigned cpu : cpus) {
-    ledgers_.insert_or_assign(cpu, CpuLedger(times_of(times, cpu)));
+    accounting_.insert_or_assign(cpu, CpuAccounting(times_of(times, cpu)));
     if (fallback_ != nullptr) fallback_->forget(cpu);
   }
 }
@@ -43,7 +43,7 @@ RawWindow Sampler::drain() {
     DrainedCpu drained = program_.drain(reading.cpu, window);
     if (fallback_ != nullptr) fallback_->correct(reading.cpu, first_row, window, drained);
     window.cpus.push_back(
-        ledgers_[reading.cpu].settle(drained, reading, times_of(times, reading.cpu), period));
+        accounting_[reading.cpu].settle(drained, reading, times_of(times, reading.cpu), period));
     if (fallback_ != nullptr) fallback_->watch(window.cpus.back().tally);
   }
   rows_ += window.rows.size();

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "daemon/base/polled_file.h"
-#include "daemon/kernel/sampling/cpu_ledger.h"
+#include "daemon/kernel/sampling/cpu_accounting.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/kernel/sampling/ring_fallback.h"
 #include "daemon/kernel/sampling/sampler_program.h"
@@ -39,7 +39,7 @@ class Sampler {
   RingFallback* fallback_;
   PolledFile stat_{"/proc/stat"};
   MonoTime window_start_{};
-  std::map<unsigned, CpuLedger> ledgers_;
+  std::map<unsigned, CpuAccounting> accounting_;
   std::uint64_t rows_ = 0;
   std::uint64_t stored_ = 0;
 };

@@ -107,7 +107,7 @@ RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint
 struct SamplerProgram::Loaded {
   sampler_settings settings{};
   SamplerObject sampler;
-  Feature preempt_count{"preempt_count", true};
+  FeatureState preempt_count{"preempt_count", true};
   MappedArray control, tallies, rows, chunks;
   std::uint64_t map_bytes = 0;
   std::uint64_t turned_away = 0;

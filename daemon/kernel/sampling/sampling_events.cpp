@@ -149,7 +149,7 @@ bool SamplingEvents::follow_frequency(std::uint32_t wanted) {
   return true;
 }
 
-Feature SamplingEvents::frequency_health() const {
+FeatureState SamplingEvents::frequency_health() const {
   if (frequency_ == wanted_) return {"frequency", true, fmt::format("{} Hz", frequency_)};
   return {"frequency", false,
           fmt::format("sampling at {0} Hz instead of {1} Hz, because "

@@ -59,7 +59,7 @@ class SamplingEvents {
   // For opening another event like those in use.
   perf_event_attr attributes(unsigned cpu) const;
 
-  Feature frequency_health() const;
+  FeatureState frequency_health() const;
   void report(Health& health) const;
 
  private:
@@ -86,7 +86,7 @@ class SamplingEvents {
   int program_ = -1;
   std::map<unsigned, OpenEvent> open_;
   std::map<unsigned, MonoTime> unsampled_since_;
-  std::optional<Feature> unopened_;
+  std::optional<FeatureState> unopened_;
 };
 
 }  // namespace kheat

@@ -159,17 +159,17 @@ RowFilter::RowFilter(const v1::Filter& filter, Tests tests)
                  cpus_.empty() && contexts_.all() && functions_.empty() && !interrupted_;
 }
 
-void RowFilter::require(const Source& source, Needs& needs) const {
+void RowFilter::require(const QueryInput& input, Needs& needs) const {
   if (!cpus_.empty()) {
-    require_dimension(source, Dimension::cpu, "--cpu");
+    require_dimension(input, Dimension::cpu, "--cpu");
     needs.cpus = true;
   }
   if (!pids_.empty()) {
-    require_dimension(source, Dimension::pid, "--pid");
+    require_dimension(input, Dimension::pid, "--pid");
     needs.pids = true;
   }
   if (!tids_.empty()) {
-    require_dimension(source, Dimension::thread, "a thread's id");
+    require_dimension(input, Dimension::thread, "a thread's id");
     needs.threads = true;
   }
   if (!functions_.empty()) needs.functions = true;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "daemon/model/window.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 
 namespace kheat {
 
@@ -33,7 +33,7 @@ class RowFilter {
   explicit RowFilter(const v1::Filter& filter, Tests tests = Tests::traces);
 
   // Adds what the filter looks at to `needs`. Throws Error if history has dropped some of it.
-  void require(const Source& source, Needs& needs) const;
+  void require(const QueryInput& input, Needs& needs) const;
 
   bool matches_all() const { return matches_all_; }
 

@@ -17,7 +17,7 @@ namespace {
 
 class ByFunction : public Grouping {
  public:
-  Needs needs(const Source& /*source*/) override { return {.processes = false}; }
+  Needs needs(const QueryInput& /*source*/) override { return {.processes = false}; }
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
     names_.enter(catalog);
@@ -49,7 +49,7 @@ class ByFunction : public Grouping {
 
 class ByModule : public Grouping {
  public:
-  Needs needs(const Source& /*source*/) override {
+  Needs needs(const QueryInput& /*source*/) override {
     return {.processes = false, .functions = false};
   }
   void enter(const Catalog& catalog) override {
@@ -88,10 +88,10 @@ class ByTask : public Grouping {
 
   explicit ByTask(Level level) : level_(level) {}
 
-  Needs needs(const Source& source) override {
+  Needs needs(const QueryInput& input) override {
     const bool threads = level_ == Level::thread;
-    if (threads) require_dimension(source, Dimension::thread, "--by thread");
-    with_pids_ = level_ != Level::cgroup && source.archive.resolution(source.range).pids;
+    if (threads) require_dimension(input, Dimension::thread, "--by thread");
+    with_pids_ = level_ != Level::cgroup && input.archive.resolution(input.range).pids;
     return {.threads = threads, .pids = with_pids_, .functions = false};
   }
   void enter(const Catalog& catalog) override {
@@ -160,8 +160,8 @@ class ByTask : public Grouping {
 
 class ByCpu : public Grouping {
  public:
-  Needs needs(const Source& source) override {
-    require_dimension(source, Dimension::cpu, "--by cpu");
+  Needs needs(const QueryInput& input) override {
+    require_dimension(input, Dimension::cpu, "--by cpu");
     return {.cpus = true, .processes = false, .functions = false};
   }
   void enter(const Catalog& /*catalog*/) override {}
@@ -182,7 +182,7 @@ class ByCpu : public Grouping {
 
 class ByContext : public Grouping {
  public:
-  Needs needs(const Source& /*source*/) override {
+  Needs needs(const QueryInput& /*source*/) override {
     return {.processes = false, .functions = false};
   }
   void enter(const Catalog& /*catalog*/) override {}

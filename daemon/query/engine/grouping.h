@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/model/window.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 #include "daemon/query/engine/stack_totals.h"
 
 namespace kheat {
@@ -36,7 +36,7 @@ class Grouping {
   virtual ~Grouping() = default;
 
   // What it looks at. Throws Error if history has dropped that.
-  virtual Needs needs(const Source& source) = 0;
+  virtual Needs needs(const QueryInput& input) = 0;
 
   virtual void enter(const Catalog& catalog) = 0;
   // The group that was running.

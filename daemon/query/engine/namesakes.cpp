@@ -23,10 +23,10 @@ std::uint32_t Namesakes::add(std::uint32_t name, const Function& function) {
   return identified_.add(name, build, function.offset);
 }
 
-std::uint32_t Namesakes::Places::add(std::uint32_t name, std::uint32_t build,
-                                     std::uint64_t offset) {
+std::uint32_t Namesakes::SymbolOffsets::add(std::uint32_t name, std::uint32_t build,
+                                            std::uint64_t offset) {
   if (name >= first_.size()) first_.resize(name + 1);
-  Place& first = first_[name];
+  Location& first = first_[name];
   if (first.build == kNone) first = {build, offset};
   if (first.build == build && first.offset == offset) return 1;
   std::set<std::uint64_t>& offsets = others_[{name, build}];

@@ -26,26 +26,26 @@ class Namesakes {
 
  private:
   // The offsets of each name in each build.
-  class Places {
+  class SymbolOffsets {
    public:
     std::uint32_t add(std::uint32_t name, std::uint32_t build, std::uint64_t offset);
 
    private:
-    struct Place {
+    struct Location {
       std::uint32_t build = kNone;
       std::uint64_t offset = 0;
     };
 
-    std::vector<Place> first_;  // by name; most have no other
+    std::vector<Location> first_;  // by name; most have no other
     std::map<std::pair<std::uint32_t, std::uint32_t>, std::set<std::uint64_t>> others_;
   };
 
   const Catalog* catalog_ = nullptr;
   std::unordered_map<std::string, std::uint32_t> build_numbers_;
   std::vector<std::uint32_t> builds_;  // by image
-  Places identified_;
+  SymbolOffsets identified_;
   // A file without a build id may be rebuilt unnoticed, so its offsets count for one catalog only.
-  Places unidentified_;
+  SymbolOffsets unidentified_;
 };
 
 }  // namespace kheat

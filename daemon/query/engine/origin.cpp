@@ -32,11 +32,11 @@ std::map<std::string, std::string> origin_of(const Archive& archive) {
   return recorded.empty() ? origin_here() : recorded;
 }
 
-void name_recordings(const Source& source, v1::Coverage& coverage) {
+void name_recordings(const QueryInput& input, v1::Coverage& coverage) {
   std::uint32_t count = 0;
   std::vector<std::string> kernels;
-  for (std::size_t number = 0; const Archive* file = source.archive.recording(number); ++number) {
-    if (!overlap(file->extent().value_or(TimeRange{}), source.range)) continue;
+  for (std::size_t number = 0; const Archive* file = input.archive.recording(number); ++number) {
+    if (!overlap(file->extent().value_or(TimeRange{}), input.range)) continue;
     ++count;
     std::map<std::string, std::string> origin = file->origin();
     coverage.set_host(valid_utf8(origin["host"]));

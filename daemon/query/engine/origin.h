@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 
 namespace kheat {
 
@@ -17,7 +17,7 @@ std::map<std::string, std::string> origin_of(const Archive& archive);
 
 // Says how many recordings the range draws on, and their host and kernels. Does nothing for the
 // daemon's own history.
-void name_recordings(const Source& source, v1::Coverage& coverage);
+void name_recordings(const QueryInput& input, v1::Coverage& coverage);
 
 // Names this machine in a coverage of its history. History does not say which kernel ran before the
 // last boot, so a range that reaches back that far gets no kernel.

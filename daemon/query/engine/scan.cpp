@@ -12,31 +12,32 @@
 #include "daemon/query/engine/origin.h"
 
 namespace kheat {
-v1::Coverage scan_windows(const Source& source, const Needs& needs,
+v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,
                           const std::function<void(const WindowPtr&)>& visit) {
-  CoverageTally tally(source.range);
+  CoverageTally tally(input.range);
   bool cancelled = false;
-  source.archive.scan(source.range, needs, [&](const WindowPtr& window) {
-    cancelled = source.cancelled && source.cancelled();
+  input.archive.scan(input.range, needs, [&](const WindowPtr& window) {
+    cancelled = input.cancelled && input.cancelled();
     if (cancelled) return false;
     tally.add(*window);
     visit(window);
     return true;
   });
   if (cancelled) throw Error("the request was cancelled");
-  v1::Coverage coverage = tally.coverage(source.archive.resolution(source.range));
-  if (const auto bound = source.archive.cut_short_by(source.range)) add_bound(coverage, *bound);
-  name_recordings(source, coverage);
+  v1::Coverage coverage = tally.coverage(input.archive.resolution(input.range));
+  if (const auto bound = input.archive.cut_short_by(input.range)) add_bound(coverage, *bound);
+  name_recordings(input, coverage);
   return coverage;
 }
 
-v1::Coverage scan_rows(const Source& source, const v1::Filter& filter, Needs needs, RowSink& sink) {
+v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs needs,
+                       RowSink& sink) {
   RowFilter selection(filter, RowFilter::Tests::samples);
-  selection.require(source, needs);
+  selection.require(input, needs);
 
   std::shared_ptr<const Catalog> catalog;
   std::vector<Row> matching;
-  v1::Coverage coverage = scan_windows(source, needs, [&](const WindowPtr& window) {
+  v1::Coverage coverage = scan_windows(input, needs, [&](const WindowPtr& window) {
     if (window->catalog && window->catalog != catalog) {
       if (catalog) sink.leave(*catalog);
       catalog = window->catalog;

@@ -8,10 +8,10 @@
 
 #include "daemon/model/window.h"
 #include "daemon/query/engine/coverage_tally.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 #include "kheat/v1/common.pb.h"
 
-// The loop under every query. It runs on the caller's thread, and throws Error once the source is
+// The loop under every query. It runs on the caller's thread, and throws Error once the input is
 // cancelled.
 namespace kheat {
 
@@ -27,12 +27,13 @@ class RowSink {
   virtual void leave(const Catalog& /*catalog*/) {}
 };
 
-// Gives the sink every matching row in the source's range. What the filter needs is added to
+// Gives the sink every matching row in the input's range. What the filter needs is added to
 // `needs`. Throws UsageError for a filter that is wrong, and Error for one on a dropped dimension.
-v1::Coverage scan_rows(const Source& source, const v1::Filter& filter, Needs needs, RowSink& sink);
+v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs needs,
+                       RowSink& sink);
 
-// Visits every window in the source's range.
-v1::Coverage scan_windows(const Source& source, const Needs& needs,
+// Visits every window in the input's range.
+v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,
                           const std::function<void(const WindowPtr&)>& visit);
 
 // Nothing unless cycles are counted.

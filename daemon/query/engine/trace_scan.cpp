@@ -13,14 +13,14 @@
 
 namespace kheat {
 
-TraceCoverage scan_trace(const Source& source, Trace trace, RowFilter& filter, Needs needs,
+TraceCoverage scan_trace(const QueryInput& input, Trace trace, RowFilter& filter, Needs needs,
                          const std::function<void(const Window&, const TimedTable&)>& visit) {
-  filter.require(source, needs);
+  filter.require(input, needs);
   std::shared_ptr<const Catalog> catalog;
   TimedTable all;
   std::uint64_t kept = 0;
   TraceCoverage scanned;
-  scanned.coverage = scan_windows(source, needs, [&](const WindowPtr& window) {
+  scanned.coverage = scan_windows(input, needs, [&](const WindowPtr& window) {
     for (const TimedTable& table : window->traces) {
       if (table.trace != trace) continue;
       all.covered += table.covered;

@@ -10,7 +10,7 @@
 #include "daemon/model/window.h"
 #include "daemon/query/engine/filter.h"
 #include "daemon/query/engine/limit.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 #include "kheat/v1/trace.pb.h"
 
 // What the views of traces share.
@@ -28,7 +28,7 @@ struct TraceCoverage {
 };
 
 // Visits each window that has a table of this trace, once `filter` has entered its catalog.
-TraceCoverage scan_trace(const Source& source, Trace trace, RowFilter& filter, Needs needs,
+TraceCoverage scan_trace(const QueryInput& input, Trace trace, RowFilter& filter, Needs needs,
                          const std::function<void(const Window&, const TimedTable&)>& visit);
 
 // The parts of a filter.

@@ -10,25 +10,25 @@ constexpr std::uint32_t kMostTrendSteps = 240;
 
 }  // namespace
 
-Trend::Trend(const Source& source, std::uint32_t most_steps) : span_(source.range) {
-  const std::optional<TimeRange> extent = source.archive.extent();
+Trend::Trend(const QueryInput& input, std::uint32_t most_steps) : span_(input.range) {
+  const std::optional<TimeRange> extent = input.archive.extent();
   if (most_steps == 0 || !extent) return;
   span_.from = std::max(extent->from, std::min(span_.from, span_.to - kMinute));
   if (span_.to <= span_.from) return;
-  const Nanos window = std::max(source.archive.resolution(span_).window, kMillisecond);
+  const Nanos window = std::max(input.archive.resolution(span_).window, kMillisecond);
   const std::int64_t windows = (span_.to - span_.from + window / 2) / window;
   steps_ = static_cast<std::uint32_t>(
       std::clamp<std::int64_t>(windows, 1, std::min(most_steps, kMostTrendSteps)));
   covered_.resize(steps_);
 }
 
-void Trend::scan_before(const Source& source, const v1::Filter& filter, Needs needs,
+void Trend::scan_before(const QueryInput& input, const v1::Filter& filter, Needs needs,
                         RowSink& sink) const {
-  if (!wanted() || span_.from >= source.range.from) return;
-  const Source earlier = narrowed(source, {span_.from, source.range.from});
+  if (!wanted() || span_.from >= input.range.from) return;
+  const QueryInput earlier = narrowed(input, {span_.from, input.range.from});
   // Across a tier's edge the older rows lack dimensions, and a trend is not worth an error.
-  const Resolution here = source.archive.resolution(source.range);
-  const Resolution there = source.archive.resolution(earlier.range);
+  const Resolution here = input.archive.resolution(input.range);
+  const Resolution there = input.archive.resolution(earlier.range);
   if (here.threads != there.threads || here.cpus != there.cpus || here.pids != there.pids) return;
   needs.functions = false;
   scan_rows(earlier, filter, needs, sink);

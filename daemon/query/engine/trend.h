@@ -8,19 +8,19 @@
 
 namespace kheat {
 
-// CPU time per group in equal steps, for sparklines. It spans the source's range, or the last
+// CPU time per group in equal steps, for sparklines. It spans the input's range, or the last
 // minute before the range's end if that is longer and there is data that old. One thread.
 class Trend {
  public:
   // With no steps it does nothing. It takes fewer than asked where windows are longer than a step.
-  Trend(const Source& source, std::uint32_t most_steps);
+  Trend(const QueryInput& input, std::uint32_t most_steps);
 
   bool wanted() const { return steps_ > 0; }
   TimeRange span() const { return span_; }
   Nanos step() const { return wanted() ? (span_.to - span_.from) / steps_ : 0ns; }
 
-  // Gives the sink the rows of the part of the span that lies before the source's range.
-  void scan_before(const Source& source, const v1::Filter& filter, Needs needs,
+  // Gives the sink the rows of the part of the span that lies before the input's range.
+  void scan_before(const QueryInput& input, const v1::Filter& filter, Needs needs,
                    RowSink& sink) const;
 
   // A window that straddles steps is shared among them.

@@ -11,7 +11,7 @@ bool may_be_parked(const TimedKey& key) {
 
 }  // namespace
 
-WaitSelection::WaitSelection(const Source& source, const v1::Filter& filter) {
+WaitSelection::WaitSelection(const QueryInput& input, const v1::Filter& filter) {
   refuse_options_beyond(filter, kByModule | kByThread | kByCpu, "waits");
   RowFilter rows(filter);
   const auto note = [&](const Window& window, const TimedTable& table) {
@@ -21,7 +21,7 @@ WaitSelection::WaitSelection(const Source& source, const v1::Filter& filter) {
       if (!may_be_parked(row.key)) stirring_.emplace(thread.pid, thread.tid);
     }
   };
-  scanned_ = scan_trace(source, Trace::waits, rows, {.threads = true}, note);
+  scanned_ = scan_trace(input, Trace::waits, rows, {.threads = true}, note);
   hides_parked_ = !scanned_.coverage.scoped() && filter.pids().empty() && filter.comms().empty() &&
                   filter.cgroups().empty() && filter.modules().empty();
 }

@@ -12,7 +12,7 @@ namespace kheat {
 class WaitSelection {
  public:
   // Throws UsageError for a filter that does not apply to waits.
-  WaitSelection(const Source& source, const v1::Filter& filter);
+  WaitSelection(const QueryInput& input, const v1::Filter& filter);
 
   const TraceCoverage& scanned() const { return scanned_; }
   bool is_last(const Window& window) const { return window.end == last_end_; }

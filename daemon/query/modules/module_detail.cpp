@@ -116,38 +116,38 @@ v1::ModuleRow cost_of_module(const ModuleKey& module, const v1::ModulesAnswer& c
   return idle;
 }
 
-v1::ModulesAnswer costs_of_all(const v1::ModuleRequest& request, const Source& source) {
+v1::ModulesAnswer costs_of_all(const v1::ModuleRequest& request, const QueryInput& input) {
   v1::ModulesRequest all;
   *all.mutable_filter() = request.filter();
   all.set_trend_steps(request.trend_steps());
-  return modules_view(all, source);
+  return modules_view(all, input);
 }
 
 }  // namespace
 
-v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& source,
+v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const QueryInput& input,
                              const RunningKernel& kernel) {
   constexpr std::size_t kLongestName = 1024;
   if (request.name().empty() || request.name().size() > kLongestName) {
     throw UsageError("cannot look for that module", "a module's name has 1 to 1,024 characters",
                      "give one as kheat modules shows it");
   }
-  const v1::ModulesAnswer costs = costs_of_all(request, source);
+  const v1::ModulesAnswer costs = costs_of_all(request, input);
   // What goes is in each of these three in turn, so this order cannot miss it.
   std::vector<LoadedImage> loaded;
-  if (source.loaded_images) loaded = source.loaded_images();
+  if (input.loaded_images) loaded = input.loaded_images();
   std::vector<Event> unloads;
   if (kernel.latest_unloads) unloads = kernel.latest_unloads();
   // Its load may lie before the range, and its unload after it.
-  const WallTime newest = source.archive.extent().value_or(source.range).to;
-  std::vector<Event> events = source.archive.events({source.range.from - kDay, newest + kSecond});
+  const WallTime newest = input.archive.extent().value_or(input.range).to;
+  std::vector<Event> events = input.archive.events({input.range.from - kDay, newest + kSecond});
 
   std::set<ModuleKey> known{{ImageKind::vmlinux, "vmlinux"}};
   for (const v1::ModuleRow& row : costs.rows()) known.insert(key_of_row(row));
   for (const LoadedImage& image : loaded) known.emplace(image.kind, image.name);
   for (const std::vector<Event>* list : {&events, &unloads}) {
     for (const Event& event : *list) {
-      if (is_load_or_unload(event) && event.time >= source.range.from) {
+      if (is_load_or_unload(event) && event.time >= input.range.from) {
         known.emplace(event.image_kind, event.name);
       }
     }
@@ -168,22 +168,22 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& sou
   if (row.total() == 0 && row.charged() == 0) {
     row.set_loaded(!loaded.empty() || !is_loadable(module.first));
   }
-  add_module_events(events, source.range, request.limit(), answer);
+  add_module_events(events, input.range, request.limit(), answer);
 
   // An unload that is in both only repeats its details.
   events.insert(events.end(), unloads.begin(), unloads.end());
   std::ranges::stable_sort(events, {}, &Event::time);
   // What is loaded now is not what ran, if it came after the range.
   const bool came_later = std::all_of(loaded.begin(), loaded.end(), [&](const LoadedImage& image) {
-    return image.since >= source.range.to;
+    return image.since >= input.range.to;
   });
-  if (came_later && !events.empty() && (loaded.empty() || events.front().time < source.range.to)) {
-    add_details_of_events(events, source.range.to, answer);
+  if (came_later && !events.empty() && (loaded.empty() || events.front().time < input.range.to)) {
+    add_details_of_events(events, input.range.to, answer);
   } else {
     if (kernel.describe) kernel.describe(loaded);
     add_details_of_loaded(loaded, answer);
   }
-  add_module_parts(module.first, module.second, request, source, answer);
+  add_module_parts(module.first, module.second, request, input, answer);
   return answer;
 }
 

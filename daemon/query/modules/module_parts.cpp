@@ -197,10 +197,10 @@ class PartTally : public RowSink {
 }  // namespace
 
 void add_module_parts(ImageKind kind, const std::string& name, const v1::ModuleRequest& request,
-                      const Source& source, v1::ModuleAnswer& answer) {
-  const Resolution kept = source.archive.resolution(source.range);
+                      const QueryInput& input, v1::ModuleAnswer& answer) {
+  const Resolution kept = input.archive.resolution(input.range);
   PartTally tally(kind, name);
-  scan_rows(source, request.filter(), {.cpus = kept.cpus, .pids = kept.pids}, tally);
+  scan_rows(input, request.filter(), {.cpus = kept.cpus, .pids = kept.pids}, tally);
   tally.fill(request.limit(), answer);
 }
 

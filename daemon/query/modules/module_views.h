@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/model/module_uses.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 #include "kheat/v1/module.pb.h"
 
 // The views of module.proto. Each takes a way to ask the running kernel, which is empty for a
@@ -20,13 +20,14 @@ struct RunningKernel {
 };
 
 // Throws Error unless the name fits exactly one that is loaded, was sampled or has an event.
-v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const Source& source,
+v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const QueryInput& input,
                              const RunningKernel& kernel);
 
 using FindModuleUses = std::function<std::vector<ModuleUses>()>;
 
 // Throws Error where the samples cannot show that anything was idle.
 v1::UnusedModulesAnswer unused_modules_view(const v1::UnusedModulesRequest& request,
-                                            const Source& source, const FindModuleUses& find_uses);
+                                            const QueryInput& input,
+                                            const FindModuleUses& find_uses);
 
 }  // namespace kheat

@@ -122,9 +122,9 @@ class ModuleTally : public RowSink {
 // Which modules are still in the kernel: the collector knows, or else a recording's events tell.
 class Residents {
  public:
-  explicit Residents(const Source& source) : source_(source) {
-    if (!source.loaded_images) return;
-    for (LoadedImage& image : source.loaded_images()) {
+  explicit Residents(const QueryInput& input) : input_(input) {
+    if (!input.loaded_images) return;
+    for (LoadedImage& image : input.loaded_images()) {
       loaded_.emplace(image.kind, std::move(image.name));
     }
   }
@@ -147,14 +147,14 @@ class Residents {
 
   void read_events() {
     read_events_ = true;
-    const WallTime end = source_.archive.extent().value_or(source_.range).to;
-    for (const Event& event : source_.archive.events({source_.range.from - kSecond, end + 1ns})) {
+    const WallTime end = input_.archive.extent().value_or(input_.range).to;
+    for (const Event& event : input_.archive.events({input_.range.from - kSecond, end + 1ns})) {
       if (event.kind == EventKind::unload) unloads_[{event.image_kind, event.name}] = event.time;
       if (event.kind == EventKind::load) unloads_.erase({event.image_kind, event.name});
     }
   }
 
-  const Source& source_;
+  const QueryInput& input_;
   std::set<Key> loaded_;
   std::map<Key, WallTime> unloads_;
   bool read_events_ = false;
@@ -181,15 +181,15 @@ void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1:
 
 }  // namespace
 
-v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const Source& source) {
+v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInput& input) {
   NameTable names;
-  Trend trend(source, request.trend_steps());
+  Trend trend(input, request.trend_steps());
   ModuleTrend trend_sink(names, trend);
   ModuleTally tally(names, trend_sink);
   const Needs needs{.processes = false, .functions = false, .step = trend.step()};
   v1::ModulesAnswer answer;
-  *answer.mutable_coverage() = scan_rows(source, request.filter(), needs, tally);
-  trend.scan_before(source, request.filter(), needs, trend_sink);
+  *answer.mutable_coverage() = scan_rows(input, request.filter(), needs, tally);
+  trend.scan_before(input, request.filter(), needs, trend_sink);
 
   const std::vector<ModuleCost> costs = tally.finish();
   std::vector<ModuleId> shown;
@@ -206,7 +206,7 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const Source& 
   answer.set_kernel(tally.kernel().samples);
   answer.set_kernel_cores(cores_of(tally.kernel().value, answer.coverage()));
   if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
-  Residents residents(source);
+  Residents residents(input);
   for (const ModuleId id : shown) {
     const Module& module = names.modules()[id];
     v1::ModuleRow& row = *answer.add_rows();

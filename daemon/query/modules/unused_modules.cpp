@@ -82,10 +82,10 @@ void refuse_blind_samples(const v1::Coverage& coverage) {
   }
 }
 
-std::vector<ModuleUses> recorded_modules(const Source& source) {
+std::vector<ModuleUses> recorded_modules(const QueryInput& input) {
   std::vector<ModuleUses> modules;
-  if (!source.loaded_images) return modules;
-  for (const LoadedImage& image : source.loaded_images()) {
+  if (!input.loaded_images) return modules;
+  for (const LoadedImage& image : input.loaded_images()) {
     if (image.kind != ImageKind::module) continue;
     modules.push_back({.name = image.name, .doubt = "a recording does not say what uses a module"});
   }
@@ -116,7 +116,8 @@ auto order_of_unused(const v1::UnusedModule& row) {
 }  // namespace
 
 v1::UnusedModulesAnswer unused_modules_view(const v1::UnusedModulesRequest& request,
-                                            const Source& source, const FindModuleUses& find_uses) {
+                                            const QueryInput& input,
+                                            const FindModuleUses& find_uses) {
   if (request.filter().user() && !request.filter().kernel()) {
     throw UsageError("cannot use --user with --unused", "modules run only in the kernel");
   }
@@ -126,11 +127,11 @@ v1::UnusedModulesAnswer unused_modules_view(const v1::UnusedModulesRequest& requ
   SeenModules seen;
   v1::UnusedModulesAnswer answer;
   *answer.mutable_coverage() =
-      scan_rows(source, samples, {.processes = false, .functions = false}, seen);
+      scan_rows(input, samples, {.processes = false, .functions = false}, seen);
   refuse_blind_samples(answer.coverage());
 
   const auto& patterns = request.filter().modules();
-  for (const ModuleUses& uses : find_uses ? find_uses() : recorded_modules(source)) {
+  for (const ModuleUses& uses : find_uses ? find_uses() : recorded_modules(input)) {
     const auto selects = [&](const std::string& pattern) {
       return module_matches(pattern, ImageKind::module, uses.name);
     };

@@ -10,7 +10,7 @@ namespace {
 
 struct HandlerGroup {
   std::string handler;
-  std::string source;
+  std::string input;
   std::string module;
   Context context = Context::hardirq;
   std::uint32_t cpu = 0;
@@ -33,11 +33,12 @@ HandlerGroup group_of_handler(const TimedKey& key, const Catalog& catalog, std::
 
 }  // namespace
 
-v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request, const Source& source) {
+v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
+                                     const QueryInput& input) {
   v1::InterruptsAnswer answer;
   answer.set_by(choice_of(request.by(), "--by", {"handler", "cpu", "module"}));
   refuse_options_beyond(request.filter(), kByModule | kByCpu | kByContext, "interrupts");
-  if (answer.by() == "cpu") require_dimension(source, Dimension::cpu, "--by cpu");
+  if (answer.by() == "cpu") require_dimension(input, Dimension::cpu, "--by cpu");
 
   RowFilter filter(request.filter());
   std::map<HandlerGroup, HandlerSums> groups;
@@ -51,13 +52,13 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request, const
       sums.timing.add(timing);
     }
   };
-  scan_trace(source, Trace::interrupts, filter, {.cpus = true}, add).copy_to(answer);
+  scan_trace(input, Trace::interrupts, filter, {.cpus = true}, add).copy_to(answer);
 
-  const bool has_cpus = source.archive.resolution(source.range).cpus;
+  const bool has_cpus = input.archive.resolution(input.range).cpus;
   for (const auto& [group, sums] : groups) {
     v1::InterruptRow& row = *answer.add_rows();
     row.set_cause(group.handler);
-    row.set_source(group.source);
+    row.set_source(group.input);
     row.set_module(group.module);
     row.set_context(std::string(name_of(group.context)));
     if (has_cpus) row.set_cpu(sums.cpu_of_longest);

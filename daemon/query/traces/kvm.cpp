@@ -58,7 +58,7 @@ void summarize_vm(const VmSums& sums, v1::VmSummary& vm) {
 
 class KvmTally {
  public:
-  KvmTally(const v1::KvmRequest& request, const Source& source)
+  KvmTally(const v1::KvmRequest& request, const QueryInput& input)
       : request_(request),
         filter_(request.filter()),
         sort_(choice_of(request.sort(), "--sort", {"time", "count", "max"})),
@@ -68,7 +68,7 @@ class KvmTally {
     if (request.vms_size() > kMostVmPatterns) {
       throw UsageError("the filter is too large", "--vm takes at most 1000 patterns");
     }
-    scan_trace(source, Trace::vm_exits, filter_, {.pids = true},
+    scan_trace(input, Trace::vm_exits, filter_, {.pids = true},
                [this](const Window& window, const TimedTable& /*exits*/) { add(window); })
         .copy_to(answer_);
   }
@@ -173,8 +173,8 @@ class KvmTally {
 
 }  // namespace
 
-v1::KvmAnswer kvm_view(const v1::KvmRequest& request, const Source& source) {
-  return KvmTally(request, source).finish();
+v1::KvmAnswer kvm_view(const v1::KvmRequest& request, const QueryInput& input) {
+  return KvmTally(request, input).finish();
 }
 
 }  // namespace kheat

@@ -49,14 +49,14 @@ FunctionId innermost_user_function(const Catalog& catalog, StackId stack) {
 
 class LatencyTally {
  public:
-  LatencyTally(const v1::LatencyRequest& request, const Source& source)
-      : request_(request), selection_(source, request.filter()), filter_(request.filter()) {
+  LatencyTally(const v1::LatencyRequest& request, const QueryInput& input)
+      : request_(request), selection_(input, request.filter()), filter_(request.filter()) {
     answer_.set_by(choice_of(request.by(), "--by", {"cause", "process", "thread", "module"}));
-    if (answer_.by() == "thread") require_dimension(source, Dimension::thread, "--by thread");
+    if (answer_.by() == "thread") require_dimension(input, Dimension::thread, "--by thread");
     if (request.stacks() > kMostWaitStacks || request.causes_size() > kMostCausePatterns) {
       throw UsageError("the request is too large", "the most is 100 stacks and 100 causes");
     }
-    scan_trace(source, Trace::waits, filter_, {.threads = true},
+    scan_trace(input, Trace::waits, filter_, {.threads = true},
                [this](const Window& window, const TimedTable& table) { add(window, table); });
   }
 
@@ -234,8 +234,8 @@ class LatencyTally {
 
 }  // namespace
 
-v1::LatencyAnswer latency_view(const v1::LatencyRequest& request, const Source& source) {
-  return LatencyTally(request, source).finish();
+v1::LatencyAnswer latency_view(const v1::LatencyRequest& request, const QueryInput& input) {
+  return LatencyTally(request, input).finish();
 }
 
 }  // namespace kheat

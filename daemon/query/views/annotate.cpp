@@ -143,7 +143,7 @@ class Annotator {
 
 }  // namespace
 
-v1::AnnotateAnswer annotate_view(const v1::AnnotateRequest& request, const Source& source,
+v1::AnnotateAnswer annotate_view(const v1::AnnotateRequest& request, const QueryInput& input,
                                  const code::ListFunction& list) {
   constexpr std::size_t kLongestName = 65536;
   if (request.function().empty() || request.function().size() > kLongestName) {
@@ -151,15 +151,15 @@ v1::AnnotateAnswer annotate_view(const v1::AnnotateRequest& request, const Sourc
                      "give one as kheat top shows it");
   }
   const bool att_syntax = wants_att_syntax(request.syntax());
-  const SampledFunctions functions = gather_function_samples(source, request.filter());
-  return Annotator(functions, source.archive, list)
+  const SampledFunctions functions = gather_function_samples(input, request.filter());
+  return Annotator(functions, input.archive, list)
       .annotate(running_function_named(request.function(), functions), att_syntax, request.limit());
 }
 
-std::vector<v1::AnnotateAnswer> annotate_hottest(const Source& source, const v1::Filter& filter,
+std::vector<v1::AnnotateAnswer> annotate_hottest(const QueryInput& input, const v1::Filter& filter,
                                                  const code::ListFunction& list,
                                                  std::size_t functions, std::uint32_t rows_each) {
-  const SampledFunctions sampled = gather_function_samples(source, filter);
+  const SampledFunctions sampled = gather_function_samples(input, filter);
   std::vector<std::pair<std::int64_t, SymbolId>> hottest;
   for (const auto& [symbol, samples] : sampled.running) {
     hottest.emplace_back(samples.all.value, symbol);
@@ -167,10 +167,10 @@ std::vector<v1::AnnotateAnswer> annotate_hottest(const Source& source, const v1:
   std::sort(hottest.rbegin(), hottest.rend());
   hottest.resize(std::min(hottest.size(), 2 * functions));
 
-  const Annotator annotator(sampled, source.archive, list);
+  const Annotator annotator(sampled, input.archive, list);
   std::vector<v1::AnnotateAnswer> answers;
   for (const auto& entry : hottest) {
-    if (answers.size() == functions || (source.cancelled && source.cancelled())) break;
+    if (answers.size() == functions || (input.cancelled && input.cancelled())) break;
     v1::AnnotateAnswer answer = annotator.annotate(entry.second, false, rows_each);
     if (answer.versions(0).has_code()) answers.push_back(std::move(answer));
   }

@@ -25,11 +25,11 @@ constexpr double kNoiseDeviations = 3;
 // What each group cost on one side. Both sides share a grouping, and so its numbers.
 class SideCosts final : public RowSink {
  public:
-  SideCosts(Grouping& grouping, const v1::Filter& filter, const Source& source,
+  SideCosts(Grouping& grouping, const v1::Filter& filter, const QueryInput& input,
             std::string_view option)
       : grouping_(grouping) {
-    coverage_ = scan_rows(source, filter, grouping.needs(source), *this);
-    if (coverage_.covered_seconds() <= 0) throw nothing_to_compare(source.range, option);
+    coverage_ = scan_rows(input, filter, grouping.needs(input), *this);
+    if (coverage_.covered_seconds() <= 0) throw nothing_to_compare(input.range, option);
     if (!coverage_.has_host()) name_this_machine(coverage_);
   }
 
@@ -164,8 +164,8 @@ void describe_change(const CostChange& change, v1::DiffRow& row) {
 
 }  // namespace
 
-v1::DiffAnswer diff_view(const v1::DiffRequest& request, const Source& before,
-                         const Source& after) {
+v1::DiffAnswer diff_view(const v1::DiffRequest& request, const QueryInput& before,
+                         const QueryInput& after) {
   v1::DiffAnswer answer;
   answer.set_by(request.by().empty() ? "function" : request.by());
   const std::unique_ptr<Grouping> grouping = make_grouping(answer.by());

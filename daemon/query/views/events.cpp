@@ -40,15 +40,15 @@ void refuse_sample_filters(const v1::Filter& filter) {
 
 }  // namespace
 
-v1::EventsAnswer events_view(const v1::EventsRequest& request, const Source& source) {
+v1::EventsAnswer events_view(const v1::EventsRequest& request, const QueryInput& input) {
   refuse_sample_filters(request.filter());
-  std::vector<Event> events = source.archive.events(source.range);
+  std::vector<Event> events = input.archive.events(input.range);
   std::erase_if(events,
                 [&](const Event& event) { return !event_matches(event, request.filter()); });
 
   v1::EventsAnswer answer;
   *answer.mutable_coverage() =
-      scan_windows(source, {.processes = false, .functions = false}, [](const WindowPtr&) {});
+      scan_windows(input, {.processes = false, .functions = false}, [](const WindowPtr&) {});
   std::ranges::reverse(events);
   answer.set_omitted(keep_first(events, request.limit()));
   std::ranges::reverse(events);

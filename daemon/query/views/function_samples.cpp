@@ -15,12 +15,12 @@ class PlaceTally : public RowSink {
 
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
-    places_.assign(catalog.frames.size(), Place{});
+    places_.assign(catalog.frames.size(), FrameSamples{});
   }
 
   void add(const Window& window, std::span<const Row> rows) override {
     for (const Row& row : rows) {
-      Place& place = places_[catalog_->stacks[row.stack].frame];
+      FrameSamples& place = places_[catalog_->stacks[row.stack].frame];
       if (place.weight.samples == 0) place.first_seen = window.end;
       place.weight += row.weight;
       place.thread = row.thread;
@@ -41,7 +41,7 @@ class PlaceTally : public RowSink {
   }
 
  private:
-  struct Place {
+  struct FrameSamples {
     Weight weight;
     ThreadId thread = kNone;
     WallTime first_seen{};
@@ -54,7 +54,7 @@ class PlaceTally : public RowSink {
         .bodies[{image.build_id, image.path, function.offset, function.size, function.code}];
   }
 
-  void add_place(const Place& place, const Frame& frame, BodySamples& body) {
+  void add_place(const FrameSamples& place, const Frame& frame, BodySamples& body) {
     const auto offset =
         static_cast<std::int64_t>(frame.offset - catalog_->functions[frame.function].offset);
     (frame.offset == kAnyOffset ? body.unplaced : body.by_offset[offset]) += place.weight;
@@ -68,7 +68,7 @@ class PlaceTally : public RowSink {
 
   SampledFunctions& functions_;
   const Catalog* catalog_ = nullptr;
-  std::vector<Place> places_;  // by frame
+  std::vector<FrameSamples> places_;  // by frame
 };
 
 // Samples from a load too short to copy its code can go with another load of the same build.
@@ -92,10 +92,10 @@ void lend_code(FunctionSamples& function) {
 
 }  // namespace
 
-SampledFunctions gather_function_samples(const Source& source, const v1::Filter& filter) {
+SampledFunctions gather_function_samples(const QueryInput& input, const v1::Filter& filter) {
   SampledFunctions functions;
   PlaceTally tally(functions);
-  functions.coverage = scan_rows(source, filter, {}, tally);
+  functions.coverage = scan_rows(input, filter, {}, tally);
   for (auto& entry : functions.running) {
     lend_code(entry.second);
     for (const auto& body : entry.second.bodies) entry.second.all += body.second.all;

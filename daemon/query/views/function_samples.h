@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/query/engine/names.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 #include "kheat/v1/common.pb.h"
 
 // Where in each function the samples hit.
@@ -44,6 +44,6 @@ struct SampledFunctions {
 };
 
 // An addition per row, and a few map lookups for each sampled place in each catalog.
-SampledFunctions gather_function_samples(const Source& source, const v1::Filter& filter);
+SampledFunctions gather_function_samples(const QueryInput& input, const v1::Filter& filter);
 
 }  // namespace kheat

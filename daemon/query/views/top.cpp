@@ -140,7 +140,7 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
 
 }  // namespace
 
-v1::TopAnswer top_view(const v1::TopRequest& request, const Source& source) {
+v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
   if (!request.sort().empty() && request.sort() != "self" && request.sort() != "total") {
     throw UsageError(fmt::format("cannot sort by \"{}\"", request.sort().substr(0, 80)), "",
                      "use self or total");
@@ -148,14 +148,14 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const Source& source) {
   v1::TopAnswer answer;
   answer.set_by(request.by().empty() ? "function" : request.by());
   const std::unique_ptr<Grouping> grouping = make_grouping(answer.by());
-  Needs needs = grouping->needs(source);
-  Trend trend(source, request.trend_steps());
+  Needs needs = grouping->needs(input);
+  Trend trend(input, request.trend_steps());
   needs.step = trend.step();
 
   GroupTally tally(*grouping, trend);
-  *answer.mutable_coverage() = scan_rows(source, request.filter(), needs, tally);
+  *answer.mutable_coverage() = scan_rows(input, request.filter(), needs, tally);
   EarlierTrend earlier(*grouping, trend);
-  trend.scan_before(source, request.filter(), needs, earlier);
+  trend.scan_before(input, request.filter(), needs, earlier);
 
   const std::vector<GroupCost> costs = tally.finish();
   std::vector<Grouping::Group> groups = groups_to_show(costs, *grouping, request.search());

@@ -20,17 +20,17 @@ class TreeGatherer : public RowSink {
         shown_(request.limit(), request.depth(), room) {}
 
   // Scans again for as long as the weights are not exact: at most three times in all.
-  v1::Coverage gather(const Source& source) {
-    v1::Coverage coverage = scan(source);
+  v1::Coverage gather(const QueryInput& input) {
+    v1::Coverage coverage = scan(input);
     if (choice_changed_) {
       shown_ = PathTree(request_.limit(), request_.depth(), room_);
-      coverage = scan(source);
+      coverage = scan(input);
     }
     // A follower outlasts a stretch in which its function happens not to run.
     if (!start_.empty() && !request_.range().follow()) names_.find(start_);
     if (shown_.floor() == 0) return coverage;
     shown_.recount();
-    return scan(source);
+    return scan(input);
   }
 
   const PathTree& shown() const { return shown_; }
@@ -39,8 +39,8 @@ class TreeGatherer : public RowSink {
  private:
   using Sum = PathTree::Sum;
 
-  v1::Coverage scan(const Source& source) {
-    v1::Coverage coverage = scan_rows(source, request_.filter(), {.processes = false}, *this);
+  v1::Coverage scan(const QueryInput& input) {
+    v1::Coverage coverage = scan_rows(input, request_.filter(), {.processes = false}, *this);
     add_batch();
     return coverage;
   }
@@ -165,20 +165,21 @@ std::vector<NodeId> depth_first(const std::vector<CallTree::Node>& nodes,
 
 }  // namespace
 
-v1::TreeAnswer tree_view(const v1::TreeRequest& request, const Source& source) {
+v1::TreeAnswer tree_view(const v1::TreeRequest& request, const QueryInput& input) {
   // With a batch of as many, this takes about 20 MB.
   constexpr std::size_t kUsualRoom = 100'000;
-  return tree_within(request, source, kUsualRoom);
+  return tree_within(request, input, kUsualRoom);
 }
 
-v1::TreeAnswer tree_within(const v1::TreeRequest& request, const Source& source, std::size_t room) {
+v1::TreeAnswer tree_within(const v1::TreeRequest& request, const QueryInput& input,
+                           std::size_t room) {
   if (!request.callees().empty() && (!request.callers().empty() || request.bottom_up())) {
     throw UsageError("a tree goes either up or down", "",
                      "use --callees without --callers and --bottom-up");
   }
   v1::TreeAnswer answer;
   TreeGatherer gatherer(request, room);
-  v1::Coverage& coverage = *answer.mutable_coverage() = gatherer.gather(source);
+  v1::Coverage& coverage = *answer.mutable_coverage() = gatherer.gather(input);
   const PathTree& shown = gatherer.shown();
   const std::vector<CallTree::Node>& links = shown.links();
 

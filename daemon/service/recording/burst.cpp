@@ -19,8 +19,8 @@ class UncancelledCall final : public ForwardedCall {
   bool cancelled() const override { return false; }
 };
 
-CollectorOptions burst_options(const Core& core, const v1::RecordRequest& request) {
-  CollectorOptions options = core.config()->sampling;
+CollectorOptions burst_options(const RunningDaemon& daemon, const v1::RecordRequest& request) {
+  CollectorOptions options = daemon.config()->sampling;
   if (request.frequency() > kHighestFrequency) {
     throw UsageError(fmt::format("cannot sample at {} Hz", request.frequency()),
                      fmt::format("the limit is {} Hz", kHighestFrequency));
@@ -39,11 +39,11 @@ CollectorOptions burst_options(const Core& core, const v1::RecordRequest& reques
 
 }  // namespace
 
-Burst::Burst(Core& core, const v1::RecordRequest& request, CallPtr call)
-    : core_(core), call_(call), options_(burst_options(core, request)) {
+Burst::Burst(RunningDaemon& daemon, const v1::RecordRequest& request, CallPtr call)
+    : daemon_(daemon), call_(call), options_(burst_options(daemon, request)) {
   const v1::Range& range = request.range();
   check_range(range);
-  if (core.collector() == nullptr || !starts_now(range) || range.has_until_unix_ns()) {
+  if (daemon.collector() == nullptr || !starts_now(range) || range.has_until_unix_ns()) {
     throw UsageError("a burst must start now", "the past was sampled at the usual rate",
                      "use --for, or give a command to run");
   }
@@ -62,15 +62,15 @@ Burst::Burst(Core& core, const v1::RecordRequest& request, CallPtr call)
   }
   if (range.has_for_ns()) length_ = Nanos(range.for_ns());
   store_ = open_store({});
-  recorder_ = std::make_shared<Recorder>(core.router(), std::move(call), store_, request,
-                                         [&core] { return core.loaded_images(); });
+  recorder_ = std::make_shared<Recorder>(daemon.router(), std::move(call), store_, request,
+                                         [&daemon] { return daemon.loaded_images(); });
 }
 
 void Burst::start() {
   const CallPtr call = call_.lock();
   collector_ =
       std::make_unique<Collector>(options_, [this](Window window) { take(std::move(window)); });
-  core_.on_window([self = shared_from_this()](const WindowPtr& /*window*/) {
+  daemon_.on_window([self = shared_from_this()](const WindowPtr& /*window*/) {
     const CallPtr asker = self->call_.lock();
     if (asker && asker->cancelled()) self->post([](Burst& burst) { burst.stop({}); });
     return !self->stopped();
@@ -85,11 +85,11 @@ void Burst::start() {
 void Burst::post(std::function<void(Burst&)> work) {
   CallPtr call = call_.lock();
   if (!call) return;
-  core_.router().post(std::make_shared<UncancelledCall>(std::move(call)),
-                      [weak = weak_from_this(), work = std::move(work)] {
-                        const auto self = weak.lock();
-                        if (self && !self->stopped_) work(*self);
-                      });
+  daemon_.router().post(std::make_shared<UncancelledCall>(std::move(call)),
+                        [weak = weak_from_this(), work = std::move(work)] {
+                          const auto self = weak.lock();
+                          if (self && !self->stopped_) work(*self);
+                        });
 }
 
 void Burst::take(Window window) {

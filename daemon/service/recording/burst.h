@@ -6,8 +6,8 @@
 #include <string>
 
 #include "daemon/collect/collector.h"
-#include "daemon/service/core.h"
 #include "daemon/service/recording/recorder.h"
+#include "daemon/service/running_daemon.h"
 #include "daemon/store/store.h"
 
 namespace kheat {
@@ -17,7 +17,7 @@ namespace kheat {
 class Burst : public std::enable_shared_from_this<Burst> {
  public:
   // Checks the request. Throws UsageError, or Error if the caller is not root.
-  Burst(Core& core, const v1::RecordRequest& request, CallPtr call);
+  Burst(RunningDaemon& daemon, const v1::RecordRequest& request, CallPtr call);
 
   // Returns once it is sampling. The daemon's own window feed then owns it, until it has stopped.
   // Query pool.
@@ -30,7 +30,7 @@ class Burst : public std::enable_shared_from_this<Burst> {
   void stop(const std::string& notice);
   void post(std::function<void(Burst&)> work);
 
-  Core& core_;
+  RunningDaemon& daemon_;
   std::weak_ptr<Call> call_;  // the recorder keeps it open
   CollectorOptions options_;
   std::optional<Nanos> length_;

@@ -4,12 +4,12 @@
 
 #include "daemon/export/export.h"
 #include "daemon/query/views/diff.h"
-#include "daemon/service/core.h"
-#include "daemon/service/features.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/recording/burst.h"
 #include "daemon/service/recording/forwarded_call.h"
 #include "daemon/service/recording/recorder.h"
+#include "daemon/service/running_daemon.h"
+#include "daemon/service/services.h"
 #include "daemon/service/traces/traces.h"
 #include "daemon/symbols/code/lister.h"
 
@@ -35,12 +35,12 @@ class RecordedRange final : public ForwardedCall {
   std::shared_ptr<Recorder> recorder_;
 };
 
-void record_range(Core& core, Traces& traces, const v1::RecordRequest& request,
+void record_range(RunningDaemon& daemon, Traces& traces, const v1::RecordRequest& request,
                   const CallPtr& call) {
   // The daemon's archive outlives every call.
-  const std::shared_ptr<const Archive> archive(std::shared_ptr<void>(), &core.archive());
-  const auto recorder = std::make_shared<Recorder>(core.router(), call, archive, request,
-                                                   [&core] { return core.loaded_images(); });
+  const std::shared_ptr<const Archive> archive(std::shared_ptr<void>(), &daemon.archive());
+  const auto recorder = std::make_shared<Recorder>(daemon.router(), call, archive, request,
+                                                   [&daemon] { return daemon.loaded_images(); });
   call->when_finished([weak = std::weak_ptr(recorder)] {
     if (const auto running = weak.lock()) running->cut_short();
   });
@@ -53,12 +53,12 @@ void record_range(Core& core, Traces& traces, const v1::RecordRequest& request,
   v1::Range range = request.range();
   const bool may_lie_ahead =
       range.has_for_ns() || range.until_finished() || range.has_until_unix_ns();
-  range.set_follow(may_lie_ahead && core.collector() != nullptr);
+  range.set_follow(may_lie_ahead && daemon.collector() != nullptr);
   range.clear_interval_ns();
-  core.answer_range(
+  daemon.answer_range(
       range, kUsualRange, Effort::none,
-      std::make_shared<RecordedRange>(core.router(), call, recorder),
-      [recorder, hold](const Source& source, Call& /*to*/) { recorder->extend(source.range); });
+      std::make_shared<RecordedRange>(daemon.router(), call, recorder),
+      [recorder, hold](const QueryInput& input, Call& /*to*/) { recorder->extend(input.range); });
   recorder->begin();
 }
 
@@ -79,58 +79,63 @@ class BurstTurns {
   std::weak_ptr<Burst> last_;
 };
 
-using SideAnswer = std::function<void(const Source&)>;
+using SideAnswer = std::function<void(const QueryInput&)>;
 
-void resolve_side(Core& core, const v1::DiffSide& side, const CallPtr& call, SideAnswer answer) {
+void resolve_side(RunningDaemon& daemon, const v1::DiffSide& side, const CallPtr& call,
+                  SideAnswer answer) {
   v1::Range range = side.range();
   range.clear_follow();
   if (!side.has_recording()) {
-    core.answer_range(
+    daemon.answer_range(
         range, kUsualRange, Effort::none, call,
-        [answer = std::move(answer)](const Source& source, Call&) { answer(source); });
+        [answer = std::move(answer)](const QueryInput& input, Call&) { answer(input); });
     return;
   }
   check_range(range);
-  const Archive* file = core.archive().recording(side.recording());
+  const Archive* file = daemon.archive().recording(side.recording());
   if (file == nullptr) throw UsageError("the daemon replays no such recording");
   answer({*file, resolve_recorded(range, file->extent().value_or(TimeRange{})),
           [file] { return file->loaded_images(); }, [call] { return call->cancelled(); }});
 }
 
-void compare_sides(Core& core, const v1::DiffRequest& request, const CallPtr& call) {
+void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const CallPtr& call) {
   if (!request.format().empty() && request.format() != "html") {
     throw UsageError("a comparison can be exported only as html");
   }
-  resolve_side(core, request.before(), call, [&core, request, call](const Source& before) {
-    resolve_side(core, request.after(), call, [&core, request, call, before](const Source& after) {
-      const Nanos longer =
-          std::max(before.range.to - before.range.from, after.range.to - after.range.from);
-      core.router().proceed(call, lane_for(Effort::stacks, longer), [request, call, before, after] {
-        if (request.format().empty()) return call->send(diff_view(request, before, after));
-        v1::ExportRequest report;
-        report.set_format(request.format());
-        *report.mutable_filter() = request.filter();
-        call->send(export_view(report, after,
-                               {.before = before, .list = code::lister_for({}, after.cancelled)}));
-      });
-    });
+  resolve_side(daemon, request.before(), call, [&daemon, request, call](const QueryInput& before) {
+    resolve_side(
+        daemon, request.after(), call, [&daemon, request, call, before](const QueryInput& after) {
+          const Nanos longer =
+              std::max(before.range.to - before.range.from, after.range.to - after.range.from);
+          daemon.router().proceed(
+              call, lane_for(Effort::stacks, longer), [request, call, before, after] {
+                if (request.format().empty()) return call->send(diff_view(request, before, after));
+                v1::ExportRequest report;
+                report.set_format(request.format());
+                *report.mutable_filter() = request.filter();
+                call->send(
+                    export_view(report, after,
+                                {.before = before, .list = code::lister_for({}, after.cancelled)}));
+              });
+        });
   });
 }
 
 }  // namespace
 
-void serve_recordings(Core& core, const std::shared_ptr<Traces>& traces) {
-  core.router().on<v1::RecordRequest>([&core, traces, turns = std::make_shared<BurstTurns>()](
-                                          const auto& request, const CallPtr& call) {
+void serve_recordings(RunningDaemon& daemon, const std::shared_ptr<Traces>& traces) {
+  daemon.router().on<v1::RecordRequest>([&daemon, traces, turns = std::make_shared<BurstTurns>()](
+                                            const auto& request, const CallPtr& call) {
     if (request.frequency() == 0 && request.window_ns() == 0) {
-      return record_range(core, *traces, request, call);
+      return record_range(daemon, *traces, request, call);
     }
-    const auto burst = std::make_shared<Burst>(core, request, call);
+    const auto burst = std::make_shared<Burst>(daemon, request, call);
     turns->take(burst);
     burst->start();
   });
-  core.router().on<v1::DiffRequest>(
-      [&core](const auto& request, const CallPtr& call) { compare_sides(core, request, call); });
+  daemon.router().on<v1::DiffRequest>([&daemon](const auto& request, const CallPtr& call) {
+    compare_sides(daemon, request, call);
+  });
 }
 
 }  // namespace kheat

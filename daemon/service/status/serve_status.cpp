@@ -9,8 +9,8 @@
 #include "daemon/collect/collector.h"
 #include "daemon/config/config.h"
 #include "daemon/server/metrics.h"
-#include "daemon/service/core.h"
-#include "daemon/service/features.h"
+#include "daemon/service/running_daemon.h"
+#include "daemon/service/services.h"
 #include "daemon/service/status/own_cost.h"
 #include "daemon/service/status/sample_totals.h"
 
@@ -32,7 +32,7 @@ void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
 }
 
 void describe_health(const Health& health, v1::StatusAnswer& status) {
-  for (const Feature& feature : health.features) {
+  for (const FeatureState& feature : health.features) {
     v1::FeatureStatus& entry = *status.add_features();
     entry.set_name(valid_utf8(feature.name));
     entry.set_on(feature.on);
@@ -43,9 +43,9 @@ void describe_health(const Health& health, v1::StatusAnswer& status) {
   for (const std::string& problem : health.problems) status.add_problems(valid_utf8(problem));
 }
 
-class StatusKeeper {
+class StatusService {
  public:
-  explicit StatusKeeper(Core& core) : core_(core) {}
+  explicit StatusService(RunningDaemon& daemon) : daemon_(daemon) {}
 
   void add(const Window& window) {
     const std::lock_guard lock(mutex_);
@@ -58,9 +58,9 @@ class StatusKeeper {
 
   v1::StatusAnswer status() const {
     v1::StatusAnswer status;
-    const Collector* collector = core_.collector();
+    const Collector* collector = daemon_.collector();
     describe_samples(collector != nullptr ? live_totals() : recorded_totals(), status);
-    describe_health(core_.health(), status);
+    describe_health(daemon_.health(), status);
     if (collector != nullptr) {
       const Nanos silence = mono_now() - std::max(collector->last_progress(), started_mono_);
       if (silence > 5 * kSecond) {
@@ -73,8 +73,8 @@ class StatusKeeper {
     status.set_pid(static_cast<std::uint32_t>(getpid()));
     status.set_started_unix_ns(ns_of(started_));
     status.set_mode(collector != nullptr ? "live" : "replay");
-    if (const auto pid = core_.config()->sampling.pid) status.set_scope_pid(*pid);
-    status.set_oldest_unix_ns(ns_of(core_.archive().extent().value_or(TimeRange{}).from));
+    if (const auto pid = daemon_.config()->sampling.pid) status.set_scope_pid(*pid);
+    status.set_oldest_unix_ns(ns_of(daemon_.archive().extent().value_or(TimeRange{}).from));
     *status.mutable_cost() = own_cost();
     return status;
   }
@@ -101,7 +101,7 @@ class StatusKeeper {
 
   SampleTotals recorded_totals() const {
     SampleTotals totals;
-    const Archive& archive = core_.archive();
+    const Archive& archive = daemon_.archive();
     archive.scan(archive.extent().value_or(TimeRange{}), {.processes = false, .functions = false},
                  [&totals](const WindowPtr& window) {
                    totals.add(*window);
@@ -110,7 +110,7 @@ class StatusKeeper {
     return totals;
   }
 
-  Core& core_;
+  RunningDaemon& daemon_;
   const WallTime started_ = wall_now();
   const MonoTime started_mono_ = mono_now();
   mutable std::mutex mutex_;
@@ -151,15 +151,15 @@ void write_status_metrics(const v1::StatusAnswer& status, Metrics& out) {
 
 }  // namespace
 
-void serve_status(Core& core) {
-  const auto keeper = std::make_shared<StatusKeeper>(core);
-  core.on_window([keeper](const WindowPtr& window) {
-    keeper->add(*window);
+void serve_status(RunningDaemon& daemon) {
+  const auto service = std::make_shared<StatusService>(daemon);
+  daemon.on_window([service](const WindowPtr& window) {
+    service->add(*window);
     return true;
   });
-  core.router().on<v1::StatusRequest>(
-      [keeper](const v1::StatusRequest&, const CallPtr& call) { call->send(keeper->status()); });
-  core.on_metrics([keeper](Metrics& out) { write_status_metrics(keeper->status(), out); });
+  daemon.router().on<v1::StatusRequest>(
+      [service](const v1::StatusRequest&, const CallPtr& call) { call->send(service->status()); });
+  daemon.on_metrics([service](Metrics& out) { write_status_metrics(service->status(), out); });
 }
 
 }  // namespace kheat

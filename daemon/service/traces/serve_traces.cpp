@@ -2,8 +2,8 @@
 
 #include "daemon/export/export.h"
 #include "daemon/query/traces/trace_views.h"
-#include "daemon/service/core.h"
-#include "daemon/service/features.h"
+#include "daemon/service/running_daemon.h"
+#include "daemon/service/services.h"
 #include "daemon/service/traces/trace_losses.h"
 #include "daemon/service/traces/trace_metrics.h"
 #include "daemon/service/traces/traces.h"
@@ -31,12 +31,13 @@ std::optional<Nanos> threshold_asked(const Request& request) {
 
 // Serves a view of one trace, which is on while a range that lies ahead is being answered.
 template <typename Request, typename View>
-void serve_traced_view(Core& core, const std::shared_ptr<Traces>& traces, const std::string& trace,
-                       View view, Effort effort) {
-  core.router().on<Request>([&core, traces, trace, view, effort](const Request& request,
-                                                                 CallPtr call) {
+void serve_traced_view(RunningDaemon& daemon, const std::shared_ptr<Traces>& traces,
+                       const std::string& trace, View view, Effort effort) {
+  daemon.router().on<Request>([&daemon, traces, trace, view, effort](const Request& request,
+                                                                     CallPtr call) {
     v1::Range range = request.range();
-    if (core.collector() != nullptr && range.ByteSizeLong() == 0 && !traces->is_always_on(trace)) {
+    if (daemon.collector() != nullptr && range.ByteSizeLong() == 0 &&
+        !traces->is_always_on(trace)) {
       range.set_for_ns(kUsualRange.count());
     }
     Traces::Hold hold;
@@ -44,28 +45,28 @@ void serve_traced_view(Core& core, const std::shared_ptr<Traces>& traces, const 
       hold = traces->hold({trace}, *call, threshold_asked(request));
       // What is wrong with the request shows now, and not after the wait.
       const WallTime now = wall_now();
-      if (core.collector() != nullptr) view(request, Source{core.archive(), {now, now}});
+      if (daemon.collector() != nullptr) view(request, QueryInput{daemon.archive(), {now, now}});
     }
-    core.answer_range(range, kUsualRange, effort, std::move(call),
-                      [view, request, hold = std::move(hold)](const Source& source, Call& to) {
-                        to.send(view(request, source));
-                      });
+    daemon.answer_range(range, kUsualRange, effort, std::move(call),
+                        [view, request, hold = std::move(hold)](const QueryInput& input, Call& to) {
+                          to.send(view(request, input));
+                        });
   });
 }
 
 }  // namespace
 
-std::shared_ptr<Traces> serve_traces(Core& core) {
-  auto traces = std::make_shared<Traces>(core.collector(), core.config()->trace);
-  core.on_health([traces](Health& health) { traces->report(health); });
-  core.on_reload([traces, &core] { traces->configure(core.config()->trace); });
+std::shared_ptr<Traces> serve_traces(RunningDaemon& daemon) {
+  auto traces = std::make_shared<Traces>(daemon.collector(), daemon.config()->trace);
+  daemon.on_health([traces](Health& health) { traces->report(health); });
+  daemon.on_reload([traces, &daemon] { traces->configure(daemon.config()->trace); });
 
-  serve_traced_view<v1::LatencyRequest>(core, traces, "latency", latency_view, Effort::table);
-  serve_traced_view<v1::OffCpuRequest>(core, traces, "latency", off_cpu_view, Effort::stacks);
-  serve_traced_view<v1::InterruptsRequest>(core, traces, "irq", interrupts_view, Effort::table);
-  serve_traced_view<v1::KvmRequest>(core, traces, "kvm", kvm_view, Effort::table);
+  serve_traced_view<v1::LatencyRequest>(daemon, traces, "latency", latency_view, Effort::table);
+  serve_traced_view<v1::OffCpuRequest>(daemon, traces, "latency", off_cpu_view, Effort::stacks);
+  serve_traced_view<v1::InterruptsRequest>(daemon, traces, "irq", interrupts_view, Effort::table);
+  serve_traced_view<v1::KvmRequest>(daemon, traces, "kvm", kvm_view, Effort::table);
 
-  core.router().on<v1::TraceRequest>(
+  daemon.router().on<v1::TraceRequest>(
       [traces](const v1::TraceRequest& request, const CallPtr& call) {
         const std::vector<std::string> names(request.traces().begin(), request.traces().end());
         traces->lend(names, *call, threshold_asked(request));
@@ -76,17 +77,17 @@ std::shared_ptr<Traces> serve_traces(Core& core) {
         call->send(answer);
       });
 
-  core.on_report([](const Peer& /*peer*/, ReportParts& parts) { add_trace_tables(parts); });
+  daemon.on_report([](const Peer& /*peer*/, ReportParts& parts) { add_trace_tables(parts); });
 
   const auto totals = std::make_shared<TraceMetrics>();
   const auto losses = std::make_shared<TraceLosses>();
-  core.on_window([totals, losses](const WindowPtr& window) {
+  daemon.on_window([totals, losses](const WindowPtr& window) {
     totals->add(*window);
     losses->add(*window);
     return true;
   });
-  core.on_health([losses](Health& health) { losses->report(health); });
-  core.on_metrics([totals](Metrics& metrics) { totals->report(metrics); });
+  daemon.on_health([losses](Health& health) { losses->report(health); });
+  daemon.on_metrics([totals](Metrics& metrics) { totals->report(metrics); });
   return traces;
 }
 

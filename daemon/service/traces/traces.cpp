@@ -173,7 +173,7 @@ void Traces::report(Health& health) const {
   for (const Switch& each : switches_) {
     const bool attached = each.tracer->attached();
     const bool always = options_.always.contains(each.name);
-    Feature feature{"trace_" + each.name, !each.failure, "attached only while someone asks"};
+    FeatureState feature{"trace_" + each.name, !each.failure, "attached only while someone asks"};
     if (each.failure) {
       feature.reason = fmt::format("{}: {}", each.failure->what(), each.failure->cause());
       feature.fix = each.failure->fix();

@@ -33,7 +33,7 @@ Nanos presumed_keep(Nanos keep, Nanos length) {
 }
 
 std::uint64_t presumed_max_bytes(std::uint64_t max_bytes, std::uint64_t used) {
-  if (used <= database_bytes_within(max_bytes) + journal_bytes_within(max_bytes)) return max_bytes;
+  if (used <= database_bytes_within(max_bytes) + wal_bytes_within(max_bytes)) return max_bytes;
   return std::max(2 * used, StoreOptions().max_bytes);
 }
 

@@ -4,7 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/store/event_list.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/format/window_codec.h"
 
 namespace kheat {
@@ -20,28 +20,28 @@ OpenBlock open_expected(std::string_view bytes, BlockKind kind, std::uint64_t ke
 // A block's bytes as they were at one moment. None: it has expired, or is damaged.
 using Fetched = std::optional<std::string>;
 
-Fetched fetch(Ledger& ledger, const Database& database, const IndexEntry& entry, bool summary) {
+Fetched fetch(BlockCache& cache, const Database& database, const IndexEntry& entry, bool summary) {
   try {
     return database.read(entry.kind, ns_of(entry.span.from), summary);
   } catch (const sqlite::Failure& failure) {
     if (!failure.damaged()) throw;
-    if (summary) return fetch(ledger, database, entry, false);
-    ledger.damaged(entry, failure.cause());
+    if (summary) return fetch(cache, database, entry, false);
+    cache.damaged(entry, failure.cause());
     return std::nullopt;
   }
 }
 
-Fetched fetch_for_scan(Ledger& ledger, const Database& database, const IndexEntry& entry,
+Fetched fetch_for_scan(BlockCache& cache, const Database& database, const IndexEntry& entry,
                        bool summary) {
   try {
-    return fetch(ledger, database, entry, summary);
+    return fetch(cache, database, entry, summary);
   } catch (const sqlite::Failure& failure) {
     log::warning("cannot read a block of history: {}", failure.cause());
     return std::nullopt;
   }
 }
 
-std::vector<Window> decode_fetched(Ledger& ledger, const Database& database,
+std::vector<Window> decode_fetched(BlockCache& cache, const Database& database,
                                    const IndexEntry& entry, const Fetched& bytes, bool summary,
                                    const WantedWindows& wanted) {
   if (!bytes) return {};
@@ -49,10 +49,10 @@ std::vector<Window> decode_fetched(Ledger& ledger, const Database& database,
     return decode_windows(open_expected(*bytes, entry.kind, ns_of(entry.span.from)), wanted);
   } catch (const DamagedBlock& damage) {
     if (summary) {
-      return decode_fetched(ledger, database, entry, fetch_for_scan(ledger, database, entry, false),
+      return decode_fetched(cache, database, entry, fetch_for_scan(cache, database, entry, false),
                             false, wanted);
     }
-    ledger.damaged(entry, damage.cause());
+    cache.damaged(entry, damage.cause());
     return {};
   }
 }
@@ -68,16 +68,15 @@ bool are_siblings(const IndexEntry& a, const IndexEntry& b) {
 // Visits what one snapshot holds. If a block turns out to be gone, damaged or expired, it returns
 // the rest of the range, for which another tier may now answer. Siblings are all fetched before
 // the first is visited, since their roll-up cannot answer for only some of them.
-std::optional<TimeRange> scan_snapshot(Ledger& ledger, const Database& database, TimeRange range,
+std::optional<TimeRange> scan_snapshot(BlockCache& cache, const Database& database, TimeRange range,
                                        const Needs& needs, const Archive::Visit& visit) {
-  const Ledger::Snapshot snapshot = ledger.snapshot(range, needs);
+  const BlockCache::Snapshot snapshot = cache.snapshot(range, needs);
   const std::vector<IndexEntry>& blocks = snapshot.plan.blocks;
   const bool summary = snapshot.plan.summaries;
   const WantedWindows wanted{range, needs.samples};
   const auto is_gone = [&](std::size_t step) {
-    return !snapshot.held[step] && ledger.with_index([&](const BlockIndex& index) {
-      return !index.contains(blocks[step]);
-    });
+    return !snapshot.held[step] &&
+           cache.with_index([&](const BlockIndex& index) { return !index.contains(blocks[step]); });
   };
   const auto rest_from = [&](std::size_t step) {
     return TimeRange{std::max(range.from, blocks[step].span.from), range.to};
@@ -89,13 +88,13 @@ std::optional<TimeRange> scan_snapshot(Ledger& ledger, const Database& database,
          ++next) {
       if (const PackedBlockPtr& held = snapshot.held[next]) {
         ahead.emplace_back(summary && !held->summary.empty() ? held->summary : held->data);
-      } else if (!ahead.emplace_back(fetch_for_scan(ledger, database, blocks[next], summary)) &&
+      } else if (!ahead.emplace_back(fetch_for_scan(cache, database, blocks[next], summary)) &&
                  is_gone(next)) {
         return rest_from(step);
       }
     }
     std::vector<Window> windows =
-        decode_fetched(ledger, database, blocks[step], ahead.front(), summary, wanted);
+        decode_fetched(cache, database, blocks[step], ahead.front(), summary, wanted);
     if (windows.empty() && is_gone(step)) return rest_from(step);
     for (Window& window : windows) {
       if (window.start >= snapshot.blocks_until) break;
@@ -110,7 +109,7 @@ std::optional<TimeRange> scan_snapshot(Ledger& ledger, const Database& database,
 
 }  // namespace
 
-void scan_history(Ledger& ledger, const Database& database, TimeRange range, const Needs& needs,
+void scan_history(BlockCache& cache, const Database& database, TimeRange range, const Needs& needs,
                   const Archive::Visit& visit) {
   WallTime reached{};
   const Archive::Visit visit_once = [&](const WindowPtr& window) {
@@ -119,12 +118,13 @@ void scan_history(Ledger& ledger, const Database& database, TimeRange range, con
     return visit(window);
   };
   for (std::optional<TimeRange> rest = range; rest;) {
-    rest = scan_snapshot(ledger, database, *rest, needs, visit_once);
+    rest = scan_snapshot(cache, database, *rest, needs, visit_once);
   }
 }
 
-std::vector<Event> read_history_events(Ledger& ledger, const Database& database, TimeRange range) {
-  Ledger::EventSnapshot snapshot = ledger.events(range);
+std::vector<Event> read_history_events(BlockCache& cache, const Database& database,
+                                       TimeRange range) {
+  BlockCache::EventSnapshot snapshot = cache.events(range);
   EventList list(range);
   bool room = list.add_older(std::move(snapshot.events));
   for (const PackedBlockPtr& block : snapshot.blocks) {
@@ -151,22 +151,23 @@ std::vector<Event> read_history_events(Ledger& ledger, const Database& database,
   return list.finish();
 }
 
-std::optional<std::string> read_history_blob(Ledger& ledger, const Database& database, BlobId id) {
-  if (std::optional<std::string> held = ledger.blob(id)) return held;
+std::optional<std::string> read_history_blob(BlockCache& cache, const Database& database,
+                                             BlobId id) {
+  if (std::optional<std::string> held = cache.blob(id)) return held;
   try {
     const std::optional<std::string> bytes = database.read(BlockKind::blob, id, false);
     if (bytes) return decode_blob(open_expected(*bytes, BlockKind::blob, id));
   } catch (const DamagedBlock&) {
-    ledger.damaged({BlockKind::blob, id});
+    cache.damaged({BlockKind::blob, id});
   } catch (const sqlite::Failure& failure) {
     log::warning("cannot read machine code from history: {}", failure.cause());
   }
   return std::nullopt;
 }
 
-std::vector<Window> read_history_block(Ledger& ledger, const Database& database,
+std::vector<Window> read_history_block(BlockCache& cache, const Database& database,
                                        const IndexEntry& entry) {
-  return decode_fetched(ledger, database, entry, fetch(ledger, database, entry, false), false, {});
+  return decode_fetched(cache, database, entry, fetch(cache, database, entry, false), false, {});
 }
 
 }  // namespace kheat

@@ -27,9 +27,9 @@ void Recovery::resume() {
 void Recovery::set_aside(const std::string& cause) {
   const std::string aside = directory_.set_database_aside(wall_now());
   log::error("{} is damaged ({}); it is set aside as {}", directory_.database_path(), cause, aside);
-  ledger_.note({.time = ledger_.stamp_for(wall_now()),
-                .name = "damaged history set aside",
-                .details = {{"reason", cause}, {"file", aside}}});
+  cache_.note({.time = cache_.stamp_for(wall_now()),
+               .name = "damaged history set aside",
+               .details = {{"reason", cause}, {"file", aside}}});
   // A disk that keeps damaging files is not filled with copies.
   if (has_copied_ && !files_.empty()) {
     set_outcome(aside, "It is not the first, so nothing is recovered from it.");
@@ -56,8 +56,8 @@ bool Recovery::copy_some(std::size_t bytes) {
     finish();
     return true;
   }
-  database_.write(found_, {}, std::max(ledger_.packed_until(), wall_now()));
-  ledger_.written({.blocks = found_});
+  database_.write(found_, {}, std::max(cache_.packed_until(), wall_now()));
+  cache_.written({.blocks = found_});
   for (const PackedBlockPtr& block : std::exchange(found_, {})) {
     const BlockHeader header = read_header(block->data);
     if (!holds_windows(header.kind)) continue;

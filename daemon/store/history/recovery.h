@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "daemon/model/health.h"
+#include "daemon/store/history/block_cache.h"
 #include "daemon/store/history/database.h"
-#include "daemon/store/history/ledger.h"
 #include "daemon/store/history/rescue.h"
 #include "daemon/store/history/state_directory.h"
 
@@ -19,8 +19,8 @@ namespace kheat {
 // thread only, but for report().
 class Recovery {
  public:
-  Recovery(StateDirectory& directory, Ledger& ledger, Database& database)
-      : directory_(directory), ledger_(ledger), database_(database) {}
+  Recovery(StateDirectory& directory, BlockCache& cache, Database& database)
+      : directory_(directory), cache_(cache), database_(database) {}
 
   // Takes up what an earlier run left.
   void resume();
@@ -46,7 +46,7 @@ class Recovery {
   void set_outcome(const std::string& path, std::string outcome);
 
   StateDirectory& directory_;
-  Ledger& ledger_;
+  BlockCache& cache_;
   Database& database_;
 
   std::optional<Rescue> rescue_;

@@ -1,6 +1,6 @@
 #include "daemon/store/history/redating.h"
 
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/format/window_codec.h"
 
 namespace kheat {

@@ -5,7 +5,7 @@
 namespace kheat {
 namespace {
 
-constexpr std::uint64_t kMostJournalBytes = 16U << 20U;
+constexpr std::uint64_t kMostWalBytes = 16U << 20U;
 constexpr std::uint64_t kMostLogBytes = 2U << 20U;
 
 // A hole in history may be a leap of the clock that will be taken back, so for this long it makes
@@ -28,29 +28,29 @@ double share_of_cap(BlockKind kind) {
 
 }  // namespace
 
-std::uint64_t journal_bytes_within(std::uint64_t max_bytes) {
-  return std::min(max_bytes / 32, kMostJournalBytes);
+std::uint64_t wal_bytes_within(std::uint64_t max_bytes) {
+  return std::min(max_bytes / 32, kMostWalBytes);
 }
 
 // The rest is for the log and the journal, and for what they add between two evictions.
 std::uint64_t database_bytes_within(std::uint64_t max_bytes) {
-  return max_bytes - 3 * log_bytes_within(max_bytes) - 2 * journal_bytes_within(max_bytes);
+  return max_bytes - 3 * log_bytes_within(max_bytes) - 2 * wal_bytes_within(max_bytes);
 }
 
 // The index goes first, so that a scan which misses a block knows to look for its parent.
 void Retention::remove_before(BlockKind kind, WallTime time, Bound bound) {
   const std::optional<TimeRange> lost =
-      ledger_.with_index([&](BlockIndex& index) { return index.remove_before(kind, time); });
+      cache_.with_index([&](BlockIndex& index) { return index.remove_before(kind, time); });
   limits_.note_deleted(bound, lost);
   database_.remove_keys_before(kind, time);
 }
 
 void Retention::expire(Nanos keep) {
-  const WallTime newest = ledger_.packed_until();
-  const WallTime clock = newest - ledger_.clock_lead().lead;
+  const WallTime newest = cache_.packed_until();
+  const WallTime clock = newest - cache_.clock_lead().lead;
   const Nanos shortest = std::clamp(keep / 10, kMinute, kShortestDoubtedHole);
   WallTime now = newest;
-  for (const TimeRange hole : ledger_.with_index(
+  for (const TimeRange hole : cache_.with_index(
            [&](const BlockIndex& index) { return index.holes(WallTime{}, shortest); })) {
     const Nanos length = hole.to - hole.from;
     if (hole.to > clock - kHoleDoubtedFor) {
@@ -62,10 +62,10 @@ void Retention::expire(Nanos keep) {
   if (now <= WallTime{}) return;
   for (const Tier& tier : kTiers) {
     const std::optional<WallTime> before =
-        ledger_.with_index([&](const BlockIndex& index) { return index.expiry(tier, now, keep); });
+        cache_.with_index([&](const BlockIndex& index) { return index.expiry(tier, now, keep); });
     if (before) remove_before(tier.kind, *before, Bound::history_keep);
   }
-  const std::optional<TimeRange> extent = ledger_.extent();
+  const std::optional<TimeRange> extent = cache_.extent();
   if (extent && extent->from > attachments_expired_until_) {
     database_.remove_ended_by(BlockKind::blob, extent->from);
     database_.remove_ended_by(BlockKind::events, now - keep);
@@ -90,7 +90,7 @@ bool Retention::evict(std::uint64_t bytes) {
     // A block that is not rolled up yet is the only copy of recent time, so it holds out longer.
     const bool only_copy =
         kind < kTiers.back().kind &&
-        ledger_.with_index([&](const BlockIndex& index) { return !index.oldest_has_parent(kind); });
+        cache_.with_index([&](const BlockIndex& index) { return !index.oldest_has_parent(kind); });
     return static_cast<double>(size.second) / (only_copy ? 4 : share_of_cap(kind));
   };
   const auto fullest =
@@ -106,7 +106,7 @@ bool Retention::evict(std::uint64_t bytes) {
     return true;
   }
   const std::optional<WallTime> before =
-      ledger_.with_index([&](const BlockIndex& index) { return index.eviction(kind, bytes); });
+      cache_.with_index([&](const BlockIndex& index) { return index.eviction(kind, bytes); });
   if (before) remove_before(kind, *before, Bound::history_size);
   return before.has_value();
 }

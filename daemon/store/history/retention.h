@@ -2,14 +2,14 @@
 
 #include <cstdint>
 
+#include "daemon/store/history/block_cache.h"
 #include "daemon/store/history/database.h"
 #include "daemon/store/history/history_limits.h"
-#include "daemon/store/history/ledger.h"
 
 namespace kheat {
 
 // How much of a cap on history's size the journal may take before it is emptied.
-std::uint64_t journal_bytes_within(std::uint64_t max_bytes);
+std::uint64_t wal_bytes_within(std::uint64_t max_bytes);
 // And how much the database may take.
 std::uint64_t database_bytes_within(std::uint64_t max_bytes);
 
@@ -22,8 +22,8 @@ class Retention {
     std::uint64_t evictions = 0;
   };
 
-  Retention(Ledger& ledger, Database& database, HistoryLimits& limits)
-      : ledger_(ledger), database_(database), limits_(limits) {}
+  Retention(BlockCache& cache, Database& database, HistoryLimits& limits)
+      : cache_(cache), database_(database), limits_(limits) {}
 
   void expire(Nanos keep);
   Fitted keep_within(std::uint64_t max_bytes);
@@ -32,7 +32,7 @@ class Retention {
   bool evict(std::uint64_t bytes);
   void remove_before(BlockKind kind, WallTime time, Bound bound);
 
-  Ledger& ledger_;
+  BlockCache& cache_;
   Database& database_;
   HistoryLimits& limits_;
   WallTime attachments_expired_until_{};

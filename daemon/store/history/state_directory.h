@@ -26,7 +26,7 @@ class StateDirectory {
   const std::string& path() const { return path_; }
   std::string database_path() const { return path_ + "/history.db"; }
   std::string limits_path() const { return path_ + "/history.limits"; }
-  std::string journal_path() const { return path_ + "/history.journal"; }
+  std::string wal_path() const { return path_ + "/history.journal"; }
 
   // Creates and locks the folder, again if it was replaced. Throws DirectoryInUse or Error.
   void claim();

@@ -160,11 +160,11 @@ std::uint64_t RecordingFile::next_magic(std::uint64_t offset) const {
   return size_;
 }
 
-std::string RecordingFile::bytes_of(const Place& place) const {
+std::string RecordingFile::bytes_of(const BlockPosition& place) const {
   return read_at(place.offset, place.header.block_size());
 }
 
-Error RecordingFile::damage_error(const Place& place, const DamagedBlock& damage) const {
+Error RecordingFile::damage_error(const BlockPosition& place, const DamagedBlock& damage) const {
   return Error("cannot read " + path_,
                fmt::format("the block at byte {} is corrupt: {}", place.offset, damage.cause()),
                kSalvageFix);

@@ -14,7 +14,7 @@ namespace kheat {
 // block at a time, and checks every sum. Any thread may read afterwards.
 class RecordingFile {
  public:
-  struct Place {
+  struct BlockPosition {
     std::uint64_t offset = 0;
     BlockHeader header;
   };
@@ -25,18 +25,18 @@ class RecordingFile {
 
   const std::string& path() const { return path_; }
   // In the order of the file. Those of windows are in order of time, and do not overlap.
-  const std::vector<Place>& blocks() const { return blocks_; }
+  const std::vector<BlockPosition>& blocks() const { return blocks_; }
   // Where salvaging skipped something: from the end of one window to the start of the next.
   const std::vector<TimeRange>& holes() const { return holes_; }
   // The first thing that was wrong with a salvaged file.
   const std::optional<std::string>& damage() const { return damage_; }
 
   // Throws DamagedBlock if the file has changed.
-  OpenBlock read(const Place& place) const { return open_block(bytes_of(place)); }
-  std::string bytes_of(const Place& place) const;
+  OpenBlock read(const BlockPosition& place) const { return open_block(bytes_of(place)); }
+  std::string bytes_of(const BlockPosition& place) const;
 
   // The error for damage that shows only when a block is decoded.
-  Error damage_error(const Place& place, const DamagedBlock& damage) const;
+  Error damage_error(const BlockPosition& place, const DamagedBlock& damage) const;
 
  private:
   std::string read_at(std::uint64_t offset, std::size_t size) const;
@@ -52,7 +52,7 @@ class RecordingFile {
   UniqueFd file_;
   std::uint64_t size_ = 0;
   std::uint64_t bytes_checked_ = 0;
-  std::vector<Place> blocks_;
+  std::vector<BlockPosition> blocks_;
   std::vector<TimeRange> holes_;
   std::optional<std::string> damage_;
 };

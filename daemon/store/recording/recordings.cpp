@@ -7,7 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/model/time_ranges.h"
 #include "daemon/store/event_list.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/timeline.h"
 #include "daemon/store/recording/recording_file.h"
@@ -99,14 +99,14 @@ class Recordings final : public Archive {
  private:
   struct Located {
     const RecordingFile* file;
-    const RecordingFile::Place* place;
+    const RecordingFile::BlockPosition* place;
 
     TimeRange span() const { return place->header.span; }
   };
 
   // Kinds of block that a later release adds are passed over.
   void list(const RecordingFile& file) {
-    for (const RecordingFile::Place& place : file.blocks()) {
+    for (const RecordingFile::BlockPosition& place : file.blocks()) {
       const Located block{&file, &place};
       const BlockKind kind = place.header.kind;
       if (holds_windows(kind)) windows_.push_back(block);
@@ -159,7 +159,7 @@ class Recordings final : public Archive {
     if (files_.empty()) return;
     const RecordingFile& newest = windows_.empty() ? *files_.back() : *windows_.back().file;
     const auto last = std::find_if(newest.blocks().rbegin(), newest.blocks().rend(),
-                                   [](const RecordingFile::Place& place) {
+                                   [](const RecordingFile::BlockPosition& place) {
                                      return place.header.kind == BlockKind::inventory;
                                    });
     if (last != newest.blocks().rend()) inventory_ = decode({&newest, &*last}, decode_inventory);

@@ -9,7 +9,7 @@
 
 #include "daemon/model/archive.h"
 #include "daemon/model/window.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/rollup/packing.h"
 
 namespace kheat {

@@ -60,7 +60,7 @@ bool KernelCode::is_in_flux(MonoTime now) const {
 void KernelCode::catch_up() {
   modules_.catch_up();
   if (!core_) {
-    Feature hidden = hidden_addresses("");
+    FeatureState hidden = hidden_addresses("");
     if (hidden.reason != hidden_.reason) {
       hidden_ = std::move(hidden);
       modules_.addresses_revealed();
@@ -80,7 +80,7 @@ const CodeRegion* KernelCode::find(std::uint64_t address, SampleSpan span) const
 }
 
 void KernelCode::report(Health& health) const {
-  health.features.push_back(core_ ? Feature{"kernel_symbols", true} : hidden_);
+  health.features.push_back(core_ ? FeatureState{"kernel_symbols", true} : hidden_);
   modules_.report(health);
   generated_.report(health);
   auto& counters = health.counters;

@@ -67,7 +67,7 @@ class KernelCode {
   GeneratedCode generated_;
   MonoTime last_change_{};  // of generated code
   std::optional<CodeRegion> core_;
-  Feature hidden_;  // why there is no core_
+  FeatureState hidden_;  // why there is no core_
   MonoTime next_kallsyms_read_{};
   Nanos kallsyms_pause_{};
   std::uint64_t kallsyms_reads_ = 0;

@@ -71,7 +71,7 @@ class LoadedModules {
   KernelInventory& inventory_;
   const KernelMemory& memory_;
   std::unique_ptr<ModuleWatch> watch_;
-  Feature tracepoints_{"module_tracepoints", true};
+  FeatureState tracepoints_{"module_tracepoints", true};
   std::map<std::string, Known> known_;
   std::vector<ModuleEvent> pending_;  // newest first
   MonoTime followed_until_{};

@@ -289,7 +289,7 @@ void ChildProcess::report(Health& health) const {
   health.counters["user_files.requests_refused"] = refused_;
   health.counters["user_files.requests_pending"] = waiting_.size() + sent_.size() - fetches();
   health.counters["user_files.debuginfod_pending"] = fetches();
-  Feature names{.name = "user_names", .on = failure_.empty()};
+  FeatureState names{.name = "user_names", .on = failure_.empty()};
   if (!names.on) {
     names.reason = fmt::format("the child that reads users' files does not run ({})", failure_);
     names.fix = "let kheatd execute itself and start processes";

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "daemon/alerts/rules/lull.h"
+#include "daemon/alerts/rules/quiet_detector.h"
 #include "traffic.h"
 
 namespace kheat {
@@ -55,16 +55,16 @@ TEST(DefaultRule, ModuleThatWasSeenToRiseOrToLoadKeepsFiring) {
   }
 }
 
-TEST(Lull, NeverHoldsBackAWindowInWhichARuleFires) {
+TEST(QuietDetector, NeverHoldsBackAWindowInWhichARuleFires) {
   std::mt19937 random(1);
   const AlertRule rule = rule_above("25%", 5 * kSecond);
   Traffic traffic(rule);
-  Lull lull({default_rule(), rule});
+  QuietDetector quiet({default_rule(), rule});
   int held_back = 0;
   for (int second = 0; second < 3000; ++second) {
     const int fired = traffic.fired();
     traffic.hold(std::uniform_real_distribution<>(0, second % 100 < 20 ? 0.6 : 0.1)(random), 1);
-    if (!lull.lasts_through(traffic.window)) continue;
+    if (!quiet.lasts_through(traffic.window)) continue;
     ++held_back;
     EXPECT_EQ(traffic.fired(), fired) << second;
   }
@@ -73,7 +73,7 @@ TEST(Lull, NeverHoldsBackAWindowInWhichARuleFires) {
 
   traffic.window.end += kMinute;
   traffic.hold(0, 1);
-  EXPECT_FALSE(lull.lasts_through(traffic.window));
+  EXPECT_FALSE(quiet.lasts_through(traffic.window));
 }
 
 TEST(DefaultRule, WatchesNeitherKvmNorTheCoreKernelNorPrograms) {

@@ -32,7 +32,7 @@ AlertRule trial_rule(const std::string& module = "*", const char* above = "50%")
 }
 
 void expect_untested(const AlertRule& rule, const Past& past, const std::string& why) {
-  const v1::AlertsAnswer answer = try_rules({rule}, past.source());
+  const v1::AlertsAnswer answer = try_rules({rule}, past.input());
   EXPECT_THAT(answer.untested(), ElementsAre(HasSubstr(why)));
   EXPECT_EQ(answer.rules(0).state(), "blind") << why;
 }
@@ -41,7 +41,7 @@ auto bound_named(const std::string& name) { return Property(&v1::BoundMet::name,
 
 TEST(AlertTrial, QuietModuleIsAllClearEvenIfItNeverRan) {
   for (const char* module : {"*", "zfs", "xfs", "module:?fs"}) {
-    const v1::AlertsAnswer answer = try_rules({trial_rule(module)}, busy_core_kernel().source());
+    const v1::AlertsAnswer answer = try_rules({trial_rule(module)}, busy_core_kernel().input());
     EXPECT_THAT(answer.untested(), IsEmpty()) << module;
     EXPECT_THAT(answer.coverage().bounds(), IsEmpty());
     EXPECT_EQ(answer.rules(0).state(), "ok");
@@ -78,7 +78,7 @@ TEST(AlertTrial, RuleThatTheHostCannotBreakIsNoAllClear) {
   expect_untested(rule, busy_core_kernel(), "CPU 99");
 
   set_cpus(rule, "1-3");
-  const v1::AlertsAnswer partly = try_rules({rule}, busy_core_kernel().source());
+  const v1::AlertsAnswer partly = try_rules({rule}, busy_core_kernel().input());
   EXPECT_THAT(partly.untested(), ElementsAre(HasSubstr("CPU 2-3")));
   EXPECT_EQ(partly.rules(0).state(), "ok");
 }
@@ -92,7 +92,7 @@ TEST(AlertTrial, OnlyMeansThatCanHideARiseAreNamed) {
     last.covered = length;
     AlertRule rule = trial_rule();
     rule.span = span;
-    return try_rules({rule}, past.source()).coverage().bounds();
+    return try_rules({rule}, past.input()).coverage().bounds();
   };
   EXPECT_THAT(bounds_with_window(4 * kSecond, 10 * kSecond), IsEmpty());
   EXPECT_THAT(bounds_with_window(kMinute, kHour), IsEmpty());
@@ -105,7 +105,7 @@ TEST(AlertTrial, ModulesBeyondThoseThatMayFireAreNamed) {
   std::vector<Samples> all;
   for (int i = 0; i < 40; ++i) all.push_back({"m" + std::to_string(i) + "/f", 4});
   for (int i = 0; i < 12; ++i) past.add(all);
-  const v1::AlertsAnswer answer = try_rules({trial_rule("*", "2%")}, past.source());
+  const v1::AlertsAnswer answer = try_rules({trial_rule("*", "2%")}, past.input());
   EXPECT_EQ(answer.rows_size(), 32);
   EXPECT_THAT(answer.coverage().bounds(), ElementsAre(bound_named("alerts_firing")));
 }
@@ -117,7 +117,7 @@ TEST(AlertTrial, ModulesBeyondThoseThatAreFollowedAreNamed) {
     all.push_back({"m" + std::to_string(i) + "/f"});
   }
   past.add(all);
-  EXPECT_THAT(try_rules({trial_rule()}, past.source()).coverage().bounds(),
+  EXPECT_THAT(try_rules({trial_rule()}, past.input()).coverage().bounds(),
               ElementsAre(bound_named("alerts_modules")));
 }
 
@@ -136,9 +136,9 @@ TEST(AlertBounds, RuleThatIsHeldBackIsAProblemOnlyWhileItIs) {
 }
 
 TEST(AlertBounds, ForgottenAlertsAreNamedWhereTheyAreMissedEvenAfterARestart) {
-  AlertBook book;
-  const auto step = [&book](Transition::Kind kind, const char* module, WallTime time) {
-    book.apply(default_rule(), {kind, time, time, {ImageKind::module, module}});
+  AlertLog alert_log;
+  const auto step = [&alert_log](Transition::Kind kind, const char* module, WallTime time) {
+    alert_log.apply(default_rule(), {kind, time, time, {ImageKind::module, module}});
   };
   step(Transition::Kind::fired, "long", WallTime{});
   for (int i = 1; i <= 400; ++i) {
@@ -146,7 +146,7 @@ TEST(AlertBounds, ForgottenAlertsAreNamedWhereTheyAreMissedEvenAfterARestart) {
     step(Transition::Kind::fired, "zfs", WallTime(i * kMinute));
     step(Transition::Kind::resolved, "zfs", WallTime(i * kMinute + kSecond));
   }
-  const AlertBook reread(book.to_file());
+  const AlertLog reread(alert_log.to_file());
   EXPECT_NE(reread.find(1), nullptr) << "an alert that ended lately is kept, however old";
   const auto bounds_since = [&reread](WallTime from) {
     v1::Coverage coverage;

@@ -21,31 +21,31 @@ namespace kheat {
 namespace {
 
 // Returns the size of its answer.
-using View = std::function<std::size_t(const Source&)>;
+using View = std::function<std::size_t(const QueryInput&)>;
 
 std::map<std::string, View> every_view(const std::string& module) {
   std::map<std::string, View> views{
-      {"modules", [](const Source& it) { return modules_view({}, it).ByteSizeLong(); }},
-      {"tree", [](const Source& it) { return tree_view({}, it).ByteSizeLong(); }},
-      {"events", [](const Source& it) { return events_view({}, it).ByteSizeLong(); }},
-      {"diff", [](const Source& it) { return diff_view({}, it, it).ByteSizeLong(); }},
-      {"latency", [](const Source& it) { return latency_view({}, it).ByteSizeLong(); }},
-      {"interrupts", [](const Source& it) { return interrupts_view({}, it).ByteSizeLong(); }},
-      {"kvm", [](const Source& it) { return kvm_view({}, it).ByteSizeLong(); }},
-      {"module", [module](const Source& it) {
+      {"modules", [](const QueryInput& it) { return modules_view({}, it).ByteSizeLong(); }},
+      {"tree", [](const QueryInput& it) { return tree_view({}, it).ByteSizeLong(); }},
+      {"events", [](const QueryInput& it) { return events_view({}, it).ByteSizeLong(); }},
+      {"diff", [](const QueryInput& it) { return diff_view({}, it, it).ByteSizeLong(); }},
+      {"latency", [](const QueryInput& it) { return latency_view({}, it).ByteSizeLong(); }},
+      {"interrupts", [](const QueryInput& it) { return interrupts_view({}, it).ByteSizeLong(); }},
+      {"kvm", [](const QueryInput& it) { return kvm_view({}, it).ByteSizeLong(); }},
+      {"module", [module](const QueryInput& it) {
          v1::ModuleRequest request;
          request.set_name(module);
          return module_view(request, it, {}).ByteSizeLong();
        }}};
   for (const char* by : {"function", "process"}) {
-    views[by] = [by](const Source& it) {
+    views[by] = [by](const QueryInput& it) {
       v1::TopRequest request;
       request.set_by(by);
       return top_view(request, it).ByteSizeLong();
     };
   }
   for (const char* format : {"folded", "pprof"}) {
-    views[format] = [format](const Source& it) {
+    views[format] = [format](const QueryInput& it) {
       v1::ExportRequest request;
       request.set_format(format);
       return export_view(request, it).content().size();
@@ -55,14 +55,14 @@ std::map<std::string, View> every_view(const std::string& module) {
 }
 
 // Runs the view out of memory at this many points of its way. A crash or a leak fails the test too.
-void refuse_at_many_points(const View& view, const Source& source, std::uint64_t points) {
+void refuse_at_many_points(const View& view, const QueryInput& input, std::uint64_t points) {
   MemoryBudget none;
-  const std::size_t whole = view(source);
+  const std::size_t whole = view(input);
   std::uint64_t peak = 0;
   {
     const MemoryMeter meter(none);
     const MemoryMeter::Lenient unbounded;
-    view(source);
+    view(input);
     peak = meter.peak();
   }
   std::uint64_t refusals = 0;
@@ -72,13 +72,13 @@ void refuse_at_many_points(const View& view, const Source& source, std::uint64_t
     try {
       MemoryMeter meter(none);
       meter.allocating(MemoryMeter::kOverdraft - room, false);
-      view(source);
+      view(input);
     } catch (const OverBudget&) {
       ++refusals;
     }
   }
   EXPECT_GT(refusals, points / 2);
-  EXPECT_EQ(view(source), whole);
+  EXPECT_EQ(view(input), whole);
 }
 
 TEST(RefusedView, UnwindsFromAnyAllocation) {
@@ -93,17 +93,17 @@ TEST(RefusedView, UnwindsFromAnyAllocation) {
   past.add(samples);
   for (const auto& [name, view] : every_view("a")) {
     SCOPED_TRACE(name);
-    refuse_at_many_points(view, past.source(), 400);
+    refuse_at_many_points(view, past.input(), 400);
   }
 }
 
 TEST(RefusedView, LeavesTheArchiveAsItWas) {
   const auto archive = open_recordings({KHEAT_FIXTURES "/released/0.1.0/scene.kheat"}, false);
   const TimeRange all = archive->extent().value_or(TimeRange{});
-  const Source source{*archive, all, [&] { return archive->loaded_images(); }, {}};
+  const QueryInput input{*archive, all, [&] { return archive->loaded_images(); }, {}};
   for (const auto& [name, view] : every_view("vmlinux")) {
     SCOPED_TRACE(name);
-    refuse_at_many_points(view, source, 8);
+    refuse_at_many_points(view, input, 8);
   }
 }
 

@@ -17,7 +17,7 @@ v1::DiffAnswer compared(const Past& before, const Past& after, const std::string
   v1::DiffRequest request;
   request.set_by(by);
   request.set_limit(limit);
-  return diff_view(request, before.source(), after.source());
+  return diff_view(request, before.input(), after.input());
 }
 
 TEST(Diff, ComparesPerSecondCoveredAndPutsGrowthFirst) {

@@ -69,7 +69,7 @@ class KeptPast : public Past {
   v1::AnnotateAnswer annotate() const {
     v1::AnnotateRequest request;
     request.set_function("f");
-    return annotate_view(request, source(),
+    return annotate_view(request, input(),
                          [](const code::ListingJob&) { return four_byte_instructions(2); });
   }
 };
@@ -99,7 +99,7 @@ v1::ModuleAnswer in_depth(const Past& past, const std::string& name,
                           const RunningKernel& kernel = {}) {
   v1::ModuleRequest request;
   request.set_name(name);
-  return module_view(request, past.source(), kernel);
+  return module_view(request, past.input(), kernel);
 }
 
 TEST(ModuleInDepth, FollowsChargingThroughStackedModulesAndInterrupts) {
@@ -169,7 +169,7 @@ TEST(UnusedModules, BoundIsThreeSamplesAndAllThatWereLost) {
   Past past;
   past.add({{"caller/f busy/g", 5}});
   past.add({}).cpus[0].unseen = 7;
-  const v1::UnusedModulesAnswer answer = unused_modules_view({}, past.source(), [] {
+  const v1::UnusedModulesAnswer answer = unused_modules_view({}, past.input(), [] {
     return std::vector<ModuleUses>{{.name = "busy"},
                                    {.name = "caller"},
                                    {.name = "a_link", .links = {"wg0"}, .doubt = "refused"},
@@ -187,7 +187,7 @@ TEST(UnusedModules, RecordingCannotTellWhatUsesThem) {
   Past past;
   past.add({{"f", 5}});
   past.loaded = {{ImageKind::module, "idle"}, {ImageKind::bpf, "program"}};
-  const v1::UnusedModulesAnswer answer = unused_modules_view({}, past.source(), {});
+  const v1::UnusedModulesAnswer answer = unused_modules_view({}, past.input(), {});
   ASSERT_EQ(answer.rows_size(), 1);
   EXPECT_EQ(answer.rows(0).verdict(), "unknown");
 }

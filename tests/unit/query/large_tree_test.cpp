@@ -55,10 +55,10 @@ TEST(LargeTree, ShowsTheHeaviestNodesWithExactWeightsOrSaysThatItCannot) {
     request.set_callers(shape == 2 ? "f1" : "");
     request.set_callees(shape == 3 ? "f1" : "");
     request.set_depth(*rc::gen::inRange(0, 5));
-    const SamplesByPath truth = by_path(tree_view(request, past.source()));
+    const SamplesByPath truth = by_path(tree_view(request, past.input()));
     request.set_limit(*rc::gen::inRange(0, 8));
-    const v1::TreeAnswer whole = tree_view(request, past.source());
-    const v1::TreeAnswer cramped = tree_within(request, past.source(), 4);
+    const v1::TreeAnswer whole = tree_view(request, past.input());
+    const v1::TreeAnswer cramped = tree_within(request, past.input(), 4);
 
     for (const auto& [path, samples] : by_path(cramped)) RC_ASSERT(truth.at(path) == samples);
     std::vector<std::uint64_t> heaviest = totals_of(whole);
@@ -76,7 +76,7 @@ TEST(LargeTree, BranchesTooAlikeToRankAreNamedAsABound) {
   for (int i = 0; i < 500; ++i) past.add({{fmt::format("main f{}", i)}});
   v1::TreeRequest request;
   request.set_limit(3);
-  const v1::TreeAnswer tree = tree_within(request, past.source(), 4);
+  const v1::TreeAnswer tree = tree_within(request, past.input(), 4);
   EXPECT_THAT(row_names(tree), testing::ElementsAre("main"));
   EXPECT_EQ(tree.rows(0).total(), 500U);
   ASSERT_EQ(tree.coverage().bounds_size(), 1);
@@ -90,8 +90,8 @@ TEST(LargeTree, NameMeansWhatItWouldInASmallOne) {
   past.add({{"main other:app:run", 2}});
   v1::TreeRequest request;
   request.set_callers("app:run");
-  EXPECT_EQ(by_path(tree_within(request, past.source(), 1)),
-            by_path(tree_view(request, past.source())));
+  EXPECT_EQ(by_path(tree_within(request, past.input(), 1)),
+            by_path(tree_view(request, past.input())));
 }
 
 TEST(LargeTree, FoldedLinesMergeAcrossBatches) {
@@ -102,7 +102,7 @@ TEST(LargeTree, FoldedLinesMergeAcrossBatches) {
   }
   rows.push_back({"main hot", 4});
   past.add(rows);
-  const std::string text = export_folded({}, past.source(), Measure::cpu).content();
+  const std::string text = export_folded({}, past.input(), Measure::cpu).content();
   EXPECT_THAT(text, testing::EndsWith("\nworker;main_[k];hot_[k] 7\n"));
   EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 1101);
 }

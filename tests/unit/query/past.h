@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/charging.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 
 namespace kheat {
 
@@ -53,8 +53,8 @@ class Past : public Archive {
 
   void skip(Nanos gap) { end_ += gap; }
 
-  Source source() const { return source({kStart, end_}); }
-  Source source(TimeRange range) const {
+  QueryInput input() const { return input({kStart, end_}); }
+  QueryInput input(TimeRange range) const {
     return {*this, range, [this] { return loaded; }, {}};
   }
 

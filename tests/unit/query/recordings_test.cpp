@@ -36,7 +36,7 @@ class SeveralRecordings : public testing::Test {
     std::ofstream(paths_.back(), std::ios::binary) << writer.take() << writer.ending();
   }
 
-  static Source all_of(const Archive& archive) { return {archive, *archive.extent()}; }
+  static QueryInput all_of(const Archive& archive) { return {archive, *archive.extent()}; }
 
   std::vector<std::string> paths_;
   std::string function_ = "f";

@@ -28,7 +28,7 @@ class Tree : public testing::Test {
     past.add({{"main a lock", 5}, {"main b lock spin", 20}});
     past.add({{"main a lock", 5}, {"main b", 1}});
   }
-  std::string tree() const { return outline(tree_view(request, past.source())); }
+  std::string tree() const { return outline(tree_view(request, past.input())); }
 
   Past past;
   v1::TreeRequest request;
@@ -86,9 +86,9 @@ TEST(Folded, NamesCannotBreakALineOrAFrame) {
   Past past;
   past.add({{"app:main entry a/f", 2, Context::syscall, 1, "x;y\nz"},
             {"app:main entry b/f", 3, Context::syscall, 2, "x;y\nz"}});
-  EXPECT_EQ(export_folded({}, past.source(), Measure::cpu).content(),
+  EXPECT_EQ(export_folded({}, past.input(), Measure::cpu).content(),
             "x:y\\x0az;main;entry_[k];f_[k] 5\n");
-  EXPECT_THAT(export_folded({}, past.source(), Measure::waiting).content(),
+  EXPECT_THAT(export_folded({}, past.input(), Measure::waiting).content(),
               testing::EndsWith(" 50000\n"));
 }
 
@@ -97,7 +97,7 @@ TEST(Report, NamesCannotEndTheDataElement) {
   past.add({{"f", 1, Context::syscall, 1, "</script><!--"}});
   v1::ExportRequest request;
   request.set_format("html");
-  const std::string page = export_view(request, past.source()).content();
+  const std::string page = export_view(request, past.input()).content();
   EXPECT_THAT(page, testing::HasSubstr("\\u003c/script>\\u003c!--"));
   EXPECT_THAT(page, testing::Not(testing::HasSubstr("<!--")));
 }
@@ -109,7 +109,7 @@ TEST(Report, TooManyCellsCostDetailButNoSample) {
               {"b", 2, Context::syscall, second + 1, "t", "/", 1}});
   }
   ReportSamples samples(10);
-  samples.add_timeline(past.source(), {});
+  samples.add_timeline(past.input(), {});
   std::map<std::string, std::uint64_t> sums;
   for (const ReportSamples::Cell& cell : samples.cells()) {
     sums[samples.names().symbols()[samples.tree().nodes()[cell.place.node].symbol].name] +=

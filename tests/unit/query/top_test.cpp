@@ -24,7 +24,7 @@ v1::TopAnswer top_by(const Past& past, const std::string& by, const v1::Filter& 
   v1::TopRequest request;
   request.set_by(by);
   *request.mutable_filter() = filter;
-  return top_view(request, past.source());
+  return top_view(request, past.input());
 }
 
 TEST(Top, AddsUpOneFunctionAcrossCatalogsAndKeepsModulesApart) {
@@ -68,7 +68,7 @@ RC_GTEST_PROP(Top, TotalsEqualThoseOfAWalkOverEveryStack, ()) {
     const std::string word = row.kind() == "module" ? row.module() + '/' + row.name() : row.name();
     RC_ASSERT(row.total() == by_function[word]);
   }
-  const v1::ModulesAnswer modules = modules_view({}, past.source());
+  const v1::ModulesAnswer modules = modules_view({}, past.input());
   RC_ASSERT(static_cast<std::size_t>(modules.rows_size()) == by_module.size());
   for (const v1::ModuleRow& row : modules.rows()) RC_ASSERT(row.total() == by_module[row.name()]);
 }
@@ -116,8 +116,8 @@ TEST(Top, SymbolsThatShareANameAreCountedThoughTheyRunAtDifferentTimes) {
   EXPECT_EQ(std::pair(top.rows(0).self(), top.rows(0).symbols()), std::pair(8UL, 2U));
   EXPECT_FALSE(top.rows(1).has_symbols());
   EXPECT_FALSE(top.rows(2).has_symbols());
-  EXPECT_EQ(tree_view({}, past.source()).rows(0).symbols(), 2);
-  EXPECT_EQ(diff_view({}, past.source(), past.source()).rows(0).symbols(), 2);
+  EXPECT_EQ(tree_view({}, past.input()).rows(0).symbols(), 2);
+  EXPECT_EQ(diff_view({}, past.input(), past.input()).rows(0).symbols(), 2);
 }
 
 TEST(Top, AFunctionThatMovesBetweenBuildsIsStillOne) {
@@ -150,10 +150,10 @@ TEST(Top, LimitKeepsTheHeaviestAndCountsTheRest) {
   past.add({{"root a", 1}, {"root b", 9}, {"root c", 4}});
   v1::TopRequest request;
   request.set_limit(2);
-  EXPECT_THAT(row_names(top_view(request, past.source())), ElementsAre("b", "c"));
+  EXPECT_THAT(row_names(top_view(request, past.input())), ElementsAre("b", "c"));
   request.set_sort("total");
-  EXPECT_THAT(row_names(top_view(request, past.source())), ElementsAre("root", "b"));
-  EXPECT_EQ(top_view(request, past.source()).omitted(), 2);
+  EXPECT_THAT(row_names(top_view(request, past.input())), ElementsAre("root", "b"));
+  EXPECT_EQ(top_view(request, past.input()).omitted(), 2);
 }
 
 TEST(Top, DimensionThatHistoryDroppedIsRefusedByName) {
@@ -170,9 +170,9 @@ TEST(Top, DimensionThatHistoryDroppedIsRefusedByName) {
 TEST(Top, CancelledQueryGivesNoPartialAnswer) {
   Past past;
   past.add({{"f"}});
-  Source source = past.source();
-  source.cancelled = [] { return true; };
-  EXPECT_THROW(top_view({}, source), Error);
+  QueryInput input = past.input();
+  input.cancelled = [] { return true; };
+  EXPECT_THROW(top_view({}, input), Error);
 }
 
 TEST(Coverage, GapIsListedAndDoesNotDiluteTheFigures) {
@@ -229,12 +229,12 @@ TEST(Filter, FunctionNeedsWholeStacksAndIsRefusedWhereItWouldBeIgnored) {
   v1::Filter filter;
   filter.add_functions("f");
   Needs needs{.functions = false};
-  RowFilter(filter, RowFilter::Tests::samples).require(past.source(), needs);
+  RowFilter(filter, RowFilter::Tests::samples).require(past.input(), needs);
   EXPECT_TRUE(needs.functions);
 
   const auto refuses = [&](auto request, auto view) {
     *request.mutable_filter() = filter;
-    EXPECT_THAT([&] { view(request, past.source()); },
+    EXPECT_THAT([&] { view(request, past.input()); },
                 ThrowsMessage<UsageError>(HasSubstr("function")));
   };
   refuses(v1::LatencyRequest(), latency_view);
@@ -360,7 +360,7 @@ TEST(Modules, ChargedAddsUpToKernelTime) {
             {"app:main entry schedule", 5},
             {"app:main", 35, Context::user},
             {"entry xfs/lookup handle_softirqs net/rx", 20, Context::softirq}});
-  const v1::ModulesAnswer answer = modules_view({}, past.source());
+  const v1::ModulesAnswer answer = modules_view({}, past.input());
   EXPECT_THAT(row_names(answer), ElementsAre("xfs", "net", "vmlinux", "overlay"));
   const v1::ModuleRow& xfs = answer.rows(0);
   EXPECT_EQ(std::tuple(xfs.self(), xfs.charged(), xfs.total()), std::tuple(10, 60, 60));
@@ -376,7 +376,7 @@ TEST(Modules, SayWhichHaveLeftAndWhen) {
   past.happened = {{Past::kStart + 5ns, EventKind::unload, "gone", ImageKind::module}};
   for (const bool live : {false, true}) {
     if (live) past.loaded = {{ImageKind::module, "here"}};
-    const v1::ModulesAnswer answer = modules_view({}, past.source());
+    const v1::ModulesAnswer answer = modules_view({}, past.input());
     EXPECT_TRUE(row_named(answer, "here").loaded());
     EXPECT_FALSE(row_named(answer, "gone").loaded());
     EXPECT_EQ(row_named(answer, "gone").unloaded_unix_ns(), ns_of(Past::kStart + 5ns));
@@ -392,7 +392,7 @@ TEST(Modules, TrendReachesBeforeTheRangeAndShowsAGapAsNoNumber) {
   v1::ModulesRequest request;
   request.set_trend_steps(10);
   const auto answer =
-      modules_view(request, past.source({Past::kStart + 3 * kSecond, Past::kStart + 4 * kSecond}));
+      modules_view(request, past.input({Past::kStart + 3 * kSecond, Past::kStart + 4 * kSecond}));
   EXPECT_THAT(answer.rows(0).trend(),
               ElementsAre(testing::FloatEq(0.2F), 0, testing::IsNan(), testing::FloatEq(0.8F)));
   EXPECT_EQ(answer.rows(0).charged(), 80);
@@ -408,9 +408,9 @@ TEST(Events, LimitKeepsTheNewestOfThoseThatMatch) {
   v1::EventsRequest request;
   request.mutable_filter()->add_modules("nf-*");
   request.set_limit(2);
-  EXPECT_THAT(row_names(events_view(request, past.source())), ElementsAre("nf_b", "nf_c"));
+  EXPECT_THAT(row_names(events_view(request, past.input())), ElementsAre("nf_b", "nf_c"));
   request.mutable_filter()->add_comms("x");
-  EXPECT_THROW(events_view(request, past.source()), UsageError);
+  EXPECT_THROW(events_view(request, past.input()), UsageError);
 }
 
 }  // namespace

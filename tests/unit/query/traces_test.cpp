@@ -41,7 +41,7 @@ TEST(Latency, AWaitAcrossWindowsCountsOnceWithAllItsTime) {
   add_waits(past, {waiting_throughout(7, "pipe")});
   add_waits(past, {{7, "pipe", 0, last_piece}});
 
-  const v1::LatencyAnswer answer = latency_view({}, past.source());
+  const v1::LatencyAnswer answer = latency_view({}, past.input());
   ASSERT_EQ(answer.rows_size(), 1);
   EXPECT_EQ(answer.rows(0).count(), 1U);
   EXPECT_EQ(answer.rows(0).total_ms(), 1500);
@@ -56,7 +56,7 @@ TEST(Latency, ParkedThreadsAreListedButCountOnlyWhenPickedOut) {
                      waiting_throughout(8, "kernel mutex", kWaitUninterruptible)});
   }
   v1::LatencyRequest request;
-  const v1::LatencyAnswer machine = latency_view(request, past.source());
+  const v1::LatencyAnswer machine = latency_view(request, past.input());
   ASSERT_EQ(machine.rows_size(), 1);
   EXPECT_EQ(machine.rows(0).cause(), "kernel mutex");
   EXPECT_EQ(machine.rows(0).max_ms(), 2000);
@@ -66,7 +66,7 @@ TEST(Latency, ParkedThreadsAreListedButCountOnlyWhenPickedOut) {
   EXPECT_EQ(machine.blocked(1).waiting_ms(), 3'600'000);
 
   request.mutable_filter()->add_pids(7);
-  EXPECT_EQ(latency_view(request, past.source()).blocked_ms(), 2000);
+  EXPECT_EQ(latency_view(request, past.input()).blocked_ms(), 2000);
 }
 
 // The notice of each bound that an answer names.
@@ -82,11 +82,11 @@ TEST(Latency, ABoundIsNamedWithItsSettingOnlyWhenItHurts) {
   Past past;
   add_waits(past, {{7, "pipe", 0, {.count = 60, .total = kSecond}},
                    {7, "brief waits", 0, {.count = 30, .total = kMillisecond}}});
-  EXPECT_TRUE(bounds_of(latency_view({}, past.source())).empty());
+  EXPECT_TRUE(bounds_of(latency_view({}, past.input())).empty());
 
   add_waits(past, {{7, "brief waits", 0, {.total = kSecond}}}, 10);
   for (int second = 0; second < 5; ++second) past.add({});
-  auto notices = bounds_of(latency_view({}, past.source()));
+  auto notices = bounds_of(latency_view({}, past.input()));
   EXPECT_THAT(notices["trace_table"], testing::ContainsRegex("^10% of waits.*wait_threshold"));
   EXPECT_THAT(notices["wait_threshold"], testing::ContainsRegex("^50% .*--threshold"));
   EXPECT_THAT(notices["trace_off"], testing::ContainsRegex("off for 5 s.*trace.always"));
@@ -111,7 +111,7 @@ TEST(Kvm, TimeHaltedIsNotOverhead) {
   window.catalog = builder.finish();
   window.traces = {{.trace = Trace::vm_exits, .covered = kSecond}, times};
 
-  const v1::KvmAnswer answer = kvm_view({}, past.source());
+  const v1::KvmAnswer answer = kvm_view({}, past.input());
   ASSERT_EQ(answer.vms_size(), 1);
   EXPECT_DOUBLE_EQ(answer.vms(0).overhead_percent(), 25);
   EXPECT_DOUBLE_EQ(answer.vms(0).halted_ms(), 600);

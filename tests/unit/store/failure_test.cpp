@@ -10,8 +10,8 @@
 
 #include "common/error.h"
 #include "daemon/base/files.h"
-#include "daemon/store/history/journal.h"
 #include "daemon/store/history/sqlite.h"
+#include "daemon/store/history/write_ahead_log.h"
 #include "tests/unit/store/store_testing.h"
 
 namespace kheat {
@@ -46,7 +46,7 @@ class HistoryFailure : public testing::Test {
       fed_.push_back(store->append(std::move(window)));
     }
     const MonoTime deadline = mono_now() + kPatience;
-    while (Journal(running.path(), journal).read().blocks.size() < 5) {
+    while (WriteAheadLog(running.path(), journal).read().blocks.size() < 5) {
       if (mono_now() > deadline) throw Error("the journal never got its five blocks");
       usleep(1000);
     }
@@ -67,7 +67,7 @@ class HistoryFailure : public testing::Test {
 
   ScratchFolder folder_;
   std::string database_ = folder_.file("history.db");
-  std::string journal_ = folder_.file("history.journal");
+  std::string wal_ = folder_.file("history.journal");
   StoreOptions options_{.state_dir = folder_.path()};
   SyntheticHost host_{{.cpus = 1, .samples = 10}};
   std::vector<WindowPtr> fed_;
@@ -144,9 +144,9 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
 
 TEST_F(HistoryFailure, WhatTheJournalHeldAtACrashIsKeptOnceHoweverOftenItIsFound) {
   fill_and_crash();
-  const std::string journal = read_file(journal_).value();
+  const std::string journal = read_file(wal_).value();
   for (int run = 0; run < 2; ++run) {
-    write_whole_file(journal_, journal);
+    write_whole_file(wal_, journal);
     const std::unique_ptr<Store> store = open_store(options_);
     for (int pass = 0; pass < 2; ++pass, store->flush()) {
       EXPECT_EQ(totals_of(scanned(*store)), totals_of(fed_));
@@ -154,7 +154,7 @@ TEST_F(HistoryFailure, WhatTheJournalHeldAtACrashIsKeptOnceHoweverOftenItIsFound
       EXPECT_EQ(store->blob(7), "code");
     }
   }
-  EXPECT_FALSE(path_exists(journal_));
+  EXPECT_FALSE(path_exists(wal_));
 }
 
 TEST_F(HistoryFailure, TheGapAfterACrashSaysSo) {
@@ -168,14 +168,14 @@ TEST_F(HistoryFailure, TheGapAfterACrashSaysSo) {
 
 TEST_F(HistoryFailure, ADamagedBlockOfTheJournalCostsThatBlockAndShowsAsAGap) {
   fill_and_crash();
-  std::string journal = read_file(journal_).value();
-  for (const PackedBlockPtr& block : Journal(folder_.path(), journal_).read().blocks) {
+  std::string journal = read_file(wal_).value();
+  for (const PackedBlockPtr& block : WriteAheadLog(folder_.path(), wal_).read().blocks) {
     const BlockHeader header = read_header(block->data);
     if (wall_from_ns(header.key) == kMidnight + 8 * kSecond && header.kind == BlockKind::seconds) {
       journal[journal.find(block->data) + 100] ^= 1;
     }
   }
-  write_whole_file(journal_, journal);
+  write_whole_file(wal_, journal);
   const std::unique_ptr<Store> store = open_store(options_);
   EXPECT_EQ(scanned(*store).size(), 12U);
   const Event gap = gaps_in(*store).at(0);

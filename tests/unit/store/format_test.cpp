@@ -3,7 +3,7 @@
 
 #include "common/text.h"
 #include "daemon/store/format/limits.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/rollup/packing.h"
 #include "tests/unit/store/store_testing.h"

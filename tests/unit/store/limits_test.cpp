@@ -135,7 +135,7 @@ TEST_F(LimitsOfHistory, ASmallerCapIsAnnouncedAndThenNamedByAnswersAndStatus) {
   EXPECT_EQ(store_->cut_short_by({kMidnight, now_}), Bound::history_size);
   EXPECT_EQ(store_->cut_short_by({now_ - 10 * kSecond, now_}), std::nullopt);
   EXPECT_THAT(health().problems, IsEmpty());
-  const Feature shown = health().features.at(1);
+  const FeatureState shown = health().features.at(1);
   EXPECT_FALSE(shown.on);
   EXPECT_THAT(shown.reason, AllOf(HasSubstr("history.max_size"), HasSubstr("of the 7 d")));
 

@@ -1,11 +1,11 @@
-#include "daemon/kernel/sampling/cpu_ledger.h"
+#include "daemon/kernel/sampling/cpu_accounting.h"
 
 #include <algorithm>
 
 namespace kheat {
 
-RawCpu CpuLedger::settle(const DrainedCpu& drained, const CpuReading& reading,
-                         const std::optional<CpuTimes>& times, std::uint64_t period) {
+RawCpu CpuAccounting::settle(const DrainedCpu& drained, const CpuReading& reading,
+                             const std::optional<CpuTimes>& times, std::uint64_t period) {
   RawCpu cpu = drained.raw;
   cpu.tally.covered = reading.covered;
   cpu.tally.unseen = unseen(drained, reading.counted, period);
@@ -23,8 +23,8 @@ RawCpu CpuLedger::settle(const DrainedCpu& drained, const CpuReading& reading,
   return cpu;
 }
 
-std::uint64_t CpuLedger::unseen(const DrainedCpu& drained, std::uint64_t counted,
-                                std::uint64_t period) {
+std::uint64_t CpuAccounting::unseen(const DrainedCpu& drained, std::uint64_t counted,
+                                    std::uint64_t period) {
   unsampled_ += static_cast<std::int64_t>(counted) - static_cast<std::int64_t>(drained.all_period);
   if (period == 0) {
     // The kernel shortens the period on a CPU that rests. A missed sample is one of a busy CPU.

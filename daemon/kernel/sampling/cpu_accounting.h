@@ -11,10 +11,10 @@ namespace kheat {
 
 // Sets one CPU's samples against its event's count and its times in /proc/stat, window after
 // window, to find what the samples cannot say: unseen samples, steal, and busy time.
-class CpuLedger {
+class CpuAccounting {
  public:
   // Starts when the CPU's event does.
-  explicit CpuLedger(std::optional<CpuTimes> times = {}) : times_(times) {}
+  explicit CpuAccounting(std::optional<CpuTimes> times = {}) : times_(times) {}
 
   // `period` is that of cpu-clock, or 0 for cycles, whose period varies.
   RawCpu settle(const DrainedCpu& drained, const CpuReading& reading,

@@ -1,4 +1,4 @@
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,8 @@
 
 namespace kheat {
 
-void require_dimension(const Source& source, Dimension dimension, std::string_view option) {
-  const Resolution resolution = source.archive.resolution(source.range);
+void require_dimension(const QueryInput& input, Dimension dimension, std::string_view option) {
+  const Resolution resolution = input.archive.resolution(input.range);
   const auto refuse_unless = [&](bool kept, std::string_view what) {
     if (kept) return;
     throw Error(fmt::format("cannot use {} on this range", option),
@@ -20,8 +20,8 @@ void require_dimension(const Source& source, Dimension dimension, std::string_vi
   if (dimension == Dimension::pid) refuse_unless(resolution.pids, "pid");
 }
 
-Source narrowed(const Source& source, TimeRange range) {
-  return {source.archive, range, source.loaded_images, source.cancelled};
+QueryInput narrowed(const QueryInput& input, TimeRange range) {
+  return {input.archive, range, input.loaded_images, input.cancelled};
 }
 
 }  // namespace kheat

@@ -1,4 +1,4 @@
-#include "daemon/collect/code_keeper.h"
+#include "daemon/collect/code_capture.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "daemon/base/files.h"
-#include "daemon/collect/sources.h"
+#include "daemon/collect/kernel_feeds.h"
 #include "daemon/kernel/bpf/bpf_details.h"
 #include "daemon/symbols/code/kept_code.h"
 
@@ -100,7 +100,7 @@ Blob blob_of(const RunningFunction& function, std::string bytes, const KernelCod
 
 }  // namespace
 
-class CodeKeeper::Cache {
+class CodeCapture::Cache {
  public:
   struct Entry {
     BlobId code = 0;
@@ -190,23 +190,23 @@ class CodeKeeper::Cache {
   std::uint64_t forgotten_ = 0;
 };
 
-CodeKeeper::CodeKeeper() : cache_(std::make_unique<Cache>()) {}
+CodeCapture::CodeCapture() : cache_(std::make_unique<Cache>()) {}
 
-CodeKeeper::~CodeKeeper() = default;
+CodeCapture::~CodeCapture() = default;
 
-void CodeKeeper::keep(const RawWindow& window, Sources& sources, std::vector<Blob>& blobs) {
+void CodeCapture::keep(const RawWindow& window, KernelFeeds& feeds, std::vector<Blob>& blobs) {
   cache_->trim(window.end);
-  std::vector<Cache::Copy> copies = cache_->copy_changed(window, sources.kernel());
+  std::vector<Cache::Copy> copies = cache_->copy_changed(window, feeds.kernel());
   // An unload is reported before its memory is freed. So bytes are their function's if no unload
   // has been reported by now, after the reading.
   if (std::any_of(copies.begin(), copies.end(), [](const Cache::Copy& copy) {
         return is_loadable(copy.function.unit->image.kind);
       })) {
-    sources.follow_side_band();
-    sources.kernel().catch_up();
+    feeds.follow_side_band();
+    feeds.kernel().catch_up();
   }
   for (Cache::Copy& copy : copies) {
-    if (!is_still_loaded(copy.function, sources.kernel())) {
+    if (!is_still_loaded(copy.function, feeds.kernel())) {
       cache_->count_too_late();
       continue;
     }
@@ -215,11 +215,11 @@ void CodeKeeper::keep(const RawWindow& window, Sources& sources, std::vector<Blo
   }
 }
 
-BlobId CodeKeeper::code_of(const KernelUnit& unit, std::uint32_t offset) const {
+BlobId CodeCapture::code_of(const KernelUnit& unit, std::uint32_t offset) const {
   const Cache::Entry* entry = cache_->find(unit, offset);
   return entry != nullptr ? entry->code : 0;
 }
 
-void CodeKeeper::report(Health& health) const { cache_->report(health); }
+void CodeCapture::report(Health& health) const { cache_->report(health); }
 
 }  // namespace kheat

@@ -22,9 +22,9 @@ struct Leftovers {
 // Keeps the newest blocks safe from a crash until the database has them. The file is a recording
 // without an end, so a block costs one write. It throws nothing: while it fails, blocks go straight
 // to the database, which reports what is wrong with the disk. The store's thread only.
-class Journal {
+class WriteAheadLog {
  public:
-  Journal(std::string folder, std::string path)
+  WriteAheadLog(std::string folder, std::string path)
       : folder_(std::move(folder)), path_(std::move(path)) {}
 
   Leftovers read() const;

@@ -16,7 +16,7 @@ inline bool is_open(const v1::Alert& alert) { return alert.state() != "resolved"
 ModuleName module_of(const v1::Alert& alert);
 
 // The open alerts, and the newest of those that are over. No I/O. One thread at a time.
-class AlertBook {
+class AlertLog {
  public:
   static constexpr std::size_t kMostResolved = 300;
 
@@ -30,8 +30,8 @@ class AlertBook {
     v1::Alert as_raised() const;
   };
 
-  AlertBook() = default;
-  explicit AlertBook(const v1::AlertFile& file);
+  AlertLog() = default;
+  explicit AlertLog(const v1::AlertFile& file);
   v1::AlertFile to_file() const;
 
   // The alert, with its evidence, if its state changed.

@@ -1,4 +1,4 @@
-#include "daemon/store/history/keeper.h"
+#include "daemon/store/history/history_writer.h"
 
 #include <fmt/core.h>
 #include <malloc.h>
@@ -26,13 +26,14 @@ bool is_fine_enough(Nanos length, Nanos keep) { return 10 * length <= keep; }
 
 }  // namespace
 
-Keeper::Keeper(const StoreOptions& options, WallTime clock, Ledger& ledger, Database& database)
-    : ledger_(ledger),
+HistoryWriter::HistoryWriter(const StoreOptions& options, WallTime clock, BlockCache& cache,
+                             Database& database)
+    : cache_(cache),
       database_(database),
       directory_(options.state_dir),
-      journal_(directory_.path(), directory_.journal_path()),
-      retention_(ledger, database, limits_),
-      recovery_(directory_, ledger, database),
+      wal_(directory_.path(), directory_.wal_path()),
+      retention_(cache, database, limits_),
+      recovery_(directory_, cache, database),
       opened_at_(clock) {
   reconfigure(options);
   try {
@@ -53,7 +54,7 @@ Keeper::Keeper(const StoreOptions& options, WallTime clock, Ledger& ledger, Data
 
 // Runs `work` on a writable database. If that turns out to be damaged, once more on a new one.
 template <typename Work>
-bool Keeper::attempt(Work work) {
+bool HistoryWriter::attempt(Work work) {
   try {
     try {
       connect();
@@ -78,7 +79,7 @@ bool Keeper::attempt(Work work) {
   return false;
 }
 
-void Keeper::connect() {
+void HistoryWriter::connect() {
   if (database_.moved()) {
     database_.close(false);
     writable_ = false;
@@ -94,20 +95,20 @@ void Keeper::connect() {
   open(true);
 }
 
-void Keeper::open(bool writable) {
+void HistoryWriter::open(bool writable) {
   const DatabaseContents contents = database_.open(directory_.database_path(), writable);
   Leftovers leftovers;
-  if (!std::exchange(read_journal_, true)) {
-    leftovers = journal_.read();
+  if (!std::exchange(read_wal_, true)) {
+    leftovers = wal_.read();
     leftovers.write_failure = valid_utf8(directory_.marker(kUnwrittenMarker));
   }
-  ledger_.adopt(contents, leftovers, opened_at_);
+  cache_.adopt(contents, leftovers, opened_at_);
   writable_ = writable;
   written_until_ = {};
   rolled_until_ = {};
 }
 
-void Keeper::note_trouble(const Error& error) {
+void HistoryWriter::note_trouble(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (!shared_.trouble) {
     log::error("{}: {}; until that changes, history is kept in memory only", error.what(),
@@ -117,9 +118,9 @@ void Keeper::note_trouble(const Error& error) {
   ++shared_.failures;
 }
 
-bool Keeper::round(bool thorough) {
+bool HistoryWriter::round(bool thorough) {
   recovery_.forget_deleted_files();
-  const Nanos ran = ledger_.packed_for();
+  const Nanos ran = cache_.packed_for();
   limits_.pass(ran - std::exchange(grace_counted_, ran));
   const Nanos keep = limits_.keep();
   const std::uint64_t max_bytes = limits_.max_bytes();
@@ -130,19 +131,18 @@ bool Keeper::round(bool thorough) {
   thorough |= std::exchange(shared_.reconfigured, false) || !merges_;
   lock.unlock();
 
-  const WallTime now = ledger_.packed_until();
-  const bool journaled = !troubled && !thorough && journal_.append(ledger_.take_for_journal());
+  const WallTime now = cache_.packed_until();
+  const bool in_wal = !troubled && !thorough && wal_.append(cache_.take_for_wal());
   const bool minute_is_over = round_down(now, kMinute) != round_down(written_until_, kMinute);
-  const bool write =
-      !journaled || minute_is_over || journal_.size() > journal_bytes_within(max_bytes);
-  if (!write && !more_ && !ledger_.has_damaged()) return false;
+  const bool write = !in_wal || minute_is_over || wal_.size() > wal_bytes_within(max_bytes);
+  if (!write && !more_ && !cache_.has_damaged()) return false;
 
   more_ = false;
   attempt([&] {
     relieve_filling_disk();
     // A database that is new to this connection has none of what the ledger holds.
     if (write || written_until_ == WallTime{}) write_pending(now);
-    for (const auto& [kind, key] : ledger_.take_damaged()) {
+    for (const auto& [kind, key] : cache_.take_damaged()) {
       database_.remove(kind, key);
       rolled_until_ = {};
     }
@@ -157,7 +157,7 @@ bool Keeper::round(bool thorough) {
 }
 
 // Nothing is deleted before all of history is there to be judged.
-void Keeper::start_limits() {
+void HistoryWriter::start_limits() {
   if (limits_.started() || recovery_.under_way()) return;
   const std::uint64_t bytes = database_.used_bytes();
   {
@@ -169,13 +169,13 @@ void Keeper::start_limits() {
 }
 
 // If this fails, the next run finds older limits or none, and gives their grace again.
-void Keeper::save_limits() {
+void HistoryWriter::save_limits() {
   if (!limits_.started()) return;
   std::string text = limits_.text();
   if (text != saved_limits_ && directory_.save_limits(text)) saved_limits_ = std::move(text);
 }
 
-void Keeper::keep_within(std::uint64_t max_bytes) {
+void HistoryWriter::keep_within(std::uint64_t max_bytes) {
   const Retention::Fitted fitted = retention_.keep_within(max_bytes);
   const std::lock_guard lock(mutex_);
   shared_.disk_bytes = fitted.bytes;
@@ -183,7 +183,7 @@ void Keeper::keep_within(std::uint64_t max_bytes) {
 }
 
 // It comes before writing, which a full disk refuses.
-void Keeper::relieve_filling_disk() {
+void HistoryWriter::relieve_filling_disk() {
   if (!limits_.started()) return;
   const std::uint64_t used = database_.used_bytes();
   const std::uint64_t cap = limits_.max_bytes_on_filling_disk(used, directory_.shortfall());
@@ -194,21 +194,21 @@ void Keeper::relieve_filling_disk() {
   keep_within(cap);
 }
 
-void Keeper::last_round() {
-  limits_.pass(ledger_.packed_for() - grace_counted_);
+void HistoryWriter::last_round() {
+  limits_.pass(cache_.packed_for() - grace_counted_);
   save_limits();
-  if (attempt([&] { write_pending(ledger_.packed_until()); })) return journal_.remove();
+  if (attempt([&] { write_pending(cache_.packed_until()); })) return wal_.remove();
 
   const Error trouble = [&] {
     const std::lock_guard lock(mutex_);
     return *shared_.trouble;
   }();
   // Without a database of this release to go on with, the marker would never be read or cleared.
-  if (read_journal_) directory_.set_marker(kUnwrittenMarker, trouble.cause());
-  std::optional<TimeRange> lost = ledger_.unwritten_span();
+  if (read_wal_) directory_.set_marker(kUnwrittenMarker, trouble.cause());
+  std::optional<TimeRange> lost = cache_.unwritten_span();
   if (!lost) return;
   // The next start takes up what the journal has.
-  for (const PackedBlockPtr& block : journal_.read().blocks) {
+  for (const PackedBlockPtr& block : wal_.read().blocks) {
     const BlockHeader header = read_header(block->data);
     if (holds_windows(header.kind)) lost->from = std::max(lost->from, header.span.to);
   }
@@ -217,15 +217,15 @@ void Keeper::last_round() {
              format_rfc3339(lost->from), format_rfc3339(lost->to), trouble.what(), trouble.cause());
 }
 
-bool Keeper::redate(const Redating& redating) {
+bool HistoryWriter::redate(const Redating& redating) {
   // The hole may be only what is not yet recovered.
   if (recovery_.under_way()) return false;
   bool done = false;
   attempt([&] {
     if (recovery_.under_way()) return;
-    write_pending(ledger_.packed_until());
+    write_pending(cache_.packed_until());
     // After a power cut, the journal must not bring blocks back under their old times.
-    journal_.sync();
+    wal_.sync();
     database_.redate(redating);
     done = true;
   });
@@ -236,38 +236,38 @@ bool Keeper::redate(const Redating& redating) {
   return true;
 }
 
-void Keeper::merge_short_blocks() {
-  const std::vector<PackedBlockPtr> blocks = ledger_.unmerged();
+void HistoryWriter::merge_short_blocks() {
+  const std::vector<PackedBlockPtr> blocks = cache_.unmerged();
   try {
-    ledger_.merged(blocks, merges_ ? merge_blocks(blocks) : blocks);
+    cache_.merged(blocks, merges_ ? merge_blocks(blocks) : blocks);
   } catch (const std::exception&) {
     // They are as true unmerged, and a damaged one is dealt with when it is read.
-    ledger_.merged(blocks, blocks);
+    cache_.merged(blocks, blocks);
   }
 }
 
-void Keeper::write_pending(WallTime now) {
+void HistoryWriter::write_pending(WallTime now) {
   merge_short_blocks();
   for (;;) {
-    const Ledger::Unwritten batch = ledger_.unwritten(kBytesPerCommit);
+    const BlockCache::Unwritten batch = cache_.unwritten(kBytesPerCommit);
     if (batch.blocks.empty()) break;
     database_.write(batch.blocks, batch.mentioned, now);
-    ledger_.written(batch);
+    cache_.written(batch);
     const std::lock_guard lock(mutex_);
     if (std::exchange(shared_.trouble, std::nullopt)) log::info("history is being written again");
   }
   if (written_until_ == WallTime{}) directory_.clear_marker(kUnwrittenMarker);
   written_until_ = now;
-  journal_.restart();
+  wal_.restart();
 }
 
 // Roll-ups are made from what is on disk, so a restart or a crash needs no other path.
-bool Keeper::roll_up_one(Nanos keep) {
+bool HistoryWriter::roll_up_one(Nanos keep) {
   for (std::size_t number = 1; number < kTiers.size(); ++number) {
     const Tier& tier = kTiers.at(number);
     if (!is_fine_enough(tier.resolution.window, keep)) break;
     WallTime& rolled_until = rolled_until_.at(number);
-    const std::vector<IndexEntry> children = ledger_.with_index([&](const BlockIndex& index) {
+    const std::vector<IndexEntry> children = cache_.with_index([&](const BlockIndex& index) {
       return index.awaiting_rollup(tier, rolled_until, written_until_);
     });
     if (children.empty()) continue;
@@ -282,30 +282,30 @@ bool Keeper::roll_up_one(Nanos keep) {
   return false;
 }
 
-void Keeper::roll_up(const Tier& tier, const std::vector<IndexEntry>& children) {
+void HistoryWriter::roll_up(const Tier& tier, const std::vector<IndexEntry>& children) {
   Rollup rollup(tier);
   for (const IndexEntry& child : children) {
-    rollup.add(read_history_block(ledger_, database_, child));
+    rollup.add(read_history_block(cache_, database_, child));
   }
   if (rollup.empty()) return;
   const auto block = std::make_shared<const PackedBlock>(rollup.finish());
   database_.add_rollup(*block);
-  ledger_.written({.blocks = {block}});
+  cache_.written({.blocks = {block}});
 }
 
-void Keeper::reconfigure(const StoreOptions& options) {
+void HistoryWriter::reconfigure(const StoreOptions& options) {
   limits_.want(options, holdings());
   const std::lock_guard lock(mutex_);
   shared_.reconfigured = true;
 }
 
-Holdings Keeper::holdings() const {
-  const std::optional<TimeRange> extent = ledger_.extent();
+Holdings HistoryWriter::holdings() const {
+  const std::optional<TimeRange> extent = cache_.extent();
   const std::lock_guard lock(mutex_);
   return {extent, shared_.disk_bytes};
 }
 
-void Keeper::report(Health& health) const {
+void HistoryWriter::report(Health& health) const {
   const std::optional<std::string> set_aside = recovery_.report(health);
   if (const MonoTime failed = database_.last_read_failure();
       failed != MonoTime{} && mono_now() - failed < kHour) {
@@ -315,7 +315,7 @@ void Keeper::report(Health& health) const {
   }
   const Holdings held = holdings();
   const std::lock_guard lock(mutex_);
-  Feature history{.name = "history", .on = !shared_.trouble};
+  FeatureState history{.name = "history", .on = !shared_.trouble};
   if (const std::optional<Error>& trouble = shared_.trouble) {
     health.problems.emplace_back("History is not being written.");
     history.reason =

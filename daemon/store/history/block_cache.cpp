@@ -1,4 +1,4 @@
-#include "daemon/store/history/ledger.h"
+#include "daemon/store/history/block_cache.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/model/time_ranges.h"
 #include "daemon/store/format/limits.h"
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 
 namespace kheat {
 namespace {
@@ -22,7 +22,9 @@ constexpr const char* kDroppedReason = "history could not be written";
 
 std::size_t held_size(const PackedBlock& block) { return block.data.size() + block.summary.size(); }
 
-Ledger::BlockKey key_of(const IndexEntry& entry) { return {entry.kind, ns_of(entry.span.from)}; }
+BlockCache::BlockKey key_of(const IndexEntry& entry) {
+  return {entry.kind, ns_of(entry.span.from)};
+}
 
 constexpr const char* kDamagedReason = "a block of history is damaged";
 constexpr Nanos kDamageReportedFor = kDay;
@@ -39,30 +41,30 @@ std::string why_history_ends(const Leftovers& leftovers) {
 
 }  // namespace
 
-WindowPtr Ledger::append(Window window) {
+WindowPtr BlockCache::append(Window window) {
   const std::lock_guard lock(mutex_);
   timeline_.place(window);
   recent_.add(std::make_shared<const Window>(std::move(window)));
   return recent_.all().back();
 }
 
-Nanos Ledger::backlog() const {
+Nanos BlockCache::backlog() const {
   const std::lock_guard lock(mutex_);
   return recent_.backlog();
 }
 
-bool Ledger::block_is_due() const {
+bool BlockCache::block_is_due() const {
   const std::lock_guard lock(mutex_);
   return recent_.in_next_block(false) > 0;
 }
 
-std::vector<WindowPtr> Ledger::next_to_pack(bool all) const {
+std::vector<WindowPtr> BlockCache::next_to_pack(bool all) const {
   const std::lock_guard lock(mutex_);
   return recent_.unpacked(recent_.in_next_block(all));
 }
 
-void Ledger::packed(const std::vector<WindowPtr>& windows,
-                    const std::vector<PackedBlockPtr>& blocks) {
+void BlockCache::packed(const std::vector<WindowPtr>& windows,
+                        const std::vector<PackedBlockPtr>& blocks) {
   const std::lock_guard lock(mutex_);
   recent_.mark_packed(windows.size());
   packed_until_ = windows.back()->end;
@@ -80,12 +82,12 @@ void Ledger::packed(const std::vector<WindowPtr>& windows,
 }
 
 // Serial numbers follow time, so they keep rising even if the database could not be read.
-std::uint64_t Ledger::next_event_serial() {
+std::uint64_t BlockCache::next_event_serial() {
   const std::lock_guard lock(mutex_);
   return event_serial_ = std::max<std::uint64_t>(event_serial_ + 1, ns_of(packed_until_));
 }
 
-Ledger::Held& Ledger::hold(const PackedBlockPtr& block) {
+BlockCache::Held& BlockCache::hold(const PackedBlockPtr& block) {
   const BlockHeader header = read_header(block->data);
   const auto [held, added] = held_.try_emplace(
       {header.kind, header.key},
@@ -96,19 +98,19 @@ Ledger::Held& Ledger::hold(const PackedBlockPtr& block) {
   return held->second;
 }
 
-void Ledger::hold_event(const Event& event) {
+void BlockCache::hold_event(const Event& event) {
   event_serial_ =
       std::max<std::uint64_t>(event_serial_ + 1, ns_of(std::max(packed_until_, event.time)));
   hold(std::make_shared<PackedBlock>(
       PackedBlock{.data = encode_events(event_serial_, {&event, 1})}));
 }
 
-void Ledger::note(const Event& event) {
+void BlockCache::note(const Event& event) {
   const std::lock_guard lock(mutex_);
   hold_event(event);
 }
 
-void Ledger::mention(BlobId id) {
+void BlockCache::mention(BlobId id) {
   if (const auto held = held_.find({BlockKind::blob, id}); held != held_.end()) {
     held->second.last_used = packed_for_;
   }
@@ -118,7 +120,7 @@ void Ledger::mention(BlobId id) {
   }
 }
 
-Ledger::HeldBlocks::iterator Ledger::release(HeldBlocks::iterator held) {
+BlockCache::HeldBlocks::iterator BlockCache::release(HeldBlocks::iterator held) {
   const BlockKind kind = held->first.first;
   const Held& entry = held->second;
   if (entry.written && kind == BlockKind::events) {
@@ -133,7 +135,7 @@ Ledger::HeldBlocks::iterator Ledger::release(HeldBlocks::iterator held) {
   return held_.erase(held);
 }
 
-void Ledger::release_old() {
+void BlockCache::release_old() {
   const auto release_unused_for = [&](Nanos written, Nanos unwritten) {
     for (auto held = held_.begin(); held != held_.end();) {
       const Nanos age = packed_for_ - held->second.last_used;
@@ -148,16 +150,16 @@ void Ledger::release_old() {
   }
 }
 
-std::vector<PackedBlockPtr> Ledger::take_for_journal() {
+std::vector<PackedBlockPtr> BlockCache::take_for_wal() {
   const std::lock_guard lock(mutex_);
   std::vector<PackedBlockPtr> blocks;
   for (auto& [key, held] : held_) {
-    if (!std::exchange(held.journaled, true) && !held.written) blocks.push_back(held.block);
+    if (!std::exchange(held.in_wal, true) && !held.written) blocks.push_back(held.block);
   }
   return blocks;
 }
 
-std::vector<PackedBlockPtr> Ledger::unmerged() const {
+std::vector<PackedBlockPtr> BlockCache::unmerged() const {
   const std::lock_guard lock(mutex_);
   std::vector<PackedBlockPtr> blocks;
   for (const auto& [key, held] : held_) {
@@ -166,8 +168,8 @@ std::vector<PackedBlockPtr> Ledger::unmerged() const {
   return blocks;
 }
 
-void Ledger::merged(const std::vector<PackedBlockPtr>& before,
-                    const std::vector<PackedBlockPtr>& after) {
+void BlockCache::merged(const std::vector<PackedBlockPtr>& before,
+                        const std::vector<PackedBlockPtr>& after) {
   const std::lock_guard lock(mutex_);
   std::map<WallTime, Nanos> last_used;  // by end, which a merged block shares with its last part
   for (const PackedBlockPtr& block : before) {
@@ -186,7 +188,7 @@ void Ledger::merged(const std::vector<PackedBlockPtr>& before,
   }
 }
 
-Ledger::Unwritten Ledger::unwritten(std::size_t bytes) const {
+BlockCache::Unwritten BlockCache::unwritten(std::size_t bytes) const {
   const std::lock_guard lock(mutex_);
   Unwritten batch{.mentioned = {mentions_unwritten_.begin(), mentions_unwritten_.end()}};
   std::size_t size = 0;
@@ -198,7 +200,7 @@ Ledger::Unwritten Ledger::unwritten(std::size_t bytes) const {
   return batch;
 }
 
-void Ledger::written(const Unwritten& batch) {
+void BlockCache::written(const Unwritten& batch) {
   const std::lock_guard lock(mutex_);
   for (const BlobId id : batch.mentioned) mentions_unwritten_.erase(id);
   for (const PackedBlockPtr& block : batch.blocks) {
@@ -215,7 +217,8 @@ void Ledger::written(const Unwritten& batch) {
   if (dropped_) hold_event(gap_event(*std::exchange(dropped_, std::nullopt), kDroppedReason));
 }
 
-void Ledger::adopt(const DatabaseContents& contents, const Leftovers& leftovers, WallTime clock) {
+void BlockCache::adopt(const DatabaseContents& contents, const Leftovers& leftovers,
+                       WallTime clock) {
   const std::lock_guard lock(mutex_);
   index_ = {};
   last_damage_.reset();
@@ -233,7 +236,7 @@ void Ledger::adopt(const DatabaseContents& contents, const Leftovers& leftovers,
 }
 
 // The crash may have come after the database got them, and before the journal was emptied.
-void Ledger::hold_leftovers(const Leftovers& leftovers) {
+void BlockCache::hold_leftovers(const Leftovers& leftovers) {
   const WallTime stored_until = index_.extent().value_or(TimeRange{}).to;
   for (const PackedBlockPtr& block : leftovers.blocks) {
     const BlockHeader header = read_header(block->data);
@@ -251,7 +254,7 @@ void Ledger::hold_leftovers(const Leftovers& leftovers) {
   }
 }
 
-void Ledger::damaged(const IndexEntry& entry, const std::string& cause) {
+void BlockCache::damaged(const IndexEntry& entry, const std::string& cause) {
   const std::lock_guard lock(mutex_);
   if (!index_.remove(entry)) return;
   log::warning("the block of history at {} is damaged: {}", format_rfc3339(entry.span.from), cause);
@@ -266,7 +269,7 @@ void Ledger::damaged(const IndexEntry& entry, const std::string& cause) {
               .details = {{"reason", kDamagedReason}}});
 }
 
-void Ledger::damaged(BlockKey block) {
+void BlockCache::damaged(BlockKey block) {
   const std::lock_guard lock(mutex_);
   if (std::find(damaged_.begin(), damaged_.end(), block) != damaged_.end()) return;
   ++damaged_blocks_;
@@ -274,12 +277,12 @@ void Ledger::damaged(BlockKey block) {
   damaged_.push_back(block);
 }
 
-bool Ledger::has_damaged() const {
+bool BlockCache::has_damaged() const {
   const std::lock_guard lock(mutex_);
   return !damaged_.empty();
 }
 
-bool Ledger::is_mended(const Event& event) const {
+bool BlockCache::is_mended(const Event& event) const {
   const auto reason = event.details.find("reason");
   if (event.kind != EventKind::gap || reason == event.details.end() ||
       reason->second != kDamagedReason) {
@@ -289,22 +292,22 @@ bool Ledger::is_mended(const Event& event) const {
   return index_.has_block_spanning(span_of(event));
 }
 
-std::vector<Ledger::BlockKey> Ledger::take_damaged() {
+std::vector<BlockCache::BlockKey> BlockCache::take_damaged() {
   const std::lock_guard lock(mutex_);
   return std::exchange(damaged_, {});
 }
 
-WallTime Ledger::packed_until() const {
+WallTime BlockCache::packed_until() const {
   const std::lock_guard lock(mutex_);
   return packed_until_;
 }
 
-Nanos Ledger::packed_for() const {
+Nanos BlockCache::packed_for() const {
   const std::lock_guard lock(mutex_);
   return packed_for_;
 }
 
-std::optional<TimeRange> Ledger::unwritten_span() const {
+std::optional<TimeRange> BlockCache::unwritten_span() const {
   const std::lock_guard lock(mutex_);
   std::optional<TimeRange> span = dropped_;
   for (const auto& [key, held] : held_) {
@@ -314,19 +317,19 @@ std::optional<TimeRange> Ledger::unwritten_span() const {
   return span;
 }
 
-ClockLead Ledger::clock_lead() const {
+ClockLead BlockCache::clock_lead() const {
   const std::lock_guard lock(mutex_);
   return timeline_.clock_lead();
 }
 
-std::optional<Redating> Ledger::due_redating() const {
+std::optional<Redating> BlockCache::due_redating() const {
   const std::lock_guard lock(mutex_);
   const ClockLead clock = timeline_.clock_lead();
   if (clock.lead < kShortestRedating) return std::nullopt;
   return plan_redating(index_.holes(clock.end - clock.lead, kShortestRedating), clock);
 }
 
-void Ledger::redate(const Redating& redating) {
+void BlockCache::redate(const Redating& redating) {
   const std::lock_guard lock(mutex_);
   timeline_.redate(redating);
   index_.redate(redating);
@@ -348,7 +351,7 @@ void Ledger::redate(const Redating& redating) {
 }
 
 // What the database has is let go, since it is there under its new times.
-void Ledger::redate_held(const Redating& redating) {
+void BlockCache::redate_held(const Redating& redating) {
   std::vector<std::pair<PackedBlockPtr, Nanos>> moved;  // and when each was last used
   for (auto held = held_.begin(); held != held_.end();) {
     const Held& entry = held->second;
@@ -367,12 +370,12 @@ void Ledger::redate_held(const Redating& redating) {
   }
 }
 
-TimeRange Ledger::before_recent(TimeRange range) const {
+TimeRange BlockCache::before_recent(TimeRange range) const {
   if (!recent_.all().empty()) range.to = std::min(range.to, recent_.all().front()->start);
   return range;
 }
 
-Ledger::Snapshot Ledger::snapshot(TimeRange range, const Needs& needs) const {
+BlockCache::Snapshot BlockCache::snapshot(TimeRange range, const Needs& needs) const {
   const std::lock_guard lock(mutex_);
   const TimeRange older = before_recent(range);
   Snapshot snapshot{.blocks_until = older.to};
@@ -386,7 +389,7 @@ Ledger::Snapshot Ledger::snapshot(TimeRange range, const Needs& needs) const {
   return snapshot;
 }
 
-Ledger::EventSnapshot Ledger::events(TimeRange range) const {
+BlockCache::EventSnapshot BlockCache::events(TimeRange range) const {
   const std::lock_guard lock(mutex_);
   EventSnapshot snapshot;
   if (dropped_) snapshot.events.push_back(gap_event(*dropped_, kDroppedReason));
@@ -404,7 +407,7 @@ Ledger::EventSnapshot Ledger::events(TimeRange range) const {
   return snapshot;
 }
 
-std::optional<TimeRange> Ledger::extent() const {
+std::optional<TimeRange> BlockCache::extent() const {
   const std::lock_guard lock(mutex_);
   const std::optional<TimeRange> blocks = index_.extent();
   if (recent_.all().empty()) return blocks;
@@ -412,13 +415,13 @@ std::optional<TimeRange> Ledger::extent() const {
   return TimeRange{blocks ? std::min(blocks->from, from) : from, recent_.all().back()->end};
 }
 
-Resolution Ledger::resolution(TimeRange range) const {
+Resolution BlockCache::resolution(TimeRange range) const {
   const std::lock_guard lock(mutex_);
   const TimeRange older = before_recent(range);
   return older.from < older.to ? index_.resolution(older) : Resolution{};
 }
 
-std::optional<std::string> Ledger::blob(BlobId id) const {
+std::optional<std::string> BlockCache::blob(BlobId id) const {
   const std::lock_guard lock(mutex_);
   for (const WindowPtr& window : recent_.all()) {
     for (const Blob& blob : window->blobs) {
@@ -430,7 +433,7 @@ std::optional<std::string> Ledger::blob(BlobId id) const {
   return decode_blob(open_block(held->second.block->data));
 }
 
-WallTime Ledger::stamp_for(WallTime clock) const {
+WallTime BlockCache::stamp_for(WallTime clock) const {
   const std::lock_guard lock(mutex_);
   const Nanos lead = timeline_.lead();
   if (lead > 0ns && !recent_.all().empty()) {
@@ -442,11 +445,11 @@ WallTime Ledger::stamp_for(WallTime clock) const {
   return std::min(clock, limits::kLatestTime - lead) + lead;
 }
 
-void Ledger::report(Health& health) const {
+void BlockCache::report(Health& health) const {
   const std::lock_guard lock(mutex_);
   std::uint64_t unwritten = 0;
   for (const auto& [key, held] : held_) {
-    if (persistent_ && !held.written && !held.journaled) ++unwritten;
+    if (persistent_ && !held.written && !held.in_wal) ++unwritten;
   }
   health.counters["history.blocks"] = index_.size();
   health.counters["history.memory_bytes"] = held_bytes_;

@@ -1,4 +1,4 @@
-#include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/alert_log.h"
 
 #include <fmt/core.h>
 
@@ -64,7 +64,7 @@ ModuleName module_of(const v1::Alert& alert) {
   return {image_kind_named(alert.kind()).value_or(ImageKind::unknown), alert.module()};
 }
 
-v1::Alert AlertBook::Entry::with_evidence() const {
+v1::Alert AlertLog::Entry::with_evidence() const {
   v1::Alert whole = alert;
   if (evidence.empty() || !whole.mutable_evidence()->ParseFromString(evidence)) {
     whole.clear_evidence();
@@ -72,7 +72,7 @@ v1::Alert AlertBook::Entry::with_evidence() const {
   return whole;
 }
 
-v1::Alert AlertBook::Entry::as_raised() const {
+v1::Alert AlertLog::Entry::as_raised() const {
   v1::Alert raised = with_evidence();
   raised.set_state(alert.module().empty() ? "blind" : "firing");
   raised.clear_ended_unix_ns();
@@ -81,13 +81,13 @@ v1::Alert AlertBook::Entry::as_raised() const {
   return raised;
 }
 
-AlertBook::AlertBook(const v1::AlertFile& file) : last_id_(file.last_id()) {
+AlertLog::AlertLog(const v1::AlertFile& file) : last_id_(file.last_id()) {
   for (const v1::AlertFile::Entry& entry : file.entries()) {
     entries_.push_back({entry.alert(), entry.evidence()});
   }
 }
 
-v1::AlertFile AlertBook::to_file() const {
+v1::AlertFile AlertLog::to_file() const {
   v1::AlertFile file;
   file.set_last_id(last_id_);
   for (const Entry& entry : entries_) {
@@ -98,8 +98,8 @@ v1::AlertFile AlertBook::to_file() const {
   return file;
 }
 
-std::optional<v1::Alert> AlertBook::apply(const AlertRule& rule, const Transition& transition,
-                                          std::string evidence) {
+std::optional<v1::Alert> AlertLog::apply(const AlertRule& rule, const Transition& transition,
+                                         std::string evidence) {
   Entry* open = open_entry(rule.name, transition.module);
   if (transition.kind == Transition::Kind::fired || transition.kind == Transition::Kind::blinded) {
     if (open != nullptr) return std::nullopt;
@@ -118,13 +118,13 @@ std::optional<v1::Alert> AlertBook::apply(const AlertRule& rule, const Transitio
   return resolve(*open, transition.time);
 }
 
-const AlertBook::Entry* AlertBook::find(std::uint64_t id) const {
+const AlertLog::Entry* AlertLog::find(std::uint64_t id) const {
   const auto found = std::find_if(entries_.begin(), entries_.end(),
                                   [id](const Entry& entry) { return entry.alert.id() == id; });
   return found == entries_.end() ? nullptr : &*found;
 }
 
-std::vector<v1::Alert> AlertBook::close_all_but(const std::vector<AlertRule>& rules, WallTime now) {
+std::vector<v1::Alert> AlertLog::close_all_but(const std::vector<AlertRule>& rules, WallTime now) {
   std::vector<v1::Alert> closed;
   for (Entry& entry : entries_) {
     const auto is_its_rule = [&](const AlertRule& rule) { return rule.name == entry.alert.rule(); };
@@ -135,14 +135,14 @@ std::vector<v1::Alert> AlertBook::close_all_but(const std::vector<AlertRule>& ru
   return closed;
 }
 
-AlertBook::Entry* AlertBook::open_entry(const std::string& rule, const ModuleName& module) {
+AlertLog::Entry* AlertLog::open_entry(const std::string& rule, const ModuleName& module) {
   const auto found = std::find_if(entries_.rbegin(), entries_.rend(), [&](const Entry& entry) {
     return is_open(entry.alert) && entry.alert.rule() == rule && module_of(entry.alert) == module;
   });
   return found == entries_.rend() ? nullptr : &*found;
 }
 
-v1::Alert AlertBook::resolve(Entry& entry, WallTime now) {
+v1::Alert AlertLog::resolve(Entry& entry, WallTime now) {
   entry.alert.set_state("resolved");
   entry.alert.set_ended_unix_ns(ns_of(std::max(now, wall_from_ns(entry.alert.fired_unix_ns()))));
   entry.alert.set_summary(summary_of(entry.alert));
@@ -150,7 +150,7 @@ v1::Alert AlertBook::resolve(Entry& entry, WallTime now) {
   return entry.with_evidence();
 }
 
-std::optional<WallTime> AlertBook::forgotten_until() const {
+std::optional<WallTime> AlertLog::forgotten_until() const {
   const auto first = first_to_end();
   if (last_id_ <= entries_.size() || first == entries_.end() || is_open(first->alert)) {
     return std::nullopt;
@@ -159,14 +159,14 @@ std::optional<WallTime> AlertBook::forgotten_until() const {
 }
 
 // An open one only if all are.
-std::vector<AlertBook::Entry>::const_iterator AlertBook::first_to_end() const {
+std::vector<AlertLog::Entry>::const_iterator AlertLog::first_to_end() const {
   return std::min_element(entries_.begin(), entries_.end(), [](const Entry& a, const Entry& b) {
     return std::pair(is_open(a.alert), a.alert.ended_unix_ns()) <
            std::pair(is_open(b.alert), b.alert.ended_unix_ns());
   });
 }
 
-void AlertBook::forget_oldest() {
+void AlertLog::forget_oldest() {
   const auto is_over = [](const Entry& entry) { return !is_open(entry.alert); };
   auto resolved =
       static_cast<std::size_t>(std::count_if(entries_.begin(), entries_.end(), is_over));

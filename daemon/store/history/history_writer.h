@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "daemon/model/health.h"
+#include "daemon/store/history/block_cache.h"
 #include "daemon/store/history/database.h"
 #include "daemon/store/history/history_limits.h"
-#include "daemon/store/history/journal.h"
-#include "daemon/store/history/ledger.h"
 #include "daemon/store/history/recovery.h"
 #include "daemon/store/history/retention.h"
 #include "daemon/store/history/state_directory.h"
+#include "daemon/store/history/write_ahead_log.h"
 #include "daemon/store/store.h"
 
 namespace kheat {
@@ -23,10 +23,10 @@ namespace kheat {
 // they are merged, written to the database and rolled up, and what is too old or too much is
 // removed. It gets over a disk or a database that fails, and is the only writer of either. The
 // store's thread only, but for reconfigure and the const methods.
-class Keeper {
+class HistoryWriter {
  public:
   // Throws DirectoryInUse. Any other failure is shown by report(), and tried again by each round.
-  Keeper(const StoreOptions& options, WallTime clock, Ledger& ledger, Database& database);
+  HistoryWriter(const StoreOptions& options, WallTime clock, BlockCache& cache, Database& database);
 
   // Makes what is pending safe, and does one piece of the minute's work, if that is due or with
   // `thorough`. True if there is more.
@@ -67,16 +67,16 @@ class Keeper {
   void keep_within(std::uint64_t max_bytes);
   void relieve_filling_disk();
 
-  Ledger& ledger_;
+  BlockCache& cache_;
   Database& database_;
   StateDirectory directory_;
-  Journal journal_;
+  WriteAheadLog wal_;
   HistoryLimits limits_;
   Retention retention_;
   Recovery recovery_;
   const WallTime opened_at_;
   bool writable_ = false;
-  bool read_journal_ = false;
+  bool read_wal_ = false;
   bool merges_ = true;  // false for a very short history, which does without the journal too
   bool more_ = false;
   bool told_of_filling_ = false;

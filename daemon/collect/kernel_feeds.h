@@ -16,10 +16,10 @@ namespace kheat {
 // Everything in the kernel that the collector listens to, and the code maps that it keeps true.
 // Whatever can change is watched before it is listed, and sampling starts last. Collector thread
 // only.
-class Sources {
+class KernelFeeds {
  public:
   // Returns once sampling has begun. Throws Error.
-  explicit Sources(const CollectorOptions& options);
+  explicit KernelFeeds(const CollectorOptions& options);
 
   // Applies all that the side band has reported. True if its rings are filling fast.
   bool follow_side_band();
@@ -64,7 +64,7 @@ class Sources {
   UserStacks user_;
   std::optional<ProcessTree> tree_;
   RingFallback fallback_{calls_, events_};
-  Feature fallback_health_;
+  FeatureState fallback_health_;
   ThreadRenames renames_;
   std::optional<Sampler> sampler_;
   MonoTime started_{};

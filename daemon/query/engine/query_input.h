@@ -10,7 +10,7 @@
 namespace kheat {
 
 // What one query runs over. Live answers, history and recordings differ in nothing else.
-struct Source {
+struct QueryInput {
   const Archive& archive;
   TimeRange range;
   // What is in the kernel now. Empty for a recording, whose events tell instead.
@@ -22,9 +22,9 @@ struct Source {
 enum class Dimension : std::uint8_t { thread, cpu, pid };
 
 // Throws Error, naming the option that asks for it, if history has dropped the dimension.
-void require_dimension(const Source& source, Dimension dimension, std::string_view option);
+void require_dimension(const QueryInput& input, Dimension dimension, std::string_view option);
 
-// The same source over another range.
-Source narrowed(const Source& source, TimeRange range);
+// The same input over another range.
+QueryInput narrowed(const QueryInput& input, TimeRange range);
 
 }  // namespace kheat

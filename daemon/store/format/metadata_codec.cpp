@@ -1,4 +1,4 @@
-#include "daemon/store/format/note_codec.h"
+#include "daemon/store/format/metadata_codec.h"
 
 #include <algorithm>
 #include <array>

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "daemon/model/health.h"
-#include "daemon/query/engine/source.h"
+#include "daemon/query/engine/query_input.h"
 #include "daemon/server/call.h"
 #include "daemon/server/http_call.h"
 #include "kheat/v1/common.pb.h"
@@ -22,13 +22,13 @@ struct ReportParts;
 // What a request without a range is about.
 inline constexpr Nanos kUsualRange = 10 * kSecond;
 
-// The running daemon, as each of its features (features.h) sees it. Any thread.
-class Core {
+// The running daemon, as each of its features (services.h) sees it. Any thread.
+class RunningDaemon {
  public:
-  // Answers the call once, over the source's range.
-  using Answer = std::function<void(const Source&, Call&)>;
+  // Answers the call once, over the input's range.
+  using Answer = std::function<void(const QueryInput&, Call&)>;
 
-  virtual ~Core() = default;
+  virtual ~RunningDaemon() = default;
 
   virtual Router& router() = 0;
   virtual const Archive& archive() const = 0;
@@ -76,7 +76,7 @@ class Core {
     router().on<Request>([this, view, effort, usual](const Request& request, CallPtr call) {
       answer_range(
           request.range(), usual, effort, std::move(call),
-          [view, request](const Source& source, Call& to) { to.send(view(request, source)); });
+          [view, request](const QueryInput& input, Call& to) { to.send(view(request, input)); });
     });
   }
 };

@@ -1,4 +1,4 @@
-#include "daemon/alerts/rules/lull.h"
+#include "daemon/alerts/rules/quiet_detector.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@ namespace kheat {
 namespace {
 
 // Beside a larger window a wake-up costs little, and keeping several would cost memory.
-constexpr std::size_t kMostRowsInALull = 500;
+constexpr std::size_t kMostRowsWhileQuiet = 500;
 
 // A share of the host is no less than that share of one CPU.
 double least_cores_for(const AlertRule& rule) {
@@ -25,17 +25,17 @@ Nanos time_in_modules(const Window& window) {
 
 }  // namespace
 
-Lull::Lull(const std::vector<AlertRule>& rules) {
+QuietDetector::QuietDetector(const std::vector<AlertRule>& rules) {
   for (const AlertRule& rule : rules) {
     least_cores_ = std::min(least_cores_, least_cores_for(rule));
     longest_span_ = std::max(longest_span_, rule.span);
   }
 }
 
-bool Lull::lasts_through(const Window& window) {
+bool QuietDetector::lasts_through(const Window& window) {
   const Nanos missing = window.end - last_end_ - window.covered;
   last_end_ = window.end;
-  if (window.rows.size() > kMostRowsInALull ||
+  if (window.rows.size() > kMostRowsWhileQuiet ||
       to_seconds(time_in_modules(window)) > least_cores_ * to_seconds(window.covered)) {
     // A rule can fire for as long as this window is in its span.
     busy_until_ = window.end + longest_span_;

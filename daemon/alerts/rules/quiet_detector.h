@@ -9,10 +9,10 @@ namespace kheat {
 
 // Spots the windows that can make no rule fire or go blind. Those can wait to be judged together,
 // which spares an idle host a thread's wake-up each second. No I/O. O(rows) of a small window.
-class Lull {
+class QuietDetector {
  public:
-  Lull() = default;
-  explicit Lull(const std::vector<AlertRule>& rules);
+  QuietDetector() = default;
+  explicit QuietDetector(const std::vector<AlertRule>& rules);
 
   // Give it every window, in order. False for the first.
   bool lasts_through(const Window& window);

@@ -15,7 +15,7 @@
 
 namespace kheat {
 
-struct CourierPace {
+struct SinkPace {
   Nanos first_retry = kSecond;  // doubles after each failure
   Nanos longest_retry = kMinute;
   Nanos give_up_after = kHour;
@@ -31,7 +31,7 @@ struct CourierPace {
 // A refusal such as HTTP 403 may be about the sender, or about one alert. So each alert behind a
 // refused one is tried once, straight after it. If the sink takes that, it supersedes the refused
 // ones about the same rule and module, which must not arrive after it. The others go on waiting.
-class Courier {
+class SinkQueue {
  public:
   // Beyond this, the oldest waiting alert is dropped.
   static constexpr std::size_t kMostWaiting = 100;
@@ -42,10 +42,10 @@ class Courier {
   using Outcome = std::function<void(const std::optional<DeliveryFailure>&)>;
 
   // `open` are the alerts that were raised before it existed.
-  Courier(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver attempt = deliver,
-          CourierPace pace = {}, Inspect inspect = sink_warnings);
+  SinkQueue(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver attempt = deliver,
+            SinkPace pace = {}, Inspect inspect = sink_warnings);
   // Abandons the attempt under way, and what is waiting.
-  ~Courier();
+  ~SinkQueue();
 
   const SinkOptions& sink() const { return sink_; }
 
@@ -54,7 +54,7 @@ class Courier {
   void try_out(const v1::Alert& alert, Outcome outcome);
 
   // Takes over what another has not delivered, as when a reload corrects a sink's address.
-  void take_waiting(Courier& other);
+  void take_waiting(SinkQueue& other);
 
   // Starts no further attempt, and abandons the one under way if it outlasts `patience`.
   void stop(Nanos patience);
@@ -67,7 +67,7 @@ class Courier {
   void report(Health& health) const;
 
  private:
-  struct Parcel {
+  struct QueuedAlert {
     v1::Alert alert;
     MonoTime queued{};
     bool refused = false;
@@ -76,22 +76,22 @@ class Courier {
   void run();
   std::optional<MonoTime> next_due() const;
   void inspect(std::unique_lock<std::mutex>& lock);
-  std::deque<Parcel>::iterator first_not_refused();
+  std::deque<QueuedAlert>::iterator first_not_refused();
   void attempt_next(std::unique_lock<std::mutex>& lock);
   void note(const std::optional<DeliveryFailure>& failure);
   void settle(MonoTime queued, const std::optional<DeliveryFailure>& failure);
-  std::deque<Parcel>::iterator drop(const std::deque<Parcel>::iterator& parcel,
-                                    const std::string& why);
+  std::deque<QueuedAlert>::iterator drop(const std::deque<QueuedAlert>::iterator& entry,
+                                         const std::string& why);
 
   const SinkOptions sink_;
   const Deliver attempt_;
-  const CourierPace pace_;
+  const SinkPace pace_;
   const Inspect inspect_;
   const UniqueFd stop_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Parcel> waiting_;
+  std::deque<QueuedAlert> waiting_;
   std::map<std::uint64_t, v1::Alert> open_;  // only for Alertmanager
   std::optional<std::pair<v1::Alert, Outcome>> trial_;
   MonoTime retry_at_{};

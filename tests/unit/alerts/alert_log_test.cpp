@@ -1,4 +1,4 @@
-#include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/alert_log.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -16,34 +16,34 @@ Transition step_of(Transition::Kind kind, const std::string& module, WallTime ti
   return {.kind = kind, .time = time, .began = time, .module = {ImageKind::module, module}};
 }
 
-TEST(AlertBook, KeepsEveryOpenAlertAndABoundedPast) {
-  AlertBook book;
-  book.apply(default_rule(), step_of(Transition::Kind::fired, "old", wall_from_ns(1)));
+TEST(AlertLog, KeepsEveryOpenAlertAndABoundedPast) {
+  AlertLog alert_log;
+  alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "old", wall_from_ns(1)));
   for (int i = 0; i < 400; ++i) {
-    book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(2)));
-    book.apply(default_rule(), step_of(Transition::Kind::resolved, "zfs", wall_from_ns(3)));
+    alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(2)));
+    alert_log.apply(default_rule(), step_of(Transition::Kind::resolved, "zfs", wall_from_ns(3)));
   }
-  EXPECT_EQ(book.entries().size(), AlertBook::kMostResolved + 1);
-  const v1::AlertsAnswer listed = list_alerts(AlertBook(book.to_file()), {});
+  EXPECT_EQ(alert_log.entries().size(), AlertLog::kMostResolved + 1);
+  const v1::AlertsAnswer listed = list_alerts(AlertLog(alert_log.to_file()), {});
   EXPECT_EQ(listed.rows(0).module(), "old");
   EXPECT_EQ(listed.rows(1).id(), 401U);
 }
 
-TEST(AlertBook, AlertOfARemovedRuleIsResolvedAndSaysWhy) {
-  AlertBook book;
-  book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
-  EXPECT_TRUE(book.close_all_but({default_rule()}, wall_from_ns(2)).empty());
-  const std::vector<v1::Alert> closed = book.close_all_but({}, wall_from_ns(2));
+TEST(AlertLog, AlertOfARemovedRuleIsResolvedAndSaysWhy) {
+  AlertLog alert_log;
+  alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
+  EXPECT_TRUE(alert_log.close_all_but({default_rule()}, wall_from_ns(2)).empty());
+  const std::vector<v1::Alert> closed = alert_log.close_all_but({}, wall_from_ns(2));
   ASSERT_EQ(closed.size(), 1U);
   EXPECT_THAT(closed[0].summary(), testing::HasSubstr("its rule was removed"));
 }
 
-TEST(AlertBook, ResolvedAlertCanBeToldAsItWasRaised) {
-  AlertBook book;
+TEST(AlertLog, ResolvedAlertCanBeToldAsItWasRaised) {
+  AlertLog alert_log;
   const auto raised =
-      book.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
-  book.close_all_but({}, wall_from_ns(2));
-  EXPECT_EQ(alert_json(book.find(1)->as_raised(), "host"), alert_json(*raised, "host"));
+      alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
+  alert_log.close_all_but({}, wall_from_ns(2));
+  EXPECT_EQ(alert_json(alert_log.find(1)->as_raised(), "host"), alert_json(*raised, "host"));
 }
 
 TEST(Payloads, AlertmanagersPathIsAddedOnce) {

@@ -1,4 +1,4 @@
-#include "daemon/alerts/sinks/courier.h"
+#include "daemon/alerts/sinks/sink_queue.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -14,13 +14,13 @@ namespace {
 
 using FailureKind = DeliveryFailure::Kind;
 
-constexpr CourierPace kBrisk{.first_retry = kMillisecond,
-                             .longest_retry = 4 * kMillisecond,
-                             .refresh = kMillisecond,
-                             .inspect_sound = kMillisecond,
-                             .inspect_faulty = kMillisecond};
+constexpr SinkPace kBrisk{.first_retry = kMillisecond,
+                          .longest_retry = 4 * kMillisecond,
+                          .refresh = kMillisecond,
+                          .inspect_sound = kMillisecond,
+                          .inspect_faulty = kMillisecond};
 // No test lasts until its first retry.
-constexpr CourierPace kNoRetries{.first_retry = kHour, .longest_retry = kHour};
+constexpr SinkPace kNoRetries{.first_retry = kHour, .longest_retry = kHour};
 
 std::vector<std::string> no_warnings(const SinkOptions& /*sink*/) { return {}; }
 
@@ -41,7 +41,7 @@ class FakeSink {
   explicit FakeSink(Fails fails = {}, DeliveryFailure failure = {"down"})
       : fails_(std::move(fails)), failure_(std::move(failure)) {}
 
-  Courier::Deliver deliverer() {
+  SinkQueue::Deliver deliverer() {
     return [this](const SinkOptions&, const std::vector<v1::Alert>& alerts, int) {
       const std::lock_guard lock(mutex_);
       ids_.push_back(alerts.front().id());
@@ -81,47 +81,47 @@ FakeSink::Fails first_attempts(std::size_t count) {
 
 bool alert_one(std::uint64_t id, std::size_t /*attempt*/) { return id == 1; }
 
-TEST(Courier, RetriesUntilTheSinkIsBackAndKeepsTheOrder) {
+TEST(SinkQueue, RetriesUntilTheSinkIsBackAndKeepsTheOrder) {
   FakeSink sink(first_attempts(3));
-  Courier courier({}, {}, sink.deliverer(), kBrisk, no_warnings);
-  courier.send(numbered_alert(1));
-  courier.send(numbered_alert(2));
+  SinkQueue queue({}, {}, sink.deliverer(), kBrisk, no_warnings);
+  queue.send(numbered_alert(1));
+  queue.send(numbered_alert(2));
   EXPECT_THAT(sink.first(5), testing::ElementsAre(1, 1, 1, 1, 2));
-  EXPECT_TRUE(eventually([&] { return health_of(courier).problems.empty(); }));
+  EXPECT_TRUE(eventually([&] { return health_of(queue).problems.empty(); }));
 }
 
-TEST(Courier, AlertThatIsRejectedDoesNotBlockTheNextAndIsAProblem) {
+TEST(SinkQueue, AlertThatIsRejectedDoesNotBlockTheNextAndIsAProblem) {
   FakeSink sink(alert_one, {"HTTP 400", FailureKind::rejected});
-  Courier courier({}, {}, sink.deliverer(), kNoRetries, no_warnings);
-  courier.send(numbered_alert(1));
-  courier.send(numbered_alert(2));
+  SinkQueue queue({}, {}, sink.deliverer(), kNoRetries, no_warnings);
+  queue.send(numbered_alert(1));
+  queue.send(numbered_alert(2));
   EXPECT_THAT(sink.first(2), testing::ElementsAre(1, 2));
-  EXPECT_TRUE(has_problem(courier, "missed 1 alert"));
+  EXPECT_TRUE(has_problem(queue, "missed 1 alert"));
 }
 
-TEST(Courier, DroppedAlertStopsBeingAProblem) {
+TEST(SinkQueue, DroppedAlertStopsBeingAProblem) {
   FakeSink sink(alert_one, {"HTTP 400", FailureKind::rejected});
-  Courier courier({}, {}, sink.deliverer(), {.loss_shown = kMillisecond}, no_warnings);
-  courier.send(numbered_alert(1));
-  courier.send(numbered_alert(2));
+  SinkQueue queue({}, {}, sink.deliverer(), {.loss_shown = kMillisecond}, no_warnings);
+  queue.send(numbered_alert(1));
+  queue.send(numbered_alert(2));
   EXPECT_THAT(sink.taken(1), testing::ElementsAre(2));
-  EXPECT_TRUE(eventually([&] { return health_of(courier).problems.empty(); }));
+  EXPECT_TRUE(eventually([&] { return health_of(queue).problems.empty(); }));
 }
 
-TEST(Courier, AlertThatIsRefusedHoldsUpNoOtherAndWaitsUntilItIsSuperseded) {
+TEST(SinkQueue, AlertThatIsRefusedHoldsUpNoOtherAndWaitsUntilItIsSuperseded) {
   FakeSink sink(alert_one, {"HTTP 403", FailureKind::refused});
-  Courier courier({}, {}, sink.deliverer(), kNoRetries, no_warnings);
-  courier.send(numbered_alert(1));
-  courier.send(numbered_alert(2, "xfs"));
+  SinkQueue queue({}, {}, sink.deliverer(), kNoRetries, no_warnings);
+  queue.send(numbered_alert(1));
+  queue.send(numbered_alert(2, "xfs"));
   EXPECT_THAT(sink.taken(1), testing::ElementsAre(2));
-  EXPECT_EQ(courier.unsent().at(0).id(), 1U);
-  courier.send(numbered_alert(3));
+  EXPECT_EQ(queue.unsent().at(0).id(), 1U);
+  queue.send(numbered_alert(3));
   EXPECT_THAT(sink.taken(2), testing::ElementsAre(2, 3));
-  EXPECT_TRUE(eventually([&] { return courier.unsent().empty(); }));
-  EXPECT_TRUE(has_problem(courier, "missed 1 alert"));
+  EXPECT_TRUE(eventually([&] { return queue.unsent().empty(); }));
+  EXPECT_TRUE(has_problem(queue, "missed 1 alert"));
 }
 
-TEST(Courier, SinkThatRefusesAllGetsAllInOrderOnceItIsMended) {
+TEST(SinkQueue, SinkThatRefusesAllGetsAllInOrderOnceItIsMended) {
   std::size_t last_refusal = SIZE_MAX;
   FakeSink sink(
       [&last_refusal](std::uint64_t id, std::size_t attempt) {
@@ -129,54 +129,54 @@ TEST(Courier, SinkThatRefusesAllGetsAllInOrderOnceItIsMended) {
         return attempt <= last_refusal;
       },
       {"HTTP 401", FailureKind::refused});
-  Courier courier({}, {}, sink.deliverer(), kBrisk, no_warnings);
-  for (const std::uint64_t id : {1, 2, 3}) courier.send(numbered_alert(id));
+  SinkQueue queue({}, {}, sink.deliverer(), kBrisk, no_warnings);
+  for (const std::uint64_t id : {1, 2, 3}) queue.send(numbered_alert(id));
   EXPECT_THAT(sink.taken(3), testing::ElementsAre(1, 2, 3));
 }
 
-TEST(Courier, WaitsAsLongAsTheSinkAsks) {
+TEST(SinkQueue, WaitsAsLongAsTheSinkAsks) {
   FakeSink sink(first_attempts(1), {.reason = "HTTP 429", .retry_after = 200 * kMillisecond});
-  Courier courier({}, {}, sink.deliverer(), kBrisk, no_warnings);
-  courier.send(numbered_alert(1));
+  SinkQueue queue({}, {}, sink.deliverer(), kBrisk, no_warnings);
+  queue.send(numbered_alert(1));
   const std::vector<MonoTime> times = sink.times(2);
   EXPECT_GE(times.at(1) - times.at(0), 200 * kMillisecond);
 }
 
-TEST(Courier, WarningIsAProblemUntilItIsMendedAndThenAlertsGoAtOnce) {
+TEST(SinkQueue, WarningIsAProblemUntilItIsMendedAndThenAlertsGoAtOnce) {
   std::atomic<bool> mended = false;
   FakeSink sink([&mended](std::uint64_t, std::size_t) { return !mended; });
-  CourierPace pace = kNoRetries;
+  SinkPace pace = kNoRetries;
   pace.inspect_faulty = kMillisecond;
-  Courier courier({}, {}, sink.deliverer(), pace, [&mended](const SinkOptions&) {
+  SinkQueue queue({}, {}, sink.deliverer(), pace, [&mended](const SinkOptions&) {
     return mended ? std::vector<std::string>() : std::vector<std::string>{"No program."};
   });
-  EXPECT_TRUE(eventually([&] { return has_problem(courier, "No program."); }));
-  courier.send(numbered_alert(1));
-  EXPECT_TRUE(eventually([&] { return courier.failing(); }));
+  EXPECT_TRUE(eventually([&] { return has_problem(queue, "No program."); }));
+  queue.send(numbered_alert(1));
+  EXPECT_TRUE(eventually([&] { return queue.failing(); }));
   mended = true;
   EXPECT_THAT(sink.taken(1), testing::ElementsAre(1));
-  EXPECT_THAT(health_of(courier).problems, testing::IsEmpty());
+  EXPECT_THAT(health_of(queue).problems, testing::IsEmpty());
 }
 
-TEST(Courier, HungSinkCostsABoundedQueueAndDoesNotHoldUpTheEnd) {
+TEST(SinkQueue, HungSinkCostsABoundedQueueAndDoesNotHoldUpTheEnd) {
   const auto hang = [](const SinkOptions&, const std::vector<v1::Alert>&, int stop) {
     pollfd stopping{stop, POLLIN, 0};
     EXPECT_EQ(poll(&stopping, 1, std::chrono::milliseconds(kPatience).count()), 1);
     return std::optional(DeliveryFailure{"hung"});
   };
-  Courier courier({}, {}, hang, {}, no_warnings);
-  for (std::uint64_t id = 0; id < Courier::kMostWaiting + 3; ++id) {
-    courier.send(numbered_alert(id));
+  SinkQueue queue({}, {}, hang, {}, no_warnings);
+  for (std::uint64_t id = 0; id < SinkQueue::kMostWaiting + 3; ++id) {
+    queue.send(numbered_alert(id));
   }
-  Health health = health_of(courier);
-  EXPECT_EQ(health.counters["sinks.waiting"], Courier::kMostWaiting);
+  Health health = health_of(queue);
+  EXPECT_EQ(health.counters["sinks.waiting"], SinkQueue::kMostWaiting);
   EXPECT_EQ(health.counters["sinks.dropped"], 3U);
-  EXPECT_TRUE(has_problem(courier, "at most 100 wait"));
+  EXPECT_TRUE(has_problem(queue, "at most 100 wait"));
 }
 
-TEST(Courier, AlertmanagerIsRemindedOfAlertsFromBeforeARestart) {
+TEST(SinkQueue, AlertmanagerIsRemindedOfAlertsFromBeforeARestart) {
   FakeSink sink;
-  const Courier courier({.type = SinkOptions::Type::alertmanager}, {numbered_alert(9)},
+  const SinkQueue queue({.type = SinkOptions::Type::alertmanager}, {numbered_alert(9)},
                         sink.deliverer(), kBrisk, no_warnings);
   EXPECT_THAT(sink.first(3), testing::ElementsAre(9, 9, 9));
 }

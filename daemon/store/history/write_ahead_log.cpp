@@ -1,4 +1,4 @@
-#include "daemon/store/history/journal.h"
+#include "daemon/store/history/write_ahead_log.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -28,13 +28,13 @@ bool has_a_name(const UniqueFd& file) {
 
 }  // namespace
 
-Leftovers Journal::read() const {
+Leftovers WriteAheadLog::read() const {
   Leftovers left{.found = path_exists(path_)};
   if (!left.found) return left;
   try {
     const RecordingFile file(path_, true);
     left.holes = file.holes();
-    for (const RecordingFile::Place& place : file.blocks()) {
+    for (const RecordingFile::BlockPosition& place : file.blocks()) {
       const BlockKind kind = place.header.kind;
       if (place.offset > kMostLeftoverBytes) break;
       if (kind == BlockKind::seconds || kind == BlockKind::events || kind == BlockKind::blob) {
@@ -47,7 +47,7 @@ Leftovers Journal::read() const {
   return left;
 }
 
-void Journal::restart() {
+void WriteAheadLog::restart() {
   if (has_a_name(file_) && (size_ == 0 || ::ftruncate(file_.get(), 0) == 0)) {
     size_ = 0;
     return;
@@ -58,7 +58,7 @@ void Journal::restart() {
   name_is_synced_ = false;
 }
 
-bool Journal::append(std::span<const PackedBlockPtr> blocks) {
+bool WriteAheadLog::append(std::span<const PackedBlockPtr> blocks) {
   if (blocks.empty()) return true;
   std::string bytes = size_ == 0 ? recording_header() : std::string();
   bool idle = true;
@@ -71,7 +71,7 @@ bool Journal::append(std::span<const PackedBlockPtr> blocks) {
   return false;
 }
 
-bool Journal::write(std::string_view bytes) {
+bool WriteAheadLog::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
@@ -82,7 +82,7 @@ bool Journal::write(std::string_view bytes) {
   return true;
 }
 
-bool Journal::sync() {
+bool WriteAheadLog::sync() {
   if (!std::exchange(name_is_synced_, true)) {
     const UniqueFd folder(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (folder) ::fsync(folder.get());
@@ -90,7 +90,7 @@ bool Journal::sync() {
   return ::fdatasync(file_.get()) == 0;
 }
 
-void Journal::remove() {
+void WriteAheadLog::remove() {
   file_.reset();
   ::unlink(path_.c_str());
 }

@@ -12,21 +12,21 @@
 #include "daemon/model/health.h"
 #include "daemon/store/history/block_index.h"
 #include "daemon/store/history/database.h"
-#include "daemon/store/history/journal.h"
 #include "daemon/store/history/recent_windows.h"
 #include "daemon/store/history/timeline.h"
+#include "daemon/store/history/write_ahead_log.h"
 
 namespace kheat {
 
 // All that the live store keeps in memory: the newest windows as they came, the blocks of the last
 // minute and those that the database does not have, and the index of all blocks. Any thread. It
 // does no I/O and no packing, so no call waits long.
-class Ledger {
+class BlockCache {
  public:
   using BlockKey = std::pair<BlockKind, std::uint64_t>;
 
   // With `persistent`, a block that leaves memory unwritten is a loss, and is reported.
-  explicit Ledger(bool persistent) : persistent_(persistent) {}
+  explicit BlockCache(bool persistent) : persistent_(persistent) {}
 
   // From the collector to blocks.
 
@@ -44,7 +44,7 @@ class Ledger {
   // From blocks to the disk: first to the journal, then merged, and then to the database.
 
   // Each is handed out once.
-  std::vector<PackedBlockPtr> take_for_journal();
+  std::vector<PackedBlockPtr> take_for_wal();
   // The short blocks of windows, in order.
   std::vector<PackedBlockPtr> unmerged() const;
   void merged(const std::vector<PackedBlockPtr>& before, const std::vector<PackedBlockPtr>& after);
@@ -119,7 +119,7 @@ class Ledger {
     PackedBlockPtr block;
     TimeRange span;
     Nanos last_used{};  // by packed_for_
-    bool journaled = false;
+    bool in_wal = false;
     bool unmerged = false;
     bool written = false;
   };

@@ -1,17 +1,17 @@
-#include "daemon/alerts/sinks/courier.h"
+#include "daemon/alerts/sinks/sink_queue.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
 
-#include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/alert_log.h"
 #include "daemon/base/log.h"
 
 namespace kheat {
 
-Courier::Courier(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver attempt,
-                 CourierPace pace, Inspect inspect)
+SinkQueue::SinkQueue(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver attempt,
+                     SinkPace pace, Inspect inspect)
     : sink_(std::move(sink)),
       attempt_(std::move(attempt)),
       pace_(pace),
@@ -23,7 +23,7 @@ Courier::Courier(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver a
   thread_ = std::thread([this] { run(); });
 }
 
-Courier::~Courier() {
+SinkQueue::~SinkQueue() {
   stop(0ns);
   if (trial_) trial_->second(DeliveryFailure{"the sink was removed"});
   if (!waiting_.empty()) {
@@ -31,7 +31,7 @@ Courier::~Courier() {
   }
 }
 
-void Courier::stop(Nanos patience) {
+void SinkQueue::stop(Nanos patience) {
   if (!thread_.joinable()) return;
   {
     std::unique_lock lock(mutex_);
@@ -43,24 +43,24 @@ void Courier::stop(Nanos patience) {
   thread_.join();
 }
 
-bool Courier::failing() const {
+bool SinkQueue::failing() const {
   const std::lock_guard lock(mutex_);
   return !failure_.empty();
 }
 
-std::vector<v1::AlertFile::Unsent> Courier::unsent() const {
+std::vector<v1::AlertFile::Unsent> SinkQueue::unsent() const {
   std::vector<v1::AlertFile::Unsent> all;
   const std::lock_guard lock(mutex_);
-  for (const Parcel& parcel : waiting_) {
+  for (const QueuedAlert& entry : waiting_) {
     v1::AlertFile::Unsent& one = all.emplace_back();
     one.set_sink(sink_.name);
-    one.set_id(parcel.alert.id());
-    one.set_resolved(!is_open(parcel.alert));
+    one.set_id(entry.alert.id());
+    one.set_resolved(!is_open(entry.alert));
   }
   return all;
 }
 
-void Courier::send(const v1::Alert& alert) {
+void SinkQueue::send(const v1::Alert& alert) {
   const std::lock_guard lock(mutex_);
   if (sink_.type == SinkOptions::Type::alertmanager) {
     if (open_.empty()) refresh_at_ = mono_now() + pace_.refresh;
@@ -75,7 +75,7 @@ void Courier::send(const v1::Alert& alert) {
   changed_.notify_one();
 }
 
-void Courier::try_out(const v1::Alert& alert, Outcome outcome) {
+void SinkQueue::try_out(const v1::Alert& alert, Outcome outcome) {
   std::unique_lock lock(mutex_);
   if (trial_) {
     lock.unlock();
@@ -86,21 +86,21 @@ void Courier::try_out(const v1::Alert& alert, Outcome outcome) {
   changed_.notify_one();
 }
 
-void Courier::take_waiting(Courier& other) {
+void SinkQueue::take_waiting(SinkQueue& other) {
   const std::scoped_lock lock(mutex_, other.mutex_);
   waiting_.swap(other.waiting_);
-  for (Parcel& parcel : waiting_) parcel.refused = false;
+  for (QueuedAlert& entry : waiting_) entry.refused = false;
   changed_.notify_one();
 }
 
-std::optional<MonoTime> Courier::next_due() const {
+std::optional<MonoTime> SinkQueue::next_due() const {
   if (trial_) return MonoTime{};
   if (!waiting_.empty()) return retry_at_;
   if (!open_.empty()) return std::max(retry_at_, refresh_at_);
   return std::nullopt;
 }
 
-void Courier::run() {
+void SinkQueue::run() {
   pthread_setname_np(pthread_self(), "kheatd-sink");
   std::unique_lock lock(mutex_);
   while (!stopping_) {
@@ -121,7 +121,7 @@ void Courier::run() {
   changed_.notify_all();
 }
 
-void Courier::inspect(std::unique_lock<std::mutex>& lock) {
+void SinkQueue::inspect(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   std::vector<std::string> warnings = inspect_(sink_);
   lock.lock();
@@ -134,23 +134,23 @@ void Courier::inspect(std::unique_lock<std::mutex>& lock) {
   inspect_at_ = mono_now() + (warnings_.empty() ? pace_.inspect_sound : pace_.inspect_faulty);
 }
 
-std::deque<Courier::Parcel>::iterator Courier::first_not_refused() {
+std::deque<SinkQueue::QueuedAlert>::iterator SinkQueue::first_not_refused() {
   return std::find_if(waiting_.begin(), waiting_.end(),
-                      [](const Parcel& parcel) { return !parcel.refused; });
+                      [](const QueuedAlert& entry) { return !entry.refused; });
 }
 
-void Courier::attempt_next(std::unique_lock<std::mutex>& lock) {
+void SinkQueue::attempt_next(std::unique_lock<std::mutex>& lock) {
   const auto trial = std::exchange(trial_, std::nullopt);
   const bool overtakes = std::exchange(overtaking_, false) && first_not_refused() != waiting_.end();
-  std::optional<Parcel> parcel;
+  std::optional<QueuedAlert> entry;
   std::vector<v1::Alert> alerts;
   if (trial) {
     alerts = {trial->first};
   } else if (!waiting_.empty()) {
-    parcel = overtakes ? *first_not_refused() : waiting_.front();
-    alerts = {parcel->alert};
+    entry = overtakes ? *first_not_refused() : waiting_.front();
+    alerts = {entry->alert};
   } else {
-    for (const auto& entry : open_) alerts.push_back(entry.second);
+    for (const auto& [id, alert] : open_) alerts.push_back(alert);
   }
 
   lock.unlock();
@@ -162,21 +162,21 @@ void Courier::attempt_next(std::unique_lock<std::mutex>& lock) {
     lock.unlock();
     trial->second(failure);
     lock.lock();
-  } else if (!parcel) {
+  } else if (!entry) {
     if (!failure) refresh_at_ = mono_now() + pace_.refresh;
   } else {
-    settle(parcel->queued, failure);
+    settle(entry->queued, failure);
   }
 }
 
 // The parcel may have been dropped, or taken over, during the attempt.
-void Courier::settle(MonoTime queued, const std::optional<DeliveryFailure>& failure) {
-  const auto is_it = [queued](const Parcel& parcel) { return parcel.queued == queued; };
-  const auto parcel = std::find_if(waiting_.begin(), waiting_.end(), is_it);
-  if (parcel == waiting_.end()) return;
+void SinkQueue::settle(MonoTime queued, const std::optional<DeliveryFailure>& failure) {
+  const auto is_it = [queued](const QueuedAlert& entry) { return entry.queued == queued; };
+  const auto entry = std::find_if(waiting_.begin(), waiting_.end(), is_it);
+  if (entry == waiting_.end()) return;
   if (!failure) {
-    const std::string rule = parcel->alert.rule();
-    const ModuleName module = module_of(parcel->alert);
+    const std::string rule = entry->alert.rule();
+    const ModuleName module = module_of(entry->alert);
     auto at = waiting_.begin();
     while (!is_it(*at)) {
       const bool superseded = at->alert.rule() == rule && module_of(at->alert) == module;
@@ -188,27 +188,26 @@ void Courier::settle(MonoTime queued, const std::optional<DeliveryFailure>& fail
   }
   const bool refused = failure->kind == DeliveryFailure::Kind::refused;
   const bool rejected = failure->kind == DeliveryFailure::Kind::rejected;
-  parcel->refused = refused;
+  entry->refused = refused;
   if (rejected) {
-    drop(parcel, failure->reason);
+    drop(entry, failure->reason);
   } else if (mono_now() - queued > pace_.give_up_after) {
-    drop(parcel,
-         fmt::format("after {}, {}", format_duration(pace_.give_up_after), failure->reason));
+    drop(entry, fmt::format("after {}, {}", format_duration(pace_.give_up_after), failure->reason));
   }
   overtaking_ = refused && first_not_refused() != waiting_.end();
   if (overtaking_ || rejected) retry_at_ = {};
 }
 
-std::deque<Courier::Parcel>::iterator Courier::drop(const std::deque<Parcel>::iterator& parcel,
-                                                    const std::string& why) {
-  log::warning("sink {} will not get alert {}: {}", sink_.name, parcel->alert.id(), why);
+std::deque<SinkQueue::QueuedAlert>::iterator SinkQueue::drop(
+    const std::deque<QueuedAlert>::iterator& entry, const std::string& why) {
+  log::warning("sink {} will not get alert {}: {}", sink_.name, entry->alert.id(), why);
   ++dropped_;
   const MonoTime now = mono_now();
   losses_ = {now - losses_.last < pace_.loss_shown ? losses_.count + 1 : 1, now, why};
-  return waiting_.erase(parcel);
+  return waiting_.erase(entry);
 }
 
-void Courier::note(const std::optional<DeliveryFailure>& failure) {
+void SinkQueue::note(const std::optional<DeliveryFailure>& failure) {
   if (failure) {
     if (failure_.empty()) log::warning("sink {} fails: {}", sink_.name, failure->reason);
     ++failures_;
@@ -224,9 +223,9 @@ void Courier::note(const std::optional<DeliveryFailure>& failure) {
   retry_at_ = mono_now() + std::max(pause_, asked);
 }
 
-void Courier::report(Health& health) const {
+void SinkQueue::report(Health& health) const {
   const std::lock_guard lock(mutex_);
-  Feature feature{"sink:" + sink_.name, failure_.empty() && warnings_.empty()};
+  FeatureState feature{"sink:" + sink_.name, failure_.empty() && warnings_.empty()};
   if (!failure_.empty()) {
     feature.reason = fmt::format("{} ({} waiting)", failure_, waiting_.size());
     feature.fix = "correct the sink or its receiver, then run: kheat alerts test";

@@ -1,4 +1,4 @@
-#include "daemon/alerts/sinks/journal.h"
+#include "daemon/alerts/sinks/journald.h"
 
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -11,23 +11,23 @@
 #include <cstdlib>
 
 #include "common/text.h"
-#include "daemon/alerts/alert_book.h"
+#include "daemon/alerts/alert_log.h"
 #include "daemon/alerts/sinks/payloads.h"
 #include "daemon/base/log.h"
 
 namespace kheat {
 namespace {
 
-int journal_priority(const v1::Alert& alert) {
+int journald_priority(const v1::Alert& alert) {
   if (!is_open(alert) || alert.severity() == "info") return LOG_NOTICE;
   return alert.severity() == "critical" ? LOG_CRIT : LOG_WARNING;
 }
 
-void send_to_journal(const v1::Alert& alert, const std::string& message) {
+void send_to_journald(const v1::Alert& alert, const std::string& message) {
   std::vector<std::string> fields{
       "MESSAGE=" + printable(message),
       "MESSAGE_ID=6f1d3c0a9b7e4c52a8d04e71c3b5f926",
-      fmt::format("PRIORITY={}", journal_priority(alert)),
+      fmt::format("PRIORITY={}", journald_priority(alert)),
       "SYSLOG_IDENTIFIER=kheatd",
       fmt::format("KHEAT_ALERT_ID={}", alert.id()),
       "KHEAT_RULE=" + printable(alert.rule()),
@@ -46,7 +46,7 @@ void send_to_journal(const v1::Alert& alert, const std::string& message) {
 
 }  // namespace
 
-bool stderr_is_the_journal() {
+bool stderr_is_journald() {
   const char* stream = secure_getenv("JOURNAL_STREAM");
   struct stat status {};
   return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
@@ -56,8 +56,8 @@ bool stderr_is_the_journal() {
 void log_alert(const v1::Alert& alert, bool whole_host) {
   std::string message = "alert " + alert_headline(alert);
   if (!alert.test()) message += fmt::format("; see: kheat alerts show {}", alert.id());
-  const bool supervised = stderr_is_the_journal();
-  if (supervised || whole_host) send_to_journal(alert, message);
+  const bool supervised = stderr_is_journald();
+  if (supervised || whole_host) send_to_journald(alert, message);
   if (!supervised) log::write(log::Level::info, message);
 }
 

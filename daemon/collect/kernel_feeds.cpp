@@ -1,4 +1,4 @@
-#include "daemon/collect/sources.h"
+#include "daemon/collect/kernel_feeds.h"
 
 #include <fmt/core.h>
 
@@ -36,7 +36,7 @@ SamplerSetup sampler_setup(const CollectorOptions& options) {
       .configure = [&](const BpfMaps& maps) { UserStacks::configure(options.user_stacks, maps); }};
 }
 
-Feature ring_fallback_health(const CollectorOptions& options) {
+FeatureState ring_fallback_health(const CollectorOptions& options) {
   const std::string effect = ", so time in kprobe and tracepoint programs stays unseen";
   if (options.pid) return {"ring_fallback", false, "it would sample other processes too" + effect};
   if (!options.disable.contains("ring_fallback")) return {"ring_fallback", true};
@@ -49,7 +49,7 @@ Event machine_event(EventKind kind, std::string name, MonoTime time, Nanos durat
 
 }  // namespace
 
-Sources::Sources(const CollectorOptions& options)
+KernelFeeds::KernelFeeds(const CollectorOptions& options)
     : events_(choose_events(calls_, options)),
       side_band_(calls_),
       kallsyms_(std::async(std::launch::async, read_kallsyms, false)),
@@ -65,14 +65,14 @@ Sources::Sources(const CollectorOptions& options)
   follow_side_band();
   kernel_.catch_up();
   kernel_.inventory().take_events();  // the loads of the daemon's own programs
-  if (const Feature rate = events_.frequency_health(); !rate.on) {
+  if (const FeatureState rate = events_.frequency_health(); !rate.on) {
     log::warning("{}; fix: {}", rate.reason, rate.fix);
   }
   sampler_.emplace(events_, program_, fallback_health_.on ? &fallback_ : nullptr);
   started_ = cpus_checked_ = sampler_->window_start();
 }
 
-void Sources::limit_to_tree(std::uint32_t pid) {
+void KernelFeeds::limit_to_tree(std::uint32_t pid) {
   tree_.emplace();
   for_each_in_tree("", pid, [&](std::uint32_t member) {
     program_.add_to_scope(member);
@@ -80,7 +80,7 @@ void Sources::limit_to_tree(std::uint32_t pid) {
   });
 }
 
-bool Sources::follow_side_band() {
+bool KernelFeeds::follow_side_band() {
   SideBandBatch batch = side_band_.drain();
   if (tree_) {
     // The sampler's own list misses no fork.
@@ -97,14 +97,14 @@ bool Sources::follow_side_band() {
   return batch.crowded;
 }
 
-void Sources::events_lost(MonoTime since) {
+void KernelFeeds::events_lost(MonoTime since) {
   side_band_.note_loss(since);
   kernel_.module_events_lost(since);
 }
 
-RawWindow Sources::drain() { return sampler_->drain(); }
+RawWindow KernelFeeds::drain() { return sampler_->drain(); }
 
-void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {
+void KernelFeeds::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {
   // An event is known to have been alive when it was read, which was at the drain.
   const MonoTime checked = std::exchange(cpus_checked_, sampler_->window_start());
   for (const CpuChange& change : sampler_->follow_hotplug()) {
@@ -118,7 +118,7 @@ void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>&
     events.push_back(machine_event(EventKind::gap, cpu, since, change.time - since));
   }
   if (sampler_->follow_frequency(wanted_frequency)) {
-    const Feature rate = events_.frequency_health();
+    const FeatureState rate = events_.frequency_health();
     const std::string notice = rate.on ? "sampling at " + rate.reason : rate.reason;
     log::write(rate.on ? log::Level::info : log::Level::warning, notice);
     events.push_back(machine_event(EventKind::notice, notice, mono_now()));
@@ -126,16 +126,16 @@ void Sources::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>&
   follow_side_band();
 }
 
-void Sources::correct_thread_names(RawWindow& window) {
+void KernelFeeds::correct_thread_names(RawWindow& window) {
   renames_.correct(window.rows);
   renames_.forget_before(window.end);
 }
 
-Nanos Sources::longest_between_drains() const {
+Nanos KernelFeeds::longest_between_drains() const {
   return kSecond * samples_per_drain_ * 5 / 4 / events_.frequency();
 }
 
-void Sources::report(Health& health) const {
+void KernelFeeds::report(Health& health) const {
   sampler_->report(health);
   health.features.push_back(fallback_health_);
   side_band_.report(health);

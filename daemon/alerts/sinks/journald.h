@@ -5,7 +5,7 @@
 namespace kheat {
 
 // Whether systemd has connected standard error to the journal.
-bool stderr_is_the_journal();
+bool stderr_is_journald();
 
 // Writes the alert to the log: as a journal entry with KHEAT_* fields, and as a line on standard
 // error unless that leads to the journal too. A daemon that watches only one process tree does not

@@ -1,0 +1,51 @@
+#include "daemon/collect/collector.h"
+#include "daemon/kernel/bpf/bpf_details.h"
+#include "daemon/kernel/modules/module_uses.h"
+#include "daemon/query/modules/module_views.h"
+#include "daemon/query/views/annotate.h"
+#include "daemon/service/running_daemon.h"
+#include "daemon/service/services.h"
+#include "daemon/symbols/code/lister.h"
+
+namespace kheat {
+namespace {
+
+void describe_when_asked(std::span<LoadedImage> images) {
+  constexpr std::size_t kMostDescriptorsPerQuery = 500'000;
+  if (images.empty() || images.front().kind == ImageKind::module) return;
+  describe_bpf_code(images, kMostDescriptorsPerQuery);
+}
+
+RunningKernel running_kernel(const Collector* collector) {
+  if (collector == nullptr) return {};
+  return {describe_when_asked, [collector] { return collector->latest_unloads(); }};
+}
+
+}  // namespace
+
+void serve_code_details(RunningDaemon& daemon) {
+  daemon.router().on<v1::AnnotateRequest>(
+      [&daemon](const v1::AnnotateRequest& request, CallPtr call) {
+        daemon.answer_range(
+            request.range(), kUsualRange, Effort::stacks, std::move(call),
+            [request](const QueryInput& input, Call& to) {
+              const Peer& peer = to.peer();
+              const code::Caller caller{peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)};
+              to.send(annotate_view(request, input, code::lister_for(caller, input.cancelled)));
+            });
+      });
+
+  daemon.serve_view<v1::ModuleRequest>(
+      [&daemon](const v1::ModuleRequest& request, const QueryInput& input) {
+        return module_view(request, input, running_kernel(daemon.collector()));
+      },
+      Effort::stacks);
+  const bool is_live = daemon.collector() != nullptr;
+  daemon.serve_view<v1::UnusedModulesRequest>(
+      [is_live](const v1::UnusedModulesRequest& request, const QueryInput& input) {
+        return unused_modules_view(request, input, is_live ? find_module_uses : FindModuleUses());
+      },
+      Effort::stacks);
+}
+
+}  // namespace kheat
