@@ -42,11 +42,9 @@ class WaitsAsSamples : public Archive {
       const bool unfinished = (key.flags & kWaitOngoing) != 0 && selection_.is_last(window);
       const std::uint64_t count = unfinished ? 1 : timing.count;
       shown.rows.push_back(
-          {key.stack,
-           key.thread,
-           key.charged != kNone ? key.charged : window.catalog->image_of(key.stack),
-           static_cast<std::uint16_t>(key.cpu),
-           Context::syscall,
+          {{key.stack, key.thread,
+            key.charged != kNone ? key.charged : window.catalog->image_of(key.stack),
+            static_cast<std::uint16_t>(key.cpu), Context::syscall},
            {count, timing.total.count()}});
       tally.received += count;
     }

@@ -25,14 +25,12 @@ constexpr std::size_t kMostPprofNodes = 3'000'000;
 // The rows of a range in one catalog. Unlike a CallTree, it keeps builds and offsets apart.
 class MergedRows : public RowSink {
  public:
-  using Key = std::tuple<StackId, ThreadId, ImageId, Context>;
-
   void enter(const Catalog& catalog) override { copier_.emplace(catalog, builder_); }
 
   void add(const Window& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       weights_[{copier_->stack(row.stack), copier_->thread(row.thread), copier_->image(row.charged),
-                row.context}] += row.weight;
+                kAnyCpu, row.context}] += row.weight;
       samples_ += row.weight.samples;
     }
     if (weights_.size() > kMostPprofSamples || catalog().stacks.size() > kMostPprofNodes) {
@@ -44,13 +42,13 @@ class MergedRows : public RowSink {
   }
 
   const Catalog& catalog() const { return builder_.catalog(); }
-  const std::map<Key, Weight>& weights() const { return weights_; }
+  const std::map<RowKey, Weight>& weights() const { return weights_; }
   std::uint64_t samples() const { return samples_; }
 
  private:
   CatalogBuilder builder_;
   std::optional<CatalogCopier> copier_;
-  std::map<Key, Weight> weights_;
+  std::map<RowKey, Weight> weights_;
   std::uint64_t samples_ = 0;
 };
 
@@ -148,8 +146,8 @@ class PprofWriter {
     }
   }
 
-  void add_sample(const MergedRows::Key& key, const Weight& weight) {
-    const auto [stack, thread_id, charged, context] = key;
+  void add_sample(const RowKey& key, const Weight& weight) {
+    const auto [stack, thread_id, charged, cpu, context] = key;
     pprof::Sample& sample = *piece_.add_samples();
     for (StackId at = stack; at != kNone; at = catalog_.stacks[at].caller) {
       sample.add_locations(catalog_.stacks[at].frame);

@@ -10,10 +10,6 @@
 // Who pays for a stack. Pure functions, each O(depth).
 namespace kheat {
 
-// The context that a core kernel function opens, if interrupt work starts in it. Exceptions, such
-// as page faults, open none: the code that faults pays for them.
-std::optional<Context> interrupt_opened_by(std::string_view function);
-
 // The innermost interrupt that a stack is serving, if any.
 std::optional<Context> interrupt_context(const Catalog& catalog, StackId stack);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "daemon/model/frame_roles.h"
+
 namespace kheat {
 namespace {
 
@@ -26,11 +28,11 @@ constexpr auto kWaitRules = std::to_array<WaitRule>({
      "try_to_free_pages try_to_free_mem_cgroup_pages throttle_direct_reclaim try_to_compact_pages "
      "mem_cgroup_handle_over_high __mem_cgroup_handle_over_high"},
     {"fsync", kShown,
-     "do_fsync vfs_fsync* __x64_sys_fsync __x64_sys_fdatasync ksys_sync sync_filesystem "
+     "do_fsync vfs_fsync* sys_fsync sys_fdatasync ksys_sync sync_filesystem "
      "sync_file_range __do_sys_msync ext4_sync_file xfs_file_fsync btrfs_sync_file blkdev_fsync"},
     {"swap", kShown, "do_swap_page shmem_swapin_folio"},
     {"write throttling", kShown, "balance_dirty_pages*"},
-    {"page fault", kShown, "handle_mm_fault do_user_addr_fault asm_exc_page_fault"},
+    {"page fault", kShown, "handle_mm_fault do_user_addr_fault page_fault_entry"},
     {"journal", kShown,
      "start_this_handle wait_transaction_locked jbd2_log_wait_commit do_get_write_access "
      "jbd2_journal_commit_transaction xlog_grant_head_wait xlog_wait_on_iclog xfs_log_force*"},
@@ -68,8 +70,7 @@ constexpr auto kWaitRules = std::to_array<WaitRule>({
     {"poll", kIdle,
      "ep_poll do_epoll_wait do_sys_poll do_poll do_select core_sys_select poll_schedule_timeout"},
     {"child process", kIdle, "do_wait kernel_wait4 kernel_waitid wait_for_vfork_done kernel_clone"},
-    {"signal", kIdle,
-     "sigsuspend do_sigtimedwait __do_sys_pause __ia32_sys_pause __x64_sys_pause signalfd_read*"},
+    {"signal", kIdle, "sigsuspend do_sigtimedwait __do_sys_pause sys_pause signalfd_read*"},
     {"terminal", kIdle, "n_tty_read"},
     {"event", kIdle,
      "eventfd_read timerfd_read* inotify_read fanotify_read devkmsg_read do_syslog syslog_print"},
@@ -82,7 +83,7 @@ constexpr std::string_view kWaitingFunctions =
     "mutex_lock* __mutex_lock* down down_* rwsem_down_* [waiting* [throttled*";
 
 bool is_one_of(std::string_view patterns, std::string_view function) {
-  function = function.substr(0, function.find('.'));
+  function = portable_name(function);
   while (!patterns.empty()) {
     const std::string_view pattern = patterns.substr(0, patterns.find(' '));
     patterns.remove_prefix(std::min(pattern.size() + 1, patterns.size()));

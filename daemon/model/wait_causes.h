@@ -25,8 +25,7 @@ struct WaitRule {
 // Where several match one stack, the first wins.
 std::span<const WaitRule> wait_rules();
 
-// The index of the first rule that names the function, or the number of rules. The compiler's
-// copies of a function, such as "f.isra.0", count as it.
+// The index of the first rule that has the function's portable_name(), or the number of rules.
 std::size_t first_wait_rule(std::string_view function);
 
 // The kernel function nearest to the leaf that asks for a wait, and does not just carry one out

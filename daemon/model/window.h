@@ -61,16 +61,22 @@ struct Weight {
   bool operator==(const Weight&) const = default;
 };
 
-// The samples that share a stack, thread, CPU and context.
-struct Row {
+// What the samples in one row share.
+struct RowKey {
   StackId stack = kNone;  // user frames, then kernel frames; never kNone
   ThreadId thread = kNone;
   // Who pays: see charging.h. For user code, the file that ran; kNone inside a KVM guest.
   ImageId charged = kNone;
   std::uint16_t cpu = 0;
   Context context = Context::user;
+
+  auto operator<=>(const RowKey&) const = default;
+};
+
+struct Row : RowKey {
   Weight weight;
 
+  const RowKey& key() const { return *this; }
   bool operator==(const Row&) const = default;
 };
 

@@ -78,12 +78,9 @@ class BusyHost : public Archive {
             paths_ == 0 ? distinct_++ : static_cast<unsigned>(std::pow(paths_, share_(random_)));
         StackId& stack = stacks[path];
         if (stack == kNone) stack = stack_of(path, builder);
-        window.rows.push_back({stack,
-                               thread,
-                               builder.catalog().image_of(stack),
-                               cpu,
-                               Context::syscall,
-                               {1, kSecond.count() / kSamplesPerSecond}});
+        window.rows.push_back(
+            {{stack, thread, builder.catalog().image_of(stack), cpu, Context::syscall},
+             {1, kSecond.count() / kSamplesPerSecond}});
       }
     }
     window.catalog = builder.finish();

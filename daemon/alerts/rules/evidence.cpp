@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "daemon/model/charging.h"
+#include "daemon/model/frame_roles.h"
 
 namespace kheat {
 namespace {
@@ -99,18 +100,18 @@ class EvidenceTally {
   }
 
   void add_stack(const Catalog& catalog, StackId leaf, Nanos time) {
-    // Leaf first, up to the entry of the interrupt that it serves or the edge of the kernel.
+    // Leaf first.
     std::vector<std::string> names;
     std::vector<std::string> frames;
     std::vector<std::size_t> own;
-    for (StackId at = leaf; at != kNone; at = catalog.stacks[at].caller) {
-      const Image& image = catalog.images[catalog.image_of(at)];
-      if (!image.kernel) break;
-      if (is_module(catalog, catalog.image_of(at))) own.push_back(names.size());
-      names.push_back(catalog.display_name(catalog.function_of(at)));
+    walk_kernel_work(catalog, leaf, [&](FunctionId function, FrameRole /*role*/) {
+      const ImageId id = catalog.functions[function].image;
+      const Image& image = catalog.images[id];
+      if (is_module(catalog, id)) own.push_back(names.size());
+      names.push_back(catalog.display_name(function));
       frames.push_back(names.back() + (is_loadable(image.kind) ? " [" + image.name + "]" : ""));
-      if (image.kind == ImageKind::vmlinux && interrupt_opened_by(names.back())) break;
-    }
+      return true;
+    });
     if (!own.empty()) {
       const std::size_t inner = own.front();
       const std::size_t outer = own.back();

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "daemon/collect/code_capture.h"
-#include "daemon/collect/naming/kernel_entries_x86.h"
-#include "daemon/model/charging.h"
+#include "daemon/model/frame_roles.h"
 
 namespace kheat {
 
@@ -71,7 +70,7 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
   }
   const bool is_core = region.unit->image.kind == ImageKind::vmlinux;
   const bool enters_kernel = is_core && handles_a_trap(named.name);
-  const bool is_plain = is_core && !interrupt_opened_by(named.name);
+  const bool is_plain = is_core && !opens_interrupt(role_of(named, region.unit->image));
   return {catalog_.frame(catalog_.function(std::move(named)), offset), enters_kernel, is_plain};
 }
 

@@ -14,7 +14,7 @@ RawCpu& cpu_numbered(std::vector<RawCpu>& cpus, std::uint16_t number) {
 
 // All but its thread and weight. Nothing for idle time.
 std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
-  Row row{.cpu = raw.cpu, .context = raw.context};
+  Row row{{.cpu = raw.cpu, .context = raw.context}};
   if (raw.context == Context::guest) {
     CatalogBuilder& catalog = namer.catalog();
     row.stack = catalog.stack(kNone, catalog.marker(kGuestName, false));

@@ -8,6 +8,7 @@
 #include "bpf/waits.h"
 #include "daemon/collect/naming/namer.h"
 #include "daemon/collect/tracers/switched_tracer.h"
+#include "daemon/model/frame_roles.h"
 #include "daemon/model/traced.h"
 #include "daemon/model/wait_causes.h"
 
@@ -94,8 +95,7 @@ class WaitKeys {
     const StackId stack = named.id;
     const Frame& frame = catalog().frames[catalog().stacks[stack].frame];
     const Function& leaf = catalog().functions[frame.function];
-    const bool called = leaf.size > 0 && leaf.offset == frame.offset &&
-                        !leaf.name.starts_with("__x86_indirect") && !leaf.name.starts_with("__SCT");
+    const bool called = leaf.size > 0 && leaf.offset == frame.offset && !forwards_a_call(leaf.name);
     const StackId caller = catalog().stacks[stack].caller;
     const bool has_caller = caller != kNone && catalog().images[catalog().image_of(caller)].kernel;
     return called || !has_caller ? named : namer_.in_kernel(caller);

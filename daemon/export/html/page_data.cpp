@@ -65,15 +65,15 @@ PageJson step_json(const ReportSamples::Step& step) {
 // "file.c:12", with what was inlined there and the line's text where they are known.
 std::string source_of(const v1::InstructionRow& row, const v1::AnnotateAnswer& answer) {
   if (row.file().empty()) return "";
-  std::string input =
+  std::string source =
       fmt::format("{}:{}", row.file().substr(row.file().rfind('/') + 1), row.line());
-  if (!row.inlined().empty()) input += fmt::format(" ({})", *row.inlined().rbegin());
+  if (!row.inlined().empty()) source += fmt::format(" ({})", *row.inlined().rbegin());
   for (const v1::SourceRow& line : answer.source()) {
     if (line.line() == row.line() && line.file() == row.file() && line.has_text()) {
-      return fmt::format("{}  {}", input, trim(line.text()));
+      return fmt::format("{}  {}", source, trim(line.text()));
     }
   }
-  return input;
+  return source;
 }
 
 PageJson listing_json(const v1::AnnotateAnswer& answer) {

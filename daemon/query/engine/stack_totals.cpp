@@ -1,6 +1,6 @@
 #include "daemon/query/engine/stack_totals.h"
 
-#include "daemon/model/charging.h"
+#include "daemon/model/frame_roles.h"
 
 namespace kheat {
 
@@ -44,23 +44,14 @@ void StackTotals::add_by_function(const Catalog& catalog, const std::vector<std:
 
 void StackTotals::add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                                std::vector<Total>& totals) {
-  enum class Role : std::uint8_t { plain, opens_interrupt, truncation };
-  std::vector<Role> roles(catalog.functions.size(), Role::plain);
-  for (FunctionId id = 1; id < roles.size(); ++id) {
-    const Function& function = catalog.functions[id];
-    if (catalog.images[function.image].kind == ImageKind::vmlinux) {
-      if (interrupt_opened_by(function.name)) roles[id] = Role::opens_interrupt;
-    } else if (function.name == kTruncatedName) {
-      roles[id] = Role::truncation;
-    }
-  }
-
+  std::vector<FrameRole> roles(catalog.functions.size());
+  for (FunctionId id = 1; id < roles.size(); ++id) roles[id] = role_of(catalog, id);
   for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
     if (nodes_[id].weight.samples == 0) continue;
     const FunctionId function = catalog.function_of(id);
     // An interrupt's entry starts a stack of its own, and the mark of a cut stack is nobody's code.
-    StackId caller = roles[function] == Role::opens_interrupt ? kNone : catalog.stacks[id].caller;
-    while (caller != kNone && roles[catalog.function_of(caller)] == Role::truncation) {
+    StackId caller = opens_interrupt(roles[function]) ? kNone : catalog.stacks[id].caller;
+    while (caller != kNone && roles[catalog.function_of(caller)] == FrameRole::cut) {
       caller = catalog.stacks[caller].caller;
     }
     link(id, caller, keys[catalog.functions[function].image]);

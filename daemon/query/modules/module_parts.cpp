@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/model/charging.h"
+#include "daemon/model/frame_roles.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/scan.h"
@@ -44,32 +45,22 @@ struct Passage {
   FunctionId work = kNone;    // what a work queue called
 };
 
-bool runs_work_items(std::string_view function) {
-  return function.substr(0, function.find('.')) == "process_one_work";
-}
-
-// It stops where charging does: at an interrupt's entry, and at the edge of the kernel.
 Passage passage_of(const Catalog& catalog, StackId stack, ImageId module) {
   Passage passage;
   FunctionId callee = kNone;
-  for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
-    const FunctionId id = catalog.function_of(at);
-    const Function& function = catalog.functions[id];
-    const Image& image = catalog.images[function.image];
-    if (!image.kernel || function.name == kTruncatedName) break;
-    if (function.image == module) {
+  walk_kernel_work(catalog, stack, [&](FunctionId id, FrameRole role) {
+    if (role == FrameRole::cut) return false;
+    if (catalog.functions[id].image == module) {
       if (passage.entry == kNone) passage.asked = callee;
       passage.entry = id;
       passage.caller = kNone;
     } else if (callee == passage.entry && callee != kNone) {
       passage.caller = id;
     }
-    if (image.kind == ImageKind::vmlinux) {
-      if (interrupt_opened_by(function.name)) break;
-      if (runs_work_items(function.name)) passage.work = callee;
-    }
+    if (role == FrameRole::work_queue) passage.work = callee;
     callee = id;
-  }
+    return true;
+  });
   return passage;
 }
 

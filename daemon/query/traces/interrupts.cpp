@@ -10,7 +10,7 @@ namespace {
 
 struct HandlerGroup {
   std::string handler;
-  std::string input;
+  std::string source;
   std::string module;
   Context context = Context::hardirq;
   std::uint32_t cpu = 0;
@@ -58,7 +58,7 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
   for (const auto& [group, sums] : groups) {
     v1::InterruptRow& row = *answer.add_rows();
     row.set_cause(group.handler);
-    row.set_source(group.input);
+    row.set_source(group.source);
     row.set_module(group.module);
     row.set_context(std::string(name_of(group.context)));
     if (has_cpus) row.set_cpu(sums.cpu_of_longest);

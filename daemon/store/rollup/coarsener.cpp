@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "daemon/model/charging.h"
+#include "daemon/model/frame_roles.h"
 
 namespace kheat {
 namespace {
@@ -76,10 +77,10 @@ std::uint32_t Coarsener::part_of(FrameId frame) {
   return remembered(frame_parts_, frame, [&] {
     const FunctionId function = catalog_.frames[frame].function;
     return remembered(function_parts_, function, [&] {
-      const Function& entry = catalog_.functions[function];
-      const bool core = catalog_.images[entry.image].kind == ImageKind::vmlinux;
-      if (core && interrupt_opened_by(entry.name)) return kInterruptPart | function;
-      return (entry.name == kTruncatedName ? kTruncatedPart : kOrdinaryPart) | entry.image;
+      const FrameRole role = role_of(catalog_, function);
+      if (opens_interrupt(role)) return kInterruptPart | function;
+      return (role == FrameRole::cut ? kTruncatedPart : kOrdinaryPart) |
+             catalog_.functions[function].image;
     });
   });
 }

@@ -14,23 +14,10 @@ namespace {
 // How many rows of the cap each process must have for itself, for its pid to be worth keeping.
 constexpr std::size_t kRowsPerProcess = 50;
 
-// All of a row but its weight.
-struct RowKey {
-  StackId stack;
-  ThreadId thread;
-  ImageId charged;
-  std::uint16_t cpu;
-  Context context;
-
-  bool operator==(const RowKey&) const = default;
-};
-
-RowKey key_in(const Row& row) { return {row.stack, row.thread, row.charged, row.cpu, row.context}; }
+const RowKey& key_in(const Row& row) { return row.key(); }
 const TimedKey& key_in(const TimedRow& row) { return row.key; }
 
-void set_key(Row& row, const RowKey& key) {
-  row = {key.stack, key.thread, key.charged, key.cpu, key.context, row.weight};
-}
+void set_key(Row& row, const RowKey& key) { row = {key, row.weight}; }
 void set_key(TimedRow& row, const TimedKey& key) { row.key = key; }
 
 void absorb(Row& into, const Row& row) { into.weight += row.weight; }

@@ -75,8 +75,8 @@ TEST(Evidence, NamesTheWayInTheWorkAskedForAndWhoWasInterrupted) {
                 .end = WallTime(kDay + kSecond),
                 .covered = kSecond,
                 .catalog = builder.finish()};
-  window.rows = {{stack, thread, nft, 3, Context::softirq, {50, (kSecond / 2).count()}},
-                 {stack, thread, core, 3, Context::softirq, {10, (kSecond / 10).count()}}};
+  window.rows = {{{stack, thread, nft, 3, Context::softirq}, {50, (kSecond / 2).count()}},
+                 {{stack, thread, core, 3, Context::softirq}, {10, (kSecond / 10).count()}}};
   window.events = {{WallTime(kDay), EventKind::load, "nf_tables", ImageKind::module}};
   const auto store = open_store({});
   store->append(window);

@@ -83,7 +83,7 @@ TEST(DefaultRule, WatchesNeitherKvmNorTheCoreKernelNorPrograms) {
   EXPECT_FALSE(rule.watches(ImageKind::module, "vhost_net"));
   EXPECT_FALSE(rule.watches(ImageKind::vmlinux, "vmlinux"));
   EXPECT_FALSE(rule.watches(ImageKind::user, "qemu"));
-  EXPECT_FALSE(rule.watches(Row{.context = Context::guest}));
+  EXPECT_FALSE(rule.watches(Row{{.context = Context::guest}}));
   EXPECT_TRUE(rule.watches(ImageKind::bpf, "tracer"));
 }
 

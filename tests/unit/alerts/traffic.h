@@ -28,9 +28,8 @@ class Traffic {
 
   Row row(double cores, Nanos length = kSecond) const {
     const std::int64_t time = scaled(length, cores).count();
-    return {.charged = module_,
-            .context = Context::kthread,
-            .weight = {1, time, static_cast<std::uint64_t>(time) * 2}};
+    return {{.charged = module_, .context = Context::kthread},
+            {1, time, static_cast<std::uint64_t>(time) * 2}};
   }
 
   void play(std::vector<Row> rows, Nanos length = kSecond) {

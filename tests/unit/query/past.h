@@ -92,7 +92,7 @@ class Past : public Archive {
   }
 
   Row row_of(const Samples& samples, CatalogBuilder& builder) const {
-    Row row{.cpu = samples.cpu, .context = samples.context};
+    Row row{{.cpu = samples.cpu, .context = samples.context}};
     row.weight = {samples.count,
                   static_cast<std::int64_t>(samples.count) * 10 * kMillisecond.count()};
     for (const std::string_view word : split_words(samples.stack)) {

@@ -16,7 +16,7 @@ Window window_charging(const std::string& program, Nanos time, WallTime end) {
   return {.end = end,
           .covered = kSecond,
           .catalog = builder.finish(),
-          .rows = {{.charged = image, .context = Context::softirq, .weight = {1, time.count()}}}};
+          .rows = {{{.charged = image, .context = Context::softirq}, {1, time.count()}}}};
 }
 
 TEST(ModuleSeconds, EverNewNamesMakeBoundedSeriesAndAHotOneStillShows) {

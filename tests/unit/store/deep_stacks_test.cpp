@@ -22,7 +22,7 @@ Window window_of_chains(int second, std::uint32_t rows, int depth) {
     for (int level = 0; level < depth; ++level) {
       stack = builder.stack(stack, builder.frame(step, n));
     }
-    window.rows.push_back({.stack = stack, .charged = image, .weight = {n, n}});
+    window.rows.push_back({{.stack = stack, .charged = image}, {n, n}});
   }
   window.catalog = builder.finish();
   return window;

@@ -22,7 +22,7 @@ Window window_with_depth(std::size_t depth, const std::string& name = "f") {
   return {.start = kMidnight,
           .end = kMidnight + kSecond,
           .catalog = builder.finish(),
-          .rows = {{.stack = stack, .weight = {1, 1}}}};
+          .rows = {{{.stack = stack}, {1, 1}}}};
 }
 
 TEST(BlockFormat, WindowsComeBackWhole) {
@@ -57,11 +57,9 @@ RC_GTEST_PROP(BlockFormat, AnyOffsetsWeightsAndNamesComeBack, ()) {
     const FrameId frame = builder.frame(function, name.size() % 3 == 0 ? kAnyOffset : number() / 4);
     stacks.push_back(builder.stack(*rc::gen::elementOf(stacks), name.empty() ? kNone : frame));
     window.rows.push_back(
-        {stacks.back(),
-         builder.thread({static_cast<std::uint32_t>(number()), 3, builder.label(name)}),
-         image,
-         static_cast<std::uint16_t>(number()),
-         Context::guest,
+        {{stacks.back(),
+          builder.thread({static_cast<std::uint32_t>(number()), 3, builder.label(name)}), image,
+          static_cast<std::uint16_t>(number()), Context::guest},
          {number(), static_cast<std::int64_t>(number() >> 8U), number()}});
   }
   window.catalog = builder.finish();

@@ -28,7 +28,7 @@ class History : public testing::Test {
             .end = start + kSecond,
             .covered = kSecond,
             .catalog = builder.finish(),
-            .rows = {{.stack = stack, .weight = {1, 1}}}};
+            .rows = {{{.stack = stack}, {1, 1}}}};
   }
 
   ScratchFolder folder_;

@@ -72,7 +72,7 @@ TEST_F(Recording, HoldsWindowsEventsCodeAndWhatWasLoaded) {
   Window with_code{.start = kMidnight,
                    .end = kMidnight + kMinute,
                    .catalog = builder.finish(),
-                   .rows = {{stack}}};
+                   .rows = {{{stack}}}};
   fed_ = {std::make_shared<const Window>(with_code),
           std::make_shared<const Window>(host_.window(with_code.end))};
   const std::vector<Event> events{{kMidnight + 1ns, EventKind::unload, "zfs", ImageKind::module}};

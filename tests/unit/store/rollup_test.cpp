@@ -59,7 +59,7 @@ RC_GTEST_PROP(Folding, KeepsEveryModulesCostOnAnyStacks, ()) {
   for (std::uint16_t i = 1; i <= 25; ++i) {
     stacks.push_back(builder.stack(*rc::gen::elementOf(stacks), *rc::gen::elementOf(frames)));
     const ImageId charged = nearest_owner(builder.catalog(), stacks.back());
-    window.rows.push_back({stacks.back(), kNone, charged, i, Context::syscall, {i, i, i}});
+    window.rows.push_back({{stacks.back(), kNone, charged, i, Context::syscall}, {i, i, i}});
   }
   window.catalog = builder.finish();
   Totals before;
@@ -85,8 +85,8 @@ TEST(Folding, AQuietModuleKeepsItsHottestFunctionBesideABusyOne) {
     const ImageId image =
         builder.image({.kind = ImageKind::module, .kernel = true, .name = module});
     const StackId stack = builder.stack(kNone, builder.frame(builder.function({image, name}), 3));
-    window.rows.push_back(
-        {stack, kNone, image, 0, Context::kthread, {samples, static_cast<std::int64_t>(samples)}});
+    window.rows.push_back({{stack, kNone, image, 0, Context::kthread},
+                           {samples, static_cast<std::int64_t>(samples)}});
   };
   for (int i = 0; i < 500; ++i) add("busy", fmt::format("f{}", i), 10);
   add("quiet", "poll", 2);
@@ -105,12 +105,10 @@ TEST(Folding, AThousandShortProcessesKeepTheirStacksAndAHeavyOneItsPid) {
   for (std::uint32_t pid = 1; pid <= 1000; ++pid) {
     const FunctionId function = builder.function({image, fmt::format("f{}", pid % 20)});
     const std::uint64_t samples = pid == 500 ? 100 : 1;
-    window.rows.push_back({builder.stack(kNone, builder.frame(function, 3)),
-                           builder.thread({pid, pid, builder.label("cc1")}),
-                           image,
-                           0,
-                           Context::user,
-                           {samples, static_cast<std::int64_t>(samples)}});
+    window.rows.push_back(
+        {{builder.stack(kNone, builder.frame(function, 3)),
+          builder.thread({pid, pid, builder.label("cc1")}), image, 0, Context::user},
+         {samples, static_cast<std::int64_t>(samples)}});
   }
   window.catalog = builder.finish();
   const WindowPtr after = folded(window, 50).at(0);

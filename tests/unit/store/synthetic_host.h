@@ -114,7 +114,7 @@ class SyntheticHost {
 
   Row make_stack(const Code& program) {
     const auto dice = random_() % 10;
-    Row row{.context = dice < 4 ? Context::user : dice < 9 ? Context::syscall : Context::softirq};
+    Row row{{.context = dice < 4 ? Context::user : dice < 9 ? Context::syscall : Context::softirq}};
     row.stack = walk(kNone, program, 4 + random_() % 12, dice < 3);
     if (dice >= 3) row.stack = walk(row.stack, libc_, 1 + random_() % 3, dice == 3);
     if (dice >= 4) row.stack = walk(row.stack, core_, 3 + random_() % 6, dice < 6);
@@ -163,8 +163,9 @@ class SyntheticHost {
           {1, shape_.cycles ? static_cast<std::int64_t>(cycles / 3) : kPeriod.count(), cycles};
     }
     for (const auto& [key, row] : rows) {
-      window.rows.push_back({copier.stack(row.stack), copier.thread(key.second),
-                             copier.image(row.charged), cpu, row.context, row.weight});
+      window.rows.push_back({{copier.stack(row.stack), copier.thread(key.second),
+                              copier.image(row.charged), cpu, row.context},
+                             row.weight});
     }
     window.cpus.push_back(tally);
   }

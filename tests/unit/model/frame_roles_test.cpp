@@ -1,0 +1,42 @@
+#include "daemon/model/frame_roles.h"
+
+#include <gtest/gtest.h>
+
+#include "daemon/model/wait_causes.h"
+
+namespace kheat {
+namespace {
+
+FrameRole role_in(ImageKind kind, const std::string& name) {
+  return role_of({.name = name}, {.kind = kind, .kernel = true});
+}
+
+TEST(FrameRoles, ComeFromTheCoreKernelsNamesAndTheirCompiledCopies) {
+  for (const auto& [name, role] : std::initializer_list<std::pair<const char*, FrameRole>>{
+           {"asm_sysvec_apic_timer_interrupt", FrameRole::hardirq_entry},
+           {"__common_interrupt.cold", FrameRole::hardirq_entry},
+           {"handle_softirqs.constprop.0", FrameRole::softirq_entry},
+           {"irqentry_exit_to_user_mode", FrameRole::interrupt_exit},
+           {"__bpf_prog_enter_recur", FrameRole::trampoline_helper},
+           {"process_one_work", FrameRole::work_queue},
+           {"asm_exc_page_fault", FrameRole::code},
+           {"common_interrupt_return", FrameRole::code}}) {
+    EXPECT_EQ(role_in(ImageKind::vmlinux, name), role) << name;
+    EXPECT_EQ(role_in(ImageKind::module, name), FrameRole::code) << name;
+  }
+  EXPECT_EQ(role_in(ImageKind::unknown, std::string(kTruncatedName)), FrameRole::cut);
+}
+
+TEST(FrameRoles, WaitRulesKnowAnArchitecturesEntriesByTheirPortableNames) {
+  const auto cause = [](const char* name) {
+    const std::size_t rule = first_wait_rule(name);
+    return rule < wait_rules().size() ? wait_rules()[rule].cause : "none";
+  };
+  EXPECT_EQ(cause("__x64_sys_fdatasync"), "fsync");
+  EXPECT_EQ(cause("__ia32_sys_pause"), "signal");
+  EXPECT_EQ(cause("asm_exc_page_fault"), "page fault");
+  EXPECT_EQ(cause("__x64_sys_read"), "none");
+}
+
+}  // namespace
+}  // namespace kheat
