@@ -46,6 +46,12 @@ TEST_F(Output, TableCutsItsWidestNameAndDropsEmptyColumns) {
               ElementsAre(" N  NAME          END", "10  a_very_long…  x", " 2  日本\\x1b      y"));
 }
 
+TEST_F(Output, WidthsAndCutsGoByCharacters) {
+  EXPECT_EQ(display_width("aé日😀e\u0301"), 7U);
+  EXPECT_EQ(cut_to("é日本語", 5), "é日…");
+  EXPECT_EQ(cut_to("a_very_long_name_日本", 12, 4), "a_very_lo…本");
+}
+
 TEST_F(Output, UnloadedModuleIsMarkedWithinTheWidth) {
   v1::ModulesAnswer answer;
   v1::ModuleRow& row = *answer.add_rows();

@@ -18,6 +18,30 @@ TEST(Text, ValidUtf8KeepsGoodTextAndSpellsOutTheRest) {
   EXPECT_EQ(valid_utf8("\xed\xa0\x80"), "\\xed\\xa0\\x80");
 }
 
+TEST(Text, ValidUtf8KeepsTheFirstAndLastCharacterOfEachRange) {
+  for (const char* text :
+       {"\x7f", "\xc2\x80", "\xdf\xbf", "\xe0\xa0\x80", "\xed\x9f\xbf", "\xee\x80\x80",
+        "\xef\xbf\xbf", "\xf0\x90\x80\x80", "\xf4\x8f\xbf\xbf"}) {
+    EXPECT_EQ(valid_utf8(text), text);
+  }
+}
+
+TEST(Text, ValidUtf8SpellsOutOverlongFormsSurrogatesAndValuesBeyondUnicode) {
+  EXPECT_EQ(valid_utf8("\xc1\xbf"), R"(\xc1\xbf)");
+  EXPECT_EQ(valid_utf8("\xe0\x9f\xbf"), R"(\xe0\x9f\xbf)");
+  EXPECT_EQ(valid_utf8("\xf0\x8f\xbf\xbf"), R"(\xf0\x8f\xbf\xbf)");
+  EXPECT_EQ(valid_utf8("\xed\xbf\xbf"), R"(\xed\xbf\xbf)");
+  EXPECT_EQ(valid_utf8("\xf4\x90\x80\x80"), R"(\xf4\x90\x80\x80)");
+  EXPECT_EQ(valid_utf8("\xf8\x88\x80\x80\x80"), R"(\xf8\x88\x80\x80\x80)");
+}
+
+TEST(Text, ABadByteDoesNotSwallowTheTextAfterIt) {
+  EXPECT_EQ(valid_utf8("\xffok"), R"(\xffok)");
+  EXPECT_EQ(valid_utf8("\x80é"), R"(\x80é)");
+  EXPECT_EQ(valid_utf8("\xe6ok"), R"(\xe6ok)");
+  EXPECT_EQ(valid_utf8("\xf0\x9f\x98日"), R"(\xf0\x9f\x98日)");
+}
+
 TEST(Text, PrintableCannotSteerATerminal) {
   EXPECT_EQ(printable("a\x1b[2Jb\n"), "a\\x1b[2Jb\\x0a");
   EXPECT_EQ(printable("\xc2\x9b"), "\\xc2\\x9b");

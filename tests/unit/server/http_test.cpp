@@ -31,6 +31,34 @@ TEST(HttpRoutes, QueriesAreDecoded) {
   EXPECT_EQ(fetch({"GET", "/echo?q=%41"}).body, "A");
 }
 
+TEST(HttpRoutes, QueriesThatAreNotStrictlyUrlsAreRead) {
+  for (const auto& [query, value] :
+       std::vector<std::pair<std::string, std::string>>{{"q=100%", "100%"},
+                                                        {"q=%zz%4%%41%-1", "%zz%4%A%-1"},
+                                                        {"q=%2541%2b%2B+%26%3d", "%41++ &="},
+                                                        {R"(q=[a|b]{"^`\<>})", R"([a|b]{"^`\<>})"},
+                                                        {"q=日本 語", "日本 語"},
+                                                        {"q=\xff%ff%c3%a9", R"(\xff\xffé)"},
+                                                        {"q=a%00b", std::string("a\0b", 3)},
+                                                        {"q=a#b?c=d;e:/", "a#b?c=d;e:/"},
+                                                        {"&&=x&%71=1&", "1"},
+                                                        {"q=1&q=2", "2"},
+                                                        {"q=1&q", ""}}) {
+    const HttpResponse response = fetch({"GET", "/echo?" + query});
+    EXPECT_EQ(response.status, 200U) << query;
+    EXPECT_EQ(response.body, value) << query;
+  }
+}
+
+TEST(HttpRoutes, APathIsDecodedButNotNormalized) {
+  EXPECT_EQ(fetch({"GET", "%2fech%6F?q"}).status, 200U);
+  EXPECT_EQ(fetch({"GET", "/echo?"}).status, 400U);
+  for (const char* target : {"", "?", "*", "echo?q", "/echo/?q", "/./echo?q", "//host/echo?q",
+                             "http://host/echo?q", "/echo#?q", "/echo%3Fq", "/echo%?q", "/[é]"}) {
+    EXPECT_EQ(fetch({"GET", target}).status, 404U) << target;
+  }
+}
+
 TEST(HttpRoutes, EachRefusalHasItsStatus) {
   EXPECT_EQ(fetch({"GET", "/echo"}).status, 400U);
   EXPECT_EQ(fetch({"GET", "/other"}).status, 404U);
