@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/nowide/utf/utf.hpp>
 #include <numeric>
 #include <utility>
 
@@ -12,29 +13,6 @@ namespace kheat {
 namespace {
 
 constexpr std::string_view kWhiteSpace = " \t\r\n";
-
-struct CodePoint {
-  char32_t value = 0;
-  std::size_t length = 0;  // 0: the text does not start with valid UTF-8
-};
-
-CodePoint first_code_point(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  if (lead < 0xc2 || lead > 0xf4) return {};
-  const std::size_t length = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
-  if (text.size() < length) return {};
-  char32_t value = lead & (0x7fU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0U) != 0x80) return {};
-    value = value << 6U | (next & 0x3fU);
-  }
-  const bool overlong = (length == 3 && value < 0x800) || (length == 4 && value < 0x10000);
-  const bool surrogate = value >= 0xd800 && value <= 0xdfff;
-  if (overlong || surrogate || value > 0x10ffff) return {};
-  return {value, length};
-}
 
 bool steers_a_terminal(char32_t c) {
   return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
@@ -46,8 +24,8 @@ std::string spell_out(std::string_view text, bool controls_too) {
   result.reserve(text.size());
   while (!text.empty()) {
     const CodePoint point = first_code_point(text);
-    const std::string_view bytes = text.substr(0, std::max<std::size_t>(point.length, 1));
-    if (point.length == 0 || (controls_too && steers_a_terminal(point.value))) {
+    const std::string_view bytes = text.substr(0, point.bytes);
+    if (!point.valid || (controls_too && steers_a_terminal(point.value))) {
       for (const char byte : bytes) result += "\\x" + to_hex({&byte, 1});
     } else {
       result += bytes;
@@ -103,6 +81,14 @@ std::vector<std::string_view> split_words(std::string_view text) {
     text.remove_prefix(words.back().size());
   }
   return words;
+}
+
+CodePoint first_code_point(std::string_view text) {
+  namespace utf = boost::nowide::utf;
+  const char* next = text.begin();
+  const utf::code_point value = utf::utf_traits<char>::decode(next, text.end());
+  if (value == utf::illegal || value == utf::incomplete) return {};
+  return {value, static_cast<std::uint8_t>(next - text.begin()), true};
 }
 
 std::string valid_utf8(std::string_view text) {

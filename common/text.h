@@ -26,6 +26,16 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
   return value;
 }
 
+struct CodePoint {
+  char32_t value = 0;
+  std::uint8_t bytes = 1;
+  bool valid = false;
+};
+
+// Decodes the first character of `text`, which must not be empty. A byte that starts no valid UTF-8
+// sequence is returned alone, with `valid` false.
+CodePoint first_code_point(std::string_view text);
+
 // Spells each byte that is not part of valid UTF-8 as \xNN. Protobuf and JSON accept the result.
 std::string valid_utf8(std::string_view text);
 

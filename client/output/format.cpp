@@ -21,18 +21,12 @@ struct Glyph {
   std::size_t columns = 1;
 };
 
-// The text is valid UTF-8, whatever the locale.
+// The text is UTF-8, whatever the locale.
 Glyph first_glyph(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0xc0) return {};
-  const std::size_t bytes =
-      std::min<std::size_t>(lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4), text.size());
-  std::uint32_t value = lead & (0x7fU >> bytes);
-  for (std::size_t i = 1; i < bytes; ++i) {
-    value = value << 6U | (static_cast<unsigned char>(text[i]) & 0x3fU);
-  }
-  const int columns = wcwidth(static_cast<wchar_t>(value));
-  return {bytes, columns < 0 ? 1 : static_cast<std::size_t>(columns)};
+  if (static_cast<unsigned char>(text[0]) < 0x80) return {};
+  const CodePoint point = first_code_point(text);
+  const int columns = point.valid ? wcwidth(static_cast<wchar_t>(point.value)) : 1;
+  return {point.bytes, columns < 0 ? 1 : static_cast<std::size_t>(columns)};
 }
 
 std::tm local_time(WallTime time) {
