@@ -4,6 +4,9 @@
 #include <google/protobuf/message.h>
 
 #include <atomic>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
+#include <boost/url/url_view.hpp>
 #include <mutex>
 #include <utility>
 
@@ -12,6 +15,8 @@
 
 namespace kheat {
 namespace {
+
+namespace urls = boost::urls;
 
 class PendingHttpCall : public HttpCall {
  public:
@@ -68,29 +73,24 @@ class PendingHttpCall : public HttpCall {
   std::atomic<bool> over_ = false;
 };
 
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const bool escape = text[at] == '%' && at + 2 < text.size();
-    if (const auto byte = parse_integer<unsigned char>(escape ? text.substr(at + 1, 2) : "", 16)) {
-      decoded += static_cast<char>(*byte);
-      at += 2;
-    } else {
-      decoded += text[at] == '+' ? ' ' : text[at];
-    }
+// Clients send "[", "|", raw UTF-8 and a "%" that starts no escape, which RFC 3986 forbids. This
+// percent-encodes all but escapes and a query's syntax, so any target parses as a path and a query.
+std::string as_strict_url(std::string_view target) {
+  constexpr auto kKept = urls::unreserved_chars + urls::grammar::lut_chars("?&=+");
+  std::string url;
+  for (; !target.empty(); target.remove_prefix(1)) {
+    const bool escape = target[0] == '%' && urls::make_pct_string_view(target.substr(0, 3));
+    url += escape ? "%" : urls::encode(target.substr(0, 1), kKept);
   }
-  return valid_utf8(decoded);
+  return url;
 }
 
 HttpRequest parse_target(std::string_view target) {
-  const std::size_t mark = target.find('?');
-  HttpRequest request{.path = percent_decoded(target.substr(0, mark))};
-  if (mark == std::string_view::npos) return request;
-  for (const std::string_view pair : split(target.substr(mark + 1), '&')) {
-    if (pair.empty()) continue;
-    const std::size_t equals = std::min(pair.find('='), pair.size());
-    request.query[percent_decoded(pair.substr(0, equals))] =
-        percent_decoded(pair.substr(std::min(equals + 1, pair.size())));
+  const std::string text = as_strict_url(target);
+  const urls::url_view url(text);
+  HttpRequest request{.path = url.path()};
+  for (const urls::param& param : url.params({/*space_as_plus=*/true})) {
+    request.query[valid_utf8(param.key)] = valid_utf8(param.value);
   }
   return request;
 }
