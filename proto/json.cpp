@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 #include <vector>
 
 #include "common/text.h"
@@ -57,8 +58,8 @@ Json value_of(const Proto& message, const Field* field, int index) {
       return number == 0 ? Json() : Json(format_rfc3339(wall_from_ns(number)));
     }
     case Field::CPPTYPE_STRING: {
-      const std::string text = get(&From::GetString, &From::GetRepeatedString);
-      return field->type() == Field::TYPE_BYTES ? to_hex(text) : valid_utf8(text);
+      std::string text = get(&From::GetString, &From::GetRepeatedString);
+      return field->type() == Field::TYPE_BYTES ? to_hex(text) : std::move(text);
     }
     case Field::CPPTYPE_MESSAGE:
       break;
@@ -138,7 +139,7 @@ std::string to_json(const google::protobuf::Message& answer,
                     const std::map<std::string, std::string>& more) {
   Json object = Json::object();
   add_fields(answer, object);
-  for (const auto& [key, text] : more) object[key] = valid_utf8(text);
+  for (const auto& [key, text] : more) object[key] = text;
   // As ASCII, no name can steer the terminal that this may be printed on.
   return object.dump(-1, ' ', true) + '\n';
 }

@@ -16,7 +16,8 @@ namespace kheat {
 // - an `optional` or message field that is not set is left out, and so is an empty `trend`;
 // - an enum is its value's name in lower case, bytes are hex, and NaN is null;
 // - in a list of messages that have a `parent` index, each goes into its parent's `children`.
-// `more` holds further keys, with their text.
+// `more` holds further keys, with their text. All text must be valid UTF-8, as protobuf
+// requires of a string field.
 std::string to_json(const google::protobuf::Message& answer,
                     const std::map<std::string, std::string>& more = {});
 

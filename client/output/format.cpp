@@ -7,7 +7,6 @@
 #include <array>
 #include <clocale>
 #include <cmath>
-#include <cstdlib>
 #include <ctime>
 #include <cwchar>
 
@@ -95,19 +94,7 @@ std::string sparkline(std::span<const float> values, double least_top) {
   return line;
 }
 
-void adopt_locale() {
-  if (std::setlocale(LC_CTYPE, "") != nullptr) return;
-  // ssh brings locales that a server does not have, but their names still say what the terminal is.
-  for (const char* variable : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    const char* value = std::getenv(variable);
-    if (value == nullptr || *value == '\0') continue;
-    const std::string name = lower_case(value);
-    if (name.ends_with("utf-8") || name.ends_with("utf8")) {
-      (void)std::setlocale(LC_CTYPE, "C.UTF-8");
-    }
-    return;
-  }
-}
+void adopt_locale() { (void)std::setlocale(LC_CTYPE, ""); }
 
 bool unicode_locale() { return std::string_view(nl_langinfo(CODESET)) == "UTF-8"; }
 

@@ -49,31 +49,9 @@ void fill_setting(Setting& setting, const toml::node& node, int depth) {
   }
 }
 
-std::string syntax_hint(std::string_view line) {
-  if (valid_utf8(line) != line) return "save the file as UTF-8";
-  if (line.find("“") != std::string_view::npos || line.find("”") != std::string_view::npos) {
-    return "use straight quotes (\")";
-  }
-  if (line.find("\u00a0") != std::string_view::npos) {
-    return "replace its no-break space with a plain one";
-  }
-  if (line.find('\r') != std::string_view::npos) return "end lines with LF or CRLF, not CR alone";
-  if (line.starts_with("```")) return "remove this line";
-  if (line.starts_with(';') || line.starts_with("//")) return "start a comment with #";
-  if (line.starts_with("[alert]") || line.starts_with("[sink]")) {
-    return "start each rule with [[alert]], and each sink with [[sink]]";
-  }
-  if (line.starts_with('[')) return "write each [section] once, on a line of its own";
-  return "write each key once, as key = \"value\"; text, times and sizes go in quotes";
-}
-
 }  // namespace
 
 Setting parse_settings(std::string_view text, const std::string& file) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    throw UsageError(fmt::format("{}:1: cannot read the configuration", file), "it is UTF-16",
-                     "save the file as UTF-8");
-  }
   const std::vector<std::string_view> lines = split(text, '\n');
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if (lines[i].size() <= kLongestTomlLine) continue;
@@ -88,8 +66,11 @@ Setting parse_settings(std::string_view text, const std::string& file) {
   } catch (const toml::parse_error& error) {
     const std::size_t number = std::clamp<std::size_t>(error.source().begin.line, 1, lines.size());
     const std::string_view line = trim(lines[number - 1]);
-    throw UsageError(fmt::format("{}:{}: cannot read: {}", file, number, line.substr(0, 80)),
-                     std::string(error.description()), syntax_hint(line));
+    throw UsageError(
+        fmt::format("{}:{}: cannot read: {}", file, number, line.substr(0, 80)),
+        std::string(error.description()),
+        "write TOML in UTF-8: each [section] and key once, each rule under [[alert]], "
+        "each sink under [[sink]], and text, times and sizes in straight quotes: key = \"value\"");
   }
 }
 

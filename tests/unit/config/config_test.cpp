@@ -76,6 +76,13 @@ TEST(Config, ErrorsNameFileLineAndKeyAndSuggestTheNearest) {
               AllOf(HasSubstr("k.toml:2"), HasSubstr("keep")));
 }
 
+TEST(Config, WhatIsNotTomlIsRefusedWithItsLineACauseAndAFix) {
+  for (const std::string text : {"\xff\xfe[", "a = “b”", "a = \"\xe9\"", "```toml", "; note"}) {
+    EXPECT_THAT(refusal_of(text), AllOf(HasSubstr("k.toml:1"), HasSubstr("\ncause: "),
+                                        HasSubstr("\nfix:   write TOML in UTF-8")));
+  }
+}
+
 TEST(Config, EachMistakeIsRefusedWithItsCause) {
   const std::string rule = std::string(kRuleHead) + "above = \"25%\"\n";
   const std::vector<std::pair<std::string, std::string>> mistakes{
@@ -98,7 +105,6 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
       {"[[sink]]\ntype = \"webhook\"\nurl = \"file:///x\"", "not an http"},
       {"[[sink]]\ntype = \"command\"\ncommand = \"a | b\"", "no shell"},
       {"[[sink]]\ntype = \"command\"\ncommand = \"a\"\nuser = \"root\"", "never run as root"},
-      {"\xff\xfe[", "UTF-16"},
       {std::string(10000, 'a'), "longer than"},
   };
   for (const auto& [text, cause] : mistakes) EXPECT_THAT(refusal_of(text), HasSubstr(cause));
