@@ -99,6 +99,17 @@ std::string valid_utf8(std::string_view text) {
 
 std::string printable(std::string_view text) { return spell_out(text, true); }
 
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t kLongestQuote = 80;
+  std::size_t kept = 0;
+  while (kept < text.size()) {
+    const std::size_t next = kept + first_code_point(text.substr(kept)).bytes;
+    if (next > kLongestQuote) break;
+    kept = next;
+  }
+  return fmt::format("\"{}\"", text.substr(0, kept));
+}
+
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string result;
@@ -147,9 +158,9 @@ std::vector<unsigned> parse_cpu_list(std::string_view text) {
                           ? first
                           : parse_integer<unsigned>(trim(piece.substr(dash + 1)));
     if (!first || !last || *first > *last || *last >= kCpuLimit) {
-      throw UsageError(fmt::format("\"{}\" is not a list of CPUs", text.substr(0, 80)),
-                       fmt::format("\"{}\" is neither a CPU nor a rising range of CPUs below {}",
-                                   trim(piece).substr(0, 40), kCpuLimit),
+      throw UsageError(fmt::format("{} is not a list of CPUs", in_quotes(text)),
+                       fmt::format("{} is neither a CPU nor a rising range of CPUs below {}",
+                                   in_quotes(trim(piece)), kCpuLimit),
                        "write it like 3, 0-7 or 0-3,8");
     }
     listed.resize(std::max<std::size_t>(listed.size(), *last + 1));

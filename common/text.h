@@ -42,6 +42,10 @@ std::string valid_utf8(std::string_view text);
 // As valid_utf8, and also spells out control and text-direction characters: one harmless line.
 std::string printable(std::string_view text);
 
+// A user's text in double quotes, for an error: at most 80 bytes of it, cut between characters.
+// It escapes nothing, since Error::describe() does.
+std::string in_quotes(std::string_view text);
+
 // Two lower-case hex digits per byte.
 std::string to_hex(std::string_view bytes);
 

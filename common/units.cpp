@@ -45,8 +45,8 @@ std::optional<Nanos> time_unit_named(std::string_view word) {
 
 AmbiguousInput two_readings(std::string_view text, const std::string& cause,
                             const std::string& fix) {
-  return AmbiguousInput(fmt::format("cannot read \"{}\"", text.substr(0, 80)),
-                        "it is ambiguous: " + cause, fix);
+  return AmbiguousInput(fmt::format("cannot read {}", in_quotes(text)), "it is ambiguous: " + cause,
+                        fix);
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ Nanos parse_duration(std::string_view text) { return parse_duration_up_to(text, 
 
 Nanos parse_duration_up_to(std::string_view text, Nanos longest) {
   const auto refuse = [&](const std::string& cause) {
-    return UsageError(fmt::format("\"{}\" is not a length of time", text.substr(0, 80)), cause,
+    return UsageError(fmt::format("{} is not a length of time", in_quotes(text)), cause,
                       "write it like 500ms, 90s, 5min, 1h30m, 2d, 6mo or 1y");
   };
   if (trim(text).empty()) throw refuse("it is empty");
@@ -81,7 +81,7 @@ Nanos parse_duration_up_to(std::string_view text, Nanos longest) {
     const std::optional<Nanos> unit = bare_number ? kSecond : time_unit_named(lower_case(word));
     if (!unit) {
       throw refuse(word.empty() ? fmt::format("{} has no unit", digits.substr(0, 20))
-                                : fmt::format("\"{}\" is not a unit", word.substr(0, 20)));
+                                : fmt::format("{} is not a unit", in_quotes(word)));
     }
     if (word != "M") {
       has_clock_unit = has_clock_unit || *unit <= kHour;

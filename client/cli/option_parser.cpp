@@ -22,7 +22,7 @@ std::string chosen(const Option& option, std::string_view given) {
   for (const std::string& choice : option.choices) {
     if (word == choice || word == choice + 's' || word == choice + "es") return choice;
   }
-  throw UsageError(fmt::format("{} cannot be \"{}\"", option.name, given.substr(0, 80)), "",
+  throw UsageError(fmt::format("{} cannot be {}", option.name, in_quotes(given)), "",
                    fmt::format("use one of {}", fmt::join(option.choices, ", ")));
 }
 
@@ -47,7 +47,7 @@ UsageError unexpected(const std::string& word, const Command& command,
   if (!word.starts_with('-')) {
     const bool runs = (command.takes & kWorkload) != 0;
     return UsageError(
-        fmt::format("kheat {} does not take \"{}\"", command.name, word.substr(0, 80)), "",
+        fmt::format("kheat {} does not take {}", command.name, in_quotes(word)), "",
         (runs ? "put --file before a recording and -- before a command to run, or " : "") +
             help_hint(command));
   }

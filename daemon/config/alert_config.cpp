@@ -30,7 +30,7 @@ std::string read_name(const Setting& setting, const std::vector<Named>& earlier)
     throw setting.error("a name is one line of 1 to 100 bytes", R"(write it like "hot-module")");
   }
   if (name_is_taken(earlier, name)) {
-    throw setting.error(fmt::format("\"{}\" is taken", name), "give each a name of its own");
+    throw setting.error(fmt::format("{} is taken", in_quotes(name)), "give each a name of its own");
   }
   return name;
 }
@@ -56,7 +56,7 @@ std::vector<std::string> read_module_patterns(const Setting& setting) {
     const std::string lead = lower_case(pattern.substr(0, colon));
     const std::optional<ImageKind> kind = image_kind_named(lead);
     if (lead == "vmlinux" || (colon != std::string::npos && !(kind && is_loadable(*kind)))) {
-      throw setting.error(fmt::format("rules cannot watch \"{}\"", pattern.substr(0, 80)),
+      throw setting.error(fmt::format("rules cannot watch {}", in_quotes(pattern)),
                           R"(name a module or BPF program, like "zfs", "nf_*" or "bpf:*")");
     }
   }

@@ -12,8 +12,6 @@
 namespace kheat {
 namespace {
 
-std::string in_quotes(std::string_view text) { return fmt::format("\"{}\"", text.substr(0, 80)); }
-
 std::string suggest_among(const std::string& word, const std::vector<std::string>& known) {
   const std::vector<std::string> nearest = near_matches(word, known);
   if (!nearest.empty()) return fmt::format("did you mean \"{}\"?", nearest.front());

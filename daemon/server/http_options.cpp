@@ -10,8 +10,7 @@ namespace kheat {
 
 ListenAddress parse_listen_address(std::string_view text) {
   const auto refuse = [text](const std::string& cause) {
-    return UsageError(fmt::format("\"{}\" is not an address to listen on", text.substr(0, 80)),
-                      cause,
+    return UsageError(fmt::format("{} is not an address to listen on", in_quotes(text)), cause,
                       R"(write it like "127.0.0.1:9477", or "0.0.0.0:9477" for every interface)");
   };
   const std::string lowered = lower_case(trim(text));

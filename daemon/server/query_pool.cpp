@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/text.h"
 #include "common/version.h"
 #include "daemon/base/log.h"
 
@@ -71,7 +72,7 @@ void QueryPool::add(const std::string& type, RawHandler handler) {
 void QueryPool::handle(const std::string& type, const std::string& request, CallPtr call) const {
   const auto found = handlers_.find(type);
   if (found == handlers_.end()) {
-    throw Error(fmt::format("kheatd cannot answer a \"{}\"", type.substr(0, 200)),
+    throw Error(fmt::format("kheatd cannot answer a {}", in_quotes(type)),
                 fmt::format("version {} does not know that request", version()),
                 "if kheat is newer, upgrade kheatd and restart it");
   }

@@ -52,6 +52,14 @@ RC_GTEST_PROP(Text, CleanTextStaysAsItIs, (const std::string& bytes)) {
   RC_ASSERT(printable(printable(bytes)) == printable(bytes));
 }
 
+TEST(Text, AQuoteEndsWithinEightyBytesAndBetweenCharacters) {
+  const std::string head(77, 'a');
+  EXPECT_EQ(in_quotes(""), R"("")");
+  EXPECT_EQ(in_quotes(head + "日本"), '"' + head + "日\"");
+  EXPECT_EQ(in_quotes(head + "😀"), '"' + head + '"');
+  EXPECT_EQ(in_quotes(std::string(90, '\x80')), '"' + std::string(80, '\x80') + '"');
+}
+
 TEST(Text, ThousandsAreGrouped) {
   EXPECT_EQ(with_commas(999), "999");
   EXPECT_EQ(with_commas(1234567), "1,234,567");
