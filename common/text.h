@@ -39,7 +39,8 @@ CodePoint first_code_point(std::string_view text);
 // Spells each byte that is not part of valid UTF-8 as \xNN. Protobuf and JSON accept the result.
 std::string valid_utf8(std::string_view text);
 
-// As valid_utf8, and also spells out control and text-direction characters: one harmless line.
+// As valid_utf8, and also escapes control and text-direction characters, so the result is one line
+// that is safe to print on a terminal.
 std::string printable(std::string_view text);
 
 // A user's text in double quotes, for an error: at most 80 bytes of it, cut between characters.
@@ -52,7 +53,7 @@ std::string to_hex(std::string_view bytes);
 // "2,455".
 std::string with_commas(std::uint64_t number);
 
-// Up to `limit` candidates that `word` may be a slip for, the nearest first.
+// Up to `limit` candidates of which `word` may be a misspelling, the nearest first.
 std::vector<std::string> near_matches(std::string_view word,
                                       const std::vector<std::string>& candidates,
                                       std::size_t limit = 1);

@@ -11,7 +11,7 @@ namespace kheat {
 using namespace std::chrono_literals;
 
 using Nanos = std::chrono::nanoseconds;
-// UTC. The two clocks are different types, so a time of one cannot be taken for one of the other.
+// UTC. WallTime and MonoTime are different types, so the compiler refuses to mix them.
 using WallTime = std::chrono::sys_time<Nanos>;
 // CLOCK_MONOTONIC, which BPF programs and perf records share with the daemon.
 using MonoTime = std::chrono::time_point<std::chrono::steady_clock, Nanos>;
@@ -36,7 +36,7 @@ Nanos read_clock(clockid_t clock);
 inline WallTime wall_now() { return std::chrono::system_clock::now(); }
 inline MonoTime mono_now() { return std::chrono::steady_clock::now(); }
 
-// What the wall clock, as it is set now, showed at a recent moment.
+// Converts a recent monotonic time to wall time, by the current offset between the two clocks.
 inline WallTime wall_time_of(MonoTime time) { return wall_now() - (mono_now() - time); }
 // The reverse.
 inline MonoTime mono_time_of(WallTime time) { return mono_now() - (wall_now() - time); }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-// How traced times read, in a terminal and in a report alike.
+// Formats the times that tracers measure, the same way for the terminal and for HTML reports.
 namespace kheat {
 
 // Three digits and a unit: "850 ns", "12.5 us", "1.20 ms", "45.0 s", "2 h 5 min".

@@ -109,7 +109,8 @@ void refuse_unclear_mark(std::string_view text) {
   if (std::min(after.find_first_not_of(kDigits), after.size()) != 3) return;
   const std::string_view group = after.substr(0, 3);
   const std::string_view unit = after.substr(3, 20);
-  // Two marks can only group thousands. The caller refuses those as it does any other bad number.
+  // A repeated mark ("1,500,000") can only group thousands, so it is not ambiguous. The caller
+  // refuses it as it does any other bad number.
   if (unit.starts_with(text[mark])) return;
   std::string decimal = fmt::format("{}.{}", whole, group);
   while (decimal.ends_with('0')) decimal.pop_back();

@@ -14,8 +14,8 @@ class AmbiguousInput : public UsageError {
   using UsageError::UsageError;
 };
 
-// As parse_duration, where nothing above `longest` is of use: "5M" is five minutes if five months
-// would be too long.
+// As parse_duration, for a caller that accepts at most `longest`. That limit can settle what "M"
+// means: "5M" is five minutes if five months would exceed it. The caller checks the limit itself.
 Nanos parse_duration_up_to(std::string_view text, Nanos longest);
 
 // Throws AmbiguousInput if the text starts with a number such as "1.500" or "1,500", whose mark is

@@ -9,7 +9,7 @@
 #include "common/error.h"
 #include "kheat/v1/envelope.pb.h"
 
-// The socket's messages as bytes. No I/O: both ends bring their own.
+// Encodes and decodes the socket's messages. The client and the daemon each do their own I/O.
 namespace kheat {
 
 inline constexpr std::uint32_t kProtocolVersion = 1;
@@ -23,17 +23,17 @@ v1::Envelope hello_envelope();
 v1::Envelope request_envelope(std::uint64_t id, const google::protobuf::MessageLite& request);
 v1::Envelope failure_envelope(std::uint64_t id, const Error& error);
 
-// Throws the failure as the Error or UsageError that it was.
+// Throws the Error or UsageError that failure_envelope() encoded.
 [[noreturn]] void throw_failure(const v1::Failure& failure);
 
-// Cuts a stream into envelopes, however its bytes arrive. It holds only what it has been fed, so
-// a stated length costs nothing until the bytes come.
+// Splits a byte stream into envelopes, wherever the reads divide it. It buffers only the bytes that
+// have arrived, so a large length prefix allocates nothing by itself.
 class FrameReader {
  public:
   void feed(std::string_view bytes);
 
-  // The next whole envelope, if there is one. Throws Error for a length above kLargestFrame and
-  // for bytes that are no envelope; the stream is useless after that.
+  // The next whole envelope, if there is one. Throws Error for a length above kLargestFrame and for
+  // bytes that do not parse as an envelope; the stream cannot be read after that.
   std::optional<v1::Envelope> next();
 
   // Bytes of an envelope that is not complete yet.

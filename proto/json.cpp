@@ -24,7 +24,8 @@ constexpr int kSingular = -1;
 
 void add_fields(const Proto& message, Json& object);
 
-// Nothing here is measured more finely than a billionth, and more digits only look like it.
+// Rounds to a multiple of 1 / `scale`, since further digits would suggest a precision that the
+// measurements lack.
 Json rounded_number(double value, double scale) {
   constexpr double kLargestRounded = 1e6;
   return std::abs(value) < kLargestRounded ? std::round(value * scale) / scale : value;
@@ -83,7 +84,8 @@ Json map_of(const Proto& message, const Field* field) {
   return sorted;
 }
 
-// Parents come before their children, so going backwards finishes each before it is moved.
+// Turns a flat list with `parent` indexes into a tree. Parents come before their children, so a
+// backward pass completes each node before moving it into its parent.
 Json nested(Json nodes) {
   std::vector<Json> children(nodes.size(), Json::array());
   Json roots = Json::array();
@@ -140,7 +142,7 @@ std::string to_json(const google::protobuf::Message& answer,
   Json object = Json::object();
   add_fields(answer, object);
   for (const auto& [key, text] : more) object[key] = text;
-  // As ASCII, no name can steer the terminal that this may be printed on.
+  // Escapes everything but ASCII, so that no name can send control characters to a terminal.
   return object.dump(-1, ' ', true) + '\n';
 }
 

@@ -96,7 +96,7 @@ std::vector<std::string> read_command(const Setting& setting) {
   return words;
 }
 
-// Without the user, password, path and query, any of which may be a secret.
+// The URL's host and port, without the user, password, path and query, which may hold secrets.
 std::string host_of_url(const Setting& setting) {
   const std::string url(trim(setting.text()));
   const std::string lowered = lower_case(url);
@@ -125,7 +125,8 @@ std::string read_instance(const Setting& setting) {
   return label;
 }
 
-// By sysfs, which takes no privilege. The name has a dash on x86 and an underscore on Arm.
+// Asks sysfs, which needs no privilege. The event's name has a dash on x86 and an underscore on
+// Arm.
 bool a_pmu_counts_cycles() {
   const std::string devices = "/sys/bus/event_source/devices/";
   const std::vector<std::string> names = list_directory(devices);

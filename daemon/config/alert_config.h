@@ -14,8 +14,8 @@ ConfigSection sink_section();
 // This host's CPUs as they are now. Cheap.
 RuleHost this_rule_host();
 
-// What is valid, but cannot work on this host as it is now. One sentence each, with the fix. It may
-// wait for a disk or for the user database.
+// Warnings about rules and sinks that are valid, but cannot work on this host as it is now. One
+// sentence each, with the fix. May block on a disk or on the user database.
 std::vector<std::string> alert_warnings(const AlertOptions& options,
                                         const CollectorOptions& sampling = {});
 

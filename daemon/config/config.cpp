@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::size_t kLargestConfig = 1U << 20U;
 
-// A misreading deletes history, so this takes less on trust than other lengths of time do.
+// Misreading this value would delete history, so it is parsed more strictly than other durations.
 Nanos read_keep(const Setting& keep) {
   keep.parsed(refuse_unclear_mark);
   const std::string_view text = trim(keep.text());

@@ -43,10 +43,11 @@ struct Config {
   std::optional<std::uint64_t> query_memory;  // bytes, for all queries together
 };
 
-// Reads the token that [http] names. Throws UsageError, naming the file, the line and the key.
+// Parses the text, and reads the token file that [http] names. Throws UsageError, naming the file,
+// the line and the key.
 Config parse_config(std::string_view text, const std::string& file);
 
-// The file that the flags name, if any, and then the flags. Throws UsageError.
+// Reads the file that the flags name, if any, and then applies the flags. Throws UsageError.
 Config load_config(const Flags& flags);
 
 // The keys that differ and that a reload cannot apply.

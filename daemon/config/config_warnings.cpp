@@ -16,7 +16,8 @@
 namespace kheat {
 namespace {
 
-// A folder that is missing is made. Permissions say nothing, since kheatd may run as another user.
+// Warns only of a file in the way. kheatd makes a missing folder, and permissions cannot be judged
+// here, since kheatd may run as another user.
 std::optional<std::string> state_dir_warning(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) == 0 ? S_ISDIR(status.st_mode) : errno != ENOTDIR) return {};
@@ -26,7 +27,7 @@ std::optional<std::string> state_dir_warning(const std::string& path) {
       path);
 }
 
-// With no port, since the running daemon may hold its own.
+// Binds to port 0, since a running daemon may hold the configured port.
 std::optional<std::string> listen_warning(const ListenAddress& address) {
   const addrinfo numeric{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;

@@ -7,8 +7,9 @@
 
 namespace kheat {
 
-// What is valid, but cannot work on this host as it is now. One sentence each, with the fix.
-// It changes nothing, and a daemon that runs with the same configuration adds no warning.
+// Warnings about settings that are valid, but cannot work on this host as it is now. One sentence
+// each, with the fix. The checks have no side effects, and give the same result while a daemon runs
+// with this configuration.
 std::vector<std::string> config_warnings(const Config& config);
 
 }  // namespace kheat

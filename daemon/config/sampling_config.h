@@ -10,7 +10,7 @@ namespace kheat {
 ConfigSection sampling_section();
 ConfigSection user_stacks_section();
 
-// The keys of those two that differ and that a reload cannot apply.
+// The keys of [sampling] and [user_stacks] that differ and that a reload cannot apply.
 std::vector<std::string> sampling_keys_needing_restart(const CollectorOptions& was,
                                                        const CollectorOptions& now);
 

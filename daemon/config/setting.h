@@ -11,22 +11,22 @@
 
 namespace kheat {
 
-// One value of a TOML file, with where it stands. Every reader throws a UsageError that names the
-// file, the line and the key. A number or a switch may also be written in quotes.
+// One value of a TOML file, with its location. Every accessor throws a UsageError that names the
+// file, the line and the key. A number or a boolean may also be written in quotes.
 struct Setting {
   enum class Shape : std::uint8_t { scalar, list, table };
 
   std::string file;
   std::uint32_t line = 0;
   std::string path;  // "sampling.frequency"; empty for the whole file
-  std::string key;   // its last part, in lower case and with "_" for "-"
+  std::string key;   // the last part of `path`, in lower case and with "_" for "-"
   Shape shape = Shape::scalar;
   std::string scalar;
   std::vector<Setting> children;  // in the file's order
 
   UsageError error(const std::string& cause, const std::string& fix = {}) const;
 
-  // Tables. expect_keys() refuses any other key, and suggests the nearest.
+  // For tables. expect_keys() refuses a key that is not in `keys`, and suggests the nearest one.
   void expect_keys(const std::vector<std::string>& keys) const;
   const Setting* find(std::string_view name) const;
   const Setting& need(std::string_view name, const std::string& example) const;
@@ -46,7 +46,7 @@ struct Setting {
   // "512 MB", "16MiB", "2g", or a number of bytes.
   std::uint64_t bytes(std::uint64_t least, std::uint64_t most) const;
 
-  // What `read` returns. An Error from it gains this setting's place.
+  // Returns read(). An Error that it throws is rethrown with this setting's file, line and key.
   template <typename Read>
   auto explaining(Read read) const {
     try {
@@ -57,7 +57,7 @@ struct Setting {
     }
   }
 
-  // What `parse` makes of the text.
+  // Returns parse(text()), with errors as in explaining().
   template <typename Parse>
   auto parsed(Parse parse) const {
     return explaining([&parse, &whole = text()] { return parse(whole); });

@@ -1,4 +1,4 @@
-// parse_settings(), apart from setting.cpp so that one file alone includes toml++.
+// Defines parse_settings(). It is apart from setting.cpp so that only this file includes toml++.
 #include <fmt/core.h>
 #include <toml++/toml.h>
 

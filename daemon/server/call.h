@@ -16,7 +16,7 @@ class Message;
 
 namespace kheat {
 
-// Who is asking, as the kernel vouches for it.
+// The client's credentials, as the kernel reports them (SO_PEERCRED).
 struct Peer {
   uid_t uid = 0;
   gid_t gid = 0;
@@ -25,8 +25,8 @@ struct Peer {
   bool is_root() const { return uid == 0; }
 };
 
-// One request in flight, answered any number of times and then ended. Any thread; no method
-// blocks. It ends well when its last reference goes, unless fail() came first.
+// One request in flight, answered any number of times and then ended. Any thread; no method blocks.
+// The call ends successfully when its last reference is dropped, unless fail() came first.
 class Call {
  public:
   virtual ~Call() = default;
@@ -39,10 +39,11 @@ class Call {
   // Queues one answer, of any size: it travels in chunks.
   virtual void send(const google::protobuf::Message& answer) = 0;
 
-  // Tells a follower that the answers for this stretch were left out.
+  // Tells the client of a stream that the answers for this time range were skipped.
   virtual void send_gap(WallTime from, WallTime to) = 0;
 
-  // The client has yet to read a good deal. A stream then holds back, or skips and says so.
+  // Backpressure: the client has much unread output. A stream then pauses, or skips answers and
+  // calls send_gap().
   virtual bool backed_up() const = 0;
   // Runs `resume` on the query pool once the client has caught up. Never, if it goes away.
   virtual void when_drained(std::function<void()> resume) = 0;
@@ -52,13 +53,15 @@ class Call {
 
   virtual void fail(const Error& error) = 0;
 
-  // The same for all calls of one connection. Their work runs in order, one piece at a time.
+  // Identifies the client: equal for all calls of one connection. The pool runs a client's tasks in
+  // order, one at a time.
   virtual const void* client() const { return this; }
 };
 
 using CallPtr = std::shared_ptr<Call>;
 
-// For a call that ran out of memory. It is made at the first use, so use it once at the start.
+// The error for a call that ran out of memory. The first use allocates it, so call this once at
+// startup.
 const Error& out_of_memory_error();
 
 // Finds the handler for a request by its protobuf type. Filled before the server starts.
@@ -86,8 +89,8 @@ class Router {
   // by then. If it throws, the call fails with that error.
   virtual void post(CallPtr call, std::function<void()> work) = 0;
 
-  // The same for the rest of the work that is running, which goes on in another lane, before the
-  // client's other work. In a lane with a memory budget, `work` may be run more than once.
+  // As post(), but for a running task to continue in `lane`, ahead of the client's other work. In a
+  // lane with a memory budget, `work` may be run more than once.
   virtual void proceed(CallPtr call, Lane lane, std::function<void()> work) = 0;
 
  protected:

@@ -13,7 +13,7 @@ class io_context;
 
 namespace kheat {
 
-// The main thread's loop, which moves bytes and keeps time. What runs on it must not block.
+// The main thread's loop, which does socket I/O and runs timers. What runs on it must not block.
 // post(), after() and stop() may be called from any thread.
 class EventLoop {
  public:
@@ -27,12 +27,12 @@ class EventLoop {
   void post(std::function<void()> work);
   void after(Nanos delay, std::function<void()> work);
 
-  // Calls `ready`, which must read from it, whenever the descriptor is readable. It stays the
-  // caller's.
+  // Calls `ready` whenever `fd` is readable; `ready` must read from it. The caller keeps ownership
+  // of `fd`.
   void watch(int fd, std::function<void()> ready);
 
-  // A handler that runs out of memory may not have asked for its next event. After that, the loop
-  // calls every `restart`, which starts its waits afresh, until all of them succeed.
+  // A handler that throws bad_alloc may not have re-armed its asynchronous wait. The loop then
+  // calls every `restart`, which must re-arm its owner's waits, and repeats that until none throws.
   void after_out_of_memory(std::function<void()> restart);
 
   boost::asio::io_context& context() { return *context_; }

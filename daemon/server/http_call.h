@@ -15,7 +15,7 @@ struct HttpRequest {
 };
 
 // A call that came over HTTP, from a peer without privileges. It is answered once, by respond() or
-// send(). A UsageError becomes status 400, and any other 500.
+// send(). A UsageError becomes status 400, and any other Error status 500.
 class HttpCall : public Call {
  public:
   virtual void respond(std::string content_type, std::string body) = 0;

@@ -22,7 +22,7 @@ std::string describe(const ListenAddress& address);
 // The [http] section of the configuration.
 struct HttpOptions {
   std::optional<ListenAddress> listen;  // nothing: HTTP is off
-  std::string token;                    // empty: none is asked for
+  std::string token;                    // empty: requests need no token
   bool pprof = false;
 };
 

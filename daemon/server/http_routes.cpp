@@ -35,11 +35,11 @@ class PendingHttpCall : public HttpCall {
   }
 
   const Peer& peer() const override { return peer_; }
-  // All who ask for one path count as one client, so they cannot crowd the pool.
+  // All requests for one path count as one client, so together they take one of the pool's threads.
   const void* client() const override { return handler_.get(); }
   bool cancelled() const override { return over_; }
 
-  // One answer is all that it sends, and HTTP has no way to say Finish.
+  // An HTTP call sends one answer and cannot receive Finish, so the streaming methods are trivial.
   void send_gap(WallTime /*from*/, WallTime /*to*/) override {}
   bool backed_up() const override { return false; }
   void when_drained(std::function<void()> resume) override { resume(); }
@@ -55,7 +55,7 @@ class PendingHttpCall : public HttpCall {
     try {
       end({status, error != nullptr ? error->describe() : "no answer\n"});
     } catch (const std::bad_alloc&) {
-      // The client gets no reply, and its going away frees the connection.
+      // The client gets no reply. The connection is freed when the client disconnects.
       over_ = true;
     }
   }
@@ -95,7 +95,7 @@ HttpRequest parse_target(std::string_view target) {
   return request;
 }
 
-// Takes the same time however much of the token is right.
+// Compares in constant time, so that timing does not reveal how much of a guess is right.
 bool carries_token(std::string_view authorization, std::string_view token) {
   const std::vector<std::string_view> words = split_words(authorization);
   if (words.size() != 2 || lower_case(words[0]) != "bearer") return false;

@@ -17,7 +17,8 @@ struct HttpResponse {
   std::string content_type = "text/plain; charset=utf-8";
 };
 
-// What HTTP requests mean, apart from how they travel. Filled before the server starts.
+// Authorizes HTTP requests and routes them to handlers by path. It does no I/O. Filled before the
+// server starts.
 class HttpRoutes {
  public:
   struct Head {
@@ -38,13 +39,13 @@ class HttpRoutes {
   }
   void clear() { handlers_.clear(); }
 
-  // Refuses at once, or posts the path's handler. Returns what cancels the call: `reply` is not
-  // called after that.
+  // Replies with an error at once, or posts the path's handler to the pool. Returns a function that
+  // cancels the call; `reply` is not called after that.
   std::function<void()> dispatch(const Head& head, const HttpOptions& options, Reply reply) const;
 
  private:
   Router& pool_;
-  // Each open call shares its handler, which so counts them.
+  // Each open call holds a reference to its handler, so use_count() counts a path's open calls.
   std::map<std::string, std::shared_ptr<const HttpHandler>> handlers_;
 };
 

@@ -27,7 +27,7 @@ using boost::system::error_code;
 
 constexpr std::size_t kMostHttpConnections = 2 * HttpRoutes::kMostCallsOfAPath;
 constexpr std::uint32_t kLongestHttpHeader = 8192;
-// To send a request, and again to read the response.
+// The time that a client has to send its request, and again to read the response.
 constexpr Nanos kTimeForTransfer = 10 * kSecond;
 
 struct HttpExchange {
@@ -54,7 +54,7 @@ class HttpListener final : public HttpServer, public std::enable_shared_from_thi
 
   void configure(const HttpOptions& options) override {
     if (options.listen != options_.listen) {
-      // The old address goes first, since the new one may share its port.
+      // listen_on() closes the old address first, since the new one may use the same port.
       if (const error_code failed = listen_on(options.listen)) {
         listen_on(options_.listen);
         throw Error("cannot listen on " + describe(*options.listen), errno_text(failed.value()),
@@ -138,8 +138,8 @@ class HttpListener final : public HttpServer, public std::enable_shared_from_thi
     read(exchange);
   }
 
-  // The oldest connection that is not being answered makes way, so idle ones cannot shut out a
-  // scrape.
+  // At the limit, closes the oldest connection that no handler is working on, so that idle
+  // connections cannot shut out a scrape. False if there is none.
   bool make_room() {
     if (exchanges_.size() < kMostHttpConnections) return true;
     ++dropped_;
@@ -196,12 +196,13 @@ class HttpListener final : public HttpServer, public std::enable_shared_from_thi
                              }
                            });
                          });
-    // Not at once: some clients close their half right after asking, and still want the answer.
+    // Waits before taking end of input as a hang-up: some clients shut down their sending side
+    // right after the request, and still want the answer.
     after(exchange, 2 * kSecond, [this, exchange] { await_hangup(exchange); });
   }
 
-  // Reads on, and closes when the client does. Closing with input unread would reset the
-  // connection, and could cost the client its response.
+  // Discards input until the client closes, and then closes too. Closing with input unread would
+  // reset the connection, and could cost the client its response.
   void await_hangup(const HttpExchangePtr& exchange) {
     if (std::exchange(exchange->awaits_hangup, true)) return;
     exchange->input.clear();

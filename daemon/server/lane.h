@@ -7,19 +7,19 @@
 
 namespace kheat {
 
-// Work waits only for other work of its own lane. Each lane has its own threads, and those that
-// scan have their own part of the memory budget.
+// The query pool's scheduling classes. Each lane has its own limit on threads, so work never queues
+// behind another lane's. The lanes that scan samples each have a share of the memory budget.
 enum class Lane : std::uint8_t {
   prompt,     // reads no samples: status, alerts check, /metrics, and the start of every request
   glance,     // a table of the last seconds
-  recent,     // any other answer about so short a range
-  dear,       // a longer range, or whatever outgrew its lane's memory
-  recording,  // a piece of a recording, which the size of a block bounds
+  recent,     // any other answer about the last seconds
+  dear,       // expensive: a longer range, or a query that outgrew its lane's memory
+  recording,  // one piece of a recording, whose memory the size of a block bounds
 };
 inline constexpr std::size_t kLaneCount = 5;
 
-// What an answer takes. Work of the first two kinds may be given up and run again from the start,
-// so it must change nothing until it sends.
+// What computing an answer costs. `table` and `stacks` work may be aborted and run again from the
+// start, so it must have no side effects until it sends.
 enum class Effort : std::uint8_t {
   table,   // memory in proportion to the names in the range
   stacks,  // memory in proportion to its stacks, or time outside the archive

@@ -30,7 +30,7 @@ v1::Envelope end_envelope(std::uint64_t id) {
 // of the whole.
 class ChunkStream : public google::protobuf::io::ZeroCopyOutputStream {
  public:
-  // At least one, which may be empty.
+  // Returns at least one chunk, which may be empty.
   static std::vector<std::string> chunks_of(const google::protobuf::Message& answer) {
     ChunkStream stream;
     std::size_t left = answer.ByteSizeLong();
@@ -118,7 +118,8 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
     release(awaiting_finish_);
   }
 
-  // Says the call's last word, once. Waiters may hold the call, so they go too, after the lock.
+  // Queues the call's End or Failure, once. Waiting callbacks may hold references to the call, so
+  // they are destroyed too, after the lock is released.
   void end(const Error* failure) noexcept {
     Waiters drain;
     Waiters finish;
@@ -139,7 +140,7 @@ class PeerSession::OpenCall : public Call, public std::enable_shared_from_this<O
 
  private:
   void push(std::vector<std::string> frames) {
-    // Half an answer could not be taken back.
+    // Exceeding the memory budget must not abort this, since queued frames cannot be withdrawn.
     const MemoryMeter::Lenient to_the_end;
     const std::lock_guard lock(session_->mutex_);
     if (over_) return;

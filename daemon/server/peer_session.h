@@ -19,18 +19,19 @@ namespace kheat {
 
 class QueryPool;
 
-// One client's side of the protocol: bytes in, calls on the pool, bytes out. It does no I/O.
-// The public methods belong to the event loop's thread; its calls answer from any thread.
+// The daemon's end of the protocol for one client: it parses input bytes, starts calls on the pool,
+// and queues output bytes. It does no I/O. Only the event loop's thread uses the public methods;
+// the calls that it starts answer from any thread.
 class PeerSession : public std::enable_shared_from_this<PeerSession> {
  public:
   static constexpr std::size_t kMostCalls = 64;
-  // With this much unsent the client is backed up: streams hold back, and new requests wait.
+  // With this many unsent bytes the client is backed up: streams pause, and new requests wait.
   static constexpr std::size_t kBacklog = 64U << 10U;
 
-  // Each is called from any thread, and never after refuse() or close().
+  // Callbacks into the server. Each is called from any thread, and never after refuse() or close().
   struct Link {
-    std::function<void()> wake;     // there is output where there was none; it must only post
-    std::function<void()> hang_up;  // there is no memory even to say so; it must need none
+    std::function<void()> wake;     // the output is no longer empty; must only post to the loop
+    std::function<void()> hang_up;  // out of memory: drop the connection; must not allocate
   };
 
   PeerSession(const Peer& peer, QueryPool& pool, Link link);
@@ -49,7 +50,7 @@ class PeerSession : public std::enable_shared_from_this<PeerSession> {
 
   const Peer& peer() const { return peer_; }
   bool greeted() const { return greeted_; }
-  // The memory that it holds for this client.
+  // The memory that the session holds for this client.
   std::size_t input_bytes() const { return reader_.pending() + request_bytes_; }
   std::size_t output_bytes() const { return output_bytes_; }
 
@@ -72,11 +73,11 @@ class PeerSession : public std::enable_shared_from_this<PeerSession> {
 
   std::atomic<std::size_t> output_bytes_ = 0;
   std::atomic<std::size_t> request_bytes_ = 0;
-  std::atomic<std::size_t> live_calls_ = 0;  // cancelled ones too, until their work lets go
+  std::atomic<std::size_t> live_calls_ = 0;  // includes cancelled calls that are still held
 
-  // Also guards the state of its calls.
+  // Guards the members below, and the state of this session's calls.
   mutable std::mutex mutex_;
-  Link link_;  // empty once it takes no more output
+  Link link_;  // empty once the session accepts no more output
   std::deque<std::string> frames_;
   std::size_t sent_of_first_ = 0;
   std::map<std::uint64_t, std::weak_ptr<OpenCall>> calls_;

@@ -14,10 +14,10 @@
 namespace kheat {
 namespace {
 
-// Work that takes this long has used enough memory to be worth handing back.
+// A task that runs this long has probably freed enough memory to be worth a malloc_trim().
 constexpr Nanos kHeavyWork = 50 * kMillisecond;
 
-// A refusal is named in `status` for this long.
+// `status` reports a refused query for this long.
 constexpr Nanos kRefusalShownFor = 10 * kMinute;
 
 struct LaneLimits {
@@ -25,7 +25,7 @@ struct LaneLimits {
   std::uint64_t eighths;  // of the memory budget; 0: it is not metered
 };
 
-// By Lane.
+// Indexed by Lane.
 constexpr std::array<LaneLimits, kLaneCount> kLaneLimits{{{4, 0}, {1, 2}, {2, 1}, {2, 5}, {1, 0}}};
 
 const LaneLimits& limits_of(Lane lane) { return kLaneLimits.at(static_cast<std::size_t>(lane)); }
@@ -94,7 +94,8 @@ void QueryPool::add_unsent(std::int64_t bytes) {
   wake_a_thread();
 }
 
-// Letting go of a task can end its call, which posts and sends. So none goes under the lock.
+// Destroying a task can end its call, which may call back into the pool. So no task is destroyed
+// while the mutex is held.
 void QueryPool::enqueue(Task task, bool first) {
   std::unique_lock lock(mutex_);
   if (stopped_) return;
@@ -111,13 +112,14 @@ void QueryPool::enqueue(Task task, bool first) {
   task.call->fail(out_of_memory_error());
 }
 
-// The first whose next task can start. No dear task overtakes one that waits to be alone.
+// The first client whose next task can start. A task that waits to have the dear lane to itself
+// blocks the dear tasks behind it, so that they cannot starve it.
 QueryPool::Clients::iterator QueryPool::next_client() {
   bool dear_is_closed = unsent_ > kMostUnsentBytes;
   return std::find_if(clients_.begin(), clients_.end(), [&](Client& client) {
     if (client.running || client.tasks.empty()) return false;
     Task& task = client.tasks.front();
-    // There is nothing to do but let it go.
+    // A cancelled task only needs to be destroyed, so it does not wait for a scanning lane.
     if (task.call->cancelled()) {
       task.lane = Lane::prompt;
       task.alone = false;
@@ -130,7 +132,7 @@ QueryPool::Clients::iterator QueryPool::next_client() {
   });
 }
 
-// False if there is work, and not one thread can be had for it.
+// False if a task is ready, but the pool has no thread and cannot start one.
 bool QueryPool::wake_a_thread() {
   if (stopped_ || next_client() == clients_.end()) return true;
   if (busy_threads_ < threads_.size()) {
@@ -140,7 +142,7 @@ bool QueryPool::wake_a_thread() {
   try {
     threads_.emplace_back([this] { serve(); });
   } catch (const std::exception&) {
-    // The work waits for a thread that there is already.
+    // The task waits for an existing thread, if there is one.
     return !threads_.empty();
   }
   return true;
@@ -180,7 +182,7 @@ void QueryPool::run_next(Clients::iterator client, std::unique_lock<std::mutex>&
       call->fail(out_of_memory_error());
     }
   }
-  // What the work holds goes before its call ends.
+  // Frees the work's captured state before the call ends.
   task.work = nullptr;
   task.call = nullptr;
   if (mono_now() - began > kHeavyWork) malloc_trim(0);
@@ -263,7 +265,8 @@ void QueryPool::report(Health& health) const {
   health.counters["queries.threads"] = threads_.size();
   health.counters["queries.memory_bytes"] = in_use;
   health.counters["queries.largest_bytes"] = most_memory_;
-  // Whoever asked was told, and the service is none the worse, so it is not a problem.
+  // Reported as a feature that is off, not as a problem: the client got an error, and the daemon is
+  // still healthy.
   if (last_refusal_ && mono_now() - *last_refusal_ < kRefusalShownFor) {
     health.features.push_back(
         {"large_queries", false,

@@ -21,17 +21,32 @@ namespace kheat {
 
 inline constexpr std::uint64_t kUsualQueryMemory = 256'000'000;
 
-// Runs handlers and queries on threads that start when they are first needed. Any thread.
+// The thread pool that runs request handlers and queries.
 //
-// Work waits only for its own lane (lane.h), and for earlier work of its own client, which runs in
-// order and so cannot crowd out another's. The servers' limits on open calls bound the queue.
+// Requests differ widely in cost: `status` reads a few counters, while a tree of a week's history
+// scans every stack in it. One FIFO queue would make health checks wait behind such scans, and let
+// one client take every thread. Nor is a query's memory known in advance, and the daemon must not
+// grow at the host's expense. The pool therefore schedules by three rules:
 //
-// The lanes that scan divide one memory budget. A query that outgrows its lane's part is given up,
-// and starts again in the dear lane. One that outgrows that starts again there alone. If it still
-// does not fit, it is refused. So no query ever waits while it holds memory.
+// - Lanes (lane.h). Each lane has its own limit on threads, so cheap work never queues behind
+//   expensive work. A request starts in the prompt lane, and proceed() moves it to another.
+// - Round robin between clients. A client's tasks run in order, one at a time, and after each task
+//   the client goes to the back of the queue.
+// - Abort and retry on memory. The lanes that scan divide one budget, which a MemoryMeter enforces.
+//   A query that exceeds its lane's share is aborted and restarted in the dear lane. If it exceeds
+//   that share too, it is restarted with the dear lane to itself, and if it still does not fit, it
+//   is refused. No query waits for memory while holding some, so queries cannot deadlock on it.
+//
+// Threads: handlers are added before the servers start. After that any thread may call any method,
+// except that a task must not call stop(). One mutex guards the queue, and tasks run without it.
+// Workers are shared by all lanes, start on demand and live until stop(); there are at most as many
+// as the lanes' limits add up to.
+//
+// Costs: queueing or picking a task is linear in the number of clients that have work. A query runs
+// at most three times. The pool does not bound its queue; the servers' limits on open calls do.
 class QueryPool : public Router {
  public:
-  // No dear query starts while clients have yet to read this much.
+  // No query starts in the dear lane while more than this many bytes of answers wait to be sent.
   static constexpr std::int64_t kMostUnsentBytes = 32 << 20;
 
   QueryPool();
@@ -45,7 +60,7 @@ class QueryPool : public Router {
   void post(CallPtr call, std::function<void()> work) override;
   void proceed(CallPtr call, Lane lane, std::function<void()> work) override;
 
-  // Servers say how the answers that wait for their clients grow and shrink.
+  // Servers report here each change, up or down, in the bytes of answers that wait to be sent.
   void add_unsent(std::int64_t bytes);
 
   // Waits for the work that is running. Drops the rest, and any that is posted later.
@@ -61,7 +76,7 @@ class QueryPool : public Router {
     CallPtr call;
     std::function<void()> work;
     Lane lane = Lane::prompt;
-    bool alone = false;  // in its lane
+    bool alone = false;  // needs its lane to itself
   };
 
   struct Client {
@@ -95,7 +110,7 @@ class QueryPool : public Router {
 
   mutable std::mutex mutex_;
   std::condition_variable posted_;
-  Clients clients_;  // those with work, in the order of their turns
+  Clients clients_;  // the clients that have work, in round-robin order
   std::array<LaneState, kLaneCount> lanes_;
   std::vector<std::thread> threads_;
   std::size_t busy_threads_ = 0;

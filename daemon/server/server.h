@@ -4,8 +4,8 @@
 
 namespace kheat {
 
-// Takes connections on the event loop's thread, and never waits for one. The loop shares its
-// ownership, so it serves until stop().
+// Accepts connections on the event loop's thread, and never blocks. The loop holds a reference to
+// the server, so the server runs until stop() even if its creator drops it.
 class Server {
  public:
   virtual ~Server() = default;

@@ -36,7 +36,7 @@ UniqueFd unix_socket() {
   return UniqueFd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
-// Why it cannot, or nothing.
+// Returns the cause of a failure, or an empty string.
 std::string give_to_kheat_group(const std::string& path) {
   if (geteuid() != 0) return {};
   group entry{};
@@ -73,7 +73,7 @@ void check_socket_is_free(const std::string& path) {
 
 bool SocketFile::is_there() const { return is_same_file(file_, file_at(path_)); }
 
-// A folder that is made again gets its first owner and mode, whatever the umask.
+// A folder that has to be made again gets its original owner and mode, whatever the umask.
 void SocketFile::prepare_folder() {
   const std::size_t slash = path_.rfind('/');
   const std::string name = slash == std::string::npos ? "." : path_.substr(0, slash + 1);
@@ -90,7 +90,8 @@ void SocketFile::prepare_folder() {
   }
   const std::optional<struct stat> found = file_at(name);
   if (!folder_) folder_ = found;
-  // Its owner could put a link in the socket's place, and so have another file's mode changed.
+  // The folder's owner could swap the socket for a symlink, and chmod() would then change another
+  // file.
   if (found && found->st_uid != folder_->st_uid && found->st_uid != geteuid()) {
     throw cannot_listen(path_, "its folder now belongs to another user", "remove that folder");
   }
@@ -123,7 +124,7 @@ UniqueFd SocketFile::listen_again() {
   const std::optional<struct stat> other = file_at(path_);
   const std::optional<struct stat> before = std::exchange(dead_socket_, std::nullopt);
   check_socket_is_free(path_);
-  // A daemon that is starting has a socket on which nobody listens yet, for a moment.
+  // Another daemon's socket also looks stale between its bind() and its listen().
   if (other && !is_same_file(other, before)) {
     dead_socket_ = other;
     return {};

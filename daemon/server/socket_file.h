@@ -9,13 +9,14 @@
 
 namespace kheat {
 
-// Throws Error if a socket cannot be made there: a daemon answers on it, it is some other kind of
-// file, or the path is too long.
+// Throws Error if a socket cannot be made at `path`: a daemon answers there, another kind of file
+// is there, or the path is too long.
 void check_socket_is_free(const std::string& path);
 
-// The name of a listening Unix socket, which it removes at the end. Mode 0660; root's belongs to
-// the group kheat where that exists. It replaces a socket on which nobody listens, and never
-// another. Keep the latest descriptor open while it lives: that reserves the file's inode number.
+// Owns the file of a listening Unix socket, and removes it when destroyed. The file has mode 0660;
+// when made by root, it belongs to the group kheat if that group exists. A stale socket, on which
+// nobody listens, is replaced; no other file is. Keep the latest descriptor open for this object's
+// life, so that the file's inode number, which identifies it, is not reused.
 class SocketFile {
  public:
   explicit SocketFile(std::string path) : path_(std::move(path)) {}
@@ -29,12 +30,12 @@ class SocketFile {
   // Whether the path still leads to this socket.
   bool is_there() const;
 
-  // As listen(), but it replaces a dead socket only if the last call found that one too, and until
-  // then returns no descriptor.
+  // As listen(), but replaces a stale socket only if the previous call found the same one. Until
+  // then it returns no descriptor.
   UniqueFd listen_again();
 
   const std::string& path() const { return path_; }
-  // Why the group kheat cannot use it, though that exists. Empty if it can.
+  // Why the file could not be given to the group kheat. Empty if it was, or if there was no need.
   const std::string& group_failure() const { return group_failure_; }
 
  private:
@@ -42,8 +43,8 @@ class SocketFile {
 
   std::string path_;
   std::optional<struct stat> file_;
-  std::optional<struct stat> folder_;       // as it first was
-  std::optional<struct stat> dead_socket_;  // what was in the file's place at the last look
+  std::optional<struct stat> folder_;       // as the first listen() found or made it
+  std::optional<struct stat> dead_socket_;  // the stale socket that listen_again() last saw
   std::string group_failure_;
 };
 

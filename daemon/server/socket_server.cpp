@@ -26,19 +26,19 @@ using Local = boost::asio::local::stream_protocol;
 using boost::system::error_code;
 
 constexpr std::size_t kMostClients = 512;
-constexpr std::size_t kMostClientsOfAUser = 128;  // root aside
-// For all clients together. Above it, those who hold most and read nothing are dropped.
+constexpr std::size_t kMostClientsOfAUser = 128;  // does not apply to root
+// The limit on the buffers of all clients together. Above it, shed() drops the clients with the
+// most hoarded() bytes.
 constexpr std::size_t kMostBufferedBytes = 32U << 20U;
 constexpr std::chrono::seconds kTimeForHello{10};
-// A client that has read nothing for this long is not reading.
+// A client that has read nothing for this long counts as stalled.
 constexpr Nanos kStalled = kSecond;
 constexpr std::chrono::seconds kSocketFileCheckInterval{2};
-// How long turning a client away stays a problem.
 
 struct SocketClient {
   explicit SocketClient(boost::asio::io_context& context) : socket(context), handshake(context) {}
 
-  // The memory that it holds and shows no sign of freeing.
+  // The client's buffered input, plus its unsent output if it is stalled.
   std::size_t hoarded(MonoTime now) const {
     return session->input_bytes() + (now - last_write > kStalled ? session->output_bytes() : 0);
   }
@@ -63,7 +63,7 @@ Peer peer_of(int fd) {
   return {credentials.uid, credentials.gid, credentials.pid};
 }
 
-// The collector needs descriptors too, whenever a CPU comes online.
+// Clients get half of the limit, since the collector opens descriptors whenever a CPU comes online.
 std::size_t descriptors_for_clients() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -174,7 +174,7 @@ class SocketListener final : public SocketServer,
     });
   }
 
-  // True if it is a new one.
+  // True if `problem` differs from the previous one.
   bool set_file_problem(const std::string& problem) {
     const std::lock_guard lock(problems_mutex_);
     return std::exchange(file_problem_, problem) != problem;
@@ -203,7 +203,8 @@ class SocketListener final : public SocketServer,
     }
   }
 
-  // Gives up the spare descriptor for a moment, so that the client hears why instead of hanging.
+  // Closes the spare descriptor to accept the connection, so that the client gets an error instead
+  // of hanging.
   void refuse_for_want_of_descriptors(int code) {
     if (exhausted_++ == 0) log::warning("cannot accept a client: {}", errno_text(code));
     spare_.reset();
@@ -276,7 +277,7 @@ class SocketListener final : public SocketServer,
                               });
   }
 
-  // One buffer a turn, so that a babbling client only takes its turn with the others.
+  // Reads one buffer per turn of the loop, so that a client that floods cannot starve the others.
   void read(const SocketClientPtr& client) {
     const ssize_t size = recv(client->socket.native_handle(), input_.data(), input_.size(), 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return await_input(client);
@@ -341,7 +342,8 @@ class SocketListener final : public SocketServer,
     }
   }
 
-  // Large answers are on their way. Whether their clients read them shows in a moment.
+  // The buffers hold large answers whose clients have not stalled yet, so checks again after
+  // kStalled.
   void shed_later() {
     if (std::exchange(will_shed_, true)) return;
     loop_.after(kStalled, [self = shared_from_this()] {
