@@ -21,11 +21,18 @@ endfunction()
 # kheat_layer(NAME [USES public libraries...] [PRIVATE libraries...])
 #
 # Makes the static library kheat_NAME from the sources below the current folder, main.cpp aside.
+# A subfolder with a CMakeLists.txt is another library's.
 function(kheat_layer name)
   cmake_parse_arguments(layer "" "" "USES;PRIVATE" ${ARGN})
   kheat_declare_layer(kheat_${name} ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  file(GLOB others RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+  foreach(other ${others})
+    cmake_path(GET other PARENT_PATH folder)
+    file(GLOB_RECURSE theirs ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${theirs})
+  endforeach()
   add_library(kheat_${name} STATIC ${sources})
   target_link_libraries(kheat_${name} PUBLIC kheat_options ${layer_USES} PRIVATE ${layer_PRIVATE})
 endfunction()

@@ -1,5 +1,5 @@
 # Each folder links only folders that come before it.
-foreach(layer base model kernel symbols collect store query export alerts server config service app)
+foreach(layer base process model kernel symbols collect store query export alerts server config service app)
   add_subdirectory(${layer})
 endforeach()
 

@@ -2,7 +2,7 @@ find_package(CURL REQUIRED)
 pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
 
 kheat_layer(alerts USES kheat_query kheat_proto kheat_base
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::libsystemd)
+  PRIVATE kheat_process nlohmann_json::nlohmann_json PkgConfig::libsystemd)
 target_compile_definitions(kheat_alerts PRIVATE
   KHEAT_LIBEXEC="${CMAKE_INSTALL_LIBEXECDIR}/kheat")
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/nobody.h"
 #include "common/time.h"
 
 // A function to disassemble, and the result. Plain values, which travel to the helper and back.
@@ -12,8 +13,8 @@ namespace kheat::code {
 
 // Whose right to read files counts. By default, nobody's: only what everyone may read.
 struct Caller {
-  std::uint32_t uid = 65534;
-  std::uint32_t gid = 65534;
+  std::uint32_t uid = kNobody;
+  std::uint32_t gid = kNobody;
   std::uint32_t pid = 0;  // tells its other groups
 };
 

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <utility>
 
+#include "common/nobody.h"
 #include "common/text.h"
 #include "daemon/base/memory_meter.h"
 
@@ -66,7 +67,7 @@ class PendingHttpCall : public HttpCall {
     if (!over_.exchange(true)) reply_(std::move(response));
   }
 
-  const Peer peer_{65534, 65534, 0};
+  const Peer peer_{kNobody, kNobody, 0};
   const std::shared_ptr<const HttpHandler> handler_;
   const HttpRoutes::Reply reply_;
   std::mutex mutex_;

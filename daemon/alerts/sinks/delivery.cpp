@@ -12,9 +12,9 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
-#include "daemon/alerts/sinks/confined_run.h"
 #include "daemon/alerts/sinks/payloads.h"
 #include "daemon/alerts/sinks/post/protocol.h"
+#include "daemon/process/run_program.h"
 
 namespace kheat {
 namespace {
@@ -53,7 +53,7 @@ std::optional<DeliveryFailure> run_command_sink(ConfinedProgram program, const S
   program.arguments = sink.command;
   program.arguments.front() = find_command(sink.command.front());
   program.input = alert_json(alert, host_name());
-  const ConfinedOutcome outcome = run_confined(program, stop);
+  const ConfinedOutcome outcome = run_program(program, stop);
   if (outcome.status == 0) return std::nullopt;
   return DeliveryFailure{outcome.failure};
 }
@@ -86,7 +86,7 @@ std::optional<DeliveryFailure> post_to_sink(ConfinedProgram program, const SinkO
   program.arguments = {"kheat-post"};
   program.executable = poster.get();
   program.input = fmt::format("{}", fmt::join(fields, std::string_view("\0", 1)));
-  const ConfinedOutcome outcome = run_confined(program, stop);
+  const ConfinedOutcome outcome = run_program(program, stop);
   if (outcome.status == 0) return std::nullopt;
   return failure_of_post(outcome);
 }

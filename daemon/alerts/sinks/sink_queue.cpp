@@ -211,16 +211,16 @@ void SinkQueue::note(const std::optional<DeliveryFailure>& failure) {
   if (failure) {
     if (failure_.empty()) log::warning("sink {} fails: {}", sink_.name, failure->reason);
     ++failures_;
-    pause_ = std::clamp(2 * pause_, pace_.first_retry, pace_.longest_retry);
+    backoff_.fail(mono_now(), {pace_.first_retry, pace_.longest_retry});
     // The failure may be one that an inspection explains, and then sees mended.
     if (failure_.empty()) inspect_at_ = {};
   } else {
     if (!failure_.empty()) log::info("sink {} works again", sink_.name);
-    pause_ = {};
+    backoff_ = {};
   }
   failure_ = failure ? failure->reason : "";
   const Nanos asked = failure ? std::min(failure->retry_after, pace_.give_up_after) : 0ns;
-  retry_at_ = mono_now() + std::max(pause_, asked);
+  retry_at_ = mono_now() + std::max(backoff_.pause(), asked);
 }
 
 void SinkQueue::report(Health& health) const {

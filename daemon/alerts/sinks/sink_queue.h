@@ -11,6 +11,7 @@
 
 #include "common/unique_fd.h"
 #include "daemon/alerts/sinks/delivery.h"
+#include "daemon/base/backoff.h"
 #include "daemon/model/health.h"
 
 namespace kheat {
@@ -96,7 +97,7 @@ class SinkQueue {
   std::optional<std::pair<v1::Alert, Outcome>> trial_;
   MonoTime retry_at_{};
   MonoTime refresh_at_{};
-  Nanos pause_{};
+  Backoff backoff_;
   std::string failure_;
   bool overtaking_ = false;  // the next attempt is of the first alert that has not been refused
   MonoTime inspect_at_{};

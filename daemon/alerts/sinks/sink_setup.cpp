@@ -15,8 +15,8 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
-#include "daemon/alerts/sinks/confined_run.h"
 #include "daemon/base/files.h"
+#include "daemon/process/privilege.h"
 
 namespace kheat {
 namespace {
@@ -66,7 +66,7 @@ void check_header(std::string_view line, std::size_t number, const SinkOptions& 
 }
 
 // By the mode alone. A file with an access list is given the benefit of the doubt.
-bool mode_allows(const std::filesystem::path& path, const SinkUser& user, mode_t wanted) {
+bool mode_allows(const std::filesystem::path& path, const Identity& user, mode_t wanted) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return false;
   const unsigned shift = status.st_uid == user.uid ? 6 : status.st_gid == user.gid ? 3 : 0;
@@ -86,7 +86,7 @@ std::string interpreter_of(const std::string& path) {
 }
 
 void check_program(const std::string& path, const std::string& user_name,
-                   const std::optional<SinkUser>& user) {
+                   const std::optional<Identity>& user) {
   const auto refuse = [&path](const std::string& why) { return Error("cannot run " + path, why); };
   std::error_code failure;
   const std::filesystem::path real = std::filesystem::canonical(path, failure);
@@ -177,8 +177,8 @@ std::vector<std::string> sink_warnings(const SinkOptions& sink) {
       return false;
     }
   };
-  std::optional<SinkUser> user;
-  passes("Add that user, or name another.", [&] { user = find_sink_user(sink.user); });
+  std::optional<Identity> user;
+  passes("Add that user, or name another.", [&] { user = identity_of(sink.user); });
   if (geteuid() != 0) user.reset();
   if (sink.type == SinkOptions::Type::command) {
     passes("Install the program, or correct its command.",

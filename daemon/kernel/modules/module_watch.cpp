@@ -9,7 +9,7 @@
 #include "bpf/modules.h"
 // The skeleton needs the types above.
 #include "bpf/modules.skel.h"
-#include "daemon/base/record_reader.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/kernel/bpf/skeleton.h"
 
 namespace kheat {
@@ -52,7 +52,7 @@ struct ModuleWatch::Loaded {
   std::vector<ModuleEvent> events;
 
   void take(std::string_view bytes) {
-    const auto record = RecordReader(bytes).take<module_record>();
+    const auto record = ByteReader(bytes).read<module_record>();
     if (record.kind == MODULE_PIECE) {
       tables[record.tid] += bytes.substr(sizeof(record), record.piece_bytes);
       return;

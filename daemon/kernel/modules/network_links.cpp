@@ -13,7 +13,7 @@
 
 #include "common/error.h"
 #include "common/unique_fd.h"
-#include "daemon/base/record_reader.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/kernel/modules/module_uses.h"
 #include "daemon/kernel/modules/mounts.h"
 
@@ -27,7 +27,7 @@ std::string_view after_padded(std::string_view bytes, std::size_t size) {
 // Empty if there is none of this type.
 std::string_view netlink_attribute(std::string_view attributes, unsigned type) {
   for (;;) {
-    const auto header = RecordReader(attributes).take<rtattr>();
+    const auto header = ByteReader(attributes).read<rtattr>();
     if (header.rta_len < sizeof header) return {};
     if ((header.rta_type & NLA_TYPE_MASK) == type) {
       return attributes.substr(sizeof header, header.rta_len - sizeof header);
@@ -37,13 +37,13 @@ std::string_view netlink_attribute(std::string_view attributes, unsigned type) {
 }
 
 std::string text_attribute(std::string_view attributes, unsigned type) {
-  return std::string(RecordReader(netlink_attribute(attributes, type)).text());
+  return std::string(ByteReader(netlink_attribute(attributes, type)).text());
 }
 
 // False once the list has ended.
 bool take_link_messages(std::string_view messages, const std::string& where, KindsInUse& links) {
   for (;;) {
-    const auto header = RecordReader(messages).take<nlmsghdr>();
+    const auto header = ByteReader(messages).read<nlmsghdr>();
     if (header.nlmsg_len < sizeof header) return true;
     if (header.nlmsg_type == NLMSG_DONE) return false;
     if (header.nlmsg_type == NLMSG_ERROR) throw Error("the kernel refuses to list them");

@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 
 #include "common/text.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/base/files.h"
-#include "daemon/base/record_reader.h"
 
 namespace kheat {
 namespace {
@@ -84,7 +84,7 @@ std::map<std::string, std::string> module_details(const std::string& root,
 std::string build_id_in_notes(std::string_view notes) {
   const auto padded = [](std::size_t size) { return (size + 3) / 4 * 4; };
   while (notes.size() >= sizeof(Elf64_Nhdr)) {
-    const auto note = RecordReader(notes).take<Elf64_Nhdr>();
+    const auto note = ByteReader(notes).read<Elf64_Nhdr>();
     const std::size_t value = sizeof(note) + padded(note.n_namesz);
     if (value + note.n_descsz > notes.size()) break;
     if (note.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof(note)).starts_with("GNU")) {

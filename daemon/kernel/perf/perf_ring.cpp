@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "common/error.h"
-#include "daemon/base/record_reader.h"
+#include "daemon/base/byte_reader.h"
 
 namespace kheat {
 namespace {
@@ -45,7 +45,7 @@ std::size_t PerfRing::drain(const Visit& visit) {
   for (std::uint64_t at = first; at < end;) {
     // Records are multiples of 8 bytes, so a header never wraps around.
     const std::size_t offset = at % bytes_;
-    const auto header = RecordReader(ring.substr(offset)).take<perf_event_header>();
+    const auto header = ByteReader(ring.substr(offset)).read<perf_event_header>();
     if (header.size < sizeof(header)) break;
     std::string_view record = ring.substr(offset, header.size);
     if (record.size() < header.size) {

@@ -10,7 +10,7 @@
 #include <ctime>
 #include <utility>
 
-#include "daemon/base/record_reader.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/kernel/sampling/table_sizes.h"
@@ -104,7 +104,7 @@ bool SideBand::read_ring(Topic& topic, PerfRing& ring) {
   MonoTime newest = drained_;
   const std::size_t held = ring.drain([&](const perf_event_header& header, std::string_view body) {
     if (header.type == PERF_RECORD_LOST) {
-      records_lost_ += RecordReader(body).take<std::array<std::uint64_t, 2>>()[1];
+      records_lost_ += ByteReader(body).read<std::array<std::uint64_t, 2>>()[1];
     } else if (auto record = parse_side_band(header, body)) {
       newest = time_of(*record);
       held_.push_back(std::move(*record));

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "bpf/user_stack.h"
-#include "daemon/base/record_reader.h"
+#include "daemon/base/byte_reader.h"
 
 namespace kheat {
 namespace {
@@ -28,22 +28,23 @@ void RingSamples::take(const perf_event_header& header, std::string_view body) {
   if (header.type == PERF_RECORD_SAMPLE) {
     take_sample(header.misc & PERF_RECORD_MISC_CPUMODE_MASK, body);
   } else if (header.type == PERF_RECORD_LOST) {
-    const std::uint64_t lost = RecordReader(body).take<std::array<std::uint64_t, 2>>()[1];
+    const std::uint64_t lost = ByteReader(body).read<std::array<std::uint64_t, 2>>()[1];
     counts_.raw.tally.received += lost;
     counts_.raw.tally.lost[static_cast<std::size_t>(Loss::ring_full)] += lost;
   }
 }
 
 void RingSamples::take_sample(std::uint16_t mode, std::string_view body) {
-  RecordReader fields(body);
+  ByteReader fields(body);
   RawRow row{.cpu = counts_.raw.tally.cpu, .samples = 1};
-  row.stack.process.pid = row.thread.process.pid = fields.take<std::uint32_t>();
-  row.thread.tid = fields.take<std::uint32_t>();
-  row.stack.span.first = row.stack.span.last = mono_from_ns(fields.take<std::int64_t>());
-  row.period = fields.take<std::uint64_t>();
-  const auto depth = fields.take<std::uint64_t>();
-  auto& chain = addresses_.emplace_back(std::min(depth, fields.left() / sizeof(std::uint64_t)));
-  for (std::uint64_t& entry : chain) entry = fields.take<std::uint64_t>();
+  row.stack.process.pid = row.thread.process.pid = fields.read<std::uint32_t>();
+  row.thread.tid = fields.read<std::uint32_t>();
+  row.stack.span.first = row.stack.span.last = mono_from_ns(fields.read<std::int64_t>());
+  row.period = fields.read<std::uint64_t>();
+  const auto depth = fields.read<std::uint64_t>();
+  auto& chain =
+      addresses_.emplace_back(std::min(depth, fields.rest().size() / sizeof(std::uint64_t)));
+  for (std::uint64_t& entry : chain) entry = fields.read<std::uint64_t>();
 
   row.idle_task = row.thread.tid == 0;
   row.stack.kernel = chain_part(chain, PERF_CONTEXT_KERNEL);

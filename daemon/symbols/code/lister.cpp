@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -15,8 +16,8 @@ namespace {
 constexpr Nanos kLongestListing = 40 * kSecond;
 constexpr int kPollMilliseconds = 100;
 
-Listing failed_listing(const std::string& reason) {
-  return {.note = "Its code cannot be listed: " + reason + "."};
+Listing failed_listing(const std::string& reason, std::string fix = {}) {
+  return {.note = "Its code cannot be listed: " + reason + ".", .fix = std::move(fix)};
 }
 
 Listing listing_in(const user::Reply& reply) {
@@ -29,21 +30,25 @@ Listing listing_in(const user::Reply& reply) {
 Listing ask_child(std::optional<user::ChildProcess>& child, const ListingJob& job,
                   const std::function<bool()>& cancelled) {
   if (!child) child.emplace();
-  std::optional<Listing> listing;
-  const auto take = [&](const user::Reply& reply, const user::Descriptors& /*unused*/) {
-    listing = listing_in(reply);
+  child->work(mono_now());  // restarts one that has failed
+  // The child keeps `take` if it meets an obstacle.
+  const auto listing = std::make_shared<std::optional<Listing>>();
+  const auto take = [listing](const user::Reply& reply, const Descriptors& /*unused*/) {
+    *listing = listing_in(reply);
   };
-  if (!child->ask(user::ListCode{user::to_wire(job)}, {}, take)) {
-    return failed_listing("this program cannot start a child");
-  }
+  const bool asked = child->ask(user::ListCode{user::to_wire(job)}, {}, take);
   const MonoTime deadline = mono_now() + kLongestListing;
-  while (!listing && mono_now() < deadline && !(cancelled && cancelled())) {
+  while (asked && !*listing && !child->obstacle() && mono_now() < deadline &&
+         !(cancelled && cancelled())) {
     pollfd readable{child->fd(), POLLIN};
     ::poll(&readable, 1, kPollMilliseconds);
     child->work(mono_now());
   }
-  if (listing) return std::move(*listing);
-  child.reset();  // it still holds `take`
+  if (const auto obstacle = child->obstacle()) {
+    return failed_listing(obstacle->reason, obstacle->fix_as_sentence());
+  }
+  if (*listing) return std::move(**listing);
+  child.reset();
   return failed_listing("the child did not answer in time");
 }
 

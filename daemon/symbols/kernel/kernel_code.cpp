@@ -9,8 +9,7 @@ namespace kheat {
 namespace {
 
 // The pause between readings of kallsyms doubles while they keep being needed.
-constexpr Nanos kShortestKallsymsPause = kSecond;
-constexpr Nanos kLongestKallsymsPause = 2 * kMinute;
+constexpr Backoff::Pace kKallsymsPace{.first = kSecond, .longest = 2 * kMinute};
 constexpr Nanos kFluxAfterChange = 5 * kSecond;
 
 }  // namespace
@@ -23,7 +22,7 @@ KernelCode::KernelCode(const KernelCodeSetup& setup)
 
 void KernelCode::start(const Kallsyms& kallsyms, MonoTime quiet_since) {
   take(kallsyms, quiet_since);
-  next_kallsyms_read_ = {};
+  kallsyms_pause_.end_pause();
   if (core_) return;
   hidden_ = hidden_addresses("");
   log::warning("{}; fix: {}", hidden_.reason, hidden_.fix);
@@ -32,11 +31,8 @@ void KernelCode::start(const Kallsyms& kallsyms, MonoTime quiet_since) {
 void KernelCode::take(const Kallsyms& kallsyms, MonoTime quiet_since) {
   ++kallsyms_reads_;
   kallsyms_bad_lines_ = kallsyms.bad_lines;
-  const bool rested = kallsyms.read_from > next_kallsyms_read_ + kLongestKallsymsPause;
-  kallsyms_pause_ =
-      rested ? kShortestKallsymsPause
-             : std::clamp(2 * kallsyms_pause_, kShortestKallsymsPause, kLongestKallsymsPause);
-  next_kallsyms_read_ = kallsyms.read_until + kallsyms_pause_;
+  if (kallsyms.read_from > kallsyms_pause_.until() + kKallsymsPace.longest) kallsyms_pause_ = {};
+  kallsyms_pause_.fail(kallsyms.read_until, kKallsymsPace);
   if (!kallsyms.core) return;
 
   if (!core_) {
@@ -67,7 +63,7 @@ void KernelCode::catch_up() {
       take(read_kallsyms(modules_.needs_kallsyms()), mono_now());
     }
   } else if ((modules_.needs_kallsyms() || generated_.needs_kallsyms()) &&
-             mono_now() >= next_kallsyms_read_) {
+             kallsyms_pause_.allows(mono_now())) {
     take(read_kallsyms(modules_.needs_kallsyms()), MonoTime{});
   }
   generated_.measure_trampolines();

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/base/backoff.h"
 #include "daemon/kernel/bpf/kernel_memory.h"
 #include "daemon/kernel/perf/side_band.h"
 #include "daemon/symbols/kernel/generated_code.h"
@@ -68,8 +69,7 @@ class KernelCode {
   MonoTime last_change_{};  // of generated code
   std::optional<CodeRegion> core_;
   FeatureState hidden_;  // why there is no core_
-  MonoTime next_kallsyms_read_{};
-  Nanos kallsyms_pause_{};
+  Backoff kallsyms_pause_;
   std::uint64_t kallsyms_reads_ = 0;
   std::uint64_t kallsyms_bad_lines_ = 0;
 };

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "daemon/base/record_reader.h"
+#include "daemon/base/byte_reader.h"
 
 namespace kheat {
 namespace {
@@ -26,16 +26,16 @@ void add_module_symbols(const ModuleCode& code, const std::vector<CodeRegion>& r
   if (code.names_offset > types) return;
   const std::string_view names = table.substr(code.names_offset, types - code.names_offset);
 
-  RecordReader entries(table);
+  ByteReader entries(table);
   for (const char type : table.substr(types)) {
-    const auto symbol = entries.take<Elf64_Sym>();
+    const auto symbol = entries.read<Elf64_Sym>();
     const bool weak = type == 'w' || type == 'W';
     if (!(weak || type == 't' || type == 'T') || symbol.st_name >= names.size()) continue;
     for (const CodeRegion& region : regions) {
       if (symbol.st_value < region.start || symbol.st_value >= region.end) continue;
       const std::uint64_t size = std::min(symbol.st_size, region.end - symbol.st_value);
       symbols.add(region.offset_of(symbol.st_value), static_cast<std::uint32_t>(size),
-                  RecordReader(names.substr(symbol.st_name)).text(), weak);
+                  ByteReader(names.substr(symbol.st_name)).text(), weak);
     }
   }
 }

@@ -1,7 +1,7 @@
 #include "daemon/symbols/user/child_process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
+#include <fmt/core.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
@@ -10,12 +10,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cctype>
 #include <cerrno>
 #include <csignal>
 #include <tuple>
 
 #include "common/error.h"
 #include "daemon/base/log.h"
+#include "daemon/process/spawn.h"
 #include "daemon/symbols/user/child/server.h"
 
 namespace kheat::user {
@@ -49,31 +51,6 @@ void watch_readable(int epoll, int fd) {
   if (::epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) != 0) {
     throw Error("cannot watch the child process", errno_text(errno));
   }
-}
-
-// In a process group of its own: a terminal's signals pass it by, and its jobs die with it.
-pid_t spawn_child(int socket) {
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, socket, kChildSocket);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-  ::posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t all;
-  ::sigfillset(&all);
-  ::posix_spawnattr_setsigdefault(&attributes, &all);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
-  std::string name = "kheatd";
-  std::string argument(kChildArgument);
-  const std::array<char*, 3> arguments{name.data(), argument.data(), nullptr};
-  pid_t pid = 0;
-  const int failure =
-      ::posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments.data(), environ);
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) throw Error("cannot start it", errno_text(failure));
-  return pid;
 }
 
 }  // namespace
@@ -111,7 +88,7 @@ void ChildProcess::start(MonoTime now) {
     const UniqueFd theirs(ends[1]);
     ::fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
     watch_readable(epoll_.get(), socket_.get());
-    pid_ = spawn_child(theirs.get());
+    pid_ = spawn_with_socket("/proc/self/exe", "kheatd", std::string(kChildArgument), theirs.get());
   } catch (const Error& error) {
     failure_ = fmt::format("{}: {}", error.what(), error.cause());
     stop();
@@ -161,6 +138,8 @@ void ChildProcess::replace(MonoTime now, const char* reason, bool hung) {
 }
 
 bool ChildProcess::ask(Request request, Descriptors descriptors, Done done) {
+  // Without a parser, a process's mappings still say which file each frame is in.
+  if (!can_parse_ && !std::holds_alternative<ReadMaps>(request)) return false;
   const auto is_alike = [&](const Task& task) {
     return runs_apart(task.request.body) &&
            needs_network(task.request.body) == needs_network(request);
@@ -220,8 +199,9 @@ void ChildProcess::receive(MonoTime now) {
     if (!packet) return;
     auto reply = decode_reply(packet->bytes);
     if (!reply) return replace(now, "it ended", false);
-    if (std::holds_alternative<Started>(reply->body)) {
+    if (const auto* started = std::get_if<Started>(&reply->body)) {
       running_ = true;
+      can_parse_ = started->can_parse;
       failure_.clear();
     }
     const auto task = std::find_if(sent_.begin(), sent_.end(),
@@ -283,23 +263,34 @@ bool ChildProcess::busy(MonoTime now) const {
          std::any_of(waiting_.begin(), waiting_.end(), is_due);
 }
 
+std::optional<ChildProcess::Obstacle> ChildProcess::obstacle() const {
+  if (!failure_.empty()) {
+    return Obstacle{fmt::format("the child that reads users' files does not run ({})", failure_),
+                    "let kheatd execute itself and start processes"};
+  }
+  if (can_parse_) return std::nullopt;
+  return Obstacle{"kheatd cannot change user, and parses nothing as root",
+                  "give kheatd CAP_SETUID and CAP_SETGID"};
+}
+
+std::string ChildProcess::Obstacle::fix_as_sentence() const {
+  return fmt::format("{:c}{}.", std::toupper(fix.front()), fix.substr(1));
+}
+
 void ChildProcess::report(Health& health) const {
   health.counters["user_files.child_replaced"] = replaced_;
   health.counters["user_files.requests"] = last_id_;
   health.counters["user_files.requests_refused"] = refused_;
   health.counters["user_files.requests_pending"] = waiting_.size() + sent_.size() - fetches();
   health.counters["user_files.debuginfod_pending"] = fetches();
-  FeatureState names{.name = "user_names", .on = failure_.empty()};
-  if (!names.on) {
-    names.reason = fmt::format("the child that reads users' files does not run ({})", failure_);
-    names.fix = "let kheatd execute itself and start processes";
-    health.problems.push_back(fmt::format(
-        "User code gets no names, since {}. Let kheatd execute itself and start processes.",
-        names.reason));
+  if (const std::optional<Obstacle> met = obstacle()) {
+    health.problems.push_back(
+        fmt::format("User code gets no names, since {}. {}", met->reason, met->fix_as_sentence()));
+    health.features.push_back({"user_names", false, met->reason, met->fix});
   } else {
     keeps_failing_.report(health, mono_now());
+    health.features.push_back({.name = "user_names"});
   }
-  health.features.push_back(std::move(names));
 }
 
 }  // namespace kheat::user

@@ -4,6 +4,7 @@
 
 #include <list>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "common/time.h"
@@ -33,6 +34,15 @@ class ChildProcess : public FileReader {
   // Whether an answer is due that is not known to be slow.
   bool busy(MonoTime now) const;
 
+  // What keeps every file from being parsed, until an operator acts.
+  struct Obstacle {
+    std::string reason;
+    std::string fix;
+
+    std::string fix_as_sentence() const;
+  };
+  std::optional<Obstacle> obstacle() const;
+
   void report(Health& health) const;
 
  private:
@@ -57,7 +67,8 @@ class ChildProcess : public FileReader {
   UniqueFd epoll_, timer_, socket_;
   pid_t pid_ = 0;
   bool running_ = false;  // it has said so
-  Nanos tick_{};          // the timer's period
+  bool can_parse_ = true;
+  Nanos tick_{};  // the timer's period
   MonoTime started_{};
   MonoTime last_answer_{};
   std::vector<pid_t> dying_;

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "common/error.h"
-#include "daemon/symbols/user/mapped_bytes.h"
+#include "daemon/base/mapped_bytes.h"
 
 namespace kheat::user {
 namespace {

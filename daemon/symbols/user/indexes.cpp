@@ -28,6 +28,7 @@ constexpr Nanos kLongestLookalikeWait = 10 * kSecond;
 // A file that fails slowly may take one part in this many of a CPU.
 constexpr int kPausePerFailedTime = 50;
 constexpr Nanos kSlowFailure = 5 * kSecond;
+constexpr Nanos kLongestPauseAfterFailure = 30 * kMinute;
 // So many files do not all fail through faults of their own.
 constexpr unsigned kFailuresOfTheReader = 5;
 constexpr Nanos kPauseAfterFetch = 10 * kMinute;
@@ -168,7 +169,8 @@ void Indexes::on_failed(const Job& job, const Failed& failed, Nanos took) {
                               failed.reason)),
         now_);
   }
-  job.content->retry.fail(now_, took > kSlowFailure ? took * kPausePerFailedTime : kSecond);
+  const Nanos pause = took > kSlowFailure ? took * kPausePerFailedTime : 0ns;
+  job.content->retry.fail(now_, kRequestPace, std::min(pause, kLongestPauseAfterFailure));
   ++unreadable_;
   note_problem(job.path, "no names, since " + failed.reason);
 }
@@ -197,7 +199,7 @@ void Indexes::fetch_debug_file(Job job) {
     }
   };
   if (reader_.ask(std::move(request), std::move(job.descriptors), done)) {
-    stripped->fetch_pause.fail(now_, kPauseAfterFetch);
+    stripped->fetch_pause.fail(now_, kRequestPace, kPauseAfterFetch);
   }
 }
 

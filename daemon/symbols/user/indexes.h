@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "daemon/base/backoff.h"
+#include "daemon/base/mapped_bytes.h"
 #include "daemon/model/bounds.h"
 #include "daemon/model/health.h"
 #include "daemon/model/recent_problem.h"
-#include "daemon/symbols/user/backoff.h"
 #include "daemon/symbols/user/file_index.h"
 #include "daemon/symbols/user/file_reader.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 
 namespace kheat::user {
 

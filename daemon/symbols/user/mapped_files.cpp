@@ -89,7 +89,7 @@ void MappedFiles::on_missed(MappedFile& file, const Reply& reply) {
   ++not_found_;
   ++file.misses;
   if (!has_hung(reply)) return;
-  file.after_hang.fail(now_, kPauseAfterHang);
+  file.after_hang.fail(now_, kRequestPace, kPauseAfterHang);
   indexes_.note_problem(file.id.path, "its file system does not answer");
 }
 

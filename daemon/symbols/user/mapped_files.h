@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "daemon/base/backoff.h"
 #include "daemon/model/health.h"
-#include "daemon/symbols/user/backoff.h"
 #include "daemon/symbols/user/file_reader.h"
 #include "daemon/symbols/user/indexes.h"
 

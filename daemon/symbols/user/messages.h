@@ -151,7 +151,9 @@ struct Failed {
 };
 
 // Sent unasked, once the child is running.
-struct Started {};
+struct Started {
+  bool can_parse = true;  // false if it is root, and its parsers cannot change user
+};
 
 using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode>;
 using Reply =

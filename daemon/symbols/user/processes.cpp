@@ -196,7 +196,7 @@ const CodeMapping* Processes::want(const ProcessPtr& process, std::uint64_t addr
     return mapping;
   }
   if (process->listings_pending == 0 && process->listing_pause.allows(now)) {
-    process->listing_pause.fail(now);
+    process->listing_pause.fail(now, kRequestPace);
     const std::shared_ptr<AddressSpace>& origin = process->space->origin();
     request_listing(process, process->space);
     if (origin && !origin->listed()) request_listing(process, origin);
@@ -223,7 +223,7 @@ void Processes::request_listing(const ProcessPtr& process,
 }
 
 void Processes::on_listed(const ProcessPtr& process, AddressSpace& space, const Reply& reply) {
-  if (has_hung(reply)) process->listing_pause.fail(now_, kPauseAfterHang);
+  if (has_hung(reply)) process->listing_pause.fail(now_, kRequestPace, kPauseAfterHang);
   if (const auto* read = std::get_if<MapsRead>(&reply)) {
     std::vector<CodeMapping> mappings;
     mappings.reserve(read->mappings.size());
@@ -260,7 +260,7 @@ void Processes::on_perf_map(const ProcessPtr& process, Reply reply) {
   auto* piece = std::get_if<PerfMapRead>(&reply);
   if (piece == nullptr) {
     jit.behind = true;
-    jit.retry.fail(now_, has_hung(reply) ? kPauseAfterHang : kSecond);
+    jit.retry.fail(now_, kRequestPace, has_hung(reply) ? kPauseAfterHang : 0ns);
     return;
   }
   jit.retry = {};

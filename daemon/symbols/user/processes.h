@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/base/backoff.h"
 #include "daemon/kernel/perf/process_events.h"
 #include "daemon/model/bounds.h"
 #include "daemon/model/health.h"

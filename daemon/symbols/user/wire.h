@@ -2,7 +2,6 @@
 
 #include <boost/pfr/core.hpp>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "common/time.h"
+#include "daemon/base/byte_reader.h"
 
 // Plain structs as bytes, field by field. Both ends are the same program, so there are no versions;
 // but the bytes may come from a parser that a file has subverted, so reading checks every length.
@@ -54,60 +54,42 @@ class WireWriter {
 
 class WireReader {
  public:
-  explicit WireReader(std::string_view bytes) : rest_(bytes) {}
+  explicit WireReader(std::string_view bytes) : in_(bytes) {}
 
   template <typename Value>
   void get(Value& value) {
     if constexpr (std::is_arithmetic_v<Value>) {
-      const std::string_view bytes = take(sizeof value);
-      if (!bytes.empty()) std::memcpy(&value, bytes.data(), sizeof value);
+      value = in_.read<Value>();
     } else {
       boost::pfr::for_each_field(value, [this](auto& field) { this->get(field); });
     }
   }
-  void get(bool& flag) { flag = take(1) == "\1"; }
-  void get(Nanos& time) {
-    std::int64_t nanoseconds = 0;
-    get(nanoseconds);
-    time = Nanos(nanoseconds);
-  }
+  void get(bool& flag) { flag = in_.take(1) == "\1"; }
+  void get(Nanos& time) { time = Nanos(in_.read<std::int64_t>()); }
   template <typename Clock>
   void get(std::chrono::time_point<Clock, Nanos>& time) {
-    Nanos since_zero{};
-    get(since_zero);
-    time = std::chrono::time_point<Clock, Nanos>(since_zero);
+    time = std::chrono::time_point<Clock, Nanos>(Nanos(in_.read<std::int64_t>()));
   }
-  void get(std::string& text) { text = take(count()); }
+  void get(std::string& text) { text = in_.take(count()); }
   template <typename Item>
   void get(std::vector<Item>& items) {
-    for (std::uint32_t left = count(); left > 0 && sound_; --left) get(items.emplace_back());
+    for (std::uint32_t left = count(); left > 0 && in_.sound(); --left) get(items.emplace_back());
   }
   template <typename... Choices>
   void get(std::variant<Choices...>& choice) {
     const std::uint32_t index = count();
-    sound_ = sound_ && index < sizeof...(Choices);
+    choices_known_ = choices_known_ && index < sizeof...(Choices);
     std::uint32_t at = 0;
     ((at++ == index ? get(choice.template emplace<Choices>()) : void()), ...);
   }
 
-  bool whole() const { return sound_ && rest_.empty(); }
+  bool whole() const { return choices_known_ && in_.sound() && in_.done(); }
 
  private:
-  std::uint32_t count() {
-    std::uint32_t value = 0;
-    get(value);
-    return value;
-  }
-  std::string_view take(std::size_t size) {
-    sound_ = sound_ && size <= rest_.size();
-    if (!sound_) return {};
-    const std::string_view bytes = rest_.substr(0, size);
-    rest_.remove_prefix(size);
-    return bytes;
-  }
+  std::uint32_t count() { return in_.read<std::uint32_t>(); }
 
-  std::string_view rest_;
-  bool sound_ = true;
+  ByteReader in_;
+  bool choices_known_ = true;
 };
 
 template <typename Value>

@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -10,20 +9,15 @@
 #include <fstream>
 
 #include "common/error.h"
-#include "daemon/base/files.h"
+#include "daemon/base/mapped_bytes.h"
 #include "daemon/kernel/sampling/unwind_maps.h"
 #include "daemon/symbols/user/child/index_cache.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/process_files.h"
-#include "daemon/symbols/user/child/sandbox.h"
 #include "daemon/symbols/user/file_index.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 
 namespace kheat::user {
 namespace {
-
-using testing::HasSubstr;
-using testing::ThrowsMessage;
 
 class UserChild : public testing::Test {
  protected:
@@ -32,58 +26,6 @@ class UserChild : public testing::Test {
 
   std::string folder_ = testing::TempDir() + "kheat-XXXXXX";
 };
-
-TEST_F(UserChild, AParserHasOnlyItsInputs) {
-  const UniqueFd given = memory_file();
-  const UniqueFd withheld = memory_file();
-  const UniqueFd output = run_confined({given.get()}, [&](int to) {
-    const std::array outcomes{
-        ::lseek(given.get(), 0, SEEK_END) == 0, ::lseek(withheld.get(), 0, SEEK_END) == 0,
-        ::open("/dev/null", O_RDONLY) >= 0, ::socket(AF_UNIX, SOCK_STREAM, 0) >= 0};
-    for (const bool worked : outcomes) write_all(to, worked ? "y" : "n");
-  });
-  EXPECT_EQ(read_whole(output.get(), 100), "ynnn");
-}
-
-TEST_F(UserChild, AParserHasNoPrivilege) {
-  const auto describe_self = [](int to) { write_all(to, read_file("/proc/self/status").value()); };
-  const UniqueFd output = run_confined({}, describe_self, {.may_connect = true});
-  const std::string status = read_whole(output.get(), 1U << 16U);
-  EXPECT_THAT(status, HasSubstr("CapPrm:\t0000000000000000"));
-  EXPECT_THAT(status, HasSubstr("NoNewPrivs:\t1"));
-  EXPECT_THAT(status, testing::Not(HasSubstr("Uid:\t0\t")));
-}
-
-TEST_F(UserChild, AParserIsStoppedAtItsLimits) {
-  const auto spin = [](int /*to*/) {
-    for (const MonoTime end = mono_now() + kMinute; mono_now() < end;) {
-    }
-  };
-  EXPECT_THAT([&] { run_confined({}, spin, {.time = kSecond}); },
-              ThrowsMessage<OverLimit>(HasSubstr("too long")));
-  const auto babble = [](int to) { write_all(to, std::string(10000, 'x')); };
-  EXPECT_THAT([&] { run_confined({}, babble, {.output = 1000}); },
-              ThrowsMessage<OverLimit>(HasSubstr("limit")));
-}
-
-// The sanitizers reserve more memory than any limit, and catch SIGBUS themselves.
-#ifndef KHEAT_SANITIZED
-TEST_F(UserChild, AHugeFileCostsOnlyItsParser) {
-  const auto hoard = [](int to) { write_all(to, std::string(std::size_t{2} << 30U, 'x')); };
-  EXPECT_THAT([&] { run_confined({}, hoard); }, ThrowsMessage<OverLimit>(HasSubstr("more memory")));
-}
-
-TEST_F(UserChild, AFileThatShrinksCostsOnlyItsParser) {
-  const UniqueFd file = memory_file();
-  write_all(file.get(), std::string(10000, 'x'));
-  const auto shrink_and_read = [&](int to) {
-    const MappedBytes mapped(file.get());
-    if (::ftruncate(file.get(), 0) == 0) write_all(to, std::string(mapped.bytes()));
-  };
-  EXPECT_THAT([&] { run_confined({file.get()}, shrink_and_read); },
-              ThrowsMessage<Error>(HasSubstr("shrank")));
-}
-#endif
 
 TEST_F(UserChild, OnlyRegularFilesInsideTheRootAreOpened) {
   std::filesystem::create_directory(folder_ + "/root");

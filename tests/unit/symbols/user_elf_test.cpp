@@ -9,9 +9,9 @@
 
 #include "common/error.h"
 #include "daemon/base/files.h"
+#include "daemon/base/mapped_bytes.h"
 #include "daemon/symbols/user/elf/indexer.h"
 #include "daemon/symbols/user/elf/table_builder.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 
 namespace kheat::user {
 namespace {

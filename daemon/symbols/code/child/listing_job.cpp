@@ -6,40 +6,39 @@
 #include <cerrno>
 
 #include "common/error.h"
+#include "daemon/base/mapped_bytes.h"
 #include "daemon/model/catalog.h"
+#include "daemon/process/sandbox/sandbox.h"
 #include "daemon/symbols/code/child/debug_search.h"
 #include "daemon/symbols/code/child/disassembler.h"
 #include "daemon/symbols/code/child/file_access.h"
 #include "daemon/symbols/code/child/source_lines.h"
 #include "daemon/symbols/code/child/user_code.h"
 #include "daemon/symbols/user/child/open_files.h"
-#include "daemon/symbols/user/child/sandbox.h"
 #include "daemon/symbols/user/elf/unpack.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 #include "daemon/symbols/user/wire.h"
 
 namespace kheat::code {
 namespace {
 
 // A kernel's debug file is mapped whole, and that counts against the limit.
-constexpr user::SandboxLimits kListingLimits{.memory = 6ULL << 30U};
+constexpr SandboxLimits kListingLimits{.memory = 6ULL << 30U};
 
 // What `work` returns in the sandbox.
 template <typename Work>
 auto confined(const std::vector<int>& inputs, const Work& work) {
-  const UniqueFd output = user::run_confined(
-      inputs, [&](int to) { user::write_all(to, user::to_wire(work())); }, kListingLimits);
-  auto result =
-      user::from_wire<decltype(work())>(user::read_whole(output.get(), user::kLargestMessage));
+  const UniqueFd output = run_in_sandbox(
+      inputs, [&](int to) { write_all(to, user::to_wire(work())); }, kListingLimits);
+  auto result = user::from_wire<decltype(work())>(read_whole(output.get(), kLargestMessage));
   if (!result) throw Error("its listing is too large");
   return std::move(*result);
 }
 
 UniqueFd unpacked(int file) {
-  return user::run_confined({file}, [&](int to) {
-    const std::string plain = user::unpack(user::MappedBytes(file).bytes());
+  return run_in_sandbox({file}, [&](int to) {
+    const std::string plain = user::unpack(MappedBytes(file).bytes());
     if (plain.empty()) throw Error("it is damaged, or larger than 256 MiB unpacked");
-    user::write_all(to, plain);
+    write_all(to, plain);
   });
 }
 
@@ -97,8 +96,8 @@ class ListingMaker {
     find_user_debug_file();
     Listing listing;
     listing.instructions = confined({own_.file.get(), debug_.file.get()}, [&] {
-      const user::MappedBytes bytes(own_.file.get());
-      std::optional<user::MappedBytes> debug;
+      const MappedBytes bytes(own_.file.get());
+      std::optional<MappedBytes> debug;
       if (debug_.file) debug.emplace(debug_.file.get());
       return disassembler_.disassemble(
           read_user_function(bytes.bytes(), debug ? debug->bytes() : "", job_));
@@ -112,7 +111,7 @@ class ListingMaker {
   // The processes may have a root of their own, or run a file that has since been replaced.
   bool find_user_file() {
     if (job_.path == user::kVdsoPath) {
-      user::Descriptors copy;
+      Descriptors copy;
       user::find_file({.file = {.path = job_.path}}, copy);
       return choose_user_file(std::move(copy.front()));
     }
@@ -134,9 +133,8 @@ class ListingMaker {
       if (job_.build_id.empty() && (!status || user::stamp_of(*status).changed > job_.sampled_by)) {
         throw Error("it has changed since it ran, and has no build-id to tell how");
       }
-      clues_ = confined({file.get()}, [&] {
-        return check_user_file(user::MappedBytes(file.get()).bytes(), job_);
-      });
+      clues_ = confined({file.get()},
+                        [&] { return check_user_file(MappedBytes(file.get()).bytes(), job_); });
     } catch (const Error& error) {
       problem_ = error.what();
       return false;
@@ -161,7 +159,7 @@ class ListingMaker {
       if (!file) return false;
       if (without_packing(path) != path) file = unpacked(file.get());
       const std::string mismatch = confined({file.get()}, [&] {
-        return user::debug_file_mismatch(user::MappedBytes(file.get()).bytes(), clues_);
+        return user::debug_file_mismatch(MappedBytes(file.get()).bytes(), clues_);
       });
       if (!mismatch.empty()) throw Error(mismatch);
     } catch (const Error& error) {

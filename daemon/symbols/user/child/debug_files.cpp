@@ -6,8 +6,8 @@
 #include <lzma.h>
 
 #include "common/error.h"
+#include "daemon/process/sandbox/sandbox.h"
 #include "daemon/symbols/user/child/open_files.h"
-#include "daemon/symbols/user/child/sandbox.h"
 #include "daemon/symbols/user/elf/elf_file.h"
 
 namespace kheat::user {
@@ -106,7 +106,7 @@ UniqueFd fetch_debug_file(const std::vector<std::string>& urls, const std::strin
     const std::string url = fmt::format(
         "{}/buildid/{}/debuginfo", server.substr(0, server.find_last_not_of('/') + 1), build_id);
     try {
-      return run_confined(
+      return run_in_sandbox(
           {}, [&](int to) { download(url, to); }, kFetchLimits);
     } catch (const Error& error) {
       failure = error.what();

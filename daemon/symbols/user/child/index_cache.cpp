@@ -12,8 +12,8 @@
 
 #include "common/error.h"
 #include "daemon/base/files.h"
+#include "daemon/base/mapped_bytes.h"
 #include "daemon/symbols/user/file_index.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 
 namespace kheat::user {
 namespace {

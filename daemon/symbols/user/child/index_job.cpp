@@ -5,19 +5,19 @@
 #include <utility>
 
 #include "common/error.h"
+#include "daemon/base/mapped_bytes.h"
+#include "daemon/process/sandbox/sandbox.h"
 #include "daemon/symbols/user/child/debug_files.h"
 #include "daemon/symbols/user/child/index_cache.h"
 #include "daemon/symbols/user/child/open_files.h"
-#include "daemon/symbols/user/child/sandbox.h"
 #include "daemon/symbols/user/child/survey.h"
 #include "daemon/symbols/user/elf/indexer.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 
 namespace kheat::user {
 namespace {
 
 UniqueFd build_index(int file, int debug_file) {
-  return run_confined({file, debug_file}, [&](int to) {
+  return run_in_sandbox({file, debug_file}, [&](int to) {
     const MappedBytes bytes(file);
     const ElfFile elf(bytes.bytes());
     if (debug_file < 0) return write_index(to, index_elf(elf, nullptr));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/symbols/user/channel.h"
+#include "daemon/process/channel.h"
 #include "daemon/symbols/user/messages.h"
 
 namespace kheat::user {

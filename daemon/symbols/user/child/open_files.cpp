@@ -16,7 +16,7 @@
 #include <climits>
 
 #include "common/error.h"
-#include "daemon/symbols/user/mapped_bytes.h"
+#include "daemon/base/mapped_bytes.h"
 
 namespace kheat::user {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/unique_fd.h"
-#include "daemon/symbols/user/channel.h"
+#include "daemon/process/channel.h"
 #include "daemon/symbols/user/messages.h"
 
 // Opening users' files with the child's privilege. Nothing here reads their content. Any of it can

@@ -8,10 +8,10 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/base/files.h"
-#include "daemon/symbols/user/channel.h"
+#include "daemon/base/mapped_bytes.h"
+#include "daemon/process/channel.h"
+#include "daemon/process/sandbox/sandbox.h"
 #include "daemon/symbols/user/child/open_files.h"
-#include "daemon/symbols/user/child/sandbox.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 
 namespace kheat::user {
 namespace {
@@ -170,11 +170,11 @@ PerfMapRead read_perf_map(const ReadPerfMap& request) {
   if (status->stx_size == cursor.offset) return read;
   const UniqueFd file = open_for_reading(path.get());
   const UniqueFd output =
-      run_confined({file.get()},
-                   [&](int to) {
-                     write_all(to, encode(Numbered<Reply>{0, read_piece(file.get(), read)}));
-                   },
-                   {.time = kSecond});
+      run_in_sandbox({file.get()},
+                     [&](int to) {
+                       write_all(to, encode(Numbered<Reply>{0, read_piece(file.get(), read)}));
+                     },
+                     {.time = kSecond});
   auto reply = decode_reply(read_whole(output.get(), kLargestMessage));
   auto* piece = reply ? std::get_if<PerfMapRead>(&reply->body) : nullptr;
   if (piece == nullptr) throw Error("its reader's answer makes no sense");

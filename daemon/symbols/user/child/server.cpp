@@ -15,12 +15,13 @@
 #include <tuple>
 
 #include "common/error.h"
+#include "daemon/process/channel.h"
+#include "daemon/process/sandbox/sandbox.h"
+#include "daemon/process/spawn.h"
 #include "daemon/symbols/code/child/listing_job.h"
-#include "daemon/symbols/user/channel.h"
 #include "daemon/symbols/user/child/index_job.h"
 #include "daemon/symbols/user/child/open_files.h"
 #include "daemon/symbols/user/child/process_files.h"
-#include "daemon/symbols/user/child/sandbox.h"
 
 namespace kheat::user {
 namespace {
@@ -96,13 +97,22 @@ void release_library_pages() {
   ::dl_iterate_phdr(release, nullptr);
 }
 
+bool can_parse() {
+  try {
+    run_in_sandbox({}, [](int /*output*/) {});
+  } catch (const std::exception& failure) {
+    // Any other failure may pass, and is reported with each file that it affects.
+    return dynamic_cast<const StillRoot*>(&failure) == nullptr;
+  }
+  return true;
+}
+
 void prepare_child() {
   ::prctl(PR_SET_NAME, "kheatd-files");
   close_all_but({kChildSocket});
   // When memory runs out, a parser is a better victim than the daemon.
   const UniqueFd score(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
   std::ignore = ::write(score.get(), "1000", 4);
-  release_library_pages();
 }
 
 UniqueFd watch_for_ended_jobs() {
@@ -117,8 +127,10 @@ UniqueFd watch_for_ended_jobs() {
 
 int serve_daemon() {
   prepare_child();
+  const Started started{can_parse()};
+  release_library_pages();
   const UniqueFd ended = watch_for_ended_jobs();
-  if (!send_reply(0, Started{})) return 2;
+  if (!send_reply(0, started)) return 2;
   Jobs jobs;
   std::array<pollfd, 2> watched{{{kChildSocket, POLLIN}, {ended.get(), POLLIN}}};
   while (TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1)) > 0) {

@@ -4,9 +4,9 @@
 #include <fmt/core.h>
 
 #include "common/error.h"
-#include "daemon/symbols/user/child/sandbox.h"
+#include "daemon/base/mapped_bytes.h"
+#include "daemon/process/sandbox/sandbox.h"
 #include "daemon/symbols/user/elf/indexer.h"
-#include "daemon/symbols/user/mapped_bytes.h"
 #include "daemon/symbols/user/wire.h"
 
 namespace kheat::user {
@@ -26,7 +26,7 @@ FileSurvey survey_bytes(std::string_view bytes, const DebugClues* wanted) {
 }  // namespace
 
 FileSurvey survey(int file, const DebugClues* wanted) {
-  const UniqueFd output = run_confined({file}, [&](int to) {
+  const UniqueFd output = run_in_sandbox({file}, [&](int to) {
     write_all(to, to_wire(survey_bytes(MappedBytes(file).bytes(), wanted)));
   });
   auto result = from_wire<FileSurvey>(read_whole(output.get(), 8192));

@@ -8,7 +8,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "daemon/symbols/user/elf/byte_cursor.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/symbols/user/elf/unpack.h"
 
 namespace kheat::user {
@@ -22,7 +22,7 @@ std::string_view bytes_between(const std::uint8_t* start, const std::uint8_t* en
 }
 
 // `here` is the address of the pointer itself.
-std::optional<std::uint64_t> read_pointer(ByteCursor& in, unsigned encoding, std::uint64_t here) {
+std::optional<std::uint64_t> read_pointer(ByteReader& in, unsigned encoding, std::uint64_t here) {
   std::uint64_t value = 0;
   switch (encoding & kPointerFormat) {
     case DW_EH_PE_absptr:
@@ -62,7 +62,7 @@ std::optional<CommonEntry> read_common(const Dwarf_CIE& cie) {
       .data_alignment = cie.data_alignment_factor,
       .return_column = cie.return_address_register,
       .instructions = bytes_between(cie.initial_instructions, cie.initial_instructions_end)};
-  ByteCursor data(bytes_between(cie.augmentation_data, cie.initial_instructions));
+  ByteReader data(bytes_between(cie.augmentation_data, cie.initial_instructions));
   for (const char letter : std::string_view(cie.augmentation)) {
     switch (letter) {
       case 'z':
@@ -90,7 +90,7 @@ std::optional<CommonEntry> read_common(const Dwarf_CIE& cie) {
 
 std::optional<FrameEntry> read_entry(std::string_view bytes, std::uint64_t address,
                                      const CommonEntry& common) {
-  ByteCursor in(bytes);
+  ByteReader in(bytes);
   const auto start = read_pointer(in, common.address_encoding, address);
   const auto size = read_pointer(in, common.address_encoding & kPointerFormat, 0);
   if (common.has_augmentation_data) in.take(in.uleb());
@@ -107,7 +107,7 @@ std::pair<std::string_view, std::uint64_t> find_eh_frame(const ElfFile& file) {
   }
   const auto header = file.segment_address(PT_GNU_EH_FRAME);
   if (!header) return {};
-  ByteCursor in(file.bytes_at(*header), 1);
+  ByteReader in(file.bytes_at(*header), 1);
   const auto encoding = in.read<std::uint8_t>();
   in.take(2);
   const auto address = read_pointer(in, encoding, *header + 4);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "daemon/symbols/user/elf/byte_cursor.h"
+#include "daemon/base/byte_reader.h"
 
 namespace kheat::user {
 namespace {
@@ -19,7 +19,7 @@ struct GoHeader {
 };
 
 bool starts_go_table(std::string_view bytes) {
-  ByteCursor in(bytes);
+  ByteReader in(bytes);
   const auto magic = in.read<std::uint32_t>();
   return (magic == kGo118 || magic == kGo120) && in.take(4) == std::string_view("\0\0\1\10", 4);
 }
@@ -31,7 +31,7 @@ std::uint64_t go_text_start(const ElfFile& file, const GoHeader& header, std::st
   constexpr std::size_t kFieldAt = 24;
   for (const ElfSection& section : file.sections()) {
     if (section.type != SHT_RELA) continue;
-    for (ByteCursor in(file.content(&section)); !in.done();) {
+    for (ByteReader in(file.content(&section)); !in.done();) {
       const auto where = in.read<std::uint64_t>();
       in.take(8);
       const auto value = in.read<std::uint64_t>();
@@ -63,19 +63,19 @@ std::vector<GoFunction> read_go_functions(const ElfFile& file) {
   std::memcpy(&header, table.data() + 8, sizeof header);
   const std::uint64_t text = go_text_start(file, header, table);
   if (text == 0) return {};
-  const bool has_start_line = ByteCursor(table).read<std::uint32_t>() == kGo120;
-  const std::string_view names = ByteCursor(table, header.names_at).rest();
-  const std::string_view values = ByteCursor(table, header.values_at).rest();
-  const std::string_view records = ByteCursor(table, header.functions_at).rest();
+  const bool has_start_line = ByteReader(table).read<std::uint32_t>() == kGo120;
+  const std::string_view names = ByteReader(table, header.names_at).rest();
+  const std::string_view values = ByteReader(table, header.values_at).rest();
+  const std::string_view records = ByteReader(table, header.functions_at).rest();
 
   std::vector<GoFunction> functions;
-  ByteCursor list(records);
+  ByteReader list(records);
   std::uint64_t start = text + list.read<std::uint32_t>();
   for (std::uint64_t i = 0; i < header.functions; ++i) {
-    ByteCursor record(records, list.read<std::uint32_t>());
+    ByteReader record(records, list.read<std::uint32_t>());
     const std::uint64_t end = text + list.read<std::uint32_t>();
     record.take(4);
-    const std::string_view name = ByteCursor(names, record.read<std::uint32_t>()).rest();
+    const std::string_view name = ByteReader(names, record.read<std::uint32_t>()).rest();
     record.take(8);
     const auto sizes_at = record.read<std::uint32_t>();
     record.take(has_start_line ? 21 : 17);
@@ -84,7 +84,7 @@ std::vector<GoFunction> read_go_functions(const ElfFile& file) {
     functions.push_back({.start = start,
                          .end = end,
                          .name = name.substr(0, name.find('\0')),
-                         .frame_sizes = sizes_at != 0 ? ByteCursor(values, sizes_at).rest() : "",
+                         .frame_sizes = sizes_at != 0 ? ByteReader(values, sizes_at).rest() : "",
                          .is_root = (flags & 1U) != 0,
                          .switches_stacks = (flags & 2U) != 0});
     start = end;
@@ -102,7 +102,7 @@ void append_rows(const GoFunction& function, std::vector<UnwindRow>& rows) {
     return;
   }
   // Pairs of a change in the frame's size, zigzag encoded, and the bytes of code that it holds for.
-  ByteCursor in(function.frame_sizes);
+  ByteReader in(function.frame_sizes);
   std::uint32_t size = ~0U;
   for (std::uint64_t address = function.start; address < function.end;) {
     const auto change = static_cast<std::uint32_t>(in.uleb());

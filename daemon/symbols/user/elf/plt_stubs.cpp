@@ -3,7 +3,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "daemon/symbols/user/elf/byte_cursor.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/symbols/user/elf/symbols.h"
 
 namespace kheat::user {
@@ -60,7 +60,7 @@ NamesByAddress bound_slots(const ElfFile& file) {
 // The slot that a stub jumps through. Before the jump it may have endbr64, a move of its number
 // into r11d (mold's), and a bnd prefix.
 std::optional<std::uint64_t> slot_of_stub(std::string_view code, std::uint64_t address) {
-  ByteCursor in(code);
+  ByteReader in(code);
   if (in.rest().starts_with("\xf3\x0f\x1e\xfa")) in.take(4);
   if (in.rest().starts_with("\x41\xbb")) in.take(6);
   if (in.rest().starts_with("\xf2")) in.take(1);

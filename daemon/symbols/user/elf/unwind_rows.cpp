@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "daemon/symbols/user/elf/byte_cursor.h"
+#include "daemon/base/byte_reader.h"
 
 namespace kheat::user {
 namespace {
@@ -47,7 +47,7 @@ unwind_rule rule_of(const FrameState& state) {
 
 // Knows the expressions that linkers, compilers and OpenSSL's assembly use for the CFA.
 void define_cfa_by_expression(std::string_view expression, FrameState& state) {
-  ByteCursor in(expression);
+  ByteReader in(expression);
   state.kind = UNWIND_UNSUPPORTED;
   state.base = in.read<std::uint8_t>() - std::uint64_t{DW_OP_breg0};
   state.by_expression = true;
@@ -91,13 +91,13 @@ class FrameInterpreter {
 
  private:
   bool run(std::string_view instructions) {
-    for (ByteCursor in(instructions); !in.done() && address_ < entry_.end;) {
+    for (ByteReader in(instructions); !in.done() && address_ < entry_.end;) {
       if (!step(in) || !in.sound()) return false;
     }
     return true;
   }
 
-  bool step(ByteCursor& in) {
+  bool step(ByteReader& in) {
     const auto opcode = in.read<std::uint8_t>();
     const unsigned operand = opcode & 0x3fU;
     switch (opcode >= DW_CFA_advance_loc ? opcode & 0xc0U : opcode) {
@@ -158,7 +158,7 @@ class FrameInterpreter {
     return true;
   }
 
-  bool step_on_register(unsigned opcode, std::uint64_t column, ByteCursor& in) {
+  bool step_on_register(unsigned opcode, std::uint64_t column, ByteReader& in) {
     switch (opcode) {
       case DW_CFA_offset_extended:
         place(column, slot_at(in.uleb()));

@@ -6,7 +6,7 @@
 
 #include "common/unique_fd.h"
 
-namespace kheat::user {
+namespace kheat {
 
 // A whole file, mapped read-only. Reading it raises SIGBUS if the file shrinks, so outside the
 // sandbox this is only for files that kheat wrote.
@@ -37,4 +37,4 @@ std::string read_whole(int fd, std::size_t limit);
 // Throws Error.
 void write_all(int fd, std::string_view bytes);
 
-}  // namespace kheat::user
+}  // namespace kheat

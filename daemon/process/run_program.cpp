@@ -1,14 +1,10 @@
-#include "daemon/alerts/sinks/confined_run.h"
+#include "daemon/process/run_program.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <grp.h>
-#include <linux/capability.h>
 #include <poll.h>
-#include <pwd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -16,11 +12,11 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <optional>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
+#include "daemon/process/privilege.h"
 
 namespace kheat {
 namespace {
@@ -47,21 +43,18 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   _exit(kCannotRun);
 }
 
-void confine_child(const std::optional<SinkUser>& identity) {
+void confine_child(const Identity& identity) {
   setsid();
   sigset_t none;
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
   for (const int number : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(number, SIG_DFL));
-  if (identity &&
-      (setgroups(0, nullptr) != 0 || setgid(identity->gid) != 0 || setuid(identity->uid) != 0)) {
+  const Dropped dropped = drop_privilege(identity);
+  if (dropped == Dropped::not_the_user) {
     die_in_child("cannot change user, which needs CAP_SETUID and CAP_SETGID");
   }
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> no_capabilities{};
-  if (syscall(SYS_capset, &header, no_capabilities.data()) != 0 ||
-      prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-      close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) != 0 || chdir("/") != 0) {
+  if (dropped != Dropped::all || close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) != 0 ||
+      chdir("/") != 0) {
     die_in_child("cannot drop privileges");
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -69,7 +62,7 @@ void confine_child(const std::optional<SinkUser>& identity) {
 
 // A file, not a pipe, so that a program which does not read cannot block the writer.
 UniqueFd input_file(const std::string& input) {
-  UniqueFd file(memfd_create("alert", MFD_CLOEXEC));
+  UniqueFd file(memfd_create("input", MFD_CLOEXEC));
   if (!file ||
       pwrite(file.get(), input.data(), input.size(), 0) != static_cast<ssize_t>(input.size())) {
     throw Error("cannot prepare its input", errno_text(errno));
@@ -78,8 +71,7 @@ UniqueFd input_file(const std::string& input) {
 }
 
 pid_t start_confined(ConfinedProgram program, int output) {
-  std::optional<SinkUser> identity;
-  if (geteuid() == 0) identity = find_sink_user(program.user);
+  const Identity identity = geteuid() == 0 ? identity_of(program.user) : Identity{};
   const UniqueFd input = input_file(program.input);
   const std::vector<char*> arguments = pointers_to(program.arguments);
   const std::vector<char*> environment = pointers_to(program.environment);
@@ -126,18 +118,7 @@ bool await_child(const UniqueFd& ended, int output_pipe, int stop, Nanos timeout
 
 }  // namespace
 
-SinkUser find_sink_user(const std::string& name) {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> strings{};
-  getpwnam_r(name.c_str(), &entry, strings.data(), strings.size(), &found);
-  if (found == nullptr && name == "nobody") return {65534, 65534};
-  if (found == nullptr) throw Error(fmt::format("there is no user \"{}\"", name));
-  if (found->pw_uid == 0) throw Error(fmt::format("user \"{}\" is root", name));
-  return {found->pw_uid, found->pw_gid};
-}
-
-ConfinedOutcome run_confined(const ConfinedProgram& program, int stop) {
+ConfinedOutcome run_program(const ConfinedProgram& program, int stop) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe", errno_text(errno));
   const UniqueFd from_child(ends[0]);

@@ -1,32 +1,31 @@
-#include "daemon/symbols/user/child/sandbox.h"
+#include "daemon/process/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <grp.h>
-#include <linux/audit.h>
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <memory>
 
 #include "common/error.h"
-#include "daemon/symbols/user/mapped_bytes.h"
+#include "daemon/base/mapped_bytes.h"
+#include "daemon/process/privilege.h"
 
-namespace kheat::user {
+namespace kheat {
 namespace {
 
-constexpr uid_t kNobody = 65534;
 constexpr int kThrewStatus = 3;
 constexpr int kOutOfMemoryStatus = 4;
+constexpr int kStillRootStatus = 5;
 
 #ifdef KHEAT_SANITIZED
 constexpr bool kReservesShadowMemory = true;
@@ -45,39 +44,40 @@ void set_limit(int resource, std::uint64_t value) {
   require_step(::setrlimit(resource, &limit) == 0, "limit the sandbox");
 }
 
-void drop_privilege() {
-  // Without CAP_SETUID the user stays, and the filter is what keeps its files out of reach.
-  if (::geteuid() == 0 && ::setgroups(0, nullptr) == 0 &&
-      ::setresgid(kNobody, kNobody, kNobody) == 0) {
-    require_step(::setresuid(kNobody, kNobody, kNobody) == 0 || errno == EPERM, "become nobody");
-  }
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  require_step(::syscall(SYS_capset, &header, none.data()) == 0, "drop capabilities");
-  require_step(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "give up new privileges");
-  ::prctl(PR_SET_DUMPABLE, 0);
+void require_seccomp(int result) {
+  if (result != 0) throw Error("cannot build a filter of system calls: " + errno_text(-result));
 }
 
-void filter_system_calls() {
-  std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
-                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
-                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-                                  BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+std::string compile_filter() {
+  // Level 3 has SCMP_ACT_KILL_PROCESS, as every kernel with BTF does. Setting it spares the probes.
+  require_seccomp(::seccomp_api_set(3));
+  const std::unique_ptr<void, decltype(&::seccomp_release)> rules(
+      ::seccomp_init(SCMP_ACT_ERRNO(EPERM)), ::seccomp_release);
+  if (!rules) throw std::bad_alloc();
+  require_seccomp(::seccomp_attr_set(rules.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
   // AddressSanitizer needs sigaltstack to exit.
-  for (const unsigned call : {SYS_read, SYS_pread64, SYS_write, SYS_lseek, SYS_ftruncate, SYS_close,
-                              SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk,
-                              SYS_futex, SYS_clock_gettime, SYS_sigaltstack, SYS_exit_group}) {
-    filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
-    filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+  for (const int call :
+       {SCMP_SYS(read), SCMP_SYS(pread64), SCMP_SYS(write), SCMP_SYS(lseek), SCMP_SYS(ftruncate),
+        SCMP_SYS(close), SCMP_SYS(mmap), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(mprotect),
+        SCMP_SYS(madvise), SCMP_SYS(brk), SCMP_SYS(futex), SCMP_SYS(clock_gettime),
+        SCMP_SYS(sigaltstack), SCMP_SYS(exit_group)}) {
+    require_seccomp(::seccomp_rule_add(rules.get(), SCMP_ACT_ALLOW, call, 0));
   }
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM));
-  const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
-  require_step(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0, "filter system calls");
+  const UniqueFd program = memory_file();
+  require_seccomp(::seccomp_export_bpf(rules.get(), program.get()));
+  return read_whole(program.get(), BPF_MAXINSNS * sizeof(sock_filter));
+}
+
+// Compiled once, before any fork, so that a parser only has to load it.
+sock_fprog system_call_filter() {
+  static std::string program = compile_filter();
+  return {static_cast<unsigned short>(program.size() / sizeof(sock_filter)),
+          reinterpret_cast<sock_filter*>(program.data())};
 }
 
 // If it throws, the message takes the place of the output.
 int work_confined(std::vector<int> inputs, int output, const std::function<void(int)>& work,
-                  const SandboxLimits& limits) {
+                  const SandboxLimits& limits, const sock_fprog& filter) {
   try {
     ::prctl(PR_SET_NAME, "kheatd-parser");
     inputs.push_back(output);
@@ -85,9 +85,12 @@ int work_confined(std::vector<int> inputs, int output, const std::function<void(
     if (!kReservesShadowMemory) set_limit(RLIMIT_DATA, limits.memory);
     set_limit(RLIMIT_FSIZE, limits.output);
     set_limit(RLIMIT_CORE, 0);
-    drop_privilege();
+    const Dropped dropped = drop_privilege({});
+    if (dropped == Dropped::not_the_user) return kStillRootStatus;
+    require_step(dropped == Dropped::all, "drop capabilities");
     limit_lifetime(limits.time);  // after the change of user, which would clear it
-    if (!limits.may_connect) filter_system_calls();
+    require_step(limits.may_connect || ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0,
+                 "filter system calls");
     ::close(STDERR_FILENO);
     work(output);
     return 0;
@@ -134,16 +137,20 @@ std::string describe_end(int wait_status) {
   }
 }
 
-UniqueFd run_confined(const std::vector<int>& inputs, const std::function<void(int)>& work,
-                      const SandboxLimits& limits) {
+UniqueFd run_in_sandbox(const std::vector<int>& inputs, const std::function<void(int)>& work,
+                        const SandboxLimits& limits) {
+  const sock_fprog filter = system_call_filter();
   UniqueFd output = memory_file();
   const pid_t pid = ::fork();
   require_step(pid >= 0, "start a parser");
-  if (pid == 0) ::_exit(work_confined(inputs, output.get(), work, limits));
+  if (pid == 0) ::_exit(work_confined(inputs, output.get(), work, limits, filter));
   int status = 0;
   require_step(TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)) == pid, "wait for a parser");
   if (WIFEXITED(status) && WEXITSTATUS(status) == kThrewStatus) {
     throw Error(read_whole(output.get(), 1000));
+  }
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kStillRootStatus) {
+    throw StillRoot("its reader cannot change user");
   }
   if (WIFEXITED(status) && WEXITSTATUS(status) == kOutOfMemoryStatus) {
     throw OverLimit("it needs more memory than the limit");
@@ -157,4 +164,4 @@ UniqueFd run_confined(const std::vector<int>& inputs, const std::function<void(i
   return output;
 }
 
-}  // namespace kheat::user
+}  // namespace kheat

@@ -1,4 +1,4 @@
-#include "daemon/symbols/user/mapped_bytes.h"
+#include "daemon/base/mapped_bytes.h"
 
 #include <sys/mman.h>
 
@@ -6,7 +6,7 @@
 
 #include "common/error.h"
 
-namespace kheat::user {
+namespace kheat {
 
 MappedBytes::MappedBytes(int fd) {
   const off_t size = ::lseek(fd, 0, SEEK_END);  // the sandbox allows no stat
@@ -45,4 +45,4 @@ void write_all(int fd, std::string_view bytes) {
   }
 }
 
-}  // namespace kheat::user
+}  // namespace kheat

@@ -1,21 +1,11 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 #include <vector>
 
 #include "common/time.h"
 
 namespace kheat {
-
-struct SinkUser {
-  uid_t uid = 0;
-  gid_t gid = 0;
-};
-
-// May wait for the user database. Throws Error if there is no such user, or it is root.
-SinkUser find_sink_user(const std::string& name);
 
 struct ConfinedProgram {
   std::vector<std::string> arguments;  // the first is its path
@@ -35,6 +25,6 @@ struct ConfinedOutcome {
 // Runs a program to its end with no shell, no capability, no way to gain one, and none of the
 // daemon's descriptors; as `user`, if the daemon is root. It and its process group are killed at
 // the timeout, or as soon as `stop` is readable. Blocks. Throws Error if it cannot be started.
-ConfinedOutcome run_confined(const ConfinedProgram& program, int stop);
+ConfinedOutcome run_program(const ConfinedProgram& program, int stop);
 
 }  // namespace kheat

@@ -4,16 +4,21 @@
 #include <cstring>
 #include <string_view>
 
-namespace kheat::user {
+namespace kheat {
 
-// Reads little-endian values in turn. Past the end it gives zeros, and is no longer sound().
-class ByteCursor {
+// Reads values in turn, in this machine's byte order, from bytes that are not trusted. Past the end
+// it gives zeros, and is no longer sound().
+class ByteReader {
  public:
-  explicit ByteCursor(std::string_view bytes, std::uint64_t skip = 0) : rest_(bytes) { take(skip); }
+  explicit ByteReader(std::string_view bytes, std::uint64_t from = 0) : rest_(bytes) { skip(from); }
 
   bool sound() const { return sound_; }
   bool done() const { return rest_.empty(); }
   std::string_view rest() const { return rest_; }
+  // The rest, up to its first NUL.
+  std::string_view text() const { return rest_.substr(0, rest_.find('\0')); }
+
+  void skip(std::uint64_t size) { take(size); }
 
   std::string_view take(std::uint64_t size) {
     if (size > rest_.size()) {
@@ -26,9 +31,9 @@ class ByteCursor {
     return bytes;
   }
 
-  template <typename Integer>
-  Integer read() {
-    Integer value = 0;
+  template <typename Value>
+  Value read() {
+    Value value{};
     const std::string_view bytes = take(sizeof value);
     if (!bytes.empty()) std::memcpy(&value, bytes.data(), sizeof value);
     return value;
@@ -56,4 +61,4 @@ class ByteCursor {
   bool sound_ = true;
 };
 
-}  // namespace kheat::user
+}  // namespace kheat

@@ -8,7 +8,7 @@
 #include "common/time.h"
 #include "common/unique_fd.h"
 
-namespace kheat::user {
+namespace kheat {
 
 struct SandboxLimits {
   Nanos time = 20 * kSecond;
@@ -24,12 +24,18 @@ class OverLimit : public Error {
   using Error::Error;
 };
 
+// The work was not begun, because its process is root and cannot become `nobody`.
+class StillRoot : public Error {
+ public:
+  using Error::Error;
+};
+
 // Runs `work` in a new process that has no capabilities, is `nobody` if it was root, holds only the
 // descriptors in `inputs`, and can do little but read them and write to its argument. Returns that
 // output, sealed, once the process has ended. Throws Error if it threw, crashed or met a limit.
 // Only for processes with one thread.
-UniqueFd run_confined(const std::vector<int>& inputs, const std::function<void(int)>& work,
-                      const SandboxLimits& limits = {});
+UniqueFd run_in_sandbox(const std::vector<int>& inputs, const std::function<void(int)>& work,
+                        const SandboxLimits& limits = {});
 
 // Closes every descriptor from 3 on but these.
 void close_all_but(std::vector<int> kept);
@@ -40,4 +46,4 @@ void limit_lifetime(Nanos time);
 // Why a process ended, as what became of the file that it was reading.
 std::string describe_end(int wait_status);
 
-}  // namespace kheat::user
+}  // namespace kheat

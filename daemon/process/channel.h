@@ -9,7 +9,7 @@
 #include "common/unique_fd.h"
 
 // Messages with descriptors, over a SOCK_SEQPACKET socket. Several processes may send on one end.
-namespace kheat::user {
+namespace kheat {
 
 using Descriptors = std::vector<UniqueFd>;
 
@@ -26,4 +26,4 @@ bool send_packet(int socket, std::string_view bytes, const Descriptors& descript
 // Nothing if the socket does not block and has no message.
 std::optional<Packet> receive_packet(int socket);
 
-}  // namespace kheat::user
+}  // namespace kheat

@@ -1,4 +1,4 @@
-#include "daemon/symbols/user/channel.h"
+#include "daemon/process/channel.h"
 
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -7,9 +7,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "daemon/symbols/user/mapped_bytes.h"
+#include "daemon/base/mapped_bytes.h"
 
-namespace kheat::user {
+namespace kheat {
 namespace {
 
 constexpr std::size_t kMostDescriptors = 4;
@@ -87,4 +87,4 @@ std::optional<Packet> receive_packet(int socket) {
   return packet;
 }
 
-}  // namespace kheat::user
+}  // namespace kheat

@@ -1,0 +1,2 @@
+kheat_layer(process USES kheat_base)
+add_subdirectory(sandbox)

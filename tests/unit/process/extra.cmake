@@ -1,0 +1,1 @@
+target_link_libraries(process_test PRIVATE kheat_sandbox)
