@@ -1,7 +1,14 @@
+# For the programs that only kheatd runs.
+set(KHEAT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/kheat)
+
 # Each folder links only folders that come before it.
-foreach(layer base process model kernel symbols collect store query export alerts server config service app)
+foreach(layer base process model arch kernel helper symbols collect store query export alerts
+    server config service app)
   add_subdirectory(${layer})
 endforeach()
 
 kheat_never_link(kheat_export "a view is a function of an archive, on any machine"
   kheat_kernel kheat_store)
+kheat_never_link(kheatd "users' files are opened and parsed in kheat-helper"
+  kheat_helper_files kheat_helper_parse kheat_sandbox
+  PkgConfig::elfutils dw ${KHEAT_IBERTY} iberty PkgConfig::capstone capstone)

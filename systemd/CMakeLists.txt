@@ -21,7 +21,7 @@ file(GLOB_RECURSE packaged CONFIGURE_DEPENDS
   ${CMAKE_CURRENT_SOURCE_DIR}/* ${packaging}/* ${PROJECT_SOURCE_DIR}/docs/*)
 add_custom_command(OUTPUT ${deb}
   COMMAND ${packaging}/assemble ${PROJECT_BINARY_DIR} ${PROJECT_VERSION} ${deb}
-  DEPENDS kheatd kheat kheat-post ${packaged}
+  DEPENDS kheatd kheat kheat-helper kheat-post ${packaged}
   VERBATIM)
 
 # The tests install the package in a guest.

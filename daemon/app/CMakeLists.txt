@@ -4,4 +4,5 @@ kheat_layer(app USES kheat_service PRIVATE spdlog::spdlog PkgConfig::libsystemd)
 
 add_executable(kheatd main.cpp)
 target_link_libraries(kheatd PRIVATE kheat_app CLI11::CLI11)
+add_dependencies(kheatd kheat-helper kheat-post)
 install(TARGETS kheatd)

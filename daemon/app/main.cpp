@@ -15,8 +15,8 @@
 #include "daemon/app/logging.h"
 #include "daemon/app/supervision.h"
 #include "daemon/base/allocator.h"
-#include "daemon/collect/user_stacks.h"
 #include "daemon/config/config_warnings.h"
+#include "daemon/process/own_programs.h"
 #include "proto/framing.h"
 
 namespace kheat {
@@ -82,6 +82,7 @@ void describe_flags(CLI::App& app, CommandLine& line) {
 
 void prepare_process(bool exit_with_parent) {
   size_heap_for(get_nprocs());
+  hold_own_programs();
 
   // Each CPU takes a few descriptors, and each client one.
   rlimit files{};
@@ -170,7 +171,6 @@ int fail(const Error& error, int status) {
 
 int main(int argc, char** argv) {
   try {
-    if (const auto status = kheat::run_child_if_asked(argc, argv)) return *status;
     return kheat::run(argc, argv);
   } catch (const kheat::UsageError& error) {
     return kheat::fail(error, 2);

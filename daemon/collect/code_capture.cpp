@@ -5,10 +5,11 @@
 #include <map>
 #include <utility>
 
+#include "daemon/arch/x86/keep_code.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/kernel_feeds.h"
 #include "daemon/kernel/bpf/bpf_details.h"
-#include "daemon/symbols/code/kept_code.h"
+#include "daemon/model/kept_code_blob.h"
 
 namespace kheat {
 namespace {

@@ -8,8 +8,8 @@
 #include "common/error.h"
 #include "daemon/collect/naming/user_frames.h"
 #include "daemon/collect/user_tables.h"
+#include "daemon/helper/client/helper_process.h"
 #include "daemon/kernel/perf/stack_limit.h"
-#include "daemon/symbols/user/child_process.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat {
@@ -57,7 +57,7 @@ struct UserStacks::State {
     return processes.why_unknown(stack.process.pid, stack.span.first);
   }
 
-  user::ChildProcess child;
+  user::HelperProcess child;
   user::MappedFiles files;
   user::Processes processes;
   user::FrameNamer namer;
@@ -131,10 +131,6 @@ void UserStacks::report(Health& health) const {
   state_->processes.report(health);
   state_->namer.report(health);
   if (state_->tables) state_->tables->report(health);
-}
-
-std::optional<int> run_child_if_asked(int argc, char** argv) {
-  return user::ChildProcess::run_if_asked(argc, argv);
 }
 
 }  // namespace kheat

@@ -62,8 +62,4 @@ class UserStacks {
   std::unique_ptr<State> state_;
 };
 
-// main() calls this first. If the arguments are those of a child that UserStacks started, it
-// does the child's work and returns its exit status.
-std::optional<int> run_child_if_asked(int argc, char** argv);
-
 }  // namespace kheat

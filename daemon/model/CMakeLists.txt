@@ -1,1 +1,1 @@
-kheat_layer(model USES kheat_common PRIVATE Boost::headers)
+kheat_layer(model USES kheat_common PRIVATE kheat_base Boost::headers)

@@ -7,6 +7,7 @@
 
 #include "common/nobody.h"
 #include "common/time.h"
+#include "daemon/model/kept_code.h"
 
 // A function to disassemble, and the result. Plain values, which travel to the helper and back.
 namespace kheat::code {
@@ -28,7 +29,7 @@ struct ListingJob {
   bool att_syntax = false;
   Caller caller;
 
-  std::string kept;            // kernel code: the content of its blob
+  KeptCode kept;               // kernel code
   std::string kernel_release;  // as uname gives it
 
   std::string path;                 // user code: its file, as these processes saw it

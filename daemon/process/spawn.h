@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include <string>
+#include "daemon/process/own_programs.h"
 
 namespace kheat {
 
@@ -12,6 +12,6 @@ inline constexpr int kChildSocket = 3;
 // Starts a program with this process's privilege, environment and standard error, in a process
 // group of its own: a terminal's signals pass it by, and its children can be killed with it. Does
 // not block. Throws Error.
-pid_t spawn_with_socket(const char* path, std::string name, std::string argument, int socket);
+pid_t spawn_with_socket(OwnProgram program, int socket);
 
 }  // namespace kheat

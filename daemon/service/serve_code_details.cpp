@@ -1,11 +1,11 @@
 #include "daemon/collect/collector.h"
+#include "daemon/helper/client/lister.h"
 #include "daemon/kernel/bpf/bpf_details.h"
 #include "daemon/kernel/modules/module_uses.h"
 #include "daemon/query/modules/module_views.h"
 #include "daemon/query/views/annotate.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/services.h"
-#include "daemon/symbols/code/lister.h"
 
 namespace kheat {
 namespace {

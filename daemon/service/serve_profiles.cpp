@@ -2,10 +2,10 @@
 
 #include "common/text.h"
 #include "daemon/export/export.h"
+#include "daemon/helper/client/lister.h"
 #include "daemon/query/views/views.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/services.h"
-#include "daemon/symbols/code/lister.h"
 
 namespace kheat {
 namespace {

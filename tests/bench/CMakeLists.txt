@@ -3,7 +3,7 @@
 
 find_package(benchmark REQUIRED)
 
-set(libraries)
+set(libraries kheat_helper_files)
 file(GLOB layers ${PROJECT_SOURCE_DIR}/daemon/* ${PROJECT_SOURCE_DIR}/client)
 foreach(layer ${layers})
   cmake_path(GET layer FILENAME name)
@@ -12,7 +12,12 @@ foreach(layer ${layers})
   endif()
 endforeach()
 
+# A benchmark that names user code looks for the helper beside itself.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+file(CREATE_LINK ../bin/kheat-helper ${PROJECT_BINARY_DIR}/bench/kheat-helper SYMBOLIC)
+
 add_custom_target(benchmarks)
+add_dependencies(benchmarks kheat-helper)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source ${sources})
   cmake_path(GET source STEM name)

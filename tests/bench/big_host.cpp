@@ -215,7 +215,6 @@ void run(const std::string& state_dir, int seconds) {
 }  // namespace kheat::big_host
 
 int main(int argc, char** argv) try {
-  if (const auto status = kheat::run_child_if_asked(argc, argv)) return *status;
   if (argc != 3) return 2;
   kheat::size_heap_for(kheat::big_host::kCpus);
   kheat::big_host::run(argv[1], kheat::parse_integer<int>(argv[2]).value_or(0));

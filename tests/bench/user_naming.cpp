@@ -10,7 +10,7 @@
 #include "bpf/user_stack.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/user_stacks.h"
-#include "daemon/symbols/user/child/process_files.h"
+#include "daemon/helper/files/process_files.h"
 
 namespace kheat {
 namespace {
@@ -88,8 +88,7 @@ void name_window(UserStacks& namer, const std::vector<std::vector<std::uint64_t>
 }  // namespace
 }  // namespace kheat
 
-int main(int argc, char** argv) {
-  if (const auto status = kheat::run_child_if_asked(argc, argv)) return *status;
+int main() {
   kheat::UserStacks namer({}, std::nullopt);
   const auto files = kheat::own_files();
   kheat::start_processes(namer, files);

@@ -1,9 +1,15 @@
 """Files are parsed without privilege, or not at all, and kheat then says why."""
 
+import os
 import re
+import shutil
+import signal
 import time
+from pathlib import Path
 
-from support import KHEAT, ROOT, TestCase, row, run, wait_for
+from support import BUILD, KHEAT, KHEATD, ROOT, TestCase, row, run, wait_for
+from support.paths import KHEAT_HELPER
+from support.usage import children
 from support.user_code import build
 
 
@@ -72,3 +78,40 @@ class Privilege(HelperTest):
             prefix=["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{kept}"])
         self.wait_for_names(daemon)
         self.assertTrue(daemon.feature("user_names")["on"])
+
+
+class OwnProgram(HelperTest):
+    FIX = "kheat again, and restart kheatd"
+
+    def test_kheatd_holds_no_parser(self):
+        parsers = ["kheat::user::ElfFile::", "kheat::code::Disassembler::", "kheat::user::unpack",
+                   "kheat::user::parse_perf_map", "kheat::run_in_sandbox", "cplus_demangle",
+                   " dwarf_", " dwfl_", " gelf_"]
+        in_helper, in_daemon = (run("nm", "--demangle", program).stdout
+                                for program in (KHEAT_HELPER, KHEATD))
+        self.assertEqual([name for name in parsers if name not in in_helper], [])
+        self.assertEqual([name for name in parsers if name in in_daemon], [])
+        self.assertNotRegex(run("ldd", KHEATD).stdout, "libdw|libcapstone|libseccomp|libcurl")
+        self.assertNotRegex(run("ldd", KHEAT_HELPER).stdout, "libcapstone|libcurl")
+
+    def test_status_and_annotate_say_that_the_helper_is_missing(self):
+        recording = self.record()
+        client, alone = (shutil.copy(program, self.tmp) for program in (KHEAT, KHEATD))
+        daemon = self.daemon(pid=self.program.pid, program=alone)
+        self.assert_status_explains(daemon, "cannot find kheat-helper", self.FIX)
+        said = " ".join(run(client, "--file", recording, "annotate", "hot").stdout.split())
+        self.assertIn("cannot find kheat-helper", said)
+        self.assertIn(self.FIX, said)
+
+    def test_an_installed_daemon_keeps_its_own_helper_through_an_upgrade(self):
+        run("cmake", "--install", BUILD, "--prefix", self.tmp)
+        daemon = self.start_busy_program(program=self.tmp / "bin/kheatd")
+        self.wait_for_names(daemon)
+        installed = self.tmp / "libexec/kheat/kheat-helper"
+        installed.unlink()
+        shutil.copy("/bin/false", installed)
+        [helper] = children(daemon.pid)
+        os.kill(helper, signal.SIGKILL)
+        [successor] = wait_for(lambda: set(children(daemon.pid)) - {helper}, "a new helper")
+        wait_for(lambda: Path(f"/proc/{successor}/comm").read_text() == "kheatd-files\n", "its name")
+        self.assertTrue(daemon.json("annotate", "hot")["versions"][0]["has_code"])

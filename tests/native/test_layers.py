@@ -45,6 +45,11 @@ class Layers(TestCase):
             ("client/a.cpp", '"daemon/model/window.h"', "does not use kheat_model"),
             ("daemon/model/a.cpp", '"daemon/model/../store/store.h"', "by its path from the root"),
             ("daemon/collect/a.cpp", "<bpf/libbpf.h>", "only for daemon/kernel/"),
+            ("daemon/helper/files/a.cpp", "<gelf.h>", "only for daemon/helper/parse/"),
+            ("daemon/symbols/a.cpp", "<elfutils/libdw.h>", "only for daemon/helper/parse/"),
+            ("daemon/helper/files/a.cpp", '"daemon/helper/parse/elf/elf_file.h"', "only for"),
+            ("daemon/symbols/a.cpp", '"daemon/helper/parse/sandboxed.h"', "does not use"),
+            ("daemon/alerts/a.cpp", '"daemon/process/sandbox/sandbox.h"', "does not use"),
             ("daemon/elsewhere/a.cpp", "<string>", "in no layer"),
         ]:
             with self.subTest(path=path, header=header):

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from support import KHEAT, KHEATD, WORKLOADS, Daemon, TestCase, kheat, names, row, run
+from support.paths import KHEAT_HELPER
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -33,7 +34,7 @@ class Recordings(TestCase):
         cls.kheatd.kheat("record", "-o", cls.syscalls, "--", WORKLOADS / "syscalls", 1)
         cls.top = replayed(cls.spin, "top")
         # Where nobody can reach them, and where the workloads are not.
-        for program in (KHEAT, KHEATD):
+        for program in (KHEAT, KHEATD, KHEAT_HELPER):
             shutil.copy(program, cls.folder)
 
     def record_in_background(self, path, *arguments):

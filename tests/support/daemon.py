@@ -26,7 +26,7 @@ class Daemon(Process):
     """
 
     def __init__(self, *arguments, config="", pid=None, state_dir=None, prefix=(), wait=True,
-                 **options):
+                 program=KHEATD, **options):
         self._scratch = tempfile.TemporaryDirectory(prefix="kheatd-")
         self.folder = Path(self._scratch.name)
         self.folder.chmod(0o755)
@@ -38,7 +38,7 @@ class Daemon(Process):
         if pid is None and not IN_GUEST and "--replay" not in arguments:
             pid = os.getpid()
         scope = [] if pid is None else ["--pid", pid]
-        super().__init__(*prefix, KHEATD, "--config", self.config, "--socket", self.socket,
+        super().__init__(*prefix, program, "--config", self.config, "--socket", self.socket,
                          "--state-dir", self.state_dir, *scope, *arguments, **options)
         self._must_last = wait
         if wait:

@@ -11,11 +11,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+PARSERS = "daemon/helper/parse/"
+
 # Headers that are the business of a few folders alone, whatever links what.
 RESERVED = {
     r"<bpf/.*|\"bpf/\w+\.skel\.h": ("daemon/kernel/", "bpf/"),
     r"<sqlite3\.h": ("daemon/store/",),
-    r"<curl/.*": ("daemon/alerts/", "daemon/symbols/"),
+    r"<curl/.*": ("daemon/alerts/", "daemon/helper/files/"),
+    r"<(libelf\.h|gelf\.h|elfutils/.*|dwarf\.h|capstone.*|libiberty/.*|demangle\.h)": (PARSERS,),
+    # sandboxed.h is how code that has privilege reaches a parser.
+    rf"\"{PARSERS}(?!sandboxed\.h).*": (PARSERS,),
+    r"<seccomp\.h": ("daemon/process/sandbox/",),
 }
 
 

@@ -1,19 +1,16 @@
 #include "daemon/alerts/sinks/delivery.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
 
 #include "common/error.h"
 #include "common/text.h"
-#include "common/unique_fd.h"
 #include "daemon/alerts/sinks/payloads.h"
 #include "daemon/alerts/sinks/post/protocol.h"
+#include "daemon/process/own_programs.h"
 #include "daemon/process/run_program.h"
 
 namespace kheat {
@@ -34,18 +31,6 @@ std::vector<std::string> sink_environment() {
     }
   }
   return environment;
-}
-
-// Beside kheatd in a build, and in libexec once installed.
-UniqueFd open_poster() {
-  std::array<char, PATH_MAX> self{};
-  const ssize_t size = readlink("/proc/self/exe", self.data(), self.size() - 1);
-  const std::string_view path(self.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
-  const std::string folder(path.substr(0, path.rfind('/')));
-  for (const std::string& place : {folder, folder + "/../" KHEAT_LIBEXEC}) {
-    if (UniqueFd file(open((place + "/kheat-post").c_str(), O_PATH | O_CLOEXEC)); file) return file;
-  }
-  throw Error("cannot find kheat-post", "it is neither beside kheatd nor in " KHEAT_LIBEXEC);
 }
 
 std::optional<DeliveryFailure> run_command_sink(ConfinedProgram program, const SinkOptions& sink,
@@ -82,9 +67,8 @@ std::optional<DeliveryFailure> post_to_sink(ConfinedProgram program, const SinkO
               : alertmanager_json(alerts, host_name(), sink.instance, wall_now()),
   };
   for (std::string& header : read_headers(sink)) fields.push_back(std::move(header));
-  const UniqueFd poster = open_poster();
-  program.arguments = {"kheat-post"};
-  program.executable = poster.get();
+  program.arguments = {name_of(OwnProgram::post)};
+  program.executable = descriptor_of(OwnProgram::post);
   program.input = fmt::format("{}", fmt::join(fields, std::string_view("\0", 1)));
   const ConfinedOutcome outcome = run_program(program, stop);
   if (outcome.status == 0) return std::nullopt;

@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/model/kept_code_blob.h"
 #include "daemon/query/engine/origin.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/views/function_samples.h"
@@ -112,13 +113,19 @@ class Annotator {
                   "Its bytes are gone: they could not be copied while they were in the kernel, "
                   "and what is there now may be other code."};
     }
-    std::optional<std::string> kept = archive_.blob(body.code);
+    const std::optional<std::string> kept = archive_.blob(body.code);
     if (!kept && archive_.recording(0) != nullptr) {
       return {.note = "Its bytes are not in this recording.",
               .fix = "Only one that root makes holds the kernel's code."};
     }
     if (!kept) return {.note = "Its bytes are gone: history no longer holds them."};
-    job.kept = std::move(*kept);
+    std::optional<code::KeptCode> decoded = code::from_blob(*kept);
+    if (!decoded) {
+      return {
+          .note =
+              "Its code cannot be listed: it was kept in a form that this version cannot read."};
+    }
+    job.kept = std::move(*decoded);
     return list_(std::move(job));
   }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "daemon/export/export.h"
+#include "daemon/helper/client/lister.h"
 #include "daemon/query/views/diff.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/recording/burst.h"
@@ -11,7 +12,6 @@
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/services.h"
 #include "daemon/service/traces/traces.h"
-#include "daemon/symbols/code/lister.h"
 
 namespace kheat {
 namespace {

@@ -71,7 +71,7 @@ v1::OwnCost measure_own_cost() {
   const double child_seconds = cpu_seconds_of_children(children);
   std::uint64_t child_bytes = 0;
   for (const pid_t child : children) {
-    // A child runs the daemon's own program, so the two share their pages of code.
+    // Pages of code are left out: most are of libraries that the daemon's figure already counts.
     const std::string status = read_file(fmt::format("/proc/{}/status", child)).value_or("");
     child_bytes += memory_field(status, "RssAnon") + memory_field(status, "RssShmem");
   }

@@ -9,11 +9,11 @@
 
 #include "daemon/base/backoff.h"
 #include "daemon/base/mapped_bytes.h"
+#include "daemon/helper/client/file_reader.h"
+#include "daemon/helper/protocol/file_index.h"
 #include "daemon/model/bounds.h"
 #include "daemon/model/health.h"
 #include "daemon/model/recent_problem.h"
-#include "daemon/symbols/user/file_index.h"
-#include "daemon/symbols/user/file_reader.h"
 
 namespace kheat::user {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "daemon/symbols/user/messages.h"
+#include "daemon/helper/protocol/messages.h"
 
 namespace kheat::user {
 

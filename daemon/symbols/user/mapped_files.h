@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "daemon/base/backoff.h"
+#include "daemon/helper/client/file_reader.h"
 #include "daemon/model/health.h"
-#include "daemon/symbols/user/file_reader.h"
 #include "daemon/symbols/user/indexes.h"
 
 namespace kheat::user {

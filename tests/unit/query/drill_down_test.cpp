@@ -2,6 +2,7 @@
 #include <rapidcheck/gtest.h>
 
 #include "common/error.h"
+#include "daemon/model/kept_code_blob.h"
 #include "daemon/query/modules/module_views.h"
 #include "daemon/query/views/annotate.h"
 #include "daemon/query/views/instruction_rows.h"
@@ -63,7 +64,7 @@ class KeptPast : public Past {
   }
 
   std::optional<std::string> blob(BlobId id) const override {
-    return id == 1 ? std::optional<std::string>("kept") : std::nullopt;
+    return id == 1 ? std::optional(code::to_blob({"kept"}).content) : std::nullopt;
   }
 
   v1::AnnotateAnswer annotate() const {

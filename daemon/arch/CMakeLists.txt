@@ -1,0 +1,1 @@
+kheat_layer(arch USES kheat_model)

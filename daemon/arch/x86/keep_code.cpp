@@ -1,0 +1,83 @@
+#include "daemon/arch/x86/keep_code.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "daemon/arch/x86/instruction_x86.h"
+
+namespace kheat::code {
+namespace {
+
+// With five levels of page tables, kernel memory starts here. The top 16 MiB hold nothing whose
+// place is secret, and small negative numbers are common.
+constexpr std::uint64_t kLowestKernelAddress = 0xff00000000000000;
+constexpr std::uint64_t kHighestKernelAddress = 0xffffffffff000000;
+
+constexpr char kLoadEffectiveAddress = '\x8d';
+
+bool could_be_kernel_address(const Field& field) {
+  const auto value = static_cast<std::uint64_t>(field.value);
+  return field.size >= 4 && value > kLowestKernelAddress && value < kHighestKernelAddress &&
+         field.value != INT32_MIN;
+}
+
+class Blanker {
+ public:
+  Blanker(KeptCode& code, std::uint64_t address, Blanking blanking, const NameAt& name_at)
+      : code_(code), address_(address), blanking_(blanking), name_at_(name_at) {}
+
+  void blank_instruction(std::size_t start, const InstructionLayout& layout) {
+    const std::uint64_t next = address_ + start + layout.size;
+    const Field& displacement = layout.displacement;
+    const Field& immediate = layout.immediate;
+    if (layout.branch) {
+      const std::uint64_t target = next + static_cast<std::uint64_t>(immediate.value);
+      if (target - address_ >= code_.bytes.size()) blank(start, immediate, target);
+      return;
+    }
+    if (blanking_ == Blanking::branches) return;
+    // A distance gives an address away too: a per-CPU variable's own address is a small number.
+    if (layout.rip_relative) {
+      const bool reads = code_.bytes[start + displacement.at - 2] != kLoadEffectiveAddress;
+      // What code reads within itself is data: an ftrace trampoline ends in an address.
+      if (reads && displacement.value >= 0) {
+        code_.bytes.resize(std::min(code_.bytes.size(), start + layout.size + displacement.value));
+      }
+      blank(start, displacement, next + static_cast<std::uint64_t>(displacement.value));
+    } else if (could_be_kernel_address(displacement)) {
+      blank(start, displacement, static_cast<std::uint64_t>(displacement.value));
+    }
+    if ((layout.wide && could_be_kernel_address(immediate)) ||
+        (blanking_ == Blanking::constants && immediate.size >= 4)) {
+      blank(start, immediate, static_cast<std::uint64_t>(immediate.value));
+    }
+  }
+
+ private:
+  void blank(std::size_t start, const Field& field, std::uint64_t target) {
+    code_.bytes.replace(start + field.at, field.size, field.size, '\0');
+    code_.references.push_back({static_cast<std::uint32_t>(start + field.at), name_at_(target)});
+  }
+
+  KeptCode& code_;
+  std::uint64_t address_;
+  Blanking blanking_;
+  const NameAt& name_at_;
+};
+
+}  // namespace
+
+KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
+                   const NameAt& name_at) {
+  KeptCode code{.bytes = std::move(bytes)};
+  Blanker blanker(code, address, blanking, name_at);
+  std::size_t at = 0;
+  while (const auto layout = lay_out_instruction(std::string_view(code.bytes).substr(at))) {
+    blanker.blank_instruction(at, *layout);
+    at += layout->size;
+  }
+  code.bytes.resize(at);
+  return code;
+}
+
+}  // namespace kheat::code

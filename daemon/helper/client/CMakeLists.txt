@@ -1,0 +1,1 @@
+kheat_layer(helper_client USES kheat_helper_protocol kheat_process)

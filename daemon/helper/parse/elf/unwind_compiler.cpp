@@ -1,0 +1,148 @@
+#include <algorithm>
+
+#include "daemon/helper/parse/elf/indexer.h"
+#include "daemon/helper/parse/elf/table_builder.h"
+#include "daemon/helper/parse/elf/unwind_rows.h"
+
+namespace kheat::user {
+namespace {
+
+// How far the code at a file's entry point is taken to reach, if no symbol says.
+constexpr std::uint64_t kEntryPointSize = 64;
+// How far into a function a compiler may put its prologue.
+constexpr std::uint64_t kPrologueReach = 64;
+
+// Where `mov %rsp, %rbp` follows a `push %rbp`, in either encoding.
+std::size_t find_frame_setup(std::string_view code) {
+  const std::size_t push = code.find('\x55');
+  const std::size_t usual = code.find("\x48\x89\xe5", push);
+  return std::min(usual, code.substr(0, usual).find("\x48\x8b\xec", push));
+}
+
+// Rows for a function without call frame information. Following the frame pointer is safe only
+// once the function has set it: before, or if it never does, that would skip a caller.
+void append_guessed_rows(const CodeSymbol& function, std::string_view code,
+                         std::vector<UnwindRow>& rows) {
+  const std::uint64_t start = function.start;
+  // V8's built-ins run in the frames of JavaScript functions, and always keep the chain.
+  if (function.name.starts_with("Builtins_")) {
+    rows.push_back({start, rule_of_kind(UNWIND_NONE)});
+    return;
+  }
+  rows.push_back({start, rule_from_register(UNWIND_RSP, 8, UNWIND_SAME)});
+  if (function.is_stub) {
+    // A lazy stub goes on to push its number.
+    if (code.starts_with("\xff\x25")) rows.push_back({start + 7, rule_of_kind(UNWIND_UNSUPPORTED)});
+    return;
+  }
+  const std::string_view head = code.substr(0, kPrologueReach);
+  const std::size_t first = head.starts_with("\xf3\x0f\x1e\xfa") ? 4 : 0;
+  const std::size_t move = find_frame_setup(head);
+  if (move == first + 1 && head[first] == '\x55') {
+    rows.push_back({start + move, rule_from_register(UNWIND_RSP, 16, -16)});
+  } else {
+    rows.push_back({start + first + 1, rule_of_kind(UNWIND_UNSUPPORTED)});
+  }
+  if (move != std::string_view::npos) rows.push_back({start + move + 3, rule_of_kind(UNWIND_NONE)});
+}
+
+// Takes described functions in order of address, and fills the gaps between them.
+class UnwindCompiler {
+ public:
+  UnwindCompiler(const ElfFile& file, const std::vector<CodeSymbol>& functions)
+      : file_(file), functions_(functions) {}
+
+  template <typename Described>
+  void add(const Described& function) {
+    if (function.start < covered_) return;
+    fill_gap(function.start);
+    append_rows(function, rows_);
+    flush(function.end);
+  }
+
+  void finish(IndexParts& parts) {
+    std::uint64_t end = covered_;
+    for (const CodeSegment& code : file_.code_segments()) {
+      end = std::max(end, code.address + code.size);
+    }
+    fill_gap(end);
+    parts.unwind_table = table_.finish();
+    parts.unwind_rows = table_.rows();
+  }
+
+ private:
+  void fill_gap(std::uint64_t end) {
+    for (; next_ < functions_.size() && functions_[next_].start < end; ++next_) {
+      const CodeSymbol& function = functions_[next_];
+      if (function.start < covered_ || function.start == file_.entry_point()) continue;
+      fill_unnamed(function.start);
+      append_guessed_rows(function, file_.bytes_at(function.start).substr(0, function.size), rows_);
+      flush(std::min(end, function.start + function.size));
+    }
+    fill_unnamed(end);
+  }
+
+  // In code that nothing describes, the frame pointer counts from the first place that sets it.
+  void fill_plain(std::uint64_t end) {
+    for (const CodeSegment& code : file_.code_segments()) {
+      const std::uint64_t from = std::max(covered_, code.address);
+      if (from >= end || from - code.address >= code.size) continue;
+      rows_.push_back({from, rule_of_kind(UNWIND_UNSUPPORTED)});
+      const std::size_t move = find_frame_setup(file_.bytes_at(from).substr(0, end - from));
+      if (move == std::string_view::npos) continue;
+      rows_.push_back({from + move + 3, rule_of_kind(UNWIND_NONE)});
+    }
+    flush(end);
+  }
+
+  void fill_unnamed(std::uint64_t end) {
+    // The dynamic loader's entry point has no unwind entry to say that it is a root.
+    const std::uint64_t entry = file_.entry_point();
+    if (entry != 0 && entry >= covered_ && entry < end) {
+      fill_plain(entry);
+      rows_.push_back({entry, rule_of_kind(UNWIND_ROOT)});
+      flush(std::min(end, entry + kEntryPointSize));
+    }
+    fill_plain(end);
+  }
+
+  void flush(std::uint64_t end) {
+    for (const UnwindRow& row : rows_) {
+      if (row.address < end) emit(row.address, row.rule);
+    }
+    rows_.clear();
+    emit(end, rule_of_kind(UNWIND_NONE));
+    covered_ = end;
+  }
+
+  void emit(std::uint64_t address, const unwind_rule& rule) {
+    for (const CodeSegment& code : file_.code_segments()) {
+      if (address - code.address > code.size) continue;
+      table_.add(code.file_offset + (address - code.address), rule);
+      return;
+    }
+  }
+
+  const ElfFile& file_;
+  const std::vector<CodeSymbol>& functions_;
+  std::size_t next_ = 0;
+  std::uint64_t covered_ = 0;
+  std::vector<UnwindRow> rows_;
+  TableBuilder table_;
+};
+
+}  // namespace
+
+void compile_unwind_table(const ElfFile& file, const FileFunctions& functions, IndexParts& parts) {
+  UnwindCompiler compiler(file, functions.all());
+  const std::vector<GoFunction>& go_functions = functions.go_functions();
+  auto go = go_functions.begin();
+  for (const FrameEntry& entry : functions.entries()) {
+    for (; go != go_functions.end() && go->start <= entry.start; ++go) compiler.add(*go);
+    compiler.add(entry);
+  }
+  for (; go != go_functions.end(); ++go) compiler.add(*go);
+  compiler.finish(parts);
+}
+
+}  // namespace kheat::user

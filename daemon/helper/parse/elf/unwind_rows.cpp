@@ -1,0 +1,265 @@
+#include "daemon/helper/parse/elf/unwind_rows.h"
+
+#include <dwarf.h>
+
+#include <utility>
+
+#include "daemon/base/byte_reader.h"
+
+namespace kheat::user {
+namespace {
+
+// The registers that the walker follows, as one row of DWARF's table has them.
+struct FrameState {
+  unwind_kind kind = UNWIND_UNSUPPORTED;
+  std::uint64_t base = 0;
+  std::int64_t offset = 0;  // from a register; it outlasts an expression
+  std::int64_t expression_offset = 0;
+  std::int64_t addend = 0;
+  bool by_expression = false;
+  bool is_root = false;
+  std::uint64_t return_register = UNWIND_RIP;
+  std::int16_t return_address = UNWIND_LOST;
+  std::int16_t rbp = UNWIND_SAME;
+  std::int16_t rbx = UNWIND_SAME;
+  std::int16_t rsp = UNWIND_SAME;  // anything else switches stacks, as longjmp does
+};
+
+unwind_rule rule_of(const FrameState& state) {
+  if (state.is_root) return rule_of_kind(UNWIND_ROOT);
+  const std::int64_t offset = state.by_expression ? state.expression_offset : state.offset;
+  const bool returns = state.return_register < UNWIND_RIP ||
+                       (state.return_address != UNWIND_SAME && state.return_address % 8 == 0);
+  if (!returns || state.kind == UNWIND_UNSUPPORTED || state.rsp != UNWIND_SAME ||
+      state.base >= UNWIND_RIP || !std::in_range<std::int32_t>(offset) ||
+      !std::in_range<std::int16_t>(state.addend)) {
+    return rule_of_kind(UNWIND_UNSUPPORTED);
+  }
+  return {.offset = static_cast<__s32>(offset),
+          .kind = static_cast<__u8>(state.kind),
+          .base = static_cast<__u8>(state.base),
+          .return_register = static_cast<__u8>(state.return_register),
+          .addend = static_cast<__s16>(state.addend),
+          .return_address = state.return_address,
+          .rbp = state.rbp,
+          .rbx = state.rbx};
+}
+
+// Knows the expressions that linkers, compilers and OpenSSL's assembly use for the CFA.
+void define_cfa_by_expression(std::string_view expression, FrameState& state) {
+  ByteReader in(expression);
+  state.kind = UNWIND_UNSUPPORTED;
+  state.base = in.read<std::uint8_t>() - std::uint64_t{DW_OP_breg0};
+  state.by_expression = true;
+  state.expression_offset = in.sleb();
+  state.addend = 0;
+
+  // rsp + 8 + (((rip & 15) >= N) << 3), where N is a literal.
+  using namespace std::string_view_literals;
+  const std::string_view rest = in.rest();
+  if (rest.size() == 9 && rest.starts_with("\x80\x00\x3f\x1a"sv) &&
+      rest.ends_with("\x2a\x33\x24\x22")) {
+    state.kind = UNWIND_PLT;
+    state.addend = static_cast<std::uint8_t>(rest[4]) - DW_OP_lit0;
+    return;
+  }
+  unwind_kind kind = UNWIND_REGISTER;
+  while (!in.done()) {
+    const auto operation = in.read<std::uint8_t>();
+    std::int64_t& sum = kind == UNWIND_LOAD ? state.addend : state.expression_offset;
+    if (operation == DW_OP_deref && kind == UNWIND_REGISTER) {
+      kind = UNWIND_LOAD;
+    } else if (operation != DW_OP_plus_uconst || __builtin_add_overflow(sum, in.uleb(), &sum)) {
+      return;
+    }
+  }
+  if (in.sound()) state.kind = kind;
+}
+
+class FrameInterpreter {
+ public:
+  FrameInterpreter(const FrameEntry& entry, std::vector<UnwindRow>& rows)
+      : entry_(entry), common_(*entry.common), rows_(rows), address_(entry.start) {}
+
+  void run() {
+    bool understood = run(common_.instructions);
+    initial_ = state_;
+    understood = understood && run(entry_.instructions);
+    if (!understood) state_ = {};
+    if (address_ < entry_.end) rows_.push_back({address_, rule_of(state_)});
+  }
+
+ private:
+  bool run(std::string_view instructions) {
+    for (ByteReader in(instructions); !in.done() && address_ < entry_.end;) {
+      if (!step(in) || !in.sound()) return false;
+    }
+    return true;
+  }
+
+  bool step(ByteReader& in) {
+    const auto opcode = in.read<std::uint8_t>();
+    const unsigned operand = opcode & 0x3fU;
+    switch (opcode >= DW_CFA_advance_loc ? opcode & 0xc0U : opcode) {
+      case DW_CFA_nop:
+        break;
+      case DW_CFA_GNU_args_size:
+        in.uleb();
+        break;
+      case DW_CFA_advance_loc:
+        advance(operand);
+        break;
+      case DW_CFA_advance_loc1:
+        advance(in.read<std::uint8_t>());
+        break;
+      case DW_CFA_advance_loc2:
+        advance(in.read<std::uint16_t>());
+        break;
+      case DW_CFA_advance_loc4:
+        advance(in.read<std::uint32_t>());
+        break;
+      case DW_CFA_offset:
+        place(operand, slot_at(in.uleb()));
+        break;
+      case DW_CFA_restore:
+        restore(operand);
+        break;
+      case DW_CFA_def_cfa:
+        define_base(in.uleb());
+        state_.offset = static_cast<std::int64_t>(in.uleb());
+        break;
+      case DW_CFA_def_cfa_sf:
+        define_base(in.uleb());
+        state_.offset = scaled(in.sleb());
+        break;
+      case DW_CFA_def_cfa_register:
+        define_base(in.uleb());
+        break;
+      case DW_CFA_def_cfa_offset:
+        state_.offset = static_cast<std::int64_t>(in.uleb());
+        break;
+      case DW_CFA_def_cfa_offset_sf:
+        state_.offset = scaled(in.sleb());
+        break;
+      case DW_CFA_def_cfa_expression:
+        define_cfa_by_expression(in.take(in.uleb()), state_);
+        break;
+      case DW_CFA_remember_state:
+        remembered_.push_back(state_);
+        break;
+      case DW_CFA_restore_state:
+        if (remembered_.empty()) return false;
+        state_ = remembered_.back();
+        remembered_.pop_back();
+        break;
+      default:
+        return step_on_register(opcode, in.uleb(), in);
+    }
+    return true;
+  }
+
+  bool step_on_register(unsigned opcode, std::uint64_t column, ByteReader& in) {
+    switch (opcode) {
+      case DW_CFA_offset_extended:
+        place(column, slot_at(in.uleb()));
+        break;
+      case DW_CFA_offset_extended_sf:
+        place(column, slot_at(in.sleb()));
+        break;
+      case DW_CFA_restore_extended:
+        restore(column);
+        break;
+      case DW_CFA_same_value:
+        place(column, UNWIND_SAME);
+        break;
+      case DW_CFA_undefined:
+        place(column, UNWIND_LOST);
+        if (column == common_.return_column) state_.is_root = true;
+        break;
+      case DW_CFA_register: {
+        const std::uint64_t holder = in.uleb();
+        place(column, UNWIND_LOST);
+        if (column == common_.return_column && holder < UNWIND_RIP) state_.return_register = holder;
+        break;
+      }
+      case DW_CFA_expression: {
+        const bool at_rbp = in.take(in.uleb()) == std::string_view("\x76\x00", 2);
+        place(column, at_rbp ? UNWIND_AT_RBP : UNWIND_LOST);
+        break;
+      }
+      case DW_CFA_val_expression:
+        in.take(in.uleb());
+        place(column, UNWIND_LOST);
+        break;
+      case DW_CFA_val_offset:
+      case DW_CFA_val_offset_sf:
+        in.uleb();
+        place(column, UNWIND_LOST);
+        break;
+      default:
+        return false;
+    }
+    return true;
+  }
+
+  void advance(std::uint64_t delta) {
+    const std::uint64_t distance = delta * common_.code_alignment;
+    if (distance == 0) return;
+    rows_.push_back({address_, rule_of(state_)});
+    address_ = distance < entry_.end - address_ ? address_ + distance : entry_.end;
+  }
+
+  void define_base(std::uint64_t base) {
+    state_.kind = UNWIND_REGISTER;
+    state_.by_expression = false;
+    state_.base = base;
+    state_.addend = 0;
+  }
+
+  std::int64_t scaled(std::uint64_t factor) const {
+    return static_cast<std::int64_t>(factor * static_cast<std::uint64_t>(common_.data_alignment));
+  }
+
+  std::int16_t slot_at(std::uint64_t factor) const {
+    const std::int64_t offset = scaled(factor);
+    const bool fits = offset != 0 && offset % 8 == 0 && std::in_range<std::int16_t>(offset);
+    return static_cast<std::int16_t>(fits ? offset : UNWIND_LOST);
+  }
+
+  std::int16_t* slot_of(FrameState& state, std::uint64_t column) const {
+    if (column == common_.return_column) return &state.return_address;
+    if (column == UNWIND_RBP) return &state.rbp;
+    if (column == UNWIND_RBX) return &state.rbx;
+    return column == UNWIND_RSP ? &state.rsp : nullptr;
+  }
+
+  void place(std::uint64_t column, std::int16_t where) {
+    if (std::int16_t* slot = slot_of(state_, column)) *slot = where;
+    if (column != common_.return_column) return;
+    state_.is_root = false;
+    state_.return_register = UNWIND_RIP;
+  }
+
+  void restore(std::uint64_t column) {
+    if (const std::int16_t* slot = slot_of(initial_, column)) place(column, *slot);
+  }
+
+  const FrameEntry& entry_;
+  const CommonEntry& common_;
+  std::vector<UnwindRow>& rows_;
+  std::uint64_t address_;
+  FrameState state_, initial_;
+  std::vector<FrameState> remembered_;
+};
+
+}  // namespace
+
+void append_rows(const FrameEntry& entry, std::vector<UnwindRow>& rows) {
+  if (entry.common->is_signal_frame) {
+    rows.push_back({entry.start, rule_of_kind(UNWIND_SIGNAL)});
+  } else {
+    FrameInterpreter(entry, rows).run();
+  }
+}
+
+}  // namespace kheat::user

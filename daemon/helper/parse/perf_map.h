@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "daemon/helper/protocol/messages.h"
+
+// The names that a JIT compiler gives its code.
+namespace kheat::user {
+
+// Lines of "START SIZE name", in hex. Others are skipped.
+std::vector<PerfMapEntry> parse_perf_map(std::string_view lines);
+
+// A line that is still being written waits for the next read. Throws Error.
+PerfMapRead read_perf_map_piece(int file, std::uint64_t offset);
+
+}  // namespace kheat::user

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/unique_fd.h"
+#include "daemon/helper/protocol/messages.h"
+#include "daemon/model/listing.h"
+
+// The only way into this folder for code that has privilege. Each function parses in a new process,
+// in the sandbox, and throws Error if that fails. What it returns may come from a parser that the
+// file has subverted. A `debug_file` may be -1.
+namespace kheat::user {
+
+// What a file says about its separate debug file.
+struct DebugClues {
+  std::string build_id;
+  std::string link_name;
+  std::uint32_t link_checksum = 0;
+};
+
+// What a quick look at a file shows.
+struct FileSurvey {
+  bool is_elf = false;
+  bool has_symtab = false;
+  std::uint64_t digest = 0;
+  DebugClues clues;
+  std::string mismatch;  // why it is not the debug file that was wanted
+};
+
+// With clues, the file is meant to be the debug file that they describe.
+FileSurvey survey(int file, const DebugClues* wanted = nullptr);
+
+// Returns a sealed file in memory.
+UniqueFd build_index(int file, int debug_file);
+
+// Sets the entries, `more`, and the cursor's offset.
+PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset);
+
+}  // namespace kheat::user
+
+namespace kheat::code {
+
+// With a BPF program's lines.
+Listing list_kept_code(const ListingJob& job);
+
+// What leads to the file's debug file. Throws unless the file is the one that was sampled.
+user::DebugClues verify_user_file(int file, const ListingJob& job);
+
+std::vector<Instruction> list_user_function(int file, int debug_file, const ListingJob& job);
+
+// Returns a sealed file in memory.
+UniqueFd unpack_module(int file);
+
+// Empty if it is the debug file that the clues describe.
+std::string why_not_debug_file(int file, const user::DebugClues& clues);
+
+// Throws if the file has no lines for the job's function.
+LineTable read_source_lines(int file, const ListingJob& job,
+                            const std::vector<Instruction>& instructions);
+
+}  // namespace kheat::code

@@ -1,0 +1,190 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "common/time.h"
+#include "daemon/model/listing.h"
+
+// What the daemon asks of kheat-helper, and the answers. To add a request, add a plain struct to
+// `Request`, one to `Reply`, and an overload of serve() in files/main.cpp.
+namespace kheat::user {
+
+// A file as the kernel's mapping records describe it.
+struct FileId {
+  std::uint32_t device_major = 0;
+  std::uint32_t device_minor = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t generation = 0;  // a listing has none, and gives the subvolume or 0 instead
+  std::string path;              // as the process sees it
+
+  auto operator<=>(const FileId&) const = default;
+};
+
+inline constexpr std::string_view kVdsoPath = "[vdso]";
+
+// A file as stat describes it. It changes when the content may have.
+struct FileStamp {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  WallTime modified{};
+  WallTime changed{};
+
+  auto operator<=>(const FileStamp&) const = default;
+};
+
+// Equal for files that give the same index. It includes the owners, so that one user's file never
+// stands in for another's.
+struct ContentKey {
+  std::uint32_t owner = 0;
+  std::uint64_t digest = 0;
+  std::uint32_t debug_owner = 0;  // of its debug file
+
+  auto operator<=>(const ContentKey&) const = default;
+};
+
+// Lists a process's executable mappings.
+struct ReadMaps {
+  std::uint32_t pid = 0;
+};
+
+struct ListedMapping {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t file_offset = 0;
+  FileId file;
+};
+
+struct MapsRead {
+  MonoTime time{};         // just after the read
+  std::uint32_t task = 0;  // a thread that is alive, which the leader may not be
+  std::vector<ListedMapping> mappings;
+  bool is_partial = false;  // it has too many, and the smallest are left out
+};
+
+// Finds the file behind a mapping. The reply carries O_PATH descriptors of the file and of the root
+// that it was found in.
+struct FindFile {
+  FileId file;
+  std::uint32_t pid = 0;
+  std::uint32_t parent_pid = 0;  // whose root to try once the process is gone
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+};
+
+struct FileFound {
+  FileStamp stamp;
+  MonoTime time{};     // just before the search
+  MonoTime changed{};  // the stamp's, on the other clock
+  bool still_mapped = false;
+  // An overlay or FUSE may map another file system's file, under an inode number of its own.
+  bool has_true_inode = false;
+};
+
+// Builds the index of a file, given the descriptors of FileFound. The reply carries a descriptor
+// of the index, unless its key is among `held`.
+struct IndexFile {
+  std::string path;
+  FileStamp stamp;
+  std::vector<ContentKey> held;
+  std::string cache_dir;
+  std::vector<std::string> debuginfod_urls;  // where to fetch a debug file from; may take minutes
+};
+
+struct FileIndexed {
+  bool is_elf = false;
+  ContentKey key;
+  bool parsed = false;    // rather than found in a cache
+  bool stripped = false;  // a debug file would add names, and it has a build-id to find one by
+  std::string warning;
+  bool cached = false;  // it has just been written to the cache
+  int cache_error = 0;  // the errno if that failed
+};
+
+// How far a process's perf map has been read.
+struct PerfMapCursor {
+  std::uint32_t inner_pid = 0;  // in its own namespace; 0 until the process has been looked at
+  std::uint32_t uid = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t offset = 0;
+};
+
+struct ReadPerfMap {
+  std::uint32_t pid = 0;
+  MonoTime started{};  // a file older than this is an earlier process's
+  PerfMapCursor cursor;
+};
+
+struct PerfMapEntry {
+  std::uint64_t start = 0;
+  std::uint64_t size = 0;
+  std::string name;
+};
+
+struct PerfMapRead {
+  PerfMapCursor cursor;
+  bool restarted = false;  // the file is another, or has shrunk
+  bool more = false;
+  MonoTime written{};  // every entry was in the file by then
+  std::vector<PerfMapEntry> entries;
+};
+
+// Disassembles a function.
+struct ListCode {
+  code::ListingJob job;
+};
+
+struct CodeListed {
+  code::Listing listing;
+};
+
+struct Failed {
+  std::string reason;
+  bool hung = false;         // it took a process with it, so asking again soon is unwise
+  bool interrupted = false;  // through no fault of its own
+  bool over_limit = false;   // a parser met its limit on time, memory or output
+};
+
+// Sent unasked, once the child is running.
+struct Started {
+  bool can_parse = true;  // false if it is root, and its parsers cannot change user
+};
+
+using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode>;
+using Reply =
+    std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead, CodeListed>;
+
+// The child serves other requests while it works on these, each in a process of its own.
+inline bool runs_apart(const Request& request) {
+  return std::holds_alternative<IndexFile>(request) || std::holds_alternative<ListCode>(request);
+}
+
+inline bool needs_network(const Request& request) {
+  const auto* index = std::get_if<IndexFile>(&request);
+  return index != nullptr && !index->debuginfod_urls.empty();
+}
+
+inline bool has_hung(const Reply& reply) {
+  const auto* failed = std::get_if<Failed>(&reply);
+  return failed != nullptr && failed->hung;
+}
+
+template <typename Body>
+struct Numbered {
+  std::uint64_t id = 0;
+  Body body;
+};
+
+std::string encode(const Numbered<Request>& request);
+std::string encode(const Numbered<Reply>& reply);
+// Nothing if the bytes are not one whole message.
+std::optional<Numbered<Request>> decode_request(std::string_view bytes);
+std::optional<Numbered<Reply>> decode_reply(std::string_view bytes);
+
+}  // namespace kheat::user

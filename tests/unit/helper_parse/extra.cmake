@@ -1,0 +1,1 @@
+target_link_libraries(helper_parse_test PRIVATE kheat_arch)
