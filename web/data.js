@@ -24,7 +24,8 @@
  * functions and tasks is "none", and node 0 is above the roots. A cell is the samples that share a
  * node, instruction, task, paying module, step, CPU and context; -1 is "not known".
  * @typedef {{title: string, findings: string[], filters: string[], origin: Record<string, string>,
- *   waiting: boolean, coverages: Coverage[], dropped: string[], modules: Module[], tasks: Task[],
+ *   measure: {name: string, noun: string, whole: string, contexts: boolean},
+ *   coverages: Coverage[], dropped: string[], modules: Module[], tasks: Task[],
  *   steps: Step[], marks: Mark[], listings: Listing[], tables: PlainTable[],
  *   functionNames: string[], functionModules: number[],
  *   nodeParentDistances: number[], nodeFunctions: number[],

@@ -84,7 +84,7 @@ class FlameGraph {
       ? `from ${percent(before.total[node])} to ${percent(now.total[node])} of ${WHOLE} ` +
         `(${signedPercent(now.total[node] - before.total[node])})`
       : `${percent(now.total[node])} of ${WHOLE}, self ${percent(now.self[node])}, ` +
-        countOf(now.nodeSamples[node], data.waiting ? 'wait' : 'sample');
+        countOf(now.nodeSamples[node], data.measure.noun);
     return [node === 0 ? strong('all') : functionName(fn),
             make('span', {class: 'faint'}, node > 0 && ` in ${moduleName(data.functionModules[fn])}`),
             `: ${figures}`];

@@ -15,13 +15,14 @@ const VIEWS = new Map([
   ['callers', {title: 'Callers and callees', draw: drawCallers}],
   ['code', {title: 'Code', draw: drawCode}],
 ]);
-// A wait is at no instruction.
-if (data.waiting) VIEWS.delete('code');
+// Only a sample is at an instruction.
+if (!SAMPLED) VIEWS.delete('code');
 
 const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
 
 function drawHeader() {
-  const subject = data.waiting ? 'Waits' : (comparing ? 'What changed' : 'CPU profile');
+  const profile = SAMPLED ? 'CPU profile' : data.measure.noun.replace(/./, (c) => c.toUpperCase()) + 's';
+  const subject = comparing ? 'What changed' : profile;
   const title = data.title || (data.origin.host ? `${subject} on ${data.origin.host}` : subject);
   document.title = byId('title').textContent = harmless(title);
   const ranges = comparing
@@ -109,7 +110,7 @@ function setTheme(dark) {
 
 function viewInAddress() {
   const view = location.hash.slice(1);
-  return VIEWS.has(view) ? view : (comparing || data.waiting ? 'flame' : 'summary');
+  return VIEWS.has(view) ? view : (comparing || !SAMPLED ? 'flame' : 'summary');
 }
 
 function start() {

@@ -19,7 +19,7 @@ function moduleStory(module) {
   const name = CONTEXTS[context];
   const bystander = name.endsWith('irq') || task === 0 || own.tasks[task] < own.all / 2;
   // Every wait ends in the scheduler, so its last function says nothing.
-  if (data.waiting) {
+  if (!data.measure.contexts) {
     return [!bystander && `${percent(own.tasks[task] / own.all)} of that is in ${taskName(task)}.`];
   }
   return [
@@ -34,7 +34,7 @@ function moduleStory(module) {
 function profileFinding(now) {
   const order = ranked(now.charged);
   const [top] = order;
-  const verb = data.waiting ? 'accounts for most waiting' : 'costs most';
+  const verb = data.measure.name === 'waits' ? 'accounts for most waiting' : 'costs most';
   const lines = [[strong(moduleName(top)), ` (${kindName(top)}) ${verb}: `,
                   strong(percent(now.charged[top])), ` of ${WHOLE}, out of ${percent(now.all)} in all.`],
                  moduleStory(top)];
@@ -98,7 +98,7 @@ function drawFinding() {
   if (now.seconds === 0 || before?.seconds === 0) {
     lines.push([`There is no data for ${comparing ? 'one of the ranges' : 'this time'}.`]);
   } else if (now.all + (before?.all ?? 0) === 0) {
-    lines.push([data.waiting ? 'No wait matches.' : 'No sample of running code matches.']);
+    lines.push([SAMPLED ? 'No sample of running code matches.' : `No ${data.measure.noun} matches.`]);
   } else {
     lines.push(...(before === null ? profileFinding(now) : comparisonFinding(now, before)));
   }
@@ -119,7 +119,7 @@ function modulesCard() {
 function functionsCard() {
   const found = foundFunctions();
   const totalHeading = comparing ? [] : [['Total', 'figure']];
-  return card(comparing || data.waiting ? 'Functions' : 'Hottest functions', longTable(
+  return card(comparing || !SAMPLED ? 'Functions' : 'Hottest functions', longTable(
     [...figureHeadings('Self'), ...totalHeading, ['Function'], ['Module', 'narrow']],
     rankedBy((side) => side.functionSelf).filter((fn) => found?.[fn] ?? true), 8,
     (fn) => row(...figureCells((side) => side.functionSelf[fn]),
@@ -133,7 +133,7 @@ function tasksCard() {
     if (!inInterrupt(each)) return;
     interrupts[data.cellTasks[each]] += data.cellMicroseconds[each] * weights.now.scale;
   });
-  const showsInterrupts = !comparing && !data.waiting;
+  const showsInterrupts = !comparing && SAMPLED;
   const headings = [...(showsInterrupts ? [['Interrupts', 'figure']] : []),
                     ...(comparing ? [['Process']] : [['Thread'], ['Process', 'narrow']])];
   return card(comparing ? 'Processes' : 'Threads', longTable(
@@ -177,14 +177,14 @@ function plainCard({title, note, columns, rows}) {
 /** @param {HTMLElement} into */
 function drawSummary(into) {
   into.append(make('div', {class: 'columns'}, modulesCard(), functionsCard(), tasksCard(),
-                   !data.waiting && contextsCard()), eventsCard() ?? '', ...data.tables.map(plainCard));
+                   data.measure.contexts && contextsCard()), eventsCard() ?? '', ...data.tables.map(plainCard));
 }
 
 /** @param {Coverage} range */
 function limitsOf(range) {
   const missing = (range.to - range.from) / 1000 - range.seconds;
-  const sampling = data.waiting ? [
-    `${countOf(range.samples, 'wait')}: ${range.lost > 0 ? withCommas(range.lost) : 'none'} lost.`,
+  const sampling = !SAMPLED ? [
+    `${countOf(range.samples, data.measure.noun)}: ${range.lost > 0 ? withCommas(range.lost) : 'none'} lost.`,
   ] : [
     `${countOf(range.samples, 'sample')} of ${range.event || 'nothing'} at ${range.frequency} Hz: ` +
       `${range.scoped ? '' : `${withCommas(range.idle)} idle, `}` +

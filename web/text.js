@@ -18,7 +18,10 @@ const signedPercent = (change) =>
   Math.abs(change) < 0.0005 ? '0.0%' : (change < 0 ? '−' : '+') + percent(Math.abs(change));
 
 /** What 100% is. */
-const WHOLE = data.waiting ? 'one thread’s time' : 'one CPU';
+const WHOLE = data.measure.whole.replace("'", '’');
+
+/** The measure is CPU time, and not something that is traced. */
+const SAMPLED = data.measure.name === 'cpu';
 
 /** @param {number} seconds */
 function duration(seconds) {

@@ -23,7 +23,7 @@ const LANE_HEIGHT = 24;
 const AXIS_HEIGHT = 20;
 
 /** Idle time is known only where nothing was left out. */
-const knowsIdle = () => !coverage.scoped && !data.waiting && data.filters.length === 0 &&
+const knowsIdle = () => !coverage.scoped && SAMPLED && data.filters.length === 0 &&
                         state.module === null && state.task === null;
 
 /**
@@ -237,7 +237,7 @@ class Timeline {
       (lane) => Math.max(...lane.cores.map((cores) => cores || 0))));
     const [all, ...lanes] = this.lanes;
     // Lanes share a scale, so that they can be compared.
-    const top = this.kind === 'CPUs' && !data.waiting ? 1 : peak(lanes);
+    const top = this.kind === 'CPUs' && SAMPLED ? 1 : peak(lanes);
     this.paintLane(pen, all, MARKS_HEIGHT, ALL_HEIGHT, peak([all]));
     lanes.forEach((lane, i) => {
       this.paintLane(pen, lane, MARKS_HEIGHT + ALL_HEIGHT + i * LANE_HEIGHT, LANE_HEIGHT, top);

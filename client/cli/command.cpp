@@ -84,9 +84,14 @@ std::vector<OptionGroup> shared_options(unsigned takes) {
   if ((takes & kJson) != 0) {
     output.options.push_back({"--json", "", "one JSON object per answer, on one line"});
   }
-  std::vector<OptionGroup> groups{range_options(takes),
-                                  (takes & kFilters) != 0 ? filter_options() : OptionGroup{},
-                                  output, source_options(takes)};
+  const OptionGroup measure{
+      "What is measured",
+      {{"--measure", "NAME", "cpu (the default), waits, interrupts or vm-exits"},
+       {"--off-cpu", "", "the time that threads waited: --measure waits"},
+       {"--all", "", "with waits, deliberate sleeps and idle threads too"}}};
+  std::vector<OptionGroup> groups{
+      range_options(takes), (takes & kMeasure) != 0 ? measure : OptionGroup{},
+      (takes & kFilters) != 0 ? filter_options() : OptionGroup{}, output, source_options(takes)};
   std::erase_if(groups, [](const OptionGroup& group) { return group.options.empty(); });
   return groups;
 }

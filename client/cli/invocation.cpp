@@ -168,8 +168,19 @@ std::optional<Nanos> Invocation::wait() const {
   return std::nullopt;
 }
 
+std::string Invocation::measure() const {
+  const std::string name = valid_utf8(value("--measure", has("--off-cpu") ? "waits" : "cpu"));
+
+  if (name.empty()) throw UsageError("--measure is empty");
+  refuse_together(has("--off-cpu") && name != "waits", "--off-cpu", "--measure",
+                  "each chooses what is measured");
+  return name == "cpu" ? "" : name;
+}
+
 v1::Filter Invocation::filter() const {
   v1::Filter filter;
+  filter.set_measure(measure());
+  filter.set_idle_waits(has("--all") && !filter.measure().empty());
   for (const std::string& glob : listed("--module")) filter.add_modules(glob);
   for (const std::string& glob : values("--comm")) filter.add_comms(valid_utf8(glob));
   for (const std::string& glob : values("--cgroup")) filter.add_cgroups(valid_utf8(glob));

@@ -49,6 +49,8 @@ class Invocation {
   // With `-- COMMAND`, its life. With --standalone and nothing else, the next 10 s.
   v1::Range range() const;
   v1::Filter filter() const;
+  // From --measure or --off-cpu. Empty for CPU time.
+  std::string measure() const;
   // --limit, or else `in_a_table`, or 0 (all) with --json.
   std::uint32_t limit(std::uint32_t in_a_table) const;
   bool json() const { return has("--json"); }
@@ -100,6 +102,8 @@ class Invocation {
   // Leaves out the blank line that show() puts between answers.
   void join_answers() { joined_ = true; }
 
+  void print_answer(const std::string& text);
+
   // Prints each answer: as JSON with --json, else as the text that `format(answer)` returns.
   template <typename Answer, typename Format>
   int show(const Message& request, Format format) {
@@ -114,7 +118,6 @@ class Invocation {
   void fill(v1::Range& its_range, v1::Filter& its_filter) const;
   void add_past(v1::Range& range) const;
   std::optional<Nanos> wait() const;
-  void print_answer(const std::string& text);
 
   Arguments arguments_;
   mutable std::unique_ptr<Session> session_;  // made on first use

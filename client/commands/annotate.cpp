@@ -5,6 +5,7 @@
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/commands/measured_view.h"
 #include "client/output/annotation.h"
 #include "client/output/coverage.h"
 #include "client/output/output.h"
@@ -52,13 +53,14 @@ int run_annotate(Invocation& invocation) {
     });
     return 0;
   }
-  return invocation.show<v1::AnnotateAnswer>(request, [&](const v1::AnnotateAnswer& answer) {
-    return format_annotation(
-        answer,
-        wants_source && !answer.source().empty()
-            ? source_text(answer, files, request.limit() == 0)
-            : instructions_text(answer) + omitted_note(answer.omitted(), "colder instruction"));
-  });
+  return show_measure<v1::AnnotateAnswer>(
+      invocation, request, [&](const v1::AnnotateAnswer& answer) {
+        return format_annotation(
+            answer,
+            wants_source && !answer.source().empty()
+                ? source_text(answer, files, request.limit() == 0)
+                : instructions_text(answer) + omitted_note(answer.omitted(), "colder instruction"));
+      });
 }
 
 }  // namespace
@@ -74,7 +76,7 @@ Command annotate_command() {
           "took the time.\n\n"
           "Source lines come from BTF for BPF programs, and otherwise from a debug file of the "
           "same build, if one is installed.",
-      .takes = kView,
+      .takes = kView | kMeasure,
       .arguments = {{"FUNCTION", "as kheat top names it, or MODULE:FUNCTION"}},
       .options = {{"--source", "", "list the source instead of the instructions"},
                   {.name = "--source-dir",

@@ -9,6 +9,7 @@
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/commands/measured_view.h"
 #include "client/output/coverage.h"
 #include "client/output/export.h"
 #include "client/output/format.h"
@@ -113,12 +114,13 @@ void set_sides(Invocation& invocation, v1::DiffRequest& request, UniqueFd& borro
   if (!files.empty()) invocation.read_files(std::move(files));
 }
 
-std::string signed_percent(double cores) {
-  return (cores < 0 ? "-" : cores > 0 ? "+" : "") + percent(std::abs(cores));
+std::string signed_rate(double cores, const v1::Coverage& coverage) {
+  return (cores < 0 ? "-" : cores > 0 ? "+" : "") + rate_text(std::abs(cores), coverage);
 }
 
 std::string diff_table(const v1::DiffAnswer& answer) {
-  if (answer.rows().empty()) return "No sample matches on either side.\n";
+  if (answer.rows().empty())
+    return fmt::format("No {} matches on either side.\n", noun_of(answer.after()));
   const bool functions = answer.by() == "function";
   Table table({figure_column("CHANGE"),
                figure_column("BEFORE"),
@@ -127,9 +129,11 @@ std::string diff_table(const v1::DiffAnswer& answer) {
                name_column("MODULE"),
                {"NOTE"}});
   for (const v1::DiffRow& row : answer.rows()) {
-    table.add({signed_percent(row.change_cores()), percent(row.before_cores()),
-               percent(row.after_cores()), function_title(row), functions ? row.module() : "",
-               row.within_noise() ? "within noise" : ""});
+    table.add({signed_rate(row.change_cores(), answer.coverage()),
+               rate_text(row.before_cores(), answer.coverage()),
+               rate_text(row.after_cores(), answer.coverage()), function_title(row),
+               functions ? row.module() : "",
+               row.within_noise() && !answer.after().has_measure() ? "within noise" : ""});
   }
   return table.text() + omitted_note(answer.omitted(), "smaller change");
 }
@@ -165,10 +169,12 @@ std::string diff_foot(const v1::DiffAnswer& answer, WallTime now) {
   if (topics.kernel_code && answer.before().event() != answer.after().event()) {
     rest += "Only one side had a PMU, and sees code that runs with interrupts off.\n";
   }
-  const bool noisy = std::ranges::any_of(answer.rows(), &v1::DiffRow::within_noise);
-  return fmt::format("{}{}{} time per second.{}\n", losses, rest,
-                     answer.by() == "module" ? "Charged" : "Self",
-                     noisy ? " Sampling alone could cause a change within noise." : "");
+  const bool noisy = !answer.after().has_measure() &&
+                     std::ranges::any_of(answer.rows(), &v1::DiffRow::within_noise);
+  return fmt::format(
+      "{}{}{} {} per second.{}\n", losses, rest, answer.by() == "module" ? "Charged" : "Self",
+      answer.after().has_unit() && answer.after().unit() != "nanoseconds" ? "amount" : "time",
+      noisy ? " Sampling alone could cause a change within noise." : "");
 }
 
 std::string format_diff(const v1::DiffAnswer& answer) {
@@ -192,7 +198,7 @@ int run_diff(Invocation& invocation) {
   if (report && invocation.json()) throw UsageError("cannot use --json with a report");
   UniqueFd borrowed;
   set_sides(invocation, request, borrowed);
-  if (!report) return invocation.show<v1::DiffAnswer>(request, format_diff);
+  if (!report) return show_measure<v1::DiffAnswer>(invocation, request, format_diff);
   request.set_format("html");
   return save_export(invocation, request);
 }
@@ -210,7 +216,7 @@ Command diff_command() {
           "costs what it is charged, and anything else its own time. Changes that sampling alone "
           "could cause are marked. Between two builds, a compiler's copies of a function, such as "
           "f.isra.0 and f.cold, are one row.",
-      .takes = kFilters | kLimit | kJson,
+      .takes = kMeasure | kFilters | kLimit | kJson,
       .options =
           {{"--before", "A", "a recording or a range"},
            {"--after", "B", "a recording or a range (default: the last 10 s)"},

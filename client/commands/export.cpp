@@ -1,26 +1,13 @@
 #include "client/output/export.h"
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
-#include "client/connection/tracing.h"
 #include "common/text.h"
 #include "kheat/v1/profile.pb.h"
-#include "kheat/v1/trace.pb.h"
 
 namespace kheat {
 namespace {
 
-int run_off_cpu_export(Invocation& invocation) {
-  auto request = invocation.request<v1::OffCpuRequest>();
-  request.set_format(export_format(invocation));
-  request.set_title(valid_utf8(invocation.value("--title")));
-  request.set_all(invocation.has("--all"));
-  start_traces(invocation, {"latency"});
-  return save_export(invocation, request);
-}
-
 int run_export(Invocation& invocation) {
-  if (invocation.has("--off-cpu")) return run_off_cpu_export(invocation);
-  if (invocation.has("--all")) throw UsageError("--all needs --off-cpu");
   auto request = invocation.request<v1::ExportRequest>();
   request.set_format(export_format(invocation));
   request.set_title(valid_utf8(invocation.value("--title")));
@@ -39,15 +26,13 @@ Command export_command() {
           "pprof is for go tool pprof and its kin.\n\n"
           "With --off-cpu the file holds the time that threads waited, as kheat latency traces "
           "it. Folded lines then count microseconds.",
-      .takes = kRange | kFilters | kWorkload,
+      .takes = kRange | kMeasure | kFilters | kWorkload,
       .options = {{"--format",
                    "FORMAT",
                    "by default what FILE ends in, or else folded",
                    {"folded", "pprof", "html"}},
                   {"--output", "FILE", "write here, and not to standard output", {}, 'o'},
-                  {"--title", "TEXT", "the heading of an HTML report"},
-                  {"--off-cpu", "", "export waits instead of samples"},
-                  {"--all", "", "with --off-cpu, deliberate sleeps and idle threads too"}},
+                  {"--title", "TEXT", "the heading of an HTML report"}},
       .examples = {{"kheat export --since 03:00 --until 03:10 -o night.html",
                     "a report to attach to a ticket"},
                    {"kheat export --since 5m --format folded | flamegraph.pl > flame.svg",

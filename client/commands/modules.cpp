@@ -1,5 +1,6 @@
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/commands/measured_view.h"
 #include "client/output/coverage.h"
 #include "client/output/module_text.h"
 #include "client/output/profile_tables.h"
@@ -12,7 +13,11 @@ namespace {
 std::string format_modules(const v1::ModulesAnswer& answer, const v1::Filter& filter) {
   const Topics topics = topics_of(answer, filter);
   if (answer.rows().empty()) {
-    return framed(answer.coverage(), "No sample that matches was taken in the kernel.\n", topics);
+    return framed(answer.coverage(),
+                  answer.coverage().has_measure()
+                      ? nothing_matched(answer.coverage())
+                      : "No sample that matches was taken in the kernel.\n",
+                  topics);
   }
   return framed(answer.coverage(),
                 modules_table(answer, wall_now()).text() + omitted_note(answer.omitted()), topics);
@@ -23,7 +28,7 @@ int run_module_detail(Invocation& invocation) {
   request.set_name(valid_utf8(invocation.value("NAME")));
   request.set_limit(invocation.limit(8));
   request.set_trend_steps(60);
-  return invocation.show<v1::ModuleAnswer>(request, module_text);
+  return show_measure<v1::ModuleAnswer>(invocation, request, module_text);
 }
 
 int run_unused_modules(Invocation& invocation) {
@@ -41,7 +46,7 @@ int run_modules(Invocation& invocation) {
   auto request = invocation.request<v1::ModulesRequest>();
   request.set_limit(invocation.limit(30));
   request.set_trend_steps(invocation.json() ? 0 : 10);
-  return invocation.show<v1::ModulesAnswer>(request, [&](const v1::ModulesAnswer& answer) {
+  return show_measure<v1::ModulesAnswer>(invocation, request, [&](const v1::ModulesAnswer& answer) {
     return format_modules(answer, request.filter());
   });
 }
@@ -62,7 +67,7 @@ Command modules_command() {
           "--unused lists the loaded modules that no sample met, with the most that each could "
           "have cost, and looks for their holders, devices, network links and mounts. It unloads "
           "nothing.",
-      .takes = kView,
+      .takes = kView | kMeasure,
       .arguments = {{"NAME", "a module, BPF program or trampoline", false}},
       .options = {{"--unused", "", "the modules without samples, and what uses them"}},
       .examples = {{"kheat modules", "the last 10 s"},

@@ -1,5 +1,6 @@
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/commands/measured_view.h"
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
 #include "client/output/topics.h"
@@ -29,8 +30,9 @@ int run_top(Invocation& invocation) {
   // That is how modules are sorted unless told otherwise.
   if (invocation.value("--sort") != "charged") request.set_sort(invocation.value("--sort"));
   request.set_limit(invocation.limit(20));
-  return invocation.show<v1::TopAnswer>(
-      request, [&](const v1::TopAnswer& answer) { return format_top(answer, request.filter()); });
+  return show_measure<v1::TopAnswer>(invocation, request, [&](const v1::TopAnswer& answer) {
+    return format_top(answer, request.filter());
+  });
 }
 
 }  // namespace
@@ -44,7 +46,7 @@ Command top_command() {
           "--plain, --for, --follow, --limit, --json or a command to run, it prints one table.\n\n"
           "SELF is the time in which a function was running, and TOTAL the time in which it "
           "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.",
-      .takes = kView,
+      .takes = kView | kMeasure,
       .options = {{"--by",
                    "WHAT",
                    "what a row is",

@@ -2,6 +2,7 @@
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/commands/measured_view.h"
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/profile_tables.h"
@@ -29,8 +30,9 @@ int run_tree(Invocation& invocation) {
   request.set_bottom_up(invocation.has("--bottom-up"));
   request.set_depth(invocation.number("--depth").value_or(0));
   request.set_limit(invocation.limit(60));
-  return invocation.show<v1::TreeAnswer>(
-      request, [&](const auto& answer) { return format_tree(answer, request.filter()); });
+  return show_measure<v1::TreeAnswer>(invocation, request, [&](const auto& answer) {
+    return format_tree(answer, request.filter());
+  });
 }
 
 }  // namespace
@@ -43,7 +45,7 @@ Command tree_command() {
           "Shows the heaviest paths. A function directly below another is its only callee "
           "shown (or caller, going up); only forks are indented. Where two modules have a "
           "function of one name, MODULE:FUNCTION picks one.",
-      .takes = kView,
+      .takes = kView | kMeasure,
       .options = {{"--callers", "FUNCTION", "who calls this function"},
                   {"--callees", "FUNCTION", "what this function calls"},
                   {"--bottom-up", "", "every running function, with its callers"},

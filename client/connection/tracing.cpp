@@ -4,21 +4,46 @@
 
 #include "client/cli/invocation.h"
 #include "client/output/output.h"
+#include "common/error.h"
+#include "common/text.h"
 #include "kheat/v1/trace.pb.h"
 
 namespace kheat {
+namespace {
+
+void ask_for_traces(Invocation& invocation, const v1::TraceRequest& request) {
+  if (invocation.recorded()) return;
+  const bool waits_unasked = invocation.range().ByteSizeLong() == 0 && isatty(STDERR_FILENO) != 0;
+  if (invocation.workload().empty() && !waits_unasked) return;
+  const bool has_past = invocation.connection().ask<v1::TraceAnswer>(request).always();
+  if (waits_unasked && !has_past) tell("Tracing for 10 s. Ctrl-C answers sooner.");
+}
+
+}  // namespace
 
 void start_traces(Invocation& invocation, const std::vector<std::string>& traces,
                   std::optional<Nanos> threshold) {
-  if (traces.empty() || invocation.recorded()) return;
-  const bool waits_unasked = invocation.range().ByteSizeLong() == 0 && isatty(STDERR_FILENO) != 0;
-  if (invocation.workload().empty() && !waits_unasked) return;
-
   v1::TraceRequest request;
   for (const std::string& trace : traces) request.add_traces(trace);
   if (threshold) request.set_threshold_ns(threshold->count());
-  const bool has_past = invocation.connection().ask<v1::TraceAnswer>(request).always();
-  if (waits_unasked && !has_past) tell("Tracing for 10 s. Ctrl-C answers sooner.");
+  if (!traces.empty()) ask_for_traces(invocation, request);
+}
+
+void start_measure(Invocation& invocation) {
+  v1::TraceRequest request;
+  request.set_measure(invocation.measure());
+  if (request.measure().empty() && invocation.has("--all"))
+    throw UsageError("--all needs --off-cpu");
+  // The sides of a comparison lie in the past.
+  if (!request.measure().empty() && !invocation.has("--before"))
+    ask_for_traces(invocation, request);
+}
+
+void check_measure(const Invocation& invocation, const v1::Coverage& coverage) {
+  if (coverage.measure() == invocation.measure()) return;
+  throw Error("cannot show " + printable(invocation.measure()),
+              "the kheatd that is running is older than this kheat, and knows only CPU time here",
+              "restart it: systemctl restart kheatd");
 }
 
 }  // namespace kheat

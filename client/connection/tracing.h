@@ -8,11 +8,19 @@
 
 namespace kheat {
 
+namespace v1 {
+class Coverage;
+}
 class Invocation;
 
 // Call it before the request that needs these traces. It has them attached before `-- COMMAND`
 // starts, and tells a person who gave no range that the answer will take a while.
 void start_traces(Invocation& invocation, const std::vector<std::string>& traces,
                   std::optional<Nanos> threshold = std::nullopt);
+// The same for whichever trace --measure needs.
+void start_measure(Invocation& invocation);
+
+// Throws Error unless the answer is about --measure, as an older daemon's is not.
+void check_measure(const Invocation& invocation, const v1::Coverage& coverage);
 
 }  // namespace kheat

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "common/text.h"
 
@@ -83,8 +84,9 @@ std::string share_of_function(double cores, const v1::AnnotateAnswer& answer) {
 std::string annotation_title(const v1::AnnotateAnswer& answer) {
   const std::string owner =
       answer.name() != answer.module() ? "in " + answer.module() : '(' + answer.kind() + ')';
-  return printable(fmt::format("{} {}: {}, {}", answer.name(), owner, percent(answer.self_cores()),
-                               count_of(answer.self(), "sample")));
+  return printable(fmt::format("{} {}: {}, {}", answer.name(), owner,
+                               rate_text(answer.self_cores(), answer.coverage()),
+                               count_of(answer.self(), noun_of(answer.coverage()))));
 }
 
 std::string version_title(const v1::AnnotateAnswer& answer, int index) {
@@ -94,7 +96,7 @@ std::string version_title(const v1::AnnotateAnswer& answer, int index) {
       version.build_id().empty() ? "" : " of build " + version.build_id().substr(0, kBuildIdShown);
   return printable(fmt::format("Version {} of {}, at {:#x}{}: {}", index + 1,
                                answer.versions_size(), version.start(), build,
-                               count_of(version.self(), "sample")));
+                               count_of(version.self(), noun_of(answer.coverage()))));
 }
 
 Table instructions_table(const v1::AnnotateAnswer& answer) {

@@ -36,9 +36,7 @@ std::string loss_notice(const v1::Coverage& coverage) {
     std::replace(words.begin(), words.end(), '_', ' ');
     reasons.push_back(fmt::format("{}: {}", words, with_commas(count)));
   }
-  // Waits have no frequency, and tables of their own.
-  const bool tables = coverage.frequency() > 0 &&
-                      (sorted.contains("row_table_full") || sorted.contains("stack_table_full"));
+  const bool tables = sorted.contains("row_table_full") || sorted.contains("stack_table_full");
   return fmt::format("{} of the samples were lost, and are in no row ({}).{}",
                      percent(static_cast<double>(coverage.lost()) /
                              static_cast<double>(std::max(coverage.samples(), coverage.lost()))),
@@ -64,7 +62,8 @@ void add_gap_caveats(const v1::Coverage& coverage, WallTime now, Caveats& caveat
         fmt::format("The figures are for the {} that were recorded.", covered));
     return;
   }
-  std::string text = fmt::format("{} of this range has no data", format_duration(missing));
+  std::string text = fmt::format("{} of this range {}", format_duration(missing),
+                                 coverage.has_measure() ? "was not traced" : "has no data");
   if (next_gap < coverage.gaps_size()) {
     const v1::Unsampled& gap = coverage.gaps(next_gap);
     text +=
@@ -128,9 +127,24 @@ std::string describe_range(const v1::Coverage& coverage, WallTime now) {
   return fmt::format("{} to {}", format_moment(from, now), format_moment(to, from));
 }
 
+std::string noun_of(const v1::Coverage& coverage) {
+  return coverage.has_noun() ? printable(coverage.noun()) : "sample";
+}
+
+std::string rate_text(double rate, const v1::Coverage& coverage) {
+  if (!coverage.has_unit() || coverage.unit() == "nanoseconds") return percent(rate);
+  return with_prefix(rate) + (coverage.unit() == "bytes" ? "B/s" : "/s");
+}
+
 std::string headline(const v1::Coverage& coverage, WallTime now) {
   const std::string range = describe_range(coverage, now);
   if (coverage.covered_seconds() <= 0) return range + ", no data";
+  if (coverage.has_measure()) {
+    return printable(
+        fmt::format("{}, {}: {} in all{}", range, coverage.measure(),
+                    rate_text(coverage.busy_cores(), coverage),
+                    coverage.has_whole() ? fmt::format(" (100% = {})", coverage.whole()) : ""));
+  }
   if (coverage.scoped() && !coverage.partly_scoped() && !coverage.has_recordings()) {
     return fmt::format("{}, one process tree using {} (100% = one CPU)", range,
                        percent(coverage.busy_cores()));
@@ -145,7 +159,7 @@ std::string headline(const v1::Coverage& coverage, WallTime now) {
 
 std::string sample_count(const v1::Coverage& coverage) {
   return fmt::format(
-      "{}{}, {} lost.", count_of(coverage.samples(), "sample"),
+      "{}{}, {} lost.", count_of(coverage.samples(), noun_of(coverage)),
       coverage.idle() > 0 ? fmt::format(" ({} idle)", with_commas(coverage.idle())) : "",
       coverage.lost() > 0 ? with_commas(coverage.lost()) : "none");
 }
@@ -163,7 +177,9 @@ Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
         "The kernel hides its addresses, so its code is [unknown]. Set "
         "kernel.kptr_restrict to 1 or 0, give kheatd CAP_SYSLOG, and restart it.");
   }
-  if (coverage.lost() > 0) caveats.losses.push_back(loss_notice(coverage));
+  // The losses of any other measure come as a bound.
+  if (coverage.lost() > 0 && !coverage.has_measure())
+    caveats.losses.push_back(loss_notice(coverage));
   for (const v1::BoundMet& bound : coverage.bounds()) {
     if (!bound.notice().empty()) caveats.losses.push_back(printable(bound.notice()));
   }
@@ -199,7 +215,10 @@ std::string omitted_note(std::uint64_t omitted, std::string_view noun) {
 
 std::string nothing_matched(const v1::Coverage& coverage) {
   if (coverage.covered_seconds() <= 0) return "Nothing was sampled in this range.\n";
-  return coverage.busy_cores() > 0 ? "No sample matches the filters.\n" : "Nothing was running.\n";
+  if (coverage.busy_cores() > 0)
+    return fmt::format("No {} matches the filters.\n", noun_of(coverage));
+  return coverage.has_measure() ? fmt::format("There was no {}.\n", noun_of(coverage))
+                                : "Nothing was running.\n";
 }
 
 std::string framed(const v1::Coverage& coverage, const std::string& body, Topics topics) {

@@ -33,6 +33,12 @@ std::string describe_range(const v1::Coverage& coverage, WallTime now);
 // "Last 10 s, 8 CPUs, 31% busy (100% = one CPU)".
 std::string headline(const v1::Coverage& coverage, WallTime now);
 
+// What the answer counts: "sample", "wait".
+std::string noun_of(const v1::Coverage& coverage);
+
+// A `*_cores` of the answer: "84.2%" for a time, and "1.2k/s" or "3.4MB/s" for anything else.
+std::string rate_text(double rate, const v1::Coverage& coverage);
+
 // "2,455 samples, none lost."
 std::string sample_count(const v1::Coverage& coverage);
 

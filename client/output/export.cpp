@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "client/connection/tracing.h"
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/output.h"
@@ -32,14 +33,15 @@ int save_export(Invocation& invocation, const Message& request) {
   if (file.is_stdout() && terminal_width() && invocation.value("--format", "folded") != "folded") {
     throw UsageError("this format is not for a terminal", "", "name a file with -o, or use a pipe");
   }
+  start_measure(invocation);
   invocation.announce_wait();
   const auto answer = invocation.ask<v1::ExportAnswer>(request);
+  check_measure(invocation, answer.coverage());
   file.write(answer.content());
 
   const v1::Coverage& coverage = answer.coverage();
   if (!file.is_stdout()) {
-    tell(fmt::format("Wrote {} to {}.",
-                     count_of(answer.matched(), invocation.has("--off-cpu") ? "wait" : "sample"),
+    tell(fmt::format("Wrote {} to {}.", count_of(answer.matched(), noun_of(coverage)),
                      printable(invocation.value("--output"))));
   }
   if (coverage.covered_seconds() <= 0) tell("Nothing was sampled in this range.");

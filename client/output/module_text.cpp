@@ -45,12 +45,12 @@ std::string load_state(const v1::ModuleAnswer& answer, WallTime now) {
 }
 
 // "syscall 60.1%, softirq 2.0%".
-std::string parts_in_line(const ModuleParts& parts, std::string_view prefix,
-                          std::uint32_t omitted) {
+std::string parts_in_line(const v1::ModuleAnswer& answer, const ModuleParts& parts,
+                          std::string_view prefix, std::uint32_t omitted) {
   std::string line;
   for (const v1::ModulePart& part : parts) {
     line += fmt::format("{}{}{} {}", line.empty() ? "" : ", ", prefix, part.name(),
-                        percent(part.cores()));
+                        rate_text(part.cores(), answer.coverage()));
   }
   return omitted > 0 ? fmt::format("{} and {} more", line, omitted) : line;
 }
@@ -69,8 +69,10 @@ std::string module_facts(const v1::ModuleAnswer& answer, WallTime now) {
        {"taint", "taint"}}};
   const v1::ModuleRow& row = answer.rows(0);
   std::string text = printable(fmt::format("{} ({}): charged {}, self {}, total {}", row.name(),
-                                           kind_in_words(row.kind()), percent(row.charged_cores()),
-                                           percent(row.self_cores()), percent(row.total_cores())));
+                                           kind_in_words(row.kind()),
+                                           rate_text(row.charged_cores(), answer.coverage()),
+                                           rate_text(row.self_cores(), answer.coverage()),
+                                           rate_text(row.total_cores(), answer.coverage())));
   text += '\n';
   if (!row.trend().empty()) {
     const Nanos span = std::llround(answer.trend_seconds()) * kSecond;
@@ -80,9 +82,10 @@ std::string module_facts(const v1::ModuleAnswer& answer, WallTime now) {
   if (row.has_charged_cycles_per_second()) {
     text += fact_line("cycles/s", with_prefix(row.charged_cycles_per_second()));
   }
+  text += fact_line("contexts",
+                    parts_in_line(answer, answer.contexts(), "", omitted_from(answer, "contexts")));
   text +=
-      fact_line("contexts", parts_in_line(answer.contexts(), "", omitted_from(answer, "contexts")));
-  text += fact_line("CPUs", parts_in_line(answer.cpus(), "#", omitted_from(answer, "cpus")));
+      fact_line("CPUs", parts_in_line(answer, answer.cpus(), "#", omitted_from(answer, "cpus")));
   text += fact_line("loaded", load_state(answer, now));
   for (const auto& [key, label] : kDetails) {
     const auto detail = answer.details().find(key);
@@ -107,7 +110,7 @@ std::string parts_section(const v1::ModuleAnswer& answer, const ModuleParts& par
   for (const v1::ModulePart& part : parts) {
     std::string second = part.has_caller() ? part.caller() : part.hottest_function();
     if (part.has_pid()) second = std::to_string(part.pid());
-    table.add({fmt::format("{:>7}", percent(part.cores())),
+    table.add({fmt::format("{:>7}", rate_text(part.cores(), answer.coverage())),
                part.name() + (part.interrupted() ? " (interrupted)" : ""), std::move(second)});
   }
   return '\n' + table.text() + omitted_note(omitted_from(answer, heading.list));
@@ -153,7 +156,7 @@ std::string module_text(const v1::ModuleAnswer& answer) {
   const WallTime now = wall_now();
   std::string text = module_facts(answer, now);
   if (answer.rows(0).total() == 0 && answer.rows(0).charged() == 0) {
-    text += "\nNo sample that matches has it on its stack.\n";
+    text += fmt::format("\nNo {} that matches has it on its stack.\n", noun_of(answer.coverage()));
   }
   text += parts_section(answer, answer.entry_points(),
                         {"entry_points", "CHARGED", "ENTRY POINT", "CALLED BY"});

@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "common/text.h"
 
@@ -73,7 +74,8 @@ Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
                name_column("MODULE"),
                name_column("FUNCTION")});
   for (const v1::TopRow& row : answer.rows()) {
-    table.add({percent(row.self_cores()), percent(row.total_cores()),
+    table.add({rate_text(row.self_cores(), answer.coverage()),
+               rate_text(row.total_cores(), answer.coverage()),
                cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
                trend_cell(row), row.kind() == "vmlinux" ? "kernel" : row.kind(), row.module(),
                function_title(row)});
@@ -89,8 +91,10 @@ Table images_table(const v1::TopAnswer& answer, const Column& trend) {
                {"KIND"},
                name_column("MODULE")});
   for (const v1::TopRow& row : answer.rows()) {
-    table.add({percent(row.charged_cores()), percent(row.self_cores()), percent(row.total_cores()),
-               trend_cell(row), row.kind() == "vmlinux" ? "kernel" : row.kind(), row.name()});
+    table.add({rate_text(row.charged_cores(), answer.coverage()),
+               rate_text(row.self_cores(), answer.coverage()),
+               rate_text(row.total_cores(), answer.coverage()), trend_cell(row),
+               row.kind() == "vmlinux" ? "kernel" : row.kind(), row.name()});
   }
   return table;
 }
@@ -102,15 +106,17 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
   if (answer.by() == "function") return functions_table(answer, trend);
   if (answer.by() == "module") return images_table(answer, trend);
 
-  Table table({figure_column("USAGE"), figure_column("KERNEL"), figure_column("CYCLES/S"), trend,
-               figure_column("PID"), figure_column("TID"), name_column(upper_case(answer.by())),
-               aside_column("PROCESS"), aside_column("PATH")});
+  const bool is_cpu = !answer.coverage().has_measure();
+  Table table({figure_column(is_cpu ? "USAGE" : "TOTAL"), figure_column("KERNEL"),
+               figure_column("CYCLES/S"), trend, figure_column("PID"), figure_column("TID"),
+               name_column(upper_case(answer.by())), aside_column("PROCESS"),
+               aside_column("PATH")});
   for (const v1::TopRow& row : answer.rows()) {
-    table.add({percent(row.self_cores()), percent(row.kernel_cores()),
-               cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
-               trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
-               row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(),
-               row.cgroup()});
+    table.add(
+        {rate_text(row.self_cores(), answer.coverage()), is_cpu ? percent(row.kernel_cores()) : "",
+         cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
+         trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
+         row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(), row.cgroup()});
   }
   return table;
 }
@@ -135,9 +141,10 @@ Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
     // It keeps room for the remark's first word.
     std::string trend = trend_cell(row);
     while (!row.loaded() && display_width(trend) < kUnloaded.size()) trend += ' ';
-    table.add({percent(row.charged_cores()),
+    table.add({rate_text(row.charged_cores(), answer.coverage()),
                cycles_cell(row.has_charged_cycles_per_second(), row.charged_cycles_per_second()),
-               percent(row.self_cores()), percent(row.total_cores()),
+               rate_text(row.self_cores(), answer.coverage()),
+               rate_text(row.total_cores(), answer.coverage()),
                module_title(row.name(), row.kind()), main_context(row), row.hottest_function(),
                trend, unloaded_remark(row, now)});
   }
@@ -175,7 +182,8 @@ Table tree_table(const v1::TreeAnswer& answer) {
       lead += unicode ? "├ " : "+ ";
       margins[i] += unicode ? "│ " : "| ";
     }
-    table.add({percent(node.total_cores()), node.self() > 0 ? percent(node.self_cores()) : "",
+    table.add({rate_text(node.total_cores(), answer.coverage()),
+               node.self() > 0 ? rate_text(node.self_cores(), answer.coverage()) : "",
                module_title(node.module(), node.kind()),
                lead + cut_to(printable(function_title(node)), kLongestInTree, kLongestInTree / 3)});
   }

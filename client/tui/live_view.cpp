@@ -246,7 +246,7 @@ bool wants_live_view(const Invocation& invocation) {
   for (const char* option : {"--plain", "--json", "--for", "--follow", "--limit"}) {
     if (invocation.has(option)) return false;
   }
-  return invocation.workload().empty() && Terminal::usable();
+  return invocation.measure().empty() && invocation.workload().empty() && Terminal::usable();
 }
 
 int run_live_view(Invocation& invocation) {

@@ -24,6 +24,7 @@
 #include "daemon/service/ranges/recorded_ranges.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/services.h"
+#include "daemon/service/traces/traces.h"
 
 namespace kheat {
 namespace {
@@ -52,6 +53,7 @@ class Daemon final : public RunningDaemon {
     collector_.reset();
     feed_.clear();
     hooks_ = {};
+    traces_.reset();
     routes_.clear();
   }
 
@@ -87,6 +89,7 @@ class Daemon final : public RunningDaemon {
   Router& router() override { return pool_; }
   const Archive& archive() const override { return store_ ? *store_ : *recordings_; }
   Collector* collector() override { return sampling_; }
+  Traces& traces() override { return *traces_; }
 
   std::vector<LoadedImage> loaded_images() const override {
     const Collector* collector = sampling_;
@@ -228,12 +231,15 @@ class Daemon final : public RunningDaemon {
   }
 
   void start_services() {
+    traces_ = std::make_shared<Traces>(collector(), config()->trace);
+    serve_traces(*this);
     serve_alerts(*this);
+
     serve_code_details(*this);
     serve_module_metrics(*this);
     serve_profiles(*this);
     serve_status(*this);
-    serve_recordings(*this, serve_traces(*this));
+    serve_recordings(*this);
     on_http("/metrics", [this](const HttpRequest&, const std::shared_ptr<HttpCall>& call) {
       Metrics metrics;
       for (const auto& report : copy_of(hooks_.metrics)) report(metrics);
@@ -302,6 +308,7 @@ class Daemon final : public RunningDaemon {
   std::optional<LiveRanges> live_ranges_;
   std::unique_ptr<Collector> collector_;
   std::atomic<Collector*> sampling_ = nullptr;  // null again before the collector is destroyed
+  std::shared_ptr<Traces> traces_;
   std::shared_ptr<SocketServer> server_;
 };
 

@@ -12,6 +12,7 @@
 #include "daemon/config/alert_config.h"
 #include "daemon/config/config_section.h"
 #include "daemon/config/sampling_config.h"
+#include "daemon/model/measure.h"
 
 namespace kheat {
 namespace {
@@ -41,7 +42,7 @@ void read_history(const Setting& section, Config& config) {
 
 void read_trace(const Setting& section, Config& config) {
   if (const Setting* it = section.find("always")) {
-    config.trace.always = it->choices({"latency", "irq", "kvm"});
+    config.trace.always = it->choices(trace_names());
   }
   if (const Setting* it = section.find("wait_threshold")) {
     config.trace.wait_threshold = it->duration(0ns, kMinute);

@@ -10,10 +10,20 @@ v1::ExportAnswer export_view(const v1::ExportRequest& request, const QueryInput&
                              const ExportOptions& options) {
   if (request.format() == "html") return export_html(request, input, options);
   if (options.before) throw UsageError("only an HTML report can compare", "", "use --format html");
-  if (request.format() == "folded") return export_folded(request.filter(), input, options.measure);
-  if (request.format() == "pprof") return export_pprof(request.filter(), input, options.measure);
+  if (request.format() == "folded") return export_folded(request.filter(), input);
+  if (request.format() == "pprof") return export_pprof(request.filter(), input);
   throw UsageError(fmt::format("cannot export as \"{}\"", request.format().substr(0, 80)), "",
                    "use folded, pprof or html");
+}
+
+v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input) {
+  v1::ExportRequest plain;
+  *plain.mutable_filter() = request.filter();
+  plain.mutable_filter()->set_measure(kWaits.name);
+  plain.mutable_filter()->set_idle_waits(request.all());
+  plain.set_format(request.format());
+  plain.set_title(request.title());
+  return export_view(plain, input);
 }
 
 }  // namespace kheat

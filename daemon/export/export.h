@@ -12,33 +12,29 @@
 
 namespace kheat {
 
-// What the time in the rows is. Waits are exported through an Archive that presents them as rows,
-// with their count as `samples`.
-enum class Measure : std::uint8_t { cpu, waiting };
-
 struct ExportOptions {
-  Measure measure = Measure::cpu;
   // HTML only: the report is then a comparison, from this source to the request's.
   std::optional<QueryInput> before;
   // HTML only: disassembles the hottest functions. If empty, the report has no code.
   code::ListFunction list;
-  // HTML only: adds what the layers above know. May be empty.
+  // Only for an HTML report of CPU time: adds what the layers above know. May be empty.
   std::function<void(ReportParts&)> add_parts;
 };
 
-// As the views of views.h. Folded lines of waits count microseconds.
+// As the views of views.h. Folded lines count samples of CPU time, microseconds of any other
+// time, and otherwise the measure's own unit.
 v1::ExportAnswer export_view(const v1::ExportRequest& request, const QueryInput& input,
                              const ExportOptions& options = {});
 
-// Throws Error if a range that is not empty has no trace of waits.
+// export_view() with the measure "waits".
 v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input);
 
 // Adds tables to an HTML report, for each trace that was on and that its filter applies to.
 void add_trace_tables(ReportParts& parts);
 
 // The formats. Any thread.
-v1::ExportAnswer export_folded(const v1::Filter& filter, const QueryInput& input, Measure measure);
-v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input, Measure measure);
+v1::ExportAnswer export_folded(const v1::Filter& filter, const QueryInput& input);
+v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input);
 v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput& input,
                              const ExportOptions& options);
 

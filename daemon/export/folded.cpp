@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/query/engine/call_tree.h"
+#include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 
 namespace kheat {
@@ -32,7 +33,7 @@ class FoldedStacks : public RowSink {
     by_thread_.assign(catalog.threads.size(), kNone);
   }
 
-  void add(const Window& /*window*/, std::span<const Row> rows) override {
+  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       const std::uint32_t thread = thread_number(row.thread);
       const NodeId node = tree_.node_of(row.stack, names_);
@@ -50,16 +51,16 @@ class FoldedStacks : public RowSink {
   std::uint64_t samples() const { return samples_; }
 
   // Call it once.
-  std::string text(Measure measure) {
+  std::string text(const Measure& measure) {
     spell_out();
     std::string text;
     text.reserve(size_ + 8 * stacks_.size());
     while (!stacks_.empty()) {
       const auto stack = stacks_.extract(stacks_.begin());
       const Weight& weight = stack.mapped();
-      const std::uint64_t count =
-          measure == Measure::cpu ? weight.samples
-                                  : static_cast<std::uint64_t>(Nanos(weight.value) / kMicrosecond);
+      auto count = static_cast<std::uint64_t>(weight.value);
+      if (measure.unit == Unit::nanoseconds)
+        count = measure == kCpuTime ? weight.samples : count / 1000;
       text.append(stack.key()).append(" ").append(std::to_string(count)).append("\n");
     }
     return text;
@@ -124,12 +125,12 @@ class FoldedStacks : public RowSink {
 
 }  // namespace
 
-v1::ExportAnswer export_folded(const v1::Filter& filter, const QueryInput& input, Measure measure) {
+v1::ExportAnswer export_folded(const v1::Filter& filter, const QueryInput& input) {
   FoldedStacks stacks;
   v1::ExportAnswer answer;
   *answer.mutable_coverage() = scan_rows(input, filter, {.threads = true}, stacks);
   answer.set_matched(stacks.samples());
-  answer.set_content(stacks.text(measure));
+  answer.set_content(stacks.text(measure_of(input, filter)));
   return answer;
 }
 

@@ -13,6 +13,7 @@
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/model/catalog_builder.h"
+#include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 #include "kheat/v1/pprof.pb.h"
 
@@ -27,7 +28,7 @@ class MergedRows : public RowSink {
  public:
   void enter(const Catalog& catalog) override { copier_.emplace(catalog, builder_); }
 
-  void add(const Window& /*window*/, std::span<const Row> rows) override {
+  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       weights_[{copier_->stack(row.stack), copier_->thread(row.thread), copier_->image(row.charged),
                 kAnyCpu, row.context}] += row.weight;
@@ -87,16 +88,16 @@ class PprofWriter {
     text("");
   }
 
-  void add_header(const v1::Coverage& coverage, Measure measure) {
-    const bool cpu = measure == Measure::cpu;
-    const std::string time_name = cpu ? "cpu" : "delay";
-    cycles_ = cpu && coverage.event() == name_of(SamplingEvent::cycles);
-    describe(*piece_.add_measures(), cpu ? "samples" : "waits", "count");
+  void add_header(const v1::Coverage& coverage, const Measure& measure) {
+    const std::string type(measure.pprof_type.empty() ? measure.name : measure.pprof_type);
+    const std::string unit(name_of(measure.unit));
+    cycles_ = coverage.event() == name_of(SamplingEvent::cycles);
+    describe(*piece_.add_measures(), fmt::format("{}s", measure.noun), "count");
     if (cycles_) describe(*piece_.add_measures(), "cycles", "count");
-    describe(*piece_.add_measures(), time_name, "nanoseconds");
-    describe(*piece_.mutable_period_measure(), time_name, "nanoseconds");
-    piece_.set_default_measure_text(text(time_name));
-    piece_.set_period(cpu && coverage.frequency() > 0 ? kSecond.count() / coverage.frequency() : 1);
+    describe(*piece_.add_measures(), type, unit);
+    describe(*piece_.mutable_period_measure(), type, unit);
+    piece_.set_default_measure_text(text(type));
+    piece_.set_period(coverage.frequency() > 0 ? kSecond.count() / coverage.frequency() : 1);
     piece_.set_start_unix_ns(coverage.from_unix_ns());
     piece_.set_duration_ns(std::llround(coverage.covered_seconds() * kSecond.count()));
     piece_.add_comment_text(
@@ -230,14 +231,14 @@ class PprofWriter {
 
 }  // namespace
 
-v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input, Measure measure) {
+v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input) {
   MergedRows rows;
   v1::ExportAnswer answer;
   *answer.mutable_coverage() = scan_rows(input, filter, {.threads = true, .pids = true}, rows);
   answer.set_matched(rows.samples());
 
   PprofWriter writer(rows.catalog(), *answer.mutable_content());
-  writer.add_header(answer.coverage(), measure);
+  writer.add_header(answer.coverage(), measure_of(input, filter));
   writer.add_code();
   for (const auto& [key, weight] : rows.weights()) writer.add_sample(key, weight);
   writer.finish();

@@ -24,7 +24,8 @@ struct Needs {
   bool processes = true;  // process names and cgroups
   bool functions = true;  // false: of each stack, only its leaf function and its images_on_stack
   bool samples = true;    // false: only the traces
-  Nanos step{};           // windows no longer than this are wanted, where kept; 0: any
+  std::uint32_t grouped_by = 0;  // the MeasureDimensions that its answer is split by
+  Nanos step{};                  // windows no longer than this are wanted, where kept; 0: any
 };
 
 // How fine the data behind a scan is, at its coarsest.

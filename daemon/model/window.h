@@ -13,7 +13,7 @@
 #include "common/time.h"
 #include "daemon/model/catalog.h"
 #include "daemon/model/event.h"
-#include "daemon/model/timed.h"
+#include "daemon/model/table.h"
 
 namespace kheat {
 
@@ -47,11 +47,14 @@ inline bool is_interrupt(Context context) {
 // Where history has dropped the CPU.
 inline constexpr std::uint16_t kAnyCpu = 0xffff;
 
+// How much of a measure there is.
 struct Weight {
-  std::uint64_t samples = 0;
-  std::int64_t value = 0;    // nanoseconds of CPU time: what sorting, percentages and alerts use
-  std::uint64_t cycles = 0;  // 0 with cpu-clock
+  std::uint64_t samples = 0;  // or, where nothing is sampled, occurrences
+  std::int64_t value = 0;     // in the measure's unit: what sorting, percentages and alerts use
+  std::uint64_t cycles = 0;   // only in CPU time that was sampled by cycles
 
+  // A wait that spans windows has a value in each, and is an occurrence only in the last.
+  bool empty() const { return samples == 0 && value == 0; }
   Weight& operator+=(const Weight& other) {
     samples += other.samples;
     value += other.value;
@@ -123,9 +126,10 @@ struct Window {
   bool kernel_hidden = false;   // kernel addresses were hidden, so its frames are [unknown]
 
   std::shared_ptr<const Catalog> catalog;
+  // The table of kCpuTime, with its losses. It is by far the largest, so its rows are compact.
   std::vector<Row> rows;
   std::vector<CpuTally> cpus;
-  std::vector<TimedTable> traces;
+  std::vector<MeasureTable> tables;       // every other measure
   std::map<Bound, std::uint64_t> bounds;  // how many of the samples in rows each one hurt
 
   // On their way from the collector to the store, which keeps them apart from the rows.

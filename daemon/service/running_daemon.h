@@ -16,6 +16,7 @@ namespace kheat {
 
 class Collector;
 class Metrics;
+class Traces;
 struct Config;
 struct ReportParts;
 
@@ -34,6 +35,7 @@ class RunningDaemon {
   virtual const Archive& archive() const = 0;
   // Null when the daemon replays recordings.
   virtual Collector* collector() = 0;
+  virtual Traces& traces() = 0;
   // What is in the kernel now, or was at the end of the recordings.
   virtual std::vector<LoadedImage> loaded_images() const = 0;
   // The configuration that is in force.
@@ -68,17 +70,6 @@ class RunningDaemon {
   // nothing set means the last `usual`, or all of a recording.
   virtual void answer_range(const v1::Range& range, Nanos usual, Effort effort, CallPtr call,
                             Answer answer) = 0;
-
-  // Serves a request that has a `range` with a function of (request, source) that returns the
-  // answer.
-  template <typename Request, typename View>
-  void serve_view(View view, Effort effort, Nanos usual = kUsualRange) {
-    router().on<Request>([this, view, effort, usual](const Request& request, CallPtr call) {
-      answer_range(
-          request.range(), usual, effort, std::move(call),
-          [view, request](const QueryInput& input, Call& to) { to.send(view(request, input)); });
-    });
-  }
 };
 
 }  // namespace kheat

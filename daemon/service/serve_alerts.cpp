@@ -9,6 +9,7 @@
 #include "daemon/query/engine/scan.h"
 #include "daemon/server/metrics.h"
 #include "daemon/service/running_daemon.h"
+#include "daemon/service/serve_view.h"
 #include "daemon/service/services.h"
 
 namespace kheat {
@@ -192,14 +193,15 @@ void serve_live_alerts(RunningDaemon& daemon) {
 
 // A recording holds samples and no alerts, so it shows what the rules make of those.
 void serve_recorded_alerts(RunningDaemon& daemon) {
-  daemon.serve_view<v1::AlertsRequest>(
+  serve_view<v1::AlertsRequest>(
+      daemon,
       [&daemon](const v1::AlertsRequest& request, const QueryInput& input) {
         v1::AlertsAnswer answer = try_rules(daemon.config()->alerts.rules, input, request.filter());
         select_alerts(answer, request.filter(), request.open_only() ? kFromNowOn : kAllTime,
                       request.limit());
         return answer;
       },
-      Effort::stacks);
+      {Effort::stacks});
   const auto refuse = [](const auto&, const CallPtr&) {
     throw Error("a recording has neither alerts nor sinks", {},
                 "ask the service: leave out --file");
@@ -212,14 +214,15 @@ void serve_recorded_alerts(RunningDaemon& daemon) {
 
 void serve_alerts(RunningDaemon& daemon) {
   daemon.collector() != nullptr ? serve_live_alerts(daemon) : serve_recorded_alerts(daemon);
-  daemon.serve_view<v1::TryRuleRequest>(
+  serve_view<v1::TryRuleRequest>(
+      daemon,
       [&daemon](const v1::TryRuleRequest& request, const QueryInput& input) {
         v1::AlertsAnswer answer =
             try_rules(rules_to_try(request, daemon.config()->alerts.rules), input);
         select_alerts(answer, {}, kAllTime, request.limit());
         return answer;
       },
-      Effort::stacks, kDay);
+      {Effort::stacks, kDay});
 }
 
 }  // namespace kheat

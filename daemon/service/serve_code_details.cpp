@@ -5,6 +5,7 @@
 #include "daemon/query/modules/module_views.h"
 #include "daemon/query/views/annotate.h"
 #include "daemon/service/running_daemon.h"
+#include "daemon/service/serve_view.h"
 #include "daemon/service/services.h"
 
 namespace kheat {
@@ -24,28 +25,21 @@ RunningKernel running_kernel(const Collector* collector) {
 }  // namespace
 
 void serve_code_details(RunningDaemon& daemon) {
-  daemon.router().on<v1::AnnotateRequest>(
-      [&daemon](const v1::AnnotateRequest& request, CallPtr call) {
-        daemon.answer_range(
-            request.range(), kUsualRange, Effort::stacks, std::move(call),
-            [request](const QueryInput& input, Call& to) {
-              const Peer& peer = to.peer();
-              const code::Caller caller{peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)};
-              to.send(annotate_view(request, input, code::lister_for(caller, input.cancelled)));
-            });
-      });
-
-  daemon.serve_view<v1::ModuleRequest>(
-      [&daemon](const v1::ModuleRequest& request, const QueryInput& input) {
-        return module_view(request, input, running_kernel(daemon.collector()));
-      },
-      Effort::stacks);
-  const bool is_live = daemon.collector() != nullptr;
-  daemon.serve_view<v1::UnusedModulesRequest>(
-      [is_live](const v1::UnusedModulesRequest& request, const QueryInput& input) {
-        return unused_modules_view(request, input, is_live ? find_module_uses : FindModuleUses());
-      },
-      Effort::stacks);
+  const auto annotate = [](const v1::AnnotateRequest& request, const QueryInput& input,
+                           const Peer& peer) {
+    const code::Caller caller{peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)};
+    return annotate_view(request, input, code::lister_for(caller, input.cancelled));
+  };
+  const auto module = [&daemon](const v1::ModuleRequest& request, const QueryInput& input) {
+    return module_view(request, input, running_kernel(daemon.collector()));
+  };
+  const auto unused = [is_live = daemon.collector() != nullptr](
+                          const v1::UnusedModulesRequest& request, const QueryInput& input) {
+    return unused_modules_view(request, input, is_live ? find_module_uses : FindModuleUses());
+  };
+  serve_view<v1::AnnotateRequest>(daemon, annotate, {Effort::stacks});
+  serve_view<v1::ModuleRequest>(daemon, module, {Effort::stacks});
+  serve_view<v1::UnusedModulesRequest>(daemon, unused, {Effort::stacks});
 }
 
 }  // namespace kheat

@@ -5,6 +5,7 @@
 #include "daemon/helper/client/lister.h"
 #include "daemon/query/views/views.h"
 #include "daemon/service/running_daemon.h"
+#include "daemon/service/serve_view.h"
 #include "daemon/service/services.h"
 
 namespace kheat {
@@ -13,14 +14,6 @@ namespace {
 // As Go's own handler, whose clients expect it.
 constexpr unsigned kUsualPprofSeconds = 30;
 constexpr unsigned kMostPprofSeconds = 300;
-
-void answer_export(RunningDaemon& daemon, const v1::ExportRequest& request, const QueryInput& input,
-                   Call& call) {
-  // A report is passed on, so its code comes only from files that everyone may read.
-  ExportOptions options{.list = code::lister_for({}, input.cancelled)};
-  options.add_parts = [&](ReportParts& parts) { daemon.add_report_parts(call.peer(), parts); };
-  call.send(export_view(request, input, options));
-}
 
 v1::Range pprof_range(const HttpRequest& request) {
   const auto given = request.query.find("seconds");
@@ -40,7 +33,7 @@ void answer_pprof(RunningDaemon& daemon, const HttpRequest& request,
                   const std::shared_ptr<HttpCall>& call) {
   daemon.answer_range(pprof_range(request), kUsualRange, Effort::stacks, call,
                       [call](const QueryInput& input, Call&) {
-                        v1::ExportAnswer answer = export_pprof({}, input, Measure::cpu);
+                        v1::ExportAnswer answer = export_pprof({}, input);
                         call->respond("application/octet-stream",
                                       std::move(*answer.mutable_content()));
                       });
@@ -49,16 +42,19 @@ void answer_pprof(RunningDaemon& daemon, const HttpRequest& request,
 }  // namespace
 
 void serve_profiles(RunningDaemon& daemon) {
-  daemon.serve_view<v1::TopRequest>(top_view, Effort::table);
-  daemon.serve_view<v1::ModulesRequest>(modules_view, Effort::table);
-  daemon.serve_view<v1::TreeRequest>(tree_view, Effort::stacks);
-  daemon.serve_view<v1::EventsRequest>(events_view, Effort::table, kDay);
-  daemon.router().on<v1::ExportRequest>([&daemon](const v1::ExportRequest& request, CallPtr call) {
-    daemon.answer_range(request.range(), kUsualRange, Effort::stacks, std::move(call),
-                        [&daemon, request](const QueryInput& input, Call& to) {
-                          answer_export(daemon, request, input, to);
-                        });
-  });
+  serve_view<v1::TopRequest>(daemon, top_view);
+  serve_view<v1::ModulesRequest>(daemon, modules_view);
+  serve_view<v1::TreeRequest>(daemon, tree_view, {Effort::stacks});
+  serve_view<v1::EventsRequest>(daemon, events_view, {.usual = kDay});
+  const auto export_for = [&daemon](const v1::ExportRequest& request, const QueryInput& input,
+                                    const Peer& peer) {
+    // A report is passed on, so its code comes only from files that everyone may read.
+    return export_view(
+        request, input,
+        {.list = code::lister_for({}, input.cancelled),
+         .add_parts = [&](ReportParts& parts) { daemon.add_report_parts(peer, parts); }});
+  };
+  serve_view<v1::ExportRequest>(daemon, export_for, {Effort::stacks});
   daemon.on_http("/debug/pprof/profile",
                  [&daemon](const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
                    answer_pprof(daemon, request, call);

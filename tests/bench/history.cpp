@@ -101,7 +101,7 @@ void make(const std::string& directory) {
 
 // The edges of the range cut through blocks of every tier, as they usually do.
 template <typename View>
-std::string timed(const Store& store, Nanos length, Nanos ago, View view) {
+std::string traced(const Store& store, Nanos length, Nanos ago, View view) {
   const WallTime to = kEnd - ago - 4 * kMinute - 31 * kSecond;
   std::vector<double> milliseconds;
   for (int run = 0; run < 5; ++run) {
@@ -132,13 +132,14 @@ void ask(const std::string& directory) {
     };
   };
   fmt::print(R"({{"open": {}, "modules_hour": {}, "modules_week": {}, )", open_ms,
-             timed(*store, kHour, 0ns, modules), timed(*store, 7 * kDay, 0ns, modules));
+             traced(*store, kHour, 0ns, modules), traced(*store, 7 * kDay, 0ns, modules));
   fmt::print(R"("modules_14h": {}, "modules_140h": {}, )",
-             timed(*store, 14 * kHour, 25 * kHour, modules),
-             timed(*store, 140 * kHour, 25 * kHour, modules));
+             traced(*store, 14 * kHour, 25 * kHour, modules),
+             traced(*store, 140 * kHour, 25 * kHour, modules));
   fmt::print(R"("cpus_1m": {}, "cpus_10m": {}, "top_hour": {}, )",
-             timed(*store, kMinute, 0ns, top("cpu")), timed(*store, 10 * kMinute, 0ns, top("cpu")),
-             timed(*store, kHour, 0ns, top("function")));
+             traced(*store, kMinute, 0ns, top("cpu")),
+             traced(*store, 10 * kMinute, 0ns, top("cpu")),
+             traced(*store, kHour, 0ns, top("function")));
   int fine_minutes = 0;
   while (store->resolution({kEnd - (fine_minutes + 1) * kMinute, kEnd}).threads) ++fine_minutes;
   rusage usage{};

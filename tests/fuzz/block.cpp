@@ -22,7 +22,7 @@ std::uint64_t samples_in(const std::vector<Window>& windows) {
 void roll_up(const std::vector<Window>& windows) {
   if (windows.empty()) return;
   Tier tier = kTiers[1];
-  tier.rows = tier.timed_rows = 4;
+  tier.rows = tier.table_rows = 4;
   Rollup rollup(tier);
   rollup.add(windows);
   try {

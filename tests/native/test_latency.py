@@ -108,9 +108,36 @@ class Latency(TestCase):
         wait_for(lambda: 'kheat_waits_total{kind="blocked",cause="pipe"}' in fetch(metrics)[1])
         run("promtool", "check", "metrics", input=fetch(metrics)[1])
 
+    def test_top_shows_the_waits_of_a_command_from_its_start(self):
+        done = kheat("--standalone", "top", "--off-cpu", "--json", "--", WAITS, "tcp", 4, 250)
+        answer = json.loads(done.stdout)
+        self.assertEqual((answer["measure"], answer["unit"]), ("waits", "nanoseconds"))
+        milliseconds = row(answer, "be_fed")["total_cores"] * answer["covered_seconds"] * 1000
+        self.assertAlmostEqual(milliseconds, float(done.stderr), delta=50)
+
+    def test_every_view_takes_waits_while_it_asks_and_afterwards(self):
+        reader = self.workload("waits", "pipe", 100_000, 20)
+        daemon = self.daemon(pid=reader.pid)
+        daemon.catch_up()
+        self.assertIn("waits were not traced", daemon.kheat("top", "--off-cpu", "--since", "1m", status=1).stderr)
+
+        tree = daemon.kheat("tree", "--measure", "waits", "--callees", "be_fed", "--for", "3s").stdout
+        self.assertRegex(tree, r"(?s)100% = one thread's time.*pipe_read.*\d+ waits, none lost")
+        wait_for(lambda: daemon.counter("trace.latency.attached") == 0)
+
+        past = ["--since", "1m"]
+        traced = daemon.json("latency", *past)
+        top = daemon.json("top", "--off-cpu", "--by", "thread", *past)
+        self.assertAlmostEqual(top["matched_cores"] * top["covered_seconds"] * 1000,
+                               traced["blocked_ms"] + traced["run_queue_ms"], delta=1)
+        diff = daemon.json("diff", "--off-cpu", "--by", "thread", "--before", "1m", "--after", "1m")
+        self.assertGreater(row(diff, "waits")["after_cores"], 0.8)
+        self.assertGreater(row(daemon.json("modules", "--off-cpu", *past), "vmlinux")["charged_cores"], 0.8)
+
     def test_a_wrong_request_is_refused_before_the_wait(self):
         daemon = self.daemon()
         for wrong in (["latency", "--by", "cpu"], ["latency", "--irq", "--comm", "x"],
+                      ["top", "--off-cpu", "--by", "context"], ["tree", "--measure", "wait"], ["top", "--all"],
                       ["kvm", "--module", "x"], ["latency", "--threshold", "1h"]):
             self.assertIn("error:", daemon.kheat(*wrong, "--for", "1h", status=2).stderr)
         self.assertEqual(daemon.counter("trace.latency.attached"), 0)

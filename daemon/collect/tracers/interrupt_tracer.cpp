@@ -8,7 +8,7 @@
 #include "daemon/collect/naming/namer.h"
 #include "daemon/collect/tracers/interrupt_vectors_x86.h"
 #include "daemon/collect/tracers/switched_tracer.h"
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 
 namespace kheat {
 namespace {
@@ -49,10 +49,10 @@ std::string name_of_dispatcher(const handler_site& site) {
   return name.empty() ? fmt::format("vector {:#x}", site.number) : std::string(name);
 }
 
-TimedKey key_of_handler(const handler_site& site, const TimedSite& timed, Namer& namer) {
+TableKey key_of_handler(const handler_site& site, const TraceSite& traced, Namer& namer) {
   CatalogBuilder& builder = namer.catalog();
-  TimedKey key{.subject = builder.label(source_of_handler(site)),
-               .cpu = timed.cpu,
+  TableKey key{.subject = builder.label(source_of_handler(site)),
+               .cpu = traced.cpu,
                .flags = site.soft != 0 ? kInterruptSoft : 0U};
   if (site.function == 0) {
     key.what = builder.label(name_of_dispatcher(site));
@@ -60,7 +60,7 @@ TimedKey key_of_handler(const handler_site& site, const TimedSite& timed, Namer&
     return key;
   }
   const std::array<std::uint64_t, 1> address{site.function};
-  const StackId stack = namer.stack({.span = timed.span, .kernel = address}).id;
+  const StackId stack = namer.stack({.span = traced.span, .kernel = address}).id;
   key.charged = builder.catalog().image_of(stack);
   key.what = builder.label(builder.catalog().display_name(builder.catalog().function_of(stack)));
   return key;
@@ -75,14 +75,14 @@ class InterruptTracer : public SwitchedTracer {
     return trace_interrupts(scope_);
   }
 
-  std::vector<TimedTable> name(const TimedDrain& drain, Namer& namer) override {
+  std::vector<MeasureTable> name(const TraceDrain& drain, Namer& namer) override {
     Rows rows;
-    for (const TimedSite& timed : drain.sites) {
-      if (const auto site = record_in<handler_site>(timed.words)) {
-        rows.add(key_of_handler(*site, timed, namer), timed.timing);
+    for (const TraceSite& traced : drain.sites) {
+      if (const auto site = record_in<handler_site>(traced.words)) {
+        rows.add(key_of_handler(*site, traced, namer), traced.amounts);
       }
     }
-    return {rows.table(Trace::interrupts)};
+    return {rows.table(kInterrupts)};
   }
 
   std::optional<int> scope_;

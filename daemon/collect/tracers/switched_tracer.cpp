@@ -12,10 +12,10 @@ Nanos own_thread_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 }  // namespace
 
-TimedTable SwitchedTracer::Rows::table(Trace trace) const {
-  TimedTable made{.trace = trace};
+MeasureTable SwitchedTracer::Rows::table(const Measure& measure) const {
+  MeasureTable made{.measure = measure};
   made.rows.reserve(rows_.size());
-  for (const auto& [key, timing] : rows_) made.rows.push_back({key, timing});
+  for (const auto& [key, amounts] : rows_) made.rows.push_back({key, amounts});
   return made;
 }
 
@@ -55,7 +55,7 @@ void SwitchedTracer::replace_program(std::unique_ptr<TraceProgram> program, bool
 
 void SwitchedTracer::take_from_program() {
   if (!program_) return;
-  TimedDrain drain = program_->drain();
+  TraceDrain drain = program_->drain();
   drain.cost += taken_.cost;
   drain.lost += taken_.lost;
   std::move(taken_.sites.begin(), taken_.sites.end(), std::back_inserter(drain.sites));
@@ -79,12 +79,12 @@ void SwitchedTracer::close_window(MonoTime /*end*/, const Prepare& prepare) {
 void SwitchedTracer::fill(Namer& namer, Window& window) {
   if (!closed_) return;
   const Nanos began = own_thread_time();
-  std::vector<TimedTable> tables = name(*closed_, namer);
+  std::vector<MeasureTable> tables = name(*closed_, namer);
   tables.front().cost = closed_->cost + own_thread_time() - began;
   tables.front().lost = closed_->lost;
-  for (TimedTable& table : tables) {
+  for (MeasureTable& table : tables) {
     table.covered = covered_;
-    window.traces.push_back(std::move(table));
+    window.tables.push_back(std::move(table));
   }
   closed_.reset();
 }

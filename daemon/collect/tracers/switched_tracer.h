@@ -28,11 +28,11 @@ class SwitchedTracer : public Tracer {
   // Rows with equal keys add up.
   class Rows {
    public:
-    void add(const TimedKey& key, const Timing& timing) { rows_[key].add(timing); }
-    TimedTable table(Trace trace) const;
+    void add(const TableKey& key, const Amounts& amounts) { rows_[key].add(amounts); }
+    MeasureTable table(const Measure& measure) const;
 
    private:
-    std::map<TimedKey, Timing> rows_;
+    std::map<TableKey, Amounts> rows_;
   };
 
   // False while there is nothing to attach to, and so nothing to miss.
@@ -40,8 +40,8 @@ class SwitchedTracer : public Tracer {
   virtual std::unique_ptr<TraceProgram> attach(Nanos threshold) = 0;
 
   // On the collector's thread. The first table gets the cost and the losses.
-  virtual void prepare_stacks(const TimedDrain& /*drain*/, const Prepare& /*prepare*/) {}
-  virtual std::vector<TimedTable> name(const TimedDrain& drain, Namer& namer) = 0;
+  virtual void prepare_stacks(const TraceDrain& /*drain*/, const Prepare& /*prepare*/) {}
+  virtual std::vector<MeasureTable> name(const TraceDrain& drain, Namer& namer) = 0;
 
  private:
   void replace_program(std::unique_ptr<TraceProgram> program, bool on);
@@ -50,10 +50,10 @@ class SwitchedTracer : public Tracer {
   mutable std::mutex mutex_;
   std::unique_ptr<TraceProgram> program_;  // only turn() changes it
   std::optional<MonoTime> on_since_;       // in this window
-  TimedDrain taken_;
+  TraceDrain taken_;
 
   // Collector thread only.
-  std::optional<TimedDrain> closed_;
+  std::optional<TraceDrain> closed_;
   Nanos covered_{};
 };
 

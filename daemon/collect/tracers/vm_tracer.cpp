@@ -8,7 +8,7 @@
 #include "daemon/collect/naming/namer.h"
 #include "daemon/collect/tracers/switched_tracer.h"
 #include "daemon/collect/tracers/vm_names.h"
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 
 namespace kheat {
 namespace {
@@ -59,32 +59,32 @@ class VmTracer : public SwitchedTracer {
     return format_;
   }
 
-  std::vector<TimedTable> name(const TimedDrain& drain, Namer& namer) override {
+  std::vector<MeasureTable> name(const TraceDrain& drain, Namer& namer) override {
     if (!drain.opening.empty()) remember(threads_listed(drain.opening));
-    for (const TimedSite& timed : drain.sites) note_arguments(timed);
+    for (const TraceSite& traced : drain.sites) note_arguments(traced);
 
     const auto reasons = format();
     Rows exits;
     Rows times;
-    for (const TimedSite& timed : drain.sites) {
-      const auto site = record_in<vm_site>(timed.words);
+    for (const TraceSite& traced : drain.sites) {
+      const auto site = record_in<vm_site>(traced.words);
       if (!site || site->occurrence.kind == VM_SITE_ARGUMENTS) continue;
       const vm_occurrence& occurrence = site->occurrence;
-      TimedKey key = key_of_vcpu(to_raw_thread(site->thread), occurrence.vcpu, namer);
+      TableKey key = key_of_vcpu(to_raw_thread(site->thread), occurrence.vcpu, namer);
       if (occurrence.kind == VM_SITE_ACTIVITY) {
         key.flags = occurrence.what;
-        times.add(key, {.total = timed.timing.total});
+        times.add(key, {.total = traced.amounts.total});
       } else {
         key.what = namer.catalog().label(reasons->reason(occurrence.isa, occurrence.what));
         key.flags = occurrence.flags;
         key.number = occurrence.address;
-        exits.add(key, timed.timing);
+        exits.add(key, traced.amounts);
       }
     }
     const std::vector<listed_thread> threads = threads_listed(drain.listing);
     add_listed(threads, namer, times);
     remember(threads);
-    return {exits.table(Trace::vm_exits), times.table(Trace::vm_time)};
+    return {exits.table(kVmExits), times.table(kVmTime)};
   }
 
   Vm& vm_of(const RawThread& vcpu) {
@@ -93,16 +93,16 @@ class VmTracer : public SwitchedTracer {
     return vm;
   }
 
-  void note_arguments(const TimedSite& timed) {
-    const auto site = record_in<vm_site>(timed.words);
+  void note_arguments(const TraceSite& traced) {
+    const auto site = record_in<vm_site>(traced.words);
     if (!site || site->occurrence.kind != VM_SITE_ARGUMENTS) return;
-    const auto bytes = std::as_bytes(std::span(timed.words).subspan(kWordsIn<vm_site>));
+    const auto bytes = std::as_bytes(std::span(traced.words).subspan(kWordsIn<vm_site>));
     std::string arguments(std::min<std::size_t>(bytes.size(), site->occurrence.what), '\0');
     std::memcpy(arguments.data(), bytes.data(), arguments.size());
     vm_of(to_raw_thread(site->thread)).name = vm_name_in_arguments(arguments);
   }
 
-  TimedKey key_of_vcpu(const RawThread& vcpu, std::uint32_t number, Namer& namer) {
+  TableKey key_of_vcpu(const RawThread& vcpu, std::uint32_t number, Namer& namer) {
     const ThreadId thread = namer.thread(vcpu);
     const Catalog& catalog = namer.catalog().catalog();
     std::string& name = vm_of(vcpu).name;
@@ -116,9 +116,9 @@ class VmTracer : public SwitchedTracer {
     for (const listed_thread& listed : threads) {
       process_of_thread[listed.thread.tid] = listed.thread.pid;
       if (listed.role != LISTED_VCPU) continue;
-      TimedKey key = key_of_vcpu(to_raw_thread(listed.thread), listed.vcpu, namer);
+      TableKey key = key_of_vcpu(to_raw_thread(listed.thread), listed.vcpu, namer);
       key.flags = listed.activity;
-      times.add(key, {.total = Nanos(listed.time)});
+      times.add(key, {.total = static_cast<std::int64_t>(listed.time)});
     }
     for (const listed_thread& listed : threads) {
       const auto owner = owner_of_vhost_worker(listed);
@@ -128,10 +128,10 @@ class VmTracer : public SwitchedTracer {
       if (!apart && to_raw_thread(listed.thread).process != vm->second.vcpu.process) continue;
       const std::uint64_t before = used_[listed.thread.tid];
       if (listed.time <= before) continue;
-      TimedKey key = key_of_vcpu(vm->second.vcpu, 0, namer);
+      TableKey key = key_of_vcpu(vm->second.vcpu, 0, namer);
       key.flags = static_cast<std::uint32_t>(owner ? VmTime::vhost : VmTime::vmm);
       if (apart) key.number = listed.thread.pid;
-      times.add(key, {.total = Nanos(listed.time - before)});
+      times.add(key, {.total = static_cast<std::int64_t>(listed.time - before)});
     }
   }
 

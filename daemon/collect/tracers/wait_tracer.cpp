@@ -9,7 +9,7 @@
 #include "daemon/collect/naming/namer.h"
 #include "daemon/collect/tracers/switched_tracer.h"
 #include "daemon/model/frame_roles.h"
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 #include "daemon/model/wait_causes.h"
 
 namespace kheat {
@@ -55,8 +55,8 @@ class WaitKeys {
  public:
   explicit WaitKeys(Namer& namer) : namer_(namer), builder_(namer.catalog()) {}
 
-  TimedKey key_of(const RawWait& wait, std::uint32_t cpu) {
-    TimedKey key{.thread = namer_.thread(to_raw_thread(wait.site.thread)),
+  TableKey key_of(const RawWait& wait, std::uint32_t cpu) {
+    TableKey key{.thread = namer_.thread(to_raw_thread(wait.site.thread)),
                  .waker = waker_of(wait),
                  .cpu = cpu};
     if (!wait.stack.kernel.empty()) {
@@ -107,7 +107,7 @@ class WaitKeys {
     return known->second;
   }
 
-  void explain(const RawWait& wait, TimedKey& key) {
+  void explain(const RawWait& wait, TableKey& key) {
     std::size_t rule = wait_rules().size();
     for (StackId at = key.stack; at != kNone; at = catalog().stacks[at].caller) {
       if (!catalog().images[catalog().image_of(at)].kernel) break;
@@ -160,36 +160,37 @@ class WaitTracer : public SwitchedTracer {
     return trace_waits(scope_, threshold);
   }
 
-  void prepare_stacks(const TimedDrain& drain, const Prepare& prepare) override {
+  void prepare_stacks(const TraceDrain& drain, const Prepare& prepare) override {
     listed_ = mono_now();
-    for (const TimedSite& site : drain.sites) {
+    for (const TraceSite& site : drain.sites) {
       if (const auto wait = wait_in(site.words, site.span)) prepare(wait->stack);
     }
     for_each_ongoing(drain.listing, listed_,
                      [&](const ongoing_wait&, const RawWait& wait) { prepare(wait.stack); });
   }
 
-  std::vector<TimedTable> name(const TimedDrain& drain, Namer& namer) override {
+  std::vector<MeasureTable> name(const TraceDrain& drain, Namer& namer) override {
     WaitKeys keys(namer);
     Rows rows;
-    for (const TimedSite& site : drain.sites) {
+    for (const TraceSite& site : drain.sites) {
       if (const auto wait = wait_in(site.words, site.span)) {
-        rows.add(keys.key_of(*wait, site.cpu), site.timing);
+        rows.add(keys.key_of(*wait, site.cpu), site.amounts);
       }
     }
     for_each_ongoing(drain.listing, listed_, [&](const ongoing_wait& ongoing, RawWait wait) {
       const auto cpu = static_cast<std::uint32_t>(ongoing.cpu);
-      TimedKey key = keys.key_of(wait, cpu);
+      TableKey key = keys.key_of(wait, cpu);
       key.flags |= kWaitOngoing;
       if (wait.is(WAIT_CONTINUES)) key.flags |= kWaitThroughout;
       const auto share = wait.is(WAIT_QUEUED) ? ongoing.queued : ongoing.blocked;
-      rows.add(key, {.total = Nanos(share), .longest = Nanos(ongoing.age)});
+      rows.add(key, {.total = static_cast<std::int64_t>(share),
+                     .largest = static_cast<std::int64_t>(ongoing.age)});
       if (!wait.is(WAIT_QUEUED) || ongoing.blocked == 0) return;
       // It was woken in this window. The table will count the wait, but not this time again.
       wait.site.flags &= ~WAIT_QUEUED;
-      rows.add(keys.key_of(wait, cpu), {.total = Nanos(ongoing.blocked)});
+      rows.add(keys.key_of(wait, cpu), {.total = static_cast<std::int64_t>(ongoing.blocked)});
     });
-    return {rows.table(Trace::waits)};
+    return {rows.table(kWaits)};
   }
 
   std::optional<int> scope_;

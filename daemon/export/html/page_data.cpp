@@ -129,7 +129,11 @@ std::string json_text(const ReportHeading& heading, const ReportSamples& samples
                 {"findings", heading.findings},
                 {"filters", heading.filters},
                 {"origin", heading.origin},
-                {"waiting", heading.measure == Measure::waiting},
+                {"measure",
+                 {{"name", heading.measure.name},
+                  {"noun", heading.measure.noun},
+                  {"whole", heading.measure.whole},
+                  {"contexts", heading.measure.has(kByContext)}}},
                 {"coverages", json_list(heading.coverages, coverage_json)}};
   data["listings"] = json_list(listings, listing_json);
   add_names_json(samples, data);

@@ -17,7 +17,7 @@ struct ReportHeading {
   std::vector<std::string> findings;
   std::vector<std::string> filters;           // as options, such as "--module xfs"
   std::map<std::string, std::string> origin;  // host, kernel and version
-  Measure measure = Measure::cpu;
+  Measure measure;
   std::vector<v1::Coverage> coverages;  // one, or before and after
 };
 

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <set>
 
+#include "common/error.h"
 #include "daemon/export/export.h"
 #include "daemon/export/html/page.h"
 #include "daemon/export/html/page_data.h"
 #include "daemon/export/html/samples.h"
 #include "daemon/query/engine/origin.h"
+#include "daemon/query/engine/row_source.h"
 #include "daemon/query/views/annotate.h"
 
 namespace kheat {
@@ -76,7 +78,12 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput&
                         {request.findings().begin(), request.findings().end()},
                         filter_words(filter),
                         origin_of(input.archive),
-                        options.measure};
+                        measure_of(input, filter)};
+  if (heading.measure.unit != Unit::nanoseconds) {
+    throw UsageError(fmt::format("cannot make a report of {}", heading.measure.name),
+                     "a report shows time", "use --format folded or pprof");
+  }
+
   ReportSamples samples;
   ReportParts parts{input, filter};
   const bool two_kernels =
@@ -90,14 +97,14 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput&
     parts.marks = event_marks(input, samples.names());
   }
   std::vector<v1::AnnotateAnswer> listings;
-  if (options.measure == Measure::cpu && options.list) {
+  if (heading.measure == kCpuTime && options.list) {
     listings = annotate_hottest(input, filter, options.list, kListedFunctions, kListedInstructions);
   }
   // The page has no row for such a copy to belong to.
   std::erase_if(listings, [&](const v1::AnnotateAnswer& listing) {
     return two_kernels && without_clone_suffixes(listing.name()) != listing.name();
   });
-  if (options.add_parts) options.add_parts(parts);
+  if (heading.measure == kCpuTime && options.add_parts) options.add_parts(parts);
 
   v1::ExportAnswer answer;
   *answer.mutable_coverage() = heading.coverages.back();

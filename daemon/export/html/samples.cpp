@@ -55,7 +55,7 @@ void ReportSamples::enter(const Catalog& catalog) {
   by_thread_.assign(catalog.threads.size(), kNone);
 }
 
-std::uint16_t ReportSamples::step_of(const Window& window) const {
+std::uint16_t ReportSamples::step_of(const WindowRows& window) const {
   const WallTime middle = window.start + (window.end - window.start) / 2;
   const auto step = std::partition_point(steps_.begin(), steps_.end() - 1, [&](const Step& each) {
     return !timeline_ || each.range.to <= middle;
@@ -76,7 +76,7 @@ std::uint32_t ReportSamples::task_of(ThreadId thread) {
   return number = known->second;
 }
 
-void ReportSamples::add(const Window& window, std::span<const Row> rows) {
+void ReportSamples::add(const WindowRows& window, std::span<const Row> rows) {
   const std::uint16_t step = step_of(window);
   steps_[step].covered += window.covered;
   for (const CpuTally& cpu : window.cpus) {

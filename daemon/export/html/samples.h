@@ -79,10 +79,10 @@ class ReportSamples : public RowSink {
 
  private:
   void enter(const Catalog& catalog) override;
-  void add(const Window& window, std::span<const Row> rows) override;
+  void add(const WindowRows& window, std::span<const Row> rows) override;
 
   v1::Coverage scan(const QueryInput& input, const v1::Filter& filter, Nanos step);
-  std::uint16_t step_of(const Window& window) const;
+  std::uint16_t step_of(const WindowRows& window) const;
   std::uint32_t task_of(ThreadId thread);
   void blur(SampleKey& place) const;
   void merge_cells();

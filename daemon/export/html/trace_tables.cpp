@@ -96,17 +96,17 @@ void add_vm_tables(ReportParts& parts) {
 
 void add_trace_tables(ReportParts& parts) {
   // Most reports have no trace, and this pass costs them no samples.
-  std::set<Trace> traced;
+  std::set<Measure> traced;
   parts.input.archive.scan(parts.input.range, {.samples = false}, [&](const WindowPtr& window) {
-    for (const TimedTable& table : window->traces) traced.insert(table.trace);
+    for (const MeasureTable& table : window->tables) traced.insert(table.measure);
     return !parts.input.cancelled || !parts.input.cancelled();
   });
-  const auto shows = [&](Trace trace, unsigned filter_parts) {
-    return traced.contains(trace) && option_beyond(parts.filter, filter_parts).empty();
+  const auto shows = [&](const Measure& measure) {
+    return traced.contains(measure) && option_beyond(parts.filter, measure).empty();
   };
-  if (shows(Trace::waits, kByModule | kByThread | kByCpu)) add_wait_tables(parts);
-  if (shows(Trace::interrupts, kByModule | kByCpu | kByContext)) add_interrupt_table(parts);
-  if (shows(Trace::vm_exits, kByThread)) add_vm_tables(parts);
+  if (shows(kWaits)) add_wait_tables(parts);
+  if (shows(kInterrupts)) add_interrupt_table(parts);
+  if (shows(kVmExits)) add_vm_tables(parts);
 }
 
 }  // namespace kheat

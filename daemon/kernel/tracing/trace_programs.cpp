@@ -125,8 +125,8 @@ class AttachedTracer : public TraceProgram {
     if (iterator_ != nullptr) read_listing(iterator_, opening_);
   }
 
-  TimedDrain drain() override {
-    TimedDrain drained = tables_->drain();
+  TraceDrain drain() override {
+    TraceDrain drained = tables_->drain();
     if (iterator_ != nullptr && !read_listing(iterator_, drained.listing)) {
       // Nothing tells how many were left out, but the answer must not pass for whole.
       ++drained.lost;
@@ -147,7 +147,7 @@ class AttachedTracer : public TraceProgram {
   unsigned cpus_;
   timed_settings settings_;
   Skeleton<Generated> skeleton_;
-  std::optional<TimedTables> tables_;
+  std::optional<TraceTables> tables_;
   std::vector<OwnedLink> links_;
   const bpf_link* iterator_ = nullptr;
   std::vector<std::uint64_t> opening_;

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "daemon/kernel/tracing/exit_format.h"
-#include "daemon/kernel/tracing/timed_tables.h"
+#include "daemon/kernel/tracing/trace_tables.h"
 
 // The tracers' BPF objects.
 namespace kheat {
@@ -14,7 +14,7 @@ class TraceProgram {
  public:
   virtual ~TraceProgram() = default;
 
-  virtual TimedDrain drain() = 0;
+  virtual TraceDrain drain() = 0;
   // The shortest wait that gets a stack.
   virtual void set_threshold(Nanos threshold) = 0;
   // The host is about to have more threads than it has room for. A new one would have more.

@@ -28,4 +28,12 @@ void add_bound(v1::Coverage& coverage, std::string_view name, std::string_view s
   met.set_notice(std::move(notice));
 }
 
+void add_table_losses(v1::Coverage& coverage, const Measure& measure, std::uint64_t lost,
+                      std::uint64_t kept) {
+  if (lost == 0) return;
+  const double share = static_cast<double>(lost) / static_cast<double>(lost + kept);
+  add_bound(coverage, "trace_table", measure.loss_setting,
+            share >= kShareThatHurts ? describe_loss(measure, share) : "");
+}
+
 }  // namespace kheat

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "daemon/model/bounds.h"
+#include "daemon/model/measure.h"
 
 namespace kheat {
 
@@ -18,5 +19,9 @@ void add_bound(v1::Coverage& coverage, Bound bound, std::uint64_t samples = 0);
 // empty if none lifts it, and `notice` if it hurt too little to matter.
 void add_bound(v1::Coverage& coverage, std::string_view name, std::string_view setting,
                std::string notice);
+
+// The bound of a measure whose table had no room for `lost` occurrences, and held `kept`.
+void add_table_losses(v1::Coverage& coverage, const Measure& measure, std::uint64_t lost,
+                      std::uint64_t kept);
 
 }  // namespace kheat

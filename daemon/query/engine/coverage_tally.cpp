@@ -24,7 +24,7 @@ void add_gap(TimeRange gap, Nanos allowance, v1::Coverage& coverage) {
 
 }  // namespace
 
-void CoverageTally::add(const Window& window) {
+void CoverageTally::add(const Window& window, const WindowRows& measured) {
   if (!range_) range_ = {window.start, window.start};
   // A long window counts where its middle is, so a range may start up to half of one before it.
   const bool first = covered_ == 0ns;
@@ -32,9 +32,18 @@ void CoverageTally::add(const Window& window) {
           first ? (window.end - window.start) / 2 : 0ns, coverage_);
   if (first) range_->from = std::min(range_->from, window.start);
   newest_end_ = window.end;
-  covered_ += window.covered;
+  covered_ += measured.covered;
   longest_ = std::max(longest_, window.end - window.start);
-  for (const Row& row : window.rows) busy_ += row.weight.value;
+  if (window.scoped) coverage_.set_scoped(true);
+  if (!window.scoped) saw_whole_machine_ = true;
+  if (window.kernel_hidden) coverage_.set_kernel_hidden(true);
+  for (const Row& row : measured.rows) busy_ += row.weight.value;
+  if (measured.table != nullptr) {
+    for (const Row& row : measured.rows) all_.received += row.weight.samples;
+    all_.received += measured.table->lost;
+    all_.lost[static_cast<std::size_t>(Loss::row_table_full)] += measured.table->lost;
+    return;
+  }
   for (const CpuTally& cpu : window.cpus) {
     all_ += cpu;
     if (cpu.cpu == kAnyCpu || cpu.covered == 0ns) continue;
@@ -44,13 +53,18 @@ void CoverageTally::add(const Window& window) {
   for (const auto& [bound, samples] : window.bounds) hurt_[bound] += samples;
   coverage_.set_event(std::string(name_of(window.event)));
   coverage_.set_frequency(window.frequency);
-  if (window.scoped) coverage_.set_scoped(true);
-  if (!window.scoped) saw_whole_machine_ = true;
-  if (window.kernel_hidden) coverage_.set_kernel_hidden(true);
 }
 
-v1::Coverage CoverageTally::coverage(const Resolution& resolution) const {
+v1::Coverage CoverageTally::coverage(const Resolution& resolution, const Measure& measure) const {
   v1::Coverage coverage = coverage_;
+  if (measure != kCpuTime) {
+    coverage.set_event(measure.name);
+    coverage.set_measure(measure.name);
+    coverage.set_unit(std::string(name_of(measure.unit)));
+    coverage.set_noun(std::string(measure.noun));
+    if (!measure.whole.empty()) coverage.set_whole(std::string(measure.whole));
+    add_table_losses(coverage, measure, all_.all_lost(), all_.received - all_.all_lost());
+  }
   const TimeRange range = range_.value_or(TimeRange{});
   const WallTime newest_end = newest_end_.value_or(range.from);
   add_gap({newest_end, range.to}, longest_ / 2, coverage);
@@ -81,7 +95,10 @@ v1::Coverage CoverageTally::coverage(const Resolution& resolution) const {
 }
 
 double cores_of(std::int64_t value, const v1::Coverage& coverage) {
-  return coverage.covered_seconds() > 0 ? to_seconds(Nanos(value)) / coverage.covered_seconds() : 0;
+  if (coverage.covered_seconds() <= 0) return 0;
+  const bool is_time = !coverage.has_unit() || coverage.unit() == name_of(Unit::nanoseconds);
+  return (is_time ? to_seconds(Nanos(value)) : static_cast<double>(value)) /
+         coverage.covered_seconds();
 }
 
 }  // namespace kheat

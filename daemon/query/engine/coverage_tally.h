@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/model/archive.h"
+#include "daemon/query/engine/window_rows.h"
 #include "kheat/v1/common.pb.h"
 
 namespace kheat {
@@ -17,8 +18,10 @@ class CoverageTally {
   explicit CoverageTally(TimeRange range) : range_(range) {}
 
   // Oldest first.
-  void add(const Window& window);
-  v1::Coverage coverage(const Resolution& resolution = {}) const;
+  void add(const Window& window, const WindowRows& measured);
+  void add(const Window& window) { add(window, cpu_time_in(window)); }
+
+  v1::Coverage coverage(const Resolution& resolution = {}, const Measure& measure = kCpuTime) const;
 
  private:
   std::optional<TimeRange> range_;
@@ -33,7 +36,8 @@ class CoverageTally {
   bool saw_whole_machine_ = false;
 };
 
-// A weight's value over the seconds covered: 1.0 is one busy CPU. 0 if none are covered.
+// A weight's value per second covered. A time is in seconds, so 1.0 is one busy CPU. 0 if nothing
+// is covered.
 double cores_of(std::int64_t value, const v1::Coverage& coverage);
 
 }  // namespace kheat

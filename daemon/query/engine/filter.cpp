@@ -128,6 +128,30 @@ bool module_matches(std::string_view pattern, ImageKind kind, const std::string&
          (kind == ImageKind::module && glob_matches(as_lsmod_spells(pattern), name));
 }
 
+std::string_view option_beyond(const v1::Filter& filter, const Measure& measure) {
+  if (!measure.has(kByModule) && !filter.modules().empty()) return "--module";
+  if (!measure.has(kByThread) && !filter.pids().empty()) return "--pid";
+  if (!measure.has(kByThread) && !filter.comms().empty()) return "--comm";
+  if (!measure.has(kByThread) && !filter.cgroups().empty()) return "--cgroup";
+  if (!measure.has(kByCpu) && !filter.cpus().empty()) return "--cpu";
+  if (!measure.has(kByContext) && !filter.contexts().empty()) return "--context";
+  if (!measure.has(kByContext) && filter.interrupted()) return "a filter of interrupt work";
+  // All that is traced happens in the kernel.
+  return !measure.trace.empty() && filter.user() && !filter.kernel() ? "--user" : "";
+}
+
+void refuse_options_beyond(const v1::Filter& filter, const Measure& measure) {
+  const std::string_view option = option_beyond(filter, measure);
+  if (option.empty()) return;
+  throw UsageError(fmt::format("cannot use {} here", option),
+                   fmt::format("{}s are not told apart by it", measure.noun), "leave it out");
+}
+
+void refuse_measure(const v1::Filter& filter) {
+  if (filter.measure().empty()) return;
+  throw UsageError("cannot choose a measure here", "what this shows is fixed", "leave it out");
+}
+
 RowFilter::RowFilter(const v1::Filter& filter, Tests tests)
     : modules_(checked_patterns(filter.modules())),
       comms_(checked_patterns(filter.comms())),
@@ -139,11 +163,12 @@ RowFilter::RowFilter(const v1::Filter& filter, Tests tests)
       contexts_(contexts_of(filter)),
       exact_cgroups_(filter.exact_cgroups()) {
   if (filter.has_interrupted()) interrupted_ = filter.interrupted();
-  if (tests != Tests::samples && (!functions_.empty() || filter.interrupted())) {
+  if (tests != Tests::rows && (!functions_.empty() || filter.interrupted())) {
     throw UsageError(
         fmt::format("cannot select by {} here", functions_.empty() ? "interrupt work" : "function"),
         "that applies only to views of CPU samples");
   }
+  if (tests != Tests::rows) refuse_measure(filter);
   if (functions_.empty() && !function_modules_.empty()) {
     throw UsageError("a filter's function_modules need its functions");
   }

@@ -20,17 +20,25 @@ class Filter;
 // people spell it: nf-tables, nf_tables.ko and [nf_tables].
 bool module_matches(std::string_view pattern, ImageKind kind, const std::string& name);
 
+// The first option of the filter that the measure has no dimension for. Empty if there is none.
+std::string_view option_beyond(const v1::Filter& filter, const Measure& measure);
+// Throws UsageError if there is one.
+void refuse_options_beyond(const v1::Filter& filter, const Measure& measure);
+// Throws UsageError if the filter chooses a measure: for a request whose subject is fixed.
+void refuse_measure(const v1::Filter& filter);
+
 // A request's filter, ready to test rows in a few instructions each. Globs are tried once per
 // catalog entry. One thread.
 class RowFilter {
  public:
-  // What the caller tests. Only matches() applies `functions` and `interrupted`, so a caller that
-  // tests the rows of traces part by part cannot be given them.
-  enum class Tests : std::uint8_t { traces, samples };
+  // What the caller tests. Only matches() applies `functions` and `interrupted`, and only a scan of
+  // rows applies `measure`, so a caller that tests a table's keys part by part cannot be given
+  // them.
+  enum class Tests : std::uint8_t { keys, rows };
 
   // Throws UsageError for an unknown context, for more than 1,000 patterns, and for what the caller
   // would ignore.
-  explicit RowFilter(const v1::Filter& filter, Tests tests = Tests::traces);
+  explicit RowFilter(const v1::Filter& filter, Tests tests = Tests::keys);
 
   // Adds what the filter looks at to `needs`. Throws Error if history has dropped some of it.
   void require(const QueryInput& input, Needs& needs) const;

@@ -27,7 +27,7 @@ class ByFunction : public Grouping {
   }
   bool on_stacks() const override { return true; }
   void add_totals(const Catalog& catalog, StackTotals& stacks,
-                  std::vector<StackTotals::Total>& totals) override {
+                  std::vector<WeightSum>& totals) override {
     std::vector<SymbolId> keys(catalog.functions.size());
     for (FunctionId id = 0; id < keys.size(); ++id) keys[id] = names_.symbol_of(id);
     totals.resize(names_.symbols().size());
@@ -50,7 +50,7 @@ class ByFunction : public Grouping {
 class ByModule : public Grouping {
  public:
   Needs needs(const QueryInput& /*source*/) override {
-    return {.processes = false, .functions = false};
+    return {.processes = false, .functions = false, .grouped_by = kByModule};
   }
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
@@ -63,7 +63,7 @@ class ByModule : public Grouping {
   Group payer_of(const Row& row) override { return names_.module_of(row.charged); }
   bool on_stacks() const override { return true; }
   void add_totals(const Catalog& catalog, StackTotals& stacks,
-                  std::vector<StackTotals::Total>& totals) override {
+                  std::vector<WeightSum>& totals) override {
     std::vector<ModuleId> keys(catalog.images.size());
     for (ImageId id = 0; id < keys.size(); ++id) keys[id] = names_.module_of(id);
     totals.resize(names_.modules().size());
@@ -92,7 +92,7 @@ class ByTask : public Grouping {
     const bool threads = level_ == Level::thread;
     if (threads) require_dimension(input, Dimension::thread, "--by thread");
     with_pids_ = level_ != Level::cgroup && input.archive.resolution(input.range).pids;
-    return {.threads = threads, .pids = with_pids_, .functions = false};
+    return {.threads = threads, .pids = with_pids_, .functions = false, .grouped_by = kByThread};
   }
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
@@ -162,7 +162,7 @@ class ByCpu : public Grouping {
  public:
   Needs needs(const QueryInput& input) override {
     require_dimension(input, Dimension::cpu, "--by cpu");
-    return {.cpus = true, .processes = false, .functions = false};
+    return {.cpus = true, .processes = false, .functions = false, .grouped_by = kByCpu};
   }
   void enter(const Catalog& /*catalog*/) override {}
   // Rows that history folded into [other] have no CPU.
@@ -183,7 +183,7 @@ class ByCpu : public Grouping {
 class ByContext : public Grouping {
  public:
   Needs needs(const QueryInput& /*source*/) override {
-    return {.processes = false, .functions = false};
+    return {.processes = false, .functions = false, .grouped_by = kByContext};
   }
   void enter(const Catalog& /*catalog*/) override {}
   Group group_of(const Row& row) override { return static_cast<Group>(row.context); }

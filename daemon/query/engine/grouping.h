@@ -49,7 +49,7 @@ class Grouping {
   // Functions and modules are also on the stack without running.
   virtual bool on_stacks() const { return false; }
   virtual void add_totals(const Catalog& /*catalog*/, StackTotals& /*stacks*/,
-                          std::vector<StackTotals::Total>& /*totals*/) {}
+                          std::vector<WeightSum>& /*totals*/) {}
 
   virtual Label label(Group group) const = 0;
   // Fills in what else says who the group is, such as a pid.

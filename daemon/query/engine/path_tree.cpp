@@ -18,12 +18,13 @@ PathTree::PathTree(std::uint32_t limit, std::uint32_t depth, std::size_t least_r
       room_(limit == 0 && depth == 0 ? SIZE_MAX : std::max(least_room, kRoomPerRow * limit)),
       shows_all_(limit == 0) {}
 
-NodeId PathTree::add(NodeId parent, SymbolId symbol, const Sum& self, const Sum& total) {
+NodeId PathTree::add(NodeId parent, SymbolId symbol, const WeightSum& self,
+                     const WeightSum& total) {
   const std::uint32_t level = nodes_[parent].level + 1;
   if (level > or_any(most_levels_)) return kNone;
   const NodeId id = recounting_ ? tree_.find(parent, symbol) : tree_.child(parent, symbol);
   if (id == kNone) return kNone;
-  if (id == nodes_.size()) nodes_.push_back({.total = {.time = floor_}, .level = level});
+  if (id == nodes_.size()) nodes_.push_back({.total = {.value = floor_}, .level = level});
   nodes_[id].self += self;
   nodes_[id].total += total;
   return id;
@@ -45,15 +46,15 @@ void PathTree::drop_lighter_half() {
   for (NodeId id = 1; id < nodes_.size(); ++id) {
     // A child that came later started at a higher floor, but cannot outweigh its parent.
     const NodeId parent = links()[id].parent;
-    std::int64_t& time = nodes_[id].total.time;
-    if (parent != kNone) time = std::min(time, nodes_[parent].total.time);
+    std::int64_t& time = nodes_[id].total.value;
+    if (parent != kNone) time = std::min(time, nodes_[parent].total.value);
     times.push_back(time);
   }
   const auto middle = times.end() - static_cast<std::ptrdiff_t>(room_ / 2);
   std::nth_element(times.begin(), middle, times.end());
   // Above 0, so that floor() tells whether anything was dropped.
   floor_ = std::max({floor_, *middle, std::int64_t{1}});
-  keep_only([this](const Node& node) { return node.total.time > floor_; });
+  keep_only([this](const Node& node) { return node.total.value > floor_; });
 }
 
 // No node may be kept without its parent.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/query/engine/call_tree.h"
+#include "daemon/query/engine/weight_sum.h"
 
 namespace kheat {
 
@@ -17,20 +18,9 @@ namespace kheat {
 // missing weighs more than floor(). recount() makes the weights exact again. One thread.
 class PathTree {
  public:
-  struct Sum {
-    std::uint64_t samples = 0;
-    std::int64_t time = 0;
-
-    Sum& operator+=(const Sum& other) {
-      samples += other.samples;
-      time += other.time;
-      return *this;
-    }
-  };
-
   struct Node {
-    Sum self;
-    Sum total;
+    WeightSum self;
+    WeightSum total;
     std::uint32_t level = 0;  // 1 for a root
   };
 
@@ -38,7 +28,7 @@ class PathTree {
   PathTree(std::uint32_t limit, std::uint32_t depth, std::size_t least_room);
 
   // Adds to a child of `parent`, and returns that. kNone if the tree does not keep it.
-  NodeId add(NodeId parent, SymbolId symbol, const Sum& self, const Sum& total);
+  NodeId add(NodeId parent, SymbolId symbol, const WeightSum& self, const WeightSum& total);
 
   // Call it between paths: it changes the ids.
   void stay_within_room();

@@ -10,51 +10,85 @@
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/filter.h"
 #include "daemon/query/engine/origin.h"
+#include "daemon/query/engine/row_source.h"
 
 namespace kheat {
-v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,
-                          const std::function<void(const WindowPtr&)>& visit) {
-  CoverageTally tally(input.range);
+namespace {
+
+// `visit` adds each window to the tally.
+v1::Coverage scan_into(CoverageTally& tally, const QueryInput& input, const Needs& needs,
+                       const Measure& measure, const std::function<void(const WindowPtr&)>& visit) {
   bool cancelled = false;
   input.archive.scan(input.range, needs, [&](const WindowPtr& window) {
     cancelled = input.cancelled && input.cancelled();
-    if (cancelled) return false;
-    tally.add(*window);
-    visit(window);
-    return true;
+    if (!cancelled) visit(window);
+    return !cancelled;
   });
   if (cancelled) throw Error("the request was cancelled");
-  v1::Coverage coverage = tally.coverage(input.archive.resolution(input.range));
+  v1::Coverage coverage = tally.coverage(input.archive.resolution(input.range), measure);
   if (const auto bound = input.archive.cut_short_by(input.range)) add_bound(coverage, *bound);
   name_recordings(input, coverage);
   return coverage;
 }
 
-v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs needs,
-                       RowSink& sink) {
-  RowFilter selection(filter, RowFilter::Tests::samples);
+}  // namespace
+
+v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,
+                          const std::function<void(const WindowPtr&)>& visit) {
+  CoverageTally tally(input.range);
+  return scan_into(tally, input, needs, kCpuTime, [&](const WindowPtr& window) {
+    tally.add(*window);
+    visit(window);
+  });
+}
+
+v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter, Needs needs,
+                              RowSink& sink) {
+  RowFilter selection(filter, RowFilter::Tests::rows);
+  RowSource source(input, filter, selection, needs);
   selection.require(input, needs);
 
+  CoverageTally tally(input.range);
   std::shared_ptr<const Catalog> catalog;
   std::vector<Row> matching;
-  v1::Coverage coverage = scan_windows(input, needs, [&](const WindowPtr& window) {
-    if (window->catalog && window->catalog != catalog) {
-      if (catalog) sink.leave(*catalog);
-      catalog = window->catalog;
-      selection.enter(*catalog);
-      sink.enter(*catalog);
-    }
-    if (selection.matches_all()) {
-      sink.add(*window, window->rows);
-      return;
-    }
-    matching.clear();
-    std::copy_if(window->rows.begin(), window->rows.end(), std::back_inserter(matching),
-                 [&](const Row& row) { return selection.matches(row); });
-    sink.add(*window, matching);
-  });
+  v1::Coverage coverage =
+      scan_into(tally, input, needs, source.measure(), [&](const WindowPtr& window) {
+        const std::optional<WindowRows> measured = source.rows_of(*window);
+        if (!measured) return;
+        tally.add(*window, *measured);
+        if (measured->catalog && measured->catalog != catalog) {
+          if (catalog) sink.leave(*catalog);
+          catalog = measured->catalog;
+          selection.enter(*catalog);
+          sink.enter(*catalog);
+        }
+        if (selection.matches_all()) {
+          sink.add(*measured, measured->rows);
+          return;
+        }
+        matching.clear();
+        std::ranges::copy_if(measured->rows, std::back_inserter(matching),
+                             [&](const Row& row) { return selection.matches(row); });
+        sink.add(*measured, matching);
+      });
   if (catalog) sink.leave(*catalog);
   return coverage;
+}
+
+v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs needs,
+                       RowSink& sink) {
+  v1::Coverage coverage = scan_rows_if_any(input, filter, needs, sink);
+  const Measure* measure = measure_named(coverage.measure());
+  if (measure == nullptr || coverage.covered_seconds() > 0 || input.range.from >= input.range.to)
+    return coverage;
+  throw Error(
+      fmt::format("{}s were not traced in this range", measure->noun),
+      "they are traced only while someone asks",
+      input.archive.origin().empty()
+          ? fmt::format(
+                "use --for, or set always = [\"{}\"] under [trace] in kheatd's configuration",
+                measure->trace)
+          : fmt::format("record again with --trace {}", measure->trace));
 }
 
 std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage& coverage) {

@@ -23,14 +23,18 @@ class RowSink {
 
   virtual void enter(const Catalog& /*catalog*/) {}
   // Called for every window, even if none of its rows match.
-  virtual void add(const Window& window, std::span<const Row> rows) = 0;
+  virtual void add(const WindowRows& window, std::span<const Row> rows) = 0;
   virtual void leave(const Catalog& /*catalog*/) {}
 };
 
-// Gives the sink every matching row in the input's range. What the filter needs is added to
-// `needs`. Throws UsageError for a filter that is wrong, and Error for one on a dropped dimension.
+// Gives the sink every matching row of the filter's measure in the input's range. What the filter
+// needs is added to `needs`. Throws UsageError for a filter that is wrong, and Error for one on a
+// dropped dimension, or if the measure was never on: a table of zeros would be a false all-clear.
 v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs needs,
                        RowSink& sink);
+// The same, but a measure that was never on just has no rows.
+v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter, Needs needs,
+                              RowSink& sink);
 
 // Visits every window in the input's range.
 v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,

@@ -16,7 +16,7 @@ void StackTotals::link(StackId id, StackId caller, std::uint32_t key) {
 }
 
 // Depth first. The outermost node with a key carries all the weight of those inside it.
-void StackTotals::walk(std::vector<Total>& totals) {
+void StackTotals::walk(std::vector<WeightSum>& totals) {
   on_path_.assign(totals.size(), 0);
   for (StackId at = nodes_[kNone].first_callee; at != kNone;) {
     const Node& node = nodes_[at];
@@ -34,20 +34,20 @@ void StackTotals::walk(std::vector<Total>& totals) {
 }
 
 void StackTotals::add_by_function(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
-                                  std::vector<Total>& totals) {
+                                  std::vector<WeightSum>& totals) {
   for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
-    if (nodes_[id].weight.samples == 0) continue;
+    if (nodes_[id].weight.empty()) continue;
     link(id, catalog.stacks[id].caller, keys[catalog.function_of(id)]);
   }
   walk(totals);
 }
 
 void StackTotals::add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
-                               std::vector<Total>& totals) {
+                               std::vector<WeightSum>& totals) {
   std::vector<FrameRole> roles(catalog.functions.size());
   for (FunctionId id = 1; id < roles.size(); ++id) roles[id] = role_of(catalog, id);
   for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
-    if (nodes_[id].weight.samples == 0) continue;
+    if (nodes_[id].weight.empty()) continue;
     const FunctionId function = catalog.function_of(id);
     // An interrupt's entry starts a stack of its own, and the mark of a cut stack is nobody's code.
     StackId caller = opens_interrupt(roles[function]) ? kNone : catalog.stacks[id].caller;

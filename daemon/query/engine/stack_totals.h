@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "daemon/model/window.h"
+#include "daemon/query/engine/weight_sum.h"
 
 namespace kheat {
 
@@ -12,17 +13,6 @@ namespace kheat {
 // One thread. It keeps its buffers from one catalog to the next.
 class StackTotals {
  public:
-  struct Total {
-    std::uint64_t samples = 0;
-    std::int64_t time = 0;
-
-    Total& operator+=(const Total& other) {
-      samples += other.samples;
-      time += other.time;
-      return *this;
-    }
-  };
-
   void enter(const Catalog& catalog) { nodes_.assign(catalog.stacks.size(), Node{}); }
   void add(const Row& row) { nodes_[row.stack].weight += {row.weight.samples, row.weight.value}; }
 
@@ -30,15 +20,15 @@ class StackTotals {
   // function in two builds do, count as one.
   // `keys` has an entry for each function, and `totals` one for each key.
   void add_by_function(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
-                       std::vector<Total>& totals);
+                       std::vector<WeightSum>& totals);
   // `keys` has an entry for each image. As in images_on_stack(), the code that an interrupt
   // displaced is left out.
   void add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
-                    std::vector<Total>& totals);
+                    std::vector<WeightSum>& totals);
 
  private:
   struct Node {
-    Total weight;  // its own, and after link() its callees' too
+    WeightSum weight;  // its own, and after link() its callees' too
     StackId first_callee = kNone;
     StackId next_sibling = kNone;
     StackId caller = kNone;
@@ -46,7 +36,7 @@ class StackTotals {
   };
 
   void link(StackId id, StackId caller, std::uint32_t key);
-  void walk(std::vector<Total>& totals);
+  void walk(std::vector<WeightSum>& totals);
 
   std::vector<Node> nodes_;
   std::vector<std::uint32_t> on_path_;  // by key

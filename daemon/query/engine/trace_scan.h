@@ -28,17 +28,9 @@ struct TraceCoverage {
 };
 
 // Visits each window that has a table of this trace, once `filter` has entered its catalog.
-TraceCoverage scan_trace(const QueryInput& input, Trace trace, RowFilter& filter, Needs needs,
-                         const std::function<void(const Window&, const TimedTable&)>& visit);
-
-// The parts of a filter.
-enum FilterPart : unsigned { kByModule = 1U, kByThread = 2U, kByCpu = 4U, kByContext = 8U };
-
-// The first option that the filter uses beyond these parts. Empty if there is none.
-std::string_view option_beyond(const v1::Filter& filter, unsigned parts);
-
-// Throws UsageError if there is one. `subject` is what has no such dimension: "waits".
-void refuse_options_beyond(const v1::Filter& filter, unsigned parts, std::string_view subject);
+TraceCoverage scan_trace(const QueryInput& input, const Measure& measure, RowFilter& filter,
+                         Needs needs,
+                         const std::function<void(const Window&, const MeasureTable&)>& visit);
 
 // `given`, or the first choice if that is empty. Throws UsageError if it is none of them.
 std::string choice_of(const std::string& given, std::string_view option,

@@ -31,10 +31,10 @@ void Trend::scan_before(const QueryInput& input, const v1::Filter& filter, Needs
   const Resolution there = input.archive.resolution(earlier.range);
   if (here.threads != there.threads || here.cpus != there.cpus || here.pids != there.pids) return;
   needs.functions = false;
-  scan_rows(earlier, filter, needs, sink);
+  scan_rows_if_any(earlier, filter, needs, sink);
 }
 
-void Trend::enter(const Window& window) {
+void Trend::enter(const WindowRows& window) {
   shares_.clear();
   if (step() == 0ns || window.end <= window.start) return;
   for (std::uint32_t i = 0; i < steps_; ++i) {

@@ -24,7 +24,7 @@ class Trend {
                    RowSink& sink) const;
 
   // A window that straddles steps is shared among them.
-  void enter(const Window& window);
+  void enter(const WindowRows& window);
   void add(std::uint32_t group, std::int64_t time) {
     if (!shares_.empty()) spread(group, time);
   }

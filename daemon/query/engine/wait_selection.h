@@ -11,8 +11,8 @@ namespace kheat {
 // What a first pass over a range tells about its waits. One thread.
 class WaitSelection {
  public:
-  // Throws UsageError for a filter that does not apply to waits.
-  WaitSelection(const QueryInput& input, const v1::Filter& filter);
+  // `rows` is made from `filter`. Throws UsageError for a filter that does not apply to waits.
+  WaitSelection(const QueryInput& input, const v1::Filter& filter, RowFilter& rows);
 
   const TraceCoverage& scanned() const { return scanned_; }
   bool is_last(const Window& window) const { return window.end == last_end_; }
@@ -20,7 +20,7 @@ class WaitSelection {
   // Whether the wait is deliberate, or its thread parked: in one interruptible wait from the
   // range's start to its end. A machine has hundreds of those, which would bury every real stall.
   // Someone who names the threads, though, is asking about them.
-  bool is_idle(const TimedKey& key, const Catalog& catalog) const;
+  bool is_idle(const TableKey& key, const Catalog& catalog) const;
 
  private:
   TraceCoverage scanned_;
@@ -29,6 +29,6 @@ class WaitSelection {
   std::set<std::pair<std::uint32_t, std::uint32_t>> stirring_;  // pid and tid
 };
 
-bool matches_wait(const RowFilter& filter, const TimedKey& key);
+bool matches_wait(const RowFilter& filter, const TableKey& key);
 
 }  // namespace kheat

@@ -10,6 +10,7 @@
 #include "daemon/model/frame_roles.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"
+#include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 
 namespace kheat {
@@ -77,7 +78,7 @@ class PartTally : public RowSink {
     }
   }
 
-  void add(const Window& /*window*/, std::span<const Row> rows) override {
+  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       if (!in_kernel(row.context)) continue;
       if (is_module_[catalog_->image_of(row.stack)]) {
@@ -193,6 +194,9 @@ void add_module_parts(ImageKind kind, const std::string& name, const v1::ModuleR
   PartTally tally(kind, name);
   scan_rows(input, request.filter(), {.cpus = kept.cpus, .pids = kept.pids}, tally);
   tally.fill(request.limit(), answer);
+  const Measure measure = measure_of(input, request.filter());
+  if (!measure.has(kByContext)) answer.clear_contexts();
+  if (!measure.has(kByThread)) answer.clear_processes();
 }
 
 }  // namespace kheat

@@ -8,6 +8,7 @@
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/pair_index.h"
+#include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/engine/stack_totals.h"
 #include "daemon/query/engine/trend.h"
@@ -19,7 +20,7 @@ namespace {
 struct ModuleCost {
   Weight self;
   Weight charged;
-  StackTotals::Total total;
+  WeightSum total;
   std::array<std::uint64_t, kContextCount> contexts{};
   SymbolId hottest = kNone;
   std::int64_t hottest_time = -1;
@@ -31,7 +32,7 @@ class ModuleTrend : public RowSink {
   ModuleTrend(NameTable& names, Trend& trend) : names_(names), trend_(trend) {}
 
   void enter(const Catalog& catalog) override { names_.enter(catalog); }
-  void add(const Window& window, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
     if (!trend_.wanted()) return;
     trend_.enter(window);
     for (const Row& row : rows) {
@@ -58,7 +59,7 @@ class ModuleTally : public RowSink {
     totals_.resize(names_.modules().size());
   }
 
-  void add(const Window& window, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
     trend_.add(window, rows);
     for (const Row& row : rows) {
       if (!in_kernel(row.context)) continue;
@@ -112,7 +113,7 @@ class ModuleTally : public RowSink {
   const Catalog* catalog_ = nullptr;
   std::vector<ModuleId> modules_;  // by image
   StackTotals stacks_;
-  std::vector<StackTotals::Total> totals_;
+  std::vector<WeightSum> totals_;
   std::vector<ModuleCost> costs_;
   PairIndex running_index_;
   std::vector<Running> running_;
@@ -167,7 +168,7 @@ void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1:
   row.set_total(cost.total.samples);
   row.set_self_cores(cores_of(cost.self.value, coverage));
   row.set_charged_cores(cores_of(cost.charged.value, coverage));
-  row.set_total_cores(cores_of(cost.total.time, coverage));
+  row.set_total_cores(cores_of(cost.total.value, coverage));
   if (const auto rate = cycles_per_second(cost.charged, coverage)) {
     row.set_charged_cycles_per_second(*rate);
   }
@@ -186,20 +187,22 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
   Trend trend(input, request.trend_steps());
   ModuleTrend trend_sink(names, trend);
   ModuleTally tally(names, trend_sink);
-  const Needs needs{.processes = false, .functions = false, .step = trend.step()};
+  const Needs needs{
+      .processes = false, .functions = false, .grouped_by = kByModule, .step = trend.step()};
   v1::ModulesAnswer answer;
   *answer.mutable_coverage() = scan_rows(input, request.filter(), needs, tally);
+  const bool has_contexts = measure_of(input, request.filter()).has(kByContext);
   trend.scan_before(input, request.filter(), needs, trend_sink);
 
   const std::vector<ModuleCost> costs = tally.finish();
   std::vector<ModuleId> shown;
   for (ModuleId id = 1; id < costs.size(); ++id) {
-    const bool on_kernel_stacks = names.modules()[id].kernel && costs[id].total.samples > 0;
-    if (on_kernel_stacks || costs[id].charged.samples > 0) shown.push_back(id);
+    const bool on_kernel_stacks = names.modules()[id].kernel && !costs[id].total.empty();
+    if (on_kernel_stacks || !costs[id].charged.empty()) shown.push_back(id);
   }
   std::sort(shown.begin(), shown.end(), [&](ModuleId a, ModuleId b) {
-    return std::tie(costs[b].charged.value, costs[b].total.time, names.modules()[a].name) <
-           std::tie(costs[a].charged.value, costs[a].total.time, names.modules()[b].name);
+    return std::tie(costs[b].charged.value, costs[b].total.value, names.modules()[a].name) <
+           std::tie(costs[a].charged.value, costs[a].total.value, names.modules()[b].name);
   });
   answer.set_omitted(keep_first(shown, request.limit()));
 
@@ -214,6 +217,7 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
     row.set_kind(std::string(name_of(module.kind)));
     residents.describe(module, row);
     fill_module_costs(costs[id], names, answer.coverage(), row);
+    if (!has_contexts) row.clear_contexts();
     for (const float cores : trend.cores(id)) row.add_trend(cores);
   }
   return answer;

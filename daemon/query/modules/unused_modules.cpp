@@ -22,7 +22,7 @@ class SeenModules : public RowSink {
     seen_.assign(catalog.images.size(), false);
   }
 
-  void add(const Window& window, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
     if (window.frequency == 0) return;
     const Nanos period = kSecond / window.frequency;
     longest_period_ = std::max(longest_period_, period);

@@ -1,6 +1,6 @@
 #include <map>
 
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/engine/trace_scan.h"
 #include "daemon/query/traces/trace_views.h"
@@ -19,11 +19,11 @@ struct HandlerGroup {
 };
 
 struct HandlerSums {
-  Timing timing;
+  Amounts amounts;
   std::uint32_t cpu_of_longest = 0;
 };
 
-HandlerGroup group_of_handler(const TimedKey& key, const Catalog& catalog, std::string_view by) {
+HandlerGroup group_of_handler(const TableKey& key, const Catalog& catalog, std::string_view by) {
   const std::string& module = catalog.images[key.charged].name;
   const Context context = (key.flags & kInterruptSoft) != 0 ? Context::softirq : Context::hardirq;
   if (by == "module") return {module, "", module, context};
@@ -37,22 +37,22 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
                                      const QueryInput& input) {
   v1::InterruptsAnswer answer;
   answer.set_by(choice_of(request.by(), "--by", {"handler", "cpu", "module"}));
-  refuse_options_beyond(request.filter(), kByModule | kByCpu | kByContext, "interrupts");
+  refuse_options_beyond(request.filter(), kInterrupts);
   if (answer.by() == "cpu") require_dimension(input, Dimension::cpu, "--by cpu");
 
   RowFilter filter(request.filter());
   std::map<HandlerGroup, HandlerSums> groups;
-  const auto add = [&](const Window& window, const TimedTable& table) {
-    for (const auto& [key, timing] : table.rows) {
+  const auto add = [&](const Window& window, const MeasureTable& table) {
+    for (const auto& [key, amounts] : table.rows) {
       if (!filter.matches_module(key.charged) || !filter.matches_cpu(key.cpu)) continue;
       HandlerGroup group = group_of_handler(key, *window.catalog, answer.by());
       if (!filter.matches_context(group.context)) continue;
       HandlerSums& sums = groups[std::move(group)];
-      if (timing.longest >= sums.timing.longest) sums.cpu_of_longest = key.cpu;
-      sums.timing.add(timing);
+      if (amounts.largest >= sums.amounts.largest) sums.cpu_of_longest = key.cpu;
+      sums.amounts.add(amounts);
     }
   };
-  scan_trace(input, Trace::interrupts, filter, {.cpus = true}, add).copy_to(answer);
+  scan_trace(input, kInterrupts, filter, {.cpus = true}, add).copy_to(answer);
 
   const bool has_cpus = input.archive.resolution(input.range).cpus;
   for (const auto& [group, sums] : groups) {
@@ -62,11 +62,11 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
     row.set_module(group.module);
     row.set_context(std::string(name_of(group.context)));
     if (has_cpus) row.set_cpu(sums.cpu_of_longest);
-    row.set_count(sums.timing.count);
-    row.set_total_ms(to_millis(sums.timing.total));
-    row.set_cores(to_seconds(sums.timing.total) / answer.tracing().seconds());
-    row.set_p99_ms(to_millis(quantile(sums.timing, 0.99)));
-    row.set_max_ms(to_millis(sums.timing.longest));
+    row.set_count(sums.amounts.count);
+    row.set_total_ms(to_millis(Nanos(sums.amounts.total)));
+    row.set_cores(to_seconds(Nanos(sums.amounts.total)) / answer.tracing().seconds());
+    row.set_p99_ms(to_millis(Nanos(quantile(sums.amounts, 0.99))));
+    row.set_max_ms(to_millis(Nanos(sums.amounts.largest)));
     if (group.context == Context::softirq) {
       answer.set_softirq_ms(answer.softirq_ms() + row.total_ms());
     } else {

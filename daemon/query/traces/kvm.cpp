@@ -6,7 +6,7 @@
 #include <set>
 
 #include "common/error.h"
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 #include "daemon/query/engine/trace_scan.h"
 #include "daemon/query/traces/trace_views.h"
 
@@ -25,7 +25,7 @@ struct ExitGroup {
 };
 
 struct ExitSums {
-  Timing timing;
+  Amounts amounts;
   std::uint64_t user_space = 0;
 };
 
@@ -64,12 +64,12 @@ class KvmTally {
         sort_(choice_of(request.sort(), "--sort", {"time", "count", "max"})),
         vcpus_(request.vcpus().begin(), request.vcpus().end()) {
     answer_.set_by(choice_of(request.by(), "--by", {"reason", "vcpu", "port", "mmio"}));
-    refuse_options_beyond(request.filter(), kByThread, "VM exits");
+    refuse_options_beyond(request.filter(), kVmExits);
     if (request.vms_size() > kMostVmPatterns) {
       throw UsageError("the filter is too large", "--vm takes at most 1000 patterns");
     }
-    scan_trace(input, Trace::vm_exits, filter_, {.pids = true},
-               [this](const Window& window, const TimedTable& /*exits*/) { add(window); })
+    scan_trace(input, kVmExits, filter_, {.pids = true},
+               [this](const Window& window, const MeasureTable& /*exits*/) { add(window); })
         .copy_to(answer_);
   }
 
@@ -104,26 +104,26 @@ class KvmTally {
 
   void add(const Window& window) {
     const Catalog& catalog = *window.catalog;
-    for (const TimedTable& table : window.traces) {
-      if (table.trace != Trace::vm_exits && table.trace != Trace::vm_time) continue;
-      for (const auto& [key, timing] : table.rows) {
+    for (const MeasureTable& table : window.tables) {
+      if (table.measure != kVmExits && table.measure != kVmTime) continue;
+      for (const auto& [key, amounts] : table.rows) {
         const std::string& name = catalog.labels[key.subject];
         if (!filter_.matches_thread(key.thread) || !matches_vm(name)) continue;
         VmSums& vm = vms_[{name, catalog.threads[key.thread].pid}];
-        if (table.trace == Trace::vm_exits) {
-          add_exits(key, timing, catalog.labels[key.what], vm);
+        if (table.measure == kVmExits) {
+          add_exits(key, amounts, catalog.labels[key.what], vm);
         } else if (key.flags < kVmTimeCount) {
-          vm.time.at(key.flags) += timing.total;
+          vm.time.at(key.flags) += Nanos(amounts.total);
           if (key.number != 0) vm.workers.insert(static_cast<std::uint32_t>(key.number));
         }
       }
     }
   }
 
-  void add_exits(const TimedKey& key, const Timing& timing, const std::string& reason,
+  void add_exits(const TableKey& key, const Amounts& amounts, const std::string& reason,
                  VmSums& vm) const {
     vm.vcpus.insert(key.cpu);
-    vm.exits += timing.count;
+    vm.exits += amounts.count;
     if (!vcpus_.empty() && !vcpus_.contains(key.cpu)) return;
     ExitGroup group{reason, answer_.by() == "vcpu" ? key.cpu : 0};
     if (by_address()) {
@@ -132,17 +132,17 @@ class KvmTally {
       group.write = (key.flags & kExitWrite) != 0;
     }
     ExitSums& sums = vm.groups[group];
-    sums.timing.add(timing);
-    if ((key.flags & kExitToUserSpace) != 0) sums.user_space += timing.count;
-    vm.time_in_groups += timing.total;
+    sums.amounts.add(amounts);
+    if ((key.flags & kExitToUserSpace) != 0) sums.user_space += amounts.count;
+    vm.time_in_groups += Nanos(amounts.total);
   }
 
   bool by_address() const { return answer_.by() == "port" || answer_.by() == "mmio"; }
 
   void add_row(const v1::VmSummary& vm, const VmSums& whole, const ExitGroup& group,
                const ExitSums& sums) {
-    const Timing& timing = sums.timing;
-    const auto count = static_cast<double>(std::max<std::uint64_t>(timing.count, 1));
+    const Amounts& amounts = sums.amounts;
+    const auto count = static_cast<double>(std::max<std::uint64_t>(amounts.count, 1));
     v1::ExitRow& row = *answer_.add_rows();
     row.set_vm(vm.vm());
     row.set_pid(vm.pid());
@@ -152,15 +152,15 @@ class KvmTally {
       row.set_address(fmt::format("{:#x}", group.address));
       row.set_access(group.write ? "write" : "read");
     }
-    row.set_count(timing.count);
+    row.set_count(amounts.count);
     row.set_user_space(sums.user_space);
     row.set_per_second(count / answer_.tracing().seconds());
-    row.set_total_ms(to_millis(timing.total));
+    row.set_total_ms(to_millis(Nanos(amounts.total)));
     row.set_time_share(row.total_ms() / to_millis(std::max(whole.time_in_groups, 1ns)));
-    row.set_min_ms(to_millis(timing.shortest));
+    row.set_min_ms(to_millis(Nanos(amounts.smallest)));
     row.set_mean_ms(row.total_ms() / count);
-    row.set_p99_ms(to_millis(quantile(timing, 0.99)));
-    row.set_max_ms(to_millis(timing.longest));
+    row.set_p99_ms(to_millis(Nanos(quantile(amounts, 0.99))));
+    row.set_max_ms(to_millis(Nanos(amounts.largest)));
   }
 
   const v1::KvmRequest& request_;

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "common/error.h"
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 #include "daemon/model/wait_causes.h"
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/call_tree.h"
@@ -34,7 +34,7 @@ struct WaitGroup {
 };
 
 struct WaitSums {
-  Timing timing;
+  Amounts amounts;
   std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> wakers;  // by name and pid
   std::map<NodeId, std::pair<std::uint64_t, Nanos>> stacks;
 };
@@ -50,14 +50,14 @@ FunctionId innermost_user_function(const Catalog& catalog, StackId stack) {
 class LatencyTally {
  public:
   LatencyTally(const v1::LatencyRequest& request, const QueryInput& input)
-      : request_(request), selection_(input, request.filter()), filter_(request.filter()) {
+      : request_(request), filter_(request.filter()), selection_(input, request.filter(), filter_) {
     answer_.set_by(choice_of(request.by(), "--by", {"cause", "process", "thread", "module"}));
     if (answer_.by() == "thread") require_dimension(input, Dimension::thread, "--by thread");
     if (request.stacks() > kMostWaitStacks || request.causes_size() > kMostCausePatterns) {
       throw UsageError("the request is too large", "the most is 100 stacks and 100 causes");
     }
-    scan_trace(input, Trace::waits, filter_, {.threads = true},
-               [this](const Window& window, const TimedTable& table) { add(window, table); });
+    scan_trace(input, kWaits, filter_, {.threads = true},
+               [this](const Window& window, const MeasureTable& table) { add(window, table); });
   }
 
   v1::LatencyAnswer finish() {
@@ -81,7 +81,8 @@ class LatencyTally {
   void name_threshold_if_it_hurts() {
     Nanos brief{};
     for (const auto& [group, sums] : groups_) {
-      if (group.cause == kBriefCause || group.cause == kBriefIoCause) brief += sums.timing.total;
+      if (group.cause == kBriefCause || group.cause == kBriefIoCause)
+        brief += Nanos(sums.amounts.total);
     }
     if (brief == 0ns) return;
     const double share = to_millis(brief) / (answer_.blocked_ms() + answer_.run_queue_ms());
@@ -99,15 +100,15 @@ class LatencyTally {
            });
   }
 
-  void add(const Window& window, const TimedTable& table) {
+  void add(const Window& window, const MeasureTable& table) {
     if (window.catalog != catalog_) {
       catalog_ = window.catalog;
       names_.enter(*catalog_);
       tree_.enter(*catalog_);
     }
     const bool all = request_.all() || !request_.causes().empty();
-    for (const TimedRow& row : table.rows) {
-      const TimedKey& key = row.key;
+    for (const TableRow& row : table.rows) {
+      const TableKey& key = row.key;
       if (!matches_wait(filter_, key) || !matches_cause(catalog_->labels[key.what])) continue;
       const bool ongoing = (key.flags & kWaitOngoing) != 0;
       // A rolled-up window also holds the pieces of waits that ended in it.
@@ -117,19 +118,19 @@ class LatencyTally {
 
       const bool idle = selection_.is_idle(key, *catalog_);
       const std::string_view kind = kind_of_wait(key.flags | (idle ? kWaitIdle : 0U));
-      time_by_kind_[kind] += row.timing.total;
-      if ((key.flags & kWaitThrottled) != 0) throttled_ += row.timing.total;
+      time_by_kind_[kind] += Nanos(row.amounts.total);
+      if ((key.flags & kWaitThrottled) != 0) throttled_ += Nanos(row.amounts.total);
       if (idle && !all) continue;
-      Timing timing = ongoing ? Timing{} : row.timing;
-      if (unfinished) timing = timing_of(std::min(row.timing.longest, traced()));
-      timing.total = row.timing.total;
-      count(key, timing, groups_[group_of(key, kind)]);
+      Amounts amounts = ongoing ? Amounts{} : row.amounts;
+      if (unfinished) amounts = amounts_of(std::min(row.amounts.largest, traced().count()));
+      amounts.total = row.amounts.total;
+      count(key, amounts, groups_[group_of(key, kind)]);
     }
   }
 
   Nanos traced() const { return scaled(kSecond, selection_.scanned().tracing.seconds()); }
 
-  WaitGroup group_of(const TimedKey& key, std::string_view kind) const {
+  WaitGroup group_of(const TableKey& key, std::string_view kind) const {
     WaitGroup group{catalog_->labels[key.what], kind};
     const Thread& thread = catalog_->threads[key.thread];
     if (answer_.by() == "module") {
@@ -145,16 +146,16 @@ class LatencyTally {
     return group;
   }
 
-  void count(const TimedKey& key, const Timing& timing, WaitSums& sums) {
-    sums.timing.add(timing);
+  void count(const TableKey& key, const Amounts& amounts, WaitSums& sums) {
+    sums.amounts.add(amounts);
     if (key.waker != kNone) {
       const std::uint32_t pid = catalog_->threads[key.waker].pid;
-      sums.wakers[{thread_title(*catalog_, key.waker), pid}] += timing.count;
+      sums.wakers[{thread_title(*catalog_, key.waker), pid}] += amounts.count;
     }
     if (request_.stacks() == 0 || key.charged == kNone || key.stack == kNone) return;
     auto& [waits, time] = sums.stacks[tree_.node_of(key.stack, names_)];
-    waits += timing.count;
-    time += timing.total;
+    waits += amounts.count;
+    time += Nanos(amounts.total);
   }
 
   template <typename Message>
@@ -167,16 +168,16 @@ class LatencyTally {
     }
   }
 
-  void list_blocked(const TimedRow& row) {
-    if (row.timing.longest < kShortestListedWait) return;
+  void list_blocked(const TableRow& row) {
+    if (Nanos(row.amounts.largest) < kShortestListedWait) return;
     const Catalog& catalog = *catalog_;
-    const TimedKey& key = row.key;
+    const TableKey& key = row.key;
     v1::BlockedThread& blocked = *answer_.add_blocked();
     blocked.set_name(thread_title(catalog, key.thread));
     blocked.set_pid(catalog.threads[key.thread].pid);
     blocked.set_tid(catalog.threads[key.thread].tid);
     blocked.set_cause(catalog.labels[key.what]);
-    blocked.set_waiting_ms(to_millis(row.timing.longest));
+    blocked.set_waiting_ms(to_millis(Nanos(row.amounts.largest)));
     blocked.set_uninterruptible((key.flags & kWaitUninterruptible) != 0);
     blocked.set_module(catalog.images[key.charged].name);
     const FunctionId function = blocked.cause() == kFutexCause
@@ -194,10 +195,10 @@ class LatencyTally {
     if (answer_.by() != "cause") row.set_name(group.name);
     if (group.pid != 0) row.set_pid(group.pid);
     if (group.tid != 0) row.set_tid(group.tid);
-    row.set_count(sums.timing.count);
-    row.set_total_ms(to_millis(sums.timing.total));
-    row.set_p99_ms(to_millis(quantile(sums.timing, 0.99)));
-    row.set_max_ms(to_millis(sums.timing.longest));
+    row.set_count(sums.amounts.count);
+    row.set_total_ms(to_millis(Nanos(sums.amounts.total)));
+    row.set_p99_ms(to_millis(Nanos(quantile(sums.amounts, 0.99))));
+    row.set_max_ms(to_millis(Nanos(sums.amounts.largest)));
     for (const auto& [who, count] : sums.wakers) {
       v1::Waker& waker = *row.add_wakers();
       waker.set_name(who.first);
@@ -221,8 +222,8 @@ class LatencyTally {
   }
 
   const v1::LatencyRequest& request_;
-  WaitSelection selection_;
   RowFilter filter_;
+  WaitSelection selection_;
   std::shared_ptr<const Catalog> catalog_;
   NameTable names_;
   CallTree tree_;

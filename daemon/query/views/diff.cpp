@@ -38,7 +38,7 @@ class SideCosts final : public RowSink {
     for (const Image& image : catalog.images) builds_[image.name].insert(image.build_id);
   }
 
-  void add(const Window& /*window*/, std::span<const Row> rows) override {
+  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       const Grouping::Group group = grouping_.payer_of(row);
       if (group >= costs_.size()) costs_.resize(group + 1);
@@ -111,7 +111,7 @@ double sampling_noise(const CostChange& change, double before_grain, double afte
 std::vector<Grouping::Group> sampled_groups(const std::vector<Weight>& costs) {
   std::vector<Grouping::Group> groups;
   for (Grouping::Group group = 0; group < costs.size(); ++group) {
-    if (costs[group].samples > 0) groups.push_back(group);
+    if (!costs[group].empty()) groups.push_back(group);
   }
   std::ranges::sort(groups, std::greater(), [&](Grouping::Group at) { return costs[at].value; });
   return groups;
@@ -142,7 +142,9 @@ std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
   std::vector<CostChange> changes;
   changes.reserve(joined.size());
   for (auto& [key, change] : joined) {
-    change.noise = sampling_noise(change, before.grain(), after.grain());
+    // What is traced is counted exactly.
+    if (before.coverage().frequency() > 0)
+      change.noise = sampling_noise(change, before.grain(), after.grain());
     changes.push_back(change);
   }
   return changes;

@@ -29,6 +29,7 @@ void refuse_sample_filters(const v1::Filter& filter) {
     throw UsageError(fmt::format("cannot use {} on events", option), "it selects samples",
                      "select events with --module or --cpu");
   };
+  refuse_measure(filter);
   refuse_if(!filter.pids().empty(), "--pid");
   refuse_if(!filter.comms().empty(), "--comm");
   refuse_if(!filter.cgroups().empty(), "--cgroup");

@@ -18,10 +18,10 @@ class PlaceTally : public RowSink {
     places_.assign(catalog.frames.size(), FrameSamples{});
   }
 
-  void add(const Window& window, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       FrameSamples& place = places_[catalog_->stacks[row.stack].frame];
-      if (place.weight.samples == 0) place.first_seen = window.end;
+      if (place.weight.empty()) place.first_seen = window.end;
       place.weight += row.weight;
       place.thread = row.thread;
     }
@@ -32,7 +32,7 @@ class PlaceTally : public RowSink {
     for (FunctionId id = 0; id < catalog.functions.size(); ++id) functions_.names.symbol_of(id);
     std::vector<BodySamples*> bodies(catalog.functions.size());
     for (FrameId id = 0; id < places_.size(); ++id) {
-      if (places_[id].weight.samples == 0) continue;
+      if (places_[id].weight.empty()) continue;
       const Frame& frame = catalog.frames[id];
       BodySamples*& body = bodies[frame.function];
       if (body == nullptr) body = &body_of(frame.function);
@@ -59,7 +59,7 @@ class PlaceTally : public RowSink {
         static_cast<std::int64_t>(frame.offset - catalog_->functions[frame.function].offset);
     (frame.offset == kAnyOffset ? body.unplaced : body.by_offset[offset]) += place.weight;
     body.first_seen =
-        body.all.samples == 0 ? place.first_seen : std::min(body.first_seen, place.first_seen);
+        body.all.empty() ? place.first_seen : std::min(body.first_seen, place.first_seen);
     body.all += place.weight;
     // The highest are the likeliest to be alive.
     if (const std::uint32_t pid = catalog_->threads[place.thread].pid) body.pids.insert(pid);

@@ -135,7 +135,7 @@ void add_instruction_rows(const BodySamples& samples, const code::Listing& listi
     }
   }
   add_hits_before(INT64_MAX);
-  if (samples.unplaced.samples > 0) add_row("[place not kept]", samples.unplaced, answer);
+  if (!samples.unplaced.empty()) add_row("[place not kept]", samples.unplaced, answer);
 }
 
 void finish_instruction_rows(std::uint32_t limit, v1::AnnotateAnswer& answer) {

@@ -17,7 +17,7 @@ struct GroupCost {
   Weight self;
   Weight charged;
   std::int64_t in_kernel = 0;
-  StackTotals::Total total;
+  WeightSum total;
 };
 
 // Feeds only the trend, for the part of it that lies before the range.
@@ -26,7 +26,7 @@ class EarlierTrend : public RowSink {
   EarlierTrend(Grouping& grouping, Trend& trend) : grouping_(grouping), trend_(trend) {}
 
   void enter(const Catalog& catalog) override { grouping_.enter(catalog); }
-  void add(const Window& window, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
     trend_.enter(window);
     for (const Row& row : rows) trend_.add(grouping_.payer_of(row), row.weight.value);
   }
@@ -49,7 +49,7 @@ class GroupTally : public RowSink {
     if (on_stacks_) stacks_.enter(catalog);
   }
 
-  void add(const Window& window, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
     trend_.enter(window);
     for (const Row& row : rows) {
       const Grouping::Group group = grouping_.group_of(row);
@@ -73,7 +73,7 @@ class GroupTally : public RowSink {
     for (std::size_t group = 0; group < costs_.size(); ++group) {
       GroupCost& cost = costs_[group];
       const bool walked = group != kNone && group < totals_.size();
-      cost.total = walked ? totals_[group] : StackTotals::Total{cost.self.samples, cost.self.value};
+      cost.total = walked ? totals_[group] : WeightSum{cost.self.samples, cost.self.value};
     }
     return std::move(costs_);
   }
@@ -84,7 +84,7 @@ class GroupTally : public RowSink {
   bool charges_;
   bool on_stacks_;
   StackTotals stacks_;
-  std::vector<StackTotals::Total> totals_;
+  std::vector<WeightSum> totals_;
   std::vector<GroupCost> costs_;
   Weight matched_;
 };
@@ -99,7 +99,7 @@ std::vector<Grouping::Group> groups_to_show(const std::vector<GroupCost>& costs,
   };
   std::vector<Grouping::Group> groups;
   for (Grouping::Group group = 0; group < costs.size(); ++group) {
-    const bool sampled = costs[group].total.samples + costs[group].charged.samples > 0;
+    const bool sampled = !costs[group].total.empty() || !costs[group].charged.empty();
     if (sampled && (wanted.empty() || found(group))) groups.push_back(group);
   }
   return groups;
@@ -112,7 +112,7 @@ void keep_heaviest(std::vector<Grouping::Group>& groups, const std::vector<Group
   const auto rank = [&](Grouping::Group group) {
     const GroupCost& cost = costs[group];
     const std::int64_t usual = by_self ? cost.self.value : cost.charged.value;
-    return std::tuple(by_total ? cost.total.time : usual, usual, cost.total.time, ~group);
+    return std::tuple(by_total ? cost.total.value : usual, usual, cost.total.value, ~group);
   };
   const std::size_t kept =
       request.limit() == 0 ? groups.size() : std::min<std::size_t>(request.limit(), groups.size());
@@ -127,7 +127,7 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
   row.set_self(cost.self.samples);
   row.set_total(cost.total.samples);
   row.set_self_cores(cores_of(cost.self.value, coverage));
-  row.set_total_cores(cores_of(cost.total.time, coverage));
+  row.set_total_cores(cores_of(cost.total.value, coverage));
   row.set_kernel_cores(cores_of(cost.in_kernel, coverage));
   if (charges) {
     row.set_charged(cost.charged.samples);

@@ -37,8 +37,6 @@ class TreeGatherer : public RowSink {
   const NameTable& names() const { return names_; }
 
  private:
-  using Sum = PathTree::Sum;
-
   v1::Coverage scan(const QueryInput& input) {
     v1::Coverage coverage = scan_rows(input, request_.filter(), {.processes = false}, *this);
     add_batch();
@@ -50,7 +48,7 @@ class TreeGatherer : public RowSink {
     batch_.enter(catalog);
   }
 
-  void add(const Window& /*window*/, std::span<const Row> rows) override {
+  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       const NodeId node = batch_.node_of(row.stack, names_);
       self_.resize(batch_.nodes().size());
@@ -79,7 +77,7 @@ class TreeGatherer : public RowSink {
   // What the chosen functions call. A recursive stack counts once, from its outermost call.
   void add_callees() {
     const std::vector<CallTree::Node>& nodes = batch_.nodes();
-    std::vector<Sum> totals = self_;
+    std::vector<WeightSum> totals = self_;
     for (auto id = static_cast<NodeId>(nodes.size() - 1); id != kNone; --id) {
       totals[nodes[id].parent] += totals[id];
     }
@@ -97,12 +95,12 @@ class TreeGatherer : public RowSink {
   // Who calls the chosen functions. A recursive stack counts once, from its innermost call.
   void add_callers() {
     const std::vector<CallTree::Node>& nodes = batch_.nodes();
-    std::vector<Sum> weights = self_;
+    std::vector<WeightSum> weights = self_;
     for (auto id = static_cast<NodeId>(nodes.size() - 1); id != kNone; --id) {
       if (!chosen_[nodes[id].symbol]) weights[nodes[id].parent] += weights[id];
     }
     for (NodeId id = 1; id < nodes.size(); ++id) {
-      if (!chosen_[nodes[id].symbol] || weights[id].samples == 0) continue;
+      if (!chosen_[nodes[id].symbol] || weights[id].empty()) continue;
       NodeId copy = shown_.add(kNone, nodes[id].symbol, self_[id], weights[id]);
       std::uint32_t level = 1;
       for (NodeId at = nodes[id].parent; at != kNone && copy != kNone && level != request_.depth();
@@ -120,7 +118,7 @@ class TreeGatherer : public RowSink {
   std::vector<bool> chosen_;  // by symbol
   bool choice_changed_ = false;
   CallTree batch_;
-  std::vector<Sum> self_{Sum{}};  // by node of the batch
+  std::vector<WeightSum> self_{WeightSum{}};  // by node of the batch
   PathTree shown_;
 };
 
@@ -132,13 +130,14 @@ std::vector<NodeId> heaviest_nodes(const PathTree& shown, std::uint32_t limit,
   std::vector<NodeId> kept;
   for (NodeId id = 1; id < nodes.size(); ++id) {
     // A node that is no heavier than the floor could be outranked by one that was dropped.
-    if (shown.floor() != 0 && nodes[id].total.time <= shown.floor()) continue;
+    if (shown.floor() != 0 && nodes[id].total.value <= shown.floor()) continue;
     if (depth == 0 || nodes[id].level <= depth) kept.push_back(id);
   }
   const std::size_t count = limit == 0 ? kept.size() : std::min<std::size_t>(limit, kept.size());
   std::partial_sort(kept.begin(), kept.begin() + static_cast<std::ptrdiff_t>(count), kept.end(),
                     [&](NodeId a, NodeId b) {
-                      return std::pair(nodes[b].total.time, a) < std::pair(nodes[a].total.time, b);
+                      return std::pair(nodes[b].total.value, a) <
+                             std::pair(nodes[a].total.value, b);
                     });
   kept.resize(count);
   return kept;
@@ -198,8 +197,8 @@ v1::TreeAnswer tree_within(const v1::TreeRequest& request, const QueryInput& inp
     const PathTree::Node& node = shown.nodes()[id];
     row.set_self(node.self.samples);
     row.set_total(node.total.samples);
-    row.set_self_cores(cores_of(node.self.time, coverage));
-    row.set_total_cores(cores_of(node.total.time, coverage));
+    row.set_self_cores(cores_of(node.self.value, coverage));
+    row.set_total_cores(cores_of(node.total.value, coverage));
   }
   const auto rows = static_cast<std::uint32_t>(answer.rows_size());
   answer.set_omitted(static_cast<std::uint32_t>(shown.size_seen()) - rows);

@@ -178,8 +178,8 @@ WindowPtr Recorder::filtered(const WindowPtr& window) {
   Window kept = *window;
   filter_.enter(*kept.catalog);
   std::erase_if(kept.rows, [&](const Row& row) { return !filter_.matches(row); });
-  for (TimedTable& table : kept.traces) {
-    std::erase_if(table.rows, [&](const TimedRow& row) {
+  for (MeasureTable& table : kept.tables) {
+    std::erase_if(table.rows, [&](const TableRow& row) {
       return !filter_.matches_thread(row.key.thread) || !filter_.matches_module(row.key.charged);
     });
   }

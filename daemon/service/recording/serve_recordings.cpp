@@ -35,8 +35,7 @@ class RecordedRange final : public ForwardedCall {
   std::shared_ptr<Recorder> recorder_;
 };
 
-void record_range(RunningDaemon& daemon, Traces& traces, const v1::RecordRequest& request,
-                  const CallPtr& call) {
+void record_range(RunningDaemon& daemon, const v1::RecordRequest& request, const CallPtr& call) {
   // The daemon's archive outlives every call.
   const std::shared_ptr<const Archive> archive(std::shared_ptr<void>(), &daemon.archive());
   const auto recorder = std::make_shared<Recorder>(daemon.router(), call, archive, request,
@@ -47,7 +46,7 @@ void record_range(RunningDaemon& daemon, Traces& traces, const v1::RecordRequest
 
   Traces::Hold hold;
   if (!request.traces().empty()) {
-    hold = traces.hold({request.traces().begin(), request.traces().end()}, *call);
+    hold = daemon.traces().hold({request.traces().begin(), request.traces().end()}, *call);
   }
 
   v1::Range range = request.range();
@@ -123,16 +122,16 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
 
 }  // namespace
 
-void serve_recordings(RunningDaemon& daemon, const std::shared_ptr<Traces>& traces) {
-  daemon.router().on<v1::RecordRequest>([&daemon, traces, turns = std::make_shared<BurstTurns>()](
-                                            const auto& request, const CallPtr& call) {
-    if (request.frequency() == 0 && request.window_ns() == 0) {
-      return record_range(daemon, *traces, request, call);
-    }
-    const auto burst = std::make_shared<Burst>(daemon, request, call);
-    turns->take(burst);
-    burst->start();
-  });
+void serve_recordings(RunningDaemon& daemon) {
+  daemon.router().on<v1::RecordRequest>(
+      [&daemon, turns = std::make_shared<BurstTurns>()](const auto& request, const CallPtr& call) {
+        if (request.frequency() == 0 && request.window_ns() == 0) {
+          return record_range(daemon, request, call);
+        }
+        const auto burst = std::make_shared<Burst>(daemon, request, call);
+        turns->take(burst);
+        burst->start();
+      });
   daemon.router().on<v1::DiffRequest>([&daemon](const auto& request, const CallPtr& call) {
     compare_sides(daemon, request, call);
   });

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "daemon/model/bounds.h"
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 
 namespace kheat {
 namespace {
@@ -16,24 +16,24 @@ constexpr double kFewestLostThatMatter = 20;
 
 void TraceLosses::add(const Window& window) {
   const std::lock_guard lock(mutex_);
-  for (auto& [trace, recent] : traces_) {
+  for (auto& [measure, recent] : measures_) {
     const double left = std::exp(-to_seconds(window.covered) / kSecondsOfRecentTracing);
     recent = {recent.kept * left, recent.lost * left};
   }
-  for (const TimedTable& table : window.traces) {
-    Recent& recent = traces_[table.trace];
-    recent.kept += static_cast<double>(occurrences_in(table));
+  for (const MeasureTable& table : window.tables) {
+    Recent& recent = measures_[table.measure];
+    recent.kept += static_cast<double>(table.occurrences());
     recent.lost += static_cast<double>(table.lost);
   }
 }
 
 void TraceLosses::report(Health& health) const {
   const std::lock_guard lock(mutex_);
-  for (const auto& [trace, recent] : traces_) {
+  for (const auto& [measure, recent] : measures_) {
     if (recent.lost < kFewestLostThatMatter) continue;
     const double share = recent.lost / (recent.lost + recent.kept);
     if (share >= kShareThatHurts) {
-      health.problems.push_back("Lately, " + describe_loss(trace, share));
+      health.problems.push_back("Lately, " + describe_loss(measure, share));
     }
   }
 }

@@ -23,7 +23,7 @@ class TraceLosses {
   };
 
   mutable std::mutex mutex_;
-  std::map<Trace, Recent> traces_;
+  std::map<Measure, Recent> measures_;
 };
 
 }  // namespace kheat

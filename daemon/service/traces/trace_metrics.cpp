@@ -2,58 +2,54 @@
 
 #include <algorithm>
 
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 #include "daemon/server/metrics.h"
 
 namespace kheat {
 namespace {
 
 // The first label has few values, so it stays when the others fold.
-std::array<std::string, 3> labels_of_row(Trace trace, const TimedKey& key, const Catalog& catalog) {
+std::array<std::string, 3> labels_of_row(const Measure& measure, const TableKey& key,
+                                         const Catalog& catalog) {
   const std::string& what = catalog.labels[key.what];
-  switch (trace) {
-    case Trace::waits:
-      return {std::string(kind_of_wait(key.flags)), what};
-    case Trace::interrupts:
-      return {(key.flags & kInterruptSoft) != 0 ? "softirq" : "hardirq", what,
-              catalog.images[key.charged].name};
-    case Trace::vm_exits:
-      return {what, catalog.labels[key.subject]};
-    case Trace::vm_time:
-      break;
+  if (measure == kWaits) return {std::string(kind_of_wait(key.flags)), what};
+  if (measure == kInterrupts) {
+    return {(key.flags & kInterruptSoft) != 0 ? "softirq" : "hardirq", what,
+            catalog.images[key.charged].name};
   }
+  if (measure == kVmExits) return {what, catalog.labels[key.subject]};
   return {std::string(name_of(static_cast<VmTime>(key.flags))), catalog.labels[key.subject]};
 }
 
 }  // namespace
 
 void TraceMetrics::add(const Window& window) {
-  if (window.traces.empty()) return;
+  if (window.tables.empty()) return;
   const std::lock_guard lock(mutex_);
-  for (const TimedTable& table : window.traces) {
-    Totals& totals = traces_[table.trace];
+  for (const MeasureTable& table : window.tables) {
+    Totals& totals = measures_[table.measure];
     totals.covered += table.covered;
     totals.cost += table.cost;
     totals.lost += table.lost;
-    for (const TimedRow& row : table.rows) {
-      Labels labels = labels_of_row(table.trace, row.key, *window.catalog);
+    for (const TableRow& row : table.rows) {
+      Labels labels = labels_of_row(table.measure, row.key, *window.catalog);
       if (totals.series.size() >= kMostSeries && !totals.series.contains(labels)) {
         labels[1] = labels[2] = kOtherName;
       }
       Sum& sum = totals.series[labels];
-      sum.count += row.timing.count;
-      sum.time += row.timing.total;
+      sum.count += row.amounts.count;
+      sum.time += Nanos(row.amounts.total);
     }
   }
 }
 
 void TraceMetrics::report(Metrics& metrics) const {
   const std::lock_guard lock(mutex_);
-  if (traces_.empty()) return;
+  if (measures_.empty()) return;
   const auto per_trace = [&](std::string_view name, std::string_view help, auto value) {
     metrics.counter(name, help);
-    for (const auto& [trace, totals] : traces_) {
-      if (trace != Trace::vm_time) metrics.add(value(totals), {{"trace", name_of(trace)}});
+    for (const auto& [measure, totals] : measures_) {
+      if (measure != kVmTime) metrics.add(value(totals), {{"trace", measure.trace}});
     }
   };
   per_trace("kheat_trace_seconds_total", "How long the trace has been on.",
@@ -63,10 +59,10 @@ void TraceMetrics::report(Metrics& metrics) const {
   per_trace("kheat_trace_lost_total", "Occurrences that found no room.",
             [](const Totals& totals) { return static_cast<double>(totals.lost); });
 
-  const auto family = [&](Trace trace, std::string_view name, std::string_view help,
+  const auto family = [&](const Measure& measure, std::string_view name, std::string_view help,
                           std::array<std::string_view, 3> keys) {
-    const auto found = traces_.find(trace);
-    if (found == traces_.end()) return;
+    const auto found = measures_.find(measure);
+    if (found == measures_.end()) return;
     metrics.counter(name, help);
     for (const auto& [labels, sum] : found->second.series) {
       const double value =
@@ -78,16 +74,16 @@ void TraceMetrics::report(Metrics& metrics) const {
       }
     }
   };
-  family(Trace::waits, "kheat_waits_total", "Waits that have ended.", {"kind", "cause"});
-  family(Trace::waits, "kheat_wait_seconds_total", "Time that threads waited.", {"kind", "cause"});
-  family(Trace::interrupts, "kheat_interrupts_total", "Runs of interrupt handlers.",
+  family(kWaits, "kheat_waits_total", "Waits that have ended.", {"kind", "cause"});
+  family(kWaits, "kheat_wait_seconds_total", "Time that threads waited.", {"kind", "cause"});
+  family(kInterrupts, "kheat_interrupts_total", "Runs of interrupt handlers.",
          {"context", "handler", "module"});
-  family(Trace::interrupts, "kheat_interrupt_seconds_total", "Time in interrupt handlers.",
+  family(kInterrupts, "kheat_interrupt_seconds_total", "Time in interrupt handlers.",
          {"context", "handler", "module"});
-  family(Trace::vm_exits, "kheat_kvm_exits_total", "VM exits.", {"reason", "vm"});
-  family(Trace::vm_exits, "kheat_kvm_exit_seconds_total", "Time in VM exits, less time halted.",
+  family(kVmExits, "kheat_kvm_exits_total", "VM exits.", {"reason", "vm"});
+  family(kVmExits, "kheat_kvm_exit_seconds_total", "Time in VM exits, less time halted.",
          {"reason", "vm"});
-  family(Trace::vm_time, "kheat_kvm_seconds_total", "Where the time of VMs went.", {"part", "vm"});
+  family(kVmTime, "kheat_kvm_seconds_total", "Where the time of VMs went.", {"part", "vm"});
 }
 
 }  // namespace kheat

@@ -35,7 +35,7 @@ class TraceMetrics {
   };
 
   mutable std::mutex mutex_;
-  std::map<Trace, Totals> traces_;
+  std::map<Measure, Totals> measures_;
 };
 
 }  // namespace kheat

@@ -1,6 +1,6 @@
 #include "daemon/service/traces/traces.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
 #include "daemon/collect/tracers/switched_tracer.h"
+#include "daemon/model/measure.h"
 
 namespace kheat {
 namespace {
@@ -21,9 +22,9 @@ constexpr std::chrono::seconds kTraceWatchInterval{1};
 
 std::set<std::string> checked_trace_names(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
-    if (name == "latency" || name == "irq" || name == "kvm") continue;
+    if (std::ranges::count(trace_names(), name) != 0) continue;
     throw UsageError(fmt::format("there is no trace called \"{}\"", name.substr(0, 80)), "",
-                     "use latency, irq or kvm");
+                     fmt::format("use one of {}", fmt::join(trace_names(), ", ")));
   }
   return {names.begin(), names.end()};
 }
@@ -32,9 +33,9 @@ std::set<std::string> checked_trace_names(const std::vector<std::string>& names)
 
 Traces::Traces(Collector* collector, const TraceOptions& options) {
   if (collector == nullptr) return;
-  switches_ = {{"latency", make_wait_tracer(collector->scope_map())},
-               {"irq", make_interrupt_tracer(collector->scope_map())},
-               {"kvm", make_vm_tracer(collector->scope_map())}};
+  switches_ = {{std::string(kWaits.trace), make_wait_tracer(collector->scope_map())},
+               {std::string(kInterrupts.trace), make_interrupt_tracer(collector->scope_map())},
+               {std::string(kVmExits.trace), make_vm_tracer(collector->scope_map())}};
   for (const Switch& each : switches_) collector->add(each.tracer);
   options_ = options;
   reconcile();
@@ -148,7 +149,9 @@ void Traces::keep_watch() {
   ::pthread_setname_np(::pthread_self(), "kheatd-traces");
   std::unique_lock lock(mutex_);
   const auto is_lent = [](const Demand& each) { return each.lent_to != nullptr; };
-  const auto needs_watching = [](const Switch& each) { return each.wanted && each.name != "irq"; };
+  const auto needs_watching = [](const Switch& each) {
+    return each.wanted && each.name != kInterrupts.trace;
+  };
   while (!stopping_) {
     demands_.remove_if(
         [&](const Demand& each) { return is_lent(each) && each.lent_until < mono_now(); });
@@ -184,7 +187,7 @@ void Traces::report(Health& health) const {
       }
     } else if (attached) {
       feature.reason = always ? "always attached" : "attached, since someone is asking";
-    } else if (each.wanted && each.name == "kvm") {
+    } else if (each.wanted && each.name == kVmExits.trace) {
       feature.reason = "waiting for kvm_intel or kvm_amd to load";
     }
     health.features.push_back(std::move(feature));

@@ -45,9 +45,9 @@ StoredIds mark_used(const Catalog& catalog, std::span<const Window> windows) {
     for (const Row& row : window.rows) {
       used.stacks[row.stack] = used.threads[row.thread] = used.images[row.charged] = 1;
     }
-    for (const TimedTable& table : window.traces) {
-      for (const TimedRow& row : table.rows) {
-        const TimedKey& key = row.key;
+    for (const MeasureTable& table : window.tables) {
+      for (const TableRow& row : table.rows) {
+        const TableKey& key = row.key;
         used.labels[key.what] = used.labels[key.subject] = used.stacks[key.stack] = 1;
         used.threads[key.thread] = used.threads[key.waker] = used.images[key.charged] = 1;
       }

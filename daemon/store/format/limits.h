@@ -24,8 +24,8 @@ inline constexpr std::size_t kLabels = 1U << 19U;
 inline constexpr std::size_t kWindows = 1024;
 inline constexpr std::size_t kRows = 1U << 20U;
 inline constexpr std::size_t kTallies = 1U << 18U;
-inline constexpr std::size_t kTracesPerWindow = 16;
-inline constexpr std::size_t kTimedRows = 1U << 18U;
+inline constexpr std::size_t kTablesPerWindow = 16;
+inline constexpr std::size_t kTableRows = 1U << 18U;
 inline constexpr std::size_t kBuckets = 1U << 22U;
 
 inline constexpr std::size_t kEvents = 1U << 16U;  // or loaded images

@@ -24,14 +24,14 @@ enum WindowColumn : std::size_t {
   kRowSamples,
   kRowCycles,
   kRowTimes,
-  kTimedKeys,
-  kTimedDurations,
-  kTimedBuckets,
+  kTableKeys,
+  kTableAmounts,
+  kTableBuckets,
   kBoundCounts,  // the first column that a block may lack
   kWindowColumns,
 };
 
-constexpr std::size_t kTraceCount = static_cast<std::size_t>(Trace::vm_time) + 1;
+constexpr std::array kNumberedMeasures{&kWaits, &kInterrupts, &kVmExits, &kVmTime};
 constexpr std::size_t kCpuNumbers = 0x10000;
 
 // What the rows so far say about the next one. A thread tends to stay on its CPU, a stack keeps its
@@ -83,7 +83,7 @@ class RowPredictor {
 struct Room {
   std::size_t rows = limits::kRows;
   std::size_t tallies = limits::kTallies;
-  std::size_t timed_rows = limits::kTimedRows;
+  std::size_t table_rows = limits::kTableRows;
   std::size_t buckets = limits::kBuckets;
   std::uint64_t time = limits::kTotalTime;
 };
@@ -103,9 +103,9 @@ class WindowEncoder {
     out.number((window.scoped ? 1U : 0U) | (window.kernel_hidden ? 2U : 0U));
     tallies(window.cpus);
     rows(window.rows);
-    std::size_t tables = limits::kTracesPerWindow;
-    count(out, window.traces.size(), tables);
-    for (const TimedTable& table : window.traces) trace(table);
+    std::size_t tables = limits::kTablesPerWindow;
+    count(out, window.tables.size(), tables);
+    for (const MeasureTable& table : window.tables) table_of_measure(table);
     out_[kBoundCounts].number(window.bounds.size());
     for (const auto& [bound, samples] : window.bounds) {
       out_[kBoundCounts].number(static_cast<std::uint64_t>(bound));
@@ -179,38 +179,39 @@ class WindowEncoder {
     }
   }
 
-  void trace(const TimedTable& table) {
+  void table_of_measure(const MeasureTable& table) {
     ColumnWriter& out = out_[kWindowFields];
-    out.number(static_cast<std::uint64_t>(table.trace));
+    out.number(std::ranges::find(kNumberedMeasures, measure_named(table.measure.name)) -
+               kNumberedMeasures.begin());
     out.number(time(table.covered));
     out.number(time(table.cost));
     out.number(table.lost);
-    count(out, table.rows.size(), room_.timed_rows);
-    for (const TimedRow& row : table.rows) {
-      const TimedKey& key = row.key;
+    count(out, table.rows.size(), room_.table_rows);
+    for (const TableRow& row : table.rows) {
+      const TableKey& key = row.key;
       for (const std::uint32_t field :
            {ids_.labels[key.what], ids_.labels[key.subject], ids_.stacks[key.stack],
             ids_.threads[key.thread], ids_.threads[key.waker], ids_.images[key.charged], key.cpu,
             key.flags}) {
-        out_[kTimedKeys].number(field);
+        out_[kTableKeys].number(field);
       }
-      out_[kTimedKeys].number(key.number);
-      timing(row.timing);
+      out_[kTableKeys].number(key.number);
+      amounts(row.amounts);
     }
   }
 
-  void timing(const Timing& timing) {
-    ColumnWriter& out = out_[kTimedDurations];
-    const std::uint64_t longest = time(timing.longest);
-    out.number(timing.count);
+  void amounts(const Amounts& amounts) {
+    ColumnWriter& out = out_[kTableAmounts];
+    const std::uint64_t longest = time(Nanos(amounts.largest));
+    out.number(amounts.count);
     out.number(longest);
-    out.near(time(timing.shortest), longest);
-    out.near(time(timing.total), longest);
-    count(out_[kTimedBuckets], timing.histogram.size(), room_.buckets);
+    out.near(time(Nanos(amounts.smallest)), longest);
+    out.near(time(Nanos(amounts.total)), longest);
+    count(out_[kTableBuckets], amounts.histogram.size(), room_.buckets);
     std::uint16_t last = 0;
-    for (const auto& [bucket, occurrences] : timing.histogram) {
-      out_[kTimedBuckets].near(bucket, std::exchange(last, bucket));
-      out_[kTimedBuckets].number(occurrences);
+    for (const auto& [bucket, occurrences] : amounts.histogram) {
+      out_[kTableBuckets].near(bucket, std::exchange(last, bucket));
+      out_[kTableBuckets].number(occurrences);
     }
   }
 
@@ -242,8 +243,8 @@ class WindowDecoder {
     tallies(window.cpus);
     const std::size_t row_count = count(in, kRowStacks, room_.rows);
     if (with_rows) rows(row_count, window.rows);
-    window.traces.resize(in.count(in, limits::kTracesPerWindow));
-    for (TimedTable& table : window.traces) trace(table);
+    window.tables.resize(in.count(in, limits::kTablesPerWindow));
+    for (MeasureTable& table : window.tables) table_of_measure(table);
     if (in_.size() > kBoundCounts) bounds(window);
     return window;
   }
@@ -312,15 +313,15 @@ class WindowDecoder {
     }
   }
 
-  void trace(TimedTable& table) {
+  void table_of_measure(MeasureTable& table) {
     ColumnReader& in = in_[kWindowFields];
-    table.trace = static_cast<Trace>(in.below(kTraceCount));
+    table.measure = *kNumberedMeasures[in.below(kNumberedMeasures.size())];
     table.covered = time(in.number());
     table.cost = time(in.number());
     table.lost = in.number();
-    table.rows.resize(count(in, kTimedKeys, room_.timed_rows));
-    ColumnReader& keys = in_[kTimedKeys];
-    for (TimedRow& row : table.rows) {
+    table.rows.resize(count(in, kTableKeys, room_.table_rows));
+    ColumnReader& keys = in_[kTableKeys];
+    for (TableRow& row : table.rows) {
       row.key = {.what = keys.below(catalog_->labels.size()),
                  .subject = keys.below(catalog_->labels.size()),
                  .stack = keys.below(catalog_->stacks.size()),
@@ -330,7 +331,7 @@ class WindowDecoder {
                  .cpu = keys.below(kWord),
                  .flags = keys.below(kWord),
                  .number = keys.number()};
-      timing(row.timing);
+      amounts(row.amounts);
     }
   }
 
@@ -343,16 +344,16 @@ class WindowDecoder {
     }
   }
 
-  void timing(Timing& timing) {
-    ColumnReader& in = in_[kTimedDurations];
-    timing.count = in.number();
-    timing.longest = time(in.number());
-    timing.shortest = time(in.near(timing.longest.count()));
-    timing.total = time(in.near(timing.longest.count()));
-    ColumnReader& buckets = in_[kTimedBuckets];
-    timing.histogram.resize(count(buckets, kTimedBuckets, room_.buckets));
+  void amounts(Amounts& amounts) {
+    ColumnReader& in = in_[kTableAmounts];
+    amounts.count = in.number();
+    amounts.largest = time(in.number()).count();
+    amounts.smallest = time(in.near(amounts.largest)).count();
+    amounts.total = time(in.near(amounts.largest)).count();
+    ColumnReader& buckets = in_[kTableBuckets];
+    amounts.histogram.resize(count(buckets, kTableBuckets, room_.buckets));
     std::uint16_t last = 0;
-    for (auto& [bucket, occurrences] : timing.histogram) {
+    for (auto& [bucket, occurrences] : amounts.histogram) {
       last = bucket = static_cast<std::uint16_t>(buckets.near(last));
       occurrences = buckets.number();
     }
@@ -379,7 +380,7 @@ EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
   for (const Window& window : windows) {
     encoder.window(window, std::exchange(header.span.to, window.end));
     header.entries += window.rows.size();
-    for (const TimedTable& table : window.traces) header.entries += table.rows.size();
+    for (const MeasureTable& table : window.tables) header.entries += table.rows.size();
   }
   return {seal_block(header, columns), std::move(ids.blobs)};
 }

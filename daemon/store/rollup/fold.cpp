@@ -15,13 +15,13 @@ namespace {
 constexpr std::size_t kRowsPerProcess = 50;
 
 const RowKey& key_in(const Row& row) { return row.key(); }
-const TimedKey& key_in(const TimedRow& row) { return row.key; }
+const TableKey& key_in(const TableRow& row) { return row.key; }
 
 void set_key(Row& row, const RowKey& key) { row = {key, row.weight}; }
-void set_key(TimedRow& row, const TimedKey& key) { row.key = key; }
+void set_key(TableRow& row, const TableKey& key) { row.key = key; }
 
 void absorb(Row& into, const Row& row) { into.weight += row.weight; }
-void absorb(TimedRow& into, const TimedRow& row) { into.timing.add(row.timing); }
+void absorb(TableRow& into, const TableRow& row) { into.amounts.add(row.amounts); }
 
 struct KeyHash {
   static std::size_t of(std::initializer_list<std::uint64_t> fields) {
@@ -32,7 +32,7 @@ struct KeyHash {
   std::size_t operator()(const RowKey& k) const {
     return of({k.stack, k.thread, k.charged, k.cpu, static_cast<std::uint64_t>(k.context)});
   }
-  std::size_t operator()(const TimedKey& k) const {
+  std::size_t operator()(const TableKey& k) const {
     return of({k.what, k.subject, k.stack, k.thread, k.waker, k.charged, k.cpu, k.flags, k.number});
   }
 };
@@ -146,12 +146,10 @@ void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coar
   merge_tail(rows, 0);
 }
 
-bool counts_vcpus(Trace trace) { return trace == Trace::vm_exits || trace == Trace::vm_time; }
-
 }  // namespace
 
 void merge_rows(std::vector<Row>& rows) { merge_tail(rows, 0); }
-void merge_rows(std::vector<TimedRow>& rows) { merge_tail(rows, 0); }
+void merge_rows(std::vector<TableRow>& rows) { merge_tail(rows, 0); }
 
 void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   if (rows.size() <= cap) return;
@@ -188,21 +186,21 @@ void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) 
   merge_rows(rows);
 }
 
-void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener) {
+void fold_table(MeasureTable& table, std::size_t cap, Coarsener& coarsener) {
   if (table.rows.size() <= cap) return;
   merge_rows(table.rows);
-  Folding folding(table.rows, cap, [](const TimedRow& row) { return row.timing.total.count(); });
-  folding.step(45, [&](TimedKey& key) {
+  Folding folding(table.rows, cap, [](const TableRow& row) { return row.amounts.total; });
+  folding.step(45, [&](TableKey& key) {
     key.stack = coarsener.outline(key.stack);
     key.thread = coarsener.process(key.thread);
     key.waker = kNone;
     key.number = 0;
   });
-  folding.step(25, [&](TimedKey& key) {
+  folding.step(25, [&](TableKey& key) {
     if (key.thread != kNone) key.thread = coarsener.other_process();
-    if (!counts_vcpus(table.trace)) key.cpu = 0;
+    if (table.measure.has(kByCpu)) key.cpu = 0;
   });
-  folding.step(20, [&](TimedKey& key) { key.cpu = 0; });
+  folding.step(20, [&](TableKey& key) { key.cpu = 0; });
 }
 
 void drop_dimensions(Window& window, const Resolution& resolution, Coarsener& coarsener) {
@@ -210,11 +208,11 @@ void drop_dimensions(Window& window, const Resolution& resolution, Coarsener& co
     row.thread = coarsener.at_resolution(row.thread, resolution);
     if (!resolution.cpus) row.cpu = kAnyCpu;
   }
-  for (TimedTable& table : window.traces) {
-    for (TimedRow& row : table.rows) {
+  for (MeasureTable& table : window.tables) {
+    for (TableRow& row : table.rows) {
       row.key.thread = coarsener.at_resolution(row.key.thread, resolution);
       row.key.waker = coarsener.at_resolution(row.key.waker, resolution);
-      if (!resolution.cpus && !counts_vcpus(table.trace)) row.key.cpu = 0;
+      if (!resolution.cpus && table.measure.has(kByCpu)) row.key.cpu = 0;
     }
   }
 }

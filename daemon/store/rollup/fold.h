@@ -14,7 +14,7 @@ namespace kheat {
 
 // Adds up the rows that are alike.
 void merge_rows(std::vector<Row>& rows);
-void merge_rows(std::vector<TimedRow>& rows);
+void merge_rows(std::vector<TableRow>& rows);
 
 // Leaves about `cap` rows: more only if there are more combinations of modules and contexts.
 void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
@@ -23,7 +23,7 @@ void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
 void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
 
 // As fold_rows, for a trace. Every row keeps its cause, subject, module and flags.
-void fold_trace(TimedTable& table, std::size_t cap, Coarsener& coarsener);
+void fold_table(MeasureTable& table, std::size_t cap, Coarsener& coarsener);
 
 // Removes the dimensions that a resolution lacks. Rows are not merged.
 void drop_dimensions(Window& window, const Resolution& resolution, Coarsener& coarsener);

@@ -53,9 +53,9 @@ Window copy_window(Window window, CatalogCopier& copier) {
     row.thread = copier.thread(row.thread);
     row.charged = copier.image(row.charged);
   }
-  for (TimedTable& table : window.traces) {
-    for (TimedRow& row : table.rows) {
-      TimedKey& key = row.key;
+  for (MeasureTable& table : window.tables) {
+    for (TableRow& row : table.rows) {
+      TableKey& key = row.key;
       key.what = copier.label(key.what);
       key.subject = copier.label(key.subject);
       key.stack = copier.stack(key.stack);
@@ -79,9 +79,10 @@ void add_tallies(std::vector<CpuTally>& sum, const std::vector<CpuTally>& tallie
   }
 }
 
-void add_trace(std::vector<TimedTable>& sum, TimedTable table) {
-  const auto at = std::find_if(sum.begin(), sum.end(),
-                               [&](const TimedTable& other) { return other.trace == table.trace; });
+void add_table(std::vector<MeasureTable>& sum, MeasureTable table) {
+  const auto at = std::find_if(sum.begin(), sum.end(), [&](const MeasureTable& other) {
+    return other.measure == table.measure;
+  });
   if (at == sum.end()) {
     sum.push_back(std::move(table));
     return;
@@ -109,22 +110,22 @@ void add_to_sums(std::vector<Window>& sums, Window window) {
   sum.rows.insert(sum.rows.end(), window.rows.begin(), window.rows.end());
   add_tallies(sum.cpus, window.cpus);
   for (const auto& [bound, samples] : window.bounds) sum.bounds[bound] += samples;
-  for (TimedTable& table : window.traces) add_trace(sum.traces, std::move(table));
+  for (MeasureTable& table : window.tables) add_table(sum.tables, std::move(table));
 }
 
 void merge_window(Window& window) {
   merge_rows(window.rows);
-  for (TimedTable& table : window.traces) merge_rows(table.rows);
+  for (MeasureTable& table : window.tables) merge_rows(table.rows);
 }
 
-void fold_window(Window& window, std::size_t rows, std::size_t timed_rows, Coarsener& coarsener) {
+void fold_window(Window& window, std::size_t rows, std::size_t table_rows, Coarsener& coarsener) {
   fold_rows(window.rows, rows, coarsener);
-  for (TimedTable& table : window.traces) fold_trace(table, timed_rows, coarsener);
+  for (MeasureTable& table : window.tables) fold_table(table, table_rows, coarsener);
 }
 
 void fold_for_now(Window& sum, const Tier& tier, Coarsener& coarsener) {
   fold_stacks(sum.rows, kWorkingNodes, coarsener);
-  fold_window(sum, kWorkingRoom * tier.rows, kWorkingRoom * tier.timed_rows, coarsener);
+  fold_window(sum, kWorkingRoom * tier.rows, kWorkingRoom * tier.table_rows, coarsener);
 }
 
 std::string encode_summary(const Tier& tier, const std::vector<Window>& windows,
@@ -149,7 +150,7 @@ PackedBlock fold_and_encode(const Tier& tier, std::vector<Window> windows, Coars
                             Summary summary) {
   for (std::size_t squeeze = 1;; squeeze *= 8) {
     for (Window& window : windows) {
-      fold_window(window, tier.rows / squeeze, tier.timed_rows / squeeze, coarsener);
+      fold_window(window, tier.rows / squeeze, tier.table_rows / squeeze, coarsener);
     }
     try {
       EncodedWindows encoded = encode_windows(tier.kind, coarsener.catalog(), windows);
@@ -183,11 +184,11 @@ void BlockPacker::add(const Window& window) {
   }
   Window copy = outside_of(window);
   copy.rows = window.rows;
-  copy.traces = window.traces;
+  copy.tables = window.tables;
   windows_.push_back(copy_window(std::move(copy), *copier_));
   // A block has less room for tallies and traces than for rows.
   load_ += window.rows.size() + 2 * window.cpus.size();
-  for (const TimedTable& table : window.traces) load_ += 2 * table.rows.size();
+  for (const MeasureTable& table : window.tables) load_ += 2 * table.rows.size();
 }
 
 bool BlockPacker::full() const {
@@ -247,8 +248,8 @@ void Rollup::add(std::vector<Window> windows) {
 void Rollup::shrink() {
   const auto crowded = [&](const Window& sum) {
     return sum.rows.size() > kMostRoom * tier_.rows ||
-           std::any_of(sum.traces.begin(), sum.traces.end(), [&](const TimedTable& table) {
-             return table.rows.size() > kMostRoom * tier_.timed_rows;
+           std::any_of(sum.tables.begin(), sum.tables.end(), [&](const MeasureTable& table) {
+             return table.rows.size() > kMostRoom * tier_.table_rows;
            });
   };
   const bool deep = builder_.catalog().stacks.size() > kMostNodes;

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include "daemon/model/timed.h"
+#include "daemon/model/table.h"
 
 namespace kheat {
 namespace {
@@ -58,11 +58,11 @@ TEST(Catalog, CodeWithoutASymbolIsImagePlusOffset) {
   EXPECT_EQ(builder.catalog().display_name(bare), "xz+0x4a0");
 }
 
-TEST(Timing, AddingMergesExtremesAndBuckets) {
-  Timing sum;
-  sum.add({2, 30ns, 10ns, 20ns, {{3, 1}, {5, 1}}});
-  sum.add({2, 25ns, 5ns, 20ns, {{1, 1}, {5, 1}}});
-  EXPECT_EQ(sum, (Timing{4, 55ns, 5ns, 20ns, {{1, 1}, {3, 1}, {5, 2}}}));
+TEST(Amounts, AddingMergesExtremesAndBuckets) {
+  Amounts sum;
+  sum.add({2, 30, 10, 20, {{3, 1}, {5, 1}}});
+  sum.add({2, 25, 5, 20, {{1, 1}, {5, 1}}});
+  EXPECT_EQ(sum, (Amounts{4, 55, 5, 20, {{1, 1}, {3, 1}, {5, 2}}}));
 }
 
 }  // namespace

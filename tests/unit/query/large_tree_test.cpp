@@ -102,7 +102,7 @@ TEST(LargeTree, FoldedLinesMergeAcrossBatches) {
   }
   rows.push_back({"main hot", 4});
   past.add(rows);
-  const std::string text = export_folded({}, past.input(), Measure::cpu).content();
+  const std::string text = export_folded({}, past.input()).content();
   EXPECT_THAT(text, testing::EndsWith("\nworker;main_[k];hot_[k] 7\n"));
   EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 1101);
 }

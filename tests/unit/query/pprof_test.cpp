@@ -10,7 +10,7 @@ namespace kheat {
 namespace {
 
 pprof::Profile exported_profile(const Past& past) {
-  const std::string file = export_pprof({}, past.input(), Measure::cpu).content();
+  const std::string file = export_pprof({}, past.input()).content();
   google::protobuf::io::ArrayInputStream packed(file.data(), static_cast<int>(file.size()));
   google::protobuf::io::GzipInputStream plain(&packed);
   pprof::Profile profile;

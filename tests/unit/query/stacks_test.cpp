@@ -86,10 +86,7 @@ TEST(Folded, NamesCannotBreakALineOrAFrame) {
   Past past;
   past.add({{"app:main entry a/f", 2, Context::syscall, 1, "x;y\nz"},
             {"app:main entry b/f", 3, Context::syscall, 2, "x;y\nz"}});
-  EXPECT_EQ(export_folded({}, past.input(), Measure::cpu).content(),
-            "x:y\\x0az;main;entry_[k];f_[k] 5\n");
-  EXPECT_THAT(export_folded({}, past.input(), Measure::waiting).content(),
-              testing::EndsWith(" 50000\n"));
+  EXPECT_EQ(export_folded({}, past.input()).content(), "x:y\\x0az;main;entry_[k];f_[k] 5\n");
 }
 
 TEST(Report, NamesCannotEndTheDataElement) {

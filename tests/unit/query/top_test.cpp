@@ -229,7 +229,7 @@ TEST(Filter, FunctionNeedsWholeStacksAndIsRefusedWhereItWouldBeIgnored) {
   v1::Filter filter;
   filter.add_functions("f");
   Needs needs{.functions = false};
-  RowFilter(filter, RowFilter::Tests::samples).require(past.input(), needs);
+  RowFilter(filter, RowFilter::Tests::rows).require(past.input(), needs);
   EXPECT_TRUE(needs.functions);
 
   const auto refuses = [&](auto request, auto view) {
@@ -240,7 +240,6 @@ TEST(Filter, FunctionNeedsWholeStacksAndIsRefusedWhereItWouldBeIgnored) {
   refuses(v1::LatencyRequest(), latency_view);
   refuses(v1::InterruptsRequest(), interrupts_view);
   refuses(v1::KvmRequest(), kvm_view);
-  refuses(v1::OffCpuRequest(), off_cpu_view);
 }
 
 TEST(Filter, SelectsExactlyOneRowOfThreadsOrCgroups) {

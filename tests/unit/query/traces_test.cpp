@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "daemon/model/traced.h"
+#include "daemon/model/trace_keys.h"
 #include "daemon/query/traces/trace_views.h"
 #include "tests/unit/query/past.h"
 
@@ -14,30 +14,33 @@ struct Waited {
   std::uint32_t tid = 0;
   std::string cause;
   std::uint32_t flags = 0;
-  Timing timing;
+  Amounts amounts;
 };
 
 void add_waits(Past& past, const std::vector<Waited>& waits, std::uint64_t lost = 0) {
   CatalogBuilder builder;
-  TimedTable table{.trace = Trace::waits, .covered = kSecond, .lost = lost};
+  MeasureTable table{.measure = kWaits, .covered = kSecond, .lost = lost};
   for (const Waited& wait : waits) {
     const ThreadId thread = builder.thread({wait.tid, wait.tid, builder.label("app")});
     table.rows.push_back(
-        {{.what = builder.label(wait.cause), .thread = thread, .flags = wait.flags}, wait.timing});
+        {{.what = builder.label(wait.cause), .thread = thread, .flags = wait.flags}, wait.amounts});
   }
   Window& window = past.add({});
   window.catalog = builder.finish();
-  window.traces.push_back(std::move(table));
+  window.tables.push_back(std::move(table));
 }
 
 Waited waiting_throughout(std::uint32_t tid, const std::string& cause, std::uint32_t flags = 0) {
-  return {tid, cause, flags | kWaitOngoing | kWaitThroughout, {.total = kSecond, .longest = kHour}};
+  return {tid,
+          cause,
+          flags | kWaitOngoing | kWaitThroughout,
+          {.total = kSecond.count(), .largest = kHour.count()}};
 }
 
 TEST(Latency, AWaitAcrossWindowsCountsOnceWithAllItsTime) {
   Past past;
-  Timing last_piece = timing_of(1500 * kMillisecond);
-  last_piece.total = 500 * kMillisecond;
+  Amounts last_piece = amounts_of(1500 * kMillisecond.count());
+  last_piece.total = 500 * kMillisecond.count();
   add_waits(past, {waiting_throughout(7, "pipe")});
   add_waits(past, {{7, "pipe", 0, last_piece}});
 
@@ -80,11 +83,11 @@ std::map<std::string, std::string> bounds_of(const v1::LatencyAnswer& answer) {
 
 TEST(Latency, ABoundIsNamedWithItsSettingOnlyWhenItHurts) {
   Past past;
-  add_waits(past, {{7, "pipe", 0, {.count = 60, .total = kSecond}},
-                   {7, "brief waits", 0, {.count = 30, .total = kMillisecond}}});
+  add_waits(past, {{7, "pipe", 0, {.count = 60, .total = kSecond.count()}},
+                   {7, "brief waits", 0, {.count = 30, .total = kMillisecond.count()}}});
   EXPECT_TRUE(bounds_of(latency_view({}, past.input())).empty());
 
-  add_waits(past, {{7, "brief waits", 0, {.total = kSecond}}}, 10);
+  add_waits(past, {{7, "brief waits", 0, {.total = kSecond.count()}}}, 10);
   for (int second = 0; second < 5; ++second) past.add({});
   auto notices = bounds_of(latency_view({}, past.input()));
   EXPECT_THAT(notices["trace_table"], testing::ContainsRegex("^10% of waits.*wait_threshold"));
@@ -95,7 +98,7 @@ TEST(Latency, ABoundIsNamedWithItsSettingOnlyWhenItHurts) {
 TEST(Kvm, TimeHaltedIsNotOverhead) {
   Past past;
   CatalogBuilder builder;
-  TimedTable times{.trace = Trace::vm_time, .covered = kSecond};
+  MeasureTable times{.measure = kVmTime, .covered = kSecond};
   for (const auto& [part, millis] : std::map<VmTime, int>{{VmTime::guest, 300},
                                                           {VmTime::kvm, 40},
                                                           {VmTime::vmm, 30},
@@ -105,11 +108,11 @@ TEST(Kvm, TimeHaltedIsNotOverhead) {
                                                           {VmTime::polling, 100}}) {
     times.rows.push_back(
         {{.subject = builder.label("db"), .flags = static_cast<std::uint32_t>(part)},
-         {.total = millis * kMillisecond}});
+         {.total = millis * kMillisecond.count()}});
   }
   Window& window = past.add({});
   window.catalog = builder.finish();
-  window.traces = {{.trace = Trace::vm_exits, .covered = kSecond}, times};
+  window.tables = {{.measure = kVmExits, .covered = kSecond}, times};
 
   const v1::KvmAnswer answer = kvm_view({}, past.input());
   ASSERT_EQ(answer.vms_size(), 1);

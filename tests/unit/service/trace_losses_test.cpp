@@ -8,7 +8,7 @@ namespace {
 
 Window second_of_waits(std::uint64_t kept, std::uint64_t lost) {
   Window window{.covered = kSecond};
-  window.traces = {{.trace = Trace::waits, .lost = lost, .rows = {{{}, {.count = kept}}}}};
+  window.tables = {{.measure = kWaits, .lost = lost, .rows = {{{}, {.count = kept}}}}};
   return window;
 }
 

@@ -18,7 +18,7 @@ std::vector<WindowPtr> unpacked(const std::string& block) {
 
 std::vector<WindowPtr> folded(const Window& window, std::size_t cap) {
   Tier tier = kTiers[0];
-  tier.rows = tier.timed_rows = cap;
+  tier.rows = tier.table_rows = cap;
   const auto shared = std::make_shared<const Window>(window);
   return unpacked(pack_windows(tier, {&shared, 1}, Summary::omit).data);
 }
@@ -75,7 +75,7 @@ TEST(Folding, KeepsTotalsAndMeetsTheCap) {
   const std::vector<WindowPtr> after = folded(window, 600);
   EXPECT_EQ(totals_of(after), before);
   EXPECT_LE(after.at(0)->rows.size(), 660U);
-  for (const TimedTable& table : after.at(0)->traces) EXPECT_LE(table.rows.size(), 660U);
+  for (const MeasureTable& table : after.at(0)->tables) EXPECT_LE(table.rows.size(), 660U);
 }
 
 TEST(Folding, AQuietModuleKeepsItsHottestFunctionBesideABusyOne) {
@@ -135,7 +135,7 @@ TEST(Rollup, DropsThreadsAndCpusThenPidsButKeepsProcessNamesAndVcpus) {
       EXPECT_EQ(thread.pid != 0, tier.resolution.pids);
       EXPECT_THAT(sum.catalog->labels[thread.process_name], testing::StartsWith("server-"));
     }
-    for (const TimedRow& row : sum.traces.at(1).rows) EXPECT_NE(row.key.cpu, 0U);
+    for (const TableRow& row : sum.tables.at(1).rows) EXPECT_NE(row.key.cpu, 0U);
   }
 }
 
@@ -144,7 +144,7 @@ TEST(Rollup, StaysExactWhileItFoldsAgainAndAgain) {
   const std::vector<Window> windows = seconds_of(
       {.cpus = 4, .samples = 99, .stacks = 1000, .cycles = true, .traces = true}, 8, before);
   Tier tier = kTiers[1];
-  tier.rows = tier.timed_rows = 100;
+  tier.rows = tier.table_rows = 100;
   const Totals after = totals_of(unpacked(rolled_up(tier, windows).data));
   EXPECT_EQ(after, before);
   EXPECT_EQ(after.at("received"), after.at("stored") + after.at("idle") + after.at("lost"));

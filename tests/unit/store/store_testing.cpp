@@ -35,30 +35,38 @@ std::string spell_thread(const Catalog& catalog, ThreadId id) {
                      catalog.labels[thread.name], catalog.labels[thread.cgroup]);
 }
 
-std::string spell_timed(const Catalog& catalog, const TimedRow& row) {
-  const auto& [key, timing] = row;
+std::string spell_table_row(const Catalog& catalog, const TableRow& row) {
+  const auto& [key, amounts] = row;
   std::string text =
       fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {}", catalog.labels[key.what],
                   catalog.labels[key.subject], spell_stack(catalog, key.stack),
                   spell_thread(catalog, key.thread), spell_thread(catalog, key.waker),
-                  spell_image(catalog, key.charged), key.cpu, key.flags, key.number, timing.count,
-                  timing.total.count(), timing.shortest.count(), timing.longest.count());
-  for (const auto& [bucket, count] : timing.histogram) text += fmt::format(" {}={}", bucket, count);
+                  spell_image(catalog, key.charged), key.cpu, key.flags, key.number, amounts.count,
+                  amounts.total, amounts.smallest, amounts.largest);
+  for (const auto& [bucket, count] : amounts.histogram)
+    text += fmt::format(" {}={}", bucket, count);
   return text;
 }
 
-void add_trace_totals(const TimedTable& table, Totals& totals) {
-  const std::string trace = fmt::format("trace {} ", static_cast<int>(table.trace));
+// As the fixtures' listings have it.
+std::string number_of(const Measure& measure) {
+  const auto known = known_measures().subspan(1);
+  const auto at = std::ranges::find(known, measure_named(measure.name));
+  return at != known.end() ? std::to_string(at - known.begin()) : measure.name;
+}
+
+void add_trace_totals(const MeasureTable& table, Totals& totals) {
+  const std::string trace = fmt::format("trace {} ", number_of(table.measure));
   totals[trace + "covered"] += table.covered.count();
   totals[trace + "cost"] += table.cost.count();
   totals[trace + "lost"] += table.lost;
-  for (const TimedRow& row : table.rows) {
+  for (const TableRow& row : table.rows) {
     const std::string flags = trace + std::to_string(row.key.flags);
-    totals[flags + " count"] += row.timing.count;
-    totals[flags + " total"] += row.timing.total.count();
+    totals[flags + " count"] += row.amounts.count;
+    totals[flags + " total"] += row.amounts.total;
     std::uint64_t& longest = totals[flags + " longest"];
-    longest = std::max<std::uint64_t>(longest, row.timing.longest.count());
-    for (const auto& [bucket, count] : row.timing.histogram) {
+    longest = std::max<std::uint64_t>(longest, row.amounts.largest);
+    for (const auto& [bucket, count] : row.amounts.histogram) {
       totals[trace + std::to_string(bucket)] += count;
     }
   }
@@ -103,10 +111,10 @@ std::vector<std::string> spelt_out(const Window& window) {
                                 cpu.steal.count(), cpu.received, cpu.idle, cpu.unseen, cpu.lost[0],
                                 cpu.lost[1], cpu.lost[2], cpu.lost[3]));
   }
-  for (const TimedTable& table : window.traces) {
-    const std::string trace = fmt::format("trace {} {} {} {} ", static_cast<int>(table.trace),
+  for (const MeasureTable& table : window.tables) {
+    const std::string trace = fmt::format("trace {} {} {} {} ", number_of(table.measure),
                                           table.covered.count(), table.cost.count(), table.lost);
-    for (const TimedRow& row : table.rows) lines.push_back(trace + spell_timed(catalog, row));
+    for (const TableRow& row : table.rows) lines.push_back(trace + spell_table_row(catalog, row));
   }
   std::sort(lines.begin(), lines.end());
   return lines;
@@ -139,7 +147,7 @@ void add_totals(const Window& window, Totals& totals) {
     totals["cpu " + std::to_string(cpu.cpu)] += cpu.covered.count();
   }
   totals["covered"] += window.covered.count();
-  for (const TimedTable& table : window.traces) add_trace_totals(table, totals);
+  for (const MeasureTable& table : window.tables) add_trace_totals(table, totals);
 }
 
 Totals totals_of(const std::vector<WindowPtr>& windows) {

@@ -171,12 +171,12 @@ class SyntheticHost {
   }
 
   void add_traces(CatalogBuilder& builder, Window& window) {
-    for (const Trace trace : {Trace::waits, Trace::vm_exits}) {
-      TimedTable table{.trace = trace, .covered = window.covered, .cost = 5us, .lost = 1};
+    for (const Measure& measure : {kWaits, kVmExits}) {
+      MeasureTable table{.measure = measure, .covered = window.covered, .cost = 5us, .lost = 1};
       for (const Row& row : window.rows) {
-        const Nanos length(1000 + random_() % 100'000);
-        TimedKey key{.what = builder.label(fmt::format("cause {}", zipf(5))), .thread = row.thread};
-        if (trace == Trace::waits) {
+        const auto length = static_cast<std::int64_t>(1000 + random_() % 100'000);
+        TableKey key{.what = builder.label(fmt::format("cause {}", zipf(5))), .thread = row.thread};
+        if (measure == kWaits) {
           key.stack = row.stack;
           key.charged = row.charged;
           key.waker = window.rows[0].thread;
@@ -189,7 +189,7 @@ class SyntheticHost {
         table.rows.push_back(
             {key, {2, 3 * length, length, 2 * length, {{10, 1}, {11 + zipf(4), 1}}}});
       }
-      window.traces.push_back(std::move(table));
+      window.tables.push_back(std::move(table));
     }
   }
 

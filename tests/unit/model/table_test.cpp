@@ -1,4 +1,4 @@
-#include "daemon/model/traced.h"
+#include "daemon/model/table.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -11,16 +11,16 @@
 namespace kheat {
 namespace {
 
-RC_GTEST_PROP(Timing, QuantilesAreWithinSevenPercent, ()) {
-  auto durations = *rc::gen::nonEmpty(rc::gen::container<std::vector<Nanos>>(
-      rc::gen::construct<Nanos>(rc::gen::inRange<std::int64_t>(0, kDay.count()))));
-  Timing timing;
-  for (const Nanos duration : durations) timing.add(timing_of(duration));
+RC_GTEST_PROP(Amounts, QuantilesAreWithinSevenPercent, ()) {
+  auto durations = *rc::gen::nonEmpty(rc::gen::container<std::vector<std::int64_t>>(
+      rc::gen::inRange<std::int64_t>(0, kDay.count())));
+  Amounts amounts;
+  for (const std::int64_t duration : durations) amounts.add(amounts_of(duration));
   std::sort(durations.begin(), durations.end());
   for (const double share : {0.5, 0.99}) {
     const double rank = std::ceil(share * static_cast<double>(durations.size()));
-    const Nanos truth = durations[static_cast<std::size_t>(rank) - 1];
-    RC_ASSERT(std::chrono::abs(quantile(timing, share) - truth) <= truth * 7 / 100);
+    const std::int64_t truth = durations[static_cast<std::size_t>(rank) - 1];
+    RC_ASSERT(std::abs(quantile(amounts, share) - truth) <= truth * 7 / 100);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/kernel/tracing/timed_tables.h"
+#include "daemon/kernel/tracing/trace_tables.h"
 
 #include <algorithm>
 #include <atomic>
@@ -21,15 +21,15 @@ void wait_for_writer(timed_lane& lane, MonoTime deadline) {
   }
 }
 
-void add_cell(const timed_cell& cell, TimedSite& site) {
+void add_cell(const timed_cell& cell, TraceSite& site) {
   const auto first = mono_from_ns(cell.first);
-  site.span.first = site.timing.count == 0 ? first : std::min(site.span.first, first);
+  site.span.first = site.amounts.count == 0 ? first : std::min(site.span.first, first);
   site.span.last = std::max(site.span.last, mono_from_ns(cell.last));
-  site.timing.add({cell.count,
-                   Nanos(cell.total),
-                   Nanos(cell.shortest),
-                   Nanos(cell.longest),
-                   {{cell.entry.bucket, cell.count}}});
+  site.amounts.add({cell.count,
+                    static_cast<std::int64_t>(cell.total),
+                    static_cast<std::int64_t>(cell.shortest),
+                    static_cast<std::int64_t>(cell.longest),
+                    {{cell.entry.bucket, cell.count}}});
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t byt
 }
 
 void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_t cpu,
-                std::vector<TimedSite>& sites) {
+                std::vector<TraceSite>& sites) {
   if (part[0] == 0) return;
   const std::size_t first = 1 + slots / 2;
   const std::size_t end = first + std::min<std::size_t>(part[0], part.size() - first);
@@ -63,7 +63,7 @@ void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_
   std::fill_n(part.begin(), first, 0);
 }
 
-TimedTables::TimedTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
+TraceTables::TraceTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
                          timed_control& control)
     : settings_(settings),
       cpus_(cpus),
@@ -71,13 +71,13 @@ TimedTables::TimedTables(const BpfMaps& maps, const timed_settings& settings, un
       parts_(maps.fd("parts"), sizeof(std::uint64_t) * settings.words * cpus * settings.lanes * 2),
       lanes_(maps.fd("lanes"), sizeof(timed_lane) * cpus * TIMED_LANES) {}
 
-void TimedTables::start() { std::atomic_ref(control_.epoch).store(1); }
+void TraceTables::start() { std::atomic_ref(control_.epoch).store(1); }
 
-TimedDrain TimedTables::drain() {
+TraceDrain TraceTables::drain() {
   const std::uint32_t generation = control_.epoch % 2;
   std::atomic_ref(control_.epoch).store(generation + 1);
   const MonoTime deadline = mono_now() + kPatienceWithWriter;
-  TimedDrain drain;
+  TraceDrain drain;
 
   std::uint64_t cost = 0;
   std::uint64_t lost = 0;
@@ -94,7 +94,7 @@ TimedDrain TimedTables::drain() {
     take_sites(words.subspan((lane * 2 + generation) * settings_.words, settings_.words),
                settings_.slots, static_cast<std::uint16_t>(lane / settings_.lanes), drain.sites);
   }
-  std::erase_if(drain.sites, [](const TimedSite& site) { return site.timing.count == 0; });
+  std::erase_if(drain.sites, [](const TraceSite& site) { return site.amounts.count == 0; });
   return drain;
 }
 

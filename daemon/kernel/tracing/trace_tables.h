@@ -10,24 +10,24 @@
 #include "bpf/timed.h"
 #include "daemon/kernel/bpf/bpf_maps.h"
 #include "daemon/kernel/sampling/raw_samples.h"
-#include "daemon/model/timed.h"
+#include "daemon/model/table.h"
 
 // Reads the table that bpf/timed.h describes.
 namespace kheat {
 
 // What one CPU timed at one place.
-struct TimedSite {
+struct TraceSite {
   std::vector<std::uint64_t> words;  // the tracer's description of the place
   std::uint16_t cpu = 0;
   SampleSpan span;
-  Timing timing;
+  Amounts amounts;
 };
 
 // What was traced between two drains.
-struct TimedDrain {
+struct TraceDrain {
   Nanos cost{};
   std::uint64_t lost = 0;
-  std::vector<TimedSite> sites;
+  std::vector<TraceSite> sites;
   std::vector<std::uint64_t> listing;  // what the tracer's task iterator wrote at the end
   std::vector<std::uint64_t> opening;  // in the first drain, what it wrote at the start
 };
@@ -49,18 +49,18 @@ timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t byt
 
 // Adds the sites in one part, and empties it.
 void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_t cpu,
-                std::vector<TimedSite>& sites);
+                std::vector<TraceSite>& sites);
 
 // The tables of a loaded tracer. One thread at a time. Draining makes no system call.
-class TimedTables {
+class TraceTables {
  public:
-  TimedTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
+  TraceTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
               timed_control& control);
 
   // Until this is called, the programs do nothing.
   void start();
   // Flips the generations, and takes all that is in the idle one.
-  TimedDrain drain();
+  TraceDrain drain();
 
  private:
   timed_settings settings_;

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kheat {
+
+// The numbers of these enums are stored in history.
+enum class Unit : std::uint8_t { nanoseconds, count, bytes };
+// What can tell the rows of a measure apart, and so what they can be filtered and grouped by.
+enum MeasureDimension : std::uint32_t {
+  kByModule = 1U << 0U,
+  kByThread = 1U << 1U,  // and by its process and cgroup
+  kByCpu = 1U << 2U,
+  kByContext = 1U << 3U,
+};
+
+// Empty for a unit of a later release.
+std::string_view name_of(Unit unit);
+
+// Describes something that is measured. It is all that views, filters and exports know of it, so a
+// new measure needs one of these and a source of MeasureTables, and no code in them.
+struct Measure {
+  std::string name;  // as --measure takes it
+  Unit unit = Unit::count;
+  std::uint32_t dimensions = 0;
+
+  std::string_view noun = "event";  // what a row counts; its plural ends in "s"
+  std::string_view whole;           // for a time, what 100% is
+  std::string_view pprof_type;      // the pprof tools' word for it, if that is not its name
+  std::string_view trace;           // the trace that must be on, as `trace.always` names it
+  // For when its table is full: the setting that helps, if one does, and a sentence of advice.
+  std::string_view loss_setting;
+  std::string_view loss_remedy;
+
+  bool has(MeasureDimension dimension) const { return (dimensions & dimension) != 0; }
+  bool operator==(const Measure& other) const { return name == other.name; }
+  bool operator<(const Measure& other) const { return name < other.name; }
+};
+
+// trace_keys.h says what the keys of their tables mean.
+extern const Measure kCpuTime, kWaits, kInterrupts, kVmExits, kVmTime;
+
+std::span<const Measure* const> known_measures();
+// Null if it is none of those.
+const Measure* measure_named(std::string_view name);
+// The traces behind them, each once.
+std::vector<std::string> trace_names();
+
+// Says that a table lost this share of its occurrences, and what to do about it.
+std::string describe_loss(const Measure& measure, double share);
+
+}  // namespace kheat

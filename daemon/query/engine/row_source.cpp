@@ -1,0 +1,124 @@
+#include "daemon/query/engine/row_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/error.h"
+#include "daemon/model/catalog_builder.h"
+#include "daemon/model/trace_keys.h"
+
+namespace kheat {
+namespace {
+
+// Gives each row a stack in a new catalog. One that has none gets a single frame, named for what
+// it counts: an interrupt's handler, in its module.
+std::shared_ptr<const Catalog> give_stacks(std::span<Row> rows, std::span<const LabelId> names,
+                                           const Catalog& catalog) {
+  CatalogBuilder builder;
+  CatalogCopier copier(catalog, builder);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    Row& row = rows[i];
+    row.thread = copier.thread(row.thread);
+    row.charged = row.charged != kNone ? copier.image(row.charged) : builder.unknown_image(true);
+    if (row.stack != kNone) {
+      row.stack = copier.stack(row.stack);
+      continue;
+    }
+    const std::string_view name = names[i] != kNone ? catalog.labels[names[i]] : kUnknownName;
+    row.stack = builder.stack(
+        kNone,
+        builder.frame(builder.function({.image = row.charged, .name = std::string(name)}), 0));
+  }
+  return builder.finish();
+}
+
+void refuse_grouping_beyond(const Measure& measure, std::uint32_t dimensions) {
+  for (const auto& [dimension, name] : {std::pair(kByModule, "module"),
+                                        {kByThread, "process, thread or cgroup"},
+                                        {kByCpu, "CPU"},
+                                        {kByContext, "context"}}) {
+    if ((dimensions & dimension) == 0 || measure.has(dimension)) continue;
+    throw UsageError(fmt::format("cannot show {} by {}", measure.name, name),
+                     fmt::format("{}s are not told apart by it", measure.noun),
+                     "use top --by function");
+  }
+}
+
+}  // namespace
+
+Measure measure_of(const QueryInput& input, const v1::Filter& filter) {
+  const std::string& name = filter.measure();
+  if (name.empty()) return kCpuTime;
+  // kVmTime has no occurrences, and only the view of VMs knows what its parts are.
+  const auto is_shown = [](const Measure& measure) {
+    return measure != kVmTime && !name_of(measure.unit).empty();
+  };
+  std::set<Measure> measures;
+  for (const Measure* known : known_measures()) measures.insert(*known);
+  if (!measures.contains({.name = name})) {
+    input.archive.scan(input.range, {.samples = false}, [&](const WindowPtr& window) {
+      for (const MeasureTable& table : window->tables) measures.insert(table.measure);
+      return !measures.contains({.name = name}) && !(input.cancelled && input.cancelled());
+    });
+  }
+  std::vector<std::string_view> names;
+  for (const Measure& measure : measures) {
+    if (!is_shown(measure)) continue;
+    if (measure.name == name) return measure;
+    names.push_back(measure.name);
+  }
+  throw UsageError(fmt::format("there is no measure called \"{}\"", name.substr(0, 80)), "",
+                   fmt::format("use one of {}", fmt::join(names, ", ")));
+}
+
+RowSource::RowSource(const QueryInput& input, const v1::Filter& filter, RowFilter& rows,
+                     Needs& needs)
+    : measure_(measure_of(input, filter)), idle_waits_(filter.idle_waits()) {
+  refuse_options_beyond(filter, measure_);
+  refuse_grouping_beyond(measure_, needs.grouped_by);
+  if (idle_waits_ && measure_ != kWaits)
+    throw UsageError("--all is about waits", "", "add --off-cpu, or leave it out");
+  needs.samples = measure_ == kCpuTime;
+  if (measure_ != kWaits) return;
+  waits_.emplace(input, filter, rows);
+  needs.threads = true;
+}
+
+std::optional<WindowRows> RowSource::rows_of(const Window& window) {
+  if (measure_ == kCpuTime) return cpu_time_in(window);
+  const auto table = std::ranges::find(window.tables, measure_, &MeasureTable::measure);
+  if (table == window.tables.end()) return std::nullopt;
+
+  rows_.clear();
+  std::vector<LabelId> names;
+  for (const TableRow& row : table->rows) {
+    if (waits_ && !idle_waits_ && waits_->is_idle(row.key, *window.catalog)) continue;
+    rows_.push_back(row_of(window, row));
+    names.push_back(row.key.what);
+  }
+  const bool stacked = std::ranges::count(rows_, kNone, &Row::stack) == 0;
+  return WindowRows{
+      .start = window.start,
+      .end = window.end,
+      .covered = table->covered,
+      .catalog = stacked ? window.catalog : give_stacks(rows_, names, *window.catalog),
+      .rows = rows_,
+      .table = &*table};
+}
+
+Row RowSource::row_of(const Window& window, const TableRow& row) const {
+  const TableKey& key = row.key;
+  // A wait is counted where it ends, and one that outlasts the range in its last window.
+  const bool unfinished = waits_ && (key.flags & kWaitOngoing) != 0 && waits_->is_last(window);
+  return {{.stack = key.stack,
+           .thread = key.thread,
+           .charged = key.charged != kNone ? key.charged : window.catalog->image_of(key.stack),
+           .cpu = measure_.has(kByCpu) ? static_cast<std::uint16_t>(key.cpu) : kAnyCpu,
+           // Without contexts, all that views may take from this is "in the kernel".
+           .context = measure_.has(kByContext) ? context_of(key) : Context::syscall},
+          {unfinished ? 1 : row.amounts.count, row.amounts.total}};
+}
+
+}  // namespace kheat

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/query_input.h"
+#include "daemon/query/engine/wait_selection.h"
+#include "daemon/query/engine/window_rows.h"
+
+namespace kheat {
+
+// The measure that a filter asks for: one that this release knows, or else one that the range has
+// a table of. Throws UsageError if there is none.
+Measure measure_of(const QueryInput& input, const v1::Filter& filter);
+
+// Gives any one measure of each window as rows of a stack, a thread and a weight, which is all that
+// a view sees. CPU time is in that form already, and costs nothing here. One thread.
+class RowSource {
+ public:
+  // `rows` is made from `filter`. Throws UsageError for a filter, or a grouping in `needs`, that
+  // the measure has no dimension for. Adds what it will read to `needs`.
+  RowSource(const QueryInput& input, const v1::Filter& filter, RowFilter& rows, Needs& needs);
+
+  const Measure& measure() const { return measure_; }
+
+  // Nothing if the measure was off during the window. It lasts until the next call.
+  std::optional<WindowRows> rows_of(const Window& window);
+
+ private:
+  Row row_of(const Window& window, const TableRow& row) const;
+
+  Measure measure_;
+  std::optional<WaitSelection> waits_;
+  bool idle_waits_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace kheat

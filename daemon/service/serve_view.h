@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/error.h"
+#include "daemon/service/running_daemon.h"
+#include "daemon/service/traces/traces.h"
+
+namespace kheat {
+
+// How a view is served.
+struct ViewOptions {
+  Effort effort = Effort::table;
+  Nanos usual = kUsualRange;  // what a request without a range is about
+  // What it always shows. Null if the request's filter chooses.
+  const Measure* measure = nullptr;
+};
+
+// The trace that a measure needs, if any.
+inline std::vector<std::string> traces_for(const Measure* measure) {
+  if (measure == nullptr || measure->trace.empty()) return {};
+  return {std::string(measure->trace)};
+}
+
+inline bool reaches_ahead(const v1::Range& range) {
+  if (range.follow() || range.until_finished()) return true;
+  if (range.has_for_ns()) {
+    return !range.has_since_unix_ns() || range.since_unix_ns() > ns_of(wall_now()) - range.for_ns();
+  }
+  return range.until_unix_ns() > ns_of(wall_now());
+}
+
+// Serves a request that has a `range` with `view(request, input)`, or with
+// `view(request, input, peer)`. If its measure needs a trace, that is on while a range that lies
+// ahead is being answered, and a request without a range is about the time to come.
+template <typename Request, typename View>
+void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
+  const auto answer = [view](const Request& request, const QueryInput& input, const Call& call) {
+    if constexpr (requires { view(request, input); }) {
+      return view(request, input);
+    } else {
+      return view(request, input, call.peer());
+    }
+  };
+  daemon.router().on<Request>([&daemon, answer, options](const Request& request, CallPtr call) {
+    v1::Range range = request.range();
+    Traces::Hold hold;
+    std::string asked;
+    if constexpr (requires { request.filter(); }) asked = request.filter().measure();
+    const std::vector<std::string> needed =
+        traces_for(options.measure != nullptr ? options.measure : measure_named(asked));
+    const bool live = daemon.collector() != nullptr;
+    if (!needed.empty() && live && range.ByteSizeLong() == 0 &&
+        !daemon.traces().is_always_on(needed.front())) {
+      range.set_for_ns(kUsualRange.count());
+    }
+    if ((!needed.empty() || !asked.empty()) && reaches_ahead(range)) {
+      std::optional<Nanos> threshold;
+      if constexpr (requires { request.has_threshold_ns(); }) {
+        if (request.has_threshold_ns()) threshold = Nanos(request.threshold_ns());
+      }
+      hold = daemon.traces().hold(needed, *call, threshold);
+      // What is wrong with the request shows now, and not after the wait.
+      try {
+        const WallTime now = wall_now();
+        if (live) answer(request, {daemon.archive(), {now, now}}, *call);
+      } catch (const UsageError&) {
+        throw;
+      } catch (const Error&) {
+        // Such as a function that has not run, which an empty range cannot know.
+      }
+    }
+    daemon.answer_range(
+        range, options.usual, options.effort, std::move(call),
+        [answer, request, hold = std::move(hold)](const QueryInput& input, Call& to) {
+          to.send(answer(request, input, to));
+        });
+  });
+}
+
+}  // namespace kheat
