@@ -44,7 +44,7 @@ def layer_of(path: str, layers: dict[str, Layer]) -> str | None:
     # Generated from proto/kheat/v1/.
     path = re.sub(r"^kheat/v1/", "proto/", path)
     around = [name for name, layer in layers.items() if path.startswith(layer.folder)]
-    return max(around, key=lambda name: len(layers[name].folder), default=None)
+    return max(around, key=lambda name: len(layers[name].folder)) if around else None
 
 
 def passed_on(names: list[str], layers: dict[str, Layer]) -> set[str]:
