@@ -55,7 +55,7 @@ UsageError unknown_command(const std::string& word, const std::vector<Command>& 
     if (!command.hidden) names.push_back(command.name);
   }
   const std::vector<std::string> near = near_matches(word, names);
-  return UsageError(fmt::format("\"{}\" is not a command", word.substr(0, 80)), "",
+  return UsageError(fmt::format("{} is not a command", in_quotes(word)), "",
                     near.empty() ? "see the commands with kheat --help"
                                  : fmt::format("did you mean kheat {}?", near.front()));
 }
@@ -67,7 +67,7 @@ void refuse_unknown_subcommand(const Command& command, const std::string& word,
     if (other.name.starts_with(command.name + ' ')) names.push_back(other.name);
   }
   if (names.empty()) return;
-  throw UsageError(fmt::format("\"{} {}\" is not a command", command.name, word.substr(0, 80)), "",
+  throw UsageError(fmt::format("{} is not a command", in_quotes(command.name + ' ' + word)), "",
                    fmt::format("use one of {}, {}", command.name, fmt::join(names, ", ")));
 }
 

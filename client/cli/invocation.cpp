@@ -28,7 +28,7 @@ void refuse_together(bool both, std::string_view first, std::string_view second,
 std::uint32_t parse_number(const std::string& name, std::string_view text) {
   const auto number = parse_integer<std::uint32_t>(trim(text));
   if (!number) {
-    throw UsageError(fmt::format("{} cannot be \"{}\"", name, text.substr(0, 80)),
+    throw UsageError(fmt::format("{} cannot be {}", name, in_quotes(text)),
                      "it takes a whole number from 0 to 4294967295");
   }
   return *number;

@@ -43,8 +43,8 @@ int run_show_alert(Invocation& invocation) {
   const auto id =
       parse_integer<std::uint64_t>(trim(typed).substr(trim(typed).starts_with('#') ? 1 : 0));
   if (!id) {
-    throw UsageError(fmt::format("\"{}\" is not an alert's id", typed.substr(0, 80)),
-                     "an id is a number", "see the first column of: kheat alerts");
+    throw UsageError(fmt::format("{} is not an alert's id", in_quotes(typed)), "an id is a number",
+                     "see the first column of: kheat alerts");
   }
   v1::ShowAlertRequest request;
   request.set_id(*id);

@@ -51,7 +51,7 @@ SeverityStatuses parse_severity_statuses(const std::vector<std::string>& lists) 
       const bool known = severity == "info" || severity == "warning" || severity == "critical";
       const std::optional<int> status = known ? plugin_status_named(trim(sides[1])) : std::nullopt;
       if (!status) {
-        throw UsageError(fmt::format("--exit-status cannot be \"{}\"", pair.substr(0, 80)),
+        throw UsageError(fmt::format("--exit-status cannot be {}", in_quotes(pair)),
                          "it takes info, warning or critical, then =, then ok, warning, critical, "
                          "unknown or 0 to 3",
                          "write it like info=ok,warning=warning");

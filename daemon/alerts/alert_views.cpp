@@ -39,7 +39,7 @@ AlertRule described_rule(const v1::TryRuleRequest& request) {
   }
   for (const std::string& pattern : rule.modules) {
     if (!is_beyond_rules(pattern)) continue;
-    throw UsageError(fmt::format("rules cannot watch \"{}\"", pattern.substr(0, 80)),
+    throw UsageError(fmt::format("rules cannot watch {}", in_quotes(pattern)),
                      "they test only kernel modules and BPF programs",
                      fmt::format("see what it cost with: kheat top --module '{}' --since 1h",
                                  pattern.substr(0, 80)));
@@ -79,9 +79,9 @@ void mark_blind(v1::AlertsAnswer& answer, const AlertRule& rule) {
 }
 
 // What the windows of a trial gave its rules to work on.
-class TrialGround {
+class TrialWindows {
  public:
-  explicit TrialGround(Nanos shortest_span) : shortest_span_(shortest_span) {}
+  explicit TrialWindows(Nanos shortest_span) : shortest_span_(shortest_span) {}
 
   void add(const Window& window) {
     known.add(window);
@@ -117,7 +117,7 @@ class TrialGround {
 };
 
 void mark_tried_rule(v1::AlertsAnswer& answer, const RuleTracker& tracker,
-                     const TrialGround& ground) {
+                     const TrialWindows& seen) {
   const AlertRule& rule = tracker.rule();
   const double covered = answer.coverage().covered_seconds();
   bool blind = !tracker.has_judged();
@@ -127,14 +127,14 @@ void mark_tried_rule(v1::AlertsAnswer& answer, const RuleTracker& tracker,
     mark_untested(answer, fmt::format("Rule {} tested nothing: it needs {} of data in one piece.",
                                       rule.name, format_duration(rule.span)));
   }
-  const std::vector<RuleFault> faults = faults_of(rule, ground.host());
+  const std::vector<RuleFault> faults = faults_of(rule, seen.host());
   for (const RuleFault& fault : faults) {
     mark_untested(answer, fault.what);
     blind = blind || fault.total;
   }
   std::size_t idle_patterns = 0;
   for (const std::string& pattern : rule.modules) {
-    const auto why = why_untested(pattern, {&rule, 1}, ground.known.names());
+    const auto why = why_untested(pattern, {&rule, 1}, seen.known.names());
     if (!why) continue;
     mark_untested(answer, *why);
     ++idle_patterns;
@@ -174,7 +174,7 @@ std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
     if (rule.name == request.name()) return {rule};
     names.push_back(rule.name);
   }
-  throw UsageError(fmt::format("there is no rule called \"{}\"", request.name().substr(0, 80)),
+  throw UsageError(fmt::format("there is no rule called {}", in_quotes(request.name())),
                    fmt::format("the configuration has: {}", fmt::join(names, ", ")),
                    "name one of those, or describe a rule with --above");
 }
@@ -192,10 +192,10 @@ v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput
     needs.cpus = needs.cpus || rule.cpus;
     trackers.push_back(tracker_with_history(rule, input.archive, input.range.from, alert_log));
   }
-  TrialGround ground(shortest_span);
-  ground.known.add(input);
+  TrialWindows seen(shortest_span);
+  seen.known.add(input);
   const v1::Coverage coverage = scan_windows(input, needs, [&](const WindowPtr& window) {
-    ground.add(*window);
+    seen.add(*window);
     for (RuleTracker& tracker : trackers) {
       for (const Transition& step : tracker.observe(*window)) alert_log.apply(tracker.rule(), step);
     }
@@ -207,11 +207,11 @@ v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput
 
   BoundsByRule bounds;
   for (const RuleTracker& tracker : trackers) {
-    mark_tried_rule(answer, tracker, ground);
+    mark_tried_rule(answer, tracker, seen);
     bounds[tracker.rule().name] = tracker.bounds();
   }
-  mark_unwatched(answer, filter, rules, ground.known);
-  ground.add_bounds(*answer.mutable_coverage());
+  mark_unwatched(answer, filter, rules, seen.known);
+  seen.add_bounds(*answer.mutable_coverage());
   add_alert_bounds(*answer.mutable_coverage(), alert_log, bounds,
                    {wall_from_ns(coverage.from_unix_ns()), wall_from_ns(coverage.to_unix_ns())});
   return answer;

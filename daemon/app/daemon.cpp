@@ -133,9 +133,9 @@ class Daemon final : public RunningDaemon {
 
   void answer_range(const v1::Range& range, Nanos usual, Effort effort, CallPtr call,
                     Answer answer) override {
-    RangeAnswer over_input = [this, effort, weak = std::weak_ptr(call),
-                              shared = std::make_shared<const Answer>(std::move(answer))](
-                                 TimeRange over, Call& to) {
+    RangeAnswer answer_on_pool = [this, effort, weak = std::weak_ptr(call),
+                                  shared = std::make_shared<const Answer>(std::move(answer))](
+                                     TimeRange over, Call& to) {
       pool_.proceed(weak.lock(), lane_for(effort, over.to - over.from), [this, over, shared, &to] {
         const auto cancelled = [&to] { return to.cancelled(); };
         (*shared)({archive(), over, [this] { return loaded_images(); }, cancelled}, to);
@@ -143,9 +143,9 @@ class Daemon final : public RunningDaemon {
     };
     if (live_ranges_) {
       live_ranges_->answer(from_oldest(stamped(range), oldest()), usual, std::move(call),
-                           std::move(over_input));
+                           std::move(answer_on_pool));
     } else {
-      answer_recorded(archive(), range, call, std::move(over_input));
+      answer_recorded(archive(), range, call, std::move(answer_on_pool));
     }
   }
 

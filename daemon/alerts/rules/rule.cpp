@@ -53,7 +53,7 @@ const ThresholdSpelling* spelling_of(std::string_view unit) {
 
 Threshold parse_threshold(std::string_view text) {
   const auto refuse = [text](const std::string& cause) {
-    return UsageError(fmt::format("\"{}\" is not a threshold", text.substr(0, 80)), cause,
+    return UsageError(fmt::format("{} is not a threshold", in_quotes(text)), cause,
                       R"(write it like "25%", "5% of host", "500 Mcycles/s" or "4x usual")");
   };
   const std::string_view start = trim(text.substr(0, 200));
@@ -144,8 +144,8 @@ void set_contexts(AlertRule& rule, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     const std::optional<Context> context = context_named(lower_case(trim(name)));
     if (!context || *context == Context::user || *context == Context::guest) {
-      throw UsageError(
-          fmt::format("\"{}\" is not a context in which modules run", name.substr(0, 80)), {}, fix);
+      throw UsageError(fmt::format("{} is not a context in which modules run", in_quotes(name)), {},
+                       fix);
     }
     rule.contexts.set(static_cast<std::size_t>(*context));
   }

@@ -14,9 +14,7 @@ namespace {
 
 constexpr double kFastestClock = 1e10;
 
-std::string quoted_pattern(std::string_view pattern) {
-  return fmt::format("\"{}\"", printable(pattern.substr(0, 80)));
-}
+std::string quoted_pattern(std::string_view pattern) { return printable(in_quotes(pattern)); }
 
 // "2-7,9".
 std::string cpu_ranges(const std::vector<unsigned>& cpus) {

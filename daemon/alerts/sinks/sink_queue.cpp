@@ -165,13 +165,13 @@ void SinkQueue::attempt_next(std::unique_lock<std::mutex>& lock) {
   } else if (!entry) {
     if (!failure) refresh_at_ = mono_now() + pace_.refresh;
   } else {
-    settle(entry->queued, failure);
+    settle(entry->queued_at, failure);
   }
 }
 
 // The parcel may have been dropped, or taken over, during the attempt.
-void SinkQueue::settle(MonoTime queued, const std::optional<DeliveryFailure>& failure) {
-  const auto is_it = [queued](const QueuedAlert& entry) { return entry.queued == queued; };
+void SinkQueue::settle(MonoTime queued_at, const std::optional<DeliveryFailure>& failure) {
+  const auto is_it = [queued_at](const QueuedAlert& entry) { return entry.queued_at == queued_at; };
   const auto entry = std::find_if(waiting_.begin(), waiting_.end(), is_it);
   if (entry == waiting_.end()) return;
   if (!failure) {
@@ -191,7 +191,7 @@ void SinkQueue::settle(MonoTime queued, const std::optional<DeliveryFailure>& fa
   entry->refused = refused;
   if (rejected) {
     drop(entry, failure->reason);
-  } else if (mono_now() - queued > pace_.give_up_after) {
+  } else if (mono_now() - queued_at > pace_.give_up_after) {
     drop(entry, fmt::format("after {}, {}", format_duration(pace_.give_up_after), failure->reason));
   }
   overtaking_ = refused && first_not_refused() != waiting_.end();

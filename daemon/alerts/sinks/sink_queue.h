@@ -70,7 +70,7 @@ class SinkQueue {
  private:
   struct QueuedAlert {
     v1::Alert alert;
-    MonoTime queued{};
+    MonoTime queued_at{};
     bool refused = false;
   };
 
@@ -80,7 +80,7 @@ class SinkQueue {
   std::deque<QueuedAlert>::iterator first_not_refused();
   void attempt_next(std::unique_lock<std::mutex>& lock);
   void note(const std::optional<DeliveryFailure>& failure);
-  void settle(MonoTime queued, const std::optional<DeliveryFailure>& failure);
+  void settle(MonoTime queued_at, const std::optional<DeliveryFailure>& failure);
   std::deque<QueuedAlert>::iterator drop(const std::deque<QueuedAlert>::iterator& entry,
                                          const std::string& why);
 

@@ -25,28 +25,28 @@ Listing listing_in(user::Reply reply) {
   return failed_listing(failed != nullptr ? failed->reason : "the child's answer makes no sense");
 }
 
-Listing ask_child(std::optional<user::HelperProcess>& child, ListingJob job,
-                  const std::function<bool()>& cancelled) {
-  if (!child) child.emplace();
-  child->work(mono_now());  // restarts one that has failed
+Listing ask_helper(std::optional<user::HelperProcess>& helper, ListingJob job,
+                   const std::function<bool()>& cancelled) {
+  if (!helper) helper.emplace();
+  helper->work(mono_now());  // restarts one that has failed
   // The child keeps `take` if it meets an obstacle.
   const auto listing = std::make_shared<std::optional<Listing>>();
   const auto take = [listing](user::Reply reply, const Descriptors& /*unused*/) {
     *listing = listing_in(std::move(reply));
   };
-  const bool asked = child->ask(user::ListCode{std::move(job)}, {}, take);
+  const bool asked = helper->ask(user::ListCode{std::move(job)}, {}, take);
   const MonoTime deadline = mono_now() + kLongestListing;
-  while (asked && !*listing && !child->obstacle() && mono_now() < deadline &&
+  while (asked && !*listing && !helper->obstacle() && mono_now() < deadline &&
          !(cancelled && cancelled())) {
-    pollfd readable{child->fd(), POLLIN};
+    pollfd readable{helper->fd(), POLLIN};
     ::poll(&readable, 1, kPollMilliseconds);
-    child->work(mono_now());
+    helper->work(mono_now());
   }
-  if (const auto obstacle = child->obstacle()) {
+  if (const auto obstacle = helper->obstacle()) {
     return failed_listing(obstacle->reason, obstacle->fix_as_sentence());
   }
   if (*listing) return std::move(**listing);
-  child.reset();
+  helper.reset();
   return failed_listing("the child did not answer in time");
 }
 
@@ -54,9 +54,9 @@ Listing ask_child(std::optional<user::HelperProcess>& child, ListingJob job,
 
 ListFunction lister_for(const Caller& caller, std::function<bool()> cancelled) {
   return [caller, cancelled = std::move(cancelled),
-          child = std::make_shared<std::optional<user::HelperProcess>>()](ListingJob job) {
+          helper = std::make_shared<std::optional<user::HelperProcess>>()](ListingJob job) {
     job.caller = caller;
-    return ask_child(*child, std::move(job), cancelled);
+    return ask_helper(*helper, std::move(job), cancelled);
   };
 }
 

@@ -112,7 +112,7 @@ bool can_parse() {
   return true;
 }
 
-void prepare_child() {
+void prepare_helper() {
   ::prctl(PR_SET_NAME, "kheatd-files");
   close_all_but({kChildSocket});
   // When memory runs out, a parser is a better victim than the daemon.
@@ -129,7 +129,7 @@ UniqueFd watch_for_ended_jobs() {
 }
 
 int serve_daemon() {
-  prepare_child();
+  prepare_helper();
   const Started started{can_parse()};
   release_library_pages();
   const UniqueFd ended = watch_for_ended_jobs();

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "common/text.h"
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
 #include "daemon/collect/tracers/switched_tracer.h"
@@ -23,7 +24,7 @@ constexpr std::chrono::seconds kTraceWatchInterval{1};
 std::set<std::string> checked_trace_names(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (std::ranges::count(trace_names(), name) != 0) continue;
-    throw UsageError(fmt::format("there is no trace called \"{}\"", name.substr(0, 80)), "",
+    throw UsageError(fmt::format("there is no trace called {}", in_quotes(name)), "",
                      fmt::format("use one of {}", fmt::join(trace_names(), ", ")));
   }
   return {names.begin(), names.end()};
