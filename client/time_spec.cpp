@@ -118,7 +118,7 @@ bool could_be_day_and_month(std::string_view text) {
   return less >= 1 && less <= 12 && more <= 31;
 }
 
-// As a script writes one. It has no reason to start with a zero.
+// A count of seconds as a script writes it: digits, without a leading zero.
 bool is_count_of_seconds(std::string_view text) { return all_digits(text) && text[0] != '0'; }
 
 // A number alone is seconds, unless people also write a time of day or a date that way.

@@ -15,7 +15,7 @@ const VIEWS = new Map([
   ['callers', {title: 'Callers and callees', draw: drawCallers}],
   ['code', {title: 'Code', draw: drawCode}],
 ]);
-// Only a sample is at an instruction.
+// Only samples have instruction addresses, so a traced measure has no code view.
 if (!SAMPLED) VIEWS.delete('code');
 
 const searchBox = /** @type {HTMLInputElement} */ (byId('search'));

@@ -80,7 +80,7 @@ function gatherLanes({dimension, column}, most) {
 }
 
 /**
- * The share of the selected span that was idle. What was stolen, lost or withheld is not.
+ * The share of the selected span that was idle. Stolen, lost or withheld time is not idle.
  * @param {number | null} cpu
  * @param {number} busy cores
  */

@@ -40,7 +40,7 @@ function grouped(items, keyOf) {
 }
 
 /**
- * Each path is the node where a stack ends, and the caller that the way up has reached.
+ * Each path is the node where a stack ends, and the caller that the walk up has reached.
  * @param {{leaf: number, at: number}[]} paths
  * @returns {Branch[]}
  */
@@ -132,7 +132,7 @@ class TreeTable {
   }
 
   /**
-   * Goes on for as long as there is only one way.
+   * Opens a line, and keeps opening for as long as there is only one branch.
    * @param {Element} line
    */
   open(line) {

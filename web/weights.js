@@ -90,7 +90,7 @@ class Weights {
 }
 
 /**
- * What is shown, and in a comparison what it is held against.
+ * What is shown, and in a comparison what it is compared with.
  * @type {{now: Weights, before: Weights | null}}
  */
 let weights;

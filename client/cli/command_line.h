@@ -20,7 +20,7 @@ struct CommandLine {
 CommandLine parse_command_line(const std::vector<std::string>& words,
                                const std::vector<Command>& commands);
 
-// The command with its own `fail` that the words ask for, even if they do not parse. Else null.
+// The command that the words name, even if they do not parse, if it has its own `fail`. Else null.
 const Command* command_with_own_failure(const std::vector<std::string>& words,
                                         const std::vector<Command>& commands);
 

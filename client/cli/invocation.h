@@ -46,7 +46,8 @@ class Invocation {
   std::optional<Nanos> duration(const std::string& name) const;
   const std::vector<std::string>& workload() const { return arguments_.workload; }
 
-  // With `-- COMMAND`, its life. With --standalone and nothing else, the next 10 s.
+  // With `-- COMMAND`, the range is the command's life. With --standalone and nothing else, the
+  // next 10 s.
   v1::Range range() const;
   v1::Filter filter() const;
   // From --measure or --off-cpu. Empty for CPU time.
@@ -69,12 +70,12 @@ class Invocation {
   // Drops the connection, so that the next use makes a new one.
   void disconnect();
 
-  // Sends a request, parses each answer into `answer` and calls `each`, until the request ends.
-  // `-- COMMAND` is let go once the request is sent, and its end sends Finish. So does the first
-  // Ctrl-C or SIGTERM; a second one ends kheat.
+  // Sends a request, parses each answer into `answer` and calls `each`, until the request ends. `--
+  // COMMAND` starts once the request is sent, and its end sends Finish. So does the first Ctrl-C or
+  // SIGTERM; a second one ends kheat.
   void stream(const Message& request, Message& answer, const std::function<void()>& each);
 
-  // Makes stream() let `-- COMMAND` go only after the first answer.
+  // Makes stream() start `-- COMMAND` only after the first answer.
   void hold_workload();
 
   // After stream(): how `-- COMMAND` ended, as a shell would say it. 0 if there is none.

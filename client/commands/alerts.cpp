@@ -23,7 +23,7 @@ int run_alerts(Invocation& invocation) {
   });
 }
 
-// From a little before the rise, so that the timeline shows it.
+// The report starts a minute before the alert, so that its timeline shows the rise.
 int save_alert_report(Invocation& invocation, const v1::Alert& alert) {
   v1::ExportRequest request;
   request.set_format("html");

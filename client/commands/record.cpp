@@ -28,7 +28,8 @@ std::string recorded_so_far(const v1::RecordAnswer& progress, std::uint64_t byte
       count_of(progress.samples(), "sample"), size);
 }
 
-// One line on a terminal, redrawn. A command's own output would tangle with it.
+// One line on a terminal, redrawn. It is not shown with `-- COMMAND`, whose output would mix with
+// it.
 class RecordProgress {
  public:
   explicit RecordProgress(const Invocation& invocation)

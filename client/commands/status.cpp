@@ -58,7 +58,7 @@ std::string samples_summary(const v1::StatusAnswer& status) {
   return text;
 }
 
-// Those that have hurt since the start, but for any that is listed as a problem.
+// The bounds that were met since the start, except those already listed as problems.
 std::string bounds_summary(const v1::StatusAnswer& status, bool problems_shown) {
   std::string text;
   for (const v1::BoundMet& bound : status.coverage().bounds()) {
@@ -105,7 +105,7 @@ std::string counters_table(const v1::StatusAnswer& status) {
 
 std::string format_status(const v1::StatusAnswer& status, bool verbose, bool of_file) {
   const WallTime now = wall_now();
-  // The daemon behind --file is kheat's own business.
+  // The daemon behind --file is private, so its health is not shown.
   std::string text = of_file ? "" : status_headline(status, now) + '\n';
   text += status_entry(status.mode() == "live" ? "Sampling" : "Recorded", sampling_summary(status));
   text += status_entry("Samples", samples_summary(status));

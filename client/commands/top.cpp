@@ -27,7 +27,7 @@ int run_top(Invocation& invocation) {
   if (wants_live_view(invocation)) return run_live_view(invocation);
   auto request = invocation.request<v1::TopRequest>();
   request.set_by(invocation.value("--by"));
-  // That is how modules are sorted unless told otherwise.
+  // Modules are sorted by charged time by default.
   if (invocation.value("--sort") != "charged") request.set_sort(invocation.value("--sort"));
   request.set_limit(invocation.limit(20));
   return show_measure<v1::TopAnswer>(invocation, request, [&](const v1::TopAnswer& answer) {

@@ -76,7 +76,7 @@ int Child::stop(Nanos patience) {
   const MonoTime deadline = mono_now() + patience;
   while (!status()) {
     if (mono_now() > deadline) kill(pid_, SIGKILL);
-    // One that is stuck in the kernel dies when it gets out, and is left to init.
+    // A process that is stuck in the kernel dies when it gets out, and is left to init.
     if (mono_now() > deadline + kTimeToDie) status_ = kKilledBySignal + SIGKILL;
     usleep(1000);
   }

@@ -18,7 +18,7 @@
 namespace kheat {
 namespace {
 
-// Protobuf parses no more.
+// Protobuf cannot parse a larger message.
 constexpr std::size_t kLargestAnswer = 2'000'000'000;
 
 // This bounds connect() too, which waits while a stopped daemon's backlog is full.
@@ -107,8 +107,8 @@ struct Connection::State {
                        "check it with systemctl status kheatd");
   }
 
-  // A daemon that runs reads its sockets at once, however many queries wait. The kernel says
-  // whether it has, and it ignores a Cancel for a call that is not open.
+  // A daemon that runs reads its sockets at once, however many queries wait. SIOCOUTQ says whether
+  // it has. The keepalive is a Cancel for a call that is not open, which the daemon ignores.
   void check_pulse() {
     const Nanos silence = mono_now() - last_sign_of_life;
     if (silence < patience.with_reading / 10) return;

@@ -24,8 +24,8 @@ class Disconnected : public Error {
 
 // A client's end of the socket. One thread. Errors that the daemon sends are thrown.
 //
-// An answer may rightly take hours, so no request has a deadline. The daemon has one: while it is
-// silent it is sent messages that ask nothing, and it counts as gone if it stops reading them.
+// An answer may rightly take hours, so no request has a deadline. Instead, a silent daemon is sent
+// keepalive messages, and counts as gone if it stops reading them.
 class Connection {
  public:
   enum class Progress : std::uint8_t { answered, ended, waiting };

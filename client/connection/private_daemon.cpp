@@ -21,7 +21,7 @@
 namespace kheat {
 namespace {
 
-// It writes what is pending first.
+// The daemon writes its pending history before it stops.
 constexpr Nanos kTimeToStop = 10 * kSecond;
 
 // Beside kheat, as in a build or in bin/ and sbin/ of one prefix; else wherever PATH has it.
@@ -45,7 +45,8 @@ std::string name_for_state_directory() {
               "set TMPDIR to a directory that you can write");
 }
 
-// The daemon removes it, unless that is killed. One of another user's is not the daemon's.
+// The daemon removes its directory, unless it is killed. A directory that another user owns is not
+// the daemon's.
 void remove_if_left(const std::string& path) {
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) return;

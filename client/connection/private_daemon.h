@@ -25,8 +25,8 @@ class PrivateDaemon {
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
 
-  // Waits until it is sampling, or has read its recordings. Throws its own error if it fails.
-  // There is only one connection, and the daemon stops when that closes.
+  // Waits until it is sampling, or has read its recordings. Throws the daemon's own error if it
+  // fails. There is only one connection, and the daemon stops when that closes.
   std::unique_ptr<Connection> connect(Nanos patience);
 
   // For when the connection is lost: throws what the daemon said as it ended.

@@ -88,7 +88,7 @@ void Session::pump(Message& answer, const std::function<void()>& each) {
     }
   }
   if (!runs_workload || !workload_->released()) return;
-  // One that outlives --for is stopped by kheat, which is no failure of its own.
+  // kheat stops a command that outlives --for, which does not count as the command's failure.
   const int status = workload_->stop(2 * kSecond);
   workload_status_ = finished ? status : 0;
   if (workload_status_ != 0 && !interrupted) {

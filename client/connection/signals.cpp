@@ -12,7 +12,7 @@
 namespace kheat {
 namespace {
 
-// A handler has no other way to find it.
+// Global, since a signal handler has no other way to find the pipe.
 volatile std::sig_atomic_t signal_pipe_end = -1;
 
 void note_signal(int signal) {

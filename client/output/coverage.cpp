@@ -20,7 +20,7 @@ Nanos covered_time(const v1::Coverage& coverage) {
   return Nanos(std::llround(coverage.covered_seconds() * kSecond.count()));
 }
 
-// Where a range reaches back before the data, as it does soon after the daemon starts, that start.
+// The start of the range, or of the data if that is later, as it is soon after the daemon starts.
 WallTime first_data(const v1::Coverage& coverage) {
   const bool late = coverage.covered_seconds() > 0 && !coverage.gaps().empty() &&
                     coverage.gaps(0).from_unix_ns() == coverage.from_unix_ns();
@@ -74,7 +74,8 @@ void add_gap_caveats(const v1::Coverage& coverage, WallTime now, Caveats& caveat
   caveats.losses.push_back(fmt::format("{}; the figures are for the other {}.", text, covered));
 }
 
-// Stolen time is withheld too, and has a line of its own. The rest is spent in the kernel.
+// `unseen` includes the samples lost to steal time, which has a line of its own. The rest of them
+// fell in the kernel.
 void add_blind_spots(const v1::Coverage& coverage, Topics topics, std::vector<std::string>& lines) {
   // One process tree says nothing of how busy the machine is.
   const double in_use = coverage.scoped() ? coverage.cpus() : coverage.busy_cores();
@@ -89,7 +90,7 @@ void add_blind_spots(const v1::Coverage& coverage, Topics topics, std::vector<st
   // `unseen` counts all CPUs, whatever was recorded.
   const double expected =
       std::max(static_cast<double>(coverage.samples()), per_core * coverage.cpus());
-  // So much of it may be the very reason that no kernel code shows.
+  // With this share withheld, that may be the very reason that no kernel code shows.
   constexpr double kHidesTheKernel = 0.25;
   if (withheld > 10 &&
       withheld > (topics.kernel_code ? kWorthANotice : kHidesTheKernel) * expected) {

@@ -21,7 +21,7 @@ struct Topics {
   bool tasks = false;        // processes or threads, shown or selected by name
 };
 
-// What makes the numbers less than whole.
+// Why the numbers may be incomplete.
 struct Caveats {
   std::vector<std::string> losses;  // data that should be there and is not; the gravest first
   std::vector<std::string> limits;  // how the machine or history is; one short line each

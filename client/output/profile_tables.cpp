@@ -138,7 +138,7 @@ Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
                trend_column(answer.trend_seconds(), answer.coverage(), now),
                {""}});
   for (const v1::ModuleRow& row : answer.rows()) {
-    // It keeps room for the remark's first word.
+    // The trend's cell keeps room for the remark's first word, which may replace it.
     std::string trend = trend_cell(row);
     while (!row.loaded() && display_width(trend) < kUnloaded.size()) trend += ' ';
     table.add({rate_text(row.charged_cores(), answer.coverage()),

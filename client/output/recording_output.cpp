@@ -67,8 +67,9 @@ void RecordingOutput::add(const v1::RecordAnswer& answer) {
   ending_ = answer.ending();
 }
 
-// A kill can cut a long write short. So the new ending goes first, by which a reader knows what
-// follows the old one to be unfinished, and the few bytes that replace the old one go last.
+// A kill can cut a long write short, so the order matters. The new ending is written first, which
+// tells a reader that the bytes after the old ending are unfinished. The few bytes that overwrite
+// the old ending are written last.
 void RecordingOutput::append_to_file(std::string_view piece) {
   const std::size_t head = std::min(ending_.size(), piece.size());
   const std::size_t tail = std::max(head, piece.size() - head);

@@ -13,7 +13,7 @@ namespace kheat {
 
 // The file that a stream of RecordAnswer goes to. A regular file is valid from the moment that it
 // has its name, since each answer's ending is written too and then overwritten, so even `kill -9`
-// leaves one to read. One that was there before is kept until the first samples come.
+// leaves one to read. An existing file is kept until the first samples come.
 class RecordingOutput {
  public:
   // "-" is standard output. Throws Error if the path cannot be written.

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kGutter = 2;
 constexpr std::size_t kNarrowestCut = 10;
-// In a pipe, asides give way at the first width, and names at the second.
+// In a pipe, `aside` columns shrink to fit kPipeWidth, and names to fit kWidestInPipe.
 constexpr std::size_t kPipeWidth = 80;
 constexpr std::size_t kWidestInPipe = 132;
 constexpr std::size_t kNarrowestCutInPipe = 48;

@@ -16,7 +16,7 @@ namespace {
 
 std::string id_text(std::uint32_t id) { return id == 0 ? "" : std::to_string(id); }
 
-// What makes the figures less than whole. Bounds that count samples do not bear on a trace.
+// Why the figures may be incomplete. Bounds that count samples do not bear on a trace.
 std::string trace_warnings(const v1::Coverage& coverage) {
   std::string text;
   if (coverage.kernel_hidden()) {

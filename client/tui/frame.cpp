@@ -32,15 +32,15 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 17> kKeyHelp
     {"q, Ctrl-C", "quit"},
 }};
 
-// Both ends of a row. The left one gives way.
+// Puts a text at each end of a row. The left one is cut if they do not fit.
 std::string spread(const std::string& left, const std::string& right, std::size_t width) {
   const std::size_t room = width - std::min(width, display_width(right) + 1);
   const std::string cut = cut_to(left, room);
   return cut + std::string(room - display_width(cut) + 1, ' ') + right;
 }
 
-// Losses first, then limits, as far as there is room. That there is no PMU is always so, and has a
-// shorter place in the last line but one.
+// Losses first, then limits, as far as there is room. The lack of a PMU is permanent, so
+// totals_line() has a shorter note for it.
 std::vector<Spans> notice_lines(const Surroundings& surroundings, Room terminal, WallTime now) {
   if (!surroundings.coverage) return {};
   v1::Coverage coverage = *surroundings.coverage;

@@ -72,7 +72,7 @@ class LiveView {
           navigator_.press(*key, body_room(surroundings_, terminal_.room(), now), now);
       if (outcome == Navigator::Outcome::quit) return false;
       if (outcome == Navigator::Outcome::ask_again) {
-        // Their screen may be gone.
+        // The pending jobs' screen may be gone.
         jobs_.clear();
         next_round_ = {};
         moved_ = true;
@@ -106,7 +106,7 @@ class LiveView {
     Connection& connection = invocation_.connection();
     round_began_ = mono_now();
     if (mono_now() >= next_status_) add_status_job();
-    // What stands still need not be asked for twice.
+    // A range that stands still is asked for only once.
     if (std::exchange(moved_, false) || navigator_.period().live()) add_screen_jobs();
     if (!invocation_.recorded()) add_alerts_job();
     if (jobs_.empty()) {
@@ -166,7 +166,7 @@ class LiveView {
          }});
   }
 
-  // What it costs now, this view's questions included, and not its mean since the start.
+  // What the daemon costs now, this view's questions included, and not its mean since the start.
   void note_own_cost() {
     const v1::OwnCost& cost = status_.cost();
     const double seconds = to_seconds(mono_now() - cost_read_);

@@ -205,8 +205,9 @@ bool Navigator::move_between_tabs(int key, const Page& page) {
   if (key == keys::kBackTab) return switch_to((level.current + count - 1) % count);
   if (key >= '1' && key <= '9') return switch_to(static_cast<std::size_t>(key - '1'));
   if (key == '0') return switch_to(9);
-  // A letter is about the line under the cursor. If that has no such view, the tab with that letter
-  // would pass for one. Only in a function's own tabs is every line about the same thing.
+  // A letter opens a view of the line under the cursor. If the line has no such view, switching to
+  // the tab with that letter would look like one. That is right only in a function's own tabs,
+  // where every line is about the same function.
   if (!page.lines.empty() && level.subject.kind != Subject::Kind::function) return false;
   for (std::size_t i = 0; i < count; ++i) {
     if (key != 0 && level.panes[i].tab.key == key) return switch_to(i);

@@ -158,7 +158,7 @@ std::optional<WallTime> AlertLog::forgotten_until() const {
   return wall_from_ns(first->alert.ended_unix_ns());
 }
 
-// An open one only if all are.
+// The resolved alert that ended first, or an open alert if none is resolved.
 std::vector<AlertLog::Entry>::const_iterator AlertLog::first_to_end() const {
   return std::min_element(entries_.begin(), entries_.end(), [](const Entry& a, const Entry& b) {
     return std::pair(is_open(a.alert), a.alert.ended_unix_ns()) <

@@ -23,10 +23,10 @@ class AlertLog {
   struct Entry {
     v1::Alert alert;
     std::string evidence;        // serialized
-    std::uint64_t revision = 0;  // the book's, when its state last changed
+    std::uint64_t revision = 0;  // the log's revision when the alert last changed state
 
     v1::Alert with_evidence() const;
-    // With its evidence, and open even if it has since been resolved.
+    // The alert as it was raised: with its evidence, and open even if it has since been resolved.
     v1::Alert as_raised() const;
   };
 
@@ -48,9 +48,9 @@ class AlertLog {
   std::uint64_t revision() const { return revision_; }
   std::uint64_t last_id() const { return last_id_; }
   std::uint64_t forgotten() const { return forgotten_; }
-  // Alerts that ended up to this moment may be forgotten. Nothing if none is.
+  // Alerts that ended up to this moment may have been forgotten. Nothing if none has been.
   std::optional<WallTime> forgotten_until() const;
-  // How often each rule has fired since the book was read.
+  // How often each rule has fired since the log was loaded.
   const std::map<std::string, std::uint64_t>& fired() const { return fired_; }
 
  private:

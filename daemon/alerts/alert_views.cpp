@@ -78,7 +78,7 @@ void mark_blind(v1::AlertsAnswer& answer, const AlertRule& rule) {
   }
 }
 
-// What the windows of a trial gave its rules to work on.
+// What a trial's windows held: which code, which CPUs, and how much time only as coarse means.
 class TrialWindows {
  public:
   explicit TrialWindows(Nanos shortest_span) : shortest_span_(shortest_span) {}

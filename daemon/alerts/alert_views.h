@@ -10,7 +10,8 @@
 // Answers about alerts. Any thread.
 namespace kheat {
 
-// A tracker that knows the usual costs of the day before `until`, outside the book's alerts.
+// A tracker that has learnt the usual costs from the day before `until`, leaving out the times when
+// a module had an alert open in the log.
 RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, WallTime until,
                                  const AlertLog& alert_log);
 
@@ -18,8 +19,8 @@ RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, 
 std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
                                     const std::vector<AlertRule>& configured);
 
-// What the rules would have raised in the source's range, and what they could not test, of all
-// that they and `filter` name.
+// The alerts that the rules would have raised in the input's range. The answer also says which of
+// the modules that the rules and `filter` name could not be tested.
 v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput& input,
                            const v1::Filter& filter = {});
 
@@ -47,8 +48,8 @@ void mark_unable_rules(v1::AlertsAnswer& answer, const std::vector<AlertRule>& r
 void mark_unwatched(v1::AlertsAnswer& answer, const v1::Filter& filter,
                     std::vector<AlertRule> rules, const KnownCode& known);
 
-// The rules with their states, and every alert in the book that changed after `revision`; without
-// one, every alert.
+// The rules with their states, and the alerts in the log that changed after `revision`, or all of
+// them if it is not given.
 v1::AlertsAnswer list_alerts(const AlertLog& alert_log, const std::vector<AlertRule>& rules,
                              std::optional<std::uint64_t> revision = {});
 

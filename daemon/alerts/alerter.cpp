@@ -15,12 +15,12 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kMostQueuedWindows = 64;
-// Windows wait no longer to be judged. If none comes in this time, the rules are blind.
+// The longest that a window waits to be judged. If none comes in this time, the rules are blind.
 constexpr std::chrono::seconds kLongestRest{10};
-// For the deliveries under way at exit. One that is cut short is made again after the next start.
+// How long deliveries may go on at exit. One that is cut short is repeated after the next start.
 constexpr Nanos kPatienceWithSinks = kSecond;
 constexpr Nanos kPauseAfterFailedSave = 5 * kSecond;
-// How long it is a problem that earlier alerts could not be read.
+// How long status reports that earlier alerts could not be read.
 constexpr Nanos kFileLossShown = kHour;
 
 v1::Alert trial_alert(WallTime now) {
@@ -35,7 +35,7 @@ v1::Alert trial_alert(WallTime now) {
   return alert;
 }
 
-// Reports once the last sink has let go of it.
+// Collects the sinks' outcomes, and reports them when the last sink queue releases it.
 class SinkTrial {
  public:
   explicit SinkTrial(std::function<void(const v1::TestSinksAnswer&)> done)
@@ -115,7 +115,7 @@ void Alerter::offer(WindowPtr window) {
 }
 
 void Alerter::reconfigure(const AlertOptions& options) {
-  std::vector<std::shared_ptr<SinkQueue>> queues;  // the old ones end after the lock
+  std::vector<std::shared_ptr<SinkQueue>> queues;  // the old ones are destroyed after the unlock
   const std::lock_guard lock(mutex_);
   std::vector<v1::Alert> open;
   for (const AlertLog::Entry& entry : alert_log_.entries()) {
@@ -157,7 +157,7 @@ void Alerter::run() {
   }
 }
 
-// If no window waits, none has come for too long.
+// Judges the oldest queued window. An empty queue means that none has come for too long.
 void Alerter::judge_next(std::unique_lock<std::mutex>& lock) {
   WindowPtr window;
   if (!windows_.empty()) {
@@ -178,7 +178,7 @@ void Alerter::judge_next(std::unique_lock<std::mutex>& lock) {
     window.reset();
     lock.lock();
   } catch (const std::bad_alloc&) {
-    // The trackers may now disagree with the book, so they start again from it.
+    // The trackers may now disagree with the alert log, so they are rebuilt from it.
     trackers_.clear();
     rules_applied_ = nullptr;
     lock.lock();
@@ -255,7 +255,8 @@ void Alerter::announce(const v1::Alert& alert) {
   log_alert(alert, surroundings_.whole_host);
 }
 
-// A sink that works is about to take what waits for it, and after a crash would get that twice.
+// While the daemon runs, only a failing sink's queue is saved. A working sink is about to take its
+// alerts, and would get them again after a crash.
 std::vector<v1::AlertFile::Unsent> Alerter::unsent_to_keep() const {
   std::vector<v1::AlertFile::Unsent> all;
   const std::lock_guard lock(mutex_);
@@ -311,7 +312,7 @@ void Alerter::add_bounds(v1::Coverage& coverage, TimeRange range) const {
   add_alert_bounds(coverage, alert_log_, bounds_, range);
 }
 
-// Its thread reads history and writes the alert file, so a disk that hangs holds it up.
+// The alerter's thread reads history and writes the alert file, so a disk that hangs holds it up.
 std::optional<std::string> Alerter::stuck() const {
   const Nanos silence = mono_now() - judged_at_;
   if (silence <= surroundings_.longest_silence) return std::nullopt;

@@ -19,16 +19,22 @@
 
 namespace kheat {
 
-// The live daemon's alerts: runs the rules over each window on a thread of its own, keeps the book
-// and what the sinks are owed on disk, and tells the sinks. Any thread; only its making and its end
-// wait for a disk or a sink.
+// Raises the live daemon's alerts. Testing the rules reads history, and an alert is written to disk
+// and sent to sinks; none of that may hold up sampling. So offer() only queues a window, and the
+// alerter's own thread runs each rule's RuleTracker over it, records the transitions in the alert
+// log, and hands the changed alerts to one SinkQueue for each sink. The log and the undelivered
+// alerts are saved, so both survive a restart.
+//
+// The service in serve_alerts.cpp owns it. Any thread may call it, and only the constructor and the
+// destructor wait for a disk or a sink. The queue of windows is bounded, and drops the oldest. In a
+// quiet period (see QuietDetector) the thread wakes every 10 s instead of for each window.
 class Alerter {
  public:
   struct Surroundings {
     const Archive& archive;
     std::string state_dir;  // empty: alerts are forgotten at exit
     bool whole_host = true;
-    Nanos longest_silence = kMinute;  // of its thread, before that counts as stuck
+    Nanos longest_silence = kMinute;  // after this, the thread counts as stuck
   };
 
   Alerter(Surroundings surroundings, const AlertOptions& options);
@@ -42,7 +48,7 @@ class Alerter {
   // Sends a marked trial to every sink, and calls `done` when each has taken or refused it.
   void test_sinks(std::function<void(const v1::TestSinksAnswer&)> done);
 
-  // What `read` makes of the book, which it must not keep.
+  // Returns `read(alert_log)`, called under the lock. `read` must keep no reference to the log.
   template <typename Read>
   auto read_log(Read read) const {
     const std::lock_guard lock(mutex_);
@@ -87,7 +93,7 @@ class Alerter {
   std::uint64_t turned_away_ = 0;
   bool stopping_ = false;
 
-  // The thread's own.
+  // Only the alerter's thread uses these.
   std::shared_ptr<const std::vector<AlertRule>> rules_applied_;
   std::vector<RuleTracker> trackers_;
   std::uint64_t saved_revision_ = 0;

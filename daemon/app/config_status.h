@@ -18,8 +18,8 @@ namespace kheat {
 // reload() is for the main thread, report() for any.
 class ConfigStatus {
  public:
-  // Puts a configuration in force, and returns the keys that it had to leave. Throws Error, and
-  // has then changed nothing.
+  // Puts a configuration in force, and returns the keys that need a restart. Throws Error, and has
+  // then changed nothing.
   using Apply = std::function<std::vector<std::string>(Config)>;
 
   // The file that the flags name is taken to be in force.
@@ -47,7 +47,7 @@ class ConfigStatus {
 
   mutable std::mutex mutex_;
   mutable OnDisk on_disk_;
-  std::optional<std::string> text_in_force_;  // nothing while parts of two are
+  std::optional<std::string> text_in_force_;  // nothing after a partial reload
   std::optional<FeatureState> trouble_;       // with the last reload
   std::uint64_t reloads_ = 0;
   std::uint64_t reloads_refused_ = 0;

@@ -37,11 +37,11 @@ class Daemon final : public RunningDaemon {
         only_client_(std::move(use.client)),
         first_config_(std::make_shared<const Config>(load_config(flags_))),
         config_(first_config_) {
-    // Only now that signals are held back, so that none can end the process and leave it behind.
+    // Made only once signals are blocked, so that none can end the process and leave the directory.
     if (use.temporary_state) temporary_state_.emplace(flags_.state_dir.value_or(""));
   }
 
-  // Clients go first, then whatever works for them, then the sources. Features go once the last
+  // Stops the servers, then the queries, then the collector. The services go only after the last
   // window has reached them.
   ~Daemon() override {
     if (server_) server_->stop();
@@ -261,7 +261,7 @@ class Daemon final : public RunningDaemon {
     });
   }
 
-  // Returns the keys that it had to leave as they were.
+  // Returns the changed keys that need a restart.
   std::vector<std::string> apply(Config wanted) {
     // First, since it alone can fail.
     http_->configure(wanted.http);

@@ -90,7 +90,7 @@ void prepare_process(bool exit_with_parent) {
   files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 65536));
   setrlimit(RLIMIT_NOFILE, &files);
 
-  // Both show as a failed write instead.
+  // With these ignored, a write fails with an error instead of killing the daemon.
   for (const int number : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(number, SIG_IGN));
 
   if (exit_with_parent) {
@@ -141,7 +141,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ValidationError& error) {
-    // kheat --standalone passes this on, and it says all that --help would.
+    // No pointer to --help: kheat --standalone passes this error on, and its cause says enough.
     throw UsageError("cannot use that value", error.what());
   } catch (const CLI::ParseError& error) {
     throw UsageError("cannot use those options", error.what(), "see kheatd --help");

@@ -18,7 +18,7 @@ bool could_be_map_table(std::size_t size) {
 
 }  // namespace
 
-// Inlined into a caller, they read to GCC as a mismatch of `new` and free().
+// These are not inlined, since GCC would then warn of a mismatch of `new` and free().
 [[gnu::noinline]] void* operator new(std::size_t size) {
   // malloc touches few of a large block's pages, so it costs little if the meter refuses it.
   void* block = std::malloc(size);

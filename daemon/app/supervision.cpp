@@ -17,7 +17,7 @@
 namespace kheat {
 namespace {
 
-// Its default is to be ignored, so it harms no process that has taken over the asker's id.
+// SIGURG is ignored by default, so it harms no process that has reused the asker's pid.
 constexpr int kReloadAnswerSignal = SIGURG;
 // Less than the 90 s that systemd allows, so that the journal gets the reason.
 constexpr Nanos kPatienceWithReload = kMinute;

@@ -8,11 +8,11 @@
 
 namespace kheat {
 
-// Hands each window to the listeners, in order. Sampling begins before the features have
+// Hands each window to the listeners, in order. Sampling begins before the services have
 // subscribed, so it keeps the first windows until open(). Any thread.
 class WindowFeed {
  public:
-  // Returns false to leave.
+  // Returns false to unsubscribe.
   using Listener = std::function<bool(const WindowPtr&)>;
 
   // Never waits for a listener.

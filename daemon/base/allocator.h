@@ -2,8 +2,8 @@
 
 namespace kheat {
 
-// Makes malloc give freed memory back soon, but for what the next window of this many CPUs will
-// need again. Call it before any thread starts.
+// Makes malloc give freed memory back soon, except what the next window of this many CPUs will need
+// again. Call it before any thread starts.
 void size_heap_for(int cpus);
 
 }  // namespace kheat

@@ -6,11 +6,11 @@
 
 namespace kheat {
 
-// Exponential backoff: when to try again after failures. The first may be a passing shortage or a
-// busy machine, so the pause starts short and grows. Assign {} after a success.
+// Exponential backoff: when to try again after failures. The first failure may be a passing
+// shortage or a busy machine, so the pause starts short and grows. Assign {} after a success.
 class Backoff {
  public:
-  // Not a member, since there is a Backoff for each process and each file.
+  // Passed to fail() rather than stored, since there is a Backoff for each process and each file.
   struct Pace {
     Nanos first{};
     Nanos longest{};

@@ -39,7 +39,7 @@ void MemoryMeter::allocating(std::size_t bytes, bool may_throw) {
 }
 
 void MemoryMeter::freed(std::size_t bytes) noexcept {
-  // What another thread allocated earns no credit.
+  // Freeing what another thread allocated must not take the count below zero.
   held_ = std::max<std::int64_t>(held_ - static_cast<std::int64_t>(bytes), 0);
   const std::int64_t spare = drawn_ - held_ - kDrawStep;
   if (spare < kDrawStep) return;

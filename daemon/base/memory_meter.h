@@ -37,8 +37,8 @@ class MemoryMeter {
  public:
   static constexpr std::int64_t kOverdraft = 4 << 20;
 
-  // For code that `new` must not throw in, such as a destructor that allocates. It is still
-  // counted.
+  // For code that `new` must not throw in, such as a destructor that allocates. What that code
+  // allocates is still counted.
   class Lenient {
    public:
     Lenient() { ++lenient; }

@@ -23,7 +23,7 @@ struct ReportParts;
 // What a request without a range is about.
 inline constexpr Nanos kUsualRange = 10 * kSecond;
 
-// The running daemon, as each of its features (services.h) sees it. Any thread.
+// The running daemon, as each of its services (services.h) sees it. Any thread.
 class RunningDaemon {
  public:
   // Answers the call once, over the input's range.
@@ -50,14 +50,14 @@ class RunningDaemon {
 
   // Adds to what `kheat status` and /metrics show.
   virtual void on_health(std::function<void(Health&)> report) = 0;
-  // All that those reports say now.
+  // The daemon's health now, with what each on_health() callback adds.
   virtual Health health() const = 0;
   // Adds labelled series to /metrics: see daemon/server/metrics.h.
   virtual void on_metrics(std::function<void(Metrics&)> report) = 0;
 
   // Adds to each HTML report, on the query pool.
   virtual void on_report(std::function<void(const Peer&, ReportParts&)> add) = 0;
-  // Calls all of those.
+  // Calls every on_report() callback.
   virtual void add_report_parts(const Peer& peer, ReportParts& parts) const = 0;
 
   // Serves GET requests for a path, where HTTP is configured. Those under /debug/pprof/ also need

@@ -16,7 +16,7 @@ namespace kheat {
 namespace {
 
 constexpr TimeRange kAllTime{WallTime::min(), WallTime::max()};
-// Only alerts that are open have not ended before this.
+// A range that selects only the open alerts.
 constexpr TimeRange kFromNowOn{kAllTime.to, kAllTime.to};
 
 v1::AlertsAnswer live_alerts(const AlertLog& alert_log, const Config& config, const RuleHost& host,
@@ -191,7 +191,7 @@ void serve_live_alerts(RunningDaemon& daemon) {
   });
 }
 
-// A recording holds samples and no alerts, so it shows what the rules make of those.
+// A recording holds samples and no alerts, so it shows the alerts that the rules would have raised.
 void serve_recorded_alerts(RunningDaemon& daemon) {
   serve_view<v1::AlertsRequest>(
       daemon,

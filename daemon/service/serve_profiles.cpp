@@ -11,7 +11,7 @@
 namespace kheat {
 namespace {
 
-// As Go's own handler, whose clients expect it.
+// The default of Go's own handler, which pprof clients expect.
 constexpr unsigned kUsualPprofSeconds = 30;
 constexpr unsigned kMostPprofSeconds = 300;
 

@@ -14,7 +14,7 @@ namespace kheat {
 struct ViewOptions {
   Effort effort = Effort::table;
   Nanos usual = kUsualRange;  // what a request without a range is about
-  // What it always shows. Null if the request's filter chooses.
+  // The measure that the view always shows. Null if the request's filter chooses.
   const Measure* measure = nullptr;
 };
 
@@ -32,9 +32,9 @@ inline bool reaches_ahead(const v1::Range& range) {
   return range.until_unix_ns() > ns_of(wall_now());
 }
 
-// Serves a request that has a `range` with `view(request, input)`, or with
-// `view(request, input, peer)`. If its measure needs a trace, that is on while a range that lies
-// ahead is being answered, and a request without a range is about the time to come.
+// Serves a request that has a `range` with `view(request, input)`, or with `view(request, input,
+// peer)`. If its measure needs a trace, the trace is on while a range that lies ahead is being
+// answered, and a request without a range is about the time to come.
 template <typename Request, typename View>
 void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
   const auto answer = [view](const Request& request, const QueryInput& input, const Call& call) {
@@ -62,7 +62,7 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
         if (request.has_threshold_ns()) threshold = Nanos(request.threshold_ns());
       }
       hold = daemon.traces().hold(needed, *call, threshold);
-      // What is wrong with the request shows now, and not after the wait.
+      // A dry run over an empty range reports a wrong request now, and not after the wait.
       try {
         const WallTime now = wall_now();
         if (live) answer(request, {daemon.archive(), {now, now}}, *call);

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the daemon answers. Each is in the file of its name, and runs once: after sampling has
-// begun, and before the socket opens.
+// The daemon's services. Each function registers one, is in the file of its name, and runs once:
+// after sampling has begun, and before the socket opens.
 namespace kheat {
 
 class RunningDaemon;

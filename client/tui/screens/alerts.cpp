@@ -13,7 +13,7 @@ constexpr std::string_view kAlertSubject = "alert ";
 
 class AlertsScreen : public Screen {
  public:
-  // The last day's, up to the moment that is shown.
+  // Asks for the last day's alerts, up to the moment that is shown.
   std::vector<Exchange> ask(const Question& question) override {
     const auto request = std::make_shared<v1::AlertsRequest>();
     if (question.range.has_until_unix_ns()) {

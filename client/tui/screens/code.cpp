@@ -44,7 +44,7 @@ class CodeScreen : public Screen {
   }
 
  private:
-  // From the end, so that the rows before it are still at their own index.
+  // Inserts from the end, so that earlier rows keep their indexes.
   void add_version_titles(Page& page) const {
     for (int i = answer_.rows_size(); i-- > 0;) {
       const std::uint32_t version = answer_.rows(i).version();

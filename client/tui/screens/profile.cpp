@@ -83,7 +83,7 @@ class TopScreen : public Screen {
       line.name = row.has_pid() ? fmt::format("{} {} {}", row.name(), row.pid(), row.tid())
                                 : fmt::format("{} {}{}", row.name(), row.module(), row.cgroup());
       line.style = heat_of(row.self_cores() / answer_.matched_cores());
-      // No filter selects the rows whose CPU history has dropped.
+      // No filter selects the samples for which history no longer knows the CPU.
       if (answer_.by() == "cpu" && !row.has_cpu()) continue;
       line.opens = [this, &row] { return row_subject(answer_.by(), row, filter_); };
     }

@@ -5,10 +5,12 @@
 namespace kheat {
 namespace {
 
-// Beside a larger window a wake-up costs little, and keeping several would cost memory.
+// A larger window is judged at once: the wake-up is a small part of its cost, and queuing several
+// would take memory.
 constexpr std::size_t kMostRowsWhileQuiet = 500;
 
-// A share of the host is no less than that share of one CPU.
+// A lower bound on the rule's threshold, in cores. A share of the host is at least that share of
+// one CPU.
 double least_cores_for(const AlertRule& rule) {
   if (rule.above.unit == Threshold::Unit::cycles) return 0;
   if (rule.above.unit == Threshold::Unit::usual) return rule.floor.value_or(kLeastFloor).value;

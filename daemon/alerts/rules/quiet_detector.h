@@ -14,11 +14,12 @@ class QuietDetector {
   QuietDetector() = default;
   explicit QuietDetector(const std::vector<AlertRule>& rules);
 
-  // Give it every window, in order. False for the first.
+  // Whether the quiet period lasts through this window. Call it with every window, in order. False
+  // for the first.
   bool lasts_through(const Window& window);
 
  private:
-  double least_cores_ = std::numeric_limits<double>::infinity();  // that any rule could object to
+  double least_cores_ = std::numeric_limits<double>::infinity();  // the rules' lowest threshold
   Nanos longest_span_{};
   WallTime last_end_{};
   WallTime busy_until_{};

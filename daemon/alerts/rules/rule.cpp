@@ -166,7 +166,7 @@ std::string describe(const AlertRule& rule) {
 }
 
 AlertRule default_rule() {
-  // These work as hard as virtual machines make them, which is no fault of theirs.
+  // The excluded modules' cost follows the load of virtual machines, so a rise is no fault.
   return {.name = "hot-module",
           .exclude = {"kvm", "kvm_intel", "kvm_amd", "vhost*"},
           .above = {Threshold::Unit::usual, 4},

@@ -25,7 +25,7 @@ Threshold parse_threshold(std::string_view text);
 std::string describe(const Threshold& threshold);
 
 inline constexpr Nanos kLongestRuleSpan = kHour;
-// The floor of a multiple of the usual cost that states none: about one sample a second.
+// The floor of a "4x usual" rule that states none: about one sample a second.
 inline constexpr Threshold kLeastFloor{Threshold::Unit::cpu, 0.01};
 
 // One [[alert]] of the configuration. It applies to each module and BPF program on its own.

@@ -56,7 +56,7 @@ void add_threshold_faults(const AlertRule& rule, const RuleHost& host,
                     "Lower its threshold."});
 }
 
-// Only where that is certain: a glob is not compared with another.
+// True only if the rule certainly excludes the pattern: two different globs are not compared.
 bool is_excluded(const AlertRule& rule, const std::string& pattern) {
   const bool one_name = pattern.find_first_of("*?[:") == std::string::npos;
   return std::any_of(rule.exclude.begin(), rule.exclude.end(), [&](const std::string& exclusion) {

@@ -104,7 +104,8 @@ void RuleTracker::meet(std::optional<TimeRange>& bound) {
   if (last_end_) bound = {bound ? bound->from : *last_end_, *last_end_};
 }
 
-// At the bound, the module with the least usual cost that is not running makes way.
+// At kMostModules, one module is evicted: if possible one that is not firing, and then the one with
+// the least recent cost and the least usual cost.
 RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
   if (const auto found = tracks_.find(module); found != tracks_.end()) return found->second;
   if (tracks_.size() >= kMostModules) {
@@ -170,7 +171,7 @@ void RuleTracker::retire(const Slice& oldest) {
     std::erase_if(track.by_cpu, [](const auto& entry) { return entry.second.slices.empty(); });
     if (!track.firing && oldest.range.to > track.resolved) {
       double cores = per_second(to_seconds(time), oldest.covered);
-      // With little history, one blip would otherwise pass for a habit.
+      // With little history, one blip would otherwise become the usual cost.
       if (rule_.floor) cores = std::min(cores, threshold_of(track));
       track.usual += rate * (cores - track.usual);
     }
@@ -204,9 +205,10 @@ double RuleTracker::threshold_of(const Track& track) const {
   return std::max(rule_.above.value * track.usual, absolute(rule_.floor.value_or(kLeastFloor)));
 }
 
-// A load that sits at the threshold falls 40 samples short of the 80% mark by chance about once in
-// e^16 tries, whatever the threshold. A load that truly wanders fires again, and from its third
-// time on it must save twice as much each time.
+// The CUSUM test's decision threshold. A load that stays at the rule's threshold falls 40 samples
+// short of the 80% mark by chance about once in e^16 tries, whatever that threshold is. A load that
+// truly wanders fires again and again, so from its third alert on, each needs twice the sum of the
+// one before to resolve.
 double RuleTracker::savings_needed(const Track& track) const {
   constexpr double kTypicalClock = 3e9;
   const double sample =
@@ -224,7 +226,7 @@ std::optional<WallTime> RuleTracker::breach_start(const Series& series, double t
     began = began.value_or(slice.range.from);
     above += slice.covered;
   }
-  // A blip of one second can touch two windows, which is most of three.
+  // A blip of one second can touch two windows, which would be most of a 3 s span.
   const Nanos least = std::min(rule_.span, 3 * kSecond) - kSecond / 2;
   return above * 2 > span_covered_ + kSpanSlack && above > least ? began : std::nullopt;
 }

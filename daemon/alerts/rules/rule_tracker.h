@@ -31,23 +31,30 @@ struct Transition {
   std::string reason;          // blinded, and resolved other than by cooling down
 };
 
-// From when to when a tracker's limits have hurt it.
+// The first and the last time that a tracker met each of its limits.
 struct TrackerBounds {
   std::optional<TimeRange> most_firing;   // a module that broke the rule did not fire
   std::optional<TimeRange> most_modules;  // a cost that mattered was forgotten
 };
 
-// Turns windows into one rule's transitions. No I/O and no clock. O(rows + modules) a window.
+// Turns windows into one rule's transitions. A sampled cost is noisy, so comparing each window with
+// the threshold would make alerts flap. The tracker therefore keeps each module's cost over the
+// rule's span (its `for`), and uses one test to fire and another to resolve.
 //
-// A module fires when its mean over the span is above the threshold, and so is most of the span.
-// It resolves when the mean is below 80% of the threshold, and has saved more against that mark
-// than chance would: see savings_needed(). One that was above a multiple of the usual cost from the
-// first window on was never seen quiet, so after kProbation its mean becomes its usual cost.
+// A module fires when its mean over the span is above the threshold, and so is most of the span. It
+// resolves when the mean is below 80% of the threshold and a one-sided CUSUM (cumulative sum) test
+// agrees: the cost's shortfall against that 80% mark, summed over windows and never let below zero,
+// has reached savings_needed(). A module that is above a multiple of its usual cost from the first
+// window on was never seen quiet, so after kProbation its mean becomes its usual cost.
+//
+// The Alerter owns one for each rule, on its own thread, and try_rules() makes others for a query.
+// One thread at a time; no I/O and no clock. A window takes O(rows + modules), and a module takes
+// one Slice for each window of the span in which it ran (on each CPU, for a rule on single CPUs).
 class RuleTracker {
  public:
   static constexpr std::size_t kMostModules = 2048;
   static constexpr std::size_t kMostFiring = 32;
-  // The usual cost is a mean that forgets in this time.
+  // The usual cost is an exponential moving average with this time constant.
   static constexpr Nanos kMemory = kDay;
   static constexpr Nanos kProbation = kHour;
 
@@ -55,18 +62,18 @@ class RuleTracker {
 
   const AlertRule& rule() const { return rule_; }
 
-  // Before the first window: takes in a past one for the usual costs, but for the modules that
+  // Before the first observe(): learns usual costs from a past window, except for the modules that
   // were firing then.
   void learn(const Window& window, const std::function<bool(const ModuleName&)>& was_firing);
-  // Before the first window: carries on with an alert that an earlier tracker raised.
+  // Before the first observe(): carries on with an alert that an earlier tracker raised.
   void resume_firing(const Transition& fired);
   void resume_blind() { blind_ = true; }
 
   std::vector<Transition> observe(const Window& window);
-  // No window has come for too long.
+  // Call it when no window has come for too long. The rule goes blind.
   std::vector<Transition> stall(WallTime now);
 
-  // Modules that a bound kept from being tracked, or from firing, window by window.
+  // How often a bound has kept a module from being tracked or from firing, counted in each window.
   std::uint64_t turned_away() const { return turned_away_; }
   const TrackerBounds& bounds() const { return bounds_; }
   // Whether it has ever seen a whole span.
@@ -90,7 +97,7 @@ class RuleTracker {
     bool newly_loaded = false;
     bool firing = false;
     double peak = 0;
-    double savings = 0;
+    double savings = 0;              // the CUSUM statistic, while it fires
     std::optional<Slice> probation;  // its cost since it fired with no usual cost known
     unsigned repeats = 0;            // how often it has fired again within an hour of resolving
     WallTime resolved{};
@@ -117,7 +124,7 @@ class RuleTracker {
   AlertRule rule_;
   CostReader reader_;
   std::map<ModuleName, Track> tracks_;
-  std::deque<Slice> span_;  // every window of it, without weights
+  std::deque<Slice> span_;  // every window of the span, without weights
   Nanos span_covered_{};
   Nanos learnt_{};
   std::optional<WallTime> last_end_;

@@ -128,7 +128,7 @@ void SinkQueue::inspect(std::unique_lock<std::mutex>& lock) {
   for (const std::string& warning : warnings) {
     if (std::count(warnings_.begin(), warnings_.end(), warning) == 0) log::warning("{}", warning);
   }
-  // What made it fail is mended.
+  // The fault in the sink's setup is mended, so the backoff ends.
   if (warnings.empty() && !warnings_.empty()) note(std::nullopt);
   warnings_ = std::move(warnings);
   inspect_at_ = mono_now() + (warnings_.empty() ? pace_.inspect_sound : pace_.inspect_faulty);
@@ -169,7 +169,7 @@ void SinkQueue::attempt_next(std::unique_lock<std::mutex>& lock) {
   }
 }
 
-// The parcel may have been dropped, or taken over, during the attempt.
+// The queued alert may have been dropped during the attempt, or taken over by another queue.
 void SinkQueue::settle(MonoTime queued_at, const std::optional<DeliveryFailure>& failure) {
   const auto is_it = [queued_at](const QueuedAlert& entry) { return entry.queued_at == queued_at; };
   const auto entry = std::find_if(waiting_.begin(), waiting_.end(), is_it);
@@ -212,7 +212,7 @@ void SinkQueue::note(const std::optional<DeliveryFailure>& failure) {
     if (failure_.empty()) log::warning("sink {} fails: {}", sink_.name, failure->reason);
     ++failures_;
     backoff_.fail(mono_now(), {pace_.first_retry, pace_.longest_retry});
-    // The failure may be one that an inspection explains, and then sees mended.
+    // Inspects the setup at once: if a fault there is the cause, its repair is then noticed soon.
     if (failure_.empty()) inspect_at_ = {};
   } else {
     if (!failure_.empty()) log::info("sink {} works again", sink_.name);

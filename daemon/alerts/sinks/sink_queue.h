@@ -30,8 +30,9 @@ struct SinkPace {
 // nothing else. Any thread; only stop() waits for the sink.
 //
 // A refusal such as HTTP 403 may be about the sender, or about one alert. So each alert behind a
-// refused one is tried once, straight after it. If the sink takes that, it supersedes the refused
-// ones about the same rule and module, which must not arrive after it. The others go on waiting.
+// refused one is tried once, straight after it. If the sink takes the later alert, earlier refused
+// alerts about the same rule and module are dropped, since they must not arrive after it. Other
+// refused alerts go on waiting.
 class SinkQueue {
  public:
   // Beyond this, the oldest waiting alert is dropped.
@@ -42,7 +43,7 @@ class SinkQueue {
   using Inspect = std::function<std::vector<std::string>(const SinkOptions&)>;
   using Outcome = std::function<void(const std::optional<DeliveryFailure>&)>;
 
-  // `open` are the alerts that were raised before it existed.
+  // `open` are the alerts that were raised before this queue existed.
   SinkQueue(SinkOptions sink, const std::vector<v1::Alert>& open, Deliver attempt = deliver,
             SinkPace pace = {}, Inspect inspect = sink_warnings);
   // Abandons the attempt under way, and what is waiting.
@@ -54,7 +55,7 @@ class SinkQueue {
   // Tries once, ahead of what is waiting, and calls `outcome` from some thread.
   void try_out(const v1::Alert& alert, Outcome outcome);
 
-  // Takes over what another has not delivered, as when a reload corrects a sink's address.
+  // Takes over what another queue has not delivered, as when a reload corrects a sink's address.
   void take_waiting(SinkQueue& other);
 
   // Starts no further attempt, and abandons the one under way if it outlasts `patience`.
@@ -103,7 +104,7 @@ class SinkQueue {
   MonoTime inspect_at_{};
   std::vector<std::string> warnings_;
   struct Losses {
-    std::uint64_t count = 0;  // since there was none for `loss_shown`
+    std::uint64_t count = 0;  // restarts after `loss_shown` without a loss
     MonoTime last{};
     std::string why;
   } losses_;

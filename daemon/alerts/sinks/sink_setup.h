@@ -18,13 +18,13 @@ std::string read_token(const std::string& path);
 // The path of a sink's program.
 std::string find_command(const std::string& name);
 
-// Its token_file; empty if it has none.
+// The token in the sink's token_file; empty if it has none.
 std::string read_token(const SinkOptions& sink);
 
-// "Name: value" for each line of its headers_file.
+// "Name: value" for each line of the sink's headers_file.
 std::vector<std::string> read_headers(const SinkOptions& sink);
 
-// Its ca_file; empty if it has none.
+// The content of the sink's ca_file; empty if it has none.
 std::string read_certificates(const SinkOptions& sink);
 
 // Why the sink cannot work as it is configured, each with its fix. It runs and sends nothing.

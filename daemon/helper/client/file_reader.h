@@ -12,7 +12,7 @@ namespace kheat::user {
 
 // For asking again after a request has failed.
 inline constexpr Backoff::Pace kRequestPace{.first = kSecond, .longest = 5 * kMinute, .factor = 4};
-// After a request that hung. Each further try holds up the child, and so other files' names.
+// After a request that hung. Each further try holds up the helper, and so other files' names.
 inline constexpr Nanos kPauseAfterHang = 5 * kSecond;
 
 // Whatever answers requests about other processes and their files.

@@ -23,21 +23,23 @@ namespace kheat::user {
 namespace {
 
 constexpr std::size_t kMostWaitingRequests = 2048;
-// Each of these holds two descriptors while it waits.
+// Each job holds two descriptors while it waits.
 constexpr std::ptrdiff_t kMostWaitingJobs = 128;
 constexpr std::ptrdiff_t kMostWaitingFetches = 32;
 constexpr int kMostSentRequests = 16;
-// Two jobs run at once. One that is slow may be waiting for a file system, so it gives up its turn.
+// Two jobs run at once. A slow job may be waiting for a file system, so it stops counting towards
+// those two.
 constexpr int kMostQuickJobs = 2;
 constexpr int kMostJobs = 8;
 constexpr Nanos kSlowJob = 500 * kMillisecond;
 
 constexpr Nanos kAnswerTime = 2 * kSecond;
 constexpr Nanos kStartTime = 20 * kSecond;
-// The child's own limits are shorter. This is for a job that cannot be killed.
+// The helper's own limits are shorter. This is for a job that cannot be killed.
 constexpr Nanos kLongestJob = 6 * kMinute;
 constexpr Nanos kRestartPause = kSecond;
-// One file that hangs costs a child now and then. This many in a row, each so soon, is a fault.
+// One file that hangs costs a helper now and then. This many short-lived helpers in a row are
+// reported as a problem.
 constexpr unsigned kShortLivesOfAFault = 3;
 constexpr Nanos kShortLife = kMinute;
 constexpr Nanos kTick = 100 * kMillisecond;
@@ -66,7 +68,7 @@ HelperProcess::HelperProcess()
 
 HelperProcess::~HelperProcess() {
   stop();
-  // One that a file system holds in the kernel is left to init.
+  // A helper that a file system holds in the kernel is left to init.
   for (int tries = 0; tries < 100 && !dying_.empty(); ++tries) {
     ::usleep(1000);
     std::erase_if(dying_, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
@@ -101,8 +103,8 @@ void HelperProcess::stop() {
   running_ = false;
 }
 
-// The child answers in order, so the oldest request is the one to blame. The other quick ones are
-// sent again. Jobs cannot be: their descriptors have gone with the child.
+// The helper answers quick requests in order, so the oldest is the one to blame, and the others are
+// sent again. Jobs cannot be sent again: their descriptors have gone with the helper.
 void HelperProcess::replace(MonoTime now, const char* reason, bool hung) {
   log::warning("replacing the child that reads users' files: {}", reason);
   if (!running_) failure_ = reason;
@@ -235,7 +237,7 @@ std::size_t HelperProcess::fetches() const {
          std::count_if(sent_.begin(), sent_.end(), is_fetch);
 }
 
-// It ticks only while something is awaited, so an idle daemon stays asleep.
+// The timer ticks only while something is awaited, so an idle daemon stays asleep.
 void HelperProcess::set_timer() {
   const std::size_t pending = waiting_.size() + sent_.size();
   Nanos tick = pending > 0 || !dying_.empty() ? kTick : 0ns;

@@ -14,8 +14,16 @@
 
 namespace kheat::user {
 
-// The daemon's end of its child, kheat-helper. It queues requests, and kills and replaces a child
-// that does not answer. One thread at a time; nothing blocks.
+// The daemon's end of kheat-helper. Opening a user's file can block for as long as its file system
+// likes, and the file's content is not trusted, so the daemon leaves both to a helper process. This
+// class starts the helper, queues requests, sends a few at a time over a socket, and matches the
+// replies. It kills and replaces a helper that does not answer in time: the request to blame fails,
+// as do the jobs under way (see runs_apart()), and the other requests are sent again.
+//
+// UserStacks owns one on the collector's thread, and each lister_for() starts its own. One thread
+// at a time. No method blocks, but the destructor waits about 0.1 s at most for the helper to die.
+// It costs one process and three descriptors, its queue is bounded, and its timer ticks only while
+// something is awaited.
 class HelperProcess : public FileReader {
  public:
   HelperProcess();
@@ -62,7 +70,7 @@ class HelperProcess : public FileReader {
 
   UniqueFd epoll_, timer_, socket_;
   pid_t pid_ = 0;
-  bool running_ = false;  // it has said so
+  bool running_ = false;  // the helper has sent Started
   bool can_parse_ = true;
   Nanos tick_{};  // the timer's period
   MonoTime started_{};
@@ -71,10 +79,10 @@ class HelperProcess : public FileReader {
   std::list<Task> waiting_, sent_;
   std::uint64_t last_id_ = 0;
   std::uint64_t replaced_ = 0;
-  unsigned short_lives_ = 0;  // children in a row that were soon replaced
+  unsigned short_lives_ = 0;  // helpers in a row that were soon replaced
   RecentProblem keeps_failing_{5 * kMinute};
   std::uint64_t refused_ = 0;
-  std::string failure_;              // why the last child did not start
+  std::string failure_;              // why the last helper did not start
   std::optional<Obstacle> missing_;  // the program is not installed
 };
 

@@ -11,7 +11,7 @@
 namespace kheat::code {
 namespace {
 
-// The child gives up sooner, unless a file system holds it.
+// The helper gives up sooner, unless a file system holds it.
 constexpr Nanos kLongestListing = 40 * kSecond;
 constexpr int kPollMilliseconds = 100;
 
@@ -29,7 +29,7 @@ Listing ask_helper(std::optional<user::HelperProcess>& helper, ListingJob job,
                    const std::function<bool()>& cancelled) {
   if (!helper) helper.emplace();
   helper->work(mono_now());  // restarts one that has failed
-  // The child keeps `take` if it meets an obstacle.
+  // Shared, since after an obstacle the HelperProcess still holds `take` when this returns.
   const auto listing = std::make_shared<std::optional<Listing>>();
   const auto take = [listing](user::Reply reply, const Descriptors& /*unused*/) {
     *listing = listing_in(std::move(reply));

@@ -6,7 +6,7 @@
 
 namespace kheat::code {
 
-// Has functions disassembled by a child process of its own, which starts on first use and reads
+// Has functions disassembled by a helper process of its own, which starts on first use and reads
 // only files that `caller` may. Neither Capstone nor a debug file enters the daemon's memory.
 //
 // A call blocks for some tens of milliseconds, and at worst for 40 s, or until `cancelled`, which

@@ -21,13 +21,14 @@ std::string build_id_path(const std::string& build_id);
 // Where a debug file of the file at `path` would be, the likeliest first.
 std::vector<std::string> debug_file_paths(const std::string& path, const DebugClues& clues);
 
-// Those that exist, in the process's root and then, by build-id, in the daemon's. None is verified.
+// Opens the debug files that exist, in the process's root and then, by build-id, in the daemon's.
+// None is verified.
 std::vector<DebugFile> open_debug_files(int root, const std::string& path, const DebugClues& clues);
 
 struct DebugChoice {
   UniqueFd file;  // none if no candidate fits
   std::uint64_t digest = 0;
-  std::string refusal;  // of the last candidate that did not
+  std::string refusal;  // why the last candidate did not fit
 };
 
 DebugChoice choose_debug_file(std::vector<DebugFile> candidates, const DebugClues& clues);

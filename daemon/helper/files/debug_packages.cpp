@@ -37,7 +37,7 @@ constexpr auto kDistributions = std::to_array<Distribution>({
      "Install the -dbg package of the package that owns it."},
 });
 
-// By its own name, or else by the nearest that it says it is like.
+// By the ID in os-release, or else by the first known name in ID_LIKE.
 const Distribution& distribution_of(std::string_view os_release) {
   for (const std::string_view key : {"ID=", "ID_LIKE="}) {
     for (const std::string_view line : split(os_release, '\n')) {

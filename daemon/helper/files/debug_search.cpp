@@ -73,7 +73,7 @@ std::string installed_module(const ListingJob& job) {
 bool search_kernel_files(const ListingJob& job, const TakePath& take) {
   const std::string modules = modules_folder(job);
   if (kind_of(job) == ImageKind::vmlinux) {
-    // In Debian's headers, which are no build tree, that file holds only BTF.
+    // In Debian's headers, which are no build tree, build/vmlinux holds only BTF.
     const bool has_build_tree = path_exists(modules + "/build/System.map");
     return search_tree("/usr/lib/debug/boot", job, take) ||
            take("/usr/lib/debug" + modules + "/vmlinux") ||

@@ -57,7 +57,7 @@ FileAccess::FileAccess(const Caller& caller)
   groups_.push_back(caller.gid);
 }
 
-// The links of a process that has gained privilege belong to root.
+// The /proc links of a process that has gained privilege belong to root.
 bool FileAccess::may_inspect(std::uint32_t pid) const {
   struct stat status {};
   return unchecked_ || (::lstat(fmt::format("/proc/{}/root", pid).c_str(), &status) == 0 &&
@@ -75,7 +75,7 @@ bool FileAccess::permits(int path_fd, unsigned others_bit) const {
   return (status.st_mode & (in_group ? others_bit << 3U : others_bit)) != 0;
 }
 
-// Walks to the file again, by the path that has no links in it.
+// Whether the caller may enter every folder on the file's real path, which has no links in it.
 bool FileAccess::can_reach(int root, int path_fd) const {
   const std::string path = path_of_descriptor(path_fd);
   UniqueFd at(::openat(root, ".", O_PATH | O_CLOEXEC));

@@ -9,7 +9,7 @@
 
 namespace kheat::code {
 
-// Opens only what a caller could open too. The child may read anything and need not be able to
+// Opens only what a caller could open too. The helper may read anything and need not be able to
 // change its user, so this goes by owners and modes. Where an ACL could decide, it refuses.
 class FileAccess {
  public:

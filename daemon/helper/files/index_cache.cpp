@@ -18,7 +18,7 @@
 namespace kheat::user {
 namespace {
 
-// Smaller ones are built as quickly as they are found. This also bounds the number of files.
+// Smaller indexes are built as quickly as they are found. This also bounds the number of files.
 constexpr off_t kSmallestCachedIndex = 32U << 10U;
 
 }  // namespace

@@ -27,7 +27,7 @@ class IndexCache {
     int error = 0;  // the errno, if it was worth storing and could not be
   };
 
-  // The least recently used make room.
+  // Evicts the least recently used indexes to make room.
   Stored store(const ContentKey& key, UniqueFd index) const;
 
  private:

@@ -26,7 +26,7 @@ void note_if_cut(Listing& listing, std::uint32_t size) {
                              listing.note.empty() ? "" : " ", listing.note);
 }
 
-// One function's way from its bytes to its lines.
+// Lists one function: finds its file and a debug file, disassembles it, and adds source lines.
 class ListingMaker {
  public:
   explicit ListingMaker(const ListingJob& job)

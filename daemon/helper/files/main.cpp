@@ -34,7 +34,7 @@ namespace {
 constexpr Nanos kJobTime = 30 * kSecond;
 constexpr Nanos kFetchingJobTime = 5 * kMinute;
 
-// Each takes the request's descriptors, leaves the reply's, and may throw.
+// Each serve() takes the request's descriptors, leaves the reply's, and may throw.
 Reply serve(const ReadMaps& request, Descriptors& /*unused*/) { return read_maps(request); }
 Reply serve(const ReadPerfMap& request, Descriptors& /*unused*/) { return read_perf_map(request); }
 Reply serve(const FindFile& request, Descriptors& fds) { return find_file(request, fds); }

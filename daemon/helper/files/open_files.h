@@ -10,11 +10,11 @@
 #include "daemon/helper/protocol/messages.h"
 #include "daemon/process/channel.h"
 
-// Opening users' files with the child's privilege. Nothing here reads their content. Any of it can
+// Opening users' files with the helper's privilege. Nothing here reads their content. Any of it can
 // block for as long as a file system likes.
 namespace kheat::user {
 
-// An O_PATH descriptor of a process's root; of the child's own for pid 0. None if it is gone.
+// An O_PATH descriptor of a process's root; of the helper's own for pid 0. None if it is gone.
 UniqueFd root_of(std::uint32_t pid);
 
 // An O_PATH descriptor. Neither ".." nor a link leads out of the root.

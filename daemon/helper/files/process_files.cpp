@@ -127,7 +127,7 @@ PerfMapRead read_perf_map(const ReadPerfMap& request) {
   if (status->stx_size == cursor.offset) return read;
   const UniqueFd file = open_for_reading(path.get());
   PerfMapRead piece = parse_perf_map_piece(file.get(), cursor.offset);
-  // The parser has no say in which file is opened next.
+  // Only the offset is taken from the parser's cursor, so it cannot choose the next file to open.
   cursor.offset = piece.cursor.offset;
   read.more = piece.more;
   read.entries = std::move(piece.entries);

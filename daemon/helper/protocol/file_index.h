@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-// The index of an ELF file: all that the daemon needs of it, in a form that is used where it lies.
+// The index of an ELF file: all that the daemon needs of it, in a form that is read in place.
 namespace kheat::user {
 
 // Executable bytes of the file, and the address that the file gives them.

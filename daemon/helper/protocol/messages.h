@@ -81,7 +81,7 @@ struct FindFile {
 struct FileFound {
   FileStamp stamp;
   MonoTime time{};     // just before the search
-  MonoTime changed{};  // the stamp's, on the other clock
+  MonoTime changed{};  // `stamp.changed` on the monotonic clock
   bool still_mapped = false;
   // An overlay or FUSE may map another file system's file, under an inode number of its own.
   bool has_true_inode = false;
@@ -146,12 +146,12 @@ struct CodeListed {
 
 struct Failed {
   std::string reason;
-  bool hung = false;         // it took a process with it, so asking again soon is unwise
-  bool interrupted = false;  // through no fault of its own
+  bool hung = false;         // it hung the helper, so asking again soon is unwise
+  bool interrupted = false;  // the helper was replaced while it ran
   bool over_limit = false;   // a parser met its limit on time, memory or output
 };
 
-// Sent unasked, once the child is running.
+// Sent unasked, once the helper is running.
 struct Started {
   bool can_parse = true;  // false if it is root, and its parsers cannot change user
 };
@@ -160,7 +160,8 @@ using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCod
 using Reply =
     std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead, CodeListed>;
 
-// The child serves other requests while it works on these, each in a process of its own.
+// Whether the request is a job: the helper runs it in a process of its own, and serves other
+// requests meanwhile.
 inline bool runs_apart(const Request& request) {
   return std::holds_alternative<IndexFile>(request) || std::holds_alternative<ListCode>(request);
 }

@@ -10,7 +10,8 @@
 namespace kheat {
 namespace {
 
-// A command has barely started by then. A cut takes longer while a window waits for symbols.
+// A cut this soon misses almost nothing of a command. A cut takes longer while a window waits for
+// symbols.
 constexpr Nanos kPromptCut = 10 * kMillisecond;
 
 // A cut is scheduled only once it is this near, so a cancelled call leaves no timer behind.
@@ -18,8 +19,8 @@ constexpr Nanos kCutHorizon = 3 * kSecond;
 
 // Stamps that differ by this much from one window to the next have followed a step of the clock.
 constexpr Nanos kStampStep = 30 * kSecond;
-// The first window after the clock falls back tells the store, which has redated history by the
-// next. Until then, nobody knows under which times the past is to be found.
+// When the clock falls back, the store learns of it from the next window, and has redated history
+// by the one after. Until then it is not known under which times the past is stored.
 constexpr int kWindowsToSettle = 2;
 
 // The edge of a window that was cut for a range that starts at `asked`. A command runs from the
@@ -126,8 +127,9 @@ void LiveRanges::schedule_cut(Wait& wait, WallTime now) const {
   clock_.cut_after(std::max(*wait.end - now, 0ns));
 }
 
-// A length of time, as of --for, is the same length after a step. A moment stays where it was put,
-// unless it was read off a clock that has since been corrected.
+// Adjusts the waiting calls to a step of the clock. A length of time, as with --for, keeps its
+// length. A stated moment stays as it is, unless it was read off the clock that has since been
+// corrected.
 void LiveRanges::follow_step(TimeRange window) {
   const Nanos step = window.from - newest_;
   const auto corrected = [&](WallTime time) { return time > window.to ? time + step : time; };
@@ -172,7 +174,8 @@ void LiveRanges::advance(TimeRange window) {
   std::erase(waits_, nullptr);
 }
 
-// What the answer holds may be slow to let go, so even a cancelled call goes to the pool.
+// What the answer holds, such as a trace, may be slow to release, so even a cancelled call goes to
+// the pool.
 void LiveRanges::conclude(WaitPtr wait, WallTime newest) {
   CallPtr call = wait->call;
   router_.post(std::move(call), [last = std::move(wait), newest] {
@@ -204,7 +207,7 @@ bool LiveRanges::step(const WaitPtr& wait, TimeRange window) {
 }
 
 void LiveRanges::emit(const WaitPtr& wait, WallTime to) {
-  // The next stretch takes in this one.
+  // The last answer is still being made, so this stretch is merged into the next.
   if (wait->answering) return;
   const TimeRange stretch{*std::exchange(wait->from, to), to};
   if (wait->call->backed_up()) {

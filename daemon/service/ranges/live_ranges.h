@@ -15,8 +15,14 @@ namespace kheat {
 // Answers a call over one stretch of time, on the query pool.
 using RangeAnswer = std::function<void(TimeRange, Call&)>;
 
-// Holds the live daemon's calls until the windows that they ask about exist. A waiting call takes
-// no thread, and costs a few comparisons per window. Any thread.
+// Holds the live daemon's calls until the windows that they ask about exist. A range may lie ahead
+// (--for, --follow, a command's life), and a thread that waited for it would be lost to the query
+// pool. So a waiting call is only an entry in a list, which advance() checks against each new
+// window, posting to the pool the answers that are due. It has the collector cut a window short
+// where such a range starts or ends, and moves the waiting calls when the wall clock steps.
+//
+// The daemon owns one while it samples. Any thread: answer() runs on the query pool, and advance()
+// on the collector's thread. A waiting call costs a few comparisons per window.
 class LiveRanges {
  public:
   struct Clock {
@@ -31,8 +37,8 @@ class LiveRanges {
   // Call it on the query pool: a range that is over is answered here and now.
   void answer(const v1::Range& range, Nanos usual, CallPtr call, RangeAnswer answer);
 
-  // The archive has a new window. It starts before the last one ended if history was redated, and
-  // waiting calls then move with it. Never blocks.
+  // The archive has a new window. If history was redated, the window starts before the last one
+  // ended, and waiting calls move back with it. Never blocks.
   void advance(TimeRange window);
 
   // Lets go of every waiting call.

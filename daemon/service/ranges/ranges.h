@@ -14,7 +14,7 @@ void check_range(const v1::Range& range);
 // The end that a range states: `until`, or `since` plus `for`.
 std::optional<WallTime> stated_end(const v1::Range& range);
 
-// It starts at the moment of asking.
+// Whether the range starts at the moment of asking.
 bool starts_now(const v1::Range& range);
 
 // A range that samples on from `since` starts no earlier than the oldest window, so that `for` is
@@ -27,8 +27,8 @@ TimeRange resolve_live(const v1::Range& range, Nanos usual, WallTime newest);
 // A range of a recording: by default, all of it. Throws UsageError for one that lies ahead.
 TimeRange resolve_recorded(const v1::Range& range, TimeRange extent);
 
-// A follower's stretch that starts at `from` is over with a window that ends at `end`. Stretches
-// keep to whole seconds, as windows do.
+// Whether a window that ends at `end` completes the follower's stretch that starts at `from`.
+// Stretches keep to whole seconds, as windows do.
 bool stretch_is_over(const v1::Range& range, WallTime from, WallTime end);
 
 }  // namespace kheat

@@ -13,7 +13,7 @@ struct Playback {
   TimeRange rest;
 };
 
-// Starts with a window, so time without any gives no answers.
+// A stretch starts with a window, so time without windows gives no answers.
 std::optional<TimeRange> next_stretch(const Playback& playback) {
   std::optional<TimeRange> stretch;
   const Needs edges_only{.processes = false, .functions = false, .step = kSecond};

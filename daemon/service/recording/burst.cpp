@@ -12,7 +12,8 @@ namespace {
 constexpr Nanos kLongestBurst = 2 * kMinute;
 constexpr Nanos kFinestBurstWindow = 10 * kMillisecond;
 
-// The pool passes over the work of a cancelled call, but its sampler must still be stopped there.
+// The pool skips a cancelled call's work, but the burst's sampler must still be stopped on the
+// pool.
 class UncancelledCall final : public ForwardedCall {
  public:
   using ForwardedCall::ForwardedCall;

@@ -12,8 +12,8 @@
 
 namespace kheat {
 
-// A second sampler, at another rate and grain, for the life of one call. Its windows pass through
-// a store of their own, in memory, so history and alerts never see them.
+// A second sampler, with its own rate and window length, for the life of one call. Its windows pass
+// through a store of their own, in memory, so history and alerts never see them.
 class Burst : public std::enable_shared_from_this<Burst> {
  public:
   // Checks the request. Throws UsageError, or Error if the caller is not root.
@@ -38,7 +38,7 @@ class Burst : public std::enable_shared_from_this<Burst> {
   std::shared_ptr<Recorder> recorder_;
   std::atomic<bool> stopped_ = false;
 
-  // The burst collector's thread.
+  // Only the thread of the burst's collector uses these.
   std::optional<WallTime> from_;
   WallTime told_until_{};
   bool full_ = false;

@@ -16,8 +16,8 @@ namespace {
 // A piece ends at either of these, so that other requests get their turn.
 constexpr std::size_t kBytesPerPiece = 512U << 10U;
 constexpr int kWindowsPerPiece = 256;
-// What a client that is killed, or a daemon that dies, leaves out of the file at most. The first
-// window goes at once. Names are most of a short block, so only one more is short.
+// The most that is missing from the file if the client is killed or the daemon dies. The first
+// window is sent at once. A short block is mostly names, so only the second block is also short.
 constexpr Nanos kSecondBlockAfter = 5 * kSecond;
 constexpr Nanos kLongestUnsent = 30 * kSecond;
 

@@ -16,7 +16,7 @@ namespace kheat {
 
 // Streams a recording to one call, out of an archive. It keeps only its place there and reads on
 // when the client has caught up, so a slow client costs no memory and loses nothing. Its methods
-// run on the query pool, the copying in its own lane, and the call ends when it is destroyed.
+// run on the query pool, the copying in Lane::recording, and the call ends when it is destroyed.
 class Recorder : public std::enable_shared_from_this<Recorder> {
  public:
   using LoadedImages = std::function<std::vector<LoadedImage>()>;
@@ -29,11 +29,11 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   // Sends a recording without windows, unless more has been sent, so that the client has a valid
   // file from the start.
   void begin();
-  // The recording is to reach the end of this range. The first call also says where it starts.
+  // Extends the recording to the end of this range. The first call also says where it starts.
   void extend(TimeRange range);
-  // It is to go no further than where it was extended to.
+  // Ends the recording once it reaches the end of the last extend().
   void close(const std::string& notice = {});
-  // If only the past is left to copy, it is to end where it has got to.
+  // After close(), ends the recording at what has been copied so far. Before it, does nothing.
   void cut_short();
 
  private:
@@ -59,7 +59,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   TimeRange left_;  // what is still to be copied
   WallTime events_from_{};
   WallTime block_from_{};
-  Nanos lead_{};  // of the file's times over the archive's
+  Nanos lead_{};  // how far the file's times are ahead of the archive's
   bool has_range_ = false;
   bool closed_ = false;
   bool waiting_ = false;  // another pump() is on its way

@@ -17,7 +17,8 @@ namespace kheat {
 namespace {
 
 // Stands in for a recorder's call while the daemon follows its range. The recorder keeps its own
-// place, so no stretch need be skipped for a slow client; and when this ends, the range has.
+// place, so no stretch need be skipped for a slow client. This object is destroyed when the range
+// is over, and then closes the recorder.
 class RecordedRange final : public ForwardedCall {
  public:
   RecordedRange(Router& router, CallPtr call, std::shared_ptr<Recorder> recorder)

@@ -15,8 +15,9 @@ class Metrics;
 // Running totals of charged CPU time by module and context, for /metrics. O(rows) a window. One
 // thread at a time.
 //
-// Programs with ever new names must not make series without end. So beyond kMostModules a
-// newcomer counts as [other], unless it is heavy: then it takes the place of the longest unseen.
+// Programs with ever new names must not make series without end. So beyond kMostModules a newcomer
+// counts as [other], unless it is heavy: then it takes the place of the module that has gone unseen
+// the longest.
 class ModuleSeconds {
  public:
   static constexpr std::size_t kMostModules = 128;

@@ -18,7 +18,7 @@ double cpu_seconds_of_process(pid_t pid) {
   return clock_getcpuclockid(pid, &clock) == 0 ? to_seconds(read_clock(clock)) : 0;
 }
 
-// Files are parsed in short-lived children of a child.
+// Files are parsed in short-lived children of the helper.
 double cpu_seconds_reaped_by(pid_t pid) {
   // cutime and cstime, counted from the field after the name.
   constexpr std::size_t kUserField = 13;

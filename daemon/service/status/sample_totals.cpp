@@ -52,7 +52,7 @@ std::vector<std::string> SampleTotals::problems() const {
                                     : "Lower sampling.frequency."));
   }
   for (const auto& [bound, samples] : recently_hurt) {
-    // Where no setting lifts it, there is nothing for an operator to do.
+    // Where no setting lifts a bound, there is nothing for an operator to do.
     if (text_of(bound).setting.empty()) continue;
     if (!hurts(samples, recently_stored)) continue;
     found.push_back("Lately, " + describe(bound, samples / std::max(recently_stored, samples)));

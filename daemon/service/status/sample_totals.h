@@ -23,7 +23,7 @@ struct SampleTotals {
   std::uint32_t cpus = 0;
   bool kernel_hidden = false;
 
-  // Averages that forget in about a minute.
+  // Sums that decay exponentially, so that they cover about the last minute.
   double recently_lost = 0;
   double recently_lost_in_tables = 0;
   double recently_stored = 0;

@@ -8,10 +8,10 @@
 
 namespace kheat {
 
-// Makes a problem of a trace that has lately lost enough to change its answers. Any thread.
+// Reports a problem when a trace has lately lost enough to change its answers. Any thread.
 class TraceLosses {
  public:
-  // Every window, traced or not: that is how the past fades.
+  // Call it with every window, traced or not, so that old losses decay.
   void add(const Window& window);
   void report(Health& health) const;
 

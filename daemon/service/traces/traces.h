@@ -30,9 +30,9 @@ class Traces : public std::enable_shared_from_this<Traces> {
   Traces(Collector* collector, const TraceOptions& options);
   ~Traces();
 
-  // The traces are on when this returns, and until the hold is destroyed. It takes over what was
-  // lent to the call's client. Throws UsageError for an unknown name, and Error if one cannot be
-  // attached. A daemon that replays recordings holds nothing.
+  // The traces are on when this returns, and until the hold is destroyed. The hold replaces any
+  // that lend() made for the call's client. Throws UsageError for an unknown name, and Error if one
+  // cannot be attached. A daemon that replays recordings holds nothing.
   Hold hold(const std::vector<std::string>& names, const Call& call,
             std::optional<Nanos> threshold = std::nullopt);
 

@@ -34,18 +34,19 @@ struct CodeMapping {
 // until the next change.
 class AddressSpace {
  public:
-  // Each report takes time in proportion to these, so a process with more is listed instead.
+  // map() takes time in proportion to the mappings, so a process with more is listed from /proc.
   static constexpr std::size_t kMostMappings = 8192;
 
   // `whole`: every mapping will be reported, as after an exec.
   AddressSpace(std::uint32_t pid, MonoTime since, bool whole)
       : pid_(pid), since_(since), whole_(whole) {}
 
-  // A child's, at a fork. It shares the parent's mappings until either changes them.
+  // The address space of a forked child. It shares the parent's mappings until either changes them.
   static std::shared_ptr<AddressSpace> fork(const std::shared_ptr<AddressSpace>& parent,
                                             std::uint32_t pid, MonoTime time);
 
-  // In order of time. False if there are too many: the space then no longer follows the process.
+  // Call it in order of time. False if there are too many: the space then no longer follows the
+  // process.
   bool map(CodeMapping mapping);
   void end(MonoTime time) { until_ = std::min(until_, time); }
   // What /proc showed at this time, in order of address.
@@ -53,10 +54,10 @@ class AddressSpace {
   // No address will be looked up before this time.
   void forget_before(MonoTime time);
 
-  // Null if that is not known. O(log n).
+  // The mapping that held the address at that time; null if it is not known. O(log n).
   const CodeMapping* at(std::uint64_t address, MonoTime time) const;
-  // Null also if it had another owner in between, unless the samples are known to have
-  // `one_owner`: then only the two ends must agree.
+  // As at(), over a span of time. Null also if the address had another owner in between, unless the
+  // samples are known to have `one_owner`: then only the two ends must agree.
   const CodeMapping* during(std::uint64_t address, MonoTime first, MonoTime last,
                             bool one_owner) const;
 

@@ -25,11 +25,11 @@ constexpr std::uint64_t kSmallestLookalike = 1U << 20U;
 constexpr std::size_t kMostLookalikes = 128;  // each holds two descriptors
 constexpr Nanos kLongestLookalikeWait = 10 * kSecond;
 
-// A file that fails slowly may take one part in this many of a CPU.
+// After a slow failure, the pause is this many times as long, so retries take about 2% of a CPU.
 constexpr int kPausePerFailedTime = 50;
 constexpr Nanos kSlowFailure = 5 * kSecond;
 constexpr Nanos kLongestPauseAfterFailure = 30 * kMinute;
-// So many files do not all fail through faults of their own.
+// When this many files fail in a row, the fault is in the helper and not in the files.
 constexpr unsigned kFailuresOfTheReader = 5;
 constexpr Nanos kPauseAfterFetch = 10 * kMinute;
 // Any user can cause problems, so they must not flood the log.
@@ -96,7 +96,7 @@ IndexFile Indexes::request_for(const Job& job) const {
 }
 
 bool Indexes::send(Job job) {
-  // The child takes the descriptors, and a fetch needs them again.
+  // The helper takes the descriptors, and a fetch needs them again.
   const auto kept = std::make_shared<Job>(Job{job.content, job.path});
   if (!debuginfod_urls_.empty()) kept->descriptors = duplicates_of(job.descriptors);
   const auto done = [this, kept, asked = now_](const Reply& reply, const Descriptors& index) {
@@ -109,7 +109,8 @@ bool Indexes::send(Job job) {
   return true;
 }
 
-// Null if the child took it to be held, and it has been evicted since. Throws Error.
+// Null if the helper sent no index because the request listed it as held, and it has since been
+// evicted. Throws Error.
 std::shared_ptr<LoadedIndex> Indexes::load(const FileIndexed& indexed, const Descriptors& index) {
   if (indexed.parsed) ++parsed_;
   if (indexed.cached) cache_unwritable_.clear();
@@ -175,7 +176,7 @@ void Indexes::on_failed(const Job& job, const Failed& failed, Nanos took) {
   note_problem(job.path, "no names, since " + failed.reason);
 }
 
-// The index that it brings replaces the stripped one, for every copy of the file.
+// The index of the fetched debug file replaces the stripped one, for every copy of the file.
 void Indexes::fetch_debug_file(Job job) {
   const std::shared_ptr<LoadedIndex> stripped = job.content->loaded;
   if (!stripped->fetch_pause.allows(now_)) return;

@@ -40,10 +40,10 @@ struct FileContent {
   State state = State::absent;
   std::shared_ptr<LoadedIndex> loaded;  // if indexed
   Backoff retry;                        // if failed
-  std::optional<Bound> bound;           // the one for which it is not indexed
+  std::optional<Bound> bound;           // the bound that keeps it from being indexed
 };
 
-// Has files indexed by the child, and keeps a bounded number of indexes. One thread at a time.
+// Has files indexed by the helper, and keeps a bounded number of indexes. One thread at a time.
 class Indexes {
  public:
   // The reader's callbacks refer to this object, so it must not run them after this is gone.

@@ -18,8 +18,8 @@ class JitSymbols {
     MonoTime since{};  // other code may have been there before this
   };
 
-  // Later entries replace those that they overlap. Of a piece that would take more than `room`
-  // bytes, entries only remove what they overlap. Returns how many were left out.
+  // Later entries replace those that they overlap. An entry that would make the piece add more than
+  // `room` bytes is left out, but still removes what it overlaps. Returns how many were left out.
   std::size_t add(PerfMapRead piece, std::size_t room);
 
   // The symbol that has been at the address from this time on; null if there is none. A perf map

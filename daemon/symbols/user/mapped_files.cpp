@@ -21,8 +21,8 @@ bool is_anonymous(const FileIdView& id) {
 // With its slot in the map, and the allocator's share.
 std::size_t footprint_of(const MappedFile& file) { return sizeof file + file.id.path.size() + 128; }
 
-// Unlinking, renaming and chmod move only the time of change. Overwriting with `cp -p` does too,
-// if size and time happen to agree, but not under a running process.
+// Unlinking, renaming and chmod change only the ctime. Overwriting with `cp -p` does too, if size
+// and time happen to agree, but not under a running process.
 bool is_same_content(FileStamp known, const FileStamp& found, bool mapped_all_along) {
   if (mapped_all_along) known.changed = found.changed;
   return known == found;
@@ -107,7 +107,7 @@ void MappedFiles::on_found(MappedFile& file, const FileUse& use, const FileFound
     // A time in the future is another machine's, and says nothing about when the file changed.
     MappedFile::Version next{std::min(found.changed, found.time), MonoTime{},
                              indexes_.content(found.stamp)};
-    // Looks that go back and forth between subvolumes must not crowd one of them out.
+    // Searches that go back and forth between subvolumes must not crowd one of them out.
     std::erase_if(versions, [&](const MappedFile::Version& earlier) {
       if (earlier.content == next.content) next.from = std::min(next.from, earlier.from);
       return earlier.content == next.content;

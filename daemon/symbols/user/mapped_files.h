@@ -24,18 +24,18 @@ struct MappedFile {
   };
 
   // What a mapping made at this time holds; null if that is not known. Unless the file is in
-  // `doubt`, the last version is taken to stand until a look shows another.
+  // `doubt`, the last version is taken to stand until a FindFile request shows another.
   FileContent* content_at(MonoTime mapped) const;
   // The same, going only by what has been seen.
   FileContent* seen_at(MonoTime mapped) const;
 
   FileId id;
   std::vector<Version> versions;  // oldest first
-  bool doubt = false;             // the walker met it in a state that it did not know
-  bool has_true_inode = false;    // the walker is known to see the number in `id`
+  bool doubt = false;             // the BPF walker met an unknown version of it
+  bool has_true_inode = false;    // the BPF walker is known to see the inode in `id`
   bool finding = false;
-  MonoTime found{};     // when the last look was asked for
-  unsigned misses = 0;  // looks in a row that did not find it
+  MonoTime found{};     // when the last FindFile was asked for
+  unsigned misses = 0;  // FindFile requests in a row that failed
   Backoff after_hang;
   MonoTime last_used{};
 };
@@ -66,7 +66,8 @@ struct FileUse {
   MonoTime mapped{};
 };
 
-// The files that processes map, and what those that were sampled held. One thread at a time.
+// The files that processes map, with the content of each file that was sampled. One thread at a
+// time.
 class MappedFiles {
  public:
   // The reader's callbacks refer to this object, so it must not run them after this is gone.

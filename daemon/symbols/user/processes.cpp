@@ -14,7 +14,7 @@ constexpr std::size_t kMostJitBytes = 16U << 20U;
 constexpr Nanos kIdleProcessTime = 10 * kMinute;
 constexpr Nanos kExitedProcessTime = 2 * kSecond;
 constexpr Nanos kProcessSweepPeriod = 30 * kSecond;
-// After it is forgotten, a process has been listed by then, or has ended unlisted.
+// This long after a process is forgotten, it has been listed again or has ended.
 constexpr Nanos kRelistingTime = 2 * kSecond;
 // A 32-bit process has a vDSO of another build.
 constexpr std::uint64_t kLowest64BitVdso = std::uint64_t{1} << 32U;
@@ -63,7 +63,7 @@ void Processes::make_room(MonoTime time) {
     for (const auto& entry : by_pid_) {
       for (const ProcessPtr& process : entry.second) mapping_bytes_ += process->space->bytes();
     }
-    // The margin keeps counts far apart.
+    // Going on only with a quarter to spare keeps these recounts rare.
     if (mapping_bytes_ + files_.bytes() < kMostMappingBytes / 4 * 3) return;
   }
   lose(time, time, Bound::process_count);
@@ -284,7 +284,7 @@ bool Processes::expire(Process& process, MonoTime time) {
   space.forget_before(time);
   const Nanos keep = process.leader_exited ? kExitedProcessTime : kIdleProcessTime;
   if (space.until() > time && time - process.last_used < keep) return false;
-  space.end(time);  // for descendants, who must not take the pid's next holder for it
+  space.end(time);  // so that descendants never list the pid's next holder in its place
   if (process.jit) jit_bytes_ -= std::min(jit_bytes_, process.jit->symbols.bytes());
   --images_;
   return true;

@@ -20,7 +20,7 @@ namespace kheat::user {
 // One program image in one process, and what has been asked about it.
 struct Process {
   struct Jit {
-    // Otherwise an entry may have been replaced by one that is still to be read.
+    // If it is not, an entry may have been replaced by one that is still to be read.
     bool is_up_to_date() const { return !reading && !behind; }
 
     JitSymbols symbols;
@@ -38,7 +38,7 @@ struct Process {
   MonoTime started{};  // 0 if unknown
   MonoTime last_used{};
   bool leader_exited = false;
-  // Up to then, it had more mappings than are followed. Those that are left out have no names.
+  // Until this time it had more mappings than are followed, and those left out have no names.
   MonoTime crowded_until{};
   Backoff listing_pause;  // grows while listings fail, or do not show what is sampled
   int listings_pending = 0;
@@ -48,8 +48,16 @@ struct Process {
 
 using ProcessPtr = std::shared_ptr<Process>;
 
-// Follows the code of every process through the kernel's events. It reads nothing about a process
-// until an address of it is wanted. One thread at a time.
+// Knows which code each process had mapped, and when. A sample is named after it is taken, when its
+// process may have mapped other code, run another program or exited, and its pid may be reused. So
+// this class follows the kernel's fork, exec, mmap and exit events, and keeps for each pid its
+// recent program images, each with an AddressSpace that answers as of a given time. Where events do
+// not tell, as for a process older than the daemon or after lost events, the helper lists
+// /proc/PID/maps. Nothing is read about a process until one of its addresses is wanted.
+//
+// UserStacks owns it, and calls it on the collector's thread. Nothing blocks. An event usually
+// costs a hash lookup and an update of one process's mappings. Past the bounds on images and on
+// their memory, everything is forgotten, and processes are listed again as they are sampled.
 class Processes {
  public:
   // The reader's callbacks refer to this object, so it must not run them after this is gone.
@@ -62,7 +70,8 @@ class Processes {
   void start_over(const AddressSpace& space);
 
   // The image that the pid ran throughout this time; null if that is not known. `started` is when
-  // the process did, or 0. The reference lasts until the next find(), apply() or trim().
+  // the process started, or 0 if unknown. The reference lasts until the next find(), apply() or
+  // trim().
   const ProcessPtr& find(std::uint32_t pid, MonoTime started, MonoTime first, MonoTime last);
 
   // Asks for what naming this address needs, unless that is known or on its way.

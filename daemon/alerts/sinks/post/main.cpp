@@ -56,7 +56,7 @@ void mask_secret(std::string_view secret, std::string_view response, std::string
   }
 }
 
-// The server's own words, which status shows to users who may not know the request's secrets.
+// The start of the response, with secrets masked: status shows it to users who must not learn them.
 std::string gist_of(const std::string& response, const PostRequest& request) {
   const bool has_password = request.url.find('@') != std::string::npos;
   if (has_password || trim(response).starts_with('<')) return {};
@@ -113,7 +113,8 @@ void set_option(CURL* curl, CURLoption option, Value value) {
                           curl_easy_strerror(result)));
 }
 
-// As a file, since libcurl takes certificates from memory with only some of its TLS libraries.
+// Passes the certificates as a file, since libcurl takes them from memory with only some of its TLS
+// libraries.
 UniqueFd trust_only(CURL* curl, const std::string& certificates) {
   UniqueFd file(memfd_create("certificates", MFD_CLOEXEC));
   if (!file || write(file.get(), certificates.data(), certificates.size()) !=
