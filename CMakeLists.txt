@@ -11,6 +11,7 @@ endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
+include(Arch)
 include(Compiler)
 include(Dependencies)
 include(Layers)

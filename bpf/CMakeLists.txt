@@ -1,6 +1,6 @@
-# NAME.bpf.c becomes "bpf/NAME.skel.h", which declares the skeleton `struct NAME_bpf`.
+# FOLDER/NAME.bpf.c becomes "bpf/NAME.skel.h", which declares the skeleton `struct NAME_bpf`.
 
-file(GLOB programs CONFIGURE_DEPENDS *.bpf.c)
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS *.bpf.c)
 set(skeletons)
 foreach(program ${programs})
   get_filename_component(name ${program} NAME_WE)

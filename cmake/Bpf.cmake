@@ -3,7 +3,7 @@
 find_program(KHEAT_CLANG NAMES clang clang-19 clang-16 clang-15 clang-14 REQUIRED)
 find_program(KHEAT_BPFTOOL NAMES bpftool PATHS /usr/sbin /sbin REQUIRED)
 
-set(KHEAT_BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_x86 -D__x86_64__
+set(KHEAT_BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -Wall ${KHEAT_BPF_ARCH_FLAGS}
   -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} ${libbpf_CFLAGS}
   -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.)
 if(KHEAT_WERROR)

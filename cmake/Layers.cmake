@@ -21,7 +21,8 @@ endfunction()
 # kheat_layer(NAME [USES public libraries...] [PRIVATE libraries...])
 #
 # Makes the static library kheat_NAME from the sources below the current folder, main.cpp aside.
-# A subfolder with a CMakeLists.txt is another library's.
+# A subfolder with a CMakeLists.txt is another library's. Of an arch/ folder's subfolders, only
+# KHEAT_ARCH is compiled.
 function(kheat_layer name)
   cmake_parse_arguments(layer "" "" "USES;PRIVATE" ${ARGN})
   kheat_declare_layer(kheat_${name} ${ARGN})
@@ -32,6 +33,12 @@ function(kheat_layer name)
     cmake_path(GET other PARENT_PATH folder)
     file(GLOB_RECURSE theirs ${folder}/*.cpp)
     list(REMOVE_ITEM sources ${theirs})
+  endforeach()
+  foreach(source ${sources})
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
+    if(path MATCHES "(^|/)arch/([^/]+)/" AND NOT CMAKE_MATCH_2 STREQUAL KHEAT_ARCH)
+      list(REMOVE_ITEM sources ${source})
+    endif()
   endforeach()
   add_library(kheat_${name} STATIC ${sources})
   target_link_libraries(kheat_${name} PUBLIC kheat_options ${layer_USES} PRIVATE ${layer_PRIVATE})

@@ -16,11 +16,11 @@ install(CODE "
   set(data_subdir [[${CMAKE_INSTALL_DATADIR}]])")
 install(SCRIPT install.cmake)
 
-set(deb ${PROJECT_BINARY_DIR}/kheat_${PROJECT_VERSION}_amd64.deb)
+set(deb ${PROJECT_BINARY_DIR}/kheat_${PROJECT_VERSION}_${KHEAT_DEBIAN_ARCH}.deb)
 file(GLOB_RECURSE packaged CONFIGURE_DEPENDS
   ${CMAKE_CURRENT_SOURCE_DIR}/* ${packaging}/* ${PROJECT_SOURCE_DIR}/docs/*)
 add_custom_command(OUTPUT ${deb}
-  COMMAND ${packaging}/assemble ${PROJECT_BINARY_DIR} ${PROJECT_VERSION} ${deb}
+  COMMAND ${packaging}/assemble ${PROJECT_BINARY_DIR} ${PROJECT_VERSION} ${KHEAT_DEBIAN_ARCH} ${deb}
   DEPENDS kheatd kheat kheat-helper kheat-post ${packaged}
   VERBATIM)
 

@@ -1,1 +1,1 @@
-kheat_layer(collect USES kheat_symbols PRIVATE kheat_arch Boost::headers)
+kheat_layer(collect USES kheat_symbols PRIVATE Boost::headers)

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "daemon/arch/x86/keep_code.h"
+#include "daemon/arch/arch.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/kernel_feeds.h"
 #include "daemon/kernel/bpf/bpf_details.h"
@@ -87,8 +87,8 @@ Blob blob_of(const RunningFunction& function, std::string bytes, const KernelCod
       is_program && read_number("/proc/sys/net/core/bpf_jit_harden").value_or(0) != 0;
   const MonoTime now = mono_now();
   code::KeptCode kept =
-      code::keep_code(std::move(bytes), function.address,
-                      hardened ? code::Blanking::constants : code::Blanking::addresses,
+      arch::keep_code(std::move(bytes), function.address,
+                      hardened ? arch::Blanking::constants : arch::Blanking::addresses,
                       [&](std::uint64_t address) { return name_of_code_at(address, kernel, now); });
   if (!is_program) return code::to_blob(kept);
   for (JitedLine& line : read_bpf_lines(function.unit->program_id)) {

@@ -41,8 +41,8 @@ class Collector {
   // Adds the tracer's tables to every window from now on.
   void add(std::shared_ptr<Tracer> tracer);
 
-  // The sampler's map of the processes that are recorded (bpf/scope.bpf.h), for a tracer to share.
-  // Nothing when all are.
+  // The sampler's map of the processes that are recorded (bpf/common/scope.bpf.h), for a tracer to
+  // share. Nothing when all are.
   std::optional<int> scope_map() const;
 
   // When the last window was finished.

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "bpf/sampler.h"
+#include "bpf/sampler/sampler.h"
 #include "common/error.h"
 #include "daemon/collect/naming/user_frames.h"
 #include "daemon/collect/user_tables.h"

@@ -1,1 +1,1 @@
-kheat_layer(kernel USES kheat_base kheat_model kheat_bpf_types PRIVATE kheat_bpf)
+kheat_layer(kernel USES kheat_base kheat_model kheat_arch kheat_bpf_types PRIVATE kheat_bpf)

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/arch/arch.h"
 #include "daemon/base/files.h"
 
 namespace kheat {
@@ -34,7 +35,7 @@ unsigned possible_cpu_count(const std::string& root) {
 std::uint32_t hybrid_pmu_of(const std::string& root, unsigned cpu) {
   const std::string devices = root + "/sys/bus/event_source/devices/";
   for (const std::string& name : list_directory(devices)) {
-    if (!name.starts_with("cpu_")) continue;
+    if (!name.starts_with(arch::kHybridPmuPrefix)) continue;
     const std::vector<unsigned> served = read_cpu_list(devices + name + "/cpus");
     if (std::binary_search(served.begin(), served.end(), cpu)) {
       return static_cast<std::uint32_t>(read_number(devices + name + "/type").value_or(0));

@@ -12,7 +12,7 @@
 #include <random>
 #include <thread>
 
-#include "bpf/user_stack.h"
+#include "bpf/unwind/user_stack.h"
 #include "common/text.h"
 #include "daemon/base/allocator.h"
 #include "daemon/base/files.h"

@@ -7,7 +7,7 @@
 #include <ctime>
 #include <random>
 
-#include "bpf/user_stack.h"
+#include "bpf/unwind/user_stack.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/user_stacks.h"
 #include "daemon/helper/files/process_files.h"

@@ -50,12 +50,39 @@ class Layers(TestCase):
             ("daemon/helper/files/a.cpp", '"daemon/helper/parse/elf/elf_file.h"', "only for"),
             ("daemon/symbols/a.cpp", '"daemon/helper/parse/sandboxed.h"', "does not use"),
             ("daemon/alerts/a.cpp", '"daemon/process/sandbox/sandbox.h"', "does not use"),
+            ("daemon/collect/a.cpp", '"daemon/arch/x86/instruction.h"', "only for bpf/arch/"),
+            ("bpf/tracers/a.bpf.c", '"bpf/arch/x86/kvm.h"', "only for bpf/arch/"),
+            ("daemon/model/a.cpp", '"daemon/model/arch/x86.h"', "only for daemon/model/arch/"),
+            ("daemon/kernel/a.cpp", '"bpf/common/maps.bpf.h"', "only for bpf/"),
             ("daemon/elsewhere/a.cpp", "<string>", "in no layer"),
         ]:
             with self.subTest(path=path, header=header):
                 done = lint(path, f"#include {header}")
                 self.assertEqual(done.returncode, 1)
                 self.assertIn(reason, done.stdout)
+
+    def test_architecture_is_open_to_arch_folders_and_frame_roles(self):
+        for path, header in [("daemon/helper/parse/arch/x86/a.cpp", "daemon/arch/x86/instruction.h"),
+                             ("daemon/model/frame_roles.cpp", "daemon/model/arch/x86.h"),
+                             ("daemon/collect/a.cpp", "daemon/arch/arch.h")]:
+            with self.subTest(path=path):
+                done = lint(path, f'#include "{header}"')
+                self.assertEqual(done.returncode, 0, done.stdout)
+
+    def test_only_the_chosen_architecture_is_compiled(self):
+        done = configure("""file(WRITE arch/ours/b.cpp "")
+                            file(WRITE arch/theirs/c.cpp "")
+                            set(KHEAT_ARCH ours)
+                            kheat_layer(low)
+                            get_target_property(sources kheat_low SOURCES)
+                            message("${sources}")""")
+        self.assertIn("ours/b.cpp", done.stderr)
+        self.assertNotIn("theirs/c.cpp", done.stderr)
+
+    def test_unknown_architecture_is_refused_by_name(self):
+        done = configure(f"set(CMAKE_SYSTEM_PROCESSOR s390x)\ninclude({ROOT}/cmake/Arch.cmake)")
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn("cannot build kheat for s390x", done.stderr)
 
     def test_layer_cannot_link_a_later_one(self):
         done = configure("kheat_layer(low USES kheat_high)\nkheat_layer(high)")

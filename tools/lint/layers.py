@@ -12,10 +12,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PARSERS = "daemon/helper/parse/"
+ARCH_FOLDERS = ("bpf/arch/", "daemon/arch/", PARSERS + "arch/")
 
 # Headers that are the business of a few folders alone, whatever links what.
 RESERVED = {
     r"<bpf/.*|\"bpf/\w+\.skel\.h": ("daemon/kernel/", "bpf/"),
+    r"\"bpf/.*\.bpf\.h": ("bpf/",),
+    # Other code reaches an architecture through the neutral header beside its folder.
+    r"\".*/arch/\w+/.*": ARCH_FOLDERS,
+    r"\"daemon/model/arch/.*": ("daemon/model/arch/", "daemon/model/frame_roles.cpp"),
     r"<sqlite3\.h": ("daemon/store/",),
     r"<curl/.*": ("daemon/alerts/", "daemon/helper/files/"),
     r"<(libelf\.h|gelf\.h|elfutils/.*|dwarf\.h|capstone.*|libiberty/.*|demangle\.h)": (PARSERS,),

@@ -1,11 +1,10 @@
-#include "daemon/arch/x86/keep_code.h"
-
 #include <algorithm>
 #include <string_view>
 
-#include "daemon/arch/x86/instruction_x86.h"
+#include "daemon/arch/arch.h"
+#include "daemon/arch/x86/instruction.h"
 
-namespace kheat::code {
+namespace kheat::arch {
 namespace {
 
 // With five levels of page tables, kernel memory starts here. The top 16 MiB hold nothing whose
@@ -23,8 +22,8 @@ bool could_be_kernel_address(const Field& field) {
 
 class Blanker {
  public:
-  Blanker(KeptCode& code, std::uint64_t address, Blanking blanking, const NameAt& name_at)
-      : code_(code), address_(address), blanking_(blanking), name_at_(name_at) {}
+  Blanker(code::KeptCode& kept, std::uint64_t address, Blanking blanking, const NameAt& name_at)
+      : code_(kept), address_(address), blanking_(blanking), name_at_(name_at) {}
 
   void blank_instruction(std::size_t start, const InstructionLayout& layout) {
     const std::uint64_t next = address_ + start + layout.size;
@@ -59,7 +58,7 @@ class Blanker {
     code_.references.push_back({static_cast<std::uint32_t>(start + field.at), name_at_(target)});
   }
 
-  KeptCode& code_;
+  code::KeptCode& code_;
   std::uint64_t address_;
   Blanking blanking_;
   const NameAt& name_at_;
@@ -67,17 +66,17 @@ class Blanker {
 
 }  // namespace
 
-KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
-                   const NameAt& name_at) {
-  KeptCode code{.bytes = std::move(bytes)};
-  Blanker blanker(code, address, blanking, name_at);
+code::KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
+                         const NameAt& name_at) {
+  code::KeptCode kept{.bytes = std::move(bytes)};
+  Blanker blanker(kept, address, blanking, name_at);
   std::size_t at = 0;
-  while (const auto layout = lay_out_instruction(std::string_view(code.bytes).substr(at))) {
+  while (const auto layout = lay_out_instruction(std::string_view(kept.bytes).substr(at))) {
     blanker.blank_instruction(at, *layout);
     at += layout->size;
   }
-  code.bytes.resize(at);
-  return code;
+  kept.bytes.resize(at);
+  return kept;
 }
 
-}  // namespace kheat::code
+}  // namespace kheat::arch

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "bpf/user_stack.h"
+#include "bpf/unwind/user_stack.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/symbols/user/address_space.h"
 #include "daemon/symbols/user/mapped_files.h"
@@ -16,21 +16,24 @@ class MappingCheck {
   // Once for each frame whose mapping is known.
   void add(const CodeMapping& mapping) {
     if (!mapping.file) return;
-    places_ += static_cast<std::uint32_t>(mapping.bias) + 1;
-    inodes_ += static_cast<std::uint16_t>(mapping.file->id.inode);
+    mapping_checksum_ += static_cast<std::uint32_t>(mapping.bias) + 1;
+    inode_checksum_ += static_cast<std::uint16_t>(mapping.file->id.inode);
     has_true_inodes_ &= mapping.file->has_true_inode;
   }
 
   bool contradicts(const RawStack& stack) const {
-    if (stack.user_places == 0) return false;
+    if (stack.mapping_checksum == 0) return false;
     // The walker also counts shared anonymous memory, and files that are not known here.
-    if ((stack.user_places & USER_PLACES_COUNT) > (places_ & USER_PLACES_COUNT)) return false;
-    return stack.user_places != places_ || (has_true_inodes_ && stack.user_inodes != inodes_);
+    if ((stack.mapping_checksum & MAPPING_CHECKSUM_COUNT) >
+        (mapping_checksum_ & MAPPING_CHECKSUM_COUNT))
+      return false;
+    return stack.mapping_checksum != mapping_checksum_ ||
+           (has_true_inodes_ && stack.inode_checksum != inode_checksum_);
   }
 
  private:
-  std::uint32_t places_ = USER_PLACES_TAKEN;
-  std::uint16_t inodes_ = 0;
+  std::uint32_t mapping_checksum_ = MAPPING_CHECKSUM_VALID;
+  std::uint16_t inode_checksum_ = 0;
   bool has_true_inodes_ = true;
 };
 

@@ -5,7 +5,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <span>
 
-#include "bpf/user_stack.h"
+#include "bpf/unwind/user_stack.h"
 #include "daemon/base/hash.h"
 #include "daemon/collect/naming/mapping_check.h"
 #include "daemon/symbols/user/processes.h"

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <string>
 
-#include "bpf/interrupts.h"
+#include "bpf/tracers/interrupts.h"
+#include "daemon/arch/arch.h"
 #include "daemon/collect/naming/namer.h"
-#include "daemon/collect/tracers/interrupt_vectors_x86.h"
 #include "daemon/collect/tracers/switched_tracer.h"
 #include "daemon/model/trace_keys.h"
 
@@ -45,7 +45,7 @@ std::string name_of_dispatcher(const handler_site& site) {
     return site.number < kSoftirqNames.size() ? std::string(kSoftirqNames[site.number])
                                               : fmt::format("softirq {}", site.number);
   }
-  const std::string_view name = name_of_vector(site.number);
+  const std::string_view name = arch::name_of_vector(site.number);
   return name.empty() ? fmt::format("vector {:#x}", site.number) : std::string(name);
 }
 

@@ -3,8 +3,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "bpf/kvm.h"
+#include "bpf/tracers/kvm.h"
 #include "common/text.h"
+#include "daemon/arch/arch.h"
 #include "daemon/collect/naming/namer.h"
 #include "daemon/collect/tracers/switched_tracer.h"
 #include "daemon/collect/tracers/vm_names.h"
@@ -13,7 +14,16 @@
 namespace kheat {
 namespace {
 
+static_assert(VCPU_GUEST == static_cast<int>(VmTime::guest));
+static_assert(VCPU_KVM == static_cast<int>(VmTime::kvm));
+static_assert(VCPU_VMM == static_cast<int>(VmTime::vmm));
+static_assert(VCPU_QUEUED == static_cast<int>(VmTime::queued));
+static_assert(VCPU_BLOCKED == static_cast<int>(VmTime::blocked));
+static_assert(VCPU_HALTED == static_cast<int>(VmTime::halted));
 static_assert(VCPU_POLLING == static_cast<int>(VmTime::polling));
+static_assert(EXIT_TO_USER_SPACE == static_cast<int>(kExitToUserSpace));
+static_assert(EXIT_PORT == static_cast<int>(kExitPort));
+static_assert(EXIT_MMIO == static_cast<int>(kExitMmio));
 static_assert(EXIT_WRITE == static_cast<int>(kExitWrite));
 
 std::vector<listed_thread> threads_listed(std::span<const std::uint64_t> listing) {
@@ -47,14 +57,14 @@ class VmTracer : public SwitchedTracer {
   bool has_subject() const override { return kvm_is_loaded(); }
 
   std::unique_ptr<TraceProgram> attach(Nanos /*threshold*/) override {
-    auto format = std::make_shared<const ExitFormat>(read_exit_format());
+    auto format = std::make_shared<const arch::ExitFormat>(read_exit_format());
     auto program = trace_vms(scope_, *format);
     const std::lock_guard lock(format_mutex_);
     format_ = std::move(format);
     return program;
   }
 
-  std::shared_ptr<const ExitFormat> format() {
+  std::shared_ptr<const arch::ExitFormat> format() {
     const std::lock_guard lock(format_mutex_);
     return format_;
   }
@@ -148,7 +158,7 @@ class VmTracer : public SwitchedTracer {
 
   std::optional<int> scope_;
   std::mutex format_mutex_;
-  std::shared_ptr<const ExitFormat> format_;
+  std::shared_ptr<const arch::ExitFormat> format_;
   std::unordered_map<std::uint32_t, Vm> vms_;              // by pid
   std::unordered_map<std::uint32_t, std::uint64_t> used_;  // CPU time at the last listing, by tid
 };

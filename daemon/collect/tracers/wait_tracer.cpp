@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "bpf/user_stack.h"
-#include "bpf/waits.h"
+#include "bpf/tracers/waits.h"
+#include "bpf/unwind/user_stack.h"
 #include "daemon/collect/naming/namer.h"
 #include "daemon/collect/tracers/switched_tracer.h"
 #include "daemon/model/frame_roles.h"

@@ -1,10 +1,12 @@
 #include "daemon/helper/parse/user_code.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <optional>
 
 #include "common/error.h"
-#include "daemon/arch/x86/keep_code.h"
+#include "daemon/arch/arch.h"
 #include "daemon/helper/parse/elf/indexer.h"
 
 namespace kheat::code {
@@ -31,7 +33,7 @@ user::DebugClues check_user_file(std::string_view file, const ListingJob& job) {
   if (!user::ElfFile::is_elf(file)) throw Error("it is no longer an ELF file");
   const user::ElfFile elf(file);
   if (elf.build_id() != job.build_id) throw Error("it is another build now");
-  if (!elf.is_x86_64()) throw Error("it is not 64-bit x86 code");
+  if (!elf.is_native()) throw Error(fmt::format("it is not {} code", arch::kName));
   if (job.build_id.empty() &&
       name_at(user::FileFunctions(elf, nullptr), job.offset) != job.function) {
     throw Error("neither a build-id nor a symbol shows it to be the file that ran");
@@ -48,10 +50,11 @@ KeptCode read_user_function(std::string_view file, std::string_view debug_file,
   const user::FileFunctions functions(elf, debug ? &*debug : nullptr);
   const std::string_view bytes =
       elf.bytes_at(job.offset).substr(0, std::min<std::size_t>(job.size, kLongestUserFunction));
-  return keep_code(std::string(bytes), job.offset, Blanking::branches, [&](std::uint64_t address) {
-    const std::string name = name_at(functions, address);
-    return name.empty() ? place_name(job.image, address) : name;
-  });
+  return arch::keep_code(std::string(bytes), job.offset, arch::Blanking::branches,
+                         [&](std::uint64_t address) {
+                           const std::string name = name_at(functions, address);
+                           return name.empty() ? place_name(job.image, address) : name;
+                         });
 }
 
 }  // namespace kheat::code

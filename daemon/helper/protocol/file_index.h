@@ -31,7 +31,7 @@ struct IndexParts {
   std::vector<CodeSegment> segments;
   std::vector<IndexedFunction> functions;
   std::string names = std::string(1, '\0');
-  std::string unwind_table;  // see bpf/user_stack_table.h
+  std::string unwind_table;  // see bpf/unwind/table_format.h
   std::uint64_t unwind_rows = 0;
 };
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "bpf/kernel_memory.h"
 #include "bpf/kernel_memory.skel.h"
+#include "bpf/modules/kernel_memory.h"
 #include "daemon/base/log.h"
 #include "daemon/kernel/bpf/skeleton.h"
 

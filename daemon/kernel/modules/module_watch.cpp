@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "bpf/modules.h"
+#include "bpf/modules/modules.h"
 // The skeleton needs the types above.
 #include "bpf/modules.skel.h"
 #include "daemon/base/byte_reader.h"

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <iterator>
 
-#include "bpf/sampler.h"
+#include "bpf/common/thread.h"
 
 namespace kheat {
 

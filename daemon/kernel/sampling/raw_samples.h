@@ -53,10 +53,11 @@ struct RawStack {
   SampleSpan span;
   std::span<const std::uint64_t> kernel;
   std::span<const std::uint64_t> user;
-  std::uint16_t user_end = 0;  // why the user walk ended: enum user_stack_end in bpf/user_stack.h
-  // What the walker found behind the user frames: USER_PLACES_COUNT, in the same file.
-  std::uint16_t user_inodes = 0;
-  std::uint32_t user_places = 0;
+  std::uint16_t user_end =
+      0;  // why the user walk ended: enum user_stack_end in bpf/unwind/user_stack.h
+  // What the walker found behind the user frames: MAPPING_CHECKSUM_COUNT, in the same file.
+  std::uint16_t inode_checksum = 0;
+  std::uint32_t mapping_checksum = 0;
 };
 
 struct RawRow {

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <span>
 
-#include "bpf/user_stack.h"
+#include "bpf/unwind/user_stack.h"
 #include "daemon/base/byte_reader.h"
 
 namespace kheat {

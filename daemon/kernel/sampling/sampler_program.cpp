@@ -8,7 +8,7 @@
 #include <cstring>
 #include <utility>
 
-#include "bpf/sampler.h"
+#include "bpf/sampler/sampler.h"
 // The skeletons need the types above.
 #include "bpf/kallsyms_probe.skel.h"
 #include "bpf/plain_sampler.skel.h"
@@ -25,7 +25,13 @@ constexpr std::string_view kSamplerJob = "take samples";
 constexpr std::uint32_t kMostScopedProcesses = 16384;
 
 static_assert(sizeof(sampler_tally) % 64 == 0 && sizeof(stack_chunk) % 64 == 0);
+static_assert(SAMPLE_USER == static_cast<int>(Context::user));
+static_assert(SAMPLE_SYSCALL == static_cast<int>(Context::syscall));
+static_assert(SAMPLE_KTHREAD == static_cast<int>(Context::kthread));
+static_assert(SAMPLE_SOFTIRQ == static_cast<int>(Context::softirq));
+static_assert(SAMPLE_HARDIRQ == static_cast<int>(Context::hardirq));
 static_assert(SAMPLE_GUEST == static_cast<int>(Context::guest));
+static_assert(LOST_ROWS_FULL == static_cast<int>(Loss::row_table_full));
 static_assert(LOST_CHUNKS_FULL == static_cast<int>(Loss::stack_table_full));
 
 sampler_settings settings_for(const SamplerSetup& setup) {
@@ -93,8 +99,8 @@ RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint
                     frames.subspan(std::size_t{row.kernel_chunk} * CHUNK_FRAMES, row.kernel_depth),
                     frames.subspan(std::size_t{row.user_chunk} * CHUNK_FRAMES, row.user_depth),
                     row.user_end,
-                    row.user_inodes,
-                    row.user_places},
+                    row.inode_checksum,
+                    row.mapping_checksum},
           .cpu = static_cast<std::uint16_t>(cpu),
           .context = idle ? Context::kthread : static_cast<Context>(row.context),
           .idle_task = idle,

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 
-#include "bpf/sampler.h"
+#include "bpf/sampler/sampler.h"
 
 // How much memory the kernel holds for each CPU.
 namespace kheat {
@@ -41,10 +43,10 @@ struct SideBandSizes {
 
 // An exec writes about 1 KiB, and a BPF load or unload 120 bytes, so the largest ring holds the
 // exit of a process with 2,000 programs. With many CPUs the same activity spreads over more rings.
-constexpr SideBandSizes side_band_sizes(unsigned cpus) {
+inline SideBandSizes side_band_sizes(unsigned cpus) {
   if (cpus <= 32) return {256U << 10U, 256U << 10U};
   if (cpus <= 128) return {128U << 10U, 128U << 10U};
-  return {64U << 10U, 32U << 10U};
+  return {64U << 10U, std::max<std::size_t>(32U << 10U, ::getpagesize())};
 }
 
 }  // namespace kheat

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "bpf/user_stack.h"
+#include "bpf/unwind/user_stack.h"
 #include "daemon/kernel/bpf/bpf_maps.h"
 
 namespace kheat {

@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "bpf/interrupts.h"
-#include "bpf/kvm.h"
-#include "bpf/waits.h"
+#include "bpf/tracers/interrupts.h"
+#include "bpf/tracers/kvm.h"
+#include "bpf/tracers/waits.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
@@ -69,14 +69,14 @@ class AttachedTracer : public TraceProgram {
   AttachedTracer(std::string_view job, std::optional<int> scope, unsigned lanes, std::size_t bytes)
       : job_(job),
         cpus_(possible_cpu_count("")),
-        settings_(timed_settings_for(cpus_, lanes, bytes)),
+        settings_(trace_table_settings_for(cpus_, lanes, bytes)),
         skeleton_(open_skeleton<Generated>(job)) {
     settings_.scoped = scope ? 1 : 0;
     skeleton_->rodata->settings = settings_;
     if (scope) share_map(skeleton_->maps.scope, *scope);
     bpf_map__set_value_size(skeleton_->maps.parts, settings_.words * sizeof(std::uint64_t));
     bpf_map__set_max_entries(skeleton_->maps.parts, cpus_ * lanes * 2);
-    bpf_map__set_max_entries(skeleton_->maps.lanes, cpus_ * TIMED_LANES);
+    bpf_map__set_max_entries(skeleton_->maps.lanes, cpus_ * TRACE_TABLE_LANES);
   }
 
   Generated& object() { return *skeleton_; }
@@ -103,13 +103,13 @@ class AttachedTracer : public TraceProgram {
 
   void attach(const bpf_program* program) { keep(bpf_program__attach(program)); }
 
-  void attach(const bpf_program* program, const std::string& tracepoint) {
-    keep(bpf_program__attach_raw_tracepoint(program, tracepoint.c_str()));
+  void attach(const bpf_program* program, std::string_view tracepoint) {
+    keep(bpf_program__attach_raw_tracepoint(program, std::string(tracepoint).c_str()));
   }
 
   // False if this kernel has no such tracepoint.
-  bool attach_if_there(const bpf_program* program, const std::string& tracepoint) {
-    bpf_link* link = bpf_program__attach_raw_tracepoint(program, tracepoint.c_str());
+  bool attach_if_there(const bpf_program* program, std::string_view tracepoint) {
+    bpf_link* link = bpf_program__attach_raw_tracepoint(program, std::string(tracepoint).c_str());
     if (link == nullptr && errno == ENOENT) return false;
     keep(link);
     return true;
@@ -141,11 +141,13 @@ class AttachedTracer : public TraceProgram {
 
  private:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is volatile for BPF's compiler
-  timed_control& control() { return const_cast<timed_control&>(skeleton_->bss->control); }
+  trace_table_control& control() {
+    return const_cast<trace_table_control&>(skeleton_->bss->control);
+  }
 
   std::string_view job_;
   unsigned cpus_;
-  timed_settings settings_;
+  trace_table_settings settings_;
   Skeleton<Generated> skeleton_;
   std::optional<TraceTables> tables_;
   std::vector<OwnedLink> links_;
@@ -197,14 +199,14 @@ std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {
                                                                  kInterruptTableBytes);
   const auto& programs = tracer->object().progs;
   tracer->load();
-  const auto pair = [&](const std::string& name, const bpf_program* entry, const bpf_program* end) {
-    if (tracer->attach_if_there(end, name + "_exit")) tracer->attach(entry, name + "_entry");
+  const auto pair = [&](std::string_view name, const bpf_program* entry, const bpf_program* end) {
+    if (tracer->attach_if_there(end, fmt::format("{}_exit", name))) {
+      tracer->attach(entry, fmt::format("{}_entry", name));
+    }
   };
   pair("irq_handler", programs.kheat_irq_device, programs.kheat_irq_hard_end);
   pair("csd_function", programs.kheat_irq_call, programs.kheat_irq_hard_end);
-  for (const char* vector : {"local_timer", "reschedule", "call_function", "call_function_single",
-                             "irq_work", "x86_platform_ipi", "thermal_apic", "threshold_apic",
-                             "deferred_error_apic", "error_apic", "spurious_apic"}) {
+  for (const std::string_view vector : arch::kVectorTracepoints) {
     pair(vector, programs.kheat_irq_vector, programs.kheat_irq_hard_end);
   }
   pair("softirq", programs.kheat_irq_soft, programs.kheat_irq_soft_end);
@@ -217,7 +219,7 @@ std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {
   return tracer;
 }
 
-std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const ExitFormat& format) {
+std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const arch::ExitFormat& format) {
   auto tracer =
       std::make_unique<AttachedTracer<kvm_bpf>>("trace VM exits", scope, 2, kVmTableBytes);
   const auto& programs = tracer->object().progs;
@@ -229,11 +231,11 @@ std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const ExitForm
   tracer->attach(programs.kheat_kvm_switch);
   tracer->attach(programs.kheat_kvm_entry, "kvm_entry");
   tracer->attach(programs.kheat_kvm_to_vmm, "kvm_userspace_exit");
-  tracer->attach(programs.kheat_kvm_fpu, "kvm_fpu");
+  tracer->attach(programs.kheat_kvm_fpu, arch::kKvm.guest_state_load);
   tracer->attach(programs.kheat_kvm_unhalt, "kvm_vcpu_wakeup");
-  tracer->attach(programs.kheat_kvm_port, "kvm_pio");
+  tracer->attach(programs.kheat_kvm_port, arch::kKvm.port_access);
   tracer->attach(programs.kheat_kvm_mmio, "kvm_mmio");
-  tracer->attach_if_there(programs.kheat_kvm_doorbell, "kvm_fast_mmio");
+  tracer->attach_if_there(programs.kheat_kvm_doorbell, arch::kKvm.doorbell);
   UniqueFd exits = open_tracepoint(format.id);
   tracer->keep(bpf_program__attach_perf_event(programs.kheat_kvm_exit, exits.get()));
   exits.release();  // the link's now
@@ -243,7 +245,8 @@ std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const ExitForm
 }
 
 bool kvm_is_loaded() {
-  for (const std::string folder : {"/sys/module/kvm_intel", "/sys/module/kvm_amd"}) {
+  for (const std::string_view module : arch::kKvm.modules) {
+    const std::string folder = fmt::format("/sys/module/{}", module);
     // A module that is built in has no state.
     const auto state = read_file(folder + "/initstate");
     if (state ? state->starts_with("live") : path_exists(folder + "/parameters")) return true;
@@ -251,14 +254,14 @@ bool kvm_is_loaded() {
   return false;
 }
 
-ExitFormat read_exit_format() {
+arch::ExitFormat read_exit_format() {
   const std::string file = "/events/kvm/kvm_exit/format";
   for (const char* folder : {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"}) {
-    if (const auto text = read_file(folder + file)) return parse_exit_format(*text);
+    if (const auto text = read_file(folder + file)) return arch::parse_exit_format(*text);
   }
   if (const UniqueFd mount = private_tracefs()) {
     const auto text = read_file(fmt::format("/proc/self/fd/{}{}", mount.get(), file));
-    if (text) return parse_exit_format(*text);
+    if (text) return arch::parse_exit_format(*text);
   }
   throw Error("cannot trace VM exits",
               fmt::format("cannot read /sys/kernel/tracing{}: {}", file, errno_text(errno)),

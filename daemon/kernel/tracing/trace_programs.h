@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "daemon/kernel/tracing/exit_format.h"
+#include "daemon/arch/arch.h"
 #include "daemon/kernel/tracing/trace_tables.h"
 
 // The tracers' BPF objects.
@@ -26,12 +26,12 @@ class TraceProgram {
 std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, Nanos threshold);
 std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope);
 // While it lives, the kvm module cannot be removed.
-std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const ExitFormat& format);
+std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const arch::ExitFormat& format);
 
-// Whether kvm_intel or kvm_amd is in the kernel. Nothing pins those.
+// Whether the processor's own KVM module is in the kernel. Tracing does not stop its removal.
 bool kvm_is_loaded();
 
 // Reads kvm_exit's format from tracefs, which need not be mounted. Throws Error.
-ExitFormat read_exit_format();
+arch::ExitFormat read_exit_format();
 
 }  // namespace kheat

@@ -14,14 +14,14 @@ constexpr std::size_t kLargestPart = 2U << 20U;
 // A program runs for microseconds, unless a hypervisor takes its CPU away.
 constexpr Nanos kPatienceWithWriter = 100 * kMillisecond;
 
-void wait_for_writer(timed_lane& lane, MonoTime deadline) {
+void wait_for_writer(trace_table_lane& lane, MonoTime deadline) {
   const std::atomic_ref passes(lane.passes);
   const auto seen = passes.load();
   while (seen % 2 == 1 && passes.load() == seen && mono_now() < deadline) {
   }
 }
 
-void add_cell(const timed_cell& cell, TraceSite& site) {
+void add_cell(const trace_table_cell& cell, TraceSite& site) {
   const auto first = mono_from_ns(cell.first);
   site.span.first = site.amounts.count == 0 ? first : std::min(site.span.first, first);
   site.span.last = std::max(site.span.last, mono_from_ns(cell.last));
@@ -34,7 +34,7 @@ void add_cell(const timed_cell& cell, TraceSite& site) {
 
 }  // namespace
 
-timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes) {
+trace_table_settings trace_table_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes) {
   const std::size_t part =
       std::bit_floor(std::clamp(bytes / cpus / lanes / 2, kSmallestPart, kLargestPart));
   const auto words = static_cast<std::uint32_t>(part / sizeof(std::uint64_t));
@@ -48,14 +48,15 @@ void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_
   const std::size_t end = first + std::min<std::size_t>(part[0], part.size() - first);
   std::unordered_map<std::size_t, std::size_t> site_at;
   for (std::size_t at = first; at < end;) {
-    const auto entry = record_in<timed_entry>(part.subspan(at, end - at));
-    if (!entry || entry->words < kWordsIn<timed_entry> || entry->words > end - at) break;
+    const auto entry = record_in<trace_table_entry>(part.subspan(at, end - at));
+    if (!entry || entry->words < kWordsIn<trace_table_entry> || entry->words > end - at) break;
     const auto words = part.subspan(at, entry->words);
     if (entry->site == 0) {
-      const auto description = words.subspan(kWordsIn<timed_entry>);
+      const auto description = words.subspan(kWordsIn<trace_table_entry>);
       site_at[at] = sites.size();
       sites.push_back({.words = {description.begin(), description.end()}, .cpu = cpu});
-    } else if (const auto cell = record_in<timed_cell>(words); site_at.contains(entry->site)) {
+    } else if (const auto cell = record_in<trace_table_cell>(words);
+               site_at.contains(entry->site)) {
       if (cell) add_cell(*cell, sites[site_at[entry->site]]);
     }
     at += entry->words;
@@ -63,13 +64,13 @@ void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_
   std::fill_n(part.begin(), first, 0);
 }
 
-TraceTables::TraceTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
-                         timed_control& control)
+TraceTables::TraceTables(const BpfMaps& maps, const trace_table_settings& settings, unsigned cpus,
+                         trace_table_control& control)
     : settings_(settings),
       cpus_(cpus),
       control_(control),
       parts_(maps.fd("parts"), sizeof(std::uint64_t) * settings.words * cpus * settings.lanes * 2),
-      lanes_(maps.fd("lanes"), sizeof(timed_lane) * cpus * TIMED_LANES) {}
+      lanes_(maps.fd("lanes"), sizeof(trace_table_lane) * cpus * TRACE_TABLE_LANES) {}
 
 void TraceTables::start() { std::atomic_ref(control_.epoch).store(1); }
 
@@ -81,7 +82,7 @@ TraceDrain TraceTables::drain() {
 
   std::uint64_t cost = 0;
   std::uint64_t lost = 0;
-  for (timed_lane& lane : lanes_.as<timed_lane>()) {
+  for (trace_table_lane& lane : lanes_.as<trace_table_lane>()) {
     wait_for_writer(lane, deadline);
     cost += std::atomic_ref(lane.cost).load();
     lost += std::atomic_ref(lane.lost).load();

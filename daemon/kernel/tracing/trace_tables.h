@@ -6,13 +6,13 @@
 #include <span>
 #include <vector>
 
-#include "bpf/sampler.h"
-#include "bpf/timed.h"
+#include "bpf/common/thread.h"
+#include "bpf/tracers/trace_table.h"
 #include "daemon/kernel/bpf/bpf_maps.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/table.h"
 
-// Reads the table that bpf/timed.h describes.
+// Reads the table that bpf/tracers/trace_table.h describes.
 namespace kheat {
 
 // What one CPU timed at one place.
@@ -45,7 +45,7 @@ template <typename Record>
 inline constexpr std::size_t kWordsIn = sizeof(Record) / sizeof(std::uint64_t);
 
 // Sizes the parts so that all of them take about `bytes`, but none less than 64 KiB.
-timed_settings timed_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes);
+trace_table_settings trace_table_settings_for(unsigned cpus, unsigned lanes, std::size_t bytes);
 
 // Adds the sites in one part, and empties it.
 void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_t cpu,
@@ -54,8 +54,8 @@ void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_
 // The tables of a loaded tracer. One thread at a time. Draining makes no system call.
 class TraceTables {
  public:
-  TraceTables(const BpfMaps& maps, const timed_settings& settings, unsigned cpus,
-              timed_control& control);
+  TraceTables(const BpfMaps& maps, const trace_table_settings& settings, unsigned cpus,
+              trace_table_control& control);
 
   // Until this is called, the programs do nothing.
   void start();
@@ -63,9 +63,9 @@ class TraceTables {
   TraceDrain drain();
 
  private:
-  timed_settings settings_;
+  trace_table_settings settings_;
   unsigned cpus_;
-  timed_control& control_;
+  trace_table_control& control_;
   MappedArray parts_;
   MappedArray lanes_;
   std::uint64_t cost_ = 0;

@@ -8,15 +8,16 @@
 #include <utility>
 
 #include "common/text.h"
+#include "daemon/arch/arch.h"
 #include "daemon/base/files.h"
-#include "daemon/symbols/kernel/trampoline_x86.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::string_view kProgramPrefix = "bpf_prog_";
 constexpr std::size_t kTagDigits = 16;
-constexpr std::uint32_t kCodePage = 4096;
+
+std::uint32_t code_page() { return static_cast<std::uint32_t>(::getpagesize()); }
 
 // "bpf_prog_6deef7357e7b4530_count_packets" -> "count_packets"
 std::string own_name(std::string_view symbol) {
@@ -94,7 +95,7 @@ void GeneratedCode::add_trampoline(const JitedFunction& code, const Arrival& arr
   unit->symbols.finish(code.size);
   const bool packed = is_packed_trampoline(code.name);
   if (packed) unmeasured_.insert(code.address);
-  map_.add({code.address, code.address + (packed ? kShortestTrampoline : code.size), 0, unit,
+  map_.add({code.address, code.address + (packed ? arch::kShortestTrampoline : code.size), 0, unit,
             arrival.since, kForever, arrival.observed});
   list(code.address, {.name = code.name, .is_trampoline = true}, {ImageKind::trampoline, code.name},
        arrival);
@@ -173,7 +174,7 @@ void GeneratedCode::find_trampolines(const Kallsyms& kallsyms, MonoTime quiet_si
     if (map_.find(symbol.address, {kallsyms.read_from, kallsyms.read_until}) != nullptr) continue;
     // Those that are not packed have a page to themselves.
     add_trampoline(
-        {symbol.address, kCodePage, symbol.name},
+        {symbol.address, code_page(), symbol.name},
         {quiet_since != MonoTime{} ? quiet_since : kallsyms.read_from, kallsyms.read_until});
   }
   std::vector<std::uint64_t> gone;
@@ -186,9 +187,9 @@ void GeneratedCode::find_trampolines(const Kallsyms& kallsyms, MonoTime quiet_si
 void GeneratedCode::measure_trampolines() {
   std::erase_if(unmeasured_, [&](std::uint64_t address) {
     // The page after its first may not exist.
-    auto code = memory_.read(address, kCodePage);
-    if (!code) code = memory_.read(address, kCodePage - address % kCodePage);
-    const auto length = code ? trampoline_length(*code) : std::nullopt;
+    auto code = memory_.read(address, code_page());
+    if (!code) code = memory_.read(address, code_page() - address % code_page());
+    const auto length = code ? arch::trampoline_length(*code) : std::nullopt;
     if (length) map_.extend(address, address + *length);
     return length.has_value() || !code;
   });

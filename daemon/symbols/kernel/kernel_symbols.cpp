@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "daemon/arch/arch.h"
+
 namespace kheat {
 namespace {
 
@@ -15,15 +17,12 @@ bool is_mapping_symbol(std::string_view name) {
 // The linker's labels around a section: "_stext", "__sched_text_start", "__entry_text_end".
 bool marks_a_section(std::string_view name) {
   return name == "_text" || name == "_stext" || name == "_etext" ||
-         (name.starts_with("__") &&
-          (name.ends_with("text_start") || name.ends_with("text_end") ||
-           name.ends_with("_thunk_start") || name.ends_with("_thunk_end")));
+         (name.starts_with("__") && (name.ends_with("text_start") || name.ends_with("text_end")));
 }
 
 // Second names that the build gives to a function which has a better one.
 bool is_generated_alias(std::string_view name) {
-  return name == "init_module" || name == "cleanup_module" || name.starts_with("__ia32_") ||
-         name.starts_with("__do_sys_") || name.ends_with("_thunk_array");
+  return name == "init_module" || name == "cleanup_module" || name.starts_with("__do_sys_");
 }
 
 }  // namespace
@@ -37,9 +36,11 @@ void KernelSymbols::add(std::uint32_t offset, std::uint32_t size, std::string_vi
   if (size == 0 || is_mapping_symbol(name)) return;
   Role role = weak ? Role::weak : Role::function;
   if (name[0] == '_' || name.ends_with("_module")) {
-    if (is_generated_alias(name)) role = Role::alias;
-    if (name.starts_with("__pfx_") || name.starts_with("__cfi_")) role = Role::prefix;
-    if (role != Role::prefix && marks_a_section(name)) role = Role::boundary;
+    using Label = arch::KernelLabel;
+    const Label label = arch::kind_of_label(name);
+    if (label == Label::alias || is_generated_alias(name)) role = Role::alias;
+    if (label == Label::boundary || marks_a_section(name)) role = Role::boundary;
+    if (label == Label::padding || name.starts_with("__cfi_")) role = Role::prefix;
   }
   name = name.substr(0, role >= Role::prefix ? 0 : kLongestKernelName);
   entries_.push_back({offset, size, static_cast<std::uint32_t>(names_.size()),

@@ -1,6 +1,7 @@
 #include "daemon/symbols/kernel/module_regions.h"
 
 #include <elf.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
@@ -10,8 +11,6 @@
 
 namespace kheat {
 namespace {
-
-constexpr std::uint64_t kModulePage = 4096;
 
 std::shared_ptr<KernelUnit> module_unit(const std::string& name, std::string build_id) {
   return std::make_shared<KernelUnit>(
@@ -62,12 +61,13 @@ std::vector<CodeRegion> module_regions(const ListedModule& module,
 
   const std::shared_ptr<KernelUnit> unit = module_unit(module.name, std::move(build_id));
   // Text takes whole pages, so the last function's first page is the module's for certain.
+  const auto page = static_cast<std::uint64_t>(::getpagesize());
   std::uint64_t end = start;
   for (const ListedSymbol& symbol : symbols) {
     if (symbol.address < start || symbol.address >= limit) continue;
     unit->symbols.add(static_cast<std::uint32_t>(symbol.address - start), KernelSymbols::kUpToNext,
                       symbol.name, symbol.weak);
-    end = std::max(end, (symbol.address / kModulePage + 1) * kModulePage);
+    end = std::max(end, (symbol.address / page + 1) * page);
   }
   unit->symbols.finish(static_cast<std::uint32_t>(end - start));
   return {{start, end, 0, unit}};

@@ -60,7 +60,7 @@ TEST(UserUnwindTable, GivesBackTheRuleOfEveryOffset) {
     for (auto left = *rc::gen::inRange(1, 100); left > 0; --left) {
       offset += *rc::gen::element(0, 1, 7, 300, 1024, 5000);
       rows[offset] = *rc::gen::element(8, 16, 24);
-      builder.add(offset, rule_from_register(UNWIND_RSP, rows[offset], UNWIND_SAME));
+      builder.add(offset, {.offset = rows[offset], .kind = UNWIND_REGISTER});
     }
     const std::string table = builder.finish();
     std::int32_t before = 0;
@@ -97,11 +97,11 @@ TEST(UserUnwindTable, AgreesWithLibdwOnTheCLibrary) {
     ASSERT_EQ(rule.base, operations[0].number) << into;
     ASSERT_EQ(rule.offset, static_cast<std::int64_t>(operations[0].number2)) << into;
     std::array<Dwarf_Op, 3> space{};
-    ASSERT_EQ(dwarf_frame_register(found, UNWIND_RBP, space.data(), &operations, &count), 0);
+    ASSERT_EQ(dwarf_frame_register(found, UNWIND_FP, space.data(), &operations, &count), 0);
     if (count == 2 && operations[1].atom == DW_OP_plus_uconst) {
-      ASSERT_EQ(rule.rbp, static_cast<std::int64_t>(operations[1].number)) << into;
+      ASSERT_EQ(rule.fp, static_cast<std::int64_t>(operations[1].number)) << into;
     } else if (count == 0) {
-      ASSERT_EQ(rule.rbp, UNWIND_SAME) << into;
+      ASSERT_EQ(rule.fp, UNWIND_SAME) << into;
     }
     ++compared;
   }
@@ -111,7 +111,7 @@ TEST(UserUnwindTable, AgreesWithLibdwOnTheCLibrary) {
 
 TEST(UserUnwindTable, AnyInstructionsGiveRowsInsideTheirFunction) {
   EXPECT_TRUE(rc::check([](const std::vector<char>& instructions) {
-    const CommonEntry common;
+    const CommonEntry common{.data_alignment = -8, .return_column = UNWIND_PC};
     std::vector<UnwindRow> rows;
     append_rows(FrameEntry{100, 200, &common, {instructions.data(), instructions.size()}}, rows);
     RC_ASSERT(rows.at(0).address == 100U);
@@ -121,13 +121,15 @@ TEST(UserUnwindTable, AnyInstructionsGiveRowsInsideTheirFunction) {
 
 TEST(UserUnwindTable, AnOffsetOutlastsAnExpression) {
   using namespace std::string_view_literals;
-  const CommonEntry common{.instructions = "\x0c\x07\x30\x90\x01"sv};  // CFA is rsp + 48
+  const CommonEntry common{.data_alignment = -8,
+                           .return_column = UNWIND_PC,
+                           .instructions = "\x0c\x07\x30\x90\x01"sv};  // CFA is rsp + 48
   std::vector<UnwindRow> rows;
   // CFA is *(rsp + 16), and one byte later it is based on rbp.
   append_rows(FrameEntry{100, 200, &common, "\x0f\x03\x77\x10\x06\x41\x0d\x06"sv}, rows);
   ASSERT_EQ(rows.size(), 2U);
   EXPECT_EQ(std::tuple(rows[0].rule.kind, rows[0].rule.offset), std::tuple(UNWIND_LOAD, 16));
-  EXPECT_EQ(std::tuple(rows[1].rule.base, rows[1].rule.offset), std::tuple(UNWIND_RBP, 48));
+  EXPECT_EQ(std::tuple(rows[1].rule.base, rows[1].rule.offset), std::tuple(UNWIND_FP, 48));
 }
 
 TEST(UserFunctions, ASymbolWithoutASizeReachesOnlyAsFarAsIsCertain) {

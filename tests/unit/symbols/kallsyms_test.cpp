@@ -10,7 +10,6 @@
 #include "common/text.h"
 #include "daemon/base/files.h"
 #include "daemon/symbols/kernel/module_regions.h"
-#include "daemon/symbols/kernel/trampoline_x86.h"
 
 namespace kheat {
 namespace {
@@ -146,12 +145,6 @@ TEST(ModuleSymbols, SizesAndTypesDecideAndInitIsNamed) {
   for (const std::uint64_t address : {0x1020, 0x1040, 0x1080, 0x1100}) {
     EXPECT_EQ(kernel_name_at(map, address), "m:") << std::hex << address;
   }
-}
-
-TEST(Trampoline, EndsAtItsReturnAndNeverInANeighbour) {
-  EXPECT_EQ(trampoline_length("\x55\x90\xc9\xc3\xcc\x55\xc9\xc3"), 4U);
-  EXPECT_EQ(trampoline_length("\x55\xc9\x48\x83\xc4\x08\xe9...."), 11U);
-  EXPECT_EQ(trampoline_length(std::string(64, '\xcc') + "\xc9\xc3"), std::nullopt);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/arch/arch.h"
 
 namespace kheat::user {
 
@@ -19,7 +20,7 @@ ElfFile::ElfFile(std::string_view bytes) {
     elf_end(elf_);
     throw Error("its ELF header is damaged");
   }
-  is_x86_64_ = header.e_machine == EM_X86_64 && header.e_ident[EI_CLASS] == ELFCLASS64;
+  is_native_ = header.e_machine == arch::kElfMachine && header.e_ident[EI_CLASS] == ELFCLASS64;
   entry_point_ = header.e_entry;
   read_segments(bytes);
   read_sections();

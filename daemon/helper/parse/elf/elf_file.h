@@ -42,7 +42,8 @@ class ElfFile {
   ElfFile& operator=(const ElfFile&) = delete;
 
   Elf* handle() const { return elf_; }
-  bool is_x86_64() const { return is_x86_64_; }
+  // Whether it holds 64-bit code for the architecture that kheat is built for.
+  bool is_native() const { return is_native_; }
   std::uint64_t entry_point() const { return entry_point_; }
   const std::vector<CodeSegment>& code_segments() const { return code_; }
   const std::vector<ElfSection>& sections() const { return sections_; }
@@ -75,7 +76,7 @@ class ElfFile {
   void read_sections();
 
   Elf* elf_ = nullptr;
-  bool is_x86_64_ = false;
+  bool is_native_ = false;
   std::uint64_t entry_point_ = 0;
   std::vector<Segment> segments_;
   std::vector<CodeSegment> code_;

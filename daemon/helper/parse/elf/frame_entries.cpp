@@ -121,7 +121,7 @@ const ElfSection* find_debug_frame(const ElfFile& file) {
 }
 
 FrameEntries::FrameEntries(const ElfFile& file, const ElfFile* debug) {
-  if (!file.is_x86_64()) return;
+  if (!file.is_native()) return;
   const auto eh_frame = find_eh_frame(file);
   read(eh_frame.first, eh_frame.second, true);
   read_debug_frame(file);

@@ -13,8 +13,8 @@ namespace kheat::user {
 // What the call frame information of several functions shares: a CIE.
 struct CommonEntry {
   std::uint64_t code_alignment = 1;
-  std::int64_t data_alignment = -8;
-  std::uint64_t return_column = 16;
+  std::int64_t data_alignment = 0;
+  std::uint64_t return_column = 0;
   std::uint8_t address_encoding = 0;
   bool has_augmentation_data = false;
   bool is_signal_frame = false;

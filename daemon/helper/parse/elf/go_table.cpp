@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "daemon/arch/arch.h"
 #include "daemon/base/byte_reader.h"
 
 namespace kheat::user {
@@ -18,10 +19,13 @@ struct GoHeader {
   std::uint64_t functions, files, text_start, names_at, units_at, files_at, values_at, functions_at;
 };
 
+// The magic number, padding, the unit in which code is measured, and the size of a pointer.
 bool starts_go_table(std::string_view bytes) {
   ByteReader in(bytes);
   const auto magic = in.read<std::uint32_t>();
-  return (magic == kGo118 || magic == kGo120) && in.take(4) == std::string_view("\0\0\1\10", 4);
+  return (magic == kGo118 || magic == kGo120) && in.read<std::uint16_t>() == 0 &&
+         in.read<std::uint8_t>() == arch::kInstructionAlignment &&
+         in.read<std::uint8_t>() == sizeof(std::uint64_t);
 }
 
 // The start of Go's code. A position-independent program leaves it to a relocation, and newer
@@ -45,7 +49,7 @@ std::uint64_t go_text_start(const ElfFile& file, const GoHeader& header, std::st
 }  // namespace
 
 std::string_view find_go_table(const ElfFile& file) {
-  if (!file.is_x86_64() || file.section(".go.buildinfo") == nullptr) return {};
+  if (!file.is_native() || file.section(".go.buildinfo") == nullptr) return {};
   for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"}) {
     // An external linker merges the table into its last section.
     const std::string_view bytes = file.content(file.section(name));
@@ -108,9 +112,8 @@ void append_rows(const GoFunction& function, std::vector<UnwindRow>& rows) {
     const auto change = static_cast<std::uint32_t>(in.uleb());
     if (change == 0) return;
     size += (change & 1U) != 0 ? ~(change >> 1U) : change >> 1U;
-    rows.push_back({address, rule_from_register(UNWIND_RSP, static_cast<std::int32_t>(size + 8),
-                                                size == 0 ? UNWIND_SAME : -16)});
-    address += std::min(in.uleb(), function.end - address);
+    rows.push_back({address, rule_of_go_frame(size)});
+    address += std::min(in.uleb() * arch::kInstructionAlignment, function.end - address);
   }
 }
 

@@ -47,7 +47,7 @@ FileFunctions::FileFunctions(const ElfFile& file, const ElfFile* debug)
 IndexParts index_elf(const ElfFile& file, const ElfFile* debug) {
   const FileFunctions functions(file, debug);
   IndexParts parts{.build_id = file.build_id(), .segments = file.code_segments()};
-  if (file.is_x86_64()) compile_unwind_table(file, functions, parts);
+  if (file.is_native()) compile_unwind_table(file, functions, parts);
   add_functions(functions.all(), parts);
   return parts;
 }

@@ -6,11 +6,11 @@
 #include <utility>
 #include <vector>
 
-#include "bpf/user_stack_table.h"
+#include "bpf/unwind/table_format.h"
 
 namespace kheat::user {
 
-// Packs rows into the layout of bpf/user_stack_table.h.
+// Packs rows into the layout of bpf/unwind/table_format.h.
 class TableBuilder {
  public:
   TableBuilder();

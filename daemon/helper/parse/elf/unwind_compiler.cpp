@@ -9,42 +9,6 @@ namespace {
 
 // How far the code at a file's entry point is taken to reach, if no symbol says.
 constexpr std::uint64_t kEntryPointSize = 64;
-// How far into a function a compiler may put its prologue.
-constexpr std::uint64_t kPrologueReach = 64;
-
-// Where `mov %rsp, %rbp` follows a `push %rbp`, in either encoding.
-std::size_t find_frame_setup(std::string_view code) {
-  const std::size_t push = code.find('\x55');
-  const std::size_t usual = code.find("\x48\x89\xe5", push);
-  return std::min(usual, code.substr(0, usual).find("\x48\x8b\xec", push));
-}
-
-// Rows for a function without call frame information. Following the frame pointer is safe only
-// once the function has set it: before, or if it never does, that would skip a caller.
-void append_guessed_rows(const CodeSymbol& function, std::string_view code,
-                         std::vector<UnwindRow>& rows) {
-  const std::uint64_t start = function.start;
-  // V8's built-ins run in the frames of JavaScript functions, and always keep the chain.
-  if (function.name.starts_with("Builtins_")) {
-    rows.push_back({start, rule_of_kind(UNWIND_NONE)});
-    return;
-  }
-  rows.push_back({start, rule_from_register(UNWIND_RSP, 8, UNWIND_SAME)});
-  if (function.is_stub) {
-    // A lazy stub goes on to push its number.
-    if (code.starts_with("\xff\x25")) rows.push_back({start + 7, rule_of_kind(UNWIND_UNSUPPORTED)});
-    return;
-  }
-  const std::string_view head = code.substr(0, kPrologueReach);
-  const std::size_t first = head.starts_with("\xf3\x0f\x1e\xfa") ? 4 : 0;
-  const std::size_t move = find_frame_setup(head);
-  if (move == first + 1 && head[first] == '\x55') {
-    rows.push_back({start + move, rule_from_register(UNWIND_RSP, 16, -16)});
-  } else {
-    rows.push_back({start + first + 1, rule_of_kind(UNWIND_UNSUPPORTED)});
-  }
-  if (move != std::string_view::npos) rows.push_back({start + move + 3, rule_of_kind(UNWIND_NONE)});
-}
 
 // Takes described functions in order of address, and fills the gaps between them.
 class UnwindCompiler {
@@ -76,7 +40,13 @@ class UnwindCompiler {
       const CodeSymbol& function = functions_[next_];
       if (function.start < covered_ || function.start == file_.entry_point()) continue;
       fill_unnamed(function.start);
-      append_guessed_rows(function, file_.bytes_at(function.start).substr(0, function.size), rows_);
+      if (function.name.starts_with("Builtins_")) {
+        // V8's built-ins run in the frames of JavaScript functions, and always keep the chain.
+        rows_.push_back({function.start, rule_of_kind(UNWIND_NONE)});
+      } else {
+        append_guessed_rows(function.start, function.is_stub,
+                            file_.bytes_at(function.start).substr(0, function.size), rows_);
+      }
       flush(std::min(end, function.start + function.size));
     }
     fill_unnamed(end);
@@ -88,9 +58,8 @@ class UnwindCompiler {
       const std::uint64_t from = std::max(covered_, code.address);
       if (from >= end || from - code.address >= code.size) continue;
       rows_.push_back({from, rule_of_kind(UNWIND_UNSUPPORTED)});
-      const std::size_t move = find_frame_setup(file_.bytes_at(from).substr(0, end - from));
-      if (move == std::string_view::npos) continue;
-      rows_.push_back({from + move + 3, rule_of_kind(UNWIND_NONE)});
+      const auto set_up = find_end_of_frame_setup(file_.bytes_at(from).substr(0, end - from));
+      if (set_up) rows_.push_back({from + *set_up, rule_of_kind(UNWIND_NONE)});
     }
     flush(end);
   }

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include <array>
 #include <utility>
 
 #include "daemon/base/byte_reader.h"
@@ -18,20 +19,20 @@ struct FrameState {
   std::int64_t addend = 0;
   bool by_expression = false;
   bool is_root = false;
-  std::uint64_t return_register = UNWIND_RIP;
+  std::uint64_t return_register = UNWIND_PC;
   std::int16_t return_address = UNWIND_LOST;
-  std::int16_t rbp = UNWIND_SAME;
-  std::int16_t rbx = UNWIND_SAME;
-  std::int16_t rsp = UNWIND_SAME;  // anything else switches stacks, as longjmp does
+  std::int16_t fp = UNWIND_SAME;
+  std::int16_t base_pointer = UNWIND_SAME;
+  std::int16_t sp = UNWIND_SAME;  // anything else switches stacks, as longjmp does
 };
 
 unwind_rule rule_of(const FrameState& state) {
   if (state.is_root) return rule_of_kind(UNWIND_ROOT);
   const std::int64_t offset = state.by_expression ? state.expression_offset : state.offset;
-  const bool returns = state.return_register < UNWIND_RIP ||
+  const bool returns = state.return_register < UNWIND_PC ||
                        (state.return_address != UNWIND_SAME && state.return_address % 8 == 0);
-  if (!returns || state.kind == UNWIND_UNSUPPORTED || state.rsp != UNWIND_SAME ||
-      state.base >= UNWIND_RIP || !std::in_range<std::int32_t>(offset) ||
+  if (!returns || state.kind == UNWIND_UNSUPPORTED || state.sp != UNWIND_SAME ||
+      state.base >= UNWIND_PC || !std::in_range<std::int32_t>(offset) ||
       !std::in_range<std::int16_t>(state.addend)) {
     return rule_of_kind(UNWIND_UNSUPPORTED);
   }
@@ -41,8 +42,8 @@ unwind_rule rule_of(const FrameState& state) {
           .return_register = static_cast<__u8>(state.return_register),
           .addend = static_cast<__s16>(state.addend),
           .return_address = state.return_address,
-          .rbp = state.rbp,
-          .rbx = state.rbx};
+          .fp = state.fp,
+          .base_pointer = state.base_pointer};
 }
 
 // Knows the expressions that linkers, compilers and OpenSSL's assembly use for the CFA.
@@ -54,13 +55,9 @@ void define_cfa_by_expression(std::string_view expression, FrameState& state) {
   state.expression_offset = in.sleb();
   state.addend = 0;
 
-  // rsp + 8 + (((rip & 15) >= N) << 3), where N is a literal.
-  using namespace std::string_view_literals;
-  const std::string_view rest = in.rest();
-  if (rest.size() == 9 && rest.starts_with("\x80\x00\x3f\x1a"sv) &&
-      rest.ends_with("\x2a\x33\x24\x22")) {
+  if (const auto addend = addend_of_plt_expression(in.rest())) {
     state.kind = UNWIND_PLT;
-    state.addend = static_cast<std::uint8_t>(rest[4]) - DW_OP_lit0;
+    state.addend = *addend;
     return;
   }
   unwind_kind kind = UNWIND_REGISTER;
@@ -179,12 +176,13 @@ class FrameInterpreter {
       case DW_CFA_register: {
         const std::uint64_t holder = in.uleb();
         place(column, UNWIND_LOST);
-        if (column == common_.return_column && holder < UNWIND_RIP) state_.return_register = holder;
+        if (column == common_.return_column && holder < UNWIND_PC) state_.return_register = holder;
         break;
       }
       case DW_CFA_expression: {
-        const bool at_rbp = in.take(in.uleb()) == std::string_view("\x76\x00", 2);
-        place(column, at_rbp ? UNWIND_AT_RBP : UNWIND_LOST);
+        constexpr std::array<char, 2> kAtFp{static_cast<char>(DW_OP_breg0 + UNWIND_FP), 0};
+        const bool at_fp = in.take(in.uleb()) == std::string_view(kAtFp.data(), kAtFp.size());
+        place(column, at_fp ? UNWIND_AT_FP : UNWIND_LOST);
         break;
       }
       case DW_CFA_val_expression:
@@ -228,16 +226,16 @@ class FrameInterpreter {
 
   std::int16_t* slot_of(FrameState& state, std::uint64_t column) const {
     if (column == common_.return_column) return &state.return_address;
-    if (column == UNWIND_RBP) return &state.rbp;
-    if (column == UNWIND_RBX) return &state.rbx;
-    return column == UNWIND_RSP ? &state.rsp : nullptr;
+    if (column == UNWIND_FP) return &state.fp;
+    if (column == UNWIND_BASE_POINTER) return &state.base_pointer;
+    return column == UNWIND_SP ? &state.sp : nullptr;
   }
 
   void place(std::uint64_t column, std::int16_t where) {
     if (std::int16_t* slot = slot_of(state_, column)) *slot = where;
     if (column != common_.return_column) return;
     state_.is_root = false;
-    state_.return_register = UNWIND_RIP;
+    state_.return_register = UNWIND_PC;
   }
 
   void restore(std::uint64_t column) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 #include <vector>
 
-#include "bpf/user_stack_table.h"
+#include "bpf/unwind/table_format.h"
 #include "daemon/helper/parse/elf/frame_entries.h"
 
 namespace kheat::user {
@@ -16,18 +18,26 @@ struct UnwindRow {
 
 inline unwind_rule rule_of_kind(unwind_kind kind) { return {.kind = static_cast<__u8>(kind)}; }
 
-// The usual rule: the return address lies just below `base` + `offset`.
-inline unwind_rule rule_from_register(std::uint8_t base, std::int32_t offset, std::int16_t rbp) {
-  return {.offset = offset,
-          .kind = UNWIND_REGISTER,
-          .base = base,
-          .return_register = UNWIND_RIP,
-          .return_address = -8,
-          .rbp = rbp};
-}
-
 // Runs an entry's instructions, and appends its rows in order of address. What the walker cannot
 // follow becomes UNWIND_UNSUPPORTED.
 void append_rows(const FrameEntry& entry, std::vector<UnwindRow>& rows);
+
+// Each architecture defines the rest, in ../arch/.
+
+// Rows for a function without call frame information, guessed from its code. Following the frame
+// pointer is safe only once the function has set it: before, or if it never does, that would skip a
+// caller.
+void append_guessed_rows(std::uint64_t start, bool is_plt_stub, std::string_view code,
+                         std::vector<UnwindRow>& rows);
+
+// The offset just after the first instruction that sets up a frame pointer.
+std::optional<std::size_t> find_end_of_frame_setup(std::string_view code);
+
+// The rule for a Go function while its frame has this size.
+unwind_rule rule_of_go_frame(std::uint32_t size);
+
+// The addend of an UNWIND_PLT rule, if these operations, which follow a register and an offset, are
+// the linker's expression for the CFA in a PLT.
+std::optional<std::int64_t> addend_of_plt_expression(std::string_view operations);
 
 }  // namespace kheat::user

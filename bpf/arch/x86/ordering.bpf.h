@@ -1,0 +1,15 @@
+// Memory ordering on x86-64. Each counter has one writer.
+#pragma once
+
+#include "bpf/common/kernel_types.h"
+
+// Other CPUs see the new count before this CPU makes any later access. The JIT emits a locked
+// instruction, which is a full fence.
+static __always_inline void increment_with_fence(__u64* counter) {
+  __sync_fetch_and_add(counter, 1);
+}
+
+// Other CPUs see this CPU's earlier stores before the new count. x86 never reorders stores.
+static __always_inline void increment_with_release(__u64* counter) {
+  *(volatile __u64*)counter += 1;
+}

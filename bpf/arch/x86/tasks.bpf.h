@@ -1,0 +1,47 @@
+// What the tracer of waits knows about x86-64.
+#pragma once
+
+#include "bpf/common/tasks.bpf.h"
+
+struct pt_regs___kernel {
+  unsigned long orig_ax;
+  unsigned long ip;
+} RELOCATED;
+
+static __always_inline const struct pt_regs___kernel* user_registers(struct task_struct* task) {
+  return (const void*)bpf_task_pt_regs(task);
+}
+
+static __always_inline __u64 user_address_of(struct task_struct* task) {
+  return user_registers(task)->ip;
+}
+
+// The target of the direct call that ends at this address, or 0. The bytes may only look like one,
+// so the daemon checks that a function starts there.
+static __always_inline __u64 function_called_before(__u64 return_address) {
+  struct __attribute__((packed)) {
+    __u8 opcode;
+    __s32 distance;
+  } call = {};
+  bpf_probe_read_kernel(&call, sizeof(call), (const void*)(return_address - sizeof(call)));
+  return call.opcode == 0xe8 ? return_address + call.distance : 0;
+}
+
+// The verifier allows no arithmetic between pointers, but does on a copy of their bytes.
+static __always_inline __u64 address_of(const void* pointer) {
+  __u64 address = 0;
+  bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+  return address;
+}
+
+// Whether the current task is a bystander. Not every kernel lets BPF read preempt_count, so this
+// goes by the stack that `ctx` is on: an interrupt of kernel code has one of its own. One of user
+// code has not, but leaves no system call number; nor does a page fault, which so counts too.
+static __always_inline bool runs_in_interrupt(const void* ctx, struct task_struct* task) {
+  if (task->pid == 0) return true;
+  const __u64 here = address_of(ctx);
+  if (here < address_of(scheduled(task)->stack) || here > address_of(user_registers(task))) {
+    return true;
+  }
+  return has_user_side(task) && (long)user_registers(task)->orig_ax == -1;
+}

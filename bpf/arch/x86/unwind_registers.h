@@ -1,0 +1,7 @@
+// DWARF's numbers for the registers of x86-64.
+#pragma once
+
+#define UNWIND_BASE_POINTER 3  // rbx
+#define UNWIND_FP 6            // rbp
+#define UNWIND_SP 7            // rsp
+#define UNWIND_PC 16           // rip

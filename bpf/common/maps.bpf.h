@@ -1,0 +1,35 @@
+// What all the programs use to declare their maps, find entries, and get past the verifier.
+#pragma once
+
+#include "bpf/common/kernel_types.h"
+
+#define DECLARE_MAP(name, kind, flags, key_type, entry, entries) \
+  struct {                                                       \
+    __uint(type, kind);                                          \
+    __uint(map_flags, flags);                                    \
+    __uint(max_entries, entries);                                \
+    __type(key, key_type);                                       \
+    __type(value, entry);                                        \
+  } name SEC(".maps")
+
+// The daemon sizes these two before it loads them. It reads and writes the first through mmap.
+#define SHARED_ARRAY(name, entry) \
+  DECLARE_MAP(name, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, entry, 1)
+#define HASH_MAP(name, key_type, entry) DECLARE_MAP(name, BPF_MAP_TYPE_HASH, 0, key_type, entry, 1)
+
+#define PER_CPU_ARRAY(name, entry, entries) \
+  DECLARE_MAP(name, BPF_MAP_TYPE_PERCPU_ARRAY, 0, __u32, entry, entries)
+
+// Keeps the compiler from checking one copy of a value and using another, from using it ahead of
+// its check, from testing two pointers at once, and from turning a mask back into a branch.
+#define PIN(value) asm volatile("" : "+r"(value))
+
+static __always_inline void* element(void* array, __u32 index) {
+  return bpf_map_lookup_elem(array, &index);
+}
+
+// Adds a word to a hash.
+static __always_inline __u64 mix(__u64 hash, __u64 word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+  return hash ^ (hash >> 29);
+}

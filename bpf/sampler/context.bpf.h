@@ -1,0 +1,24 @@
+// Tells what a sample interrupted.
+#pragma once
+
+#include "bpf/arch/arch.bpf.h"
+#include "bpf/common/kernel_types.h"
+#include "bpf/sampler/sampler.h"
+
+// `preempt_count` is 0 where it cannot be read: the sample's own interrupt is always counted.
+static __always_inline enum sample_context context_of(const struct bpf_perf_event_data* ctx,
+                                                      const struct task_struct* task,
+                                                      __u32 preempt_count) {
+  // The depth of hard interrupts is in bits 24-27 in the newer layout and 16-19 in the older.
+  const __u32 newer_depth = (preempt_count >> 24) & 0xf;
+  const __u32 hardirq_depth = newer_depth ? newer_depth : (preempt_count >> 16) & 0xf;
+  const __u32 serving_softirq = 1 << 8;
+  const __u32 flags = task->flags;
+
+  if (hardirq_depth > 1) return SAMPLE_HARDIRQ;
+  if (preempt_count & serving_softirq) return SAMPLE_SOFTIRQ;
+  if (flags & PF_VCPU) return SAMPLE_GUEST;
+  if (sampled_user_mode(ctx)) return SAMPLE_USER;
+  if (task->pid == 0 || (flags & PF_IDLE)) return SAMPLE_IDLE;
+  return flags & PF_NEVER_IN_USER_MODE ? SAMPLE_KTHREAD : SAMPLE_SYSCALL;
+}

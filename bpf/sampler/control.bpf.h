@@ -1,0 +1,13 @@
+// The sampler's control block. The programs that watch kernel code are given the same map.
+#pragma once
+
+#include "bpf/common/maps.bpf.h"
+#include "bpf/sampler/sampler.h"
+
+SHARED_ARRAY(control, struct sampler_control);
+
+// Samples from before and after this call never share a row, so each row has one set of names.
+static __always_inline void kernel_code_changed(void) {
+  struct sampler_control* block = element(&control, 0);
+  if (block) __sync_fetch_and_add(&block->code_generation, 1);
+}

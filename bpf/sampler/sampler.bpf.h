@@ -1,0 +1,190 @@
+// The program that runs at each sample, and the two that follow a process tree for --pid.
+#pragma once
+
+#define WALKS_USER_STACKS
+
+#include "bpf/arch/arch.bpf.h"
+#include "bpf/common/scope.bpf.h"
+#include "bpf/sampler/context.bpf.h"
+#include "bpf/sampler/tables.bpf.h"
+#include "bpf/unwind/user_stack.bpf.h"
+
+#include <bpf/bpf_tracing.h>
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+// Too large for the BPF stack.
+struct sample_scratch {
+  struct sample_row row;
+  struct stack_frames kernel;
+  struct user_stack user;
+};
+
+PER_CPU_ARRAY(scratch, struct sample_scratch, 1);
+
+__u64 scope_overflows = 0;
+
+static __always_inline void describe_thread(const struct task_struct* task,
+                                            struct sample_thread* thread) {
+  const struct task_struct* leader = task->group_leader;
+  thread->started = leader->start_time;
+  thread->cgroup = bpf_get_current_cgroup_id();
+  thread->pid = task->tgid;
+  thread->tid = task->pid;
+  thread->exec_id = task->self_exec_id;
+  bpf_get_current_comm(thread->name, sizeof(thread->name));
+  __builtin_memcpy(thread->process_name, leader->comm, sizeof(thread->process_name));
+}
+
+static __always_inline __u64 hash_thread(__u64 hash, const struct sample_thread* thread) {
+  const __u64* words = (const __u64*)thread;
+#pragma unroll
+  for (__u32 i = 0; i < sizeof(*thread) / sizeof(__u64); i++) hash = mix(hash, words[i]);
+  return hash;
+}
+
+// Adds the sample in `sample` to its row, or counts why it cannot.
+__noinline int store_sample(struct sample_scratch* sample, __u32 epoch, __u64 code_generation) {
+  struct table_part part = {.epoch = epoch, .number = bpf_get_smp_processor_id() * 2 + (epoch & 1)};
+  part.tally = element(&tallies, part.number);
+  if (!sample || !part.tally) return 0;
+  struct sample_row* fresh = &sample->row;
+  const struct stack_frames* user = (const struct stack_frames*)sample->user.frames;
+
+  const __u64 kernel_hash = hash_stack(&sample->kernel, fresh->kernel_depth);
+  const __u64 user_hash = hash_stack(user, fresh->user_depth);
+  __u64 hash = hash_thread(mix(mix(~settings.seed, kernel_hash), user_hash), &fresh->thread);
+  hash = mix(mix(hash, code_generation), sample->user.epoch);
+  hash = mix(hash, (__u64)fresh->context << 32 | fresh->user_end);
+
+  struct index_slot* slot = element(&slots, find_slot(hash, epoch));
+  if (slot && slot->epoch == epoch && slot->hash == hash) {
+    struct sample_row* row = element(&rows, part.number * settings.rows + slot->entry);
+    if (row) {
+      row->samples++;
+      row->period += fresh->period;
+      row->last = fresh->last;
+      return 0;
+    }
+  }
+
+  const __u32 index = part.tally->rows_used;
+  struct sample_row* row = element(&rows, part.number * settings.rows + index);
+  if (index >= settings.rows || !row) {
+    part.tally->lost[LOST_ROWS_FULL]++;
+    return 0;
+  }
+
+  // Deep user stacks leave a quarter of the chunks to kernel stacks and user leaves.
+  const __u32 limit = settings.chunks;
+  const long kernel_chunk =
+      store_stack(&part, &sample->kernel, fresh->kernel_depth, kernel_hash, limit);
+  long user_chunk = store_stack(&part, user, fresh->user_depth, user_hash, limit - limit / 4);
+  if (user_chunk < 0) {
+    if (fresh->user_depth > CHUNK_FRAMES) {
+      fresh->user_depth = CHUNK_FRAMES;
+      fresh->user_end = USER_STACK_NO_ROOM;
+    }
+    user_chunk =
+        store_stack(&part, user, fresh->user_depth, hash_stack(user, fresh->user_depth), limit);
+  }
+  if (kernel_chunk < 0 || user_chunk < 0) {
+    part.tally->lost[LOST_CHUNKS_FULL]++;
+    return 0;
+  }
+
+  fresh->kernel_chunk = kernel_chunk;
+  fresh->user_chunk = user_chunk;
+  *row = *fresh;
+  part.tally->rows_used = index + 1;
+  // The stacks may have taken the slot that was free a moment ago.
+  slot = element(&slots, find_slot(hash, epoch));
+  if (slot) *slot = (struct index_slot){.hash = hash, .epoch = epoch, .entry = index};
+  return 0;
+}
+
+// Returns 0, so that the kernel writes no sample record.
+SEC("perf_event")
+int kheat_sample(struct bpf_perf_event_data* ctx) {
+  const volatile struct sampler_control* block = element(&control, 0);
+  if (!block) return 0;
+  const __u32 epoch = block->epoch;
+  struct sampler_tally* tally = element(&tallies, bpf_get_smp_processor_id() * 2 + (epoch & 1));
+  struct sample_scratch* sample = element(&scratch, 0);
+  if (!tally || !sample) return 0;
+
+  struct task_struct* task = bpf_get_current_task_btf();
+  const __u32 preempt_count = read_preempt_count();
+  const enum sample_context context = context_of(ctx, task, preempt_count);
+  const __u64 period = ctx->sample_period;
+  tally->all_samples++;
+  tally->all_period += period;
+  if (context != SAMPLE_IDLE) tally->busy_period += period;
+  if (settings.scoped && !in_scope(task->tgid)) return 0;
+
+  tally->received++;
+  // Without preempt_count only the stack tells an idle CPU from one that serves an interrupt.
+  if (context == SAMPLE_IDLE && preempt_count != 0) {
+    tally->idle++;
+    return 0;
+  }
+
+  struct sample_row* row = &sample->row;
+  const __u64 now = bpf_ktime_get_ns();
+  __u64 code_generation = 0;
+  row->kernel_depth = 0;
+  if (context != SAMPLE_USER && context != SAMPLE_GUEST) {
+    const long bytes = bpf_get_stack(ctx, &sample->kernel, KERNEL_STACK_DEPTH * sizeof(__u64), 0);
+    // The kernel gives no stack while KVM handles the interrupt that ended a guest's run.
+    if (bytes <= 0) sample->kernel.chunks[0].frames[0] = sampled_address(ctx);
+    row->kernel_depth = bytes > 0 ? bytes / sizeof(__u64) : 1;
+    code_generation = block->merge_kernel ? block->code_generation : now;
+  }
+  row->context = context;
+  row->first = row->last = now;
+  row->period = period;
+  row->samples = 1;
+  describe_thread(task, &row->thread);
+
+  sample->user.depth = 0;
+  sample->user.end = USER_STACK_NONE;
+  sample->user.epoch = 0;
+  sample->user.mapping_checksum = sample->user.inode_checksum = 0;
+  if (row->context != SAMPLE_GUEST && task->mm && !(task->flags & PF_NEVER_IN_USER_MODE)) {
+    walk_user_stack(ctx, task, &sample->user);
+  }
+  row->user_depth = sample->user.depth;
+  row->user_end = sample->user.end;
+  row->inode_checksum = sample->user.inode_checksum;
+  row->mapping_checksum =
+      sample->user.mapping_checksum & MAPPING_CHECKSUM_VALID ? sample->user.mapping_checksum : 0;
+  store_sample(sample, epoch, code_generation);
+  return 0;
+}
+
+// These two are not tp_btf, for which libbpf would parse the kernel's BTF a second time.
+SEC("raw_tp/sched_process_fork")
+int BPF_PROG(kheat_fork, struct task_struct* parent, struct task_struct* child) {
+  const __u32 pid = BPF_CORE_READ(child, tgid);
+  const __u64 started = BPF_CORE_READ(child, start_time);
+  if (BPF_CORE_READ(child, pid) != pid) return 0;
+  if (!in_scope(BPF_CORE_READ(parent, tgid))) {
+    // A stranger may inherit the id of a member whose end is yet to be reported.
+    if (in_scope(pid)) bpf_map_delete_elem(&scope, &pid);
+  } else if (bpf_map_update_elem(&scope, &pid, &started, BPF_ANY) != 0) {
+    __sync_fetch_and_add(&scope_overflows, 1);
+  }
+  return 0;
+}
+
+SEC("raw_tp/sched_process_free")
+int BPF_PROG(kheat_free, struct task_struct* task) {
+  // Only a leader's id is in the map.
+  const __u32 pid = BPF_CORE_READ(task, pid);
+  const __u64* started = bpf_map_lookup_elem(&scope, &pid);
+  if (!started || BPF_CORE_READ(task, tgid) != pid) return 0;
+  if (*started == 0 || *started == BPF_CORE_READ(task, start_time)) {
+    bpf_map_delete_elem(&scope, &pid);
+  }
+  return 0;
+}

@@ -1,0 +1,87 @@
+// The sampler's tables of rows and stacks, and the index that finds an entry again.
+#pragma once
+
+#include "bpf/sampler/control.bpf.h"
+#include "bpf/unwind/user_stack.h"
+
+#define INDEX_PROBES 4
+#define MOST_CHUNKS (USER_STACK_DEPTH / CHUNK_FRAMES)
+_Static_assert(USER_STACK_DEPTH >= KERNEL_STACK_DEPTH, "a user stack is the deeper kind");
+
+// Room for the deepest stack of either kind, also as an argument of a global function.
+struct stack_frames {
+  struct stack_chunk chunks[MOST_CHUNKS];
+};
+
+const volatile struct sampler_settings settings = {};
+
+SHARED_ARRAY(tallies, struct sampler_tally);
+SHARED_ARRAY(rows, struct sample_row);
+SHARED_ARRAY(chunks, struct stack_chunk);
+SHARED_ARRAY(slots, struct index_slot);
+
+// The helpers below are global functions, which the verifier checks once and not once per path.
+
+// The slot that holds `hash`, or else one to put it in. When all that it probes are taken, one
+// is given up: its entry stays in its table, and is merely stored again if it recurs.
+__noinline __u32 find_slot(__u64 hash, __u32 epoch) {
+  const __u32 first = bpf_get_smp_processor_id() * settings.slots;
+  __u32 at = first;
+  for (__u32 probe = 0; probe < INDEX_PROBES; probe++) {
+    at = first + (((hash >> 32) + probe) & (settings.slots - 1));
+    const struct index_slot* slot = element(&slots, at);
+    if (!slot || slot->epoch != epoch || slot->hash == hash) break;
+  }
+  return at;
+}
+
+__noinline __u64 hash_stack(const struct stack_frames* stack, __u32 depth) {
+  if (!stack) return 0;
+  __u64 hash = mix(settings.seed, depth);
+  for (__u32 chunk = 0; chunk < MOST_CHUNKS && chunk * CHUNK_FRAMES < depth; chunk++) {
+#pragma unroll
+    for (__u32 i = 0; i < CHUNK_FRAMES; i++) {
+      // Masks what lies past the end without a branch, which would multiply the verifier's paths.
+      __s64 inside = (__s64)(chunk * CHUNK_FRAMES + i) - depth;
+      PIN(inside);
+      hash = mix(hash, stack->chunks[chunk].frames[i] & (inside >> 63));
+    }
+  }
+  return hash;
+}
+
+__noinline int copy_stack(const struct stack_frames* stack, __u32 count, __u32 first) {
+  if (!stack) return 0;
+  for (__u32 chunk = 0; chunk < MOST_CHUNKS && chunk < count; chunk++) {
+    struct stack_chunk* into = element(&chunks, first + chunk);
+    if (!into) break;
+    *into = stack->chunks[chunk];
+  }
+  return 0;
+}
+
+// One CPU's share of the generation in use.
+struct table_part {
+  __u32 epoch;
+  __u32 number;
+  struct sampler_tally* tally;
+};
+
+// The first chunk of the stack, which is stored unless it already is. -1 if that would take the
+// part past `limit` chunks.
+static __always_inline long store_stack(const struct table_part* part,
+                                        const struct stack_frames* stack, __u32 depth, __u64 hash,
+                                        __u32 limit) {
+  if (depth == 0) return 0;
+  struct index_slot* slot = element(&slots, find_slot(hash, part->epoch));
+  if (!slot) return -1;
+  if (slot->epoch == part->epoch && slot->hash == hash) return slot->entry;
+
+  const __u32 first = part->tally->chunks_used;
+  const __u32 count = (depth + CHUNK_FRAMES - 1) / CHUNK_FRAMES;
+  if (first + count > limit) return -1;
+  copy_stack(stack, count, part->number * settings.chunks + first);
+  part->tally->chunks_used = first + count;
+  *slot = (struct index_slot){.hash = hash, .epoch = part->epoch, .entry = first};
+  return first;
+}

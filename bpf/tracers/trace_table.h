@@ -1,0 +1,53 @@
+// What every tracer shares with the daemon: a table of durations, by place.
+//
+// The table is one array with a part for each CPU, lane and generation. A lane is a set of programs
+// that never interrupt each other, so a part has one writer. A part is a run of 64-bit words: the
+// number in use, an index of 32-bit slots, and then entries. A site describes a place in the
+// tracer's own terms; a cell adds up the site's durations that fall into one histogram bucket.
+#pragma once
+
+#include <linux/types.h>
+
+#define TRACE_TABLE_LANES 4
+#define TRACE_TABLE_SITE_WORDS 272
+// Each power of two is cut into 1 << TRACE_TABLE_BUCKET_BITS buckets.
+#define TRACE_TABLE_BUCKET_BITS 3
+
+// Fixed before the programs are loaded.
+struct trace_table_settings {
+  __u32 words;  // of a part
+  __u32 slots;  // a power of two
+  __u32 lanes;  // those that have parts; the others only count their cost
+  __u32 scoped;
+};
+
+struct trace_table_control {
+  __u64 threshold;  // waits only: the shortest that gets a stack
+  __u32 epoch;      // 0 until all programs are attached; its lowest bit picks the generation
+  __u32 unused;
+};
+
+// Its counters only rise.
+struct trace_table_lane {
+  __u64 passes;  // odd while a program writes
+  __u64 cost;
+  __u64 lost;
+  __u64 to_cache_line[5];
+};
+
+struct trace_table_entry {
+  __u64 hash;
+  __u32 site;   // of a cell: the word at which its site starts. 0 for a site.
+  __u16 words;  // with this header
+  __u16 bucket;
+};
+
+struct trace_table_cell {
+  struct trace_table_entry entry;
+  __u64 count;
+  __u64 total;
+  __u64 shortest;
+  __u64 longest;
+  __u64 first;
+  __u64 last;
+};

@@ -1,0 +1,301 @@
+// Times how long each thread is blocked and how long it waits for a CPU.
+//
+// A wait is recorded when the thread gets a CPU again. Its length is known by then, and its kernel
+// stack is still as it was, so a brief wait never pays for one. User memory can be read only while
+// the thread is current: that stack is taken as it leaves the CPU, unless its last waits were
+// brief.
+#include "bpf/tracers/waits.h"
+#include "bpf/arch/arch.bpf.h"
+#include "bpf/common/tasks.bpf.h"
+#include "bpf/tracers/trace_table.bpf.h"
+#include "bpf/tracers/waits_quota.bpf.h"
+
+#define BRIEF_WAITS_IN_A_ROW 4
+#define MOST_WORDS (WORDS_OF(struct wait_site) + WAIT_KERNEL_DEPTH + WAIT_USER_DEPTH)
+
+enum { SWITCH_LANE, WAKE_LANE, LISTING_LANE };
+
+struct waiter {
+  __u64 since;     // when it left the CPU; 0 while it runs
+  __u64 woken;     // may be just before `since`, if the waker was quicker than the switch
+  __u64 reported;  // the listing has reported the wait up to here
+  __u64 before;    // how long it had waited when tracing began
+  __u32 flags;
+  __u32 waker_flags;
+  __u32 brief_waits;
+  __u32 user_depth;
+  struct quota_mark quota;
+  struct sample_thread waker;
+  __u64 user[WAIT_USER_DEPTH];
+};
+
+HASH_MAP(threads, __u64, struct waiter);
+
+// Too large for the BPF stack.
+__u64 blank_waiter[WORDS_OF(struct waiter)] = {};
+
+static __always_inline struct waiter* known_waiter(const struct task_struct* task) {
+  const __u64 key = key_of(task);
+  return task->pid != 0 ? bpf_map_lookup_elem(&threads, &key) : 0;
+}
+
+static __always_inline struct waiter* new_waiter(const struct task_struct* task, __u32 lane) {
+  if (task->pid == 0 || !is_recorded(task)) return 0;
+  const __u64 key = key_of(task);
+  bpf_map_update_elem(&threads, &key, blank_waiter, BPF_NOEXIST);
+  struct waiter* waiter = bpf_map_lookup_elem(&threads, &key);
+  if (waiter) return waiter;
+  struct trace_table_lane* counters = own_lane(lane);
+  if (counters) counters->lost++;
+  return 0;
+}
+
+static __always_inline __u32 flags_of_sleep(const struct task_struct* task) {
+  const __u32 state = scheduled(task)->__state;
+  const __u32 kthread = task->flags & PF_KTHREAD ? WAIT_IN_KTHREAD : 0;
+  if (state & TASK_NOLOAD) return kthread ? kthread | WAIT_FOR_WORK : 0;
+  if (!(state & TASK_UNINTERRUPTIBLE)) return kthread ? kthread | WAIT_FOR_WORK : 0;
+  const bool for_io = BPF_CORE_READ_BITFIELD_PROBED(scheduled(task), in_iowait);
+  return kthread | WAIT_UNINTERRUPTIBLE | (for_io ? WAIT_FOR_IO : 0);
+}
+
+// Fills in a site's thread and frames, and returns its size in words.
+static __always_inline __u64 describe_wait(struct task_struct* task, const struct waiter* waiter,
+                                           struct wait_site* site) {
+  __u64* frames = (__u64*)(site + 1);
+  describe_task(task, &site->thread);
+  const long bytes = bpf_get_task_stack(task, frames + 1, (WAIT_KERNEL_DEPTH - 1) * 8, 0);
+  __u64 kernel = bytes > 0 ? (__u64)bytes / sizeof(__u64) + 1 : 0;
+  __u64 user = waiter->user_depth;
+  PIN(kernel);
+  PIN(user);
+  if (kernel > WAIT_KERNEL_DEPTH || user > WAIT_USER_DEPTH) return WORDS_OF(*site);
+  frames[0] = kernel > 0 ? function_called_before(frames[1]) : 0;
+  if (user > 0) {
+    bpf_probe_read_kernel(frames + kernel, user * sizeof(__u64), waiter->user);
+  } else if (has_user_side(task)) {
+    frames[kernel] = user_address_of(task);
+    user = 1;
+  }
+  site->kernel_depth = kernel;
+  site->user_depth = user;
+  return WORDS_OF(*site) + kernel + user;
+}
+
+__noinline __u64 hash_site(const struct trace_table_site* site, __u64 words) {
+  __u64 hash = 0;
+  if (!site) return 0;
+  for (__u32 i = 0; i < MOST_WORDS && i < words; i++) hash = mix(hash, site->words[i]);
+  return hash;
+}
+
+static __always_inline void record_long(const struct trace_table_run* run,
+                                        const struct wait_site* site, __u64 words, __u64 duration,
+                                        __u64 share) {
+  const __u64 hash = hash_site((const void*)site, words);
+  if (!tally(run, hash, duration, share)) tally_new(run, hash, site, words, duration, share);
+}
+
+static __always_inline void record_brief(const struct trace_table_run* run,
+                                         const struct task_struct* task, __u32 flags,
+                                         __u64 duration, __u64 share) {
+  const __u64 hash = mix(mix(task->start_time, task->self_exec_id << 32 | task->pid), flags);
+  if (tally(run, hash, duration, share)) return;
+  struct wait_site* site = element(&drafts, SWITCH_LANE);
+  if (!site) return;
+  *site = (struct wait_site){.flags = flags | WAIT_BRIEF};
+  describe_task(task, &site->thread);
+  tally_new(run, hash, site, WORDS_OF(*site), duration, share);
+}
+
+// When a waiter stopped being blocked, given that it has.
+static __always_inline __u64 runnable_since(const struct waiter* waiter) {
+  return waiter->flags & WAIT_QUEUED ? waiter->since : later(waiter->since, waiter->woken);
+}
+
+static __always_inline void end_wait(const struct trace_table_run* run, struct task_struct* task,
+                                     struct waiter* waiter, const struct task_struct* last) {
+  const __u64 runnable = runnable_since(waiter);
+  const __u64 blocked = runnable - waiter->since;
+  const __u64 queued = elapsed(runnable, run->now);
+  const __u64 blocked_share = elapsed(later(waiter->since, waiter->reported), runnable);
+  const __u64 queued_share = elapsed(later(runnable, waiter->reported), run->now);
+  const __u64 threshold = later(control.threshold, 1);
+  const __u32 throttled = was_throttled(task, &waiter->quota, queued) ? WAIT_THROTTLED : 0;
+  waiter->since = 0;
+
+  if (blocked > 0 && blocked < threshold) {
+    record_brief(run, task, waiter->flags, blocked, blocked_share);
+  }
+  if (queued < threshold) record_brief(run, task, WAIT_QUEUED | throttled, queued, queued_share);
+  if (blocked < threshold && queued < threshold) {
+    if (waiter->brief_waits < BRIEF_WAITS_IN_A_ROW) waiter->brief_waits++;
+    return;
+  }
+
+  struct wait_site* site = element(&drafts, SWITCH_LANE);
+  if (!site) return;
+  const __u64 words = describe_wait(task, waiter, site);
+  waiter->brief_waits = 0;
+  if (blocked >= threshold) {
+    site->flags = waiter->flags | waiter->waker_flags;
+    site->waker = (struct sample_thread){};
+    if (site->flags & WAIT_ENDED_BY_THREAD) site->waker = waiter->waker;
+    record_long(run, site, words, blocked, blocked_share);
+  }
+  if (queued >= threshold) {
+    site->flags = WAIT_QUEUED | throttled;
+    site->waker = (struct sample_thread){};
+    if (last->pid != 0 && !throttled) {
+      site->flags |= is_recorded(last) ? WAIT_ENDED_BY_THREAD : WAIT_ENDED_BY_OUTSIDER;
+    }
+    if (site->flags & WAIT_ENDED_BY_THREAD) describe_task(last, &site->waker);
+    record_long(run, site, words, queued, queued_share);
+  }
+}
+
+static __always_inline void begin_wait(void* ctx, const struct task_struct* task,
+                                       struct waiter* waiter, bool preempted, __u64 now) {
+  waiter->flags = preempted || !is_asleep(task) ? WAIT_QUEUED : flags_of_sleep(task);
+  waiter->quota.group = 0;
+  if (waiter->flags & WAIT_QUEUED) mark_quota(task, &waiter->quota);
+  waiter->waker_flags = 0;
+  waiter->before = 0;
+  waiter->user_depth = 0;
+  if (waiter->brief_waits < BRIEF_WAITS_IN_A_ROW && has_user_side(task)) {
+    const long bytes = bpf_get_stack(ctx, waiter->user, sizeof(waiter->user), BPF_F_USER_STACK);
+    if (bytes > 0) waiter->user_depth = (__u64)bytes / sizeof(__u64);
+  }
+  waiter->since = now;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(kheat_wait_switch, bool preempted, struct task_struct* last,
+             struct task_struct* next) {
+  if (control.epoch == 0) return 0;
+  // With a scope, most switches are other people's and must cost them as little as can be.
+  __u64 now = settings.scoped ? 0 : bpf_ktime_get_ns();
+  struct waiter* leaving = known_waiter(last);
+  struct waiter* arriving = known_waiter(next);
+  if (scheduled(last)->__state & TASK_DEAD) {
+    const __u64 key = key_of(last);
+    if (leaving) bpf_map_delete_elem(&threads, &key);
+    leaving = 0;
+  } else if (!leaving) {
+    leaving = new_waiter(last, SWITCH_LANE);
+  }
+  struct trace_table_run run;
+  if (neither(leaving, arriving)) return 0;
+  if (settings.scoped) now = bpf_ktime_get_ns();
+  if (!begin_run(&run, SWITCH_LANE, now)) return 0;
+  if (leaving) begin_wait(ctx, last, leaving, preempted, now);
+  if (arriving && arriving->since != 0) end_wait(&run, next, arriving, last);
+  end_run(&run);
+  return 0;
+}
+
+// Unlike sched_wakeup, this runs where the waker does.
+SEC("tp_btf/sched_waking")
+int BPF_PROG(kheat_wait_wake, struct task_struct* task) {
+  struct waiter* waiter = known_waiter(task);
+  struct trace_table_lane* lane = own_lane(WAKE_LANE);
+  if (!waiter || !lane) return 0;
+  const __u64 now = bpf_ktime_get_ns();
+  waiter->woken = now;
+  if (waiter->since != 0 && now - waiter->since >= control.threshold) {
+    struct task_struct* waker = bpf_get_current_task_btf();
+    if (runs_in_interrupt(ctx, waker)) {
+      waiter->waker_flags = WAIT_ENDED_BY_INTERRUPT;
+    } else if (!is_recorded(waker)) {
+      waiter->waker_flags = WAIT_ENDED_BY_OUTSIDER;
+    } else {
+      waiter->waker_flags = WAIT_ENDED_BY_THREAD;
+      describe_task(waker, &waiter->waker);
+    }
+  }
+  count_cost(lane, now);
+  return 0;
+}
+
+// Only now has the thread's CPU been chosen.
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(kheat_wait_woken, struct task_struct* task) {
+  struct waiter* waiter = known_waiter(task);
+  if (waiter) mark_quota(task, &waiter->quota);
+  return 0;
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(kheat_wait_new, struct task_struct* task) {
+  if (control.epoch == 0) return 0;
+  // The listing may have met this task, or a dead one at its address.
+  struct waiter* waiter = known_waiter(task);
+  if (!waiter) waiter = new_waiter(task, WAKE_LANE);
+  if (!waiter) return 0;
+  waiter->flags = WAIT_QUEUED;
+  waiter->before = waiter->user_depth = 0;
+  mark_quota(task, &waiter->quota);
+  waiter->since = bpf_ktime_get_ns();
+  return 0;
+}
+
+// The scheduler's clock when a task was last charged for running, or 0. It charges by a clock of
+// each CPU's own, which leaves out interrupts and stolen time.
+static __always_inline __u64 last_ran(const struct task_struct* task) {
+  const struct sched_entity* entity = &scheduled(task)->se;
+  if (entity->exec_start == 0 || !bpf_core_field_exists(entity->cfs_rq) ||
+      !bpf_core_field_exists(entity->cfs_rq->rq)) {
+    return entity->exec_start;
+  }
+  const struct rq* queue = entity->cfs_rq->rq;
+  return entity->exec_start + elapsed(queue->clock_task, queue->clock);
+}
+
+// Takes on a thread that has been off the CPU since before tracing began.
+static __always_inline void adopt(const struct task_struct* task, __u64 now) {
+  struct waiter* waiter = new_waiter(task, LISTING_LANE);
+  if (!waiter || waiter->since != 0) return;
+  const __u64 left = last_ran(task);
+  waiter->flags = is_asleep(task) ? flags_of_sleep(task) : WAIT_QUEUED;
+  waiter->before = left != 0 ? elapsed(left, last_ran(bpf_get_current_task_btf())) : 0;
+  if (waiter->flags & WAIT_QUEUED) mark_quota(task, &waiter->quota);
+  waiter->since = waiter->reported = now;
+}
+
+// Lists the waits that are under way, so that one that never ends is seen too.
+SEC("iter/task")
+int kheat_wait_list(struct bpf_iter__task* ctx) {
+  struct task_struct* task = ctx->task;
+  if (!task || scheduled(task)->exit_state != 0 || is_on_cpu(task)) return 0;
+  const __u64 now = bpf_ktime_get_ns();
+  struct waiter* waiter = known_waiter(task);
+  if (!waiter) {
+    adopt(task, now);
+    return 0;
+  }
+  struct ongoing_wait* wait = element(&drafts, LISTING_LANE);
+  const __u64 since = *(volatile __u64*)&waiter->since;
+  if (!wait || since == 0 || elapsed(since, now) <= control.threshold) return 0;
+
+  const bool blocked = !(waiter->flags & WAIT_QUEUED) && waiter->woken <= since && is_asleep(task);
+  const __u64 runnable = blocked ? now : runnable_since(waiter);
+  const __u64 began = blocked ? since : runnable;
+  const __u64 reported = waiter->reported;
+  wait->age = elapsed(began, now) + (began == since ? waiter->before : 0);
+  wait->blocked = elapsed(later(since, reported), runnable);
+  wait->queued = elapsed(later(runnable, reported), now);
+  wait->cpu = scheduled(task)->wake_cpu;
+  wait->site = (struct wait_site){.flags = waiter->flags | (blocked ? 0 : WAIT_QUEUED)};
+  if (!blocked && (is_throttled_now(task) || was_throttled(task, &waiter->quota, now - runnable))) {
+    wait->site.flags |= WAIT_THROTTLED;
+  }
+  if (reported >= began) wait->site.flags |= WAIT_CONTINUES;
+  __u64 words = describe_wait(task, waiter, &wait->site);
+  PIN(words);
+  // If it has run meanwhile, its wait is in the table, and this stack may be another's.
+  if (*(volatile __u64*)&waiter->since != since || words > MOST_WORDS) return 0;
+  const __u32 bytes = sizeof(*wait) - sizeof(wait->site) + words * sizeof(__u64);
+  // When the reader's buffer is full, the kernel shows the same task again.
+  if (bpf_seq_write(ctx->meta->seq, wait, bytes) == 0) waiter->reported = now;
+  return 0;
+}

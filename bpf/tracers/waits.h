@@ -1,0 +1,41 @@
+// What the tracer of waits shares with the daemon.
+#pragma once
+
+#include "bpf/common/thread.h"
+
+#define WAIT_KERNEL_DEPTH 64
+#define WAIT_USER_DEPTH 64
+
+enum wait_flag {
+  WAIT_QUEUED = 1 << 0,  // for a CPU; otherwise blocked
+  WAIT_UNINTERRUPTIBLE = 1 << 1,
+  WAIT_FOR_IO = 1 << 2,
+  WAIT_FOR_WORK = 1 << 3,  // a kernel thread in a sleep that adds nothing to the load average
+  WAIT_IN_KTHREAD = 1 << 4,
+  WAIT_BRIEF = 1 << 5,  // under the threshold, so without stack and waker
+  WAIT_ENDED_BY_THREAD = 1 << 6,
+  WAIT_ENDED_BY_INTERRUPT = 1 << 7,
+  WAIT_ENDED_BY_OUTSIDER = 1 << 8,  // a thread outside the scope
+  WAIT_CONTINUES = 1 << 9,          // it was under way at the last listing too
+  WAIT_THROTTLED = 1 << 10,         // with WAIT_QUEUED: mostly for its cgroup's quota
+};
+
+// Followed by the kernel's frames and then the user's, each leaf first. The kernel leaves the
+// scheduler's and the locks' functions out of a sleeper's stack, so the first kernel frame is what
+// the second seems to have called, or 0.
+struct wait_site {
+  struct sample_thread thread;
+  struct sample_thread waker;
+  __u32 flags;
+  __u16 kernel_depth;
+  __u16 user_depth;
+};
+
+// A wait that is under way, as the task iterator lists it. Its site's frames follow.
+struct ongoing_wait {
+  __u64 age;
+  __u64 blocked;  // since the last listing
+  __u64 queued;
+  __u64 cpu;
+  struct wait_site site;
+};

@@ -1,0 +1,222 @@
+// Finds the file behind an address of the current process, in the kernel's own tree of mappings.
+// So the walker needs to be told nothing about processes, and is never out of date.
+//
+// bpf_find_vma() works once per interrupt at most. This reads the tree without its lock instead: a
+// race can make a search fail, and what it finds is checked to be the process's and to fit.
+#pragma once
+
+#include "bpf/arch/arch.bpf.h"
+#include "bpf/common/maps.bpf.h"
+#include "bpf/unwind/user_stack.h"
+
+#define VM_EXEC 0x4
+#define VM_HUGETLB 0x400000
+#define VDSO_FILE_KEY 1
+
+// From include/linux/maple_tree.h. Nodes are aligned to their size, and the low bits of a pointer
+// to one hold its type.
+#define MAPLE_NODE_WORDS 32
+#define MAPLE_NODE_MASK 255ULL
+#define MAPLE_TYPE_OF(entry) (((entry) >> 3) & 15)
+#define MAPLE_LEAF 1       // maple_leaf_64
+#define MAPLE_WITH_GAPS 3  // maple_arange_64
+#define MAPLE_PIVOTS 15
+#define MAPLE_PIVOTS_WITH_GAPS 9
+#define MAPLE_LEVELS 8
+#define RED_BLACK_LEVELS 34
+
+struct rb_node___walker {
+  struct rb_node___walker *rb_right, *rb_left;
+} RELOCATED;
+
+struct rb_root___walker {
+  struct rb_node___walker* rb_node;
+} RELOCATED;
+
+struct maple_tree___walker {
+  void* ma_root;
+} RELOCATED;
+
+struct mm_struct___walker {
+  struct maple_tree___walker mm_mt;  // from 6.1
+  struct rb_root___walker mm_rb;     // before
+  unsigned long start_code, end_code;
+  int mm_lock_seq;  // from 6.4
+  struct {
+    void* vdso;
+  } context;
+} RELOCATED;
+
+struct mm_struct___seqcount {
+  struct {
+    unsigned int sequence;
+  } mm_lock_seq;  // from 6.14
+} RELOCATED;
+
+struct timespec64___walker {
+  __s64 tv_sec;
+  long tv_nsec;
+} RELOCATED;
+
+struct inode___walker {
+  void* i_sb;
+  unsigned long i_ino;
+  __s64 i_size;
+  __u32 i_generation;
+  struct timespec64___walker i_ctime;    // up to 6.5
+  struct timespec64___walker __i_ctime;  // up to 6.10
+  __s64 i_ctime_sec;
+  __u32 i_ctime_nsec;
+} RELOCATED;
+
+struct file___walker {
+  struct inode___walker* f_inode;
+} RELOCATED;
+
+struct vm_area_struct___walker {
+  unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
+  void* vm_mm;
+  struct file___walker* vm_file;
+  struct rb_node___walker vm_rb;
+} RELOCATED;
+
+struct code_mapping {
+  __u64 start;
+  __u64 end;
+  __u64 bias;      // an address less its offset in the file
+  __u64 file_key;  // changes with the file's content; 0 if there is no file
+  __u64 inode;
+  __u64 size;
+  __u32 slot;  // of its table
+  __u32 walk;  // the last one that looked the slot up
+  // MAPPING_CHECKSUM_VALID if it is plain memory in place of the program's own text. That is how a
+  // program moves itself to huge pages, and its file still names it.
+  __u32 mapping_checksum_waiver;
+};
+
+struct mapping_search {
+  __u64 mm;
+  __u64 root;  // of its tree
+  __u64 vdso;
+  __u64 text_start, text_end;
+  __u64 address;
+  __u64 node[MAPLE_NODE_WORDS];  // a copy of the tree's node, and in the end of the area
+  struct code_mapping found;
+};
+
+// `mm` comes straight from the task, so the verifier lets its fields be read without a call.
+static __always_inline void begin_searches(struct mapping_search* search,
+                                           const struct mm_struct___walker* mm) {
+  search->mm = (__u64)mm;
+  search->root =
+      bpf_core_field_exists(mm->mm_mt) ? (__u64)mm->mm_mt.ma_root : (__u64)mm->mm_rb.rb_node;
+  search->vdso = (__u64)mm->context.vdso;
+  search->text_start = mm->start_code;
+  search->text_end = mm->end_code;
+  // Read back, these are numbers, on which the verifier allows arithmetic.
+  asm volatile("" ::: "memory");
+}
+
+// Changes whenever the process's mappings have. 0 where the kernel keeps no such count.
+static __always_inline __u64 mappings_version(const struct mm_struct___walker* mm) {
+  const struct mm_struct___seqcount* newer = (const void*)mm;
+  if (bpf_core_field_exists(mm->mm_lock_seq)) return 1ULL + (__u32)mm->mm_lock_seq;
+  if (!bpf_core_field_exists(newer->mm_lock_seq.sequence)) return 0;
+  return 1ULL + newer->mm_lock_seq.sequence;
+}
+
+// A node is a parent, then pivots, then one slot more. A pivot is the last address of its slot, and
+// 0 past the last one in use. Returns the slot that covers the address.
+__noinline __u64 maple_child(struct mapping_search* search, __u64 entry) {
+  if (!search || bpf_probe_read_kernel(search->node, sizeof(search->node),
+                                       (void*)(entry & ~MAPLE_NODE_MASK))) {
+    return 0;
+  }
+  const __u32 pivots =
+      MAPLE_TYPE_OF(entry) == MAPLE_WITH_GAPS ? MAPLE_PIVOTS_WITH_GAPS : MAPLE_PIVOTS;
+  __u32 at = 0;
+  for (; at < pivots; at++) {
+    const __u64 pivot = search->node[1 + at];
+    if (search->address <= pivot || (pivot == 0 && at > 0)) break;
+  }
+  return search->node[(1 + pivots + at) % MAPLE_NODE_WORDS];
+}
+
+static __always_inline __u64 find_area(struct mapping_search* search) {
+  const struct mm_struct___walker* mm = (void*)search->mm;
+  if (bpf_core_field_exists(mm->mm_mt)) {
+    __u64 entry = search->root;
+    for (int level = 0; level < MAPLE_LEVELS && entry != 0; level++) {
+      const bool is_leaf = MAPLE_TYPE_OF(entry) == MAPLE_LEAF;
+      entry = maple_child(search, entry);
+      if (is_leaf) return entry;
+    }
+    return 0;
+  }
+  const struct rb_node___walker* node = (void*)search->root;
+  for (int level = 0; level < RED_BLACK_LEVELS && node; level++) {
+    const struct vm_area_struct___walker* area =
+        (void*)node - bpf_core_field_offset(struct vm_area_struct___walker, vm_rb);
+    if (search->address < BPF_CORE_READ(area, vm_start)) {
+      node = BPF_CORE_READ(node, rb_left);
+    } else if (search->address >= BPF_CORE_READ(area, vm_end)) {
+      node = BPF_CORE_READ(node, rb_right);
+    } else {
+      return (__u64)area;
+    }
+  }
+  return 0;
+}
+
+// Unlike the time of modification, `cp -p` cannot bring back an earlier one.
+static __always_inline __u64 change_time(const struct inode___walker* inode) {
+  if (bpf_core_field_exists(inode->i_ctime_sec)) {
+    // The top bit of the nanoseconds says that someone has looked at them.
+    return BPF_CORE_READ(inode, i_ctime_sec) << 30 | BPF_CORE_READ(inode, i_ctime_nsec) % (1 << 30);
+  }
+  if (bpf_core_field_exists(inode->__i_ctime)) {
+    return BPF_CORE_READ(inode, __i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, __i_ctime.tv_nsec);
+  }
+  return BPF_CORE_READ(inode, i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, i_ctime.tv_nsec);
+}
+
+// One call copies the area. Only a debugging kernel's has fields past the end of the copy.
+#define AREA_FIELD(search, area, field)                                      \
+  (bpf_core_field_offset(area->field) < sizeof(search->node)                 \
+       ? (__u64)((const struct vm_area_struct___walker*)search->node)->field \
+       : (__u64)BPF_CORE_READ(area, field))
+
+// Fills in `found`, but for its slot. Returns 0 unless the address is executable.
+__noinline int find_code_mapping(struct mapping_search* search) {
+  if (!search) return 0;
+  const struct vm_area_struct___walker* area = (void*)find_area(search);
+  const __u32 size = bpf_core_type_size(struct vm_area_struct___walker);
+  const __u32 copied = size < sizeof(search->node) ? size : sizeof(search->node);
+  if (!area || bpf_probe_read_kernel(search->node, copied, area)) return 0;
+  struct code_mapping* found = &search->found;
+  found->start = AREA_FIELD(search, area, vm_start);
+  found->end = AREA_FIELD(search, area, vm_end);
+  const __u64 flags = AREA_FIELD(search, area, vm_flags);
+  if (search->address < found->start || search->address >= found->end ||
+      AREA_FIELD(search, area, vm_mm) != search->mm || !(flags & VM_EXEC)) {
+    return 0;
+  }
+  const struct file___walker* file = (void*)AREA_FIELD(search, area, vm_file);
+  const bool is_in_text = found->start < search->text_end && found->end > search->text_start;
+  found->mapping_checksum_waiver =
+      is_in_text && (!file || flags & VM_HUGETLB) ? MAPPING_CHECKSUM_VALID : 0;
+  if (!file) {
+    found->file_key = search->vdso == found->start ? VDSO_FILE_KEY : 0;
+    found->bias = found->start;
+    found->inode = found->size = 0;
+    return 1;
+  }
+  const struct inode___walker* inode = BPF_CORE_READ(file, f_inode);
+  found->bias = found->start - (AREA_FIELD(search, area, vm_pgoff) << USER_PAGE_BITS);
+  found->inode = BPF_CORE_READ(inode, i_ino);
+  found->size = BPF_CORE_READ(inode, i_size);
+  __u64 key = mix(mix(0, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
+  key = mix(mix(key, BPF_CORE_READ(inode, i_generation)), found->size);
+  found->file_key = mix(key, change_time(inode)) | 2;
+  return 1;
+}

@@ -1,0 +1,53 @@
+// The layout of an unwind table, which the child compiles and the BPF walker reads.
+//
+// A table is an array of 8-byte cells: a header, then buckets, rows and rules. Code is addressed by
+// its offset in the file, which the walker gets from the mapping without knowing ELF.
+//   bucket  32 bits: the number of rows before that kilobyte of code. One more ends the list.
+//   row     32 bits: an offset within its bucket above the number of a rule. It holds until the
+//           next row. Row 0 comes before the first bucket and has rule 0, which is UNWIND_NONE.
+//   rule    struct unwind_rule. Each is stored once.
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/arch/unwind_registers.h"
+
+#define UNWIND_BUCKET_BITS 10
+#define UNWIND_RULE_BITS (32 - UNWIND_BUCKET_BITS)
+
+struct unwind_header {
+  __u32 first_bucket;  // the file offset where the code starts, in buckets
+  __u32 buckets;
+  __u32 rows_at;  // in cells
+  __u32 rules_at;
+};
+
+#define UNWIND_HEADER_CELLS 2
+
+// How to find the canonical frame address (CFA): the stack pointer before the call.
+enum unwind_kind {
+  UNWIND_NONE,         // nothing is known, so try the frame pointer
+  UNWIND_REGISTER,     // base + offset
+  UNWIND_LOAD,         // the word at base + offset, plus addend: a realigned stack
+  UNWIND_PLT,          // base + offset, and a word more from byte `addend` of a PLT stub
+  UNWIND_SIGNAL,       // the kernel saved every register on the stack
+  UNWIND_ROOT,         // there is no caller
+  UNWIND_UNSUPPORTED,  // there is a caller, and no safe way to it
+};
+
+// Where a register of the caller is: at this distance from the CFA, a multiple of 8, or one of:
+#define UNWIND_SAME 0
+#define UNWIND_LOST 1
+#define UNWIND_AT_FP 2
+
+struct unwind_rule {
+  __s32 offset;
+  __u8 kind;             // enum unwind_kind
+  __u8 base;             // a register
+  __u8 return_register;  // holds the return address; UNWIND_PC if that is at `return_address`
+  __u8 unused;
+  __s16 addend;
+  __s16 return_address;
+  __s16 fp;
+  __s16 base_pointer;
+};

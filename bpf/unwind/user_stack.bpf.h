@@ -1,0 +1,225 @@
+// Walks the current task's user stack, whether the sample hit user or kernel code.
+//
+// The walk is a bounded loop over global functions, which the verifier checks once each. It
+// allows calls 8 deep, and the way down to maple_child() takes 7.
+#pragma once
+
+#include "bpf/arch/arch.bpf.h"
+#include "bpf/common/maps.bpf.h"
+#include "bpf/unwind/mappings.bpf.h"
+#include "bpf/unwind/table_maps.bpf.h"
+#include "bpf/unwind/user_stack.h"
+
+// Most stacks go back and forth between a few files.
+#define REMEMBERED_MAPPINGS 8
+// Callers and system calls recur, also between processes. Searching a table takes a dozen calls and
+// cache misses.
+#define REMEMBERED_RULES 256
+
+struct user_stack {
+  __u32 depth;
+  __u32 end;  // enum user_stack_end
+  // Samples that differ in this never share a row. It changes with the files behind the frames.
+  __u64 epoch;
+  __u32 mapping_checksum, inode_checksum;  // see MAPPING_CHECKSUM_COUNT
+  // Leaf first; entries past `depth` may hold anything. All but the first are one past an address
+  // in the frame's code, as return addresses are.
+  __u64 frames[USER_STACK_DEPTH];
+};
+
+// A file's key changes with its content, so this never goes out of date.
+struct remembered_rule {
+  __u64 file_key;
+  __u64 file_offset;
+  struct unwind_rule rule;
+};
+
+struct user_walk {
+  __u32 mode;  // enum user_walk_mode
+  __u32 searches;
+  __u64 epoch;
+  __u32 number;
+  __u32 is_old_process;
+  // What `mappings` were found in. They serve this CPU's next walk if it is the same.
+  __u64 address_space;
+  __u64 current;  // the index of the last frame's mapping
+  struct unwind_rule rule;
+  struct user_frame frame;
+  struct code_mapping mappings[REMEMBERED_MAPPINGS];
+  struct mapping_search search;
+  struct remembered_rule rules[REMEMBERED_RULES];
+};
+
+PER_CPU_ARRAY(unwind_scratch, struct user_walk, 1);
+
+// Returns the index in `mappings` of the one that holds the address, or -1 if it is not code.
+__noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
+  if (!walk) return -1;
+#pragma unroll
+  for (int i = 0; i < REMEMBERED_MAPPINGS; i++) {
+    if (address >= walk->mappings[i].start && address < walk->mappings[i].end) return i;
+  }
+  walk->search.address = address;
+  if (!find_code_mapping(&walk->search)) return -1;
+  if (walk->is_old_process) send_user_request(&walk->search.found, address, 0);
+  walk->is_old_process = 0;
+  const __u32 index = walk->searches++ % REMEMBERED_MAPPINGS;
+  walk->mappings[index] = walk->search.found;
+  walk->mappings[index].walk = walk->number - 1;
+  return index;
+}
+
+// Once per walk for each mapping that it meets, since tables come and go between walks.
+static __always_inline void enter_mapping(struct user_walk* walk, struct code_mapping* mapping,
+                                          __u64 address) {
+  const __u64 key = mapping->file_key;
+  mapping->walk = walk->number;
+  const __u32* slot = key != 0 ? slot_of_file(key) : 0;
+  mapping->slot = slot ? *slot : (key != 0 ? USER_TABLE_MISSING : USER_TABLE_NONE);
+  if (!slot) send_user_request(mapping, address, key);
+}
+
+static __always_inline struct code_mapping* current_mapping(struct user_walk* walk) {
+  return &walk->mappings[walk->current % REMEMBERED_MAPPINGS];
+}
+
+static __always_inline struct remembered_rule* place_of_rule(struct user_walk* walk,
+                                                             __u64 file_offset) {
+  __u64 hash = mix(0, file_offset) >> 32;
+  PIN(hash);
+  return &walk->rules[hash % REMEMBERED_RULES];
+}
+
+// Sets `rule`, if the address is in the last frame's file and was met before.
+static __always_inline bool recall_rule(struct user_walk* walk, __u64 address) {
+  const struct code_mapping* mapping = current_mapping(walk);
+  if (address < mapping->start || address >= mapping->end) return false;
+  const __u64 file_offset = address - mapping->bias;
+  const struct remembered_rule* known = place_of_rule(walk, file_offset);
+  if (known->file_key == 0 || known->file_key != mapping->file_key ||
+      known->file_offset != file_offset) {
+    return false;
+  }
+  walk->rule = known->rule;
+  return true;
+}
+
+// Sets `current` and `rule` for an address. Returns WALK_GOES_ON, or why there is none.
+__noinline int choose_rule(struct user_walk* walk, __u64 address) {
+  if (!walk) return USER_STACK_NO_RULE;
+  const int index = mapping_of_address(walk, address);
+  if (index < 0) return USER_STACK_NOT_CODE;
+  walk->current = index;
+  if (recall_rule(walk, address)) return WALK_GOES_ON;
+  struct code_mapping* mapping = current_mapping(walk);
+  if (mapping->walk != walk->number) enter_mapping(walk, mapping, address);
+  const __u64 file_offset = address - mapping->bias;
+  walk->rule.kind = UNWIND_NONE;
+  // Without its table, compiled code's frame pointer may be any caller's, or none.
+  if (walk->mode == USER_WALK_TABLES && mapping->slot != USER_TABLE_NONE &&
+      !find_unwind_rule(mapping->slot, file_offset, &walk->rule)) {
+    return USER_STACK_NO_TABLE;
+  }
+  if (walk->rule.kind == UNWIND_NONE || walk->rule.kind == UNWIND_UNSUPPORTED) {
+    rule_from_code(&walk->frame, &walk->rule);
+  } else {
+    *place_of_rule(walk, file_offset) =
+        (struct remembered_rule){mapping->file_key, file_offset, walk->rule};
+  }
+  return WALK_GOES_ON;
+}
+
+static __always_inline void note_mapping(struct user_walk* walk, struct user_stack* stack) {
+  const struct code_mapping* mapping = current_mapping(walk);
+  const __u64 key = mapping->file_key;
+  walk->epoch = mix(walk->epoch, key ? key + mapping->bias : 0);
+  stack->mapping_checksum =
+      (stack->mapping_checksum + (key ? mapping->bias + 1 : 0)) & ~mapping->mapping_checksum_waiver;
+  stack->inode_checksum += mapping->inode;
+}
+
+// Records the current frame and moves to its caller's. Returns WALK_GOES_ON, or why it cannot.
+__noinline int walk_one_frame(struct user_walk* walk, struct user_stack* stack) {
+  if (!walk || !stack) return USER_STACK_NO_RULE;
+  struct user_frame* frame = &walk->frame;
+  const __u64 address = frame->interrupted ? frame->pc : frame->pc - 1;
+  const int failure = recall_rule(walk, address) ? WALK_GOES_ON : choose_rule(walk, address);
+  const __u32 depth = stack->depth;
+  if (failure != USER_STACK_NOT_CODE) {
+    note_mapping(walk, stack);
+  } else if (depth > 0) {
+    return failure;
+  } else {
+    stack->mapping_checksum = 0;
+  }
+
+  // A signal handler returns to the very start of its trampoline.
+  const bool follows_no_call = frame->interrupted || (!failure && walk->rule.kind == UNWIND_SIGNAL);
+  stack->frames[depth % USER_STACK_DEPTH] = frame->pc + (depth > 0 && follows_no_call);
+  stack->depth = depth + 1;
+  if (failure) return failure;
+
+  switch (walk->rule.kind) {
+    case UNWIND_ROOT:
+      return USER_STACK_WHOLE;
+    case UNWIND_NONE:
+      return step_by_frame_pointer(frame);
+    case UNWIND_SIGNAL:
+      return step_over_signal(frame);
+    case UNWIND_UNSUPPORTED:
+      return USER_STACK_NO_RULE;
+    default:
+      return step_by_rule(frame, &walk->rule);
+  }
+}
+
+static __always_inline int walk_frames(struct user_walk* walk, struct user_stack* stack) {
+  for (int i = 0; i < USER_STACK_DEPTH; i++) {
+    const int end = walk_one_frame(walk, stack);
+    if (end != WALK_GOES_ON) return end;
+  }
+  return USER_STACK_TOO_DEEP;
+}
+
+// Returns 0 if the kernel is to walk the stack instead.
+__noinline int walk_with_tables(struct user_stack* stack) {
+  const struct user_walk_settings* chosen = element(&unwind_settings, 0);
+  struct user_walk* walk = element(&unwind_scratch, 0);
+  if (!stack || !chosen || !walk) return 0;
+  struct task_struct* task = bpf_get_current_task_btf();
+  const struct mm_struct___walker* mm = (void*)task->mm;
+  stack->depth = 0;
+  stack->end = USER_STACK_NONE;
+  // In the middle of an exec the registers are still those of the program that is gone.
+  if (mm->start_code == 0 || !start_at_user_registers(task, &walk->frame)) return 1;
+  if (chosen->mode == USER_WALK_BY_KERNEL || !is_native(&walk->frame)) return 0;
+
+  walk->mode = chosen->mode;
+  walk->number++;
+  walk->epoch = 0;
+  walk->is_old_process = task->group_leader->start_time < chosen->daemon_started;
+  begin_searches(&walk->search, mm);
+  const __u64 version = mappings_version(mm);
+  const __u64 space =
+      mix(mix(mix(mix(0, task->group_leader->start_time), task->self_exec_id), walk->search.mm),
+          version);
+  if (version == 0 || space != walk->address_space) {
+#pragma unroll
+    for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;
+  }
+  walk->address_space = space;
+  stack->mapping_checksum = MAPPING_CHECKSUM_VALID;
+  stack->end = walk_frames(walk, stack);
+  stack->epoch = walk->epoch;
+  return 1;
+}
+
+// Called only for tasks that have a user side. `stack` is per-CPU map memory.
+static __always_inline void walk_user_stack(struct bpf_perf_event_data* ctx,
+                                            struct task_struct* task, struct user_stack* stack) {
+  if (walk_with_tables(stack)) return;
+  const long bytes = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
+  stack->depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
+  stack->end = USER_STACK_FRAME_POINTERS;
+  stack->epoch = task->mm->exec_vm;
+}

@@ -1,0 +1,65 @@
+// What the walker of user stacks shares with the daemon.
+#pragma once
+
+#include <linux/types.h>
+
+// A multiple of 8.
+#define USER_STACK_DEPTH 256
+
+// Why a walk ended.
+enum user_stack_end {
+  USER_STACK_NONE,            // the task has no user side
+  USER_STACK_FRAME_POINTERS,  // the kernel followed frame pointers, and checked none of them
+  // The walker's own. Each of its frames is in executable memory, and a row's samples all had the
+  // same files there.
+  USER_STACK_WHOLE,
+  USER_STACK_TOO_DEEP,
+  USER_STACK_NO_TABLE,    // a file's unwind table is not loaded yet
+  USER_STACK_NO_RULE,     // neither an unwind rule nor a frame pointer leads on
+  USER_STACK_UNREADABLE,  // the stack is not in memory
+  USER_STACK_NOT_CODE,    // a return address is not in executable memory
+  USER_STACK_ENDS,
+};
+
+// In place of an enum user_stack_end: a step of the walk succeeded.
+#define WALK_GOES_ON 0
+
+// The kernel does not report mremap. So the walker adds up what it finds behind each frame that is
+// in a file, and the daemon compares that with the mappings that it knows. `mapping_checksum` is
+// the sum of their biases, which leaves its low bits to count them. It is 0 if there is nothing to
+// compare.
+#define MAPPING_CHECKSUM_COUNT 0x7ff
+#define MAPPING_CHECKSUM_VALID 0x800
+
+enum user_walk_mode {
+  USER_WALK_BY_KERNEL,  // the walker reads no user memory
+  USER_WALK_FRAME_POINTERS,
+  USER_WALK_TABLES,
+};
+
+struct user_walk_settings {
+  __u32 mode;  // enum user_walk_mode
+  __u32 unused;
+  __u64 daemon_started;
+};
+
+// Slots for tables, and how many files can be bound to them.
+#define USER_TABLE_SLOTS 8192
+#define USER_TABLE_FILES 32768
+// In place of a slot: the memory holds JIT code, so frame pointers are all there is.
+#define USER_TABLE_NONE 0xffffffff
+// In place of a slot: the file needs a table, and has none.
+#define USER_TABLE_MISSING 0xfffffffe
+
+// The walker has met something that the daemon should look at now, while the process lives.
+struct user_request {
+  __u64 file_key;  // what to bind a table to; 0 for an old process or JIT code, to be read
+  __u64 time;
+  __u64 started;
+  __u64 address;
+  __u64 bias;
+  __u64 inode;
+  __u64 size;
+  __u32 pid;
+  __u32 unused;
+};

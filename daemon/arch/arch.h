@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "daemon/model/kept_code.h"
+
+// What the daemon knows about the architecture that it is built for. The build compiles the one
+// subfolder that KHEAT_ARCH names. All of it is constants and pure functions, for any thread.
+//
+// kheatd links this, so parsers of users' files do not belong here: helper/parse/arch/ has those.
+// The names that queries need, of every architecture at once, are in model/arch/.
+namespace kheat::arch {
+
+// As uname gives it, such as "x86_64".
+extern const std::string_view kName;
+// The e_machine of its ELF files.
+extern const std::uint16_t kElfMachine;
+// Every instruction starts at a multiple of this many bytes.
+extern const std::uint8_t kInstructionAlignment;
+
+// On a processor with several kinds of core, what the name of each kind's PMU starts with.
+extern const std::string_view kHybridPmuPrefix;
+
+// The processor's own interrupts. Each has the tracepoints NAME_entry and NAME_exit, which pass its
+// vector.
+extern const std::span<const std::string_view> kVectorTracepoints;
+// What Linux uses such a vector for. Empty if that is not known.
+std::string_view name_of_vector(std::uint32_t vector);
+
+// The labels that only this architecture's kernel has among its functions.
+enum class KernelLabel : std::uint8_t {
+  none,
+  alias,     // a second name for a function that has a better one
+  padding,   // the bytes before a function
+  boundary,  // the start or the end of a section
+};
+// Each such label starts with an underscore.
+KernelLabel kind_of_label(std::string_view name);
+
+// The kernel reports every BPF trampoline as one page long, though newer kernels pack them between
+// other code. This many bytes are always the trampoline's.
+extern const std::uint32_t kShortestTrampoline;
+// How many bytes of `code` are certain to belong to the trampoline at its start. Nothing if the
+// kernel has not written the trampoline yet.
+std::optional<std::uint32_t> trampoline_length(std::string_view code);
+
+// Which numbers keep_code() takes out.
+enum class Blanking : std::uint8_t {
+  branches,   // only where calls and jumps leave the function: for user code
+  addresses,  // also all that could tell where the kernel or its data lie
+  constants,  // also every large constant, since a hardened JIT splits addresses into several
+};
+
+// "function" or "function+0x1c". Empty if no code with a name is there.
+using NameAt = std::function<std::string(std::uint64_t address)>;
+
+// Takes the addresses out of the function that lies at `address`. The result ends early at bytes
+// that are no instruction, or that the function reads as data, since an address among those could
+// not be found. About 30 ns per instruction, and a name_at() for each reference.
+code::KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
+                         const NameAt& name_at);
+
+// The parts of KVM that differ between architectures.
+struct KvmNames {
+  std::span<const std::string_view> modules;  // guests can run while one of these is loaded
+  // Tracepoints.
+  std::string_view guest_state_load;  // KVM_RUN begins
+  std::string_view port_access;
+  std::string_view doorbell;  // an MMIO write that KVM does not decode
+};
+extern const KvmNames kKvm;
+
+// What the format file of the kvm_exit tracepoint says. The names of exit reasons come from there,
+// so even a newer kernel's are known.
+struct ExitFormat {
+  std::uint32_t id = 0;
+  std::uint32_t reason_offset = 0;
+  std::uint32_t isa_offset = 0;  // the field that tells which vendor's list of reasons applies
+  std::uint32_t vcpu_offset = 0;
+  std::map<std::uint32_t, std::map<std::uint32_t, std::string>> reasons;  // by isa, then by code
+
+  // In lower case, such as "cpuid"; "reason_0x4f" for one that the file does not name.
+  std::string reason(std::uint32_t isa, std::uint32_t code) const;
+};
+
+// Throws Error if a field is missing.
+ExitFormat parse_exit_format(std::string_view text);
+
+}  // namespace kheat::arch

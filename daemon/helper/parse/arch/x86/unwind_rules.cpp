@@ -1,0 +1,76 @@
+#include <dwarf.h>
+
+#include <algorithm>
+
+#include "daemon/helper/parse/elf/unwind_rows.h"
+
+namespace kheat::user {
+namespace {
+
+// How far into a function a compiler may put its prologue.
+constexpr std::uint64_t kPrologueReach = 64;
+// Of `mov %rsp, %rbp`.
+constexpr std::size_t kFrameSetupSize = 3;
+
+// Where `mov %rsp, %rbp` follows a `push %rbp`, in either encoding.
+std::size_t find_frame_setup(std::string_view code) {
+  const std::size_t push = code.find('\x55');
+  const std::size_t usual = code.find("\x48\x89\xe5", push);
+  return std::min(usual, code.substr(0, usual).find("\x48\x8b\xec", push));
+}
+
+// The usual rule: the return address lies just below `base` + `offset`.
+unwind_rule rule_from_register(std::uint8_t base, std::int32_t offset, std::int16_t rbp) {
+  return {.offset = offset,
+          .kind = UNWIND_REGISTER,
+          .base = base,
+          .return_register = UNWIND_PC,
+          .return_address = -8,
+          .fp = rbp};
+}
+
+}  // namespace
+
+void append_guessed_rows(std::uint64_t start, bool is_plt_stub, std::string_view code,
+                         std::vector<UnwindRow>& rows) {
+  rows.push_back({start, rule_from_register(UNWIND_SP, 8, UNWIND_SAME)});
+  if (is_plt_stub) {
+    // A lazy stub goes on to push its number.
+    if (code.starts_with("\xff\x25")) rows.push_back({start + 7, rule_of_kind(UNWIND_UNSUPPORTED)});
+    return;
+  }
+  const std::string_view head = code.substr(0, kPrologueReach);
+  const std::size_t first = head.starts_with("\xf3\x0f\x1e\xfa") ? 4 : 0;
+  const std::size_t move = find_frame_setup(head);
+  if (move == first + 1 && head[first] == '\x55') {
+    rows.push_back({start + move, rule_from_register(UNWIND_SP, 16, -16)});
+  } else {
+    rows.push_back({start + first + 1, rule_of_kind(UNWIND_UNSUPPORTED)});
+  }
+  if (move != std::string_view::npos)
+    rows.push_back({start + move + kFrameSetupSize, rule_of_kind(UNWIND_NONE)});
+}
+
+std::optional<std::size_t> find_end_of_frame_setup(std::string_view code) {
+  const std::size_t move = find_frame_setup(code);
+  if (move == std::string_view::npos) return std::nullopt;
+  return move + kFrameSetupSize;
+}
+
+// The size leaves out the return address. A function that has a frame saves rbp at the top of it.
+unwind_rule rule_of_go_frame(std::uint32_t size) {
+  return rule_from_register(UNWIND_SP, static_cast<std::int32_t>(size + 8),
+                            size == 0 ? UNWIND_SAME : -16);
+}
+
+// The whole expression is rsp + 8 + (((rip & 15) >= N) << 3), where N is a literal.
+std::optional<std::int64_t> addend_of_plt_expression(std::string_view operations) {
+  using namespace std::string_view_literals;
+  if (operations.size() != 9 || !operations.starts_with("\x80\x00\x3f\x1a"sv) ||
+      !operations.ends_with("\x2a\x33\x24\x22")) {
+    return std::nullopt;
+  }
+  return static_cast<std::uint8_t>(operations[4]) - DW_OP_lit0;
+}
+
+}  // namespace kheat::user
