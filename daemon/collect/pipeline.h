@@ -50,6 +50,7 @@ class Pipeline {
   };
 
   bool scoped_;
+  std::shared_ptr<const Host> host_;
   KernelFeeds feeds_;
   CgroupNames cgroups_;
   CodeCapture code_;

@@ -60,6 +60,8 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
     {"unwind_table_absent", "",
      "have truncated user stacks, in files that were new to kheatd or that it could not read.",
      "A new file's stacks are whole once it has been sampled.", 0.2},
+    {"newer_format", "", "are of a kind that only a newer kheat knows, and are in no row.",
+     "Upgrade kheat to see them."},
 });
 
 }  // namespace

@@ -29,6 +29,7 @@ enum class Bound : std::uint8_t {
   history_detail = 15,
   history_rows = 16,
   unwind_table_absent = 17,
+  newer_format = 18,
 };
 
 // Below this share of the samples, a bound changes no conclusion, and only JSON has it.

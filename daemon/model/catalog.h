@@ -49,6 +49,10 @@ struct Image {
   bool operator==(const Image&) const = default;
 };
 
+// What a function is written in. The numbers are stored in history, and a later release may add
+// some.
+enum class Language : std::uint8_t { native, python, java, javascript };
+
 struct Function {
   ImageId image = kNone;
   std::string name;  // empty where no symbol covers the code
@@ -56,6 +60,9 @@ struct Function {
   std::uint64_t offset = 0;
   std::uint32_t size = 0;  // 0 if unknown
   BlobId code = 0;         // its machine code, if that was kept
+  LabelId owner = kNone;   // its part of the core kernel, if that is known
+  LabelId file = kNone;    // its source file, if that is known
+  Language language = Language::native;
 
   bool operator==(const Function&) const = default;
 };
@@ -63,6 +70,7 @@ struct Function {
 // A place in an image: where a sample hit, or where a call returns to. Never an absolute address.
 struct Frame {
   FunctionId function = kNone;
+  std::uint32_t line = 0;  // in its function's source file; 0 if it is not known
   std::uint64_t offset = 0;
 
   bool operator==(const Frame&) const = default;

@@ -76,7 +76,7 @@ class CopyIndex {
 
 struct FrameHash {
   std::size_t operator()(const Frame& f) const {
-    return std::uint64_t{f.function} << 32U ^ f.offset;
+    return std::uint64_t{f.function} << 32U ^ f.offset ^ std::uint64_t{f.line} << 16U;
   }
 };
 
@@ -140,8 +140,8 @@ FunctionId CatalogBuilder::function(Function function) {
   return tables_->functions.intern(std::move(function));
 }
 
-FrameId CatalogBuilder::frame(FunctionId function, std::uint64_t offset) {
-  return tables_->frames.intern({function, offset});
+FrameId CatalogBuilder::frame(FunctionId function, std::uint64_t offset, std::uint32_t line) {
+  return tables_->frames.intern({function, line, offset});
 }
 
 StackId CatalogBuilder::stack(StackId caller, FrameId frame) {
@@ -210,13 +210,16 @@ FunctionId CatalogCopier::function(FunctionId id) {
   return copy_once(functions_, id, [&] {
     Function copy = from_.functions[id];
     copy.image = image(copy.image);
+    copy.owner = label(copy.owner);
+    copy.file = label(copy.file);
     return to_.function(std::move(copy));
   });
 }
 
 FrameId CatalogCopier::frame(FrameId id) {
   return copy_once(frames_, id, [&] {
-    return to_.frame(function(from_.frames[id].function), from_.frames[id].offset);
+    const Frame& old = from_.frames[id];
+    return to_.frame(function(old.function), old.offset, old.line);
   });
 }
 

@@ -23,7 +23,7 @@ class CatalogBuilder {
 
   ImageId image(Image image);
   FunctionId function(Function function);
-  FrameId frame(FunctionId function, std::uint64_t offset);
+  FrameId frame(FunctionId function, std::uint64_t offset, std::uint32_t line = 0);
   StackId stack(StackId caller, FrameId frame);
   ThreadId thread(const Thread& thread);
   LabelId label(std::string_view text);

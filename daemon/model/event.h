@@ -22,6 +22,8 @@ enum class EventKind : std::uint8_t {
   notice,  // anything else that changes how the numbers read: a new rate, a clock step
 };
 
+inline constexpr EventKind kLastEventKind = EventKind::notice;
+
 std::string_view name_of(EventKind kind);
 
 // Something that happened at one moment. All its text is valid UTF-8.

@@ -33,6 +33,7 @@ struct KeptCode {
   std::string bytes;
   std::vector<Reference> references;  // by `at`
   std::vector<KeptLine> lines;        // by `offset`; BPF programs only
+  std::string architecture;           // as uname gives it
 
   bool operator==(const KeptCode&) const = default;
 };

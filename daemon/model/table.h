@@ -7,6 +7,7 @@
 
 #include "common/time.h"
 #include "daemon/model/catalog.h"
+#include "daemon/model/context.h"
 #include "daemon/model/measure.h"
 
 // The form in which a window holds any measure: waits, interrupt handlers, VM exits.
@@ -40,9 +41,10 @@ struct TableKey {
   ThreadId thread = kNone;
   ThreadId waker = kNone;
   ImageId charged = kNone;
-  std::uint32_t cpu = 0;     // for a measure that is not by CPU, something else: a vCPU
-  std::uint32_t flags = 0;   // each measure defines its own
-  std::uint64_t number = 0;  // a guest's I/O port or MMIO address
+  std::uint32_t cpu = 0;            // for a measure that is not by CPU, something else: a vCPU
+  std::uint32_t flags = 0;          // each measure defines its own
+  std::uint64_t number = 0;         // a guest's I/O port or MMIO address
+  Context context = Context::user;  // for a measure that is by context
 
   auto operator<=>(const TableKey&) const = default;
 };

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "daemon/model/window.h"
+#include "daemon/model/table.h"
 
 // What the keys of the traced measures' tables mean. The numbers are stored in history.
 namespace kheat {
@@ -19,12 +19,8 @@ enum WaitFlag : std::uint32_t {
   kWaitThrottled = 1U << 5U,   // with kWaitQueued: mostly for its cgroup's CPU quota
 };
 
-// kInterrupts. `what` is the handler, `subject` what ran it, `charged` its image.
-enum InterruptFlag : std::uint32_t { kInterruptSoft = 1U << 0U };
-
-inline Context context_of(const TableKey& key) {
-  return (key.flags & kInterruptSoft) != 0 ? Context::softirq : Context::hardirq;
-}
+// kInterrupts. `what` is the handler, `subject` what ran it, `charged` its image, and `context` a
+// hard or a soft interrupt.
 
 // kVmExits. `what` is the reason, `subject` the VM, `cpu` the vCPU.
 enum ExitFlag : std::uint32_t {

@@ -19,7 +19,8 @@ std::string_view name_of(Context context) {
 }
 
 std::string_view name_of(SamplingEvent event) {
-  return event == SamplingEvent::cycles ? "cycles" : "cpu-clock";
+  if (event == SamplingEvent::cycles) return "cycles";
+  return event == SamplingEvent::cpu_clock ? "cpu-clock" : "unknown";
 }
 
 std::string_view name_of(Loss loss) { return kLossNames.at(static_cast<std::size_t>(loss)); }

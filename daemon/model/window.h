@@ -11,17 +11,16 @@
 #include <vector>
 
 #include "common/time.h"
+#include "daemon/base/host.h"
 #include "daemon/model/catalog.h"
+#include "daemon/model/context.h"
 #include "daemon/model/event.h"
 #include "daemon/model/table.h"
 
 namespace kheat {
 
 // The numbers of these enums are stored in history.
-enum class Context : std::uint8_t { user, syscall, kthread, softirq, hardirq, guest };
-inline constexpr std::size_t kContextCount = 6;
-
-enum class SamplingEvent : std::uint8_t { cpu_clock, cycles };
+enum class SamplingEvent : std::uint8_t { cpu_clock, cycles };  // a later release may add others
 
 // Why a sample that was received could not be stored.
 enum class Loss : std::uint8_t { row_table_full, stack_table_full, no_stack, ring_full };
@@ -124,6 +123,8 @@ struct Window {
   std::uint32_t frequency = 0;  // Hz
   bool scoped = false;          // only one process tree was recorded, so idle time is not known
   bool kernel_hidden = false;   // kernel addresses were hidden, so its frames are [unknown]
+
+  std::shared_ptr<const Host> host;  // null in what version 1 of the format stored
 
   std::shared_ptr<const Catalog> catalog;
   // The table of kCpuTime, with its losses. It is by far the largest, so its rows are compact.

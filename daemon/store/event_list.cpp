@@ -9,7 +9,8 @@ namespace kheat {
 
 bool EventList::add_older(std::vector<Event> batch) {
   for (auto event = batch.rbegin(); event != batch.rend(); ++event) {
-    if (overlap(span_of(*event), range_)) newest_first_.push_back(std::move(*event));
+    if (event->kind <= kLastEventKind && overlap(span_of(*event), range_))
+      newest_first_.push_back(std::move(*event));
   }
   return newest_first_.size() < kMostEvents;
 }

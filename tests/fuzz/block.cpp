@@ -35,11 +35,13 @@ void roll_up(const std::vector<Window>& windows) {
 }
 
 void decode_any(std::string_view input) {
-  const OpenBlock block = input.starts_with(kBlockMagic)
-                              ? open_block(input)
-                              : OpenBlock{{.kind = static_cast<BlockKind>(input[0] & 7),
-                                           .span = {WallTime{}, limits::kLatestTime}},
-                                          std::string(input.substr(1))};
+  const OpenBlock block =
+      input.starts_with(kBlockMagic)
+          ? open_block(input)
+          : OpenBlock{{.kind = static_cast<BlockKind>(input[0] & 7),
+                       .span = {WallTime{}, limits::kLatestTime},
+                       .version = (input[0] & 8) != 0 ? std::uint16_t{1} : kFormatVersion},
+                      std::string(input.substr(1))};
   if (holds_windows(block.header.kind)) roll_up(decode_windows(block));
   if (block.header.kind == BlockKind::events) decode_events(block);
   if (block.header.kind == BlockKind::blob) decode_blob(block);

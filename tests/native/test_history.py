@@ -26,7 +26,7 @@ def saved_until(state):
     ends = [0]
     for name in ("history.journal", "history.db-wal", "history.db"):
         with contextlib.suppress(FileNotFoundError):
-            headers = re.findall(rb"\xb1KHB\x01\x00\x00\x00.{16}(.{8})", (state / name).read_bytes(), re.S)
+            headers = re.findall(rb"\xb1KHB\x02\x00\x00\x00.{16}(.{8})", (state / name).read_bytes(), re.S)
             ends += [int.from_bytes(end, "little") / 1e9 for end in headers]
     return max(ends)
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 
@@ -10,17 +9,14 @@
 #include "common/text.h"
 #include "daemon/alerts/sinks/payloads.h"
 #include "daemon/alerts/sinks/post/protocol.h"
+#include "daemon/base/host.h"
 #include "daemon/process/own_programs.h"
 #include "daemon/process/run_program.h"
 
 namespace kheat {
 namespace {
 
-std::string host_name() {
-  utsname system{};
-  uname(&system);
-  return printable(system.nodename);
-}
+std::string host_name() { return printable(this_host().name); }
 
 std::vector<std::string> sink_environment() {
   std::vector<std::string> environment{fmt::format("PATH={}", kSinkSearchPath), "LANG=C.UTF-8"};

@@ -68,7 +68,7 @@ class Blanker {
 
 code::KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
                          const NameAt& name_at) {
-  code::KeptCode kept{.bytes = std::move(bytes)};
+  code::KeptCode kept{.bytes = std::move(bytes), .architecture = std::string(kName)};
   Blanker blanker(kept, address, blanking, name_at);
   std::size_t at = 0;
   while (const auto layout = lay_out_instruction(std::string_view(kept.bytes).substr(at))) {

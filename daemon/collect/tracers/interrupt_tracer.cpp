@@ -53,7 +53,7 @@ TableKey key_of_handler(const handler_site& site, const TraceSite& traced, Namer
   CatalogBuilder& builder = namer.catalog();
   TableKey key{.subject = builder.label(source_of_handler(site)),
                .cpu = traced.cpu,
-               .flags = site.soft != 0 ? kInterruptSoft : 0U};
+               .context = site.soft != 0 ? Context::softirq : Context::hardirq};
   if (site.function == 0) {
     key.what = builder.label(name_of_dispatcher(site));
     key.charged = builder.image({.kind = ImageKind::vmlinux, .kernel = true, .name = "vmlinux"});

@@ -39,6 +39,7 @@ class ListingMaker {
     const auto kind = static_cast<ImageKind>(job_.kind);
     if (kind == ImageKind::user) return list_user_code();
     Listing listing = list_kept_code(job_);
+    if (!listing.note.empty()) return listing;
     if (kind == ImageKind::vmlinux || kind == ImageKind::module) {
       clues_.build_id = job_.build_id;
       search_debug_files(job_, [&](const std::string& path) {

@@ -1,9 +1,13 @@
 #include "daemon/helper/parse/sandboxed.h"
 
+#include <fmt/core.h>
+
 #include <optional>
 #include <utility>
 
 #include "common/error.h"
+#include "common/text.h"
+#include "daemon/arch/arch.h"
 #include "daemon/base/mapped_bytes.h"
 #include "daemon/helper/parse/disassembler.h"
 #include "daemon/helper/parse/elf/indexer.h"
@@ -70,6 +74,11 @@ PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset) {
 namespace code {
 
 Listing list_kept_code(const ListingJob& job) {
+  if (job.kept.architecture != arch::kName) {
+    return {.note = fmt::format("Its code is for {}, and this kheat disassembles only {}.",
+                                in_quotes(job.kept.architecture), arch::kName),
+            .fix = "Open the recording on a machine of that architecture."};
+  }
   const Disassembler disassembler(job.att_syntax);
   return sandboxed({}, kListingLimits, [&] {
     Listing listing{.instructions = disassembler.disassemble(job.kept)};

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/sysinfo.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <vector>
@@ -17,11 +16,10 @@ namespace kheat {
 namespace {
 
 std::map<std::string, std::string> origin_here() {
-  utsname here{};
-  ::uname(&here);
-  return {{"host", valid_utf8(here.nodename)},
-          {"kernel", valid_utf8(here.release)},
-          {"machine", valid_utf8(here.machine)},
+  const Host here = this_host();
+  return {{"host", here.name},
+          {"kernel", here.kernel},
+          {"machine", here.architecture},
           {"version", version()}};
 }
 
@@ -49,9 +47,13 @@ void name_recordings(const QueryInput& input, v1::Coverage& coverage) {
   if (!kernels.empty()) coverage.set_kernel_release(fmt::format("{}", fmt::join(kernels, ", ")));
 }
 
-void name_this_machine(v1::Coverage& coverage) {
+void name_this_machine(v1::Coverage& coverage, const std::vector<std::string>& kernels) {
   std::map<std::string, std::string> here = origin_here();
   coverage.set_host(here["host"]);
+  if (std::ranges::count(kernels, "") == 0) {
+    coverage.set_kernel_release(fmt::format("{}", fmt::join(kernels, ", ")));
+    return;
+  }
   WallTime first_data = wall_from_ns(coverage.from_unix_ns());
   if (!coverage.gaps().empty() && wall_from_ns(coverage.gaps(0).from_unix_ns()) == first_data) {
     first_data = wall_from_ns(coverage.gaps(0).to_unix_ns());

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "daemon/query/engine/query_input.h"
 
@@ -19,8 +20,8 @@ std::map<std::string, std::string> origin_of(const Archive& archive);
 // daemon's own history.
 void name_recordings(const QueryInput& input, v1::Coverage& coverage);
 
-// Names this machine in a coverage of its history. History does not say which kernel ran before the
-// last boot, so a range that reaches back that far gets no kernel.
-void name_this_machine(v1::Coverage& coverage);
+// Names this machine in a coverage of its history. `kernels` are those that its windows name, with
+// "" for a window of version 1. Such a window from before the last boot leaves the kernel unnamed.
+void name_this_machine(v1::Coverage& coverage, const std::vector<std::string>& kernels);
 
 }  // namespace kheat

@@ -103,6 +103,7 @@ std::optional<WindowRows> RowSource::rows_of(const Window& window) {
       .start = window.start,
       .end = window.end,
       .covered = table->covered,
+      .host = window.host.get(),
       .catalog = stacked ? window.catalog : give_stacks(rows_, names, *window.catalog),
       .rows = rows_,
       .table = &*table};
@@ -117,7 +118,7 @@ Row RowSource::row_of(const Window& window, const TableRow& row) const {
            .charged = key.charged != kNone ? key.charged : window.catalog->image_of(key.stack),
            .cpu = measure_.has(kByCpu) ? static_cast<std::uint16_t>(key.cpu) : kAnyCpu,
            // Without contexts, all that views may take from this is "in the kernel".
-           .context = measure_.has(kByContext) ? context_of(key) : Context::syscall},
+           .context = measure_.has(kByContext) ? key.context : Context::syscall},
           {unfinished ? 1 : row.amounts.count, row.amounts.total}};
 }
 

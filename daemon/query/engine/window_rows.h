@@ -11,7 +11,8 @@ namespace kheat {
 struct WindowRows {
   WallTime start{};
   WallTime end{};
-  Nanos covered{};  // how long the measure was on
+  Nanos covered{};             // how long the measure was on
+  const Host* host = nullptr;  // null if history does not say
   std::shared_ptr<const Catalog> catalog;
   std::span<const Row> rows;
 
@@ -24,8 +25,8 @@ struct WindowRows {
 };
 
 inline WindowRows cpu_time_in(const Window& window) {
-  return {window.start, window.end,       window.covered, window.catalog,
-          window.rows,  window.frequency, window.cpus};
+  return {window.start,   window.end,  window.covered,   window.host.get(),
+          window.catalog, window.rows, window.frequency, window.cpus};
 }
 
 }  // namespace kheat

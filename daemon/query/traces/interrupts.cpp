@@ -25,9 +25,8 @@ struct HandlerSums {
 
 HandlerGroup group_of_handler(const TableKey& key, const Catalog& catalog, std::string_view by) {
   const std::string& module = catalog.images[key.charged].name;
-  const Context context = (key.flags & kInterruptSoft) != 0 ? Context::softirq : Context::hardirq;
-  if (by == "module") return {module, "", module, context};
-  return {catalog.labels[key.what], catalog.labels[key.subject], module, context,
+  if (by == "module") return {module, "", module, key.context};
+  return {catalog.labels[key.what], catalog.labels[key.subject], module, key.context,
           by == "cpu" ? key.cpu : 0};
 }
 

@@ -30,7 +30,7 @@ class SideCosts final : public RowSink {
       : grouping_(grouping) {
     coverage_ = scan_rows(input, filter, grouping.needs(input), *this);
     if (coverage_.covered_seconds() <= 0) throw nothing_to_compare(input.range, option);
-    if (!coverage_.has_host()) name_this_machine(coverage_);
+    if (!coverage_.has_host()) name_this_machine(coverage_, kernels_);
   }
 
   void enter(const Catalog& catalog) override {
@@ -38,7 +38,10 @@ class SideCosts final : public RowSink {
     for (const Image& image : catalog.images) builds_[image.name].insert(image.build_id);
   }
 
-  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
+    const std::string_view kernel =
+        window.host != nullptr ? window.host->kernel : std::string_view();
+    if (std::ranges::count(kernels_, kernel) == 0) kernels_.emplace_back(kernel);
     for (const Row& row : rows) {
       const Grouping::Group group = grouping_.payer_of(row);
       if (group >= costs_.size()) costs_.resize(group + 1);
@@ -79,6 +82,7 @@ class SideCosts final : public RowSink {
   v1::Coverage coverage_;
   std::vector<Weight> costs_;
   Weight matched_;
+  std::vector<std::string> kernels_;
   std::map<std::string, std::set<std::string>, std::less<>> builds_;  // by module
 };
 

@@ -14,8 +14,7 @@ std::array<std::string, 3> labels_of_row(const Measure& measure, const TableKey&
   const std::string& what = catalog.labels[key.what];
   if (measure == kWaits) return {std::string(kind_of_wait(key.flags)), what};
   if (measure == kInterrupts) {
-    return {(key.flags & kInterruptSoft) != 0 ? "softirq" : "hardirq", what,
-            catalog.images[key.charged].name};
+    return {std::string(name_of(key.context)), what, catalog.images[key.charged].name};
   }
   if (measure == kVmExits) return {what, catalog.labels[key.subject]};
   return {std::string(name_of(static_cast<VmTime>(key.flags))), catalog.labels[key.subject]};

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <boost/endian/conversion.hpp>
 
 #include <memory>
 #include <new>
 
+#include "daemon/base/byte_reader.h"
 #include "daemon/store/format/limits.h"
 
 namespace kheat {
@@ -19,19 +21,13 @@ constexpr std::size_t kColumnWorthFlushing = 512;
 
 template <typename Integer>
 void put_little_endian(std::string& bytes, Integer value) {
-  for (std::size_t i = 0; i < sizeof value; ++i) {
-    bytes.push_back(static_cast<char>(static_cast<std::uint64_t>(value) >> (8 * i)));
-  }
+  boost::endian::native_to_little_inplace(value);
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
 template <typename Integer>
-Integer take_little_endian(std::string_view& bytes) {
-  std::uint64_t value = 0;
-  for (std::size_t i = 0; i < sizeof(Integer); ++i) {
-    value |= std::uint64_t{static_cast<std::uint8_t>(bytes[i])} << (8 * i);
-  }
-  bytes.remove_prefix(sizeof(Integer));
-  return static_cast<Integer>(value);
+Integer take_little_endian(ByteReader& in) {
+  return boost::endian::little_to_native(in.read<Integer>());
 }
 
 std::uint32_t block_checksum(std::string_view header, std::string_view packed) {
@@ -42,7 +38,7 @@ std::uint32_t block_checksum(std::string_view header, std::string_view packed) {
 std::string assemble_block(const BlockHeader& header, std::string_view packed) {
   std::string block(kBlockMagic);
   block.reserve(kBlockHeaderSize + packed.size());
-  put_little_endian(block, kBlockVersion);
+  put_little_endian(block, header.version);
   put_little_endian(block, static_cast<std::uint16_t>(header.kind));
   put_little_endian(block, header.key);
   put_little_endian(block, ns_of(header.span.from));
@@ -87,6 +83,15 @@ std::string compress_columns(const ColumnWriter& directory, std::span<const Colu
 
 }  // namespace
 
+std::string in_newer_version(std::uint64_t version) {
+  return fmt::format("in version {} of the format; this one reads up to version {}", version,
+                     kFormatVersion);
+}
+
+NewerBlock::NewerBlock(unsigned version)
+    : Error("cannot read a block", "a newer kheat wrote it, " + in_newer_version(version),
+            "upgrade kheat") {}
+
 std::string seal_block(BlockHeader header, std::span<const ColumnWriter> columns) {
   ColumnWriter directory;
   directory.number(columns.size());
@@ -113,18 +118,16 @@ BlockHeader read_header(std::string_view block) {
   if (block.size() < kBlockHeaderSize || !block.starts_with(kBlockMagic)) {
     throw DamagedBlock("it does not start like a block");
   }
-  block.remove_prefix(kBlockMagic.size());
-  if (const auto version = take_little_endian<std::uint16_t>(block); version != kBlockVersion) {
-    throw DamagedBlock(fmt::format("it claims version {} of the block format", version));
-  }
-  BlockHeader header;
-  header.kind = static_cast<BlockKind>(take_little_endian<std::uint16_t>(block));
-  header.key = take_little_endian<std::uint64_t>(block);
-  header.span.from = wall_from_ns(take_little_endian<std::int64_t>(block));
-  header.span.to = wall_from_ns(take_little_endian<std::int64_t>(block));
-  header.entries = take_little_endian<std::uint32_t>(block);
-  header.packed_size = take_little_endian<std::uint32_t>(block);
-  header.payload_size = take_little_endian<std::uint32_t>(block);
+  ByteReader in(block.substr(kBlockMagic.size()));
+  BlockHeader header{.version = take_little_endian<std::uint16_t>(in)};
+  if (header.version == 0) throw DamagedBlock("it claims version 0 of the format");
+  header.kind = static_cast<BlockKind>(take_little_endian<std::uint16_t>(in));
+  header.key = take_little_endian<std::uint64_t>(in);
+  header.span.from = wall_from_ns(take_little_endian<std::int64_t>(in));
+  header.span.to = wall_from_ns(take_little_endian<std::int64_t>(in));
+  header.entries = take_little_endian<std::uint32_t>(in);
+  header.packed_size = take_little_endian<std::uint32_t>(in);
+  header.payload_size = take_little_endian<std::uint32_t>(in);
   if (header.packed_size > limits::kPayloadBytes || header.payload_size > limits::kPayloadBytes) {
     throw DamagedBlock(
         fmt::format("it claims more than the limit of {} MiB", limits::kPayloadBytes >> 20U));
@@ -139,14 +142,16 @@ BlockHeader read_header(std::string_view block) {
 BlockHeader verify_block(std::string_view block) {
   const BlockHeader header = read_header(block);
   if (block.size() != header.block_size()) throw DamagedBlock("its length is wrong");
-  std::string_view rest = block.substr(kChecksumAt);
-  const auto sum = take_little_endian<std::uint32_t>(rest);
-  if (sum != block_checksum(block, rest)) throw DamagedBlock("its checksum is wrong");
+  ByteReader in(block.substr(kChecksumAt));
+  if (take_little_endian<std::uint32_t>(in) !=
+      block_checksum(block, block.substr(kBlockHeaderSize)))
+    throw DamagedBlock("its checksum is wrong");
   return header;
 }
 
 OpenBlock open_block(std::string_view block) {
   OpenBlock opened{.header = verify_block(block)};
+  if (opened.header.version > kFormatVersion) throw NewerBlock(opened.header.version);
   const std::string_view packed = block.substr(kBlockHeaderSize);
   if (ZSTD_getFrameContentSize(packed.data(), packed.size()) != opened.header.payload_size) {
     throw DamagedBlock("its sizes disagree");

@@ -13,7 +13,8 @@
 // to no other, so damage to one costs only that one. docs/formats.md gives the layout.
 namespace kheat {
 
-inline constexpr std::uint16_t kBlockVersion = 1;
+// Of blocks, recordings and history alike. The header of a block is the same in every version.
+inline constexpr std::uint16_t kFormatVersion = 2;
 inline constexpr std::string_view kBlockMagic = "\xb1KHB";
 inline constexpr std::size_t kBlockHeaderSize = 48;
 
@@ -36,6 +37,7 @@ struct BlockHeader {
   std::uint32_t entries = 0;  // rows or events; for `end`, the blocks before it
   std::uint32_t packed_size = 0;
   std::uint32_t payload_size = 0;
+  std::uint16_t version = kFormatVersion;
 
   std::size_t block_size() const { return kBlockHeaderSize + packed_size; }
 };
@@ -45,6 +47,16 @@ class BlockTooLarge : public Error {
  public:
   BlockTooLarge() : Error("cannot store a block", "it exceeds the limits of the format") {}
 };
+
+// A sound block in a version that this release cannot read. It is no damage, and is never deleted
+// as such.
+class NewerBlock : public Error {
+ public:
+  explicit NewerBlock(unsigned version);
+};
+
+// "in version 3 of the format; this one reads up to version 2".
+std::string in_newer_version(std::uint64_t version);
 
 // Fills in the header's sizes. Throws BlockTooLarge.
 std::string seal_block(BlockHeader header, std::span<const ColumnWriter> columns);
@@ -61,6 +73,7 @@ struct OpenBlock {
   BlockHeader header;
   std::string payload;
 };
+// Throws DamagedBlock or NewerBlock.
 OpenBlock open_block(std::string_view block);
 
 }  // namespace kheat

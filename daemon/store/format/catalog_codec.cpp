@@ -11,25 +11,6 @@
 namespace kheat {
 namespace {
 
-enum CatalogColumn : std::size_t {
-  kTableSizes,
-  kLabelText,
-  kImageFields,
-  kFunctionNames,
-  kFunctionImages,
-  kFunctionPlaces,
-  kFunctionCode,
-  kFrameCounts,
-  kFrameOffsets,
-  kNodeReturns,
-  kNodeChanges,
-  kNodeFunctions,
-  kNodeFrames,
-  kThreadIds,
-  kThreadLabels,
-};
-static_assert(kThreadLabels + 1 == kCatalogColumns);
-
 // How a stack node differs from its call site's last callee. The last has the frame's rank added.
 enum NodeChange : std::uint32_t { kSameFrame, kAnotherFrame, kAnotherFunction };
 
@@ -64,7 +45,9 @@ StoredIds mark_used(const Catalog& catalog, std::span<const Window> windows) {
     used.functions[catalog.frames[id].function] |= used.frames[id];
   }
   for (std::size_t id = 1; id < catalog.functions.size(); ++id) {
-    used.images[catalog.functions[id].image] |= used.functions[id];
+    if (used.functions[id] == 0) continue;
+    const Function& function = catalog.functions[id];
+    used.images[function.image] = used.labels[function.owner] = used.labels[function.file] = 1;
   }
   for (std::size_t id = 1; id < catalog.threads.size(); ++id) {
     if (used.threads[id] == 0) continue;
@@ -107,6 +90,31 @@ struct Callee {
   std::uint32_t rank = 0;  // of the frame, among those of its function
 };
 
+// A column for what few entries of a table have. Each is the step from the last one's id, and then
+// its fields, so the column is empty where none has any.
+class SparseWriter {
+ public:
+  explicit SparseWriter(ColumnWriter& out) : out_(out) {}
+
+  ColumnWriter& entry(std::size_t id) {
+    out_.number(id - std::exchange(last_, id));
+    return out_;
+  }
+
+ private:
+  ColumnWriter& out_;
+  std::size_t last_ = 0;
+};
+
+template <typename Entry, typename Read>
+void read_sparse(ColumnReader& in, std::vector<Entry>& table, Read read) {
+  for (std::size_t id = 0; !in.empty();) {
+    id += in.below(table.size() - id);
+    if (id == kNone) throw DamagedBlock("a number is out of range");
+    read(table[id]);
+  }
+}
+
 class CatalogEncoder {
  public:
   CatalogEncoder(const Catalog& catalog, StoredIds& ids, std::span<ColumnWriter> columns)
@@ -139,6 +147,7 @@ class CatalogEncoder {
     };
     ImageId image = kNone;
     std::uint64_t end = 0;
+    SparseWriter origins(out_[kFunctionOrigins]);
     for (const auto id : renumber(ids_.functions, limits::kFunctions, out_[kTableSizes], place)) {
       const Function& function = catalog_.functions[id];
       out_[kFunctionNames].text(function.name);
@@ -150,6 +159,13 @@ class CatalogEncoder {
       image = ids_.images[function.image];
       end = function.offset + function.size;
       ++functions_;
+      if (function.owner != kNone || function.file != kNone ||
+          function.language != Language::native) {
+        ColumnWriter& out = origins.entry(functions_);
+        out.number(ids_.labels[function.owner]);
+        out.number(ids_.labels[function.file]);
+        out.number(static_cast<std::uint64_t>(function.language));
+      }
     }
   }
 
@@ -166,12 +182,14 @@ class CatalogEncoder {
     IdTable counts(functions_ + 1);
     callees_.resize(catalog_.frames.size());
     std::uint64_t previous = 0;
+    SparseWriter lines(out_[kFrameLines]);
     for (const FrameId id : renumber(ids_.frames, limits::kFrames, out_[kTableSizes], place)) {
       const FunctionId function = ids_.functions[catalog_.frames[id].function];
       if (counts[function] == 0) previous = 0;
       callees_[id] = {function, counts[function]++ + (function == kNone ? 1 : 0)};
       const std::uint64_t code = code_of(catalog_.frames[id]);
       out_[kFrameOffsets].number(code - std::exchange(previous, code));
+      if (const auto line = catalog_.frames[id].line) lines.entry(ids_.frames[id]).number(line);
     }
     for (const std::uint32_t count : counts) out_[kFrameCounts].number(count);
   }
@@ -263,7 +281,7 @@ class CatalogDecoder {
   void images() {
     ColumnReader& in = in_[kImageFields];
     for (Image& image : grow(catalog_.images, kImageFields, limits::kImages)) {
-      image.kind = static_cast<ImageKind>(in.below(static_cast<std::size_t>(ImageKind::user) + 1));
+      image.kind = read_image_kind(in);
       image.kernel = in.below(2) == 1;
       image.name = in.text();
       image.build_id = in.text();
@@ -282,6 +300,12 @@ class CatalogDecoder {
       function.code = in_[kFunctionCode].number();
       end = function.offset + function.size;
     }
+    ColumnReader& in = in_[kFunctionOrigins];
+    read_sparse(in, catalog_.functions, [&](Function& function) {
+      function.owner = in.below(catalog_.labels.size());
+      function.file = in.below(catalog_.labels.size());
+      function.language = in.open_enum<Language>();
+    });
   }
 
   void frames() {
@@ -292,10 +316,14 @@ class CatalogDecoder {
       for (std::uint64_t code = 0; next < end; ++next) {
         code += in_[kFrameOffsets].number();
         const std::uint64_t start = catalog_.functions[function].offset;
-        catalog_.frames[next] = {function, code == 0 ? kAnyOffset : unzigzag(code - 1, start)};
+        catalog_.frames[next] = {.function = function,
+                                 .offset = code == 0 ? kAnyOffset : unzigzag(code - 1, start)};
       }
       first_frame_.push_back(end);
     }
+    ColumnReader& in = in_[kFrameLines];
+    read_sparse(in, catalog_.frames,
+                [&](Frame& frame) { frame.line = in.below(std::size_t{1} << 32U); });
   }
 
   void stacks() {
@@ -338,7 +366,7 @@ class CatalogDecoder {
  private:
   // Sizes a table, and returns its entries after the empty one.
   template <typename Entry>
-  std::span<Entry> grow(std::vector<Entry>& table, CatalogColumn entries, std::size_t limit) {
+  std::span<Entry> grow(std::vector<Entry>& table, WindowColumn entries, std::size_t limit) {
     table.resize(1 + in_[kTableSizes].count(in_[entries], limit));
     return std::span(table).subspan(1);
   }
@@ -365,6 +393,11 @@ StoredIds write_catalog(const Catalog& catalog, std::span<const Window> windows,
   StoredIds ids = mark_used(catalog, windows);
   code_tables(CatalogEncoder(catalog, ids, columns));
   return ids;
+}
+
+ImageKind read_image_kind(ColumnReader& in) {
+  const auto kind = in.open_enum<ImageKind>();
+  return kind <= ImageKind::user ? kind : ImageKind::unknown;
 }
 
 std::shared_ptr<const Catalog> read_catalog(std::span<ColumnReader> columns) {

@@ -8,11 +8,9 @@
 
 #include "daemon/model/window.h"
 #include "daemon/store/format/columns.h"
+#include "daemon/store/format/window_columns.h"
 
 namespace kheat {
-
-// The first columns of a block of windows.
-inline constexpr std::size_t kCatalogColumns = 15;
 
 // From the ids of a catalog to those that its entries have in a block.
 struct StoredIds {
@@ -25,6 +23,9 @@ struct StoredIds {
 // for sorting frames and threads. Throws BlockTooLarge.
 StoredIds write_catalog(const Catalog& catalog, std::span<const Window> windows,
                         std::span<ColumnWriter> columns);
+
+// A kind that only a later release knows is ImageKind::unknown.
+ImageKind read_image_kind(ColumnReader& in);
 
 // Throws DamagedBlock.
 std::shared_ptr<const Catalog> read_catalog(std::span<ColumnReader> columns);

@@ -13,6 +13,10 @@ void ColumnWriter::make_room(std::size_t bytes) { buffer_.resize(size_ + size_ /
 
 void ColumnWriter::bytes(std::string_view bytes) {
   number(bytes.size());
+  append(bytes);
+}
+
+void ColumnWriter::append(std::string_view bytes) {
   if (buffer_.size() - size_ < bytes.size()) make_room(bytes.size());
   size_ += bytes.copy(buffer_.data() + size_, bytes.size());
 }

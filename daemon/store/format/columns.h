@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -40,6 +41,8 @@ class ColumnWriter {
     size_ = static_cast<std::size_t>(at - first);
   }
   void near(std::uint64_t value, std::uint64_t expected) { number(zigzag(value, expected)); }
+  // As they are, and after their length.
+  void append(std::string_view bytes);
   void bytes(std::string_view bytes);
   // Cut at kLongestText.
   void text(std::string_view text);
@@ -70,6 +73,13 @@ class ColumnReader {
   std::uint32_t below(std::size_t size) { return checked_index(number(), size); }
   // How many entries follow in `entries`, where each takes at least a byte. Safe to allocate.
   std::size_t count(const ColumnReader& entries, std::size_t limit);
+  // A value of an enum that a later release may extend. One beyond a byte becomes 255.
+  template <typename Enum>
+  Enum open_enum() {
+    return static_cast<Enum>(std::min<std::uint64_t>(number(), UINT8_MAX));
+  }
+
+  bool empty() const { return rest_.empty(); }
   std::string_view take(std::uint64_t size);
   std::string_view bytes() { return take(number()); }
   // Always valid UTF-8.

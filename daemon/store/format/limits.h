@@ -24,7 +24,7 @@ inline constexpr std::size_t kLabels = 1U << 19U;
 inline constexpr std::size_t kWindows = 1024;
 inline constexpr std::size_t kRows = 1U << 20U;
 inline constexpr std::size_t kTallies = 1U << 18U;
-inline constexpr std::size_t kTablesPerWindow = 16;
+inline constexpr std::size_t kTablesPerWindow = 256;
 inline constexpr std::size_t kTableRows = 1U << 18U;
 inline constexpr std::size_t kBuckets = 1U << 22U;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "daemon/store/format/catalog_codec.h"
 #include "daemon/store/format/limits.h"
 
 namespace kheat {
@@ -41,10 +42,6 @@ Nanos checked_length(std::uint64_t length, Nanos longest) {
 
 WallTime checked_time(std::uint64_t time) {
   return WallTime(checked_length(time, limits::kLatestTime.time_since_epoch()));
-}
-
-ImageKind read_image_kind(ColumnReader& in) {
-  return static_cast<ImageKind>(in.below(static_cast<std::size_t>(ImageKind::user) + 1));
 }
 
 }  // namespace
@@ -88,8 +85,7 @@ std::vector<Event> decode_events(const OpenBlock& block) {
   for (Event& event : events) {
     last = event.time = checked_time(times.near(ns_of(last)));
     event.duration = checked_length(times.number(), limits::kLatestTime - last);
-    event.kind =
-        static_cast<EventKind>(fields.below(static_cast<std::size_t>(EventKind::notice) + 1));
+    event.kind = fields.open_enum<EventKind>();
     event.image_kind = read_image_kind(fields);
     event.name = fields.text();
     event.details = read_details(fields, room);

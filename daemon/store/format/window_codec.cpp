@@ -13,26 +13,13 @@
 namespace kheat {
 namespace {
 
-enum WindowColumn : std::size_t {
-  kWindowFields = kCatalogColumns,
-  kTallyTimes,
-  kTallyCounts,
-  kRowStacks,
-  kRowThreads,
-  kRowCpus,
-  kRowPayers,
-  kRowSamples,
-  kRowCycles,
-  kRowTimes,
-  kTableKeys,
-  kTableAmounts,
-  kTableBuckets,
-  kBoundCounts,  // the first column that a block may lack
-  kWindowColumns,
-};
-
-constexpr std::array kNumberedMeasures{&kWaits, &kInterrupts, &kVmExits, &kVmTime};
+// A row's context and charged image are stored as one number, which leaves room for this many
+// contexts.
+constexpr std::uint32_t kStoredContexts = 16;
+constexpr std::uint32_t kContextsOfVersion1 = 6;
 constexpr std::size_t kCpuNumbers = 0x10000;
+
+enum HostChange : std::uint8_t { kNoHost, kSameHost, kAnotherHost };
 
 // What the rows so far say about the next one. A thread tends to stay on its CPU, a stack keeps its
 // payer, and on one CPU time is in proportion to cycles, or else to samples. So mostly zeros are
@@ -79,6 +66,8 @@ class RowPredictor {
   std::array<Weight, kSlots> weight_on_cpu_{};
 };
 
+bool is_known(Context context) { return static_cast<std::size_t>(context) < kContextCount; }
+
 // How much more a block may hold.
 struct Room {
   std::size_t rows = limits::kRows;
@@ -105,7 +94,8 @@ class WindowEncoder {
     rows(window.rows);
     std::size_t tables = limits::kTablesPerWindow;
     count(out, window.tables.size(), tables);
-    for (const MeasureTable& table : window.tables) table_of_measure(table);
+    for (const MeasureTable& each : window.tables) table(each);
+    host(window.host.get());
     out_[kBoundCounts].number(window.bounds.size());
     for (const auto& [bound, samples] : window.bounds) {
       out_[kBoundCounts].number(static_cast<std::uint64_t>(bound));
@@ -126,6 +116,16 @@ class WindowEncoder {
     if (stored > room_.time) throw BlockTooLarge();
     room_.time -= stored;
     return stored;
+  }
+
+  void host(const Host* host) {
+    ColumnWriter& out = out_[kHosts];
+    if (host == nullptr) return out.number(kNoHost);
+    if (last_host_ != nullptr && *last_host_ == *host) return out.number(kSameHost);
+    last_host_ = host;
+    out.number(kAnotherHost);
+    for (const std::string* text : {&host->name, &host->kernel, &host->architecture})
+      out.text(*text);
   }
 
   void tallies(const std::vector<CpuTally>& cpus) {
@@ -170,7 +170,7 @@ class WindowEncoder {
       const bool stayed = std::exchange(predictor_.cpu(thread), row.cpu) == row.cpu;
       out_[kRowCpus].number(stayed ? 0 : row.cpu + 1U);
       const std::uint32_t payer =
-          1 + ids_.images[row.charged] * kContextCount + static_cast<unsigned>(row.context);
+          1 + ids_.images[row.charged] * kStoredContexts + static_cast<unsigned>(row.context);
       out_[kRowPayers].number(std::exchange(predictor_.payer(stack), payer) == payer ? 0 : payer);
       out_[kRowSamples].number(row.weight.samples);
       out_[kRowCycles].near(row.weight.cycles, predictor_.cycles(row));
@@ -179,10 +179,11 @@ class WindowEncoder {
     }
   }
 
-  void table_of_measure(const MeasureTable& table) {
+  void table(const MeasureTable& table) {
     ColumnWriter& out = out_[kWindowFields];
-    out.number(std::ranges::find(kNumberedMeasures, measure_named(table.measure.name)) -
-               kNumberedMeasures.begin());
+    out.text(table.measure.name);
+    out.number(static_cast<std::uint64_t>(table.measure.unit));
+    out.number(table.measure.dimensions);
     out.number(time(table.covered));
     out.number(time(table.cost));
     out.number(table.lost);
@@ -196,6 +197,7 @@ class WindowEncoder {
         out_[kTableKeys].number(field);
       }
       out_[kTableKeys].number(key.number);
+      out_[kTableKeys].number(static_cast<std::uint64_t>(key.context));
       amounts(row.amounts);
     }
   }
@@ -217,14 +219,16 @@ class WindowEncoder {
 
   const StoredIds& ids_;
   std::span<ColumnWriter> out_;
+  const Host* last_host_ = nullptr;
   RowPredictor predictor_;
   Room room_;
 };
 
 class WindowDecoder {
  public:
-  explicit WindowDecoder(std::span<ColumnReader> columns)
+  WindowDecoder(std::span<ColumnReader> columns, std::uint16_t version)
       : in_(columns),
+        is_version_1_(version == 1),
         catalog_(read_catalog(columns)),
         predictor_(catalog_->stacks.size(), catalog_->threads.size()) {}
 
@@ -235,17 +239,20 @@ class WindowDecoder {
     window.start = later_time(rest.from, rest.to);
     window.end = later_time(window.start, rest.to);
     window.covered = time(in.number());
-    window.event = static_cast<SamplingEvent>(in.below(2));
+    window.event = in.open_enum<SamplingEvent>();
     window.frequency = in.below(kWord);
     const std::uint64_t flags = in.number();
     window.scoped = (flags & 1U) != 0;
     window.kernel_hidden = (flags & 2U) != 0;
     tallies(window.cpus);
     const std::size_t row_count = count(in, kRowStacks, room_.rows);
-    if (with_rows) rows(row_count, window.rows);
-    window.tables.resize(in.count(in, limits::kTablesPerWindow));
-    for (MeasureTable& table : window.tables) table_of_measure(table);
-    if (in_.size() > kBoundCounts) bounds(window);
+    if (with_rows) rows(row_count, window);
+    for (std::size_t left = in.count(in, limits::kTablesPerWindow); left > 0; --left) {
+      if (MeasureTable read = table(); !read.measure.name.empty())
+        window.tables.push_back(std::move(read));
+    }
+    if (!in_[kBoundCounts].empty()) bounds(window);
+    if (!in_[kHosts].empty()) window.host = host();
     return window;
   }
 
@@ -288,8 +295,20 @@ class WindowDecoder {
     }
   }
 
-  void rows(std::size_t size, std::vector<Row>& rows) {
+  std::shared_ptr<const Host> host() {
+    ColumnReader& in = in_[kHosts];
+    const std::uint32_t change = in.below(kAnotherHost + 1);
+    // Braces evaluate their parts in order.
+    if (change == kAnotherHost)
+      last_host_ = std::make_shared<const Host>(Host{in.text(), in.text(), in.text()});
+    return change == kNoHost ? nullptr : last_host_;
+  }
+
+  void rows(std::size_t size, Window& window) {
+    std::vector<Row>& rows = window.rows;
     rows.resize(size);
+    const std::uint32_t contexts = is_version_1_ ? kContextsOfVersion1 : kStoredContexts;
+    bool any_newer = false;
     StackId stack = kNone;
     ThreadId thread = kNone;
     for (Row& row : rows) {
@@ -301,21 +320,40 @@ class WindowDecoder {
       if (moved_to != 0) predictor_.cpu(thread) = moved_to - 1;
       row.cpu = predictor_.cpu(thread);
       std::uint32_t& payer = predictor_.payer(stack);
-      const std::uint32_t new_payer =
-          in_[kRowPayers].below(1 + catalog_->images.size() * kContextCount);
+      const std::uint32_t new_payer = in_[kRowPayers].below(1 + catalog_->images.size() * contexts);
       if (new_payer != 0) payer = new_payer;
-      row.context = static_cast<Context>((payer - 1) % kContextCount);
-      row.charged = (payer - 1) / kContextCount;
+      row.charged =
+          is_version_1_ ? (payer - 1) / kContextsOfVersion1 : (payer - 1) / kStoredContexts;
+      row.context = static_cast<Context>(payer - 1 - row.charged * contexts);
+      any_newer |= !is_known(row.context);
       row.weight.samples = in_[kRowSamples].number();
       row.weight.cycles = in_[kRowCycles].near(predictor_.cycles(row));
       row.weight.value = time(in_[kRowTimes].near(predictor_.time(row))).count();
       predictor_.learn(row);
     }
+    if (!any_newer) return;
+    std::erase_if(rows, [&](const Row& row) {
+      if (!is_known(row.context)) window.bounds[Bound::newer_format] += row.weight.samples;
+      return !is_known(row.context);
+    });
   }
 
-  void table_of_measure(MeasureTable& table) {
+  // Without a name if it is to be passed over.
+  Measure measure() {
     ColumnReader& in = in_[kWindowFields];
-    table.measure = *kNumberedMeasures[in.below(kNumberedMeasures.size())];
+    if (is_version_1_) {
+      const std::array numbered{&kWaits, &kInterrupts, &kVmExits, &kVmTime};
+      const std::uint64_t number = in.number();
+      return number < numbered.size() ? *numbered[number] : Measure{};
+    }
+    Measure stored{.name = in.text(), .unit = in.open_enum<Unit>(), .dimensions = in.below(kWord)};
+    const Measure* known = measure_named(stored.name);
+    return known != nullptr ? *known : stored;
+  }
+
+  MeasureTable table() {
+    ColumnReader& in = in_[kWindowFields];
+    MeasureTable table{.measure = measure()};
     table.covered = time(in.number());
     table.cost = time(in.number());
     table.lost = in.number();
@@ -331,8 +369,19 @@ class WindowDecoder {
                  .cpu = keys.below(kWord),
                  .flags = keys.below(kWord),
                  .number = keys.number()};
+      if (!is_version_1_) {
+        row.key.context = keys.open_enum<Context>();
+      } else if (table.measure == kInterrupts) {
+        row.key.context =
+            (std::exchange(row.key.flags, 0) & 1U) != 0 ? Context::softirq : Context::hardirq;
+      }
       amounts(row.amounts);
     }
+    std::erase_if(table.rows, [&](const TableRow& row) {
+      if (!is_known(row.key.context)) table.lost += row.amounts.count;
+      return !is_known(row.key.context);
+    });
+    return table;
   }
 
   void bounds(Window& window) {
@@ -340,7 +389,7 @@ class WindowDecoder {
     for (std::size_t left = in.count(in, UINT8_MAX); left > 0; --left) {
       const std::optional<Bound> bound = bound_numbered(in.number());
       const std::uint64_t samples = in.number();
-      if (bound) window.bounds[*bound] = samples;
+      if (bound) window.bounds[*bound] += samples;
     }
   }
 
@@ -360,6 +409,8 @@ class WindowDecoder {
   }
 
   std::span<ColumnReader> in_;
+  bool is_version_1_;
+  std::shared_ptr<const Host> last_host_;
   std::shared_ptr<const Catalog> catalog_;
   RowPredictor predictor_;
   Room room_;
@@ -387,7 +438,8 @@ EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
 
 std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& wanted) {
   std::vector<ColumnReader> columns = split_columns(block.payload, kBoundCounts);
-  WindowDecoder decoder(columns);
+  columns.resize(std::max<std::size_t>(columns.size(), kWindowColumns), ColumnReader({}));
+  WindowDecoder decoder(columns, block.header.version);
   ColumnReader& fields = columns[kWindowFields];
   std::vector<Window> windows;
   TimeRange rest = block.header.span;

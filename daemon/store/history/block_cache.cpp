@@ -245,7 +245,8 @@ void BlockCache::hold_leftovers(const Leftovers& leftovers) {
       if (header.span.from < stored_until) continue;
       packed_until_ = std::max(packed_until_, header.span.to);
     }
-    hold(block);
+    // Merging would drop whatever a later release has put in it.
+    hold(block).unmerged = false;
   }
   for (const TimeRange hole : leftovers.holes) {
     if (hole.from < stored_until) continue;
@@ -461,6 +462,11 @@ void BlockCache::report(Health& health) const {
     health.problems.emplace_back(
         "Damaged blocks of history were found in the last day; kheat events lists what is lost. "
         "Check the disk.");
+  }
+  if (met_newer_) {
+    health.problems.emplace_back(
+        "Some of history is in a newer format than this kheat reads. It is kept, and shows as "
+        "gaps. Upgrade kheat.");
   }
   if (timeline_.lead() >= kLeadWorthReporting) {
     health.problems.push_back(fmt::format(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cstdint>
 #include <map>
@@ -62,6 +63,8 @@ class BlockCache {
   // Drops a block that cannot be read, and notes the gap. It is then among take_damaged().
   void damaged(const IndexEntry& entry, const std::string& cause);
   void damaged(BlockKey block);
+  // Has `status` say that history holds blocks that only a newer release can read.
+  void met_newer_block() { met_newer_ = true; }
   bool has_damaged() const;
   std::vector<BlockKey> take_damaged();
   // Whether the event is the gap of a damaged block that has since been recovered.
@@ -156,6 +159,7 @@ class BlockCache {
 
   std::uint64_t dropped_blocks_ = 0;
   std::uint64_t damaged_blocks_ = 0;
+  std::atomic<bool> met_newer_ = false;
   std::optional<Nanos> last_damage_;  // by packed_for_
 };
 

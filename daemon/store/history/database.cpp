@@ -44,11 +44,8 @@ bool check_identity(sqlite::Connection& connection, const std::string& path) {
     throw sqlite::Failure("it is not a kheat history", SQLITE_NOTADB);
   }
   const std::int64_t version = connection.integer("PRAGMA user_version");
-  if (version > kHistoryVersion) {
-    throw Error("cannot use " + path,
-                fmt::format("a newer kheat wrote it, in version {} of the format; this one reads "
-                            "up to version {}",
-                            version, kHistoryVersion),
+  if (version > kFormatVersion) {
+    throw Error("cannot use " + path, "a newer kheat wrote it, " + in_newer_version(version),
                 "upgrade kheat, or move the file away");
   }
   return true;
@@ -61,7 +58,7 @@ void create_schema(sqlite::Connection& connection) {
       kPageBytes));
   connection.transaction([&] {
     connection.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}",
-                                   kSchema, kApplicationId, kHistoryVersion));
+                                   kSchema, kApplicationId, kFormatVersion));
   });
 }
 
@@ -100,6 +97,11 @@ void insert_block(sqlite::Connection& connection, const PackedBlock& block, Wall
                          {as_column(header.kind), as_column(header.key)}) != 0) {
     return;
   }
+  // In the block's own transaction, so that an older release never meets it: that would take it for
+  // damage, and delete it. Until then, a history of version 1 can go back to that release.
+  if (connection.integer("PRAGMA user_version") < kFormatVersion) {
+    connection.execute(fmt::format("PRAGMA user_version = {}", kFormatVersion));
+  }
   sqlite::Statement insert = connection.prepare(
       "INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
       {as_column(header.kind), as_column(header.key), ns_of(header.span.from), ns_of(until),
@@ -116,6 +118,8 @@ void redate_block(sqlite::Connection& connection, std::int64_t id, const Redatin
     if (!select.step()) return;
     moved =
         redated(PackedBlock{std::string(select.bytes(0)), std::string(select.bytes(1))}, redating);
+  } catch (const NewerBlock&) {
+    return;
   } catch (const DamagedBlock&) {
     // Left where it is, it would hold history's end in the future. Its time shows as a gap.
   }
@@ -239,7 +243,7 @@ void Database::redate(const Redating& redating) {
 
 void Database::add_rollup(const PackedBlock& block) {
   const std::lock_guard lock(mutex_);
-  insert_block(connection(), block, WallTime{});
+  connection().transaction([&] { insert_block(connection(), block, WallTime{}); });
 }
 
 void Database::remove(BlockKind kind, std::uint64_t key) {

@@ -16,8 +16,6 @@
 
 namespace kheat {
 
-inline constexpr std::int64_t kHistoryVersion = 1;
-
 // A mention keeps a blob for this much longer, so that it need be written only so often.
 inline constexpr Nanos kMentionLasts = kHour;
 

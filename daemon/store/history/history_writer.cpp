@@ -285,7 +285,12 @@ bool HistoryWriter::roll_up_one(Nanos keep) {
 void HistoryWriter::roll_up(const Tier& tier, const std::vector<IndexEntry>& children) {
   Rollup rollup(tier);
   for (const IndexEntry& child : children) {
-    rollup.add(read_history_block(cache_, database_, child));
+    try {
+      rollup.add(read_history_block(cache_, database_, child));
+    } catch (const NewerBlock&) {
+      // A roll-up without it would take its place, and its samples would be gone for good.
+      return cache_.met_newer_block();
+    }
   }
   if (rollup.empty()) return;
   const auto block = std::make_shared<const PackedBlock>(rollup.finish());

@@ -93,8 +93,12 @@ std::optional<TimeRange> scan_snapshot(BlockCache& cache, const Database& databa
         return rest_from(step);
       }
     }
-    std::vector<Window> windows =
-        decode_fetched(cache, database, blocks[step], ahead.front(), summary, wanted);
+    std::vector<Window> windows;
+    try {
+      windows = decode_fetched(cache, database, blocks[step], ahead.front(), summary, wanted);
+    } catch (const NewerBlock&) {
+      cache.met_newer_block();
+    }
     if (windows.empty() && is_gone(step)) return rest_from(step);
     for (Window& window : windows) {
       if (window.start >= snapshot.blocks_until) break;
@@ -141,8 +145,8 @@ std::vector<Event> read_history_events(BlockCache& cache, const Database& databa
     database.read_events(range, *snapshot.on_disk_before, [&](std::string_view block) {
       try {
         return list.add_older(decode_events(open_block(block)));
-      } catch (const DamagedBlock& damage) {
-        return note_loss(damage);
+      } catch (const Error& unreadable) {
+        return note_loss(unreadable);
       }
     });
   } catch (const sqlite::Failure& failure) {
@@ -157,6 +161,8 @@ std::optional<std::string> read_history_blob(BlockCache& cache, const Database& 
   try {
     const std::optional<std::string> bytes = database.read(BlockKind::blob, id, false);
     if (bytes) return decode_blob(open_expected(*bytes, BlockKind::blob, id));
+  } catch (const NewerBlock&) {
+    cache.met_newer_block();
   } catch (const DamagedBlock&) {
     cache.damaged({BlockKind::blob, id});
   } catch (const sqlite::Failure& failure) {

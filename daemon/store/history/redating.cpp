@@ -24,11 +24,25 @@ void redate_events(std::vector<Event>& events, const Redating& redating) {
   events = std::move(kept);
 }
 
-EncodedWindows redate_windows(const OpenBlock& block, const Redating& redating) {
-  std::vector<Window> windows = decode_windows(block);
-  if (windows.empty()) throw DamagedBlock("it has no window");
-  for (Window& window : windows) window = redated(std::move(window), redating);
-  return encode_windows(block.header.kind, *windows.front().catalog, windows);
+// Empty if nothing is left of the block.
+std::string redate_bytes(std::string_view block, const Redating& redating) {
+  BlockHeader header = verify_block(block);
+  if (header.kind == BlockKind::events) {
+    std::vector<Event> events = decode_events(open_block(block));
+    redate_events(events, redating);
+    return events.empty() ? "" : encode_events(header.key, events);
+  }
+  if (holds_windows(header.kind) && header.span.from < redating.hole.to) {
+    std::vector<Window> windows = decode_windows(open_block(block));
+    if (windows.empty()) throw DamagedBlock("it has no window");
+    for (Window& window : windows) window = redated(std::move(window), redating);
+    return encode_windows(header.kind, *windows.front().catalog, windows).block;
+  }
+  // Windows are dated from their block's start. So the payload stays as it is, with whatever a
+  // later release has put in it.
+  header.span = redating(header.span);
+  if (holds_windows(header.kind)) header.key = ns_of(header.span.from);
+  return reseal_block(header, block);
 }
 
 }  // namespace
@@ -56,27 +70,12 @@ Window redated(Window window, const Redating& redating) {
 }
 
 PackedBlockPtr redated(const PackedBlock& block, const Redating& redating) {
-  const OpenBlock open = open_block(block.data);
-  PackedBlock moved;
-  if (holds_windows(open.header.kind)) {
-    EncodedWindows encoded = redate_windows(open, redating);
-    moved = {.data = std::move(encoded.block), .blobs = std::move(encoded.blobs)};
-    try {
-      if (!block.summary.empty()) {
-        moved.summary = redate_windows(open_block(block.summary), redating).block;
-      }
-    } catch (const DamagedBlock&) {
-      // The block answers without it.
-    }
-  } else if (open.header.kind == BlockKind::events) {
-    std::vector<Event> events = decode_events(open);
-    redate_events(events, redating);
-    if (events.empty()) return nullptr;
-    moved.data = encode_events(open.header.key, events);
-  } else {
-    BlockHeader header = open.header;
-    header.span = redating(header.span);
-    moved.data = reseal_block(header, block.data);
+  PackedBlock moved{.data = redate_bytes(block.data, redating), .blobs = block.blobs};
+  if (moved.data.empty()) return nullptr;
+  try {
+    if (!block.summary.empty()) moved.summary = redate_bytes(block.summary, redating);
+  } catch (const DamagedBlock&) {
+    // The block answers without it.
   }
   return std::make_shared<const PackedBlock>(std::move(moved));
 }

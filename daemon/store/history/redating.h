@@ -38,7 +38,7 @@ struct ClockLead {
 std::optional<Redating> plan_redating(std::span<const TimeRange> holes, const ClockLead& clock);
 
 Window redated(Window window, const Redating& redating);
-// Null for a block that held nothing but the gap that is closed. Throws DamagedBlock.
+// Null for a block that held nothing but the gap that is closed. Throws DamagedBlock or NewerBlock.
 PackedBlockPtr redated(const PackedBlock& block, const Redating& redating);
 
 }  // namespace kheat

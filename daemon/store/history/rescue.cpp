@@ -60,6 +60,9 @@ PackedBlockPtr read_row(RowBytes row) {
       if (read_header(block.summary).span != read_header(block.data).span) return nullptr;
     }
     return std::make_shared<const PackedBlock>(std::move(block));
+  } catch (const NewerBlock&) {
+    // It stays in the file that was set aside.
+    return nullptr;
   } catch (const DamagedBlock&) {
     return nullptr;
   }

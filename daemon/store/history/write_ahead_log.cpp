@@ -36,7 +36,7 @@ Leftovers WriteAheadLog::read() const {
     left.holes = file.holes();
     for (const RecordingFile::BlockPosition& place : file.blocks()) {
       const BlockKind kind = place.header.kind;
-      if (place.offset > kMostLeftoverBytes) break;
+      if (place.offset > kMostLeftoverBytes || place.header.version > kFormatVersion) break;
       if (kind == BlockKind::seconds || kind == BlockKind::events || kind == BlockKind::blob) {
         left.blocks.push_back(std::make_shared<PackedBlock>(PackedBlock{file.bytes_of(place)}));
       }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <boost/endian/conversion.hpp>
 
 #include <cerrno>
 #include <utility>
@@ -70,15 +71,10 @@ std::optional<std::string> RecordingFile::check_file_header() const {
   const std::string_view magic = std::string_view(start).substr(0, kRecordingMagic.size());
   if (magic.empty() || !kRecordingMagic.starts_with(magic)) return what_it_is(start);
   if (start.size() < kRecordingHeaderSize) return "it is cut short, before its first block";
-  std::uint32_t version = 0;
-  for (std::size_t i = kRecordingHeaderSize; i-- > kRecordingMagic.size();) {
-    version = version << 8U | static_cast<std::uint8_t>(start[i]);
-  }
-  if (version > kRecordingVersion) {
-    throw Error("cannot read " + path_,
-                fmt::format("a newer kheat made it, in version {} of the format; this one reads up "
-                            "to version {}",
-                            version, kRecordingVersion),
+  const std::uint32_t version = boost::endian::load_little_u32(
+      reinterpret_cast<const unsigned char*>(&start[kRecordingMagic.size()]));
+  if (version > kFormatVersion) {
+    throw Error("cannot read " + path_, "a newer kheat made it, " + in_newer_version(version),
                 "upgrade kheat");
   }
   if (version == 0) return "its header is corrupt";

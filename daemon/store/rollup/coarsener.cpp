@@ -129,7 +129,7 @@ StackId Coarsener::outline_and_leaf(StackId stack) {
 
 FrameId Coarsener::anywhere_in(FunctionId function) {
   return remembered(anywhere_, function, [&] {
-    return appended(catalog_.frames, {function, kAnyOffset});
+    return appended(catalog_.frames, {.function = function, .offset = kAnyOffset});
   });
 }
 

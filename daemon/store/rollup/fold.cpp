@@ -33,7 +33,8 @@ struct KeyHash {
     return of({k.stack, k.thread, k.charged, k.cpu, static_cast<std::uint64_t>(k.context)});
   }
   std::size_t operator()(const TableKey& k) const {
-    return of({k.what, k.subject, k.stack, k.thread, k.waker, k.charged, k.cpu, k.flags, k.number});
+    return of({k.what, k.subject, k.stack, k.thread, k.waker, k.charged, k.cpu, k.flags, k.number,
+               static_cast<std::uint64_t>(k.context)});
   }
 };
 

@@ -36,6 +36,7 @@ Window outside_of(const Window& window) {
           .frequency = window.frequency,
           .scoped = window.scoped,
           .kernel_hidden = window.kernel_hidden,
+          .host = window.host,
           .cpus = window.cpus,
           .bounds = window.bounds};
 }
@@ -95,8 +96,9 @@ void add_table(std::vector<MeasureTable>& sum, MeasureTable table) {
 
 // Adds a window to the last sum, or else makes it the next one.
 void add_to_sums(std::vector<Window>& sums, Window window) {
+  static const Host no_host;
   const auto settings = [](const Window& w) {
-    return std::tuple(w.event, w.frequency, w.scoped, w.kernel_hidden);
+    return std::tie(w.event, w.frequency, w.scoped, w.kernel_hidden, w.host ? *w.host : no_host);
   };
   if (sums.empty() || (settings(sums.back()) != settings(window) && sums.size() < kMostSums)) {
     Window& sum = sums.emplace_back(outside_of(window));

@@ -89,15 +89,22 @@ TEST(Diff, KnowsTheSuffixesOfGccAndClang) {
   }
 }
 
-TEST(Diff, NamesTheRunningKernelOnlyForHistorySinceTheBoot) {
+TEST(Diff, NamesTheRunningKernelOnlyForVersion1HistorySinceTheBoot) {
   v1::Coverage coverage;
   coverage.set_from_unix_ns(ns_of(wall_now() - 3650 * kDay));
-  name_this_machine(coverage);
+  name_this_machine(coverage, {""});
   EXPECT_TRUE(coverage.has_host());
   EXPECT_FALSE(coverage.has_kernel_release());
   coverage.set_from_unix_ns(ns_of(wall_now()));
-  name_this_machine(coverage);
+  name_this_machine(coverage, {""});
   EXPECT_EQ(coverage.kernel_release(), origin_of(Past{}).at("kernel"));
+}
+
+TEST(Diff, NamesTheKernelsThatWindowsName) {
+  Past past;
+  for (const char* kernel : {"6.1.0", "6.1.0", "6.12.0"})
+    past.add({{"f"}}).host = std::make_shared<const Host>(Host{"db1", kernel});
+  EXPECT_EQ(diff_view({}, past.input(), past.input()).before().kernel_release(), "6.1.0, 6.12.0");
 }
 
 TEST(Diff, SamplingAloneRarelyLeavesTheNoiseEvenAtDifferentRates) {

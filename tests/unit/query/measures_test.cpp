@@ -119,7 +119,7 @@ TEST(Measures, ARowWithoutAStackIsShownByWhatItCounts) {
   CatalogBuilder builder;
   const TableKey key{.what = builder.label("e1000_clean"),
                      .charged = builder.image({ImageKind::module, true, "e1000"}),
-                     .flags = kInterruptSoft};
+                     .context = Context::softirq};
   Past past;
   Window& window = past.add({});
   window.catalog = builder.finish();

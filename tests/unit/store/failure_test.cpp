@@ -336,7 +336,7 @@ TEST_F(HistoryFailure, DamageToAnyPageNeverStopsTheStoreOrInventsWindows) {
 
 TEST_F(HistoryFailure, TheHistoryOfANewerReleaseIsLeftAlone) {
   fill(4);
-  run_sql("PRAGMA user_version = 2");
+  run_sql("PRAGMA user_version = 3");
   const std::optional<std::string> before = read_file(database_);
   {
     const std::unique_ptr<Store> store = open_store(options_);

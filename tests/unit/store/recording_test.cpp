@@ -136,7 +136,7 @@ TEST_F(Recording, BlocksThatAreMissingRepeatedOrAppendedAreNoticed) {
 
 TEST_F(Recording, ForeignAndNewerFilesAreRefusedWithTheReason) {
   std::string newer = record(kMidnight, 1);
-  newer[kRecordingMagic.size()] = 2;
+  newer[kRecordingMagic.size()] = kFormatVersion + 1;
   for (const bool salvage : {false, true}) {
     EXPECT_THAT(refusal("", salvage), testing::HasSubstr("it is empty"));
     EXPECT_THAT(refusal("PERFILE2 and so on", salvage), testing::HasSubstr("a file of perf"));

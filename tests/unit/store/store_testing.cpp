@@ -22,9 +22,15 @@ std::string spell_stack(const Catalog& catalog, StackId stack) {
   std::string text;
   for (; stack != kNone; stack = catalog.stacks[stack].caller) {
     const Function& function = catalog.functions[catalog.function_of(stack)];
+    const Frame& frame = catalog.frames[catalog.stacks[stack].frame];
     text += fmt::format("{}/{}@{}+{}#{}:{};", spell_image(catalog, function.image), function.name,
-                        function.offset, function.size, function.code,
-                        catalog.frames[catalog.stacks[stack].frame].offset);
+                        function.offset, function.size, function.code, frame.offset);
+    if (function.owner != kNone || function.file != kNone ||
+        function.language != Language::native || frame.line != 0) {
+      text += fmt::format("({} {}:{} {});", catalog.labels[function.owner],
+                          catalog.labels[function.file], frame.line,
+                          static_cast<int>(function.language));
+    }
   }
   return text;
 }
@@ -43,6 +49,7 @@ std::string spell_table_row(const Catalog& catalog, const TableRow& row) {
                   spell_thread(catalog, key.thread), spell_thread(catalog, key.waker),
                   spell_image(catalog, key.charged), key.cpu, key.flags, key.number, amounts.count,
                   amounts.total, amounts.smallest, amounts.largest);
+  if (key.context != Context::user) text += fmt::format(" {}", name_of(key.context));
   for (const auto& [bucket, count] : amounts.histogram)
     text += fmt::format(" {}={}", bucket, count);
   return text;
@@ -100,6 +107,8 @@ std::vector<std::string> spelt_out(const Window& window) {
   std::vector<std::string> lines{fmt::format(
       "{} {} {} {} {} {} {}", ns_of(window.start), ns_of(window.end), window.covered.count(),
       name_of(window.event), window.frequency, window.scoped, window.kernel_hidden)};
+  if (const auto& host = window.host)
+    lines.push_back(fmt::format("host {} {} {}", host->name, host->kernel, host->architecture));
   for (const Row& row : window.rows) {
     lines.push_back(fmt::format("{} {} {} {} {} {} {} {}", spell_stack(catalog, row.stack),
                                 spell_thread(catalog, row.thread),

@@ -8,6 +8,7 @@
 #include "daemon/arch/arch.h"
 #include "daemon/arch/x86/instruction.h"
 #include "daemon/helper/parse/disassembler.h"
+#include "daemon/helper/parse/sandboxed.h"
 #include "daemon/model/kept_code_blob.h"
 
 namespace kheat::code {
@@ -116,6 +117,15 @@ TEST(KeptCode, InstructionThatCapstoneLacksDoesNotDerailTheNext) {
               ElementsAre(testing::AnyOf(".byte 0x62, 0xf5, 0x7c, 0x48, 0x58, 0xc1",
                                          testing::StartsWith("vaddph")),
                           "ret"));
+}
+
+TEST(KeptCode, OfAnotherArchitectureIsNeverReadAsThisOnes) {
+  ListingJob job{.kept = keep_code("\xc3", kLoadAddress, Blanking::branches, {})};
+  EXPECT_EQ(job.kept.architecture, "x86_64");
+  job.kept.architecture = "aarch64";
+  const Listing listing = list_kept_code(job);
+  EXPECT_TRUE(listing.instructions.empty());
+  EXPECT_THAT(listing.note, testing::HasSubstr("aarch64"));
 }
 
 RC_GTEST_PROP(KeptCode, IsTheSameWhereverTheKernelLies, (std::uint8_t slide, std::uint8_t page)) {
