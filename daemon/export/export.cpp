@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/error.h"
+#include "common/text.h"
 
 namespace kheat {
 
@@ -12,7 +13,7 @@ v1::ExportAnswer export_view(const v1::ExportRequest& request, const QueryInput&
   if (options.before) throw UsageError("only an HTML report can compare", "", "use --format html");
   if (request.format() == "folded") return export_folded(request.filter(), input);
   if (request.format() == "pprof") return export_pprof(request.filter(), input);
-  throw UsageError(fmt::format("cannot export as \"{}\"", request.format().substr(0, 80)), "",
+  throw UsageError(fmt::format("cannot export as {}", in_quotes(request.format())), "",
                    "use folded, pprof or html");
 }
 

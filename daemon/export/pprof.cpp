@@ -6,7 +6,6 @@
 #include <cmath>
 #include <exception>
 #include <map>
-#include <tuple>
 #include <unordered_map>
 
 #include "common/error.h"

@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <string_view>
 
-#include "daemon/model/table.h"
-
 // What the keys of the traced measures' tables mean. The numbers are stored in history.
 namespace kheat {
 

@@ -1,5 +1,7 @@
 #include "daemon/export/html/page_data.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
@@ -172,23 +174,22 @@ void append_columns(const ReportSamples& samples, std::string& page) {
   };
   NodeId previous = kNone;
   column("cellNodeIncrements", [&](const ReportCell& cell) {
-    return cell.place.node - std::exchange(previous, cell.place.node);
+    return cell.key.node - std::exchange(previous, cell.key.node);
   });
   column("cellOffsets", [](const ReportCell& cell) {
-    return cell.place.offset == ReportSamples::kNoOffset ? -1 : std::int64_t{cell.place.offset};
+    return cell.key.offset == ReportSamples::kNoOffset ? -1 : std::int64_t{cell.key.offset};
   });
-  column("cellTasks", [](const ReportCell& cell) { return cell.place.task; });
-  column("cellPayers", [](const ReportCell& cell) { return cell.place.payer; });
-  column("cellSteps", [](const ReportCell& cell) { return int{cell.place.step}; });
+  column("cellTasks", [](const ReportCell& cell) { return cell.key.task; });
+  column("cellPayers", [](const ReportCell& cell) { return cell.key.payer; });
+  column("cellSteps", [](const ReportCell& cell) { return int{cell.key.step}; });
   column("cellCpus",
-         [](const ReportCell& cell) { return cell.place.cpu == kAnyCpu ? -1 : cell.place.cpu; });
-  column("cellContexts",
-         [](const ReportCell& cell) { return static_cast<int>(cell.place.context); });
+         [](const ReportCell& cell) { return cell.key.cpu == kAnyCpu ? -1 : cell.key.cpu; });
+  column("cellContexts", [](const ReportCell& cell) { return static_cast<int>(cell.key.context); });
   column("cellSamples", [](const ReportCell& cell) { return cell.samples; });
   column("cellMicroseconds", [](const ReportCell& cell) {
     // The shortest wait still shows.
-    return std::max<std::int64_t>((Nanos(cell.time) + kMicrosecond / 2) / kMicrosecond,
-                                  cell.time > 0 ? 1 : 0);
+    return std::max<std::int64_t>((Nanos(cell.value) + kMicrosecond / 2) / kMicrosecond,
+                                  cell.value > 0 ? 1 : 0);
   });
 }
 

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "daemon/export/export.h"
 #include "daemon/export/html/parts.h"
 #include "daemon/export/html/samples.h"
 #include "kheat/v1/annotate.pb.h"

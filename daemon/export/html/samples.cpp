@@ -88,33 +88,33 @@ void ReportSamples::add(const WindowRows& window, std::span<const Row> rows) {
   for (const Row& row : rows) {
     const Frame& leaf = catalog_->frames[catalog_->stacks[row.stack].frame];
     const std::uint64_t offset = leaf.offset - catalog_->functions[leaf.function].offset;
-    SampleKey place{tree_.node_of(row.stack, names_),
-                    static_cast<std::uint32_t>(std::min<std::uint64_t>(offset, kNoOffset)),
-                    task_of(row.thread),
-                    names_.module_of(row.charged),
-                    step,
-                    timeline_ ? row.cpu : kAnyCpu,
-                    row.context};
-    blur(place);
-    cells_.push_back({place, row.weight.samples, row.weight.value});
+    SampleKey key{tree_.node_of(row.stack, names_),
+                  static_cast<std::uint32_t>(std::min<std::uint64_t>(offset, kNoOffset)),
+                  task_of(row.thread),
+                  names_.module_of(row.charged),
+                  step,
+                  timeline_ ? row.cpu : kAnyCpu,
+                  row.context};
+    blur(key);
+    cells_.push_back({key, row.weight.samples, row.weight.value});
   }
   if (cells_.size() > compact_at_) compact();
 }
 
-void ReportSamples::blur(SampleKey& place) const {
-  if (in_force(Coarsening::offsets, level_)) place.offset = kNoOffset;
-  if (in_force(Coarsening::cpus, level_)) place.cpu = kAnyCpu;
-  if (in_force(Coarsening::threads, level_)) place.task = 0;
+void ReportSamples::blur(SampleKey& key) const {
+  if (in_force(Coarsening::offsets, level_)) key.offset = kNoOffset;
+  if (in_force(Coarsening::cpus, level_)) key.cpu = kAnyCpu;
+  if (in_force(Coarsening::threads, level_)) key.task = 0;
 }
 
 void ReportSamples::merge_cells() {
   std::sort(cells_.begin(), cells_.end(),
-            [](const Cell& a, const Cell& b) { return a.place < b.place; });
+            [](const Cell& a, const Cell& b) { return a.key < b.key; });
   std::size_t kept = 0;
   for (const Cell& cell : cells_) {
-    if (kept > 0 && cells_[kept - 1].place == cell.place) {
+    if (kept > 0 && cells_[kept - 1].key == cell.key) {
       cells_[kept - 1].samples += cell.samples;
-      cells_[kept - 1].time += cell.time;
+      cells_[kept - 1].value += cell.value;
     } else {
       cells_[kept++] = cell;
     }
@@ -126,7 +126,7 @@ void ReportSamples::compact() {
   merge_cells();
   while (cells_.size() > most_cells_ && level_ < kCoarsenings.size()) {
     if (kCoarsenings.at(level_++) == Coarsening::time && timeline_) halve_steps();
-    for (Cell& cell : cells_) blur(cell.place);
+    for (Cell& cell : cells_) blur(cell.key);
     merge_cells();
   }
   if (in_force(Coarsening::threads, level_)) tasks_.resize(1);
@@ -143,7 +143,7 @@ void ReportSamples::halve_steps() {
     for (const auto& [cpu, time] : steps_[i].cpus) pair.cpus[cpu].add(time);
   }
   steps_ = std::move(halved);
-  for (Cell& cell : cells_) cell.place.step /= 2;
+  for (Cell& cell : cells_) cell.key.step /= 2;
 }
 
 std::vector<std::string> ReportSamples::dropped() const {

@@ -30,9 +30,9 @@ class ReportSamples : public RowSink {
   };
 
   struct Cell {
-    SampleKey place;
+    SampleKey key;
     std::uint64_t samples = 0;
-    std::int64_t time = 0;
+    std::int64_t value = 0;
   };
 
   struct Task {
@@ -71,7 +71,7 @@ class ReportSamples : public RowSink {
 
   const NameTable& names() const { return names_; }
   const CallTree& tree() const { return tree_; }
-  const std::vector<Cell>& cells() const { return cells_; }  // in order of place
+  const std::vector<Cell>& cells() const { return cells_; }  // in order of key
   const std::vector<Task>& tasks() const { return tasks_; }  // the first stands for none
   const std::vector<Step>& steps() const { return steps_; }
   // The detail that had to go, in words.
@@ -84,7 +84,7 @@ class ReportSamples : public RowSink {
   v1::Coverage scan(const QueryInput& input, const v1::Filter& filter, Nanos step);
   std::uint16_t step_of(const WindowRows& window) const;
   std::uint32_t task_of(ThreadId thread);
-  void blur(SampleKey& place) const;
+  void blur(SampleKey& key) const;
   void merge_cells();
   void compact();
   void halve_steps();

@@ -6,7 +6,7 @@
 #include "common/timing_text.h"
 #include "daemon/export/export.h"
 #include "daemon/export/html/parts.h"
-#include "daemon/query/engine/trace_scan.h"
+#include "daemon/query/engine/filter.h"
 #include "daemon/query/traces/trace_views.h"
 
 namespace kheat {

@@ -1,6 +1,7 @@
 #include "daemon/query/engine/bounds_met.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kheat/v1/common.pb.h"
 

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "daemon/model/window.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/pair_index.h"
 

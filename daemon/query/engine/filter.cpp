@@ -42,7 +42,7 @@ std::bitset<kContextCount> contexts_of(const v1::Filter& filter) {
   for (const std::string& name : filter.contexts()) {
     const std::optional<Context> context = context_named(lower_case(name));
     if (!context) {
-      throw UsageError(fmt::format("\"{}\" is not a context", name.substr(0, 80)), "",
+      throw UsageError(fmt::format("{} is not a context", in_quotes(name)), "",
                        "use user, syscall, kthread, softirq, hardirq or guest");
     }
     contexts.set(static_cast<std::size_t>(*context));

@@ -7,9 +7,10 @@
 #include <tuple>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "daemon/model/charging.h"
+#include "daemon/query/engine/cgroups.h"
 #include "daemon/query/engine/names.h"
-#include "daemon/query/engine/scan.h"
 #include "kheat/v1/profile.pb.h"
 
 namespace kheat {
@@ -17,7 +18,7 @@ namespace {
 
 class ByFunction : public Grouping {
  public:
-  Needs needs(const QueryInput& /*source*/) override { return {.processes = false}; }
+  Needs needs(const QueryInput& /*input*/) override { return {.processes = false}; }
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
     names_.enter(catalog);
@@ -49,7 +50,7 @@ class ByFunction : public Grouping {
 
 class ByModule : public Grouping {
  public:
-  Needs needs(const QueryInput& /*source*/) override {
+  Needs needs(const QueryInput& /*input*/) override {
     return {.processes = false, .functions = false, .grouped_by = kByModule};
   }
   void enter(const Catalog& catalog) override {
@@ -182,7 +183,7 @@ class ByCpu : public Grouping {
 
 class ByContext : public Grouping {
  public:
-  Needs needs(const QueryInput& /*source*/) override {
+  Needs needs(const QueryInput& /*input*/) override {
     return {.processes = false, .functions = false, .grouped_by = kByContext};
   }
   void enter(const Catalog& /*catalog*/) override {}
@@ -204,7 +205,7 @@ std::unique_ptr<Grouping> make_grouping(std::string_view by) {
   if (by == "cgroup") return std::make_unique<ByTask>(ByTask::Level::cgroup);
   if (by == "cpu") return std::make_unique<ByCpu>();
   if (by == "context") return std::make_unique<ByContext>();
-  throw UsageError(fmt::format("cannot group by \"{}\"", by.substr(0, 80)), "",
+  throw UsageError(fmt::format("cannot group by {}", in_quotes(by)), "",
                    "use function, module, process, thread, cgroup, cpu or context");
 }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "daemon/model/catalog.h"
-#include "daemon/query/engine/cgroups.h"
 #include "daemon/query/engine/namesakes.h"
 
 namespace kheat {

@@ -41,17 +41,17 @@ void PathTree::stay_within_room() {
 }
 
 void PathTree::drop_lighter_half() {
-  std::vector<std::int64_t> times;
-  times.reserve(nodes_.size());
+  std::vector<std::int64_t> values;
+  values.reserve(nodes_.size());
   for (NodeId id = 1; id < nodes_.size(); ++id) {
     // A child that came later started at a higher floor, but cannot outweigh its parent.
     const NodeId parent = links()[id].parent;
-    std::int64_t& time = nodes_[id].total.value;
-    if (parent != kNone) time = std::min(time, nodes_[parent].total.value);
-    times.push_back(time);
+    std::int64_t& value = nodes_[id].total.value;
+    if (parent != kNone) value = std::min(value, nodes_[parent].total.value);
+    values.push_back(value);
   }
-  const auto middle = times.end() - static_cast<std::ptrdiff_t>(room_ / 2);
-  std::nth_element(times.begin(), middle, times.end());
+  const auto middle = values.end() - static_cast<std::ptrdiff_t>(room_ / 2);
+  std::nth_element(values.begin(), middle, values.end());
   // Above 0, so that floor() tells whether anything was dropped.
   floor_ = std::max({floor_, *middle, std::int64_t{1}});
   keep_only([this](const Node& node) { return node.total.value > floor_; });

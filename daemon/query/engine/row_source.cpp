@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/trace_keys.h"
 
@@ -69,7 +70,7 @@ Measure measure_of(const QueryInput& input, const v1::Filter& filter) {
     if (measure.name == name) return measure;
     names.push_back(measure.name);
   }
-  throw UsageError(fmt::format("there is no measure called \"{}\"", name.substr(0, 80)), "",
+  throw UsageError(fmt::format("there is no measure called {}", in_quotes(name)), "",
                    fmt::format("use one of {}", fmt::join(names, ", ")));
 }
 

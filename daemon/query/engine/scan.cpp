@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "daemon/query/engine/bounds_met.h"
+#include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/filter.h"
 #include "daemon/query/engine/origin.h"
 #include "daemon/query/engine/row_source.h"

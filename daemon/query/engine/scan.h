@@ -1,14 +1,13 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
-#include <string_view>
 
 #include "daemon/model/window.h"
 #include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/query_input.h"
+#include "daemon/query/engine/window_rows.h"
 #include "kheat/v1/common.pb.h"
 
 // The loop under every query. It runs on the caller's thread, and throws Error once the input is

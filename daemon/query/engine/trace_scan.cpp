@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "common/error.h"
-#include "daemon/model/bounds.h"
-#include "daemon/model/trace_keys.h"
+#include "common/text.h"
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/scan.h"
 
@@ -52,7 +51,7 @@ std::string choice_of(const std::string& given, std::string_view option,
                       std::initializer_list<std::string_view> choices) {
   if (given.empty()) return std::string(*choices.begin());
   if (std::find(choices.begin(), choices.end(), given) != choices.end()) return given;
-  throw UsageError(fmt::format("{} cannot be \"{}\" here", option, given.substr(0, 80)), "",
+  throw UsageError(fmt::format("{} cannot be {} here", option, in_quotes(given)), "",
                    fmt::format("use one of {}", fmt::join(choices, ", ")));
 }
 

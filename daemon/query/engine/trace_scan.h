@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <string>
@@ -9,7 +7,6 @@
 
 #include "daemon/model/window.h"
 #include "daemon/query/engine/filter.h"
-#include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/query_input.h"
 #include "kheat/v1/trace.pb.h"
 

@@ -48,11 +48,11 @@ void Trend::enter(const WindowRows& window) {
   }
 }
 
-void Trend::spread(std::uint32_t group, std::int64_t time) {
+void Trend::spread(std::uint32_t group, std::int64_t value) {
   const std::size_t first = std::size_t{group} * steps_;
-  if (first >= times_.size()) times_.resize(first + steps_);
+  if (first >= values_.size()) values_.resize(first + steps_);
   for (const Share& share : shares_) {
-    times_[first + share.step] += share.part * static_cast<float>(time);
+    values_[first + share.step] += share.part * static_cast<float>(value);
   }
 }
 
@@ -60,7 +60,7 @@ std::vector<float> Trend::cores(std::uint32_t group) const {
   std::vector<float> result(steps_, std::numeric_limits<float>::quiet_NaN());
   const std::size_t first = std::size_t{group} * steps_;
   for (std::uint32_t i = 0; i < steps_; ++i) {
-    if (covered_[i] > 0) result[i] = first < times_.size() ? times_[first + i] / covered_[i] : 0;
+    if (covered_[i] > 0) result[i] = first < values_.size() ? values_[first + i] / covered_[i] : 0;
   }
   return result;
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/model/window.h"
 #include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/window_rows.h"
 
 namespace kheat {
 
@@ -25,8 +26,8 @@ class Trend {
 
   // A window that straddles steps is shared among them.
   void enter(const WindowRows& window);
-  void add(std::uint32_t group, std::int64_t time) {
-    if (!shares_.empty()) spread(group, time);
+  void add(std::uint32_t group, std::int64_t value) {
+    if (!shares_.empty()) spread(group, value);
   }
 
   // Oldest first. NaN for a step in which nothing was sampled.
@@ -38,13 +39,13 @@ class Trend {
     float part = 0;
   };
 
-  void spread(std::uint32_t group, std::int64_t time);
+  void spread(std::uint32_t group, std::int64_t value);
 
   TimeRange span_;
   std::uint32_t steps_ = 0;
   std::vector<Share> shares_;   // of the current window
   std::vector<float> covered_;  // nanoseconds, by step
-  std::vector<float> times_;    // nanoseconds, by group and step
+  std::vector<float> values_;   // nanoseconds, by group and step
 };
 
 }  // namespace kheat

@@ -8,6 +8,7 @@
 
 #include "daemon/model/charging.h"
 #include "daemon/model/frame_roles.h"
+#include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/row_source.h"

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/pair_index.h"
@@ -23,7 +24,7 @@ struct ModuleCost {
   WeightSum total;
   std::array<std::uint64_t, kContextCount> contexts{};
   SymbolId hottest = kNone;
-  std::int64_t hottest_time = -1;
+  std::int64_t hottest_value = -1;
 };
 
 // Feeds the trend, which is all that the time before the range does.
@@ -83,11 +84,11 @@ class ModuleTally : public RowSink {
     for (const Running& running : running_) {
       ModuleCost& cost = costs_[running.payer];
       // [other] is the sum of many light functions, so it never stands for the hottest one.
-      const std::int64_t time =
-          names_.symbols()[running.symbol].name == kOtherName ? 0 : running.time;
-      if (time <= cost.hottest_time) continue;
+      const std::int64_t value =
+          names_.symbols()[running.symbol].name == kOtherName ? 0 : running.value;
+      if (value <= cost.hottest_value) continue;
       cost.hottest = running.symbol;
-      cost.hottest_time = time;
+      cost.hottest_value = value;
     }
     return std::move(costs_);
   }
@@ -96,16 +97,16 @@ class ModuleTally : public RowSink {
   struct Running {
     ModuleId payer = kNone;
     SymbolId symbol = kNone;
-    std::int64_t time = 0;
+    std::int64_t value = 0;
   };
 
-  void add_running(ModuleId payer, SymbolId symbol, std::int64_t time) {
+  void add_running(ModuleId payer, SymbolId symbol, std::int64_t value) {
     std::uint32_t& index = running_index_(payer, symbol);
     if (index == 0) {
       running_.push_back({payer, symbol});
       index = static_cast<std::uint32_t>(running_.size());
     }
-    running_[index - 1].time += time;
+    running_[index - 1].value += value;
   }
 
   NameTable& names_;

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/filter.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/scan.h"

@@ -1,7 +1,7 @@
 #include <map>
 
 #include "daemon/model/trace_keys.h"
-#include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/trace_scan.h"
 #include "daemon/query/traces/trace_views.h"
 

@@ -1,12 +1,14 @@
 #include <fmt/core.h>
-#include <fnmatch.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
 
 #include "common/error.h"
 #include "daemon/model/trace_keys.h"
+#include "daemon/query/engine/glob.h"
+#include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/trace_scan.h"
 #include "daemon/query/traces/trace_views.h"
 
@@ -98,7 +100,7 @@ class KvmTally {
   bool matches_vm(const std::string& name) const {
     const auto& globs = request_.vms();
     return globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
-             return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+             return glob_matches(glob, name);
            });
   }
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 
@@ -9,7 +10,7 @@
 #include "daemon/model/wait_causes.h"
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/call_tree.h"
-#include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/wait_selection.h"
 #include "daemon/query/traces/trace_views.h"
 

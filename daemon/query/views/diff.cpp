@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "common/error.h"
+#include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/grouping.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"

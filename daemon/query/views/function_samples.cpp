@@ -1,6 +1,7 @@
 #include "daemon/query/views/function_samples.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "daemon/query/engine/scan.h"
 
@@ -9,21 +10,21 @@ namespace {
 
 constexpr std::size_t kMostPidsOfBody = 4;
 
-class PlaceTally : public RowSink {
+class FrameTally : public RowSink {
  public:
-  explicit PlaceTally(SampledFunctions& functions) : functions_(functions) {}
+  explicit FrameTally(SampledFunctions& functions) : functions_(functions) {}
 
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
-    places_.assign(catalog.frames.size(), FrameSamples{});
+    frames_.assign(catalog.frames.size(), FrameSamples{});
   }
 
   void add(const WindowRows& window, std::span<const Row> rows) override {
     for (const Row& row : rows) {
-      FrameSamples& place = places_[catalog_->stacks[row.stack].frame];
-      if (place.weight.empty()) place.first_seen = window.end;
-      place.weight += row.weight;
-      place.thread = row.thread;
+      FrameSamples& sampled = frames_[catalog_->stacks[row.stack].frame];
+      if (sampled.weight.empty()) sampled.first_seen = window.end;
+      sampled.weight += row.weight;
+      sampled.thread = row.thread;
     }
   }
 
@@ -31,12 +32,12 @@ class PlaceTally : public RowSink {
     functions_.names.enter(catalog);
     for (FunctionId id = 0; id < catalog.functions.size(); ++id) functions_.names.symbol_of(id);
     std::vector<BodySamples*> bodies(catalog.functions.size());
-    for (FrameId id = 0; id < places_.size(); ++id) {
-      if (places_[id].weight.empty()) continue;
+    for (FrameId id = 0; id < frames_.size(); ++id) {
+      if (frames_[id].weight.empty()) continue;
       const Frame& frame = catalog.frames[id];
       BodySamples*& body = bodies[frame.function];
       if (body == nullptr) body = &body_of(frame.function);
-      add_place(places_[id], frame, *body);
+      add_frame(frames_[id], frame, *body);
     }
   }
 
@@ -54,21 +55,21 @@ class PlaceTally : public RowSink {
         .bodies[{image.build_id, image.path, function.offset, function.size, function.code}];
   }
 
-  void add_place(const FrameSamples& place, const Frame& frame, BodySamples& body) {
+  void add_frame(const FrameSamples& sampled, const Frame& frame, BodySamples& body) {
     const auto offset =
         static_cast<std::int64_t>(frame.offset - catalog_->functions[frame.function].offset);
-    (frame.offset == kAnyOffset ? body.unplaced : body.by_offset[offset]) += place.weight;
+    (frame.offset == kAnyOffset ? body.unplaced : body.by_offset[offset]) += sampled.weight;
     body.first_seen =
-        body.all.empty() ? place.first_seen : std::min(body.first_seen, place.first_seen);
-    body.all += place.weight;
+        body.all.empty() ? sampled.first_seen : std::min(body.first_seen, sampled.first_seen);
+    body.all += sampled.weight;
     // The highest are the likeliest to be alive.
-    if (const std::uint32_t pid = catalog_->threads[place.thread].pid) body.pids.insert(pid);
+    if (const std::uint32_t pid = catalog_->threads[sampled.thread].pid) body.pids.insert(pid);
     if (body.pids.size() > kMostPidsOfBody) body.pids.erase(body.pids.begin());
   }
 
   SampledFunctions& functions_;
   const Catalog* catalog_ = nullptr;
-  std::vector<FrameSamples> places_;  // by frame
+  std::vector<FrameSamples> frames_;  // by frame
 };
 
 // Samples from a load too short to copy its code can go with another load of the same build.
@@ -94,7 +95,7 @@ void lend_code(FunctionSamples& function) {
 
 SampledFunctions gather_function_samples(const QueryInput& input, const v1::Filter& filter) {
   SampledFunctions functions;
-  PlaceTally tally(functions);
+  FrameTally tally(functions);
   functions.coverage = scan_rows(input, filter, {}, tally);
   for (auto& entry : functions.running) {
     lend_code(entry.second);

@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/query_input.h"

@@ -4,10 +4,9 @@
 #include <map>
 #include <numeric>
 #include <set>
-#include <tuple>
 
 #include "common/text.h"
-#include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/coverage_tally.h"
 
 namespace kheat {
 namespace {
@@ -44,13 +43,13 @@ void add_line(const code::SourceLine& line, v1::InstructionRow& row, v1::Annotat
   row.set_file(valid_utf8(line.file));
   row.set_line(line.line);
   for (const std::string& function : line.inlined) row.add_inlined(valid_utf8(function));
-  v1::SourceRow& input = *answer.add_source();
-  input.set_file(row.file());
-  input.set_line(row.line());
-  input.set_samples(row.samples());
-  input.set_cores(row.cores());
-  if (!line.inlined.empty()) input.set_inlined(*row.inlined().rbegin());
-  if (!line.text.empty()) input.set_text(valid_utf8(line.text));
+  v1::SourceRow& source = *answer.add_source();
+  source.set_file(row.file());
+  source.set_line(row.line());
+  source.set_samples(row.samples());
+  source.set_cores(row.cores());
+  if (!line.inlined.empty()) source.set_inlined(*row.inlined().rbegin());
+  if (!line.text.empty()) source.set_text(valid_utf8(line.text));
 }
 
 void merge_source_rows(v1::AnnotateAnswer& answer) {

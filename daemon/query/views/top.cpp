@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/grouping.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/engine/trend.h"
@@ -142,7 +143,7 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
 
 v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
   if (!request.sort().empty() && request.sort() != "self" && request.sort() != "total") {
-    throw UsageError(fmt::format("cannot sort by \"{}\"", request.sort().substr(0, 80)), "",
+    throw UsageError(fmt::format("cannot sort by {}", in_quotes(request.sort())), "",
                      "use self or total");
   }
   v1::TopAnswer answer;

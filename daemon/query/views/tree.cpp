@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "daemon/query/engine/bounds_met.h"
+#include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/path_tree.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/views/views.h"

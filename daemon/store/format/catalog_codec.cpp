@@ -7,6 +7,7 @@
 #include "daemon/model/archive.h"
 #include "daemon/store/format/block.h"
 #include "daemon/store/format/limits.h"
+#include "daemon/store/format/window_columns.h"
 
 namespace kheat {
 namespace {

@@ -8,7 +8,6 @@
 
 #include "daemon/model/window.h"
 #include "daemon/store/format/columns.h"
-#include "daemon/store/format/window_columns.h"
 
 namespace kheat {
 

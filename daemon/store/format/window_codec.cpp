@@ -9,6 +9,7 @@
 #include "daemon/model/time_ranges.h"
 #include "daemon/store/format/catalog_codec.h"
 #include "daemon/store/format/limits.h"
+#include "daemon/store/format/window_columns.h"
 
 namespace kheat {
 namespace {
@@ -204,11 +205,11 @@ class WindowEncoder {
 
   void amounts(const Amounts& amounts) {
     ColumnWriter& out = out_[kTableAmounts];
-    const std::uint64_t longest = time(Nanos(amounts.largest));
+    const std::uint64_t largest = time(Nanos(amounts.largest));
     out.number(amounts.count);
-    out.number(longest);
-    out.near(time(Nanos(amounts.smallest)), longest);
-    out.near(time(Nanos(amounts.total)), longest);
+    out.number(largest);
+    out.near(time(Nanos(amounts.smallest)), largest);
+    out.near(time(Nanos(amounts.total)), largest);
     count(out_[kTableBuckets], amounts.histogram.size(), room_.buckets);
     std::uint16_t last = 0;
     for (const auto& [bucket, occurrences] : amounts.histogram) {

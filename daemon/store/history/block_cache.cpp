@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "daemon/base/log.h"
 #include "daemon/model/time_ranges.h"
@@ -22,12 +24,9 @@ constexpr const char* kDroppedReason = "history could not be written";
 
 std::size_t held_size(const PackedBlock& block) { return block.data.size() + block.summary.size(); }
 
-BlockCache::BlockKey key_of(const IndexEntry& entry) {
-  return {entry.kind, ns_of(entry.span.from)};
-}
+BlockKey key_of(const IndexEntry& entry) { return {entry.kind, ns_of(entry.span.from)}; }
 
 constexpr const char* kDamagedReason = "a block of history is damaged";
-constexpr Nanos kDamageReportedFor = kDay;
 // Stamps need most of a day to lose this much lead.
 constexpr Nanos kLeadWorthReporting = kHour;
 
@@ -89,9 +88,9 @@ std::uint64_t BlockCache::next_event_serial() {
 
 BlockCache::Held& BlockCache::hold(const PackedBlockPtr& block) {
   const BlockHeader header = read_header(block->data);
+  const BlockState state = holds_windows(header.kind) ? BlockState::unmerged : BlockState::ready;
   const auto [held, added] = held_.try_emplace(
-      {header.kind, header.key},
-      Held{.block = block, .span = header.span, .unmerged = holds_windows(header.kind)});
+      {header.kind, header.key}, Held{.block = block, .span = header.span, .state = state});
   held->second.last_used = packed_for_;
   if (added) held_bytes_ += held_size(*block);
   if (holds_windows(header.kind)) index_.add(index_entry_of(*block));
@@ -123,14 +122,14 @@ void BlockCache::mention(BlobId id) {
 BlockCache::HeldBlocks::iterator BlockCache::release(HeldBlocks::iterator held) {
   const BlockKind kind = held->first.first;
   const Held& entry = held->second;
-  if (entry.written && kind == BlockKind::events) {
+  if (entry.written() && kind == BlockKind::events) {
     disk_events_until_ = std::max(disk_events_until_, entry.span.to);
   }
-  if (!entry.written && holds_windows(kind)) {
+  if (!entry.written() && holds_windows(kind)) {
     index_.remove({kind, entry.span});
     if (persistent_) dropped_ = TimeRange{dropped_.value_or(entry.span).from, entry.span.to};
   }
-  if (!entry.written && persistent_) ++dropped_blocks_;
+  if (!entry.written() && persistent_) ++dropped_blocks_;
   held_bytes_ -= held_size(*entry.block);
   return held_.erase(held);
 }
@@ -139,7 +138,7 @@ void BlockCache::release_old() {
   const auto release_unused_for = [&](Nanos written, Nanos unwritten) {
     for (auto held = held_.begin(); held != held_.end();) {
       const Nanos age = packed_for_ - held->second.last_used;
-      held = age > (held->second.written ? written : unwritten) ? release(held) : std::next(held);
+      held = age > (held->second.written() ? written : unwritten) ? release(held) : std::next(held);
     }
   };
   Nanos life = kHeldUnwritten;
@@ -154,7 +153,7 @@ std::vector<PackedBlockPtr> BlockCache::take_for_wal() {
   const std::lock_guard lock(mutex_);
   std::vector<PackedBlockPtr> blocks;
   for (auto& [key, held] : held_) {
-    if (!std::exchange(held.in_wal, true) && !held.written) blocks.push_back(held.block);
+    if (!std::exchange(held.in_wal, true) && !held.written()) blocks.push_back(held.block);
   }
   return blocks;
 }
@@ -163,7 +162,7 @@ std::vector<PackedBlockPtr> BlockCache::unmerged() const {
   const std::lock_guard lock(mutex_);
   std::vector<PackedBlockPtr> blocks;
   for (const auto& [key, held] : held_) {
-    if (held.unmerged) blocks.push_back(held.block);
+    if (held.state == BlockState::unmerged) blocks.push_back(held.block);
   }
   return blocks;
 }
@@ -183,7 +182,7 @@ void BlockCache::merged(const std::vector<PackedBlockPtr>& before,
   }
   for (const PackedBlockPtr& block : after) {
     Held& held = hold(block);
-    held.unmerged = false;
+    held.state = BlockState::ready;
     held.last_used = last_used[held.span.to];
   }
 }
@@ -193,7 +192,7 @@ BlockCache::Unwritten BlockCache::unwritten(std::size_t bytes) const {
   Unwritten batch{.mentioned = {mentions_unwritten_.begin(), mentions_unwritten_.end()}};
   std::size_t size = 0;
   for (auto held = held_.begin(); held != held_.end() && size < bytes; ++held) {
-    if (held->second.written || held->second.unmerged) continue;
+    if (held->second.state != BlockState::ready) continue;
     batch.blocks.push_back(held->second.block);
     size += held_size(*held->second.block);
   }
@@ -208,7 +207,7 @@ void BlockCache::written(const Unwritten& batch) {
     if (holds_windows(header.kind)) index_.add(index_entry_of(*block));
     const auto held = held_.find({header.kind, header.key});
     if (held != held_.end()) {
-      held->second.written = true;
+      held->second.state = BlockState::written;
       if (header.kind == BlockKind::blob) release(held);
     } else if (header.kind == BlockKind::events) {
       disk_events_until_ = std::max(disk_events_until_, header.span.to);
@@ -221,7 +220,7 @@ void BlockCache::adopt(const DatabaseContents& contents, const Leftovers& leftov
                        WallTime clock) {
   const std::lock_guard lock(mutex_);
   index_ = {};
-  last_damage_.reset();
+  damage_.clear_warning();
   for (const IndexEntry& entry : contents.windows) index_.add(entry);
   event_serial_ = std::max(event_serial_, contents.last_event_serial);
   disk_events_until_ = contents.events_until;
@@ -230,7 +229,7 @@ void BlockCache::adopt(const DatabaseContents& contents, const Leftovers& leftov
     timeline_.resume(whole->to, clock, why_history_ends(leftovers));
   }
   for (auto& [key, held] : held_) {
-    held.written = false;
+    if (held.written()) held.state = BlockState::ready;
     if (holds_windows(key.first)) index_.add(index_entry_of(*held.block));
   }
 }
@@ -246,11 +245,11 @@ void BlockCache::hold_leftovers(const Leftovers& leftovers) {
       packed_until_ = std::max(packed_until_, header.span.to);
     }
     // Merging would drop whatever a later release has put in it.
-    hold(block).unmerged = false;
+    hold(block).state = BlockState::ready;
   }
   for (const TimeRange hole : leftovers.holes) {
     if (hole.from < stored_until) continue;
-    ++damaged_blocks_;
+    damage_.add_in_wal();
     hold_event(gap_event(hole, kDamagedReason));
   }
 }
@@ -259,9 +258,7 @@ void BlockCache::damaged(const IndexEntry& entry, const std::string& cause) {
   const std::lock_guard lock(mutex_);
   if (!index_.remove(entry)) return;
   log::warning("the block of history at {} is damaged: {}", format_rfc3339(entry.span.from), cause);
-  ++damaged_blocks_;
-  last_damage_ = packed_for_;
-  damaged_.push_back(key_of(entry));
+  damage_.add(key_of(entry), packed_for_);
   if (index_.has_children(entry)) return;
   if (!index_.parent_stands_in_for(entry)) return hold_event(gap_event(entry.span, kDamagedReason));
   hold_event({.time = entry.span.from,
@@ -272,15 +269,12 @@ void BlockCache::damaged(const IndexEntry& entry, const std::string& cause) {
 
 void BlockCache::damaged(BlockKey block) {
   const std::lock_guard lock(mutex_);
-  if (std::find(damaged_.begin(), damaged_.end(), block) != damaged_.end()) return;
-  ++damaged_blocks_;
-  last_damage_ = packed_for_;
-  damaged_.push_back(block);
+  if (!damage_.is_pending(block)) damage_.add(block, packed_for_);
 }
 
 bool BlockCache::has_damaged() const {
   const std::lock_guard lock(mutex_);
-  return !damaged_.empty();
+  return damage_.has_pending();
 }
 
 bool BlockCache::is_mended(const Event& event) const {
@@ -293,9 +287,9 @@ bool BlockCache::is_mended(const Event& event) const {
   return index_.has_block_spanning(span_of(event));
 }
 
-std::vector<BlockCache::BlockKey> BlockCache::take_damaged() {
+std::vector<BlockKey> BlockCache::take_damaged() {
   const std::lock_guard lock(mutex_);
-  return std::exchange(damaged_, {});
+  return damage_.take_pending();
 }
 
 WallTime BlockCache::packed_until() const {
@@ -312,7 +306,7 @@ std::optional<TimeRange> BlockCache::unwritten_span() const {
   const std::lock_guard lock(mutex_);
   std::optional<TimeRange> span = dropped_;
   for (const auto& [key, held] : held_) {
-    if (key.first != BlockKind::seconds || held.written) continue;
+    if (key.first != BlockKind::seconds || held.written()) continue;
     span = TimeRange{span.value_or(held.span).from, held.span.to};
   }
   return span;
@@ -356,7 +350,7 @@ void BlockCache::redate_held(const Redating& redating) {
   std::vector<std::pair<PackedBlockPtr, Nanos>> moved;  // and when each was last used
   for (auto held = held_.begin(); held != held_.end();) {
     const Held& entry = held->second;
-    if (entry.written) {
+    if (entry.written()) {
       held = release(held);
     } else if (entry.span.to > redating.hole.from) {
       moved.emplace_back(redated(*entry.block, redating), entry.last_used);
@@ -450,19 +444,14 @@ void BlockCache::report(Health& health) const {
   const std::lock_guard lock(mutex_);
   std::uint64_t unwritten = 0;
   for (const auto& [key, held] : held_) {
-    if (persistent_ && !held.written && !held.in_wal) ++unwritten;
+    if (persistent_ && !held.written() && !held.in_wal) ++unwritten;
   }
   health.counters["history.blocks"] = index_.size();
   health.counters["history.memory_bytes"] = held_bytes_;
   health.counters["history.unwritten_blocks"] = unwritten;
   health.counters["history.dropped_blocks"] = dropped_blocks_;
-  health.counters["history.damaged_blocks"] = damaged_blocks_;
   health.counters["history.ms_ahead_of_clock"] = timeline_.lead() / kMillisecond;
-  if (last_damage_ && packed_for_ - *last_damage_ < kDamageReportedFor) {
-    health.problems.emplace_back(
-        "Damaged blocks of history were found in the last day; kheat events lists what is lost. "
-        "Check the disk.");
-  }
+  damage_.report(health, packed_for_);
   if (met_newer_) {
     health.problems.emplace_back(
         "Some of history is in a newer format than this kheat reads. It is kept, and shows as "

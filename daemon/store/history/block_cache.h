@@ -7,11 +7,11 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "daemon/model/health.h"
 #include "daemon/store/history/block_index.h"
+#include "daemon/store/history/damage_reports.h"
 #include "daemon/store/history/database.h"
 #include "daemon/store/history/recent_windows.h"
 #include "daemon/store/history/timeline.h"
@@ -19,13 +19,34 @@
 
 namespace kheat {
 
-// All that the live store keeps in memory: the newest windows as they came, the blocks of the last
-// minute and those that the database does not have, and the index of all blocks. Any thread. It
-// does no I/O and no packing, so no call waits long.
+// All that the live store keeps in memory: the recent windows, some blocks, and the index of every
+// block in history.
+//
+// The collector must never wait for the disk, and a query must see a window as soon as it is
+// appended. So data stays here until the database has it, and each step of a block's life swaps one
+// form for the next under one lock:
+//
+//   recent windows
+//        | packed(), every 4 s
+//        v
+//     unmerged ---- take_for_wal() ---> write-ahead log, which only the next run reads
+//        | merged(), once a minute
+//        v
+//      ready ------ unwritten() ------> database
+//        | written()
+//        v
+//     written
+//        | 70 s after it was packed
+//        v
+//     released: only its index entry stays
+//
+// Blocks of events and blobs start as `ready`, and go to the write-ahead log too. A block that the
+// database does not take is released after ten minutes, or sooner once the blocks exceed 64 MiB.
+//
+// The live store owns it. The collector appends, the store's thread packs and writes, and any
+// thread may query. It does no I/O and no packing, so only redate() holds the lock for long.
 class BlockCache {
  public:
-  using BlockKey = std::pair<BlockKind, std::uint64_t>;
-
   // With `persistent`, a block that leaves memory unwritten is a loss, and is reported.
   explicit BlockCache(bool persistent) : persistent_(persistent) {}
 
@@ -118,13 +139,21 @@ class BlockCache {
   void report(Health& health) const;
 
  private:
+  enum class BlockState : std::uint8_t {
+    unmerged,  // a few seconds of windows, to be merged with the rest of their minute
+    ready,     // in its final form, and waiting for the database
+    written,   // in the database, so releasing it loses nothing
+  };
   struct Held {
     PackedBlockPtr block;
     TimeRange span;
     Nanos last_used{};  // by packed_for_
+    BlockState state = BlockState::ready;
+    // Not a state: an unmerged or a ready block may or may not have gone to the write-ahead log,
+    // which the history writer skips whenever it writes straight to the database.
     bool in_wal = false;
-    bool unmerged = false;
-    bool written = false;
+
+    bool written() const { return state == BlockState::written; }
   };
   using HeldBlocks = std::map<BlockKey, Held>;
 
@@ -149,7 +178,7 @@ class BlockCache {
   HeldBlocks held_;
   std::size_t held_bytes_ = 0;
   std::optional<TimeRange> dropped_;  // what left memory unwritten since the last good write
-  std::vector<BlockKey> damaged_;
+  DamageReports damage_;
 
   std::uint64_t event_serial_ = 0;
   WallTime disk_events_until_{};  // of the blocks of events that are not held
@@ -158,9 +187,7 @@ class BlockCache {
   WallTime mentions_since_{};
 
   std::uint64_t dropped_blocks_ = 0;
-  std::uint64_t damaged_blocks_ = 0;
   std::atomic<bool> met_newer_ = false;
-  std::optional<Nanos> last_damage_;  // by packed_for_
 };
 
 }  // namespace kheat

@@ -1,6 +1,7 @@
 #include "daemon/store/history/block_index.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace kheat {
 namespace {

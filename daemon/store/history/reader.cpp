@@ -1,5 +1,6 @@
 #include "daemon/store/history/reader.h"
 
+#include <algorithm>
 #include <deque>
 
 #include "daemon/base/log.h"

@@ -6,7 +6,7 @@ namespace kheat {
 namespace {
 
 constexpr std::uint64_t kMostWalBytes = 16U << 20U;
-constexpr std::uint64_t kMostLogBytes = 2U << 20U;
+constexpr std::uint64_t kMostSqliteWalBytes = 2U << 20U;
 
 // A hole in history may be a leap of the clock that will be taken back, so for this long it makes
 // nothing older. The shortest that counts is a little less than a wrong time zone makes.
@@ -15,8 +15,8 @@ constexpr Nanos kShortestDoubtedHole = 50 * kMinute;
 // Few machines are off for this long, so such a hole never counts towards `keep`.
 constexpr Nanos kIncredibleHole = 365 * kDay;
 
-std::uint64_t log_bytes_within(std::uint64_t max_bytes) {
-  return std::min(max_bytes / 16, kMostLogBytes);
+std::uint64_t sqlite_wal_bytes_within(std::uint64_t max_bytes) {
+  return std::min(max_bytes / 16, kMostSqliteWalBytes);
 }
 
 // When history outgrows its cap, the kind that is furthest over its share gives way. Until then any
@@ -34,7 +34,7 @@ std::uint64_t wal_bytes_within(std::uint64_t max_bytes) {
 
 // The rest is for the log and the journal, and for what they add between two evictions.
 std::uint64_t database_bytes_within(std::uint64_t max_bytes) {
-  return max_bytes - 3 * log_bytes_within(max_bytes) - 2 * wal_bytes_within(max_bytes);
+  return max_bytes - 3 * sqlite_wal_bytes_within(max_bytes) - 2 * wal_bytes_within(max_bytes);
 }
 
 // The index goes first, so that a scan which misses a block knows to look for its parent.
@@ -79,7 +79,7 @@ Retention::Fitted Retention::keep_within(std::uint64_t max_bytes) {
   for (; fitted.bytes > budget && evict(fitted.bytes - budget + budget / 100); ++fitted.evictions) {
     fitted.bytes = database_.used_bytes();
   }
-  database_.fit(budget, log_bytes_within(max_bytes));
+  database_.fit(budget, sqlite_wal_bytes_within(max_bytes));
   return fitted;
 }
 

@@ -34,11 +34,11 @@ Leftovers WriteAheadLog::read() const {
   try {
     const RecordingFile file(path_, true);
     left.holes = file.holes();
-    for (const RecordingFile::BlockPosition& place : file.blocks()) {
-      const BlockKind kind = place.header.kind;
-      if (place.offset > kMostLeftoverBytes || place.header.version > kFormatVersion) break;
+    for (const RecordingFile::BlockPosition& position : file.blocks()) {
+      const BlockKind kind = position.header.kind;
+      if (position.offset > kMostLeftoverBytes || position.header.version > kFormatVersion) break;
       if (kind == BlockKind::seconds || kind == BlockKind::events || kind == BlockKind::blob) {
-        left.blocks.push_back(std::make_shared<PackedBlock>(PackedBlock{file.bytes_of(place)}));
+        left.blocks.push_back(std::make_shared<PackedBlock>(PackedBlock{file.bytes_of(position)}));
       }
     }
   } catch (const Error&) {

@@ -3,7 +3,6 @@
 #include <boost/endian/buffers.hpp>
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <boost/endian/conversion.hpp>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -156,13 +157,13 @@ std::uint64_t RecordingFile::next_magic(std::uint64_t offset) const {
   return size_;
 }
 
-std::string RecordingFile::bytes_of(const BlockPosition& place) const {
-  return read_at(place.offset, place.header.block_size());
+std::string RecordingFile::bytes_of(const BlockPosition& position) const {
+  return read_at(position.offset, position.header.block_size());
 }
 
-Error RecordingFile::damage_error(const BlockPosition& place, const DamagedBlock& damage) const {
+Error RecordingFile::damage_error(const BlockPosition& position, const DamagedBlock& damage) const {
   return Error("cannot read " + path_,
-               fmt::format("the block at byte {} is corrupt: {}", place.offset, damage.cause()),
+               fmt::format("the block at byte {} is corrupt: {}", position.offset, damage.cause()),
                kSalvageFix);
 }
 

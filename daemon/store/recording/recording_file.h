@@ -32,11 +32,11 @@ class RecordingFile {
   const std::optional<std::string>& damage() const { return damage_; }
 
   // Throws DamagedBlock if the file has changed.
-  OpenBlock read(const BlockPosition& place) const { return open_block(bytes_of(place)); }
-  std::string bytes_of(const BlockPosition& place) const;
+  OpenBlock read(const BlockPosition& position) const { return open_block(bytes_of(position)); }
+  std::string bytes_of(const BlockPosition& position) const;
 
   // The error for damage that shows only when a block is decoded.
-  Error damage_error(const BlockPosition& place, const DamagedBlock& damage) const;
+  Error damage_error(const BlockPosition& position, const DamagedBlock& damage) const;
 
  private:
   std::string read_at(std::uint64_t offset, std::size_t size) const;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <unordered_map>
 
 #include "common/text.h"
@@ -55,7 +56,7 @@ class Recordings final : public Archive {
   Resolution resolution(TimeRange range) const override {
     BlockKind coarsest = BlockKind::seconds;
     for (const Located& block : touching(range)) {
-      coarsest = std::max(coarsest, block.place->header.kind);
+      coarsest = std::max(coarsest, block.position->header.kind);
     }
     if (coarsest == BlockKind::seconds) return {.window = inventory_.window};
     return kTiers.at(tier_number(coarsest)).resolution;
@@ -99,19 +100,19 @@ class Recordings final : public Archive {
  private:
   struct Located {
     const RecordingFile* file;
-    const RecordingFile::BlockPosition* place;
+    const RecordingFile::BlockPosition* position;
 
-    TimeRange span() const { return place->header.span; }
+    TimeRange span() const { return position->header.span; }
   };
 
   // Kinds of block that a later release adds are passed over.
   void list(const RecordingFile& file) {
-    for (const RecordingFile::BlockPosition& place : file.blocks()) {
-      const Located block{&file, &place};
-      const BlockKind kind = place.header.kind;
+    for (const RecordingFile::BlockPosition& position : file.blocks()) {
+      const Located block{&file, &position};
+      const BlockKind kind = position.header.kind;
       if (holds_windows(kind)) windows_.push_back(block);
       if (kind == BlockKind::events) events_.push_back(block);
-      if (kind == BlockKind::blob) blobs_.emplace(place.header.key, block);
+      if (kind == BlockKind::blob) blobs_.emplace(position.header.key, block);
     }
   }
 
@@ -159,8 +160,8 @@ class Recordings final : public Archive {
     if (files_.empty()) return;
     const RecordingFile& newest = windows_.empty() ? *files_.back() : *windows_.back().file;
     const auto last = std::find_if(newest.blocks().rbegin(), newest.blocks().rend(),
-                                   [](const RecordingFile::BlockPosition& place) {
-                                     return place.header.kind == BlockKind::inventory;
+                                   [](const RecordingFile::BlockPosition& position) {
+                                     return position.header.kind == BlockKind::inventory;
                                    });
     if (last != newest.blocks().rend()) inventory_ = decode({&newest, &*last}, decode_inventory);
   }
@@ -188,9 +189,9 @@ class Recordings final : public Archive {
   template <typename Decode>
   std::invoke_result_t<Decode, OpenBlock> decode(const Located& block, Decode content_of) const {
     try {
-      return content_of(block.file->read(*block.place));
+      return content_of(block.file->read(*block.position));
     } catch (const DamagedBlock& damage) {
-      if (!salvage_) throw block.file->damage_error(*block.place, damage);
+      if (!salvage_) throw block.file->damage_error(*block.position, damage);
       return {};
     }
   }

@@ -4,6 +4,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cmath>
 #include <functional>
+#include <initializer_list>
 #include <utility>
 
 #include "daemon/base/hash.h"
@@ -114,7 +115,7 @@ auto fair_score(const std::vector<Row>& rows) {
     if (row.charged >= scale.size()) scale.resize(row.charged + 1);
     scale[row.charged] += static_cast<double>(row.weight.value);
   }
-  for (double& time : scale) time = 1 / std::sqrt(std::max(time, 1.0));
+  for (double& value : scale) value = 1 / std::sqrt(std::max(value, 1.0));
   return [scale = std::move(scale)](const Row& row) {
     return static_cast<double>(row.weight.value) * scale[row.charged];
   };
@@ -129,20 +130,20 @@ StackId outline_of(const RowKey& key, Coarsener& coarsener) {
 // A build or a forking server runs the same code under thousands of pids. Kept apart, each of its
 // rows is too light to keep its stack, so all but the heaviest processes go by their name alone.
 void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coarsener) {
-  boost::unordered_flat_map<std::uint32_t, std::int64_t> times;
+  boost::unordered_flat_map<std::uint32_t, std::int64_t> values;
   for (const Row& row : rows)
-    times[coarsener.catalog().threads[row.thread].pid] += row.weight.value;
-  times.erase(0);
-  if (times.size() <= most) return;
+    values[coarsener.catalog().threads[row.thread].pid] += row.weight.value;
+  values.erase(0);
+  if (values.size() <= most) return;
   std::vector<std::pair<std::int64_t, std::uint32_t>> ranked;
-  ranked.reserve(times.size());
-  for (const auto& [pid, time] : times) ranked.emplace_back(time, pid);
+  ranked.reserve(values.size());
+  for (const auto& [pid, value] : values) ranked.emplace_back(value, pid);
   const auto light = ranked.begin() + static_cast<std::ptrdiff_t>(most);
   std::nth_element(ranked.begin(), light, ranked.end(), std::greater());
-  std::for_each(light, ranked.end(), [&](const auto& process) { times.erase(process.second); });
+  std::for_each(light, ranked.end(), [&](const auto& process) { values.erase(process.second); });
   for (Row& row : rows) {
     const std::uint32_t pid = coarsener.catalog().threads[row.thread].pid;
-    if (pid != 0 && !times.contains(pid)) row.thread = coarsener.process_name(row.thread);
+    if (pid != 0 && !values.contains(pid)) row.thread = coarsener.process_name(row.thread);
   }
   merge_tail(rows, 0);
 }

@@ -1,7 +1,7 @@
 #include "daemon/store/rollup/packing.h"
 
 #include <algorithm>
-#include <optional>
+#include <iterator>
 #include <tuple>
 #include <utility>
 

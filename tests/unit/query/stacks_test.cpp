@@ -109,10 +109,10 @@ TEST(Report, TooManyCellsCostDetailButNoSample) {
   samples.add_timeline(past.input(), {});
   std::map<std::string, std::uint64_t> sums;
   for (const ReportSamples::Cell& cell : samples.cells()) {
-    sums[samples.names().symbols()[samples.tree().nodes()[cell.place.node].symbol].name] +=
+    sums[samples.names().symbols()[samples.tree().nodes()[cell.key.node].symbol].name] +=
         cell.samples;
-    EXPECT_LT(cell.place.step, samples.steps().size());
-    EXPECT_LT(cell.place.task, samples.tasks().size());
+    EXPECT_LT(cell.key.step, samples.steps().size());
+    EXPECT_LT(cell.key.task, samples.tasks().size());
   }
   Nanos covered{};
   for (const ReportSamples::Step& step : samples.steps()) covered += step.covered;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/error.h"
+#include "daemon/query/engine/cgroups.h"
 #include "daemon/query/engine/filter.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/traces/trace_views.h"

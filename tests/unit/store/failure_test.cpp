@@ -35,7 +35,7 @@ class HistoryFailure : public testing::Test {
   // Leaves the folder as a kill does, with 4 s in the database and 12 s more in the journal.
   void fill_and_crash() {
     const ScratchFolder running;
-    const std::string journal = running.file("history.journal");
+    const std::string wal_path = running.file("history.journal");
     const std::unique_ptr<Store> store = open_store({.state_dir = running.path()});
     fed_ = feed(*store, host_, kMidnight, 4);
     store->flush();
@@ -46,8 +46,8 @@ class HistoryFailure : public testing::Test {
       fed_.push_back(store->append(std::move(window)));
     }
     const MonoTime deadline = mono_now() + kPatience;
-    while (WriteAheadLog(running.path(), journal).read().blocks.size() < 5) {
-      if (mono_now() > deadline) throw Error("the journal never got its five blocks");
+    while (WriteAheadLog(running.path(), wal_path).read().blocks.size() < 5) {
+      if (mono_now() > deadline) throw Error("the write-ahead log never got its five blocks");
       usleep(1000);
     }
     for (const std::string& name : list_directory(running.path())) {
@@ -67,7 +67,7 @@ class HistoryFailure : public testing::Test {
 
   ScratchFolder folder_;
   std::string database_ = folder_.file("history.db");
-  std::string wal_ = folder_.file("history.journal");
+  std::string wal_path_ = folder_.file("history.journal");
   StoreOptions options_{.state_dir = folder_.path()};
   SyntheticHost host_{{.cpus = 1, .samples = 10}};
   std::vector<WindowPtr> fed_;
@@ -142,11 +142,11 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
   EXPECT_THAT(set_aside(), testing::IsEmpty());
 }
 
-TEST_F(HistoryFailure, WhatTheJournalHeldAtACrashIsKeptOnceHoweverOftenItIsFound) {
+TEST_F(HistoryFailure, WhatTheWriteAheadLogHeldAtACrashIsKeptOnceHoweverOftenItIsFound) {
   fill_and_crash();
-  const std::string journal = read_file(wal_).value();
+  const std::string logged = read_file(wal_path_).value();
   for (int run = 0; run < 2; ++run) {
-    write_whole_file(wal_, journal);
+    write_whole_file(wal_path_, logged);
     const std::unique_ptr<Store> store = open_store(options_);
     for (int pass = 0; pass < 2; ++pass, store->flush()) {
       EXPECT_EQ(totals_of(scanned(*store)), totals_of(fed_));
@@ -154,7 +154,7 @@ TEST_F(HistoryFailure, WhatTheJournalHeldAtACrashIsKeptOnceHoweverOftenItIsFound
       EXPECT_EQ(store->blob(7), "code");
     }
   }
-  EXPECT_FALSE(path_exists(wal_));
+  EXPECT_FALSE(path_exists(wal_path_));
 }
 
 TEST_F(HistoryFailure, TheGapAfterACrashSaysSo) {
@@ -166,16 +166,16 @@ TEST_F(HistoryFailure, TheGapAfterACrashSaysSo) {
   EXPECT_THAT(gap.details.at("reason"), HasSubstr("abruptly"));
 }
 
-TEST_F(HistoryFailure, ADamagedBlockOfTheJournalCostsThatBlockAndShowsAsAGap) {
+TEST_F(HistoryFailure, ADamagedBlockOfTheWriteAheadLogCostsThatBlockAndShowsAsAGap) {
   fill_and_crash();
-  std::string journal = read_file(wal_).value();
-  for (const PackedBlockPtr& block : WriteAheadLog(folder_.path(), wal_).read().blocks) {
+  std::string logged = read_file(wal_path_).value();
+  for (const PackedBlockPtr& block : WriteAheadLog(folder_.path(), wal_path_).read().blocks) {
     const BlockHeader header = read_header(block->data);
     if (wall_from_ns(header.key) == kMidnight + 8 * kSecond && header.kind == BlockKind::seconds) {
-      journal[journal.find(block->data) + 100] ^= 1;
+      logged[logged.find(block->data) + 100] ^= 1;
     }
   }
-  write_whole_file(wal_, journal);
+  write_whole_file(wal_path_, logged);
   const std::unique_ptr<Store> store = open_store(options_);
   EXPECT_EQ(scanned(*store).size(), 12U);
   const Event gap = gaps_in(*store).at(0);
