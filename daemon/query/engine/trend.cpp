@@ -37,6 +37,10 @@ void Trend::scan_before(const QueryInput& input, const v1::Filter& filter, Needs
 void Trend::enter(const WindowRows& window) {
   shares_.clear();
   if (step() == 0ns || window.end <= window.start) return;
+  // As in cores_of(): a time is divided by a time, and any other value is per second.
+  const bool is_time = window.table == nullptr || window.table->measure.unit == Unit::nanoseconds;
+  const auto covered = is_time ? static_cast<float>(window.covered.count())
+                               : static_cast<float>(to_seconds(window.covered));
   for (std::uint32_t i = 0; i < steps_; ++i) {
     const WallTime from = span_.from + i * step();
     const Nanos overlap = std::min(window.end, from + step()) - std::max(window.start, from);
@@ -44,7 +48,7 @@ void Trend::enter(const WindowRows& window) {
     const float part = static_cast<float>(overlap.count()) /
                        static_cast<float>((window.end - window.start).count());
     shares_.push_back({i, part});
-    covered_[i] += part * static_cast<float>(window.covered.count());
+    covered_[i] += part * covered;
   }
 }
 

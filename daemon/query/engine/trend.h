@@ -44,8 +44,8 @@ class Trend {
   TimeRange span_;
   std::uint32_t steps_ = 0;
   std::vector<Share> shares_;   // of the current window
-  std::vector<float> covered_;  // nanoseconds, by step
-  std::vector<float> values_;   // nanoseconds, by group and step
+  std::vector<float> covered_;  // by step: nanoseconds for a time, or else seconds
+  std::vector<float> values_;   // by group and step
 };
 
 }  // namespace kheat

@@ -115,6 +115,18 @@ TEST(Measures, ADescriptorAndATableAreAllThatANewOneNeeds) {
       testing::EndsWith(";kmalloc_[k] 4096\n"));
 }
 
+TEST(Measures, TheTrendOfWhatIsNotATimeIsPerSecondAsItsRowIs) {
+  const Measure allocated{.name = "allocated", .unit = Unit::bytes, .dimensions = kByModule};
+  Past past;
+  add_measured(past, allocated, {{"kmalloc", 3, 4096}});
+  add_measured(past, allocated, {{"kmalloc", 1, 1024}});
+  auto request = asking_for<v1::TopRequest>("allocated");
+  request.set_trend_steps(2);
+  const v1::TopAnswer top = top_view(request, past.input());
+  EXPECT_EQ(top.rows(0).self_cores(), 2560);
+  EXPECT_THAT(top.rows(0).trend(), ElementsAre(4096, 1024));
+}
+
 TEST(Measures, ARowWithoutAStackIsShownByWhatItCounts) {
   CatalogBuilder builder;
   const TableKey key{.what = builder.label("e1000_clean"),
