@@ -12,7 +12,7 @@
 namespace kheat {
 
 struct ExportOptions {
-  // HTML only: the report is then a comparison, from this source to the request's.
+  // HTML only: the report is then a comparison, from this input to the request's.
   std::optional<QueryInput> before;
   // HTML only: disassembles the hottest functions. If empty, the report has no code.
   code::ListFunction list;

@@ -12,18 +12,19 @@
 
 namespace kheat {
 
-// The offset of a frame whose function history has kept, but not the place in it.
+// The offset of a frame for which history has kept the function, but not the place in it.
 inline constexpr std::uint64_t kAnyOffset = UINT64_MAX;
 
 // What a query will look at. The less it needs, the coarser the data that may answer a long range.
-// One that needs samples and none of the first five may get summaries, which hold no traces.
+// A query that needs `samples`, but no threads, CPUs, pids, processes or functions, may be answered
+// from summaries (see PackedBlock::summary), which hold CPU time and no other measure.
 struct Needs {
   bool threads = false;   // thread ids and names
   bool cpus = false;      // the CPU of each row
   bool pids = false;      // process ids
   bool processes = true;  // process names and cgroups
   bool functions = true;  // false: of each stack, only its leaf function and its images_on_stack
-  bool samples = true;    // false: only the traces
+  bool samples = true;    // false: no rows of CPU time, only the other measures' tables
   std::uint32_t grouped_by = 0;  // the MeasureDimensions that its answer is split by
   Nanos step{};                  // windows no longer than this are wanted, where kept; 0: any
 };
@@ -48,14 +49,14 @@ class Archive {
   // From the start of the oldest window to the end of the newest. Nothing if there is none yet.
   virtual std::optional<TimeRange> extent() const = 0;
 
-  // What a scan of this range can give. Rows lack the dimensions that it says are gone.
+  // What a scan of this range can give. Rows lack each dimension that is false in the result.
   virtual Resolution resolution(TimeRange range) const = 0;
 
   // Visits, oldest first and without overlap, the windows whose middle lies in the range.
   // Neighbours often share a catalog, so work done per catalog is worth keeping between visits.
   virtual void scan(TimeRange range, const Needs& needs, const Visit& visit) const = 0;
 
-  // Oldest first, with the gaps that reach into the range. Of a great many, the newest.
+  // Oldest first, with the gaps that reach into the range. If there are too many, only the newest.
   virtual std::vector<Event> events(TimeRange range) const = 0;
 
   virtual std::optional<std::string> blob(BlobId id) const = 0;
@@ -63,8 +64,8 @@ class Archive {
   // The bound that deleted history from the start of this range, if one did.
   virtual std::optional<Bound> cut_short_by(TimeRange /*range*/) const { return std::nullopt; }
 
-  // The stamp that windows carry for a reading of the wall clock. The two differ only for a while
-  // after the clock is set back, since stamps never go back.
+  // The time that windows carry (their stamp) for a reading of the wall clock. The two differ only
+  // for a while after the clock is set back, since stamps never go back.
   virtual WallTime stamp_for(WallTime clock) const { return clock; }
 
   // Recordings only: what was in the kernel when the last one was saved, and where that was

@@ -7,9 +7,9 @@
 
 namespace kheat {
 
-// A limit of kheat's own that can leave an answer less than whole. Whoever meets one counts the
-// samples that it hurt in Window::bounds; answers and status then name it with no code of their
-// own. The numbers are stored in history.
+// A limit of kheat's own that can leave an answer incomplete. Code that meets one counts the
+// affected samples in Window::bounds; answers and status then report it, with no code for that
+// particular bound. The numbers are stored in history.
 enum class Bound : std::uint8_t {
   history_keep = 0,
   history_size = 1,

@@ -33,7 +33,8 @@ enum class ImageKind : std::uint8_t { unknown, vmlinux, module, bpf, trampoline,
 std::string_view name_of(ImageKind kind);
 std::optional<ImageKind> image_kind_named(std::string_view name);
 
-// What alerts watch, and what is charged for the core kernel work that it asks for.
+// Kernel code that can be loaded and unloaded. Alerts watch it, and it is charged for the core
+// kernel work that it asks for.
 inline bool is_loadable(ImageKind kind) {
   return kind == ImageKind::module || kind == ImageKind::bpf || kind == ImageKind::trampoline;
 }
@@ -56,7 +57,7 @@ enum class Language : std::uint8_t { native, python, java, javascript };
 struct Function {
   ImageId image = kNone;
   std::string name;  // empty where no symbol covers the code
-  // Of its first byte in the image; of the sampled byte if that is unknown.
+  // The offset in the image of its first byte, or of the sampled byte if its start is unknown.
   std::uint64_t offset = 0;
   std::uint32_t size = 0;  // 0 if unknown
   BlobId code = 0;         // its machine code, if that was kept

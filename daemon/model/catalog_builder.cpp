@@ -88,8 +88,8 @@ struct ThreadHash {
   }
 };
 
-// The callee that a stack node was last asked for. Most nodes have only one, and of the others most
-// have one that is hot, so few lookups need hashing.
+// The callee that a stack node was last asked for. Most nodes have only one callee, and most other
+// nodes have one hot callee, so few lookups need hashing.
 struct LastCallee {
   FrameId frame = kNone;
   StackId node : 31 = kNone;

@@ -7,8 +7,8 @@
 namespace kheat {
 namespace {
 
-// A threaded handler or NAPI poll runs the soft interrupts that it raises as it finishes. These go
-// by name, since history keeps a process's name long after its stacks.
+// A threaded handler or NAPI poll runs the soft interrupts that it raises as it finishes. Such
+// threads are recognised by name, since history keeps a process's name long after its stacks.
 bool names_interrupt_thread(std::string_view name) {
   const std::size_t slash = name.find('/');
   if (slash == std::string_view::npos) return false;

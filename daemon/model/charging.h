@@ -16,13 +16,13 @@ std::optional<Context> interrupt_context(const Catalog& catalog, StackId stack);
 // own work of the kernel threads that exist to run them, such as ksoftirqd.
 bool is_bystander(const Catalog& catalog, const Row& row);
 
-// The image that pays for a stack in the kernel: the module or BPF program nearest to the leaf,
-// or [unknown] if an address without an owner comes first. The walk ends at an interrupt's entry.
-// A trampoline does not pay for the function that it traces. kNone if nobody but vmlinux is left.
+// The image that pays for a stack in the kernel: the module or BPF program nearest to the leaf, or
+// [unknown] if an address without an owner comes first. The walk ends at an interrupt's entry. A
+// trampoline does not pay for the function that it traces. kNone if the walk finds only vmlinux.
 ImageId nearest_owner(const Catalog& catalog, StackId stack);
 
-// The images that count a stack in their `total`, leaf first, each once: all that are on it,
-// but for the code that an interrupt displaced.
+// The images whose `total` includes this stack, leaf first, each once: every image on the stack,
+// except for the code that an interrupt displaced.
 void images_on_stack(const Catalog& catalog, StackId stack, std::vector<ImageId>& images);
 
 }  // namespace kheat

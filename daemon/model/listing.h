@@ -12,11 +12,12 @@
 // A function to disassemble, and the result. Plain values, which travel to the helper and back.
 namespace kheat::code {
 
-// Whose right to read files counts. By default, nobody's: only what everyone may read.
+// The user whose permissions decide which files may be read. The default, the user "nobody", may
+// read only what everyone may.
 struct Caller {
   std::uint32_t uid = kNobody;
   std::uint32_t gid = kNobody;
-  std::uint32_t pid = 0;  // tells its other groups
+  std::uint32_t pid = 0;  // to look up its supplementary groups
 };
 
 struct ListingJob {
@@ -34,7 +35,7 @@ struct ListingJob {
 
   std::string path;                 // user code: its file, as these processes saw it
   std::vector<std::uint32_t> pids;  // some of them
-  WallTime sampled_by{};            // it had run by then
+  WallTime sampled_by{};            // the code had run by this time
 };
 
 struct Instruction {

@@ -21,8 +21,8 @@ enum MeasureDimension : std::uint32_t {
 // Empty for a unit of a later release.
 std::string_view name_of(Unit unit);
 
-// Describes something that is measured. It is all that views, filters and exports know of it, so a
-// new measure needs one of these and a source of MeasureTables, and no code in them.
+// Describes something that is measured. Views, filters and exports know a measure only by this, so
+// a new measure needs a Measure and something that fills MeasureTables, and no change to them.
 struct Measure {
   std::string name;  // as --measure takes it
   Unit unit = Unit::count;
@@ -45,9 +45,9 @@ struct Measure {
 extern const Measure kCpuTime, kWaits, kInterrupts, kVmExits, kVmTime;
 
 std::span<const Measure* const> known_measures();
-// Null if it is none of those.
+// Null if no known measure has that name.
 const Measure* measure_named(std::string_view name);
-// The traces behind them, each once.
+// The names of the traces that the known measures need, each once.
 std::vector<std::string> trace_names();
 
 // Says that a table lost this share of its occurrences, and what to do about it.

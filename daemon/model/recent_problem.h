@@ -8,8 +8,8 @@
 
 namespace kheat {
 
-// A failure of something that is tried again and again. It needs the operator for as long as it
-// recurs, and leaves `status` by itself once it has not for a while.
+// A failure of something that is tried again and again. `status` shows it as a problem until
+// `lasts` has passed without another failure.
 class RecentProblem {
  public:
   explicit RecentProblem(Nanos lasts) : lasts_(lasts) {}

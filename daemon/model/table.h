@@ -64,7 +64,7 @@ struct MeasureTable {
   std::uint64_t lost = 0;  // occurrences that found no room
   std::vector<TableRow> rows;
 
-  // Those in its rows, to set against those that it lost.
+  // How many occurrences its rows hold. `lost` is not included.
   std::uint64_t occurrences() const;
   bool operator==(const MeasureTable&) const = default;
 };

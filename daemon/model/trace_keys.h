@@ -6,8 +6,8 @@
 // What the keys of the traced measures' tables mean. The numbers are stored in history.
 namespace kheat {
 
-// kWaits. `what` is the cause, `cpu` where the thread ran next. A wait is counted in the
-// window in which it ends, but each window has the part of its time that lies in it.
+// kWaits. `what` is the cause, `cpu` where the thread ran next. A wait is counted in the window in
+// which it ends, but its time is split among the windows that it spans.
 enum WaitFlag : std::uint32_t {
   kWaitQueued = 1U << 0U,  // for a CPU; otherwise blocked
   kWaitIdle = 1U << 1U,    // a deliberate sleep, or a worker without work

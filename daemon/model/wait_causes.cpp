@@ -12,8 +12,8 @@ constexpr auto kShown = WaitRule::Idle::never;
 constexpr auto kIdle = WaitRule::Idle::always;
 constexpr auto kIdleInKthreads = WaitRule::Idle::in_kernel_threads;
 
-// Locks come first, since whoever waits for one waits for its holder, whatever it came to do. Then
-// what a program asked for, and last the machinery that many requests share.
+// Locks come first: a thread that waits for a lock waits for its holder, whatever the thread was
+// doing. Next is what a program asked for, and last the machinery that many requests share.
 constexpr auto kWaitRules = std::to_array<WaitRule>({
     {"stopped", kShown, "do_signal_stop ptrace_stop do_jobctl_trap"},
     {"frozen", kShown, "__refrigerator do_freezer_trap"},

@@ -9,7 +9,7 @@
 namespace kheat {
 
 inline constexpr std::string_view kFutexCause = "futex";
-// Of waits under the threshold, which have no stack to tell more by.
+// The causes of waits under the threshold, which have no stack from which to tell more.
 inline constexpr std::string_view kBriefCause = "brief waits";
 inline constexpr std::string_view kBriefIoCause = "brief I/O waits";
 
@@ -19,7 +19,7 @@ struct WaitRule {
 
   std::string_view cause;
   Idle idle = Idle::never;     // whether the wait is deliberate
-  std::string_view functions;  // parted by spaces; a last * stands for any ending
+  std::string_view functions;  // separated by spaces; a final * matches any ending
 };
 
 // Where several match one stack, the first wins.

@@ -113,8 +113,8 @@ struct TimeRange {
   bool operator==(const TimeRange&) const = default;
 };
 
-// A stretch of samples, fully named. Never changed once it is shared. The collector's end on whole
-// seconds of the wall clock, or sooner when cut; history's rolled-up ones are longer.
+// A stretch of samples, fully named. Never changed once it is shared. The collector's windows end
+// on whole seconds of the wall clock, or sooner when cut. History's rolled-up windows are longer.
 struct Window {
   WallTime start{};
   WallTime end{};

@@ -14,7 +14,7 @@ class EventList {
 
   explicit EventList(TimeRange range) : range_(range) {}
 
-  // Keeps those that touch the range. False once it is full.
+  // Keeps the events that touch the range. Returns false once the list is full.
   bool add_older(std::vector<Event> batch);
 
   // Oldest first. If it filled up, the first is a notice that says so.

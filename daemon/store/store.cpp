@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds kLongestWait{4800};
 constexpr Nanos kLongestRound = kMinute;
 constexpr std::chrono::minutes kLongestFlush{4};
 
-// One thread of its own packs each block as it ends, and hands it to the keeper.
+// One thread of its own packs each block as it ends, and hands it to the history writer.
 class LiveStore final : public Store {
  public:
   LiveStore(const StoreOptions& options, WallTime clock) : cache_(!options.state_dir.empty()) {
@@ -116,7 +116,8 @@ class LiveStore final : public Store {
     if (const auto bound = writer_->limits().cut_short_by(range)) return bound;
     const std::optional<TimeRange> whole = extent();
     if (!whole || !writer_->limits().has_evicted()) return std::nullopt;
-    // Age alone takes no tier's windows before their time.
+    // Expiry removes no window younger than its tier's life, so if one is missing, max_size removed
+    // it.
     for (const Tier& tier : kTiers) {
       const TimeRange young{std::max(range.from, whole->to - tier.life), range.to};
       if (tier.life != 0ns && young.from < young.to &&
@@ -191,8 +192,8 @@ class LiveStore final : public Store {
     return true;
   }
 
-  // The clock came back while no daemon ran, so nobody measured by how much. But a hole that no
-  // stop or suspend accounts for took no time at all.
+  // If the clock came back while no daemon ran, the size of its step is unknown. But a hole that no
+  // event accounts for, such as a stop or a suspend, took no real time, so all of it is closed.
   void redate_earlier_run() {
     while (std::optional<Redating> redating = cache_.due_redating()) {
       const Nanos length = redating->hole.to - redating->hole.from;
@@ -235,7 +236,7 @@ class LiveStore final : public Store {
     }
   }
 
-  // Reading can find damage, which the ledger records.
+  // Reading can find damage, which the block cache records.
   mutable BlockCache cache_;
   Database database_;
   std::optional<HistoryWriter> writer_;

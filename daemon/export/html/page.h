@@ -4,7 +4,7 @@
 
 namespace kheat {
 
-// The files in page/, joined into one at build time: what comes before the report's data, and what
+// The files in web/, joined into one at build time: what comes before the report's data, and what
 // comes after it.
 extern const std::string_view kPageBeforeData;
 extern const std::string_view kPageAfterData;

@@ -20,7 +20,7 @@ struct ReportHeading {
   std::vector<v1::Coverage> coverages;  // one, or before and after
 };
 
-// Appends the JSON that page/data.js describes. It holds no "<", so nothing in it can end the
+// Appends the JSON that web/data.js describes. It holds no "<", so nothing in it can end the
 // element that it is put in.
 void append_page_data(const ReportHeading& heading, const ReportSamples& samples,
                       const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts,

@@ -48,7 +48,7 @@ ReportParts::Mark event_mark(const Event& event) {
   return {event.time, event.time + event.duration, std::string(name_of(event.kind)), text};
 }
 
-// Of a great many, those about code that was sampled matter most, and then the newest.
+// If there are too many events, those about code that was sampled matter most, and then the newest.
 std::vector<ReportParts::Mark> event_marks(const QueryInput& input, const NameTable& names) {
   std::vector<Event> events = input.archive.events(input.range);
   std::reverse(events.begin(), events.end());
@@ -100,7 +100,7 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput&
   if (heading.measure == kCpuTime && options.list) {
     listings = annotate_hottest(input, filter, options.list, kListedFunctions, kListedInstructions);
   }
-  // The page has no row for such a copy to belong to.
+  // Across two kernels the page merges a function's clones, so it has no row for a clone's listing.
   std::erase_if(listings, [&](const v1::AnnotateAnswer& listing) {
     return two_kernels && without_clone_suffixes(listing.name()) != listing.name();
   });

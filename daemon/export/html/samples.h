@@ -10,9 +10,9 @@
 
 namespace kheat {
 
-// The samples of an HTML report, fine enough for the page to filter them by time, thread and CPU.
-// A page can only hold so many cells: past that, detail goes, and every stack's sum stays exact.
-// One thread.
+// The samples of an HTML report, fine enough for the page to filter them by time, thread and CPU. A
+// page can only hold so many cells: past that, detail is dropped, but every stack's sum stays
+// exact. One thread.
 class ReportSamples : public RowSink {
  public:
   static constexpr std::uint32_t kNoOffset = UINT32_MAX;

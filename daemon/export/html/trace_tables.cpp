@@ -95,7 +95,7 @@ void add_vm_tables(ReportParts& parts) {
 }  // namespace
 
 void add_trace_tables(ReportParts& parts) {
-  // Most reports have no trace, and this pass costs them no samples.
+  // Most reports have no trace, and this pass finds that out without decoding any samples.
   std::set<Measure> traced;
   parts.input.archive.scan(parts.input.range, {.samples = false}, [&](const WindowPtr& window) {
     for (const MeasureTable& table : window->tables) traced.insert(table.measure);

@@ -11,8 +11,8 @@ namespace v1 {
 class Coverage;
 }
 
-// Names a bound in an answer. `samples` are those that it hurt, of the ones that the coverage
-// already counts; 0 for a bound that counts none.
+// Names a bound in an answer. `samples` is how many of the coverage's samples it affected; 0 for a
+// bound that counts none.
 void add_bound(v1::Coverage& coverage, Bound bound, std::uint64_t samples = 0);
 
 // The same for a bound that no window stores, whose notice has figures of its own. `setting` is

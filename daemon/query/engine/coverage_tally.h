@@ -10,7 +10,7 @@
 
 namespace kheat {
 
-// Adds up what windows say about themselves, for an answer's coverage. O(rows) a window.
+// Adds up the windows' gaps, losses and settings, for an answer's coverage. O(rows) a window.
 class CoverageTally {
  public:
   // Without a range, it is about the time from the first window to the last.

@@ -198,7 +198,7 @@ void RowFilter::require(const QueryInput& input, Needs& needs) const {
     needs.threads = true;
   }
   if (!functions_.empty()) needs.functions = true;
-  // Where threads are gone, their process's name still answers.
+  // This is not required: where history has dropped threads, --comm matches the process's name.
   if (!comms_.empty()) needs.threads = true;
   if (!comms_.empty() || !cgroups_.empty() || interrupted_) needs.processes = true;
 }

@@ -22,7 +22,7 @@ bool module_matches(std::string_view pattern, ImageKind kind, const std::string&
 
 // The first option of the filter that the measure has no dimension for. Empty if there is none.
 std::string_view option_beyond(const v1::Filter& filter, const Measure& measure);
-// Throws UsageError if there is one.
+// Throws UsageError if option_beyond() finds an option.
 void refuse_options_beyond(const v1::Filter& filter, const Measure& measure);
 // Throws UsageError if the filter chooses a measure: for a request whose subject is fixed.
 void refuse_measure(const v1::Filter& filter);
@@ -31,9 +31,9 @@ void refuse_measure(const v1::Filter& filter);
 // catalog entry. One thread.
 class RowFilter {
  public:
-  // What the caller tests. Only matches() applies `functions` and `interrupted`, and only a scan of
-  // rows applies `measure`, so a caller that tests a table's keys part by part cannot be given
-  // them.
+  // Whether the caller tests whole rows with matches(), or a table's keys field by field. The
+  // second way cannot apply a filter's `functions`, `interrupted` or `measure`, so those are
+  // refused.
   enum class Tests : std::uint8_t { keys, rows };
 
   // Throws UsageError for an unknown context, for more than 1,000 patterns, and for what the caller

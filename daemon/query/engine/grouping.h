@@ -35,7 +35,7 @@ class Grouping {
 
   virtual ~Grouping() = default;
 
-  // What it looks at. Throws Error if history has dropped that.
+  // The dimensions that it reads. Throws Error if history has dropped one.
   virtual Needs needs(const QueryInput& input) = 0;
 
   virtual void enter(const Catalog& catalog) = 0;
@@ -52,7 +52,7 @@ class Grouping {
                           std::vector<WeightSum>& /*totals*/) {}
 
   virtual Label label(Group group) const = 0;
-  // Fills in what else says who the group is, such as a pid.
+  // Fills in the group's other identifying fields, such as a pid.
   virtual void add_details(Group /*group*/, v1::TopRow& /*row*/) const {}
 };
 

@@ -12,7 +12,7 @@
 namespace kheat {
 namespace {
 
-// "ns::f(int) const" without its parameters.
+// Whether `name` is `symbol` without its parameters, as "ns::f" is for "ns::f(int) const".
 bool is_overload_of(std::string_view symbol, std::string_view name) {
   return symbol.size() > name.size() && symbol.starts_with(name) && symbol[name.size()] == '(';
 }
@@ -91,7 +91,7 @@ std::vector<SymbolId> NameTable::matching(std::string_view name) const {
     }
     return found;
   };
-  // Both a module's name and a function's may hold colons, so each is tried as the divide.
+  // Both a module's name and a function's may hold colons, so each is tried as the separator.
   std::vector<SymbolId> found = named(name, std::nullopt);
   constexpr int kMostColons = 8;
   std::size_t colon = name.find(':');

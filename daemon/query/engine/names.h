@@ -79,7 +79,8 @@ class NameTable {
   std::vector<SymbolId> by_function_;
 };
 
-// The function in the input of which a compiler made this copy or part: "f" for "f.isra.0.cold".
+// The function in the source code from which a compiler made this copy or part: "f" for
+// "f.isra.0.cold".
 std::string_view without_clone_suffixes(std::string_view name);
 
 // The name of a row's thread, or of its process where history has dropped the thread.

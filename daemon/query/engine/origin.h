@@ -12,8 +12,8 @@ namespace v1 {
 class Coverage;
 }
 
-// Where an archive's samples were taken: "host", "kernel", "machine" and kheat's "version". Unless
-// it is a recording, that is here.
+// Where an archive's samples were taken: "host", "kernel", "machine" and kheat's "version". For
+// anything but a recording, that is this machine.
 std::map<std::string, std::string> origin_of(const Archive& archive);
 
 // Says how many recordings the range draws on, and their host and kernels. Does nothing for the

@@ -5,7 +5,8 @@
 namespace kheat {
 namespace {
 
-// With less room than this many times what is shown, the floor would reach the rows.
+// The room is at least this many nodes for each row shown. With less, floor() would rise to the
+// weight of those rows.
 constexpr std::size_t kRoomPerRow = 16;
 
 std::uint32_t or_any(std::uint32_t most) { return most != 0 ? most : UINT32_MAX; }

@@ -10,12 +10,19 @@
 
 namespace kheat {
 
-// A tree as it is shown, whose paths may run down the stacks or up them, in bounded memory.
+// The tree that `kheat tree` shows, whose paths may run down the stacks or up them. A long range
+// can have millions of paths, of which only the heaviest are shown, so it finds those in bounded
+// memory.
 //
 // It holds every path until it outgrows its room. From then on it drops the levels that cannot be
 // shown, and if that is not enough, the lighter half of its nodes. A path that was dropped may come
-// again, so a new node starts at floor(): weights are then upper bounds, and no path that is
-// missing weighs more than floor(). recount() makes the weights exact again. One thread.
+// again, so a new node starts at floor(), the weight at or below which nodes were dropped. Weights
+// are then upper bounds, and no missing path weighs more than floor(). After recount(), a second
+// scan makes the weights exact again.
+//
+// One tree query owns it, on one thread. Adding a node costs one hash lookup, and each pruning one
+// pass over the nodes. A request without a limit is pruned only by depth, so its memory has no
+// bound.
 class PathTree {
  public:
   struct Node {
@@ -24,7 +31,7 @@ class PathTree {
     std::uint32_t level = 0;  // 1 for a root
   };
 
-  // What will be shown of it: 0 for any number of nodes, or of levels.
+  // `limit` nodes and `depth` levels will be shown; 0 means any number.
   PathTree(std::uint32_t limit, std::uint32_t depth, std::size_t least_room);
 
   // Adds to a child of `parent`, and returns that. kNone if the tree does not keep it.
@@ -33,7 +40,7 @@ class PathTree {
   // Call it between paths: it changes the ids.
   void stay_within_room();
 
-  // Keeps the nodes and takes no new ones, for all paths to be added once more.
+  // Zeroes the weights and stops adding nodes. The caller then adds every path once more.
   void recount();
 
   const std::vector<CallTree::Node>& links() const { return tree_.nodes(); }

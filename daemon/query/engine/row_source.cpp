@@ -13,8 +13,8 @@
 namespace kheat {
 namespace {
 
-// Gives each row a stack in a new catalog. One that has none gets a single frame, named for what
-// it counts: an interrupt's handler, in its module.
+// Gives each row a stack in a new catalog. A row without one gets a single frame, named for what it
+// counts: an interrupt's handler, in its module.
 std::shared_ptr<const Catalog> give_stacks(std::span<Row> rows, std::span<const LabelId> names,
                                            const Catalog& catalog) {
   CatalogBuilder builder;

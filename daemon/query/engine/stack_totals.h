@@ -16,8 +16,8 @@ class StackTotals {
   void enter(const Catalog& catalog) { nodes_.assign(catalog.stacks.size(), Node{}); }
   void add(const Row& row) { nodes_[row.stack].weight += {row.weight.samples, row.weight.value}; }
 
-  // Each of these uses up what was added. Functions that share a key, as the copies of one
-  // function in two builds do, count as one.
+  // Call only one of these two after each enter(): both overwrite the weights that were added.
+  // Functions that share a key, as the copies of one function in two builds do, count as one.
   // `keys` has an entry for each function, and `totals` one for each key.
   void add_by_function(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                        std::vector<WeightSum>& totals);

@@ -24,7 +24,7 @@ struct TraceCoverage {
   }
 };
 
-// Visits each window that has a table of this trace, once `filter` has entered its catalog.
+// Visits each window that has a table of this measure, once `filter` has entered its catalog.
 TraceCoverage scan_trace(const QueryInput& input, const Measure& measure, RowFilter& filter,
                          Needs needs,
                          const std::function<void(const Window&, const MeasureTable&)>& visit);

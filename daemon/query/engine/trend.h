@@ -9,8 +9,8 @@
 
 namespace kheat {
 
-// CPU time per group in equal steps, for sparklines. It spans the input's range, or the last
-// minute before the range's end if that is longer and there is data that old. One thread.
+// A measure's rate for each group, in equal steps, for sparklines. It spans the input's range, or
+// the last minute before the range's end if that is longer and there is data that old. One thread.
 class Trend {
  public:
   // With no steps it does nothing. It takes fewer than asked where windows are longer than a step.

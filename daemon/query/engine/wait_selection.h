@@ -8,7 +8,7 @@
 
 namespace kheat {
 
-// What a first pass over a range tells about its waits. One thread.
+// Scans a range once, to tell which of its waits are idle. One thread.
 class WaitSelection {
  public:
   // `rows` is made from `filter`. Throws UsageError for a filter that does not apply to waits.
@@ -18,8 +18,9 @@ class WaitSelection {
   bool is_last(const Window& window) const { return window.end == last_end_; }
 
   // Whether the wait is deliberate, or its thread parked: in one interruptible wait from the
-  // range's start to its end. A machine has hundreds of those, which would bury every real stall.
-  // Someone who names the threads, though, is asking about them.
+  // range's start to its end. A machine has hundreds of those, which would bury every real stall. A
+  // parked thread is not idle, though, if the filter or the recording's scope selects particular
+  // threads or modules.
   bool is_idle(const TableKey& key, const Catalog& catalog) const;
 
  private:

@@ -55,7 +55,7 @@ ModuleKey choose_module(const std::string& pattern, const std::set<ModuleKey>& k
                           fmt::join(choices, ", "), found.size() > choices.size() ? ", ..." : ""));
 }
 
-// Of several programs with one name.
+// Several loaded programs can share a name, so each detail lists their distinct values.
 void add_details_of_loaded(const std::vector<LoadedImage>& images, v1::ModuleAnswer& answer) {
   std::map<std::string, std::vector<std::string>> details;
   for (const LoadedImage& image : images) {
@@ -75,7 +75,7 @@ void add_details_of_loaded(const std::vector<LoadedImage>& images, v1::ModuleAns
   }
 }
 
-// Of the last load that began before the range's end, and its unload.
+// Takes the details of the last load that began before the range's end, and its unload.
 void add_details_of_events(const std::vector<Event>& events, WallTime end,
                            v1::ModuleAnswer& answer) {
   auto& details = *answer.mutable_details();
@@ -133,7 +133,8 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const QueryInput&
                      "give one as kheat modules shows it");
   }
   const v1::ModulesAnswer costs = costs_of_all(request, input);
-  // What goes is in each of these three in turn, so this order cannot miss it.
+  // A module that is being unloaded moves from the loaded images to the latest unloads, and then to
+  // the archive's events. Reading them in that order cannot miss it.
   std::vector<LoadedImage> loaded;
   if (input.loaded_images) loaded = input.loaded_images();
   std::vector<Event> unloads;

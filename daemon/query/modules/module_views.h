@@ -15,7 +15,7 @@ namespace kheat {
 struct RunningKernel {
   // Adds to the details of what is loaded.
   std::function<void(std::span<LoadedImage>)> describe;
-  // Of what is no longer loaded, though the archive may not say so yet.
+  // The newest unload events, which may not have reached the archive yet.
   std::function<std::vector<Event>()> latest_unloads;
 };
 

@@ -27,7 +27,7 @@ struct ModuleCost {
   std::int64_t hottest_value = -1;
 };
 
-// Feeds the trend, which is all that the time before the range does.
+// Feeds the trend. Rows from before the range go only to this sink.
 class ModuleTrend : public RowSink {
  public:
   ModuleTrend(NameTable& names, Trend& trend) : names_(names), trend_(trend) {}

@@ -14,7 +14,8 @@
 namespace kheat {
 namespace {
 
-// Finds the modules that are on any stack, and the time in which another could have hidden.
+// Finds the modules that are on any stack, and how long any other module could have run without
+// being seen.
 class SeenModules : public RowSink {
  public:
   void enter(const Catalog& catalog) override {

@@ -40,7 +40,8 @@ struct WaitSums {
   std::map<NodeId, std::pair<std::uint64_t, Nanos>> stacks;
 };
 
-// The kernel's side of a futex is the same for a lock, a condition and a join.
+// The kernel's side of a futex is the same for a lock, a condition and a join, so only user code
+// tells what the thread waits for.
 FunctionId innermost_user_function(const Catalog& catalog, StackId stack) {
   while (stack != kNone && catalog.images[catalog.image_of(stack)].kernel) {
     stack = catalog.stacks[stack].caller;

@@ -20,7 +20,8 @@
 namespace kheat {
 namespace {
 
-// Hundreds of rows are tested at once, so the usual two would flag several in every diff.
+// Hundreds of rows are tested at once, so the usual two standard deviations would flag several in
+// every diff.
 constexpr double kNoiseDeviations = 3;
 
 // What each group cost on one side. Both sides share a grouping, and so its numbers.
@@ -122,8 +123,9 @@ std::vector<Grouping::Group> sampled_groups(const std::vector<Weight>& costs) {
   return groups;
 }
 
-// In order of name. Two builds split and clone a function differently, so there its copies are one
-// row, under the name in the source unless they all have the same.
+// In order of name. Two builds split and clone a function differently, so where the builds differ,
+// a function's copies are one row. The row has their name if they share one, or else the name
+// without clone suffixes.
 std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
                                    const SideCosts& before, const SideCosts& after) {
   std::map<Grouping::Label, CostChange> joined;

@@ -5,8 +5,8 @@
 
 namespace kheat {
 
-// Compares two sources, which may be of different archives, lengths and rates. It scans each
-// once. Throws Error if either has no data. Any thread.
+// Compares two inputs, which may be of different archives, lengths and rates. It scans each once.
+// Throws Error if either has no data. Any thread.
 v1::DiffAnswer diff_view(const v1::DiffRequest& request, const QueryInput& before,
                          const QueryInput& after);
 

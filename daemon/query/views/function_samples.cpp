@@ -62,7 +62,7 @@ class FrameTally : public RowSink {
     body.first_seen =
         body.all.empty() ? sampled.first_seen : std::min(body.first_seen, sampled.first_seen);
     body.all += sampled.weight;
-    // The highest are the likeliest to be alive.
+    // The highest pids are the likeliest to be alive.
     if (const std::uint32_t pid = catalog_->threads[sampled.thread].pid) body.pids.insert(pid);
     if (body.pids.size() > kMostPidsOfBody) body.pids.erase(body.pids.begin());
   }
@@ -72,7 +72,8 @@ class FrameTally : public RowSink {
   std::vector<FrameSamples> frames_;  // by frame
 };
 
-// Samples from a load too short to copy its code can go with another load of the same build.
+// A module can be unloaded before its code is copied. Its samples then join those of another load
+// of the same build, whose code was kept.
 void lend_code(FunctionSamples& function) {
   for (auto at = function.bodies.begin(); at != function.bodies.end();) {
     const auto next = std::next(at);

@@ -27,7 +27,7 @@ class TreeGatherer : public RowSink {
       shown_ = PathTree(request_.limit(), request_.depth(), room_);
       coverage = scan(input);
     }
-    // A follower outlasts a stretch in which its function happens not to run.
+    // With --follow, a stretch in which the function does not run is not an error.
     if (!start_.empty() && !request_.range().follow()) names_.find(start_);
     if (shown_.floor() == 0) return coverage;
     shown_.recount();
@@ -166,7 +166,7 @@ std::vector<NodeId> depth_first(const std::vector<CallTree::Node>& nodes,
 }  // namespace
 
 v1::TreeAnswer tree_view(const v1::TreeRequest& request, const QueryInput& input) {
-  // With a batch of as many, this takes about 20 MB.
+  // A tree and a batch of this many nodes each take, together, about 20 MB.
   constexpr std::size_t kUsualRoom = 100'000;
   return tree_within(request, input, kUsualRoom);
 }

@@ -48,8 +48,8 @@ class BlockTooLarge : public Error {
   BlockTooLarge() : Error("cannot store a block", "it exceeds the limits of the format") {}
 };
 
-// A sound block in a version that this release cannot read. It is no damage, and is never deleted
-// as such.
+// An intact block in a version that this release cannot read. It is not damage, so it is not
+// deleted as damaged blocks are.
 class NewerBlock : public Error {
  public:
   explicit NewerBlock(unsigned version);

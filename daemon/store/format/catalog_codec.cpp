@@ -12,7 +12,8 @@
 namespace kheat {
 namespace {
 
-// How a stack node differs from its call site's last callee. The last has the frame's rank added.
+// How a stack node's frame differs from the last callee of the same call site. kAnotherFunction is
+// stored with the frame's rank added to it.
 enum NodeChange : std::uint32_t { kSameFrame, kAnotherFrame, kAnotherFunction };
 
 using IdTable = std::vector<std::uint32_t>;
@@ -91,8 +92,9 @@ struct Callee {
   std::uint32_t rank = 0;  // of the frame, among those of its function
 };
 
-// A column for what few entries of a table have. Each is the step from the last one's id, and then
-// its fields, so the column is empty where none has any.
+// A column for fields that few entries of a table have. Each such entry is stored as the difference
+// from the previous one's id, and then its fields, so the column is empty if there is no such
+// entry.
 class SparseWriter {
  public:
   explicit SparseWriter(ColumnWriter& out) : out_(out) {}

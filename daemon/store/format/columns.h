@@ -41,7 +41,7 @@ class ColumnWriter {
     size_ = static_cast<std::size_t>(at - first);
   }
   void near(std::uint64_t value, std::uint64_t expected) { number(zigzag(value, expected)); }
-  // As they are, and after their length.
+  // append() writes only the bytes; bytes() writes their length first.
   void append(std::string_view bytes);
   void bytes(std::string_view bytes);
   // Cut at kLongestText.

@@ -29,7 +29,7 @@ TimeRange span_of(const Event& event);
 
 // `events` must not be empty.
 std::string encode_events(std::uint64_t serial, std::span<const Event> events);
-// With those of kinds that only a later release knows, which are not for showing.
+// The result includes events of kinds that only a later release knows. Callers must not show those.
 std::vector<Event> decode_events(const OpenBlock& block);
 
 // `mentioned` is the end of the last window known to refer to it.

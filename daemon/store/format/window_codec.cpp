@@ -22,9 +22,9 @@ constexpr std::size_t kCpuNumbers = 0x10000;
 
 enum HostChange : std::uint8_t { kNoHost, kSameHost, kAnotherHost };
 
-// What the rows so far say about the next one. A thread tends to stay on its CPU, a stack keeps its
-// payer, and on one CPU time is in proportion to cycles, or else to samples. So mostly zeros are
-// left to store.
+// Predicts a row from the rows before it, so that only the difference is stored. A thread tends to
+// stay on its CPU, a stack keeps its payer, and on one CPU time is in proportion to cycles, or else
+// to samples. Most differences are therefore zero.
 class RowPredictor {
  public:
   RowPredictor(std::size_t stacks, std::size_t threads)
@@ -32,7 +32,8 @@ class RowPredictor {
 
   std::uint16_t& cpu(ThreadId thread) { return cpu_of_thread_[thread]; }
 
-  // A row's context and charged image, as one number from 1. A new stack is like its neighbour.
+  // A row's context and charged image, as one number from 1. A new stack is predicted to have the
+  // previous row's payer.
   std::uint32_t& payer(StackId stack) {
     std::uint32_t& payer = payer_of_stack_[stack];
     if (payer == 0) payer = std::max(payer_of_stack_[last_stack_], 1U);
@@ -111,7 +112,7 @@ class WindowEncoder {
     out.number(entries);
   }
 
-  // A negative length can only come of a clock's jitter, and is stored as none.
+  // A negative length can only come from a clock's jitter, and is stored as 0.
   std::uint64_t time(Nanos length) {
     const auto stored = static_cast<std::uint64_t>(std::max(length, 0ns).count());
     if (stored > room_.time) throw BlockTooLarge();
@@ -339,7 +340,7 @@ class WindowDecoder {
     });
   }
 
-  // Without a name if it is to be passed over.
+  // Returns a measure without a name for a table that is to be skipped.
   Measure measure() {
     ColumnReader& in = in_[kWindowFields];
     if (is_version_1_) {

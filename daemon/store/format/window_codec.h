@@ -14,14 +14,14 @@ struct EncodedWindows {
   std::vector<BlobId> blobs;  // those that it mentions
 };
 
-// Makes a block of one or more windows, in order, whose ids refer to `catalog`. Nothing of their
-// rows, tallies and traces is lost but the order of rows. Throws BlockTooLarge.
+// Makes a block of one or more windows, in order, whose ids refer to `catalog`. Their rows, tallies
+// and tables are stored exactly, except for the order of rows.
 EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
                               std::span<const Window> windows);
 
 struct WantedWindows {
-  TimeRange range{WallTime{}, WallTime::max()};  // those that belong to it
-  bool with_rows = true;                         // false: only their tallies and traces
+  TimeRange range{WallTime{}, WallTime::max()};  // see belongs_to()
+  bool with_rows = true;                         // false: only their tallies and tables
 };
 
 // The windows share one catalog. Throws DamagedBlock.

@@ -27,7 +27,7 @@ std::size_t held_size(const PackedBlock& block) { return block.data.size() + blo
 BlockKey key_of(const IndexEntry& entry) { return {entry.kind, ns_of(entry.span.from)}; }
 
 constexpr const char* kDamagedReason = "a block of history is damaged";
-// Stamps need most of a day to lose this much lead.
+// Stamps that run this far ahead of the clock take most of a day to fall back in line with it.
 constexpr Nanos kLeadWorthReporting = kHour;
 
 std::string why_history_ends(const Leftovers& leftovers) {
@@ -234,7 +234,8 @@ void BlockCache::adopt(const DatabaseContents& contents, const Leftovers& leftov
   }
 }
 
-// The crash may have come after the database got them, and before the journal was emptied.
+// A crash can come after the database got a block and before the write-ahead log was emptied, so
+// windows that the database already has are skipped.
 void BlockCache::hold_leftovers(const Leftovers& leftovers) {
   const WallTime stored_until = index_.extent().value_or(TimeRange{}).to;
   for (const PackedBlockPtr& block : leftovers.blocks) {
@@ -244,7 +245,7 @@ void BlockCache::hold_leftovers(const Leftovers& leftovers) {
       if (header.span.from < stored_until) continue;
       packed_until_ = std::max(packed_until_, header.span.to);
     }
-    // Merging would drop whatever a later release has put in it.
+    // It is not merged, since that would drop any column that a later release has put in it.
     hold(block).state = BlockState::ready;
   }
   for (const TimeRange hole : leftovers.holes) {
@@ -345,7 +346,7 @@ void BlockCache::redate(const Redating& redating) {
                           {"reason", "the clock was ahead from here on, and has come back"}}});
 }
 
-// What the database has is let go, since it is there under its new times.
+// Written blocks are released, since the database already has them under their new times.
 void BlockCache::redate_held(const Redating& redating) {
   std::vector<std::pair<PackedBlockPtr, Nanos>> moved;  // and when each was last used
   for (auto held = held_.begin(); held != held_.end();) {
@@ -432,8 +433,7 @@ WallTime BlockCache::stamp_for(WallTime clock) const {
   const std::lock_guard lock(mutex_);
   const Nanos lead = timeline_.lead();
   if (lead > 0ns && !recent_.all().empty()) {
-    // Where the clock leapt ahead and came back, what was stamped before the leap is right as it
-    // is.
+    // If the clock leapt ahead and came back, times before the leap need no correction.
     const auto leap = index_.leap_around(recent_.all().back()->end - lead);
     if (leap && clock <= leap->from) return clock;
   }

@@ -40,8 +40,9 @@ namespace kheat {
 //        v
 //     released: only its index entry stays
 //
-// Blocks of events and blobs start as `ready`, and go to the write-ahead log too. A block that the
-// database does not take is released after ten minutes, or sooner once the blocks exceed 64 MiB.
+// Blocks of events and blobs start as `ready`, and go to the write-ahead log too. A blob is
+// released as soon as it is written. A block that the database does not take is released after ten
+// minutes, or sooner once the blocks exceed 64 MiB.
 //
 // The live store owns it. The collector appends, the store's thread packs and writes, and any
 // thread may query. It does no I/O and no packing, so only redate() holds the lock for long.
@@ -53,21 +54,22 @@ class BlockCache {
   // From the collector to blocks.
 
   WindowPtr append(Window window);
-  // How much is waiting to be packed.
+  // The total length of the windows that wait to be packed.
   Nanos backlog() const;
   // Whether next_to_pack(false) has anything.
   bool block_is_due() const;
   // The windows of the next block, once it is complete or with `all`.
   std::vector<WindowPtr> next_to_pack(bool all) const;
-  // Those windows are now these blocks: their rows, events and blobs.
+  // Marks the windows as packed, and holds the blocks that were made of their rows, events and
+  // blobs.
   void packed(const std::vector<WindowPtr>& windows, const std::vector<PackedBlockPtr>& blocks);
   std::uint64_t next_event_serial();
 
-  // From blocks to the disk: first to the journal, then merged, and then to the database.
+  // From blocks to the disk: first to the write-ahead log, then merged, and then to the database.
 
-  // Each is handed out once.
+  // The unwritten blocks that no earlier call has returned.
   std::vector<PackedBlockPtr> take_for_wal();
-  // The short blocks of windows, in order.
+  // The unmerged blocks, in order. merged() replaces them.
   std::vector<PackedBlockPtr> unmerged() const;
   void merged(const std::vector<PackedBlockPtr>& before, const std::vector<PackedBlockPtr>& after);
 
@@ -77,9 +79,10 @@ class BlockCache {
   };
   // About that many bytes of blocks, oldest first, without those that are still to be merged.
   Unwritten unwritten(std::size_t bytes) const;
-  // The database has these now, whether or not they came from unwritten().
+  // Notes that the database has these blocks, whether or not they came from unwritten().
   void written(const Unwritten& batch);
-  // The database has exactly these, an earlier run left those, and the clock reads `clock`.
+  // Starts over with a database that was just opened, which holds exactly `contents`. `leftovers`
+  // are from an earlier run's write-ahead log, and `clock` is what the wall clock reads.
   void adopt(const DatabaseContents& contents, const Leftovers& leftovers, WallTime clock);
   // Drops a block that cannot be read, and notes the gap. It is then among take_damaged().
   void damaged(const IndexEntry& entry, const std::string& cause);
@@ -94,7 +97,7 @@ class BlockCache {
   void note(const Event& event);
   // The end of the newest block: the present, as far as rolling up goes.
   WallTime packed_until() const;
-  // The length of all that this run has packed.
+  // The total length of the windows that this run has packed.
   Nanos packed_for() const;
   // The windows that the database lacks, from the first to the last.
   std::optional<TimeRange> unwritten_span() const;
@@ -104,8 +107,8 @@ class BlockCache {
   ClockLead clock_lead() const;
   // Only packed windows are looked at.
   std::optional<Redating> due_redating() const;
-  // The database is redated already, and no block is being packed. This call alone takes long: it
-  // encodes again the blocks that are only in memory.
+  // Call it once the database is redated, while no block is being packed. It is the only slow call:
+  // it encodes again the blocks that are only in memory.
   void redate(const Redating& redating);
 
   template <typename Use>
@@ -127,7 +130,7 @@ class BlockCache {
   struct EventSnapshot {
     std::vector<Event> events;
     std::vector<PackedBlockPtr> blocks;  // newest first
-    // The database has more, under lower serial numbers than this.
+    // Set if the database has more blocks of events: those with a serial number below this.
     std::optional<std::uint64_t> on_disk_before;
   };
   EventSnapshot events(TimeRange range) const;
@@ -171,7 +174,8 @@ class BlockCache {
   Timeline timeline_;
   RecentWindows recent_;
   WallTime packed_until_{};
-  // The length of all that this run has packed. Unlike a stamp, it does not jump after a suspend.
+  // The total length of the windows that this run has packed. Unlike a stamp, it does not jump
+  // after a suspend.
   Nanos packed_for_{};
 
   BlockIndex index_;
@@ -181,8 +185,10 @@ class BlockCache {
   DamageReports damage_;
 
   std::uint64_t event_serial_ = 0;
-  WallTime disk_events_until_{};  // of the blocks of events that are not held
+  WallTime disk_events_until_{};  // the end of the events that only the database has
 
+  // The blobs that blocks have mentioned since `mentions_since_`, and the mentions that the
+  // database has yet to record. See kMentionLasts.
   boost::unordered_flat_set<BlobId> mentions_noted_, mentions_unwritten_;
   WallTime mentions_since_{};
 

@@ -6,7 +6,8 @@
 namespace kheat {
 namespace {
 
-// Rows that a query reads in a moment. Up to these, it gets every detail that is kept.
+// A scan of up to this many rows is quick, and gets every detail that is kept. Beyond that, it
+// reads roll-ups, and then summaries, if they have what it needs.
 constexpr std::uint64_t kRowsBeforeRollups = 1'000'000;
 constexpr std::uint64_t kRowsBeforeSummaries = 100'000;
 // Fetching a block and its names costs about as much as this many rows.
@@ -130,7 +131,8 @@ bool BlockIndex::oldest_has_parent(BlockKind kind) const {
   return !entries.empty() && parent_of(entries.front()) != nullptr;
 }
 
-// Takes a block if its children are gone, or if it lies wholly in the range and its tier will do.
+// Chooses blocks that cover the range, coarsest first. It takes a block that has no children, or
+// that lies wholly in the range and is of tier `coarsest` or finer.
 std::vector<IndexEntry> BlockIndex::cover(TimeRange range, std::size_t coarsest) const {
   std::vector<IndexEntry> chosen;
   for (std::size_t tier = tiers_.size(); tier-- > 0;) {

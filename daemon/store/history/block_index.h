@@ -28,16 +28,26 @@ struct ScanPlan {
   bool summaries = false;  // read each block's summary, where it has one
 };
 
-// Every block of windows in history: about 2,500 for a week. A block's parent is the one of the
-// next tier in which it starts. Pure bookkeeping, with no locking of its own.
+// Lists every block of windows in history, in memory or on disk, and decides which to read, roll up
+// or delete.
+//
+// The tiers overlap (see tiers.h), so a stretch of time can be in up to three blocks, and a scan
+// must read exactly one of them. The index keeps each tier sorted by start. A block's parent is the
+// block of the next coarser tier in whose span it starts, and its children are the blocks whose
+// parent it is. A scan reads a parent in place of its children if they are gone, or to read fewer
+// rows.
+//
+// The block cache owns it, and every thread reaches it under the cache's lock. It does no I/O. A
+// week is about 2,500 entries of 32 bytes. Finding one is a binary search; planning a scan or an
+// expiry takes about one search for each block in question.
 class BlockIndex {
  public:
   // Replaces an entry with the same tier and start.
   void add(const IndexEntry& entry);
   // False if it was not there.
   bool remove(const IndexEntry& entry);
-  // Removes the blocks of a tier that start before that time. Returns the span of those among them
-  // for which no other tier answers.
+  // Removes the blocks of a tier that start before that time. Returns the span of the removed
+  // blocks that had neither a parent nor children: the time that history has lost.
   std::optional<TimeRange> remove_before(BlockKind kind, WallTime time);
   void redate(const Redating& redating);
 
@@ -46,7 +56,8 @@ class BlockIndex {
   bool contains(const IndexEntry& entry) const;
   bool has_block_spanning(TimeRange span) const;
   bool has_children(const IndexEntry& entry) const;
-  // It is gone, and its parent has no other child, so that now answers for its time.
+  // For a block that has been removed: whether it has a parent with no children left. Scans then
+  // read the parent, so the block's time is not a gap.
   bool parent_stands_in_for(const IndexEntry& entry) const;
   bool oldest_has_parent(BlockKind kind) const;
 
@@ -54,12 +65,13 @@ class BlockIndex {
   ScanPlan plan(TimeRange range, const Needs& needs) const;
   Resolution resolution(TimeRange range) const;
 
-  // The oldest blocks that start at `from` or later and lack a parent in tier `into`, if the
-  // stretch that it would cover is over at `now`.
+  // The children of the next roll-up into that tier: the oldest blocks that start at `from` or
+  // later and have no parent. Empty until `now` reaches the end of the window that the roll-up
+  // would cover.
   std::vector<IndexEntry> awaiting_rollup(const Tier& into, WallTime from, WallTime now) const;
 
-  // The stretch of more than a day without a block in which that time lies, if it lies between
-  // blocks: the machine was off, or its clock leapt.
+  // The hole between blocks in which that time lies, if the hole is longer than a day: the machine
+  // was off, or its clock leapt.
   std::optional<TimeRange> leap_around(WallTime time) const;
   // The stretches between blocks that are at least that long and end after `from`, oldest first.
   std::vector<TimeRange> holes(WallTime from, Nanos shortest) const;

@@ -31,7 +31,7 @@ constexpr const char* kConnectionSettings =
 std::int64_t as_column(BlockKind kind) { return static_cast<std::int64_t>(kind); }
 std::int64_t as_column(std::uint64_t number) { return static_cast<std::int64_t>(number); }
 
-// SQLite can neither lock nor start a log on a read-only disk. The state directory's lock is what
+// SQLite can neither lock nor start its WAL on a read-only disk. The state directory's lock is what
 // keeps others out.
 sqlite::Connection connect_read_only(const std::string& path) {
   return {path, path_exists(path + "-wal") ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1"};
@@ -51,7 +51,7 @@ bool check_identity(sqlite::Connection& connection, const std::string& path) {
   return true;
 }
 
-// An empty database is not worth waiting for the disk. The switch to a log syncs it.
+// An empty database is not worth waiting for the disk. The switch to WAL mode syncs it.
 void create_schema(sqlite::Connection& connection) {
   connection.execute(fmt::format(
       "PRAGMA page_size = {}; PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL",
@@ -97,8 +97,9 @@ void insert_block(sqlite::Connection& connection, const PackedBlock& block, Wall
                          {as_column(header.kind), as_column(header.key)}) != 0) {
     return;
   }
-  // In the block's own transaction, so that an older release never meets it: that would take it for
-  // damage, and delete it. Until then, a history of version 1 can go back to that release.
+  // The version rises in the same transaction as the first new block, so an older release refuses
+  // the database before it can take that block for damage and delete it. Until then, that release
+  // can still use a history of version 1.
   if (connection.integer("PRAGMA user_version") < kFormatVersion) {
     connection.execute(fmt::format("PRAGMA user_version = {}", kFormatVersion));
   }
@@ -121,7 +122,7 @@ void redate_block(sqlite::Connection& connection, std::int64_t id, const Redatin
   } catch (const NewerBlock&) {
     return;
   } catch (const DamagedBlock&) {
-    // Left where it is, it would hold history's end in the future. Its time shows as a gap.
+    // The block is deleted, or history would still end in the future. Its time shows as a gap.
   }
   connection.prepare("DELETE FROM blocks WHERE id = ?", {id}).step();
   if (moved) insert_block(connection, *moved, WallTime{});
@@ -228,7 +229,7 @@ void Database::redate(const Redating& redating) {
        list.step();) {
     ids.push_back(list.integer(0));
   }
-  // Rescue is never to find a block under its old times as well.
+  // secure_delete wipes the old rows, so that Rescue cannot find a block under its old times too.
   database.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
   database.transaction([&] {
     for (const std::int64_t id : ids) redate_block(database, id, redating);
@@ -308,7 +309,7 @@ void Database::fit(std::uint64_t file_bytes, std::uint64_t log_bytes) {
   const std::int64_t pages = database.integer("PRAGMA page_count");
   const std::int64_t excess =
       std::max(pages - as_column(file_bytes / kPageBytes), free > pages / 2 + 256 ? free : 0);
-  // Moved pages pass through the log, so they go a few at a time.
+  // Moved pages pass through SQLite's WAL, so they go a few at a time.
   const std::int64_t step = as_column(log_bytes / kPageBytes) + 1;
   for (std::int64_t left = std::min(excess, free); left > 0; left -= step) {
     database.execute(fmt::format("PRAGMA incremental_vacuum({})", std::min(left, step)));

@@ -16,7 +16,8 @@
 
 namespace kheat {
 
-// A mention keeps a blob for this much longer, so that it need be written only so often.
+// A block mentions a blob if one of its functions refers to it. Each mention extends the blob's
+// life to this far ahead, so the database need not be updated for every block.
 inline constexpr Nanos kMentionLasts = kHour;
 
 // What an opened database holds.
@@ -40,7 +41,7 @@ class Database {
 
   // With `summary`, the block's summary if it has one.
   std::optional<std::string> read(BlockKind kind, std::uint64_t key, bool summary) const;
-  // When the disk last failed such a read; 0 if it never has. Never waits.
+  // When read() last failed for a reason other than damage; 0 if it never has. Never waits.
   MonoTime last_read_failure() const { return last_read_failure_; }
   // Visits the blocks of events that touch the range, newest first, until `visit` returns false.
   void read_events(TimeRange range, std::uint64_t before_serial,
@@ -66,7 +67,7 @@ class Database {
   // The size of the pages that are in use.
   std::uint64_t used_bytes() const;
   // Gives free pages back while the file is larger than `file_bytes`, or mostly empty, and keeps
-  // the write-ahead log to about `log_bytes`.
+  // SQLite's WAL to about `log_bytes`.
   void fit(std::uint64_t file_bytes, std::uint64_t log_bytes);
 
  private:

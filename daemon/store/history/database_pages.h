@@ -11,9 +11,9 @@
 
 namespace kheat {
 
-// The pages of an SQLite file that SQLite itself refuses, with what its write-ahead log has
-// committed. It follows none of the file's trees, never writes, and throws nothing: what cannot be
-// read is zeros. The layout is that of https://sqlite.org/fileformat2.html.
+// The pages of an SQLite file that SQLite itself refuses, with the changes committed in SQLite's
+// WAL (the "-wal" file). It follows none of the file's trees, never writes, and throws nothing:
+// what cannot be read is zeros. The layout is that of https://sqlite.org/fileformat2.html.
 class DatabasePages {
  public:
   static constexpr std::size_t kPageSize = 4096;
@@ -22,7 +22,7 @@ class DatabasePages {
 
   // Pages count from 1.
   std::uint32_t count() const { return count_; }
-  // It exists, and is not known to hold only what was deleted.
+  // Whether the page exists, and is not on the list of free pages.
   bool in_use(std::uint32_t number) const {
     return number >= 1 && number <= count_ && !free_.contains(number);
   }

@@ -7,13 +7,14 @@
 
 namespace kheat {
 
-// Counts the samples that folding has left without something that a scan needs, which then reads
-// [other]. One scan, and one thread.
+// Counts the samples in which folding (see fold.h) has replaced a function or a process that the
+// scan needs with [other]. One scan, and one thread.
 class FoldedRows {
  public:
   explicit FoldedRows(const Needs& needs) : needs_(needs) {}
 
-  // The window itself if it has none, or else a copy that names Bound::history_rows.
+  // The window itself if it has no such samples, or else a copy that counts them under
+  // Bound::history_rows.
   WindowPtr counted(const WindowPtr& window);
 
  private:

@@ -22,8 +22,8 @@ std::string end_of_grace(const GracedLimit& limit) {
                      format_rfc3339(wall_now() + limit.grace_left).substr(0, 16));
 }
 
-// History that has been kept for `keep` is that long, and at most one block longer. Any other
-// length tells nothing, and the default is the likeliest.
+// Guesses an earlier run's `keep`. History that was kept under `keep` is that long, or at most one
+// block longer. Any other length does not reveal the setting, and the default is the likeliest.
 Nanos presumed_keep(Nanos keep, Nanos length) {
   constexpr Nanos kRounding = 5 * kSecond;
   if (length > keep + std::min(keep / 5, 15 * kMinute) + kRounding) {
@@ -238,7 +238,7 @@ void HistoryLimits::report(const Holdings& held, Health& health) const {
       state_.deleted.to <= held.extent->to - keep) {
     return;
   }
-  // A cap that works as it was set needs nobody, so this is no problem.
+  // A cap that works as configured needs no action, so this is a feature's state and not a problem.
   health.features.push_back(
       {"full_history", false,
        fmt::format("history.max_size ({}) has room for {} of the {} that history.keep asks for",

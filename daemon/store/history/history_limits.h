@@ -38,12 +38,12 @@ struct Holdings {
 };
 
 // The `keep` and `max_size` that are in force, those that wait for their grace to end, and what
-// they have deleted. All of it outlasts a restart, as text that the keeper saves. Any thread; no
-// I/O but the log.
+// they have deleted. All of it outlasts a restart, as text that the history writer saves. Any
+// thread; no I/O but the log.
 class HistoryLimits {
  public:
-  // Call it once all of history is known. `saved` is an earlier text(). History without one keeps
-  // the limits that it looks to have been kept under.
+  // Call it once all of history is known. `saved` is an earlier text(). If there is none, the
+  // earlier limits are guessed from the length and size of history.
   void start(std::string_view saved, const Holdings& held);
   bool started() const;
   std::string text() const;
@@ -54,10 +54,11 @@ class HistoryLimits {
 
   Nanos keep() const;
   std::uint64_t max_bytes() const;
-  // A disk that lacks `shortfall` bytes gets them from what a lower max_size is about to delete.
+  // The cap to apply while the disk is `shortfall` bytes short of its reserve. If a lower max_size
+  // is waiting out its grace, the cap falls towards it early, by enough to free those bytes.
   std::uint64_t max_bytes_on_filling_disk(std::uint64_t used, std::uint64_t shortfall) const;
 
-  // That limit has deleted windows. No coarser ones stand in for those in `lost`.
+  // Notes that this limit has deleted windows. `lost` is the time that no other tier covers.
   void note_deleted(Bound bound, std::optional<TimeRange> lost);
   void note_events_evicted(WallTime until);
   void redate(const Redating& redating);
@@ -72,7 +73,7 @@ class HistoryLimits {
   struct State {
     GracedLimit keep, size;
     TimeRange deleted;
-    std::int64_t deleted_for_size = 0;  // the last time; 1 or 0
+    std::int64_t deleted_for_size = 0;  // 1 if max_size, not keep, last extended `deleted`
     std::int64_t evicted_under = 0;     // the max_size that last deleted windows
     WallTime events_evicted_until{};
 

@@ -21,7 +21,8 @@ constexpr int kCommitsRecoveredAtStart = 8;
 // Says why the last run, though told to stop, could not write the end of its history.
 constexpr const char* kUnwrittenMarker = "history.unwritten";
 
-// Whether a history that short can do with windows, or blocks, that long: they blur where it ends.
+// Whether windows or blocks of that length suit that `keep`. They expire whole, so long ones would
+// make a short history overshoot it.
 bool is_fine_enough(Nanos length, Nanos keep) { return 10 * length <= keep; }
 
 }  // namespace
@@ -52,7 +53,8 @@ HistoryWriter::HistoryWriter(const StoreOptions& options, WallTime clock, BlockC
   });
 }
 
-// Runs `work` on a writable database. If that turns out to be damaged, once more on a new one.
+// Runs `work` on a writable database. If the database turns out to be damaged, runs it once more on
+// a new one.
 template <typename Work>
 bool HistoryWriter::attempt(Work work) {
   try {
@@ -140,7 +142,7 @@ bool HistoryWriter::round(bool thorough) {
   more_ = false;
   attempt([&] {
     relieve_filling_disk();
-    // A database that is new to this connection has none of what the ledger holds.
+    // A database that was just opened may lack any of the blocks in the cache.
     if (write || written_until_ == WallTime{}) write_pending(now);
     for (const auto& [kind, key] : cache_.take_damaged()) {
       database_.remove(kind, key);
@@ -156,7 +158,7 @@ bool HistoryWriter::round(bool thorough) {
   return more_;
 }
 
-// Nothing is deleted before all of history is there to be judged.
+// The limits start, and so can delete, only once recovery has brought all of history back.
 void HistoryWriter::start_limits() {
   if (limits_.started() || recovery_.under_way()) return;
   const std::uint64_t bytes = database_.used_bytes();
@@ -182,7 +184,7 @@ void HistoryWriter::keep_within(std::uint64_t max_bytes) {
   shared_.evictions += fitted.evictions;
 }
 
-// It comes before writing, which a full disk refuses.
+// This runs before writing, since a write to a full disk would end the round.
 void HistoryWriter::relieve_filling_disk() {
   if (!limits_.started()) return;
   const std::uint64_t used = database_.used_bytes();
@@ -207,7 +209,7 @@ void HistoryWriter::last_round() {
   if (read_wal_) directory_.set_marker(kUnwrittenMarker, trouble.cause());
   std::optional<TimeRange> lost = cache_.unwritten_span();
   if (!lost) return;
-  // The next start takes up what the journal has.
+  // What the write-ahead log has is not lost: the next run reads it.
   for (const PackedBlockPtr& block : wal_.read().blocks) {
     const BlockHeader header = read_header(block->data);
     if (holds_windows(header.kind)) lost->from = std::max(lost->from, header.span.to);
@@ -224,7 +226,7 @@ bool HistoryWriter::redate(const Redating& redating) {
   attempt([&] {
     if (recovery_.under_way()) return;
     write_pending(cache_.packed_until());
-    // After a power cut, the journal must not bring blocks back under their old times.
+    // After a power cut, the write-ahead log must not bring blocks back under their old times.
     wal_.sync();
     database_.redate(redating);
     done = true;
@@ -241,7 +243,8 @@ void HistoryWriter::merge_short_blocks() {
   try {
     cache_.merged(blocks, merges_ ? merge_blocks(blocks) : blocks);
   } catch (const std::exception&) {
-    // They are as true unmerged, and a damaged one is dealt with when it is read.
+    // Merging only saves room, so the blocks are written as they are. A damaged one is dealt with
+    // when it is read.
     cache_.merged(blocks, blocks);
   }
 }
@@ -288,7 +291,8 @@ void HistoryWriter::roll_up(const Tier& tier, const std::vector<IndexEntry>& chi
     try {
       rollup.add(read_history_block(cache_, database_, child));
     } catch (const NewerBlock&) {
-      // A roll-up without it would take its place, and its samples would be gone for good.
+      // A roll-up without that block would replace it, and the block's samples would be gone for
+      // good.
       return cache_.met_newer_block();
     }
   }

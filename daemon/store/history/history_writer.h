@@ -19,19 +19,30 @@
 
 namespace kheat {
 
-// Keeps history on disk. Each of the ledger's blocks goes to the journal at once. Once a minute
-// they are merged, written to the database and rolled up, and what is too old or too much is
-// removed. It gets over a disk or a database that fails, and is the only writer of either. The
-// store's thread only, but for reconfigure and the const methods.
+// Moves the block cache's blocks to the disk, and keeps history within its limits.
+//
+// A crash should lose only seconds, but blocks of a few seconds each repeat their names, and a
+// database commit for each would be costly. So each block is appended to the write-ahead log at
+// once. Once a minute the short blocks are merged and written to the database, the log is emptied,
+// roll-ups are made, and what is too old or too much is removed. A round does at most one roll-up
+// or one step of recovery, so new blocks do not wait long.
+//
+// If the disk fails, blocks wait in the cache and every round tries again. A damaged database is
+// set aside, and its intact blocks are copied into a new one (see recovery.h).
+//
+// The live store owns it, and nothing else writes to the log or the database. Only the store's
+// thread may call it, except for reconfigure() and the const methods. Most rounds cost one write to
+// the log, and at most one fdatasync.
 class HistoryWriter {
  public:
   // Throws DirectoryInUse. Any other failure is shown by report(), and tried again by each round.
   HistoryWriter(const StoreOptions& options, WallTime clock, BlockCache& cache, Database& database);
 
-  // Makes what is pending safe, and does one piece of the minute's work, if that is due or with
-  // `thorough`. True if there is more.
+  // Puts new blocks on the disk, and does one piece of the minute's work if that is due or
+  // `thorough` is set. Returns true if more work is waiting.
   bool round(bool thorough);
-  // Only writes. What it cannot write, it logs as lost.
+  // For shutdown: writes what is pending and does no other work. It logs what it cannot write as
+  // lost.
   void last_round();
   // Writes what is pending, and redates what is on the disk. False if that fails.
   bool redate(const Redating& redating);
@@ -77,11 +88,11 @@ class HistoryWriter {
   const WallTime opened_at_;
   bool writable_ = false;
   bool read_wal_ = false;
-  bool merges_ = true;  // false for a very short history, which does without the journal too
+  bool merges_ = true;  // false for a very short `keep`, which skips the write-ahead log too
   bool more_ = false;
   bool told_of_filling_ = false;
   WallTime written_until_{};
-  Nanos grace_counted_{};  // of Ledger::packed_for()
+  Nanos grace_counted_{};  // of BlockCache::packed_for()
   std::string saved_limits_;
   std::array<WallTime, kTiers.size()> rolled_until_{};
 

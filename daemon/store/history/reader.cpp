@@ -58,7 +58,7 @@ std::vector<Window> decode_fetched(BlockCache& cache, const Database& database,
   }
 }
 
-// The blocks that one roll-up stands for expire together.
+// Siblings are the blocks that go into one roll-up. They expire together.
 bool are_siblings(const IndexEntry& a, const IndexEntry& b) {
   const std::size_t coarser = tier_number(a.kind) + 1;
   if (a.kind != b.kind || coarser == kTiers.size()) return false;

@@ -8,7 +8,7 @@
 #include "daemon/store/history/database.h"
 
 // Reading history, from memory and the database together. Any thread. A block that turns out to be
-// damaged is reported to the ledger and left out, so none of these fails.
+// damaged is reported to the block cache and left out, so none of these fails.
 namespace kheat {
 
 void scan_history(BlockCache& cache, const Database& database, TimeRange range, const Needs& needs,

@@ -23,7 +23,8 @@ class RecentWindows {
   std::vector<WindowPtr> unpacked(std::size_t most = SIZE_MAX) const;
   // How long the unpacked ones are together.
   Nanos backlog() const;
-  // How many of them make the next block: none until that is complete, unless `now`.
+  // How many unpacked windows make the next block. 0 until that block is complete, unless `now` is
+  // set.
   std::size_t in_next_block(bool now) const;
   void mark_packed(std::size_t count) { unpacked_ -= count; }
 

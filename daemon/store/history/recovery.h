@@ -22,7 +22,7 @@ class Recovery {
   Recovery(StateDirectory& directory, BlockCache& cache, Database& database)
       : directory_(directory), cache_(cache), database_(database) {}
 
-  // Takes up what an earlier run left.
+  // Finds the files that an earlier run set aside, and restarts a recovery that it left unfinished.
   void resume();
   // The database must be closed. Throws Error.
   void set_aside(const std::string& cause);

@@ -6,8 +6,9 @@
 namespace kheat {
 namespace {
 
-// Stamps that the clock upheld for this long are given up only once it has denied them as long. A
-// machine may boot with an old time, and get the right one from the network a little later.
+// If the clock agreed with the stamps for this long, it must disagree for as long before they are
+// redated. A machine may boot with an old time, and get the right one from the network a little
+// later.
 constexpr Nanos kClockProvenAfter = kHour;
 
 void redate_events(std::vector<Event>& events, const Redating& redating) {
@@ -75,7 +76,7 @@ PackedBlockPtr redated(const PackedBlock& block, const Redating& redating) {
   try {
     if (!block.summary.empty()) moved.summary = redate_bytes(block.summary, redating);
   } catch (const DamagedBlock&) {
-    // The block answers without it.
+    // The summary is dropped, and scans read the block itself.
   }
   return std::make_shared<const PackedBlock>(std::move(moved));
 }

@@ -13,7 +13,8 @@
 // again.
 namespace kheat {
 
-// A smaller lead of stamps over the clock is gone within twenty minutes by itself.
+// If stamps are ahead of the clock by less than this, Timeline closes the lead within twenty
+// minutes.
 inline constexpr Nanos kShortestRedating = kMinute;
 
 // Moves all that follows a hole towards its start.
@@ -27,7 +28,7 @@ struct Redating {
   TimeRange operator()(TimeRange span) const { return {(*this)(span.from), (*this)(span.to)}; }
 };
 
-// How the newest stamp stands to the clock.
+// How far the newest window's time is ahead of the wall clock.
 struct ClockLead {
   WallTime end{};  // of history
   Nanos lead{};    // over the clock

@@ -38,8 +38,8 @@ class RowBytes {
   std::uint32_t next_;
 };
 
-// A summary has the header of the block that it stands for, but outlines for stacks. Taken for that
-// block, it would pass them off as what ran. Only a summary's rows have no thread.
+// A summary has the same kind and key as its block, but outlines in place of stacks, so it must not
+// be recovered as that block. Only a summary's rows have no thread.
 bool is_summary(const std::string& block) {
   const BlockHeader header = read_header(block);
   if (!holds_windows(header.kind) || header.entries == 0) return false;

@@ -17,8 +17,8 @@ namespace kheat {
 // of the pages that lead to a block, so damage costs only the blocks that have bytes in it.
 //
 // SQLite keeps the start of a long row in a leaf page, followed by the number of the first in a
-// chain of overflow pages. Where that number stands is stated before the row, which may be lost, so
-// every place that could hold it is tried. The block's checksum tells the right one.
+// chain of overflow pages. The position of that number follows from the row's header, which may be
+// lost, so every position is tried. The block's checksum shows which is right.
 class Rescue {
  public:
   explicit Rescue(const std::string& path) : pages_(path) {}

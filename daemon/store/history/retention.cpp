@@ -8,8 +8,9 @@ namespace {
 constexpr std::uint64_t kMostWalBytes = 16U << 20U;
 constexpr std::uint64_t kMostSqliteWalBytes = 2U << 20U;
 
-// A hole in history may be a leap of the clock that will be taken back, so for this long it makes
-// nothing older. The shortest that counts is a little less than a wrong time zone makes.
+// A hole in history may be a leap of the clock that will be taken back, so for this long after its
+// end, it does not count towards the age of older blocks. The shortest such hole is a little less
+// than the hour that a wrong time zone makes.
 constexpr Nanos kHoleDoubtedFor = kHour;
 constexpr Nanos kShortestDoubtedHole = 50 * kMinute;
 // Few machines are off for this long, so such a hole never counts towards `keep`.
@@ -32,7 +33,8 @@ std::uint64_t wal_bytes_within(std::uint64_t max_bytes) {
   return std::min(max_bytes / 32, kMostWalBytes);
 }
 
-// The rest is for the log and the journal, and for what they add between two evictions.
+// The rest is for SQLite's WAL and history's write-ahead log, and for what they add between two
+// evictions.
 std::uint64_t database_bytes_within(std::uint64_t max_bytes) {
   return max_bytes - 3 * sqlite_wal_bytes_within(max_bytes) - 2 * wal_bytes_within(max_bytes);
 }

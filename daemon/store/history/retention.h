@@ -8,7 +8,7 @@
 
 namespace kheat {
 
-// How much of a cap on history's size the journal may take before it is emptied.
+// How much of a cap on history's size the write-ahead log may take before it is emptied.
 std::uint64_t wal_bytes_within(std::uint64_t max_bytes);
 // And how much the database may take.
 std::uint64_t database_bytes_within(std::uint64_t max_bytes);

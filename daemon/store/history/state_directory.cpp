@@ -73,7 +73,7 @@ std::string StateDirectory::set_database_aside(WallTime now) const {
   for (int copy = 2; path_exists(aside); ++copy) {
     aside = fmt::format("{}.damaged-{}.{}", database, stamp, copy);
   }
-  // The log goes first: left behind, it would be applied to the next database.
+  // SQLite's WAL goes first: left behind, it would be applied to the next database.
   if (std::rename((database + "-wal").c_str(), (aside + "-wal").c_str()) != 0 && errno != ENOENT) {
     fail_on_path("set aside", database + "-wal");
   }

@@ -35,7 +35,8 @@ class StateDirectory {
   // the database or the folder cannot be written.
   void prepare_for_writing() const;
 
-  // Renames the database and its log to a name that is not taken, and returns that. Throws Error.
+  // Renames the database and SQLite's WAL to a name that is not taken, and returns that. Throws
+  // Error.
   std::string set_database_aside(WallTime now) const;
   // Their paths, oldest first.
   std::vector<std::string> databases_set_aside() const;

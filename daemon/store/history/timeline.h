@@ -8,8 +8,9 @@
 namespace kheat {
 
 // Keeps windows in order, whatever the wall clock does. While the clock reads earlier than the
-// newest window, stamps run on from that window, 5% slow, until the clock catches up with them or
-// history is redated. Rates are unaffected, since they rest on `covered`.
+// newest window, the times given to new windows (their stamps) run on from that window, 5% slow,
+// until the clock catches up with them or history is redated. Rates are unaffected, since they rest
+// on `covered`.
 class Timeline {
  public:
   // An earlier run's history ends at `end`, for that reason, and the clock reads `clock`.

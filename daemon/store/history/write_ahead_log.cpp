@@ -13,7 +13,7 @@
 namespace kheat {
 namespace {
 
-// The keeper empties it long before this.
+// The history writer empties the log long before it is this large.
 constexpr std::size_t kMostLeftoverBytes = 64U << 20U;
 
 bool is_all_idle(const PackedBlock& block) {

@@ -11,7 +11,7 @@
 
 namespace kheat {
 
-// What a daemon that did not stop cleanly left in its journal.
+// What a daemon that did not stop cleanly left in its write-ahead log.
 struct Leftovers {
   bool found = false;
   std::vector<PackedBlockPtr> blocks;
@@ -19,9 +19,10 @@ struct Leftovers {
   std::string write_failure;     // why, if it was told to stop and could not write
 };
 
-// Keeps the newest blocks safe from a crash until the database has them. The file is a recording
-// without an end, so a block costs one write. It throws nothing: while it fails, blocks go straight
-// to the database, which reports what is wrong with the disk. The store's thread only.
+// Keeps the newest blocks safe from a crash until the database has them. This is history.journal,
+// not SQLite's own WAL. The file is a recording without an end, so a block costs one write. It
+// throws nothing: while it fails, blocks go straight to the database, which reports what is wrong
+// with the disk. The store's thread only.
 class WriteAheadLog {
  public:
   WriteAheadLog(std::string folder, std::string path)
@@ -31,8 +32,8 @@ class WriteAheadLog {
 
   // Empties the file, or creates it. Nothing is appended before that, or after a failure.
   void restart();
-  // False if the blocks may not be in the file. Those that hold nothing but idle time outlast a
-  // kill, and the others a power cut too.
+  // False if the blocks may not be in the file. Blocks of nothing but idle time are not synced, so
+  // they survive a kill but not a power cut. All others survive both.
   bool append(std::span<const PackedBlockPtr> blocks);
   // Waits until the disk has the file as it is now.
   bool sync();

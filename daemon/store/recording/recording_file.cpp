@@ -66,7 +66,7 @@ std::string RecordingFile::read_at(std::uint64_t offset, std::size_t size) const
   return bytes;
 }
 
-// Returns why this is no recording, if it is none.
+// Returns why the file is not a recording, or nothing if it is one.
 std::optional<std::string> RecordingFile::check_file_header() const {
   const std::string start = read_at(0, kRecordingHeaderSize);
   const std::string_view magic = std::string_view(start).substr(0, kRecordingMagic.size());

@@ -27,7 +27,7 @@ class RecordingWriter {
   // Throws Error once the file has as many blocks as the format allows.
   void add(const WindowPtr& window, const Resolution& resolution);
   void add(std::span<const Event> events);
-  // Replaces the one before it.
+  // Readers use the last inventory in a file.
   void add(const Inventory& inventory);
   void end_block();
 
@@ -37,7 +37,8 @@ class RecordingWriter {
   // The time that their windows cover.
   Nanos covered() const { return covered_; }
 
-  // What makes a valid file of all the bytes that are ready or taken, if nothing else follows.
+  // The block that ends the file. Written after all the bytes that are ready or taken, it makes
+  // them a valid recording.
   std::string ending() const;
 
  private:

@@ -9,7 +9,8 @@
 namespace kheat {
 namespace {
 
-// A function's part in an outline is its image, unless one of these bits marks it out.
+// A part is what a frame contributes to an outline: one of these bits, with the function's id for
+// an interrupt's entry, or else with its image's id.
 constexpr std::uint32_t kOrdinaryPart = 1U << 29U;
 constexpr std::uint32_t kTruncatedPart = 1U << 30U;
 constexpr std::uint32_t kInterruptPart = 1U << 31U;

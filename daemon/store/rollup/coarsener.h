@@ -9,10 +9,16 @@
 
 namespace kheat {
 
-// Makes coarser versions of a catalog's stacks and threads, in its own copy of that catalog. Each
-// keeps the leaf's image and images_on_stack, so no module's self or total changes. What is coarse
-// already keeps its id. It goes through the stack nodes in order, once for each kind of result,
-// and needs no index of the catalog. One thread at a time.
+// Makes coarser versions of a catalog's stacks and threads, so that rows which differ only in
+// detail become equal and can merge (see fold.h).
+//
+// Folding must not change any module's self or total. So every coarse stack keeps the leaf's image
+// and the images_on_stack() of the original. Coarse entries are appended to the coarsener's own
+// copy of the catalog, so old ids stay valid, and an entry that is coarse already is reused.
+//
+// Whoever packs or rolls up a block makes one for that catalog, and uses it on one thread. It
+// passes over the stack nodes in order, once for each kind of result, and remembers the results in
+// arrays by id. That costs a few words for each node, and spares it an index of the whole catalog.
 class Coarsener {
  public:
   explicit Coarsener(Catalog catalog);
@@ -22,7 +28,8 @@ class Coarsener {
 
   // The same functions, each at kAnyOffset.
   StackId functions_only(StackId stack);
-  // One [other] frame for each image, under the entry of the interrupt that is served, if any.
+  // The stack's outline: one [other] frame for each image on it. If the stack serves an interrupt,
+  // the interrupt's entry function is the root.
   StackId outline(StackId stack);
   // The outline, and then the leaf function.
   StackId outline_and_leaf(StackId stack);

@@ -12,7 +12,7 @@
 namespace kheat {
 namespace {
 
-// How many rows of the cap each process must have for itself, for its pid to be worth keeping.
+// One process keeps its pid for each this many rows of the cap.
 constexpr std::size_t kRowsPerProcess = 50;
 
 const RowKey& key_in(const Row& row) { return row.key(); }
@@ -67,7 +67,7 @@ class Folding {
   Folding(std::vector<AnyRow>& rows, std::size_t cap, Score score)
       : rows_(rows), cap_(cap), score_(std::move(score)) {}
 
-  // Keeps that percentage of the cap, and what earlier steps did not use.
+  // Sets aside up to `percent` of the cap, plus the room that earlier steps did not use.
   template <typename Blur>
   void step(std::size_t percent, Blur blur) {
     if (rows_.size() <= cap_) return;
@@ -121,14 +121,15 @@ auto fair_score(const std::vector<Row>& rows) {
   };
 }
 
-// Guest time has one marker for a stack, which is as short as any outline.
+// A guest's stack is a single marker frame, which is as short as any outline.
 StackId outline_of(const RowKey& key, Coarsener& coarsener) {
   return key.context == Context::guest ? coarsener.outline_and_leaf(key.stack)
                                        : coarsener.outline(key.stack);
 }
 
 // A build or a forking server runs the same code under thousands of pids. Kept apart, each of its
-// rows is too light to keep its stack, so all but the heaviest processes go by their name alone.
+// rows is too light to keep its stack, so all but the heaviest processes lose their pid, and merge
+// by name.
 void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coarsener) {
   boost::unordered_flat_map<std::uint32_t, std::int64_t> values;
   for (const Row& row : rows)
@@ -158,6 +159,16 @@ void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   merge_rows(rows);
   if (rows.size() > cap) forget_light_pids(rows, cap / kRowsPerProcess, coarsener);
   Folding folding(rows, cap, fair_score(rows));
+  // Each step takes one more detail from the lighter rows, and spares the heaviest of those that
+  // are left. So, heaviest first and in percent of the cap:
+  //   20 keep everything;
+  //   35 lose the offsets, but keep every function;
+  //   25 lose the callers, but keep the leaf function and the outline;
+  //    8 keep only the outline, with their thread;
+  //    7 keep only the outline, with their process's name and cgroup.
+  // The rest go to the process [other], and lose their CPU if the rows still do not fit. The last
+  // 5% of the cap is for them. Stacks go first, from the finest detail to the coarsest, so that a
+  // light row still says which module ran for which process. No total depends on the shares.
   folding.step(20, [&](RowKey& key) { key.stack = coarsener.functions_only(key.stack); });
   folding.step(35, [&](RowKey& key) { key.stack = coarsener.outline_and_leaf(key.stack); });
   folding.step(25, [&](RowKey& key) { key.stack = outline_of(key, coarsener); });
@@ -192,6 +203,8 @@ void fold_table(MeasureTable& table, std::size_t cap, Coarsener& coarsener) {
   if (table.rows.size() <= cap) return;
   merge_rows(table.rows);
   Folding folding(table.rows, cap, [](const TableRow& row) { return row.amounts.total; });
+  // 45% of the cap keep everything, and 25% an outline, their process and their CPU. The rest go to
+  // the process [other] and lose their CPU. Where `cpu` is a vCPU, another 20% keep it.
   folding.step(45, [&](TableKey& key) {
     key.stack = coarsener.outline(key.stack);
     key.thread = coarsener.process(key.thread);

@@ -6,10 +6,10 @@
 #include "daemon/model/window.h"
 #include "daemon/store/rollup/coarsener.h"
 
-// Fewer rows for the same totals. Light rows give up detail step by step, and merge: first the pids
-// of light processes, then offsets, callers, their function, and last their process. No row's
-// weight, context or charged module is ever changed, and none is dropped. Each costs a few hash
-// lookups per row.
+// Folding makes fewer rows with the same totals. Light rows give up detail step by step, and merge:
+// first the pids of light processes, then offsets, callers, their function, and last their process.
+// No row's weight, context or charged module is ever changed, and none is dropped. Each function
+// here costs a few hash lookups per row.
 namespace kheat {
 
 // Adds up the rows that are alike.
@@ -22,7 +22,8 @@ void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
 // Leaves about `cap` stack nodes in use: the lightest rows beyond that lose their callers.
 void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
 
-// As fold_rows, for a trace. Every row keeps its cause, subject, module and flags.
+// As fold_rows, for the table of another measure. Every row keeps its cause, subject, module and
+// flags.
 void fold_table(MeasureTable& table, std::size_t cap, Coarsener& coarsener);
 
 // Removes the dimensions that a resolution lacks. Rows are not merged.

@@ -19,15 +19,16 @@ constexpr std::size_t kFullLoad = 400'000;
 // With this many rows, a block would save too little for what it costs to pack it again.
 constexpr std::size_t kRowsOfLargeBlock = 50'000;
 constexpr std::size_t kPayloadOfLargeBlock = 2'000'000;
-// A roll-up folds each block to this many times its final cap, so that few rows lose detail before
-// their weight is known. It folds its sum again once that has grown to the second figure.
+// A roll-up folds each block to kWorkingRoom times its final cap, so that few rows lose detail
+// before their weight is known. It folds its sum again once the sum exceeds kMostRoom times the
+// cap.
 constexpr std::size_t kWorkingRoom = 2;
 constexpr std::size_t kMostRoom = 12;
 // The same two figures in stack nodes, which deep stacks reach with few rows.
 constexpr std::size_t kWorkingNodes = 400'000;
 constexpr std::size_t kMostNodes = 1'000'000;
 
-// All but the rows, traces and attachments.
+// A copy of the window without its catalog, rows, tables, events and blobs.
 Window outside_of(const Window& window) {
   return {.start = window.start,
           .end = window.end,
@@ -188,7 +189,7 @@ void BlockPacker::add(const Window& window) {
   copy.rows = window.rows;
   copy.tables = window.tables;
   windows_.push_back(copy_window(std::move(copy), *copier_));
-  // A block has less room for tallies and traces than for rows.
+  // A block has less room for tallies and tables than for rows.
   load_ += window.rows.size() + 2 * window.cpus.size();
   for (const MeasureTable& table : window.tables) load_ += 2 * table.rows.size();
 }

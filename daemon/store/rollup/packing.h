@@ -15,8 +15,9 @@ namespace kheat {
 // A block, ready to be kept.
 struct PackedBlock {
   std::string data;
-  // A second block with the same windows in a few hundred rows each, exact for every module.
-  // Empty where `data` is about as small, and for other kinds of block.
+  // The summary: a second block with the same windows in a few hundred rows each (see
+  // summarize_rows), exact for every module. Empty where `data` is about as small, and for other
+  // kinds of block.
   std::string summary;
   std::vector<BlobId> blobs;  // those that it mentions
 };
@@ -29,7 +30,8 @@ enum class Summary { omit, include };
 // fewer bytes each takes. About a microsecond per row. One thread at a time.
 class BlockPacker {
  public:
-  // It keeps nothing of the window alive but its catalog, and that only until the next.
+  // Copies the window. It holds on to the window's catalog only until a window with another is
+  // added.
   void add(const Window& window);
 
   std::size_t windows() const { return windows_.size(); }
@@ -54,8 +56,8 @@ PackedBlock pack_windows(const Tier& tier, std::span<const WindowPtr> windows, S
 std::vector<PackedBlockPtr> merge_blocks(std::span<const PackedBlockPtr> blocks);
 
 // Adds up consecutive windows into one of a coarser tier. A change of event, rate or scope starts
-// another, so that each stays described truly. It folds as it goes, so its memory is bounded by
-// the tier's caps and the largest single block. One thread at a time.
+// another, so that each window's settings hold for its samples. It folds as it goes, so its memory
+// is bounded by the tier's caps and the largest single block. One thread at a time.
 class Rollup {
  public:
   explicit Rollup(const Tier& tier) : tier_(tier) {}

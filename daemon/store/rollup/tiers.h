@@ -15,7 +15,7 @@ struct Tier {
   Resolution resolution;
   Nanos life;              // 0: as long as history is kept
   std::size_t rows;        // per window; lighter ones are folded
-  std::size_t table_rows;  // per window and trace
+  std::size_t table_rows;  // per window and table
 };
 
 inline constexpr std::array kTiers{

@@ -32,7 +32,8 @@ class HistoryFailure : public testing::Test {
     }
   }
 
-  // Leaves the folder as a kill does, with 4 s in the database and 12 s more in the journal.
+  // Leaves the folder as a kill does, with 4 s in the database and 12 s more in the write-ahead
+  // log.
   void fill_and_crash() {
     const ScratchFolder running;
     const std::string wal_path = running.file("history.journal");
@@ -94,7 +95,7 @@ class UnwritableFiles {
 };
 
 // The child says through a pipe how far the store has been flushed. Its windows are ten seconds
-// apart, so kills land in merges, roll-ups and expiry as well as in the journal.
+// apart, so kills land in merges, roll-ups and expiry as well as in the write-ahead log.
 TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNothing) {
   std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same moments every run
   constexpr Nanos kStep = 10 * kSecond;

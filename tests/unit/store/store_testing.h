@@ -36,7 +36,7 @@ void write_whole_file(const std::string& path, std::string_view content);
 std::vector<std::string> spelt_out(const Window& window);
 
 // What folding and rolling up must keep: each module's self, charged and total by context, the
-// tallies, the time covered, and each trace's totals.
+// tallies, the time covered, and each table's totals.
 using Totals = std::map<std::string, std::uint64_t>;
 void add_totals(const Window& window, Totals& totals);
 Totals totals_of(const std::vector<WindowPtr>& windows);
