@@ -12,7 +12,8 @@
     __type(value, entry);                                        \
   } name SEC(".maps")
 
-// The daemon sizes these two before it loads them. It reads and writes the first through mmap.
+// The daemon sizes these two kinds of map before it loads them. It reads and writes a SHARED_ARRAY
+// through mmap.
 #define SHARED_ARRAY(name, entry) \
   DECLARE_MAP(name, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, entry, 1)
 #define HASH_MAP(name, key_type, entry) DECLARE_MAP(name, BPF_MAP_TYPE_HASH, 0, key_type, entry, 1)
@@ -20,8 +21,9 @@
 #define PER_CPU_ARRAY(name, entry, entries) \
   DECLARE_MAP(name, BPF_MAP_TYPE_PERCPU_ARRAY, 0, __u32, entry, entries)
 
-// Keeps the compiler from checking one copy of a value and using another, from using it ahead of
-// its check, from testing two pointers at once, and from turning a mask back into a branch.
+// An optimisation barrier, against code that the verifier rejects. It keeps the compiler from
+// checking one copy of a value and using another, from using a value ahead of its check, from
+// testing two pointers at once, and from turning a mask back into a branch.
 #define PIN(value) asm volatile("" : "+r"(value))
 
 static __always_inline void* element(void* array, __u32 index) {

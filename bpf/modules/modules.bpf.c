@@ -6,7 +6,7 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-// Keeps room for the records that must not be lost.
+// Symbol tables leave this much of the ring free, for the load and unload records.
 #define RING_HEADROOM (MODULE_RING_BYTES / 8)
 
 struct mod_kallsyms {
@@ -36,7 +36,7 @@ struct module___blocks {
   struct module_layout init_layout;
 } RELOCATED;
 
-// Since then: one allocation for each kind of memory.
+// From Linux 6.4: one allocation for each kind of memory.
 enum mod_mem_type { MOD_TEXT, MOD_INIT_TEXT };
 
 struct module_memory {

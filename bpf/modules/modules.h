@@ -19,7 +19,7 @@ struct module_layout_copy {
   __u64 text;
   __u64 init_text;
   __u32 text_size;
-  __u32 init_text_size;  // 0 if it has none, or none that can run any more
+  __u32 init_text_size;  // 0 if the module has no init text that can still run
   // The symbols, their names and their type letters lie in this order in one block of memory.
   __u64 symbols;
   __u64 names;

@@ -5,7 +5,7 @@
 #include "bpf/common/kernel_types.h"
 #include "bpf/sampler/sampler.h"
 
-// `preempt_count` is 0 where it cannot be read: the sample's own interrupt is always counted.
+// `preempt_count` includes the sample's own interrupt, so it is 0 only where it cannot be read.
 static __always_inline enum sample_context context_of(const struct bpf_perf_event_data* ctx,
                                                       const struct task_struct* task,
                                                       __u32 preempt_count) {

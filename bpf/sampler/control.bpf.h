@@ -6,7 +6,8 @@
 
 SHARED_ARRAY(control, struct sampler_control);
 
-// Samples from before and after this call never share a row, so each row has one set of names.
+// Raises the code generation. Samples from before and after this call never share a row, so a row's
+// addresses always mean the same code.
 static __always_inline void kernel_code_changed(void) {
   struct sampler_control* block = element(&control, 0);
   if (block) __sync_fetch_and_add(&block->code_generation, 1);

@@ -4,7 +4,7 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-// Returns 0 if it does, and otherwise an errno: ENOENT if it does not.
+// Returns 0 if kallsyms lists variables, ENOENT if it does not, and otherwise another errno.
 SEC("syscall")
 int kheat_probe(void* unused) {
   const char variable[] = "jiffies";

@@ -75,7 +75,8 @@ __noinline int store_sample(struct sample_scratch* sample, __u32 epoch, __u64 co
     return 0;
   }
 
-  // Deep user stacks leave a quarter of the chunks to kernel stacks and user leaves.
+  // A whole user stack may use only three quarters of the chunks. The rest are kept for kernel
+  // stacks, and for user stacks that are cut to one chunk.
   const __u32 limit = settings.chunks;
   const long kernel_chunk =
       store_stack(&part, &sample->kernel, fresh->kernel_depth, kernel_hash, limit);
@@ -123,7 +124,8 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   if (settings.scoped && !in_scope(task->tgid)) return 0;
 
   tally->received++;
-  // Without preempt_count only the stack tells an idle CPU from one that serves an interrupt.
+  // With preempt_count, an idle sample is known to be idle and needs no row. Without it, only the
+  // stack tells an idle CPU from one that serves an interrupt.
   if (context == SAMPLE_IDLE && preempt_count != 0) {
     tally->idle++;
     return 0;
@@ -169,7 +171,8 @@ int BPF_PROG(kheat_fork, struct task_struct* parent, struct task_struct* child) 
   const __u64 started = BPF_CORE_READ(child, start_time);
   if (BPF_CORE_READ(child, pid) != pid) return 0;
   if (!in_scope(BPF_CORE_READ(parent, tgid))) {
-    // A stranger may inherit the id of a member whose end is yet to be reported.
+    // A process outside the scope may reuse the pid of a member that kheat_free has not removed
+    // yet.
     if (in_scope(pid)) bpf_map_delete_elem(&scope, &pid);
   } else if (bpf_map_update_elem(&scope, &pid, &started, BPF_ANY) != 0) {
     __sync_fetch_and_add(&scope_overflows, 1);

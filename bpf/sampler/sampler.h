@@ -27,7 +27,7 @@ struct sampler_settings {
 struct sampler_control {
   __u64 code_generation;  // raised whenever a module comes or goes
   __u32 epoch;            // never 0; its lowest bit picks the generation
-  __u32 merge_kernel;     // 0 while other code comes and goes: kernel samples then stay apart
+  __u32 merge_kernel;     // 0 while code can change unannounced: each kernel sample gets a row
 };
 
 // The first six are kheat::Context.
@@ -79,7 +79,7 @@ struct sample_row {
   __u32 mapping_checksum;
 };
 
-// A slot belongs to one epoch, so nobody has to clear the index.
+// A slot counts as empty unless it has the current epoch, so the index never needs clearing.
 struct index_slot {
   __u64 hash;
   __u32 epoch;

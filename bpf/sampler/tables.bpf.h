@@ -22,8 +22,9 @@ SHARED_ARRAY(slots, struct index_slot);
 
 // The helpers below are global functions, which the verifier checks once and not once per path.
 
-// The slot that holds `hash`, or else one to put it in. When all that it probes are taken, one
-// is given up: its entry stays in its table, and is merely stored again if it recurs.
+// The slot that holds `hash`, or else a slot to put it in. If every probed slot is taken, the last
+// is returned, to be overwritten. That slot's old entry stays in its table, and is stored a second
+// time if it recurs.
 __noinline __u32 find_slot(__u64 hash, __u32 epoch) {
   const __u32 first = bpf_get_smp_processor_id() * settings.slots;
   __u32 at = first;
@@ -67,8 +68,8 @@ struct table_part {
   struct sampler_tally* tally;
 };
 
-// The first chunk of the stack, which is stored unless it already is. -1 if that would take the
-// part past `limit` chunks.
+// Stores the stack, unless it is stored already, and returns its first chunk. -1 if storing it
+// would take the part past `limit` chunks.
 static __always_inline long store_stack(const struct table_part* part,
                                         const struct stack_frames* stack, __u32 depth, __u64 hash,
                                         __u32 limit) {

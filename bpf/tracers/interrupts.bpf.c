@@ -1,5 +1,5 @@
-// Times interrupt handlers. Each is charged its own time only: not that of the handlers that it
-// calls, nor, for a soft one, that of hard interrupts.
+// Times interrupt handlers. Each handler is charged only its own time. That leaves out the handlers
+// nested in it and, for a softirq, the hard interrupts that arrive meanwhile.
 #include "bpf/tracers/interrupts.h"
 #include "bpf/tracers/trace_table.bpf.h"
 
@@ -38,11 +38,12 @@ struct handler_run {
 
 struct nest {
   __u64 depth;
-  __u64 time;  // in all the outermost runs that have ended
+  __u64 time;  // the total of the outermost handlers that have ended
   struct handler_run runs[MOST_NESTED];
 };
 
-// One for hard and one for soft interrupts, since the first can interrupt the second's programs.
+// Hard and soft interrupts each have a stack of running handlers, because a hard interrupt can
+// arrive while a program is updating the softirqs' stack.
 PER_CPU_ARRAY(nests, struct nest, 2);
 
 // A clock that, for soft interrupts, stands still during hard ones.
@@ -111,7 +112,8 @@ static __always_inline int enter(__u32 lane, struct handler_run handler) {
   return 0;
 }
 
-// False if that is not the innermost handler, as when it began before the tracing.
+// Ends the innermost handler. False if `token` is not that handler's, as when a handler began
+// before tracing did.
 static __always_inline bool leave(__u32 lane, __u64 token) {
   struct nest* nest = element(&nests, lane);
   const struct handler_run* handler = nest ? innermost(nest) : 0;
@@ -192,14 +194,15 @@ int BPF_PROG(kheat_irq_soft_end, __u64 token) {
   return 0;
 }
 
-// The timer may have been freed, so it cannot tell which kind it was.
+// The timer may have been freed, so its `is_soft` cannot be read. Both lanes are tried.
 SEC("raw_tp")
 int BPF_PROG(kheat_irq_hrtimer_end, __u64 timer) {
   if (!leave(HARD_LANE, timer) && !is_inside(HARD_LANE)) leave(SOFT_LANE, timer);
   return 0;
 }
 
-// Only the end of a poll has a tracepoint. It began when the softirq or the last poll did.
+// Only the end of a NAPI poll has a tracepoint. The poll is taken to have begun with the softirq,
+// or at the end of the previous poll.
 SEC("raw_tp")
 int BPF_PROG(kheat_irq_napi_end, struct napi_struct* napi) {
   struct nest* nest = element(&nests, SOFT_LANE);

@@ -17,11 +17,11 @@ struct mm_struct___arguments {
 } RELOCATED;
 
 struct vcpu {
-  __u64 since;     // its activity began
-  __u64 reported;  // the listing has reported it up to here
+  __u64 since;     // when its activity began
+  __u64 reported;  // the task iterator has reported its time up to this moment
   __u64 woken;
-  __u64 exited;  // 0 in the guest
-  __u64 halted;  // of the time since then
+  __u64 exited;  // when it left the guest; 0 while it is in the guest
+  __u64 halted;  // how much of the time since `exited` it was halted or polling
   __u32 activity;
   __u16 presence;
   __u16 halting;
@@ -99,8 +99,9 @@ static __always_inline __u32 exit_field(const void* ctx, __u32 offset) {
   return value;
 }
 
-// The reason is no argument of the tracepoint, so this is a classic program, which gets the record.
-// It returns 1, or perf's own users of the tracepoint would miss the exit.
+// The exit's reason is not among the raw tracepoint's arguments, so this is a classic tracepoint
+// program, which gets the formatted record. It returns 1, or perf's own users of the tracepoint
+// would miss the exit.
 SEC("tracepoint")
 int kheat_kvm_exit(void* ctx) {
   const struct task_struct* task = bpf_get_current_task_btf();
@@ -136,7 +137,7 @@ int kheat_kvm_exit(void* ctx) {
   return 1;
 }
 
-// The current thread, if it is a vCPU's, takes up another activity.
+// If the current thread is a vCPU's, ends its activity and starts this one.
 static __always_inline int turn_to(enum vcpu_activity activity, bool after_halt) {
   const struct task_struct* task = bpf_get_current_task_btf();
   struct vcpu* vcpu = vcpu_of(task);
@@ -195,7 +196,7 @@ static __always_inline __u32 kind_of_sleep(const struct vcpu* vcpu) {
 static __always_inline void leave_cpu(const struct trace_table_run* run,
                                       const struct task_struct* task, struct vcpu* vcpu,
                                       bool preempted) {
-  // A thread that ends never enters again, so its last exit ends where it left KVM.
+  // A dying thread never enters the guest again, so its last exit ends when it left KVM.
   const __u64 left_kvm = vcpu->activity == VCPU_VMM ? vcpu->since : run->now;
   const bool polled = vcpu->halting && vcpu->activity == VCPU_KVM;
   settle(run, SWITCH_LANE, task, vcpu, polled ? VCPU_POLLING : vcpu->activity, run->now);

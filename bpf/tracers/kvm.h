@@ -56,7 +56,9 @@ enum listed_role { LISTED_THREAD, LISTED_VCPU, LISTED_KERNEL_WORKER, LISTED_USER
 // A thread that may be part of a VM, as the task iterator lists it.
 struct listed_thread {
   struct sample_thread thread;
-  __u64 time;  // of a vCPU, what is unreported of its activity; else all the CPU time it has used
+  // For a vCPU, the time in its activity that is not reported yet. For any other thread, all the
+  // CPU time that it has used.
+  __u64 time;
   __u16 role;
   __u16 activity;
   __u32 vcpu;

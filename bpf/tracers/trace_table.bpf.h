@@ -25,7 +25,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 const volatile struct trace_table_settings settings = {};
 volatile struct trace_table_control control = {};
 
-// The daemon sets the size of a value, so that has no type.
+// The daemon sets the size of a value, so the value has no type here.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
@@ -74,7 +74,7 @@ static __always_inline void count_cost(struct trace_table_lane* lane, __u64 star
 static __always_inline bool begin_run(struct trace_table_run* run, __u32 lane, __u64 now) {
   run->lane = own_lane(lane);
   if (!run->lane) return false;
-  // Only where the kernel lets tracepoint programs be preempted.
+  // Another run is writing this lane. That happens only where tracepoint programs can be preempted.
   if (run->lane->passes & 1) {
     run->lane->lost++;
     return false;
@@ -117,8 +117,9 @@ __noinline __u32 find_entry(__u32 number, __u64 hash) {
   return 0;
 }
 
-// The word at which a new entry starts, or 0 if the part is full. When all the slots that it
-// probes are taken, one is given up: that entry stays, and is merely stored again if it recurs.
+// The word at which a new entry starts, or 0 if the part is full. If every probed slot is taken,
+// the last is overwritten. That slot's old entry stays in the part, and is stored a second time if
+// it recurs.
 __noinline __u32 add_entry(__u32 number, __u64 hash, __u32 words) {
   __u64* part = element(&parts, number);
   if (!part) return 0;
@@ -159,7 +160,8 @@ __noinline __u32 bucket_of(__u64 duration) {
   return (shift << TRACE_TABLE_BUCKET_BITS) + duration;
 }
 
-// Counts one occurrence, of which `share` is yet to be reported. 0 if its site is not in the part.
+// Counts one occurrence. `share` is the part of its duration that no listing has reported yet.
+// Returns 0 if the site is not in the part, or the part is full.
 __noinline int add_to_cell(__u32 number, __u64 site_hash, __u64 duration, __u64 share, __u64 now) {
   __u64* part = element(&parts, number);
   if (!part) return 0;

@@ -1,9 +1,10 @@
-// What every tracer shares with the daemon: a table of durations, by place.
+// What every tracer shares with the daemon: a table of durations, by site.
 //
 // The table is one array with a part for each CPU, lane and generation. A lane is a set of programs
 // that never interrupt each other, so a part has one writer. A part is a run of 64-bit words: the
-// number in use, an index of 32-bit slots, and then entries. A site describes a place in the
-// tracer's own terms; a cell adds up the site's durations that fall into one histogram bucket.
+// number of words in use, an index of 32-bit slots, and then entries. An entry is a site or a cell.
+// A site says what was timed, such as a handler or a stack, in the tracer's own struct. A cell adds
+// up the site's durations that fall into one histogram bucket.
 #pragma once
 
 #include <linux/types.h>
@@ -17,17 +18,17 @@
 struct trace_table_settings {
   __u32 words;  // of a part
   __u32 slots;  // a power of two
-  __u32 lanes;  // those that have parts; the others only count their cost
+  __u32 lanes;  // how many lanes have parts; the other lanes only count their cost
   __u32 scoped;
 };
 
 struct trace_table_control {
-  __u64 threshold;  // waits only: the shortest that gets a stack
+  __u64 threshold;  // waits only: the shortest wait that gets a stack
   __u32 epoch;      // 0 until all programs are attached; its lowest bit picks the generation
   __u32 unused;
 };
 
-// Its counters only rise.
+// One lane of one CPU. Its counters are never reset.
 struct trace_table_lane {
   __u64 passes;  // odd while a program writes
   __u64 cost;

@@ -1,9 +1,9 @@
 // Times how long each thread is blocked and how long it waits for a CPU.
 //
-// A wait is recorded when the thread gets a CPU again. Its length is known by then, and its kernel
-// stack is still as it was, so a brief wait never pays for one. User memory can be read only while
-// the thread is current: that stack is taken as it leaves the CPU, unless its last waits were
-// brief.
+// A wait is recorded when the thread gets a CPU again. By then the wait's length is known and the
+// kernel stack is still unchanged, so only long waits pay for a kernel stack. User memory can be
+// read only while the thread is current, so the user stack is taken as the thread leaves the CPU.
+// That is left out if the thread's last few waits were all brief.
 #include "bpf/tracers/waits.h"
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/tasks.bpf.h"
@@ -18,7 +18,7 @@ enum { SWITCH_LANE, WAKE_LANE, LISTING_LANE };
 struct waiter {
   __u64 since;     // when it left the CPU; 0 while it runs
   __u64 woken;     // may be just before `since`, if the waker was quicker than the switch
-  __u64 reported;  // the listing has reported the wait up to here
+  __u64 reported;  // the task iterator has reported the wait up to this moment
   __u64 before;    // how long it had waited when tracing began
   __u32 flags;
   __u32 waker_flags;
@@ -108,7 +108,7 @@ static __always_inline void record_brief(const struct trace_table_run* run,
   tally_new(run, hash, site, WORDS_OF(*site), duration, share);
 }
 
-// When a waiter stopped being blocked, given that it has.
+// When the waiter became runnable. Only for a waiter that is no longer blocked.
 static __always_inline __u64 runnable_since(const struct waiter* waiter) {
   return waiter->flags & WAIT_QUEUED ? waiter->since : later(waiter->since, waiter->woken);
 }
@@ -173,7 +173,8 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(kheat_wait_switch, bool preempted, struct task_struct* last,
              struct task_struct* next) {
   if (control.epoch == 0) return 0;
-  // With a scope, most switches are other people's and must cost them as little as can be.
+  // With a scope, most switches are between tasks outside it, so the clock is read only when it is
+  // needed.
   __u64 now = settings.scoped ? 0 : bpf_ktime_get_ns();
   struct waiter* leaving = known_waiter(last);
   struct waiter* arriving = known_waiter(next);
@@ -194,7 +195,7 @@ int BPF_PROG(kheat_wait_switch, bool preempted, struct task_struct* last,
   return 0;
 }
 
-// Unlike sched_wakeup, this runs where the waker does.
+// Unlike sched_wakeup, this tracepoint fires in the waker's context.
 SEC("tp_btf/sched_waking")
 int BPF_PROG(kheat_wait_wake, struct task_struct* task) {
   struct waiter* waiter = known_waiter(task);
@@ -217,7 +218,7 @@ int BPF_PROG(kheat_wait_wake, struct task_struct* task) {
   return 0;
 }
 
-// Only now has the thread's CPU been chosen.
+// The quota is marked here, since sched_waking fires before the thread's CPU is chosen.
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(kheat_wait_woken, struct task_struct* task) {
   struct waiter* waiter = known_waiter(task);
@@ -228,7 +229,7 @@ int BPF_PROG(kheat_wait_woken, struct task_struct* task) {
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(kheat_wait_new, struct task_struct* task) {
   if (control.epoch == 0) return 0;
-  // The listing may have met this task, or a dead one at its address.
+  // The task iterator may already have added this task, or a dead task at the same address.
   struct waiter* waiter = known_waiter(task);
   if (!waiter) waiter = new_waiter(task, WAKE_LANE);
   if (!waiter) return 0;
@@ -239,8 +240,8 @@ int BPF_PROG(kheat_wait_new, struct task_struct* task) {
   return 0;
 }
 
-// The scheduler's clock when a task was last charged for running, or 0. It charges by a clock of
-// each CPU's own, which leaves out interrupts and stolen time.
+// When a task last ran, by the scheduler's clock, or 0. `exec_start` is by the CPU's task clock,
+// which leaves out interrupts and stolen time, so the difference is added back.
 static __always_inline __u64 last_ran(const struct task_struct* task) {
   const struct sched_entity* entity = &scheduled(task)->se;
   if (entity->exec_start == 0 || !bpf_core_field_exists(entity->cfs_rq) ||
@@ -251,7 +252,7 @@ static __always_inline __u64 last_ran(const struct task_struct* task) {
   return entity->exec_start + elapsed(queue->clock_task, queue->clock);
 }
 
-// Takes on a thread that has been off the CPU since before tracing began.
+// Starts to track a thread that has been off the CPU since before tracing began.
 static __always_inline void adopt(const struct task_struct* task, __u64 now) {
   struct waiter* waiter = new_waiter(task, LISTING_LANE);
   if (!waiter || waiter->since != 0) return;
@@ -292,7 +293,8 @@ int kheat_wait_list(struct bpf_iter__task* ctx) {
   if (reported >= began) wait->site.flags |= WAIT_CONTINUES;
   __u64 words = describe_wait(task, waiter, &wait->site);
   PIN(words);
-  // If it has run meanwhile, its wait is in the table, and this stack may be another's.
+  // If the thread has run meanwhile, this wait is already in the table, and the stack may be that
+  // of a later wait.
   if (*(volatile __u64*)&waiter->since != since || words > MOST_WORDS) return 0;
   const __u32 bytes = sizeof(*wait) - sizeof(wait->site) + words * sizeof(__u64);
   // When the reader's buffer is full, the kernel shows the same task again.

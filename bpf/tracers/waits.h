@@ -20,9 +20,9 @@ enum wait_flag {
   WAIT_THROTTLED = 1 << 10,         // with WAIT_QUEUED: mostly for its cgroup's quota
 };
 
-// Followed by the kernel's frames and then the user's, each leaf first. The kernel leaves the
-// scheduler's and the locks' functions out of a sleeper's stack, so the first kernel frame is what
-// the second seems to have called, or 0.
+// Followed by the kernel frames and then the user frames, each leaf first. The kernel leaves
+// scheduler and lock functions out of a sleeper's stack. So the first kernel frame is a guess: the
+// target of the call instruction in the second frame, or 0.
 struct wait_site {
   struct sample_thread thread;
   struct sample_thread waker;

@@ -61,7 +61,7 @@ static __always_inline bool is_throttled_now(const struct task_struct* task) {
   return queue && queue->throttle_count > 0;
 }
 
-// Of the throttling that has ended.
+// The total length of the finished periods of throttling, for the queue at this address.
 static __always_inline __u64 time_throttled(__u64 address) {
   const struct cfs_rq___quota* queue = (const void*)address;
   if (!bpf_core_field_exists(queue->throttle_count)) return 0;

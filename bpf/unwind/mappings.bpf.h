@@ -88,9 +88,10 @@ struct code_mapping {
   __u64 inode;
   __u64 size;
   __u32 slot;  // of its table
-  __u32 walk;  // the last one that looked the slot up
-  // MAPPING_CHECKSUM_VALID if it is plain memory in place of the program's own text. That is how a
-  // program moves itself to huge pages, and its file still names it.
+  __u32 walk;  // the number of the last walk that looked the slot up
+  // MAPPING_CHECKSUM_VALID, the bit to clear, if anonymous or hugetlb memory has replaced the
+  // program's own text. A program moves itself to huge pages that way, and its file still has the
+  // right names.
   __u32 mapping_checksum_waiver;
 };
 
@@ -100,7 +101,7 @@ struct mapping_search {
   __u64 vdso;
   __u64 text_start, text_end;
   __u64 address;
-  __u64 node[MAPLE_NODE_WORDS];  // a copy of the tree's node, and in the end of the area
+  __u64 node[MAPLE_NODE_WORDS];  // a copy of the current tree node, and finally of the VMA
   struct code_mapping found;
 };
 
@@ -113,7 +114,8 @@ static __always_inline void begin_searches(struct mapping_search* search,
   search->vdso = (__u64)mm->context.vdso;
   search->text_start = mm->start_code;
   search->text_end = mm->end_code;
-  // Read back, these are numbers, on which the verifier allows arithmetic.
+  // Makes the compiler reload these fields. The verifier then takes them for numbers and not
+  // pointers, and allows arithmetic on them.
   asm volatile("" ::: "memory");
 }
 
@@ -125,8 +127,9 @@ static __always_inline __u64 mappings_version(const struct mm_struct___walker* m
   return 1ULL + newer->mm_lock_seq.sequence;
 }
 
-// A node is a parent, then pivots, then one slot more. A pivot is the last address of its slot, and
-// 0 past the last one in use. Returns the slot that covers the address.
+// A maple node holds a parent pointer, N pivots, and N + 1 slots. A pivot is the last address that
+// its slot covers, and is 0 after the last slot in use. Returns the content of the slot that covers
+// the address.
 __noinline __u64 maple_child(struct mapping_search* search, __u64 entry) {
   if (!search || bpf_probe_read_kernel(search->node, sizeof(search->node),
                                        (void*)(entry & ~MAPLE_NODE_MASK))) {
@@ -168,10 +171,10 @@ static __always_inline __u64 find_area(struct mapping_search* search) {
   return 0;
 }
 
-// Unlike the time of modification, `cp -p` cannot bring back an earlier one.
+// The inode's ctime. `cp -p` can restore an earlier mtime, but not an earlier ctime.
 static __always_inline __u64 change_time(const struct inode___walker* inode) {
   if (bpf_core_field_exists(inode->i_ctime_sec)) {
-    // The top bit of the nanoseconds says that someone has looked at them.
+    // The top bit of the nanoseconds is a flag, which the kernel sets when the time is queried.
     return BPF_CORE_READ(inode, i_ctime_sec) << 30 | BPF_CORE_READ(inode, i_ctime_nsec) % (1 << 30);
   }
   if (bpf_core_field_exists(inode->__i_ctime)) {
@@ -180,7 +183,8 @@ static __always_inline __u64 change_time(const struct inode___walker* inode) {
   return BPF_CORE_READ(inode, i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, i_ctime.tv_nsec);
 }
 
-// One call copies the area. Only a debugging kernel's has fields past the end of the copy.
+// Reads a field from the copy of the VMA, which saves a helper call. Only in a kernel built for
+// debugging can a field lie past the end of the copy.
 #define AREA_FIELD(search, area, field)                                      \
   (bpf_core_field_offset(area->field) < sizeof(search->node)                 \
        ? (__u64)((const struct vm_area_struct___walker*)search->node)->field \

@@ -1,4 +1,4 @@
-// The layout of an unwind table, which the child compiles and the BPF walker reads.
+// The layout of an unwind table, which the helper compiles and the BPF walker reads.
 //
 // A table is an array of 8-byte cells: a header, then buckets, rows and rules. Code is addressed by
 // its offset in the file, which the walker gets from the mapping without knowing ELF.

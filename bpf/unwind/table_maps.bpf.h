@@ -56,8 +56,8 @@ struct {
   __uint(max_entries, 16384);
 } unwind_requests SEC(".maps");
 
-// What was asked for lately, by hash. It is written only when a request is sent, and a race or a
-// collision costs a repeated or a late request.
+// Rate limits for requests, indexed by a hash of the file or the process. It is written only when a
+// request is sent. A race or a collision only makes a request repeat or come late.
 struct recent_requests {
   __u64 files[ASKED_FILES];  // when
   __u64 last_process;
@@ -121,7 +121,8 @@ __noinline int find_unwind_rule(__u32 slot, __u64 file_offset, struct unwind_rul
     return 1;
   }
 
-  // The row before the bucket's first holds until then.
+  // The search starts one row before the bucket, since that row's rule holds until the bucket's
+  // first row.
   __u32 row = half_cell(table, UNWIND_HEADER_CELLS, bucket) - 1;
   __u32 count = half_cell(table, UNWIND_HEADER_CELLS, bucket + 1) - row;
   const __u32 highest = (__u32)file_offset << UNWIND_RULE_BITS | ((1U << UNWIND_RULE_BITS) - 1);

@@ -12,8 +12,8 @@
 
 // Most stacks go back and forth between a few files.
 #define REMEMBERED_MAPPINGS 8
-// Callers and system calls recur, also between processes. Searching a table takes a dozen calls and
-// cache misses.
+// The size of the cache of unwind rules. Return addresses and system call sites recur, even between
+// processes, and searching a table takes a dozen calls and cache misses.
 #define REMEMBERED_RULES 256
 
 struct user_stack {
@@ -22,8 +22,8 @@ struct user_stack {
   // Samples that differ in this never share a row. It changes with the files behind the frames.
   __u64 epoch;
   __u32 mapping_checksum, inode_checksum;  // see MAPPING_CHECKSUM_COUNT
-  // Leaf first; entries past `depth` may hold anything. All but the first are one past an address
-  // in the frame's code, as return addresses are.
+  // Leaf first; entries past `depth` may hold anything. Every entry but the first is like a return
+  // address: subtract 1 to get an address in the frame's code.
   __u64 frames[USER_STACK_DEPTH];
 };
 
@@ -40,7 +40,8 @@ struct user_walk {
   __u64 epoch;
   __u32 number;
   __u32 is_old_process;
-  // What `mappings` were found in. They serve this CPU's next walk if it is the same.
+  // Identifies the address space, and its version, in which `mappings` were found. This CPU's next
+  // walk reuses them if it is in the same one.
   __u64 address_space;
   __u64 current;  // the index of the last frame's mapping
   struct unwind_rule rule;
@@ -69,7 +70,8 @@ __noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
   return index;
 }
 
-// Once per walk for each mapping that it meets, since tables come and go between walks.
+// Looks up the slot of the mapping's table, and asks the daemon if it has none. Each walk does so
+// once for each mapping, since tables come and go between walks.
 static __always_inline void enter_mapping(struct user_walk* walk, struct code_mapping* mapping,
                                           __u64 address) {
   const __u64 key = mapping->file_key;
@@ -115,7 +117,8 @@ __noinline int choose_rule(struct user_walk* walk, __u64 address) {
   if (mapping->walk != walk->number) enter_mapping(walk, mapping, address);
   const __u64 file_offset = address - mapping->bias;
   walk->rule.kind = UNWIND_NONE;
-  // Without its table, compiled code's frame pointer may be any caller's, or none.
+  // Compiled code whose table is not loaded ends the walk. Its frame pointer may be that of any
+  // caller, or no frame pointer at all.
   if (walk->mode == USER_WALK_TABLES && mapping->slot != USER_TABLE_NONE &&
       !find_unwind_rule(mapping->slot, file_offset, &walk->rule)) {
     return USER_STACK_NO_TABLE;

@@ -10,8 +10,8 @@
 enum user_stack_end {
   USER_STACK_NONE,            // the task has no user side
   USER_STACK_FRAME_POINTERS,  // the kernel followed frame pointers, and checked none of them
-  // The walker's own. Each of its frames is in executable memory, and a row's samples all had the
-  // same files there.
+  // The rest are from the BPF walker. Each frame that it gives is in executable memory, and all the
+  // samples of a row had the same files at those addresses.
   USER_STACK_WHOLE,
   USER_STACK_TOO_DEEP,
   USER_STACK_NO_TABLE,    // a file's unwind table is not loaded yet
@@ -24,10 +24,13 @@ enum user_stack_end {
 // In place of an enum user_stack_end: a step of the walk succeeded.
 #define WALK_GOES_ON 0
 
-// The kernel does not report mremap. So the walker adds up what it finds behind each frame that is
-// in a file, and the daemon compares that with the mappings that it knows. `mapping_checksum` is
-// the sum of their biases, which leaves its low bits to count them. It is 0 if there is nothing to
-// compare.
+// The kernel does not report mremap, so the daemon's idea of a process's mappings can be wrong. To
+// catch that, the walker makes a checksum of the mappings behind a stack's frames, and the daemon
+// makes the same from the mappings that it knows.
+//
+// `mapping_checksum` starts at MAPPING_CHECKSUM_VALID, and adds the mapping's bias plus 1 for each
+// frame that is in a file. Biases are multiples of a page, so the low bits count those frames. It
+// is 0 if there is nothing to compare. `inode_checksum` is the sum of the files' inode numbers.
 #define MAPPING_CHECKSUM_COUNT 0x7ff
 #define MAPPING_CHECKSUM_VALID 0x800
 

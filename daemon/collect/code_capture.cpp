@@ -20,7 +20,7 @@ constexpr std::size_t kMostCodePerWindow = 256U << 10U;
 // The kernel patches its own code. A hot function is compared in every window.
 constexpr std::uint64_t kSamplesOfHotFunction = 10;
 constexpr Nanos kCompareCodeEvery = 30 * kSecond;
-// The store lets go of code in the end, so what is in use is sent again.
+// The store drops old code in the end, so code that still runs is sent again.
 constexpr Nanos kResendCodeEvery = 5 * kMinute;
 
 // A function that ran in this window.
@@ -40,7 +40,7 @@ bool has_one_tenant(const KernelUnit& unit) {
   return unit.image.kind != ImageKind::trampoline || !unit.image.name.starts_with("kprobe_");
 }
 
-// The loaded ones, the hottest first.
+// The functions that ran in the window and are still loaded, the hottest first.
 std::vector<RunningFunction> running_functions(const RawWindow& window, const KernelCode& kernel) {
   boost::unordered_flat_map<FunctionKey, std::size_t> places;
   std::vector<RunningFunction> running;
@@ -110,7 +110,7 @@ class CodeCapture::Cache {
     MonoTime sent{};
   };
 
-  // Code that is to be sent, unless its place turns out to have changed hands.
+  // Code to send, unless it turns out to have been unloaded while it was read.
   struct Copy {
     RunningFunction function;
     std::size_t raw_hash = 0;
@@ -157,7 +157,7 @@ class CodeCapture::Cache {
     bytes_sent_ += copy.blob.content.size();
   }
 
-  // Forgetting costs no more than a second reading.
+  // Drops entries to bound memory. A function that is dropped is only read and sent again.
   void trim(MonoTime now) {
     const bool lost_units =
         std::erase_if(units_, [](const auto& unit) { return unit.second.expired(); }) > 0;
@@ -198,8 +198,8 @@ CodeCapture::~CodeCapture() = default;
 void CodeCapture::keep(const RawWindow& window, KernelFeeds& feeds, std::vector<Blob>& blobs) {
   cache_->trim(window.end);
   std::vector<Cache::Copy> copies = cache_->copy_changed(window, feeds.kernel());
-  // An unload is reported before its memory is freed. So bytes are their function's if no unload
-  // has been reported by now, after the reading.
+  // The kernel reports an unload before it frees the memory. So the bytes that were just read are
+  // the function's own if no unload has been reported by now.
   if (std::any_of(copies.begin(), copies.end(), [](const Cache::Copy& copy) {
         return is_loadable(copy.function.unit->image.kind);
       })) {

@@ -25,7 +25,7 @@
 namespace kheat {
 namespace {
 
-// Bounds what clients that keep asking for cuts can cost.
+// The least time between cuts, which bounds the cost of a client that keeps asking for them.
 constexpr Nanos kCutSpacing = 50 * kMillisecond;
 // A collector that is busy or stuck must not hold up whoever asks about it.
 constexpr Nanos kPatienceForHealth = 200 * kMillisecond;
@@ -68,7 +68,7 @@ class Collector::Loop {
   MonoTime last_progress() const { return last_progress_; }
   const KernelInventory& inventory() const { return pipeline_.feeds().kernel().inventory(); }
 
-  // Gathering it costs a tenth of an idle window, so that is done only for those who ask.
+  // Gathering the report costs a tenth as much as an idle window, so it is done only on request.
   Health health() {
     std::unique_lock lock(mutex_);
     if (health_is_old_ && !health_due_) {
@@ -84,7 +84,8 @@ class Collector::Loop {
  private:
   void run() {
     ::pthread_setname_np(::pthread_self(), "collector");
-    // Its fair share among hundreds of busy tasks is too little to drain the tables in time.
+    // At normal priority, among hundreds of busy tasks, this thread would not get enough CPU time
+    // to drain the tables.
     priority_error_ = raise_thread_priority();
     for (bool running = true, failed = false; running;) {
       try {
@@ -113,7 +114,8 @@ class Collector::Loop {
     const MonoTime now = mono_now();
     const MonoTime close_due = stopping_ ? kForever : next_close();
     const std::optional<MonoTime> finish_due = pipeline_.finish_due();
-    // A closed window gives way to the next only at that one's regular end, not to a cut.
+    // A closed window that waits for symbols is finished early only when the open window reaches
+    // its regular end. A cut does not hurry it.
     if (finish_due && now >= std::min(*finish_due, pipeline_.clock().due())) {
       finish_window();
     } else if (!finish_due && stopping_) {
@@ -159,7 +161,8 @@ class Collector::Loop {
     sink_(std::move(window));
   }
 
-  // They make do with the last report. Trying again first would hold up draining and stopping.
+  // Wakes the threads that wait in health(), which then return the last report. Making a new one
+  // first would hold up draining and stopping.
   void release_askers() {
     const std::lock_guard lock(mutex_);
     health_due_.reset();

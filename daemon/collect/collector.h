@@ -15,9 +15,19 @@ namespace kheat {
 
 class Tracer;
 
-// Samples the machine, and turns the samples into named windows on a thread of its own. Every
-// method may be called from any thread, and all but report() return at once. Several collectors can
-// run side by side.
+// Samples the machine, and turns the samples into windows whose frames have names.
+//
+// The kernel gives only addresses, and the code at an address changes as modules, BPF programs and
+// processes come and go. So samples must be named soon, and the kernel's tables must be drained
+// before they fill, however slow a query or a user's file is. The collector therefore has a thread
+// of its own, at raised priority. That thread follows the kernel's reports of new code, drains the
+// tables, closes each window, waits up to half a second for the helper to read user symbols, names
+// the window, and hands it to the sink. A failure costs one window, and sampling goes on.
+//
+// The daemon owns one collector for as long as it samples, and several can run side by side. Each
+// owns its perf events, its BPF programs and its helper process. Every method may be called from
+// any thread, and all but report() return at once. A window costs a system call for each CPU, and a
+// few hash lookups for each frame of each distinct stack.
 class Collector {
  public:
   // Called on the collector's thread with each window, in order. It must not block.
@@ -31,8 +41,8 @@ class Collector {
   Collector& operator=(const Collector&) = delete;
 
   // Ends the current window, so that an answer can start or stop at this moment. That window's
-  // `end` is no earlier than this call. Cuts are at least 50 ms apart, and one waits for up to half
-  // a second while the window before it waits for symbols.
+  // `end` is no earlier than this call. Cuts are at least 50 ms apart. A cut is delayed by up to
+  // half a second while the previous window waits for symbols.
   void cut();
 
   // Takes effect from the next window, without a gap.
@@ -49,10 +59,11 @@ class Collector {
   MonoTime last_progress() const;
 
   std::vector<LoadedImage> loaded_images() const;
-  // Of all that has left loaded_images() but is in no window yet, and of a little more.
+  // The unload events of the images that have left loaded_images() but are not in a finished window
+  // yet. It may also repeat some events of the last finished window.
   std::vector<Event> latest_unloads() const;
-  // As of the last window or later. It waits up to 0.2 s for the collector's thread, and then gives
-  // the last report.
+  // Adds the collector's health, as of the last window or later. It waits up to 0.2 s for the
+  // collector's thread, and after that gives the previous report.
   void report(Health& health) const;
 
  private:

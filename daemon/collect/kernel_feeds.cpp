@@ -83,7 +83,7 @@ void KernelFeeds::limit_to_tree(std::uint32_t pid) {
 bool KernelFeeds::follow_side_band() {
   SideBandBatch batch = side_band_.drain();
   if (tree_) {
-    // The sampler's own list misses no fork.
+    // Fork records may be lost, but the BPF sampler's map of the scope misses no fork.
     if (batch.processes_lost_since) {
       for (const std::uint32_t member : program_.scope()) tree_->add_living(member, mono_now());
     }
@@ -105,7 +105,8 @@ void KernelFeeds::events_lost(MonoTime since) {
 RawWindow KernelFeeds::drain() { return sampler_->drain(); }
 
 void KernelFeeds::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {
-  // An event is known to have been alive when it was read, which was at the drain.
+  // The last time at which each CPU's perf event was known to work is the previous drain, which
+  // read it.
   const MonoTime checked = std::exchange(cpus_checked_, sampler_->window_start());
   for (const CpuChange& change : sampler_->follow_hotplug()) {
     const std::string cpu = fmt::format("cpu {}", change.cpu);

@@ -13,9 +13,9 @@
 
 namespace kheat {
 
-// Everything in the kernel that the collector listens to, and the code maps that it keeps true.
-// Whatever can change is watched before it is listed, and sampling starts last. Collector thread
-// only.
+// Everything in the kernel that the collector listens to, and the code maps that it keeps up to
+// date. At the start it subscribes to changes before it lists what exists, so that no change is
+// missed, and it begins to sample last. Collector thread only.
 class KernelFeeds {
  public:
   // Returns once sampling has begun. Throws Error.

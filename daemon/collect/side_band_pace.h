@@ -6,9 +6,14 @@
 
 namespace kheat {
 
-// How soon the collector wakes for the side band again. On a quiet machine a BPF load is heard of
-// at once, so that rows stop merging and its loader can be named. Under lasting churn the records
-// are taken in batches, since waking costs more than reading them.
+// Limits how often the collector wakes for the side band. It is a token bucket that holds 20
+// wake-ups and gains one every 100 ms. `spent_until_` is the time at which the bucket is full
+// again.
+//
+// On a quiet machine the bucket has tokens, so a BPF load is seen within 10 ms: kernel samples stop
+// sharing rows in time, and the loader can still be named. Under lasting churn the bucket is empty
+// and records are read in batches, since waking costs more than reading them. A ring that is
+// filling fast overrides the limit.
 class SideBandPace {
  public:
   MonoTime quiet_until() const { return quiet_until_; }

@@ -18,7 +18,7 @@
 namespace kheat {
 
 // Names user stacks, and keeps the BPF walker supplied with what it needs. Collector thread only.
-// No method blocks: whatever touches another process or its files happens in a child process.
+// No method blocks: whatever touches another process or its files happens in the helper process.
 class UserStacks {
  public:
   // Sizes the walker's maps, before the sampler is loaded.

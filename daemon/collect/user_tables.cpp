@@ -15,11 +15,11 @@ constexpr std::size_t kMostAwaitedFiles = 256;
 constexpr unsigned kMostMisses = 3;
 constexpr std::size_t kMostPendingChanges = 256;
 constexpr std::size_t kMostIdleChanges = 64;
-// By then the events that came before a request have been applied.
+// After this long, the side-band events from before a request have been applied.
 constexpr Nanos kEventDelay = 200 * kMillisecond;
 // The walker asks again for as long as the file is sampled.
 constexpr Nanos kRequestLifetime = 2 * kSecond;
-// A table that was sampled since then is not evicted, so a full cache does not thrash.
+// A table that was used this recently is not evicted, so a full cache does not thrash.
 constexpr Nanos kTableInUse = 3 * kSecond;
 constexpr Nanos kTableIdleTime = 10 * kMinute;
 // Nothing tells when a file is deleted. So with this many more bindings than tables, the old ones
@@ -67,8 +67,8 @@ void WalkerTables::work(MonoTime now) {
   awaited_ = std::move(unsettled);
 }
 
-// The walker's key means nothing outside the kernel, so the file is the one that the daemon knows
-// to have been at the request's address.
+// The walker's file key means nothing outside the kernel. So the file is found by the request's
+// address, in the mappings that the daemon knows for that time.
 bool WalkerTables::find_file(Awaited& awaited, MonoTime now) {
   const user_request& request = awaited.request;
   const auto time = mono_from_ns(request.time);
@@ -79,7 +79,8 @@ bool WalkerTables::find_file(Awaited& awaited, MonoTime now) {
     processes_.want(process, request.address, time, now);
     return false;
   }
-  // An overlay can give the two sides different inode numbers.
+  // On overlayfs the walker and the side band can see different inode numbers. So a mismatch is
+  // accepted once all earlier events have been applied.
   const bool is_settled = now - time > kEventDelay;
   if (!mapping->file) {
     if (is_settled) bind(request.file_key, USER_TABLE_NONE, now);  // shared anonymous memory
@@ -96,7 +97,8 @@ bool WalkerTables::find_file(Awaited& awaited, MonoTime now) {
   return true;
 }
 
-// False while the request is worth keeping.
+// Answers the request if it can. True if the request is done with, and false if it should be tried
+// again.
 bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
   const user_request& request = awaited.request;
   const Nanos age = now - mono_from_ns(request.time);
@@ -199,8 +201,8 @@ bool WalkerTables::make_room(std::uint64_t bytes, MonoTime now) {
   return true;
 }
 
-// The files are unbound first, and unloading waits for walks in progress, so none can take the
-// slot's next table for its own.
+// The files are unbound first, and the kernel's unloading waits for walks in progress. So no walk
+// can use the slot's next table for one of the old files.
 WalkerTables::Tables::iterator WalkerTables::unload(Tables::iterator table) {
   const std::uint32_t slot = table->second.slot;
   std::erase_if(bindings_, [&](const auto& binding) {
@@ -213,7 +215,8 @@ WalkerTables::Tables::iterator WalkerTables::unload(Tables::iterator table) {
   return tables_.erase(table);
 }
 
-// If the file that makes way is still in use, the walker asks for it again.
+// Drops the oldest binding if there is no room. If its file is still in use, the walker asks for it
+// again.
 void WalkerTables::make_room_for_binding(MonoTime now) {
   if (bindings_.size() < USER_TABLE_FILES) return;
   const auto oldest =
@@ -238,7 +241,8 @@ void WalkerTables::trim(MonoTime now) {
   if (now - swept_ < kTableInUse) return;
   swept_ = now;
   note_uses(now);
-  // Each takes a grace period, for which new tables wait.
+  // Each unload takes an RCU grace period and delays new tables, so only a few are queued at a
+  // time.
   for (auto table = tables_.begin();
        table != tables_.end() && maps_.backlog() < kMostIdleChanges;) {
     const bool is_idle = now - table->second.last_used > kTableIdleTime;
@@ -252,7 +256,7 @@ void WalkerTables::trim(MonoTime now) {
     if (lapsed) maps_.unbind(binding.first);
     return lapsed;
   });
-  // By then the table would have been unloaded as idle.
+  // A shortage is forgotten once its table would have been unloaded as idle anyway.
   std::erase_if(shortages_, [&](const auto& s) { return now - s.second.noted > kTableIdleTime; });
 }
 

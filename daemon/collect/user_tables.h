@@ -30,8 +30,8 @@ class WalkerTables {
   // Unloads what has not been sampled for long. Once per window.
   void trim(MonoTime now);
 
-  // The bound for which the walker lacked this table at that time. Nothing if the table was only
-  // on its way.
+  // The limit that kept this table from the walker at that time. Nothing if the table was only
+  // waiting to be loaded.
   std::optional<Bound> why_missing(const ContentKey& key, MonoTime time) const;
 
   void report(Health& health) const;
@@ -82,7 +82,7 @@ class WalkerTables {
   const Indexes& indexes_;
   std::vector<Awaited> awaited_;
   Tables tables_;
-  std::vector<std::uint32_t> free_slots_;  // of those that have had a table
+  std::vector<std::uint32_t> free_slots_;  // slots whose table was unloaded
   std::map<ContentKey, Shortage> shortages_;
   std::unordered_map<std::uint64_t, Binding> bindings_;
   std::uint64_t bytes_ = 0;

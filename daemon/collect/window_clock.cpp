@@ -7,7 +7,8 @@
 namespace kheat {
 namespace {
 
-// Less than this is the daemon being scheduled late, between two readings or after a deadline.
+// A smaller difference is put down to the daemon being scheduled late, between two readings or
+// after a deadline. A larger one is a step of the clock, or a suspend.
 constexpr Nanos kClockStep = 250 * kMillisecond;
 
 }  // namespace

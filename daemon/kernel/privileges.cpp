@@ -94,7 +94,8 @@ Error perf_failure(const std::string& root, unsigned cpu, int code) {
   }
   const std::string cause = fmt::format("kernel.perf_event_paranoid is {}, which requires {}",
                                         paranoid, paranoid >= 3 ? "CAP_SYS_ADMIN" : "CAP_PERFMON");
-  // Whoever chose these capabilities needs no telling to be root.
+  // An operator who granted CAP_PERFMON means to run without root, so the fix does not suggest
+  // root.
   if (privileges.has(CAP_PERFMON)) {
     return Error(what, cause, "give kheatd CAP_SYS_ADMIN, or sysctl kernel.perf_event_paranoid=2");
   }

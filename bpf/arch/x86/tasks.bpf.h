@@ -34,9 +34,10 @@ static __always_inline __u64 address_of(const void* pointer) {
   return address;
 }
 
-// Whether the current task is a bystander. Not every kernel lets BPF read preempt_count, so this
-// goes by the stack that `ctx` is on: an interrupt of kernel code has one of its own. One of user
-// code has not, but leaves no system call number; nor does a page fault, which so counts too.
+// Whether this program runs in an interrupt, and so not on behalf of the current task. Not every
+// kernel lets BPF read preempt_count, so this goes by the stack that `ctx` is on. An interrupt of
+// kernel code runs on a stack of its own. An interrupt of user code runs on the task's stack, but
+// leaves -1 for the system call number. A page fault does too, and so counts as an interrupt.
 static __always_inline bool runs_in_interrupt(const void* ctx, struct task_struct* task) {
   if (task->pid == 0) return true;
   const __u64 here = address_of(ctx);

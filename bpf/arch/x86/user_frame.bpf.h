@@ -29,8 +29,8 @@ struct signal_registers {
 struct user_frame {
   __u64 pc;
   __u64 registers[UNWIND_PC];  // by DWARF's numbers
-  // Few frames need these two, so they are read from the stack only then. Each is an address,
-  // UNWIND_SAME if the value is in `registers`, or UNWIND_LOST.
+  // Where rbp and rbx are. Few frames need them, so they are read from the stack only on demand.
+  // Each is an address, UNWIND_SAME if the value is in `registers`, or UNWIND_LOST.
   __u64 rbp_at, rbx_at;
   // The pc is where the code stopped, not a return address, and every register is known.
   __u64 interrupted;
@@ -63,8 +63,8 @@ static __always_inline bool start_at_user_registers(struct task_struct* task,
   }
   TAKE_REGISTERS(frame, frame->entry);
   frame->block_at = NO_STACK_BLOCK;
-  // A system call may be its function's last instruction, so the frame is at the call. A new
-  // thread is past it, though: it has a stack of its own.
+  // `syscall` may be its function's last instruction, so the pc is moved back onto it. A new thread
+  // keeps the pc after it, because the rules before it describe the parent's stack.
   const __u64 call = frame->entry.orig_rax;
   const bool is_new =
       (call == SYSTEM_CALL_CLONE || call == SYSTEM_CALL_CLONE3) && !frame->entry.rax;
@@ -94,9 +94,9 @@ static __always_inline bool read_word(struct user_frame* frame, __u64 address) {
   return true;
 }
 
-// Where no table has a rule, the code at the pc may show one. Some C libraries and runtimes have no
-// entry for their return from a signal. And at either end of a function its frame pointer is its
-// caller's, which would be skipped.
+// Guesses a rule from the code at the pc, where no table has one. It knows two cases. Some C
+// libraries and runtimes have no unwind entry for their return from a signal. And in a prologue or
+// at a `ret`, the frame pointer is the caller's, so following it would skip the caller.
 static __always_inline void rule_from_code(struct user_frame* frame, struct unwind_rule* rule) {
   if (!read_any_word(frame, frame->pc)) return;
   const __u64 code = frame->word;

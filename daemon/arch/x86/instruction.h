@@ -20,7 +20,7 @@ struct InstructionLayout {
   Field displacement;
   Field immediate;
   bool rip_relative = false;  // the displacement counts from the instruction's end
-  bool branch = false;        // the immediate does, and is where it jumps or calls to
+  bool branch = false;        // the immediate is a jump's or a call's distance from that end
   bool wide = false;          // the immediate is used as 64 bits
 };
 

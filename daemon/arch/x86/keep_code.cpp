@@ -35,10 +35,12 @@ class Blanker {
       return;
     }
     if (blanking_ == Blanking::branches) return;
-    // A distance gives an address away too: a per-CPU variable's own address is a small number.
+    // A relative displacement can reveal the code's own address: a per-CPU variable's address is a
+    // small number that is easy to guess.
     if (layout.rip_relative) {
       const bool reads = code_.bytes[start + displacement.at - 2] != kLoadEffectiveAddress;
-      // What code reads within itself is data: an ftrace trampoline ends in an address.
+      // Bytes that the function reads from itself are data, so the code is cut before them. An
+      // ftrace trampoline ends in an address.
       if (reads && displacement.value >= 0) {
         code_.bytes.resize(std::min(code_.bytes.size(), start + layout.size + displacement.value));
       }

@@ -10,7 +10,8 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kCgroupsPerGeneration = 4096;
-// A look-up also fails while descriptors or memory are short.
+// A failed look-up is tried again after this pause, since descriptors or memory may only have been
+// short.
 constexpr Nanos kPauseAfterUnknownCgroup = 5 * kSecond;
 
 struct KnownCgroup {
@@ -30,7 +31,8 @@ struct CgroupNames::State {
   }
 
   CgroupHierarchy hierarchy;
-  // Ids are not reused. Those that a whole generation has not asked for are forgotten.
+  // A cache in two generations. When `recent` is full it replaces `older`, which drops the ids that
+  // were not asked for meanwhile. The kernel never reuses an id, so no entry goes stale.
   std::unordered_map<std::uint64_t, KnownCgroup> recent, older;
   std::uint64_t unknown = 0;
 };

@@ -11,7 +11,7 @@
 namespace kheat {
 
 struct KernelFrames::Cache {
-  // By region, and address doubled with its lowest bit set for a return address.
+  // The key is the region, and the address times 2, plus 1 for a return address.
   boost::unordered_flat_map<std::pair<const CodeRegion*, std::uint64_t>, Named> frames;
   boost::unordered_flat_map<const KernelUnit*, ImageId> images;
   boost::unordered_flat_map<std::uint64_t, bool> roots;
@@ -53,7 +53,8 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
   const KernelSymbols& symbols = region.unit->symbols;
   const std::uint32_t offset = region.offset_of(address);
   auto function = symbols.find(offset);
-  // A call can be its function's last instruction, and then returns to the next one's first.
+  // A call can be its function's last instruction. Its return address is then the next function's
+  // first byte, so the byte before is looked up.
   if (is_return && !(function && function->offset == offset && is_returned_to(function->name))) {
     function = symbols.find(offset - 1);
   }
@@ -63,7 +64,8 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
     named.name = function->name;
     named.offset = function->offset;
     named.size = function->size;
-    // Callers go without, so that their stacks stay the same whether or not they also ran.
+    // Only running functions get their kept code. A caller's frame is then the same whether or not
+    // that function was also sampled as a leaf.
     if (capture_ != nullptr && !is_return) {
       named.code = capture_->code_of(*region.unit, function->offset);
     }

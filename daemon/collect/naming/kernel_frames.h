@@ -15,7 +15,7 @@ class CodeCapture;
 // One hash lookup per frame, after the first time.
 class KernelFrames {
  public:
-  // With a keeper, running functions get the code that it has kept.
+  // With `capture`, each running function gets the id of its captured code.
   KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
                const CodeCapture* capture = nullptr);
   ~KernelFrames();
@@ -37,7 +37,7 @@ class KernelFrames {
  private:
   struct Named {
     FrameId frame = kNone;
-    bool enters_kernel = false;  // so its caller was interrupted, and made no call
+    bool enters_kernel = false;  // a trap's entry: the next address is not a return address
     bool is_plain = false;
   };
 

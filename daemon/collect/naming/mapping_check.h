@@ -9,8 +9,8 @@
 
 namespace kheat::user {
 
-// Tells when the known mappings of one stack's frames are not those that the walker found, as
-// after an mremap. It does the walker's sums again.
+// Tells when the mappings that the daemon knows for a stack's frames differ from those that the
+// walker found, as after an mremap. It computes the checksums of bpf/unwind/user_stack.h again.
 class MappingCheck {
  public:
   // Once for each frame whose mapping is known.
@@ -23,7 +23,8 @@ class MappingCheck {
 
   bool contradicts(const RawStack& stack) const {
     if (stack.mapping_checksum == 0) return false;
-    // The walker also counts shared anonymous memory, and files that are not known here.
+    // The checksums cannot be compared if the walker counted more frames. It also counts those in
+    // shared anonymous memory, and in files that the daemon does not know.
     if ((stack.mapping_checksum & MAPPING_CHECKSUM_COUNT) >
         (mapping_checksum_ & MAPPING_CHECKSUM_COUNT))
       return false;

@@ -12,14 +12,14 @@ RawCpu& cpu_numbered(std::vector<RawCpu>& cpus, std::uint16_t number) {
                                [&](const RawCpu& cpu) { return cpu.tally.cpu < number; });
 }
 
-// All but its thread and weight. Nothing for idle time.
+// Fills in all of a row but its thread and its weight. Nothing for idle time.
 std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
   Row row{{.cpu = raw.cpu, .context = raw.context}};
   if (raw.context == Context::guest) {
     CatalogBuilder& catalog = namer.catalog();
     row.stack = catalog.stack(kNone, catalog.marker(kGuestName, false));
   } else {
-    // The idle task's samples mostly end in no row.
+    // Most samples of the idle task are dropped below, so they do not count in the health counters.
     const Namer::Stack stack = namer.stack(raw.stack, raw.idle_task ? 0 : raw.samples);
     if (!is_interrupt(raw.context)) row.context = stack.interrupt.value_or(raw.context);
     if (raw.idle_task && !is_interrupt(row.context)) return std::nullopt;
@@ -29,7 +29,8 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
   return row;
 }
 
-// A CPU's speed varies, and hybrid CPUs differ, so each CPU's periods share out its own busy time.
+// Turns periods into time. Cycles have no fixed length, since speeds vary and hybrid cores differ.
+// So each row gets its share of its own CPU's busy time.
 void share_out_busy_time(std::vector<Row>& rows, std::vector<RawCpu>& cpus) {
   for (Row& row : rows) {
     const RawCpu& cpu = cpu_numbered(cpus, row.cpu);
@@ -80,7 +81,8 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
     window.rows.push_back(*row);
     threads.push_back(&raw_row.thread);
   }
-  // In a loop of their own, the threads' table stays in the cache and its misses overlap.
+  // Threads are named in a separate loop, so that their hash table stays in the cache and its
+  // misses overlap.
   for (std::size_t i = 0; i < threads.size(); ++i) {
     window.rows[i].thread = namer.thread(*threads[i]);
   }

@@ -10,7 +10,7 @@
 namespace kheat {
 namespace {
 
-// Of a kernel stack that does not reach its root.
+// The limit, if any, that explains why a kernel stack of this depth does not reach its root.
 std::optional<Bound> why_kernel_stack_is_cut(std::size_t depth) {
   if (depth >= PERF_MAX_STACK_DEPTH) return Bound::kernel_stack_depth;
   if (depth >= perf_stack_limit()) return Bound::perf_stack_depth;
@@ -64,7 +64,8 @@ Namer::Stack Namer::stack(const RawStack& raw, std::uint64_t samples) {
   if (!kernel_.is_whole(raw)) {
     const std::optional<Bound> cut_by = why_kernel_stack_is_cut(raw.kernel.size());
     if (cut_by != user.cut_by) count(cut_by, samples);
-    // The second marker stands at the cut, so that no call is shown across it.
+    // One [truncated] marker is the root. A second stands between the user and the kernel frames,
+    // so that no call is shown across the cut.
     if (callers != kNone) callers = under_truncated_root(callers);
     callers = catalog_.stack(callers, catalog_.marker(kTruncatedName, true));
   }

@@ -25,14 +25,14 @@ class Namer {
     // User frames, then kernel frames, under a [truncated] root if either part is cut. Never kNone.
     StackId id = kNone;
     ImageId charged = kNone;           // who pays: see charging.h
-    std::optional<Context> interrupt;  // the one that its frames show it to be serving
+    std::optional<Context> interrupt;  // the kind of interrupt that its frames show, if any
   };
 
-  // The user part must have been prepared. `samples` is what it counts for in the health counters
-  // and in bounds().
+  // UserStacks::prepare() must have seen the stack. `samples` is how many samples it counts as, in
+  // the health counters and in bounds().
   Stack stack(const RawStack& raw, std::uint64_t samples = 0);
 
-  // The same of a stack that is in the catalog already, and whose leaf is kernel code.
+  // As stack(), for a stack that is already in the catalog and whose leaf is kernel code.
   Stack in_kernel(StackId stack);
   ThreadId thread(const RawThread& thread);
 

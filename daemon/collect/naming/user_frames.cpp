@@ -42,9 +42,9 @@ bool is_checked(const RawStack& stack) {
 // Ids are remembered by the addresses of the objects that they stand for.
 using ObjectPair = std::pair<const void*, const void*>;
 
-// A frame of this window in one word, which is the same in every process that maps its file: the
-// number of a FileView, the offset in the file, and 1 for a return address. Without a view, it is
-// a FrameId.
+// A frame of this window, packed into one word that is the same in every process that maps the
+// file. From the top: the number of a FileView, the offset in the file, and a bit that is set for a
+// return address. If the view's number is 0, the word is a FrameId.
 using Place = std::uint64_t;
 constexpr unsigned kPlaceOffsetBits = 36;
 constexpr unsigned kPlaceViewShift = kPlaceOffsetBits + 1;
@@ -74,11 +74,13 @@ std::string_view name_of_frame(const CatalogBuilder& catalog, FrameId frame) {
 }  // namespace
 
 struct FrameNamer::State {
-  // Numbered from 1; 0 if the mapping holds JIT code.
+  // The number of the mapping's FileView, counted from 1. 0 if the mapping holds JIT code.
   std::uint64_t view_of(const CodeMapping& mapping, const RawStack& stack,
                         CatalogBuilder& catalog) {
     if (!mapping.file) return 0;
-    // Only a walker that knew every file on the stack shows that none has changed since a look.
+    // A file may have been rewritten since the helper last checked it. The walker's key for a file
+    // changes with its content, so a walk that found every key bound proves that none was. Any
+    // other stack may use only content that a check has confirmed for the time of the mapping.
     const bool vouched = is_checked(stack) && stack.user_end != USER_STACK_NO_TABLE;
     const FileContent* content =
         vouched ? mapping.file->content_at(mapping.since) : mapping.file->seen_at(mapping.since);
@@ -98,7 +100,8 @@ struct FrameNamer::State {
     return number = views.size();
   }
 
-  // `back` is 1 for a return address, which the frame keeps although the call names it.
+  // `back` is 1 for a return address. `file_offset` is then inside the call, which gives the name,
+  // and the frame gets the return address itself.
   FrameId file_frame(const FileView& view, std::uint64_t file_offset, std::uint64_t back,
                      CatalogBuilder& catalog) {
     const auto address = view.loaded ? view.loaded->index.address_of(file_offset) : std::nullopt;
@@ -154,7 +157,7 @@ struct FrameNamer::State {
         mapping = space.during(address, stack.span.first, stack.span.last, is_checked(stack));
         is_unbroken = mapping != nullptr && space.is_unbroken(*mapping);
         if (mapping == nullptr) {
-          // It may be any word at all, and so may those above it.
+          // Frame pointers are unchecked, so this address and all above it may be garbage.
           if (at > 0 && stack.user_end == USER_STACK_FRAME_POINTERS) break;
           named.lacks_mapping = true;
           places.push_back(catalog.marker(kUnknownName, false));
@@ -228,7 +231,7 @@ struct FrameNamer::State {
   ImageId jit_image = kNone;
   StackId truncated = kNone;
 
-  // so that no program can be laid out to collide with another
+  // Varies from run to run, so that no program can be built to collide with another's paths.
   std::uint64_t seed = ns_of(mono_now());
   std::vector<Place> places;
   NamedStack named;

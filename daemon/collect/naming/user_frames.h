@@ -19,12 +19,23 @@ struct NamedStack {
   StackId stack = kNone;
   bool is_whole = false;
   bool lacks_mapping = false;
-  const LoadedIndex* lacks_table = nullptr;  // of the file where the walk stopped for want of one
-  std::optional<Bound> lacks_names;          // for this bound
+  const LoadedIndex* lacks_table = nullptr;  // the file whose missing table ended the walk
+  std::optional<Bound> lacks_names;          // the limit that kept frames from being named
 };
 
-// Turns a process's addresses into frames of one catalog, from what is known already. A chain of
-// callers that the window has had before costs one hash lookup. Collector thread only.
+// Turns the addresses of user stacks into the frames of one window's catalog.
+//
+// An address means something only in one process at one time, and a window has many thousands of
+// them. Each address is first resolved to a file and an offset, by the mappings that the process
+// had while it was sampled. That pair is the same in every process, so it is looked up in the
+// file's symbols once per window, and a whole chain of callers is remembered by its hash. This
+// class uses only what is known already and never waits: UserStacks::prepare() asks for it
+// beforehand. What is not known stays unnamed, and a stack whose checksum contradicts the known
+// mappings is refused.
+//
+// UserStacks owns it, and calls window_done() after each window. Collector thread only. A stack
+// costs a search of the mappings wherever its frames change mapping. Naming a chain of callers that
+// the window has had before costs one hash lookup.
 class FrameNamer {
  public:
   FrameNamer();
@@ -33,7 +44,7 @@ class FrameNamer {
   // Nothing if the stack shows that the process has other mappings than are known.
   std::optional<NamedStack> name(const RawStack& stack, const Process& process,
                                  std::uint64_t samples, CatalogBuilder& catalog);
-  // The stack of samples for which it is not known what code their process had.
+  // The stack to use for samples of a process whose mappings are not known.
   StackId unknown(std::uint64_t samples, CatalogBuilder& catalog);
 
   // Forgets the catalog's ids.

@@ -35,7 +35,8 @@ class SwitchedTracer : public Tracer {
     std::map<TableKey, Amounts> rows_;
   };
 
-  // False while there is nothing to attach to, and so nothing to miss.
+  // False while the traced subsystem is absent, as KVM is until its module loads. No event can be
+  // missed then.
   virtual bool has_subject() const { return true; }
   virtual std::unique_ptr<TraceProgram> attach(Nanos threshold) = 0;
 

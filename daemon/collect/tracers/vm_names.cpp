@@ -7,7 +7,7 @@
 namespace kheat {
 namespace {
 
-// QEMU parts options with commas, and doubles one that is text.
+// QEMU separates options with commas, and writes a literal comma as two.
 std::vector<std::string> qemu_options(std::string_view text) {
   std::vector<std::string> options(1);
   for (std::size_t at = 0; at < text.size(); ++at) {

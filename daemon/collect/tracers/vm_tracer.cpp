@@ -145,7 +145,7 @@ class VmTracer : public SwitchedTracer {
     }
   }
 
-  // Both maps so hold only what is alive.
+  // Notes each thread's CPU time, and drops the threads and VMs that are no longer listed.
   void remember(const std::vector<listed_thread>& threads) {
     std::unordered_set<std::uint32_t> processes;
     used_.clear();

@@ -70,7 +70,8 @@ class WaitKeys {
     } else {
       explain(wait, key);
     }
-    // So that a flame graph tells these from the time blocked at the same place.
+    // A marker as the leaf lets a flame graph tell waiting for a CPU from being blocked at the same
+    // place. It also stands in for a missing stack.
     if (wait.is(WAIT_QUEUED) || key.stack == kNone) {
       const std::string leaf = '[' + catalog().labels[key.what] + ']';
       key.stack = builder_.stack(key.stack, builder_.marker(leaf, true));
@@ -89,7 +90,8 @@ class WaitKeys {
     return builder_.thread({.process_name = name, .name = name});
   }
 
-  // The guessed leaf stays only if a function starts there. Its caller is right either way.
+  // The leaf is the BPF program's guess (see wait_site), and is kept only if a function starts at
+  // that address. The frames above it are right either way.
   Namer::Stack stack_of(const RawStack& raw) {
     const Namer::Stack named = namer_.stack(raw);
     const StackId stack = named.id;
@@ -138,7 +140,8 @@ class WaitKeys {
     if (wait.is(WAIT_UNINTERRUPTIBLE)) key.flags |= kWaitUninterruptible;
   }
 
-  // These are threads of a process, so their state does not tell.
+  // These workers are threads of a user process, so their task state does not show that they are
+  // idle.
   bool is_idle_worker(FunctionId blocker) const {
     const std::string& name = catalog().functions[blocker].name;
     return name == "io_wq_worker" || name == "io_wqe_worker" || name == "io_sq_thread" ||
@@ -186,7 +189,8 @@ class WaitTracer : public SwitchedTracer {
       rows.add(key, {.total = static_cast<std::int64_t>(share),
                      .largest = static_cast<std::int64_t>(ongoing.age)});
       if (!wait.is(WAIT_QUEUED) || ongoing.blocked == 0) return;
-      // It was woken in this window. The table will count the wait, but not this time again.
+      // The thread was blocked for part of this window, and now waits for a CPU. The BPF table will
+      // count the wait when it ends, but without this time, so the time is added here.
       wait.site.flags &= ~WAIT_QUEUED;
       rows.add(keys.key_of(wait, cpu), {.total = static_cast<std::int64_t>(ongoing.blocked)});
     });

@@ -42,10 +42,10 @@ PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset);
 
 namespace kheat::code {
 
-// With a BPF program's lines.
+// Disassembles the job's kept code. A BPF program's listing also gets its source lines.
 Listing list_kept_code(const ListingJob& job);
 
-// What leads to the file's debug file. Throws unless the file is the one that was sampled.
+// The clues for finding the file's debug file. Throws unless the file is the one that was sampled.
 user::DebugClues verify_user_file(int file, const ListingJob& job);
 
 std::vector<Instruction> list_user_function(int file, int debug_file, const ListingJob& job);

@@ -9,8 +9,8 @@
 // A user function's bytes, from its file. These run in the sandbox, and throw Error.
 namespace kheat::code {
 
-// What leads to the file's debug file. Throws unless the file is the one that was sampled, as far
-// as its content can tell.
+// The clues for finding the file's debug file. Throws unless the file is the one that was sampled,
+// as far as its content can tell.
 user::DebugClues check_user_file(std::string_view file, const ListingJob& job);
 
 // `debug_file` adds names, and may be empty.

@@ -82,7 +82,8 @@ class BpfDescriber {
     std::set<std::string> places = found_.of_program[id];
     const bool replaces = info.type == BPF_PROG_TYPE_EXT;
     for (TracedFunction function : found_.traced_by[id]) {
-      // A link does not say whose id it gives. A program that traces another has no BTF of that id.
+      // A link does not say whether its id is that of a BTF object or of a program. It is a
+      // program's if it differs from the id of the BTF that the tracing program attaches to.
       function.in_program = info.attach_btf_obj_id != function.owner || replaces;
       const std::string name = names_.name(function);
       if (!name.empty()) {

@@ -12,7 +12,7 @@
 // system calls, so it is asked only of code that was sampled or asked about. Any thread.
 namespace kheat {
 
-// Holds from `address` up to the next one's.
+// The source line of the code from `address` up to the next JitedLine's address.
 struct JitedLine {
   std::uint64_t address = 0;
   std::string file;

@@ -63,7 +63,7 @@ MappedArray::MappedArray(int map_fd, std::size_t bytes)
   if (memory_ == MAP_FAILED) {
     throw Error(fmt::format("cannot map {} bytes of a BPF table", bytes), errno_text(errno));
   }
-  // A child process has no business with the samples.
+  // A child process must not inherit access to the samples.
   ::madvise(memory_, bytes_, MADV_DONTFORK);
 }
 

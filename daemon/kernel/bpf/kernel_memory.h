@@ -16,7 +16,8 @@ class KernelMemory {
   KernelMemory();
   ~KernelMemory();
 
-  // Whether the bytes still belong to whom the caller thinks is for the caller to find out.
+  // Nothing if the memory cannot be read. The caller must check afterwards that the code at this
+  // address was not unloaded meanwhile.
   std::optional<std::string> read(std::uint64_t address, std::size_t size) const;
 
  private:

@@ -7,9 +7,8 @@
 
 #include "daemon/model/module_uses.h"
 
-// What would notice if a module were unloaded. Its reference count does not tell: drivers and
-// kinds of network link hold none, and unloading them removes their devices. Nothing here changes
-// anything. Any thread.
+// Finds what uses each module. The reference count does not tell: bound devices and network links
+// hold no reference, and unloading the module removes them. This code only reads. Any thread.
 namespace kheat {
 
 // Things of many kinds, such as links or mounts, from all namespaces.

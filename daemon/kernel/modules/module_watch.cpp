@@ -101,7 +101,8 @@ std::uint64_t ModuleWatch::events_lost() const { return loaded_->skeleton->bss->
 
 std::optional<ModuleCode> ModuleWatch::read(std::uint64_t handle, const std::string& name,
                                             const KernelMemory& memory) const {
-  // The end of init swaps the table, once, so a second try finds it at rest.
+  // The kernel swaps the symbol table once, when init ends, so a read that races with that succeeds
+  // when repeated.
   for (int attempt = 0; attempt < 3; ++attempt) {
     const auto before = loaded_->describe(handle);
     if (!before || text_in(before->name) != name) return std::nullopt;

@@ -55,7 +55,7 @@ std::size_t PerfRing::drain(const Visit& visit) {
     visit(header, record.substr(sizeof(header)));
     at += header.size;
   }
-  // The ring can fill up until the room is freed, so it is measured only then.
+  // The ring can keep filling until the tail is stored, so its fill is measured after that.
   std::atomic_ref(control->data_tail).store(end);
   return head.load() - first;
 }

@@ -97,7 +97,7 @@ void ProcessTree::filter(SideBandBatch& batch) {
       if (contains(fork->parent_pid)) {
         add(event.pid);
       } else if (contains(event.pid) && event.time > complete_since_) {
-        members_[event.pid] = false;  // a stranger has inherited the id
+        members_[event.pid] = false;  // a process outside the tree has reused the pid
       }
     }
     if (contains(event.pid)) kept.push_back(std::move(event));

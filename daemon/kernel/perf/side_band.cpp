@@ -139,13 +139,13 @@ std::optional<MonoTime> SideBand::take_loss(Topic& topic) const {
 SideBandBatch SideBand::drain() {
   for (const unsigned cpu : std::exchange(deaf_, {})) cpu_came(cpu, drained_);
 
-  // Asking each ring whether it is readable makes it unreadable until its next record.
+  // Polling a perf ring clears its readiness until its next wake-up, which this call is for.
   std::array<epoll_event, 64> ready{};
   ::epoll_wait(poller_.get(), ready.data(), ready.size(), 0);
 
   SideBandBatch batch{.crowded = read_rings()};
-  // A full ring drops records until it is read, which is after `drained_`, and long after if this
-  // thread was held up. Reading again brings the end of the loss into this batch.
+  // A full ring drops records until it is read. That is after `drained_`, and long after if this
+  // thread was held up. Reading the rings again moves `drained_` past the end of the loss.
   if (processes_.overflowed || code_.overflowed) read_rings();
 
   std::vector<SideBandRecord> records = std::exchange(held_, {});

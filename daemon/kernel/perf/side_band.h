@@ -19,16 +19,17 @@ struct SideBandBatch {
   std::vector<ProcessEvent> processes;   // in time order
   std::vector<GeneratedCodeEvent> code;  // in time order
   std::vector<Renamed> renames;
-  // Records from then until now may be missing. A record that is older than a missing one never
-  // comes in a later batch without a loss.
+  // Records from this time until now may be missing. If a later batch holds a record that is older
+  // than a missing one, that batch reports a loss too.
   std::optional<MonoTime> processes_lost_since;
   std::optional<MonoTime> code_lost_since;
   bool crowded = false;  // a ring was a quarter full: come back soon
 };
 
-// The kernel's reports of mappings, processes and generated code. Each goes to the CPU where it
-// happens, so there are rings on every CPU, merged by time. Processes and code have a ring each, so
-// a storm of one costs no names of the other. Collector thread only.
+// The side band: perf's records of mappings, processes and generated code, as opposed to samples.
+// The kernel writes each record on the CPU where it happens, so there are rings on every CPU,
+// merged by time. Processes and code have separate rings, so that a flood of one kind loses no
+// records of the other. Collector thread only.
 class SideBand {
  public:
   // Listens on the CPUs that are online. Throws Error.
@@ -37,8 +38,8 @@ class SideBand {
   // When it began to listen.
   MonoTime since() const { return since_; }
 
-  // Readable once a record of generated code has come. Those of processes matter only when a
-  // sample does, so they make it readable only as their ring fills.
+  // Readable as soon as a record of generated code has come. Records of processes are needed only
+  // when samples are named, so they make it readable only when their ring is an eighth full.
   int fd() const { return poller_.get(); }
 
   // Everything that happened before this call, and was not given before.
@@ -74,8 +75,10 @@ class SideBand {
   UniqueFd poller_;
   Topic processes_;
   Topic code_;
-  std::vector<unsigned> deaf_;        // online, but without a ring so far
-  std::vector<SideBandRecord> held_;  // newer than the last drain, so maybe ahead of another CPU's
+  std::vector<unsigned> deaf_;  // online, but without a ring so far
+  // Records newer than the last drain. They wait, since another CPU's ring may still get older
+  // ones.
+  std::vector<SideBandRecord> held_;
   MonoTime since_{};
   MonoTime drained_{};
 

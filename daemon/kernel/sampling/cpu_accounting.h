@@ -9,7 +9,7 @@
 
 namespace kheat {
 
-// Sets one CPU's samples against its event's count and its times in /proc/stat, window after
+// Compares one CPU's samples with its perf event's count and its times in /proc/stat, window after
 // window, to find what the samples cannot say: unseen samples, steal, and busy time.
 class CpuAccounting {
  public:

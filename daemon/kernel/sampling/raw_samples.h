@@ -55,7 +55,7 @@ struct RawStack {
   std::span<const std::uint64_t> user;
   std::uint16_t user_end =
       0;  // why the user walk ended: enum user_stack_end in bpf/unwind/user_stack.h
-  // What the walker found behind the user frames: MAPPING_CHECKSUM_COUNT, in the same file.
+  // Checksums of the mappings behind the user frames: see MAPPING_CHECKSUM_COUNT in that file.
   std::uint16_t inode_checksum = 0;
   std::uint32_t mapping_checksum = 0;
 };
@@ -64,8 +64,8 @@ struct RawRow {
   RawThread thread;
   RawStack stack;
   std::uint16_t cpu = 0;
-  // As far as the task's flags and preempt_count tell. Where that cannot be read, only the stack
-  // shows an interrupt.
+  // As far as the task's flags and preempt_count tell. Where preempt_count cannot be read, only the
+  // stack shows an interrupt.
   Context context = Context::user;
   bool idle_task = false;  // the samples are idle time, unless the stack shows an interrupt
   bool names_are_borrowed = false;  // see thread_renames.h

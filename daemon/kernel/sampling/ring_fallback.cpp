@@ -15,11 +15,13 @@ namespace {
 
 // Holds two drains' samples at full depth.
 constexpr std::size_t kSampleRingBytes = 512U << 10U;
-// Shares of a CPU's samples.
+// Shares of a CPU's samples: how many must be unseen for a ring to open, the same just after a ring
+// proved useless, and how many the BPF sampler must miss for the ring's samples to be used.
 constexpr double kUnseenToOpen = 0.08;
 constexpr double kUnseenToOpenInDoubt = 0.3;
 constexpr double kHiddenToUse = 0.04;
-// The two events are not in step, so few samples, or a difference of few, say nothing.
+// The two events do not fire together, so a small number of samples or a small difference proves
+// nothing.
 constexpr std::uint64_t kFewestToJudge = 20;
 constexpr std::uint64_t kDifferenceByChance = 3;
 constexpr Nanos kUnusedRingLife = 3 * kSecond;

@@ -12,10 +12,19 @@
 
 namespace kheat {
 
+// Recovers the samples that the kernel keeps from the BPF sampler.
+//
 // The kernel skips a BPF sampler while a kprobe or classic tracepoint program runs, which hides
-// exactly the tracers that cost most. A CPU with many unseen samples therefore gets a second,
-// plain perf event. For as long as that sees clearly more, its samples take the place of the BPF
-// sampler's on that CPU, so none counts twice. Collector thread only.
+// exactly the tracers that cost most. A plain perf event is not skipped. So when 8% of a CPU's
+// samples are unseen, that CPU gets a second, plain event with a ring. For as long as the ring has
+// clearly more than the BPF sampler, its samples replace the BPF sampler's on that CPU, so that
+// none counts twice. They have less detail: user stacks follow frame pointers only, and threads'
+// names are looked up afterwards. A ring that goes unused for 3 s is closed, and for the next
+// minute it takes 30% to open another.
+//
+// KernelFeeds owns it, and Sampler calls it for each CPU at each drain. Collector thread only. A
+// CPU without a ring costs next to nothing. A CPU with one costs 512 KiB and a second interrupt for
+// each sample.
 class RingFallback {
  public:
   // Both must outlive it.
@@ -25,7 +34,7 @@ class RingFallback {
   // counts, if the ring saw more.
   void correct(unsigned cpu, std::size_t first_row, RawWindow& window, DrainedCpu& counts);
 
-  // Opens a ring if this much is unseen.
+  // Opens a ring on the tally's CPU if enough of its samples were unseen.
   void watch(const CpuTally& tally);
 
   bool has_rings() const;
@@ -40,7 +49,7 @@ class RingFallback {
     std::unique_ptr<PerfRing> ring;
     bool in_use = false;
     Nanos unused_for{};
-    MonoTime doubted_until{};  // a ring has just shown that what is unseen here has another cause
+    MonoTime doubted_until{};  // until then a ring opens less readily: the last one found no more
   };
 
   void open(unsigned cpu);

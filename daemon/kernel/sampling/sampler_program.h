@@ -36,8 +36,8 @@ class SamplerProgram {
   int fd() const;
   BpfMaps maps() const;
 
-  // Whether samples with equal kernel stacks may share a row. A row of one sample has one moment,
-  // and so can be named however fast an address changes hands.
+  // Whether samples with equal kernel stacks may share a row. A row of one sample has an exact
+  // time, so it can be named however quickly the kernel reuses an address.
   void merge_kernel_samples(bool merge);
 
   // Sends new samples to the other generation.

@@ -12,8 +12,9 @@
 namespace kheat {
 namespace {
 
-// An event whose clock falls this far behind was switched off: that is all that shows of a CPU
-// that went and came back between two looks, as in a suspend. The margin covers clock drift.
+// A perf event whose enabled time falls this far behind the clock was switched off. That is the
+// only sign of a CPU that went offline and came back between two reads, as in a suspend. The margin
+// covers clock drift.
 bool fell_behind(Nanos enabled, Nanos elapsed) {
   return enabled < elapsed - elapsed / 100 - 15 * kMillisecond;
 }
@@ -74,7 +75,7 @@ int SamplingEvents::open(unsigned cpu) {
   const int opened = calls_.open(attributes(cpu), cpu);
   UniqueFd fd(opened);
   if (!fd) return -opened;
-  // An event that it replaces goes first, so that no moment is sampled twice.
+  // The CPU's old event is closed before the new one starts, so that no moment is sampled twice.
   open_.erase(cpu);
   if (const int failure = calls_.start(fd.get(), program_)) return -failure;
   open_[cpu] = {.fd = std::move(fd), .last_read = calls_.now()};

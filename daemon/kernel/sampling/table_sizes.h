@@ -12,14 +12,14 @@
 // How much memory the kernel holds for each CPU.
 namespace kheat {
 
-// How many samples of a CPU the tables are drained after. At higher rates they are drained
-// several times a window instead of growing.
+// The tables are drained after this many samples per CPU. At higher rates they are drained several
+// times a window instead of growing.
 constexpr std::uint32_t samples_per_drain(std::uint32_t samples_per_window) {
   return std::clamp<std::uint32_t>(samples_per_window, 100, 250);
 }
 
-// Room for a drain that comes late by as much again, even if no two samples share a row. Eight
-// rows fill whole cache lines.
+// Room for twice the expected samples, in case a drain comes late, even if no two samples share a
+// row. A multiple of eight rows fills whole cache lines.
 constexpr std::uint32_t table_rows_for(std::uint32_t samples_per_window) {
   return (2 * samples_per_drain(samples_per_window) + 7) / 8 * 8;
 }

@@ -17,8 +17,9 @@ class ThreadRenames {
  public:
   void take(const SideBandBatch& batch);
 
-  // Gives each row with borrowed names those of its own moment, or [unknown] where its thread was
-  // renamed only afterwards. All renames up to now must have been taken.
+  // Corrects each borrowed name to the one that the thread had when it was sampled. If the thread
+  // was renamed only after the sample, its earlier name is lost and becomes [unknown]. take() must
+  // have had all renames up to now.
   void correct(std::span<RawRow> rows) const;
 
   // No row older than `time` will be corrected again.

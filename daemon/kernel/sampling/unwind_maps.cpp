@@ -144,7 +144,8 @@ bool UnwindMaps::load(std::uint32_t slot, std::string_view table, std::uint64_t 
   if (memory == MAP_FAILED) return false;
   std::memcpy(memory, table.data(), table.size());
   ::munmap(memory, table.size());
-  // Bound first, the file has its table as soon as the slot does, and not a grace period later.
+  // Filling the slot waits for a grace period. Binding first lets the walker use the table without
+  // that wait.
   bind(file_key, slot);
   state_->queue([tables = state_->tables, slot, map] {
     const int fd = map->get();

@@ -128,7 +128,8 @@ class AttachedTracer : public TraceProgram {
   TraceDrain drain() override {
     TraceDrain drained = tables_->drain();
     if (iterator_ != nullptr && !read_listing(iterator_, drained.listing)) {
-      // Nothing tells how many were left out, but the answer must not pass for whole.
+      // The number of missing entries is unknown. One loss is counted, so that the answer shows as
+      // incomplete.
       ++drained.lost;
     }
     drained.opening = std::exchange(opening_, {});
@@ -156,7 +157,7 @@ class AttachedTracer : public TraceProgram {
   std::optional<std::uint32_t> room_for_threads_;
 };
 
-// A program runs on every CPU, whichever its event is on.
+// A tracepoint's BPF program runs on every CPU, whichever CPU its perf event is on.
 UniqueFd open_tracepoint(std::uint32_t id) {
   perf_event_attr attributes{};
   attributes.type = PERF_TYPE_TRACEPOINT;

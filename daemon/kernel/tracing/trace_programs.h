@@ -17,7 +17,8 @@ class TraceProgram {
   virtual TraceDrain drain() = 0;
   // The shortest wait that gets a stack.
   virtual void set_threshold(Nanos threshold) = 0;
-  // The host is about to have more threads than it has room for. A new one would have more.
+  // Whether the host's threads nearly fill this tracer's map. A newly attached tracer would get a
+  // larger map.
   virtual bool is_outgrown() const = 0;
 };
 

@@ -17,12 +17,12 @@
 
 namespace kheat {
 
-// Keeps BPF programs, trampolines, and ftrace and kprobe pages true in the code map and the
-// inventory. An event never makes it read kallsyms. Collector thread only.
+// Keeps the code map and the inventory up to date with BPF programs, trampolines, and ftrace and
+// kprobe pages. An event never makes it read kallsyms. Collector thread only.
 class GeneratedCode {
  public:
-  // All three must outlive it. The daemon's own code makes no events. With `scoped`, nor does
-  // code whose loader is unknown, as it is outside the recorded processes.
+  // All three must outlive it. The daemon's own code makes no load or unload events. With `scoped`,
+  // neither does code with an unknown loader, which is a process outside the recorded ones.
   GeneratedCode(KernelCodeMap& map, KernelInventory& inventory, const KernelMemory& memory,
                 bool scoped)
       : map_(map), inventory_(inventory), memory_(memory), scoped_(scoped) {}
@@ -34,8 +34,8 @@ class GeneratedCode {
   void events_lost(MonoTime since);
   bool needs_kallsyms() const { return trampolines_unknown_; }
 
-  // These find what is loaded. With `quiet_since`, no event was missed from then on, so what they
-  // find was there by then; with 0 it counts from now.
+  // These find what is already loaded. `quiet_since` is a time since which no event was missed, so
+  // whatever they find was loaded by then. If it is 0, what they find counts as loaded from now.
   void find_programs(MonoTime quiet_since);
   void find_trampolines(const Kallsyms& kallsyms, MonoTime quiet_since);
 

@@ -34,7 +34,8 @@ void KernelInventory::remove(std::uint64_t key, const std::string& name, MonoTim
   const auto gone = loaded_.extract({key, name});
   if (!gone || gone.mapped().events == Events::left_out) return;
   LoadedImage& image = gone.mapped().image;
-  // The event carries what no load event has: all of it, for what was there before the daemon.
+  // The unload event leaves out the details that the load event had. Code from before the daemon
+  // had no load event, so it keeps them all.
   if (image.since != WallTime{}) {
     std::erase_if(image.details, [](const auto& detail) {
       return detail.first != "id" && detail.first != "type" && detail.first != "attached_to" &&

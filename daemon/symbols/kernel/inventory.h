@@ -19,20 +19,21 @@ class KernelInventory {
   // Whether an image's coming and going are events. It is listed either way.
   enum class Events : std::uint8_t { made, left_out };
 
-  // `key` tells apart what has one name: the address of its code, or 0. With `time` 0 it was
-  // there before the daemon, and makes no event.
+  // `key` tells apart images with the same name: it is the address of the code, or 0. A `time` of 0
+  // means that the image was loaded before the daemon started, and makes no event.
   void add(std::uint64_t key, LoadedImage image, MonoTime time, Events events = Events::made);
   void remove(std::uint64_t key, const std::string& name, MonoTime time);
 
   std::vector<LoadedImage> list() const;
-  // An image leaves list() at once, but its event waits for the window's end and then for names.
-  // These cover that time: the unloads not yet taken, and those that were taken last.
+  // An unloaded image leaves list() at once, but its event appears only when its window has ended
+  // and been named. This bridges that time: it gives the unloads that take_events() has not taken
+  // yet, and those that it took last.
   std::vector<Event> latest_unloads() const;
   // Lets `change` add to the details of each entry, under the lock.
   void revise(const std::function<void(LoadedImage&)>& change);
 
-  // The events since the last call. Past a burst of 2,000, those of BPF programs and trampolines
-  // are limited to 10 a second, and a notice counts the rest.
+  // The events since the last call. A token bucket limits those of BPF programs and trampolines to
+  // 10 a second, after a burst of 2,000. A notice counts the rest.
   std::vector<Event> take_events();
   std::uint64_t events_turned_away() const { return turned_away_; }
 

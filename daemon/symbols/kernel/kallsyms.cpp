@@ -51,7 +51,7 @@ void KallsymsParser::take_core(std::uint64_t address, std::string_view name, boo
     }
     return;
   }
-  // Init text lies past _etext. It was freed at boot, and its addresses may have new tenants.
+  // Init text lies past _etext. It was freed at boot, and other code may have its addresses now.
   if (address < text_start_ || address - text_start_ > std::numeric_limits<std::int32_t>::max() ||
       text_end_ != 0) {
     return;

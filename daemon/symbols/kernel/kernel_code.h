@@ -32,9 +32,9 @@ class KernelCode {
   // kallsyms was read.
   void start(const Kallsyms& kallsyms, MonoTime quiet_since);
 
-  // Whether code may soon change hands without raising the sampler's generation, as modules do.
-  // BPF loads have no hook that is safe: attaching fentry or a kprobe to bpf_ksym_add waits for
-  // every task to sleep once, which a runaway module's thread never does.
+  // Whether an address may soon be reused without the sampler's code generation being raised.
+  // Module loads raise it, but BPF loads have no safe hook for that: attaching fentry or a kprobe
+  // to bpf_ksym_add waits for every task to sleep once, which a runaway module's thread never does.
   bool is_in_flux(MonoTime now) const;
 
   // Readable when follow_modules() has work; negative if it never will be.
@@ -50,7 +50,7 @@ class KernelCode {
 
   // Null while addresses are hidden.
   const CodeRegion* core() const { return core_ ? &*core_ : nullptr; }
-  // Null if nobody is known to have held the address all through the span.
+  // Null if no one region is known to have held the address all through the span.
   const CodeRegion* find(std::uint64_t address, SampleSpan span) const;
 
   const KernelMemory& memory() const { return memory_; }

@@ -8,9 +8,9 @@ namespace {
 
 constexpr std::size_t kMostUnloadedRegions = 16384;
 
-// Another CPU can still be inside code when its unloading is reported. The memory is not reused
-// before an RCU grace period, which is longer. After that it may hold code that nothing reports,
-// such as a seccomp filter.
+// How long code keeps its name after its unload is reported, since another CPU can still be inside
+// it. The memory is not reused before an RCU grace period, which is longer than this. After that it
+// may hold code that nothing reports, such as a seccomp filter.
 constexpr Nanos kLingering = kMillisecond;
 
 bool overlap(const CodeRegion& a, const CodeRegion& b) {
@@ -22,7 +22,7 @@ bool holds(const CodeRegion& region, std::uint64_t address, SampleSpan span) {
          span.last < region.until;
 }
 
-// Parts the lifetimes of two regions that share addresses.
+// Shortens the lifetimes of two regions that share addresses, so that they do not overlap in time.
 void part_lifetimes(CodeRegion& known, CodeRegion& added) {
   if (added.observed == MonoTime{} && known.observed > added.since) {
     known.until = known.since;
@@ -79,7 +79,7 @@ void KernelCodeMap::remove(std::uint64_t start, MonoTime time) {
     loaded_.erase(at);
     return;
   }
-  // A later tenant's load was applied first.
+  // The region is no longer among the loaded ones if a later load at its address was applied first.
   for (CodeRegion& region : unloaded_) {
     if (was_there(region)) region.until = std::min(region.until, time + kLingering);
   }

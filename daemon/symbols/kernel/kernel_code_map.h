@@ -31,8 +31,9 @@ struct CodeRegion {
   std::shared_ptr<const KernelUnit> unit;
   MonoTime since{};
   MonoTime until = kForever;
-  // For a region that was found by looking and not reported by an event: when the looking ended.
-  // An earlier event at its address means that it may have been seen under the wrong name.
+  // 0 if an event reported the region. If it was found by reading a list, such as kallsyms, this is
+  // when the reading ended. An earlier event at its address means that the list may have given the
+  // wrong name.
   MonoTime observed{};
 
   std::uint32_t offset_of(std::uint64_t address) const {
@@ -40,8 +41,18 @@ struct CodeRegion {
   }
 };
 
-// Names an address as of a span of time. Unloaded code stays until every window that could
-// mention it is named. Changes may come out of order. Collector thread only.
+// Says which module, BPF program or trampoline held a kernel address during a span of time.
+//
+// Samples are named a second or more after they are taken. By then the kernel may have unloaded the
+// code and given its address to other code, so a map of the present would give wrong names. Each
+// region here therefore has a lifetime, and an unloaded region stays until every window that could
+// mention it is named. Changes may come out of order, since they have several sources. Where two
+// regions share addresses, their lifetimes are cut so as not to overlap, and a span that no single
+// lifetime covers gets no name.
+//
+// KernelCode owns it, and LoadedModules and GeneratedCode change it. Collector thread only. Finding
+// loaded code is O(log n). Any other search, and adding a region, is also linear in the unloaded
+// regions, of which there are at most 16,384.
 class KernelCodeMap {
  public:
   // Ends the life of whatever older code it overlaps.

@@ -101,7 +101,8 @@ void LoadedModules::found(const ListedModule& module, MonoTime since, bool at_st
   const std::uint64_t handle = module_section_address("", module.name, ".gnu.linkonce.this_module");
   auto code = watch_ && handle != 0 ? watch_->read(handle, module.name, memory_) : std::nullopt;
   if (!code || code->table.empty()) return;
-  code->init_text_size = 0;  // its loading thread is unknown, and so the end of its init will be
+  // The loading thread is unknown, so the end of init could not be recognised.
+  code->init_text_size = 0;
   place(known, module_regions(*code, known.build_id), mono_now());
 }
 
@@ -207,7 +208,8 @@ bool LoadedModules::needs_kallsyms() const {
 
 void LoadedModules::name_from(const Kallsyms& kallsyms) {
   if (!kallsyms.modules) return;
-  // A module that is still at its address after the reading was there all through it.
+  // Drops the modules that have gone. One that is still at its address was there all the while that
+  // kallsyms was read.
   catch_up();
   for (auto& [name, known] : known_) {
     if (!known.unnamed || known.listed.address == 0 || known.seen_since > kallsyms.read_from) {

@@ -16,8 +16,9 @@
 
 namespace kheat {
 
-// Keeps the modules in the code map and the inventory true. It follows their tracepoints, or
-// without those compares /proc/modules from window to window. Collector thread only.
+// Keeps the code map and the inventory up to date with the loaded modules. It follows their
+// tracepoints, or without those compares /proc/modules from window to window. Collector thread
+// only.
 class LoadedModules {
  public:
   // All three must outlive it. `control_map` is the sampler's; without it the tracepoints are not

@@ -33,7 +33,8 @@ struct Spelling {
   std::string text;
 };
 
-// libiberty has no way to be told to stop. It holds no memory while it calls back.
+// Thrown from the callback, since libiberty has no other way to be stopped. Nothing leaks: it holds
+// no heap memory while it calls back.
 struct SpeltEnough : std::exception {};
 
 template <typename Demangler>

@@ -7,8 +7,8 @@
 namespace kheat::user {
 
 // A C++ or Rust name as its source spells it, without parameters or hash. Any other name, and one
-// that is damaged, comes back as it is. A short name can stand for an endless one, so spelling
-// stops soon after `enough` bytes.
+// that is damaged, comes back as it is. A short mangled name can expand almost without limit, so
+// demangling stops soon after `enough` bytes.
 std::string demangle(std::string_view name, std::size_t enough);
 
 }  // namespace kheat::user

@@ -10,7 +10,7 @@
 
 struct Elf;
 
-// Everything in this folder reads users' files, so it runs only in the child's sandbox.
+// Everything in this folder reads users' files, so it runs only in the helper's sandbox.
 namespace kheat::user {
 
 struct ElfSection {

@@ -7,7 +7,8 @@
 #include "daemon/helper/parse/elf/elf_file.h"
 #include "daemon/helper/parse/elf/unwind_rows.h"
 
-// The table that Go's runtime keeps of its own functions, which stripping leaves. Go 1.18 and on.
+// The table that Go's runtime keeps of its own functions, which survives stripping. Go 1.18 and
+// later.
 namespace kheat::user {
 
 struct GoFunction {

@@ -13,7 +13,7 @@ namespace kheat::user {
 namespace {
 
 constexpr unsigned kDeepestRustName = 300;
-// References to earlier parts can make work without making text.
+// A back-reference can cost work without adding any text, so the work has its own limit.
 constexpr unsigned kMostRustParts = 50'000;
 
 // By their letters, from 'a'.
@@ -63,8 +63,9 @@ std::optional<std::string> from_punycode(std::string_view coded) {
   return text;
 }
 
-// Reads and spells in one pass, with a method for each rule of the scheme's grammar. Once it has
-// stopped, the input reads as ended and nothing more is spelt, so the methods need no checks.
+// Parses and prints in one pass, with a method for each rule of the scheme's grammar. After an
+// error or a limit, the input reads as ended and nothing more is printed, so the methods need no
+// checks.
 class RustSpeller {
  public:
   RustSpeller(std::string_view name, std::size_t enough) : name_(name), enough_(enough) {}
@@ -239,7 +240,7 @@ class RustSpeller {
   void generic_argument() {
     if (skip('L')) return lifetime(base62());
     if (!skip('K')) return type();
-    // As in the source, all but a literal stands in braces.
+    // As in Rust source, every constant but a literal is put in braces.
     const bool is_compound = std::string_view("QATV").find(peek()) != std::string_view::npos ||
                              (peek() == 'R' && !name_.substr(at_).starts_with("Re"));
     if (is_compound) put("{");
@@ -458,7 +459,7 @@ class RustSpeller {
   bool is_silent_ = false;
   unsigned depth_ = 0;
   unsigned parts_ = 0;
-  std::uint64_t lifetimes_ = 0;  // that binders have brought into scope
+  std::uint64_t lifetimes_ = 0;  // how many lifetimes binders have brought into scope
   std::string text_;
 };
 

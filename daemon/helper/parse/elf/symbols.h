@@ -14,7 +14,7 @@ namespace kheat::user {
 struct CodeSymbol {
   std::uint64_t start = 0;
   std::uint64_t size = 0;  // 0 if it has none
-  // How far one without a size may reach: the end of its section if every function there has a
+  // How far a symbol without a size may reach: the end of its section if every function there has a
   // symbol, and otherwise 0.
   std::uint64_t limit = 0;
   std::string_view name;

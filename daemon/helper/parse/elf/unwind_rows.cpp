@@ -14,7 +14,7 @@ namespace {
 struct FrameState {
   unwind_kind kind = UNWIND_UNSUPPORTED;
   std::uint64_t base = 0;
-  std::int64_t offset = 0;  // from a register; it outlasts an expression
+  std::int64_t offset = 0;  // from a register; kept while an expression defines the CFA
   std::int64_t expression_offset = 0;
   std::int64_t addend = 0;
   bool by_expression = false;
