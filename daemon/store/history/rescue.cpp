@@ -45,8 +45,8 @@ bool is_summary(const std::string& block) {
   if (!holds_windows(header.kind) || header.entries == 0) return false;
   const std::vector<Window> windows = decode_windows(open_block(block));
   return std::all_of(windows.begin(), windows.end(), [](const Window& window) {
-    return std::all_of(window.rows.begin(), window.rows.end(),
-                       [](const Row& row) { return row.thread == kNone; });
+    return window.tables.empty() && std::all_of(window.rows.begin(), window.rows.end(),
+                                                [](const Row& row) { return row.thread == kNone; });
   });
 }
 

@@ -31,6 +31,11 @@ class DamagedDatabase : public testing::Test {
       for (int i = 0; i < 24; ++i) {
         SyntheticHost& host = i % 12 == 5 ? large : i % 4 == 0 ? busy : idle;
         Window window = host.window(kMidnight + i * kSecond);
+        // An idle second with a wait in it has no row with a thread, and is still no summary.
+        if (i == 7) {
+          window.rows.clear();
+          window.tables.push_back({.measure = kWaits, .rows = {{{}, amounts_of(5)}}});
+        }
         window.events.push_back({window.start, EventKind::load, std::to_string(i)});
         fed_.push_back(store->append(std::move(window)));
         store->flush();
