@@ -143,7 +143,7 @@ std::string to_json(const google::protobuf::Message& answer,
   add_fields(answer, object);
   for (const auto& [key, text] : more) object[key] = text;
   // Escapes everything but ASCII, so that no name can send control characters to a terminal.
-  return object.dump(-1, ' ', true) + '\n';
+  return object.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
 }  // namespace kheat

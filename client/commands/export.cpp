@@ -25,7 +25,7 @@ Command export_command() {
           "annotated code and a timeline. folded is one line per stack, for flame graph tools. "
           "pprof is for go tool pprof and its kin.\n\n"
           "With --off-cpu the file holds the time that threads waited, as kheat latency traces "
-          "it. Folded lines then count microseconds.",
+          "it. Folded lines count microseconds of any --measure but cpu.",
       .takes = kRange | kMeasure | kFilters | kWorkload,
       .options = {{"--format",
                    "FORMAT",

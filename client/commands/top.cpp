@@ -43,9 +43,12 @@ Command top_command() {
       .summary = "Hotspots: the functions, modules or processes that use most CPU",
       .details =
           "On a terminal this is a live view, in which ? lists the keys. In a pipe, or with "
-          "--plain, --for, --follow, --limit, --json or a command to run, it prints one table.\n\n"
+          "--plain, --for, --follow, --limit, --json, --measure or a command to run, it prints one "
+          "table.\n\n"
           "SELF is the time in which a function was running, and TOTAL the time in which it "
-          "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.",
+          "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.\n\n"
+          "With --off-cpu, SELF is the time of the waits that a function asked for, 100% is one "
+          "thread's time, and the default range is the next 10 s unless waits are always traced.",
       .takes = kView | kMeasure,
       .options = {{"--by",
                    "WHAT",
@@ -55,6 +58,7 @@ Command top_command() {
                   {"--plain", "", "print a table, on a terminal too"}},
       .examples = {{"kheat top --kernel --since 5m", "the kernel's hotspots in the last 5 minutes"},
                    {"kheat top --by process --module xfs", "the processes behind a module's work"},
+                   {"kheat top --off-cpu --comm postgres", "where a database waits"},
                    {"sudo kheat --standalone top -- make -j8", "one command and its children"}},
       .run = run_top,
   };

@@ -33,8 +33,9 @@ void start_measure(Invocation& invocation) {
   v1::TraceRequest request;
   request.set_measure(invocation.measure());
   if (request.measure().empty() && invocation.has("--all"))
-    throw UsageError("--all needs --off-cpu");
-  // The sides of a comparison lie in the past.
+    throw UsageError("--all needs --off-cpu", "it is about waits",
+                     "add --off-cpu, or leave it out");
+  // A comparison has ranges of its own, and runs no command.
   if (!request.measure().empty() && !invocation.has("--before"))
     ask_for_traces(invocation, request);
 }

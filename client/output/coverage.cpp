@@ -47,7 +47,9 @@ std::string loss_notice(const v1::Coverage& coverage) {
 void add_gap_caveats(const v1::Coverage& coverage, WallTime now, Caveats& caveats) {
   const WallTime first = first_data(coverage);
   if (first - wall_from_ns(coverage.from_unix_ns()) > 10 * kSecond) {
-    caveats.limits.push_back(fmt::format("There is no data before {}.", format_moment(first, now)));
+    caveats.limits.push_back(fmt::format(
+        "{} before {}.", coverage.has_measure() ? "Nothing was traced" : "There is no data",
+        format_moment(first, now)));
   }
   const int next_gap = first == wall_from_ns(coverage.from_unix_ns()) ? 0 : 1;
   const std::uint64_t gaps =

@@ -74,11 +74,13 @@ Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
                name_column("MODULE"),
                name_column("FUNCTION")});
   for (const v1::TopRow& row : answer.rows()) {
+    // A name such as "[waiting for a CPU]", or an exit's reason, is no code, and so in no module.
+    const bool is_code = !answer.coverage().has_measure() || row.kind() != "unknown";
     table.add({rate_text(row.self_cores(), answer.coverage()),
                rate_text(row.total_cores(), answer.coverage()),
                cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
-               trend_cell(row), row.kind() == "vmlinux" ? "kernel" : row.kind(), row.module(),
-               function_title(row)});
+               trend_cell(row), row.kind() == "vmlinux" ? "kernel" : (is_code ? row.kind() : ""),
+               is_code ? row.module() : "", function_title(row)});
   }
   return table;
 }

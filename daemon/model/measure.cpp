@@ -16,7 +16,7 @@ constexpr std::array kKnownMeasures{&kCpuTime, &kWaits, &kInterrupts, &kVmExits,
 
 const Measure kCpuTime{.name = "cpu",
                        .unit = Unit::nanoseconds,
-                       .dimensions = kByModule | kByThread | kByCpu | kByContext,
+                       .dimensions = kByModule | kByThread | kByCpu | kByContext | kByInstruction,
                        .noun = "sample",
                        .whole = "one CPU"};
 

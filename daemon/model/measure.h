@@ -16,6 +16,7 @@ enum MeasureDimension : std::uint32_t {
   kByThread = 1U << 1U,  // and by its process and cgroup
   kByCpu = 1U << 2U,
   kByContext = 1U << 3U,
+  kByInstruction = 1U << 4U,  // the offset of a row's last frame is where it happened
 };
 
 // Empty for a unit of a later release.

@@ -105,11 +105,11 @@ std::size_t first_wait_rule(std::string_view function) {
   return index;
 }
 
-FunctionId blocking_function(const Catalog& catalog, StackId stack) {
+StackId blocking_node(const Catalog& catalog, StackId stack) {
   for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
     const Function& function = catalog.functions[catalog.function_of(at)];
     if (!catalog.images[function.image].kernel) break;
-    if (!is_one_of(kWaitingFunctions, function.name)) return catalog.function_of(at);
+    if (!is_one_of(kWaitingFunctions, function.name)) return at;
   }
   return kNone;
 }

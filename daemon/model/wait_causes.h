@@ -30,6 +30,9 @@ std::size_t first_wait_rule(std::string_view function);
 
 // The kernel function nearest to the leaf that asks for a wait, and does not just carry one out
 // as the scheduler and the locks do. kNone if there is none.
-FunctionId blocking_function(const Catalog& catalog, StackId stack);
+StackId blocking_node(const Catalog& catalog, StackId stack);
+inline FunctionId blocking_function(const Catalog& catalog, StackId stack) {
+  return catalog.function_of(blocking_node(catalog, stack));
+}
 
 }  // namespace kheat

@@ -134,6 +134,12 @@ class Latency(TestCase):
         self.assertGreater(row(diff, "waits")["after_cores"], 0.8)
         self.assertGreater(row(daemon.json("modules", "--off-cpu", *past), "vmlinux")["charged_cores"], 0.8)
 
+    def test_a_comparison_of_the_time_to_come_traces_it(self):
+        daemon = self.daemon(pid=self.workload("waits", "pipe", 100_000, 20).pid)
+        diff = daemon.json("diff", "--off-cpu", "--by", "thread", "--before", "now+2s",
+                           "--after", "now+3s")
+        self.assertGreater(min(row(diff, "waits")[side] for side in ("before_cores", "after_cores")), 0.5)
+
     def test_a_wrong_request_is_refused_before_the_wait(self):
         daemon = self.daemon()
         for wrong in (["latency", "--by", "cpu"], ["latency", "--irq", "--comm", "x"],

@@ -18,7 +18,7 @@ namespace {
 
 class ByFunction : public Grouping {
  public:
-  Needs needs(const QueryInput& /*input*/) override { return {.processes = false}; }
+  Needs needs(const QueryInput& /*input*/) override { return {.processes = false, .leaves = true}; }
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
     names_.enter(catalog);
@@ -51,7 +51,7 @@ class ByFunction : public Grouping {
 class ByModule : public Grouping {
  public:
   Needs needs(const QueryInput& /*input*/) override {
-    return {.processes = false, .functions = false, .grouped_by = kByModule};
+    return {.processes = false, .functions = false, .leaves = true, .grouped_by = kByModule};
   }
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/trace_keys.h"
+#include "daemon/model/wait_causes.h"
 
 namespace kheat {
 namespace {
@@ -39,11 +40,12 @@ void refuse_grouping_beyond(const Measure& measure, std::uint32_t dimensions) {
   for (const auto& [dimension, name] : {std::pair(kByModule, "module"),
                                         {kByThread, "process, thread or cgroup"},
                                         {kByCpu, "CPU"},
-                                        {kByContext, "context"}}) {
+                                        {kByContext, "context"},
+                                        {kByInstruction, "instruction"}}) {
     if ((dimensions & dimension) == 0 || measure.has(dimension)) continue;
     throw UsageError(fmt::format("cannot show {} by {}", measure.name, name),
                      fmt::format("{}s are not told apart by it", measure.noun),
-                     "use top --by function");
+                     fmt::format("kheat top --measure {} shows them by function", measure.name));
   }
 }
 
@@ -80,11 +82,12 @@ RowSource::RowSource(const QueryInput& input, const v1::Filter& filter, RowFilte
   refuse_options_beyond(filter, measure_);
   refuse_grouping_beyond(measure_, needs.grouped_by);
   if (idle_waits_ && measure_ != kWaits)
-    throw UsageError("--all is about waits", "", "add --off-cpu, or leave it out");
+    throw UsageError("cannot use --all here", "it is about waits", "leave it out");
   needs.samples = measure_ == kCpuTime;
   if (measure_ != kWaits) return;
   waits_.emplace(input, filter, rows);
   needs.threads = true;
+  ends_at_blocker_ = needs.leaves;
 }
 
 std::optional<WindowRows> RowSource::rows_of(const Window& window) {
@@ -110,10 +113,22 @@ std::optional<WindowRows> RowSource::rows_of(const Window& window) {
       .table = &*table};
 }
 
+void RowSource::set_leaves(std::span<Row> rows, const std::shared_ptr<const Catalog>& catalog) {
+  if (catalog != blockers_of_) blockers_.assign(catalog->stacks.size(), kNone);
+  blockers_of_ = catalog;
+  for (Row& row : rows) {
+    // Time on the run queue keeps its marker: the code that was preempted did not ask for it.
+    if (catalog->images[catalog->image_of(row.stack)].kind == ImageKind::unknown) continue;
+    StackId& blocker = blockers_[row.stack];
+    if (blocker == kNone) blocker = blocking_node(*catalog, row.stack);
+    if (blocker != kNone) row.stack = blocker;
+  }
+}
+
 Row RowSource::row_of(const Window& window, const TableRow& row) const {
   const TableKey& key = row.key;
   // A wait is counted where it ends, and one that outlasts the range in its last window.
-  const bool unfinished = waits_ && (key.flags & kWaitOngoing) != 0 && waits_->is_last(window);
+  const bool unfinished = waits_ && waits_->is_unfinished(key, window);
   return {{.stack = key.stack,
            .thread = key.thread,
            .charged = key.charged != kNone ? key.charged : window.catalog->image_of(key.stack),

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "daemon/query/engine/filter.h"
@@ -27,13 +29,21 @@ class RowSource {
   // Nothing if the measure was off during the window. It lasts until the next call.
   std::optional<WindowRows> rows_of(const Window& window);
 
+  // Every wait ends in the scheduler. For a view that ranks leaves, this ends the rows' stacks at
+  // the function that asked to wait instead. It comes after the filter, which sees whole stacks.
+  bool moves_leaves() const { return ends_at_blocker_; }
+  void set_leaves(std::span<Row> rows, const std::shared_ptr<const Catalog>& catalog);
+
  private:
   Row row_of(const Window& window, const TableRow& row) const;
 
   Measure measure_;
   std::optional<WaitSelection> waits_;
   bool idle_waits_;
+  bool ends_at_blocker_ = false;
   std::vector<Row> rows_;
+  std::shared_ptr<const Catalog> blockers_of_;
+  std::vector<StackId> blockers_;  // by stack of that catalog
 };
 
 }  // namespace kheat

@@ -63,13 +63,14 @@ v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter,
           selection.enter(*catalog);
           sink.enter(*catalog);
         }
-        if (selection.matches_all()) {
+        if (selection.matches_all() && !source.moves_leaves()) {
           sink.add(*measured, measured->rows);
           return;
         }
         matching.clear();
         std::ranges::copy_if(measured->rows, std::back_inserter(matching),
                              [&](const Row& row) { return selection.matches(row); });
+        if (source.moves_leaves() && !matching.empty()) source.set_leaves(matching, catalog);
         sink.add(*measured, matching);
       });
   if (catalog) sink.leave(*catalog);
@@ -82,14 +83,13 @@ v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs 
   const Measure* measure = measure_named(coverage.measure());
   if (measure == nullptr || coverage.covered_seconds() > 0 || input.range.from >= input.range.to)
     return coverage;
-  throw Error(
-      fmt::format("{}s were not traced in this range", measure->noun),
-      "they are traced only while someone asks",
-      input.archive.origin().empty()
-          ? fmt::format(
-                "use --for, or set always = [\"{}\"] under [trace] in kheatd's configuration",
-                measure->trace)
-          : fmt::format("record again with --trace {}", measure->trace));
+  throw Error(fmt::format("{}s were not traced in this range", measure->noun),
+              "they are traced only while someone asks",
+              input.archive.origin().empty()
+                  ? fmt::format("ask about the time to come, as --for does, or set always = "
+                                "[\"{}\"] under [trace] in kheatd's configuration",
+                                measure->trace)
+                  : fmt::format("record again with --trace {}", measure->trace));
 }
 
 std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage& coverage) {

@@ -25,6 +25,12 @@ WaitSelection::WaitSelection(const QueryInput& input, const v1::Filter& filter, 
                   filter.cgroups().empty() && filter.modules().empty();
 }
 
+// A rolled-up window, which has no thread ids, also holds the pieces of waits that ended in it.
+bool WaitSelection::is_unfinished(const TableKey& key, const Window& window) const {
+  return (key.flags & kWaitOngoing) != 0 && window.end == last_end_ &&
+         window.catalog->threads[key.thread].tid != 0;
+}
+
 bool WaitSelection::is_idle(const TableKey& key, const Catalog& catalog) const {
   if ((key.flags & kWaitIdle) != 0) return true;
   const Thread& thread = catalog.threads[key.thread];

@@ -15,7 +15,8 @@ class WaitSelection {
   WaitSelection(const QueryInput& input, const v1::Filter& filter, RowFilter& rows);
 
   const TraceCoverage& scanned() const { return scanned_; }
-  bool is_last(const Window& window) const { return window.end == last_end_; }
+  // Whether the row is a wait that has not ended by the range's end.
+  bool is_unfinished(const TableKey& key, const Window& window) const;
 
   // Whether the wait is deliberate, or its thread parked: in one interruptible wait from the
   // range's start to its end. A machine has hundreds of those, which would bury every real stall. A

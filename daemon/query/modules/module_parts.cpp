@@ -193,7 +193,7 @@ void add_module_parts(ImageKind kind, const std::string& name, const v1::ModuleR
                       const QueryInput& input, v1::ModuleAnswer& answer) {
   const Resolution kept = input.archive.resolution(input.range);
   PartTally tally(kind, name);
-  scan_rows(input, request.filter(), {.cpus = kept.cpus, .pids = kept.pids}, tally);
+  scan_rows(input, request.filter(), {.cpus = kept.cpus, .pids = kept.pids, .leaves = true}, tally);
   tally.fill(request.limit(), answer);
   const Measure measure = measure_of(input, request.filter());
   if (!measure.has(kByContext)) answer.clear_contexts();

@@ -188,8 +188,11 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
   Trend trend(input, request.trend_steps());
   ModuleTrend trend_sink(names, trend);
   ModuleTally tally(names, trend_sink);
-  const Needs needs{
-      .processes = false, .functions = false, .grouped_by = kByModule, .step = trend.step()};
+  const Needs needs{.processes = false,
+                    .functions = false,
+                    .leaves = true,
+                    .grouped_by = kByModule,
+                    .step = trend.step()};
   v1::ModulesAnswer answer;
   *answer.mutable_coverage() = scan_rows(input, request.filter(), needs, tally);
   const bool has_contexts = measure_of(input, request.filter()).has(kByContext);

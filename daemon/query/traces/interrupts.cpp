@@ -60,7 +60,7 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
     row.set_source(group.source);
     row.set_module(group.module);
     row.set_context(std::string(name_of(group.context)));
-    if (has_cpus) row.set_cpu(sums.cpu_of_longest);
+    if (has_cpus && sums.cpu_of_longest != kAnyCpu) row.set_cpu(sums.cpu_of_longest);
     row.set_count(sums.amounts.count);
     row.set_total_ms(to_millis(Nanos(sums.amounts.total)));
     row.set_cores(to_seconds(Nanos(sums.amounts.total)) / answer.tracing().seconds());

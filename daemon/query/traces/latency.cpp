@@ -113,9 +113,7 @@ class LatencyTally {
       const TableKey& key = row.key;
       if (!matches_wait(filter_, key) || !matches_cause(catalog_->labels[key.what])) continue;
       const bool ongoing = (key.flags & kWaitOngoing) != 0;
-      // A rolled-up window also holds the pieces of waits that ended in it.
-      const bool unfinished =
-          ongoing && selection_.is_last(window) && catalog_->threads[key.thread].tid != 0;
+      const bool unfinished = selection_.is_unfinished(key, window);
       if (unfinished && (all || (key.flags & kWaitIdle) == 0)) list_blocked(row);
 
       const bool idle = selection_.is_idle(key, *catalog_);

@@ -97,7 +97,7 @@ void lend_code(FunctionSamples& function) {
 SampledFunctions gather_function_samples(const QueryInput& input, const v1::Filter& filter) {
   SampledFunctions functions;
   FrameTally tally(functions);
-  functions.coverage = scan_rows(input, filter, {}, tally);
+  functions.coverage = scan_rows(input, filter, {.grouped_by = kByInstruction}, tally);
   for (auto& entry : functions.running) {
     lend_code(entry.second);
     for (const auto& body : entry.second.bodies) entry.second.all += body.second.all;

@@ -10,6 +10,7 @@
 #include "daemon/service/recording/forwarded_call.h"
 #include "daemon/service/recording/recorder.h"
 #include "daemon/service/running_daemon.h"
+#include "daemon/service/serve_view.h"
 #include "daemon/service/services.h"
 #include "daemon/service/traces/traces.h"
 
@@ -102,23 +103,30 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
   if (!request.format().empty() && request.format() != "html") {
     throw UsageError("a comparison can be exported only as html");
   }
-  resolve_side(daemon, request.before(), call, [&daemon, request, call](const QueryInput& before) {
-    resolve_side(
-        daemon, request.after(), call, [&daemon, request, call, before](const QueryInput& after) {
-          const Nanos longer =
-              std::max(before.range.to - before.range.from, after.range.to - after.range.from);
-          daemon.router().proceed(
-              call, lane_for(Effort::stacks, longer), [request, call, before, after] {
-                if (request.format().empty()) return call->send(diff_view(request, before, after));
-                v1::ExportRequest report;
-                report.set_format(request.format());
-                *report.mutable_filter() = request.filter();
-                call->send(
-                    export_view(report, after,
-                                {.before = before, .list = code::lister_for({}, after.cancelled)}));
-              });
-        });
-  });
+  Traces::Hold hold;
+  if (reaches_ahead(request.before().range()) || reaches_ahead(request.after().range())) {
+    hold = daemon.traces().hold(traces_for(measure_named(request.filter().measure())), *call);
+  }
+  resolve_side(
+      daemon, request.before(), call, [&daemon, request, call, hold](const QueryInput& before) {
+        resolve_side(
+            daemon, request.after(), call,
+            [&daemon, request, call, before, hold](const QueryInput& after) {
+              const Nanos longer =
+                  std::max(before.range.to - before.range.from, after.range.to - after.range.from);
+              daemon.router().proceed(
+                  call, lane_for(Effort::stacks, longer), [request, call, before, after] {
+                    if (request.format().empty())
+                      return call->send(diff_view(request, before, after));
+                    v1::ExportRequest report;
+                    report.set_format(request.format());
+                    *report.mutable_filter() = request.filter();
+                    call->send(export_view(
+                        report, after,
+                        {.before = before, .list = code::lister_for({}, after.cancelled)}));
+                  });
+            });
+      });
 }
 
 }  // namespace

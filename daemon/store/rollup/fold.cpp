@@ -213,9 +213,9 @@ void fold_table(MeasureTable& table, std::size_t cap, Coarsener& coarsener) {
   });
   folding.step(25, [&](TableKey& key) {
     if (key.thread != kNone) key.thread = coarsener.other_process();
-    if (table.measure.has(kByCpu)) key.cpu = 0;
+    if (table.measure.has(kByCpu)) key.cpu = kAnyCpu;
   });
-  folding.step(20, [&](TableKey& key) { key.cpu = 0; });
+  if (!table.measure.has(kByCpu)) folding.step(20, [&](TableKey& key) { key.cpu = 0; });
 }
 
 void drop_dimensions(Window& window, const Resolution& resolution, Coarsener& coarsener) {

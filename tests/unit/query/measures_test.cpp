@@ -6,6 +6,7 @@
 #include "daemon/model/trace_keys.h"
 #include "daemon/query/modules/module_views.h"
 #include "daemon/query/traces/trace_views.h"
+#include "daemon/query/views/annotate.h"
 #include "daemon/query/views/diff.h"
 #include "daemon/query/views/views.h"
 #include "tests/unit/query/past.h"
@@ -58,7 +59,9 @@ TEST(Measures, TopTreeAndModulesShowTheWaitsThatLatencyDoes) {
                 {"nanosleep schedule", 1, 9 * kTenth, kWaitIdle}});
   auto request = asking_for<v1::TopRequest>("waits");
   const v1::TopAnswer top = top_view(request, past.input());
-  EXPECT_THAT(row_names(top), ElementsAre("schedule", testing::_, testing::_, "read"));
+  EXPECT_THAT(row_names(top), ElementsAre("flush", "read", "sync"));
+  request.mutable_filter()->add_functions("schedule");
+  EXPECT_EQ(top_view(request, past.input()).matched(), 7);
   EXPECT_DOUBLE_EQ(top.matched_cores() * 1000, latency_view({}, past.input()).blocked_ms());
   EXPECT_EQ(top.coverage().samples(), 7);
   EXPECT_EQ(top.coverage().measure(), "waits");
@@ -158,6 +161,10 @@ TEST(Measures, WhatOneCannotAnswerIsRefused) {
   request = asking_for<v1::TopRequest>("interrupts");
   EXPECT_THAT(top, ThrowsMessage<Error>(HasSubstr("were not traced")));
 
+  auto annotate = asking_for<v1::AnnotateRequest>("waits");
+  annotate.set_function("schedule");
+  EXPECT_THAT([&] { annotate_view(annotate, past.input(), {}); },
+              ThrowsMessage<UsageError>(HasSubstr("by instruction")));
   EXPECT_THROW(events_view(asking_for<v1::EventsRequest>("waits"), past.input()), UsageError);
   EXPECT_THROW(kvm_view(asking_for<v1::KvmRequest>("waits"), past.input()), UsageError);
   EXPECT_THROW(unused_modules_view(asking_for<v1::UnusedModulesRequest>("waits"), past.input(), {}),

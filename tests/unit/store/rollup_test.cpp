@@ -1,3 +1,5 @@
+#include <set>
+
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
@@ -118,6 +120,16 @@ TEST(Folding, AThousandShortProcessesKeepTheirStacksAndAHeavyOneItsPid) {
     EXPECT_EQ(catalog.frames[catalog.stacks[row.stack].frame].offset, 3U);
     EXPECT_EQ(catalog.threads[row.thread].pid, row.weight.samples == 100 ? 500U : 0U);
   }
+}
+
+TEST(Folding, ChargesNoCpuForTheRowsOfATableThatLoseTheirs) {
+  Totals before;
+  Window window = seconds_of({.cpus = 2, .samples = 200, .traces = true}, 1, before).at(0);
+  for (TableRow& row : window.tables.at(0).rows) row.key.cpu = 1;
+  std::set<std::uint32_t> cpus;
+  const std::vector<WindowPtr> after = folded(window, 10);
+  for (const TableRow& row : after.at(0)->tables.at(0).rows) cpus.insert(row.key.cpu);
+  EXPECT_EQ(cpus, (std::set<std::uint32_t>{1, kAnyCpu}));
 }
 
 TEST(Rollup, DropsThreadsAndCpusThenPidsButKeepsProcessNamesAndVcpus) {
