@@ -203,10 +203,6 @@ Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
   return caveats;
 }
 
-std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now) {
-  return caveats_of(coverage, now).losses;
-}
-
 std::string warning_text(std::string_view loss, std::size_t width) {
   constexpr std::string_view kMark = "warning: ";
   return wrap(loss, width, std::string(kMark.size(), ' ')).replace(0, kMark.size(), kMark);

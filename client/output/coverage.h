@@ -47,9 +47,6 @@ std::string describe_machine(const v1::Coverage& coverage);
 
 Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics = {});
 
-// The losses, each with its fix.
-std::vector<std::string> notices(const v1::Coverage& coverage, WallTime now);
-
 // A loss as it is printed: marked, and wrapped on lines of its own.
 std::string warning_text(std::string_view loss, std::size_t width = 80);
 

@@ -114,9 +114,6 @@ struct Catalog {
   // The function's name, or "image+0xoffset" where it has none.
   std::string display_name(FunctionId function) const;
 
-  // Roughly the heap memory that it holds.
-  std::size_t bytes() const;
-
   bool operator==(const Catalog&) const = default;
 };
 

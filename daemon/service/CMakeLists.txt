@@ -1,1 +1,1 @@
-kheat_layer(service USES kheat_config kheat_export)
+kheat_layer(service USES kheat_config kheat_export PRIVATE kheat_arch)

@@ -35,10 +35,6 @@ bool BpfMaps::update(const std::string& map, const void* key, const void* value)
   return bpf_map_update_elem(fd(map), key, value, BPF_ANY) == 0;
 }
 
-bool BpfMaps::erase(const std::string& map, const void* key) const {
-  return bpf_map_delete_elem(fd(map), key) == 0;
-}
-
 std::uint64_t BpfMaps::bytes() const {
   std::uint64_t total = 0;
   bpf_map* map = nullptr;

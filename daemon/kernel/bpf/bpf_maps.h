@@ -21,7 +21,6 @@ class BpfMaps {
   // After it is loaded. While these system calls run, the kernel skips this CPU's samples.
   int fd(const std::string& map) const;
   bool update(const std::string& map, const void* key, const void* value) const;
-  bool erase(const std::string& map, const void* key) const;
 
   // The kernel memory that all the maps take.
   std::uint64_t bytes() const;

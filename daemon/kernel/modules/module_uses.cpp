@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <set>
 
 #include "common/text.h"
 #include "daemon/base/files.h"
+#include "daemon/base/host.h"
 #include "daemon/kernel/modules/mounts.h"
 #include "daemon/kernel/modules/proc_modules.h"
 
@@ -172,9 +172,7 @@ std::vector<ModuleUses> read_module_uses(const std::string& root, const std::str
 }
 
 std::vector<ModuleUses> find_module_uses() {
-  utsname system{};
-  ::uname(&system);
-  return read_module_uses("", system.release, list_network_links());
+  return read_module_uses("", this_host().kernel, list_network_links());
 }
 
 }  // namespace kheat

@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "common/text.h"
+#include "daemon/arch/arch.h"
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
 #include "daemon/collect/tracers/switched_tracer.h"
@@ -189,7 +190,7 @@ void Traces::report(Health& health) const {
     } else if (attached) {
       feature.reason = always ? "always attached" : "attached, since someone is asking";
     } else if (each.wanted && each.name == kVmExits.trace) {
-      feature.reason = "waiting for kvm_intel or kvm_amd to load";
+      feature.reason = fmt::format("waiting for {} to load", fmt::join(arch::kKvm.modules, " or "));
     }
     health.features.push_back(std::move(feature));
     health.counters[fmt::format("trace.{}.attached", each.name)] = attached ? 1 : 0;

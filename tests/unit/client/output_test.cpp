@@ -163,7 +163,7 @@ TEST_F(Output, LossesComeFirstAndMarkedAndEachLimitIsOneLine) {
                   "1,000 samples, 30 lost.", HasSubstr("25.0% of a CPU"), HasSubstr("up to 500"),
                   HasSubstr("No PMU")));
   coverage.set_kernel_hidden(true);
-  EXPECT_THAT(notices(coverage, WallTime{}).front(), HasSubstr("kptr_restrict"));
+  EXPECT_THAT(caveats_of(coverage, WallTime{}).losses.front(), HasSubstr("kptr_restrict"));
 }
 
 TEST_F(Output, AStandingLimitIsLeftOutWhereItChangesNothing) {
@@ -202,7 +202,7 @@ TEST_F(Output, GapsThatAreNotListedAreCounted) {
   coverage.set_covered_seconds(5);
   coverage.add_gaps()->set_from_unix_ns(kSecond.count());
   coverage.set_omitted_gaps(7);
-  EXPECT_THAT(notices(coverage, WallTime{}), Contains(HasSubstr("and 7 more gaps")));
+  EXPECT_THAT(caveats_of(coverage, WallTime{}).losses, Contains(HasSubstr("and 7 more gaps")));
 }
 
 TEST_F(Output, SeveralRecordingsAreNotCalledOneProcessTree) {
