@@ -94,8 +94,9 @@ Nanos parse_duration_up_to(std::string_view text, Nanos longest) {
     throw two_readings(text, "M could mean minutes or months",
                        fmt::format("write {0}min or {0}mo", maybe_months));
   }
-  if (total > static_cast<double>(kLongestDuration.count()))
+  if (total > static_cast<double>(kLongestDuration.count())) {
     throw refuse("it is more than ten years");
+  }
   return Nanos(std::llround(total));
 }
 

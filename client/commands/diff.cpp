@@ -62,8 +62,9 @@ void end_where_next_starts(ChosenSide& before, const ChosenSide& after, WallTime
   if (before.file || after.file || before.range.has_until_unix_ns()) return;
   const WallTime next = after.range.has_since_unix_ns() ? wall_from_ns(after.range.since_unix_ns())
                                                         : now - Nanos(after.range.last_ns());
-  if (next > wall_from_ns(before.range.since_unix_ns()))
+  if (next > wall_from_ns(before.range.since_unix_ns())) {
     before.range.set_until_unix_ns(ns_of(next));
+  }
 }
 
 // Saves a range of the service in a nameless file, which a private daemon inherits.
@@ -119,8 +120,9 @@ std::string signed_rate(double cores, const v1::Coverage& coverage) {
 }
 
 std::string diff_table(const v1::DiffAnswer& answer) {
-  if (answer.rows().empty())
+  if (answer.rows().empty()) {
     return fmt::format("No {} matches on either side.\n", noun_of(answer.after()));
+  }
   const bool functions = answer.by() == "function";
   Table table({figure_column("CHANGE"),
                figure_column("BEFORE"),

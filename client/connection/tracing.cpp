@@ -32,12 +32,14 @@ void start_traces(Invocation& invocation, const std::vector<std::string>& traces
 void start_measure(Invocation& invocation) {
   v1::TraceRequest request;
   request.set_measure(invocation.measure());
-  if (request.measure().empty() && invocation.has("--all"))
+  if (request.measure().empty() && invocation.has("--all")) {
     throw UsageError("--all needs --off-cpu", "it is about waits",
                      "add --off-cpu, or leave it out");
+  }
   // A comparison has ranges of its own, and runs no command.
-  if (!request.measure().empty() && !invocation.has("--before"))
+  if (!request.measure().empty() && !invocation.has("--before")) {
     ask_for_traces(invocation, request);
+  }
 }
 
 void check_measure(const Invocation& invocation, const v1::Coverage& coverage) {

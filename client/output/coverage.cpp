@@ -181,8 +181,9 @@ Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
         "kernel.kptr_restrict to 1 or 0, give kheatd CAP_SYSLOG, and restart it.");
   }
   // The losses of any other measure come as a bound.
-  if (coverage.lost() > 0 && !coverage.has_measure())
+  if (coverage.lost() > 0 && !coverage.has_measure()) {
     caveats.losses.push_back(loss_notice(coverage));
+  }
   for (const v1::BoundMet& bound : coverage.bounds()) {
     if (!bound.notice().empty()) caveats.losses.push_back(printable(bound.notice()));
   }
@@ -214,8 +215,9 @@ std::string omitted_note(std::uint64_t omitted, std::string_view noun) {
 
 std::string nothing_matched(const v1::Coverage& coverage) {
   if (coverage.covered_seconds() <= 0) return "Nothing was sampled in this range.\n";
-  if (coverage.busy_cores() > 0)
+  if (coverage.busy_cores() > 0) {
     return fmt::format("No {} matches the filters.\n", noun_of(coverage));
+  }
   return coverage.has_measure() ? fmt::format("There was no {}.\n", noun_of(coverage))
                                 : "Nothing was running.\n";
 }

@@ -18,8 +18,9 @@ constexpr std::string_view kUnloaded = "unloaded";
 
 Column trend_column(double seconds, const v1::Coverage& coverage, WallTime now) {
   const Nanos span = std::llround(seconds) * kSecond;
-  if (span == 0ns || now - wall_from_ns(coverage.to_unix_ns()) > 3 * kSecond || span > kMinute)
+  if (span == 0ns || now - wall_from_ns(coverage.to_unix_ns()) > 3 * kSecond || span > kMinute) {
     return {"TREND"};
+  }
   return {span == kMinute ? "LAST MINUTE" : fmt::format("LAST {} S", span / kSecond)};
 }
 

@@ -49,8 +49,9 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
   window.event = feeds_.events().event();
   window.frequency = feeds_.events().frequency();
   window.scoped = scoped_;
-  if (Host host = this_host(); !host_ || *host_ != host)
+  if (Host host = this_host(); !host_ || *host_ != host) {
     host_ = std::make_shared<const Host>(std::move(host));
+  }
   window.host = host_;
   clock_.close(clocks_at(drained_), window);
 

@@ -59,8 +59,9 @@ class FoldedStacks : public RowSink {
       const auto stack = stacks_.extract(stacks_.begin());
       const Weight& weight = stack.mapped();
       auto count = static_cast<std::uint64_t>(weight.value);
-      if (measure.unit == Unit::nanoseconds)
+      if (measure.unit == Unit::nanoseconds) {
         count = measure == kCpuTime ? weight.samples : count / 1000;
+      }
       text.append(stack.key()).append(" ").append(std::to_string(count)).append("\n");
     }
     return text;

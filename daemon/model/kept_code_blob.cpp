@@ -72,8 +72,9 @@ std::optional<KeptCode> from_blob(std::string_view content) {
   }
   KeptCode code{.bytes = stored.code(), .architecture = stored.architecture()};
   for (const auto& each : stored.references()) code.references.push_back({each.at(), each.name()});
-  for (const auto& each : stored.lines())
+  for (const auto& each : stored.lines()) {
     code.lines.push_back({each.offset(), each.file(), each.line(), each.text()});
+  }
   return code;
 }
 

@@ -69,8 +69,9 @@ const Measure* measure_named(std::string_view name) {
 std::vector<std::string> trace_names() {
   std::vector<std::string> names;
   for (const Measure* measure : kKnownMeasures) {
-    if (!measure->trace.empty() && std::ranges::count(names, measure->trace) == 0)
+    if (!measure->trace.empty() && std::ranges::count(names, measure->trace) == 0) {
       names.emplace_back(measure->trace);
+    }
   }
   return names;
 }

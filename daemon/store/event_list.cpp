@@ -9,8 +9,9 @@ namespace kheat {
 
 bool EventList::add_older(std::vector<Event> batch) {
   for (auto event = batch.rbegin(); event != batch.rend(); ++event) {
-    if (event->kind <= kLastEventKind && overlap(span_of(*event), range_))
+    if (event->kind <= kLastEventKind && overlap(span_of(*event), range_)) {
       newest_first_.push_back(std::move(*event));
+    }
   }
   return newest_first_.size() < kMostEvents;
 }

@@ -198,8 +198,9 @@ class LiveStore final : public Store {
     while (std::optional<Redating> redating = cache_.due_redating()) {
       const Nanos length = redating->hole.to - redating->hole.from;
       const WallTime middle = redating->hole.from + length / 2;
-      if (redating->by > length / 2 && events({middle, middle + 1ns}).empty())
+      if (redating->by > length / 2 && events({middle, middle + 1ns}).empty()) {
         redating->by = length;
+      }
       if (!redate(*redating)) return;
     }
   }

@@ -179,8 +179,9 @@ __noinline int step_by_rule(struct user_frame* frame, const struct unwind_rule* 
   } else if (rule->fp != UNWIND_SAME) {
     frame->rbp_at = rule->fp % 8 == 0 ? cfa + rule->fp : UNWIND_LOST;
   }
-  if (rule->base_pointer != UNWIND_SAME)
+  if (rule->base_pointer != UNWIND_SAME) {
     frame->rbx_at = rule->base_pointer % 8 == 0 ? cfa + rule->base_pointer : UNWIND_LOST;
+  }
   frame->registers[UNWIND_SP] = cfa;
   frame->interrupted = 0;
   return WALK_GOES_ON;

@@ -25,8 +25,9 @@ class TracedScreen : public Screen {
     const auto request = request_for<Request>(question);
     request->set_limit(kTracedLines);
     // With nothing set, the daemon would trace ahead and keep the view waiting.
-    if (question.range.ByteSizeLong() == 0)
+    if (question.range.ByteSizeLong() == 0) {
       request->mutable_range()->set_last_ns((10 * kSecond).count());
+    }
     complete(*request);
     live_ = !question.range.has_until_unix_ns();
     if (!live_) return {{request, &answer_}};

@@ -26,8 +26,9 @@ class MappingCheck {
     // The checksums cannot be compared if the walker counted more frames. It also counts those in
     // shared anonymous memory, and in files that the daemon does not know.
     if ((stack.mapping_checksum & MAPPING_CHECKSUM_COUNT) >
-        (mapping_checksum_ & MAPPING_CHECKSUM_COUNT))
+        (mapping_checksum_ & MAPPING_CHECKSUM_COUNT)) {
       return false;
+    }
     return stack.mapping_checksum != mapping_checksum_ ||
            (has_true_inodes_ && stack.inode_checksum != inode_checksum_);
   }

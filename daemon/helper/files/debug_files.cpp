@@ -62,8 +62,9 @@ std::string build_id_path(const std::string& build_id) {
 
 std::vector<std::string> debug_file_paths(const std::string& path, const DebugClues& clues) {
   std::vector<std::string> paths;
-  if (is_build_id(clues.build_id))
+  if (is_build_id(clues.build_id)) {
     paths.push_back("/usr/lib/debug" + build_id_path(clues.build_id));
+  }
   const std::string& link = clues.link_name;
   if (link.empty() || link.find('/') != std::string::npos) return paths;
   const std::string folder = path.substr(0, path.rfind('/') + 1);

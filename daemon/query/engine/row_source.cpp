@@ -81,8 +81,9 @@ RowSource::RowSource(const QueryInput& input, const v1::Filter& filter, RowFilte
     : measure_(measure_of(input, filter)), idle_waits_(filter.idle_waits()) {
   refuse_options_beyond(filter, measure_);
   refuse_grouping_beyond(measure_, needs.grouped_by);
-  if (idle_waits_ && measure_ != kWaits)
+  if (idle_waits_ && measure_ != kWaits) {
     throw UsageError("cannot use --all here", "it is about waits", "leave it out");
+  }
   needs.samples = measure_ == kCpuTime;
   if (measure_ != kWaits) return;
   waits_.emplace(input, filter, rows);

@@ -81,8 +81,9 @@ v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs 
                        RowSink& sink) {
   v1::Coverage coverage = scan_rows_if_any(input, filter, needs, sink);
   const Measure* measure = measure_named(coverage.measure());
-  if (measure == nullptr || coverage.covered_seconds() > 0 || input.range.from >= input.range.to)
+  if (measure == nullptr || coverage.covered_seconds() > 0 || input.range.from >= input.range.to) {
     return coverage;
+  }
   throw Error(fmt::format("{}s were not traced in this range", measure->noun),
               "they are traced only while someone asks",
               input.archive.origin().empty()

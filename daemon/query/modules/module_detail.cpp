@@ -59,8 +59,9 @@ ModuleKey choose_module(const std::string& pattern, const std::set<ModuleKey>& k
 void add_details_of_loaded(const std::vector<LoadedImage>& images, v1::ModuleAnswer& answer) {
   std::map<std::string, std::vector<std::string>> details;
   for (const LoadedImage& image : images) {
-    if (image.since > wall_from_ns(answer.loaded_unix_ns()))
+    if (image.since > wall_from_ns(answer.loaded_unix_ns())) {
       answer.set_loaded_unix_ns(ns_of(image.since));
+    }
     for (const auto& [key, value] : image.details) {
       std::vector<std::string>& values = details[key];
       if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(value);

@@ -83,8 +83,9 @@ class LatencyTally {
   void name_threshold_if_it_hurts() {
     Nanos brief{};
     for (const auto& [group, sums] : groups_) {
-      if (group.cause == kBriefCause || group.cause == kBriefIoCause)
+      if (group.cause == kBriefCause || group.cause == kBriefIoCause) {
         brief += Nanos(sums.amounts.total);
+      }
     }
     if (brief == 0ns) return;
     const double share = to_millis(brief) / (answer_.blocked_ms() + answer_.run_queue_ms());

@@ -150,8 +150,9 @@ std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
   changes.reserve(joined.size());
   for (auto& [key, change] : joined) {
     // What is traced is counted exactly.
-    if (before.coverage().frequency() > 0)
+    if (before.coverage().frequency() > 0) {
       change.noise = sampling_noise(change, before.grain(), after.grain());
+    }
     changes.push_back(change);
   }
   return changes;

@@ -116,8 +116,9 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
                   std::max(before.range.to - before.range.from, after.range.to - after.range.from);
               daemon.router().proceed(
                   call, lane_for(Effort::stacks, longer), [request, call, before, after] {
-                    if (request.format().empty())
+                    if (request.format().empty()) {
                       return call->send(diff_view(request, before, after));
+                    }
                     v1::ExportRequest report;
                     report.set_format(request.format());
                     *report.mutable_filter() = request.filter();

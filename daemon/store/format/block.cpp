@@ -144,8 +144,9 @@ BlockHeader verify_block(std::string_view block) {
   if (block.size() != header.block_size()) throw DamagedBlock("its length is wrong");
   ByteReader in(block.substr(kChecksumAt));
   if (take_little_endian<std::uint32_t>(in) !=
-      block_checksum(block, block.substr(kBlockHeaderSize)))
+      block_checksum(block, block.substr(kBlockHeaderSize))) {
     throw DamagedBlock("its checksum is wrong");
+  }
   return header;
 }
 

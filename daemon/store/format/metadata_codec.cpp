@@ -35,8 +35,9 @@ WallTime storable_time(WallTime time) {
 }
 
 Nanos checked_length(std::uint64_t length, Nanos longest) {
-  if (length > static_cast<std::uint64_t>(longest.count()))
+  if (length > static_cast<std::uint64_t>(longest.count())) {
     throw DamagedBlock("its times are impossible");
+  }
   return Nanos(length);
 }
 

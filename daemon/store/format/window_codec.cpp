@@ -126,8 +126,9 @@ class WindowEncoder {
     if (last_host_ != nullptr && *last_host_ == *host) return out.number(kSameHost);
     last_host_ = host;
     out.number(kAnotherHost);
-    for (const std::string* text : {&host->name, &host->kernel, &host->architecture})
+    for (const std::string* text : {&host->name, &host->kernel, &host->architecture}) {
       out.text(*text);
+    }
   }
 
   void tallies(const std::vector<CpuTally>& cpus) {
@@ -250,8 +251,9 @@ class WindowDecoder {
     const std::size_t row_count = count(in, kRowStacks, room_.rows);
     if (with_rows) rows(row_count, window);
     for (std::size_t left = in.count(in, limits::kTablesPerWindow); left > 0; --left) {
-      if (MeasureTable read = table(); !read.measure.name.empty())
+      if (MeasureTable read = table(); !read.measure.name.empty()) {
         window.tables.push_back(std::move(read));
+      }
     }
     if (!in_[kBoundCounts].empty()) bounds(window);
     if (!in_[kHosts].empty()) window.host = host();
@@ -301,8 +303,9 @@ class WindowDecoder {
     ColumnReader& in = in_[kHosts];
     const std::uint32_t change = in.below(kAnotherHost + 1);
     // Braces evaluate their parts in order.
-    if (change == kAnotherHost)
+    if (change == kAnotherHost) {
       last_host_ = std::make_shared<const Host>(Host{in.text(), in.text(), in.text()});
+    }
     return change == kNoHost ? nullptr : last_host_;
   }
 

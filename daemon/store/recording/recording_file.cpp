@@ -103,8 +103,9 @@ void RecordingFile::list_blocks() {
         if (offset + header.block_size() == size_ || is_unfinished_append(offset, header)) return;
         complain("it is corrupt: something follows its end");
       } else if (holds_windows(header.kind)) {
-        if (header.span.from < reached.value_or(WallTime{}))
+        if (header.span.from < reached.value_or(WallTime{})) {
           throw DamagedBlock("a block is out of order");
+        }
         if (std::exchange(skipped, false) && reached && header.span.from > *reached) {
           holes_.push_back({*reached, header.span.from});
         }

@@ -132,8 +132,9 @@ StackId outline_of(const RowKey& key, Coarsener& coarsener) {
 // by name.
 void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coarsener) {
   boost::unordered_flat_map<std::uint32_t, std::int64_t> values;
-  for (const Row& row : rows)
+  for (const Row& row : rows) {
     values[coarsener.catalog().threads[row.thread].pid] += row.weight.value;
+  }
   values.erase(0);
   if (values.size() <= most) return;
   std::vector<std::pair<std::int64_t, std::uint32_t>> ranked;

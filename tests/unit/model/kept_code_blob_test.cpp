@@ -26,8 +26,9 @@ TEST(KeptCodeBlob, Version1IsReadAsItWasWritten) {
       "\5\0\0\0\3\0\0\0a.c\x2c\1\0\0\11\0\0\0return 0;"s;
   EXPECT_EQ(from_blob(released), kept);
   EXPECT_FALSE(from_blob(released + '\0'));
-  for (std::size_t size = 0; size < released.size(); ++size)
+  for (std::size_t size = 0; size < released.size(); ++size) {
     EXPECT_FALSE(from_blob(released.substr(0, size)));
+  }
 }
 
 TEST(KeptCodeBlob, Version2HasTheDocumentedBytesAndPassesOverNewFields) {

@@ -102,8 +102,9 @@ TEST(Diff, NamesTheRunningKernelOnlyForVersion1HistorySinceTheBoot) {
 
 TEST(Diff, NamesTheKernelsThatWindowsName) {
   Past past;
-  for (const char* kernel : {"6.1.0", "6.1.0", "6.12.0"})
+  for (const char* kernel : {"6.1.0", "6.1.0", "6.12.0"}) {
     past.add({{"f"}}).host = std::make_shared<const Host>(Host{"db1", kernel});
+  }
   EXPECT_EQ(diff_view({}, past.input(), past.input()).before().kernel_release(), "6.1.0, 6.12.0");
 }
 

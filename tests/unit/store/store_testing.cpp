@@ -50,8 +50,9 @@ std::string spell_table_row(const Catalog& catalog, const TableRow& row) {
                   spell_image(catalog, key.charged), key.cpu, key.flags, key.number, amounts.count,
                   amounts.total, amounts.smallest, amounts.largest);
   if (key.context != Context::user) text += fmt::format(" {}", name_of(key.context));
-  for (const auto& [bucket, count] : amounts.histogram)
+  for (const auto& [bucket, count] : amounts.histogram) {
     text += fmt::format(" {}={}", bucket, count);
+  }
   return text;
 }
 
@@ -107,8 +108,9 @@ std::vector<std::string> spelt_out(const Window& window) {
   std::vector<std::string> lines{fmt::format(
       "{} {} {} {} {} {} {}", ns_of(window.start), ns_of(window.end), window.covered.count(),
       name_of(window.event), window.frequency, window.scoped, window.kernel_hidden)};
-  if (const auto& host = window.host)
+  if (const auto& host = window.host) {
     lines.push_back(fmt::format("host {} {} {}", host->name, host->kernel, host->architecture));
+  }
   for (const Row& row : window.rows) {
     lines.push_back(fmt::format("{} {} {} {} {} {} {} {}", spell_stack(catalog, row.stack),
                                 spell_thread(catalog, row.thread),

@@ -125,8 +125,9 @@ TEST(Version2, CarriesOwnersLinesLanguagesHostsAndAnyMeasure) {
   const auto read =
       decode_windows(open_block(pack_windows(kTiers[0], windows, Summary::omit).data));
   ASSERT_EQ(read.size(), windows.size());
-  for (std::size_t i = 0; i < read.size(); ++i)
+  for (std::size_t i = 0; i < read.size(); ++i) {
     EXPECT_EQ(spelt_out(read[i]), spelt_out(*windows[i]));
+  }
   EXPECT_THAT(spelt_out(read[0]), testing::Contains(testing::HasSubstr("bake.py:70000 1")));
   EXPECT_EQ(read[0].tables[0].measure.unit, Unit::bytes);
   EXPECT_EQ(read[0].tables[0].measure.dimensions, kByModule | kByContext);
@@ -174,8 +175,9 @@ TEST_F(Versions, ValuesOfALaterReleaseArePassedOverAndTheirBlocksKept) {
     store->flush();
     EXPECT_EQ(health_of(*store).counters.at("history.damaged_blocks"), 0);
   }
-  for (const std::string& block : {windows, encode_events(1, events), other_kind})
+  for (const std::string& block : {windows, encode_events(1, events), other_kind}) {
     EXPECT_TRUE(holds(block));
+  }
 }
 
 TEST_F(Versions, BlocksOfALaterVersionAreAGapAndNeverDamage) {

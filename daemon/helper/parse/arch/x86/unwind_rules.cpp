@@ -47,8 +47,9 @@ void append_guessed_rows(std::uint64_t start, bool is_plt_stub, std::string_view
   } else {
     rows.push_back({start + first + 1, rule_of_kind(UNWIND_UNSUPPORTED)});
   }
-  if (move != std::string_view::npos)
+  if (move != std::string_view::npos) {
     rows.push_back({start + move + kFrameSetupSize, rule_of_kind(UNWIND_NONE)});
+  }
 }
 
 std::optional<std::size_t> find_end_of_frame_setup(std::string_view code) {
