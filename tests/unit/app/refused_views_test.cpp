@@ -13,9 +13,11 @@
 #include "daemon/store/store.h"
 #include "tests/unit/query/past.h"
 
-// protobuf loses the one empty message that it has made for a list, if that list then cannot grow.
+// protobuf loses the one empty entry that it has made for a list, if that list then cannot grow.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
-extern "C" const char* __lsan_default_suppressions() { return "leak:RepeatedPtrFieldBase::Add<"; }
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:RepeatedPtrFieldBase::Add<\nleak:protobuf::RepeatedPtrField<*>::Add";
+}
 
 namespace kheat {
 namespace {
