@@ -3,6 +3,7 @@
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/connection/tracing.h"
 #include "client/output/alert_check.h"
 #include "client/output/alert_text.h"
 #include "client/output/export.h"
@@ -27,6 +28,7 @@ int run_alerts(Invocation& invocation) {
 int save_alert_report(Invocation& invocation, const v1::Alert& alert) {
   v1::ExportRequest request;
   request.set_format("html");
+  request.mutable_filter()->set_measure(alert.measure());
   request.set_title(fmt::format("Alert {}: {}", alert.id(), alert.rule()));
   for (const std::string& finding : alert_findings(alert)) request.add_findings(finding);
   request.mutable_range()->set_since_unix_ns(
@@ -132,7 +134,8 @@ int run_try_rule(Invocation& invocation) {
   if (described && invocation.has("RULE")) {
     throw UsageError("cannot try two rules", "RULE names one, and --above describes another");
   }
-  for (const char* part : {"--floor", "--lasting", "--module", "--exclude", "--context", "--cpu"}) {
+  for (const char* part :
+       {"--measure", "--floor", "--lasting", "--module", "--exclude", "--context", "--cpu"}) {
     if (described || !invocation.has(part)) continue;
     throw UsageError(fmt::format("{} describes a rule that has no threshold", part), {},
                      "add one, such as --above 25%");
@@ -145,6 +148,7 @@ int run_try_rule(Invocation& invocation) {
   *request.mutable_range() = invocation.range();
   request.set_limit(invocation.limit(50));
   request.set_name(text("RULE"));
+  request.set_measure(invocation.measure());
   request.set_above(text("--above"));
   request.set_floor(text("--floor"));
   request.set_cpus(text("--cpu"));
@@ -152,8 +156,13 @@ int run_try_rule(Invocation& invocation) {
   words("--module", *request.mutable_modules());
   words("--exclude", *request.mutable_exclude());
   words("--context", *request.mutable_contexts());
-  return invocation.show<v1::AlertsAnswer>(
-      request, [](const v1::AlertsAnswer& answer) { return alerts_page(answer, wall_now()); });
+  invocation.announce_wait();
+  v1::AlertsAnswer answer;
+  invocation.stream(request, answer, [&] {
+    for (const v1::RuleStatus& rule : answer.rules()) check_measure(invocation, rule.measure());
+    invocation.print_answer(invocation.json() ? to_json(answer) : alerts_page(answer, wall_now()));
+  });
+  return 0;
 }
 
 }  // namespace
@@ -239,6 +248,7 @@ Command try_rule_command() {
       .arguments = {{"RULE", "a rule of the configuration", false}},
       .options =
           {{"--above", "THRESHOLD", "25%, '5% of host', '500 Mcycles/s' or '4x usual'"},
+           {"--measure", "NAME", "cpu (the default), waits or interrupts"},
            {"--floor", "THRESHOLD", "with a multiple of usual: the least cost that counts"},
            {"--lasting", "DURATION", "the rule's 'for' (default: 10s)"},
            {.name = "--module",

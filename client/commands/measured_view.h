@@ -12,7 +12,7 @@ int show_measure(Invocation& invocation, const Message& request, Format format) 
   invocation.announce_wait();
   Answer answer;
   invocation.stream(request, answer, [&] {
-    check_measure(invocation, answer.coverage());
+    check_measure(invocation, answer.coverage().measure());
     invocation.print_answer(invocation.json() ? to_json(answer) : format(answer));
   });
   return 0;

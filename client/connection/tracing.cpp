@@ -42,8 +42,8 @@ void start_measure(Invocation& invocation) {
   }
 }
 
-void check_measure(const Invocation& invocation, const v1::Coverage& coverage) {
-  if (coverage.measure() == invocation.measure()) return;
+void check_measure(const Invocation& invocation, const std::string& answered) {
+  if (invocation.measure().empty() || answered == invocation.measure()) return;
   throw Error("cannot show " + printable(invocation.measure()),
               "the kheatd that is running is older than this kheat, and knows only CPU time here",
               "restart it: systemctl restart kheatd");

@@ -20,7 +20,7 @@ void start_traces(Invocation& invocation, const std::vector<std::string>& traces
 // The same for whichever trace --measure needs.
 void start_measure(Invocation& invocation);
 
-// Throws Error unless the answer is about --measure, as an older daemon's is not.
-void check_measure(const Invocation& invocation, const v1::Coverage& coverage);
+// Throws Error unless the measure of an answer is --measure, as an older daemon's is not.
+void check_measure(const Invocation& invocation, const std::string& answered);
 
 }  // namespace kheat

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
@@ -25,8 +26,13 @@ std::string alert_subject(const v1::Alert& alert) {
   return alert.kind() == "module" ? alert.module() : alert.kind() + ":" + alert.module();
 }
 
+// "one CPU", or nothing for a measure that is not a time.
+std::string whole_of(const v1::Alert& alert) {
+  return alert.has_measure() ? alert.whole() : "one CPU";
+}
+
 std::string usual_cost(const v1::Alert& alert) {
-  return alert.usual_unknown() ? "unknown" : percent(alert.usual_cores());
+  return alert.usual_unknown() ? "unknown" : rate_text(alert.usual_cores(), alert.unit());
 }
 
 std::string untested_lines(const v1::AlertsAnswer& answer) {
@@ -86,19 +92,21 @@ std::string alerts_footer(const v1::AlertsAnswer& answer) {
 }
 
 template <typename Describe>
-std::string shares_section(std::string_view title, const CostShares& shares, Describe describe) {
+std::string shares_section(std::string_view title, const CostShares& shares, std::string_view unit,
+                           Describe describe) {
   if (shares.empty()) return {};
   std::string text = fmt::format("\n{}\n", title);
   for (const v1::CostShare& share : shares) {
-    text += fmt::format("{:>8}  {}\n", percent(share.cores()), printable(describe(share)));
+    text += fmt::format("{:>8}  {}\n", rate_text(share.cores(), unit), printable(describe(share)));
   }
   return text;
 }
 
-std::string shares_inline(const CostShares& shares) {
+std::string shares_inline(const CostShares& shares, std::string_view unit) {
   std::vector<std::string> parts;
   for (const v1::CostShare& share : shares) {
-    parts.push_back(fmt::format("{} ({})", printable(share.name()), percent(share.cores())));
+    parts.push_back(
+        fmt::format("{} ({})", printable(share.name()), rate_text(share.cores(), unit)));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
@@ -114,19 +122,22 @@ std::string describe_process(const v1::CostShare& share) {
   return text + (share.interrupted() ? " (interrupted)" : "");
 }
 
-std::string evidence_report(const v1::Evidence& evidence, WallTime now) {
+std::string evidence_report(const v1::Alert& alert, WallTime now) {
+  const v1::Evidence& evidence = alert.evidence();
+  const std::string& unit = alert.unit();
   std::string text;
   if (!evidence.contexts().empty()) {
-    text += "Contexts  " + shares_inline(evidence.contexts()) + '\n';
+    text += "Contexts  " + shares_inline(evidence.contexts(), unit) + '\n';
   }
-  if (!evidence.cpus().empty()) text += "CPUs      " + shares_inline(evidence.cpus()) + '\n';
-  text += shares_section("Entry points", evidence.entry_points(), describe_call);
-  text += shares_section("Core kernel work that it asks for", evidence.core_work(), describe_call);
-  text += shares_section("Its own code", evidence.own_code(), describe_call);
-  text += shares_section("Processes", evidence.processes(), describe_process);
+  if (!evidence.cpus().empty()) text += "CPUs      " + shares_inline(evidence.cpus(), unit) + '\n';
+  text += shares_section("Entry points", evidence.entry_points(), unit, describe_call);
+  text += shares_section("Core kernel work that it asks for", evidence.core_work(), unit,
+                         describe_call);
+  text += shares_section("Its own code", evidence.own_code(), unit, describe_call);
+  text += shares_section("Processes", evidence.processes(), unit, describe_process);
   if (!evidence.stacks().empty()) text += "\nHottest stacks, the running function first\n";
   for (const v1::HotStack& stack : evidence.stacks()) {
-    std::string lead = percent(stack.cores());
+    std::string lead = rate_text(stack.cores(), unit);
     for (auto frame = stack.frames().rbegin(); frame != stack.frames().rend(); ++frame) {
       text += fmt::format("{:>8}  {}\n", std::exchange(lead, ""), printable(*frame));
     }
@@ -140,13 +151,24 @@ std::string evidence_report(const v1::Evidence& evidence, WallTime now) {
 }
 
 std::string alert_cost(const v1::Alert& alert) {
-  std::string text = percent(alert.cores());
+  std::string text = rate_text(alert.cores(), alert.unit());
   if (alert.has_cycles_per_second()) {
     text += " (" + with_prefix(alert.cycles_per_second()) + "cycles/s)";
   }
-  text += fmt::format(", at most {}; usually {}", percent(alert.peak_cores()), usual_cost(alert));
-  if (alert.has_threshold_cores()) text += "; threshold " + percent(alert.threshold_cores());
+  text += fmt::format(", at most {}; usually {}", rate_text(alert.peak_cores(), alert.unit()),
+                      usual_cost(alert));
+  if (alert.has_threshold_cores()) {
+    text += "; threshold " + rate_text(alert.threshold_cores(), alert.unit());
+  }
   return text;
+}
+
+// Rules on different measures share one table.
+std::string scale_note(const v1::AlertsAnswer& answer) {
+  std::set<std::string> wholes;
+  for (const v1::Alert& alert : answer.rows()) wholes.insert(printable(whole_of(alert)));
+  wholes.erase("");
+  return wholes.empty() ? "" : fmt::format(" (100% = {})", fmt::join(wholes, " or "));
 }
 
 }  // namespace
@@ -164,7 +186,7 @@ Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
   for (const v1::Alert& alert : answer.rows()) {
     const bool has_cost = !alert.module().empty();
     table.add({answer.trial() ? "" : std::to_string(alert.id()), alert.state(),
-               alert_subject(alert), has_cost ? percent(alert.peak_cores()) : "",
+               alert_subject(alert), has_cost ? rate_text(alert.peak_cores(), alert.unit()) : "",
                has_cost ? usual_cost(alert) : "",
                format_moment(wall_from_ns(alert.started_unix_ns()), now),
                format_duration(alert_length(alert, end)), alert.rule()});
@@ -182,7 +204,7 @@ std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
                        alerts_footer(answer));
   }
   return fmt::format("{}{}\n\n{}\n{}", watched,
-                     answer.trial() ? ": what would have fired" : " (100% = one CPU)",
+                     answer.trial() ? ": what would have fired" : scale_note(answer),
                      alerts_table(answer, now).text(), alerts_footer(answer));
 }
 
@@ -219,7 +241,7 @@ std::string alert_report(const v1::Alert& alert, WallTime now) {
   if (alert.module().empty()) return text;
   text += "Cost      " + alert_cost(alert) + '\n';
   return text + (alert.has_evidence()
-                     ? evidence_report(alert.evidence(), now)
+                     ? evidence_report(alert, now)
                      : "\nIts evidence could not be gathered: see kheatd's log.\n");
 }
 
@@ -227,14 +249,16 @@ std::vector<std::string> alert_findings(const v1::Alert& alert) {
   std::vector<std::string> findings{fmt::format("At {}, the rule {} ({}) found that {}.",
                                                 format_rfc3339(wall_from_ns(alert.fired_unix_ns())),
                                                 alert.rule(), alert.condition(), alert.summary())};
-  const auto add = [&findings](std::string_view lead, const CostShares& shares, auto describe) {
+  const std::string whole = whole_of(alert).empty() ? "" : " of " + whole_of(alert);
+  const auto add = [&](std::string_view lead, const CostShares& shares, auto describe) {
     if (shares.empty()) return;
-    findings.push_back(fmt::format("{} {}: {} of one CPU.", lead, describe(shares[0]),
-                                   percent(shares[0].cores())));
+    findings.push_back(fmt::format("{} {}: {}{}.", lead, describe(shares[0]),
+                                   rate_text(shares[0].cores(), alert.unit()), whole));
   };
   add("It was entered through", alert.evidence().entry_points(), describe_call);
   add("Its heaviest call into the core kernel was", alert.evidence().core_work(), describe_call);
-  add("It ran most in", alert.evidence().processes(), describe_process);
+  add(alert.has_measure() ? "Most of it was in" : "It ran most in", alert.evidence().processes(),
+      describe_process);
   return findings;
 }
 

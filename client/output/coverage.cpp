@@ -135,8 +135,12 @@ std::string noun_of(const v1::Coverage& coverage) {
 }
 
 std::string rate_text(double rate, const v1::Coverage& coverage) {
-  if (!coverage.has_unit() || coverage.unit() == "nanoseconds") return percent(rate);
-  return with_prefix(rate) + (coverage.unit() == "bytes" ? "B/s" : "/s");
+  return rate_text(rate, coverage.unit());
+}
+
+std::string rate_text(double rate, std::string_view unit) {
+  if (unit.empty() || unit == "nanoseconds") return percent(rate);
+  return with_prefix(rate) + (unit == "bytes" ? "B/s" : "/s");
 }
 
 std::string headline(const v1::Coverage& coverage, WallTime now) {

@@ -38,6 +38,8 @@ std::string noun_of(const v1::Coverage& coverage);
 
 // A `*_cores` of the answer: "84.2%" for a time, and "1.2k/s" or "3.4MB/s" for anything else.
 std::string rate_text(double rate, const v1::Coverage& coverage);
+// The same for a measure's unit, which is empty for CPU time.
+std::string rate_text(double rate, std::string_view unit);
 
 // "2,455 samples, none lost."
 std::string sample_count(const v1::Coverage& coverage);

@@ -36,7 +36,7 @@ int save_export(Invocation& invocation, const Message& request) {
   start_measure(invocation);
   invocation.announce_wait();
   const auto answer = invocation.ask<v1::ExportAnswer>(request);
-  check_measure(invocation, answer.coverage());
+  check_measure(invocation, answer.coverage().measure());
   file.write(answer.content());
 
   const v1::Coverage& coverage = answer.coverage();

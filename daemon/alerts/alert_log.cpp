@@ -12,6 +12,15 @@ std::string subject_of(const v1::Alert& alert) {
   return fmt::format("BPF {} {}", alert.kind() == "bpf" ? "program" : alert.kind(), alert.module());
 }
 
+// "25%" or "500/s".
+std::string cost_text(const v1::Alert& alert, double cost, int decimals) {
+  if (!alert.has_unit() || alert.unit() == name_of(Unit::nanoseconds)) {
+    return fmt::format("{:.{}f}%", 100 * cost, decimals);
+  }
+  return fmt::format("{:.{}f}{}/s", cost, decimals,
+                     alert.unit() == name_of(Unit::bytes) ? " B" : "");
+}
+
 std::string summary_of(const v1::Alert& alert) {
   const std::string length =
       format_duration(Nanos(alert.ended_unix_ns() - alert.started_unix_ns()));
@@ -20,16 +29,20 @@ std::string summary_of(const v1::Alert& alert) {
                ? fmt::format("rule {} is blind: {}", alert.rule(), alert.reason())
                : fmt::format("rule {} was blind for {}: {}", alert.rule(), length, alert.reason());
   }
+  const bool is_cpu = !alert.has_measure();
+  const std::string subject = (is_cpu ? "" : alert.measure() + " in ") + subject_of(alert);
+  std::string whole = is_cpu ? " of one CPU" : alert.has_whole() ? " of " + alert.whole() : "";
   if (!is_open(alert)) {
-    return fmt::format("{} ran hot for {}, at up to {:.0f}% of one CPU{}", subject_of(alert),
-                       length, 100 * alert.peak_cores(),
+    return fmt::format("{} {} for {}, at up to {}{}{}", subject, is_cpu ? "ran hot" : "were high",
+                       length, cost_text(alert, alert.peak_cores(), 0), whole,
                        alert.reason().empty() ? "" : "; " + alert.reason());
   }
   const std::string usual = alert.usual_unknown()
                                 ? "since sampling began"
-                                : fmt::format("usually {:.1f}%", 100 * alert.usual_cores());
-  return fmt::format("{} takes {:.0f}% of {} ({})", subject_of(alert), 100 * alert.cores(),
-                     alert.has_cpu() ? fmt::format("CPU {}", alert.cpu()) : "one CPU", usual);
+                                : "usually " + cost_text(alert, alert.usual_cores(), 1);
+  if (alert.has_cpu()) whole = fmt::format(" {} CPU {}", whole.empty() ? "on" : "of", alert.cpu());
+  return fmt::format("{} {} {}{} ({})", subject, is_cpu ? "takes" : "reach",
+                     cost_text(alert, alert.cores(), 0), whole, usual);
 }
 
 v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
@@ -37,6 +50,11 @@ v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
   alert.set_rule(rule.name);
   alert.set_severity(rule.severity);
   alert.set_condition(describe(rule));
+  if (rule.measure != kCpuTime) {
+    alert.set_measure(rule.measure.name);
+    alert.set_unit(std::string(name_of(rule.measure.unit)));
+    if (rule.measure.is_time()) alert.set_whole(std::string(rule.measure.whole));
+  }
   alert.set_started_unix_ns(ns_of(transition.began));
   alert.set_fired_unix_ns(ns_of(transition.time));
   if (transition.kind == Transition::Kind::blinded) {
@@ -62,6 +80,11 @@ v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
 
 ModuleName module_of(const v1::Alert& alert) {
   return {image_kind_named(alert.kind()).value_or(ImageKind::unknown), alert.module()};
+}
+
+bool was_raised_by(const v1::Alert& alert, const AlertRule& rule) {
+  return alert.rule() == rule.name &&
+         (alert.has_measure() ? alert.measure() : kCpuTime.name) == rule.measure.name;
 }
 
 v1::Alert AlertLog::Entry::with_evidence() const {
@@ -127,7 +150,9 @@ const AlertLog::Entry* AlertLog::find(std::uint64_t id) const {
 std::vector<v1::Alert> AlertLog::close_all_but(const std::vector<AlertRule>& rules, WallTime now) {
   std::vector<v1::Alert> closed;
   for (Entry& entry : entries_) {
-    const auto is_its_rule = [&](const AlertRule& rule) { return rule.name == entry.alert.rule(); };
+    const auto is_its_rule = [&](const AlertRule& rule) {
+      return was_raised_by(entry.alert, rule);
+    };
     if (!is_open(entry.alert) || std::any_of(rules.begin(), rules.end(), is_its_rule)) continue;
     if (!entry.alert.module().empty()) entry.alert.set_reason("its rule was removed");
     closed.push_back(resolve(entry, now));

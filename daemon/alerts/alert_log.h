@@ -14,6 +14,8 @@ namespace kheat {
 
 inline bool is_open(const v1::Alert& alert) { return alert.state() != "resolved"; }
 ModuleName module_of(const v1::Alert& alert);
+// A rule that keeps its name and changes its measure is another rule.
+bool was_raised_by(const v1::Alert& alert, const AlertRule& rule);
 
 // The open alerts, and the newest of those that are over. No I/O. One thread at a time.
 class AlertLog {

@@ -15,8 +15,17 @@
 namespace kheat {
 namespace {
 
-constexpr Needs kChargesOnly{.processes = false, .functions = false};
 constexpr int kMostPatterns = 100;
+
+Needs needs_of(std::span<const AlertRule> rules) {
+  Needs needs{.processes = false, .functions = false};
+  for (const AlertRule& rule : rules) {
+    needs.cpus = needs.cpus || rule.cpus;
+    // This rules out history's summaries, which hold only CPU time.
+    needs.processes = needs.processes || rule.measure != kCpuTime;
+  }
+  return needs;
+}
 
 bool was_open_in(const v1::Alert& alert, TimeRange range) {
   return wall_from_ns(alert.started_unix_ns()) <= range.to &&
@@ -29,7 +38,9 @@ bool became_usual(const v1::Alert& alert) {
 }
 
 AlertRule described_rule(const v1::TryRuleRequest& request) {
-  AlertRule rule{.name = "trial", .above = parse_threshold(request.above())};
+  AlertRule rule{.name = "trial"};
+  if (!request.measure().empty()) set_measure(rule, request.measure());
+  set_above(rule, request.above());
   if (request.modules_size() + request.exclude_size() > kMostPatterns) {
     throw UsageError("the rule has too many patterns",
                      fmt::format("the limit is {}", kMostPatterns));
@@ -149,15 +160,15 @@ RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, 
   RuleTracker tracker(rule);
   // History drops the CPU after an hour.
   const Nanos memory = rule.cpus ? 30 * kMinute : RuleTracker::kMemory;
-  Needs needs = kChargesOnly;
-  needs.cpus = rule.cpus.has_value();
+  Needs needs = needs_of({&rule, 1});
+  needs.samples = rule.measure == kCpuTime;
   archive.scan({until - memory, until}, needs, [&](const WindowPtr& window) {
     tracker.learn(*window, [&](const ModuleName& module) {
       return std::any_of(
           alert_log.entries().begin(), alert_log.entries().end(), [&](const auto& entry) {
             return was_open_in(entry.alert, {window->start, window->end}) &&
                    !became_usual(entry.alert) && entry.alert.module() == module.name &&
-                   entry.alert.rule() == rule.name;
+                   was_raised_by(entry.alert, rule);
           });
     });
     return true;
@@ -182,14 +193,13 @@ std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
 v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput& input,
                            const v1::Filter& filter) {
   AlertLog alert_log;
-  Needs needs = kChargesOnly;
+  Needs needs = needs_of(rules);
   needs.step = kSecond;
   std::vector<RuleTracker> trackers;
   Nanos shortest_span = kLongestRuleSpan;
   for (const AlertRule& rule : rules) {
     shortest_span = std::min(shortest_span, rule.span);
     if (rule.cpus) require_dimension(input, Dimension::cpu, "a rule on single CPUs");
-    needs.cpus = needs.cpus || rule.cpus;
     trackers.push_back(tracker_with_history(rule, input.archive, input.range.from, alert_log));
   }
   TrialWindows seen(shortest_span);
@@ -267,6 +277,7 @@ v1::AlertsAnswer list_alerts(const AlertLog& alert_log, const std::vector<AlertR
     v1::RuleStatus& status = *answer.add_rules();
     status.set_name(rule.name);
     status.set_condition(describe(rule));
+    if (rule.measure != kCpuTime) status.set_measure(rule.measure.name);
     status.set_state(rule_state(rule, alert_log));
   }
   for (const bool open : {true, false}) {

@@ -214,7 +214,7 @@ RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
   }
   for (const AlertLog::Entry& entry : alert_log_.entries()) {
     const v1::Alert& alert = entry.alert;
-    if (alert.rule() != rule.name || !is_open(alert)) continue;
+    if (!was_raised_by(alert, rule) || !is_open(alert)) continue;
     if (alert.module().empty()) {
       tracker.resume_blind();
     } else {

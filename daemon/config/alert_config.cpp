@@ -152,7 +152,10 @@ void add_alert_rule(const Setting& table, Config& config) {
                       "one rule can watch many modules");
   }
   AlertRule rule{.name = read_name(table.need("name", R"("hot-module")"), rules)};
-  rule.above = table.need("above", R"("25%")").parsed(parse_threshold);
+  if (const Setting* it = table.find("measure")) {
+    it->parsed([&rule](std::string_view text) { set_measure(rule, text); });
+  }
+  table.need("above", R"("25%")").parsed([&rule](std::string_view text) { set_above(rule, text); });
   if (const Setting* it = table.find("floor")) {
     it->parsed([&rule](std::string_view text) { set_floor(rule, text); });
   }
@@ -162,6 +165,7 @@ void add_alert_rule(const Setting& table, Config& config) {
     rule.severity = it->choice({"info", "warning", "critical"});
   }
   if (const Setting* it = table.find("enabled")) rule.enabled = it->flag();
+  if (rule.enabled && !rule.measure.trace.empty()) config.trace.always.emplace(rule.measure.trace);
   rules.push_back(std::move(rule));
 }
 
@@ -209,8 +213,8 @@ void add_sink(const Setting& table, Config& config) {
 
 ConfigSection alert_section() {
   return {"alert",
-          {"name", "module", "exclude", "context", "cpu", "above", "floor", "for", "severity",
-           "enabled"},
+          {"name", "measure", "module", "exclude", "context", "cpu", "above", "floor", "for",
+           "severity", "enabled"},
           add_alert_rule,
           true};
 }

@@ -42,7 +42,7 @@ void read_history(const Setting& section, Config& config) {
 
 void read_trace(const Setting& section, Config& config) {
   if (const Setting* it = section.find("always")) {
-    config.trace.always = it->choices(trace_names());
+    config.trace.always.merge(it->choices(trace_names()));
   }
   if (const Setting* it = section.find("wait_threshold")) {
     config.trace.wait_threshold = it->duration(0ns, kMinute);

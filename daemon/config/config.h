@@ -27,7 +27,8 @@ struct Flags {
 
 // The [trace] section of the configuration.
 struct TraceOptions {
-  std::set<std::string> always;  // of "latency", "irq" and "kvm": traced even while nobody asks
+  // Of "latency", "irq" and "kvm": traced even while nobody asks. Alert rules add theirs.
+  std::set<std::string> always;
   std::optional<Nanos> wait_threshold;
 
   bool operator==(const TraceOptions&) const = default;

@@ -59,7 +59,7 @@ class FoldedStacks : public RowSink {
       const auto stack = stacks_.extract(stacks_.begin());
       const Weight& weight = stack.mapped();
       auto count = static_cast<std::uint64_t>(weight.value);
-      if (measure.unit == Unit::nanoseconds) {
+      if (measure.is_time()) {
         count = measure == kCpuTime ? weight.samples : count / 1000;
       }
       text.append(stack.key()).append(" ").append(std::to_string(count)).append("\n");

@@ -18,7 +18,8 @@ const Measure kCpuTime{.name = "cpu",
                        .unit = Unit::nanoseconds,
                        .dimensions = kByModule | kByThread | kByCpu | kByContext | kByInstruction,
                        .noun = "sample",
-                       .whole = "one CPU"};
+                       .whole = "one CPU",
+                       .fills_cpus = true};
 
 const Measure kWaits{
     .name = "waits",
@@ -36,6 +37,7 @@ const Measure kInterrupts{.name = "interrupts",
                           .dimensions = kByModule | kByCpu | kByContext,
                           .noun = "handler run",
                           .whole = "one CPU",
+                          .fills_cpus = true,
                           .trace = "irq",
                           .loss_remedy = kTraceOneTree};
 

@@ -22,8 +22,8 @@ enum MeasureDimension : std::uint32_t {
 // Empty for a unit of a later release.
 std::string_view name_of(Unit unit);
 
-// Describes something that is measured. Views, filters and exports know a measure only by this, so
-// a new measure needs a Measure and something that fills MeasureTables, and no change to them.
+// Describes something that is measured. Views, filters, exports and alert rules know a measure only
+// by this, so a new one needs a Measure and something that fills MeasureTables, and no more.
 struct Measure {
   std::string name;  // as --measure takes it
   Unit unit = Unit::count;
@@ -31,6 +31,7 @@ struct Measure {
 
   std::string_view noun = "event";  // what a row counts; its plural ends in "s"
   std::string_view whole;           // for a time, what 100% is
+  bool fills_cpus = false;          // a CPU has at most 100% of it
   std::string_view pprof_type;      // the pprof tools' word for it, if that is not its name
   std::string_view trace;           // the trace that must be on, as `trace.always` names it
   // For when its table is full: the setting that helps, if one does, and a sentence of advice.
@@ -38,6 +39,11 @@ struct Measure {
   std::string_view loss_remedy;
 
   bool has(MeasureDimension dimension) const { return (dimensions & dimension) != 0; }
+  bool is_time() const { return unit == Unit::nanoseconds; }
+  // A weight's value as answers give it: seconds for a time, and otherwise unchanged.
+  double amount(std::int64_t value) const {
+    return static_cast<double>(value) / (is_time() ? 1e9 : 1);
+  }
   bool operator==(const Measure& other) const { return name == other.name; }
   bool operator<(const Measure& other) const { return name < other.name; }
 };

@@ -143,6 +143,37 @@ class AlwaysOn(Traced):
             self.assertGreater(row(answer, "waits", cause=cause)["max_ms"], 100)
 
 
+class Rules(Traced):
+    CONFIG = """
+        [[alert]]
+        name = "stalls"
+        measure = "waits"
+        exclude = "9p*"
+        above = "150%"
+        for = "2s"
+        """
+
+    def test_a_deadlock_in_a_module_raises_an_alert(self):
+        stuck = [self.workload("waits", "write", "/proc/locker", order) for order in ("ab", "ba")]
+        [alert] = wait_for(lambda: self.kheatd.json("alerts", "--module", "locker")["rows"], "an alert")
+        self.assertEqual((alert["rule"], alert["measure"], alert["state"]), ("stalls", "waits", "firing"))
+        evidence = self.kheatd.json("alerts", "show", alert["id"])["evidence"]
+        self.assertIn("locker_take_both [locker]", evidence["stacks"][0]["frames"])
+        self.assertEqual({each["pid"] for each in evidence["processes"]}, {each.pid for each in stuck})
+        self.assertIn("waits in module locker", self.kheatd.kheat("alerts", "check", status=2).stdout)
+        self.kheatd.kheat("alerts", "show", alert["id"], "-o", self.tmp / "alert.html")
+        self.assertIn("one thread", (self.tmp / "alert.html").read_text())
+
+        self.kheatd.catch_up()
+        for each in stuck:
+            each.close()
+        wait_for(lambda: self.kheatd.json("alerts", "show", alert["id"])["state"] == "resolved",
+                 "the alert to resolve")
+        tried = self.kheatd.json("alerts", "try", "--measure", "waits", "--module", "locker",
+                                 "--above", "150%", "--lasting", "2s")
+        self.assertNear(row(tried, module="locker")["peak_cores"], 2)
+
+
 class OnDemand(Traced):
     def test_deadlocks_from_before_the_trace_are_listed(self):
         in_kernel = [self.workload("waits", "write", "/proc/locker", order) for order in ("ab", "ba")]

@@ -27,11 +27,13 @@ struct ShareKey {
   }
 };
 
-using Shares = std::map<ShareKey, Nanos>;
+// In the unit of the rule's measure.
+using Value = std::int64_t;
+using Shares = std::map<ShareKey, Value>;
 
 template <typename Key>
-std::vector<std::pair<Key, Nanos>> heaviest(const std::map<Key, Nanos>& times, std::size_t limit) {
-  std::vector<std::pair<Key, Nanos>> sorted(times.begin(), times.end());
+std::vector<std::pair<Key, Value>> heaviest(const std::map<Key, Value>& values, std::size_t limit) {
+  std::vector<std::pair<Key, Value>> sorted(values.begin(), values.end());
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](const auto& a, const auto& b) { return a.second > b.second; });
   sorted.resize(std::min(sorted.size(), limit));
@@ -42,15 +44,15 @@ class EvidenceTally {
  public:
   EvidenceTally(const AlertRule& rule, const ModuleName& module) : rule_(rule), module_(module) {}
 
-  void add(const Window& window) {
+  void add(const WindowRows& window) {
     covered_ += window.covered;
-    std::map<StackId, Nanos> by_stack;
+    std::map<StackId, Value> by_stack;
     for (const Row& row : window.rows) {
       if (!is_module(*window.catalog, row.charged) || !rule_.watches(row)) continue;
-      by_stack[row.stack] += Nanos(row.weight.value);
+      by_stack[row.stack] += row.weight.value;
       add_whereabouts(*window.catalog, row);
     }
-    for (const auto& [stack, time] : by_stack) add_stack(*window.catalog, stack, time);
+    for (const auto& [stack, value] : by_stack) add_stack(*window.catalog, stack, value);
   }
 
   void write(v1::Evidence& evidence) const {
@@ -61,9 +63,9 @@ class EvidenceTally {
     write(cpus_, *evidence.mutable_cpus());
     write(contexts_, *evidence.mutable_contexts());
     write(processes_, *evidence.mutable_processes());
-    for (const auto& [frames, time] : heaviest(stacks_, kMostStacks)) {
+    for (const auto& [frames, value] : heaviest(stacks_, kMostStacks)) {
       v1::HotStack& stack = *evidence.add_stacks();
-      stack.set_cores(cores(time));
+      stack.set_cores(cores(value));
       stack.mutable_frames()->Assign(frames.rbegin(), frames.rend());
     }
   }
@@ -74,32 +76,33 @@ class EvidenceTally {
     return image.kind == module_.kind && image.name == module_.name;
   }
 
-  double cores(Nanos time) const {
-    return covered_ > 0ns ? to_seconds(time) / to_seconds(covered_) : 0;
+  double cores(Value value) const {
+    return covered_ > 0ns ? rule_.measure.amount(value) / to_seconds(covered_) : 0;
   }
 
   void write(const Shares& shares, google::protobuf::RepeatedPtrField<v1::CostShare>& to) const {
-    for (const auto& [key, time] : heaviest(shares, kMostShares)) {
+    for (const auto& [key, value] : heaviest(shares, kMostShares)) {
       v1::CostShare& share = *to.Add();
       share.set_name(key.name);
       share.set_via(valid_utf8(key.via.substr(0, 256)));
-      share.set_cores(cores(time));
+      share.set_cores(cores(value));
       if (key.pid != 0) share.set_pid(key.pid);
       if (key.interrupted) share.set_interrupted(true);
     }
   }
 
   void add_whereabouts(const Catalog& catalog, const Row& row) {
-    const Nanos time = Nanos(row.weight.value);
+    const Value value = row.weight.value;
+    total_ += value;
+    if (row.cpu != kAnyCpu) cpus_[{std::to_string(row.cpu)}] += value;
+    if (rule_.measure.has(kByContext)) contexts_[{std::string(name_of(row.context))}] += value;
+    if (!rule_.measure.has(kByThread)) return;
     const Thread& thread = catalog.threads[row.thread];
-    total_ += time;
-    if (row.cpu != kAnyCpu) cpus_[{std::to_string(row.cpu)}] += time;
-    contexts_[{std::string(name_of(row.context))}] += time;
     processes_[{catalog.labels[thread.process_name], catalog.labels[thread.cgroup], thread.pid,
-                is_bystander(catalog, row)}] += time;
+                is_bystander(catalog, row)}] += value;
   }
 
-  void add_stack(const Catalog& catalog, StackId leaf, Nanos time) {
+  void add_stack(const Catalog& catalog, StackId leaf, Value value) {
     // Leaf first.
     std::vector<std::string> names;
     std::vector<std::string> frames;
@@ -115,26 +118,26 @@ class EvidenceTally {
     if (!own.empty()) {
       const std::size_t inner = own.front();
       const std::size_t outer = own.back();
-      entry_points_[{names[outer], outer + 1 < names.size() ? names[outer + 1] : ""}] += time;
+      entry_points_[{names[outer], outer + 1 < names.size() ? names[outer + 1] : ""}] += value;
       if (inner == 0) {
-        own_code_[{names[inner]}] += time;
+        own_code_[{names[inner]}] += value;
       } else {
-        core_work_[{names[inner - 1], names[inner]}] += time;
+        core_work_[{names[inner - 1], names[inner]}] += value;
       }
     }
     if (frames.size() > kMostFrames) {
       frames.resize(kMostFrames);
       frames.back() = kTruncatedName;
     }
-    stacks_[frames] += time;
+    stacks_[frames] += value;
   }
 
   const AlertRule& rule_;
   const ModuleName& module_;
   Nanos covered_{};
-  Nanos total_{};
+  Value total_ = 0;
   Shares entry_points_, core_work_, own_code_, cpus_, contexts_, processes_;
-  std::map<std::vector<std::string>, Nanos> stacks_;
+  std::map<std::vector<std::string>, Value> stacks_;
 };
 
 // The module's own changes are kept first, however many BPF programs come and go around them.
@@ -168,8 +171,9 @@ v1::Evidence gather_evidence(const Archive& archive, const AlertRule& rule,
   evidence.set_from_unix_ns(ns_of(range.from));
   evidence.set_to_unix_ns(ns_of(range.to));
   EvidenceTally tally(rule, module);
+  RowSource source = row_source_for(rule);
   archive.scan(range, {.threads = true, .cpus = true, .pids = true}, [&](const WindowPtr& window) {
-    tally.add(*window);
+    if (const auto measured = source.rows_of(*window)) tally.add(*measured);
     return true;
   });
   tally.write(evidence);

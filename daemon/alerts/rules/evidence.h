@@ -6,7 +6,7 @@
 
 namespace kheat {
 
-// What a module was doing in a range, of the samples that the rule looks at. It reads the range's
+// What a module was doing in a range, of the rows that the rule looks at. It reads the range's
 // last minute at most, and the result takes a few kilobytes.
 v1::Evidence gather_evidence(const Archive& archive, const AlertRule& rule,
                              const ModuleName& module, TimeRange range);

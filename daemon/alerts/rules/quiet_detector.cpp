@@ -30,11 +30,13 @@ Nanos time_in_modules(const Window& window) {
 QuietDetector::QuietDetector(const std::vector<AlertRule>& rules) {
   for (const AlertRule& rule : rules) {
     least_cores_ = std::min(least_cores_, least_cores_for(rule));
+    cpu_time_only_ = cpu_time_only_ && rule.measure == kCpuTime;
     longest_span_ = std::max(longest_span_, rule.span);
   }
 }
 
 bool QuietDetector::lasts_through(const Window& window) {
+  if (!cpu_time_only_) return false;
   const Nanos missing = window.end - last_end_ - window.covered;
   last_end_ = window.end;
   if (window.rows.size() > kMostRowsWhileQuiet ||

@@ -15,11 +15,12 @@ class QuietDetector {
   explicit QuietDetector(const std::vector<AlertRule>& rules);
 
   // Whether the quiet period lasts through this window. Call it with every window, in order. False
-  // for the first.
+  // for the first, and for all if a rule is on another measure than CPU time.
   bool lasts_through(const Window& window);
 
  private:
   double least_cores_ = std::numeric_limits<double>::infinity();  // the rules' lowest threshold
+  bool cpu_time_only_ = true;
   Nanos longest_span_{};
   WallTime last_end_{};
   WallTime busy_until_{};

@@ -28,6 +28,11 @@ constexpr std::array kThresholdSpellings{
     ThresholdSpelling{Threshold::Unit::cycles, 1e6, "mcycles/s mcycles/sec mhz"},
     ThresholdSpelling{Threshold::Unit::cycles, 1e9, "gcycles/s gcycles/sec ghz"},
     ThresholdSpelling{Threshold::Unit::usual, 1, "xusual x ×usual × *usual timesusual"},
+    ThresholdSpelling{Threshold::Unit::count, 1, "/s /sec persecond"},
+    ThresholdSpelling{Threshold::Unit::count, 1e3, "k/s k/sec"},
+    ThresholdSpelling{Threshold::Unit::bytes, 1, "b/s bytes/s"},
+    ThresholdSpelling{Threshold::Unit::bytes, 1e3, "kb/s"},
+    ThresholdSpelling{Threshold::Unit::bytes, 1e6, "mb/s"},
 };
 
 std::string without_blanks(std::string_view text) {
@@ -47,6 +52,35 @@ const ThresholdSpelling* spelling_of(std::string_view unit) {
     if (std::find(words.begin(), words.end(), unit) != words.end()) return &spelling;
   }
   return nullptr;
+}
+
+bool suits(const Threshold& threshold, const Measure& measure) {
+  switch (threshold.unit) {
+    case Threshold::Unit::cpu:
+      return measure.is_time();
+    case Threshold::Unit::host:
+      return measure.fills_cpus;
+    case Threshold::Unit::cycles:
+      return measure == kCpuTime;
+    case Threshold::Unit::count:
+      return measure.unit == Unit::count;
+    case Threshold::Unit::bytes:
+      return measure.unit == Unit::bytes;
+    case Threshold::Unit::usual:
+      break;
+  }
+  return true;
+}
+
+Threshold threshold_for(const Measure& measure, std::string_view text) {
+  const Threshold threshold = parse_threshold(text);
+  if (suits(threshold, measure)) return threshold;
+  const std::string example = measure.is_time() ? fmt::format(R"("25%" of {})", measure.whole)
+                              : measure.unit == Unit::bytes ? R"("2 MB/s")"
+                                                            : R"("500/s")";
+  throw UsageError(
+      fmt::format("a rule on {} cannot test for {}", measure.name, describe(threshold)), {},
+      "give a threshold such as " + example);
 }
 
 }  // namespace
@@ -87,6 +121,10 @@ std::string describe(const Threshold& threshold) {
       return fmt::format("{:g}% of host", threshold.value * 100);
     case Threshold::Unit::cycles:
       return fmt::format("{:g} Mcycles/s", threshold.value / 1e6);
+    case Threshold::Unit::count:
+      return fmt::format("{:.10g}/s", threshold.value);
+    case Threshold::Unit::bytes:
+      return fmt::format("{:g} MB/s", threshold.value / 1e6);
     case Threshold::Unit::usual:
       break;
   }
@@ -108,19 +146,42 @@ bool AlertRule::watches(const Row& row) const {
   return !cpus || cpus->empty() || std::binary_search(cpus->begin(), cpus->end(), row.cpu);
 }
 
+void set_measure(AlertRule& rule, std::string_view text) {
+  const Measure* named = measure_named(lower_case(trim(text)));
+  if (named != nullptr && named->has(kByModule)) {
+    rule.measure = *named;
+    return;
+  }
+  std::vector<std::string_view> names;
+  for (const Measure* measure : known_measures()) {
+    if (measure->has(kByModule)) names.push_back(measure->name);
+  }
+  throw UsageError(fmt::format("rules cannot test {}", in_quotes(text)),
+                   named != nullptr ? "no module is charged for it" : "there is no such measure",
+                   fmt::format("use one of {}", fmt::join(names, ", ")));
+}
+
+void set_above(AlertRule& rule, std::string_view text) {
+  rule.above = threshold_for(rule.measure, text);
+}
+
 void set_floor(AlertRule& rule, std::string_view text) {
-  rule.floor = parse_threshold(text);
+  rule.floor = threshold_for(rule.measure, text);
   if (rule.above.unit != Threshold::Unit::usual) {
     throw UsageError("only a multiple of the usual cost has a floor", {},
                      R"(remove it, or write a threshold such as "4x usual")");
   }
-  if (rule.floor->unit != Threshold::Unit::cpu && rule.floor->unit != Threshold::Unit::host) {
+  if (rule.floor->unit == Threshold::Unit::usual || rule.floor->unit == Threshold::Unit::cycles) {
     throw UsageError("a floor is a share of one CPU or of the host", {},
                      R"(write it like "25%" or "2% of host")");
   }
 }
 
 void set_cpus(AlertRule& rule, std::string_view text) {
+  if (!rule.measure.has(kByCpu) || (rule.measure.is_time() && !rule.measure.fills_cpus)) {
+    throw UsageError(fmt::format("a single CPU cannot be tested for {}", rule.measure.name), {},
+                     "remove it");
+  }
   if (rule.above.unit == Threshold::Unit::usual || rule.above.unit == Threshold::Unit::host) {
     throw UsageError(fmt::format("a single CPU cannot be tested for {}", describe(rule.above)), {},
                      R"(give a threshold such as "5%")");
@@ -138,6 +199,10 @@ void set_cpus(AlertRule& rule, std::string_view text) {
 }
 
 void set_contexts(AlertRule& rule, const std::vector<std::string>& names) {
+  if (!rule.measure.has(kByContext)) {
+    throw UsageError(fmt::format("{}s are not told apart by context", rule.measure.noun), {},
+                     "remove it");
+  }
   const std::string fix = "use syscall, kthread, softirq or hardirq";
   if (names.empty()) throw UsageError("it names no context", {}, fix);
   rule.contexts.reset();
@@ -152,7 +217,8 @@ void set_contexts(AlertRule& rule, const std::vector<std::string>& names) {
 }
 
 std::string describe(const AlertRule& rule) {
-  std::string text = "above " + describe(rule.above);
+  std::string text = rule.measure == kCpuTime ? "" : rule.measure.name + ' ';
+  text += "above " + describe(rule.above);
   if (rule.floor) text += " and " + describe(*rule.floor);
   if (rule.cpus) text += " on a single CPU";
   if (!rule.contexts.all()) {

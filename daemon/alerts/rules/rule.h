@@ -12,15 +12,16 @@
 namespace kheat {
 
 struct Threshold {
-  enum class Unit : std::uint8_t { cpu, host, cycles, usual };
+  enum class Unit : std::uint8_t { cpu, host, cycles, usual, count, bytes };
 
   Unit unit = Unit::cpu;
-  double value = 0;  // cores, a share of all CPUs, cycles per second, or a factor
+  double value = 0;  // cores, a share of all CPUs, a factor, or so many per second
 
   bool operator==(const Threshold&) const = default;
 };
 
-// Reads "25%", "1.5 CPUs", "5% of host", "500 Mcycles/s" or "4x usual". Throws UsageError.
+// Reads "25%", "1.5 CPUs", "5% of host", "500 Mcycles/s", "4x usual", "500/s" or "2 MB/s". Throws
+// UsageError.
 Threshold parse_threshold(std::string_view text);
 std::string describe(const Threshold& threshold);
 
@@ -31,6 +32,7 @@ inline constexpr Threshold kLeastFloor{Threshold::Unit::cpu, 0.01};
 // One [[alert]] of the configuration. It applies to each module and BPF program on its own.
 struct AlertRule {
   std::string name;
+  Measure measure = kCpuTime;
   std::vector<std::string> modules{"*"};  // "[kind:]glob"
   std::vector<std::string> exclude;
   std::bitset<kContextCount> contexts = std::bitset<kContextCount>().set();
@@ -48,12 +50,15 @@ struct AlertRule {
   bool operator==(const AlertRule&) const = default;
 };
 
-// Each reads one key of a rule whose `above` is set, and throws UsageError if it does not fit.
+// Each reads one key of a rule, and throws UsageError if it does not fit the keys that were set
+// before it. Call them in this order.
+void set_measure(AlertRule& rule, std::string_view text);
+void set_above(AlertRule& rule, std::string_view text);
 void set_floor(AlertRule& rule, std::string_view text);
 void set_cpus(AlertRule& rule, std::string_view text);
 void set_contexts(AlertRule& rule, const std::vector<std::string>& names);
 
-// "above 4x usual and 25% for 10 s".
+// "above 4x usual and 25% for 10 s", or "waits above 50% for 10 s".
 std::string describe(const AlertRule& rule);
 
 // What is in force where the configuration has no rule.

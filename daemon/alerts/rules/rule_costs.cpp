@@ -1,8 +1,14 @@
 #include "daemon/alerts/rules/rule_costs.h"
 
+#include <algorithm>
+
 namespace kheat {
 
-RuleCosts CostReader::read(const AlertRule& rule, const Window& window) {
+RowSource row_source_for(const AlertRule& rule) {
+  return {rule.measure, std::ranges::count(rule.modules, "*") != 0};
+}
+
+RuleCosts CostReader::read(const AlertRule& rule, const WindowRows& window) {
   RuleCosts costs;
   if (window.rows.empty()) return costs;
   const std::vector<Image>& images = window.catalog->images;

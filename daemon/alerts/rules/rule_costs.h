@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "daemon/alerts/rules/rule.h"
+#include "daemon/query/engine/row_source.h"
 
 namespace kheat {
 
@@ -26,11 +27,15 @@ struct ModuleName {
 using CostByCpu = std::map<std::uint16_t, Weight>;
 using RuleCosts = std::map<ModuleName, CostByCpu>;
 
+// The rows of the rule's measure. As in the views, parked threads count only where modules are
+// named.
+RowSource row_source_for(const AlertRule& rule);
+
 // Adds up what a rule looks at in a window. O(rows): its globs are tried once for each image of a
 // catalog, and only for those that are charged.
 class CostReader {
  public:
-  RuleCosts read(const AlertRule& rule, const Window& window);
+  RuleCosts read(const AlertRule& rule, const WindowRows& window);
 
  private:
   enum class Verdict : std::uint8_t { untried, watched, ignored };

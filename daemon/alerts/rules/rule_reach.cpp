@@ -49,7 +49,8 @@ void add_threshold_faults(const AlertRule& rule, const RuleHost& host,
     return;
   }
   const std::size_t cpus = rule.cpus ? 1 : host.cpus.size();
-  if (cpus == 0 || !(cycles || least.unit == Threshold::Unit::cpu)) return;
+  if (cpus == 0 || !rule.measure.fills_cpus) return;
+  if (!cycles && least.unit != Threshold::Unit::cpu) return;
   if (least.value < static_cast<double>(cpus) * (cycles ? kFastestClock : 1)) return;
   faults.push_back({fmt::format("Rule {} cannot fire: nothing can take over {} on {} CPU{}.",
                                 rule.name, describe(least), cpus, cpus == 1 ? "" : "s"),

@@ -30,17 +30,18 @@ std::optional<std::string> blindness(const AlertRule& rule, const Window& window
 
 void RuleTracker::learn(const Window& window,
                         const std::function<bool(const ModuleName&)>& was_firing) {
-  if (window.kernel_hidden || window.covered <= 0ns) return;
-  const RuleCosts costs = reader_.read(rule_, window);
+  const std::optional<WindowRows> measured = source_.rows_of(window);
+  if (window.kernel_hidden || !measured || measured->covered <= 0ns) return;
+  const RuleCosts costs = reader_.read(rule_, *measured);
   for (const auto& entry : costs) track_of(entry.first);
-  const double rate = learning_rate(window.covered);
+  const double rate = learning_rate(measured->covered);
   for (auto& [module, track] : tracks_) {
     Weight sum;
     if (const auto found = costs.find(module); found != costs.end()) {
       if (was_firing(module)) continue;
       for (const auto& entry : found->second) sum += entry.second;
     }
-    track.usual += rate * (per_second(to_seconds(Nanos(sum.value)), window.covered) - track.usual);
+    track.usual += rate * (cost(sum, measured->covered) - track.usual);
   }
 }
 
@@ -60,15 +61,24 @@ std::vector<Transition> RuleTracker::observe(const Window& window) {
     go_blind(window.start, window.end, *reason, out);
     return out;
   }
+  const std::optional<WindowRows> measured = source_.rows_of(window);
+  if (!measured) {
+    // The gap grows until the measure is on again.
+    last_end_ = before;
+    if (window.end - before > kLongestUnnoticedGap) {
+      go_blind(before, window.end, fmt::format("{}s are not traced", rule_.measure.noun), out);
+    }
+    return out;
+  }
   // A rolled-up window with a hole in it still has a true mean.
-  const Nanos missing = window.end - before - window.covered;
-  if (missing > std::max(kLongestUnnoticedGap, window.covered)) {
+  const Nanos missing = window.end - before - measured->covered;
+  if (missing > std::max(kLongestUnnoticedGap, measured->covered)) {
     go_blind(before, window.end, fmt::format("there is no data for {}", format_duration(missing)),
              out);
   }
-  if (window.covered <= 0ns) return out;
+  if (measured->covered <= 0ns) return out;
 
-  record(window);
+  record(window, *measured);
   if (span_covered_ + kSpanSlack < rule_.span) return out;
   has_judged_ = true;
   if (std::exchange(blind_, false)) out.push_back({Transition::Kind::sighted, window.end});
@@ -127,13 +137,13 @@ RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
   return tracks_[module];
 }
 
-void RuleTracker::record(const Window& window) {
+void RuleTracker::record(const Window& window, const WindowRows& measured) {
   cpus_ = std::max<std::size_t>(window.cpus.size(), 1);
   frequency_ = std::max(window.frequency, 1U);
-  const Slice slice{{window.start, window.end}, window.covered};
+  const Slice slice{{window.start, window.end}, measured.covered};
   span_.push_back(slice);
   span_covered_ += slice.covered;
-  for (const auto& [module, by_cpu] : reader_.read(rule_, window)) {
+  for (const auto& [module, by_cpu] : reader_.read(rule_, measured)) {
     Track& track = track_of(module);
     for (const auto& [cpu, weight] : by_cpu) {
       Series& series = track.by_cpu[cpu];
@@ -159,18 +169,18 @@ void RuleTracker::retire(const Slice& oldest) {
   const double rate = learning_rate(oldest.covered);
   for (auto at = tracks_.begin(); at != tracks_.end();) {
     Track& track = at->second;
-    Nanos time{};
+    Weight retired;
     for (auto& [cpu, series] : track.by_cpu) {
       if (series.slices.front().range != oldest.range) continue;
       const Weight gone = series.slices.front().weight;
       series.slices.pop_front();
       series.sum = {series.sum.samples - gone.samples, series.sum.value - gone.value,
                     series.sum.cycles - gone.cycles};
-      time += Nanos(gone.value);
+      retired += gone;
     }
     std::erase_if(track.by_cpu, [](const auto& entry) { return entry.second.slices.empty(); });
     if (!track.firing && oldest.range.to > track.resolved) {
-      double cores = per_second(to_seconds(time), oldest.covered);
+      double cores = cost(retired, oldest.covered);
       // With little history, one blip would otherwise become the usual cost.
       if (rule_.floor) cores = std::min(cores, threshold_of(track));
       track.usual += rate * (cores - track.usual);
@@ -193,7 +203,11 @@ bool RuleTracker::lacks_history() const {
 
 double RuleTracker::amount(const Weight& weight) const {
   return rule_.above.unit == Threshold::Unit::cycles ? static_cast<double>(weight.cycles)
-                                                     : to_seconds(Nanos(weight.value));
+                                                     : rule_.measure.amount(weight.value);
+}
+
+double RuleTracker::cost(const Weight& weight, Nanos covered) const {
+  return per_second(rule_.measure.amount(weight.value), covered);
 }
 
 double RuleTracker::threshold_of(const Track& track) const {
@@ -208,13 +222,14 @@ double RuleTracker::threshold_of(const Track& track) const {
 // The CUSUM test's decision threshold. A load that stays at the rule's threshold falls 40 samples
 // short of the 80% mark by chance about once in e^16 tries, whatever that threshold is. A load that
 // truly wanders fires again and again, so from its third alert on, each needs twice the sum of the
-// one before to resolve.
+// one before to resolve. A traced measure has no sampling noise to allow for.
 double RuleTracker::savings_needed(const Track& track) const {
   constexpr double kTypicalClock = 3e9;
   const double sample =
       (rule_.above.unit == Threshold::Unit::cycles ? kTypicalClock : 1) / frequency_;
+  const double noise = rule_.measure == kCpuTime ? 40 * sample : 0;
   const int doublings = std::clamp(static_cast<int>(track.repeats) - 1, 0, 7);
-  return std::ldexp(std::max(40 * sample, 1.5 * threshold_of(track)), doublings);
+  return std::ldexp(std::max(noise, 1.5 * threshold_of(track)), doublings);
 }
 
 std::optional<WallTime> RuleTracker::breach_start(const Series& series, double threshold) const {
@@ -267,7 +282,7 @@ std::optional<Transition> RuleTracker::hottest_breach(const ModuleName& module,
       if (slice.range.from >= *began) since += slice.weight;
     }
     for (const Slice& slice : span_) covered += slice.range.from >= *began ? slice.covered : 0ns;
-    const double cores = per_second(to_seconds(Nanos(since.value)), covered);
+    const double cores = cost(since, covered);
     if (hottest && hottest->cores >= cores) continue;
     hottest = {.time = *last_end_,
                .began = std::max(*began, track.resolved),
@@ -292,8 +307,7 @@ void RuleTracker::judge_firing(const ModuleName& module, Track& track,
     newest =
         series.slices.back().range == span_.back().range ? series.slices.back().weight : Weight{};
   }
-  if (const double cores = per_second(to_seconds(Nanos(sum.value)), span_covered_);
-      cores > track.peak) {
+  if (const double cores = cost(sum, span_covered_); cores > track.peak) {
     track.peak = cores;
     out.push_back({.kind = Transition::Kind::peaked, .module = module, .peak_cores = cores});
   }
@@ -307,8 +321,7 @@ void RuleTracker::judge_firing(const ModuleName& module, Track& track,
   if (per_second(amount(sum), span_covered_) < mark && track.savings >= savings_needed(track)) {
     out.push_back(resolve(module, track));
   } else if (track.probation && track.probation->covered >= kProbation) {
-    track.usual =
-        per_second(to_seconds(Nanos(track.probation->weight.value)), track.probation->covered);
+    track.usual = cost(track.probation->weight, track.probation->covered);
     out.push_back(resolve(module, track));
     out.back().reason = "that now counts as its usual cost";
   }

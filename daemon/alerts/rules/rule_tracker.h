@@ -21,11 +21,11 @@ struct Transition {
   WallTime time{};
   WallTime began{};   // fired and blinded
   ModuleName module;  // not for blinded and sighted, which are about the whole rule
-  double cores = 0;
+  double cores = 0;   // each of these is per second: for a measure of time, seconds
   double peak_cores = 0;
   double usual_cores = 0;
   double cycles_per_second = 0;
-  double threshold = 0;  // cores, or cycles per second
+  double threshold = 0;  // as `cores`, or cycles per second
   std::uint16_t cpu = kAnyCpu;
   bool usual_unknown = false;  // fired: it was this busy when history began
   std::string reason;          // blinded, and resolved other than by cooling down
@@ -58,7 +58,7 @@ class RuleTracker {
   static constexpr Nanos kMemory = kDay;
   static constexpr Nanos kProbation = kHour;
 
-  explicit RuleTracker(AlertRule rule) : rule_(std::move(rule)) {}
+  explicit RuleTracker(AlertRule rule) : rule_(std::move(rule)), source_(row_source_for(rule_)) {}
 
   const AlertRule& rule() const { return rule_; }
 
@@ -104,7 +104,7 @@ class RuleTracker {
   };
 
   Track& track_of(const ModuleName& module);
-  void record(const Window& window);
+  void record(const Window& window, const WindowRows& measured);
   void retire(const Slice& oldest);
   void forget_span();
   void meet(std::optional<TimeRange>& bound);
@@ -112,6 +112,7 @@ class RuleTracker {
 
   bool lacks_history() const;
   double amount(const Weight& weight) const;
+  double cost(const Weight& weight, Nanos covered) const;
   double threshold_of(const Track& track) const;
   double savings_needed(const Track& track) const;
   double learning_rate(Nanos covered);
@@ -122,6 +123,7 @@ class RuleTracker {
   void judge_firing(const ModuleName& module, Track& track, std::vector<Transition>& out);
 
   AlertRule rule_;
+  RowSource source_;
   CostReader reader_;
   std::map<ModuleName, Track> tracks_;
   std::deque<Slice> span_;  // every window of the span, without weights

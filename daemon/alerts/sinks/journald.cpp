@@ -37,6 +37,7 @@ void send_to_journald(const v1::Alert& alert, const std::string& message) {
       fmt::format("KHEAT_CORES={:.3f}", alert.cores()),
       fmt::format("KHEAT_USUAL_CORES={:.3f}", alert.usual_cores()),
   };
+  if (alert.has_measure()) fields.push_back("KHEAT_MEASURE=" + alert.measure());
   if (alert.test()) fields.emplace_back("KHEAT_TEST=1");
   std::vector<iovec> parts;
   parts.reserve(fields.size());

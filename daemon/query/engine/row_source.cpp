@@ -91,6 +91,10 @@ RowSource::RowSource(const QueryInput& input, const v1::Filter& filter, RowFilte
   ends_at_blocker_ = needs.leaves;
 }
 
+RowSource::RowSource(Measure measure, bool hides_parked) : measure_(std::move(measure)) {
+  if (measure_ == kWaits) waits_.emplace(hides_parked);
+}
+
 std::optional<WindowRows> RowSource::rows_of(const Window& window) {
   if (measure_ == kCpuTime) return cpu_time_in(window);
   const auto table = std::ranges::find(window.tables, measure_, &MeasureTable::measure);

@@ -23,6 +23,8 @@ class RowSource {
   // `rows` is made from `filter`. Throws UsageError for a filter, or a grouping in `needs`, that
   // the measure has no dimension for. Adds what it will read to `needs`.
   RowSource(const QueryInput& input, const v1::Filter& filter, RowFilter& rows, Needs& needs);
+  // For windows that are judged as they come. See WaitSelection for `hides_parked`.
+  RowSource(Measure measure, bool hides_parked);
 
   const Measure& measure() const { return measure_; }
 
@@ -39,7 +41,7 @@ class RowSource {
 
   Measure measure_;
   std::optional<WaitSelection> waits_;
-  bool idle_waits_;
+  bool idle_waits_ = false;
   bool ends_at_blocker_ = false;
   std::vector<Row> rows_;
   std::shared_ptr<const Catalog> blockers_of_;

@@ -38,7 +38,7 @@ void Trend::enter(const WindowRows& window) {
   shares_.clear();
   if (step() == 0ns || window.end <= window.start) return;
   // As in cores_of(): a time is divided by a time, and any other value is per second.
-  const bool is_time = window.table == nullptr || window.table->measure.unit == Unit::nanoseconds;
+  const bool is_time = window.table == nullptr || window.table->measure.is_time();
   const auto covered = is_time ? static_cast<float>(window.covered.count())
                                : static_cast<float>(to_seconds(window.covered));
   for (std::uint32_t i = 0; i < steps_; ++i) {

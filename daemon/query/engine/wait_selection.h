@@ -13,6 +13,8 @@ class WaitSelection {
  public:
   // `rows` is made from `filter`. Throws UsageError for a filter that does not apply to waits.
   WaitSelection(const QueryInput& input, const v1::Filter& filter, RowFilter& rows);
+  // Scans nothing, and takes each window as a range of its own in which every wait may go on.
+  explicit WaitSelection(bool hides_parked) : hides_parked_(hides_parked) {}
 
   const TraceCoverage& scanned() const { return scanned_; }
   // Whether the row is a wait that has not ended by the range's end.

@@ -183,9 +183,10 @@ void Traces::report(Health& health) const {
       feature.reason = fmt::format("{}: {}", each.failure->what(), each.failure->cause());
       feature.fix = each.failure->fix();
       if (always) {
-        health.problems.push_back(
-            fmt::format("The trace \"{}\" is off: {}. Mend that, or take it out of trace.always.",
-                        each.name, feature.reason));
+        health.problems.push_back(fmt::format(
+            "The trace \"{}\" is off: {}. Mend that, or take it out of trace.always and "
+            "disable the alert rules that need it.",
+            each.name, feature.reason));
       }
     } else if (attached) {
       feature.reason = always ? "always attached" : "attached, since someone is asking";

@@ -102,12 +102,27 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
       {rule + "module = \"vmlinux\"", "cannot watch"},
       {std::string(kRuleHead) + "above = \"100%\"\ncpu = 1", "all of a single CPU"},
       {rule + "context = \"user\"", "not a context"},
+      {rule + "measure = \"latency\"", "use one of cpu, waits, interrupts"},
+      {rule + "measure = \"vm-exits\"", "no module is charged"},
+      {rule + "measure = \"waits\"\ncontext = \"softirq\"", "not told apart"},
+      {rule + "measure = \"waits\"\ncpu = 1", "cannot be tested for waits"},
+      {std::string(kRuleHead) + "above = \"5% of host\"\nmeasure = \"waits\"", "one thread's time"},
+      {std::string(kRuleHead) + "above = \"1 GHz\"\nmeasure = \"interrupts\"", "cannot test for"},
+      {std::string(kRuleHead) + "above = \"500/s\"", "cannot test for 500/s"},
       {"[[sink]]\ntype = \"webhook\"\nurl = \"file:///x\"", "not an http"},
       {"[[sink]]\ntype = \"command\"\ncommand = \"a | b\"", "no shell"},
       {"[[sink]]\ntype = \"command\"\ncommand = \"a\"\nuser = \"root\"", "never run as root"},
       {std::string(10000, 'a'), "longer than"},
   };
   for (const auto& [text, cause] : mistakes) EXPECT_THAT(refusal_of(text), HasSubstr(cause));
+}
+
+TEST(Config, EnabledRuleKeepsItsTraceOn) {
+  const std::string rule = std::string(kRuleHead) + "above = \"50%\"\nmeasure = \"Waits\"\n";
+  const std::string trace = "[trace]\nalways = [\"irq\"]\n";
+  EXPECT_THAT(parse_config(rule + trace, "k.toml").trace.always,
+              testing::ElementsAre("irq", "latency"));
+  EXPECT_THAT(parse_config(rule + "enabled = false", "k.toml").trace.always, testing::IsEmpty());
 }
 
 TEST(Config, LimitsOfHistoryThatReadTwoWaysAreRefusedWithBothReadings) {
