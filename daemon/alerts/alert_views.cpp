@@ -134,6 +134,11 @@ void mark_tried_rule(v1::AlertsAnswer& answer, const RuleTracker& tracker,
   bool blind = !tracker.has_judged();
   if (covered <= 0) {
     mark_untested(answer, "Nothing was sampled in this range.");
+  } else if (blind && !rule.measure.trace.empty()) {
+    mark_untested(answer, fmt::format("Rule {} tested nothing: it needs {} of traced {}s in one "
+                                      "piece. Add \"{}\" to trace.always, or record with --trace.",
+                                      rule.name, format_duration(rule.span), rule.measure.noun,
+                                      rule.measure.trace));
   } else if (blind && !tracker.is_blind()) {
     mark_untested(answer, fmt::format("Rule {} tested nothing: it needs {} of data in one piece.",
                                       rule.name, format_duration(rule.span)));

@@ -212,6 +212,7 @@ RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
   } catch (const Error& error) {
     log::warning("rule {} starts without usual costs: {}", rule.name, error.what());
   }
+  tracker.expect_trace_from(wall_now());
   for (const AlertLog::Entry& entry : alert_log_.entries()) {
     const v1::Alert& alert = entry.alert;
     if (!was_raised_by(alert, rule) || !is_open(alert)) continue;

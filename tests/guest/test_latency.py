@@ -173,6 +173,26 @@ class Rules(Traced):
                                  "--above", "150%", "--lasting", "2s")
         self.assertNear(row(tried, module="locker")["peak_cores"], 2)
 
+    def test_a_reload_adds_a_rule_on_interrupts_that_sees_at_once(self):
+        self.enterContext(offline_cpu(1))
+        self.module("slow_irq")
+        # The windows of a quiet host queue up unjudged, and these have no trace.
+        kheatd = self.enterContext(Daemon("--frequency", 11))
+        kheatd.kheat("top", "--for", "7s")
+        kheatd.config.write_text('[[alert]]\nname = "irq"\nmeasure = "interrupts"\n'
+                                 'above = "20%"\nfor = "2s"')
+        run("kheatd", "--config", kheatd.config, "--reload", kheatd.pid)
+
+        def alerts():
+            run("cat", "/proc/slow_irq")
+            return kheatd.json("alerts")["rows"]
+
+        [alert] = wait_for(alerts, "an alert")
+        self.assertEqual((alert["state"], alert["module"]), ("firing", "slow_irq"))
+        handlers = kheatd.json("alerts", "show", alert["id"])["evidence"]["entry_points"]
+        self.assertCountEqual([each["name"] for each in handlers],
+                              ["slow_irq_device", "slow_irq_hrtimer", "slow_irq_timer"])
+
 
 class OnDemand(Traced):
     def test_deadlocks_from_before_the_trace_are_listed(self):

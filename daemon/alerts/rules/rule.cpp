@@ -180,7 +180,7 @@ void set_floor(AlertRule& rule, std::string_view text) {
 void set_cpus(AlertRule& rule, std::string_view text) {
   if (!rule.measure.has(kByCpu) || (rule.measure.is_time() && !rule.measure.fills_cpus)) {
     throw UsageError(fmt::format("a single CPU cannot be tested for {}", rule.measure.name), {},
-                     "remove it");
+                     "leave the CPUs out of this rule");
   }
   if (rule.above.unit == Threshold::Unit::usual || rule.above.unit == Threshold::Unit::host) {
     throw UsageError(fmt::format("a single CPU cannot be tested for {}", describe(rule.above)), {},
@@ -201,7 +201,7 @@ void set_cpus(AlertRule& rule, std::string_view text) {
 void set_contexts(AlertRule& rule, const std::vector<std::string>& names) {
   if (!rule.measure.has(kByContext)) {
     throw UsageError(fmt::format("{}s are not told apart by context", rule.measure.noun), {},
-                     "remove it");
+                     "leave the context out of this rule");
   }
   const std::string fix = "use syscall, kthread, softirq or hardirq";
   if (names.empty()) throw UsageError("it names no context", {}, fix);

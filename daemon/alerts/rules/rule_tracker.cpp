@@ -62,7 +62,9 @@ std::vector<Transition> RuleTracker::observe(const Window& window) {
     return out;
   }
   const std::optional<WindowRows> measured = source_.rows_of(window);
+  if (window.end > trace_asked_) trace_asked_ = {};
   if (!measured) {
+    if (window.end <= trace_asked_) return out;
     // The gap grows until the measure is on again.
     last_end_ = before;
     if (window.end - before > kLongestUnnoticedGap) {

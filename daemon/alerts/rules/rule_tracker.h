@@ -68,6 +68,9 @@ class RuleTracker {
   // Before the first observe(): carries on with an alert that an earlier tracker raised.
   void resume_firing(const Transition& fired);
   void resume_blind() { blind_ = true; }
+  // Before the first observe(): the rule has only now switched its trace on, so older windows that
+  // lack it do not make the rule blind.
+  void expect_trace_from(WallTime now) { trace_asked_ = now; }
 
   std::vector<Transition> observe(const Window& window);
   // Call it when no window has come for too long. The rule goes blind.
@@ -130,6 +133,7 @@ class RuleTracker {
   Nanos span_covered_{};
   Nanos learnt_{};
   std::optional<WallTime> last_end_;
+  WallTime trace_asked_{};
   std::size_t cpus_ = 1;
   std::uint32_t frequency_ = 99;
   std::size_t firing_ = 0;

@@ -78,6 +78,18 @@ TEST(MeasureRules, RuleIsBlindWhileItsTraceIsOffButNotWhileItAttaches) {
   EXPECT_EQ(try_rules({rule}, past.input()).rules(0).state(), "ok");
 }
 
+TEST(MeasureRules, NewRuleIsNotBlindedByWindowsFromBeforeItAskedForItsTrace) {
+  Past past;
+  RuleTracker tracker(rule_on(kWaits, "50%"));
+  tracker.expect_trace_from(Past::kStart + 10 * kSecond);
+  for (int second = 1; second <= 16; ++second) {
+    tracker.observe(past.add({{"busy"}}));
+    EXPECT_EQ(tracker.is_blind(), second > 15) << second;
+  }
+  EXPECT_THAT(try_rules({tracker.rule()}, past.input()).untested(),
+              testing::ElementsAre(HasSubstr(R"(Add "latency" to trace.always)")));
+}
+
 TEST(MeasureRules, NewMeasureNeedsOnlyItsDescriptor) {
   const Measure allocations{.name = "allocations", .unit = Unit::bytes, .dimensions = kByModule};
   Past past;
