@@ -106,11 +106,16 @@ class Invocation {
   void print_answer(const std::string& text);
 
   // Prints each answer: as JSON with --json, else as the text that `format(answer)` returns.
+  // `check(answer)` comes first, and throws if the answer must not be printed.
   template <typename Answer, typename Format>
-  int show(const Message& request, Format format) {
+  int show(const Message& request, Format format,
+           const std::function<void(const Answer&)>& check = {}) {
     announce_wait();
     Answer answer;
-    stream(request, answer, [&] { print_answer(json() ? to_json(answer) : format(answer)); });
+    stream(request, answer, [&] {
+      if (check) check(answer);
+      print_answer(json() ? to_json(answer) : format(answer));
+    });
     return 0;
   }
 

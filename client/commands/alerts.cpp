@@ -156,13 +156,11 @@ int run_try_rule(Invocation& invocation) {
   words("--module", *request.mutable_modules());
   words("--exclude", *request.mutable_exclude());
   words("--context", *request.mutable_contexts());
-  invocation.announce_wait();
-  v1::AlertsAnswer answer;
-  invocation.stream(request, answer, [&] {
-    for (const v1::RuleStatus& rule : answer.rules()) check_measure(invocation, rule.measure());
-    invocation.print_answer(invocation.json() ? to_json(answer) : alerts_page(answer, wall_now()));
-  });
-  return 0;
+  return invocation.show<v1::AlertsAnswer>(
+      request, [](const v1::AlertsAnswer& answer) { return alerts_page(answer, wall_now()); },
+      [&](const v1::AlertsAnswer& answer) {
+        for (const v1::RuleStatus& rule : answer.rules()) check_measure(invocation, rule.measure());
+      });
 }
 
 }  // namespace

@@ -9,13 +9,9 @@ namespace kheat {
 template <typename Answer, typename Format>
 int show_measure(Invocation& invocation, const Message& request, Format format) {
   start_measure(invocation);
-  invocation.announce_wait();
-  Answer answer;
-  invocation.stream(request, answer, [&] {
+  return invocation.show<Answer>(request, format, [&](const Answer& answer) {
     check_measure(invocation, answer.coverage().measure());
-    invocation.print_answer(invocation.json() ? to_json(answer) : format(answer));
   });
-  return 0;
 }
 
 }  // namespace kheat
