@@ -21,8 +21,7 @@ Needs needs_of(std::span<const AlertRule> rules) {
   Needs needs{.processes = false, .functions = false};
   for (const AlertRule& rule : rules) {
     needs.cpus = needs.cpus || rule.cpus;
-    // This rules out history's summaries, which hold only CPU time.
-    needs.processes = needs.processes || rule.measure != kCpuTime;
+    needs.tables = needs.tables || rule.measure != kCpuTime;
   }
   return needs;
 }

@@ -25,6 +25,7 @@ struct Needs {
   bool processes = true;  // process names and cgroups
   bool functions = true;  // false: of each stack, only its leaf function and its images_on_stack
   bool samples = true;    // false: no rows of CPU time, only the other measures' tables
+  bool tables = false;    // the other measures' tables, beside the rows of CPU time
   bool leaves = false;    // it ranks the last function of each stack, or that function's module
   std::uint32_t grouped_by = 0;  // the MeasureDimensions that its answer is split by
   Nanos step{};                  // windows no longer than this are wanted, where kept; 0: any

@@ -263,6 +263,7 @@ TEST(BlockIndex, LongRangesTakeTheirInteriorFromTheCoarsestTierThatWillDo) {
   EXPECT_EQ(blocks_for({.pids = true}), std::pair(27UL + 58, false));
   EXPECT_EQ(blocks_for({.step = 5 * kMinute}), std::pair(27UL + 58, false));
   EXPECT_EQ(blocks_for({.processes = false, .functions = false}), std::pair(27UL + 18 + 4, true));
+  EXPECT_EQ(blocks_for({.processes = false, .functions = false, .tables = true}), blocks_for({}));
   EXPECT_EQ(index.plan({kMidnight, kMidnight + kMinute}, {}).blocks.size(), 15U);
 }
 
