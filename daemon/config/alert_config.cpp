@@ -153,7 +153,7 @@ void add_alert_rule(const Setting& table, Config& config) {
   }
   AlertRule rule{.name = read_name(table.need("name", R"("hot-module")"), rules)};
   if (const Setting* it = table.find("measure")) {
-    it->parsed([&rule](std::string_view text) { set_measure(rule, text); });
+    it->parsed([&rule](std::string_view text) { set_measure(rule, lower_case(trim(text))); });
   }
   table.need("above", R"("25%")").parsed([&rule](std::string_view text) { set_above(rule, text); });
   if (const Setting* it = table.find("floor")) {

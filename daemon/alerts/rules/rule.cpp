@@ -147,7 +147,7 @@ bool AlertRule::watches(const Row& row) const {
 }
 
 void set_measure(AlertRule& rule, std::string_view text) {
-  const Measure* named = measure_named(lower_case(trim(text)));
+  const Measure* named = measure_named(text);
   if (named != nullptr && named->has(kByModule)) {
     rule.measure = *named;
     return;
