@@ -173,4 +173,18 @@ std::vector<unsigned> parse_cpu_list(std::string_view text) {
   return cpus;
 }
 
+std::string format_cpu_list(const std::vector<unsigned>& cpus) {
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ",", cpus[first]);
+    if (first != last) text += fmt::format("-{}", cpus[last]);
+  }
+  return text;
+}
+
+std::string name_cpus(const std::vector<unsigned>& cpus) {
+  return (cpus.size() == 1 ? "CPU " : "CPUs ") + format_cpu_list(cpus);
+}
+
 }  // namespace kheat

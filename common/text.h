@@ -61,5 +61,9 @@ std::vector<std::string> near_matches(std::string_view word,
 // Reads a list of CPUs in the kernel's notation, "0-3,8", into ascending order.
 // Throws UsageError for anything else, and for a CPU above 65,534.
 std::vector<unsigned> parse_cpu_list(std::string_view text);
+// The reverse, for CPUs in ascending order.
+std::string format_cpu_list(const std::vector<unsigned>& cpus);
+// "CPU 3" or "CPUs 2-7,9".
+std::string name_cpus(const std::vector<unsigned>& cpus);
 
 }  // namespace kheat

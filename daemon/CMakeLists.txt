@@ -2,7 +2,7 @@
 set(KHEAT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/kheat)
 
 # Each folder links only folders that come before it.
-foreach(layer base process model arch kernel helper symbols collect store query export alerts
+foreach(layer base process model isa arch kernel helper symbols collect store query export alerts
     server config service app)
   add_subdirectory(${layer})
 endforeach()

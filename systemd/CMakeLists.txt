@@ -24,9 +24,9 @@ add_custom_command(OUTPUT ${deb}
   DEPENDS kheatd kheat kheat-helper kheat-post ${packaged}
   VERBATIM)
 
-# The tests install the package in a guest.
+# The tests install the package in a guest. Making it runs the client, which a cross build cannot.
 find_program(KHEAT_DPKG_SHLIBDEPS dpkg-shlibdeps)
-if(BUILD_TESTING AND KHEAT_DPKG_SHLIBDEPS AND NOT KHEAT_SANITIZE)
+if(BUILD_TESTING AND KHEAT_DPKG_SHLIBDEPS AND NOT KHEAT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_custom_target(deb ALL DEPENDS ${deb})
 else()
   add_custom_target(deb DEPENDS ${deb})

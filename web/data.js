@@ -6,7 +6,8 @@
  * sampled, and those of them that were stolen, lost or withheld.
  * @typedef {{from: number, to: number, seconds: number, event: string, frequency: number,
  *   cpus: number, samples: number, idle: number, lost: number, unseen: number, steal: number,
- *   scoped: boolean, kernelHidden: boolean, dropped: string[], bounds: string[]}} Coverage
+ *   scoped: boolean, kernelHidden: boolean, dropped: string[], bounds: string[],
+ *   leftOut: string, interruptsOff: string}} Coverage
  * @typedef {{name: string, kind: string, kernel: boolean}} Module
  * @typedef {{pid: number, tid: number, process: string, name: string}} Task
  * @typedef {{from: number, to: number, seconds: number, cpus: Record<string, number>,

@@ -191,7 +191,8 @@ function limitsOf(range) {
       `${range.lost > 0 ? withCommas(range.lost) : 'none'} lost.`,
     range.unseen > 10 + range.samples / 50 &&
       `The kernel withheld up to ${withCommas(range.unseen)} more.`,
-    range.event === 'cpu-clock' && 'No PMU: code that runs with interrupts off is not seen.',
+    range.interruptsOff,
+    range.leftOut,
   ];
   return [
     ...sampling,

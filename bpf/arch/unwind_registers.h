@@ -4,10 +4,17 @@
 //   UNWIND_FP            the frame pointer
 //   UNWIND_BASE_POINTER  the other callee-saved register from which code may locate its frame
 //   UNWIND_PC            the program counter; every general register has a lower number
+//
+// and two facts about them:
+//
+//   UNWIND_SAVED_WORDS        the size of the user's registers, as the kernel saves them
+//   UNWIND_HAS_LINK_REGISTER  1 if a call leaves the return address in a register
 #pragma once
 
 #if defined(__x86_64__)
 #include "bpf/arch/x86/unwind_registers.h"
+#elif defined(__aarch64__)
+#include "bpf/arch/arm64/unwind_registers.h"
 #else
 #error "bpf/arch/ has no folder for this architecture"
 #endif

@@ -5,6 +5,18 @@
 #include "bpf/common/kernel_types.h"
 #include "bpf/sampler/sampler.h"
 
+// Of a sample in kernel code that is not serving an interrupt.
+static __always_inline enum sample_context kernel_context_of(const struct task_struct* task) {
+  return task->flags & PF_NEVER_IN_USER_MODE ? SAMPLE_KTHREAD : SAMPLE_SYSCALL;
+}
+
+// Whether the sample is known not to be an NMI. The depth of NMIs is in bits 28-30 in the newer
+// layout, and in bits 20-23 in the older.
+static __always_inline bool is_maskable(__u32 preempt_count) {
+  const __u32 nmi_bits = preempt_count & 0x0f000000 ? 0x70000000 : 0x00f00000;
+  return preempt_count != 0 && !(preempt_count & nmi_bits);
+}
+
 // `preempt_count` includes the sample's own interrupt, so it is 0 only where it cannot be read.
 static __always_inline enum sample_context context_of(const struct bpf_perf_event_data* ctx,
                                                       const struct task_struct* task,
@@ -20,5 +32,5 @@ static __always_inline enum sample_context context_of(const struct bpf_perf_even
   if (flags & PF_VCPU) return SAMPLE_GUEST;
   if (sampled_user_mode(ctx)) return SAMPLE_USER;
   if (task->pid == 0 || (flags & PF_IDLE)) return SAMPLE_IDLE;
-  return flags & PF_NEVER_IN_USER_MODE ? SAMPLE_KTHREAD : SAMPLE_SYSCALL;
+  return kernel_context_of(task);
 }

@@ -20,7 +20,7 @@ struct sample_scratch {
   struct user_stack user;
 };
 
-PER_CPU_ARRAY(scratch, struct sample_scratch, 1);
+CPU_ARRAY(scratch, struct sample_scratch, 1);
 
 __u64 scope_overflows = 0;
 
@@ -45,7 +45,7 @@ static __always_inline __u64 hash_thread(__u64 hash, const struct sample_thread*
 
 // Adds the sample in `sample` to its row, or counts why it cannot.
 __noinline int store_sample(struct sample_scratch* sample, __u32 epoch, __u64 code_generation) {
-  struct table_part part = {.epoch = epoch, .number = bpf_get_smp_processor_id() * 2 + (epoch & 1)};
+  struct table_part part = {.epoch = epoch, .number = own_place() * 2 + (epoch & 1)};
   part.tally = element(&tallies, part.number);
   if (!sample || !part.tally) return 0;
   struct sample_row* fresh = &sample->row;
@@ -55,7 +55,9 @@ __noinline int store_sample(struct sample_scratch* sample, __u32 epoch, __u64 co
   const __u64 user_hash = hash_stack(user, fresh->user_depth);
   __u64 hash = hash_thread(mix(mix(~settings.seed, kernel_hash), user_hash), &fresh->thread);
   hash = mix(mix(hash, code_generation), sample->user.epoch);
-  hash = mix(hash, (__u64)fresh->context << 32 | fresh->user_end);
+  hash = mix(hash, (__u64)fresh->context << 32 | fresh->leaf_flags << 8 | fresh->user_end);
+#pragma unroll
+  for (__u32 i = 0; i < LEAF_WORDS; i++) hash = mix(hash, fresh->leaf_words[i]);
 
   struct index_slot* slot = element(&slots, find_slot(hash, epoch));
   if (slot && slot->epoch == epoch && slot->hash == hash) {
@@ -110,14 +112,15 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   const volatile struct sampler_control* block = element(&control, 0);
   if (!block) return 0;
   const __u32 epoch = block->epoch;
-  struct sampler_tally* tally = element(&tallies, bpf_get_smp_processor_id() * 2 + (epoch & 1));
-  struct sample_scratch* sample = element(&scratch, 0);
+  struct sampler_tally* tally = element(&tallies, own_place() * 2 + (epoch & 1));
+  struct sample_scratch* sample = cpu_element(scratch, 0);
   if (!tally || !sample) return 0;
 
   struct task_struct* task = bpf_get_current_task_btf();
   const __u32 preempt_count = read_preempt_count();
-  const enum sample_context context = context_of(ctx, task, preempt_count);
+  enum sample_context context = context_of(ctx, task, preempt_count);
   const __u64 period = ctx->sample_period;
+  if (is_maskable(preempt_count)) tally->maskable = 1;
   tally->all_samples++;
   tally->all_period += period;
   if (context != SAMPLE_IDLE) tally->busy_period += period;
@@ -135,13 +138,20 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   const __u64 now = bpf_ktime_get_ns();
   __u64 code_generation = 0;
   row->kernel_depth = 0;
+  long bytes = 0;
+  if (context != SAMPLE_USER) {
+    bytes = bpf_get_stack(ctx, &sample->kernel, KERNEL_STACK_DEPTH * sizeof(__u64), 0);
+  }
+  // The kernel gives no stack while KVM handles the interrupt that ended a guest's run. A task is
+  // marked as a vCPU for longer than that, so a sample with a stack is in the host's own code.
+  if (context == SAMPLE_GUEST && bytes > 0) context = kernel_context_of(task);
   if (context != SAMPLE_USER && context != SAMPLE_GUEST) {
-    const long bytes = bpf_get_stack(ctx, &sample->kernel, KERNEL_STACK_DEPTH * sizeof(__u64), 0);
-    // The kernel gives no stack while KVM handles the interrupt that ended a guest's run.
     if (bytes <= 0) sample->kernel.chunks[0].frames[0] = sampled_address(ctx);
     row->kernel_depth = bytes > 0 ? bytes / sizeof(__u64) : 1;
     code_generation = block->merge_kernel ? block->code_generation : now;
   }
+  __builtin_memset(row->leaf_words, 0, sizeof(row->leaf_words));
+  row->leaf_flags = bytes > 0 ? read_leaf(ctx, row->kernel_depth, row->leaf_words) : 0;
   row->context = context;
   row->first = row->last = now;
   row->period = period;

@@ -1,13 +1,15 @@
 // What the sampler shares with the daemon.
 //
-// Each table is one array, cut into a part for each CPU and each of two generations. The program
-// never runs twice at once on a CPU, so it needs no atomics, and CPUs write to no common cache
-// line. The daemon raises `epoch` to flip the generations, and reads the idle one through mmap.
+// Each table is one array, cut into a part for each CPU's place and each of two generations. The
+// program never runs twice at once on a CPU, so it needs no atomics, and CPUs write to no common
+// cache line. The daemon raises `epoch` to flip the generations, and reads the idle one through
+// mmap.
 #pragma once
 
 #include <linux/types.h>
 
 #include "bpf/common/thread.h"
+#include "bpf/sampler/leaf.h"
 
 #define KERNEL_STACK_DEPTH 128
 #define CHUNK_FRAMES 8
@@ -53,7 +55,7 @@ struct sampler_tally {
   __u32 lost[LOSS_REASONS];
   __u32 rows_used;
   __u32 chunks_used;
-  __u32 unused;
+  __u32 maskable;  // 1 if a sample is known to have come in an ordinary interrupt, not an NMI
   __u64 to_cache_line[2];
 };
 
@@ -67,10 +69,12 @@ struct sample_row {
   __u64 first;
   __u64 last;
   __u64 period;
+  __u64 leaf_words[LEAF_WORDS];
   __u32 samples;
   __u32 kernel_chunk;
   __u32 user_chunk;
-  __u16 kernel_depth;
+  __u8 kernel_depth;
+  __u8 leaf_flags;
   __u16 user_depth;
   __u8 context;   // enum sample_context
   __u8 user_end;  // enum user_stack_end

@@ -1,6 +1,7 @@
 // The sampler's tables of rows and stacks, and the index that finds an entry again.
 #pragma once
 
+#include "bpf/common/places.bpf.h"
 #include "bpf/sampler/control.bpf.h"
 #include "bpf/unwind/user_stack.h"
 
@@ -26,7 +27,7 @@ SHARED_ARRAY(slots, struct index_slot);
 // is returned, to be overwritten. That slot's old entry stays in its table, and is stored a second
 // time if it recurs.
 __noinline __u32 find_slot(__u64 hash, __u32 epoch) {
-  const __u32 first = bpf_get_smp_processor_id() * settings.slots;
+  const __u32 first = own_place() * settings.slots;
   __u32 at = first;
   for (__u32 probe = 0; probe < INDEX_PROBES; probe++) {
     at = first + (((hash >> 32) + probe) & (settings.slots - 1));

@@ -79,7 +79,7 @@ static __always_inline void record(__u32 lane, const struct handler_run* handler
   if (!is_recorded(bpf_get_current_task_btf()) || !begin_run(&run, lane, now)) return;
   const __u64 hash = mix(mix(handler->function, (__u64)handler->device),
                          (__u64)(handler->kind + 1) << 32 | handler->number);
-  struct handler_site* site = element(&drafts, lane);
+  struct handler_site* site = cpu_element(drafts, lane);
   if (site && !tally(&run, hash, duration, duration)) {
     *site = (struct handler_site){.function = handler->function,
                                   .kind = handler->kind,
@@ -120,6 +120,9 @@ static __always_inline bool leave(__u32 lane, __u64 token) {
   if (!handler || handler->token != token) return false;
   __u64 now;
   const __u64 time = elapsed(handler->began, read_clock(lane, &now));
+  // The handler of a pseudo-NMI may take the slot as soon as it is free.
+  const struct handler_run ended = *handler;
+  asm volatile("" ::: "memory");
   nest->depth--;
   struct handler_run* outer = innermost(nest);
   if (outer) {
@@ -127,7 +130,7 @@ static __always_inline bool leave(__u32 lane, __u64 token) {
   } else {
     nest->time += time;
   }
-  record(lane, handler, elapsed(handler->nested, time), now);
+  record(lane, &ended, elapsed(ended.nested, time), now);
   return true;
 }
 
@@ -145,6 +148,18 @@ int BPF_PROG(kheat_irq_device, __u32 irq, struct irqaction* action) {
                                                .device = BPF_CORE_READ(action, name),
                                                .kind = HANDLER_DEVICE,
                                                .number = irq});
+}
+
+// On arm64 every IPI is a device's interrupt, named "IPI". Its handler then says which it is.
+SEC("raw_tp")
+int BPF_PROG(kheat_irq_ipi, const char* purpose) {
+  struct nest* nest = element(&nests, HARD_LANE);
+  struct handler_run* handler = nest ? innermost(nest) : 0;
+  if (!handler || handler->kind != HANDLER_DEVICE) return 0;
+  handler->kind = HANDLER_IPI;
+  handler->function = 0;
+  handler->device = purpose;
+  return 0;
 }
 
 SEC("raw_tp")

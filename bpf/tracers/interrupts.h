@@ -13,6 +13,7 @@ enum handler_kind {
   HANDLER_NAPI,
   HANDLER_CALL,  // a function that another CPU asked for
   HANDLER_NMI,
+  HANDLER_IPI,  // one that came as a device's interrupt; `device` says what it is for
 };
 
 struct handler_site {

@@ -48,7 +48,7 @@ static __always_inline void record(const struct trace_table_run* run, __u32 lane
                                    __u64 share) {
   const __u64 hash = hash_occurrence(task, occurrence);
   if (tally(run, hash, duration, share)) return;
-  struct vm_site* site = element(&drafts, lane);
+  struct vm_site* site = cpu_element(drafts, lane);
   if (!site) return;
   describe_task(task, &site->thread);
   site->occurrence = *occurrence;
@@ -80,7 +80,7 @@ static __always_inline void end_exit(const struct trace_table_run* run, __u32 la
 // Reading /proc/PID/cmdline could block the daemon, and would miss a short-lived VM.
 static __always_inline void record_arguments(const struct trace_table_run* run,
                                              const struct task_struct* task) {
-  struct vm_site* site = element(&drafts, VCPU_LANE);
+  struct vm_site* site = cpu_element(drafts, VCPU_LANE);
   if (!site) return;
   const struct mm_struct___arguments* memory = (const void*)task->mm;
   __u64 bytes = memory->arg_end - memory->arg_start;

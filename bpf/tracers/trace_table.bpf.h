@@ -9,7 +9,7 @@
 #pragma once
 
 #include "bpf/arch/arch.bpf.h"
-#include "bpf/common/maps.bpf.h"
+#include "bpf/common/places.bpf.h"
 #include "bpf/common/scope.bpf.h"
 #include "bpf/tracers/trace_table.h"
 
@@ -81,7 +81,8 @@ static __always_inline bool begin_run(struct trace_table_run* run, __u32 lane, _
   }
   increment_with_fence(&run->lane->passes);
   run->now = now;
-  run->part = (bpf_get_smp_processor_id() * settings.lanes + lane) * 2 + (control.epoch & 1);
+  // A CPU without a place has no part, so all that it would add to one is counted as lost.
+  run->part = (own_place() * settings.lanes + lane) * 2 + (control.epoch & 1);
   return true;
 }
 
@@ -203,5 +204,6 @@ static __always_inline void tally_new(const struct trace_table_run* run, __u64 h
   if (!tally(run, hash, duration, share)) run->lane->lost++;
 }
 
-// Sites are too large for the BPF stack. Each lane builds its own here.
-PER_CPU_ARRAY(drafts, struct trace_table_site, TRACE_TABLE_LANES);
+// Sites are too large for the BPF stack. Each lane builds its own here. The CPUs without a place
+// share theirs, which is harmless: they store nothing, and one listing runs at a time.
+CPU_ARRAY(drafts, struct trace_table_site, TRACE_TABLE_LANES);

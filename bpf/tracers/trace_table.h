@@ -1,10 +1,10 @@
 // What every tracer shares with the daemon: a table of durations, by site.
 //
-// The table is one array with a part for each CPU, lane and generation. A lane is a set of programs
-// that never interrupt each other, so a part has one writer. A part is a run of 64-bit words: the
-// number of words in use, an index of 32-bit slots, and then entries. An entry is a site or a cell.
-// A site says what was timed, such as a handler or a stack, in the tracer's own struct. A cell adds
-// up the site's durations that fall into one histogram bucket.
+// The table is one array with a part for each CPU's place, lane and generation. A lane is a set of
+// programs that never interrupt each other, so a part has one writer. A part is a run of 64-bit
+// words: the number of words in use, an index of 32-bit slots, and then entries. An entry is a site
+// or a cell. A site says what was timed, such as a handler or a stack, in the tracer's own struct.
+// A cell adds up the site's durations that fall into one histogram bucket.
 #pragma once
 
 #include <linux/types.h>

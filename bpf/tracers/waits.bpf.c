@@ -101,7 +101,7 @@ static __always_inline void record_brief(const struct trace_table_run* run,
                                          __u64 duration, __u64 share) {
   const __u64 hash = mix(mix(task->start_time, task->self_exec_id << 32 | task->pid), flags);
   if (tally(run, hash, duration, share)) return;
-  struct wait_site* site = element(&drafts, SWITCH_LANE);
+  struct wait_site* site = cpu_element(drafts, SWITCH_LANE);
   if (!site) return;
   *site = (struct wait_site){.flags = flags | WAIT_BRIEF};
   describe_task(task, &site->thread);
@@ -133,7 +133,7 @@ static __always_inline void end_wait(const struct trace_table_run* run, struct t
     return;
   }
 
-  struct wait_site* site = element(&drafts, SWITCH_LANE);
+  struct wait_site* site = cpu_element(drafts, SWITCH_LANE);
   if (!site) return;
   const __u64 words = describe_wait(task, waiter, site);
   waiter->brief_waits = 0;
@@ -268,13 +268,14 @@ SEC("iter/task")
 int kheat_wait_list(struct bpf_iter__task* ctx) {
   struct task_struct* task = ctx->task;
   if (!task || scheduled(task)->exit_state != 0 || is_on_cpu(task)) return 0;
+  order_loads();  // so that all is seen that was written as the task left its CPU
   const __u64 now = bpf_ktime_get_ns();
   struct waiter* waiter = known_waiter(task);
   if (!waiter) {
     adopt(task, now);
     return 0;
   }
-  struct ongoing_wait* wait = element(&drafts, LISTING_LANE);
+  struct ongoing_wait* wait = cpu_element(drafts, LISTING_LANE);
   const __u64 since = *(volatile __u64*)&waiter->since;
   if (!wait || since == 0 || elapsed(since, now) <= control.threshold) return 0;
 
@@ -293,6 +294,7 @@ int kheat_wait_list(struct bpf_iter__task* ctx) {
   if (reported >= began) wait->site.flags |= WAIT_CONTINUES;
   __u64 words = describe_wait(task, waiter, &wait->site);
   PIN(words);
+  order_loads();
   // If the thread has run meanwhile, this wait is already in the table, and the stack may be that
   // of a later wait.
   if (*(volatile __u64*)&waiter->since != since || words > MOST_WORDS) return 0;

@@ -100,6 +100,7 @@ struct mapping_search {
   __u64 root;  // of its tree
   __u64 vdso;
   __u64 text_start, text_end;
+  __u64 page_bits;
   __u64 address;
   __u64 node[MAPLE_NODE_WORDS];  // a copy of the current tree node, and finally of the VMA
   struct code_mapping found;
@@ -216,7 +217,7 @@ __noinline int find_code_mapping(struct mapping_search* search) {
     return 1;
   }
   const struct inode___walker* inode = BPF_CORE_READ(file, f_inode);
-  found->bias = found->start - (AREA_FIELD(search, area, vm_pgoff) << USER_PAGE_BITS);
+  found->bias = found->start - (AREA_FIELD(search, area, vm_pgoff) << search->page_bits);
   found->inode = BPF_CORE_READ(inode, i_ino);
   found->size = BPF_CORE_READ(inode, i_size);
   __u64 key = mix(mix(0, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);

@@ -40,12 +40,21 @@ enum unwind_kind {
 #define UNWIND_LOST 1
 #define UNWIND_AT_FP 2
 
+// The flags of a rule.
+#define UNWIND_HAS_FRAME_RECORD 1    // at a call, the frame pointer points at the slot `fp`
+#define UNWIND_SLOTS_NEAR_BASE 2     // distances are not from the CFA, but from the origin below
+#define UNWIND_CFA_IS_LOWER_BOUND 4  // the frame's size is not known
+
+// arm64 saves registers at the bottom of a frame, which may be too far from the CFA for 16 bits.
+// Distances are then from this many bytes above `base`.
+#define UNWIND_NEAR_BASE_ORIGIN 0x4000
+
 struct unwind_rule {
   __s32 offset;
   __u8 kind;             // enum unwind_kind
   __u8 base;             // a register
   __u8 return_register;  // holds the return address; UNWIND_PC if that is at `return_address`
-  __u8 unused;
+  __u8 flags;
   __s16 addend;
   __s16 return_address;
   __s16 fp;

@@ -53,7 +53,7 @@ DECLARE_MAP(unwind_settings, BPF_MAP_TYPE_ARRAY, 0, __u32, struct user_walk_sett
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 16384);
+  __uint(max_entries, 16384);  // libbpf rounds this up to a page
 } unwind_requests SEC(".maps");
 
 // Rate limits for requests, indexed by a hash of the file or the process. It is written only when a

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/arch/arch.bpf.h"
-#include "bpf/common/maps.bpf.h"
+#include "bpf/common/places.bpf.h"
 #include "bpf/unwind/mappings.bpf.h"
 #include "bpf/unwind/table_maps.bpf.h"
 #include "bpf/unwind/user_stack.h"
@@ -51,7 +51,7 @@ struct user_walk {
   struct remembered_rule rules[REMEMBERED_RULES];
 };
 
-PER_CPU_ARRAY(unwind_scratch, struct user_walk, 1);
+CPU_ARRAY(unwind_scratch, struct user_walk, 1);
 
 // Returns the index in `mappings` of the one that holds the address, or -1 if it is not code.
 __noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
@@ -187,7 +187,7 @@ static __always_inline int walk_frames(struct user_walk* walk, struct user_stack
 // Returns 0 if the kernel is to walk the stack instead.
 __noinline int walk_with_tables(struct user_stack* stack) {
   const struct user_walk_settings* chosen = element(&unwind_settings, 0);
-  struct user_walk* walk = element(&unwind_scratch, 0);
+  struct user_walk* walk = cpu_element(unwind_scratch, 0);
   if (!stack || !chosen || !walk) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
   const struct mm_struct___walker* mm = (void*)task->mm;
@@ -195,14 +195,24 @@ __noinline int walk_with_tables(struct user_stack* stack) {
   stack->end = USER_STACK_NONE;
   // In the middle of an exec the registers are still those of the program that is gone.
   if (mm->start_code == 0 || !start_at_user_registers(task, &walk->frame)) return 1;
-  if (chosen->mode == USER_WALK_BY_KERNEL || !is_native(&walk->frame)) return 0;
+  // The daemon writes the settings once, and this CPU may see their fields change in any order.
+  walk->search.page_bits = chosen->page_bits;
+  walk->frame.code_address_mask = chosen->code_address_mask;
+  const bool is_set_up = walk->search.page_bits != 0 && walk->frame.code_address_mask != 0;
+  if (chosen->mode == USER_WALK_BY_KERNEL || !is_set_up || !is_native(&walk->frame)) return 0;
+  walk->frame.block_at = NO_STACK_BLOCK;
+  // Near its end, an exec has mapped the new program and has yet to replace the registers.
+  if (!step_back_onto_system_call(&walk->frame) && is_in_exec(&walk->frame) &&
+      walk->frame.registers[UNWIND_SP] != task->mm->start_stack) {
+    return 1;
+  }
 
   walk->mode = chosen->mode;
   walk->number++;
   walk->epoch = 0;
   walk->is_old_process = task->group_leader->start_time < chosen->daemon_started;
-  begin_searches(&walk->search, mm);
   const __u64 version = mappings_version(mm);
+  begin_searches(&walk->search, mm);
   const __u64 space =
       mix(mix(mix(mix(0, task->group_leader->start_time), task->self_exec_id), walk->search.mm),
           version);
@@ -220,6 +230,11 @@ __noinline int walk_with_tables(struct user_stack* stack) {
 // Called only for tasks that have a user side. `stack` is per-CPU map memory.
 static __always_inline void walk_user_stack(struct bpf_perf_event_data* ctx,
                                             struct task_struct* task, struct user_stack* stack) {
+  if (!is_user_state_current(ctx, task)) {
+    stack->depth = 0;
+    stack->end = USER_STACK_IN_ENTRY;
+    return;
+  }
   if (walk_with_tables(stack)) return;
   const long bytes = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
   stack->depth = bytes > 0 ? bytes / sizeof(__u64) : 0;

@@ -18,6 +18,7 @@ enum user_stack_end {
   USER_STACK_NO_RULE,     // neither an unwind rule nor a frame pointer leads on
   USER_STACK_UNREADABLE,  // the stack is not in memory
   USER_STACK_NOT_CODE,    // a return address is not in executable memory
+  USER_STACK_IN_ENTRY,    // no frames: the user's registers or memory are not in place
   USER_STACK_ENDS,
 };
 
@@ -42,8 +43,9 @@ enum user_walk_mode {
 
 struct user_walk_settings {
   __u32 mode;  // enum user_walk_mode
-  __u32 unused;
+  __u32 page_bits;
   __u64 daemon_started;
+  __u64 code_address_mask;  // takes the signature off a return address
 };
 
 // Slots for tables, and how many files can be bound to them.

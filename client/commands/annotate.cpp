@@ -83,7 +83,7 @@ Command annotate_command() {
                    .value = "DIR",
                    .help = "look for the source here first; implies --source",
                    .repeats = true},
-                  {"--syntax", "SYNTAX", "intel by default", {"intel", "att"}}},
+                  {"--syntax", "SYNTAX", "of x86 code; intel by default", {"intel", "att"}}},
       .examples = {{"kheat annotate nft_do_chain", "the hot instructions of the last 10 s"},
                    {"kheat annotate xfs:xfs_iget --since 1h --source-dir ~/linux",
                     "the same by line, over an hour"}},

@@ -19,6 +19,7 @@
 #include "client/output/topics.h"
 #include "client/time_spec.h"
 #include "common/unique_fd.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
@@ -168,8 +169,9 @@ std::string diff_foot(const v1::DiffAnswer& answer, WallTime now) {
   if (answer.before().scoped() != answer.after().scoped()) {
     losses += warning_text("Only one side saw the whole machine.");
   }
-  if (topics.kernel_code && answer.before().event() != answer.after().event()) {
-    rest += "Only one side had a PMU, and sees code that runs with interrupts off.\n";
+  if (topics.kernel_code &&
+      interrupts_off_note(answer.before()).empty() != interrupts_off_note(answer.after()).empty()) {
+    rest += "Only one side had a PMU with NMIs, and sees code that runs with interrupts off.\n";
   }
   const bool noisy = !answer.after().has_measure() &&
                      std::ranges::any_of(answer.rows(), &v1::DiffRow::within_noise);

@@ -34,6 +34,7 @@ std::string sampling_summary(const v1::StatusAnswer& status) {
   if (coverage.frequency() == 0) return "the first second is under way";
   std::string text = fmt::format("{} at {} Hz on {}", coverage.event(), coverage.frequency(),
                                  count_of(coverage.cpus(), "CPU"));
+  if (coverage.has_left_out_cpus()) text += ", leaving out CPU " + coverage.left_out_cpus();
   if (status.has_scope_pid()) {
     text += fmt::format(", only process {} and its descendants", status.scope_pid());
   }

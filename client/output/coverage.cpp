@@ -9,6 +9,7 @@
 #include "client/output/format.h"
 #include "common/text.h"
 #include "kheat/v1/common.pb.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
@@ -94,15 +95,16 @@ void add_blind_spots(const v1::Coverage& coverage, Topics topics, std::vector<st
       std::max(static_cast<double>(coverage.samples()), per_core * coverage.cpus());
   // With this share withheld, that may be the very reason that no kernel code shows.
   constexpr double kHidesTheKernel = 0.25;
-  if (withheld > 10 &&
+  if (withheld > 10 && !counter_was_starved(coverage) &&
       withheld > (topics.kernel_code ? kWorthANotice : kHidesTheKernel) * expected) {
     lines.push_back(
         fmt::format("The kernel withheld up to {} more, under a tracer or with interrupts off.",
                     with_commas(coverage.unseen())));
   }
-  if (topics.kernel_code && coverage.event() == "cpu-clock") {
-    lines.emplace_back("No PMU: code that runs with interrupts off is not seen.");
+  if (std::string note = interrupts_off_note(coverage); topics.kernel_code && !note.empty()) {
+    lines.push_back(std::move(note));
   }
+  if (std::string note = left_out_note(coverage); !note.empty()) lines.push_back(std::move(note));
 }
 
 void add_history_limits(const v1::Coverage& coverage, Topics topics,
@@ -158,6 +160,10 @@ std::string headline(const v1::Coverage& coverage, WallTime now) {
   }
   if (coverage.scoped() || coverage.cpus() == 0) {
     return fmt::format("{}, {} in use (100% = one CPU)", range, percent(coverage.busy_cores()));
+  }
+  if (counter_was_starved(coverage)) {
+    return fmt::format("{}, {}, not all of their work seen (100% = one CPU)", range,
+                       count_of(coverage.cpus(), "CPU"));
   }
   return fmt::format("{}, {}, {:.0f}% busy (100% = one CPU)", range,
                      count_of(coverage.cpus(), "CPU"),
@@ -219,11 +225,13 @@ std::string omitted_note(std::uint64_t omitted, std::string_view noun) {
 
 std::string nothing_matched(const v1::Coverage& coverage) {
   if (coverage.covered_seconds() <= 0) return "Nothing was sampled in this range.\n";
+  if (counter_was_starved(coverage)) return "Nothing was seen.\n";
   if (coverage.busy_cores() > 0) {
     return fmt::format("No {} matches the filters.\n", noun_of(coverage));
   }
-  return coverage.has_measure() ? fmt::format("There was no {}.\n", noun_of(coverage))
-                                : "Nothing was running.\n";
+  if (coverage.has_measure()) return fmt::format("There was no {}.\n", noun_of(coverage));
+  return left_out_note(coverage).empty() ? "Nothing was running.\n"
+                                         : "Nothing was running on the CPUs that were sampled.\n";
 }
 
 std::string framed(const v1::Coverage& coverage, const std::string& body, Topics topics) {

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -96,6 +97,7 @@ class TrialWindows {
   void add(const Window& window) {
     known.add(window);
     for (const CpuTally& tally : window.cpus) cpus_.insert(tally.cpu);
+    left_out_.insert(window.left_out.begin(), window.left_out.end());
     // A window that closed a little late hides no rise that a rule would fire for.
     if (window.covered <= std::max(2 * kSecond, shortest_span_ / 2)) return;
     coarse_ += window.covered;
@@ -103,7 +105,11 @@ class TrialWindows {
   }
 
   RuleHost host() const {
-    return cpus_.contains(kAnyCpu) ? RuleHost{} : RuleHost{{cpus_.begin(), cpus_.end()}};
+    RuleHost host;
+    if (cpus_.contains(kAnyCpu)) return host;
+    std::ranges::set_union(cpus_, left_out_, std::back_inserter(host.cpus));
+    std::ranges::set_difference(left_out_, cpus_, std::back_inserter(host.left_out));
+    return host;
   }
 
   void add_bounds(v1::Coverage& coverage) const {
@@ -121,7 +127,7 @@ class TrialWindows {
 
  private:
   Nanos shortest_span_;
-  std::set<unsigned> cpus_;
+  std::set<unsigned> cpus_, left_out_;
   Nanos coarse_{};
   Nanos coarsest_{};
 };

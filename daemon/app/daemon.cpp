@@ -266,13 +266,14 @@ class Daemon final : public RunningDaemon {
     // First, since it alone can fail.
     http_->configure(wanted.http);
     std::vector<std::string> left = keys_needing_restart(*first_config_, wanted);
-    const std::uint32_t frequency = wanted.sampling.frequency;
-    wanted.sampling = first_config_->sampling;
-    wanted.sampling.frequency = frequency;
+    const CollectorOptions sampling = std::exchange(wanted.sampling, first_config_->sampling);
+    wanted.sampling.frequency = sampling.frequency;
+    wanted.sampling.cpus = sampling.cpus;
     wanted.history.state_dir = first_config_->history.state_dir;
 
-    if (collector_ && frequency != config()->sampling.frequency) {
-      collector_->set_frequency(frequency);
+    if (collector_) {
+      collector_->set_frequency(sampling.frequency);
+      collector_->set_cpus(sampling.cpus);
     }
     if (store_) store_->reconfigure(wanted.history);
     {

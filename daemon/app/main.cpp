@@ -16,6 +16,7 @@
 #include "daemon/app/supervision.h"
 #include "daemon/base/allocator.h"
 #include "daemon/config/config_warnings.h"
+#include "daemon/kernel/isolation.h"
 #include "daemon/process/own_programs.h"
 #include "proto/framing.h"
 
@@ -81,6 +82,7 @@ void describe_flags(CLI::App& app, CommandLine& line) {
 }
 
 void prepare_process(bool exit_with_parent) {
+  keep_off_cpus(isolated_cpus(""));
   size_heap_for(get_nprocs());
   hold_own_programs();
 

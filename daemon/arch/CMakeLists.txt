@@ -1,1 +1,1 @@
-kheat_layer(arch USES kheat_model PRIVATE kheat_bpf_types)
+kheat_layer(arch USES kheat_model kheat_isa PRIVATE kheat_bpf_types)

@@ -1,20 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "daemon/model/kept_code.h"
-
 // What the daemon knows about the architecture that it is built for. The build compiles the one
 // subfolder that KHEAT_ARCH names. All of it is constants and pure functions, for any thread.
 //
 // kheatd links this, so parsers of users' files do not belong here: helper/parse/arch/ has those.
-// The names that queries need, of every architecture at once, are in model/arch/.
+// The names that queries need, of every architecture at once, are in model/arch/, and the
+// instruction sets in isa/.
 namespace kheat::arch {
 
 // As uname gives it, such as "x86_64".
@@ -25,7 +23,12 @@ extern const std::uint16_t kElfMachine;
 extern const std::uint8_t kInstructionAlignment;
 
 // On a processor with several kinds of core, what the name of each kind's PMU starts with.
+// Empty if an event must not name its PMU.
 extern const std::string_view kHybridPmuPrefix;
+
+// Whether preempt_count is a variable, which BPF finds only if kallsyms lists variables. Otherwise
+// it is in each task.
+extern const bool kPreemptCountIsVariable;
 
 // The processor's own interrupts. Each has the tracepoints NAME_entry and NAME_exit, which pass its
 // vector.
@@ -50,24 +53,9 @@ extern const std::uint32_t kShortestTrampoline;
 // kernel has not written the trampoline yet.
 std::optional<std::uint32_t> trampoline_length(std::string_view code);
 
-// Which numbers keep_code() takes out.
-enum class Blanking : std::uint8_t {
-  branches,   // only where calls and jumps leave the function: for user code
-  addresses,  // also all that could tell where the kernel or its data lie
-  constants,  // also every large constant, since a hardened JIT splits addresses into several
-};
-
-// "function" or "function+0x1c". Empty if no code with a name is there.
-using NameAt = std::function<std::string(std::uint64_t address)>;
-
-// Takes the addresses out of the function that lies at `address`. The result ends early at bytes
-// that are no instruction, or that the function reads as data, since an address among those could
-// not be found. About 30 ns per instruction, and a name_at() for each reference.
-code::KeptCode keep_code(std::string bytes, std::uint64_t address, Blanking blanking,
-                         const NameAt& name_at);
-
 // The parts of KVM that differ between architectures.
 struct KvmNames {
+  std::string_view why_not_traced;            // empty if it is traced; otherwise the rest is empty
   std::span<const std::string_view> modules;  // guests can run while one of these is loaded
   // Tracepoints.
   std::string_view guest_state_load;  // KVM_RUN begins

@@ -8,6 +8,7 @@
 #include "daemon/arch/arch.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/kernel_feeds.h"
+#include "daemon/isa/isa.h"
 #include "daemon/kernel/bpf/bpf_details.h"
 #include "daemon/model/kept_code_blob.h"
 
@@ -72,7 +73,11 @@ bool is_still_loaded(const RunningFunction& function, const KernelCode& kernel) 
   return region != nullptr && region->unit == function.unit && region->until == kForever;
 }
 
-std::string name_of_code_at(std::uint64_t address, const KernelCode& kernel, MonoTime now) {
+const isa::InstructionSet& native_instructions() {
+  return *isa::instruction_set_of(arch::kElfMachine);
+}
+
+std::string name_of_function_at(std::uint64_t address, const KernelCode& kernel, MonoTime now) {
   const CodeRegion* region = kernel.find(address, {now, now});
   if (region == nullptr) return {};
   const std::uint32_t offset = region->offset_of(address);
@@ -81,15 +86,26 @@ std::string name_of_code_at(std::uint64_t address, const KernelCode& kernel, Mon
   return code::place_name(function->name, offset - function->offset);
 }
 
+// A module's stub is named for the function that it leads to.
+std::string name_of_code_at(std::uint64_t address, const KernelCode& kernel, MonoTime now) {
+  const isa::InstructionSet& native = native_instructions();
+  const CodeRegion* region = native.stub_size > 0 ? kernel.find(address, {now, now}) : nullptr;
+  if (region != nullptr && region->unit->image.kind == ImageKind::module) {
+    const auto bytes = kernel.memory().read(address, native.stub_size);
+    if (bytes) address = native.target_of_stub(*bytes, address).value_or(address);
+  }
+  return name_of_function_at(address, kernel, now);
+}
+
 Blob blob_of(const RunningFunction& function, std::string bytes, const KernelCode& kernel) {
   const bool is_program = function.unit->image.kind == ImageKind::bpf;
   const bool hardened =
       is_program && read_number("/proc/sys/net/core/bpf_jit_harden").value_or(0) != 0;
   const MonoTime now = mono_now();
-  code::KeptCode kept =
-      arch::keep_code(std::move(bytes), function.address,
-                      hardened ? arch::Blanking::constants : arch::Blanking::addresses,
-                      [&](std::uint64_t address) { return name_of_code_at(address, kernel, now); });
+  code::KeptCode kept = native_instructions().keep_code(
+      std::move(bytes), function.address,
+      hardened ? isa::Blanking::constants : isa::Blanking::addresses,
+      [&](std::uint64_t address) { return name_of_code_at(address, kernel, now); });
   if (!is_program) return code::to_blob(kept);
   for (JitedLine& line : read_bpf_lines(function.unit->program_id)) {
     if (line.address - function.address >= function.size) continue;

@@ -27,6 +27,8 @@ namespace {
 
 // The least time between cuts, which bounds the cost of a client that keeps asking for them.
 constexpr Nanos kCutSpacing = 50 * kMillisecond;
+// How soon the end of a hold on CPUs is noticed.
+constexpr Nanos kHoldCheck = 50 * kMillisecond;
 // A collector that is busy or stuck must not hold up whoever asks about it.
 constexpr Nanos kPatienceForHealth = 200 * kMillisecond;
 
@@ -40,13 +42,16 @@ class Collector::Loop {
     std::optional<MonoTime> cut;  // when the latest was asked for
     std::vector<std::shared_ptr<Tracer>> tracers;
     bool stop = false;
+    CpuChoice cpus;
+    std::vector<std::weak_ptr<const std::set<unsigned>>> held_cpus;
+    MonoTime choice_due = kForever;
   };
 
   Loop(const CollectorOptions& options, Sink sink)
       : sink_(std::move(sink)),
         wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
         pipeline_(options),
-        requests_{.frequency = options.frequency} {
+        requests_{.frequency = options.frequency, .cpus = options.cpus} {
     if (!wake_) throw Error("cannot create an event descriptor", errno_text(errno));
     if (options.pid) scope_map_ = pipeline_.feeds().sampler_maps().fd("scope");
     publish_health();
@@ -111,6 +116,7 @@ class Collector::Loop {
   // Does the one thing that is due, or waits until something is. False after the last window.
   bool step() {
     if (health_is_wanted()) publish_health();
+    if (mono_now() >= choice_due()) choose_cpus();
     const MonoTime now = mono_now();
     const MonoTime close_due = stopping_ ? kForever : next_close();
     const std::optional<MonoTime> finish_due = pipeline_.finish_due();
@@ -126,9 +132,30 @@ class Collector::Loop {
       pipeline_.drain();
     } else {
       const MonoTime next = finish_due ? std::min(*finish_due, pipeline_.clock().due()) : close_due;
-      wait_until(std::min(next, pipeline_.drain_due()));
+      wait_until(std::min({next, pipeline_.drain_due(), choice_due()}));
     }
     return true;
+  }
+
+  MonoTime choice_due() const {
+    const std::lock_guard lock(mutex_);
+    return std::min(requests_.choice_due, pipeline_.feeds().choice_due());
+  }
+
+  void choose_cpus() {
+    std::unique_lock lock(mutex_);
+    CpuChoice cpus = requests_.cpus;
+    std::erase_if(requests_.held_cpus, [&cpus](const auto& hold) {
+      const auto held = hold.lock();
+      if (held) cpus.named.insert(held->begin(), held->end());
+      return !held;
+    });
+    requests_.choice_due = requests_.held_cpus.empty() ? kForever : mono_now() + kHoldCheck;
+    lock.unlock();
+    health_is_old_ = true;
+    if (!pipeline_.feeds().choose_cpus(std::move(cpus))) return;
+    lock.lock();
+    requests_.cut = mono_now();
   }
 
   MonoTime next_close() const {
@@ -142,6 +169,7 @@ class Collector::Loop {
     std::unique_lock lock(mutex_);
     Requests requests = requests_;
     lock.unlock();
+    if (requests.choice_due == MonoTime{}) choose_cpus();
     stopping_ = requests.stop;
     const WallTime end = pipeline_.close(requests.frequency, std::move(requests.tracers));
     if (!requests.cut) return;
@@ -248,6 +276,22 @@ void Collector::cut() {
 void Collector::set_frequency(std::uint32_t frequency) {
   const std::uint32_t possible = std::clamp<std::uint32_t>(frequency, 1, kHighestFrequency);
   loop_->request([&](Loop::Requests& requests) { requests.frequency = possible; });
+}
+
+void Collector::set_cpus(CpuChoice cpus) {
+  loop_->request([&](Loop::Requests& requests) {
+    requests.cpus = std::move(cpus);
+    requests.choice_due = {};
+  });
+}
+
+std::shared_ptr<const void> Collector::hold_cpus(std::set<unsigned> cpus) {
+  const auto held = std::make_shared<const std::set<unsigned>>(std::move(cpus));
+  loop_->request([&](Loop::Requests& requests) {
+    requests.held_cpus.push_back(held);
+    requests.choice_due = {};
+  });
+  return held;
 }
 
 void Collector::add(std::shared_ptr<Tracer> tracer) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "common/time.h"
@@ -47,6 +48,12 @@ class Collector {
 
   // Takes effect from the next window, without a gap.
   void set_frequency(std::uint32_t frequency);
+
+  // A CPU that these two add is sampled before any later cut. One that they drop is sampled until
+  // the window ends, which is then cut short.
+  void set_cpus(CpuChoice cpus);
+  // Samples these CPUs too, for as long as the result lives. It may outlive the collector.
+  std::shared_ptr<const void> hold_cpus(std::set<unsigned> cpus);
 
   // Adds the tracer's tables to every window from now on.
   void add(std::shared_ptr<Tracer> tracer);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "daemon/base/log.h"
-#include "daemon/kernel/cpus.h"
+#include "daemon/kernel/isolation.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/kernel/sampling/table_sizes.h"
 
@@ -19,7 +19,7 @@ SamplingEvents choose_events(PerfCalls& calls, const CollectorOptions& options) 
                      "99 Hz suits a profiler that is always on, and 999 Hz a short look");
   }
   check_environment("");
-  return {calls, "", options.frequency, !options.disable.contains("cycles")};
+  return {calls, "", options.frequency, !options.disable.contains("cycles"), options.cpus};
 }
 
 std::uint32_t samples_per_window(const CollectorOptions& options) {
@@ -28,7 +28,6 @@ std::uint32_t samples_per_window(const CollectorOptions& options) {
 
 SamplerSetup sampler_setup(const CollectorOptions& options) {
   return {
-      .cpus = possible_cpu_count(""),
       .rows = options.table_rows != 0 ? options.table_rows
                                       : table_rows_for(samples_per_window(options)),
       .scoped = options.pid.has_value(),
@@ -59,7 +58,9 @@ KernelFeeds::KernelFeeds(const CollectorOptions& options)
                .use_module_tracepoints = !options.disable.contains("module_tracepoints"),
                .name_loaders = !options.pid}),
       user_(options.user_stacks, program_.maps()),
-      fallback_health_(ring_fallback_health(options)) {
+      fallback_health_(ring_fallback_health(options)),
+      cpus_listed_(options.cpus.listed.has_value()),
+      has_isolated_cpus_(!isolated_cpus("").empty()) {
   kernel_.start(kallsyms_.get(), side_band_.since());
   if (options.pid) limit_to_tree(process_of("", *options.pid));
   follow_side_band();
@@ -70,6 +71,7 @@ KernelFeeds::KernelFeeds(const CollectorOptions& options)
   }
   sampler_.emplace(events_, program_, fallback_health_.on ? &fallback_ : nullptr);
   started_ = cpus_checked_ = sampler_->window_start();
+  choose_cpus(options.cpus);
 }
 
 void KernelFeeds::limit_to_tree(std::uint32_t pid) {
@@ -104,26 +106,65 @@ void KernelFeeds::events_lost(MonoTime since) {
 
 RawWindow KernelFeeds::drain() { return sampler_->drain(); }
 
-void KernelFeeds::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {
-  // The last time at which each CPU's perf event was known to work is the previous drain, which
-  // read it.
-  const MonoTime checked = std::exchange(cpus_checked_, sampler_->window_start());
-  for (const CpuChange& change : sampler_->follow_hotplug()) {
+void KernelFeeds::describe_sampling(Window& window) const {
+  window.event = events_.event();
+  window.frequency = events_.frequency();
+  window.without_nmi = sampler_->is_without_nmi();
+  // Nothing of a command is missing where it does not run.
+  if (!follows_command()) window.left_out = events_.left_out_lately();
+}
+
+bool KernelFeeds::choose_cpus(CpuChoice cpus) {
+  cpus_listed_ = cpus.listed.has_value();
+  if (follows_command()) {
+    if (mono_now() >= command_cpus_.due()) command_cpus_.look(program_.scope());
+    cpus.named.merge(command_cpus_.recent());
+  }
+  note(sampler_->choose(std::move(cpus)), cpus_checked_);
+  return events_.samples_unchosen_cpu();
+}
+
+// At `checked`, each CPU's perf events were last known to work.
+void KernelFeeds::note(const std::vector<CpuChange>& changes, MonoTime checked) {
+  using Kind = CpuChange::Kind;
+  for (const CpuChange& change : changes) {
     const std::string cpu = fmt::format("cpu {}", change.cpu);
-    log::info("{} is {}", cpu, change.online ? "online" : "offline");
-    events.push_back(machine_event(change.online ? EventKind::cpu_online : EventKind::cpu_offline,
-                                   cpu, change.time));
-    if (!change.online) continue;
-    side_band_.cpu_came(change.cpu, checked);
-    const MonoTime since = change.unsampled_since != MonoTime{} ? change.unsampled_since : checked;
-    events.push_back(machine_event(EventKind::gap, cpu, since, change.time - since));
+    if (change.kind == Kind::sampled || change.kind == Kind::left_out) {
+      const std::string notice =
+          cpu + (change.kind == Kind::sampled ? " is sampled" : " is left out");
+      log::info("{}", notice);
+      machine_events_.push_back(machine_event(EventKind::notice, notice, change.time));
+      continue;
+    }
+    const bool online = change.kind == Kind::online;
+    log::info("{} is {}", cpu, online ? "online" : "offline");
+    machine_events_.push_back(
+        machine_event(online ? EventKind::cpu_online : EventKind::cpu_offline, cpu, change.time));
+    if (online) side_band_.cpu_came(change.cpu, checked);
+    if (!change.unsampled_since) continue;
+    const MonoTime since = change.unsampled_since != MonoTime{} ? *change.unsampled_since : checked;
+    machine_events_.push_back(machine_event(EventKind::gap, cpu, since, change.time - since));
   }
-  if (sampler_->follow_frequency(wanted_frequency)) {
-    const FeatureState rate = events_.frequency_health();
-    const std::string notice = rate.on ? "sampling at " + rate.reason : rate.reason;
-    log::write(rate.on ? log::Level::info : log::Level::warning, notice);
-    events.push_back(machine_event(EventKind::notice, notice, mono_now()));
+}
+
+void KernelFeeds::note_setting(const FeatureState& state, const std::string& when_on) {
+  const std::string& notice = state.on ? when_on : state.reason;
+  log::write(state.on ? log::Level::info : log::Level::warning, notice);
+  machine_events_.push_back(machine_event(EventKind::notice, notice, mono_now()));
+}
+
+void KernelFeeds::follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events) {
+  // The previous window's end is when each event was last read, or its CPU last looked at.
+  note(sampler_->follow_cpus(), std::exchange(cpus_checked_, sampler_->window_start()));
+
+  const SamplingEvent event = events_.event();
+  const std::uint32_t frequency = events_.frequency();
+  sampler_->follow_settings(wanted_frequency);
+  if (events_.event() != event) note_setting(events_.event_health(), "sampling cycles again");
+  if (events_.frequency() != frequency) {
+    note_setting(events_.frequency_health(), fmt::format("sampling at {} Hz", events_.frequency()));
   }
+  for (Event& noted : std::exchange(machine_events_, {})) events.push_back(std::move(noted));
   follow_side_band();
 }
 

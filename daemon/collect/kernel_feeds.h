@@ -3,6 +3,7 @@
 #include <future>
 #include <optional>
 
+#include "daemon/collect/command_cpus.h"
 #include "daemon/collect/options.h"
 #include "daemon/collect/user_stacks.h"
 #include "daemon/kernel/perf/process_tree.h"
@@ -30,8 +31,17 @@ class KernelFeeds {
   // All that was sampled since the last call.
   RawWindow drain();
 
-  // After drain(): follows CPUs that came or went and a change of frequency, adds their events,
-  // and then follows the side band.
+  // After drain(): fills in how the window was sampled.
+  void describe_sampling(Window& window) const;
+
+  // Samples these CPUs and, with --pid, any isolated one that its processes run on. Those that this
+  // adds start at once. True if it drops one, which follow_machine() then stops.
+  bool choose_cpus(CpuChoice cpus);
+  // When to call that again, even with the same choice.
+  MonoTime choice_due() const { return follows_command() ? command_cpus_.due() : kForever; }
+
+  // After drain(): follows CPUs that came or went and a change of event or frequency, adds their
+  // events, and then follows the side band.
   void follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events);
 
   // After follow_machine(): see thread_renames.h.
@@ -41,7 +51,6 @@ class KernelFeeds {
   Nanos longest_between_drains() const;
 
   int side_band_fd() const { return side_band_.fd(); }
-  const SamplingEvents& events() const { return events_; }
   BpfMaps sampler_maps() const { return program_.maps(); }
   KernelCode& kernel() { return kernel_; }
   const KernelCode& kernel() const { return kernel_; }
@@ -52,6 +61,9 @@ class KernelFeeds {
 
  private:
   void limit_to_tree(std::uint32_t pid);
+  bool follows_command() const { return tree_ && !cpus_listed_ && has_isolated_cpus_; }
+  void note(const std::vector<CpuChange>& changes, MonoTime checked);
+  void note_setting(const FeatureState& state, const std::string& when_on);
 
   PerfCalls calls_;
   SamplingEvents events_;
@@ -67,6 +79,10 @@ class KernelFeeds {
   FeatureState fallback_health_;
   ThreadRenames renames_;
   std::optional<Sampler> sampler_;
+  bool cpus_listed_;
+  bool has_isolated_cpus_;
+  CommandCpus command_cpus_;
+  std::vector<Event> machine_events_;  // for the next window to close
   MonoTime started_{};
   MonoTime cpus_checked_{};
 };

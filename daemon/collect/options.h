@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/time.h"
+#include "daemon/kernel/sampling/cpu_choice.h"
 
 namespace kheat {
 
@@ -25,7 +26,8 @@ struct CollectorOptions {
   std::uint32_t frequency = 99;
   Nanos window = kSecond;
   std::optional<std::uint32_t> pid;  // record only this process and its descendants
-  std::uint32_t table_rows = 0;      // per CPU and window; 0: as many as the frequency needs
+  CpuChoice cpus;
+  std::uint32_t table_rows = 0;  // per CPU and window; 0: as many as the frequency needs
   // Features to do without, as on a kernel that lacks them: see kOptionalFeatures.
   std::set<std::string> disable;
   UserStackOptions user_stacks;

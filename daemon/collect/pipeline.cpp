@@ -46,8 +46,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
                                           std::move(tracers),
                                           drained_ + kPatienceWithUserFiles});
   Window& window = closed.window;
-  window.event = feeds_.events().event();
-  window.frequency = feeds_.events().frequency();
+  feeds_.describe_sampling(window);
   window.scoped = scoped_;
   if (Host host = this_host(); !host_ || *host_ != host) {
     host_ = std::make_shared<const Host>(std::move(host));
@@ -58,6 +57,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
   feeds_.follow_machine(next_frequency, window.events);
   feeds_.correct_thread_names(closed.raw);
   feeds_.kernel().catch_up();
+  feeds_.kernel().restore_callers(closed.raw);
   code_.keep(closed.raw, feeds_, window.blobs);
   for (Event& event : feeds_.kernel().inventory().take_events()) {
     window.events.push_back(std::move(event));
@@ -86,7 +86,7 @@ Window Pipeline::finish() {
 
   Namer namer(feeds_.kernel(), feeds_.user(), cgroups_, &code_);
   window.kernel_hidden = feeds_.kernel().core() == nullptr;
-  name_rows(closed.raw, namer, window);
+  name_rows(closed.raw, namer, speeds_, window);
   for (const auto& tracer : closed.tracers) tracer->fill(namer, window);
   window.catalog = namer.catalog().finish();
   describe_sampled_programs(*window.catalog, feeds_.kernel().inventory());

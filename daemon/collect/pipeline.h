@@ -11,6 +11,7 @@
 #include "daemon/collect/naming/cgroup_names.h"
 #include "daemon/collect/tracers/tracer.h"
 #include "daemon/collect/window_clock.h"
+#include "daemon/kernel/sampling/cpu_speeds.h"
 
 namespace kheat {
 
@@ -54,6 +55,7 @@ class Pipeline {
   KernelFeeds feeds_;
   CgroupNames cgroups_;
   CodeCapture code_;
+  CpuSpeeds speeds_;
   WindowClock clock_;
   MonoTime drained_;
   Nanos longest_undrained_{};

@@ -105,6 +105,7 @@ bool UserStacks::ready() const { return !state_->child.busy(mono_now()); }
 
 UserStacks::Named UserStacks::name(const RawStack& stack, std::uint64_t samples,
                                    CatalogBuilder& catalog) {
+  if (stack.user_end == USER_STACK_IN_ENTRY) return {state_->namer.in_entry(samples, catalog)};
   if (stack.user.empty()) return {};
   if (const user::Process* process = state_->process_of(stack).get()) {
     if (const auto named = state_->namer.name(stack, *process, samples, catalog)) {

@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 
 #include "common/error.h"
+#include "daemon/kernel/sampling/code_address_mask.h"
 
 namespace kheat::user {
 namespace {
@@ -31,8 +34,14 @@ user_walk_settings walk_settings_for(const UserStackOptions& options) {
   utsname system{};
   ::uname(&system);
   user_walk_mode mode = options.unwind_tables ? USER_WALK_TABLES : USER_WALK_FRAME_POINTERS;
-  if (may_deadlock_reading_user_memory(system.release, system.version)) mode = USER_WALK_BY_KERNEL;
-  return {.mode = mode, .daemon_started = static_cast<std::uint64_t>(ns_of(mono_now()))};
+  if (may_deadlock_reading_user_memory(system.release, system.version,
+                                       running_kernel_has_backported_deadlock)) {
+    mode = USER_WALK_BY_KERNEL;
+  }
+  return {.mode = mode,
+          .page_bits = static_cast<__u32>(std::countr_zero(static_cast<unsigned>(::getpagesize()))),
+          .daemon_started = static_cast<std::uint64_t>(ns_of(mono_now())),
+          .code_address_mask = code_address_mask()};
 }
 
 }  // namespace
@@ -281,7 +290,9 @@ void WalkerTables::report(Health& health) const {
     tables.reason =
         "reading user memory from an interrupt can deadlock this kernel, so user stacks follow "
         "frame pointers only";
-    tables.fix = "run Linux 6.1.36 or a later 6.1, or 6.3.10 or later";
+    tables.fix =
+        "run a kernel with the fix to copy_from_user_nofault(), such as Linux 6.1.36 or a later "
+        "6.1, or 6.3.10 or later";
   }
   health.features.push_back(std::move(tables));
 }

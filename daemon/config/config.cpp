@@ -115,6 +115,7 @@ Config parse_config(std::string_view text, const std::string& file) {
       section.read(*table, config);
     }
   }
+  config.sampling.cpus.named = cpus_sampled_for(config.alerts.rules);
   return config;
 }
 

@@ -9,9 +9,11 @@
 #include <optional>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
 #include "daemon/config/alert_config.h"
+#include "daemon/kernel/cpus.h"
 
 namespace kheat {
 namespace {
@@ -50,6 +52,16 @@ std::optional<std::string> frequency_warning(std::uint32_t frequency) {
       *most, frequency);
 }
 
+std::optional<std::string> cpus_warning(const CpuChoice& cpus) {
+  const std::vector<unsigned> online = online_cpus("");
+  if (!cpus.listed || online.empty() ||
+      std::ranges::find_first_of(*cpus.listed, online) != cpus.listed->end()) {
+    return {};
+  }
+  return fmt::format("sampling.cpus lists none of the CPUs that are online, which are {}.",
+                     format_cpu_list(online));
+}
+
 }  // namespace
 
 std::vector<std::string> config_warnings(const Config& config) {
@@ -58,6 +70,7 @@ std::vector<std::string> config_warnings(const Config& config) {
     if (warning) warnings.push_back(std::move(*warning));
   };
   add(frequency_warning(config.sampling.frequency));
+  add(cpus_warning(config.sampling.cpus));
   add(state_dir_warning(config.history.state_dir));
   if (config.http.listen) add(listen_warning(*config.http.listen));
   return warnings;

@@ -1,13 +1,30 @@
 #include "daemon/config/sampling_config.h"
 
+#include <fmt/format.h>
+
+#include "common/text.h"
+#include "daemon/kernel/cpus.h"
+
 namespace kheat {
 namespace {
+
+std::vector<unsigned> read_cpus(const Setting& setting) {
+  const std::string list = lower_case(trim(fmt::format("{}", fmt::join(setting.texts(), ","))));
+  const std::vector<unsigned> cpus = setting.explaining([&] {
+    return parse_cpu_list(list == "all" ? fmt::format("0-{}", possible_cpu_count("") - 1) : list);
+  });
+  if (cpus.empty()) {
+    throw setting.error("it names no CPU", R"(write "all", or a list such as "0-3")");
+  }
+  return cpus;
+}
 
 void read_sampling(const Setting& section, Config& config) {
   CollectorOptions& options = config.sampling;
   if (const Setting* it = section.find("frequency")) {
     options.frequency = static_cast<std::uint32_t>(it->count(1, kHighestFrequency, "hz"));
   }
+  if (const Setting* it = section.find("cpus")) options.cpus.listed = read_cpus(*it);
   if (const Setting* it = section.find("table_rows")) {
     options.table_rows = static_cast<std::uint32_t>(it->count(0, 1U << 16U));
   }
@@ -28,7 +45,7 @@ void read_user_stacks(const Setting& section, Config& config) {
 }  // namespace
 
 ConfigSection sampling_section() {
-  return {"sampling", {"frequency", "table_rows", "disable"}, read_sampling};
+  return {"sampling", {"frequency", "cpus", "table_rows", "disable"}, read_sampling};
 }
 
 ConfigSection user_stacks_section() {

@@ -33,7 +33,8 @@ class FoldedStacks : public RowSink {
     by_thread_.assign(catalog.threads.size(), kNone);
   }
 
-  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
+  void add(const WindowRows& window, std::span<const Row> rows) override {
+    frequency_ = std::max(frequency_, window.frequency);
     for (const Row& row : rows) {
       const std::uint32_t thread = thread_number(row.thread);
       const NodeId node = tree_.node_of(row.stack, names_);
@@ -55,12 +56,20 @@ class FoldedStacks : public RowSink {
     spell_out();
     std::string text;
     text.reserve(size_ + 8 * stacks_.size());
+    // CPU time is in periods of the highest rate, so that a sample of cpu-clock at that rate is 1.
+    const std::int64_t period = (kSecond / frequency_).count();
+    std::int64_t rounded_off = period / 2;
     while (!stacks_.empty()) {
       const auto stack = stacks_.extract(stacks_.begin());
-      const Weight& weight = stack.mapped();
-      auto count = static_cast<std::uint64_t>(weight.value);
-      if (measure.is_time()) {
-        count = measure == kCpuTime ? weight.samples : count / 1000;
+      std::int64_t count = stack.mapped().value;
+      if (measure == kCpuTime) {
+        // The lines under one frame are neighbours, so each frame's width is right to within 1.
+        rounded_off += count;
+        count = rounded_off / period;
+        rounded_off %= period;
+        if (count == 0) continue;
+      } else if (measure.is_time()) {
+        count /= 1000;
       }
       text.append(stack.key()).append(" ").append(std::to_string(count)).append("\n");
     }
@@ -122,6 +131,7 @@ class FoldedStacks : public RowSink {
   std::map<std::string, Weight> stacks_;
   std::size_t size_ = 0;  // of their text
   std::uint64_t samples_ = 0;
+  std::uint32_t frequency_ = 1;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 #include "kheat/v1/pprof.pb.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
@@ -90,7 +91,7 @@ class PprofWriter {
   void add_header(const v1::Coverage& coverage, const Measure& measure) {
     const std::string type(measure.pprof_type.empty() ? measure.name : measure.pprof_type);
     const std::string unit(name_of(measure.unit));
-    cycles_ = coverage.event() == name_of(SamplingEvent::cycles);
+    cycles_ = coverage.event() == name_of(SamplingEvent::cycles) && !coverage.mixed_events();
     describe(*piece_.add_measures(), fmt::format("{}s", measure.noun), "count");
     if (cycles_) describe(*piece_.add_measures(), "cycles", "count");
     describe(*piece_.add_measures(), type, unit);
@@ -104,6 +105,9 @@ class PprofWriter {
                          coverage.idle(), coverage.lost(), coverage.unseen())));
     for (const v1::BoundMet& bound : coverage.bounds()) {
       if (!bound.notice().empty()) piece_.add_comment_text(text("kheat: " + bound.notice()));
+    }
+    if (const std::string note = left_out_note(coverage); !note.empty()) {
+      piece_.add_comment_text(text("kheat: " + note));
     }
   }
 

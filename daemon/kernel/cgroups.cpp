@@ -10,6 +10,7 @@
 #include <climits>
 #include <cstring>
 
+#include "common/error.h"
 #include "daemon/base/files.h"
 
 namespace kheat {
@@ -56,6 +57,24 @@ std::string CgroupHierarchy::path_by_process(std::uint64_t id, std::uint32_t pid
   struct stat status {};
   const bool agrees = ::stat((mount_point_ + path).c_str(), &status) == 0 && status.st_ino == id;
   return agrees ? path : "";
+}
+
+FeatureState CgroupHierarchy::feature() const {
+  if (!mount_point_.empty()) return {"cgroups", true};
+  bool has_v1 = false;
+  for_each_line("/proc/self/cgroup",
+                [&](std::string_view line) { has_v1 |= !line.starts_with("0::"); });
+  if (has_v1) {
+    return {"cgroups", false, "only cgroup v1 is mounted, and kheat tells tasks apart by cgroup v2",
+            "boot with systemd.unified_cgroup_hierarchy=1; until then use --comm or --pid"};
+  }
+  return {"cgroups", false, "no cgroup v2 hierarchy is mounted on /sys/fs/cgroup",
+          "mount -t cgroup2 cgroup2 /sys/fs/cgroup, and restart kheatd"};
+}
+
+void require_cgroups() {
+  const FeatureState cgroups = CgroupHierarchy().feature();
+  if (!cgroups.on) throw UsageError("cannot filter by --cgroup", cgroups.reason, cgroups.fix);
 }
 
 }  // namespace kheat

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/unique_fd.h"
+#include "daemon/model/health.h"
 
 namespace kheat {
 
@@ -18,9 +19,15 @@ class CgroupHierarchy {
   // Only if the process is still in that cgroup.
   std::string path_by_process(std::uint64_t id, std::uint32_t pid) const;
 
+  // Off if no cgroup v2 hierarchy is mounted, as on a host that has only cgroup v1.
+  FeatureState feature() const;
+
  private:
   std::string mount_point_;
   UniqueFd mount_;
 };
+
+// Throws UsageError if this host's tasks cannot be chosen by cgroup.
+void require_cgroups();
 
 }  // namespace kheat

@@ -33,6 +33,7 @@ unsigned possible_cpu_count(const std::string& root) {
 }
 
 std::uint32_t hybrid_pmu_of(const std::string& root, unsigned cpu) {
+  if (arch::kHybridPmuPrefix.empty()) return 0;
   const std::string devices = root + "/sys/bus/event_source/devices/";
   for (const std::string& name : list_directory(devices)) {
     if (!name.starts_with(arch::kHybridPmuPrefix)) continue;

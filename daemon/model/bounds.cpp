@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -62,11 +63,19 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
      "A new file's stacks are whole once it has been sampled.", 0.2},
     {"newer_format", "", "are of a kind that only a newer kheat knows, and are in no row.",
      "Upgrade kheat to see them."},
+    {"counter_starved", "",
+     "are missing, since the cycles counter was not running: the CPUs were busier than shown.",
+     "When that lasts, kheatd changes to cpu-clock, and kheat status says why.", kShareThatHurts,
+     true},
 });
 
 }  // namespace
 
 const BoundText& text_of(Bound bound) { return kBoundTexts.at(static_cast<std::size_t>(bound)); }
+
+double share_hurt(Bound bound, double samples, double stored) {
+  return samples / (text_of(bound).never_taken ? stored + samples : std::max(stored, samples));
+}
 
 std::optional<Bound> bound_numbered(std::uint64_t number) {
   if (number >= kBoundTexts.size()) return std::nullopt;

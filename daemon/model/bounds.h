@@ -30,6 +30,7 @@ enum class Bound : std::uint8_t {
   history_rows = 16,
   unwind_table_absent = 17,
   newer_format = 18,
+  counter_starved = 19,
 };
 
 // Below this share of the samples, a bound changes no conclusion, and only JSON has it.
@@ -41,9 +42,13 @@ struct BoundText {
   std::string_view effect;   // a sentence; after "12% of samples", if the bound counts samples
   std::string_view remedy;   // a sentence
   double least_share = kShareThatHurts;
+  bool never_taken = false;  // the samples that it counts are in no row, and are part of `unseen`
 };
 
 const BoundText& text_of(Bound bound);
+
+// The share that a bound's samples have of all that are or should be in rows.
+double share_hurt(Bound bound, double samples, double stored);
 
 // Nothing for a number that a later release has added.
 std::optional<Bound> bound_numbered(std::uint64_t number);

@@ -2,12 +2,13 @@
 
 #include <tuple>
 
+#include "daemon/model/arch/arm64.h"
 #include "daemon/model/arch/x86.h"
 
 namespace kheat {
 namespace {
 
-using Architectures = std::tuple<X86Names>;
+using Architectures = std::tuple<X86Names, Arm64Names>;
 
 template <typename Test>
 bool on_any_architecture(Test test) {
@@ -29,7 +30,8 @@ FrameRole role_of(const Function& function, const Image& image) {
     return FrameRole::hardirq_entry;
   }
   if (name.starts_with("irqentry_exit") || name.starts_with("exit_to_user_mode") ||
-      name == "preempt_schedule_irq") {
+      name == "preempt_schedule_irq" ||
+      on_any_architecture([&](auto names) { return names.ends_an_interrupt(name); })) {
     return FrameRole::interrupt_exit;
   }
   if (name.starts_with("__bpf_prog_enter") || name.starts_with("__bpf_prog_exit") ||
@@ -45,6 +47,10 @@ bool handles_a_trap(std::string_view function) {
 
 bool starts_a_kernel_stack(std::string_view function) {
   return on_any_architecture([&](auto names) { return names.starts_a_kernel_stack(function); });
+}
+
+bool precedes_saved_registers(std::string_view function) {
+  return on_any_architecture([&](auto names) { return names.precedes_saved_registers(function); });
 }
 
 bool is_returned_to(std::string_view function) {

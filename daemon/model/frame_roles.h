@@ -51,6 +51,8 @@ void walk_kernel_work(const Catalog& catalog, StackId stack, Visit visit) {
 bool handles_a_trap(std::string_view function);
 // It can be the outermost frame of a whole kernel stack.
 bool starts_a_kernel_stack(std::string_view function);
+// Entry code that may run before the user's registers are saved.
+bool precedes_saved_registers(std::string_view function);
 // The kernel plants the address of its first byte on stacks, as a return address.
 bool is_returned_to(std::string_view function);
 // A thunk, which only jumps on to the function that was called.

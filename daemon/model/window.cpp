@@ -1,5 +1,6 @@
 #include "daemon/model/window.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace kheat {
@@ -48,6 +49,12 @@ CpuTally& CpuTally::operator+=(const CpuTally& other) {
   unseen += other.unseen;
   for (std::size_t i = 0; i < kLossCount; ++i) lost[i] += other.lost[i];
   return *this;
+}
+
+std::size_t host_cpus(const Window& window) {
+  return window.left_out.size() + std::ranges::count_if(window.cpus, [&](const CpuTally& tally) {
+           return !std::ranges::binary_search(window.left_out, tally.cpu);
+         });
 }
 
 }  // namespace kheat

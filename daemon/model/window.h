@@ -123,6 +123,7 @@ struct Window {
   std::uint32_t frequency = 0;  // Hz
   bool scoped = false;          // only one process tree was recorded, so idle time is not known
   bool kernel_hidden = false;   // kernel addresses were hidden, so its frames are [unknown]
+  bool without_nmi = false;     // cycles were sampled by an ordinary interrupt, which code can mask
 
   std::shared_ptr<const Host> host;  // null in what version 1 of the format stored
 
@@ -130,6 +131,8 @@ struct Window {
   // The table of kCpuTime, with its losses. It is by far the largest, so its rows are compact.
   std::vector<Row> rows;
   std::vector<CpuTally> cpus;
+  // The CPUs that were online and deliberately not sampled, for some or all of it. In rising order.
+  std::vector<unsigned> left_out;
   std::vector<MeasureTable> tables;       // every other measure
   std::map<Bound, std::uint64_t> bounds;  // how many of the samples in rows each one hurt
 
@@ -139,5 +142,8 @@ struct Window {
 };
 
 using WindowPtr = std::shared_ptr<const Window>;
+
+// How many CPUs the host had: those that were sampled and those that were left out.
+std::size_t host_cpus(const Window& window);
 
 }  // namespace kheat

@@ -45,7 +45,7 @@ void serve_profiles(RunningDaemon& daemon) {
   serve_view<v1::TopRequest>(daemon, top_view);
   serve_view<v1::ModulesRequest>(daemon, modules_view);
   serve_view<v1::TreeRequest>(daemon, tree_view, {Effort::stacks});
-  serve_view<v1::EventsRequest>(daemon, events_view, {.usual = kDay});
+  serve_view<v1::EventsRequest>(daemon, events_view, {.usual = kDay, .shows_samples = false});
   const auto export_for = [&daemon](const v1::ExportRequest& request, const QueryInput& input,
                                     const Peer& peer) {
     // A report is passed on, so its code comes only from files that everyone may read.

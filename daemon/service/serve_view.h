@@ -5,6 +5,9 @@
 #include <vector>
 
 #include "common/error.h"
+#include "daemon/kernel/cgroups.h"
+#include "daemon/service/named_cpus.h"
+#include "daemon/service/ranges/ranges.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/traces/traces.h"
 
@@ -16,20 +19,13 @@ struct ViewOptions {
   Nanos usual = kUsualRange;  // what a request without a range is about
   // The measure that the view always shows. Null if the request's filter chooses.
   const Measure* measure = nullptr;
+  bool shows_samples = true;  // if not, naming an isolated CPU is no reason to sample it
 };
 
 // The trace that a measure needs, if any.
 inline std::vector<std::string> traces_for(const Measure* measure) {
   if (measure == nullptr || measure->trace.empty()) return {};
   return {std::string(measure->trace)};
-}
-
-inline bool reaches_ahead(const v1::Range& range) {
-  if (range.follow() || range.until_finished()) return true;
-  if (range.has_for_ns()) {
-    return !range.has_since_unix_ns() || range.since_unix_ns() > ns_of(wall_now()) - range.for_ns();
-  }
-  return range.until_unix_ns() > ns_of(wall_now());
 }
 
 // Serves a request that has a `range` with `view(request, input)`, or with `view(request, input,
@@ -52,6 +48,10 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
     const std::vector<std::string> needed =
         traces_for(options.measure != nullptr ? options.measure : measure_named(asked));
     const bool live = daemon.collector() != nullptr;
+    if constexpr (requires { request.filter(); }) {
+      const v1::Filter& filter = request.filter();
+      if (live && !filter.cgroups().empty() && !filter.exact_cgroups()) require_cgroups();
+    }
     if (!needed.empty() && live && range.ByteSizeLong() == 0 &&
         !daemon.traces().is_always_on(needed.front())) {
       range.set_for_ns(kUsualRange.count());
@@ -72,9 +72,14 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
         // Such as a function that has not run, which an empty range cannot know.
       }
     }
+    // A trace needs no samples, and those of an isolated CPU would show up in it.
+    std::shared_ptr<const void> cpus;
+    if (needed.empty() && options.shows_samples) {
+      cpus = sample_named_cpus(daemon, range, cpus_named_by(request));
+    }
     daemon.answer_range(
         range, options.usual, options.effort, std::move(call),
-        [answer, request, hold = std::move(hold)](const QueryInput& input, Call& to) {
+        [answer, request, hold = std::move(hold), cpus](const QueryInput& input, Call& to) {
           to.send(answer(request, input, to));
         });
   });

@@ -156,6 +156,7 @@ void run(const std::string& state_dir, int seconds) {
   kernel.start(made_up_kernel(), mono_from_ns(1));
   UserStacks user({}, std::nullopt);
   CgroupNames cgroups;
+  CpuSpeeds speeds;
   const Mapped text = own_text();
   start_processes(text, user);
   Traffic traffic(text);
@@ -178,7 +179,7 @@ void run(const std::string& state_dir, int seconds) {
     Window window{.start = end, .end = end + kSecond, .covered = kSecond, .frequency = kHertz};
     {
       Namer namer(kernel, user, cgroups);
-      name_rows(raw, namer, window);
+      name_rows(raw, namer, speeds, window);
       window.catalog = namer.catalog().finish();
     }
     user.window_done(raw.end);

@@ -1,11 +1,34 @@
 """Every sample is stored, idle or lost, and CPU time comes out right."""
 
+import contextlib
 import json
 import re
+from pathlib import Path
 
-from support import WORKLOADS, Daemon, TestCase, names, sysctl, wait_for
+from support import GUEST_EVENT, WORKLOADS, Daemon, TestCase, names, sysctl, wait_for
+from support.machine import not_on
 
-RATE_LIMIT = "kernel.perf_event_max_sample_rate"
+RATE_LIMIT = Path("/proc/sys/kernel/perf_event_max_sample_rate")
+
+
+def set_rate_limit(hertz):
+    """The kernel takes a limit only while it may lower it too, and on arm64 it soon does."""
+    def holds():
+        with sysctl("kernel.perf_cpu_time_max_percent", 25):
+            RATE_LIMIT.write_text(str(hertz))
+        return int(RATE_LIMIT.read_text()) == hertz
+
+    wait_for(holds, f"the kernel to keep a limit of {hertz}")
+
+
+@contextlib.contextmanager
+def rate_limit(hertz):
+    before = int(RATE_LIMIT.read_text())
+    set_rate_limit(hertz)
+    try:
+        yield
+    finally:
+        set_rate_limit(before)
 
 
 class Accounting(TestCase):
@@ -16,6 +39,7 @@ class Accounting(TestCase):
                             "taskset", "-c", 1, WORKLOADS / "ticks", 3, frequency)
         top = json.loads(done.stdout)
         self.assertAccounted(top)
+        self.assertEqual(top["event"], GUEST_EVENT)
         # Its time in interrupts has a row of its own.
         rows = [each for each in top["rows"] if each["name"].startswith("ticking")]
         cores = sum(each["self_cores"] for each in rows)
@@ -23,7 +47,7 @@ class Accounting(TestCase):
         # Lost samples are in no row. Each stands for as much time as one that is.
         stored = sum(each["self"] for each in rows)
         seconds = cores * top["covered_seconds"] * (1 + top["lost"] / stored)
-        self.assertGreater(seconds, int(done.stderr) / frequency - 0.15)
+        self.assertGreater(seconds, int(done.stderr) / frequency - 0.15, top)
 
     def follow_hot_path(self, daemon):
         """Runs thousands of call paths and then one. Returns `top` for the whole of it."""
@@ -52,12 +76,13 @@ class Defaults(Accounting):
         self.assertAccounted(top)
         self.assertEqual(top["lost"], 0)
 
-    def test_without_a_pmu_it_uses_cpu_clock_and_says_what_that_misses(self):
-        self.assertEqual(self.kheatd.json("top", "--for", "1s")["event"], "cpu-clock")
+    @not_on("6.12-nmi", "arm64")
+    def test_it_uses_cycles_only_with_a_pmu_and_says_what_it_misses_without_an_nmi(self):
+        self.assertEqual(self.kheatd.json("top", "--for", "1s")["event"], GUEST_EVENT)
         self.assertIn("interrupts off", self.kheatd.kheat("modules").stdout)
 
     def test_rate_limit_lowered_during_the_run_is_obeyed_and_reported(self):
-        with sysctl(RATE_LIMIT, 50):
+        with rate_limit(50):
             wait_for(lambda: self.kheatd.json("top", "--for", "1s")["frequency"] <= 50,
                      "the frequency to fall", timeout=30)
             self.assertIn("perf_event_max_sample_rate", self.kheatd.kheat("status").stdout)
@@ -69,7 +94,7 @@ class Cramped(Accounting):
 
     @classmethod
     def setUpClass(cls):
-        cls.enterClassContext(sysctl(RATE_LIMIT, 50))
+        cls.enterClassContext(rate_limit(50))
         cls.kheatd = cls.enterClassContext(
             Daemon("--frequency", 99, config="[sampling]\ntable_rows = 16", cpu=0))
 

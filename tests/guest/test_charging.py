@@ -2,7 +2,13 @@
 
 import re
 
-from support import WORKLOADS, Daemon, TestCase, names, row
+from support import ARCH, GUEST_EVENT, WORKLOADS, Daemon, TestCase, names, row
+from support.machine import not_on
+
+SYSCALL_ENTRY = {"amd64": "do_syscall_64", "arm64": "el0_svc"}[ARCH]
+
+# That kernel cannot attach a trampoline to a kernel function.
+needs_fexit = not_on("6.1", "arm64")
 
 
 class Charging(TestCase):
@@ -11,7 +17,9 @@ class Charging(TestCase):
         cls.kheatd = cls.enterClassContext(Daemon(cpu=0))
 
     def modules_on_cpu_1(self, seconds=2):
-        return self.kheatd.json("modules", "--for", f"{seconds}s", "--cpu", 1)
+        modules = self.kheatd.json("modules", "--for", f"{seconds}s", "--cpu", 1)
+        self.assertEqual(modules["event"], GUEST_EVENT)
+        return modules
 
     def trace(self, program):
         self.workload("bpf_attach", WORKLOADS / "tracers.bpf.o", program).wait_for_log("ready")
@@ -65,11 +73,12 @@ class Charging(TestCase):
 
         def hottest_stack_is_whole():
             stacks = self.kheatd.stacks("--for", "1s", "--comm", "syscalls")
-            return re.match(r"syscalls;.*main;.*do_syscall_64_\[k\];.*vfs_read_\[k\];",
+            return re.match(rf"syscalls;.*main;.*{SYSCALL_ENTRY}_\[k\];.*vfs_read_\[k\];",
                             ";".join(max(stacks, key=lambda pair: pair[1])[0]))
 
         self.kheatd.wait_until(hottest_stack_is_whole, "libc's unwind table")
 
+    @needs_fexit
     def test_tracer_does_not_pay_for_the_function_that_it_traces(self):
         self.trace("cheap_fexit")
         modules = self.modules_on_cpu_1(seconds=1)
@@ -77,6 +86,7 @@ class Charging(TestCase):
         self.assertShare(trampoline["charged"], modules["kernel"], at_most=0.1)
         self.assertShare(row(modules, "vmlinux")["charged"], modules["kernel"], at_least=0.8)
 
+    @needs_fexit
     def test_tracer_pays_for_its_helpers(self):
         self.trace("costly_fexit")
         modules = self.modules_on_cpu_1(seconds=1)

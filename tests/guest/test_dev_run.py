@@ -1,8 +1,10 @@
 """The first thing that a newcomer types."""
 
-from support import ROOT, TestCase, run
+from support import ARCH, ROOT, TestCase, run
 
 KERNELS = ["6.12"]
+# It needs the host's build and compilers, which a guest of another architecture does not have.
+ARCHITECTURES = [ARCH]
 
 
 class DevRun(TestCase):

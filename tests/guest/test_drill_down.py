@@ -9,13 +9,16 @@ import shutil
 import unittest
 from pathlib import Path
 
-from support import (WORKLOADS, Daemon, Module, Process, TestCase, Workload, kheat, names,
+from support import (ARCH, WORKLOADS, Daemon, Module, Process, TestCase, Workload, kheat, names,
                      row, run)
 from support.listings import hottest, instructions, mnemonics, objdump
 
 FREQUENCY = 299
 PROGRAM = "mix_after_every_read_of_zero"
 KERNEL_ADDRESS = re.compile(r"0xf{4}[0-9a-e][0-9a-f]{11}|0xf{8}[89a-e][0-9a-f]{7}|- 0x[3-7][0-9a-f]{7}")
+X86 = ARCH == "amd64"
+# How a listing shows a call. arm64's JIT loads the address of a distant function into a register.
+CALL = "call <{}>" if X86 else "(bl|movn x10,) <{}>"
 
 
 def part(answer, list_name, name):
@@ -81,6 +84,7 @@ class UnloadedModules(Sampled):
         self.assertEqual([ours[offset] for offset in inner], [theirs[offset] for offset in inner])
         hot = hottest(answer["rows"])
         self.assertEqual((hot["file"], hot["inlined"]), ("/modules/burner.h", ["spin"]))
+        self.assertEqual((answer["rows"][0]["file"], answer["rows"][0]["line"]), ("/modules/work_burn.c", 11))
         self.assertIn("i < 20000", hottest(answer["source"])["text"])
         self.assertTrue(row(answer, offset=next(each["jumps_to"] for each in answer["rows"]
                                                 if "jumps_to" in each))["jump_target"])
@@ -105,7 +109,10 @@ class UnloadedModules(Sampled):
     def test_core_function_names_the_package_with_its_lines(self):
         work = self.ask("modules", "work_burn")["core_work"][0]
         answer = self.annotate("vmlinux", work["hottest_function"], "--syntax", "att")
-        self.assertIn("%r", str(instructions(answer)))
+        if X86:
+            self.assertIn("%r", str(instructions(answer)))
+        else:
+            self.assertEqual(instructions(answer), instructions(self.annotate("vmlinux", work["hottest_function"])))
         self.assertIn(f"linux-image-{run('uname', '-r').stdout.strip()}-dbg", answer["versions"][0]["fix"])
 
     def test_ambiguous_name_lists_the_choices(self):
@@ -133,6 +140,16 @@ class UnloadedModules(Sampled):
         self.assertEqual(instructions(answer), instructions(self.annotate("burn_a", "burn_a_spin")))
 
 
+class Calls(Sampled):
+    def test_module_names_the_core_functions_that_it_calls(self):
+        """On arm64 such calls go through the module's PLT, as a rule."""
+        with Module("timer_burn"):
+            self.sample("timer_burn_tick")
+        listing = str(instructions(self.annotate("timer_burn", "timer_burn_tick")))
+        self.assertRegex(listing, CALL.format("ktime_get"))
+        self.assertIn("<mod_timer>", listing)  # x86 jumps to it
+
+
 class ShortLives(Sampled):
     def test_code_that_was_gone_before_it_was_copied_is_not_the_next_tenants(self):
         daemon = self.kheatd
@@ -154,7 +171,7 @@ class ShortLives(Sampled):
 
 
 class GeneratedCode(Sampled):
-    """A program with its trampoline, and the XDP dispatcher. The first two have gone."""
+    """A program with its trampoline, which have gone, and XDP's dispatcher, which only x86 has."""
 
     @classmethod
     def setUpClass(cls):
@@ -164,7 +181,7 @@ class GeneratedCode(Sampled):
             with (Workload("xdp_runs", cpu=0) as xdp,
                   Process("dd", "if=/dev/zero", "of=/dev/null", "bs=1", cpu=1)):
                 xdp.wait_for_log("ready")
-                cls.sample(r"bpf_trampoline_\d+", "bpf_dispatcher_xdp", PROGRAM)
+                cls.sample(r"bpf_trampoline_\d+", PROGRAM, *(["bpf_dispatcher_xdp"] if X86 else []))
             cls.loader = tracer.pid
         cls.trampoline = next(name for name in names(cls.top) if re.match(r"bpf_trampoline_\d", name))
         cls.just_gone = {name: cls.details_once_gone(name) for name in (PROGRAM, cls.trampoline)}
@@ -182,17 +199,22 @@ class GeneratedCode(Sampled):
         answer = self.annotate(PROGRAM, PROGRAM)
         self.assertIn("mixed * 31", hottest(answer["source"])["text"])
         self.assertTrue(hottest(answer["rows"])["file"].endswith("annotated.bpf.c"))
-        self.assertIn("call <bpf_user_rnd_u32>", instructions(answer).values())
-        self.assertRegex(str(instructions(answer)), r"movabs \w+, <address>")
+        self.assertRegex(str(instructions(answer)), CALL.format("bpf_user_rnd_u32"))
+        self.assertRegex(str(instructions(answer)), r"movabs \w+, <address>" if X86 else r"movk \w+, <address>")
 
     def test_trampoline_calls_its_program_and_ends_at_its_return(self):
         listing = list(instructions(self.annotate(self.trampoline, self.trampoline)).values())
-        self.assertIn(f"call <{PROGRAM}>", listing)
+        self.assertRegex(str(listing), CALL.format(PROGRAM))
         self.assertRegex(listing[-1], "ret")
 
-    def test_dispatcher_names_the_program_that_it_leads_to(self):
-        answer = self.annotate("bpf_dispatcher_xdp", "bpf_dispatcher_xdp")
-        self.assertIn("<drop_all>", str(instructions(answer)))
+    def test_code_that_leads_elsewhere_holds_no_address(self):
+        if X86:
+            answer = self.annotate("bpf_dispatcher_xdp", "bpf_dispatcher_xdp")
+            self.assertIn("<drop_all>", str(instructions(answer)))
+        else:
+            # A program ends in a jump through a pointer that follows it.
+            listing = list(instructions(self.annotate(PROGRAM, PROGRAM)).values())
+            self.assertEqual(listing[-2:], ["ldr x10, <address>", "br x10"])
 
     def test_program_and_trampoline_say_what_they_were_attached_to(self):
         details = self.ask("modules", PROGRAM)["details"]
@@ -224,7 +246,8 @@ class GeneratedCode(Sampled):
 class Unused(Sampled):
     def test_idle_modules_are_listed_with_what_uses_them(self):
         daemon = self.kheatd
-        for name in ("veth", "crc7", "binfmt_misc", "ipip", "button"):
+        driver, bus = ("button", "acpi") if X86 else ("qemu_fw_cfg", "platform")
+        for name in ("veth", "crc7", "binfmt_misc", "ipip", driver):
             self.module(name)
         self.module("burn_a", cpu=1)
         mount = self.tmp / "a mount"
@@ -241,7 +264,7 @@ class Unused(Sampled):
         self.assertNotIn("burn_a", names(answer))
         self.assertIn(f"near (netns of pid {holder.pid})", row(answer, "veth", verdict="in use", references=0)["links"])
         self.assertEqual(row(answer, "binfmt_misc", verdict="in use")["mounts"], [str(mount)])
-        self.assertRegex(row(answer, "button", verdict="in use")["devices"][0], "^acpi:")
+        self.assertRegex(row(answer, driver, verdict="in use")["devices"][0], f"^{bus}:")
         self.assertEqual(row(answer, "tunnel4", verdict="in use")["holders"], ["ipip"])
         bound = row(answer, "crc7", verdict="no use found")["at_most_cores"]
         self.assertGreater(bound * answer["covered_seconds"] * FREQUENCY, 2.99)

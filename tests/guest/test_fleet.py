@@ -1,9 +1,11 @@
 """A hot module, seen from Debian's Prometheus and Alertmanager."""
 
-from support import TestCase, wait_for
+from support import ARCH, TestCase, wait_for
 from support.alerting import Alertmanager, Prometheus, Webhook
 
 KERNELS = ["6.12"]
+# It needs the host's Prometheus, which a guest of another architecture does not have.
+ARCHITECTURES = [ARCH]
 
 
 class Fleet(TestCase):

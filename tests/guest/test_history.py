@@ -101,7 +101,7 @@ class History(TestCase):
 
         hour = daemon.json("top", "--since", "1h")
         self.assertLess(datetime.fromisoformat(hour["to"]).timestamp(), time.time() + 1)
-        self.assertEqual(len(hour["gaps"]), 1, "only the time before the daemon started")
+        self.assertEqual(len(hour["gaps"]), 1, f"only the time before the daemon started: {hour['gaps']}")
         self.assertGreater(hour["samples"], sum(each["samples"] for each in (before, during, after)))
         daemon.stop()
         again = self.daemon(state_dir=self.tmp / "state").json("top", "--since", "1h")

@@ -37,3 +37,25 @@ class Hotplug(TestCase):
         daemon.catch_up()
         self.assertGreater(row(daemon.json("modules"), "back_0", kind="bpf")["self"], 0)
         self.assertAccounted(daemon.json("top", "--since", "10m"))
+
+    def test_cpus_that_come_after_the_start_get_tables(self):
+        with offline_cpu(1), offline_cpu(2), offline_cpu(3):
+            daemon = self.daemon(config='[trace]\nalways = ["latency", "irq"]')
+            daemon.catch_up()
+            at_start = daemon.counter("sampler.map_bytes")
+        for cpu in (1, 2, 3):
+            with contextlib.closing(self.workload("spin", cpu=cpu)) as spinner:
+                def has_whole_stack():
+                    stacks = daemon.stacks("--for", "1s", "--cpu", cpu, "--pid", spinner.pid)
+                    return any(frames[1] == "_start" and frames[-1] == "spin_leaf" for frames, _ in stacks)
+
+                wait_for(has_whole_stack, f"a whole user stack from CPU {cpu}", timeout=60)
+        self.assertGreater(daemon.counter("sampler.map_bytes"), at_start)
+
+        self.spawn("sh", "-c", "while sleep 0.05; do :; done", cpu=3)
+        for trace in ([], ["--irq"]):
+            def is_traced():
+                answer = daemon.json("latency", *trace, "--for", "1s", "--cpu", 3)
+                return answer["rows"] and answer["tracing"]["lost"] == 0
+
+            wait_for(is_traced, f"latency {trace} on CPU 3", timeout=60)

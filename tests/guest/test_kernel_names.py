@@ -3,7 +3,8 @@
 import json
 import re
 
-from support import WORKLOADS, Daemon, Module, TestCase, kheat, misnamed, names, row, run
+from support import GUEST_EVENT, WORKLOADS, Daemon, Module, TestCase, kheat, misnamed, names, row, run
+from support.machine import not_on
 
 # A program starts at a random offset into its allocation.
 BPF_START_JITTER = 256
@@ -56,6 +57,7 @@ class LoadedLater(Names):
 
         top = self.kheatd.json("top", "--since", "10m", "--module", "burn_?")
         modules = self.kheatd.json("modules", "--since", "10m")
+        self.assertEqual(modules["event"], GUEST_EVENT)
         events = self.kheatd.json("events")["rows"]
         for name in ("burn_a", "burn_b"):
             self.assertGreater(row(top, f"{name}_init", module=name, kind="module")["total"], 5)
@@ -87,6 +89,7 @@ class LoadedLater(Names):
         self.kheatd.catch_up()
         self.assertEqual(self.kheatd.counter("kernel_symbols.kallsyms_reads"), reads)
 
+    @not_on("6.12-nmi", "arm64")  # It has no nf_tables.
     def test_unused_nf_tables_gets_no_sample_and_only_code_is_a_frame(self):
         # Its per-CPU variables are the nearest symbols below every user address.
         self.module("nf_tables")

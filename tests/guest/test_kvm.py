@@ -4,6 +4,7 @@ from pathlib import Path
 
 from support import WORKLOADS, TestCase, row, run, wait_for
 
+ARCHITECTURES = ["amd64"]
 TINY_VM = WORKLOADS / "tiny_vm"
 ROUNDS = 200
 VCPUS = 2

@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from support import WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
+from support import ARCH, WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
+from support.machine import not_on
 
 WAITS = WORKLOADS / "waits"
 
@@ -135,6 +136,7 @@ class AlwaysOn(Traced):
             self.assertEqual(answer["throttled_ms"], 0)
             self.assertNear(row(answer, cause="waiting for a CPU")["total_ms"], truth)
 
+    @not_on("6.12-nmi", "arm64")  # It has no null_blk.
     def test_disk_waits_are_told_apart(self):
         # The disk's 200 ms begin before the thread sleeps, and a busy host can stop it in between.
         self.module("null_blk", irqmode=2, completion_nsec=200_000_000, gb=1)
@@ -182,6 +184,8 @@ class Rules(Traced):
         kheatd.config.write_text('[[alert]]\nname = "irq"\nmeasure = "interrupts"\n'
                                  'above = "20%"\nfor = "2s"')
         run("kheatd", "--config", kheatd.config, "--reload", kheatd.pid)
+        # The slow handlers would leave the only CPU little time to attach it.
+        wait_for(lambda: kheatd.counter("trace.irq.attached"), "the trace")
 
         def alerts():
             run("cat", "/proc/slow_irq")
@@ -228,11 +232,15 @@ class OnDemand(Traced):
             self.assertIn(source, handler["source"])
             self.assertNear(handler["total_ms"], nanoseconds / 1e6)
             self.assertGreaterEqual(handler["max_ms"], 40)
-        self.assertGreater(row(answer, cause="local timer", cpu=0)["count"], 5)
+        tick = "local timer" if ARCH == "amd64" else "arch_timer_handler_virt"
+        self.assertGreater(row(answer, cause=tick, cpu=0)["count"], 5)
+        self.assertGreaterEqual(row(answer, cause="irq work", cpu=0)["count"], 5)
 
     def test_nothing_is_attached_or_claimed_while_nobody_asks(self):
         wait_for(lambda: self.kheatd.counter("trace.latency.attached") == 0, "the last question")
-        self.assertNotRegex(run("bpftool", "prog", "list").stdout, "kheat_(wait|irq|kvm)")
+        programs = run("grep", "bpf_prog_.*_kheat_", "/proc/kallsyms").stdout
+        self.assertIn("kheat_sample", programs)
+        self.assertNotRegex(programs, "kheat_(wait|irq|kvm)")
         self.kheatd.kheat("latency", "--for", "100ms")
         self.kheatd.catch_up()
         self.assertNotIn("kheat_", self.kheatd.kheat("events", "--limit", 0).stdout)

@@ -8,12 +8,14 @@ import signal
 import socket
 from pathlib import Path
 
-from support import BUILD, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
+from support import ARCH, BUILD, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
 from support.alerting import Webhook
 from support.machine import offline_cpu
 
 MACHINE = Machine(systemd=True)
 KERNELS = ["6.1"]
+# A cross build makes no package.
+ARCHITECTURES = [ARCH]
 
 CONFIG = Path("/etc/kheat/kheatd.toml")
 DROP_IN = Path("/run/systemd/system/kheatd.service.d/test.conf")
@@ -54,7 +56,7 @@ class Package(TestCase):
         self.addCleanup(shutil.rmtree, DROP_IN.parent)
         DROP_IN.write_text("[Unit]\nStartLimitBurst=5\n")
         self.hook = self.enterContext(Webhook())
-        self.package = max(BUILD.glob("kheat_*_amd64.deb"), key=os.path.getmtime)
+        self.package = max(BUILD.glob(f"kheat_*_{ARCH}.deb"), key=os.path.getmtime)
 
     def test_from_installation_to_removal(self):
         self.assertEqual(Path("/proc/sys/kernel/perf_event_paranoid").read_text(), "3\n")
@@ -96,8 +98,10 @@ class Package(TestCase):
 
     def traces_attach_in_the_sandbox(self):
         self.assertTrue(ask("latency", "--all", "--", "sleep", "0.5")["rows"])
-        with Module("kvm_amd"):
-            self.assertEqual(row(ask("kvm", "--", WORKLOADS / "tiny_vm", 50), reason="cpuid")["count"], 200)
+        if ARCH == "amd64":
+            with Module("kvm_amd"):
+                exits = ask("kvm", "--", WORKLOADS / "tiny_vm", 50)
+            self.assertEqual(row(exits, reason="cpuid")["count"], 200)
 
     def only_the_group_is_answered(self):
         as_nobody("--groups=kheat", "/usr/bin/kheat", "status")

@@ -5,6 +5,8 @@ from support.alerting import fetch, http_url
 from support.released import CONFIG, FIXTURES, metric_shapes
 
 KERNELS = ["6.12"]
+# Some of the metrics are of VM exits.
+ARCHITECTURES = ["amd64"]
 
 
 class ReleasedMetrics(TestCase):

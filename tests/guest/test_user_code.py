@@ -8,17 +8,17 @@ import sys
 from pathlib import Path
 
 from support import WORKLOADS, row, run
-from support.user_code import TO_MAIN, UserCodeTest, user_stacks
+from support.user_code import ENDLESS_LOOP, TO_MAIN, UserCodeTest, user_stacks
 
 JIT_IN_PYTHON = r"""
 import ctypes, mmap, os
 page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC)
-page.write(b"\xeb\xfe")
+page.write(%r)
 address = ctypes.addressof(ctypes.c_char.from_buffer(page))
 with open(f"/tmp/perf-{os.getpid()}.map", "w") as names:
     print(f"{address:x} 2 compiled_inside", file=names)
 ctypes.CFUNCTYPE(None)(address)()
-"""
+""" % ENDLESS_LOOP
 
 
 class UserCode(UserCodeTest):

@@ -7,9 +7,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from support import KHEAT, Daemon, Process, TestCase, kheat, names, row, run, wait_for
+from support import ARCH, KHEAT, Daemon, Process, TestCase, kheat, names, row, run, wait_for
 from support.listings import hottest, instructions, mnemonics, objdump
 from support.user_code import build_stacks
+
+CALL, VDSO_FUNCTION, VDSO_SYMBOL = {
+    "amd64": ("call", "time", "__vdso_time"),
+    "arm64": ("bl", "__kernel_clock_gettime", "__kernel_clock_gettime")}[ARCH]
 
 SOURCE = """\
 #include <stdio.h>
@@ -68,7 +72,7 @@ class UserCode(TestCase):
     def test_instructions_are_objdumps_with_named_calls(self):
         ours = instructions(self.annotate("with_lines"))
         self.assertEqual(mnemonics(ours), mnemonics(objdump(self.folder / "with_lines", "busy")))
-        self.assertIn("call <strlen@plt>", ours.values())
+        self.assertIn(f"{CALL} <strlen@plt>", ours.values())
 
     def test_lines_and_inlined_functions_come_from_dwarf(self):
         hot = hottest(self.annotate("with_lines")["rows"])
@@ -90,7 +94,7 @@ class UserCode(TestCase):
         self.assertIn("-g", version["fix"])
 
     def test_library_gets_lines_from_debians_debug_package(self):
-        function = next(each["name"] for each in self.top["rows"] if "strlen_" in each["name"])
+        function = next(each["name"] for each in self.top["rows"] if "_strlen" in each["name"])
         answer = self.annotate("libc.so.6", function=function)
         self.assertTrue(answer["versions"][0]["lines_from"].startswith("/usr/lib/debug/.build-id/"))
         self.assertIn("strlen", hottest(answer["rows"])["file"])
@@ -132,19 +136,19 @@ class UserCode(TestCase):
         with self.spawn(build_stacks(self.tmp), "vdso") as process:
             def sampled():
                 top = self.kheatd.json("top", "--for", "200ms", "--pid", process.pid)
-                return top if any(each["name"] == "time" and each["self"] for each in top["rows"]) else None
+                return top if any(each["name"] == VDSO_FUNCTION and each["self"] for each in top["rows"]) else None
 
-            top = wait_for(sampled, "a sample in the vDSO's time()")
+            top = wait_for(sampled, f"a sample in the vDSO's {VDSO_FUNCTION}")
             maps = Path(f"/proc/{process.pid}/maps").read_text()
             start, end = (int(word, 16) for word in re.search(r"(\w+)-(\w+) .*\[vdso\]", maps).groups())
             with open(f"/proc/{process.pid}/mem", "rb", 0) as memory:
                 memory.seek(start)
                 (self.tmp / "vdso.so").write_bytes(memory.read(end - start))
-        answer = self.kheatd.json("annotate", "[vdso]:time", "--since", top["from"], "--until", top["to"])
+        answer = self.kheatd.json("annotate", f"[vdso]:{VDSO_FUNCTION}", "--since", top["from"], "--until", top["to"])
         ours = mnemonics(instructions(answer))
         self.assertIn("ret", ours.values())
         # objdump also lists the trap after the return.
-        self.assertLessEqual(ours.items(), mnemonics(objdump(self.tmp / "vdso.so", "__vdso_time")).items())
+        self.assertLessEqual(ours.items(), mnemonics(objdump(self.tmp / "vdso.so", VDSO_SYMBOL)).items())
 
     def test_wrong_names_are_explained(self):
         def error(*arguments, status=1):
@@ -162,7 +166,7 @@ class LongFunction(TestCase):
     def test_a_listing_that_stops_short_says_so(self):
         source = self.tmp / "long.c"
         source.write_text('int main(void) { for (volatile int on = 1; on;) {}'
-                          '__asm__(".rept 30000; movabs $1, %rax; .endr"); }')
+                          '__asm__(".rept 300000; nop; .endr"); }')
         run("gcc", "-O1", "-o", self.tmp / "long", source)
         daemon = self.daemon("--frequency", 999)
         process = self.spawn(self.tmp / "long")

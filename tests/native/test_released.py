@@ -1,15 +1,12 @@
 """Every release opens what the earlier ones wrote, and answers as they did. Keys may be added."""
 
-import math
 from collections import Counter
 
 from support import TestCase, kheat
-from support.released import FIXTURES, opened_history, parsed, read_answers, rolled_up_history
+from support.released import (FIXTURES, differences, opened_history, parsed, read_answers,
+                              rolled_up_history)
 
 RELEASE = FIXTURES / "0.1.0"
-
-# Advice for people, which may be reworded, and which depends on the machine that is asked.
-PROSE = {"note", "fix"}
 
 
 def apart_from_ksoftirqd(answer):
@@ -36,22 +33,6 @@ CORRECTED = {
     "modules timer_burn": apart_from_ksoftirqd,
     "diff --by process": apart_from_ksoftirqd,
 }
-
-
-def differences(pinned, found, path=""):
-    if isinstance(pinned, dict) and isinstance(found, dict):
-        for key, value in pinned.items():
-            if key not in found:
-                yield f"{path}.{key} is missing"
-            elif key not in PROSE:
-                yield from differences(value, found[key], f"{path}.{key}")
-    elif isinstance(pinned, list) and isinstance(found, list):
-        if len(pinned) != len(found):
-            yield f"{path} has {len(found)} entries, not {len(pinned)}"
-        for index, pair in enumerate(zip(pinned, found)):
-            yield from differences(*pair, f"{path}[{index}]")
-    elif pinned != found and not (isinstance(pinned, float) and math.isclose(pinned, found)):
-        yield f"{path} is {found!r:.200}, not {pinned!r:.200}"
 
 
 class Released(TestCase):

@@ -4,21 +4,21 @@ import re
 import sys
 
 from support import run, wait_for
-from support.user_code import TO_MAIN, UserCodeTest, build, build_stacks, distinct_builds, matching, user_stacks
+from support.user_code import ENDLESS_LOOP, TO_MAIN, UserCodeTest, build, build_stacks, distinct_builds, matching, user_stacks
 
 WHOLE = f"^{TO_MAIN};caller;hot"
 
 OVERFULL_PERF_MAP = r"""
 import ctypes, mmap, os
 page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC)
-page.write(b"\xeb\xfe")
+page.write(%r)
 address = ctypes.addressof(ctypes.c_char.from_buffer(page))
 with open(f"/tmp/perf-{os.getpid()}.map", "w") as names:
     for number in range(1, 50_000):
         print(f"{number:x} 1 {'cold' * 70}", file=names)
     print(f"{address:x} 2 {'last' * 70}", file=names)
 ctypes.CFUNCTYPE(None)(address)()
-"""
+""" % ENDLESS_LOOP
 
 
 class Bounds(UserCodeTest):

@@ -7,20 +7,24 @@ import signal
 import socket
 import struct
 
-from support import wait_for
+from support import ARCH, wait_for
 from support.usage import children, descriptors
 from support.user_code import TO_MAIN, UserCodeTest, build, distinct_builds, matching, user_stacks
 
 WHOLE = f"^{TO_MAIN};caller;hot$"
+
+# What grows and what shrinks the stack by 16 bytes.
+GROW, SHRINK = {"amd64": ("sub $16, %rsp", "add $16, %rsp"),
+                "arm64": ("sub sp, sp, #16", "add sp, sp, #16")}[ARCH]
 
 
 def with_many_functions(folder, name, count):
     """named.c, with no library, among many functions that each have a symbol and four unwind rows."""
     source = folder / f"{name}.s"
     source.write_text('.section .note.GNU-stack, "", @progbits\n.text\n' + "".join(
-        f".type {name}{i}, @function; {name}{i}: .cfi_startproc; push %rax; .cfi_def_cfa_offset 16;"
-        "push %rax; .cfi_def_cfa_offset 24; pop %rax; .cfi_def_cfa_offset 16;"
-        f"pop %rax; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size {name}{i}, 5\n"
+        f".type {name}{i}, @function; {name}{i}: .cfi_startproc;"
+        + f"{GROW}; .cfi_adjust_cfa_offset 16;" * 2 + f"{SHRINK}; .cfi_adjust_cfa_offset -16;" * 2
+        + f"ret; .cfi_endproc; .size {name}{i}, . - {name}{i}\n"
         for i in range(count)))
     return build(folder / name, "named.c", source, "-static")
 

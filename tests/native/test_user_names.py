@@ -6,7 +6,7 @@ import re
 import shutil
 import threading
 
-from support import row, run, wait_for
+from support import ARCH, row, run, wait_for
 from support.process import PATIENCE
 from support.user_code import TO_MAIN, UserCodeTest, build, matching
 
@@ -82,7 +82,9 @@ class Names(UserCodeTest):
         self.assertMostly(self.run_and_profile(program), IN_LIBRARY)
 
     def test_plt_stubs_are_named_and_keep_their_caller(self):
-        for flag in "-Wl,-z,lazy", "-Wl,-z,now", "-Wl,-z,ibtplt", "-fuse-ld=lld", "-fuse-ld=mold":
+        # Debian's C library cannot run arm64's hardened stubs, so only unit tests have those.
+        hardened = ["-Wl,-z,ibtplt"] if ARCH == "amd64" else []
+        for flag in "-Wl,-z,lazy", "-Wl,-z,now", *hardened, "-fuse-ld=lld", "-fuse-ld=mold":
             with self.subTest(flag):
                 process = self.spawn(self.library_user(flag, user_flags=[flag]), "empty")
                 stacks = wait_for(lambda: matching(found := self.profile("--pid", process.pid), "@plt")

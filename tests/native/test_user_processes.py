@@ -5,7 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from support import misnamed, run, wait_for
+from support import ARCH, misnamed, run, wait_for
 from support.user_code import TO_MAIN, UserCodeTest, build, build_stacks, matching, user_stacks
 
 BUILDS = "hot_[ab]"
@@ -88,7 +88,9 @@ class Changes(UserCodeTest):
         self.assertMostly(self.profile("--pid", process.pid, "--comm", "moved"), "own_spin")
 
     def test_jit_code_that_is_replaced_changes_its_name(self):
-        process = self.spawn(build(self.tmp / "jit", "jit.c"), "hot_a", "hot_b")
+        # On arm64, a frame record leads on only to a caller that has one too.
+        flags = ["-fno-omit-frame-pointer"] if ARCH == "arm64" else []
+        process = self.spawn(build(self.tmp / "jit", "jit.c", *flags), "hot_a", "hot_b")
         for name in "hot_a", "hot_b":
             self.wait_for_stack(process.pid, f"^{TO_MAIN};enter_jit;{name}$")
             process.send_signal(signal.SIGUSR1)

@@ -2,11 +2,36 @@
 
 import collections
 import os
+import struct
 
-from support import run
+from support import ARCH, run
 from support.user_code import SOURCES, TO_MAIN, UserCodeTest, build, build_stacks, matching
 
 CUT = r"^\[truncated\];"
+
+# What the C library and the kernel call these.
+SIGNAL_RETURN, THREAD_ROOT = {"amd64": ("__restore_rt", r"\w*clone3?"),
+                              "arm64": ("__kernel_rt_sigreturn", "thread_start")}[ARCH]
+# main sets a frame pointer, and calls code that has no symbol, no unwind entry and no frame pointer.
+BARE_CALL = {"amd64": "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16; mov %rsp, %rbp\n"
+                      "call 1f; .cfi_endproc; .fill 32, 1, 0x90; 1: jmp 1b",
+             "arm64": "stp x29, x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset x29, -16\n"
+                      ".cfi_offset x30, -8; mov x29, sp; bl 1f; .cfi_endproc; .fill 8, 4, 0; 1: b 1b"}[ARCH]
+
+
+def thumb_program(name):
+    """A 32-bit Arm program whose one function is a jump to itself. No assembler for it is at hand."""
+    base, code_at, symbols_at, names_at, sections_at = 0x10000, 84, 88, 136, 200
+    entry = base + code_at + 1
+    header = struct.pack("<16sHHIIIIIHHHHHH", b"\x7fELF\1\1\1", 2, 40, 1, entry, 52, sections_at,
+                         0x5000000, 52, 32, 1, 40, 4, 3)
+    segment = struct.pack("<8I", 1, 0, base, base, symbols_at, symbols_at, 5, 0x10000)
+    symbols = bytes(16) + struct.pack("<IIIBBH", 1, entry - 1, 0, 0, 0, 1) \
+        + struct.pack("<IIIBBH", 4, entry, 2, 0x12, 0, 1)
+    sections = bytes(40) + struct.pack("<10I", 0, 1, 6, base + code_at, code_at, 4, 0, 0, 2, 0) \
+        + struct.pack("<10I", 0, 2, 0, 0, symbols_at, 48, 3, 2, 4, 16) \
+        + struct.pack("<10I", 0, 3, 0, 0, names_at, 64, 0, 0, 1, 0)
+    return header + segment + b"\xfe\xe7\0\0" + symbols + f"\0$t\0{name}".encode().ljust(64, b"\0") + sections
 
 
 class Stacks(UserCodeTest):
@@ -27,14 +52,14 @@ class Stacks(UserCodeTest):
     def test_a_signal_at_a_first_instruction_keeps_the_interrupted_function(self):
         for shape in "signal_here", "signal_aside":
             with self.subTest(shape):
-                self.assertShape(shape, f"{shape};faults_at_once;__restore_rt;handler;leaf")
+                self.assertShape(shape, f"{shape};faults_at_once;{SIGNAL_RETURN};handler;leaf")
 
     def test_a_call_that_ends_a_function_belongs_to_it(self):
         self.assertShape("noreturn_call", "noreturn_call;ends_in_call;leaf")
 
     def test_unusual_frames_have_their_callers(self):
-        for shape, frames in [("frame_in_rax", ""), ("frame_by_expression", ""),
-                              ("through_rbx", ";frame_in_rbx;leaf"), ("huge_frame", ";use;leaf"),
+        for shape, frames in [("frame_in_scratch", ""), ("frame_by_expression", ""),
+                              ("through_base_pointer", ";frame_in_base_pointer;leaf"), ("huge_frame", ";use;leaf"),
                               ("growing_frame", ";use;leaf"), ("realigned_frame", ";use;leaf")]:
             with self.subTest(shape):
                 self.assertShape(shape, shape + frames)
@@ -49,8 +74,7 @@ class Stacks(UserCodeTest):
     def test_stripped_assembly_that_sets_no_frame_pointer_is_marked_and_skips_no_caller(self):
         source = self.tmp / "bare.s"
         source.write_text('.section .note.GNU-stack, "", @progbits\n.text\n.globl main\n'
-                          "main: .cfi_startproc; push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
-                          "mov %rsp, %rbp; call 1f; .cfi_endproc\n.fill 32, 1, 0x90\n1: jmp 1b\n")
+                          f"main: .cfi_startproc; {BARE_CALL}\n")
         program = build(self.tmp / "bare", "-s", source)
         self.assertMostly(self.run_and_profile(program), CUT + r"bare\+0x\w+$")
 
@@ -66,7 +90,7 @@ class Stacks(UserCodeTest):
         for shape in "thread", "orphan_thread":
             with self.subTest(shape):
                 self.assertMostly(self.run_and_profile(self.program, shape),
-                                  r"^\w*clone3?;start_thread;thread_main;leaf$")
+                                  f"^{THREAD_ROOT};start_thread;thread_main;leaf$")
 
     def test_a_coroutine_is_not_joined_to_the_stack_that_made_it(self):
         stacks = self.run_and_profile(self.program, "coroutine")
@@ -80,7 +104,7 @@ class Stacks(UserCodeTest):
     def test_the_vdso_is_named_and_walked(self):
         stacks = self.run_and_profile(self.program, "vdso", samples=200)
         self.assertMostly(stacks, f"^{TO_MAIN};vdso", at_least=0.95)
-        self.assertGreater(matching(stacks, r"vdso;clock_gettime;\[vdso\]\+0x|;time$"), 20)
+        self.assertGreater(matching(stacks, r"vdso;clock_gettime;(\[vdso\]\+0x|__kernel_clock_gettime)|;time$"), 20)
         self.assertNever(stacks, "unknown")
 
     def test_thousands_of_mappings_do_not_hide_the_code(self):
@@ -105,6 +129,13 @@ class Stacks(UserCodeTest):
                 self.assertMostly(self.run_and_profile(program), f"^{TO_MAIN};caller;hot$")
 
     def test_a_32_bit_program_is_named(self):
+        if ARCH == "arm64":
+            # The kernel follows no frame pointer of Thumb code.
+            program = self.tmp / "small"
+            program.write_bytes(thumb_program("spin"))
+            program.chmod(0o755)
+            self.assertMostly(self.run_and_profile(program), CUT + "spin$")
+            return
         source = self.tmp / "small.s"
         source.write_text(".globl _start; _start: xor %ebp, %ebp; call spin\n"
                           "spin: push %ebp; mov %esp, %ebp; 1: jmp 1b\n")
@@ -138,8 +169,12 @@ class WithoutTables(UserCodeTest):
 
     def test_frame_pointers_are_followed_and_nothing_is_invented(self):
         with_pointers = build(self.tmp / "pointers", "named.c", "-O0", "-fno-omit-frame-pointer")
-        self.assertMostly(self.run_and_profile(with_pointers), "^__libc_start_call_main;main;caller;hot$")
-        without = build(self.tmp / "plain", "named.c")
-        self.assertMostly(self.run_and_profile(without), CUT + "hot$")
+        # arm64's C library keeps frame pointers. So there a program without them is not cut, and
+        # loses callers, as docs/user-stacks.md says.
+        to_main = TO_MAIN if ARCH == "arm64" else "__libc_start_call_main;main"
+        self.assertMostly(self.run_and_profile(with_pointers), f"^{to_main};caller;hot$")
+        if ARCH == "amd64":
+            without = build(self.tmp / "plain", "named.c")
+            self.assertMostly(self.run_and_profile(without), CUT + "hot$")
         self.assertFalse(self.kheatd.feature("unwind_tables")["on"])
         self.assertEqual(self.kheatd.counter("user_stacks.table_bytes"), 0)

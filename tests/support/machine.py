@@ -4,21 +4,34 @@ import collections
 import contextlib
 from pathlib import Path
 
-from .paths import IN_GUEST
+from .paths import ARCH, IN_GUEST
 from .process import run
 
+# What kheatd samples on in a guest, unless its Machine has no PMU.
+GUEST_EVENT = "cycles" if ARCH == "arm64" else "cpu-clock"
 
-class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline",
-                                     defaults=(2, None, False, 2048, ""))):
+
+class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline pmu",
+                                     defaults=(2, None, False, 2048, "", True))):
     """A guest test file sets `MACHINE = Machine(...)` unless the default will do.
 
     Files with equal machines share a guest, so a test undoes what it changes. A file that needs
-    only some kernels also sets, for example, `KERNELS = ["6.12"]`.
+    only some kernels also sets, for example, `KERNELS = ["6.12"]`. One that is for only
+    some architectures sets `ARCHITECTURES = ["amd64"]`. Only an arm64 guest can have a `pmu`.
     """
 
     def __str__(self):
         return (f"{self.cpus}{f' of {self.max_cpus}' if self.max_cpus else ''} CPUs"
-                f"{', systemd' if self.systemd else ''}{f', {self.cmdline}' if self.cmdline else ''}")
+                f"{', systemd' if self.systemd else ''}{'' if self.pmu else ', no PMU'}"
+                f"{f', {self.cmdline}' if self.cmdline else ''}")
+
+
+def not_on(series, architecture):
+    """Keeps a guest test from a kernel that lacks what the test itself needs."""
+    def mark(method):
+        method.not_on = (series, architecture)
+        return method
+    return mark
 
 
 def _require_guest(what):

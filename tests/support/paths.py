@@ -1,6 +1,7 @@
 """Where things are. The paths are the same on the host and in a guest."""
 
 import os
+import platform
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -12,5 +13,8 @@ WORKLOADS = BUILD / "workloads"
 
 # The only folder of the host that a guest can write to.
 GUEST_OUT = ROOT / "build/guest-out"
+
+# As Debian names it: "amd64" or "arm64".
+ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 
 IN_GUEST = "KHEAT_IN_GUEST" in os.environ

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import math
 import re
 import shutil
 import tempfile
@@ -24,6 +25,9 @@ for = "2s"
 severity = "critical"
 """
 CONFIG = '[trace]\nalways = ["latency", "irq", "kvm"]\n[http]\nlisten = 0\n' + RULE
+
+# Advice for people, which may be reworded, and which depends on the machine that is asked.
+PROSE = {"note", "fix"}
 
 # Five minutes after the scene, when no tier of its history has expired.
 SOON_AFTER = 1_797_768_300
@@ -77,6 +81,22 @@ def read_answers(release):
 
 def parsed(arguments, output):
     return json.loads(output) if "--json" in arguments else output
+
+
+def differences(pinned, found, path=""):
+    if isinstance(pinned, dict) and isinstance(found, dict):
+        for key, value in pinned.items():
+            if key not in found:
+                yield f"{path}.{key} is missing"
+            elif key not in PROSE:
+                yield from differences(value, found[key], f"{path}.{key}")
+    elif isinstance(pinned, list) and isinstance(found, list):
+        if len(pinned) != len(found):
+            yield f"{path} has {len(found)} entries, not {len(pinned)}"
+        for index, pair in enumerate(zip(pinned, found)):
+            yield from differences(*pair, f"{path}[{index}]")
+    elif pinned != found and not (isinstance(pinned, float) and math.isclose(pinned, found)):
+        yield f"{path} is {found!r:.200}, not {pinned!r:.200}"
 
 
 def metric_shapes(text):

@@ -7,6 +7,8 @@ import re
 import time
 from pathlib import Path
 
+from .paths import ARCH
+
 MB = 1 << 20
 BPF_PROG_TYPE_PERF_EVENT = 7
 
@@ -58,7 +60,7 @@ def bpf_time(pid):
 def bpf_statistics():
     """Has the kernel time BPF programs. Unlike the sysctl, this ends when its process does."""
     import ctypes
-    sys_bpf, enable_stats = 321, 32
+    sys_bpf, enable_stats = {"amd64": 321, "arm64": 280}[ARCH], 32
     run_time = ctypes.c_uint32(0)
     libc = ctypes.CDLL(None, use_errno=True)
     descriptor = libc.syscall(sys_bpf, enable_stats, ctypes.byref(run_time), ctypes.sizeof(run_time))

@@ -9,19 +9,24 @@ from pathlib import Path
 from .answers import row
 from .case import TestCase
 from .daemon import Daemon
-from .paths import IN_GUEST, ROOT
+from .paths import ARCH, IN_GUEST, ROOT
 from .process import run, wait_for
 
 SOURCES = ROOT / "tests/fixtures/user_code"
+OWN_SOURCES = SOURCES / "arch" / ARCH
 TRUNCATED = "[truncated]"
 
 # How glibc gets to main. Only its debug file has the middle name.
 TO_MAIN = r"_start;__libc_start_main;[^;]+;main"
 
+# An instruction that jumps to itself.
+ENDLESS_LOOP = {"amd64": b"\xeb\xfe", "arm64": b"\x00\x00\x00\x14"}[ARCH]
+
 
 def build(output, *arguments, name="hot", compiler="gcc"):
     """Compiles as a distribution does. Arguments that name a fixture stand for it."""
-    words = [SOURCES / word if (SOURCES / word).is_file() else word for word in map(str, arguments)]
+    words = [next((folder / word for folder in (SOURCES, OWN_SOURCES) if (folder / word).is_file()), word)
+             for word in map(str, arguments)]
     run(compiler, "-O2", "-fomit-frame-pointer", "-fno-toplevel-reorder", "-D_GNU_SOURCE", f"-DNAME={name}",
         "-o", output, *words)
     return output
@@ -29,7 +34,7 @@ def build(output, *arguments, name="hot", compiler="gcc"):
 
 def build_stacks(folder, *flags):
     uncharted = build(folder / "uncharted.o", "-c", "uncharted.c", "-fno-omit-frame-pointer",
-                      "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+                      "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", *flags)
     return build(folder / "stacks", "stacks.c", "unusual.S", uncharted, *flags)
 
 
@@ -73,10 +78,12 @@ class UserCodeTest(TestCase):
         """The user stacks of running code, from a stretch in which its tables were loaded."""
         daemon = daemon or self.kheatd
         counts = collections.Counter()
+        # A guest takes a tenth of the samples, and is slow to start each client.
+        stretch = "1s" if IN_GUEST else "100ms"
 
         def is_enough():
             before = daemon.counter("user_stacks.truncated.table_not_loaded")
-            counts.update(user_stacks(daemon.stacks("--for", "100ms", *filters)))
+            counts.update(user_stacks(daemon.stacks("--for", stretch, *filters)))
             status = daemon.json("status")["counters"]
             if (status["user_stacks.truncated.table_not_loaded"] != before
                     or status["user_files.requests_pending"]):

@@ -4,7 +4,7 @@ set(folder ${PROJECT_BINARY_DIR}/workloads)
 file(MAKE_DIRECTORY ${folder})
 add_custom_target(workloads ALL)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c arch/${KHEAT_ARCH}/*.c)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   if(source MATCHES "\\.bpf\\.c$")

@@ -18,7 +18,11 @@ int mix_after_every_read_of_zero(void* context) {
 SEC("kprobe/urandom_read_iter")
 int quiet_kprobe(void* context) { return 0; }
 
+#ifdef __aarch64__
+SEC("uprobe//lib/aarch64-linux-gnu/libc.so.6:getppid")
+#else
 SEC("uprobe//lib/x86_64-linux-gnu/libc.so.6:getppid")
+#endif
 int quiet_uprobe(void* context) { return 0; }
 
 SEC("tracepoint/syscalls/sys_enter_getppid")

@@ -1,6 +1,7 @@
 """python3 -m lint BUILD [PATH...]: checks the files that git knows or would add, below the paths.
 
-BUILD is a Ninja build folder, configured without unity builds.
+BUILD is a Ninja build folder, configured without unity builds. On x86-64, BUILD/arm64 is another,
+for a cross build.
 """
 
 import os
@@ -59,7 +60,8 @@ def main() -> int:
             raise SystemExit(f"error: {path} does not exist")
     files = files_below(paths)
     sources = [file for file in files if file.suffix in (".c", ".cpp")]
-    output_of("ninja", "-C", build, "build.ninja")
+    for manifest in [build / "build.ninja", *build.glob("arm64/build.ninja")]:
+        output_of("ninja", "-C", manifest.parent, manifest.name)
     checks = quick_checks(build, files) + tidy_checks(build, sources)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = sum(pool.map(Check.run, checks))

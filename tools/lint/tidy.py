@@ -5,6 +5,7 @@ Most of clang-tidy's time goes on parsing the libraries' headers, and this does 
 
 import collections
 import json
+import platform
 import re
 import shlex
 import shutil
@@ -20,13 +21,38 @@ LIBRARY_WARNINGS_OFF = ["-Wno-deprecated-declarations", "-Wno-default-const-init
 
 MODULES = ROOT / "tests/guest/modules"
 
+# What arch/ folders and the kernel call this machine's architecture.
+HOST = {"x86_64": "x86", "aarch64": "arm64"}[platform.machine()]
+
 # For what tests compile as they run, of which the build knows nothing.
 PLAIN_FLAGS = {".c": ["-D_GNU_SOURCE"], ".cpp": ["-std=c++20"]}
 
 
 def tidy_checks(build: Path, sources: list[Path]) -> list[Check]:
+    """Checks what arm64 compiles differently once more, with the cross build in BUILD/arm64."""
+    native = [source for source in sources if _architecture_of(source) in (None, HOST)]
+    if HOST == "arm64":
+        return _checks(build, native, HOST)
+    different = [source for source in sources if _differs_on_arm64(source)]
+    return _checks(build, native, HOST) + _checks(build / "arm64", different, "arm64")
+
+
+def _architecture_of(source: Path) -> str | None:
+    folder = re.search(r"(?:^|/)arch/(\w+)/", str(source.relative_to(ROOT)))
+    return folder[1] if folder else None
+
+
+def _differs_on_arm64(source: Path) -> bool:
+    if architecture := _architecture_of(source):
+        return architecture == "arm64"
+    return source.is_relative_to(ROOT / "bpf") or "__aarch64__" in source.read_text()
+
+
+def _checks(build: Path, sources: list[Path], architecture: str) -> list[Check]:
     if not sources:
         return []
+    # A BPF program's own -target comes later, and wins.
+    cross = [] if architecture == HOST else ["--target=aarch64-linux-gnu"]
     _generate_headers(build)
     commands = _compile_commands(build)
     module_flags = _module_flags() if any(each.parent == MODULES for each in sources) else []
@@ -39,14 +65,14 @@ def tidy_checks(build: Path, sources: list[Path]) -> list[Check]:
         if target and source.suffix == ".cpp":
             targets[target].append(source)
         else:
-            checks.append(_tidy(str(source.relative_to(ROOT)), source, flags))
+            checks.append(_tidy(f"{source.relative_to(ROOT)}, {architecture}", source, cross + flags))
     # The largest first, so that none is left to run alone at the end.
     units = []
     for target, members in sorted(targets.items(), key=lambda item: -len(item[1])):
         unit = build / f"{target}.cpp"
         unit.write_text("".join(f'#include "{member}"\n' for member in members))
         flags = max((commands[member][1] for member in members), key=len)
-        units.append(_tidy(target, unit, flags))
+        units.append(_tidy(f"{target}, {architecture}", unit, cross + flags))
     return units + checks
 
 
@@ -93,7 +119,7 @@ def _module_flags() -> list[str]:
              "-Wno-address-of-packed-member",
              "-include", "linux/kconfig.h", "-include", "linux/compiler_types.h"]
     for tree in sorted(cache.glob("usr/src/linux-headers-*")):
-        for base in ("arch/x86/include", "include"):
+        for base in (f"arch/{HOST}/include", "include"):
             for folder in ("", "generated", "uapi", "generated/uapi"):
                 flags += ["-isystem", str(tree / base / folder)]
     return flags

@@ -13,3 +13,6 @@ static __always_inline void increment_with_fence(__u64* counter) {
 static __always_inline void increment_with_release(__u64* counter) {
   *(volatile __u64*)counter += 1;
 }
+
+// This CPU's earlier loads are done before its later ones. Only the compiler could reorder them.
+static __always_inline void order_loads(void) { asm volatile("" ::: "memory"); }

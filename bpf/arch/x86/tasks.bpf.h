@@ -1,7 +1,7 @@
 // What the tracer of waits knows about x86-64.
 #pragma once
 
-#include "bpf/common/tasks.bpf.h"
+#include "bpf/arch/task_stack.bpf.h"
 
 struct pt_regs___kernel {
   unsigned long orig_ax;
@@ -27,22 +27,11 @@ static __always_inline __u64 function_called_before(__u64 return_address) {
   return call.opcode == 0xe8 ? return_address + call.distance : 0;
 }
 
-// The verifier allows no arithmetic between pointers, but does on a copy of their bytes.
-static __always_inline __u64 address_of(const void* pointer) {
-  __u64 address = 0;
-  bpf_probe_read_kernel(&address, sizeof(address), &pointer);
-  return address;
-}
-
 // Whether this program runs in an interrupt, and so not on behalf of the current task. Not every
 // kernel lets BPF read preempt_count, so this goes by the stack that `ctx` is on. An interrupt of
 // kernel code runs on a stack of its own. An interrupt of user code runs on the task's stack, but
 // leaves -1 for the system call number. A page fault does too, and so counts as an interrupt.
 static __always_inline bool runs_in_interrupt(const void* ctx, struct task_struct* task) {
-  if (task->pid == 0) return true;
-  const __u64 here = address_of(ctx);
-  if (here < address_of(scheduled(task)->stack) || here > address_of(user_registers(task))) {
-    return true;
-  }
+  if (task->pid == 0 || !runs_on_stack_of(ctx, task)) return true;
   return has_user_side(task) && (long)user_registers(task)->orig_ax == -1;
 }

@@ -5,3 +5,6 @@
 #define UNWIND_FP 6            // rbp
 #define UNWIND_SP 7            // rsp
 #define UNWIND_PC 16           // rip
+
+#define UNWIND_SAVED_WORDS 21
+#define UNWIND_HAS_LINK_REGISTER 0

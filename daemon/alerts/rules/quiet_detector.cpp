@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/model/bounds.h"
+
 namespace kheat {
 namespace {
 
@@ -44,7 +46,8 @@ bool QuietDetector::lasts_through(const Window& window) {
     // A rule can fire for as long as this window is in its span.
     busy_until_ = window.end + longest_span_;
   }
-  return missing < kSecond && !window.kernel_hidden && window.start > busy_until_;
+  return missing < kSecond && !window.kernel_hidden &&
+         !window.bounds.contains(Bound::counter_starved) && window.start > busy_until_;
 }
 
 }  // namespace kheat

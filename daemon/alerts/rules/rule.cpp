@@ -231,6 +231,15 @@ std::string describe(const AlertRule& rule) {
   return text + " for " + format_duration(rule.span);
 }
 
+std::set<unsigned> cpus_sampled_for(const std::vector<AlertRule>& rules) {
+  std::set<unsigned> cpus;
+  for (const AlertRule& rule : rules) {
+    if (!rule.enabled || !rule.cpus || rule.measure != kCpuTime) continue;
+    cpus.insert(rule.cpus->begin(), rule.cpus->end());
+  }
+  return cpus;
+}
+
 AlertRule default_rule() {
   // The excluded modules' cost follows the load of virtual machines, so a rise is no fault.
   return {.name = "hot-module",

@@ -3,6 +3,7 @@
 #include <bitset>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,6 +61,9 @@ void set_contexts(AlertRule& rule, const std::vector<std::string>& names);
 
 // "above 4x usual and 25% for 10 s", or "waits above 50% for 10 s".
 std::string describe(const AlertRule& rule);
+
+// The CPUs that enabled rules on CPU time name. They are sampled even if they are isolated.
+std::set<unsigned> cpus_sampled_for(const std::vector<AlertRule>& rules);
 
 // What is in force where the configuration has no rule.
 AlertRule default_rule();

@@ -16,25 +16,22 @@ constexpr double kFastestClock = 1e10;
 
 std::string quoted_pattern(std::string_view pattern) { return printable(in_quotes(pattern)); }
 
-// "2-7,9".
-std::string cpu_ranges(const std::vector<unsigned>& cpus) {
-  std::vector<std::string> runs;
-  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
-    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
-    runs.push_back(first == last ? std::to_string(cpus[first])
-                                 : fmt::format("{}-{}", cpus[first], cpus[last]));
-  }
-  return fmt::format("{}", fmt::join(runs, ","));
-}
-
 void add_cpu_faults(const AlertRule& rule, const RuleHost& host, std::vector<RuleFault>& faults) {
   if (!rule.cpus || host.cpus.empty()) return;
+  std::vector<unsigned> unsampled;
+  std::ranges::set_intersection(*rule.cpus, host.left_out, std::back_inserter(unsampled));
+  if (!unsampled.empty() && rule.measure == kCpuTime) {
+    faults.push_back({fmt::format("Rule {} cannot test {}, which kheatd did not sample.", rule.name,
+                                  name_cpus(unsampled)),
+                      "Enable the rule, or try it on the time to come with --for.",
+                      unsampled.size() == rule.cpus->size()});
+  }
   std::vector<unsigned> absent;
   std::set_difference(rule.cpus->begin(), rule.cpus->end(), host.cpus.begin(), host.cpus.end(),
                       std::back_inserter(absent));
   if (absent.empty()) return;
   faults.push_back({fmt::format("Rule {} cannot test CPU {}: the CPUs that are online are {}.",
-                                rule.name, cpu_ranges(absent), cpu_ranges(host.cpus)),
+                                rule.name, format_cpu_list(absent), format_cpu_list(host.cpus)),
                     "Correct its cpu.", absent.size() == rule.cpus->size()});
 }
 

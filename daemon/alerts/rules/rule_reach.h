@@ -17,6 +17,7 @@ namespace kheat {
 struct RuleHost {
   std::vector<unsigned> cpus;  // in rising order; empty if they are not known
   bool counts_cycles = true;
+  std::vector<unsigned> left_out;  // those of `cpus` that were not sampled
 };
 
 struct RuleFault {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "daemon/model/bounds.h"
+
 namespace kheat {
 namespace {
 
@@ -15,10 +17,27 @@ constexpr Nanos kLongestUnnoticedGap = 5 * kSecond;
 
 double per_second(double amount, Nanos time) { return time > 0ns ? amount / to_seconds(time) : 0; }
 
+// Whether so many samples are missing for want of a counter that a busy module may look quiet.
+bool is_starved(const Window& window) {
+  constexpr double kShareThatBlinds = 0.25;
+  constexpr std::uint64_t kFewestThatBlind = 10;
+  const auto missing = window.bounds.find(Bound::counter_starved);
+  if (missing == window.bounds.end() || missing->second < kFewestThatBlind) return false;
+  // CPU by CPU, since the busy module may be on the one CPU that has no counter.
+  return std::ranges::any_of(window.cpus, [](const CpuTally& cpu) {
+    const auto expected = static_cast<double>(cpu.received - cpu.idle + cpu.unseen);
+    return cpu.unseen >= kFewestThatBlind &&
+           static_cast<double>(cpu.unseen) >= kShareThatBlinds * expected;
+  });
+}
+
 std::optional<std::string> blindness(const AlertRule& rule, const Window& window) {
   if (window.kernel_hidden) {
     return "the kernel hides its addresses; set kernel.kptr_restrict to 1 and give kheatd "
            "CAP_SYSLOG";
+  }
+  if (rule.measure == kCpuTime && is_starved(window)) {
+    return "the cycles counter is not running; if that lasts, kheatd changes to cpu-clock";
   }
   if (rule.above.unit == Threshold::Unit::cycles && window.event != SamplingEvent::cycles) {
     return "cycles are not counted, since no PMU is in use; give the threshold in percent";
@@ -140,7 +159,7 @@ RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
 }
 
 void RuleTracker::record(const Window& window, const WindowRows& measured) {
-  cpus_ = std::max<std::size_t>(window.cpus.size(), 1);
+  cpus_ = std::max<std::size_t>(host_cpus(window), 1);
   frequency_ = std::max(window.frequency, 1U);
   const Slice slice{{window.start, window.end}, measured.covered};
   span_.push_back(slice);

@@ -11,6 +11,8 @@ constexpr std::uint8_t kInstructionAlignment = 1;
 // cpu_core, cpu_atom and cpu_lowpower.
 constexpr std::string_view kHybridPmuPrefix = "cpu_";
 
+constexpr bool kPreemptCountIsVariable = true;
+
 KernelLabel kind_of_label(std::string_view name) {
   if (name.starts_with("__pfx_")) return KernelLabel::padding;
   if (name.starts_with("__") && (name.ends_with("_thunk_start") || name.ends_with("_thunk_end"))) {

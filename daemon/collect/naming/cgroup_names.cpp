@@ -55,6 +55,9 @@ const std::string& CgroupNames::path(std::uint64_t id, std::uint32_t pid) {
 }
 
 void CgroupNames::report(Health& health) const {
+  if (FeatureState cgroups = state_->hierarchy.feature(); !cgroups.on) {
+    health.features.push_back(std::move(cgroups));
+  }
   health.counters["cgroups.known"] = state_->recent.size() + state_->older.size();
   health.counters["cgroups.unknown"] = state_->unknown;
 }

@@ -9,6 +9,14 @@
 #include "daemon/model/frame_roles.h"
 
 namespace kheat {
+namespace {
+
+constexpr std::size_t kMostBootFrames = 3;
+// The kernel has no name for the thunks that it allocates. Its built-in ones are called this, with
+// the register added.
+constexpr std::string_view kAllocatedThunk = "__x86_indirect_its_thunk";
+
+}  // namespace
 
 struct KernelFrames::Cache {
   // The key is the region, and the address times 2, plus 1 for a return address.
@@ -38,8 +46,16 @@ ImageId KernelFrames::vmlinux() {
 bool KernelFrames::is_whole(const RawStack& stack) const {
   const CodeRegion* core = code_.core();
   if (stack.kernel.empty() || core == nullptr) return true;
+  const auto in_core = [&](std::uint64_t at) { return at >= core->start && at < core->end; };
   const std::uint64_t outermost = stack.kernel.back();
-  if (outermost < core->start || outermost >= core->end) return false;
+  if (!in_core(outermost)) {
+    // The boot CPU's idle stack may start in init text, which is freed.
+    const auto outer = stack.kernel.last(std::min(stack.kernel.size(), kMostBootFrames + 1));
+    const auto kept = std::find_if(outer.rbegin(), outer.rend(), in_core);
+    if (kept == outer.rend()) return false;
+    const auto function = core->unit->symbols.find(core->offset_of(*kept - 1));
+    return function && function->name == "rest_init";
+  }
   const auto [root, is_new] = cache_->roots.try_emplace(outermost, false);
   if (is_new) {
     const auto function = core->unit->symbols.find(core->offset_of(outermost));
@@ -96,7 +112,12 @@ KernelFrames::Appended KernelFrames::append(StackId caller, const RawStack& stac
   frames.clear();
   Appended appended{caller};
   bool is_return = false;
-  for (const std::uint64_t address : addresses) {
+  if (stack.in_unnamed_thunk) {
+    frames.push_back(catalog_.frame(
+        catalog_.function({.image = vmlinux(), .name = std::string(kAllocatedThunk)}), 0));
+    is_return = true;
+  }
+  for (const std::uint64_t address : addresses.subspan(frames.size())) {
     const Named named = name(address, is_return, stack.span);
     frames.push_back(named.frame);
     is_return = !named.enters_kernel;

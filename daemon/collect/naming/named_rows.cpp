@@ -4,6 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "daemon/model/bounds.h"
+
 namespace kheat {
 namespace {
 
@@ -29,15 +31,14 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
   return row;
 }
 
-// Turns periods into time. Cycles have no fixed length, since speeds vary and hybrid cores differ.
-// So each row gets its share of its own CPU's busy time.
-void share_out_busy_time(std::vector<Row>& rows, std::vector<RawCpu>& cpus) {
-  for (Row& row : rows) {
-    const RawCpu& cpu = cpu_numbered(cpus, row.cpu);
-    if (cpu.busy_period == 0) continue;
-    const double share =
-        static_cast<double>(row.weight.value) / static_cast<double>(cpu.busy_period);
-    row.weight.value = std::llround(share * static_cast<double>(cpu.busy_time.count()));
+// Both lists are in the order of their CPUs.
+void turn_periods_into_time(const std::vector<RawCpu>& cpus, CpuSpeeds& speeds, Window& window) {
+  auto row = window.rows.begin();
+  for (const RawCpu& cpu : cpus) {
+    const double speed = speeds.speed_in(cpu, window.event);
+    for (; row != window.rows.end() && row->cpu == cpu.tally.cpu; ++row) {
+      row->weight.value = std::llround(static_cast<double>(row->weight.value) / speed);
+    }
   }
 }
 
@@ -61,7 +62,7 @@ void merge_equal_rows(std::vector<Row>& rows) {
 
 }  // namespace
 
-void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
+void name_rows(const RawWindow& raw, Namer& namer, CpuSpeeds& speeds, Window& window) {
   const bool counts_cycles = window.event == SamplingEvent::cycles;
   std::vector<RawCpu> cpus = raw.cpus;
   window.rows.reserve(raw.rows.size());
@@ -88,9 +89,12 @@ void name_rows(const RawWindow& raw, Namer& namer, Window& window) {
   }
   merge_equal_rows(window.rows);
   window.bounds = namer.bounds();
-  if (!raw.periods_are_time) share_out_busy_time(window.rows, cpus);
+  turn_periods_into_time(cpus, speeds, window);
   window.cpus.reserve(cpus.size());
-  for (const RawCpu& cpu : cpus) window.cpus.push_back(cpu.tally);
+  for (const RawCpu& cpu : cpus) {
+    window.cpus.push_back(cpu.tally);
+    if (cpu.starved != 0) window.bounds[Bound::counter_starved] += cpu.starved;
+  }
 }
 
 }  // namespace kheat

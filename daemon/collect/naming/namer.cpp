@@ -4,6 +4,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <vector>
 
+#include "daemon/collect/naming/entry_code.h"
 #include "daemon/kernel/perf/stack_limit.h"
 #include "daemon/model/charging.h"
 
@@ -27,7 +28,8 @@ struct Namer::Cache {
 
 Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
              const CodeCapture* capture)
-    : kernel_(kernel, catalog_, capture),
+    : code_(kernel),
+      kernel_(kernel, catalog_, capture),
       user_(user),
       cgroups_(cgroups),
       cache_(std::make_unique<Cache>()) {}
@@ -53,7 +55,8 @@ void Namer::count(std::optional<Bound> bound, std::uint64_t samples) {
 }
 
 Namer::Stack Namer::stack(const RawStack& raw, std::uint64_t samples) {
-  const UserStacks::Named user = user_.name(raw, samples, catalog_);
+  const UserStacks::Named user =
+      user_.name(without_stale_user_frames(raw, code_), samples, catalog_);
   count(user.cut_by, samples);
   count(user.unnamed_by, samples);
   StackId callers = user.stack;

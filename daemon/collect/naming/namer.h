@@ -47,6 +47,7 @@ class Namer {
   LabelId cgroup_of(const RawThread& thread);
 
   CatalogBuilder catalog_;
+  const KernelCode& code_;
   KernelFrames kernel_;
   UserStacks& user_;
   CgroupNames& cgroups_;

@@ -5,6 +5,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <span>
 
+#include "bpf/arch/unwind_registers.h"
 #include "bpf/unwind/user_stack.h"
 #include "daemon/base/hash.h"
 #include "daemon/collect/naming/mapping_check.h"
@@ -24,13 +25,14 @@ constexpr std::array<const char*, USER_STACK_ENDS + 1> kEndCounters{nullptr,
                                                                     "truncated.no_unwind_rule",
                                                                     "truncated.stack_unreadable",
                                                                     "truncated.bad_return_address",
+                                                                    "truncated.entering_kernel",
                                                                     "truncated.no_room"};
 
 // Where frame pointers alone lead, a stack is whole if it gets as far as one of these.
 bool starts_threads(std::string_view function) {
-  constexpr std::array<std::string_view, 7> kRoots{
+  constexpr std::array<std::string_view, 8> kRoots{
       "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone",
-      "clone3", "runtime.goexit"};
+      "clone3", "thread_start",      "runtime.goexit"};
   return std::find(kRoots.begin(), kRoots.end(), function) != kRoots.end();
 }
 
@@ -196,7 +198,8 @@ struct FrameNamer::State {
 
   // `path` starts at the leaf end.
   NamedPath name_path(std::span<const Place> path, std::uint32_t end, CatalogBuilder& catalog) {
-    if ((end == USER_STACK_FRAME_POINTERS || end == USER_STACK_NO_RULE) &&
+    const bool has_no_gap = end == USER_STACK_FRAME_POINTERS && UNWIND_HAS_LINK_REGISTER == 0;
+    if ((has_no_gap || end == USER_STACK_NO_RULE) &&
         starts_threads(name_of_frame(catalog, frame_at(path.back(), catalog).id))) {
       end = USER_STACK_WHOLE;
     }
@@ -249,6 +252,11 @@ StackId FrameNamer::unknown(std::uint64_t samples, CatalogBuilder& catalog) {
   return catalog.stack(state_->truncated_root(catalog), catalog.marker(kUnknownName, false));
 }
 
+StackId FrameNamer::in_entry(std::uint64_t samples, CatalogBuilder& catalog) {
+  state_->ends[USER_STACK_IN_ENTRY] += samples;
+  return state_->truncated_root(catalog);
+}
+
 std::optional<NamedStack> FrameNamer::name(const RawStack& stack, const Process& process,
                                            std::uint64_t samples, CatalogBuilder& catalog) {
   State& state = *state_;
@@ -257,8 +265,13 @@ std::optional<NamedStack> FrameNamer::name(const RawStack& stack, const Process&
   const PlacedFrame leaf = state.frame_at(places.front(), catalog);
   const std::uint32_t end = std::min<std::uint32_t>(stack.user_end, USER_STACK_ENDS);
   const bool has_callers = places.size() > 1;
-  const NamedPath named = has_callers ? state.name_callers(places.subspan(1), end, catalog)
-                                      : state.name_path(places, end, catalog);
+  NamedPath named = has_callers ? state.name_callers(places.subspan(1), end, catalog)
+                                : state.name_path(places, end, catalog);
+  // The kernel's walk ignores the link register, so the leaf's caller may be missing. A second
+  // marker stands in its place, so that no call is shown across the gap.
+  if (UNWIND_HAS_LINK_REGISTER != 0 && has_callers && end == USER_STACK_FRAME_POINTERS) {
+    named.stack = catalog.stack(named.stack, catalog.marker(kTruncatedName, false));
+  }
   if (!leaf.has_name) state.unnamed += samples;
   state.ends[named.end] += samples;
   state.named.stack = has_callers ? catalog.stack(named.stack, leaf.id) : named.stack;

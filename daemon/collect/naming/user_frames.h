@@ -46,6 +46,8 @@ class FrameNamer {
                                  std::uint64_t samples, CatalogBuilder& catalog);
   // The stack to use for samples of a process whose mappings are not known.
   StackId unknown(std::uint64_t samples, CatalogBuilder& catalog);
+  // The stack to use for samples whose walk ended with USER_STACK_IN_ENTRY.
+  StackId in_entry(std::uint64_t samples, CatalogBuilder& catalog);
 
   // Forgets the catalog's ids.
   void window_done();

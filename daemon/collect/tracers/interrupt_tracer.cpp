@@ -17,12 +17,22 @@ namespace {
 constexpr std::array<std::string_view, 10> kSoftirqNames{
     "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"};
 
+std::string_view device_of(const handler_site& site) {
+  return {site.device, ::strnlen(site.device, sizeof(site.device))};
+}
+
+// The IPIs that x86 has too get the names of its vectors, so that one filter works on any host.
+std::string_view name_of_ipi(std::string_view purpose) {
+  if (purpose == "Rescheduling interrupts") return "reschedule IPI";
+  if (purpose == "Function call interrupts") return "function call IPI";
+  if (purpose == "IRQ work interrupts") return "irq work";
+  return purpose == "Timer broadcast interrupts" ? "timer broadcast IPI" : purpose;
+}
+
 std::string source_of_handler(const handler_site& site) {
   switch (site.kind) {
     case HANDLER_DEVICE:
-      return fmt::format(
-          "irq {} {}", site.number,
-          std::string_view(site.device, ::strnlen(site.device, sizeof(site.device))));
+      return fmt::format("irq {} {}", site.number, device_of(site));
     case HANDLER_HRTIMER:
       return "hrtimer";
     case HANDLER_TIMER:
@@ -41,6 +51,7 @@ std::string source_of_handler(const handler_site& site) {
 }
 
 std::string name_of_dispatcher(const handler_site& site) {
+  if (site.kind == HANDLER_IPI) return std::string(name_of_ipi(device_of(site)));
   if (site.kind == HANDLER_SOFTIRQ) {
     return site.number < kSoftirqNames.size() ? std::string(kSoftirqNames[site.number])
                                               : fmt::format("softirq {}", site.number);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "bpf/tracers/kvm.h"
+#include "common/error.h"
 #include "common/text.h"
 #include "daemon/arch/arch.h"
 #include "daemon/collect/naming/namer.h"
@@ -44,6 +45,11 @@ std::optional<std::uint32_t> owner_of_vhost_worker(const listed_thread& listed) 
   return parse_integer<std::uint32_t>(name.substr(kPrefix.size()));
 }
 
+Error kvm_refusal() {
+  return Error("cannot trace VM exits", std::string(arch::kKvm.why_not_traced),
+               "`kheat top --by process` shows what each VM costs, and `kheat latency` its waits");
+}
+
 class VmTracer : public SwitchedTracer {
  public:
   explicit VmTracer(std::optional<int> scope) : scope_(scope) {}
@@ -54,9 +60,12 @@ class VmTracer : public SwitchedTracer {
     RawThread vcpu;  // any of its vCPUs
   };
 
-  bool has_subject() const override { return kvm_is_loaded(); }
+  bool has_subject() const override {
+    return !arch::kKvm.why_not_traced.empty() || kvm_is_loaded();
+  }
 
   std::unique_ptr<TraceProgram> attach(Nanos /*threshold*/) override {
+    if (!arch::kKvm.why_not_traced.empty()) throw kvm_refusal();
     auto format = std::make_shared<const arch::ExitFormat>(read_exit_format());
     auto program = trace_vms(scope_, *format);
     const std::lock_guard lock(format_mutex_);

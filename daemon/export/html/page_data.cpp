@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "daemon/base/memory_meter.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
@@ -37,6 +38,8 @@ PageJson coverage_json(const v1::Coverage& coverage) {
       {"lost", coverage.lost()},
       {"unseen", coverage.unseen()},
       {"steal", coverage.steal_cores()},
+      {"leftOut", left_out_note(coverage)},
+      {"interruptsOff", interrupts_off_note(coverage)},
       {"scoped", coverage.scoped()},
       {"kernelHidden", coverage.kernel_hidden()},
       {"dropped", std::vector<std::string>(coverage.dropped().begin(), coverage.dropped().end())}};

@@ -8,5 +8,5 @@ add_library(capstone INTERFACE)
 target_include_directories(capstone SYSTEM INTERFACE ${KHEAT_CAPSTONE})
 
 kheat_layer(helper_parse USES kheat_helper_protocol
-  PRIVATE kheat_sandbox kheat_arch kheat_bpf_types PkgConfig::elfutils PkgConfig::lzma
+  PRIVATE kheat_sandbox kheat_arch kheat_isa kheat_bpf_types PkgConfig::elfutils PkgConfig::lzma
           PkgConfig::zstd ZLIB::ZLIB ${KHEAT_IBERTY} capstone ${CMAKE_DL_LIBS})

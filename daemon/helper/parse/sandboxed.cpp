@@ -7,7 +7,6 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "daemon/arch/arch.h"
 #include "daemon/base/mapped_bytes.h"
 #include "daemon/helper/parse/disassembler.h"
 #include "daemon/helper/parse/elf/indexer.h"
@@ -74,10 +73,10 @@ PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset) {
 namespace code {
 
 Listing list_kept_code(const ListingJob& job) {
-  if (job.kept.architecture != arch::kName) {
-    return {.note = fmt::format("Its code is for {}, and this kheat disassembles only {}.",
-                                in_quotes(job.kept.architecture), arch::kName),
-            .fix = "Open the recording on a machine of that architecture."};
+  if (!Disassembler::knows(job.kept.architecture)) {
+    return {.note = fmt::format("Its code is for {}, which this kheat cannot disassemble.",
+                                in_quotes(job.kept.architecture)),
+            .fix = "Open the recording with the version of kheat that made it."};
   }
   const Disassembler disassembler(job.att_syntax);
   return sandboxed({}, kListingLimits, [&] {

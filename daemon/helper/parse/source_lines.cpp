@@ -69,7 +69,7 @@ class DebugData {
                               : "several of its functions have that name and size");
   }
 
-  Dwarf_Die unit_at(Dwarf_Addr address) const {
+  std::optional<Dwarf_Die> unit_at(Dwarf_Addr address) const {
     Dwarf_Die unit{};
     if (dwarf_addrdie(dwarf_, address, &unit) != nullptr) return unit;
     // Clang and Go write no index of addresses.
@@ -77,7 +77,17 @@ class DebugData {
          dwarf_get_units(dwarf_, at, &at, nullptr, nullptr, &unit, nullptr) == 0;) {
       if (dwarf_haspc(&unit, address) > 0) return unit;
     }
-    throw Error("its DWARF does not cover the function");
+    return std::nullopt;
+  }
+
+  bool has_function_at(Dwarf_Addr address) const {
+    std::optional<Dwarf_Die> unit = unit_at(address);
+    Dwarf_Die child{};
+    for (int end = unit ? dwarf_child(&*unit, &child) : 1; end == 0;
+         end = dwarf_siblingof(&child, &child)) {
+      if (dwarf_tag(&child) == DW_TAG_subprogram && dwarf_haspc(&child, address) > 0) return true;
+    }
+    return false;
   }
 
  private:
@@ -102,6 +112,16 @@ Dwarf_Addr start_of_function(const DebugData& data, const ListingJob& job) {
   return job.offset;
 }
 
+// On arm64, GCC's DWARF for a function starts after the instructions that ftrace patches.
+Dwarf_Addr start_of_body(const DebugData& data, Dwarf_Addr start,
+                         const std::vector<Instruction>& instructions) {
+  constexpr std::size_t kMostPatched = 3;
+  for (std::size_t i = 0; i <= kMostPatched && i < instructions.size(); ++i) {
+    if (data.has_function_at(start + instructions[i].offset)) return start + instructions[i].offset;
+  }
+  return start;
+}
+
 std::string without_dots(std::string path) {
   for (auto dot = path.find("/./"); dot != std::string::npos; dot = path.find("/./", dot)) {
     path.erase(dot, 2);
@@ -121,9 +141,9 @@ std::string whole_path(Dwarf_Die& unit, std::string path) {
 // Adds to each line the inlined functions that cover its instruction, in one walk over a unit.
 class InlineFinder {
  public:
-  InlineFinder(Dwarf_Addr start, const std::vector<Instruction>& instructions,
+  InlineFinder(Dwarf_Addr start, Dwarf_Addr body, const std::vector<Instruction>& instructions,
                std::vector<SourceLine>& lines)
-      : start_(start), instructions_(instructions), lines_(lines) {}
+      : start_(start), body_(body), instructions_(instructions), lines_(lines) {}
 
   void walk(const Dwarf_Die& unit) {
     std::vector<Dwarf_Die> unvisited{unit};
@@ -131,7 +151,7 @@ class InlineFinder {
       Dwarf_Die parent = unvisited.back();
       unvisited.pop_back();
       const int tag = dwarf_tag(&parent);
-      if (tag == DW_TAG_subprogram && dwarf_haspc(&parent, start_) <= 0) continue;
+      if (tag == DW_TAG_subprogram && dwarf_haspc(&parent, body_) <= 0) continue;
       if (tag == DW_TAG_inlined_subroutine) add(parent);
       Dwarf_Die child{};
       for (int end = dwarf_child(&parent, &child); end == 0;
@@ -160,6 +180,7 @@ class InlineFinder {
   }
 
   Dwarf_Addr start_;
+  Dwarf_Addr body_;
   const std::vector<Instruction>& instructions_;
   std::vector<SourceLine>& lines_;
 };
@@ -184,16 +205,19 @@ LineTable lines_from_dwarf(int file, const ListingJob& job,
                            const std::vector<Instruction>& instructions) {
   const DebugData data(file);
   const Dwarf_Addr start = start_of_function(data, job);
-  Dwarf_Die unit = data.unit_at(start);
+  const Dwarf_Addr body = start_of_body(data, start, instructions);
+  const std::optional<Dwarf_Die> covering = data.unit_at(body);
+  if (!covering) throw Error("its DWARF does not cover the function");
+  Dwarf_Die unit = *covering;
   std::vector<SourceLine> lines(instructions.size());
   for (std::size_t i = 0; i < instructions.size(); ++i) {
-    Dwarf_Line* found = dwarf_getsrc_die(&unit, start + instructions[i].offset);
+    Dwarf_Line* found = dwarf_getsrc_die(&unit, std::max(body, start + instructions[i].offset));
     const char* path = dwarf_linesrc(found, nullptr, nullptr);
     int number = 0;
     if (path == nullptr || dwarf_lineno(found, &number) != 0) continue;
     lines[i] = {whole_path(unit, path), static_cast<std::uint32_t>(number)};
   }
-  InlineFinder(start, instructions, lines).walk(unit);
+  InlineFinder(start, body, instructions, lines).walk(unit);
   LineTable table = without_repeats(lines);
   if (table.lines.empty()) throw Error("its DWARF has no lines for the function");
   return table;

@@ -1,13 +1,14 @@
 #include "daemon/helper/parse/user_code.h"
 
-#include <fmt/core.h>
+#include <elf.h>
 
 #include <algorithm>
 #include <optional>
 
 #include "common/error.h"
-#include "daemon/arch/arch.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/helper/parse/elf/indexer.h"
+#include "daemon/isa/isa.h"
 
 namespace kheat::code {
 namespace {
@@ -27,13 +28,23 @@ std::string name_at(const user::FileFunctions& functions, std::uint64_t address)
   return place_name(user::shown_name(symbol), address - symbol.start);
 }
 
+// The file need not be for this machine, since a recording may come from another.
+const isa::InstructionSet& instruction_set_in(std::string_view file) {
+  const auto header = ByteReader(file).read<Elf64_Ehdr>();
+  const isa::InstructionSet* found = isa::instruction_set_of(header.e_machine);
+  if (found == nullptr || header.e_ident[EI_CLASS] != ELFCLASS64) {
+    throw Error("it is neither x86-64 nor arm64 code");
+  }
+  return *found;
+}
+
 }  // namespace
 
 user::DebugClues check_user_file(std::string_view file, const ListingJob& job) {
   if (!user::ElfFile::is_elf(file)) throw Error("it is no longer an ELF file");
   const user::ElfFile elf(file);
   if (elf.build_id() != job.build_id) throw Error("it is another build now");
-  if (!elf.is_native()) throw Error(fmt::format("it is not {} code", arch::kName));
+  instruction_set_in(file);
   if (job.build_id.empty() &&
       name_at(user::FileFunctions(elf, nullptr), job.offset) != job.function) {
     throw Error("neither a build-id nor a symbol shows it to be the file that ran");
@@ -50,11 +61,11 @@ KeptCode read_user_function(std::string_view file, std::string_view debug_file,
   const user::FileFunctions functions(elf, debug ? &*debug : nullptr);
   const std::string_view bytes =
       elf.bytes_at(job.offset).substr(0, std::min<std::size_t>(job.size, kLongestUserFunction));
-  return arch::keep_code(std::string(bytes), job.offset, arch::Blanking::branches,
-                         [&](std::uint64_t address) {
-                           const std::string name = name_at(functions, address);
-                           return name.empty() ? place_name(job.image, address) : name;
-                         });
+  return instruction_set_in(file).keep_code(
+      std::string(bytes), job.offset, isa::Blanking::branches, [&](std::uint64_t address) {
+        const std::string name = name_at(functions, address);
+        return name.empty() ? place_name(job.image, address) : name;
+      });
 }
 
 }  // namespace kheat::code

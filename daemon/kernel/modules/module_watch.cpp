@@ -1,5 +1,6 @@
 #include "daemon/kernel/modules/module_watch.h"
 
+#include <bpf/bpf.h>
 #include <elf.h>
 
 #include <cstring>
@@ -41,6 +42,15 @@ ModuleCode to_module_code(std::uint64_t handle, const module_layout_copy& layout
     code.names_offset = layout.names - layout.symbols;
   }
   return code;
+}
+
+// The kernel skips a program that is already under way on the same CPU. Where tracepoint programs
+// can be preempted, one load can so hide another.
+std::uint64_t times_skipped(const bpf_program* program) {
+  bpf_prog_info info{};
+  std::uint32_t size = sizeof(info);
+  return bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0 ? info.recursion_misses
+                                                                             : 0;
 }
 
 }  // namespace
@@ -97,7 +107,11 @@ std::vector<ModuleEvent> ModuleWatch::drain() {
   return std::exchange(loaded_->events, {});
 }
 
-std::uint64_t ModuleWatch::events_lost() const { return loaded_->skeleton->bss->records_lost; }
+std::uint64_t ModuleWatch::events_lost() const {
+  const modules_bpf& object = *loaded_->skeleton;
+  return object.bss->records_lost + times_skipped(object.progs.kheat_mod_load) +
+         times_skipped(object.progs.kheat_mod_init) + times_skipped(object.progs.kheat_mod_free);
+}
 
 std::optional<ModuleCode> ModuleWatch::read(std::uint64_t handle, const std::string& name,
                                             const KernelMemory& memory) const {

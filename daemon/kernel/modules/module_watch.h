@@ -53,7 +53,8 @@ class ModuleWatch {
   int fd() const;
   // In the order in which they happened.
   std::vector<ModuleEvent> drain();
-  // How many events have found the ring full, since the start.
+  // How many events have found the ring full or were skipped by the kernel, since the start.
+  // Three system calls.
   std::uint64_t events_lost() const;
 
   // Reads the module that is at `handle` now. Nothing if that is not `name`, or if it changes

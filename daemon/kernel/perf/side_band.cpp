@@ -65,10 +65,11 @@ perf_event_attr code_reports() {
 
 SideBand::SideBand(PerfCalls& calls) : calls_(calls), poller_(::epoll_create1(EPOLL_CLOEXEC)) {
   if (!poller_) throw Error("cannot create an epoll descriptor", errno_text(errno));
-  const SideBandSizes sizes = side_band_sizes(possible_cpu_count(""));
+  const std::vector<unsigned> online = online_cpus("");
+  const SideBandSizes sizes = side_band_sizes(static_cast<unsigned>(online.size()));
   processes_ = {process_reports(sizes.processes), sizes.processes};
   code_ = {code_reports(), sizes.code};
-  for (const unsigned cpu : online_cpus("")) listen(cpu);
+  for (const unsigned cpu : online) listen(cpu);
   since_ = drained_ = calls_.now();
 }
 

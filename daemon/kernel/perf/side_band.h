@@ -28,8 +28,9 @@ struct SideBandBatch {
 
 // The side band: perf's records of mappings, processes and generated code, as opposed to samples.
 // The kernel writes each record on the CPU where it happens, so there are rings on every CPU,
-// merged by time. Processes and code have separate rings, so that a flood of one kind loses no
-// records of the other. Collector thread only.
+// merged by time. That includes the CPUs that are not sampled: a ring is read without interrupting
+// its CPU. Processes and code have separate rings, so that a flood of one kind loses no records of
+// the other. Collector thread only.
 class SideBand {
  public:
   // Listens on the CPUs that are online. Throws Error.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <iterator>
 
@@ -40,6 +41,10 @@ void RawWindow::extend(RawWindow next) {
       cpus.insert(at, cpu);
       continue;
     }
+    const double share = ratio(cpu.tally.covered, at->tally.covered + cpu.tally.covered);
+    at->slowest = std::lerp(at->slowest, cpu.slowest, share);
+    at->fastest = std::lerp(at->fastest, cpu.fastest, share);
+    at->starved += cpu.starved;
     at->tally += cpu.tally;
     at->busy_period += cpu.busy_period;
     at->busy_time += cpu.busy_time;

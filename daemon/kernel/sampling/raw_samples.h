@@ -58,6 +58,10 @@ struct RawStack {
   // Checksums of the mappings behind the user frames: see MAPPING_CHECKSUM_COUNT in that file.
   std::uint16_t inode_checksum = 0;
   std::uint32_t mapping_checksum = 0;
+  // Where the kernel's unwinder may have skipped the leaf's caller: see bpf/sampler/leaf.h.
+  std::array<std::uint64_t, 3> leaf_words{};
+  std::uint8_t leaf_flags = 0;
+  bool in_unnamed_thunk = false;  // set once the code map has shown that no other code was there
 };
 
 struct RawRow {
@@ -75,17 +79,20 @@ struct RawRow {
 
 struct RawCpu {
   CpuTally tally;
-  // The periods of all its samples that were not idle, stored or not, and the time for which it
-  // was busy.
+  // What its event counted while it was busy, and for how long that was.
   std::uint64_t busy_period = 0;
   Nanos busy_time{};
+  // What the event can have counted in a busy nanosecond, and what to assume without evidence.
+  double slowest = 1;
+  double fastest = 1;
+  double usual = 1;
+  std::uint64_t starved = 0;  // those of tally.unseen that are missing for want of a counter
 };
 
 // Everything that was sampled between two flips of the tables. Moving it keeps its spans valid.
 struct RawWindow {
   MonoTime start{};
   MonoTime end{};
-  bool periods_are_time = true;  // otherwise a row's time is its share of its CPU's busy time
   std::vector<RawRow> rows;
   std::vector<RawCpu> cpus;
   std::vector<std::vector<std::uint64_t>> addresses;  // what the rows' stacks point into

@@ -15,58 +15,88 @@ std::optional<CpuTimes> times_of(const std::map<unsigned, CpuTimes>& times, unsi
 
 Sampler::Sampler(SamplingEvents& events, SamplerProgram& program, RingFallback* fallback)
     : events_(events), program_(program), fallback_(fallback) {
-  events_.start(program_.fd());
+  const std::vector<CpuChange> changes =
+      events_.start([&program](unsigned cpu) { return program.fd_for(cpu); });
   window_start_ = mono_now();
-  start_afresh(online_cpus(""));
+  start_afresh(changes);
 }
 
-void Sampler::start_afresh(const std::vector<unsigned>& cpus) {
+void Sampler::start_afresh(const std::vector<CpuChange>& changes) {
+  if (changes.empty()) return;
   const auto times = parse_cpu_times(stat_.read());
-  for (const unsigned cpu : cpus) {
-    accounting_.insert_or_assign(cpu, CpuAccounting(times_of(times, cpu)));
-    if (fallback_ != nullptr) fallback_->forget(cpu);
+  for (const CpuChange& change : changes) {
+    accounting_.insert_or_assign(change.cpu, CpuAccounting(times_of(times, change.cpu)));
+    if (fallback_ != nullptr) fallback_->forget(change.cpu);
   }
 }
 
 RawWindow Sampler::drain() {
   program_.flip();
-  RawWindow window{
-      .start = window_start_, .end = mono_now(), .periods_are_time = events_.periods_are_time()};
+  RawWindow window{.start = window_start_, .end = mono_now()};
   window_start_ = window.end;
   const std::vector<CpuReading> readings = events_.read();
   const auto times = parse_cpu_times(stat_.read());
-  const std::uint64_t period =
-      events_.event() == SamplingEvent::cpu_clock ? (kSecond / events_.frequency()).count() : 0;
 
+  // What a CPU sampled between the last drain and the change belongs to no window.
+  for (const unsigned cpu : std::exchange(stale_, {})) {
+    RawWindow dropped;
+    program_.drain(cpu, dropped);
+  }
   for (const CpuReading& reading : readings) {
     const std::size_t first_row = window.rows.size();
     DrainedCpu drained = program_.drain(reading.cpu, window);
+    if (drained.maskable && events_.event() == SamplingEvent::cycles && !has_changed_event_) {
+      without_nmi_ = true;
+    }
     if (fallback_ != nullptr) fallback_->correct(reading.cpu, first_row, window, drained);
-    window.cpus.push_back(
-        accounting_[reading.cpu].settle(drained, reading, times_of(times, reading.cpu), period));
-    if (fallback_ != nullptr) fallback_->watch(window.cpus.back().tally);
+    CpuAccounting& accounting = accounting_[reading.cpu];
+    const RawCpu& cpu = window.cpus.emplace_back(
+        accounting.settle(drained, reading, times_of(times, reading.cpu),
+                          {events_.event(), events_.is_throttled(), without_nmi_}));
+    if (const auto fault = accounting.lasting_fault()) events_.give_up_cycles(reading.cpu, *fault);
+    if (accounting.was_paused()) events_.resume(reading.cpu);
+    // Those samples are not hidden by a tracer, and a second event would fare no better.
+    if (fallback_ != nullptr && cpu.starved == 0 && !accounting.was_paused()) {
+      fallback_->watch(cpu.tally);
+    }
   }
   rows_ += window.rows.size();
   for (const RawRow& row : window.rows) stored_ += row.samples;
   return window;
 }
 
-std::vector<CpuChange> Sampler::follow_hotplug() {
-  std::vector<CpuChange> changes = events_.follow_hotplug();
+std::vector<CpuChange> Sampler::choose(CpuChoice cpus) {
+  std::vector<CpuChange> changes = events_.choose(std::move(cpus));
+  start_afresh(changes);
+  return changes;
+}
+
+std::vector<CpuChange> Sampler::follow_cpus() {
+  std::vector<CpuChange> changes = events_.follow_cpus();
+  start_afresh(changes);
   for (const CpuChange& change : changes) {
-    if (change.online) start_afresh({change.cpu});
+    if (change.kind == CpuChange::Kind::left_out) stale_.push_back(change.cpu);
   }
   return changes;
 }
 
-bool Sampler::follow_frequency(std::uint32_t wanted) {
-  if (!events_.follow_frequency(wanted)) return false;
-  start_afresh(online_cpus(""));
-  return true;
+void Sampler::follow_settings(std::uint32_t wanted_frequency) {
+  const SamplingEvent before = events_.event();
+  const std::vector<CpuChange> changes = events_.follow_settings(wanted_frequency);
+  start_afresh(changes);
+  has_changed_event_ = events_.event() != before;
 }
 
 void Sampler::report(Health& health) const {
   events_.report(health);
+  if (is_without_nmi()) {
+    health.features.push_back(
+        {"nmi", false,
+         "the cycles counter raises ordinary interrupts, so code that runs with interrupts off is "
+         "not seen",
+         "on arm64, use a kernel with CONFIG_ARM64_PSEUDO_NMI and boot it with "
+         "irqchip.gicv3_pseudo_nmi=1; or use kheat latency --irq"});
+  }
   program_.report(health);
   if (fallback_ != nullptr) fallback_->report(health);
   health.counters["sampler.rows"] = rows_;

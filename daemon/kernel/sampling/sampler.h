@@ -25,14 +25,19 @@ class Sampler {
   // Flips the tables, and gives all that was sampled since the last call.
   RawWindow drain();
 
-  // Call these after drain(), so that a window has one set of CPUs and one frequency.
-  std::vector<CpuChange> follow_hotplug();
-  bool follow_frequency(std::uint32_t wanted);
+  // At any time: see SamplingEvents::choose().
+  std::vector<CpuChange> choose(CpuChoice cpus);
+  // Call these after drain(), so that a window has one event and one frequency.
+  std::vector<CpuChange> follow_cpus();
+  void follow_settings(std::uint32_t wanted_frequency);
+
+  // See Window::without_nmi. It is known from the first sample on.
+  bool is_without_nmi() const { return without_nmi_ && events_.event() == SamplingEvent::cycles; }
 
   void report(Health& health) const;
 
  private:
-  void start_afresh(const std::vector<unsigned>& cpus);
+  void start_afresh(const std::vector<CpuChange>& changes);
 
   SamplingEvents& events_;
   SamplerProgram& program_;
@@ -40,6 +45,9 @@ class Sampler {
   PolledFile stat_{"/proc/stat"};
   MonoTime window_start_{};
   std::map<unsigned, CpuAccounting> accounting_;
+  std::vector<unsigned> stale_;     // left out since the last drain
+  bool has_changed_event_ = false;  // so the tables may hold a sample of the other one
+  bool without_nmi_ = false;
   std::uint64_t rows_ = 0;
   std::uint64_t stored_ = 0;
 };

@@ -3,6 +3,8 @@
 #include <bpf/bpf.h>
 #include <sys/random.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstring>
@@ -13,7 +15,9 @@
 #include "bpf/kallsyms_probe.skel.h"
 #include "bpf/plain_sampler.skel.h"
 #include "bpf/sampler.skel.h"
+#include "daemon/arch/arch.h"
 #include "daemon/base/log.h"
+#include "daemon/kernel/bpf/cpu_places.h"
 #include "daemon/kernel/bpf/skeleton.h"
 #include "daemon/kernel/sampling/table_sizes.h"
 #include "daemon/model/recent_problem.h"
@@ -58,36 +62,56 @@ bool kallsyms_may_list_variables() {
   }
 }
 
-// Either build of the sampler.
-struct SamplerObject {
-  std::shared_ptr<void> skeleton;
+// One loaded copy of the sampler, with tables for some of the CPUs.
+struct SamplerCopy {
+  CpuPlaces places;
+  std::shared_ptr<void> skeleton;  // of either build
   bpf_object* object = nullptr;
   int program = -1;
   const __u64* scope_overflows = nullptr;
+  MappedArray tallies, rows, chunks;
 };
 
+// Gives an object that is yet to be loaded all the maps of `first` that do not belong to a CPU.
+void share_common_maps(bpf_object* object, const BpfMaps& first) {
+  constexpr std::array<std::string_view, 4> kTables{"tallies", "rows", "chunks", "slots"};
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, object) {
+    const char* name = bpf_map__name(map);
+    if (bpf_map__is_internal(map) || is_by_place(name)) continue;
+    if (std::ranges::find(kTables, name) == kTables.end()) share_map(map, first.fd(name));
+  }
+}
+
+// `configure` prepares the maps that do not belong to a CPU.
 template <typename Generated>
-SamplerObject load_sampler(const SamplerSetup& setup, const sampler_settings& settings,
-                           TypesIn types) {
+SamplerCopy load_sampler(const CpuPlaces& places, const sampler_settings& settings, TypesIn types,
+                         bool follow_forks, const std::function<void(bpf_object*)>& configure) {
   auto skeleton = open_skeleton<Generated>(kSamplerJob, types);
   skeleton->rodata->settings = settings;
   const BpfMaps maps(skeleton->obj);
-  maps.resize("tallies", 2 * setup.cpus);
-  maps.resize("rows", 2 * setup.cpus * settings.rows);
-  maps.resize("chunks", 2 * setup.cpus * settings.chunks);
-  maps.resize("slots", setup.cpus * settings.slots);
-  if (setup.scoped) maps.resize("scope", kMostScopedProcesses);
-  bpf_program__set_autoload(skeleton->progs.kheat_fork, setup.scoped);
-  bpf_program__set_autoload(skeleton->progs.kheat_free, setup.scoped);
-  if (setup.configure) setup.configure(maps);
+  const std::uint32_t parts = 2 * places.size();
+  maps.resize("tallies", parts);
+  maps.resize("rows", parts * settings.rows);
+  maps.resize("chunks", parts * settings.chunks);
+  maps.resize("slots", places.size() * settings.slots);
+  places.size_maps(skeleton->obj, false);
+  bpf_program__set_autoload(skeleton->progs.kheat_fork, follow_forks);
+  bpf_program__set_autoload(skeleton->progs.kheat_free, follow_forks);
+  configure(skeleton->obj);
   load_skeleton(skeleton, kSamplerJob);
+  places.publish(skeleton->obj);
   attach_skeleton(skeleton, kSamplerJob);
 
-  SamplerObject loaded{.object = skeleton->obj,
-                       .program = bpf_program__fd(skeleton->progs.kheat_sample),
-                       .scope_overflows = &skeleton->bss->scope_overflows};
-  loaded.skeleton = std::move(skeleton);
-  return loaded;
+  SamplerCopy copy{.places = places,
+                   .object = skeleton->obj,
+                   .program = bpf_program__fd(skeleton->progs.kheat_sample),
+                   .scope_overflows = &skeleton->bss->scope_overflows,
+                   .tallies = {maps.fd("tallies"), parts * sizeof(sampler_tally)},
+                   .rows = {maps.fd("rows"), sizeof(sample_row) * parts * settings.rows},
+                   .chunks = {maps.fd("chunks"), sizeof(stack_chunk) * parts * settings.chunks}};
+  copy.skeleton = std::move(skeleton);
+  return copy;
 }
 
 RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint64_t> frames) {
@@ -100,7 +124,9 @@ RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint
                     frames.subspan(std::size_t{row.user_chunk} * CHUNK_FRAMES, row.user_depth),
                     row.user_end,
                     row.inode_checksum,
-                    row.mapping_checksum},
+                    row.mapping_checksum,
+                    std::bit_cast<decltype(RawStack::leaf_words)>(row.leaf_words),
+                    row.leaf_flags},
           .cpu = static_cast<std::uint16_t>(cpu),
           .context = idle ? Context::kthread : static_cast<Context>(row.context),
           .idle_task = idle,
@@ -112,54 +138,87 @@ RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint
 
 struct SamplerProgram::Loaded {
   sampler_settings settings{};
-  SamplerObject sampler;
+  std::vector<SamplerCopy> copies;  // the first owns the maps that all share
   FeatureState preempt_count{"preempt_count", true};
-  MappedArray control, tallies, rows, chunks;
+  MappedArray control;
   std::uint64_t map_bytes = 0;
   std::uint64_t turned_away = 0;
   RecentProblem scope_full{10 * kMinute};
 
   sampler_control& block() const { return control.as<sampler_control>().front(); }
+  std::uint64_t scope_overflows() const { return *copies.front().scope_overflows; }
+
+  void add_copy(const CpuPlaces& places, const std::function<void(bpf_object*)>& configure) {
+    const bool follow_forks = settings.scoped != 0 && copies.empty();
+    const TypesIn types =
+        arch::kPreemptCountIsVariable ? TypesIn::vmlinux_and_modules : TypesIn::vmlinux;
+    copies.push_back(
+        preempt_count.on
+            ? load_sampler<sampler_bpf>(places, settings, types, follow_forks, configure)
+            : load_sampler<plain_sampler_bpf>(places, settings, TypesIn::vmlinux, follow_forks,
+                                              configure));
+  }
+
+  // The copy that serves a CPU, or null, and the CPU's place in it.
+  std::pair<const SamplerCopy*, std::size_t> find(unsigned cpu) const {
+    for (const SamplerCopy& copy : copies) {
+      if (const auto place = copy.places.place_of(cpu)) return {&copy, *place};
+    }
+    return {nullptr, 0};
+  }
 };
 
 SamplerProgram::SamplerProgram(const SamplerSetup& setup) : loaded_(std::make_unique<Loaded>()) {
   Loaded& self = *loaded_;
   self.settings = settings_for(setup);
-  if (setup.read_preempt_count && kallsyms_may_list_variables()) {
+  const CpuPlaces places = CpuPlaces::of_online_cpus();
+  const auto configure = [&](bpf_object* object) {
+    if (setup.scoped) BpfMaps(object).resize("scope", kMostScopedProcesses);
+    if (setup.configure) setup.configure(BpfMaps(object));
+  };
+  if (setup.read_preempt_count &&
+      (!arch::kPreemptCountIsVariable || kallsyms_may_list_variables())) {
     try {
-      self.sampler = load_sampler<sampler_bpf>(setup, self.settings, TypesIn::vmlinux_and_modules);
+      self.add_copy(places, configure);
     } catch (const Error& error) {
       log::debug("{}: {}", error.what(), error.cause());
     }
   }
-  if (self.sampler.object == nullptr) {
-    self.sampler = load_sampler<plain_sampler_bpf>(setup, self.settings, TypesIn::vmlinux);
+  if (self.copies.empty()) {
     self.preempt_count = {"preempt_count", false,
                           "BPF cannot read it here, so interrupts are told from the stack",
                           "none is needed; CONFIG_KALLSYMS_ALL makes idle samples cheaper"};
+    self.add_copy(places, configure);
   }
 
-  const std::size_t parts = 2 * std::size_t{setup.cpus};
   self.control = {maps().fd("control"), sizeof(sampler_control)};
-  self.tallies = {maps().fd("tallies"), parts * sizeof(sampler_tally)};
-  self.rows = {maps().fd("rows"), parts * self.settings.rows * sizeof(sample_row)};
-  self.chunks = {maps().fd("chunks"), parts * self.settings.chunks * sizeof(stack_chunk)};
   self.block().epoch = 1;
   self.map_bytes = maps().bytes();
 }
 
 SamplerProgram::~SamplerProgram() = default;
 
-int SamplerProgram::fd() const { return loaded_->sampler.program; }
-BpfMaps SamplerProgram::maps() const { return BpfMaps(loaded_->sampler.object); }
+int SamplerProgram::fd_for(unsigned cpu) {
+  Loaded& self = *loaded_;
+  if (const SamplerCopy* copy = self.find(cpu).first) return copy->program;
+  std::vector<unsigned> placed;
+  for (const SamplerCopy& copy : self.copies) {
+    placed.insert(placed.end(), copy.places.cpus().begin(), copy.places.cpus().end());
+  }
+  const CpuPlaces places = CpuPlaces::after(placed, cpu, self.copies.front().places.possible());
+  self.add_copy(places, [&](bpf_object* object) { share_common_maps(object, maps()); });
+  self.map_bytes += places.size() * sampler_bytes_per_cpu(self.settings.rows);
+  return self.copies.back().program;
+}
+
+BpfMaps SamplerProgram::maps() const { return BpfMaps(loaded_->copies.front().object); }
 
 void SamplerProgram::merge_kernel_samples(bool merge) {
   std::atomic_ref(loaded_->block().merge_kernel).store(merge ? 1 : 0);
 }
 
 void SamplerProgram::flip() {
-  if (const std::uint64_t count = *loaded_->sampler.scope_overflows;
-      count != loaded_->turned_away) {
+  if (const std::uint64_t count = loaded_->scope_overflows(); count != loaded_->turned_away) {
     loaded_->turned_away = count;
     loaded_->scope_full.note(
         "The recorded tree has more than 16,384 processes, and the newest are not sampled. Record "
@@ -173,20 +232,25 @@ void SamplerProgram::flip() {
 
 DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
   const Loaded& self = *loaded_;
-  const std::size_t part = 2 * std::size_t{cpu} + (~self.block().epoch & 1U);
-  const sampler_tally tally = std::exchange(self.tallies.as<sampler_tally>()[part], {});
+  const auto [tables, place] = self.find(cpu);
+  const std::size_t part = 2 * place + (~self.block().epoch & 1U);
+  const sampler_tally tally = tables != nullptr
+                                  ? std::exchange(tables->tallies.as<sampler_tally>()[part], {})
+                                  : sampler_tally{};
 
-  if (tally.rows_used > 0) {
-    const auto frames = self.chunks.as<std::uint64_t>().subspan(
+  if (tables != nullptr && tally.rows_used > 0) {
+    const auto frames = tables->chunks.as<std::uint64_t>().subspan(
         part * self.settings.chunks * CHUNK_FRAMES, std::size_t{tally.chunks_used} * CHUNK_FRAMES);
     const auto& copy = window.addresses.emplace_back(frames.begin(), frames.end());
     for (const sample_row& row :
-         self.rows.as<sample_row>().subspan(part * self.settings.rows, tally.rows_used)) {
+         tables->rows.as<sample_row>().subspan(part * self.settings.rows, tally.rows_used)) {
       window.rows.push_back(to_raw_row(row, cpu, copy));
     }
   }
 
-  DrainedCpu drained{.all_samples = tally.all_samples, .all_period = tally.all_period};
+  DrainedCpu drained{.all_samples = tally.all_samples,
+                     .all_period = tally.all_period,
+                     .maskable = tally.maskable != 0};
   drained.raw.busy_period = tally.busy_period;
   drained.raw.tally = {
       .cpu = static_cast<std::uint16_t>(cpu), .received = tally.received, .idle = tally.idle};
@@ -216,7 +280,7 @@ void SamplerProgram::report(Health& health) const {
   health.counters["sampler.table_rows"] = loaded_->settings.rows;
   health.counters["sampler.map_bytes"] = loaded_->map_bytes;
   if (loaded_->settings.scoped != 0) {
-    health.counters["sampler.processes_turned_away"] = *loaded_->sampler.scope_overflows;
+    health.counters["sampler.processes_turned_away"] = loaded_->scope_overflows();
     loaded_->scope_full.report(health, mono_now());
   }
 }

@@ -12,7 +12,7 @@
 namespace kheat {
 
 struct SamplerSetup {
-  unsigned cpus = 1;
+  unsigned cpus = 0;       // not used
   std::uint32_t rows = 0;  // per CPU and generation
   bool scoped = false;
   bool read_preempt_count = true;
@@ -24,16 +24,21 @@ struct DrainedCpu {
   RawCpu raw;
   std::uint64_t all_samples = 0;  // also those outside the scope
   std::uint64_t all_period = 0;
+  bool maskable = false;  // some sample is known to have come in an ordinary interrupt, not an NMI
 };
 
-// The loaded BPF sampler and its tables. Collector thread only.
+// The loaded BPF sampler and its tables. It has tables for the CPUs that are online at the start.
+// A map cannot grow, so CPUs that come later get another copy of the program, with tables of its
+// own. Collector thread only.
 class SamplerProgram {
  public:
   // Throws Error.
   explicit SamplerProgram(const SamplerSetup& setup);
   ~SamplerProgram();
 
-  int fd() const;
+  // The program to attach to a CPU's event. It may have to be loaded first, which takes as long as
+  // the kernel's verifier does. Throws Error.
+  int fd_for(unsigned cpu);
   BpfMaps maps() const;
 
   // Whether samples with equal kernel stacks may share a row. A row of one sample has an exact

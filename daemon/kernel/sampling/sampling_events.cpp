@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/text.h"
+#include "daemon/kernel/isolation.h"
 #include "daemon/kernel/privileges.h"
 
 namespace kheat {
@@ -19,76 +20,108 @@ bool fell_behind(Nanos enabled, Nanos elapsed) {
   return enabled < elapsed - elapsed / 100 - 15 * kMillisecond;
 }
 
+template <typename Value>
+std::vector<unsigned> cpus_in(const std::map<unsigned, Value>& by_cpu) {
+  std::vector<unsigned> cpus;
+  cpus.reserve(by_cpu.size());
+  for (const auto& entry : by_cpu) cpus.push_back(entry.first);
+  return cpus;
+}
+
+FeatureState lowered_limit_health(std::int64_t first, std::int64_t limit, bool throttled) {
+  const std::string fall = fmt::format(
+      "kernel.perf_event_max_sample_rate has fallen from {} to {}. The kernel lowers it, for every "
+      "user, when samples take long, as kheatd's do",
+      first, limit);
+  if (!throttled) return {"perf_rate_limit", true, fall};
+  return {
+      "perf_rate_limit", false, fall + ". That pauses sampling, so short bursts may read low",
+      fmt::format("sysctl kernel.perf_event_max_sample_rate={} kernel.perf_cpu_time_max_percent=0",
+                  first)};
+}
+
 }  // namespace
 
 SamplingEvents::SamplingEvents(PerfCalls& calls, std::string root, std::uint32_t frequency,
-                               bool allow_cycles)
-    : calls_(calls), root_(std::move(root)), wanted_(frequency), frequency_(allowed_frequency()) {
-  const std::vector<unsigned> cpus = parse_cpu_list(online_.read());
-  if (cpus.empty()) throw Error("cannot list the online CPUs", {}, "mount sysfs on /sys");
+                               bool allow_cycles, CpuChoice cpus)
+    : calls_(calls),
+      root_(std::move(root)),
+      isolated_(isolated_cpus(root_)),
+      chosen_(std::move(cpus)),
+      wanted_(frequency),
+      frequency_(allowed_frequency()),
+      event_(calls, root_, allow_cycles, first_cpus()) {}
 
-  // Cycles are used only if every CPU counts them: rows of different events do not add up.
-  const auto counts_cycles = [&](unsigned cpu) {
-    const int failure = probe(cpu);
-    return failure == 0 || (failure == ENODEV && cpu != cpus.front());
-  };
-  if (allow_cycles && std::all_of(cpus.begin(), cpus.end(), counts_cycles)) return;
+bool SamplingEvents::is_chosen(unsigned cpu) const {
+  if (chosen_.named.contains(cpu)) return true;
+  return chosen_.listed ? std::ranges::binary_search(*chosen_.listed, cpu)
+                        : !std::ranges::binary_search(isolated_, cpu);
+}
 
-  event_ = SamplingEvent::cpu_clock;
-  why_no_cycles_ = allow_cycles ? "no PMU counts cycles here" : "turned off in the configuration";
-  if (const int failure = probe(cpus.front())) throw perf_failure(root_, cpus.front(), failure);
+std::vector<unsigned> SamplingEvents::first_cpus() {
+  const std::vector<unsigned> online = parse_cpu_list(online_.read());
+  if (online.empty()) throw Error("cannot list the online CPUs", {}, "mount sysfs on /sys");
+  std::vector<unsigned> cpus = online;
+  std::erase_if(cpus, [&](unsigned cpu) { return !is_chosen(cpu); });
+  if (cpus.empty()) {
+    throw UsageError(
+        "there is no CPU to sample",
+        "sampling.cpus lists none of those that are online: " + format_cpu_list(online),
+        "correct it, or take it out");
+  }
+  return cpus;
 }
 
 std::uint32_t SamplingEvents::allowed_frequency() {
-  const auto limit = parse_integer<std::int64_t>(trim(rate_limit_.read()));
+  limit_ = parse_integer<std::int64_t>(trim(rate_limit_.read()));
+  if (!first_limit_) first_limit_ = limit_;
   // The limit is enforced per timer tick, and a pause lasts until the next one.
   constexpr std::int64_t kFastestTick = 1000;
-  throttled_ = limit && *limit <= wanted_ + kFastestTick;
-  return static_cast<std::uint32_t>(std::clamp<std::int64_t>(limit.value_or(wanted_), 1, wanted_));
+  throttled_ = limit_ && *limit_ <= wanted_ + kFastestTick;
+  return static_cast<std::uint32_t>(std::clamp<std::int64_t>(limit_.value_or(wanted_), 1, wanted_));
 }
 
-perf_event_attr SamplingEvents::attributes(unsigned cpu) const {
-  perf_event_attr attributes{};
-  attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
-  if (event_ == SamplingEvent::cycles) {
-    attributes.type = PERF_TYPE_HARDWARE;
-    attributes.config =
-        std::uint64_t{hybrid_pmu_of(root_, cpu)} << PERF_PMU_TYPE_SHIFT | PERF_COUNT_HW_CPU_CYCLES;
-    attributes.freq = 1;
-    attributes.sample_freq = frequency_;
-  } else {
-    attributes.type = PERF_TYPE_SOFTWARE;
-    attributes.config = PERF_COUNT_SW_CPU_CLOCK;
-    attributes.sample_period = (kSecond / frequency_).count();
-  }
-  attributes.disabled = 1;
-  return attributes;
-}
+perf_event_attr SamplingEvents::attributes(unsigned cpu) const { return open_.at(cpu).attributes; }
 
-int SamplingEvents::probe(unsigned cpu) {
-  const int fd = calls_.open(attributes(cpu), cpu);
-  const UniqueFd closer(fd);
-  return fd < 0 ? -fd : 0;
-}
-
-int SamplingEvents::open(unsigned cpu) {
-  const int opened = calls_.open(attributes(cpu), cpu);
+// A CPU that has just gone offline is no error, and gets no event.
+void SamplingEvents::open(unsigned cpu) {
+  perf_event_attr attributes = event_.attributes(cpu);
+  attributes.sample_period = static_cast<std::uint64_t>(event_.top_speed(cpu)) / frequency_;
+  const int program = program_for_(cpu);
+  const int opened = calls_.open(attributes, cpu);
   UniqueFd fd(opened);
-  if (!fd) return -opened;
   // The CPU's old event is closed before the new one starts, so that no moment is sampled twice.
-  open_.erase(cpu);
-  if (const int failure = calls_.start(fd.get(), program_)) return -failure;
-  open_[cpu] = {.fd = std::move(fd), .last_read = calls_.now()};
-  return 0;
+  const bool replaces = open_.erase(cpu) != 0;
+  const int failure = fd ? -calls_.start(fd.get(), program) : -opened;
+  if (failure == 0) {
+    open_[cpu] = {.fd = std::move(fd), .attributes = attributes, .last_read = calls_.now()};
+    return;
+  }
+  if (replaces) unsampled_since_[cpu] = calls_.now();
+  if (failure != ENODEV) throw perf_failure(root_, cpu, failure);
 }
 
-void SamplingEvents::start(int program) {
-  program_ = program;
+bool SamplingEvents::try_to_open(unsigned cpu) {
+  try {
+    open(cpu);
+  } catch (const Error& error) {
+    unopened_ = {"all_cpus", false, fmt::format("{}; {}", error.what(), error.cause()),
+                 error.fix()};
+  }
+  return open_.contains(cpu);
+}
+
+void SamplingEvents::leave_out(unsigned cpu) { left_out_[cpu] = incarnation_of_cpu(root_, cpu); }
+
+std::vector<CpuChange> SamplingEvents::start(ProgramFor program_for) {
+  program_for_ = std::move(program_for);
+  std::vector<CpuChange> changes;
   for (const unsigned cpu : parse_cpu_list(online_.read())) {
-    const int failure = open(cpu);
-    if (failure != 0 && failure != ENODEV) throw perf_failure(root_, cpu, failure);
+    is_chosen(cpu) ? open(cpu) : leave_out(cpu);
+    if (open_.contains(cpu)) changes.push_back({cpu, CpuChange::Kind::sampled, calls_.now()});
   }
   if (open_.empty()) throw perf_failure(root_, 0, ENODEV);
+  return changes;
 }
 
 std::vector<CpuReading> SamplingEvents::read() {
@@ -97,57 +130,107 @@ std::vector<CpuReading> SamplingEvents::read() {
   MonoTime now = calls_.now();
   for (auto& [cpu, event] : open_) {
     const PerfCount count = calls_.read(event.fd.get()).value_or(event.last);
-    const Nanos enabled = count.enabled - event.last.enabled;
-    if (fell_behind(enabled, now - event.last_read)) event.died = event.last_read + enabled;
-    readings.push_back({cpu, count.value - event.last.value, enabled});
+    const CpuReading& reading = readings.emplace_back(CpuReading{
+        cpu, count.value - event.last.value, count.enabled - event.last.enabled,
+        count.running - event.last.running, event.attributes.sample_period, event_.top_speed(cpu)});
+    if (fell_behind(reading.covered, now - event.last_read)) {
+      event.died = event.last_read + reading.covered;
+    }
+    if (event_.saw_count(cpu, reading.counted, reading.running)) event.outrun = true;
     event.last = count;
     event.last_read = now = calls_.now();
   }
   return readings;
 }
 
-std::vector<CpuChange> SamplingEvents::follow_hotplug() {
-  const std::vector<unsigned> online = parse_cpu_list(online_.read());
+std::vector<CpuChange> SamplingEvents::choose(CpuChoice cpus) {
+  chosen_ = std::move(cpus);
   std::vector<CpuChange> changes;
-  if (online.empty()) return changes;
-
-  for (auto entry = open_.begin(); entry != open_.end();) {
-    const auto& [cpu, event] = *entry;
-    if (event.died == MonoTime{} && std::binary_search(online.begin(), online.end(), cpu)) {
-      ++entry;
-      continue;
-    }
-    const MonoTime since = event.died != MonoTime{} ? event.died : event.last_read;
-    unsampled_since_[cpu] = since;
-    changes.push_back({.cpu = cpu, .online = false, .time = since});
-    entry = open_.erase(entry);
-  }
-
-  unopened_.reset();
-  for (const unsigned cpu : online) {
-    if (open_.contains(cpu)) continue;
-    const int failure = open(cpu);
-    if (failure == 0) {
-      changes.push_back({cpu, true, calls_.now(), unsampled_since_[cpu]});
-    } else if (failure != ENODEV) {
-      const Error error = perf_failure(root_, cpu, failure);
-      unopened_ = {"all_cpus", false, fmt::format("{}; {}", error.what(), error.cause()),
-                   error.fix()};
-    }
+  for (const unsigned cpu : cpus_in(left_out_)) {
+    // A CPU that has been away is for follow_cpus(), which reports that.
+    if (!is_chosen(cpu) || left_out_[cpu] != incarnation_of_cpu(root_, cpu)) continue;
+    if (!try_to_open(cpu)) continue;
+    left_out_.erase(cpu);
+    newly_sampled_.insert(cpu);
+    changes.push_back({cpu, CpuChange::Kind::sampled, calls_.now()});
   }
   return changes;
 }
 
-bool SamplingEvents::follow_frequency(std::uint32_t wanted) {
-  wanted_ = wanted;
-  const std::uint32_t allowed = allowed_frequency();
-  if (allowed == frequency_) return false;
-  frequency_ = allowed;
+bool SamplingEvents::samples_unchosen_cpu() const {
+  return std::ranges::any_of(open_, [&](const auto& entry) { return !is_chosen(entry.first); });
+}
+
+std::vector<unsigned> SamplingEvents::left_out_lately() const {
+  std::set<unsigned> cpus = newly_sampled_;
+  for (const auto& entry : left_out_) cpus.insert(entry.first);
+  return {cpus.begin(), cpus.end()};
+}
+
+void SamplingEvents::close_departed(const std::vector<unsigned>& online,
+                                    std::vector<CpuChange>& changes) {
+  for (const unsigned cpu : cpus_in(left_out_)) {
+    const bool stayed =
+        std::ranges::binary_search(online, cpu) && left_out_[cpu] == incarnation_of_cpu(root_, cpu);
+    if (stayed) continue;
+    left_out_.erase(cpu);
+    changes.push_back({cpu, CpuChange::Kind::offline, calls_.now()});
+  }
+  for (const unsigned cpu : cpus_in(open_)) {
+    const OpenEvent& event = open_[cpu];
+    if (event.died != MonoTime{} || !std::ranges::binary_search(online, cpu)) {
+      unsampled_since_[cpu] = event.died != MonoTime{} ? event.died : event.last_read;
+      changes.push_back({cpu, CpuChange::Kind::offline, unsampled_since_[cpu]});
+      open_.erase(cpu);
+    } else if (!is_chosen(cpu)) {
+      open_.erase(cpu);
+      leave_out(cpu);
+      changes.push_back({cpu, CpuChange::Kind::left_out, calls_.now()});
+    }
+  }
+}
+
+std::vector<CpuChange> SamplingEvents::follow_cpus() {
+  const std::vector<unsigned> online = parse_cpu_list(online_.read());
+  std::vector<CpuChange> changes;
+  if (online.empty()) return changes;
+  close_departed(online, changes);
+
+  unopened_.reset();
+  for (const unsigned cpu : online) {
+    if (open_.contains(cpu) || left_out_.contains(cpu)) continue;
+    if (!is_chosen(cpu)) {
+      leave_out(cpu);
+      changes.push_back({cpu, CpuChange::Kind::online, calls_.now()});
+    } else if (try_to_open(cpu)) {
+      changes.push_back({cpu, CpuChange::Kind::online, calls_.now(), unsampled_since_[cpu]});
+    }
+  }
+  // Tries again those that were chosen and could not be opened.
+  for (const CpuChange& change : choose(chosen_)) changes.push_back(change);
+  newly_sampled_.clear();
+  return changes;
+}
+
+std::vector<CpuChange> SamplingEvents::follow_settings(std::uint32_t wanted_frequency) {
+  wanted_ = wanted_frequency;
+  const std::vector<unsigned> cpus = cpus_in(open_);
+  const bool other_event = event_.reconsider(cpus);
+  const std::uint32_t before = std::exchange(frequency_, allowed_frequency());
   // PERF_EVENT_IOC_PERIOD would leave cpu-clock reporting its old period with each sample.
-  std::vector<unsigned> cpus;
-  for (const auto& entry : open_) cpus.push_back(entry.first);
-  for (const unsigned cpu : cpus) open(cpu);
-  return true;
+  std::vector<CpuChange> changes;
+  for (const unsigned cpu : cpus) {
+    if (!other_event && before == frequency_ && !open_[cpu].outrun) continue;
+    try_to_open(cpu);
+    changes.push_back({cpu, CpuChange::Kind::reopened, calls_.now()});
+  }
+  return changes;
+}
+
+void SamplingEvents::resume(unsigned cpu) {
+  const OpenEvent& event = open_.at(cpu);
+  calls_.restart(event.fd.get(), event.attributes.sample_period);
+  ++resumptions_;
 }
 
 FeatureState SamplingEvents::frequency_health() const {
@@ -159,22 +242,33 @@ FeatureState SamplingEvents::frequency_health() const {
           fmt::format("sysctl kernel.perf_event_max_sample_rate={}, or ask for less", wanted_)};
 }
 
+FeatureState SamplingEvents::left_out_health() const {
+  const std::vector<unsigned> cpus = cpus_in(left_out_);
+  return {"every_cpu", false,
+          fmt::format("kheatd leaves out {} ({}), so answers and alerts miss what runs there",
+                      name_cpus(cpus), chosen_.listed ? "not in sampling.cpus" : "nohz_full"),
+          fmt::format("kheat top --cpu {} --for 10s samples for that long; to sample always, "
+                      "list the CPU in sampling.cpus or in a rule's cpu",
+                      cpus.front())};
+}
+
 void SamplingEvents::report(Health& health) const {
-  if (event_ == SamplingEvent::cycles) {
-    health.features.push_back({"cycles", true});
-  } else {
-    health.features.push_back(
-        {"cycles", false,
-         why_no_cycles_ + ", so cpu-clock is used: code that runs with interrupts off is not seen",
-         "in a virtual machine, expose the PMU (QEMU: -cpu host,pmu=on)"});
-  }
+  health.features.push_back(event_.health());
   health.features.push_back(frequency_health());
+  if (event() == SamplingEvent::cycles && limit_ && first_limit_ && *limit_ < *first_limit_) {
+    health.features.push_back(lowered_limit_health(*first_limit_, *limit_, throttled_));
+  }
+  if (!left_out_.empty()) health.features.push_back(left_out_health());
   if (unopened_) {
     health.features.push_back(*unopened_);
     health.problems.push_back(fmt::format("A CPU is not sampled: {}.", unopened_->reason));
+  } else if (open_.empty()) {
+    health.problems.emplace_back("No CPU is sampled: sampling.cpus lists none that is online.");
   }
   health.counters["sampler.cpus"] = open_.size();
+  health.counters["sampler.cpus_left_out"] = left_out_.size();
   health.counters["sampler.frequency"] = frequency_;
+  health.counters["sampler.resumptions"] = resumptions_;
 }
 
 }  // namespace kheat

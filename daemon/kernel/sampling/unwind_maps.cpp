@@ -18,7 +18,11 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
+#include "daemon/arch/arch.h"
+#include "daemon/base/files.h"
+#include "daemon/kernel/bpf/kernel_memory.h"
 #include "daemon/kernel/sampling/file_slots.h"
+#include "daemon/kernel/sampling/usercopy_backport.h"
 
 namespace kheat {
 namespace {
@@ -36,7 +40,8 @@ KernelRelease kernel_release_in(std::string_view text) {
 
 }  // namespace
 
-bool may_deadlock_reading_user_memory(std::string_view release, std::string_view version) {
+bool may_deadlock_reading_user_memory(std::string_view release, std::string_view version,
+                                      const std::function<bool()>& has_backported_deadlock) {
   KernelRelease number = kernel_release_in(release);
   // Debian's release is 6.1.0 whatever the stable version, which it puts in the other string.
   constexpr std::string_view kDebian = "Debian ";
@@ -46,8 +51,20 @@ bool may_deadlock_reading_user_memory(std::string_view release, std::string_view
   const auto within = [&](KernelRelease from, KernelRelease to) {
     return from <= number && number < to;
   };
+  if (within({}, {5, 19, 0})) return has_backported_deadlock();
   // The fix is "mm: Fix copy_from_user_nofault()", which 6.2 never got.
   return within({5, 19, 0}, {6, 3, 10}) && !within({6, 1, 36}, {6, 2, 0});
+}
+
+bool running_kernel_has_backported_deadlock() {
+  UsercopyBackport kernel;
+  if (!for_each_line("/proc/kallsyms", [&](std::string_view line) { kernel.take(line); })) {
+    return true;
+  }
+  const KernelMemory memory;
+  return kernel.may_deadlock(
+      *isa::instruction_set_of(arch::kElfMachine),
+      [&](std::uint64_t address, std::size_t size) { return memory.read(address, size); });
 }
 
 struct UnwindMaps::State {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,13 @@ namespace kheat {
 
 // Whether reading user memory from a sampling interrupt can deadlock this kernel. With hardened
 // usercopy, 5.19 began to take a lock there that the interrupted code may hold. Trying it is no
-// way to find out, so this goes by uname's release and version.
-bool may_deadlock_reading_user_memory(std::string_view release, std::string_view version);
+// way to find out, so this goes by uname's release and version. For an earlier release, which may
+// have backports, it asks `has_backported_deadlock`.
+bool may_deadlock_reading_user_memory(std::string_view release, std::string_view version,
+                                      const std::function<bool()>& has_backported_deadlock);
+
+// That question for the running kernel: see UsercopyBackport. Reads all of /proc/kallsyms.
+bool running_kernel_has_backported_deadlock();
 
 // The maps of the user stack walker. For one thread. Changes take effect in order, on a thread of
 // this object's, because the kernel makes each change of a table wait for a grace period.

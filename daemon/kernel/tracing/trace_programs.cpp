@@ -68,15 +68,16 @@ class AttachedTracer : public TraceProgram {
  public:
   AttachedTracer(std::string_view job, std::optional<int> scope, unsigned lanes, std::size_t bytes)
       : job_(job),
-        cpus_(possible_cpu_count("")),
-        settings_(trace_table_settings_for(cpus_, lanes, bytes)),
+        places_(CpuPlaces::of_online_cpus()),
+        settings_(trace_table_settings_for(places_.size(), lanes, bytes)),
         skeleton_(open_skeleton<Generated>(job)) {
     settings_.scoped = scope ? 1 : 0;
     skeleton_->rodata->settings = settings_;
     if (scope) share_map(skeleton_->maps.scope, *scope);
     bpf_map__set_value_size(skeleton_->maps.parts, settings_.words * sizeof(std::uint64_t));
-    bpf_map__set_max_entries(skeleton_->maps.parts, cpus_ * lanes * 2);
-    bpf_map__set_max_entries(skeleton_->maps.lanes, cpus_ * TRACE_TABLE_LANES);
+    bpf_map__set_max_entries(skeleton_->maps.parts, places_.size() * lanes * 2);
+    bpf_map__set_max_entries(skeleton_->maps.lanes, places_.possible() * TRACE_TABLE_LANES);
+    places_.size_maps(skeleton_->obj, true);
   }
 
   Generated& object() { return *skeleton_; }
@@ -88,12 +89,15 @@ class AttachedTracer : public TraceProgram {
   }
 
   bool is_outgrown() const override {
-    return room_for_threads_ && threads_on_host() > *room_for_threads_ / 4 * 3;
+    if (room_for_threads_ && threads_on_host() > *room_for_threads_ / 4 * 3) return true;
+    return places_.size() < places_.possible() &&
+           !std::ranges::includes(places_.cpus(), online_cpus(""));
   }
 
   void load() {
     load_skeleton(skeleton_, job_);
-    tables_.emplace(BpfMaps(skeleton_->obj), settings_, cpus_, control());
+    places_.publish(skeleton_->obj);
+    tables_.emplace(BpfMaps(skeleton_->obj), settings_, places_, control());
   }
 
   void keep(bpf_link* link) {
@@ -147,7 +151,7 @@ class AttachedTracer : public TraceProgram {
   }
 
   std::string_view job_;
-  unsigned cpus_;
+  CpuPlaces places_;
   trace_table_settings settings_;
   Skeleton<Generated> skeleton_;
   std::optional<TraceTables> tables_;
@@ -210,6 +214,7 @@ std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {
   for (const std::string_view vector : arch::kVectorTracepoints) {
     pair(vector, programs.kheat_irq_vector, programs.kheat_irq_hard_end);
   }
+  tracer->attach_if_there(programs.kheat_irq_ipi, "ipi_entry");
   pair("softirq", programs.kheat_irq_soft, programs.kheat_irq_soft_end);
   pair("timer_expire", programs.kheat_irq_timer, programs.kheat_irq_soft_end);
   pair("tasklet", programs.kheat_irq_tasklet, programs.kheat_irq_soft_end);

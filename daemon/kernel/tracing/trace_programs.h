@@ -17,8 +17,8 @@ class TraceProgram {
   virtual TraceDrain drain() = 0;
   // The shortest wait that gets a stack.
   virtual void set_threshold(Nanos threshold) = 0;
-  // Whether the host's threads nearly fill this tracer's map. A newly attached tracer would get a
-  // larger map.
+  // Whether the host's threads nearly fill this tracer's map, or a CPU has come that it has no
+  // tables for. A newly attached tracer would have the room.
   virtual bool is_outgrown() const = 0;
 };
 

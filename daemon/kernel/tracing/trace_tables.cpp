@@ -64,13 +64,14 @@ void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_
   std::fill_n(part.begin(), first, 0);
 }
 
-TraceTables::TraceTables(const BpfMaps& maps, const trace_table_settings& settings, unsigned cpus,
-                         trace_table_control& control)
+TraceTables::TraceTables(const BpfMaps& maps, const trace_table_settings& settings,
+                         const CpuPlaces& places, trace_table_control& control)
     : settings_(settings),
-      cpus_(cpus),
+      cpus_(places.cpus()),
       control_(control),
-      parts_(maps.fd("parts"), sizeof(std::uint64_t) * settings.words * cpus * settings.lanes * 2),
-      lanes_(maps.fd("lanes"), sizeof(trace_table_lane) * cpus * TRACE_TABLE_LANES) {}
+      parts_(maps.fd("parts"),
+             sizeof(std::uint64_t) * settings.words * places.size() * settings.lanes * 2),
+      lanes_(maps.fd("lanes"), sizeof(trace_table_lane) * places.possible() * TRACE_TABLE_LANES) {}
 
 void TraceTables::start() { std::atomic_ref(control_.epoch).store(1); }
 
@@ -91,9 +92,10 @@ TraceDrain TraceTables::drain() {
   drain.lost = lost - std::exchange(lost_, lost);
 
   const std::span words = parts_.as<std::uint64_t>();
-  for (std::size_t lane = 0; lane < std::size_t{cpus_} * settings_.lanes; ++lane) {
+  for (std::size_t lane = 0; lane < cpus_.size() * settings_.lanes; ++lane) {
     take_sites(words.subspan((lane * 2 + generation) * settings_.words, settings_.words),
-               settings_.slots, static_cast<std::uint16_t>(lane / settings_.lanes), drain.sites);
+               settings_.slots, static_cast<std::uint16_t>(cpus_[lane / settings_.lanes]),
+               drain.sites);
   }
   std::erase_if(drain.sites, [](const TraceSite& site) { return site.amounts.count == 0; });
   return drain;

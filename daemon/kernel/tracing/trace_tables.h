@@ -9,6 +9,7 @@
 #include "bpf/common/thread.h"
 #include "bpf/tracers/trace_table.h"
 #include "daemon/kernel/bpf/bpf_maps.h"
+#include "daemon/kernel/bpf/cpu_places.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/table.h"
 
@@ -54,7 +55,7 @@ void take_sites(std::span<std::uint64_t> part, std::uint32_t slots, std::uint16_
 // The tables of a loaded tracer. One thread at a time. Draining makes no system call.
 class TraceTables {
  public:
-  TraceTables(const BpfMaps& maps, const trace_table_settings& settings, unsigned cpus,
+  TraceTables(const BpfMaps& maps, const trace_table_settings& settings, const CpuPlaces& places,
               trace_table_control& control);
 
   // Until this is called, the programs do nothing.
@@ -64,7 +65,7 @@ class TraceTables {
 
  private:
   trace_table_settings settings_;
-  unsigned cpus_;
+  std::vector<unsigned> cpus_;  // by place
   trace_table_control& control_;
   MappedArray parts_;
   MappedArray lanes_;

@@ -17,6 +17,9 @@ struct X86Names {
     return function.starts_with("sysvec_") || function == "common_interrupt";
   }
 
+  // x86 leaves an interrupt through the kernel's generic code alone.
+  static bool ends_an_interrupt(std::string_view /*function*/) { return false; }
+
   static bool handles_a_trap(std::string_view function) {
     return function.starts_with("asm_exc_") || function.starts_with("asm_sysvec_") ||
            function == "asm_common_interrupt" || function == "asm_spurious_interrupt" ||
@@ -32,6 +35,21 @@ struct X86Names {
         "startup_xen",    "int80_emulation"};
     return std::ranges::any_of(
         kPrefixes, [&](std::string_view prefix) { return function.starts_with(prefix); });
+  }
+
+  // Entry code goes through thunks, so those count too.
+  static bool precedes_saved_registers(std::string_view function) {
+    constexpr auto kPrefixes = std::to_array<std::string_view>(
+        {"entry_", "asm_", "irq_entries", "spurious_entries", "int80_emulation", "error_entry",
+         "paranoid_entry", "sync_regs", "vc_switch_off_ist"});
+    constexpr auto kThunkParts =
+        std::to_array<std::string_view>({"return_thunk", "untrain_ret", "safe_ret"});
+    return forwards_a_call(function) ||
+           std::ranges::any_of(
+               kPrefixes, [&](std::string_view prefix) { return function.starts_with(prefix); }) ||
+           std::ranges::any_of(kThunkParts, [&](std::string_view part) {
+             return function.find(part) != std::string_view::npos;
+           });
   }
 
   static bool is_returned_to(std::string_view function) {

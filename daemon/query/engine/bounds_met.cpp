@@ -1,6 +1,5 @@
 #include "daemon/query/engine/bounds_met.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "kheat/v1/common.pb.h"
@@ -14,7 +13,7 @@ void add_bound(v1::Coverage& coverage, Bound bound, std::uint64_t samples) {
   } else {
     const std::uint64_t stored = coverage.samples() - coverage.idle() - coverage.lost();
     const double share =
-        static_cast<double>(samples) / static_cast<double>(std::max(stored, samples));
+        share_hurt(bound, static_cast<double>(samples), static_cast<double>(stored));
     if (share >= text_of(bound).least_share) notice = describe(bound, share);
   }
   add_bound(coverage, text_of(bound).name, text_of(bound).setting, std::move(notice));

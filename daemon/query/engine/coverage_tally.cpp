@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "daemon/query/engine/bounds_met.h"
 
 namespace kheat {
@@ -46,13 +47,34 @@ void CoverageTally::add(const Window& window, const WindowRows& measured) {
   }
   for (const CpuTally& cpu : window.cpus) {
     all_ += cpu;
-    if (cpu.cpu == kAnyCpu || cpu.covered == 0ns) continue;
-    if (cpu.cpu >= sampled_cpus_.size()) sampled_cpus_.resize(cpu.cpu + 1U);
-    sampled_cpus_[cpu.cpu] = true;
+    if (cpu.cpu != kAnyCpu) use_of(cpu.cpu).sampled += cpu.covered;
   }
+  for (const unsigned cpu : window.left_out) use_of(cpu).left_out = true;
+  if (window.without_nmi) coverage_.set_without_nmi(true);
+  if (!first && coverage_.event() != name_of(window.event)) coverage_.set_mixed_events(true);
   for (const auto& [bound, samples] : window.bounds) hurt_[bound] += samples;
   coverage_.set_event(std::string(name_of(window.event)));
   coverage_.set_frequency(window.frequency);
+}
+
+CoverageTally::CpuUse& CoverageTally::use_of(unsigned cpu) {
+  if (cpu >= cpus_.size()) cpus_.resize(cpu + 1);
+  return cpus_[cpu];
+}
+
+void CoverageTally::describe_cpus(v1::Coverage& coverage) const {
+  std::vector<unsigned> left_out;
+  std::vector<unsigned> partly;
+  for (unsigned cpu = 0; cpu < cpus_.size(); ++cpu) {
+    const CpuUse& use = cpus_[cpu];
+    if (use.sampled > 0ns) coverage.set_cpus(coverage.cpus() + 1);
+    // A CPU that a question names is sampled from a moment after the question's start.
+    if (!use.left_out || use.sampled >= covered_ - covered_ / 20) continue;
+    if (!selected_.empty() && std::ranges::count(selected_, cpu) == 0) continue;
+    (use.sampled > 0ns ? partly : left_out).push_back(cpu);
+  }
+  if (!left_out.empty()) coverage.set_left_out_cpus(format_cpu_list(left_out));
+  if (!partly.empty()) coverage.set_partly_sampled_cpus(format_cpu_list(partly));
 }
 
 v1::Coverage CoverageTally::coverage(const Resolution& resolution, const Measure& measure) const {
@@ -76,7 +98,7 @@ v1::Coverage CoverageTally::coverage(const Resolution& resolution, const Measure
   coverage.set_idle(all_.idle);
   coverage.set_lost(all_.all_lost());
   coverage.set_unseen(all_.unseen);
-  coverage.set_cpus(static_cast<std::uint32_t>(std::ranges::count(sampled_cpus_, true)));
+  describe_cpus(coverage);
   coverage.set_busy_cores(cores_of(busy_, coverage));
   coverage.set_steal_cores(cores_of(all_.steal.count(), coverage));
   coverage.set_resolution_seconds(to_seconds(longest_));

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "daemon/model/archive.h"
@@ -15,7 +16,9 @@ class CoverageTally {
  public:
   // Without a range, it is about the time from the first window to the last.
   CoverageTally() = default;
-  explicit CoverageTally(TimeRange range) : range_(range) {}
+  // Of the CPUs that are left out, it names only the `selected` ones, if there are any.
+  explicit CoverageTally(TimeRange range, std::vector<unsigned> selected = {})
+      : range_(range), selected_(std::move(selected)) {}
 
   // Oldest first.
   void add(const Window& window, const WindowRows& measured);
@@ -24,12 +27,21 @@ class CoverageTally {
   v1::Coverage coverage(const Resolution& resolution = {}, const Measure& measure = kCpuTime) const;
 
  private:
+  struct CpuUse {
+    Nanos sampled{};
+    bool left_out = false;  // at some time
+  };
+
+  CpuUse& use_of(unsigned cpu);
+  void describe_cpus(v1::Coverage& coverage) const;
+
   std::optional<TimeRange> range_;
+  std::vector<unsigned> selected_;
   std::optional<WallTime> newest_end_;
   v1::Coverage coverage_;  // the gaps, and what the windows' settings were
   CpuTally all_;
   std::map<Bound, std::uint64_t> hurt_;
-  std::vector<bool> sampled_cpus_;
+  std::vector<CpuUse> cpus_;
   Nanos covered_{};
   std::int64_t busy_ = 0;
   Nanos longest_{};

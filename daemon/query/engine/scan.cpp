@@ -49,7 +49,7 @@ v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter,
   RowSource source(input, filter, selection, needs);
   selection.require(input, needs);
 
-  CoverageTally tally(input.range);
+  CoverageTally tally(input.range, {filter.cpus().begin(), filter.cpus().end()});
   std::shared_ptr<const Catalog> catalog;
   std::vector<Row> matching;
   v1::Coverage coverage =
@@ -94,7 +94,8 @@ v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs 
 }
 
 std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage& coverage) {
-  if (coverage.event() != name_of(SamplingEvent::cycles) || coverage.covered_seconds() <= 0) {
+  if (coverage.event() != name_of(SamplingEvent::cycles) || coverage.mixed_events() ||
+      coverage.covered_seconds() <= 0) {
     return std::nullopt;
   }
   return static_cast<double>(weight.cycles) / coverage.covered_seconds();

@@ -10,6 +10,7 @@
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/modules/module_views.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
@@ -78,6 +79,10 @@ void refuse_blind_samples(const v1::Coverage& coverage) {
   }
   if (coverage.kernel_hidden()) {
     throw Error(what, "the kernel hid its addresses", "see kheat status");
+  }
+  if (counter_was_starved(coverage)) {
+    throw Error(what, "the cycles counter was not running for some of this range",
+                "choose another range, with --since or --for");
   }
   if (coverage.covered_seconds() <= 0) {
     throw Error(what, "nothing was sampled in this range", "choose another with --since or --for");

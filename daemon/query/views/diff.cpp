@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <set>
@@ -193,7 +194,7 @@ v1::DiffAnswer diff_view(const v1::DiffRequest& request, const QueryInput& befor
     answer.set_omitted(keep_first(changes, request.limit()));
   }
   std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
-    return std::pair(change.cores(), change.after.cores);
+    return std::array{change.cores(), change.after.cores};
   });
   for (const CostChange& change : changes) describe_change(change, *answer.add_rows());
   return answer;

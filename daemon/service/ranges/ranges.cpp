@@ -98,4 +98,12 @@ bool stretch_is_over(const v1::Range& range, WallTime from, WallTime end) {
   return end + kWindowJitter >= second + std::max(Nanos(range.interval_ns()), kSecond);
 }
 
+bool reaches_ahead(const v1::Range& range) {
+  if (range.follow() || range.until_finished()) return true;
+  if (range.has_for_ns()) {
+    return !range.has_since_unix_ns() || range.since_unix_ns() > ns_of(wall_now()) - range.for_ns();
+  }
+  return range.until_unix_ns() > ns_of(wall_now());
+}
+
 }  // namespace kheat

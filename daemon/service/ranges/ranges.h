@@ -31,4 +31,7 @@ TimeRange resolve_recorded(const v1::Range& range, TimeRange extent);
 // Stretches keep to whole seconds, as windows do.
 bool stretch_is_over(const v1::Range& range, WallTime from, WallTime end);
 
+// Whether some of the range is yet to come.
+bool reaches_ahead(const v1::Range& range);
+
 }  // namespace kheat

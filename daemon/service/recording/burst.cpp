@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "daemon/config/config.h"
+#include "daemon/service/named_cpus.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/recording/forwarded_call.h"
 
@@ -35,6 +36,7 @@ CollectorOptions burst_options(const RunningDaemon& daemon, const v1::RecordRequ
   }
   options.window = window;
   options.table_rows = 0;
+  options.cpus.named.merge(cpus_named_by(request));
   return options;
 }
 

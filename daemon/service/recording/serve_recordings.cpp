@@ -51,15 +51,18 @@ void record_range(RunningDaemon& daemon, const v1::RecordRequest& request, const
     hold = daemon.traces().hold({request.traces().begin(), request.traces().end()}, *call);
   }
 
+  const auto cpus = sample_named_cpus(daemon, request.range(), cpus_named_by(request));
+
   v1::Range range = request.range();
   const bool may_lie_ahead =
       range.has_for_ns() || range.until_finished() || range.has_until_unix_ns();
   range.set_follow(may_lie_ahead && daemon.collector() != nullptr);
   range.clear_interval_ns();
-  daemon.answer_range(
-      range, kUsualRange, Effort::none,
-      std::make_shared<RecordedRange>(daemon.router(), call, recorder),
-      [recorder, hold](const QueryInput& input, Call& /*to*/) { recorder->extend(input.range); });
+  daemon.answer_range(range, kUsualRange, Effort::none,
+                      std::make_shared<RecordedRange>(daemon.router(), call, recorder),
+                      [recorder, hold, cpus](const QueryInput& input, Call& /*to*/) {
+                        recorder->extend(input.range);
+                      });
   recorder->begin();
 }
 
@@ -107,11 +110,18 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
   if (reaches_ahead(request.before().range()) || reaches_ahead(request.after().range())) {
     hold = daemon.traces().hold(traces_for(measure_named(request.filter().measure())), *call);
   }
+  std::shared_ptr<const void> cpus;
+  if (traces_for(measure_named(request.filter().measure())).empty()) {
+    const v1::Range& after = request.after().range();
+    cpus = sample_named_cpus(daemon, reaches_ahead(after) ? after : request.before().range(),
+                             cpus_named_by(request));
+  }
   resolve_side(
-      daemon, request.before(), call, [&daemon, request, call, hold](const QueryInput& before) {
+      daemon, request.before(), call,
+      [&daemon, request, call, hold, cpus](const QueryInput& before) {
         resolve_side(
             daemon, request.after(), call,
-            [&daemon, request, call, before, hold](const QueryInput& after) {
+            [&daemon, request, call, before, hold, cpus](const QueryInput& after) {
               const Nanos longer =
                   std::max(before.range.to - before.range.from, after.range.to - after.range.from);
               daemon.router().proceed(

@@ -20,6 +20,8 @@ void SampleTotals::add(const Window& window) {
   for (const CpuTally& cpu : window.cpus) sum += cpu;
   all.add(window);
   cpus = static_cast<std::uint32_t>(window.cpus.size());
+  left_out = window.left_out;
+  for (const CpuTally& cpu : window.cpus) std::erase(left_out, cpu.cpu);
   kernel_hidden = window.kernel_hidden;
 
   const double kept = std::exp(-to_seconds(window.covered) / 30);
@@ -55,7 +57,7 @@ std::vector<std::string> SampleTotals::problems() const {
     // Where no setting lifts a bound, there is nothing for an operator to do.
     if (text_of(bound).setting.empty()) continue;
     if (!hurts(samples, recently_stored)) continue;
-    found.push_back("Lately, " + describe(bound, samples / std::max(recently_stored, samples)));
+    found.push_back("Lately, " + describe(bound, share_hurt(bound, samples, recently_stored)));
   }
   return found;
 }

@@ -21,6 +21,7 @@ struct SampleTotals {
 
   // Of the newest window.
   std::uint32_t cpus = 0;
+  std::vector<unsigned> left_out;
   bool kernel_hidden = false;
 
   // Sums that decay exponentially, so that they cover about the last minute.

@@ -20,6 +20,9 @@ namespace {
 void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   v1::Coverage& coverage = *status.mutable_coverage() = totals.all.coverage();
   coverage.set_cpus(totals.cpus);
+  coverage.clear_left_out_cpus();
+  coverage.clear_partly_sampled_cpus();
+  if (!totals.left_out.empty()) coverage.set_left_out_cpus(format_cpu_list(totals.left_out));
   coverage.set_kernel_hidden(totals.kernel_hidden);
   // Gaps are for `kheat events`. Every reason is listed, so that its metric exists before a loss.
   coverage.clear_gaps();

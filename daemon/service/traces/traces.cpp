@@ -19,7 +19,7 @@ namespace {
 constexpr Nanos kUsualWaitThreshold = 50 * kMicrosecond;
 constexpr Nanos kLoanOfTrace = 5 * kSecond;
 constexpr Nanos kRetryOfTrace = 30 * kSecond;
-// How soon the coming or going of KVM, or a rising number of threads, is noticed.
+// How soon the coming or going of KVM, a new CPU or a rising number of threads is noticed.
 constexpr std::chrono::seconds kTraceWatchInterval{1};
 
 std::set<std::string> checked_trace_names(const std::vector<std::string>& names) {
@@ -145,15 +145,13 @@ void Traces::reconcile(const std::set<std::string>& retry) {
   }
 }
 
-// Ends loans, applies reloads, and follows the kvm module and the number of threads. Asleep while
-// nothing is wanted.
+// Ends loans, applies reloads, and follows the kvm module, CPUs and the number of threads.
+// Asleep while nothing is wanted.
 void Traces::keep_watch() {
   ::pthread_setname_np(::pthread_self(), "kheatd-traces");
   std::unique_lock lock(mutex_);
   const auto is_lent = [](const Demand& each) { return each.lent_to != nullptr; };
-  const auto needs_watching = [](const Switch& each) {
-    return each.wanted && each.name != kInterrupts.trace;
-  };
+  const auto is_wanted = [](const Switch& each) { return each.wanted; };
   while (!stopping_) {
     demands_.remove_if(
         [&](const Demand& each) { return is_lent(each) && each.lent_until < mono_now(); });
@@ -163,7 +161,7 @@ void Traces::keep_watch() {
     lock.lock();
     if (stopping_ || options_ != applied) continue;
     if (std::any_of(demands_.begin(), demands_.end(), is_lent) ||
-        std::any_of(switches_.begin(), switches_.end(), needs_watching)) {
+        std::any_of(switches_.begin(), switches_.end(), is_wanted)) {
       changed_.wait_for(lock, kTraceWatchInterval);
     } else if (options_.always.empty()) {
       changed_.wait(lock);
@@ -188,6 +186,8 @@ void Traces::report(Health& health) const {
             "disable the alert rules that need it.",
             each.name, feature.reason));
       }
+    } else if (each.name == kVmExits.trace && !arch::kKvm.why_not_traced.empty()) {
+      feature = {feature.name, false, std::string(arch::kKvm.why_not_traced)};
     } else if (attached) {
       feature.reason = always ? "always attached" : "attached, since someone is asking";
     } else if (each.wanted && each.name == kVmExits.trace) {

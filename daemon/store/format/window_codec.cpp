@@ -91,8 +91,10 @@ class WindowEncoder {
     out.number(time(window.covered));
     out.number(static_cast<std::uint64_t>(window.event));
     out.number(window.frequency);
-    out.number((window.scoped ? 1U : 0U) | (window.kernel_hidden ? 2U : 0U));
+    out.number((window.scoped ? 1U : 0U) | (window.kernel_hidden ? 2U : 0U) |
+               (window.without_nmi ? 4U : 0U) | (window.left_out.empty() ? 0U : 8U));
     tallies(window.cpus);
+    if (!window.left_out.empty()) left_out(window.left_out);
     rows(window.rows);
     std::size_t tables = limits::kTablesPerWindow;
     count(out, window.tables.size(), tables);
@@ -146,6 +148,13 @@ class WindowEncoder {
       for (const std::uint64_t lost : tally.lost) out.number(lost);
       last = tally;
     }
+  }
+
+  void left_out(const std::vector<unsigned>& cpus) {
+    ColumnWriter& out = out_[kLeftOutCpus];
+    count(out, cpus.size(), room_.tallies);
+    unsigned next = 0;
+    for (const unsigned cpu : cpus) out.number(cpu - std::exchange(next, cpu + 1));
   }
 
   void rows(const std::vector<Row>& rows) {
@@ -247,7 +256,9 @@ class WindowDecoder {
     const std::uint64_t flags = in.number();
     window.scoped = (flags & 1U) != 0;
     window.kernel_hidden = (flags & 2U) != 0;
+    window.without_nmi = (flags & 4U) != 0;
     tallies(window.cpus);
+    if ((flags & 8U) != 0) left_out(window.left_out);
     const std::size_t row_count = count(in, kRowStacks, room_.rows);
     if (with_rows) rows(row_count, window);
     for (std::size_t left = in.count(in, limits::kTablesPerWindow); left > 0; --left) {
@@ -296,6 +307,16 @@ class WindowDecoder {
       tally.unseen = in.number();
       for (std::uint64_t& lost : tally.lost) lost = in.number();
       last = tally;
+    }
+  }
+
+  void left_out(std::vector<unsigned>& cpus) {
+    ColumnReader& in = in_[kLeftOutCpus];
+    cpus.resize(count(in, kLeftOutCpus, room_.tallies));
+    unsigned next = 0;
+    for (unsigned& cpu : cpus) {
+      cpu = next + in.below(kCpuNumbers - next);
+      next = cpu + 1;
     }
   }
 

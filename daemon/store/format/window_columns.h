@@ -39,6 +39,7 @@ enum WindowColumn : std::size_t {
   kHosts,
   kFunctionOrigins,
   kFrameLines,
+  kLeftOutCpus,
   kWindowColumns,
 };
 

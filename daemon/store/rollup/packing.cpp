@@ -37,8 +37,10 @@ Window outside_of(const Window& window) {
           .frequency = window.frequency,
           .scoped = window.scoped,
           .kernel_hidden = window.kernel_hidden,
+          .without_nmi = window.without_nmi,
           .host = window.host,
           .cpus = window.cpus,
+          .left_out = window.left_out,
           .bounds = window.bounds};
 }
 
@@ -111,7 +113,10 @@ void add_to_sums(std::vector<Window>& sums, Window window) {
   sum.end = window.end;
   sum.covered += window.covered;
   sum.rows.insert(sum.rows.end(), window.rows.begin(), window.rows.end());
+  sum.without_nmi = sum.without_nmi || window.without_nmi;
   add_tallies(sum.cpus, window.cpus);
+  std::ranges::set_union(std::exchange(sum.left_out, {}), window.left_out,
+                         std::back_inserter(sum.left_out));
   for (const auto& [bound, samples] : window.bounds) sum.bounds[bound] += samples;
   for (MeasureTable& table : window.tables) add_table(sum.tables, std::move(table));
 }
@@ -190,7 +195,7 @@ void BlockPacker::add(const Window& window) {
   copy.tables = window.tables;
   windows_.push_back(copy_window(std::move(copy), *copier_));
   // A block has less room for tallies and tables than for rows.
-  load_ += window.rows.size() + 2 * window.cpus.size();
+  load_ += window.rows.size() + 2 * (window.cpus.size() + window.left_out.size());
   for (const MeasureTable& table : window.tables) load_ += 2 * table.rows.size();
 }
 

@@ -21,9 +21,10 @@ void KallsymsParser::take(std::string_view line) {
   }
   const char type = line[space + 1];
   const bool weak = type == 'w' || type == 'W';
-  if (*address == 0 || !(weak || type == 't' || type == 'T')) return;
-
   const std::string_view rest = trim(line.substr(space + 3));
+  // On arm64 the end of the text is listed as the start of the data.
+  if (*address == 0 || !(weak || type == 't' || type == 'T' || rest == "_etext")) return;
+
   if (!rest.ends_with(']')) {
     if (rest.find('\t') == std::string_view::npos) {
       take_core(*address, rest, weak);

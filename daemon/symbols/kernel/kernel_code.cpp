@@ -79,6 +79,7 @@ void KernelCode::report(Health& health) const {
   health.features.push_back(core_ ? FeatureState{"kernel_symbols", true} : hidden_);
   modules_.report(health);
   generated_.report(health);
+  hidden_callers_.report(health);
   auto& counters = health.counters;
   counters["kernel_symbols.core_functions"] = core_ ? core_->unit->symbols.size() : 0;
   counters["kernel_symbols.kallsyms_reads"] = kallsyms_reads_;

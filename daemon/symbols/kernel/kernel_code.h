@@ -8,6 +8,7 @@
 #include "daemon/kernel/bpf/kernel_memory.h"
 #include "daemon/kernel/perf/side_band.h"
 #include "daemon/symbols/kernel/generated_code.h"
+#include "daemon/symbols/kernel/hidden_callers.h"
 #include "daemon/symbols/kernel/inventory.h"
 #include "daemon/symbols/kernel/kallsyms.h"
 #include "daemon/symbols/kernel/kernel_code_map.h"
@@ -45,6 +46,8 @@ class KernelCode {
 
   // Brings the map up to now. Once per window, after apply() and before naming.
   void catch_up();
+  // After catch_up(): puts back the callers that the kernel's unwinder skipped.
+  void restore_callers(RawWindow& window) { hidden_callers_.restore(window, *this); }
   // No sample older than `time` will be asked about again.
   void forget_before(MonoTime time) { map_.forget_before(time); }
 
@@ -66,6 +69,7 @@ class KernelCode {
   KernelMemory memory_;
   LoadedModules modules_;
   GeneratedCode generated_;
+  HiddenCallers hidden_callers_;
   MonoTime last_change_{};  // of generated code
   std::optional<CodeRegion> core_;
   FeatureState hidden_;  // why there is no core_

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "daemon/arch/arch.h"
+#include "daemon/base/rust_names.h"
 
 namespace kheat {
 namespace {
@@ -42,6 +43,9 @@ void KernelSymbols::add(std::uint32_t offset, std::uint32_t size, std::string_vi
     if (label == Label::boundary || marks_a_section(name)) role = Role::boundary;
     if (label == Label::padding || name.starts_with("__cfi_")) role = Role::prefix;
   }
+  const auto rust =
+      name.starts_with("_R") ? demangle_rust_v0(name, kLongestKernelName) : std::nullopt;
+  if (rust) name = *rust;
   name = name.substr(0, role >= Role::prefix ? 0 : kLongestKernelName);
   entries_.push_back({offset, size, static_cast<std::uint32_t>(names_.size()),
                       static_cast<std::uint16_t>(name.size()), 0, role});

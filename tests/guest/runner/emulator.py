@@ -8,54 +8,45 @@ the cache. It uses the installed one's libraries, and the host's package sources
 
 import functools
 import re
+import shutil
 import sys
-import tempfile
-from pathlib import Path
 
-from .cache import CACHE, SetupError, filling, locked, output_of, unpack_packages
+from support.paths import ARCH
+from unpack.apt import private_apt
+from unpack.cache import CACHE, SetupError, cached, output_of
 
-PROGRAM = "qemu-system-x86_64"
 FIRST_SOUND_VERSION = (8, 1)
-
 BACKPORTS = "bookworm-backports"
-PACKAGES = ["qemu-system-x86", "qemu-system-data", "seabios"]
-KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def _installed_version(program):
+    if not shutil.which(program):
+        return ()
+    return tuple(map(int, re.search(r"version (\d+)\.(\d+)", output_of(program, "--version")).groups()))
 
 
 @functools.cache
-def emulator():
+def emulator(program, packages):
     """The first words of QEMU's command line."""
-    version = re.search(r"version (\d+)\.(\d+)", output_of(PROGRAM, "--version"))
-    if tuple(map(int, version.groups())) >= FIRST_SOUND_VERSION:
-        return (PROGRAM,)
-    folder = CACHE / "qemu"
+    installed = _installed_version(program)
+    if installed >= FIRST_SOUND_VERSION:
+        return (program,)
+    folder = CACHE / program
+
+    def download(root):
+        print(f"downloading QEMU from {BACKPORTS} to {folder}", file=sys.stderr, flush=True)
+        with private_apt(ARCH, BACKPORTS) as apt:
+            apt.unpack(packages, root)
+        output_of(root / "usr/bin" / program, "--version")
+
     try:
-        with locked(folder.name):
-            if not folder.exists():
-                _download(folder)
+        cached(folder, download)
     except SetupError as error:
-        print(f"warning: QEMU {version[0]} can hang a guest that switches tracepoints\n"
+        if not installed:
+            raise
+        print(f"warning: QEMU {installed[0]}.{installed[1]} can hang a guest that switches tracepoints\n"
               f"cause:   no later one could be had: {error}\n"
               "fix:     put QEMU 8.1 or later on PATH", file=sys.stderr, flush=True)
-        return (PROGRAM,)
-    return (f"{folder}/usr/bin/{PROGRAM}",
+        return (program,)
+    return (f"{folder}/usr/bin/{program}",
             "-L", f"{folder}/usr/share/qemu", "-L", f"{folder}/usr/share/seabios")
-
-
-def _download(folder):
-    mirrors = output_of("apt-get", "indextargets", "--format", "$(REPO_URI)",
-                        "Origin: Debian", "Codename: bookworm").split()
-    if not mirrors:
-        raise SetupError("apt knows no mirror of Debian 12")
-    print(f"downloading QEMU from {BACKPORTS} to {folder}", file=sys.stderr, flush=True)
-    with filling(folder) as root, tempfile.TemporaryDirectory(prefix="kheat-apt-") as state:
-        sources = Path(state, "sources.list")
-        sources.write_text(f"deb [signed-by={KEYRING}] {mirrors[0]} {BACKPORTS} main\n")
-        settings = {"Dir::Etc::SourceList": sources, "Dir::Etc::SourceParts": "/dev/null",
-                    "Dir::State::Lists": f"{state}/lists", "Dir::Cache": state}
-        Path(state, "lists/partial").mkdir(parents=True)
-        apt = ["apt-get", *(f"--option={name}={value}" for name, value in settings.items())]
-        output_of(*apt, "update", "--error-on=any")
-        output_of(*apt, "download", *(f"{name}/{BACKPORTS}" for name in PACKAGES), cwd=root)
-        unpack_packages(root)
-        output_of(root / "usr/bin" / PROGRAM, "--version")

@@ -14,9 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from support.paths import BUILD, GUEST_OUT, ROOT
+from support.paths import GUEST_OUT, ROOT
 
 from . import qemu
+from .architecture import AMD64
 from .modules import install_modules
 
 KERNEL_FAULT = re.compile(r"BUG:|Oops|int3: |WARNING: |Kernel panic|kernel BUG|detected stall")
@@ -29,7 +30,7 @@ CLUTTER = re.compile(r"\] +(\? |(R[ABD][XP]|RSP|R1[03]|[CF]S|CR2|PKRU|Code|Hardw
 
 # An oops, or an NMI from the host, makes the kernel print every CPU's stack and panic.
 JOB = """\
-echo 1 >/proc/sys/kernel/unknown_nmi_panic
+[ ! -e /proc/sys/kernel/unknown_nmi_panic ] || echo 1 >/proc/sys/kernel/unknown_nmi_panic
 echo 1 >/proc/sys/kernel/panic_on_oops
 echo 64 >/proc/sys/kernel/panic_print
 export PATH={build}/bin:{build}/workloads:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
@@ -62,46 +63,47 @@ class Outcome:
     report: str  # What the command wrote to /control/report.
 
 
-def run_job(kernel, machine, command, timeout):
-    """Copies the command's output to stdout as it comes."""
+def run_job(kernel, machine, userland, command, timeout):
+    """Copies the command's output to stdout as it comes. `userland` is the root with the guest's /usr."""
     GUEST_OUT.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="kheat-guest-") as scratch:
         control, modules, console = (Path(scratch, n) for n in ("control", "modules", "console"))
         install_modules(kernel, modules)
-        _write_control(control, command)
-        shares = {"usr": "/usr", "kernel": kernel.folder / "usr", "dpkg": "/var/lib/dpkg",
-                  "alternatives": "/etc/alternatives", "checkout": ROOT, "modules": modules,
-                  "control": control, "out": GUEST_OUT}
+        _write_control(control, kernel.architecture, userland, command)
+        shares = {"usr": userland / "usr", "kernel": kernel.folder / "usr",
+                  "dpkg": userland / "var/lib/dpkg", "alternatives": userland / "etc/alternatives",
+                  "checkout": ROOT, "modules": modules, "control": control, "out": GUEST_OUT}
         with qemu.resumed(kernel, machine, shares, console) as (process, monitor):
             init = "systemd" if machine.systemd else "shell"
             process.stdin.write(f"{round(time.time())} {init} {ROOT}\n".encode())
             status = _follow(process, control, console, time.monotonic() + (timeout or math.inf))
             if status is None and process.poll() is None:
-                _show_where_it_hangs(process, monitor)
+                _show_where_it_hangs(kernel.architecture, process, monitor)
         fault = _fault(console.read_text(errors="replace"), status, timeout)
         return Outcome(status, fault, (control / "report").read_text())
 
 
-def _write_control(control, command):
+def _write_control(control, architecture, userland, command):
     control.mkdir()
     for name in ("output", "status", "report"):
         (control / name).touch()
     environment = [f"{name}={value}" for name, value in os.environ.items()
                    if FORWARDED_VARIABLES.fullmatch(name)]
     (control / "job").write_text(JOB.format(
-        build=shlex.quote(str(BUILD)), root=shlex.quote(str(ROOT)), command=shlex.quote(command),
-        environment=shlex.join(environment)))
+        build=shlex.quote(str(architecture.build)), root=shlex.quote(str(ROOT)),
+        command=shlex.quote(command), environment=shlex.join(environment)))
     files = {
-        "passwd": Path("/usr/share/base-passwd/passwd.master").read_bytes(),
-        "group": Path("/usr/share/base-passwd/group.master").read_bytes(),
-        "ld.so.cache": Path("/etc/ld.so.cache").read_bytes(),
-        "os-release": Path("/etc/os-release").read_bytes(),
+        "passwd": (userland / "usr/share/base-passwd/passwd.master").read_bytes(),
+        "group": (userland / "usr/share/base-passwd/group.master").read_bytes(),
+        "os-release": (userland / "etc/os-release").read_bytes(),
         "machine-id": b"6b686561742d746573742d6775657374\n",
         "systemd/system/guest-job.service": SERVICE.encode(),
         # Empty files mask. The checkout may lie under /tmp, which systemd would try to empty.
         "tmpfiles.d/tmp.conf": b"",
         **{f"systemd/system/{unit}": b"" for unit in MASKED_UNITS},
     }
+    if not architecture.is_foreign:
+        files["ld.so.cache"] = Path("/etc/ld.so.cache").read_bytes()
     with tarfile.open(control / "etc.tar", "w") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(f"etc/{name}")
@@ -124,8 +126,13 @@ def _follow(process, control, console, deadline):
             time.sleep(0.1)
 
 
-def _show_where_it_hangs(process, monitor):
-    monitor("inject-nmi")
+def _show_where_it_hangs(architecture, process, monitor):
+    if architecture is AMD64:
+        monitor("inject-nmi")
+    else:
+        # There is no NMI. A break on the console and a "c" are the SysRq that panics.
+        monitor("chardev-send-break", id="console")
+        process.stdin.write(b"c")
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(10)
 
@@ -134,7 +141,7 @@ def _fault(console, status, timeout):
     lines = [line for line in console.splitlines() if not CLUTTER.search(line)]
     for number, line in enumerate(lines):
         # A guest that hangs is made to panic, and then the stacks after that tell the most.
-        if KERNEL_FAULT.search(line) and "NMI" not in line:
+        if KERNEL_FAULT.search(line) and "NMI" not in line and "sysrq" not in line:
             return "\n".join(["the kernel reported a fault:", *lines[number:number + 80]])
     if status is None:
         return "\n".join([f"the guest stopped, or ran for over {timeout} s:", *lines[-100:]])

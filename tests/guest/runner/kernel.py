@@ -1,37 +1,50 @@
-"""Debian's stock kernels, unpacked into a cache outside the tree.
+"""A guest's kernel: Debian's, unpacked into a cache outside the tree, or one built from source.
 
 The packages are never installed, so no boot loader or initramfs hook runs on the host.
 """
 
-import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
-from .cache import CACHE, filling, locked, output_of, unpack_packages
+from support.paths import ARCH
+from unpack.apt import private_apt
+from unpack.cache import CACHE, SetupError, cached, output_of
+from unpack.roots import merge_usr
 
-METAPACKAGES = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
-
-
-def _dependencies(package, prefix):
-    listing = output_of("apt-cache", "depends", "--important", package)
-    return re.findall(rf"Depends: ({prefix}\S+)", listing)
+from .built_kernel import built_kernel
 
 
 class Kernel:
-    """One series' image, modules and build tree. Downloads them on first use."""
+    """One series' image, modules and build tree. Downloads or builds them on first use.
 
-    def __init__(self, series):
-        self.series = series
-        self.folder = CACHE / f"linux-{series}"
-        with locked(self.folder.name):
-            if not self.folder.exists():
-                self._download()
+    In place of a series, a folder may hold boot/vmlinuz-RELEASE, usr/lib/modules/RELEASE, a link
+    from lib to usr/lib, and the build tree as usr/src/linux-headers-RELEASE.
+    """
+
+    def __init__(self, architecture, series):
+        self.architecture = architecture
+        if series in architecture.kernels:
+            self.series = series
+            self.folder = CACHE / f"linux-{series}-{architecture.name}"
+            cached(self.folder, self._download)
+        elif series in architecture.built_kernels:
+            self.series = series
+            self.folder = built_kernel(architecture, series)
+        elif Path(series, "usr/lib/modules").is_dir():
+            self.folder = Path(series).resolve()
+            self.series = self.folder.name
+        else:
+            raise SetupError(f"there is no kernel '{series}' for {architecture.name}\n"
+                             f"fix:   give one of {', '.join(architecture.all_kernels)}, "
+                             "or a folder with boot/ and usr/lib/modules/")
         (self.modules,) = (self.folder / "usr/lib/modules").iterdir()
         self.release = self.modules.name
         self.image = self.folder / f"boot/vmlinuz-{self.release}"
         self.headers = self.folder / f"usr/src/linux-headers-{self.release}"
+
+    def __str__(self):
+        return f"{self.series} {self.architecture.name}"
 
     def module_files(self, names):
         """The files of these modules and of what they need, in loading order."""
@@ -39,21 +52,18 @@ class Kernel:
                          "--config", "/dev/null", "--show-depends", "--all", *names)
         return list(dict.fromkeys(map(Path, re.findall(r"^insmod (\S+)", plan, re.M))))
 
-    def _download(self):
-        (image,) = _dependencies(METAPACKAGES[self.series], "linux-image-")
-        release = image.removeprefix("linux-image-")
-        headers = f"linux-headers-{release}"
-        print(f"downloading Linux {release} to {self.folder}", file=sys.stderr, flush=True)
-        with filling(self.folder) as root:
-            output_of("apt-get", "download", image, headers,
-                      *_dependencies(headers, "linux-(?:headers|kbuild)-"), cwd=root)
-            unpack_packages(root)
-            # Older packages ship /lib/modules, newer ones /usr/lib/modules.
-            if (root / "lib/modules").exists():
-                shutil.copytree(root / "lib", root / "usr/lib", symlinks=True,
-                                dirs_exist_ok=True, copy_function=os.link)
-                shutil.rmtree(root / "lib")
-            (root / "lib").symlink_to("usr/lib")
-            makefile = root / "usr/src" / headers / "Makefile"
-            makefile.write_text(makefile.read_text().replace("/usr/src/", f"{self.folder}/usr/src/"))
-            output_of("depmod", "--basedir", root, release)
+    def _download(self, root):
+        with private_apt(self.architecture.name) as apt:
+            (image,) = apt.dependencies(f"linux-image-{self.architecture.kernels[self.series]}", "linux-image-")
+            release = image.removeprefix("linux-image-")
+            headers = f"linux-headers-{release}"
+            print(f"downloading Linux {release} to {self.folder}", file=sys.stderr, flush=True)
+            apt.unpack([image, headers, *apt.dependencies(headers, "linux-headers-")], root)
+            kbuild = apt.dependencies(headers, "linux-kbuild-")
+        # Modules are built on the host.
+        with private_apt(ARCH) as apt:
+            apt.unpack(kbuild, root)
+        merge_usr(root)
+        makefile = root / "usr/src" / headers / "Makefile"
+        makefile.write_text(makefile.read_text().replace("/usr/src/", f"{self.folder}/usr/src/"))
+        output_of("depmod", "--basedir", root, release)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .cache import CACHE, locked, output_of
+from unpack.cache import CACHE, locked, output_of
 
 SOURCES = Path(__file__).resolve().parent.parent / "modules"
 
@@ -20,7 +20,7 @@ def install_modules(kernel, folder):
     """Fills the folder with every test module, and the source that it was built from."""
     shutil.copytree(SOURCES, folder)
     built = {source: _cache_entry(kernel, source) for source in sorted(folder.glob("*.c"))}
-    with locked(f"modules-{kernel.series}"):
+    with locked(f"modules-{kernel.release}"):
         missing = {source: entry for source, entry in built.items() if not entry.exists()}
         if missing:
             _build(kernel, folder, missing)
@@ -37,7 +37,7 @@ def _cache_entry(kernel, source):
 
 def _build(kernel, folder, entries):
     names = [source.stem for source in entries]
-    print(f"building for Linux {kernel.series}: {' '.join(names)}", file=sys.stderr, flush=True)
+    print(f"building for Linux {kernel}: {' '.join(names)}", file=sys.stderr, flush=True)
     with tempfile.TemporaryDirectory(dir=CACHE, prefix=".partial-") as scratch:
         shutil.copytree(folder, scratch, dirs_exist_ok=True)
         Path(scratch, "Kbuild").write_text(
@@ -45,7 +45,7 @@ def _build(kernel, folder, entries):
             f"ccflags-y := -Werror -fdebug-prefix-map={scratch}={GUEST_FOLDER}\n")
         # Module BTF needs vmlinux, which the header packages lack.
         output_of("make", "-s", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={scratch}",
-                  "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+                  *kernel.architecture.kbuild_settings, "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
         for source, entry in entries.items():
             entry.parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, source.stem + ".ko").rename(entry)

@@ -5,7 +5,6 @@ it mounts anything from the host, and every run resumes from that state.
 """
 
 import contextlib
-import hashlib
 import json
 import lzma
 import shlex
@@ -16,8 +15,11 @@ import sys
 import time
 from pathlib import Path
 
-from .cache import CACHE, SetupError, filling, locked, output_of
+from unpack.cache import CACHE, SetupError, cached, digest, output_of
+
+from .architecture import ARM64
 from .emulator import emulator
+from .userland import userland
 
 INIT = Path(__file__).with_name("init.sh")
 DRIVERS = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
@@ -25,7 +27,7 @@ READY = "guest: waiting for a job"
 BOOT_SECONDS = 180
 
 # Warnings and worse go to the console, which the host reads even if the guest hangs.
-CMDLINE = "console=ttyS0 loglevel=5 panic=-1 cryptomgr.notests no_timer_check tsc=reliable"
+CMDLINE = "loglevel=5 panic=-1 cryptomgr.notests"
 
 READ_ONLY_SHARES = ["usr", "kernel", "dpkg", "alternatives", "checkout", "modules"]
 WRITABLE_SHARES = ["control", "out"]
@@ -45,13 +47,18 @@ def resumed(kernel, machine, shares, console):
         yield qemu, monitor
 
 
+def _emulator(kernel):
+    return emulator(kernel.architecture.qemu, kernel.architecture.qemu_packages)
+
+
 def _command(kernel, machine, shares, initramfs):
-    cmdline = f"{CMDLINE} {machine.cmdline}"
-    # Five-level paging makes every emulated TLB miss dearer.
-    command = [*emulator(), "-accel", "tcg,thread=multi", "-cpu", "max,la57=off",
+    architecture = kernel.architecture
+    cmdline = f"{CMDLINE} {architecture.cmdline} {machine.cmdline}"
+    cpu = architecture.cpu + (",pmu=off" if architecture is ARM64 and not machine.pmu else "")
+    command = [*_emulator(kernel), *architecture.board, "-accel", "tcg,thread=multi", "-cpu", cpu,
                "-smp", f"{machine.cpus},maxcpus={machine.max_cpus or machine.cpus}",
                "-m", str(machine.memory_mb), "-nodefaults", "-display", "none", "-nic", "none",
-               "-serial", "stdio", "-no-reboot",
+               "-chardev", "stdio,id=console", "-serial", "chardev:console", "-no-reboot",
                "-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", cmdline]
     for tag in READ_ONLY_SHARES + WRITABLE_SHARES:
         path = str(shares[tag]).replace(",", ",,")
@@ -100,17 +107,15 @@ def _wait(qemu, console, condition):
 
 def _saved_machine(kernel, machine):
     placeholders = dict.fromkeys(READ_ONLY_SHARES + WRITABLE_SHARES, INIT.parent)
-    identity = [_command(kernel, machine, dict.fromkeys(placeholders, ""), ""), DRIVERS,
-                INIT.read_text(), output_of(*emulator(), "--version")]
-    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
-    entry = CACHE / "machines" / f"{kernel.series}-{digest}"
-    with locked(entry.name):
-        if not entry.exists():
-            print(f"booting Linux {kernel.series} ({machine})", file=sys.stderr, flush=True)
-            with filling(entry) as folder:
-                _pack_initramfs(kernel, folder / "initramfs")
-                _boot_and_save(_command(kernel, machine, placeholders, folder / "initramfs"), folder)
-    return entry
+    identity = digest(_command(kernel, machine, dict.fromkeys(placeholders, ""), ""), DRIVERS,
+                      kernel.image.stat().st_mtime, INIT.read_text(), output_of(*_emulator(kernel), "--version"))
+
+    def boot(folder):
+        print(f"booting Linux {kernel} ({machine})", file=sys.stderr, flush=True)
+        _pack_initramfs(kernel, folder / "initramfs")
+        _boot_and_save(_command(kernel, machine, placeholders, folder / "initramfs"), folder)
+
+    return cached(CACHE / "machines" / f"{kernel.series}-{identity}", boot)
 
 
 def _boot_and_save(command, folder):
@@ -126,7 +131,7 @@ def _pack_initramfs(kernel, archive):
     root = archive.with_name("root")
     (root / "bin").mkdir(parents=True)
     (root / "drivers").mkdir()
-    shutil.copy("/bin/busybox", root / "bin")
+    shutil.copy(userland(kernel.architecture) / "bin/busybox", root / "bin")
     shutil.copy(INIT, root / "init")
     (root / "init").chmod(0o755)
     for order, driver in enumerate(kernel.module_files(DRIVERS)):

@@ -48,7 +48,7 @@ class NamedRows : public testing::Test {
 
   const Window& name() {
     Namer namer(kernel, user_, cgroups_);
-    name_rows(raw, namer, window);
+    name_rows(raw, namer, speeds_, window);
     window.catalog = namer.catalog().finish();
     return window;
   }
@@ -74,6 +74,7 @@ class NamedRows : public testing::Test {
  private:
   UserStacks user_{{}, std::nullopt};
   CgroupNames cgroups_;
+  CpuSpeeds speeds_;
 };
 
 TEST_F(NamedRows, ACallThatEndsAFunctionIsNotItsNeighbours) {
@@ -129,13 +130,10 @@ TEST_F(NamedRows, GuestTimeIsNobodysCost) {
   EXPECT_EQ(frames(0), "[guest]");
 }
 
-TEST_F(NamedRows, CyclesShareOutEachCpusOwnBusyTimeByPeriod) {
+TEST_F(NamedRows, CyclesBecomeTimeAtEachCpusOwnSpeed) {
   window.event = SamplingEvent::cycles;
-  raw.periods_are_time = false;
-  raw.cpus[0].busy_period = 4000;  // a fast core, half busy
-  raw.cpus[0].busy_time = 500 * kMillisecond;
-  raw.cpus[1].busy_period = 1000;  // a slow core, fully busy
-  raw.cpus[1].busy_time = kSecond;
+  raw.cpus[0].slowest = raw.cpus[0].fastest = 4;
+  raw.cpus[1].slowest = raw.cpus[1].fastest = 0.5;
   sample({kInMemcpy, kInRetFromFork}).period = 3000;
   sample({kInKthread, kInRetFromFork}).period = 400;
   sample({kInKthread, kInRetFromFork}).period = 600;
@@ -143,9 +141,9 @@ TEST_F(NamedRows, CyclesShareOutEachCpusOwnBusyTimeByPeriod) {
   slow.period = 1000;
   slow.cpu = 1;
   ASSERT_EQ(name().rows.size(), 3U);
-  EXPECT_EQ(window.rows[0].weight, (Weight{1, 375'000'000, 3000}));
-  EXPECT_EQ(window.rows[1].weight, (Weight{2, 125'000'000, 1000}));
-  EXPECT_EQ(window.rows[2].weight, (Weight{1, 1'000'000'000, 1000}));
+  EXPECT_EQ(window.rows[0].weight, (Weight{1, 750, 3000}));
+  EXPECT_EQ(window.rows[1].weight, (Weight{2, 250, 1000}));
+  EXPECT_EQ(window.rows[2].weight, (Weight{1, 2000, 1000}));
 }
 
 }  // namespace

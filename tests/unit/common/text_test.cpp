@@ -75,6 +75,8 @@ TEST(CpuList, ReadsRangesInAnyOrder) {
   EXPECT_THAT(parse_cpu_list("\n"), ElementsAre());
 }
 
+TEST(CpuList, IsWrittenInRanges) { EXPECT_EQ(name_cpus({0, 2, 3, 4, 7, 8}), "CPUs 0,2-4,7-8"); }
+
 TEST(CpuList, RefusesWhatIsNoList) {
   for (const char* text : {"3-1", "-1", "a", "0-99999999", "1-2-3"}) {
     EXPECT_THROW(parse_cpu_list(text), UsageError) << text;
@@ -85,6 +87,7 @@ RC_GTEST_PROP(CpuList, GivesBackWhatWasListed, (const std::set<std::uint8_t>& cp
   std::string text;
   for (const unsigned cpu : cpus) text += std::to_string(cpu) + ",";
   RC_ASSERT(parse_cpu_list(text) == std::vector<unsigned>(cpus.begin(), cpus.end()));
+  RC_ASSERT(parse_cpu_list(format_cpu_list(parse_cpu_list(text))) == parse_cpu_list(text));
 }
 
 }  // namespace

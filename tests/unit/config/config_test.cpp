@@ -34,6 +34,25 @@ TEST(Config, ShippedFileSaysWhatTheDefaultsAre) {
   EXPECT_FALSE(shipped.http.listen);
 }
 
+TEST(Config, SampledCpusAreThoseListedAndThoseThatEnabledRulesOnCpuTimeName) {
+  const auto cpus_in = [](const std::string& text) {
+    return parse_config(text, "k.toml").sampling.cpus;
+  };
+  EXPECT_EQ(cpus_in(""), CpuChoice{});
+  for (const char* list : {R"("0-2, 5")", "[0, 1, 2, 5]", R"(["0-2", "5"])"}) {
+    EXPECT_EQ(cpus_in(std::string("[sampling]\ncpus = ") + list), (CpuChoice{{{0, 1, 2, 5}}}));
+  }
+  EXPECT_THAT(refusal_of("[sampling]\ncpus = []"), HasSubstr("names no CPU"));
+  EXPECT_THAT(refusal_of("[sampling]\ncpus = \"3-1\""), HasSubstr("k.toml:2"));
+
+  const std::string rule = std::string(kRuleHead) + "above = \"5%\"\n";
+  EXPECT_THAT(cpus_in(rule + "cpu = \"2-3\"").named, testing::ElementsAre(2, 3));
+  for (const char* rest :
+       {"cpu = \"any\"", "cpu = 2\nenabled = false", "cpu = 2\nmeasure = \"interrupts\""}) {
+    EXPECT_EQ(cpus_in(rule + rest), CpuChoice{}) << rest;
+  }
+}
+
 TEST(Config, EveryExampleInTheShippedFileIsValid) {
   const std::string shipped = shipped_config();
   std::string uncommented;

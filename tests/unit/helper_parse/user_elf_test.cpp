@@ -89,7 +89,7 @@ TEST(UserUnwindTable, AgreesWithLibdwOnTheCLibrary) {
     const unwind_rule rule = rule_in_table(parts.unwind_table, code.file_offset + into);
     ASSERT_NE(rule.kind, UNWIND_NONE) << into;
     if (rule.kind == UNWIND_UNSUPPORTED) ++unsupported;
-    if (rule.kind != UNWIND_REGISTER) continue;
+    if (rule.kind != UNWIND_REGISTER || (rule.flags & UNWIND_SLOTS_NEAR_BASE) != 0) continue;
     Dwarf_Op* operations = nullptr;
     std::size_t count = 0;
     ASSERT_EQ(dwarf_frame_cfa(found, &operations, &count), 0);
@@ -121,15 +121,15 @@ TEST(UserUnwindTable, AnyInstructionsGiveRowsInsideTheirFunction) {
 
 TEST(UserUnwindTable, AnOffsetOutlastsAnExpression) {
   using namespace std::string_view_literals;
-  const CommonEntry common{.data_alignment = -8,
-                           .return_column = UNWIND_PC,
-                           .instructions = "\x0c\x07\x30\x90\x01"sv};  // CFA is rsp + 48
+  // CFA is register 7 + 48, and the return address is below it.
+  const CommonEntry common{
+      .data_alignment = -8, .return_column = 16, .instructions = "\x0c\x07\x30\x90\x01"sv};
   std::vector<UnwindRow> rows;
-  // CFA is *(rsp + 16), and one byte later it is based on rbp.
+  // CFA is *(register 7 + 16), and one byte later it is based on register 6.
   append_rows(FrameEntry{100, 200, &common, "\x0f\x03\x77\x10\x06\x41\x0d\x06"sv}, rows);
   ASSERT_EQ(rows.size(), 2U);
   EXPECT_EQ(std::tuple(rows[0].rule.kind, rows[0].rule.offset), std::tuple(UNWIND_LOAD, 16));
-  EXPECT_EQ(std::tuple(rows[1].rule.base, rows[1].rule.offset), std::tuple(UNWIND_FP, 48));
+  EXPECT_EQ(std::tuple(rows[1].rule.base, rows[1].rule.offset), std::tuple(6, 48));
 }
 
 TEST(UserFunctions, ASymbolWithoutASizeReachesOnlyAsFarAsIsCertain) {

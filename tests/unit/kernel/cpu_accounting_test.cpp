@@ -2,21 +2,26 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
+#include "daemon/kernel/sampling/cpu_speeds.h"
+
 namespace kheat {
 namespace {
 
 constexpr std::uint64_t kPeriodAt99Hz = (kSecond / 99).count();
+constexpr CpuReading kSecondOfClock{0, kSecond.count(), kSecond, kSecond, kPeriodAt99Hz, 1e9};
 
-DrainedCpu saw(std::uint64_t samples, std::uint64_t period) {
-  return {.all_samples = samples, .all_period = samples * period};
+DrainedCpu saw(std::uint64_t samples, std::uint64_t busy_samples) {
+  return {.raw = {.busy_period = busy_samples * kPeriodAt99Hz},
+          .all_samples = samples,
+          .all_period = samples * kPeriodAt99Hz};
 }
 
 TEST(CpuAccounting, SamplesThatSlipIntoTheNextWindowAreNotUnseen) {
   CpuAccounting accounting;
   for (const std::uint64_t samples : {98, 100, 99, 98, 99, 100}) {
-    const RawCpu cpu = accounting.settle(saw(samples, kPeriodAt99Hz), {0, kSecond.count(), kSecond},
-                                         {}, kPeriodAt99Hz);
-    EXPECT_EQ(cpu.tally.unseen, 0U);
+    EXPECT_EQ(accounting.settle(saw(samples, samples), kSecondOfClock, {}, {}).tally.unseen, 0U);
   }
 }
 
@@ -24,17 +29,19 @@ TEST(CpuAccounting, WithheldSamplesAddUpToTheCount) {
   CpuAccounting accounting;
   std::uint64_t unseen = 0;
   for (int second = 0; second < 10; ++second) {
-    unseen +=
-        accounting.settle(saw(9, kPeriodAt99Hz), {0, kSecond.count(), kSecond}, {}, kPeriodAt99Hz)
-            .tally.unseen;
+    unseen += accounting.settle(saw(9, 9), kSecondOfClock, {}, {}).tally.unseen;
   }
-  EXPECT_NEAR(static_cast<double>(unseen), 900, 1);
+  EXPECT_NEAR(static_cast<double>(unseen), 900, 2);
+  EXPECT_FALSE(accounting.was_paused());
 }
 
-TEST(CpuAccounting, ShortCyclePeriodsOfARestingCpuDoNotInflateUnseen) {
-  CpuAccounting accounting;
-  accounting.settle(saw(99, 30'000'000), {0, 99 * 30'000'000ULL + 20'000'000, kSecond}, {}, 0);
-  EXPECT_EQ(accounting.settle(saw(50, 1000), {0, 50'000, kSecond}, {}, 0).tally.unseen, 0U);
+TEST(CpuAccounting, AClockThatIsPausedAtRestLosesOnlyTheWorkThatItMisses) {
+  CpuAccounting accounting(CpuTimes{});
+  CpuReading stopped = kSecondOfClock;
+  stopped.counted = 0;
+  EXPECT_EQ(accounting.settle({}, stopped, CpuTimes{kSecond}, {}).tally.unseen, 0U);
+  EXPECT_TRUE(accounting.was_paused());
+  EXPECT_EQ(accounting.settle(saw(20, 5), stopped, CpuTimes{1890ms}, {}).tally.unseen, 5U);
 }
 
 TEST(CpuAccounting, BusyTimeLeavesOutIdleIowaitAndSteal) {
@@ -43,9 +50,158 @@ TEST(CpuAccounting, BusyTimeLeavesOutIdleIowaitAndSteal) {
   const auto after =
       parse_cpu_times("cpu  9 9 9 9 9 9 9 9\ncpu3 9 0 9 130 20 0 0 20 0 0\nintr 1\n");
   CpuAccounting accounting(before.at(3));
-  const RawCpu cpu = accounting.settle({}, {3, 0, kSecond}, after.at(3), 0);
+  const RawCpu cpu = accounting.settle({}, kSecondOfClock, after.at(3), {});
   EXPECT_EQ(cpu.busy_time, 450 * kMillisecond);
   EXPECT_EQ(cpu.tally.steal, 150 * kMillisecond);
+}
+
+// A CPU with a top speed of 4 GHz and a cycles counter, simulated in steps of 0.1 ms.
+struct ModelCpu {
+  double gigahertz = 4;
+  int cycle = 1000;  // a task works for `work` steps of these
+  int work = 1000;
+  int handlers = 0;    // and then, for these, interrupt handlers do
+  int polling = 0;     // and then the idle loop spins for these, before the CPU halts
+  double running = 1;  // the share of the time for which there is a counter
+  bool counts = true;
+  bool interrupts = true;
+  bool without_nmi = false;
+};
+
+struct Reported {
+  double cores = 0;  // in the task's and the handlers' samples
+  double unseen_cores = 0;
+  std::optional<CounterFault> fault;
+};
+
+Reported run_model(const ModelCpu& model, int seconds) {
+  constexpr Nanos kStep = 100us;
+  constexpr std::uint64_t kPeriod = 4'000'000'000 / 99;
+  CpuAccounting accounting(CpuTimes{});
+  CpuSpeeds speeds;
+  Reported reported;
+  Nanos rest{};
+  std::uint64_t into_period = 0;
+  for (int second = 0, step = 0; second < seconds; ++second) {
+    DrainedCpu drained;
+    CpuReading reading{.covered = kSecond, .period = kPeriod, .top_speed = 4e9};
+    for (; step < (second + 1) * (kSecond / kStep); ++step) {
+      const int phase = step % model.cycle;
+      const int busy = model.work + model.handlers;
+      if (phase >= busy) rest += kStep;
+      if (step % 37 >= 37 * model.running) continue;
+      reading.running += kStep;
+      if (!model.counts || phase >= busy + model.polling) continue;
+      const auto cycles = static_cast<std::uint64_t>(model.gigahertz * kStep.count());
+      reading.counted += cycles;
+      into_period += cycles;
+      if (into_period < kPeriod || !model.interrupts) continue;
+      into_period -= kPeriod;
+      ++drained.all_samples;
+      drained.all_period += kPeriod;
+      if (phase < (model.without_nmi ? model.work : busy)) drained.raw.busy_period += kPeriod;
+    }
+    const RawCpu cpu = accounting.settle(drained, reading, CpuTimes{rest / 10ms * 10ms},
+                                         {SamplingEvent::cycles, false, model.without_nmi});
+    reported.cores += static_cast<double>(drained.raw.busy_period) /
+                      speeds.speed_in(cpu, SamplingEvent::cycles) / 1e9 / seconds;
+    reported.unseen_cores += static_cast<double>(cpu.tally.unseen) / 99 / seconds;
+    if (!reported.fault) reported.fault = accounting.lasting_fault();
+  }
+  return reported;
+}
+
+TEST(CycleAccounting, AnyLoadAtAnySpeedReadsAsItsTime) {
+  for (const double gigahertz : {0.8, 2.5, 4.0, 4.3}) {
+    // Steady, bursts of 10 ms and of 100 ms, and 0.3% busy.
+    for (const auto& [work, cycle] : {std::pair(997, 997), {100, 937}, {1000, 9973}, {3, 937}}) {
+      for (const int polling : {0, 2, cycle}) {
+        // With idle cycles and a slow clock, so little work gets too few samples to judge.
+        if (work == 3 && polling > 0 && gigahertz < 4) continue;
+        const int seconds = work == 3 ? 400 : 60;
+        const Reported reported = run_model(
+            {.gigahertz = gigahertz, .cycle = cycle, .work = work, .polling = polling}, seconds);
+        const double truth = static_cast<double>(work) / cycle;
+        SCOPED_TRACE(testing::Message() << gigahertz << " GHz, " << work << ", polls " << polling);
+        EXPECT_NEAR(reported.cores / truth, 1, 0.1);
+        EXPECT_LT(reported.unseen_cores, truth / 100);
+        EXPECT_FALSE(reported.fault);
+      }
+    }
+  }
+}
+
+TEST(CycleAccounting, WithoutAnNmiATaskDoesNotPayForTheHandlersThatSamplesMiss) {
+  const ModelCpu model{
+      .gigahertz = 2, .cycle = 997, .work = 50, .handlers = 300, .without_nmi = true};
+  EXPECT_NEAR(run_model(model, 60).cores, 0.05, 0.005);
+}
+
+TEST(CycleAccounting, WorkThatACounterMissesAfterAPauseAtRestIsUnseen) {
+  // Each second has 40 ms of work, of which half is sampled, and ten samples at rest.
+  CpuAccounting accounting(CpuTimes{});
+  std::uint64_t unseen = 0;
+  for (int second = 1; second <= 20; ++second) {
+    const RawCpu cpu = accounting.settle(
+        saw(12, 2), {0, 12 * kPeriodAt99Hz, kSecond, kSecond, kPeriodAt99Hz, 1e9},
+        CpuTimes{second * 960ms}, {.event = SamplingEvent::cycles, .without_nmi = true});
+    unseen += cpu.tally.unseen;
+  }
+  EXPECT_NEAR(static_cast<double>(unseen), 40, 2);
+}
+
+TEST(CycleAccounting, WithAnNmiSamplesStandForTheWorkThatAPauseAtRestCost) {
+  CpuAccounting accounting(CpuTimes{});
+  CpuSpeeds speeds;
+  speeds.speed_in(
+      accounting.settle(saw(99, 99), kSecondOfClock, CpuTimes{}, {.event = SamplingEvent::cycles}),
+      SamplingEvent::cycles);
+  // From now on each second has 200 ms of work, of which a quarter is sampled, and 50 idle samples.
+  for (int second = 1; second <= 20; ++second) {
+    const RawCpu cpu =
+        accounting.settle(saw(55, 5), {0, 55 * kPeriodAt99Hz, kSecond, kSecond, kPeriodAt99Hz, 1e9},
+                          CpuTimes{second * 800ms}, {.event = SamplingEvent::cycles});
+    const double nanos = 5.0 * kPeriodAt99Hz / speeds.speed_in(cpu, SamplingEvent::cycles);
+    EXPECT_NEAR(nanos / 1e9, 0.2, 0.025);
+    EXPECT_EQ(cpu.tally.unseen, 0U);
+  }
+}
+
+TEST(CycleAccounting, ALoadKeepsItsTimeInTheSecondsAfterItsClockChanges) {
+  constexpr std::uint64_t kPeriod = 40'000'000;
+  CpuAccounting accounting(CpuTimes{});
+  CpuSpeeds speeds;
+  Nanos rest{};
+  // 400 ms of work in each second.
+  for (const std::uint64_t gigahertz : {1, 1, 1, 1, 4, 4, 4, 4, 1, 1, 3}) {
+    const std::uint64_t cycles = gigahertz * 400'000'000;
+    const DrainedCpu drained{
+        .raw = {.busy_period = cycles}, .all_samples = cycles / kPeriod, .all_period = cycles};
+    const RawCpu cpu = accounting.settle(drained, {0, cycles, kSecond, kSecond, kPeriod, 4e9},
+                                         CpuTimes{rest += 600ms}, {SamplingEvent::cycles});
+    const double nanos = static_cast<double>(cycles) / speeds.speed_in(cpu, SamplingEvent::cycles);
+    EXPECT_NEAR(nanos / 1e9, 0.4, 0.05) << gigahertz;
+  }
+}
+
+TEST(CycleAccounting, WhatASharedCounterMissesIsUnseenAndNobodysCost) {
+  const Reported reported = run_model({.cycle = 997, .work = 800, .running = 0.25}, 10);
+  EXPECT_NEAR(reported.cores, 0.21, 0.03);
+  EXPECT_NEAR(reported.cores + reported.unseen_cores, 0.8, 0.02);
+  EXPECT_EQ(reported.fault, CounterFault::shared);
+}
+
+TEST(CycleAccounting, ABusyCpuWithoutSamplesIsNeverIdle) {
+  for (const int work : {997, 50}) {
+    for (const auto& [model, fault] :
+         {std::pair(ModelCpu{.cycle = 997, .work = work, .running = 0}, CounterFault::shared),
+          {{.cycle = 997, .work = work, .counts = false}, CounterFault::silent},
+          {{.cycle = 997, .work = work, .interrupts = false}, CounterFault::silent}}) {
+      const Reported reported = run_model(model, 30);
+      EXPECT_NEAR(reported.unseen_cores * 997 / work, 1, 0.15) << work;
+      EXPECT_EQ(reported.fault, fault) << work;
+    }
+  }
 }
 
 }  // namespace

@@ -71,7 +71,7 @@ class ReportingKernel : public PerfCalls {
     MonoTime time{};
   };
 
-  const std::size_t bytes_ = side_band_sizes(possible_cpu_count("")).code;
+  const std::size_t bytes_ = side_band_sizes(static_cast<unsigned>(online_cpus("").size())).code;
   perf_event_mmap_page* page_ = nullptr;
   MonoTime clock_{};
 };

@@ -63,7 +63,22 @@ TEST_F(Charging, InterruptedModuleDoesNotPayForTheInterrupt) {
               testing::ElementsAre("veth", "vmlinux"));
 }
 
+TEST_F(Charging, InterruptedModuleDoesNotPayForAnArm64Interrupt) {
+  const std::string interrupt = "module:zfs:f el1h_64_irq el1h_64_irq_handler el1_interrupt ";
+  EXPECT_EQ(payer(interrupt + "do_interrupt_handler gic_handle_irq"), "vmlinux");
+  EXPECT_EQ(payer(interrupt + "arm64_preempt_schedule_irq"), "vmlinux");
+  EXPECT_EQ(payer("module:zfs:f el1h_64_irq"), "vmlinux");
+  EXPECT_EQ(payer(interrupt + "gic_handle_irq module:nvme:irq memcpy"), "nvme");
+  EXPECT_EQ(context(interrupt + "gic_handle_irq"), Context::hardirq);
+  EXPECT_EQ(context(interrupt + "irq_exit_rcu ____do_softirq __do_softirq f"), Context::softirq);
+  EXPECT_EQ(context(interrupt + "preempt_schedule_irq __schedule"), std::nullopt);
+  EXPECT_EQ(context("el0t_64_irq el0_interrupt do_notify_resume schedule"), std::nullopt);
+  EXPECT_EQ(context("el0t_64_sync el0t_64_sync_handler el0_svc f"), std::nullopt);
+}
+
 TEST_F(Charging, ModulePaysForItsOwnPageFaults) {
+  EXPECT_EQ(payer("module:xfs:read el1h_64_sync el1h_64_sync_handler el1_abort do_mem_abort"),
+            "xfs");
   EXPECT_EQ(payer("module:xfs:read asm_exc_page_fault exc_page_fault clear_page"), "xfs");
 }
 

@@ -27,6 +27,15 @@ TEST(FrameRoles, ComeFromTheCoreKernelsNamesAndTheirCompiledCopies) {
   EXPECT_EQ(role_in(ImageKind::unknown, std::string(kTruncatedName)), FrameRole::cut);
 }
 
+TEST(FrameRoles, OnlyAnArm64StubHasTheInterruptedAddressAboveIt) {
+  EXPECT_TRUE(handles_a_trap("el1h_64_irq"));
+  EXPECT_TRUE(handles_a_trap("el1h_64_sync"));
+  EXPECT_FALSE(handles_a_trap("el1h_64_irq_handler"));
+  EXPECT_TRUE(starts_a_kernel_stack("el0t_64_sync"));
+  EXPECT_FALSE(starts_a_kernel_stack("el0t_64_sync_handler"));
+  EXPECT_FALSE(starts_a_kernel_stack("el1h_64_irq"));
+}
+
 TEST(FrameRoles, WaitRulesKnowAnArchitecturesEntriesByTheirPortableNames) {
   const auto cause = [](const char* name) {
     const std::size_t rule = first_wait_rule(name);
@@ -35,6 +44,8 @@ TEST(FrameRoles, WaitRulesKnowAnArchitecturesEntriesByTheirPortableNames) {
   EXPECT_EQ(cause("__x64_sys_fdatasync"), "fsync");
   EXPECT_EQ(cause("__ia32_sys_pause"), "signal");
   EXPECT_EQ(cause("asm_exc_page_fault"), "page fault");
+  EXPECT_EQ(cause("__arm64_sys_fdatasync"), "fsync");
+  EXPECT_EQ(cause("do_mem_abort"), "page fault");
   EXPECT_EQ(cause("__x64_sys_read"), "none");
 }
 

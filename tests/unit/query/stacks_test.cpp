@@ -89,6 +89,29 @@ TEST(Folded, NamesCannotBreakALineOrAFrame) {
   EXPECT_EQ(export_folded({}, past.input()).content(), "x:y\\x0az;main;entry_[k];f_[k] 5\n");
 }
 
+TEST(Folded, WidthsAreTimeWhateverTheSamplesWeigh) {
+  Past past;
+  Window& window = past.add({{"burst", 10}, {"trickle", 10}});
+  window.rows[0].weight.value = (500 * kMillisecond).count();
+  window.rows[1].weight.value = (10 * kMillisecond).count();
+  EXPECT_EQ(export_folded({}, past.input()).content(),
+            "worker;burst_[k] 50\nworker;trickle_[k] 1\n");
+}
+
+TEST(Folded, RoundingManyLightLinesDoesNotShrinkTheirCaller) {
+  std::vector<Samples> samples;
+  samples.reserve(100);
+  for (int i = 0; i < 100; ++i) samples.push_back({"main f" + std::to_string(i)});
+  Past past;
+  for (Row& row : past.add(samples).rows) row.weight.value = (14 * kMillisecond).count();
+  const std::string text = export_folded({}, past.input()).content();
+  int width = 0;
+  for (const std::string_view word : split_words(text)) {
+    width += parse_integer<int>(word).value_or(0);
+  }
+  EXPECT_EQ(width, 140);
+}
+
 TEST(Report, NamesCannotEndTheDataElement) {
   Past past;
   past.add({{"f", 1, Context::syscall, 1, "</script><!--"}});

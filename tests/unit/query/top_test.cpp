@@ -193,6 +193,33 @@ TEST(Coverage, GapIsListedAndDoesNotDiluteTheFigures) {
   EXPECT_EQ(coverage.cpus(), 2);
 }
 
+TEST(Coverage, NamesTheCpusThatWereLeftOutAmongThoseAskedAbout) {
+  Past past;
+  past.add({{"f"}}).left_out = {2, 3, 4};
+  Window& second = past.add({{"f"}});
+  second.left_out = {3, 4};
+  second.cpus.push_back({.cpu = 2, .covered = kSecond});
+  v1::TopRequest request;
+  const v1::Coverage whole = top_view(request, past.input()).coverage();
+  EXPECT_EQ(whole.left_out_cpus(), "3-4");
+  EXPECT_EQ(whole.partly_sampled_cpus(), "2");
+  EXPECT_EQ(whole.cpus(), 3U);
+
+  request.mutable_filter()->add_cpus(4);
+  const v1::Coverage one = top_view(request, past.input()).coverage();
+  EXPECT_EQ(one.left_out_cpus(), "4");
+  EXPECT_FALSE(one.has_partly_sampled_cpus());
+}
+
+TEST(Coverage, ARangeWithBothEventsGivesNoRateOfCycles) {
+  Past past;
+  past.add({{"f"}});
+  past.add({{"f"}}).event = SamplingEvent::cycles;
+  EXPECT_FALSE(top_view({}, past.input()).rows(0).has_self_cycles_per_second());
+  const TimeRange last{Past::kStart + kSecond, Past::kStart + 2 * kSecond};
+  EXPECT_TRUE(top_view({}, past.input(last)).rows(0).has_self_cycles_per_second());
+}
+
 TEST(Coverage, GapsBeyondThoseListedAreCounted) {
   Past past;
   for (int i = 0; i < 130; ++i) {

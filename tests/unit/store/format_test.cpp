@@ -33,6 +33,8 @@ TEST(BlockFormat, WindowsComeBackWhole) {
       Window window = host.window(kMidnight + 2 * kSecond * i, 700 * kMillisecond);
       window.scoped = i == 1;
       window.kernel_hidden = i == 2;
+      window.without_nmi = i == 1;
+      if (i != 1) window.left_out = {2, 3, 700, kAnyCpu};
       window.cpus[1].steal = 12345ns;
       window.cpus[2].unseen = 7;
       windows.push_back(std::make_shared<const Window>(std::move(window)));

@@ -108,6 +108,8 @@ std::vector<std::string> spelt_out(const Window& window) {
   std::vector<std::string> lines{fmt::format(
       "{} {} {} {} {} {} {}", ns_of(window.start), ns_of(window.end), window.covered.count(),
       name_of(window.event), window.frequency, window.scoped, window.kernel_hidden)};
+  if (window.without_nmi) lines.emplace_back("without NMI");
+  for (const unsigned cpu : window.left_out) lines.push_back(fmt::format("left out {}", cpu));
   if (const auto& host = window.host) {
     lines.push_back(fmt::format("host {} {} {}", host->name, host->kernel, host->architecture));
   }

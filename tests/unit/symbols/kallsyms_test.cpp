@@ -97,6 +97,14 @@ RC_GTEST_PROP(Kallsyms, OrderOfTaggedLinesChangesNoAnswer, (unsigned seed)) {
   RC_ASSERT(parse_kallsyms(shuffled).trampolines.size() == 3U);
 }
 
+TEST(Kallsyms, TextEndsWhereArm64ListsItsEndAsData) {
+  const Kallsyms listed =
+      parse_kallsyms({"ffff800080010000 T _stext", "ffff8000800100d0 t gic_handle_irq",
+                      "ffff800080f60000 D _etext", "ffff800081d2af00 t __primary_switched"});
+  ASSERT_TRUE(listed.core);
+  EXPECT_EQ(listed.core->end, 0xffff800080f60000);
+}
+
 TEST(Kallsyms, HiddenAddressesGiveNoKernel) {
   std::vector<std::string> lines = kallsyms_fixture();
   for (std::string& line : lines) line.replace(0, 16, 16, '0');

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "daemon/helper/parse/elf/rust_names.h"
+#include "daemon/base/rust_names.h"
 
 // libiberty would declare basename() in a way that glibc's C++ headers do not.
 #define HAVE_DECL_BASENAME 1

@@ -21,6 +21,7 @@ ElfFile::ElfFile(std::string_view bytes) {
     throw Error("its ELF header is damaged");
   }
   is_native_ = header.e_machine == arch::kElfMachine && header.e_ident[EI_CLASS] == ELFCLASS64;
+  machine_ = header.e_machine;
   entry_point_ = header.e_entry;
   read_segments(bytes);
   read_sections();

@@ -44,6 +44,7 @@ class ElfFile {
   Elf* handle() const { return elf_; }
   // Whether it holds 64-bit code for the architecture that kheat is built for.
   bool is_native() const { return is_native_; }
+  std::uint16_t machine() const { return machine_; }
   std::uint64_t entry_point() const { return entry_point_; }
   const std::vector<CodeSegment>& code_segments() const { return code_; }
   const std::vector<ElfSection>& sections() const { return sections_; }
@@ -77,6 +78,7 @@ class ElfFile {
 
   Elf* elf_ = nullptr;
   bool is_native_ = false;
+  std::uint16_t machine_ = 0;
   std::uint64_t entry_point_ = 0;
   std::vector<Segment> segments_;
   std::vector<CodeSegment> code_;

@@ -71,6 +71,9 @@ std::optional<CommonEntry> read_common(const Dwarf_CIE& cie) {
       case 'S':
         common.is_signal_frame = true;
         break;
+      case 'B':  // return addresses are signed with arm64's second key
+      case 'G':  // the frame has memory tags
+        break;
       case 'R':
         common.address_encoding = data.read<std::uint8_t>();
         break;

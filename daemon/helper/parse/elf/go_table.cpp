@@ -112,7 +112,7 @@ void append_rows(const GoFunction& function, std::vector<UnwindRow>& rows) {
     const auto change = static_cast<std::uint32_t>(in.uleb());
     if (change == 0) return;
     size += (change & 1U) != 0 ? ~(change >> 1U) : change >> 1U;
-    rows.push_back({address, rule_of_go_frame(size)});
+    rows.push_back({address, rule_of_go_frame(function.name, size)});
     address += std::min(in.uleb() * arch::kInstructionAlignment, function.end - address);
   }
 }

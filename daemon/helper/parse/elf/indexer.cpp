@@ -60,6 +60,7 @@ std::uint64_t digest_of(const ElfFile& file) {
   };
   const std::string build_id = file.build_id();
   add(build_id);
+  add_number(file.is_native() ? 1 : 0);  // a state directory can move to another architecture
   add_number(file.entry_point());
   for (const CodeSegment& segment : file.code_segments()) {
     for (const auto number : {segment.file_offset, segment.size, segment.address}) {

@@ -19,6 +19,11 @@ auto alias_rank(const CodeSymbol& symbol) {
                     symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
 }
 
+// Arm's assemblers mark where code and data start with "$x", "$d", "$a" and "$t", or "$x.12".
+bool is_mapping_symbol(std::string_view name) {
+  return name.starts_with('$') && name.substr(0, name.find('.')).size() == 2;
+}
+
 // The first unwind entry that ends after the address.
 const FrameEntry* entry_from(const std::vector<FrameEntry>& entries, std::uint64_t address) {
   const auto found = std::partition_point(entries.begin(), entries.end(),
@@ -70,11 +75,13 @@ void append_symbols(const ElfFile& file, std::uint32_t table_type,
   for (int i = 1; gelf_getsym(data, i, &raw) != nullptr; ++i) {
     const unsigned type = GELF_ST_TYPE(raw.st_info);
     if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) continue;
+    // The lowest bit of a 32-bit Arm function's address says that it is Thumb code.
+    if (file.machine() == EM_ARM && type != STT_NOTYPE) raw.st_value &= ~GElf_Addr{1};
     if (raw.st_shndx == SHN_UNDEF || raw.st_shndx > file.sections().size()) continue;
     const ElfSection& section = file.sections()[raw.st_shndx - 1];
     const char* text = elf_strptr(file.handle(), table->link, raw.st_name);
     if ((section.flags & SHF_EXECINSTR) == 0 || raw.st_value - section.address >= section.size ||
-        text == nullptr || *text == '\0' || *text == '.') {
+        text == nullptr || *text == '\0' || *text == '.' || is_mapping_symbol(text)) {
       continue;
     }
     // Only mold names its stubs, in a spelling of its own.

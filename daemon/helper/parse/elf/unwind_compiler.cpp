@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <type_traits>
 
 #include "daemon/helper/parse/elf/indexer.h"
 #include "daemon/helper/parse/elf/table_builder.h"
@@ -21,6 +22,9 @@ class UnwindCompiler {
     if (function.start < covered_) return;
     fill_gap(function.start);
     append_rows(function, rows_);
+    if constexpr (std::is_same_v<Described, FrameEntry>) {
+      refine_rows(code_between(function.start, function.end), rows_);
+    }
     flush(function.end);
   }
 
@@ -35,6 +39,10 @@ class UnwindCompiler {
   }
 
  private:
+  std::string_view code_between(std::uint64_t start, std::uint64_t end) const {
+    return file_.bytes_at(start).substr(0, end - start);
+  }
+
   void fill_gap(std::uint64_t end) {
     for (; next_ < functions_.size() && functions_[next_].start < end; ++next_) {
       const CodeSymbol& function = functions_[next_];
@@ -44,22 +52,19 @@ class UnwindCompiler {
         // V8's built-ins run in the frames of JavaScript functions, and always keep the chain.
         rows_.push_back({function.start, rule_of_kind(UNWIND_NONE)});
       } else {
-        append_guessed_rows(function.start, function.is_stub,
-                            file_.bytes_at(function.start).substr(0, function.size), rows_);
+        append_guessed_rows(function, code_between(function.start, function.start + function.size),
+                            rows_);
       }
       flush(std::min(end, function.start + function.size));
     }
     fill_unnamed(end);
   }
 
-  // In code that nothing describes, the frame pointer counts from the first place that sets it.
   void fill_plain(std::uint64_t end) {
     for (const CodeSegment& code : file_.code_segments()) {
       const std::uint64_t from = std::max(covered_, code.address);
       if (from >= end || from - code.address >= code.size) continue;
-      rows_.push_back({from, rule_of_kind(UNWIND_UNSUPPORTED)});
-      const auto set_up = find_end_of_frame_setup(file_.bytes_at(from).substr(0, end - from));
-      if (set_up) rows_.push_back({from + *set_up, rule_of_kind(UNWIND_NONE)});
+      append_plain_rows(from, code_between(from, end), rows_);
     }
     flush(end);
   }

@@ -10,6 +10,9 @@
 namespace kheat::user {
 namespace {
 
+// DW_CFA_AARCH64_negate_ra_state_with_pc, which older headers lack.
+constexpr unsigned kNegateRaStateWithPc = 0x2c;
+
 // The registers that the walker follows, as one row of DWARF's table has them.
 struct FrameState {
   unwind_kind kind = UNWIND_UNSUPPORTED;
@@ -20,14 +23,32 @@ struct FrameState {
   bool by_expression = false;
   bool is_root = false;
   std::uint64_t return_register = UNWIND_PC;
-  std::int16_t return_address = UNWIND_LOST;
-  std::int16_t fp = UNWIND_SAME;
-  std::int16_t base_pointer = UNWIND_SAME;
-  std::int16_t sp = UNWIND_SAME;  // anything else switches stacks, as longjmp does
+  std::int64_t return_address = UNWIND_SAME;
+  std::int64_t fp = UNWIND_SAME;
+  std::int64_t base_pointer = UNWIND_SAME;
+  std::int64_t sp = UNWIND_SAME;  // anything else switches stacks, as longjmp does
 };
 
-unwind_rule rule_of(const FrameState& state) {
+// Makes the distances of the saved registers fit a rule, or gives them up. Returns its flags.
+std::uint8_t narrow_slots(FrameState& state) {
+  const bool is_near_base = !std::in_range<std::int16_t>(state.return_address) &&
+                            !state.by_expression && state.offset % 8 == 0 &&
+                            std::in_range<std::int32_t>(state.offset);
+  for (std::int64_t* slot : {&state.return_address, &state.fp, &state.base_pointer}) {
+    if (*slot == UNWIND_SAME || *slot % 8 != 0) continue;
+    if (is_near_base) *slot += state.offset - UNWIND_NEAR_BASE_ORIGIN;
+    if (*slot == 0 || !std::in_range<std::int16_t>(*slot)) *slot = UNWIND_LOST;
+  }
+  return is_near_base ? UNWIND_SLOTS_NEAR_BASE : 0;
+}
+
+unwind_rule rule_of(FrameState state, std::uint64_t return_column) {
   if (state.is_root) return rule_of_kind(UNWIND_ROOT);
+  // A link register holds the return address until that is saved.
+  if (state.return_address == UNWIND_SAME && return_column < UNWIND_PC) {
+    state.return_register = return_column;
+  }
+  const std::uint8_t flags = narrow_slots(state);
   const std::int64_t offset = state.by_expression ? state.expression_offset : state.offset;
   const bool returns = state.return_register < UNWIND_PC ||
                        (state.return_address != UNWIND_SAME && state.return_address % 8 == 0);
@@ -40,10 +61,11 @@ unwind_rule rule_of(const FrameState& state) {
           .kind = static_cast<__u8>(state.kind),
           .base = static_cast<__u8>(state.base),
           .return_register = static_cast<__u8>(state.return_register),
+          .flags = flags,
           .addend = static_cast<__s16>(state.addend),
-          .return_address = state.return_address,
-          .fp = state.fp,
-          .base_pointer = state.base_pointer};
+          .return_address = static_cast<__s16>(state.return_address),
+          .fp = static_cast<__s16>(state.fp),
+          .base_pointer = static_cast<__s16>(state.base_pointer)};
 }
 
 // Knows the expressions that linkers, compilers and OpenSSL's assembly use for the CFA.
@@ -83,7 +105,7 @@ class FrameInterpreter {
     initial_ = state_;
     understood = understood && run(entry_.instructions);
     if (!understood) state_ = {};
-    if (address_ < entry_.end) rows_.push_back({address_, rule_of(state_)});
+    if (address_ < entry_.end) rows_.push_back({address_, rule_of(state_, common_.return_column)});
   }
 
  private:
@@ -99,6 +121,9 @@ class FrameInterpreter {
     const unsigned operand = opcode & 0x3fU;
     switch (opcode >= DW_CFA_advance_loc ? opcode & 0xc0U : opcode) {
       case DW_CFA_nop:
+      // The walker strips every return address, whether it is signed or not.
+      case DW_CFA_AARCH64_negate_ra_state:
+      case kNegateRaStateWithPc:
         break;
       case DW_CFA_GNU_args_size:
         in.uleb();
@@ -203,7 +228,7 @@ class FrameInterpreter {
   void advance(std::uint64_t delta) {
     const std::uint64_t distance = delta * common_.code_alignment;
     if (distance == 0) return;
-    rows_.push_back({address_, rule_of(state_)});
+    rows_.push_back({address_, rule_of(state_, common_.return_column)});
     address_ = distance < entry_.end - address_ ? address_ + distance : entry_.end;
   }
 
@@ -218,28 +243,28 @@ class FrameInterpreter {
     return static_cast<std::int64_t>(factor * static_cast<std::uint64_t>(common_.data_alignment));
   }
 
-  std::int16_t slot_at(std::uint64_t factor) const {
+  std::int64_t slot_at(std::uint64_t factor) const {
     const std::int64_t offset = scaled(factor);
-    const bool fits = offset != 0 && offset % 8 == 0 && std::in_range<std::int16_t>(offset);
-    return static_cast<std::int16_t>(fits ? offset : UNWIND_LOST);
+    const bool fits = offset != 0 && offset % 8 == 0 && std::in_range<std::int32_t>(offset);
+    return fits ? offset : UNWIND_LOST;
   }
 
-  std::int16_t* slot_of(FrameState& state, std::uint64_t column) const {
+  std::int64_t* slot_of(FrameState& state, std::uint64_t column) const {
     if (column == common_.return_column) return &state.return_address;
     if (column == UNWIND_FP) return &state.fp;
     if (column == UNWIND_BASE_POINTER) return &state.base_pointer;
     return column == UNWIND_SP ? &state.sp : nullptr;
   }
 
-  void place(std::uint64_t column, std::int16_t where) {
-    if (std::int16_t* slot = slot_of(state_, column)) *slot = where;
+  void place(std::uint64_t column, std::int64_t where) {
+    if (std::int64_t* slot = slot_of(state_, column)) *slot = where;
     if (column != common_.return_column) return;
     state_.is_root = false;
     state_.return_register = UNWIND_PC;
   }
 
   void restore(std::uint64_t column) {
-    if (const std::int16_t* slot = slot_of(initial_, column)) place(column, *slot);
+    if (const std::int64_t* slot = slot_of(initial_, column)) place(column, *slot);
   }
 
   const FrameEntry& entry_;

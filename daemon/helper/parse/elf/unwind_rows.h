@@ -7,6 +7,7 @@
 
 #include "bpf/unwind/table_format.h"
 #include "daemon/helper/parse/elf/frame_entries.h"
+#include "daemon/helper/parse/elf/symbols.h"
 
 namespace kheat::user {
 
@@ -24,17 +25,20 @@ void append_rows(const FrameEntry& entry, std::vector<UnwindRow>& rows);
 
 // Each architecture defines the rest, in ../arch/.
 
+// Corrects and completes all the rows of one entry, from its code.
+void refine_rows(std::string_view code, std::vector<UnwindRow>& rows);
+
 // Rows for a function without call frame information, guessed from its code. Following the frame
 // pointer is safe only once the function has set it: before, or if it never does, that would skip a
 // caller.
-void append_guessed_rows(std::uint64_t start, bool is_plt_stub, std::string_view code,
+void append_guessed_rows(const CodeSymbol& function, std::string_view code,
                          std::vector<UnwindRow>& rows);
 
-// The offset just after the first instruction that sets up a frame pointer.
-std::optional<std::size_t> find_end_of_frame_setup(std::string_view code);
+// Rows for code that has not even a symbol: they say only where the frame pointer may be followed.
+void append_plain_rows(std::uint64_t start, std::string_view code, std::vector<UnwindRow>& rows);
 
 // The rule for a Go function while its frame has this size.
-unwind_rule rule_of_go_frame(std::uint32_t size);
+unwind_rule rule_of_go_frame(std::string_view function, std::uint32_t size);
 
 // The addend of an UNWIND_PLT rule, if these operations, which follow a register and an offset, are
 // the linker's expression for the CFA in a PLT.

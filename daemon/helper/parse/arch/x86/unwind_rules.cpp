@@ -31,10 +31,14 @@ unwind_rule rule_from_register(std::uint8_t base, std::int32_t offset, std::int1
 
 }  // namespace
 
-void append_guessed_rows(std::uint64_t start, bool is_plt_stub, std::string_view code,
+// Compilers describe every instruction, and a frame pointer gives the caller's stack pointer.
+void refine_rows(std::string_view /*code*/, std::vector<UnwindRow>& /*rows*/) {}
+
+void append_guessed_rows(const CodeSymbol& function, std::string_view code,
                          std::vector<UnwindRow>& rows) {
+  const std::uint64_t start = function.start;
   rows.push_back({start, rule_from_register(UNWIND_SP, 8, UNWIND_SAME)});
-  if (is_plt_stub) {
+  if (function.is_stub) {
     // A lazy stub goes on to push its number.
     if (code.starts_with("\xff\x25")) rows.push_back({start + 7, rule_of_kind(UNWIND_UNSUPPORTED)});
     return;
@@ -52,14 +56,16 @@ void append_guessed_rows(std::uint64_t start, bool is_plt_stub, std::string_view
   }
 }
 
-std::optional<std::size_t> find_end_of_frame_setup(std::string_view code) {
+// The frame pointer counts from the first place that sets it.
+void append_plain_rows(std::uint64_t start, std::string_view code, std::vector<UnwindRow>& rows) {
+  rows.push_back({start, rule_of_kind(UNWIND_UNSUPPORTED)});
   const std::size_t move = find_frame_setup(code);
-  if (move == std::string_view::npos) return std::nullopt;
-  return move + kFrameSetupSize;
+  if (move == std::string_view::npos) return;
+  rows.push_back({start + move + kFrameSetupSize, rule_of_kind(UNWIND_NONE)});
 }
 
 // The size leaves out the return address. A function that has a frame saves rbp at the top of it.
-unwind_rule rule_of_go_frame(std::uint32_t size) {
+unwind_rule rule_of_go_frame(std::string_view /*function*/, std::uint32_t size) {
   return rule_from_register(UNWIND_SP, static_cast<std::int32_t>(size + 8),
                             size == 0 ? UNWIND_SAME : -16);
 }

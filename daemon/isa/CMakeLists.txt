@@ -1,0 +1,1 @@
+kheat_layer(isa USES kheat_model)
