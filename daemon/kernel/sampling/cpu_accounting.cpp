@@ -29,11 +29,11 @@ double per_nanosecond(std::uint64_t cycles, Nanos time) {
 }
 
 // What one drain proves about the speed of the cycles counter.
-void bound_speed(const CpuReading& reading, bool without_nmi, bool paused, RawCpu& cpu) {
+void bound_speed(const CpuReading& reading, bool without_nmi, bool count_short, RawCpu& cpu) {
   const double top = cpu.usual = reading.top_speed / 1e9;
   const double mean = per_nanosecond(
       reading.counted, scaled(reading.covered - cpu.tally.steal, share_running(reading)));
-  cpu.slowest = std::max(paused && !without_nmi ? 0 : mean, top / kGreatestSlowdown);
+  cpu.slowest = std::max(count_short && !without_nmi ? 0 : mean, top / kGreatestSlowdown);
   // A counter that never stops, as with idle=poll, tells the speed by itself.
   if (mean >= kNearlyAll * top) {
     cpu.fastest = mean;
@@ -161,8 +161,8 @@ void CpuAccounting::settle_cycles(const DrainedCpu& drained, const CpuReading& r
 
   // With an NMI all work can be sampled, so the samples also stand for what a pause has missed.
   // Without one, that time cannot be told from the time of interrupt handlers.
-  const bool paused = may_have_paused(reading, cpu.busy_time, method.throttled);
-  if (paused && method.without_nmi) {
+  const bool count_short = may_have_paused(reading, cpu.busy_time, method.throttled);
+  if (count_short && method.without_nmi) {
     const Nanos sampled = time_of_cycles(reading, cpu.busy_period + missed * reading.period);
     cpu.tally.unseen += work_without_samples(cpu.busy_time - sampled, period, UINT64_MAX);
   }
@@ -176,7 +176,7 @@ void CpuAccounting::settle_cycles(const DrainedCpu& drained, const CpuReading& r
   cpu.busy_period = std::max<std::int64_t>(worked, 0);
   overstated_idle_ =
       std::clamp<std::int64_t>(-worked, 0, static_cast<std::int64_t>(reading.period));
-  bound_speed(reading, method.without_nmi, paused, cpu);
+  bound_speed(reading, method.without_nmi, count_short, cpu);
 }
 
 std::optional<CounterFault> CpuAccounting::lasting_fault() const {

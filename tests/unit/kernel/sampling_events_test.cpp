@@ -250,6 +250,21 @@ TEST_F(SamplingEventsTest, SaysThatTheKernelHasLoweredItsRateLimit) {
   Health health;
   events.report(health);
   EXPECT_THAT(health.features.at(2).reason, HasSubstr("from 100000 to 12000"));
+  EXPECT_TRUE(health.features.at(2).on);
+}
+
+TEST_F(SamplingEventsTest, SaysHowToRaiseARateLimitThatPausesSampling) {
+  perf.counting = {0, 1, 2, 3};
+  root.write("/proc/sys/kernel/perf_event_max_sample_rate", "100000\n");
+  SamplingEvents& events = start();
+  root.write("/proc/sys/kernel/perf_event_max_sample_rate", "1000\n");
+  second();
+  Health health;
+  events.report(health);
+  const FeatureState& limit = health.features.at(2);
+  EXPECT_FALSE(limit.on);
+  EXPECT_THAT(limit.reason, HasSubstr("pauses sampling"));
+  EXPECT_THAT(limit.fix, HasSubstr("perf_event_max_sample_rate=100000"));
 }
 
 TEST_F(SamplingEventsTest, AnIsolatedCpuGetsNoCallUntilItIsNamedAndNoneAfter) {
