@@ -63,8 +63,9 @@ class AlwaysOn(Traced):
             self.assertEqual(queued["wakers"][0]["name"], "spinner")
 
         with self.subTest("a contended mutex in a module"):
-            answer, (truth,) = traced(self.kheatd, ["--by", "module", "--comm", "waits"],
-                                      WAITS, "write", "/proc/locker", "contend")
+            answer, _ = traced(self.kheatd, ["--by", "module", "--comm", "waits"],
+                               WAITS, "write", "/proc/locker", "contend")
+            truth = int(Path("/sys/module/locker/parameters/waited_us").read_text()) / 1000
             mutex = row(answer, "locker", cause="kernel mutex")
             self.assertNear(mutex["total_ms"], truth)
             self.assertEqual(mutex["wakers"][0]["name"], "holder")

@@ -43,10 +43,24 @@ static void stay_on_one_cpu(void) {
   if (sched_setaffinity(0, sizeof(cpus), &cpus) != 0) die("sched_setaffinity");
 }
 
+static double time_queued(void) {
+  FILE* file = fopen("/proc/thread-self/schedstat", "r");
+  double nanoseconds = 0;
+  if (!file || fscanf(file, "%*f %lf", &nanoseconds) != 1) die("schedstat");
+  fclose(file);
+  return nanoseconds / 1e9;
+}
+
+// A clock that stands while this thread waits for a CPU, which is a wait of another kind.
+static double time_unqueued(void) {
+  const double queued = time_queued();
+  return now() - queued;
+}
+
 double take_naps(void) {
-  const double began = now();
+  const double began = time_unqueued();
   for (int i = 0; i < count; i++) sleep_until(now() + pause_seconds);
-  return now() - began;
+  return time_unqueued() - began;
 }
 
 void* feed(void* unused) {
@@ -65,9 +79,9 @@ void read_one(void) {
 
 double be_fed(void) {
   start_thread(feed, NULL);
-  const double began = now();
+  const double began = time_unqueued();
   for (int i = 0; i < count; i++) read_one();
-  return now() - began;
+  return time_unqueued() - began;
 }
 
 static void connect_ends(void) {
@@ -81,14 +95,6 @@ static void connect_ends(void) {
     die("loopback");
   }
   ends[0] = accept(listener, NULL, NULL);
-}
-
-static double time_queued(void) {
-  FILE* file = fopen("/proc/thread-self/schedstat", "r");
-  double nanoseconds = 0;
-  if (!file || fscanf(file, "%*f %lf", &nanoseconds) != 1) die("schedstat");
-  fclose(file);
-  return nanoseconds / 1e9;
 }
 
 // Tests pick these threads by name, so what they waited before they had it is left out.

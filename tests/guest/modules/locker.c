@@ -16,11 +16,18 @@
 static DEFINE_MUTEX(mutex_a);
 static DEFINE_MUTEX(mutex_b);
 static DECLARE_COMPLETION(held);
+static ktime_t asked;
+
+// How long the last contender waited for the mutex. Its write also waits for the holder to start
+// and to end, and for a CPU.
+static long waited_us;
+module_param(waited_us, long, 0444);
 
 static int locker_hold(void* unused) {
   mutex_lock(&mutex_a);
   complete(&held);
   msleep(1000);
+  waited_us = ktime_us_delta(ktime_get(), READ_ONCE(asked));
   mutex_unlock(&mutex_a);
   while (!kthread_should_stop()) msleep(1);
   return 0;
@@ -30,6 +37,7 @@ static NAMED int locker_contend(void) {
   struct task_struct* holder = kthread_run(locker_hold, NULL, "holder");
   if (IS_ERR(holder)) return PTR_ERR(holder);
   wait_for_completion(&held);
+  WRITE_ONCE(asked, ktime_get());
   mutex_lock(&mutex_a);
   mutex_unlock(&mutex_a);
   return kthread_stop(holder);
