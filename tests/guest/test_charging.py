@@ -69,7 +69,13 @@ class Charging(TestCase):
     def test_system_call_has_its_kernel_stack_below_its_user_stack(self):
         self.workload("syscalls", cpu=1).wait_for_log("ready")
         contexts = self.kheatd.json("top", "--by", "context", "--for", "1s", "--comm", "syscalls")
-        self.assertShare(row(contexts, "syscall")["self"], contexts["matched"], at_least=0.8)
+        self.assertEqual(names(contexts)[0], "syscall")
+        # An emulator delivers many samples late, in user code or a softirq. Their stacks tell which.
+        stacks = self.kheatd.stacks("--since", contexts["from"], "--until", contexts["to"], "--comm", "syscalls")
+        in_call = sum(count for frames, count in stacks if f"{SYSCALL_ENTRY}_[k]" in frames
+                      and not any("softirq" in frame for frame in frames))
+        self.assertAlmostEqual(row(contexts, "syscall")["self"] / contexts["matched"],
+                               in_call / sum(count for _, count in stacks), delta=0.1)
 
         def hottest_stack_is_whole():
             stacks = self.kheatd.stacks("--for", "1s", "--comm", "syscalls")

@@ -80,8 +80,10 @@ class Accuracy(TestCase):
                   *(f"{tool} {seconds / truth:.3f}" for tool, seconds in readings.items()),
                   file=sys.stderr)
             for tool, seconds in readings.items():
+                # perf's count of samples makes up for none that the emulator has delayed.
+                least = 0.5 * truth if tool == "perf" else 0.9 * truth - unseen
                 with self.subTest(load=name, tool=tool):
-                    self.assertTrue(0.9 * truth - unseen < seconds < 1.1 * truth)
+                    self.assertTrue(least < seconds < 1.1 * truth)
 
     @not_on("6.12-nmi", "arm64")
     def test_without_an_nmi_it_says_what_that_misses(self):
