@@ -5,6 +5,7 @@ import contextlib
 from support import WORKLOADS, Machine, TestCase, offline_cpu, row, run, wait_for
 
 MACHINE = Machine(cpus=4, max_cpus=8)
+MATRIX_ONLY = True
 
 
 class Hotplug(TestCase):

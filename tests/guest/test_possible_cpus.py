@@ -7,6 +7,7 @@ from pathlib import Path
 from support import Machine, TestCase, row, run
 
 MACHINE = Machine(cpus=2, max_cpus=240)
+MATRIX_ONLY = True
 ARCHITECTURES = ["amd64"]
 KERNELS = ["6.1"]  # Newer kernels ignore absent CPUs under an emulator, which they take for hardware.
 

@@ -14,6 +14,7 @@ from support import (GUEST_OUT, KHEAT, WORKLOADS, Module, TestCase, Workload, mi
                      run, usage)
 
 KERNELS = ["6.12"]
+MATRIX_ONLY = True
 
 MINUTES = float(os.environ.get("KHEAT_TEST_SOAK_MINUTES", 1))
 
