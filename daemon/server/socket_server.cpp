@@ -204,25 +204,27 @@ class SocketListener final : public SocketServer,
   }
 
   // Closes the spare descriptor to accept the connection, so that the client gets an error instead
-  // of hanging.
+  // of hanging. The connection is the next spare: once closed, its number could go to any thread.
   void refuse_for_want_of_descriptors(int code) {
     if (exhausted_++ == 0) log::warning("cannot accept a client: {}", errno_text(code));
     spare_.reset();
     if (UniqueFd connection = next_connection()) {
-      refuse(std::move(connection), errno_text(code));
+      refuse(connection, errno_text(code));
+      spare_ = std::move(connection);
       await_clients();
     } else {
+      spare_ = spare_descriptor();
       loop_.after(100 * kMillisecond, [self = shared_from_this()] { self->await_clients(); });
     }
-    spare_ = spare_descriptor();
   }
 
-  void refuse(UniqueFd connection, const std::string& cause) {
+  void refuse(const UniqueFd& connection, const std::string& cause) {
     ++refused_;
     note_refusal(cause + ". Look for a program that leaves its connections open");
     const Error error("kheatd cannot take another client", cause,
                       "close some other kheat commands, and try again");
     send_now(connection.get(), encode_frame(failure_envelope(0, error)));
+    shutdown(connection.get(), SHUT_RDWR);
   }
 
   bool has_room_for(const Peer& peer) const {
@@ -236,15 +238,14 @@ class SocketListener final : public SocketServer,
   void admit(UniqueFd connection) {
     const Peer peer = peer_of(connection.get());
     if (!has_room_for(peer)) {
-      refuse(std::move(connection),
-             fmt::format("too many are connected: it serves {}, and {} of one user", most_clients_,
-                         kMostClientsOfAUser));
+      refuse(connection, fmt::format("too many are connected: it serves {}, and {} of one user",
+                                     most_clients_, kMostClientsOfAUser));
       return;
     }
     auto client = std::make_shared<SocketClient>(loop_.context());
     error_code failed;
     client->socket.assign(Local(), connection.get(), failed);
-    if (failed) return refuse(std::move(connection), failed.message());
+    if (failed) return refuse(connection, failed.message());
     connection.release();
 
     const auto wake = [self = shared_from_this(), weak = std::weak_ptr(client)] {

@@ -134,16 +134,23 @@ class Faults(TestCase):
 
     def test_exhausted_descriptors_are_explained_and_survived(self):
         limits = resource.prlimit(self.kheatd.pid, resource.RLIMIT_NOFILE)
-        in_use = set(map(int, os.listdir(f"/proc/{self.kheatd.pid}/fd")))
-        lowest_free = min(set(range(len(in_use) + 1)) - in_use)
-        resource.prlimit(self.kheatd.pid, resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
+
+        def refused_with_the_cause():
+            """Not always at once: the daemon's other threads open and close descriptors meanwhile."""
+            in_use = list(map(int, os.listdir(f"/proc/{self.kheatd.pid}/fd")))
+            limit = max(in_use) + 2
+            resource.prlimit(self.kheatd.pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
+            # These send nothing, since the daemon may have refused them already.
+            for _ in range(limit - len(in_use) + 4):
+                last = self.connect()
+            if not select.select([last], [], [], 2)[0]:
+                return False
+            self.assertIn(b"too many open files", read_until(last, b"the end of the stream"))
+            return "too many open files" in self.kheatd.kheat("top", status=None).stderr
+
         try:
+            wait_for(refused_with_the_cause, "a client to be refused")
             self.workload("syscalls")
-            # Connections that are still closing free a descriptor or two, which these take. They send
-            # nothing, since the daemon may have refused them already.
-            for _ in range(4):
-                self.connect()
-            self.assertIn("too many open files", self.kheatd.kheat("top", status=1).stderr)
             time.sleep(2)
         finally:
             resource.prlimit(self.kheatd.pid, resource.RLIMIT_NOFILE, limits)
