@@ -1,7 +1,7 @@
+#include <chrono>
 #include <cstring>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "bpf/tracers/kvm.h"
 #include "common/error.h"
@@ -26,6 +26,10 @@ static_assert(EXIT_TO_USER_SPACE == static_cast<int>(kExitToUserSpace));
 static_assert(EXIT_PORT == static_cast<int>(kExitPort));
 static_assert(EXIT_MMIO == static_cast<int>(kExitMmio));
 static_assert(EXIT_WRITE == static_cast<int>(kExitWrite));
+
+// A VM's last events come after its threads have left the listing: with the next drain, or later if
+// it has much memory to free. They must still find its name.
+constexpr std::chrono::minutes kVmOutlivesListing{1};
 
 std::vector<listed_thread> threads_listed(std::span<const std::uint64_t> listing) {
   std::vector<listed_thread> threads;
@@ -58,6 +62,7 @@ class VmTracer : public SwitchedTracer {
   struct Vm {
     std::string name;
     RawThread vcpu;  // any of its vCPUs
+    MonoTime last_seen{};
   };
 
   bool has_subject() const override {
@@ -109,6 +114,7 @@ class VmTracer : public SwitchedTracer {
   Vm& vm_of(const RawThread& vcpu) {
     Vm& vm = vms_[vcpu.process.pid];
     if (vm.vcpu.process != vcpu.process) vm = {.vcpu = vcpu};
+    vm.last_seen = mono_now();
     return vm;
   }
 
@@ -131,9 +137,9 @@ class VmTracer : public SwitchedTracer {
   }
 
   void add_listed(const std::vector<listed_thread>& threads, Namer& namer, Rows& times) {
-    std::unordered_map<std::uint32_t, std::uint32_t> process_of_thread;
+    std::unordered_map<std::uint32_t, RawThread> by_tid;
     for (const listed_thread& listed : threads) {
-      process_of_thread[listed.thread.tid] = listed.thread.pid;
+      by_tid[listed.thread.tid] = to_raw_thread(listed.thread);
       if (listed.role != LISTED_VCPU) continue;
       TableKey key = key_of_vcpu(to_raw_thread(listed.thread), listed.vcpu, namer);
       key.flags = listed.activity;
@@ -142,9 +148,10 @@ class VmTracer : public SwitchedTracer {
     for (const listed_thread& listed : threads) {
       const auto owner = owner_of_vhost_worker(listed);
       const bool apart = owner && listed.role == LISTED_KERNEL_WORKER;
-      const auto vm = vms_.find(apart ? process_of_thread[*owner] : listed.thread.pid);
+      const auto process = by_tid[apart ? *owner : listed.thread.tid].process;
+      const auto vm = vms_.find(process.pid);
       if (listed.role == LISTED_VCPU || vm == vms_.end()) continue;
-      if (!apart && to_raw_thread(listed.thread).process != vm->second.vcpu.process) continue;
+      if (process != vm->second.vcpu.process) continue;
       const std::uint64_t before = used_[listed.thread.tid];
       if (listed.time <= before) continue;
       TableKey key = key_of_vcpu(vm->second.vcpu, 0, namer);
@@ -154,15 +161,17 @@ class VmTracer : public SwitchedTracer {
     }
   }
 
-  // Notes each thread's CPU time, and drops the threads and VMs that are no longer listed.
+  // Notes each thread's CPU time, and drops the threads and VMs that are gone.
   void remember(const std::vector<listed_thread>& threads) {
-    std::unordered_set<std::uint32_t> processes;
+    const MonoTime now = mono_now();
     used_.clear();
     for (const listed_thread& listed : threads) {
-      processes.insert(listed.thread.pid);
+      if (const auto vm = vms_.find(listed.thread.pid); vm != vms_.end())
+        vm->second.last_seen = now;
       used_[listed.thread.tid] = listed.role == LISTED_VCPU ? UINT64_MAX : listed.time;
     }
-    std::erase_if(vms_, [&](const auto& vm) { return !processes.contains(vm.first); });
+    std::erase_if(vms_,
+                  [&](const auto& vm) { return now - vm.second.last_seen > kVmOutlivesListing; });
   }
 
   std::optional<int> scope_;
