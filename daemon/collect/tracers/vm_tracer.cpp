@@ -166,8 +166,9 @@ class VmTracer : public SwitchedTracer {
     const MonoTime now = mono_now();
     used_.clear();
     for (const listed_thread& listed : threads) {
-      if (const auto vm = vms_.find(listed.thread.pid); vm != vms_.end())
+      if (const auto vm = vms_.find(listed.thread.pid); vm != vms_.end()) {
         vm->second.last_seen = now;
+      }
       used_[listed.thread.tid] = listed.role == LISTED_VCPU ? UINT64_MAX : listed.time;
     }
     std::erase_if(vms_,
