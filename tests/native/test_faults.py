@@ -146,7 +146,8 @@ class Faults(TestCase):
             if not select.select([last], [], [], 2)[0]:
                 return False
             self.assertIn(b"too many open files", read_until(last, b"the end of the stream"))
-            return "too many open files" in self.kheatd.kheat("top", status=None).stderr
+            top = self.kheatd.kheat("top", status=None)
+            return top.returncode == 1 and "too many open files" in top.stderr
 
         try:
             wait_for(refused_with_the_cause, "a client to be refused")
