@@ -36,7 +36,7 @@ def quick_checks(build: Path, files: list[Path]) -> list[Check]:
     product = [file for file in files if not file.is_relative_to(ROOT / "tests")]
     tools = [
         (["clang-format", "--dry-run", "--Werror"], files, (".c", ".cpp", ".h", ".proto")),
-        (["shellcheck"], files, (".sh",)),
+        (["shellcheck", "--external-sources"], files, (".sh",)),
         (["pyflakes3"], files, (".py",)),
         (["mypy", "--strict", "--scripts-are-modules", f"--cache-dir={build}/mypy"],
          product, (".py",)),
