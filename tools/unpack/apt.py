@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .cache import SetupError, output_of
+from .cache import output_of
 
 RELEASE = "bookworm"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -17,19 +17,21 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 class Apt:
     """Sees the host's Debian mirrors as a machine of one architecture with nothing installed."""
 
-    def __init__(self, state: Path, architecture: str, suite: str | None) -> None:
+    def __init__(self, state: Path, architecture: str, suite: str) -> None:
         self._archives = state / "archives"
         for folder in (self._archives, state / "lists"):
             (folder / "partial").mkdir(parents=True)
         (state / "status").touch()
         (state / "sources.list").write_text("".join(
-            f"deb [signed-by={KEYRING}] {source} main\n" for source in _sources(suite)))
+            f"deb [signed-by={KEYRING}] {source} main contrib\n" for source in _sources(suite)))
         settings = {"Dir::Etc::SourceList": state / "sources.list", "Dir::Etc::SourceParts": "/dev/null",
                     "Dir::Etc::Preferences": "/dev/null", "Dir::Etc::PreferencesParts": "/dev/null",
                     "Dir::State": state, "Dir::State::status": state / "status", "Dir::Cache": state,
                     "Dir::Cache::pkgcache": "pkgcache.bin", "Acquire::Languages": "none",
                     "APT::Architecture": architecture, "APT::Architectures": architecture,
                     "Debug::NoLocking": "true"}
+        if suite.endswith("-backports"):
+            settings["APT::Default-Release"] = suite
         self._options = [f"--option={name}={value}" for name, value in settings.items()]
         output_of("apt-get", *self._options, "update", "--error-on=any")
 
@@ -57,18 +59,23 @@ class Apt:
 
 
 @contextlib.contextmanager
-def private_apt(architecture: str, suite: str | None = None) -> Iterator[Apt]:
-    """For one suite, or else for Debian 12 with the updates that the host takes."""
+def private_apt(architecture: str, suite: str = RELEASE) -> Iterator[Apt]:
+    """For a release with its security updates, for sid, or for a release's backports on top of it."""
     with tempfile.TemporaryDirectory(prefix="kheat-apt-") as state:
         yield Apt(Path(state), architecture, suite)
 
 
-def _sources(suite: str | None) -> list[str]:
+def _sources(suite: str) -> list[str]:
+    """On the host's mirrors if it has any, and else on Debian's own."""
+    archive, security = "http://deb.debian.org/debian", "http://deb.debian.org/debian-security"
     listing = output_of("apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)", "Origin: Debian")
-    mirrors = dict(line.split() for line in listing.splitlines())
-    if RELEASE not in mirrors:
-        raise SetupError("apt knows no mirror of Debian 12\nfix:   run apt-get update, on Debian 12")
-    if suite:
-        return [f"{mirrors[RELEASE]} {suite}"]
-    return [f"{mirrors[name]} {name}" for name in (RELEASE, f"{RELEASE}-updates", f"{RELEASE}-security")
-            if name in mirrors]
+    for name, mirror in map(str.split, listing.splitlines()):
+        if name.endswith("-security"):
+            security = mirror
+        else:
+            archive = mirror
+    if suite == "sid":
+        return [f"{archive} sid"]
+    release = suite.removesuffix("-backports")
+    return [f"{archive} {name}" for name in dict.fromkeys([release, f"{release}-updates", suite])] + [
+        f"{security} {release}-security"]

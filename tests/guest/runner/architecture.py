@@ -6,10 +6,16 @@ from support.paths import ARCH, BUILD
 
 
 @dataclasses.dataclass(frozen=True)
+class StockKernel:
+    flavour: str  # Its metapackage, less "linux-image-".
+    suite: str = "bookworm"
+
+
+@dataclasses.dataclass(frozen=True)
 class Architecture:
     name: str  # Debian's.
     triplet: str  # What its compilers' names start with.
-    kernels: dict  # Each series' metapackage, less "linux-image-". The first is the default.
+    kernels: dict  # A StockKernel for each series. The first is the default.
     built_kernels: tuple  # The series that are built from source. Each has a kernels/SERIES.config.
     kbuild_arch: str
     kbuild_image: str
@@ -40,7 +46,8 @@ class Architecture:
 AMD64 = Architecture(
     name="amd64",
     triplet="x86_64-linux-gnu",
-    kernels={"6.1": "amd64", "6.12": "6.12-amd64"},
+    kernels={"6.1": StockKernel("amd64"), "6.12": StockKernel("6.12-amd64"),
+             "5.10": StockKernel("amd64", "bullseye"), "6.12-rt": StockKernel("6.12-rt-amd64")},
     built_kernels=("6.12-fp",),
     kbuild_arch="x86",
     kbuild_image="bzImage",
@@ -54,7 +61,8 @@ AMD64 = Architecture(
 ARM64 = Architecture(
     name="arm64",
     triplet="aarch64-linux-gnu",
-    kernels={"6.12": "6.12-arm64", "6.1": "arm64", "6.12-16k": "6.12-arm64-16k"},
+    kernels={"6.12": StockKernel("6.12-arm64"), "6.1": StockKernel("arm64"),
+             "6.12-16k": StockKernel("6.12-arm64-16k")},
     built_kernels=("6.12-nmi",),
     kbuild_arch="arm64",
     kbuild_image="Image",

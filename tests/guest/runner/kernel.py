@@ -53,15 +53,16 @@ class Kernel:
         return list(dict.fromkeys(map(Path, re.findall(r"^insmod (\S+)", plan, re.M))))
 
     def _download(self, root):
-        with private_apt(self.architecture.name) as apt:
-            (image,) = apt.dependencies(f"linux-image-{self.architecture.kernels[self.series]}", "linux-image-")
+        stock = self.architecture.kernels[self.series]
+        with private_apt(self.architecture.name, stock.suite) as apt:
+            (image,) = apt.dependencies(f"linux-image-{stock.flavour}", "linux-image-")
             release = image.removeprefix("linux-image-")
             headers = f"linux-headers-{release}"
             print(f"downloading Linux {release} to {self.folder}", file=sys.stderr, flush=True)
             apt.unpack([image, headers, *apt.dependencies(headers, "linux-headers-")], root)
             kbuild = apt.dependencies(headers, "linux-kbuild-")
         # Modules are built on the host.
-        with private_apt(ARCH) as apt:
+        with private_apt(ARCH, stock.suite) as apt:
             apt.unpack(kbuild, root)
         merge_usr(root)
         makefile = root / "usr/src" / headers / "Makefile"

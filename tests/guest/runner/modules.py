@@ -45,7 +45,8 @@ def _build(kernel, folder, entries):
             f"ccflags-y := -Werror -fdebug-prefix-map={scratch}={GUEST_FOLDER}\n")
         # Module BTF needs vmlinux, which the header packages lack.
         output_of("make", "-s", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={scratch}",
-                  *kernel.architecture.kbuild_settings, "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+                  *kernel.architecture.kbuild_settings, f"CC={kernel.architecture.triplet}-gcc",
+                  "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
         for source, entry in entries.items():
             entry.parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, source.stem + ".ko").rename(entry)
