@@ -1,5 +1,3 @@
-pkg_check_modules(ncursesw REQUIRED IMPORTED_TARGET ncursesw)
-
 kheat_layer(client USES kheat_proto PRIVATE CLI11::CLI11 PkgConfig::ncursesw)
 
 add_executable(kheat main.cpp)

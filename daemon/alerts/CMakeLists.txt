@@ -1,6 +1,3 @@
-find_package(CURL REQUIRED)
-pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
-
 kheat_layer(alerts USES kheat_query kheat_proto kheat_base
   PRIVATE kheat_process nlohmann_json::nlohmann_json PkgConfig::libsystemd)
 

@@ -1,5 +1,3 @@
-pkg_check_modules(libsystemd REQUIRED IMPORTED_TARGET libsystemd)
-
 kheat_layer(app USES kheat_service PRIVATE spdlog::spdlog PkgConfig::libsystemd)
 
 add_executable(kheatd main.cpp)

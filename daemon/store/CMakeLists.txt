@@ -1,3 +1,2 @@
-find_package(SQLite3 REQUIRED)
 kheat_layer(store USES kheat_base kheat_model
   PRIVATE Boost::headers PkgConfig::zstd SQLite::SQLite3 ZLIB::ZLIB)

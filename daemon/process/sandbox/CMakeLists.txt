@@ -1,3 +1,2 @@
 # A library of its own, so that only a program that parses needs libseccomp.
-pkg_check_modules(libseccomp REQUIRED IMPORTED_TARGET libseccomp)
 kheat_layer(sandbox USES kheat_process PRIVATE PkgConfig::libseccomp)
