@@ -1,6 +1,6 @@
 #include "common/time.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ctime>
 

@@ -1,6 +1,6 @@
 #include "common/timing_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "proto/framing.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/text.h"
 #include "common/version.h"

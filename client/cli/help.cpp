@@ -1,6 +1,7 @@
 #include "client/cli/help.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/output/format.h"
 

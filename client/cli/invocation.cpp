@@ -1,6 +1,6 @@
 #include "client/cli/invocation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>

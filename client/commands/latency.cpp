@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/commands/commands.h"
 #include "client/commands/traced_view.h"

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"

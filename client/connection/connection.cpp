@@ -1,6 +1,6 @@
 #include "client/connection/connection.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/sockios.h>
 #include <poll.h>
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 #include "client/connection/session.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <utility>

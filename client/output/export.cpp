@@ -1,6 +1,6 @@
 #include "client/output/export.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/connection/tracing.h"
 #include "client/output/coverage.h"

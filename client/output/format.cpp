@@ -1,6 +1,6 @@
 #include "client/output/format.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <langinfo.h>
 
 #include <algorithm>

@@ -1,6 +1,7 @@
 #include "client/output/module_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

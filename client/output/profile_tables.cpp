@@ -1,6 +1,7 @@
 #include "client/output/profile_tables.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

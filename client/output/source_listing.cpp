@@ -1,6 +1,6 @@
 #include "client/output/source_listing.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>

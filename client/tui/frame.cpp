@@ -1,6 +1,6 @@
 #include "client/tui/frame.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "client/tui/live_view.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "client/tui/screen.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/output/format.h"
 #include "common/text.h"

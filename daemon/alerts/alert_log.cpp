@@ -1,6 +1,6 @@
 #include "daemon/alerts/alert_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "daemon/app/supervision.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
 #include <systemd/sd-daemon.h>

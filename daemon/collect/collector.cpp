@@ -1,6 +1,6 @@
 #include "daemon/collect/collector.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>

@@ -1,6 +1,6 @@
 #include "daemon/collect/kernel_feeds.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

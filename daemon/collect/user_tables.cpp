@@ -1,6 +1,6 @@
 #include "daemon/collect/user_tables.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "daemon/config/config_warnings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <sys/stat.h>

@@ -1,6 +1,7 @@
 #include "daemon/config/sampling_config.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/text.h"
 #include "daemon/kernel/cpus.h"

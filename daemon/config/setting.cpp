@@ -1,6 +1,7 @@
 #include "daemon/config/setting.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
 // Defines parse_settings(). It is apart from setting.cpp so that only this file includes toml++.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include <algorithm>

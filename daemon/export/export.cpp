@@ -1,6 +1,6 @@
 #include "daemon/export/export.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.h"
 #include "common/text.h"

@@ -1,6 +1,6 @@
 #include "daemon/kernel/isolation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <sys/stat.h>
 

@@ -1,6 +1,6 @@
 #include "daemon/model/bounds.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "daemon/model/catalog.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

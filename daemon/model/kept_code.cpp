@@ -1,6 +1,6 @@
 #include "daemon/model/kept_code.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace kheat::code {
 

@@ -1,6 +1,6 @@
 #include "daemon/model/measure.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 #include "daemon/process/own_programs.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "daemon/process/privilege.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>

@@ -1,7 +1,7 @@
 #include "daemon/process/spawn.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spawn.h>
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/server/http_options.h"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.h"
 #include "common/text.h"

@@ -1,6 +1,6 @@
 #include "daemon/server/http_routes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <google/protobuf/message.h>
 
 #include <atomic>

@@ -1,6 +1,6 @@
 #include "daemon/server/http_server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <boost/asio/io_context.hpp>

@@ -1,6 +1,6 @@
 #include "daemon/server/metrics.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/text.h"
 

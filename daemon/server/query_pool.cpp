@@ -1,6 +1,6 @@
 #include "daemon/server/query_pool.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 #include <pthread.h>
 

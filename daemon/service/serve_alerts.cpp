@@ -1,5 +1,5 @@
 // The `kheat alerts` commands, and alerts in /metrics.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/alerter.h"

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/text.h"
 #include "daemon/export/export.h"

@@ -1,6 +1,6 @@
 #include "daemon/store/store.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pthread.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // Plays a simulated week of each kind of traffic to a rule, and prints for each: what it was,
 // and the alerts raised.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/unit/alerts/traffic.h"
 

@@ -3,6 +3,7 @@
 // Feeds the samples of a busy host with 256 CPUs and 50,000 threads to the real naming, store and
 // query code, and prints what that took as JSON. No two samples share a row in the kernel's tables.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

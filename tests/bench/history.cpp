@@ -4,6 +4,7 @@
 // Both print JSON. Ten minutes of made-up samples are packed, merged and rolled up by the store's
 // code; those blocks are then repeated, under other times, until every tier is as full as it gets.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <cstdio>

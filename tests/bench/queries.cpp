@@ -3,6 +3,7 @@
 //   queries REPORT.html     prints "name milliseconds..." for each view
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <fstream>

@@ -1,7 +1,7 @@
 // Names a window of 25,000 user stacks, as 256 busy CPUs give each second, and prints the
 // milliseconds of CPU for each such window. The code is this program's own, under made-up pids.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <poll.h>
 #include <ctime>

@@ -1,6 +1,6 @@
 // The tab that lists alerts, and the one that explains an alert.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/output/alert_text.h"
 #include "client/tui/screens/tabs.h"

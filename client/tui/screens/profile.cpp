@@ -1,6 +1,6 @@
 // The tabs that list modules, functions, processes and CPUs.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

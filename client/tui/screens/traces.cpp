@@ -1,7 +1,7 @@
 // The tabs for waits, interrupt handlers and virtual machines. Each keeps its trace on for as long
 // as it is shown.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/output/format.h"
 #include "client/output/trace_tables.h"

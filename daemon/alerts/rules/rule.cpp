@@ -1,6 +1,7 @@
 #include "daemon/alerts/rules/rule.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

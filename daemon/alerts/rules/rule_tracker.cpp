@@ -1,6 +1,6 @@
 #include "daemon/alerts/rules/rule_tracker.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

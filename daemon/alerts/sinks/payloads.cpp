@@ -1,6 +1,6 @@
 #include "daemon/alerts/sinks/payloads.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -5,7 +5,7 @@
 
 #include <curl/curl.h>
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.h"
 #include "daemon/helper/files/open_files.h"

@@ -1,7 +1,7 @@
 #include "daemon/helper/files/debug_search.h"
 
 #include <dirent.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>

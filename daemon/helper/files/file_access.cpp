@@ -1,7 +1,7 @@
 #include "daemon/helper/files/file_access.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 

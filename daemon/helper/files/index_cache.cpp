@@ -1,7 +1,7 @@
 #include "daemon/helper/files/index_cache.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/helper/files/process_files.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "daemon/helper/parse/sandboxed.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <utility>

@@ -1,7 +1,7 @@
 #include "daemon/kernel/bpf/skeleton.h"
 
 #include <bpf/bpf.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <cstdlib>

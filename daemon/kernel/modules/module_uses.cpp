@@ -1,6 +1,6 @@
 #include "daemon/kernel/modules/module_uses.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/kernel/modules/proc_modules.h"
 
 #include <elf.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/text.h"
 #include "daemon/base/byte_reader.h"

@@ -1,6 +1,6 @@
 #include "daemon/kernel/perf/process_tree.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <set>

@@ -1,6 +1,6 @@
 #include "daemon/kernel/perf/side_band.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/epoll.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "daemon/kernel/sampling/event_choice.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>

@@ -1,6 +1,6 @@
 #include "daemon/kernel/sampling/ring_fallback.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ctime>

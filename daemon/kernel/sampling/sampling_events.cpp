@@ -1,6 +1,6 @@
 #include "daemon/kernel/sampling/sampling_events.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>

@@ -1,7 +1,7 @@
 #include "daemon/kernel/tracing/trace_programs.h"
 
 #include <bpf/bpf.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/perf_event.h>
 #include <sys/mount.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/process/sandbox/sandbox.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>

@@ -1,6 +1,6 @@
 #include "daemon/query/engine/filter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

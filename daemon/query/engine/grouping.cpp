@@ -1,6 +1,6 @@
 #include "daemon/query/engine/grouping.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <string>

@@ -1,6 +1,7 @@
 #include "daemon/query/engine/names.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <optional>

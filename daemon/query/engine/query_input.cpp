@@ -1,6 +1,6 @@
 #include "daemon/query/engine/query_input.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.h"
 

@@ -1,6 +1,7 @@
 #include "daemon/query/engine/row_source.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

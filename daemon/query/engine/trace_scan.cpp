@@ -1,6 +1,7 @@
 #include "daemon/query/engine/trace_scan.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

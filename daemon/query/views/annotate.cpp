@@ -1,6 +1,7 @@
 #include "daemon/query/views/annotate.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "daemon/service/ranges/ranges.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

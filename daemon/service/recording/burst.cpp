@@ -1,6 +1,6 @@
 #include "daemon/service/recording/burst.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/config/config.h"
 #include "daemon/service/named_cpus.h"

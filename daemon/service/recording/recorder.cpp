@@ -1,6 +1,6 @@
 #include "daemon/service/recording/recorder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

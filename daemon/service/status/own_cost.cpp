@@ -1,6 +1,6 @@
 #include "daemon/service/status/own_cost.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "daemon/service/status/sample_totals.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
 // `kheat status`, and the same figures for /metrics.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <mutex>

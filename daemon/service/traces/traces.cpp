@@ -1,6 +1,7 @@
 #include "daemon/service/traces/traces.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <pthread.h>
 
 #include <algorithm>

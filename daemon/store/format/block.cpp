@@ -1,6 +1,6 @@
 #include "daemon/store/format/block.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 #include <zstd.h>
 #include <boost/endian/conversion.hpp>

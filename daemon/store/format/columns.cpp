@@ -1,6 +1,6 @@
 #include "daemon/store/format/columns.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

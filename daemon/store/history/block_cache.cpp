@@ -1,6 +1,6 @@
 #include "daemon/store/history/block_cache.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <iterator>

@@ -1,6 +1,6 @@
 #include "daemon/store/history/history_limits.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "daemon/store/history/history_writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 
 #include <algorithm>

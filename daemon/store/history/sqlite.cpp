@@ -1,6 +1,6 @@
 #include "daemon/store/history/sqlite.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sqlite3.h>
 
 namespace kheat::sqlite {

@@ -1,7 +1,7 @@
 #include "daemon/store/recording/recording_file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <boost/endian/conversion.hpp>
 

@@ -1,6 +1,6 @@
 #include "daemon/symbols/kernel/generated_code.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "daemon/symbols/kernel/hidden_callers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>

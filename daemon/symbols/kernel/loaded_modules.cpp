@@ -1,6 +1,6 @@
 #include "daemon/symbols/kernel/loaded_modules.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

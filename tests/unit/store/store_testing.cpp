@@ -1,6 +1,6 @@
 #include "tests/unit/store/store_testing.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>

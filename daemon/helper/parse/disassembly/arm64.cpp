@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/helper/parse/disassembly/listers.h"
 #include "daemon/isa/arm64/instruction.h"
