@@ -1,5 +1,5 @@
 // Marks a tracepoint's BPF program as under way on every CPU, as it is while it is preempted. The
-// kernel then skips the program.
+// kernel then skips the program. A kernel that keeps no such mark refuses the module.
 #include <linux/bpf.h>
 #include <linux/filter.h>
 #include <linux/module.h>
@@ -11,11 +11,14 @@ MODULE_PARM_DESC(pinned, "where the program is pinned");
 static struct bpf_prog* program;
 
 static void add_to_depth(int change) {
+#ifdef HAVE_PROGRAM_DEPTH
   int cpu;
-  for_each_possible_cpu(cpu) { *per_cpu_ptr(program->active, cpu) += change; }
+  for_each_possible_cpu(cpu) { *per_cpu_ptr((int __percpu*)program->active, cpu) += change; }
+#endif
 }
 
 static int __init hold_program_init(void) {
+  if (!IS_ENABLED(HAVE_PROGRAM_DEPTH)) return -EOPNOTSUPP;
   program = bpf_prog_get_type_path(pinned, BPF_PROG_TYPE_RAW_TRACEPOINT);
   if (IS_ERR(program)) return PTR_ERR(program);
   add_to_depth(1);

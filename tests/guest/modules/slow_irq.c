@@ -47,7 +47,11 @@ static NAMED void slow_irq_timer(struct timer_list* unused) {
 }
 
 static void raise_device_irq(struct irq_work* unused) { generic_handle_irq(irq); }
+#ifdef IRQ_WORK_INIT_HARD
 static struct irq_work device = IRQ_WORK_INIT_HARD(raise_device_irq);
+#else
+static DEFINE_IRQ_WORK(device, raise_device_irq);
+#endif
 
 static long run_handlers(void* unused) {
   for (int i = 0; i < RUNS; i++) {
@@ -69,8 +73,12 @@ static int show(struct seq_file* file, void* unused) {
 }
 
 static int __init slow_irq_init(void) {
+#ifdef HAVE_HRTIMER_SETUP
+  hrtimer_setup(&hard_timer, slow_irq_hrtimer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
+#else
   hrtimer_init(&hard_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
   hard_timer.function = slow_irq_hrtimer;
+#endif
   timer_setup(&soft_timer, slow_irq_timer, TIMER_PINNED);
   // Without an owner, or requesting it would pin this module.
   irq = __irq_alloc_descs(-1, 256, 1, NUMA_NO_NODE, NULL, NULL);
@@ -90,7 +98,7 @@ static void __exit slow_irq_exit(void) {
   remove_proc_entry("slow_irq", NULL);
   irq_work_sync(&device);
   hrtimer_cancel(&hard_timer);
-  del_timer_sync(&soft_timer);
+  timer_delete_sync(&soft_timer);
   free_irq(irq, NULL);
   irq_free_desc(irq);
 }

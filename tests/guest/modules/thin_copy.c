@@ -27,7 +27,7 @@ static int __init thin_copy_init(void) {
 }
 
 static void __exit thin_copy_exit(void) {
-  del_timer_sync(&timer);
+  timer_delete_sync(&timer);
   vfree(halves);
 }
 

@@ -19,7 +19,7 @@ static int __init timer_burn_init(void) {
   return 0;
 }
 
-static void __exit timer_burn_exit(void) { del_timer_sync(&timer); }
+static void __exit timer_burn_exit(void) { timer_delete_sync(&timer); }
 
 module_init(timer_burn_init);
 module_exit(timer_burn_exit);

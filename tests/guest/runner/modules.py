@@ -15,6 +15,13 @@ SOURCES = Path(__file__).resolve().parent.parent / "modules"
 # Where the guest sees the modules and their source, and so what their debug data must say.
 GUEST_FOLDER = "/modules"
 
+# Linux 5.10 still compiles as C89.
+FLAGS = ["-std=gnu11", "-Wno-declaration-after-statement", "-Werror"]
+
+# Each macro is defined if the kernel's header has the pattern.
+FEATURES = {"HAVE_HRTIMER_SETUP": ("hrtimer.h", r"\bhrtimer_setup\("),
+            "HAVE_PROGRAM_DEPTH": ("bpf.h", r"__percpu\s+\*active;")}
+
 
 def install_modules(kernel, folder):
     """Fills the folder with every test module, and the source that it was built from."""
@@ -35,14 +42,21 @@ def _cache_entry(kernel, source):
     return CACHE / "modules" / kernel.release / f"{source.stem}-{digest}.ko"
 
 
+def _feature_flags(kernel):
+    """Debian keeps the headers that its flavours share in a folder of their own."""
+    return [f"-D{macro}" for macro, (header, pattern) in FEATURES.items()
+            if any(re.search(pattern, file.read_text())
+                   for file in kernel.headers.parent.glob(f"*/include/linux/{header}"))]
+
+
 def _build(kernel, folder, entries):
     names = [source.stem for source in entries]
     print(f"building for Linux {kernel}: {' '.join(names)}", file=sys.stderr, flush=True)
     with tempfile.TemporaryDirectory(dir=CACHE, prefix=".partial-") as scratch:
         shutil.copytree(folder, scratch, dirs_exist_ok=True)
+        flags = [*FLAGS, *_feature_flags(kernel), f"-fdebug-prefix-map={scratch}={GUEST_FOLDER}"]
         Path(scratch, "Kbuild").write_text(
-            f"obj-m := {' '.join(name + '.o' for name in names)}\n"
-            f"ccflags-y := -Werror -fdebug-prefix-map={scratch}={GUEST_FOLDER}\n")
+            f"obj-m := {' '.join(name + '.o' for name in names)}\nccflags-y := {' '.join(flags)}\n")
         # Module BTF needs vmlinux, which the header packages lack.
         output_of("make", "-s", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={scratch}",
                   *kernel.architecture.kbuild_settings, f"CC={kernel.architecture.triplet}-gcc",
