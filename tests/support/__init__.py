@@ -14,12 +14,12 @@ it in setUpClass: `cls.kheatd = cls.enterClassContext(Daemon())`.
 from .answers import folded_stacks, misnamed, names, row
 from .case import TestCase
 from .daemon import Daemon, kheat
-from .machine import GUEST_EVENT, Machine, Module, offline_cpu, sysctl
+from .machine import GUEST_EVENT, Machine, Module, Root, offline_cpu, sysctl
 from .paths import ARCH, BUILD, GUEST_OUT, IN_GUEST, KHEAT, KHEATD, ROOT, WORKLOADS
 from .process import Process, Workload, run, wait_for
 
 __all__ = [
     "ARCH", "BUILD", "GUEST_EVENT", "GUEST_OUT", "IN_GUEST", "KHEAT", "KHEATD", "ROOT", "WORKLOADS",
-    "Daemon", "Machine", "Module", "Process", "TestCase", "Workload", "folded_stacks", "kheat",
-    "misnamed", "names", "offline_cpu", "row", "run", "sysctl", "wait_for",
+    "Daemon", "Machine", "Module", "Process", "Root", "TestCase", "Workload", "folded_stacks",
+    "kheat", "misnamed", "names", "offline_cpu", "row", "run", "sysctl", "wait_for",
 ]

@@ -11,19 +11,36 @@ from .process import run
 GUEST_EVENT = "cycles" if ARCH == "arm64" else "cpu-clock"
 
 
-class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline pmu",
-                                     defaults=(2, None, False, 2048, "", True))):
+class Root(collections.namedtuple("Root", "suite packages offered", defaults=((), ()))):
+    """A clean Debian that a guest boots under its own systemd. The runner then needs root.
+
+        MACHINE = Machine(root=Root("trixie", offered=("build/kheat_*_amd64.deb", "zsh")))
+
+    It has the essential packages, apt, systemd, kmod, python3 and the tuple `packages`, with its
+    own /usr, /etc and /var under a layer in RAM. The build's bin folder is not on its PATH.
+
+    apt's only source is a local repository, which after `apt-get update` has what is needed to
+    install the tuple `offered`. Each of those is a package's name, or a pattern for .deb files that
+    is absolute or relative to the checkout. `suite` may also be the absolute path of a root that
+    was prepared elsewhere.
+    """
+
+
+class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline pmu root",
+                                     defaults=(2, None, False, 2048, "", True, None))):
     """A guest test file sets `MACHINE = Machine(...)` unless the default will do.
 
     Files with equal machines share a guest, so a test undoes what it changes. A file that needs
     only some kernels also sets, for example, `KERNELS = ["6.12"]`. One that is for only
     some architectures sets `ARCHITECTURES = ["amd64"]`. Only an arm64 guest can have a `pmu`.
+
+    A class may set a `MACHINE` of its own. With a `Root`, each class gets a fresh guest.
     """
 
     def __str__(self):
         return (f"{self.cpus}{f' of {self.max_cpus}' if self.max_cpus else ''} CPUs"
                 f"{', systemd' if self.systemd else ''}{'' if self.pmu else ', no PMU'}"
-                f"{f', {self.cmdline}' if self.cmdline else ''}")
+                f"{f', {self.cmdline}' if self.cmdline else ''}{f', {self.root.suite}' if self.root else ''}")
 
 
 def not_on(series, architecture):

@@ -1,1 +1,1 @@
-"""Debian packages of any suite and architecture, unpacked into a cache and never installed."""
+"""Debian packages of any suite and architecture, kept in a cache and never installed on the host."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,12 +22,12 @@ class Apt:
         self._archives = state / "archives"
         for folder in (self._archives, state / "lists"):
             (folder / "partial").mkdir(parents=True)
-        (state / "status").touch()
-        (state / "sources.list").write_text("".join(
-            f"deb [signed-by={KEYRING}] {source} main contrib\n" for source in _sources(suite)))
+        self._status = state / "status"
+        self._status.touch()
+        (state / "sources.list").write_text("".join(f"{line}\n" for line in sources(suite)))
         settings = {"Dir::Etc::SourceList": state / "sources.list", "Dir::Etc::SourceParts": "/dev/null",
                     "Dir::Etc::Preferences": "/dev/null", "Dir::Etc::PreferencesParts": "/dev/null",
-                    "Dir::State": state, "Dir::State::status": state / "status", "Dir::Cache": state,
+                    "Dir::State": state, "Dir::State::status": self._status, "Dir::Cache": state,
                     "Dir::Cache::pkgcache": "pkgcache.bin", "Acquire::Languages": "none",
                     "APT::Architecture": architecture, "APT::Architectures": architecture,
                     "Debug::NoLocking": "true"}
@@ -49,6 +50,15 @@ class Apt:
                   "--no-install-recommends", *packages)
         self._extract(root)
 
+    def download_missing(self, needs: list[str], status: Path, folder: Path) -> None:
+        """What a system with this dpkg status lacks. Each need is written as in a Depends field."""
+        shutil.copy(status, self._status)
+        output_of("apt-get", *self._options, "satisfy", "--download-only", "--yes",
+                  "--no-install-recommends", *needs)
+        for package in self._archives.glob("*.deb"):
+            # apt writes an epoch's colon as %3a, and would decode that when it fetches the file.
+            shutil.move(package, folder / package.name.replace("%", "_"))
+
     def _extract(self, root: Path) -> None:
         def extract(package: Path) -> None:
             output_of("dpkg-deb", "--extract", package, root)
@@ -65,7 +75,18 @@ def private_apt(architecture: str, suite: str = RELEASE) -> Iterator[Apt]:
         yield Apt(Path(state), architecture, suite)
 
 
-def _sources(suite: str) -> list[str]:
+def host_settings() -> list[str]:
+    """The lines of the host's apt.conf that say how its mirrors are reached."""
+    return output_of("apt-config", "dump", "--no-empty", "Acquire::http", "Acquire::https",
+                     "Acquire::Check-Valid-Until", "Acquire::Check-Date").splitlines()
+
+
+def sources(suite: str) -> list[str]:
+    """The lines of a sources.list."""
+    return [f"deb [signed-by={KEYRING}] {archive} main contrib" for archive in _archives(suite)]
+
+
+def _archives(suite: str) -> list[str]:
     """On the host's mirrors if it has any, and else on Debian's own."""
     archive, security = "http://deb.debian.org/debian", "http://deb.debian.org/debian-security"
     listing = output_of("apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)", "Origin: Debian")

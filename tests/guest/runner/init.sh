@@ -6,10 +6,10 @@ set -e
 for driver in /drivers/*; do insmod "$driver"; done
 ip link set lo up
 
-mkdir /root.new /upper /host-dpkg /host-usr /kernel-usr
+mkdir /root.new /upper /host-etc /host-var /host-usr /kernel-usr
 mount -t tmpfs -o mode=755 root /root.new
 mount -t tmpfs upper /upper
-mkdir /upper/usr /upper/usr.work /upper/dpkg /upper/dpkg.work
+for name in usr etc var; do mkdir "/upper/$name" "/upper/$name.work"; done
 cd /root.new
 mkdir -p control dev etc/alternatives etc/systemd/system etc/tmpfiles.d home mnt modules opt proc \
   root run srv sys usr var/cache var/lib/dpkg var/log
@@ -38,20 +38,29 @@ date -s "@$now" >/dev/null
 
 share() { mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000,$3" "$1" "$2"; }
 layer() { mount -t overlay -o "lowerdir=$1,upperdir=/upper/$2,workdir=/upper/$2.work" "$2" "$3"; }
-mkdir -p "./$checkout"
 share control control cache=none
 share modules modules ro,cache=loose
-share checkout "./$checkout" ro,cache=loose
-share out "./$checkout/build/guest-out" cache=mmap
-share alternatives etc/alternatives ro,cache=loose
 share usr /host-usr ro,cache=loose
 share kernel /kernel-usr ro,cache=loose
-share dpkg /host-dpkg ro,cache=loose
+share var /host-var ro,cache=loose
 layer /kernel-usr:/host-usr usr usr
-layer /host-dpkg dpkg var/lib/dpkg
+# An installed root shares all of /etc and /var, and any other only one folder of each.
+if [ "$init" = installed ]; then
+  share etc /host-etc ro,cache=loose
+  layer /host-etc etc etc
+  layer /host-var var var
+  mkdir srv/packages
+  share packages srv/packages ro,cache=loose
+else
+  share etc etc/alternatives ro,cache=loose
+  layer /host-var var var/lib/dpkg
+fi
+mkdir -p "./$checkout"
+share checkout "./$checkout" ro,cache=loose
+share out "./$checkout/build/guest-out" cache=mmap
 tar -xf control/etc.tar
 
-if [ "$init" = systemd ]; then
+if [ "$init" != shell ]; then
   exec switch_root . /lib/systemd/systemd --unit=guest-job.service
 fi
 mount -t cgroup2 cgroup2 sys/fs/cgroup

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 from support.paths import GUEST_OUT, ROOT
+from unpack.installed import PATH
 
 from . import qemu
 from .architecture import AMD64
@@ -33,8 +34,8 @@ JOB = """\
 [ ! -e /proc/sys/kernel/unknown_nmi_panic ] || echo 1 >/proc/sys/kernel/unknown_nmi_panic
 echo 1 >/proc/sys/kernel/panic_on_oops
 echo 64 >/proc/sys/kernel/panic_print
-export PATH={build}/bin:{build}/workloads:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
-export KHEAT_BUILD_DIR={build} KHEAT_IN_GUEST=1 {environment}
+export PATH={path} HOME=/root LANG=C.UTF-8
+export KHEAT_BUILD_DIR={build} KHEAT_IN_GUEST=1 DEBIAN_FRONTEND=noninteractive {environment}
 cd {root} && bash -c {command} </dev/null >>/control/output 2>&1
 echo $? >/control/status
 exec sleep infinity
@@ -64,17 +65,19 @@ class Outcome:
 
 
 def run_job(kernel, machine, userland, command, timeout):
-    """Copies the command's output to stdout as it comes. `userland` is the root with the guest's /usr."""
+    """Copies the command's output to stdout as it comes."""
     GUEST_OUT.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="kheat-guest-") as scratch:
         control, modules, console = (Path(scratch, n) for n in ("control", "modules", "console"))
         install_modules(kernel, modules)
         _write_control(control, kernel.architecture, userland, command)
-        shares = {"usr": userland / "usr", "kernel": kernel.folder / "usr",
-                  "dpkg": userland / "var/lib/dpkg", "alternatives": userland / "etc/alternatives",
+        etc, var = ("etc", "var") if userland.installed else ("etc/alternatives", "var/lib/dpkg")
+        shares = {"usr": userland.root / "usr", "etc": userland.root / etc, "var": userland.root / var,
+                  "kernel": kernel.folder / "usr",
+                  "packages": userland.repository or tempfile.mkdtemp(dir=scratch),
                   "checkout": ROOT, "modules": modules, "control": control, "out": GUEST_OUT}
         with qemu.resumed(kernel, machine, shares, console) as (process, monitor):
-            init = "systemd" if machine.systemd else "shell"
+            init = "installed" if userland.installed else "systemd" if machine.systemd else "shell"
             process.stdin.write(f"{round(time.time())} {init} {ROOT}\n".encode())
             status = _follow(process, control, console, time.monotonic() + (timeout or math.inf))
             if status is None and process.poll() is None:
@@ -89,21 +92,31 @@ def _write_control(control, architecture, userland, command):
         (control / name).touch()
     environment = [f"{name}={value}" for name, value in os.environ.items()
                    if FORWARDED_VARIABLES.fullmatch(name)]
+    build = architecture.build
+    path = f"{PATH}:{build}/workloads" if userland.installed else f"{build}/bin:{build}/workloads:/usr/sbin:/usr/bin"
     (control / "job").write_text(JOB.format(
-        build=shlex.quote(str(architecture.build)), root=shlex.quote(str(ROOT)),
+        path=shlex.quote(path), build=shlex.quote(str(build)), root=shlex.quote(str(ROOT)),
         command=shlex.quote(command), environment=shlex.join(environment)))
     files = {
-        "passwd": (userland / "usr/share/base-passwd/passwd.master").read_bytes(),
-        "group": (userland / "usr/share/base-passwd/group.master").read_bytes(),
-        "os-release": (userland / "etc/os-release").read_bytes(),
         "machine-id": b"6b686561742d746573742d6775657374\n",
         "systemd/system/guest-job.service": SERVICE.encode(),
         # Empty files mask. The checkout may lie under /tmp, which systemd would try to empty.
         "tmpfiles.d/tmp.conf": b"",
         **{f"systemd/system/{unit}": b"" for unit in MASKED_UNITS},
     }
-    if not architecture.is_foreign:
-        files["ld.so.cache"] = Path("/etc/ld.so.cache").read_bytes()
+    if userland.installed:
+        files["hostname"] = b"guest\n"
+        files["hosts"] = b"127.0.0.1 localhost guest\n"
+        # Nothing here outlives the guest, so nothing needs syncing.
+        files["dpkg/dpkg.cfg.d/guest"] = b"force-unsafe-io\n"
+        files["apt/apt.conf.d/guest"] = b'Acquire::Languages "none";\nDpkg::Use-Pty "false";\n'
+        files["apt/sources.list"] = b"deb [trusted=yes] file:/srv/packages ./\n" if userland.repository else b""
+    else:
+        files["passwd"] = (userland.root / "usr/share/base-passwd/passwd.master").read_bytes()
+        files["group"] = (userland.root / "usr/share/base-passwd/group.master").read_bytes()
+        files["os-release"] = (userland.root / "etc/os-release").read_bytes()
+        if not architecture.is_foreign:
+            files["ld.so.cache"] = Path("/etc/ld.so.cache").read_bytes()
     with tarfile.open(control / "etc.tar", "w") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(f"etc/{name}")

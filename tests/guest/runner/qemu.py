@@ -29,7 +29,7 @@ BOOT_SECONDS = 180
 # Warnings and worse go to the console, which the host reads even if the guest hangs.
 CMDLINE = "loglevel=5 panic=-1 cryptomgr.notests"
 
-READ_ONLY_SHARES = ["usr", "kernel", "dpkg", "alternatives", "checkout", "modules"]
+READ_ONLY_SHARES = ["usr", "kernel", "etc", "var", "packages", "checkout", "modules"]
 WRITABLE_SHARES = ["control", "out"]
 
 
@@ -131,7 +131,7 @@ def _pack_initramfs(kernel, archive):
     root = archive.with_name("root")
     (root / "bin").mkdir(parents=True)
     (root / "drivers").mkdir()
-    shutil.copy(userland(kernel.architecture) / "bin/busybox", root / "bin")
+    shutil.copy(userland(kernel.architecture).root / "bin/busybox", root / "bin")
     shutil.copy(INIT, root / "init")
     (root / "init").chmod(0o755)
     for order, driver in enumerate(kernel.module_files(DRIVERS)):
