@@ -9,6 +9,7 @@ from support.paths import ARCH, BUILD
 class StockKernel:
     flavour: str  # Its metapackage, less "linux-image-".
     suite: str = "bookworm"
+    compiled_in: str | None = None  # The suite whose tools build its modules, if the host's are too old.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Architecture:
     triplet: str  # What its compilers' names start with.
     kernels: dict  # A StockKernel for each series. The first is the default.
     built_kernels: tuple  # The series that are built from source. Each has a kernels/SERIES.config.
+    zfs_kernels: dict  # For each series that has OpenZFS, the stock series that it is added to.
     kbuild_arch: str
     kbuild_image: str
     qemu: str
@@ -31,7 +33,7 @@ class Architecture:
 
     @property
     def all_kernels(self):
-        return [*self.kernels, *self.built_kernels]
+        return [*self.kernels, *self.built_kernels, *self.zfs_kernels]
 
     @property
     def kbuild_settings(self):
@@ -47,8 +49,10 @@ AMD64 = Architecture(
     name="amd64",
     triplet="x86_64-linux-gnu",
     kernels={"6.1": StockKernel("amd64"), "6.12": StockKernel("6.12-amd64"),
-             "5.10": StockKernel("amd64", "bullseye"), "6.12-rt": StockKernel("6.12-rt-amd64")},
+             "5.10": StockKernel("amd64", "bullseye"), "6.12-rt": StockKernel("6.12-rt-amd64"),
+             "newest": StockKernel("amd64", "trixie-backports", compiled_in="trixie")},
     built_kernels=("6.12-fp",),
+    zfs_kernels={"6.12-zfs": "6.12"},
     kbuild_arch="x86",
     kbuild_image="bzImage",
     qemu="qemu-system-x86_64",
@@ -64,6 +68,7 @@ ARM64 = Architecture(
     kernels={"6.12": StockKernel("6.12-arm64"), "6.1": StockKernel("arm64"),
              "6.12-16k": StockKernel("6.12-arm64-16k")},
     built_kernels=("6.12-nmi",),
+    zfs_kernels={},
     kbuild_arch="arm64",
     kbuild_image="Image",
     qemu="qemu-system-aarch64",

@@ -13,6 +13,7 @@ from unpack.cache import CACHE, SetupError, cached, output_of
 from unpack.roots import merge_usr
 
 from .built_kernel import built_kernel
+from .openzfs import with_openzfs
 
 
 class Kernel:
@@ -24,13 +25,18 @@ class Kernel:
 
     def __init__(self, architecture, series):
         self.architecture = architecture
+        self.compiled_in = None
         if series in architecture.kernels:
             self.series = series
+            self.compiled_in = architecture.kernels[series].compiled_in
             self.folder = CACHE / f"linux-{series}-{architecture.name}"
             cached(self.folder, self._download)
         elif series in architecture.built_kernels:
             self.series = series
             self.folder = built_kernel(architecture, series)
+        elif series in architecture.zfs_kernels:
+            self.series = series
+            self.folder = with_openzfs(Kernel(architecture, architecture.zfs_kernels[series]))
         elif Path(series, "usr/lib/modules").is_dir():
             self.folder = Path(series).resolve()
             self.series = self.folder.name
@@ -59,12 +65,17 @@ class Kernel:
             release = image.removeprefix("linux-image-")
             headers = f"linux-headers-{release}"
             print(f"downloading Linux {release} to {self.folder}", file=sys.stderr, flush=True)
-            apt.unpack([image, headers, *apt.dependencies(headers, "linux-headers-")], root)
+            # Newer suites split the image's package in several.
+            parts = apt.dependencies(image, "linux-(?:base|binary|modules)-")
+            apt.unpack([image, *parts, headers, *apt.dependencies(headers, "linux-headers-")], root)
             kbuild = apt.dependencies(headers, "linux-kbuild-")
         # Modules are built on the host.
         with private_apt(ARCH, stock.suite) as apt:
             apt.unpack(kbuild, root)
         merge_usr(root)
+        if (vmlinuz := root / f"usr/lib/modules/{release}/vmlinuz").exists():
+            (root / "boot").mkdir(exist_ok=True)
+            vmlinuz.replace(root / f"boot/vmlinuz-{release}")
         makefile = root / "usr/src" / headers / "Makefile"
         makefile.write_text(makefile.read_text().replace("/usr/src/", f"{self.folder}/usr/src/"))
         output_of("depmod", "--basedir", root, release)

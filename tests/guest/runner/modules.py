@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from unpack.cache import CACHE, locked, output_of
+from unpack.installed import command_in, installed_root
 
 SOURCES = Path(__file__).resolve().parent.parent / "modules"
 
@@ -17,6 +18,9 @@ GUEST_FOLDER = "/modules"
 
 # Linux 5.10 still compiles as C89.
 FLAGS = ["-std=gnu11", "-Wno-declaration-after-statement", "-Werror"]
+
+# The compiler, and the libraries of the kernel's own build tools.
+TOOLS = ["gcc", "make", "libelf1t64", "libssl3t64"]
 
 # Each macro is defined if the kernel's header has the pattern.
 FEATURES = {"HAVE_HRTIMER_SETUP": ("hrtimer.h", r"\bhrtimer_setup\("),
@@ -58,9 +62,13 @@ def _build(kernel, folder, entries):
         Path(scratch, "Kbuild").write_text(
             f"obj-m := {' '.join(name + '.o' for name in names)}\nccflags-y := {' '.join(flags)}\n")
         # Module BTF needs vmlinux, which the header packages lack.
-        output_of("make", "-s", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={scratch}",
-                  *kernel.architecture.kbuild_settings, f"CC={kernel.architecture.triplet}-gcc",
-                  "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+        make = ["make", "-s", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={scratch}",
+                *kernel.architecture.kbuild_settings, f"CC={kernel.architecture.triplet}-gcc",
+                "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"]
+        if kernel.compiled_in:
+            make = command_in(installed_root(kernel.compiled_in, TOOLS), make, readable=[kernel.folder],
+                              writable=[Path(scratch)])
+        output_of(*make)
         for source, entry in entries.items():
             entry.parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, source.stem + ".ko").rename(entry)
