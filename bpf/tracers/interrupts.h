@@ -13,7 +13,8 @@ enum handler_kind {
   HANDLER_NAPI,
   HANDLER_CALL,  // a function that another CPU asked for
   HANDLER_NMI,
-  HANDLER_IPI,  // one that came as a device's interrupt; `device` says what it is for
+  HANDLER_IPI,     // one that came as a device's interrupt; `device` says what it is for
+  HANDLER_THREAD,  // a device's, in a thread of its own; `number` is the IRQ's
 };
 
 struct handler_site {

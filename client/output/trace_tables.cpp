@@ -77,6 +77,11 @@ std::string host_stacks_hint(const v1::KvmAnswer& answer) {
                      printable(vm.vm()), fmt::join(pids, ","));
 }
 
+const char* kind_of_handler(const v1::InterruptRow& row) {
+  if (row.context() == "kthread") return "thread";
+  return row.context() == "softirq" ? "soft" : "hard";
+}
+
 }  // namespace
 
 Table waits_table(const v1::LatencyAnswer& answer) {
@@ -123,9 +128,8 @@ Table interrupts_table(const v1::InterruptsAnswer& answer) {
                aside_column("SOURCE")});
   for (const v1::InterruptRow& row : answer.rows()) {
     table.add({millis_text(row.total_ms()), with_commas(row.count()), millis_text(row.max_ms()),
-               row.has_cpu() ? std::to_string(row.cpu()) : "",
-               row.context() == "softirq" ? "soft" : "hard", by_module ? "" : row.cause(),
-               row.module(), row.source()});
+               row.has_cpu() ? std::to_string(row.cpu()) : "", kind_of_handler(row),
+               by_module ? "" : row.cause(), row.module(), row.source()});
   }
   return table;
 }
@@ -201,10 +205,13 @@ std::string latency_text(const v1::LatencyAnswer& answer) {
 }
 
 std::string interrupts_text(const v1::InterruptsAnswer& answer) {
-  return framed_trace(
-      answer,
+  std::string totals =
       fmt::format("{} in hard interrupts, {} in soft ones", millis_text(answer.hardirq_ms()),
-                  millis_text(answer.softirq_ms())),
+                  millis_text(answer.softirq_ms()));
+  if (answer.kthread_ms() > 0)
+    totals += fmt::format(", {} in threads", millis_text(answer.kthread_ms()));
+  return framed_trace(
+      answer, totals,
       answer.rows().empty() ? "No such handler ran.\n"
                             : interrupts_table(answer).text() + omitted_note(answer.omitted()),
       {answer.by() == "cpu" || answer.rows().empty() ? "" : "ON is the CPU of the longest run."});

@@ -18,7 +18,7 @@ enum WaitFlag : std::uint32_t {
 };
 
 // kInterrupts. `what` is the handler, `subject` what ran it, `charged` its image, and `context` a
-// hard or a soft interrupt.
+// hard or a soft interrupt, or kthread for a handler's own thread.
 
 // kVmExits. `what` is the reason, `subject` the VM, `cpu` the vCPU.
 enum ExitFlag : std::uint32_t {

@@ -32,6 +32,7 @@ std::string_view name_of_ipi(std::string_view purpose) {
 std::string source_of_handler(const handler_site& site) {
   switch (site.kind) {
     case HANDLER_DEVICE:
+    case HANDLER_THREAD:
       return fmt::format("irq {} {}", site.number, device_of(site));
     case HANDLER_HRTIMER:
       return "hrtimer";
@@ -60,11 +61,16 @@ std::string name_of_dispatcher(const handler_site& site) {
   return name.empty() ? fmt::format("vector {:#x}", site.number) : std::string(name);
 }
 
+Context context_of_handler(const handler_site& site) {
+  if (site.kind == HANDLER_THREAD) return Context::kthread;
+  return site.soft != 0 ? Context::softirq : Context::hardirq;
+}
+
 TableKey key_of_handler(const handler_site& site, const TraceSite& traced, Namer& namer) {
   CatalogBuilder& builder = namer.catalog();
   TableKey key{.subject = builder.label(source_of_handler(site)),
                .cpu = traced.cpu,
-               .context = site.soft != 0 ? Context::softirq : Context::hardirq};
+               .context = context_of_handler(site)};
   if (site.function == 0) {
     key.what = builder.label(name_of_dispatcher(site));
     key.charged = builder.image({.kind = ImageKind::vmlinux, .kernel = true, .name = "vmlinux"});

@@ -68,6 +68,8 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
     row.set_max_ms(to_millis(Nanos(sums.amounts.largest)));
     if (group.context == Context::softirq) {
       answer.set_softirq_ms(answer.softirq_ms() + row.total_ms());
+    } else if (group.context == Context::kthread) {
+      answer.set_kthread_ms(answer.kthread_ms() + row.total_ms());
     } else {
       answer.set_hardirq_ms(answer.hardirq_ms() + row.total_ms());
     }
