@@ -30,6 +30,12 @@ static __always_inline void* element(void* array, __u32 index) {
   return bpf_map_lookup_elem(array, &index);
 }
 
+// Atomic, and orders nothing. For a stronger order, newer versions of clang emit an instruction
+// that Linux 5.10 does not know.
+static __always_inline void increment(__u64* counter) {
+  __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
 // Adds a word to a hash.
 static __always_inline __u64 mix(__u64 hash, __u64 word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;

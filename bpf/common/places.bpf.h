@@ -21,4 +21,6 @@ static __always_inline __u32 own_place(void) {
   enum { name##_per_cpu = (entries) };  \
   DECLARE_MAP(cpu_##name, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, entry, entries)
 
-#define cpu_element(name, index) element(&cpu_##name, own_place() * name##_per_cpu + (index))
+// Before Linux 5.12 a global function takes no pointers. It takes the place, and finds its memory.
+#define element_at(name, place, index) element(&cpu_##name, (place)*name##_per_cpu + (index))
+#define cpu_element(name, index) element_at(name, own_place(), index)

@@ -1,25 +1,14 @@
-// What the tracers read of a task, which need not be the current one.
+// What the programs read of a task, which need not be the current one.
 #pragma once
 
-#include "bpf/common/kernel_types.h"
+#include "bpf/common/cgroups.bpf.h"
+#include "bpf/common/current.bpf.h"
 #include "bpf/common/thread.h"
 
 #define TASK_UNINTERRUPTIBLE 0x0002
 #define TASK_DEAD 0x0080
 #define TASK_WAKING 0x0200
 #define TASK_NOLOAD 0x0400
-
-struct kernfs_node {
-  __u64 id;
-} RELOCATED;
-
-struct cgroup {
-  struct kernfs_node* kn;
-} RELOCATED;
-
-struct css_set {
-  struct cgroup* dfl_cgrp;
-} RELOCATED;
 
 struct rq {
   __u64 clock;
@@ -38,13 +27,13 @@ struct sched_entity {
 
 struct task_struct___scheduled {
   unsigned int __state;
+  long state;  // before Linux 5.14
   void* stack;
   int on_cpu;
   int wake_cpu;
   int exit_state;
   unsigned in_iowait : 1;
   struct sched_entity se;
-  struct css_set* cgroups;
 } RELOCATED;
 
 struct seq_file;
@@ -64,15 +53,20 @@ static __always_inline const struct task_struct___scheduled* scheduled(
 }
 
 static __always_inline bool has_user_side(const struct task_struct* task) {
-  return task->mm && !(task->flags & PF_NEVER_IN_USER_MODE);
+  return FIELD(task, mm) && !(FIELD(task, flags) & PF_NEVER_IN_USER_MODE);
 }
 
 static __always_inline bool is_on_cpu(const struct task_struct* task) {
   return BPF_CORE_READ_BITFIELD_PROBED(scheduled(task), on_cpu) != 0;
 }
 
+static __always_inline __u32 state_of(const struct task_struct* task) {
+  return bpf_core_field_exists(scheduled(task)->__state) ? scheduled(task)->__state
+                                                         : scheduled(task)->state;
+}
+
 static __always_inline bool is_asleep(const struct task_struct* task) {
-  const __u32 state = scheduled(task)->__state;
+  const __u32 state = state_of(task);
   return state != 0 && state != TASK_WAKING;
 }
 
@@ -81,12 +75,12 @@ static __always_inline __u64 key_of(const struct task_struct* task) { return (__
 
 static __always_inline void describe_task(const struct task_struct* task,
                                           struct sample_thread* thread) {
-  const struct task_struct* leader = task->group_leader;
-  thread->started = leader->start_time;
-  thread->cgroup = scheduled(task)->cgroups->dfl_cgrp->kn->id;
-  thread->pid = task->tgid;
-  thread->tid = task->pid;
-  thread->exec_id = task->self_exec_id;
+  const struct task_struct* leader = FIELD(task, group_leader);
+  thread->started = FIELD(leader, start_time);
+  thread->cgroup = cgroup_of(task);
+  thread->pid = FIELD(task, tgid);
+  thread->tid = FIELD(task, pid);
+  thread->exec_id = FIELD(task, self_exec_id);
   bpf_probe_read_kernel(thread->name, sizeof(thread->name), task->comm);
   bpf_probe_read_kernel(thread->process_name, sizeof(thread->process_name), leader->comm);
 }

@@ -3,6 +3,9 @@
 
 #include <linux/types.h>
 
+// Marks the id of a cgroup in a v1 hierarchy, where the numbers are the same as in v2.
+#define CGROUP_IS_V1 (1ULL << 63)
+
 struct sample_thread {
   __u64 started;
   __u64 cgroup;

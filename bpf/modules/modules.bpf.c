@@ -106,7 +106,7 @@ static __always_inline void stamp(struct module_record* record, enum module_reco
 
 static __always_inline void send(struct module_record* record) {
   if (bpf_ringbuf_output(&records, record, sizeof(*record), 0) != 0) {
-    __sync_fetch_and_add(&records_lost, 1);
+    increment(&records_lost);
   }
 }
 

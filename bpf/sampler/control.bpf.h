@@ -10,5 +10,5 @@ SHARED_ARRAY(control, struct sampler_control);
 // addresses always mean the same code.
 static __always_inline void kernel_code_changed(void) {
   struct sampler_control* block = element(&control, 0);
-  if (block) __sync_fetch_and_add(&block->code_generation, 1);
+  if (block) increment(&block->code_generation);
 }

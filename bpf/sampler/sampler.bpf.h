@@ -5,6 +5,7 @@
 
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/scope.bpf.h"
+#include "bpf/common/tasks.bpf.h"
 #include "bpf/sampler/context.bpf.h"
 #include "bpf/sampler/tables.bpf.h"
 #include "bpf/unwind/user_stack.bpf.h"
@@ -13,28 +14,7 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-// Too large for the BPF stack.
-struct sample_scratch {
-  struct sample_row row;
-  struct stack_frames kernel;
-  struct user_stack user;
-};
-
-CPU_ARRAY(scratch, struct sample_scratch, 1);
-
 __u64 scope_overflows = 0;
-
-static __always_inline void describe_thread(const struct task_struct* task,
-                                            struct sample_thread* thread) {
-  const struct task_struct* leader = task->group_leader;
-  thread->started = leader->start_time;
-  thread->cgroup = bpf_get_current_cgroup_id();
-  thread->pid = task->tgid;
-  thread->tid = task->pid;
-  thread->exec_id = task->self_exec_id;
-  bpf_get_current_comm(thread->name, sizeof(thread->name));
-  __builtin_memcpy(thread->process_name, leader->comm, sizeof(thread->process_name));
-}
 
 static __always_inline __u64 hash_thread(__u64 hash, const struct sample_thread* thread) {
   const __u64* words = (const __u64*)thread;
@@ -43,23 +23,24 @@ static __always_inline __u64 hash_thread(__u64 hash, const struct sample_thread*
   return hash;
 }
 
-// Adds the sample in `sample` to its row, or counts why it cannot.
-__noinline int store_sample(struct sample_scratch* sample, __u32 epoch, __u64 code_generation) {
-  struct table_part part = {.epoch = epoch, .number = own_place() * 2 + (epoch & 1)};
+// Adds the place's sample to its row, or counts why it cannot.
+__noinline int store_sample(__u32 place, __u32 epoch, __u64 code_generation) {
+  struct table_part part = {.place = place, .epoch = epoch, .number = place * 2 + (epoch & 1)};
   part.tally = element(&tallies, part.number);
-  if (!sample || !part.tally) return 0;
+  struct sample_scratch* sample = element_at(scratch, place, 0);
+  const struct user_walk* walk = walk_at(place);
+  if (!sample || !walk || !part.tally) return 0;
   struct sample_row* fresh = &sample->row;
-  const struct stack_frames* user = (const struct stack_frames*)sample->user.frames;
 
-  const __u64 kernel_hash = hash_stack(&sample->kernel, fresh->kernel_depth);
-  const __u64 user_hash = hash_stack(user, fresh->user_depth);
+  const __u64 kernel_hash = hash_stack(place, KERNEL_STACK, fresh->kernel_depth);
+  const __u64 user_hash = hash_stack(place, USER_STACK, fresh->user_depth);
   __u64 hash = hash_thread(mix(mix(~settings.seed, kernel_hash), user_hash), &fresh->thread);
-  hash = mix(mix(hash, code_generation), sample->user.epoch);
+  hash = mix(mix(hash, code_generation), walk->stack.epoch);
   hash = mix(hash, (__u64)fresh->context << 32 | fresh->leaf_flags << 8 | fresh->user_end);
 #pragma unroll
   for (__u32 i = 0; i < LEAF_WORDS; i++) hash = mix(hash, fresh->leaf_words[i]);
 
-  struct index_slot* slot = element(&slots, find_slot(hash, epoch));
+  struct index_slot* slot = element(&slots, find_slot(place, hash, epoch));
   if (slot && slot->epoch == epoch && slot->hash == hash) {
     struct sample_row* row = element(&rows, part.number * settings.rows + slot->entry);
     if (row) {
@@ -81,15 +62,15 @@ __noinline int store_sample(struct sample_scratch* sample, __u32 epoch, __u64 co
   // stacks, and for user stacks that are cut to one chunk.
   const __u32 limit = settings.chunks;
   const long kernel_chunk =
-      store_stack(&part, &sample->kernel, fresh->kernel_depth, kernel_hash, limit);
-  long user_chunk = store_stack(&part, user, fresh->user_depth, user_hash, limit - limit / 4);
+      store_stack(&part, KERNEL_STACK, fresh->kernel_depth, kernel_hash, limit);
+  long user_chunk = store_stack(&part, USER_STACK, fresh->user_depth, user_hash, limit - limit / 4);
   if (user_chunk < 0) {
     if (fresh->user_depth > CHUNK_FRAMES) {
       fresh->user_depth = CHUNK_FRAMES;
       fresh->user_end = USER_STACK_NO_ROOM;
     }
-    user_chunk =
-        store_stack(&part, user, fresh->user_depth, hash_stack(user, fresh->user_depth), limit);
+    user_chunk = store_stack(&part, USER_STACK, fresh->user_depth,
+                             hash_stack(place, USER_STACK, fresh->user_depth), limit);
   }
   if (kernel_chunk < 0 || user_chunk < 0) {
     part.tally->lost[LOST_CHUNKS_FULL]++;
@@ -101,7 +82,7 @@ __noinline int store_sample(struct sample_scratch* sample, __u32 epoch, __u64 co
   *row = *fresh;
   part.tally->rows_used = index + 1;
   // The stacks may have taken the slot that was free a moment ago.
-  slot = element(&slots, find_slot(hash, epoch));
+  slot = element(&slots, find_slot(place, hash, epoch));
   if (slot) *slot = (struct index_slot){.hash = hash, .epoch = epoch, .entry = index};
   return 0;
 }
@@ -112,11 +93,13 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   const volatile struct sampler_control* block = element(&control, 0);
   if (!block) return 0;
   const __u32 epoch = block->epoch;
-  struct sampler_tally* tally = element(&tallies, own_place() * 2 + (epoch & 1));
-  struct sample_scratch* sample = cpu_element(scratch, 0);
-  if (!tally || !sample) return 0;
+  const __u32 place = own_place();
+  struct sampler_tally* tally = element(&tallies, place * 2 + (epoch & 1));
+  struct sample_scratch* sample = element_at(scratch, place, 0);
+  struct user_walk* walk = walk_at(place);
+  if (!tally || !sample || !walk) return 0;
 
-  struct task_struct* task = bpf_get_current_task_btf();
+  struct task_struct* task = current_task();
   const __u32 preempt_count = read_preempt_count();
   enum sample_context context = context_of(ctx, task, preempt_count);
   const __u64 period = ctx->sample_period;
@@ -124,7 +107,7 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   tally->all_samples++;
   tally->all_period += period;
   if (context != SAMPLE_IDLE) tally->busy_period += period;
-  if (settings.scoped && !in_scope(task->tgid)) return 0;
+  if (settings.scoped && !in_scope(FIELD(task, tgid))) return 0;
 
   tally->received++;
   // With preempt_count, an idle sample is known to be idle and needs no row. Without it, only the
@@ -156,21 +139,22 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   row->first = row->last = now;
   row->period = period;
   row->samples = 1;
-  describe_thread(task, &row->thread);
+  describe_task(task, &row->thread);
 
-  sample->user.depth = 0;
-  sample->user.end = USER_STACK_NONE;
-  sample->user.epoch = 0;
-  sample->user.mapping_checksum = sample->user.inode_checksum = 0;
-  if (row->context != SAMPLE_GUEST && task->mm && !(task->flags & PF_NEVER_IN_USER_MODE)) {
-    walk_user_stack(ctx, task, &sample->user);
+  struct user_stack* user = &walk->stack;
+  user->depth = 0;
+  user->end = USER_STACK_NONE;
+  user->epoch = 0;
+  user->mapping_checksum = user->inode_checksum = 0;
+  if (row->context != SAMPLE_GUEST && has_user_side(task)) {
+    walk_user_stack(ctx, task, place, user);
   }
-  row->user_depth = sample->user.depth;
-  row->user_end = sample->user.end;
-  row->inode_checksum = sample->user.inode_checksum;
+  row->user_depth = user->depth;
+  row->user_end = user->end;
+  row->inode_checksum = user->inode_checksum;
   row->mapping_checksum =
-      sample->user.mapping_checksum & MAPPING_CHECKSUM_VALID ? sample->user.mapping_checksum : 0;
-  store_sample(sample, epoch, code_generation);
+      user->mapping_checksum & MAPPING_CHECKSUM_VALID ? user->mapping_checksum : 0;
+  store_sample(place, epoch, code_generation);
   return 0;
 }
 
@@ -185,7 +169,7 @@ int BPF_PROG(kheat_fork, struct task_struct* parent, struct task_struct* child) 
     // yet.
     if (in_scope(pid)) bpf_map_delete_elem(&scope, &pid);
   } else if (bpf_map_update_elem(&scope, &pid, &started, BPF_ANY) != 0) {
-    __sync_fetch_and_add(&scope_overflows, 1);
+    increment(&scope_overflows);
   }
   return 0;
 }

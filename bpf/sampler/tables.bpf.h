@@ -3,16 +3,39 @@
 
 #include "bpf/common/places.bpf.h"
 #include "bpf/sampler/control.bpf.h"
-#include "bpf/unwind/user_stack.h"
+#include "bpf/unwind/user_stack.bpf.h"
 
 #define INDEX_PROBES 4
 #define MOST_CHUNKS (USER_STACK_DEPTH / CHUNK_FRAMES)
 _Static_assert(USER_STACK_DEPTH >= KERNEL_STACK_DEPTH, "a user stack is the deeper kind");
 
-// Room for the deepest stack of either kind, also as an argument of a global function.
+// Room for the deepest stack of either kind.
 struct stack_frames {
   struct stack_chunk chunks[MOST_CHUNKS];
 };
+
+// The sample in the making, which is too large for the BPF stack. The walker has its user stack.
+struct sample_scratch {
+  struct sample_row row;
+  struct stack_frames kernel;
+};
+
+CPU_ARRAY(scratch, struct sample_scratch, 1);
+
+enum stack_kind { KERNEL_STACK, USER_STACK };
+
+static __always_inline const struct stack_frames* stack_at(__u32 place, enum stack_kind kind) {
+  if (kind == USER_STACK) {
+    const struct user_walk* walk = walk_at(place);
+    if (!walk) return 0;
+    PIN(walk);
+    return (const void*)walk->stack.frames;
+  }
+  const struct sample_scratch* sample = element_at(scratch, place, 0);
+  if (!sample) return 0;
+  PIN(sample);
+  return &sample->kernel;
+}
 
 const volatile struct sampler_settings settings = {};
 
@@ -26,8 +49,8 @@ SHARED_ARRAY(slots, struct index_slot);
 // The slot that holds `hash`, or else a slot to put it in. If every probed slot is taken, the last
 // is returned, to be overwritten. That slot's old entry stays in its table, and is stored a second
 // time if it recurs.
-__noinline __u32 find_slot(__u64 hash, __u32 epoch) {
-  const __u32 first = own_place() * settings.slots;
+__noinline __u32 find_slot(__u32 place, __u64 hash, __u32 epoch) {
+  const __u32 first = place * settings.slots;
   __u32 at = first;
   for (__u32 probe = 0; probe < INDEX_PROBES; probe++) {
     at = first + (((hash >> 32) + probe) & (settings.slots - 1));
@@ -37,7 +60,8 @@ __noinline __u32 find_slot(__u64 hash, __u32 epoch) {
   return at;
 }
 
-__noinline __u64 hash_stack(const struct stack_frames* stack, __u32 depth) {
+__noinline __u64 hash_stack(__u32 place, enum stack_kind kind, __u32 depth) {
+  const struct stack_frames* stack = stack_at(place, kind);
   if (!stack) return 0;
   __u64 hash = mix(settings.seed, depth);
   for (__u32 chunk = 0; chunk < MOST_CHUNKS && chunk * CHUNK_FRAMES < depth; chunk++) {
@@ -52,7 +76,8 @@ __noinline __u64 hash_stack(const struct stack_frames* stack, __u32 depth) {
   return hash;
 }
 
-__noinline int copy_stack(const struct stack_frames* stack, __u32 count, __u32 first) {
+__noinline int copy_stack(__u32 place, enum stack_kind kind, __u32 count, __u32 first) {
+  const struct stack_frames* stack = stack_at(place, kind);
   if (!stack) return 0;
   for (__u32 chunk = 0; chunk < MOST_CHUNKS && chunk < count; chunk++) {
     struct stack_chunk* into = element(&chunks, first + chunk);
@@ -64,6 +89,7 @@ __noinline int copy_stack(const struct stack_frames* stack, __u32 count, __u32 f
 
 // One CPU's share of the generation in use.
 struct table_part {
+  __u32 place;
   __u32 epoch;
   __u32 number;
   struct sampler_tally* tally;
@@ -71,18 +97,17 @@ struct table_part {
 
 // Stores the stack, unless it is stored already, and returns its first chunk. -1 if storing it
 // would take the part past `limit` chunks.
-static __always_inline long store_stack(const struct table_part* part,
-                                        const struct stack_frames* stack, __u32 depth, __u64 hash,
-                                        __u32 limit) {
+static __always_inline long store_stack(const struct table_part* part, enum stack_kind kind,
+                                        __u32 depth, __u64 hash, __u32 limit) {
   if (depth == 0) return 0;
-  struct index_slot* slot = element(&slots, find_slot(hash, part->epoch));
+  struct index_slot* slot = element(&slots, find_slot(part->place, hash, part->epoch));
   if (!slot) return -1;
   if (slot->epoch == part->epoch && slot->hash == hash) return slot->entry;
 
   const __u32 first = part->tally->chunks_used;
   const __u32 count = (depth + CHUNK_FRAMES - 1) / CHUNK_FRAMES;
   if (first + count > limit) return -1;
-  copy_stack(stack, count, part->number * settings.chunks + first);
+  copy_stack(part->place, kind, count, part->number * settings.chunks + first);
   part->tally->chunks_used = first + count;
   *slot = (struct index_slot){.hash = hash, .epoch = part->epoch, .entry = first};
   return first;

@@ -37,7 +37,7 @@ static __always_inline struct vcpu* vcpu_of(const struct task_struct* task) {
 
 static __always_inline __u64 hash_occurrence(const struct task_struct* task,
                                              const struct vm_occurrence* occurrence) {
-  __u64 hash = mix(task->start_time, (__u64)task->pid << 32 | occurrence->vcpu);
+  __u64 hash = mix(FIELD(task, start_time), (__u64)FIELD(task, pid) << 32 | occurrence->vcpu);
   hash = mix(hash, (__u64)occurrence->what << 32 | occurrence->flags << 16 | occurrence->kind);
   return mix(hash, occurrence->address);
 }
@@ -82,11 +82,12 @@ static __always_inline void record_arguments(const struct trace_table_run* run,
                                              const struct task_struct* task) {
   struct vm_site* site = cpu_element(drafts, VCPU_LANE);
   if (!site) return;
-  const struct mm_struct___arguments* memory = (const void*)task->mm;
-  __u64 bytes = memory->arg_end - memory->arg_start;
+  const struct mm_struct___arguments* memory = (const void*)FIELD(task, mm);
+  const __u64 start = FIELD(memory, arg_start);
+  __u64 bytes = FIELD(memory, arg_end) - start;
   PIN(bytes);
   if (bytes > VM_ARGUMENT_BYTES) bytes = VM_ARGUMENT_BYTES;
-  if (bpf_probe_read_user(site + 1, bytes, (const void*)memory->arg_start) != 0) return;
+  if (bpf_probe_read_user(site + 1, bytes, (const void*)start) != 0) return;
   describe_task(task, &site->thread);
   site->occurrence = (struct vm_occurrence){.kind = VM_SITE_ARGUMENTS, .what = bytes};
   tally_new(run, hash_occurrence(task, &site->occurrence), site, WORDS_OF(*site) + (bytes + 7) / 8,
@@ -104,7 +105,7 @@ static __always_inline __u32 exit_field(const void* ctx, __u32 offset) {
 // would miss the exit.
 SEC("tracepoint")
 int kheat_kvm_exit(void* ctx) {
-  const struct task_struct* task = bpf_get_current_task_btf();
+  const struct task_struct* task = current_task();
   struct trace_table_run run;
   if (control.epoch == 0 || !is_recorded(task)) return 1;
   if (!begin_run(&run, VCPU_LANE, bpf_ktime_get_ns())) return 1;
@@ -139,7 +140,7 @@ int kheat_kvm_exit(void* ctx) {
 
 // If the current thread is a vCPU's, ends its activity and starts this one.
 static __always_inline int turn_to(enum vcpu_activity activity, bool after_halt) {
-  const struct task_struct* task = bpf_get_current_task_btf();
+  const struct task_struct* task = current_task();
   struct vcpu* vcpu = vcpu_of(task);
   struct trace_table_run run;
   if (!vcpu || !begin_run(&run, VCPU_LANE, bpf_ktime_get_ns())) return 0;
@@ -167,7 +168,7 @@ int BPF_PROG(kheat_kvm_fpu, int load) { return load ? turn_to(VCPU_KVM, false) :
 
 // Of an exit that makes several accesses, the first counts.
 static __always_inline int note_access(__u32 flags, __u64 address) {
-  struct vcpu* vcpu = vcpu_of(bpf_get_current_task_btf());
+  struct vcpu* vcpu = vcpu_of(current_task());
   if (!vcpu || (vcpu->exit.flags & (EXIT_PORT | EXIT_MMIO))) return 0;
   vcpu->exit.flags |= flags;
   vcpu->exit.address = address;
@@ -201,7 +202,7 @@ static __always_inline void leave_cpu(const struct trace_table_run* run,
   const bool polled = vcpu->halting && vcpu->activity == VCPU_KVM;
   settle(run, SWITCH_LANE, task, vcpu, polled ? VCPU_POLLING : vcpu->activity, run->now);
   vcpu->presence = preempted || !is_asleep(task) ? PREEMPTED : ASLEEP;
-  if (!(scheduled(task)->__state & TASK_DEAD)) return;
+  if (!(state_of(task) & TASK_DEAD)) return;
   end_exit(run, SWITCH_LANE, task, vcpu, left_kvm);
   const __u64 key = key_of(task);
   bpf_map_delete_elem(&threads, &key);

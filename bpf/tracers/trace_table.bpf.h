@@ -9,6 +9,7 @@
 #pragma once
 
 #include "bpf/arch/arch.bpf.h"
+#include "bpf/common/current.bpf.h"
 #include "bpf/common/places.bpf.h"
 #include "bpf/common/scope.bpf.h"
 #include "bpf/tracers/trace_table.h"
@@ -51,7 +52,7 @@ static __always_inline bool neither(const void* one, const void* other) {
 }
 
 static __always_inline bool is_recorded(const struct task_struct* task) {
-  return !settings.scoped || in_scope(task->tgid);
+  return !settings.scoped || in_scope(FIELD(task, tgid));
 }
 
 // One run of a program.
@@ -135,17 +136,6 @@ __noinline __u32 add_entry(__u32 number, __u64 hash, __u32 words) {
   return at;
 }
 
-__noinline int add_site(__u32 number, __u64 hash, const struct trace_table_site* site,
-                        __u64 words) {
-  __u64* part = element(&parts, number);
-  PIN(words);
-  if (!part || !site || words > TRACE_TABLE_SITE_WORDS) return 0;
-  const __u32 at = add_entry(number, hash, WORDS_OF(struct trace_table_entry) + words);
-  struct trace_table_entry* entry = words_at(part, at, WORDS_OF(*entry) + TRACE_TABLE_SITE_WORDS);
-  if (at != 0 && entry) bpf_probe_read_kernel(entry + 1, words * sizeof(__u64), site);
-  return 0;
-}
-
 __noinline __u32 bucket_of(__u64 duration) {
   __u64 shift = 0;
 #pragma unroll
@@ -190,6 +180,17 @@ __noinline int add_to_cell(__u32 number, __u64 site_hash, __u64 duration, __u64 
   cell->shortest = cell->longest = duration;
   cell->first = cell->last = now;
   return 1;
+}
+
+static __always_inline void add_site(__u32 number, __u64 hash, const void* site, __u64 words) {
+  __u64* part = element(&parts, number);
+  __u64 bytes = words * sizeof(__u64);
+  PIN(bytes);
+  if (!part || bytes > sizeof(struct trace_table_site)) return;
+  PIN(bytes);
+  const __u32 at = add_entry(number, hash, WORDS_OF(struct trace_table_entry) + words);
+  struct trace_table_entry* entry = words_at(part, at, WORDS_OF(*entry) + TRACE_TABLE_SITE_WORDS);
+  if (at != 0 && entry) bpf_probe_read_kernel(entry + 1, bytes, site);
 }
 
 // False if the site has yet to be described, with tally_new().

@@ -51,7 +51,7 @@ static __always_inline struct waiter* new_waiter(const struct task_struct* task,
 }
 
 static __always_inline __u32 flags_of_sleep(const struct task_struct* task) {
-  const __u32 state = scheduled(task)->__state;
+  const __u32 state = state_of(task);
   const __u32 kthread = task->flags & PF_KTHREAD ? WAIT_IN_KTHREAD : 0;
   if (state & TASK_NOLOAD) return kthread ? kthread | WAIT_FOR_WORK : 0;
   if (!(state & TASK_UNINTERRUPTIBLE)) return kthread ? kthread | WAIT_FOR_WORK : 0;
@@ -82,7 +82,8 @@ static __always_inline __u64 describe_wait(struct task_struct* task, const struc
   return WORDS_OF(*site) + kernel + user;
 }
 
-__noinline __u64 hash_site(const struct trace_table_site* site, __u64 words) {
+__noinline __u64 hash_draft(__u64 words) {
+  const struct trace_table_site* site = cpu_element(drafts, SWITCH_LANE);
   __u64 hash = 0;
   if (!site) return 0;
   for (__u32 i = 0; i < MOST_WORDS && i < words; i++) hash = mix(hash, site->words[i]);
@@ -92,7 +93,7 @@ __noinline __u64 hash_site(const struct trace_table_site* site, __u64 words) {
 static __always_inline void record_long(const struct trace_table_run* run,
                                         const struct wait_site* site, __u64 words, __u64 duration,
                                         __u64 share) {
-  const __u64 hash = hash_site((const void*)site, words);
+  const __u64 hash = hash_draft(words);
   if (!tally(run, hash, duration, share)) tally_new(run, hash, site, words, duration, share);
 }
 
@@ -178,7 +179,7 @@ int BPF_PROG(kheat_wait_switch, bool preempted, struct task_struct* last,
   __u64 now = settings.scoped ? 0 : bpf_ktime_get_ns();
   struct waiter* leaving = known_waiter(last);
   struct waiter* arriving = known_waiter(next);
-  if (scheduled(last)->__state & TASK_DEAD) {
+  if (state_of(last) & TASK_DEAD) {
     const __u64 key = key_of(last);
     if (leaving) bpf_map_delete_elem(&threads, &key);
     leaving = 0;
@@ -204,7 +205,7 @@ int BPF_PROG(kheat_wait_wake, struct task_struct* task) {
   const __u64 now = bpf_ktime_get_ns();
   waiter->woken = now;
   if (waiter->since != 0 && now - waiter->since >= control.threshold) {
-    struct task_struct* waker = bpf_get_current_task_btf();
+    struct task_struct* waker = current_task();
     if (runs_in_interrupt(ctx, waker)) {
       waiter->waker_flags = WAIT_ENDED_BY_INTERRUPT;
     } else if (!is_recorded(waker)) {
@@ -243,13 +244,14 @@ int BPF_PROG(kheat_wait_new, struct task_struct* task) {
 // When a task last ran, by the scheduler's clock, or 0. `exec_start` is by the CPU's task clock,
 // which leaves out interrupts and stolen time, so the difference is added back.
 static __always_inline __u64 last_ran(const struct task_struct* task) {
-  const struct sched_entity* entity = &scheduled(task)->se;
-  if (entity->exec_start == 0 || !bpf_core_field_exists(entity->cfs_rq) ||
-      !bpf_core_field_exists(entity->cfs_rq->rq)) {
-    return entity->exec_start;
+  const struct task_struct___scheduled* own = scheduled(task);
+  const __u64 start = FIELD(own, se.exec_start);
+  if (start == 0 || !bpf_core_field_exists(own->se.cfs_rq) ||
+      !bpf_core_field_exists(own->se.cfs_rq->rq)) {
+    return start;
   }
-  const struct rq* queue = entity->cfs_rq->rq;
-  return entity->exec_start + elapsed(queue->clock_task, queue->clock);
+  const struct rq* queue = FIELD(FIELD(own, se.cfs_rq), rq);
+  return start + elapsed(FIELD(queue, clock_task), FIELD(queue, clock));
 }
 
 // Starts to track a thread that has been off the CPU since before tracing began.
@@ -258,7 +260,7 @@ static __always_inline void adopt(const struct task_struct* task, __u64 now) {
   if (!waiter || waiter->since != 0) return;
   const __u64 left = last_ran(task);
   waiter->flags = is_asleep(task) ? flags_of_sleep(task) : WAIT_QUEUED;
-  waiter->before = left != 0 ? elapsed(left, last_ran(bpf_get_current_task_btf())) : 0;
+  waiter->before = left != 0 ? elapsed(left, last_ran(current_task())) : 0;
   if (waiter->flags & WAIT_QUEUED) mark_quota(task, &waiter->quota);
   waiter->since = waiter->reported = now;
 }

@@ -1,7 +1,7 @@
 // One frame of a user stack, and the step to its caller's by a rule of an unwind table.
 #pragma once
 
-#include "bpf/common/maps.bpf.h"
+#include "bpf/common/places.bpf.h"
 #include "bpf/unwind/table_format.h"
 #include "bpf/unwind/user_stack.h"
 
@@ -19,6 +19,8 @@ enum stack_pointer_state {
 };
 
 struct user_frame {
+  __u64 place;  // its own
+  struct unwind_rule rule;
   __u64 pc;
   __u64 registers[UNWIND_PC];  // by DWARF's numbers
   // Where these two registers are. Few frames need them, so they are read from the stack only on
@@ -33,6 +35,12 @@ struct user_frame {
   __u64 saved[UNWIND_SAVED_WORDS];  // registers as the kernel lays them out
   __u64 block[STACK_BLOCK_BYTES / sizeof(__u64)];
 };
+
+CPU_ARRAY(frames, struct user_frame, 1);
+
+static __always_inline struct user_frame* frame_at(__u32 place) {
+  return element_at(frames, place, 0);
+}
 
 // To be called once `registers` holds all that the kernel saved.
 static __always_inline void enter_interrupted_frame(struct user_frame* frame, __u64 pc) {
@@ -61,7 +69,8 @@ static __always_inline bool read_word(struct user_frame* frame, __u64 address) {
 }
 
 // Puts a register's value into `word`. Returns 0 if it is not known.
-__noinline int load_register(struct user_frame* frame, __u32 number) {
+__noinline int load_register(__u32 place, __u32 number) {
+  struct user_frame* frame = frame_at(place);
   if (!frame) return 0;
   if (number == UNWIND_FP || number == UNWIND_BASE_POINTER) {
     const __u64 at = number == UNWIND_FP ? frame->fp_at : frame->base_pointer_at;
@@ -77,16 +86,19 @@ __noinline int load_register(struct user_frame* frame, __u32 number) {
 // Puts the value of the rule's base register into `word`. Returns false if it is not known.
 static __always_inline bool load_base(struct user_frame* frame, const struct unwind_rule* rule) {
   if (frame->sp_state == SP_ON_NEW_STACK) return false;
-  if (rule->base != UNWIND_SP) return load_register(frame, rule->base);
+  if (rule->base != UNWIND_SP) return load_register(frame->place, rule->base);
   frame->word = frame->registers[UNWIND_SP];
   if (frame->sp_state == SP_EXACT) return true;
-  if (!(rule->flags & UNWIND_HAS_FRAME_RECORD) || !load_register(frame, UNWIND_FP)) return false;
+  if (!(rule->flags & UNWIND_HAS_FRAME_RECORD) || !load_register(frame->place, UNWIND_FP))
+    return false;
   frame->word -= (__s64)rule->fp + rule->offset;
   return frame->word - frame->registers[UNWIND_SP] <= LARGEST_GUESSED_FRAME;
 }
 
-__noinline int step_by_rule(struct user_frame* frame, const struct unwind_rule* rule) {
-  if (!frame || !rule || !load_base(frame, rule)) return USER_STACK_NO_RULE;
+__noinline int step_by_rule(__u32 place) {
+  struct user_frame* frame = frame_at(place);
+  if (!frame || !load_base(frame, &frame->rule)) return USER_STACK_NO_RULE;
+  const struct unwind_rule* rule = &frame->rule;
   const __u64 base = frame->word;
   __u64 cfa = base + rule->offset;
   if (rule->kind == UNWIND_LOAD) {
@@ -99,13 +111,13 @@ __noinline int step_by_rule(struct user_frame* frame, const struct unwind_rule* 
 
   const __u64 origin = rule->flags & UNWIND_SLOTS_NEAR_BASE ? base + UNWIND_NEAR_BASE_ORIGIN : cfa;
   if (rule->return_register != UNWIND_PC) {
-    if (!load_register(frame, rule->return_register)) return USER_STACK_NO_RULE;
+    if (!load_register(frame->place, rule->return_register)) return USER_STACK_NO_RULE;
   } else if (!read_word(frame, origin + rule->return_address)) {
     return USER_STACK_UNREADABLE;
   }
   frame->pc = frame->word & frame->code_address_mask;
   if (rule->fp == UNWIND_AT_FP) {
-    frame->fp_at = load_register(frame, UNWIND_FP) ? frame->word : UNWIND_LOST;
+    frame->fp_at = load_register(frame->place, UNWIND_FP) ? frame->word : UNWIND_LOST;
   } else if (rule->fp != UNWIND_SAME) {
     frame->fp_at = rule->fp % 8 == 0 ? origin + rule->fp : UNWIND_LOST;
   }
@@ -124,7 +136,7 @@ __noinline int step_by_rule(struct user_frame* frame, const struct unwind_rule* 
 // after it is to the caller.
 static __always_inline int step_by_frame_record(struct user_frame* frame, __u64 below_sp,
                                                 enum stack_pointer_state above) {
-  if (frame->sp_state == SP_ON_NEW_STACK || !load_register(frame, UNWIND_FP)) {
+  if (frame->sp_state == SP_ON_NEW_STACK || !load_register(frame->place, UNWIND_FP)) {
     return USER_STACK_NO_RULE;
   }
   const __u64 record = frame->word;

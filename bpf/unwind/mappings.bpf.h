@@ -6,7 +6,8 @@
 #pragma once
 
 #include "bpf/arch/arch.bpf.h"
-#include "bpf/common/maps.bpf.h"
+#include "bpf/common/current.bpf.h"
+#include "bpf/common/places.bpf.h"
 #include "bpf/unwind/user_stack.h"
 
 #define VM_EXEC 0x4
@@ -106,15 +107,16 @@ struct mapping_search {
   struct code_mapping found;
 };
 
-// `mm` comes straight from the task, so the verifier lets its fields be read without a call.
+CPU_ARRAY(searches, struct mapping_search, 1);
+
 static __always_inline void begin_searches(struct mapping_search* search,
                                            const struct mm_struct___walker* mm) {
   search->mm = (__u64)mm;
-  search->root =
-      bpf_core_field_exists(mm->mm_mt) ? (__u64)mm->mm_mt.ma_root : (__u64)mm->mm_rb.rb_node;
-  search->vdso = (__u64)mm->context.vdso;
-  search->text_start = mm->start_code;
-  search->text_end = mm->end_code;
+  search->root = bpf_core_field_exists(mm->mm_mt) ? (__u64)FIELD(mm, mm_mt.ma_root)
+                                                  : (__u64)FIELD(mm, mm_rb.rb_node);
+  search->vdso = (__u64)FIELD(mm, context.vdso);
+  search->text_start = FIELD(mm, start_code);
+  search->text_end = FIELD(mm, end_code);
   // Makes the compiler reload these fields. The verifier then takes them for numbers and not
   // pointers, and allows arithmetic on them.
   asm volatile("" ::: "memory");
@@ -123,15 +125,16 @@ static __always_inline void begin_searches(struct mapping_search* search,
 // Changes whenever the process's mappings have. 0 where the kernel keeps no such count.
 static __always_inline __u64 mappings_version(const struct mm_struct___walker* mm) {
   const struct mm_struct___seqcount* newer = (const void*)mm;
-  if (bpf_core_field_exists(mm->mm_lock_seq)) return 1ULL + (__u32)mm->mm_lock_seq;
+  if (bpf_core_field_exists(mm->mm_lock_seq)) return 1ULL + (__u32)FIELD(mm, mm_lock_seq);
   if (!bpf_core_field_exists(newer->mm_lock_seq.sequence)) return 0;
-  return 1ULL + newer->mm_lock_seq.sequence;
+  return 1ULL + FIELD(newer, mm_lock_seq.sequence);
 }
 
 // A maple node holds a parent pointer, N pivots, and N + 1 slots. A pivot is the last address that
 // its slot covers, and is 0 after the last slot in use. Returns the content of the slot that covers
 // the address.
-__noinline __u64 maple_child(struct mapping_search* search, __u64 entry) {
+__noinline __u64 maple_child(__u32 place, __u64 entry) {
+  struct mapping_search* search = element_at(searches, place, 0);
   if (!search || bpf_probe_read_kernel(search->node, sizeof(search->node),
                                        (void*)(entry & ~MAPLE_NODE_MASK))) {
     return 0;
@@ -146,13 +149,13 @@ __noinline __u64 maple_child(struct mapping_search* search, __u64 entry) {
   return search->node[(1 + pivots + at) % MAPLE_NODE_WORDS];
 }
 
-static __always_inline __u64 find_area(struct mapping_search* search) {
+static __always_inline __u64 find_area(__u32 place, const struct mapping_search* search) {
   const struct mm_struct___walker* mm = (void*)search->mm;
   if (bpf_core_field_exists(mm->mm_mt)) {
     __u64 entry = search->root;
     for (int level = 0; level < MAPLE_LEVELS && entry != 0; level++) {
       const bool is_leaf = MAPLE_TYPE_OF(entry) == MAPLE_LEAF;
-      entry = maple_child(search, entry);
+      entry = maple_child(place, entry);
       if (is_leaf) return entry;
     }
     return 0;
@@ -192,9 +195,10 @@ static __always_inline __u64 change_time(const struct inode___walker* inode) {
        : (__u64)BPF_CORE_READ(area, field))
 
 // Fills in `found`, but for its slot. Returns 0 unless the address is executable.
-__noinline int find_code_mapping(struct mapping_search* search) {
+__noinline int find_code_mapping(__u32 place) {
+  struct mapping_search* search = element_at(searches, place, 0);
   if (!search) return 0;
-  const struct vm_area_struct___walker* area = (void*)find_area(search);
+  const struct vm_area_struct___walker* area = (void*)find_area(place, search);
   const __u32 size = bpf_core_type_size(struct vm_area_struct___walker);
   const __u32 copied = size < sizeof(search->node) ? size : sizeof(search->node);
   if (!area || bpf_probe_read_kernel(search->node, copied, area)) return 0;

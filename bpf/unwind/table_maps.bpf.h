@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/common/maps.bpf.h"
+#include "bpf/unwind/frame.bpf.h"
 #include "bpf/unwind/mappings.bpf.h"
 #include "bpf/unwind/table_format.h"
 #include "bpf/unwind/user_stack.h"
@@ -67,28 +68,29 @@ struct recent_requests {
 DECLARE_MAP(unwind_recent, BPF_MAP_TYPE_ARRAY, 0, __u32, struct recent_requests, 1);
 
 // Tells the daemon of a file without a table, ten times a second at most, or of a process, once.
-__noinline int send_user_request(const struct code_mapping* mapping, __u64 address,
-                                 __u64 file_key) {
+static __always_inline void send_user_request(const struct code_mapping* mapping, __u64 address,
+                                              __u64 file_key) {
   struct recent_requests* recent = element(&unwind_recent, 0);
-  if (!mapping || !recent) return 0;
-  const struct task_struct* task = bpf_get_current_task_btf();
-  const __u64 started = task->group_leader->start_time;
-  const __u64 process = mix(mix(mix(0, started), task->self_exec_id), mapping->file_key == 0);
+  if (!recent) return;
+  const struct task_struct* task = current_task();
+  const __u64 started = FIELD(FIELD(task, group_leader), start_time);
+  const __u64 process =
+      mix(mix(mix(0, started), FIELD(task, self_exec_id)), mapping->file_key == 0);
   __u32* asked_process = &recent->processes[process % ASKED_PROCESSES];
-  if (file_key == 0 && *asked_process == process >> 32) return 0;
+  if (file_key == 0 && *asked_process == process >> 32) return;
 
   const __u64 now = bpf_ktime_get_ns();
   if (file_key == 0) {
-    if (now - recent->last_process < PROCESS_REQUEST_PAUSE_NS) return 0;
+    if (now - recent->last_process < PROCESS_REQUEST_PAUSE_NS) return;
     recent->last_process = now;
     *asked_process = process >> 32;
   } else {
     __u64* asked = &recent->files[(file_key >> 8) % ASKED_FILES];
-    if (now - *asked < FILE_REQUEST_PAUSE_NS) return 0;
+    if (now - *asked < FILE_REQUEST_PAUSE_NS) return;
     *asked = now;
   }
   struct user_request* request = bpf_ringbuf_reserve(&unwind_requests, sizeof(*request), 0);
-  if (!request) return 0;
+  if (!request) return;
   *request = (struct user_request){.file_key = file_key,
                                    .time = now,
                                    .started = started,
@@ -96,9 +98,8 @@ __noinline int send_user_request(const struct code_mapping* mapping, __u64 addre
                                    .bias = mapping->bias,
                                    .inode = mapping->inode,
                                    .size = mapping->size,
-                                   .pid = task->tgid};
+                                   .pid = FIELD(task, tgid)};
   bpf_ringbuf_submit(request, 0);
-  return 0;
 }
 
 // Buckets and rows are two to a cell.
@@ -107,10 +108,12 @@ static __always_inline __u32 half_cell(void* table, __u32 first_cell, __u32 inde
   return cell ? *cell >> (index % 2 * 32) : 0;
 }
 
-// Returns 0 if the slot has no table.
-__noinline int find_unwind_rule(__u32 slot, __u64 file_offset, struct unwind_rule* rule) {
+// Sets the frame's rule. Returns 0 if the slot has no table.
+__noinline int find_unwind_rule(__u32 place, __u32 slot, __u64 file_offset) {
+  struct user_frame* frame = frame_at(place);
   void* table = element(&unwind_tables, slot);
-  if (!table || !rule) return 0;
+  if (!table || !frame) return 0;
+  struct unwind_rule* rule = &frame->rule;
   const __u32* extent = element(table, 0);
   const __u32* parts = element(table, 1);
   if (!extent || !parts) return 0;

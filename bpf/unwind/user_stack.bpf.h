@@ -44,28 +44,32 @@ struct user_walk {
   // walk reuses them if it is in the same one.
   __u64 address_space;
   __u64 current;  // the index of the last frame's mapping
-  struct unwind_rule rule;
-  struct user_frame frame;
+  struct user_stack stack;
   struct code_mapping mappings[REMEMBERED_MAPPINGS];
-  struct mapping_search search;
   struct remembered_rule rules[REMEMBERED_RULES];
 };
 
-CPU_ARRAY(unwind_scratch, struct user_walk, 1);
+CPU_ARRAY(walks, struct user_walk, 1);
+
+static __always_inline struct user_walk* walk_at(__u32 place) {
+  return element_at(walks, place, 0);
+}
 
 // Returns the index in `mappings` of the one that holds the address, or -1 if it is not code.
-__noinline int mapping_of_address(struct user_walk* walk, __u64 address) {
-  if (!walk) return -1;
+__noinline int mapping_of_address(__u32 place, __u64 address) {
+  struct user_walk* walk = walk_at(place);
+  struct mapping_search* search = element_at(searches, place, 0);
+  if (!walk || !search) return -1;
 #pragma unroll
   for (int i = 0; i < REMEMBERED_MAPPINGS; i++) {
     if (address >= walk->mappings[i].start && address < walk->mappings[i].end) return i;
   }
-  walk->search.address = address;
-  if (!find_code_mapping(&walk->search)) return -1;
-  if (walk->is_old_process) send_user_request(&walk->search.found, address, 0);
+  search->address = address;
+  if (!find_code_mapping(place)) return -1;
+  if (walk->is_old_process) send_user_request(&search->found, address, 0);
   walk->is_old_process = 0;
   const __u32 index = walk->searches++ % REMEMBERED_MAPPINGS;
-  walk->mappings[index] = walk->search.found;
+  walk->mappings[index] = search->found;
   walk->mappings[index].walk = walk->number - 1;
   return index;
 }
@@ -92,8 +96,9 @@ static __always_inline struct remembered_rule* place_of_rule(struct user_walk* w
   return &walk->rules[hash % REMEMBERED_RULES];
 }
 
-// Sets `rule`, if the address is in the last frame's file and was met before.
-static __always_inline bool recall_rule(struct user_walk* walk, __u64 address) {
+// Sets the frame's rule, if the address is in the last frame's file and was met before.
+static __always_inline bool recall_rule(struct user_walk* walk, struct user_frame* frame,
+                                        __u64 address) {
   const struct code_mapping* mapping = current_mapping(walk);
   if (address < mapping->start || address >= mapping->end) return false;
   const __u64 file_offset = address - mapping->bias;
@@ -102,32 +107,34 @@ static __always_inline bool recall_rule(struct user_walk* walk, __u64 address) {
       known->file_offset != file_offset) {
     return false;
   }
-  walk->rule = known->rule;
+  frame->rule = known->rule;
   return true;
 }
 
-// Sets `current` and `rule` for an address. Returns WALK_GOES_ON, or why there is none.
-__noinline int choose_rule(struct user_walk* walk, __u64 address) {
-  if (!walk) return USER_STACK_NO_RULE;
-  const int index = mapping_of_address(walk, address);
+// Sets `current` and the frame's rule for an address. Returns WALK_GOES_ON, or why there is none.
+__noinline int choose_rule(__u32 place, __u64 address) {
+  struct user_walk* walk = walk_at(place);
+  struct user_frame* frame = frame_at(place);
+  if (!walk || !frame) return USER_STACK_NO_RULE;
+  const int index = mapping_of_address(place, address);
   if (index < 0) return USER_STACK_NOT_CODE;
   walk->current = index;
-  if (recall_rule(walk, address)) return WALK_GOES_ON;
+  if (recall_rule(walk, frame, address)) return WALK_GOES_ON;
   struct code_mapping* mapping = current_mapping(walk);
   if (mapping->walk != walk->number) enter_mapping(walk, mapping, address);
   const __u64 file_offset = address - mapping->bias;
-  walk->rule.kind = UNWIND_NONE;
+  frame->rule.kind = UNWIND_NONE;
   // Compiled code whose table is not loaded ends the walk. Its frame pointer may be that of any
   // caller, or no frame pointer at all.
   if (walk->mode == USER_WALK_TABLES && mapping->slot != USER_TABLE_NONE &&
-      !find_unwind_rule(mapping->slot, file_offset, &walk->rule)) {
+      !find_unwind_rule(place, mapping->slot, file_offset)) {
     return USER_STACK_NO_TABLE;
   }
-  if (walk->rule.kind == UNWIND_NONE || walk->rule.kind == UNWIND_UNSUPPORTED) {
-    rule_from_code(&walk->frame, &walk->rule);
+  if (frame->rule.kind == UNWIND_NONE || frame->rule.kind == UNWIND_UNSUPPORTED) {
+    rule_from_code(frame);
   } else {
     *place_of_rule(walk, file_offset) =
-        (struct remembered_rule){mapping->file_key, file_offset, walk->rule};
+        (struct remembered_rule){mapping->file_key, file_offset, frame->rule};
   }
   return WALK_GOES_ON;
 }
@@ -142,11 +149,14 @@ static __always_inline void note_mapping(struct user_walk* walk, struct user_sta
 }
 
 // Records the current frame and moves to its caller's. Returns WALK_GOES_ON, or why it cannot.
-__noinline int walk_one_frame(struct user_walk* walk, struct user_stack* stack) {
-  if (!walk || !stack) return USER_STACK_NO_RULE;
-  struct user_frame* frame = &walk->frame;
+__noinline int walk_one_frame(__u32 place) {
+  struct user_walk* walk = walk_at(place);
+  struct user_frame* frame = frame_at(place);
+  if (!walk || !frame) return USER_STACK_NO_RULE;
+  struct user_stack* stack = &walk->stack;
   const __u64 address = frame->interrupted ? frame->pc : frame->pc - 1;
-  const int failure = recall_rule(walk, address) ? WALK_GOES_ON : choose_rule(walk, address);
+  const int failure =
+      recall_rule(walk, frame, address) ? WALK_GOES_ON : choose_rule(place, address);
   const __u32 depth = stack->depth;
   if (failure != USER_STACK_NOT_CODE) {
     note_mapping(walk, stack);
@@ -157,87 +167,93 @@ __noinline int walk_one_frame(struct user_walk* walk, struct user_stack* stack) 
   }
 
   // A signal handler returns to the very start of its trampoline.
-  const bool follows_no_call = frame->interrupted || (!failure && walk->rule.kind == UNWIND_SIGNAL);
+  const bool follows_no_call =
+      frame->interrupted || (!failure && frame->rule.kind == UNWIND_SIGNAL);
   stack->frames[depth % USER_STACK_DEPTH] = frame->pc + (depth > 0 && follows_no_call);
   stack->depth = depth + 1;
   if (failure) return failure;
 
-  switch (walk->rule.kind) {
+  switch (frame->rule.kind) {
     case UNWIND_ROOT:
       return USER_STACK_WHOLE;
     case UNWIND_NONE:
-      return step_by_frame_pointer(frame);
+      return step_by_frame_pointer(place);
     case UNWIND_SIGNAL:
-      return step_over_signal(frame);
+      return step_over_signal(place);
     case UNWIND_UNSUPPORTED:
       return USER_STACK_NO_RULE;
     default:
-      return step_by_rule(frame, &walk->rule);
+      return step_by_rule(place);
   }
 }
 
-static __always_inline int walk_frames(struct user_walk* walk, struct user_stack* stack) {
+static __always_inline int walk_frames(__u32 place) {
   for (int i = 0; i < USER_STACK_DEPTH; i++) {
-    const int end = walk_one_frame(walk, stack);
+    const int end = walk_one_frame(place);
     if (end != WALK_GOES_ON) return end;
   }
   return USER_STACK_TOO_DEEP;
 }
 
 // Returns 0 if the kernel is to walk the stack instead.
-__noinline int walk_with_tables(struct user_stack* stack) {
+__noinline int walk_with_tables(__u32 place) {
   const struct user_walk_settings* chosen = element(&unwind_settings, 0);
-  struct user_walk* walk = cpu_element(unwind_scratch, 0);
-  if (!stack || !chosen || !walk) return 0;
-  struct task_struct* task = bpf_get_current_task_btf();
-  const struct mm_struct___walker* mm = (void*)task->mm;
+  struct user_walk* walk = walk_at(place);
+  struct user_frame* frame = frame_at(place);
+  struct mapping_search* search = element_at(searches, place, 0);
+  if (!chosen || !walk || !frame || !search) return 0;
+  struct user_stack* stack = &walk->stack;
+  struct task_struct* task = current_task();
+  frame->place = place;
+  const struct mm_struct___walker* mm = (void*)FIELD(task, mm);
   stack->depth = 0;
   stack->end = USER_STACK_NONE;
   // In the middle of an exec the registers are still those of the program that is gone.
-  if (mm->start_code == 0 || !start_at_user_registers(task, &walk->frame)) return 1;
+  if (FIELD(mm, start_code) == 0 || !start_at_user_registers(task, frame)) return 1;
   // The daemon writes the settings once, and this CPU may see their fields change in any order.
-  walk->search.page_bits = chosen->page_bits;
-  walk->frame.code_address_mask = chosen->code_address_mask;
-  const bool is_set_up = walk->search.page_bits != 0 && walk->frame.code_address_mask != 0;
-  if (chosen->mode == USER_WALK_BY_KERNEL || !is_set_up || !is_native(&walk->frame)) return 0;
-  walk->frame.block_at = NO_STACK_BLOCK;
+  search->page_bits = chosen->page_bits;
+  frame->code_address_mask = chosen->code_address_mask;
+  const bool is_set_up = search->page_bits != 0 && frame->code_address_mask != 0;
+  if (chosen->mode == USER_WALK_BY_KERNEL || !is_set_up || !is_native(frame)) return 0;
+  frame->block_at = NO_STACK_BLOCK;
   // Near its end, an exec has mapped the new program and has yet to replace the registers.
-  if (!step_back_onto_system_call(&walk->frame) && is_in_exec(&walk->frame) &&
-      walk->frame.registers[UNWIND_SP] != task->mm->start_stack) {
+  if (!step_back_onto_system_call(frame) && is_in_exec(frame) &&
+      frame->registers[UNWIND_SP] != FIELD(FIELD(task, mm), start_stack)) {
     return 1;
   }
 
   walk->mode = chosen->mode;
   walk->number++;
   walk->epoch = 0;
-  walk->is_old_process = task->group_leader->start_time < chosen->daemon_started;
+  const __u64 started = FIELD(FIELD(task, group_leader), start_time);
+  walk->is_old_process = started < chosen->daemon_started;
   const __u64 version = mappings_version(mm);
-  begin_searches(&walk->search, mm);
+  begin_searches(search, mm);
   const __u64 space =
-      mix(mix(mix(mix(0, task->group_leader->start_time), task->self_exec_id), walk->search.mm),
-          version);
+      mix(mix(mix(mix(0, started), FIELD(task, self_exec_id)), search->mm), version);
   if (version == 0 || space != walk->address_space) {
 #pragma unroll
     for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;
   }
   walk->address_space = space;
   stack->mapping_checksum = MAPPING_CHECKSUM_VALID;
-  stack->end = walk_frames(walk, stack);
+  stack->end = walk_frames(place);
   stack->epoch = walk->epoch;
   return 1;
 }
 
-// Called only for tasks that have a user side. `stack` is per-CPU map memory.
+// Called only for tasks that have a user side. `stack` is that of the place's walk.
 static __always_inline void walk_user_stack(struct bpf_perf_event_data* ctx,
-                                            struct task_struct* task, struct user_stack* stack) {
+                                            struct task_struct* task, __u32 place,
+                                            struct user_stack* stack) {
   if (!is_user_state_current(ctx, task)) {
     stack->depth = 0;
     stack->end = USER_STACK_IN_ENTRY;
     return;
   }
-  if (walk_with_tables(stack)) return;
+  if (walk_with_tables(place)) return;
   const long bytes = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
   stack->depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
   stack->end = USER_STACK_FRAME_POINTERS;
-  stack->epoch = task->mm->exec_vm;
+  stack->epoch = FIELD(FIELD(task, mm), exec_vm);
 }

@@ -30,6 +30,9 @@ extern const std::string_view kHybridPmuPrefix;
 // it is in each task.
 extern const bool kPreemptCountIsVariable;
 
+// Whether the tracers order memory with an atomic add that fetches, which not every kernel has.
+extern const bool kTracersNeedAtomicFetch;
+
 // The processor's own interrupts. Each has the tracepoints NAME_entry and NAME_exit, which pass its
 // vector.
 extern const std::span<const std::string_view> kVectorTracepoints;

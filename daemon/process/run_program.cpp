@@ -16,6 +16,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
+#include "daemon/process/descriptors.h"
 #include "daemon/process/privilege.h"
 
 namespace kheat {
@@ -43,7 +44,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   _exit(kCannotRun);
 }
 
-void confine_child(const Identity& identity) {
+void confine_child(const Identity& identity, int executable) {
   setsid();
   sigset_t none;
   sigemptyset(&none);
@@ -53,8 +54,7 @@ void confine_child(const Identity& identity) {
   if (dropped == Dropped::not_the_user) {
     die_in_child("cannot change user, which needs CAP_SETUID and CAP_SETGID");
   }
-  if (dropped != Dropped::all || close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) != 0 ||
-      chdir("/") != 0) {
+  if (dropped != Dropped::all || !close_all_but(std::array{executable}) || chdir("/") != 0) {
     die_in_child("cannot drop privileges");
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -82,7 +82,7 @@ pid_t start_confined(ConfinedProgram program, int output) {
   dup2(input.get(), STDIN_FILENO);
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
-  confine_child(identity);
+  confine_child(identity, program.executable);
   if (program.executable >= 0) {
     fexecve(program.executable, arguments.data(), environment.data());
   } else {

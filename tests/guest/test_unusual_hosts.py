@@ -1,13 +1,8 @@
-"""What only some hosts do: run guests, skip a tracepoint's program, or lack cgroup v2."""
+"""What only some hosts do: run guests, or skip a tracepoint's program."""
 
 from support import WORKLOADS, TestCase, names, row, run
 
 ARCHITECTURES = ["amd64"]
-
-ONLY_CGROUP_V1 = """
-umount /sys/fs/cgroup && mount -t tmpfs cgroups /sys/fs/cgroup && mkdir /sys/fs/cgroup/systemd &&
-mount -t cgroup -o none,name=systemd cgroup /sys/fs/cgroup/systemd && exec "$@"
-"""
 
 
 class UnusualHosts(TestCase):
@@ -38,12 +33,3 @@ class UnusualHosts(TestCase):
         modules = daemon.json("modules", "--for", "1s", "--cpu", 1)
         self.assertEqual(daemon.counter("kernel_symbols.module_events_lost"), 1)
         self.assertShare(row(modules, "burn_a")["charged"], modules["kernel"], at_least=0.8)
-
-    def test_cgroup_v1_is_reported_and_cannot_be_filtered_by(self):
-        daemon = self.daemon(prefix=["unshare", "--mount", "sh", "-c", ONLY_CGROUP_V1, "sh"])
-        daemon.catch_up()
-        self.assertFalse(daemon.feature("cgroups")["on"])
-        self.assertIn("only cgroup v1", daemon.kheat("status").stdout)
-        refusal = daemon.kheat("top", "--cgroup", "cron", status=2).stderr
-        self.assertIn("only cgroup v1", refusal)
-        self.assertIn("systemd.unified_cgroup_hierarchy=1", refusal)

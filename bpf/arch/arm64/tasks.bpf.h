@@ -5,7 +5,7 @@
 #include "bpf/arch/task_stack.bpf.h"
 
 static __always_inline __u64 user_address_of(struct task_struct* task) {
-  const struct user_pt_regs* registers = (const void*)bpf_task_pt_regs(task);
+  const struct user_pt_regs* registers = (const void*)user_registers_of(task);
   __u64 address = 0;
   bpf_probe_read_kernel(&address, sizeof(address), &registers->pc);
   return address;
@@ -14,5 +14,5 @@ static __always_inline __u64 user_address_of(struct task_struct* task) {
 // Whether this program runs in an interrupt, and so not on behalf of the current task. Hard and
 // soft interrupts run on the CPU's own stack, whatever they interrupt.
 static __always_inline bool runs_in_interrupt(const void* ctx, struct task_struct* task) {
-  return task->pid == 0 || !runs_on_stack_of(ctx, task);
+  return FIELD(task, pid) == 0 || !runs_on_stack_of(ctx, task);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/arch/arm64/look_ahead.h"
+#include "bpf/arch/task_stack.bpf.h"
 #include "bpf/unwind/frame.bpf.h"
 
 #define SYSTEM_CALL_NONE (-1)
@@ -57,14 +58,14 @@ static __always_inline bool is_user_state_current(const struct bpf_perf_event_da
                                                   struct task_struct* task) {
   const struct task_struct___walker* own = (const void*)task;
   if (!bpf_core_field_exists(own->se.cfs_rq)) return true;
-  const struct task_struct* running = own->se.cfs_rq->rq->curr;
-  return running->pid == task->pid;
+  const struct task_struct* running = FIELD(FIELD(FIELD(own, se.cfs_rq), rq), curr);
+  return FIELD(running, pid) == FIELD(task, pid);
 }
 
 // The kernel saves the user's registers in one place on every entry, this interrupt's included.
 static __always_inline bool start_at_user_registers(struct task_struct* task,
                                                     struct user_frame* frame) {
-  if (bpf_probe_read_kernel(frame->saved, sizeof(frame->saved), (void*)bpf_task_pt_regs(task))) {
+  if (bpf_probe_read_kernel(frame->saved, sizeof(frame->saved), (void*)user_registers_of(task))) {
     return false;
   }
   take_saved_registers(frame);
@@ -76,7 +77,8 @@ static __always_inline bool is_native(const struct user_frame* frame) {
 }
 
 static __always_inline __s32 current_system_call(void) {
-  return ((const struct pt_regs___walker*)bpf_task_pt_regs(bpf_get_current_task_btf()))->syscallno;
+  const struct pt_regs___walker* registers = (const void*)user_registers_of(current_task());
+  return BPF_CORE_READ(registers, syscallno);
 }
 
 static __always_inline bool is_in_exec(const struct user_frame* frame) {
@@ -105,34 +107,42 @@ static __always_inline bool step_back_onto_system_call(struct user_frame* frame)
   return true;
 }
 
+CPU_ARRAY(paths, struct look_ahead, 1);
+
 // Returns an enum return_place.
-__noinline int look_one_ahead(struct user_frame* frame, struct look_ahead* path) {
+__noinline int look_one_ahead(__u32 place) {
+  struct user_frame* frame = frame_at(place);
+  struct look_ahead* path = element_at(paths, place, 0);
   if (!frame || !path || !read_word(frame, path->at & ~7ULL)) return RETURN_ELSEWHERE;
   return look_at_instruction(path, frame->word >> (path->at & 4) * 8);
 }
 
 // Returns 1 if the frame record holds the address that is in x30. Both ways then lead to one
 // caller.
-__noinline int is_lr_in_frame_record(struct user_frame* frame) {
+__noinline int is_lr_in_frame_record(__u32 place) {
+  struct user_frame* frame = frame_at(place);
   return frame && read_word(frame, frame->registers[UNWIND_FP] + 8) &&
          ((frame->word ^ frame->registers[UNWIND_LR]) & frame->code_address_mask) == 0;
 }
 
 // For an interrupted frame. Leaves UNWIND_NONE only where x29 leads to the caller.
-__noinline int rule_from_code_ahead(struct user_frame* frame, struct unwind_rule* rule) {
-  if (!frame || !rule) return 0;
-  struct look_ahead path = {.at = frame->pc};
-  int place = RETURN_UNDECIDED;
-  for (int i = 0; i < LOOK_AHEAD_INSTRUCTIONS && place == RETURN_UNDECIDED; i++) {
-    place = look_one_ahead(frame, &path);
+__noinline int rule_from_code_ahead(__u32 place) {
+  struct user_frame* frame = frame_at(place);
+  struct look_ahead* path = element_at(paths, place, 0);
+  if (!frame || !path) return 0;
+  struct unwind_rule* rule = &frame->rule;
+  *path = (struct look_ahead){.at = frame->pc};
+  int found = RETURN_UNDECIDED;
+  for (int i = 0; i < LOOK_AHEAD_INSTRUCTIONS && found == RETURN_UNDECIDED; i++) {
+    found = look_one_ahead(place);
   }
-  if (place == RETURN_IN_LR) {
+  if (found == RETURN_IN_LR) {
     *rule = (struct unwind_rule){.kind = UNWIND_REGISTER,
                                  .base = UNWIND_SP,
                                  .return_register = UNWIND_LR,
-                                 .flags = path.may_have_frame ? UNWIND_CFA_IS_LOWER_BOUND : 0,
+                                 .flags = path->may_have_frame ? UNWIND_CFA_IS_LOWER_BOUND : 0,
                                  .base_pointer = UNWIND_LOST};
-  } else if (place != RETURN_IN_FRAME_RECORD && !is_lr_in_frame_record(frame)) {
+  } else if (found != RETURN_IN_FRAME_RECORD && !is_lr_in_frame_record(place)) {
     rule->kind = UNWIND_UNSUPPORTED;
   }
   return 0;
@@ -140,22 +150,24 @@ __noinline int rule_from_code_ahead(struct user_frame* frame, struct unwind_rule
 
 // Guesses a rule from the code at the pc, where no table has one. The kernel's return from a signal
 // has no unwind entry, and a frame that was interrupted may have no frame record.
-static __always_inline void rule_from_code(struct user_frame* frame, struct unwind_rule* rule) {
+static __always_inline void rule_from_code(struct user_frame* frame) {
+  struct unwind_rule* rule = &frame->rule;
   if ((read_any_word(frame, frame->pc) && frame->word == A64_SIGRETURN) ||
       ((__u32)frame->word == A64_SVC && frame->interrupted && read_any_word(frame, frame->pc - 4) &&
        frame->word == A64_SIGRETURN)) {
     rule->kind = UNWIND_SIGNAL;
   } else if (rule->kind == UNWIND_NONE && frame->interrupted) {
-    rule_from_code_ahead(frame, rule);
+    rule_from_code_ahead(frame->place);
   }
 }
 
 // The signal's frame lies at the stack pointer. Where that is not known, x29 helps: the kernel
 // points it at a copy of the interrupted x29 and x30, just above the frame.
-__noinline int step_over_signal(struct user_frame* frame) {
+__noinline int step_over_signal(__u32 place) {
+  struct user_frame* frame = frame_at(place);
   if (!frame) return USER_STACK_NO_RULE;
   const bool is_guess = frame->sp_state != SP_EXACT;
-  if (is_guess && !load_register(frame, UNWIND_FP)) return USER_STACK_NO_RULE;
+  if (is_guess && !load_register(place, UNWIND_FP)) return USER_STACK_NO_RULE;
   const __u64 record = frame->word;
   const __u64 start = is_guess ? record - SIGNAL_FRAME_BYTES : frame->registers[UNWIND_SP];
   if (bpf_probe_read_user(frame->saved, sizeof(frame->saved), (void*)start + SIGNAL_REGISTERS_AT)) {
@@ -170,7 +182,8 @@ __noinline int step_over_signal(struct user_frame* frame) {
 }
 
 // A frame record may lie anywhere in its frame, so it does not give the caller's stack pointer.
-__noinline int step_by_frame_pointer(struct user_frame* frame) {
+__noinline int step_by_frame_pointer(__u32 place) {
+  struct user_frame* frame = frame_at(place);
   if (!frame) return USER_STACK_NO_RULE;
   return step_by_frame_record(frame, GO_RECORD_BELOW_SP, SP_LOWER_BOUND);
 }

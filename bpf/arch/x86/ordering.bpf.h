@@ -1,12 +1,13 @@
 // Memory ordering on x86-64. Each counter has one writer.
 #pragma once
 
-#include "bpf/common/kernel_types.h"
+#include "bpf/common/maps.bpf.h"
 
 // Other CPUs see the new count before this CPU makes any later access. The JIT emits a locked
 // instruction, which is a full fence.
 static __always_inline void increment_with_fence(__u64* counter) {
-  __sync_fetch_and_add(counter, 1);
+  increment(counter);
+  asm volatile("" ::: "memory");
 }
 
 // Other CPUs see this CPU's earlier stores before the new count. x86 never reorders stores.

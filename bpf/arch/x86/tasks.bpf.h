@@ -9,11 +9,11 @@ struct pt_regs___kernel {
 } RELOCATED;
 
 static __always_inline const struct pt_regs___kernel* user_registers(struct task_struct* task) {
-  return (const void*)bpf_task_pt_regs(task);
+  return (const void*)user_registers_of(task);
 }
 
 static __always_inline __u64 user_address_of(struct task_struct* task) {
-  return user_registers(task)->ip;
+  return BPF_CORE_READ(user_registers(task), ip);
 }
 
 // The target of the direct call that ends at this address, or 0. The bytes may only look like one,
@@ -32,6 +32,6 @@ static __always_inline __u64 function_called_before(__u64 return_address) {
 // kernel code runs on a stack of its own. An interrupt of user code runs on the task's stack, but
 // leaves -1 for the system call number. A page fault does too, and so counts as an interrupt.
 static __always_inline bool runs_in_interrupt(const void* ctx, struct task_struct* task) {
-  if (task->pid == 0 || !runs_on_stack_of(ctx, task)) return true;
-  return has_user_side(task) && (long)user_registers(task)->orig_ax == -1;
+  if (FIELD(task, pid) == 0 || !runs_on_stack_of(ctx, task)) return true;
+  return has_user_side(task) && (long)BPF_CORE_READ(user_registers(task), orig_ax) == -1;
 }

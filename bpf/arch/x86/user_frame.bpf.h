@@ -1,6 +1,7 @@
 // The registers of x86-64, and the steps to a caller that no unwind table describes.
 #pragma once
 
+#include "bpf/arch/task_stack.bpf.h"
 #include "bpf/arch/x86/context.bpf.h"
 #include "bpf/arch/x86/entry_stack.h"
 #include "bpf/unwind/frame.bpf.h"
@@ -43,17 +44,13 @@ static __always_inline const struct pt_regs* entry_registers(const struct user_f
 static __always_inline bool is_user_state_current(const struct bpf_perf_event_data* ctx,
                                                   struct task_struct* task) {
   if (sampled_user_mode(ctx)) return true;
-  // The verifier allows no arithmetic on the pointer, but does on a copy of its bytes.
-  const long saved = bpf_task_pt_regs(task);
-  __u64 saved_at = 0;
-  bpf_probe_read_kernel(&saved_at, sizeof(saved_at), &saved);
-  return entry_has_saved_registers(ctx->regs.rsp, saved_at);
+  return entry_has_saved_registers(ctx->regs.rsp, user_registers_of(task));
 }
 
 // The kernel saves the user's registers in one place on every entry, this interrupt's included.
 static __always_inline bool start_at_user_registers(struct task_struct* task,
                                                     struct user_frame* frame) {
-  if (bpf_probe_read_kernel(frame->saved, sizeof(frame->saved), (void*)bpf_task_pt_regs(task))) {
+  if (bpf_probe_read_kernel(frame->saved, sizeof(frame->saved), (void*)user_registers_of(task))) {
     return false;
   }
   TAKE_REGISTERS(frame, entry_registers(frame));
@@ -90,7 +87,8 @@ static __always_inline bool step_back_onto_system_call(struct user_frame* frame)
 // Guesses a rule from the code at the pc, where no table has one. It knows two cases. Some C
 // libraries and runtimes have no unwind entry for their return from a signal. And in a prologue or
 // at a `ret`, the frame pointer is the caller's, so following it would skip the caller.
-static __always_inline void rule_from_code(struct user_frame* frame, struct unwind_rule* rule) {
+static __always_inline void rule_from_code(struct user_frame* frame) {
+  struct unwind_rule* rule = &frame->rule;
   if (!read_any_word(frame, frame->pc)) return;
   const __u64 code = frame->word;
   if (code == SIGRETURN_CODE) {
@@ -108,7 +106,8 @@ static __always_inline void rule_from_code(struct user_frame* frame, struct unwi
                                .return_address = -8};
 }
 
-__noinline int step_over_signal(struct user_frame* frame) {
+__noinline int step_over_signal(__u32 place) {
+  struct user_frame* frame = frame_at(place);
   if (!frame) return USER_STACK_NO_RULE;
   struct signal_registers* signal = (void*)frame->saved;
   const __u64 saved_at = frame->registers[UNWIND_SP] + UCONTEXT_REGISTERS_AT;
@@ -117,6 +116,7 @@ __noinline int step_over_signal(struct user_frame* frame) {
   return WALK_GOES_ON;
 }
 
-__noinline int step_by_frame_pointer(struct user_frame* frame) {
+__noinline int step_by_frame_pointer(__u32 place) {
+  struct user_frame* frame = frame_at(place);
   return frame ? step_by_frame_record(frame, 0, SP_EXACT) : USER_STACK_NO_RULE;
 }

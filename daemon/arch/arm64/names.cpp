@@ -13,6 +13,7 @@ constexpr std::uint8_t kInstructionAlignment = 4;
 constexpr std::string_view kHybridPmuPrefix;
 
 constexpr bool kPreemptCountIsVariable = false;
+constexpr bool kTracersNeedAtomicFetch = true;
 
 // Start-up code and the EFI stub have their own names for what they share with the kernel. The
 // usual names of the string functions are weak, and would otherwise lose.

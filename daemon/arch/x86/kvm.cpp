@@ -33,7 +33,7 @@ std::uint32_t offset_of_field(std::string_view text, std::string_view name) {
   // The low half of a wider field comes first.
   if (offset && size >= sizeof(std::uint32_t)) return *offset;
   throw Error("cannot trace VM exits", fmt::format("this kernel's kvm_exit has no {}", name),
-              "use Linux 6.1 or later on x86-64");
+              "use Linux 5.10 or later on x86-64");
 }
 
 // The kernel prints its macros as they expand: "12", "0x040 + 14", "-1" or "-1ull".

@@ -12,6 +12,7 @@ constexpr std::uint8_t kInstructionAlignment = 1;
 constexpr std::string_view kHybridPmuPrefix = "cpu_";
 
 constexpr bool kPreemptCountIsVariable = true;
+constexpr bool kTracersNeedAtomicFetch = false;
 
 KernelLabel kind_of_label(std::string_view name) {
   if (name.starts_with("__pfx_")) return KernelLabel::padding;

@@ -23,14 +23,14 @@ struct KnownCgroup {
 
 struct CgroupNames::State {
   KnownCgroup look_up(std::uint64_t id, std::uint32_t pid) {
-    std::string path = hierarchy.path_of(id);
-    if (path.empty()) path = hierarchy.path_by_process(id, pid);
+    std::string path = hierarchies.path_of(id);
+    if (path.empty()) path = hierarchies.path_by_process(id, pid);
     if (!path.empty()) return {std::move(path)};
     ++unknown;
     return {std::string(kUnknownName), mono_now() + kPauseAfterUnknownCgroup};
   }
 
-  CgroupHierarchy hierarchy;
+  const CgroupHierarchies& hierarchies = CgroupHierarchies::of_this_host();
   // A cache in two generations. When `recent` is full it replaces `older`, which drops the ids that
   // were not asked for meanwhile. The kernel never reuses an id, so no entry goes stale.
   std::unordered_map<std::uint64_t, KnownCgroup> recent, older;
@@ -55,7 +55,7 @@ const std::string& CgroupNames::path(std::uint64_t id, std::uint32_t pid) {
 }
 
 void CgroupNames::report(Health& health) const {
-  if (FeatureState cgroups = state_->hierarchy.feature(); !cgroups.on) {
+  if (FeatureState cgroups = state_->hierarchies.feature(); !cgroups.on) {
     health.features.push_back(std::move(cgroups));
   }
   health.counters["cgroups.known"] = state_->recent.size() + state_->older.size();

@@ -8,7 +8,7 @@
 
 namespace kheat {
 
-// Turns cgroup v2 ids into paths, and remembers a bounded number. Collector thread only.
+// Turns cgroup ids into paths, and remembers a bounded number. Collector thread only.
 class CgroupNames {
  public:
   CgroupNames();

@@ -25,6 +25,7 @@
 #include "daemon/helper/files/process_files.h"
 #include "daemon/helper/protocol/messages.h"
 #include "daemon/process/channel.h"
+#include "daemon/process/descriptors.h"
 #include "daemon/process/sandbox/sandbox.h"
 #include "daemon/process/spawn.h"
 
@@ -114,7 +115,9 @@ bool can_parse() {
 
 void prepare_helper() {
   ::prctl(PR_SET_NAME, "kheatd-files");
-  close_all_but({kChildSocket});
+  if (!close_all_but(std::array{kChildSocket})) {
+    throw Error("cannot close descriptors", errno_text(errno));
+  }
   // When memory runs out, a parser is a better victim than the daemon.
   const UniqueFd score(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
   std::ignore = ::write(score.get(), "1000", 4);

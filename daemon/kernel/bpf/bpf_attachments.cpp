@@ -49,9 +49,9 @@ std::map<std::string, std::string> link_fields(int link) {
   return fields;
 }
 
-std::string describe_link(int link, const bpf_link_info& info, const CgroupHierarchy& cgroups) {
+std::string describe_link(int link, const bpf_link_info& info) {
   if (info.type == BPF_LINK_TYPE_CGROUP) {
-    const std::string path = cgroups.path_of(info.cgroup.cgroup_id);
+    const std::string path = CgroupHierarchies::of_this_host().path_of(info.cgroup.cgroup_id);
     return fmt::format("{} of cgroup {}", attach_type_name(info.cgroup.attach_type),
                        path.empty() ? std::to_string(info.cgroup.cgroup_id) : path);
   }
@@ -90,13 +90,12 @@ std::string TracedNames::name(const TracedFunction& function) {
 }
 
 void add_link_attachments(Attachments& found) {
-  const CgroupHierarchy cgroups;
   for (std::uint32_t id = 0; bpf_link_get_next_id(id, &id) == 0;) {
     const UniqueFd link(bpf_link_get_fd_by_id(id));
     bpf_link_info info{};
     if (!read_object_info(link.get(), info) || info.type == BPF_LINK_TYPE_PERF_EVENT) continue;
     if (info.type != BPF_LINK_TYPE_TRACING) {
-      found.of_program[info.prog_id].insert(describe_link(link.get(), info, cgroups));
+      found.of_program[info.prog_id].insert(describe_link(link.get(), info));
       continue;
     }
     found.traced_by[info.prog_id].push_back(

@@ -63,7 +63,7 @@ Error bpf_failure(std::string_view job, int code) {
                  "boot with lockdown=integrity");
   }
   return Error(what, first_complaint,
-               "use Linux 6.1 or later, built with CONFIG_BPF_EVENTS and CONFIG_DEBUG_INFO_BTF");
+               "use Linux 5.10 or later, built with CONFIG_BPF_EVENTS and CONFIG_DEBUG_INFO_BTF");
 }
 
 void share_map(bpf_map* map, int fd) {

@@ -38,7 +38,7 @@ TaskName to_task_name(std::string_view text);
 struct RawThread {
   ProcessKey process;
   std::uint32_t tid = 0;
-  std::uint64_t cgroup = 0;  // its id in the cgroup v2 hierarchy
+  std::uint64_t cgroup = 0;  // an id for CgroupHierarchies
   TaskName name{};
   TaskName process_name{};
 

@@ -19,6 +19,7 @@
 #include "daemon/base/log.h"
 #include "daemon/kernel/bpf/cpu_places.h"
 #include "daemon/kernel/bpf/skeleton.h"
+#include "daemon/kernel/cgroups.h"
 #include "daemon/kernel/sampling/table_sizes.h"
 #include "daemon/model/recent_problem.h"
 
@@ -89,6 +90,7 @@ SamplerCopy load_sampler(const CpuPlaces& places, const sampler_settings& settin
                          bool follow_forks, const std::function<void(bpf_object*)>& configure) {
   auto skeleton = open_skeleton<Generated>(kSamplerJob, types);
   skeleton->rodata->settings = settings;
+  skeleton->rodata->cgroup_v1_hierarchy = CgroupHierarchies::of_this_host().v1_number();
   const BpfMaps maps(skeleton->obj);
   const std::uint32_t parts = 2 * places.size();
   maps.resize("tallies", parts);

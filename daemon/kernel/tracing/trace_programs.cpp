@@ -19,8 +19,10 @@
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
 #include "daemon/kernel/bpf/skeleton.h"
+#include "daemon/kernel/cgroups.h"
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/perf/perf_calls.h"
+#include "daemon/kernel/tracing/trace_support.h"
 
 // After the headers that declare their settings.
 #include "bpf/interrupts.skel.h"
@@ -71,8 +73,10 @@ class AttachedTracer : public TraceProgram {
         places_(CpuPlaces::of_online_cpus()),
         settings_(trace_table_settings_for(places_.size(), lanes, bytes)),
         skeleton_(open_skeleton<Generated>(job)) {
+    if (const auto& refusal = kernels_refusal_to_trace()) throw Error(*refusal);
     settings_.scoped = scope ? 1 : 0;
     skeleton_->rodata->settings = settings_;
+    skeleton_->rodata->cgroup_v1_hierarchy = CgroupHierarchies::of_this_host().v1_number();
     if (scope) share_map(skeleton_->maps.scope, *scope);
     bpf_map__set_value_size(skeleton_->maps.parts, settings_.words * sizeof(std::uint64_t));
     bpf_map__set_max_entries(skeleton_->maps.parts, places_.size() * lanes * 2);

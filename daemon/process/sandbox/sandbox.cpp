@@ -18,6 +18,7 @@
 
 #include "common/error.h"
 #include "daemon/base/mapped_bytes.h"
+#include "daemon/process/descriptors.h"
 #include "daemon/process/privilege.h"
 
 namespace kheat {
@@ -81,7 +82,8 @@ int work_confined(std::vector<int> inputs, int output, const std::function<void(
   try {
     ::prctl(PR_SET_NAME, "kheatd-parser");
     inputs.push_back(output);
-    close_all_but(std::move(inputs));
+    std::ranges::sort(inputs);
+    require_step(close_all_but(inputs), "close descriptors");
     if (!kReservesShadowMemory) set_limit(RLIMIT_DATA, limits.memory);
     set_limit(RLIMIT_FSIZE, limits.output);
     set_limit(RLIMIT_CORE, 0);
@@ -104,17 +106,6 @@ int work_confined(std::vector<int> inputs, int output, const std::function<void(
 }
 
 }  // namespace
-
-void close_all_but(std::vector<int> kept) {
-  std::sort(kept.begin(), kept.end());
-  unsigned from = STDERR_FILENO + 1;
-  for (const int fd : kept) {
-    if (fd < static_cast<int>(from)) continue;
-    if (static_cast<unsigned>(fd) > from) ::syscall(SYS_close_range, from, fd - 1, 0);
-    from = static_cast<unsigned>(fd) + 1;
-  }
-  require_step(::syscall(SYS_close_range, from, ~0U, 0) == 0, "close descriptors");
-}
 
 void limit_lifetime(Nanos time) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);

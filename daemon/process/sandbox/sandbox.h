@@ -37,9 +37,6 @@ class StillRoot : public Error {
 UniqueFd run_in_sandbox(const std::vector<int>& inputs, const std::function<void(int)>& work,
                         const SandboxLimits& limits = {});
 
-// Closes every descriptor from 3 on but these.
-void close_all_but(std::vector<int> kept);
-
 // Ends this process with SIGALRM after a time, and with SIGKILL when its parent ends.
 void limit_lifetime(Nanos time);
 

@@ -12,6 +12,7 @@
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
 #include "daemon/collect/tracers/switched_tracer.h"
+#include "daemon/kernel/tracing/trace_support.h"
 #include "daemon/model/measure.h"
 
 namespace kheat {
@@ -189,6 +190,8 @@ void Traces::report(Health& health) const {
       }
     } else if (each.name == kVmExits.trace && !arch::kKvm.why_not_traced.empty()) {
       feature = {feature.name, false, std::string(arch::kKvm.why_not_traced)};
+    } else if (const auto& refusal = kernels_refusal_to_trace()) {
+      feature = {feature.name, false, refusal->cause(), refusal->fix()};
     } else if (attached) {
       feature.reason = always ? "always attached" : "attached, since someone is asking";
     } else if (each.wanted && each.name == kVmExits.trace) {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+
+#include "common/error.h"
+
+namespace kheat {
+
+// Why this kernel can run none of the tracers, if that is so. It is asked once. For any thread.
+const std::optional<Error>& kernels_refusal_to_trace();
+
+}  // namespace kheat
