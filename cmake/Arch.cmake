@@ -3,10 +3,10 @@
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(KHEAT_ARCH x86)
-  set(KHEAT_DEBIAN_ARCH amd64 CACHE INTERNAL "Read by packaging/build")
+  set(KHEAT_DEBIAN_ARCH amd64)
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
   set(KHEAT_ARCH arm64)
-  set(KHEAT_DEBIAN_ARCH arm64 CACHE INTERNAL "Read by packaging/build")
+  set(KHEAT_DEBIAN_ARCH arm64)
 else()
   message(FATAL_ERROR "cannot build kheat for ${CMAKE_SYSTEM_PROCESSOR}: daemon/arch/ and bpf/arch/ "
     "have no folder for it. Build for x86_64 or aarch64, or add the architecture as "

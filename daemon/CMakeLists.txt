@@ -1,6 +1,3 @@
-# For the programs that only kheatd runs.
-set(KHEAT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/kheat)
-
 # Each folder links only folders that come before it.
 foreach(layer base process model isa arch kernel helper symbols collect store query export alerts
     server config service app)

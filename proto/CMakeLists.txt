@@ -1,6 +1,6 @@
 # kheat/v1/NAME.proto becomes "kheat/v1/NAME.pb.h".
 
-kheat_layer(proto USES kheat_common protobuf::libprotobuf PRIVATE nlohmann_json::nlohmann_json)
+kheat_layer(proto USES kheat_common lib::protobuf PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB schemas CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kheat/v1/*.proto)
 foreach(schema ${schemas})

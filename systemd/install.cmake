@@ -1,5 +1,5 @@
 # Runs at `cmake --install`, since only then is the prefix final. Given: source_dir, binary_dir,
-# kheat (the built client), bin_subdir and data_subdir.
+# kheat (the command that runs the built client), bin_subdir and data_subdir.
 
 set(prefix ${CMAKE_INSTALL_PREFIX})
 cmake_path(ABSOLUTE_PATH prefix NORMALIZE)

@@ -3,5 +3,7 @@ kheat_layer(alerts USES kheat_query kheat_proto kheat_base
 
 # A program of its own, so that libcurl and TLS stay out of the privileged daemon and its memory.
 add_executable(kheat-post sinks/post/main.cpp)
-target_link_libraries(kheat-post PRIVATE kheat_common CURL::libcurl)
+target_link_libraries(kheat-post PRIVATE kheat_common lib::curl)
+# A portable build links a libcurl that is not to be loaded.
+set_target_properties(kheat-post PROPERTIES SKIP_BUILD_RPATH ${KHEAT_PORTABLE})
 install(TARGETS kheat-post DESTINATION ${KHEAT_LIBEXEC})

@@ -1,1 +1,1 @@
-kheat_layer(base USES kheat_common Threads::Threads PRIVATE spdlog::spdlog)
+kheat_layer(base USES kheat_common Threads::Threads PRIVATE lib::spdlog)

@@ -8,25 +8,17 @@ import signal
 import socket
 from pathlib import Path
 
-from support import ARCH, BUILD, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
+from support import ARCH, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
 from support.alerting import Webhook
 from support.machine import offline_cpu
+from support.packages import CONFIG, DEB, ask, dpkg, prepare_for_services, unit
 
 MACHINE = Machine(systemd=True)
 KERNELS = ["6.1"]
-# A cross build makes no package.
+# dpkg and its helpers come from the host.
 ARCHITECTURES = [ARCH]
 
-CONFIG = Path("/etc/kheat/kheatd.toml")
 DROP_IN = Path("/run/systemd/system/kheatd.service.d/test.conf")
-
-
-def ask(*arguments):
-    return json.loads(run("/usr/bin/kheat", "--json", *arguments).stdout)
-
-
-def unit(name):
-    return run("systemctl", "show", "--value", "--property", name, "kheatd").stdout.strip()
 
 
 def listening(config):
@@ -37,30 +29,20 @@ def as_nobody(groups, *command, **options):
     return run("setpriv", "--reuid=65534", "--regid=65534", groups, *command, **options)
 
 
-def dpkg(*arguments):
-    # Every file of the host's /usr is slow to reach, so dpkg gets a database of its own.
-    run("dpkg", "--admindir=/var/lib/kheat-test-dpkg", "--force-depends", *arguments)
-
-
 class Package(TestCase):
     def setUp(self):
-        # Containers forbid packages to start services, and the guest has a copy of the host's /usr.
-        Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
-        # They would run at each daemon-reload, which is slow under emulation.
-        run("sh", "-c", "rm -f /usr/lib/systemd/system-generators/*")
-        os.mkdir("/var/lib/kheat-test-dpkg")
-        self.addCleanup(shutil.rmtree, "/var/lib/kheat-test-dpkg")
+        prepare_for_services()
         self.addCleanup(dpkg, "--purge", "kheat")
         # The limit on starts is reached sooner.
         DROP_IN.parent.mkdir(parents=True)
         self.addCleanup(shutil.rmtree, DROP_IN.parent)
         DROP_IN.write_text("[Unit]\nStartLimitBurst=5\n")
         self.hook = self.enterContext(Webhook())
-        self.package = max(BUILD.glob(f"kheat_*_{ARCH}.deb"), key=os.path.getmtime)
+        self.assertTrue(DEB.exists(), "only ./dev on Debian 12 builds the package")
 
     def test_from_installation_to_removal(self):
         self.assertEqual(Path("/proc/sys/kernel/perf_event_paranoid").read_text(), "3\n")
-        dpkg("--install", self.package)
+        dpkg("--install", DEB)
         self.assertEqual((unit("ActiveState"), unit("UnitFileState")), ("active", "enabled"))
         self.assertIn("libiberty", Path("/usr/share/doc/kheat/copyright").read_text())
         self.assertRegex(run("zcat", "/usr/share/doc/kheat/changelog.gz").stdout, r"^kheat \(")
@@ -156,7 +138,7 @@ class Package(TestCase):
 
     def upgrade_keeps_everything(self):
         pid = unit("MainPID")
-        dpkg("--install", self.package)
+        dpkg("--install", DEB)
         self.assertNotIn(unit("MainPID"), [pid, "0"])
         self.assertEqual(CONFIG.read_text(), self.edited)
         self.assertGreater(row(ask("modules", "--since", "1h"), "via_core")["charged"], 0)

@@ -84,9 +84,10 @@ class OwnProgram(HelperTest):
     FIX = "kheat again, and restart kheatd"
 
     def test_kheatd_holds_no_parser(self):
+        # libelf is not among them, since libbpf reads kheatd's own BPF programs with it.
         parsers = ["kheat::user::ElfFile::", "kheat::code::Disassembler::", "kheat::user::unpack",
                    "kheat::user::parse_perf_map", "kheat::run_in_sandbox", "cplus_demangle",
-                   " dwarf_", " dwfl_", " gelf_"]
+                   " dwarf_", " dwfl_"]
         in_helper, in_daemon = (run("nm", "--demangle", program).stdout
                                 for program in (KHEAT_HELPER, KHEATD))
         self.assertEqual([name for name in parsers if name not in in_helper], [])

@@ -15,11 +15,17 @@
 namespace kheat::code {
 namespace {
 
+// A package brings its own, beside kheat-helper.
+void* load_capstone() {
+  const std::string soname = fmt::format("libcapstone.so.{}", CS_API_MAJOR);
+  void* bundled = ::dlopen(("$ORIGIN/" + soname).c_str(), RTLD_NOW);
+  return bundled != nullptr ? bundled : ::dlopen(soname.c_str(), RTLD_NOW);
+}
+
 template <typename Function>
 Function* capstone_function(const char* name) {
   // It stays loaded: the process ends with its job.
-  static void* const library =
-      ::dlopen(fmt::format("libcapstone.so.{}", CS_API_MAJOR).c_str(), RTLD_NOW);
+  static void* const library = load_capstone();
   void* function = library != nullptr ? ::dlsym(library, name) : nullptr;
   if (function == nullptr) throw Error(fmt::format("libcapstone{} is not installed", CS_API_MAJOR));
   return reinterpret_cast<Function*>(function);

@@ -36,17 +36,23 @@ LineTable without_repeats(const std::vector<SourceLine>& lines) {
 class DebugData {
  public:
   explicit DebugData(int file) {
-    static const Dwfl_Callbacks callbacks{.find_debuginfo = find_nothing,
-                                          .section_address = dwfl_offline_section_address};
+    static const Dwfl_Callbacks callbacks{
+        .find_elf = open_mapping, .find_debuginfo = find_nothing, .section_address = place_section};
     const auto size = static_cast<std::size_t>(std::max<off_t>(::lseek(file, 0, SEEK_END), 0));
     void* bytes =
         ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file, 0);
     if (bytes == MAP_FAILED) throw Error(errno_text(errno));
     mapping_.reset(bytes, [size](void* memory) { ::munmap(memory, size); });
     session_.reset(dwfl_begin(&callbacks));
-    module_ = dwfl_report_offline_memory(session_.get(), "", "", static_cast<char*>(bytes), size);
+    size_ = size;
+    // dwfl_report_offline_memory() would do without the callbacks, but needs elfutils 0.188.
+    module_ = dwfl_report_module(session_.get(), "", 0, UINT64_MAX);
     dwfl_report_end(session_.get(), nullptr, nullptr);
-    dwarf_ = module_ != nullptr ? dwfl_module_getdwarf(module_, &bias_) : nullptr;
+    if (module_ == nullptr) throw std::bad_alloc();
+    void** owner = nullptr;
+    dwfl_module_info(module_, &owner, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    *owner = this;
+    dwarf_ = dwfl_module_getdwarf(module_, &bias_);
     if (dwarf_ == nullptr) throw Error("it has no DWARF");
   }
 
@@ -91,6 +97,21 @@ class DebugData {
   }
 
  private:
+  static int open_mapping(Dwfl_Module* /*module*/, void** owner, const char* /*name*/,
+                          Dwarf_Addr /*base*/, char** /*file*/, Elf** elf) {
+    const auto& self = *static_cast<DebugData*>(*owner);
+    *elf = elf_memory(static_cast<char*>(self.mapping_.get()), self.size_);
+    return -1;
+  }
+
+  // A module's sections have no addresses. Any will do that keep them apart.
+  static int place_section(Dwfl_Module* /*module*/, void** /*owner*/, const char* /*name*/,
+                           Dwarf_Addr /*base*/, const char* /*section*/, GElf_Word index,
+                           const GElf_Shdr* /*header*/, Dwarf_Addr* address) {
+    *address = Dwarf_Addr{index} << 32U;
+    return 0;
+  }
+
   static int find_nothing(Dwfl_Module* /*module*/, void** /*data*/, const char* /*name*/,
                           Dwarf_Addr /*base*/, const char* /*file*/, const char* /*link*/,
                           GElf_Word /*checksum*/, char** /*found*/) {
@@ -98,6 +119,7 @@ class DebugData {
   }
 
   std::shared_ptr<void> mapping_;
+  std::size_t size_ = 0;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
   Dwfl_Module* module_ = nullptr;
   Dwarf* dwarf_ = nullptr;

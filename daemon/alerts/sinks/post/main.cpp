@@ -1,5 +1,8 @@
 // kheat-post: posts one JSON document for kheatd, which runs it without privileges and limits its
 // time.
+
+// The successor of CURLOPT_PROTOCOLS needs libcurl 7.85, and RHEL 9 has 7.76.
+#define CURL_DISABLE_DEPRECATION
 #include <curl/curl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -109,7 +112,10 @@ template <typename Value>
 void set_option(CURL* curl, CURLoption option, Value value) {
   const CURLcode result = curl_easy_setopt(curl, option, value);
   if (result == CURLE_OK) return;
-  throw Error(fmt::format("libcurl refuses its option {}: {}", curl_easy_option_by_id(option)->name,
+  // libcurl can be built without the names of its options.
+  const curl_easyoption* known = curl_easy_option_by_id(option);
+  throw Error(fmt::format("libcurl refuses its option {}: {}",
+                          known != nullptr ? known->name : std::to_string(option),
                           curl_easy_strerror(result)));
 }
 
@@ -137,7 +143,7 @@ int post(const PostRequest& request) {
   std::string response;
   set_option(curl, CURLOPT_ERRORBUFFER, detail.data());
   set_option(curl, CURLOPT_URL, request.url.c_str());
-  set_option(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  set_option(curl, CURLOPT_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
   set_option(curl, CURLOPT_USERAGENT, fmt::format("kheat/{}", version()).c_str());
   set_option(curl, CURLOPT_HTTPHEADER, headers.get());
   set_option(curl, CURLOPT_POSTFIELDS, request.body.c_str());
