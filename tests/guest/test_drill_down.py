@@ -4,6 +4,7 @@ import functools
 import gzip
 import json
 import lzma
+import os
 import re
 import shutil
 import unittest
@@ -218,11 +219,13 @@ class GeneratedCode(Sampled):
 
     def test_program_and_trampoline_say_what_they_were_attached_to(self):
         details = self.ask("modules", PROGRAM)["details"]
+        # There a link does not say which function it traces.
+        is_told = not os.uname().release.startswith("5.10.")
         self.assertEqual((details["type"], details["attached_to"], details["loaded_by"]),
-                         ("tracing", "fexit read_zero", f"bpf_attach ({self.loader})"))
+                         ("tracing", "fexit read_zero" if is_told else "fexit", f"bpf_attach ({self.loader})"))
         self.assertGreater(int(details["id"]), 0)
         details = self.ask("modules", self.trampoline)["details"]
-        self.assertEqual((details["attached_to"], details["programs"]), ("read_zero", PROGRAM))
+        self.assertEqual((details["attached_to"], details.get("programs")), ("read_zero", PROGRAM if is_told else None))
 
     def test_they_say_so_from_the_moment_that_they_are_gone(self):
         for name, details in self.just_gone.items():

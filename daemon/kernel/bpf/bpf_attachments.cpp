@@ -75,18 +75,22 @@ std::string TracedNames::name(const TracedFunction& function) {
       return {};
     }
     const auto types = owned_types(btf__load_from_kernel_by_id(program.btf_id));
-    return qualified("bpf", name_of_type(types, function.type));
+    return qualified("bpf", name_of_function(types, function.type));
   }
   NameBuffer owner{};
   bpf_btf_info info{.name = reinterpret_cast<std::uintptr_t>(owner.data()),
                     .name_len = sizeof(owner)};
-  if (!read_object_info(UniqueFd(bpf_btf_get_fd_by_id(function.owner)).get(), info)) return {};
+  if (function.owner != 0 &&
+      (!read_object_info(UniqueFd(bpf_btf_get_fd_by_id(function.owner)).get(), info) ||
+       info.kernel_btf == 0)) {
+    return {};
+  }
   if (!kernel_) kernel_ = owned_types(btf__load_vmlinux_btf());
-  if (!kernel_ || std::string_view(owner.data()) == "vmlinux") {
-    return name_of_type(kernel_, function.type);
+  if (!kernel_ || function.owner == 0 || std::string_view(owner.data()) == "vmlinux") {
+    return name_of_function(kernel_, function.type);
   }
   const auto types = owned_types(btf__load_from_kernel_by_id_split(function.owner, kernel_.get()));
-  return qualified(owner.data(), name_of_type(types, function.type));
+  return qualified(owner.data(), name_of_function(types, function.type));
 }
 
 void add_link_attachments(Attachments& found) {

@@ -15,7 +15,7 @@ namespace kheat {
 
 // A function that has a trampoline.
 struct TracedFunction {
-  std::uint32_t owner = 0;  // the id of the kernel's or a module's BTF, or of a BPF program
+  std::uint32_t owner = 0;  // the id of the kernel's or a module's BTF, or of a BPF program; or 0
   std::uint32_t type = 0;   // its id in the owner's BTF
   bool in_program = false;
 

@@ -36,6 +36,7 @@ std::string listed_in_short(const std::set<std::string>& entries) {
 }
 
 // A trampoline is named after its key: the owner's id, a bit for the kernel's BTF, and the type.
+// Linux 5.10 has no modules' BTF, and gives the kernel's functions neither an owner nor that bit.
 std::optional<TracedFunction> function_traced_by(std::string_view trampoline) {
   constexpr std::string_view kPrefix = "bpf_trampoline_";
   constexpr std::uint32_t kInKernel = 1U << 31U;
@@ -44,7 +45,7 @@ std::optional<TracedFunction> function_traced_by(std::string_view trampoline) {
   if (!key) return std::nullopt;
   const auto low = static_cast<std::uint32_t>(*key);
   return TracedFunction{static_cast<std::uint32_t>(*key >> 32U), low & ~kInKernel,
-                        (low & kInKernel) == 0};
+                        (low & kInKernel) == 0 && low != *key};
 }
 
 std::string_view trampoline_type(std::string_view name) {
@@ -81,15 +82,11 @@ class BpfDescriber {
       find_probes(id, loader_of(image));
     }
     std::set<std::string> places = found_.of_program[id];
-    const bool replaces = info.type == BPF_PROG_TYPE_EXT;
-    for (TracedFunction function : found_.traced_by[id]) {
-      // A link does not say whether its id is that of a BTF object or of a program. It is a
-      // program's if it differs from the id of the BTF that the tracing program attaches to.
-      function.in_program = info.attach_btf_obj_id != function.owner || replaces;
-      const std::string name = names_.name(function);
-      if (!name.empty()) {
-        places.insert((replaces ? "freplace" : found_.tracing_kind[id]) + ' ' + name);
-      }
+    for (const TracedFunction& function : found_.traced_by[id]) {
+      const std::string kind =
+          info.type == BPF_PROG_TYPE_EXT ? "freplace" : found_.tracing_kind[id];
+      const std::string name = name_of_target(function, info);
+      places.insert(name.empty() ? kind : fmt::format("{} {}", kind, name));
     }
     if (!places.empty()) image.details["attached_to"] = listed_in_short(places);
   }
@@ -112,6 +109,22 @@ class BpfDescriber {
   }
 
  private:
+  // A link does not say whether its id is that of a BTF object or of a program. It is a program's
+  // if it differs from the id of the BTF that the tracing program attaches to. Before Linux 6.0
+  // that is not told, and a name is given only if one reading alone leads to a function.
+  // Before 5.13 a link has no target at all.
+  std::string name_of_target(TracedFunction function, const bpf_prog_info& tracer) {
+    if (function.type == 0) return {};
+    const bool replaces = tracer.type == BPF_PROG_TYPE_EXT;
+    if (replaces || tracer.attach_btf_id != 0) {
+      function.in_program = replaces || tracer.attach_btf_obj_id != function.owner;
+      return names_.name(function);
+    }
+    const std::string in_kernel = names_.name({function.owner, function.type, false});
+    const std::string in_program = names_.name({function.owner, function.type, true});
+    return in_kernel.empty() != in_program.empty() ? in_kernel + in_program : "";
+  }
+
   void find_probes(std::uint32_t program, std::optional<std::uint32_t> loader) {
     if (loader) add_probe_attachments(*loader, found_);
     if (!found_.of_program[program].empty() || descriptors_left_ == 0) return;

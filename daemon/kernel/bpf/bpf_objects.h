@@ -29,9 +29,9 @@ inline std::string text_at(const BpfTypes& types, std::uint32_t offset) {
   return text != nullptr ? text : "";
 }
 
-inline std::string name_of_type(const BpfTypes& types, std::uint32_t id) {
+inline std::string name_of_function(const BpfTypes& types, std::uint32_t id) {
   const btf_type* type = types ? btf__type_by_id(types.get(), id) : nullptr;
-  return type != nullptr ? text_at(types, type->name_off) : "";
+  return type != nullptr && btf_is_func(type) ? text_at(types, type->name_off) : "";
 }
 
 }  // namespace kheat

@@ -20,7 +20,7 @@ void name_from_btf(std::uint32_t btf_id, const std::vector<bpf_func_info>& descr
   if (btf_id == 0 || described.size() > functions.size()) return;
   const BpfTypes types = owned_types(btf__load_from_kernel_by_id(btf_id));
   for (std::size_t i = 0; i < described.size(); ++i) {
-    std::string name = name_of_type(types, described[i].type_id);
+    std::string name = name_of_function(types, described[i].type_id);
     if (!name.empty()) functions[i].name = std::move(name);
   }
 }
