@@ -1,6 +1,7 @@
 """What only some hosts do: run guests, or skip a tracepoint's program."""
 
 from support import WORKLOADS, TestCase, names, row, run
+from support.machine import not_on
 
 ARCHITECTURES = ["amd64"]
 
@@ -22,6 +23,7 @@ class UnusualHosts(TestCase):
         contexts = daemon.json("top", "--by", "context", "--since", top["from"], "--until", top["to"], "--cpu", 1)
         self.assertEqual(row(contexts, "guest")["self"], row(top, "[guest]")["self"])
 
+    @not_on("5.10", "amd64")  # It skips no program.
     def test_module_is_named_though_the_kernel_skipped_the_report_of_its_load(self):
         daemon = self.daemon(cpu=0)
         run("mount", "-t", "bpf", "bpf", self.tmp)

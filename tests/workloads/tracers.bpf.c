@@ -6,8 +6,9 @@
 // The kernel lets only such programs attach with fexit.
 char LICENSE[] SEC("license") = "GPL";
 
-static long draw(__u32 index, void* unused) {
-  bpf_get_prandom_u32();
+// The verifier checks a global function once, however often it is called.
+__noinline int draw(void) {
+  for (int i = 0; i < 1000; i++) bpf_get_prandom_u32();
   return 0;
 }
 
@@ -18,12 +19,12 @@ int cheap_fexit(void* context) { return 0; }
 // These two spend more time in helpers than the traced function takes.
 SEC("fexit/urandom_read_iter")
 int costly_fexit(void* context) {
-  bpf_loop(100000, draw, 0, 0);
+  for (int i = 0; i < 100; i++) draw();
   return 0;
 }
 
 SEC("kprobe/urandom_read_iter")
 int costly_kprobe(void* context) {
-  bpf_loop(100000, draw, 0, 0);
+  for (int i = 0; i < 100; i++) draw();
   return 0;
 }

@@ -66,7 +66,7 @@ ARM64 = Architecture(
     name="arm64",
     triplet="aarch64-linux-gnu",
     kernels={"6.12": StockKernel("6.12-arm64"), "6.1": StockKernel("arm64"),
-             "6.12-16k": StockKernel("6.12-arm64-16k")},
+             "6.12-16k": StockKernel("6.12-arm64-16k"), "5.10": StockKernel("arm64", "bullseye")},
     built_kernels=("6.12-nmi",),
     zfs_kernels={},
     kbuild_arch="arm64",
