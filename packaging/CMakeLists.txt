@@ -7,7 +7,7 @@ foreach(program ${programs})
 endforeach()
 
 file(GLOB_RECURSE packaged CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*
-  ${PROJECT_SOURCE_DIR}/systemd/* ${PROJECT_SOURCE_DIR}/docs/* ${PROJECT_SOURCE_DIR}/README.md)
+  ${PROJECT_SOURCE_DIR}/systemd/* ${PROJECT_SOURCE_DIR}/docs/*)
 # Each runs `cmake --install`, which writes to the build folder.
 set_property(GLOBAL APPEND PROPERTY JOB_POOLS packaging=1)
 add_custom_target(packages)
@@ -18,7 +18,7 @@ function(kheat_package format file)
     COMMAND ${CMAKE_COMMAND} -E env VERSION=${PROJECT_VERSION} PROCESSOR=${CMAKE_SYSTEM_PROCESSOR}
             DEBIAN_ARCH=${KHEAT_DEBIAN_ARCH} SYSROOT=${CMAKE_SYSROOT}
             ${CMAKE_CURRENT_SOURCE_DIR}/assemble ${format} ${PROJECT_BINARY_DIR} ${PROJECT_BINARY_DIR}/${file}
-    DEPENDS ${programs} ${packaged}
+    DEPENDS ${programs} ${packaged} ${PROJECT_SOURCE_DIR}/README.md
     JOB_POOL packaging
     VERBATIM)
   add_custom_target(${format} ${ARGN} DEPENDS ${PROJECT_BINARY_DIR}/${file})
