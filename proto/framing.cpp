@@ -26,7 +26,7 @@ std::string encode_frame(const v1::Envelope& envelope) {
   std::string frame;
   frame.reserve(kLengthBytes + size);
   for (const unsigned shift : {24U, 16U, 8U, 0U}) frame += static_cast<char>(size >> shift & 0xffU);
-  envelope.AppendToString(&frame);
+  if (!envelope.AppendToString(&frame)) throw Error("the message is too large");
   return frame;
 }
 

@@ -116,7 +116,7 @@ void add_fields(const Proto& message, Json& object) {
   const google::protobuf::Reflection& from = *message.GetReflection();
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const Field* field = message.GetDescriptor()->field(i);
-    std::string key = field->name();
+    std::string key(field->name());
     if (key.ends_with(kMomentSuffix)) key.resize(key.size() - kMomentSuffix.size());
 
     if (field->is_map()) {

@@ -144,7 +144,8 @@ struct Connection::State {
     answer += chunk.data();
     if (!chunk.last()) return false;
     if (!into.ParseFromString(std::exchange(answer, {}))) {
-      throw Error("cannot read the daemon's answer", "it is not a " + into.GetTypeName());
+      throw Error("cannot read the daemon's answer",
+                  "it is not a " + std::string(into.GetTypeName()));
     }
     return true;
   }

@@ -1,9 +1,15 @@
 #include "daemon/app/logging.h"
 
-#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/stubs/common.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
+
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+#include <absl/log/globals.h>
+#else
+#include <google/protobuf/stubs/logging.h>
+#endif
 
 #include "daemon/alerts/sinks/journald.h"
 #include "daemon/base/log.h"
@@ -22,10 +28,14 @@ void start_logging(const std::string& level) {
   spdlog::set_level(spdlog::level::from_str(level));
 
   // Protobuf complains of each malformed message, which would let a client flood the log.
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+#else
   google::protobuf::SetLogHandler(
       [](google::protobuf::LogLevel, const char*, int, const std::string& text) {
         log::debug("protobuf: {}", text);
       });
+#endif
 }
 
 }  // namespace kheat

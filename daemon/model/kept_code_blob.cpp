@@ -57,7 +57,7 @@ Blob to_blob(const KeptCode& code) {
     to.set_text(line.text);
   }
   std::string content(1, kKeptCodeVersion);
-  stored.AppendToString(&content);
+  content += stored.SerializeAsString();
   Crc64Xz crc;
   crc.process_bytes(content.data(), content.size());
   return {std::max<BlobId>(crc.checksum(), 1), std::move(content)};

@@ -75,11 +75,12 @@ class Router {
 
   template <typename Request>
   void on(std::function<void(const Request&, CallPtr)> handler) {
-    add(Request::descriptor()->full_name(),
+    add(std::string(Request::descriptor()->full_name()),
         [handler = std::move(handler)](const std::string& bytes, CallPtr call) {
           Request request;
           if (!request.ParseFromString(bytes)) {
-            throw UsageError("cannot read the request", "it is not a " + request.GetTypeName());
+            throw UsageError("cannot read the request",
+                             "it is not a " + std::string(request.GetTypeName()));
           }
           handler(request, std::move(call));
         });

@@ -53,7 +53,7 @@ std::string choice_of(const std::string& given, std::string_view option,
   if (given.empty()) return std::string(*choices.begin());
   if (std::find(choices.begin(), choices.end(), given) != choices.end()) return given;
   throw UsageError(fmt::format("{} cannot be {} here", option, in_quotes(given)), "",
-                   fmt::format("use one of {}", fmt::join(choices, ", ")));
+                   fmt::format("use one of {}", fmt::join(choices.begin(), choices.end(), ", ")));
 }
 
 }  // namespace kheat

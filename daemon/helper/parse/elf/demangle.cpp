@@ -7,7 +7,11 @@
 
 // libiberty would declare basename() in a way that glibc's C++ headers do not.
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 namespace kheat::user {
 namespace {
