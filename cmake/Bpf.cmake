@@ -1,8 +1,5 @@
 # Compiles BPF programs and generates their skeletons. Needs neither root nor any kernel's BTF.
 
-find_program(KHEAT_CLANG NAMES clang clang-19 clang-16 clang-15 clang-14 REQUIRED)
-find_program(KHEAT_BPFTOOL NAMES bpftool PATHS /usr/sbin /sbin REQUIRED)
-
 set(KHEAT_BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -Wall ${KHEAT_BPF_ARCH_FLAGS}
   -I${PROJECT_SOURCE_DIR} -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
   ${libbpf_CFLAGS} -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.)

@@ -6,17 +6,20 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from .apt import private_apt
+from .apt import RELEASE, private_apt
 from .cache import CACHE, cached, digest
 
 LISTS = Path(__file__).resolve().parents[2] / "packages"
 
 
-def packages_of(architecture: str, *patterns: str) -> list[str]:
-    """From the lists packages/PATTERN.txt, where a line is NAME or NAME [ARCHITECTURE]."""
+def packages_of(architecture: str, *patterns: str, release: str = RELEASE) -> list[str]:
+    """From the lists packages/PATTERN.txt, whose lines are as packages/install says."""
+    def holds(condition: str) -> bool:
+        return (condition.strip("[!]") in (architecture, release)) != condition.startswith("[!")
+
     lines = [line.split() for pattern in patterns for file in LISTS.glob(f"{pattern}.txt")
              for line in file.read_text().splitlines() if line and not line.startswith("#")]
-    return sorted({name for name, *only in lines if only in ([], [f"[{architecture}]"])})
+    return sorted({name for name, *conditions in lines if all(map(holds, conditions))})
 
 
 def libraries(architecture: str) -> list[str]:
