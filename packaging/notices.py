@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 # Each library's Debian package, and patterns for the members of archives that may be linked.
-BUNDLED = {
+BUNDLED: dict[str, tuple[str, list[str]]] = {
     "boost": ("libboost1.81-dev", ["libboost_url.a(*)"]),
     "capstone": ("libcapstone-dev", []),
     "cli11": ("libcli11-dev", []),
