@@ -3,7 +3,7 @@
 import re
 
 from support import ARCH, GUEST_EVENT, WORKLOADS, Daemon, TestCase, names, row
-from support.machine import not_on
+from support.machine import PREEMPT_RT, not_on
 
 SYSCALL_ENTRY = {"amd64": "do_syscall_64", "arm64": "el0_svc"}[ARCH]
 
@@ -52,13 +52,15 @@ class Charging(TestCase):
 
         threads = self.kheatd.json("top", "--by", "thread", "--since", modules["from"],
                                    "--module", "timer_burn")
-        self.assertIn("burn_a (interrupted)", names(threads))
+        self.assertIn("ktimers/1" if PREEMPT_RT else "burn_a (interrupted)", names(threads))
 
     def test_soft_interrupts_in_ksoftirqd_are_its_own_work(self):
         self.module("tasklet_burn", cpu=1)
         threads = self.kheatd.json("top", "--by", "thread", "--for", "1s", "--module", "tasklet_burn")
-        self.assertShare(row(threads, "ksoftirqd/1")["self"], threads["matched"], at_least=0.5)
-        self.assertNotIn("ksoftirqd/1 (interrupted)", names(threads))
+        # ktimers runs whichever soft interrupts are pending, and not only the timers.
+        own = sum(each["self"] for each in threads["rows"] if each["name"] in ("ksoftirqd/1", "ktimers/1"))
+        self.assertShare(own, threads["matched"], at_least=0.5)
+        self.assertFalse({"ksoftirqd/1 (interrupted)", "ktimers/1 (interrupted)"} & set(names(threads)))
 
     def test_timer_on_an_idle_cpu_is_work_and_the_rest_is_idle(self):
         self.module("timer_burn", cpu=1)

@@ -6,18 +6,12 @@ import re
 
 from support import KHEAT, TestCase, misnamed, row, run, wait_for
 from support.paths import WORKLOADS
-from support.perf import PERF
+from support.perf import perf
 
 # On arm64 a kprobe runs with interrupts off, where no sampler sees it.
 ARCHITECTURES = ["amd64"]
 
 HOT_CPU = 1
-
-
-def perf(*arguments):
-    """Without the kernel's symbols, whose reading takes minutes under emulation."""
-    hide = 'mount --bind /dev/null /proc/kallsyms && exec "$@"'
-    return run("unshare", "--mount", "sh", "-c", hide, "-", *PERF, *arguments).stdout
 
 
 class CostlyKprobe(TestCase):

@@ -182,7 +182,7 @@ class GeneratedCode(Sampled):
             with (Workload("xdp_runs", cpu=0) as xdp,
                   Process("dd", "if=/dev/zero", "of=/dev/null", "bs=1", cpu=1)):
                 xdp.wait_for_log("ready")
-                cls.sample(r"bpf_trampoline_\d+", PROGRAM, *(["bpf_dispatcher_xdp"] if X86 else []))
+                cls.sample(r"bpf_trampoline_\d+", PROGRAM, *(["bpf_dispatcher_xdp$"] if X86 else []))
             cls.loader = tracer.pid
         cls.trampoline = next(name for name in names(cls.top) if re.match(r"bpf_trampoline_\d", name))
         cls.just_gone = {name: cls.details_once_gone(name) for name in (PROGRAM, cls.trampoline)}
@@ -249,8 +249,8 @@ class GeneratedCode(Sampled):
 class Unused(Sampled):
     def test_idle_modules_are_listed_with_what_uses_them(self):
         daemon = self.kheatd
-        driver, bus = ("button", "acpi") if X86 else ("qemu_fw_cfg", "platform")
-        for name in ("veth", "crc7", "binfmt_misc", "ipip", driver):
+        driver, bus = ("button", "(acpi|platform)") if X86 else ("qemu_fw_cfg", "platform")
+        for name in ("veth", "ts_kmp", "binfmt_misc", "ipip", driver):
             self.module(name)
         self.module("burn_a", cpu=1)
         mount = self.tmp / "a mount"
@@ -269,6 +269,6 @@ class Unused(Sampled):
         self.assertEqual(row(answer, "binfmt_misc", verdict="in use")["mounts"], [str(mount)])
         self.assertRegex(row(answer, driver, verdict="in use")["devices"][0], f"^{bus}:")
         self.assertEqual(row(answer, "tunnel4", verdict="in use")["holders"], ["ipip"])
-        bound = row(answer, "crc7", verdict="no use found")["at_most_cores"]
+        bound = row(answer, "ts_kmp", verdict="no use found")["at_most_cores"]
         self.assertGreater(bound * answer["covered_seconds"] * FREQUENCY, 2.99)
         self.assertEqual(Path("/proc/modules").read_text().count("\n"), before)

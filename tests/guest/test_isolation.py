@@ -1,5 +1,6 @@
 """A nohz_full CPU gets no interrupt from kheatd, unless somebody asks for its samples."""
 
+import contextlib
 import json
 import os
 import signal
@@ -27,10 +28,18 @@ def interrupts_during(seconds):
             if count > before[name]}
 
 
+def move_everything_to_cpu_0():
+    """Newer kernels keep their threads and work queues off a CPU only if it is in isolcpus too."""
+    Path("/sys/devices/virtual/workqueue/cpumask").write_text("1")
+    for process in Path("/proc").glob("[0-9]*"):
+        # It is bound to its CPU, or has ended.
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(int(process.name), {0})
+
+
 class Isolation(TestCase):
     def setUp(self):
-        self.addCleanup(os.sched_setaffinity, 0, os.sched_getaffinity(0))
-        os.sched_setaffinity(0, {0})
+        move_everything_to_cpu_0()
 
     def assert_left_alone(self):
         """The kernel disturbs a CPU now and then, but kheatd would do so in every stretch."""

@@ -3,14 +3,19 @@
 from pathlib import Path
 
 from support import WORKLOADS, TestCase, row, run, wait_for
+from support.machine import not_on
 
 ARCHITECTURES = ["amd64"]
 TINY_VM = WORKLOADS / "tiny_vm"
 ROUNDS = 200
 VCPUS = 2
 
+# A real-time kernel's KVM needs a constant TSC, which QEMU does not emulate.
+needs_kvm = not_on("6.12-rt", "amd64")
+
 
 class Kvm(TestCase):
+    @needs_kvm
     def test_counts_are_exact_and_kvm_is_let_go(self):
         self.module("kvm_amd")
         daemon = self.daemon("--frequency", 11)
@@ -33,6 +38,7 @@ class Kvm(TestCase):
         self.assertTrue(0 < vm["overhead_percent"] < 100)
         self.assertEqual(answer["tracing"]["lost"], 0)
 
+    @needs_kvm
     def test_always_on_follows_the_module_and_bills_every_thread(self):
         daemon = self.daemon("--frequency", 11, config='[trace]\nalways = ["kvm"]')
         self.assertIn("waiting for", daemon.feature("trace_kvm")["reason"])

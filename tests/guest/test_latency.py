@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from support import ARCH, WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
-from support.machine import not_on
+from support.machine import PREEMPT_RT, not_on
 
 WAITS = WORKLOADS / "waits"
 
@@ -43,7 +43,7 @@ class AlwaysOn(Traced):
             self.assertEqual((pipe["count"], pipe["kind"]), (3, "blocked"))
             self.assertNear(pipe["total_ms"], truth)
             self.assertEqual(pipe["wakers"][0]["name"], "feeder")
-            self.assertIn("pipe_read", pipe["stacks"][0]["frames"])
+            self.assertTrue({"pipe_read", "anon_pipe_read"} & set(pipe["stacks"][0]["frames"]), pipe["stacks"])
             # The first wait can end before the program's symbols are read.
             self.assertIn("be_fed", [frame for stack in pipe["stacks"] for frame in stack["frames"]])
             self.assertNotIn("sleep", [each["cause"] for each in answer["rows"]])
@@ -53,7 +53,7 @@ class AlwaysOn(Traced):
             sleep = row(answer, "waits", cause="sleep")
             self.assertEqual((sleep["count"], sleep["kind"]), (2, "idle"))
             self.assertNear(sleep["total_ms"], truth)
-            self.assertEqual(sleep["wakers"][0]["name"], "[interrupt]")
+            self.assertRegex(sleep["wakers"][0]["name"], r"^(ktimers|ksoftirqd)/" if PREEMPT_RT else r"^\[interrupt]$")
 
         with self.subTest("two spinners on one CPU"):
             answer, (truth,) = traced(self.kheatd, ["--comm", "spinner"], WAITS, "spin", 1500)
@@ -69,8 +69,8 @@ class AlwaysOn(Traced):
             mutex = row(answer, "locker", cause="kernel mutex")
             self.assertNear(mutex["total_ms"], truth)
             self.assertEqual(mutex["wakers"][0]["name"], "holder")
-            self.assertEqual(mutex["stacks"][0]["frames"][:2],
-                             ["mutex_lock", "locker_contend [locker]"])
+            lock = r"(\S*(schedule|rt_mutex)\S*;)+" if PREEMPT_RT else "mutex_lock;"
+            self.assertRegex(";".join(mutex["stacks"][0]["frames"]), rf"^{lock}locker_contend \[locker];")
 
         with self.subTest("an unmatched wait shows its function"):
             answer, _ = self.waits_of("write", "/proc/locker", "ponder")
@@ -127,8 +127,10 @@ class AlwaysOn(Traced):
             done = self.kheatd.kheat("latency", "--json", "--comm", "waits", "--",
                                      "taskset", "-c", 1, *under_quota("30000 100000", script))
             answer = json.loads(done.stdout)
-            woken = [stack for stack in row(answer, cause="throttled by its cgroup")["stacks"]
-                     if "do_nanosleep" in stack["frames"]]
+            woken = row(answer, cause="throttled by its cgroup")["stacks"]
+            # A kernel with this function lets the thread finish its system call first.
+            if b"\0throttle_cfs_rq_work\0" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
+                woken = [stack for stack in woken if "do_nanosleep" in stack["frames"]]
             self.assertGreaterEqual(sum(stack["count"] for stack in woken), 3)
 
         with self.subTest("a quota that is no longer reached"):

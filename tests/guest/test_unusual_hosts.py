@@ -14,6 +14,7 @@ class UnusualHosts(TestCase):
         self.assertNotIn("[guest]", names(top))
         self.assertShare(row(top, "world_switch_thread")["self"], top["matched"], at_least=0.8)
 
+    @not_on("6.12-rt", "amd64")  # Its KVM needs a constant TSC, which QEMU does not emulate.
     def test_sample_that_ends_a_guests_run_is_the_guests(self):
         self.module("kvm_amd")
         daemon = self.daemon(cpu=0)

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 from pathlib import Path
 
 from .paths import ARCH, IN_GUEST
@@ -9,6 +10,9 @@ from .process import run
 
 # What kheatd samples on in a guest, unless its Machine has no PMU.
 GUEST_EVENT = "cycles" if ARCH == "arm64" else "cpu-clock"
+
+# Timers and most handlers then run in threads, and locks are real-time mutexes.
+PREEMPT_RT = "PREEMPT_RT" in os.uname().version
 
 
 class Root(collections.namedtuple("Root", "suite packages offered", defaults=((), ()))):

@@ -60,7 +60,9 @@ AMD64 = Architecture(
     board=(),
     # Five-level paging makes every emulated TLB miss dearer.
     cpu="max,la57=off",
-    cmdline="console=ttyS0 no_timer_check tsc=reliable")
+    # khugepaged runs at nice 19. A preemptible kernel on a busy host can leave it inside an RCU read
+    # section behind a spinner for so long that RCU reports a stall.
+    cmdline="console=ttyS0 no_timer_check tsc=reliable transparent_hugepage=madvise")
 
 ARM64 = Architecture(
     name="arm64",
