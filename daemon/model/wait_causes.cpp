@@ -15,11 +15,14 @@ constexpr auto kIdleInKthreads = WaitRule::Idle::in_kernel_threads;
 // Locks come first: a thread that waits for a lock waits for its holder, whatever the thread was
 // doing. Next is what a program asked for, and last the machinery that many requests share.
 constexpr auto kWaitRules = std::to_array<WaitRule>({
+    // PREEMPT_RT sleeps on these, also on the way into any of the waits below.
+    {"kernel spinlock", kShown, "rt_spin_lock* rt_read_lock rt_write_lock schedule_rtlock"},
     {"stopped", kShown, "do_signal_stop ptrace_stop do_jobctl_trap"},
     {"frozen", kShown, "__refrigerator do_freezer_trap"},
     {kFutexCause, kShown, "futex_wait* __futex_wait futex_do_wait futex_lock_pi do_futex"},
     {"kernel mutex", kShown,
-     "mutex_lock* __mutex_lock* ww_mutex_lock* __ww_mutex_lock* rt_mutex_lock* rt_mutex_slowlock*"},
+     "mutex_lock* __mutex_lock* ww_mutex_lock* __ww_mutex_lock* rt_mutex_lock* rt_mutex_slowlock* "
+     "__rt_mutex_slowlock* rt_mutex_schedule"},
     {"kernel rw-semaphore", kShown,
      "down_read* down_write* rwsem_down_* percpu_rwsem_wait __percpu_down_read percpu_down_write"},
     {"kernel semaphore", kShown,
@@ -80,7 +83,8 @@ constexpr auto kWaitRules = std::to_array<WaitRule>({
 constexpr std::string_view kWaitingFunctions =
     "schedule schedule_* __schedule preempt_schedule* __cond_resched wait_for_completion* "
     "__wait_for_common wait_woken bit_wait* __wait_on_bit* out_of_line_wait_on_bit* io_schedule* "
-    "mutex_lock* __mutex_lock* down down_* rwsem_down_* [waiting* [throttled*";
+    "mutex_lock* __mutex_lock* down down_* rwsem_down_* rt_mutex_* __rt_mutex_* rtlock_* "
+    "rt_spin_lock* rt_read_lock rt_write_lock rwbase_* [waiting* [throttled*";
 
 bool is_one_of(std::string_view patterns, std::string_view function) {
   function = portable_name(function);
