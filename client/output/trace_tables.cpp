@@ -108,10 +108,11 @@ Table blocked_table(const v1::LatencyAnswer& answer) {
                figure_column("TID"),
                aside_column("IN")});
   for (const v1::BlockedThread& thread : answer.blocked()) {
+    // The function need not be the module's own, so this is not "function [module]".
     const bool in_module = thread.module() != "vmlinux" && !thread.module().empty();
     table.add({millis_text(thread.waiting_ms()), thread.uninterruptible() ? "D" : "",
                thread.cause(), thread.name(), id_text(thread.tid()),
-               thread.function() + (in_module ? " [" + thread.module() + "]" : "")});
+               thread.function() + (in_module ? ", for " + thread.module() : "")});
   }
   return table;
 }
