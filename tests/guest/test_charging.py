@@ -3,7 +3,7 @@
 import re
 
 from support import ARCH, GUEST_EVENT, WORKLOADS, Daemon, TestCase, names, row
-from support.machine import PREEMPT_RT, not_on
+from support.machine import PREEMPT_RT, handler_threads_on_cpu_0, not_on
 
 SYSCALL_ENTRY = {"amd64": "do_syscall_64", "arm64": "el0_svc"}[ARCH]
 
@@ -14,6 +14,7 @@ needs_fexit = not_on("6.1", "arm64")
 class Charging(TestCase):
     @classmethod
     def setUpClass(cls):
+        cls.enterClassContext(handler_threads_on_cpu_0())
         cls.kheatd = cls.enterClassContext(Daemon(cpu=0))
 
     def modules_on_cpu_1(self, seconds=2):

@@ -1,7 +1,7 @@
 """What only some hosts do: run guests, or skip a tracepoint's program."""
 
 from support import WORKLOADS, TestCase, names, row, run
-from support.machine import not_on
+from support.machine import handler_threads_on_cpu_0, not_on
 
 ARCHITECTURES = ["amd64"]
 
@@ -26,6 +26,7 @@ class UnusualHosts(TestCase):
 
     @not_on("5.10", "amd64")  # It skips no program.
     def test_module_is_named_though_the_kernel_skipped_the_report_of_its_load(self):
+        self.enterContext(handler_threads_on_cpu_0())
         daemon = self.daemon(cpu=0)
         run("mount", "-t", "bpf", "bpf", self.tmp)
         self.addCleanup(run, "umount", self.tmp)

@@ -111,3 +111,13 @@ def sysctl(name, value):
 def offline_cpu(cpu):
     """Takes a CPU offline for the length of a `with` block."""
     return _overwritten(Path(f"/sys/devices/system/cpu/cpu{cpu}/online"), 0)
+
+
+@contextlib.contextmanager
+def handler_threads_on_cpu_0():
+    """On PREEMPT_RT, the threads that serve the guest's shares would preempt the code on any CPU."""
+    with contextlib.ExitStack() as changes:
+        for affinity in Path("/proc/irq").glob("*/smp_affinity") if PREEMPT_RT else []:
+            if any(affinity.parent.glob("virtio*")):
+                changes.enter_context(_overwritten(affinity, 1))
+        yield
