@@ -19,8 +19,8 @@ set(KHEAT_LIBEXEC ${CMAKE_INSTALL_LIBEXECDIR}/kheat)
 include(Arch)
 include(Compiler)
 include(Dependencies)
-include(Linking)
 include(Layers)
+include(Linking)
 include(Bpf)
 
 # Each folder links only folders that come before it.

@@ -1,7 +1,7 @@
 # The libraries that a portable build links in its own way. Layers name them lib::NAME.
 
+add_subdirectory(cmake/portable)
 if(KHEAT_PORTABLE)
-  add_subdirectory(cmake/portable)
   return()
 endif()
 

@@ -1,5 +1,11 @@
 # Links Debian 12's libraries so that the programs need only what packaging/allowed.toml lists.
 
+# The linter reads these sources in any build.
+kheat_declare_layer(kheat_portable)
+if(NOT KHEAT_PORTABLE)
+  return()
+endif()
+
 # kheat_portable_library(NAME SYSTEM_LIBRARY LINKED...)
 #
 # Makes lib::NAME, which links LINKED in place of SYSTEM_LIBRARY. Sources are compiled as for the
