@@ -36,10 +36,10 @@ class Installed(TestCase):
     def test_user_stacks_are_whole(self):
         spinner = self.spawn("python3", "-S", "-c", "while True: pass", cpu=1)
 
-        def reaches_main():
+        def is_whole():
             stacks = folded_stacks(kheat("export", "--pid", spinner.pid, "--for", "2s"))
-            return any("Py_BytesMain" in stack and "_PyEval_EvalFrameDefault" in stack for stack, _ in stacks)
-        wait_for(reaches_main, "a stack from main to the interpreter", timeout=SLOW, interval=1)
+            return any("_start" in stack and "PyEval_EvalCode" in stack for stack, _ in stacks)
+        wait_for(is_whole, "a stack from _start to the interpreter", timeout=SLOW, interval=1)
 
     def test_verifier_takes_every_tracer(self):
         self.assertTrue(ask("latency", "--all", "--", "sleep", "0.5")["rows"])
