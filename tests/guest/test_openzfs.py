@@ -130,13 +130,14 @@ class OpenZfs(TestCase):
         self.assertIn("O", details["taint"])
         self.assertIn("modprobe", details["loaded_by"])
 
-    def test_its_hottest_function_is_annotated_as_objdump_lists_it(self):
-        hottest = self.ask("top", "--module", "zfs")["rows"][0]
-        answer = self.ask("annotate", f"zfs:{hottest['name']}")
-        self.assertEqual(sum(each["samples"] for each in answer["rows"]), hottest["self"])
+    def test_a_hot_function_is_annotated_as_objdump_lists_it(self):
+        # Not the checksum's, which OpenZFS picks by a benchmark each time that it is loaded.
+        hot = row(self.ask("top", "--module", "zfs"), "zfs_lz4_compress")
+        answer = self.ask("annotate", f"zfs:{hot['name']}")
+        self.assertEqual(sum(each["samples"] for each in answer["rows"]), hot["self"])
         module = self.tmp / "zfs.ko"
         module.write_bytes(lzma.decompress(Path(run("modinfo", "-n", "zfs").stdout.strip()).read_bytes()))
-        ours, theirs = mnemonics(instructions(answer)), mnemonics(objdump(module, hottest["name"]))
+        ours, theirs = mnemonics(instructions(answer)), mnemonics(objdump(module, hot["name"]))
         sampled = [each["offset"] for each in answer["rows"] if each["samples"] > 0]
         self.assertGreater(len(sampled), 1)
         self.assertLessEqual(set(sampled), set(theirs))
