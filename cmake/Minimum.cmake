@@ -7,7 +7,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${KHEAT_MINIMUM_L
 #
 # NAME is as in the list. It counts as found if every variable is true.
 function(kheat_require name)
-  cmake_parse_arguments(PARSE_ARGV 1 found "" "VERSION;HINT" "")
+  cmake_parse_arguments(found "" "VERSION;HINT" "" ${ARGN})
   string(REPLACE "+" "\\+" pattern ${name})
   file(STRINGS ${KHEAT_MINIMUM_LIST} wanted REGEX "^${pattern}( |$)")
   if(NOT wanted)
