@@ -35,6 +35,7 @@ namespace {
 constexpr std::size_t kWaitTableBytes = 16U << 20U;
 constexpr std::size_t kInterruptTableBytes = 2U << 20U;
 constexpr std::size_t kVmTableBytes = 8U << 20U;
+constexpr std::uint32_t kPreemptedHandlersPerCpu = 32;
 constexpr std::uint32_t kMostVcpus = 8192;
 constexpr std::uint32_t kLeastRoomForThreads = 8192;
 constexpr std::size_t kLongestListingWords = 4U << 20U;
@@ -207,7 +208,12 @@ std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {
   auto tracer = std::make_unique<AttachedTracer<interrupts_bpf>>("trace interrupts", scope, 3,
                                                                  kInterruptTableBytes);
   const auto& programs = tracer->object().progs;
+  bpf_map__set_max_entries(tracer->object().maps.preempted_nests,
+                           kPreemptedHandlersPerCpu * online_cpus("").size());
   tracer->load();
+  if (run_once(programs.kheat_irq_is_rt, {}).value_or(0) != 0) {
+    tracer->attach(programs.kheat_irq_switch, "sched_switch");
+  }
   const auto pair = [&](std::string_view name, const bpf_program* entry, const bpf_program* end) {
     if (tracer->attach_if_there(end, fmt::format("{}_exit", name))) {
       tracer->attach(entry, fmt::format("{}_entry", name));
@@ -223,6 +229,7 @@ std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {
   pair("timer_expire", programs.kheat_irq_timer, programs.kheat_irq_soft_end);
   pair("tasklet", programs.kheat_irq_tasklet, programs.kheat_irq_soft_end);
   pair("hrtimer_expire", programs.kheat_irq_hrtimer, programs.kheat_irq_hrtimer_end);
+  pair("hrtimer_expire", programs.kheat_irq_hrtimer_spare, programs.kheat_irq_hrtimer_end_spare);
   tracer->attach_if_there(programs.kheat_irq_napi_end, "napi_poll");
   tracer->attach_if_there(programs.kheat_irq_nmi_end, "nmi_handler");
   tracer->start();
