@@ -111,11 +111,12 @@ static __always_inline void send(struct module_record* record) {
 }
 
 static __always_inline void send_symbols(const struct module_record* load) {
-  const __u64 size = load->layout.types + load->layout.symbol_count - load->layout.symbols;
+  __u64 size = load->layout.types + load->layout.symbol_count - load->layout.symbols;
   if (size > MODULE_MOST_PIECES * MODULE_PIECE_BYTES ||
       bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) + size > MODULE_RING_BYTES - RING_HEADROOM) {
     return;
   }
+  PIN(size);  // or clang drops the loop's constant bound, which the verifier needs
   for (__u64 done = 0; done < MODULE_MOST_PIECES * MODULE_PIECE_BYTES && done < size;
        done += MODULE_PIECE_BYTES) {
     struct module_piece* piece = bpf_ringbuf_reserve(&records, sizeof(*piece), 0);
