@@ -95,8 +95,9 @@ def _archives(suite: str) -> list[str]:
             security = mirror
         else:
             archive = mirror
-    if suite == "sid":
-        return [f"{archive} sid"]
+    # Neither gets updates apart from its archive: bullseye's have ended, and mirrors are dropping them.
+    if suite in ("sid", "bullseye"):
+        return [f"{archive} {suite}"]
     release = suite.removesuffix("-backports")
     return [f"{archive} {name}" for name in dict.fromkeys([release, f"{release}-updates", suite])] + [
         f"{security} {release}-security"]
