@@ -3,9 +3,12 @@
 import json
 
 from support import ARCH, GUEST_EVENT, WORKLOADS, Daemon, TestCase, misnamed, row, run
+from support.machine import not_on
 from support.user_code import matching, user_stacks
 
 MATRIX_ONLY = True
+
+needs_tracers = not_on("5.10", "arm64")
 
 CONFIG = """
 [[alert]]
@@ -54,11 +57,13 @@ class Essentials(TestCase):
             return matching(user_stacks(stacks), r"^dd\+0x\w+;__libc_start_main;.*;read$")
         self.kheatd.wait_until(is_whole, "a whole stack")
 
+    @needs_tracers
     def test_a_wait_has_its_cause_and_its_waker(self):
         waits = self.kheatd.json("latency", "--", WORKLOADS / "waits", "pipe", 2, 300)
         pipe = row(waits, cause="pipe")
         self.assertEqual((pipe["count"], pipe["wakers"][0]["name"]), (2, "feeder"))
 
+    @needs_tracers
     def test_interrupts_are_timed(self):
         handlers = self.kheatd.json("latency", "--irq", "--for", "1s", "--limit", 0)
         tick = "local timer" if ARCH == "amd64" else "arch_timer_handler_virt"

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from support import KHEAT, WORKLOADS, Machine, TestCase, kheat, names, offline_cpu, row, wait_for
+from support.machine import not_on
 
 # Without isolcpus, only kheatd itself keeps its threads off the CPU.
 MACHINE = Machine(cmdline="nohz_full=1 irqaffinity=0")
@@ -37,6 +38,7 @@ def move_everything_to_cpu_0():
             os.sched_setaffinity(int(process.name), {0})
 
 
+@not_on("5.10", "amd64")  # It is built without nohz_full.
 class Isolation(TestCase):
     def setUp(self):
         move_everything_to_cpu_0()

@@ -48,7 +48,7 @@ class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb
 
 
 def not_on(series, architecture):
-    """Keeps a guest test from a kernel that lacks what the test itself needs."""
+    """Keeps a guest test, or a class of them, from a kernel that lacks what the test itself needs."""
     def mark(method):
         method.not_on = (series, architecture)
         return method
