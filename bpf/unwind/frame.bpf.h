@@ -89,8 +89,9 @@ static __always_inline bool load_base(struct user_frame* frame, const struct unw
   if (rule->base != UNWIND_SP) return load_register(frame->place, rule->base);
   frame->word = frame->registers[UNWIND_SP];
   if (frame->sp_state == SP_EXACT) return true;
-  if (!(rule->flags & UNWIND_HAS_FRAME_RECORD) || !load_register(frame->place, UNWIND_FP))
+  if (!(rule->flags & UNWIND_HAS_FRAME_RECORD) || !load_register(frame->place, UNWIND_FP)) {
     return false;
+  }
   frame->word -= (__s64)rule->fp + rule->offset;
   return frame->word - frame->registers[UNWIND_SP] <= LARGEST_GUESSED_FRAME;
 }

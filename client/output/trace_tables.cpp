@@ -209,8 +209,9 @@ std::string interrupts_text(const v1::InterruptsAnswer& answer) {
   std::string totals =
       fmt::format("{} in hard interrupts, {} in soft ones", millis_text(answer.hardirq_ms()),
                   millis_text(answer.softirq_ms()));
-  if (answer.kthread_ms() > 0)
+  if (answer.kthread_ms() > 0) {
     totals += fmt::format(", {} in threads", millis_text(answer.kthread_ms()));
+  }
   return framed_trace(
       answer, totals,
       answer.rows().empty() ? "No such handler ran.\n"
