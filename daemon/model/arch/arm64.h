@@ -10,7 +10,7 @@ namespace kheat {
 //
 // An exception's vector branches to a stub such as el1h_64_irq, which is named for the level, the
 // stack and the width of the interrupted code, and for the exception's kind. The stub calls
-// STUB_handler.
+// STUB_handler. Before Linux 5.14 the stubs are el1_irq, el0_sync, el0_irq_compat and the like.
 struct Arm64Names {
   static bool opens_hard_interrupt(std::string_view function) {
     if (function.ends_with("_handler")) function.remove_suffix(std::string_view("_handler").size());
@@ -36,9 +36,9 @@ struct Arm64Names {
 
   // The first CPU's idle task comes to rest_init from code that is freed after boot.
   static bool starts_a_kernel_stack(std::string_view function) {
-    constexpr auto kNames = std::to_array<std::string_view>({"ret_from_fork", "ret_to_user",
-                                                             "vectors", "__bp_harden_el1_vectors",
-                                                             "rest_init", "__secondary_switched"});
+    constexpr auto kNames = std::to_array<std::string_view>(
+        {"ret_from_fork", "ret_to_user", "vectors", "__bp_harden_el1_vectors", "rest_init",
+         "__secondary_switched", "work_pending", "finish_ret_to_user"});
     return (function.starts_with("el0") && handles_a_trap(function)) ||
            std::ranges::find(kNames, function) != kNames.end();
   }
@@ -63,9 +63,13 @@ struct Arm64Names {
   }
 
  private:
-  // "irq" for el1h_64_irq. Empty for a name of another form.
+  // "irq" for el1h_64_irq and for el0_irq_naked. No kind for a name of another form.
   static std::string_view kind_of_stub(std::string_view function) {
-    for (const std::string_view prefix : {"el0t_64_", "el1h_64_", "el0t_32_", "el1t_64_"}) {
+    for (const std::string_view suffix : {"_compat", "_naked"}) {
+      if (function.ends_with(suffix)) function.remove_suffix(suffix.size());
+    }
+    for (const std::string_view prefix :
+         {"el0t_64_", "el1h_64_", "el0t_32_", "el1t_64_", "el0_", "el1_"}) {
       if (function.starts_with(prefix)) return function.substr(prefix.size());
     }
     return {};

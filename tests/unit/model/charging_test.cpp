@@ -68,6 +68,7 @@ TEST_F(Charging, InterruptedModuleDoesNotPayForAnArm64Interrupt) {
   EXPECT_EQ(payer(interrupt + "do_interrupt_handler gic_handle_irq"), "vmlinux");
   EXPECT_EQ(payer(interrupt + "arm64_preempt_schedule_irq"), "vmlinux");
   EXPECT_EQ(payer("module:zfs:f el1h_64_irq"), "vmlinux");
+  EXPECT_EQ(payer("module:zfs:f el1_irq gic_handle_irq"), "vmlinux");
   EXPECT_EQ(payer(interrupt + "gic_handle_irq module:nvme:irq memcpy"), "nvme");
   EXPECT_EQ(context(interrupt + "gic_handle_irq"), Context::hardirq);
   EXPECT_EQ(context(interrupt + "irq_exit_rcu ____do_softirq __do_softirq f"), Context::softirq);

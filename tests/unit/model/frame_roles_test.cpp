@@ -36,6 +36,16 @@ TEST(FrameRoles, OnlyAnArm64StubHasTheInterruptedAddressAboveIt) {
   EXPECT_FALSE(starts_a_kernel_stack("el1h_64_irq"));
 }
 
+TEST(FrameRoles, Arm64StubsOfLinux510AreKnownToo) {
+  for (const char* root : {"el0_sync", "el0_sync_compat", "el0_irq_naked", "work_pending"}) {
+    EXPECT_TRUE(starts_a_kernel_stack(root)) << root;
+  }
+  for (const char* callee : {"el0_sync_handler", "el0_svc", "el0_svc_compat", "el1_abort"}) {
+    EXPECT_FALSE(handles_a_trap(callee)) << callee;
+  }
+  EXPECT_TRUE(handles_a_trap("el1_irq"));
+}
+
 TEST(FrameRoles, WaitRulesKnowAnArchitecturesEntriesByTheirPortableNames) {
   const auto cause = [](const char* name) {
     const std::size_t rule = first_wait_rule(name);
