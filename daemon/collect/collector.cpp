@@ -211,7 +211,7 @@ class Collector::Loop {
       health.features.push_back(
           {"collector_priority", false,
            errno_text(priority_error_) + ", so samples may be lost while many tasks wait for a CPU",
-           "give kheatd CAP_SYS_NICE, or LimitNICE=-20"});
+           "give kheatd CAP_SYS_NICE or LimitNICE=-20, and no RestrictRealtime"});
     }
     const std::lock_guard lock(mutex_);
     std::swap(health_, health);
