@@ -2,7 +2,7 @@
 // preempt_count.
 #pragma once
 
-#include "bpf/common/kernel_types.h"
+#include "bpf/common/current.bpf.h"
 
 struct task_struct___rt {
   int softirq_disable_cnt;
@@ -15,5 +15,5 @@ static __always_inline bool is_preempt_rt(void) {
 // Laid out as preempt_count is. 0 on other kernels.
 static __always_inline __u32 softirq_count_of(const struct task_struct* task) {
   const struct task_struct___rt* rt = (const void*)task;
-  return is_preempt_rt() ? BPF_CORE_READ(rt, softirq_disable_cnt) : 0;
+  return is_preempt_rt() ? FIELD(rt, softirq_disable_cnt) : 0;
 }

@@ -5,6 +5,7 @@
 #include "bpf/common/current.bpf.h"
 #include "bpf/common/thread.h"
 
+#define TASK_INTERRUPTIBLE 0x0001
 #define TASK_UNINTERRUPTIBLE 0x0002
 #define TASK_DEAD 0x0080
 #define TASK_WAKING 0x0200

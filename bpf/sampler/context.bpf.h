@@ -2,13 +2,13 @@
 #pragma once
 
 #include "bpf/arch/arch.bpf.h"
-#include "bpf/common/kernel_types.h"
+#include "bpf/common/current.bpf.h"
 #include "bpf/common/preempt_rt.bpf.h"
 #include "bpf/sampler/sampler.h"
 
 // Of a sample in kernel code that is not serving an interrupt.
 static __always_inline enum sample_context kernel_context_of(const struct task_struct* task) {
-  return BPF_CORE_READ(task, flags) & PF_NEVER_IN_USER_MODE ? SAMPLE_KTHREAD : SAMPLE_SYSCALL;
+  return FIELD(task, flags) & PF_NEVER_IN_USER_MODE ? SAMPLE_KTHREAD : SAMPLE_SYSCALL;
 }
 
 // Whether the sample is known not to be an NMI. The depth of NMIs is in bits 28-30 in the newer
@@ -26,12 +26,12 @@ static __always_inline enum sample_context context_of(const struct bpf_perf_even
   const __u32 newer_depth = (preempt_count >> 24) & 0xf;
   const __u32 hardirq_depth = newer_depth ? newer_depth : (preempt_count >> 16) & 0xf;
   const __u32 serving_softirq = 1 << 8;
-  const __u32 flags = BPF_CORE_READ(task, flags);
+  const __u32 flags = FIELD(task, flags);
 
   if (hardirq_depth > 1) return SAMPLE_HARDIRQ;
   if ((preempt_count | softirq_count_of(task)) & serving_softirq) return SAMPLE_SOFTIRQ;
   if (flags & PF_VCPU) return SAMPLE_GUEST;
   if (sampled_user_mode(ctx)) return SAMPLE_USER;
-  if (BPF_CORE_READ(task, pid) == 0 || (flags & PF_IDLE)) return SAMPLE_IDLE;
+  if (FIELD(task, pid) == 0 || (flags & PF_IDLE)) return SAMPLE_IDLE;
   return kernel_context_of(task);
 }

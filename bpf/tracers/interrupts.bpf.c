@@ -150,7 +150,7 @@ int BPF_PROG(kheat_irq_nmi_end, void* function, __u64 time) {
 SEC("raw_tp")
 int BPF_PROG(kheat_irq_is_rt) { return is_preempt_rt(); }
 
-SEC("raw_tp")
+SEC("tp_btf/sched_switch")
 int BPF_PROG(kheat_irq_switch, bool preempted, struct task_struct* previous,
              struct task_struct* next) {
   struct nest* nest = element(&nests, SOFT_LANE);

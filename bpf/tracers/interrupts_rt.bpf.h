@@ -9,11 +9,11 @@
 #pragma once
 
 #include "bpf/common/preempt_rt.bpf.h"
+#include "bpf/common/tasks.bpf.h"
 #include "bpf/tracers/interrupts_nest.bpf.h"
 
-// TASK_INTERRUPTIBLE, or TASK_WAKING if another CPU is already waking the task.
-#define STATE_AWAITS_WORK 0x0201
-#define STATE_DEAD 0x0080
+// It is TASK_WAKING if another CPU is already waking the task.
+#define STATE_AWAITS_WORK (TASK_INTERRUPTIBLE | TASK_WAKING)
 
 struct irqaction___threaded {
   void* thread_fn;
@@ -26,26 +26,17 @@ struct kthread {
   void* data;
 } RELOCATED;
 
-// From Linux 5.14 and 5.17.
+// From Linux 5.17.
 struct task_struct___irq {
-  unsigned int __state;
   void* worker_private;
 } RELOCATED;
 
 struct task_struct___older_irq {
-  long state;
   int* set_child_tid;
 } RELOCATED;
 
 // By thread id. In here, `time` is the soft clock's last reading.
 HASH_MAP(preempted_nests, __u32, struct nest);
-
-static __always_inline __u32 scheduler_state(const struct task_struct* task) {
-  const struct task_struct___irq* newer = (const void*)task;
-  const struct task_struct___older_irq* older = (const void*)task;
-  if (bpf_core_field_exists(newer->__state)) return BPF_CORE_READ(newer, __state);
-  return BPF_CORE_READ(older, state);
-}
 
 static __always_inline const struct kthread* kthread_of(const struct task_struct* task) {
   const struct task_struct___irq* newer = (const void*)task;
@@ -58,7 +49,7 @@ static __always_inline const struct kthread* kthread_of(const struct task_struct
 static __always_inline const struct irqaction___threaded* action_of(
     const struct task_struct* task) {
   char name[4] = {};
-  if (!(BPF_CORE_READ(task, flags) & PF_KTHREAD)) return 0;
+  if (!(task->flags & PF_KTHREAD)) return 0;
   bpf_core_read(name, sizeof(name), &task->comm);
   if (name[0] != 'i' || name[1] != 'r' || name[2] != 'q' || name[3] != '/') return 0;
   const struct kthread* kthread = kthread_of(task);
@@ -69,14 +60,14 @@ static __always_inline const struct irqaction___threaded* action_of(
 static __always_inline void switch_out(struct nest* nest, const struct task_struct* task,
                                        bool preempted) {
   if (nest->depth == 0) return;
-  const __u32 state = preempted ? 0 : scheduler_state(task);
+  const __u32 state = preempted ? 0 : state_of(task);
   // Its interrupt has been freed, and perhaps the device's name with it.
-  if (state & STATE_DEAD) {
+  if (state & TASK_DEAD) {
     nest->depth = 0;
     return;
   }
   if ((state & STATE_AWAITS_WORK) && leave(SOFT_LANE, (__u64)task)) return;
-  const __u32 tid = BPF_CORE_READ(task, pid);
+  const __u32 tid = task->pid;
   __u64 now;
   nest->time = read_clock(SOFT_LANE, &now);
   struct trace_table_lane* counters = own_lane(SOFT_LANE);
@@ -87,7 +78,7 @@ static __always_inline void switch_out(struct nest* nest, const struct task_stru
 }
 
 static __always_inline void switch_in(struct nest* nest, const struct task_struct* task) {
-  const __u32 tid = BPF_CORE_READ(task, pid);
+  const __u32 tid = task->pid;
   const struct nest* kept = bpf_map_lookup_elem(&preempted_nests, &tid);
   if (kept) {
     __u64 now;

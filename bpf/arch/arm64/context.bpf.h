@@ -1,7 +1,7 @@
 // What a sample interrupted, on arm64.
 #pragma once
 
-#include "bpf/common/kernel_types.h"
+#include "bpf/common/current.bpf.h"
 
 #if READ_PREEMPT_COUNT
 
@@ -16,8 +16,8 @@ struct task_struct___arm64 {
 // A pseudo-NMI adds one level of hard interrupt to the count if the code had interrupts masked, and
 // two if it had not. So two levels in an NMI say nothing, and the stack has to tell.
 static __always_inline __u32 read_preempt_count(void) {
-  const struct task_struct___arm64* task = (const void*)bpf_get_current_task();
-  const __u32 count = BPF_CORE_READ(task, thread_info.preempt_count);
+  const struct task_struct___arm64* task = (const void*)current_task();
+  const __u32 count = FIELD(task, thread_info.preempt_count);
   // The depths of NMIs and of hard interrupts are in bits 24-31 in the newer layout, and 16-23 in
   // the older.
   const __u32 depths = count >> 24 ? count >> 24 : count >> 16;
