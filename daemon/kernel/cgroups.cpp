@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/magic.h>
-#include <mntent.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -11,12 +10,12 @@
 #include <array>
 #include <climits>
 #include <cstring>
-#include <memory>
 
 #include "bpf/common/thread.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/base/files.h"
+#include "daemon/kernel/mounts.h"
 
 namespace kheat {
 namespace {
@@ -40,18 +39,18 @@ bool has_inode(const std::string& path, std::uint64_t inode) {
   return ::stat(path.c_str(), &status) == 0 && status.st_ino == inode;
 }
 
+bool has_option(std::string_view options, std::string_view option) {
+  return std::ranges::count(split(options, ','), option) > 0;
+}
+
 // Where all of the v1 hierarchy with this option is mounted, or nothing. A container is often given
 // only its own part.
-std::string v1_mount_point(const char* option) {
-  const auto close = [](FILE* file) { ::endmntent(file); };
-  const std::unique_ptr<FILE, decltype(close)> mounts(::setmntent("/proc/self/mounts", "re"));
-  mntent mount{};
-  std::array<char, PATH_MAX> text{};
-  while (mounts && ::getmntent_r(mounts.get(), &mount, text.data(), text.size()) != nullptr) {
-    if (std::string_view(mount.mnt_type) == "cgroup" && ::hasmntopt(&mount, option) != nullptr &&
-        has_file_system(mount.mnt_dir, CGROUP_SUPER_MAGIC) &&
-        has_inode(mount.mnt_dir, kRootCgroupId)) {
-      return mount.mnt_dir;
+std::string v1_mount_point(std::string_view option) {
+  for (const Mount& mount : mounts_of("/proc/self")) {
+    if (mount.type == "cgroup" && has_option(mount.options, option) &&
+        has_file_system(mount.path.c_str(), CGROUP_SUPER_MAGIC) &&
+        has_inode(mount.path, kRootCgroupId)) {
+      return mount.path;
     }
   }
   return {};
@@ -62,7 +61,7 @@ int v1_number_of(std::string_view option) {
   int number = 0;
   for_each_line("/proc/self/cgroup", [&](std::string_view line) {
     const auto fields = split(line, ':');
-    if (fields.size() >= 3 && std::ranges::count(split(fields[1], ','), option) > 0) {
+    if (fields.size() >= 3 && has_option(fields[1], option)) {
       number = parse_integer<int>(fields[0]).value_or(0);
     }
   });

@@ -73,6 +73,19 @@ void share_map(bpf_map* map, int fd) {
   }
 }
 
+std::uint64_t times_skipped(const bpf_object* object) {
+  std::uint64_t skipped = 0;
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, object) {
+    bpf_prog_info info{};
+    std::uint32_t size = sizeof(info);
+    if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0) {
+      skipped += info.recursion_misses;
+    }
+  }
+  return skipped;
+}
+
 std::optional<std::uint32_t> run_once(const bpf_program* program,
                                       std::initializer_list<std::uint64_t> arguments) {
   bpf_test_run_opts run{};

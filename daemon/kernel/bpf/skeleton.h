@@ -53,6 +53,10 @@ void attach_skeleton(const Skeleton<Generated>& skeleton, std::string_view job) 
 // Makes an object that is yet to be loaded use another object's map.
 void share_map(bpf_map* map, int fd);
 
+// How often the kernel has skipped one of the object's programs, as it does with a program that is
+// already under way on the CPU. Where tracepoint programs can be preempted, any task can cause it.
+std::uint64_t times_skipped(const bpf_object* object);
+
 // Runs a raw tracepoint or syscall program once, on this thread, and gives what it returns.
 std::optional<std::uint32_t> run_once(const bpf_program* program,
                                       std::initializer_list<std::uint64_t> arguments);

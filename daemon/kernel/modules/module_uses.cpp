@@ -10,8 +10,8 @@
 #include "common/text.h"
 #include "daemon/base/files.h"
 #include "daemon/base/host.h"
-#include "daemon/kernel/modules/mounts.h"
 #include "daemon/kernel/modules/proc_modules.h"
+#include "daemon/kernel/mounts.h"
 
 namespace kheat {
 namespace {

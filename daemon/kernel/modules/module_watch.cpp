@@ -44,15 +44,6 @@ ModuleCode to_module_code(std::uint64_t handle, const module_layout_copy& layout
   return code;
 }
 
-// The kernel skips a program that is already under way on the same CPU. Where tracepoint programs
-// can be preempted, one load can so hide another.
-std::uint64_t times_skipped(const bpf_program* program) {
-  bpf_prog_info info{};
-  std::uint32_t size = sizeof(info);
-  return bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0 ? info.recursion_misses
-                                                                             : 0;
-}
-
 }  // namespace
 
 struct ModuleWatch::Loaded {
@@ -109,8 +100,7 @@ std::vector<ModuleEvent> ModuleWatch::drain() {
 
 std::uint64_t ModuleWatch::events_lost() const {
   const modules_bpf& object = *loaded_->skeleton;
-  return object.bss->records_lost + times_skipped(object.progs.kheat_mod_load) +
-         times_skipped(object.progs.kheat_mod_init) + times_skipped(object.progs.kheat_mod_free);
+  return object.bss->records_lost + times_skipped(object.obj);
 }
 
 std::optional<ModuleCode> ModuleWatch::read(std::uint64_t handle, const std::string& name,

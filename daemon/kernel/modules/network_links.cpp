@@ -15,7 +15,7 @@
 #include "common/unique_fd.h"
 #include "daemon/base/byte_reader.h"
 #include "daemon/kernel/modules/module_uses.h"
-#include "daemon/kernel/modules/mounts.h"
+#include "daemon/kernel/mounts.h"
 
 namespace kheat {
 namespace {

@@ -129,6 +129,9 @@ class AttachedTracer : public TraceProgram {
     iterator_ = links_.back().get();
   }
 
+  // For programs that cannot tell by themselves that the kernel has skipped one of them.
+  void count_skips_as_lost() { skipped_ = 0; }
+
   void start() {
     tables_->start();
     if (iterator_ != nullptr) read_listing(iterator_, opening_);
@@ -140,6 +143,10 @@ class AttachedTracer : public TraceProgram {
       // The number of missing entries is unknown. One loss is counted, so that the answer shows as
       // incomplete.
       ++drained.lost;
+    }
+    if (skipped_) {
+      const std::uint64_t skipped = std::max(*skipped_, times_skipped(skeleton_->obj));
+      drained.lost += skipped - std::exchange(*skipped_, skipped);
     }
     drained.opening = std::exchange(opening_, {});
     return drained;
@@ -164,6 +171,7 @@ class AttachedTracer : public TraceProgram {
   const bpf_link* iterator_ = nullptr;
   std::vector<std::uint64_t> opening_;
   std::optional<std::uint32_t> room_for_threads_;
+  std::optional<std::uint64_t> skipped_;
 };
 
 // A tracepoint's BPF program runs on every CPU, whichever CPU its perf event is on.
@@ -212,7 +220,7 @@ std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {
                            kPreemptedHandlersPerCpu * online_cpus("").size());
   tracer->load();
   if (run_once(programs.kheat_irq_is_rt, {}).value_or(0) != 0) {
-    tracer->attach(programs.kheat_irq_switch, "sched_switch");
+    tracer->attach(programs.kheat_irq_switch);
   }
   const auto pair = [&](std::string_view name, const bpf_program* entry, const bpf_program* end) {
     if (tracer->attach_if_there(end, fmt::format("{}_exit", name))) {
@@ -257,6 +265,7 @@ std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const arch::Ex
   tracer->keep(bpf_program__attach_perf_event(programs.kheat_kvm_exit, exits.get()));
   exits.release();  // the link's now
   tracer->attach_iterator(programs.kheat_kvm_list);
+  tracer->count_skips_as_lost();
   tracer->start();
   return tracer;
 }

@@ -1,10 +1,11 @@
-#include "daemon/kernel/modules/mounts.h"
+#include "daemon/kernel/mounts.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <iterator>
 #include <set>
 
 #include "common/text.h"
@@ -47,17 +48,23 @@ std::vector<std::string> processes_by_namespace(const std::string& root, const s
   return processes;
 }
 
+std::vector<Mount> mounts_of(const std::string& process) {
+  std::vector<Mount> mounts;
+  for_each_line(process + "/mountinfo", [&](std::string_view line) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    const auto dash = std::find(words.begin(), words.end(), "-");
+    if (dash - words.begin() < 5 || words.end() - dash < 2) return;
+    mounts.push_back({without_octal_escapes(words[4]), std::string(dash[1]), std::string(words[3]),
+                      std::string(words.back()), process});
+  });
+  return mounts;
+}
+
 std::vector<Mount> list_mounts(const std::string& root) {
   std::vector<Mount> mounts;
   unsigned hidden = 0;  // a mount also shows as a reference to its module
   for (const std::string& process : processes_by_namespace(root, "mnt", hidden)) {
-    for_each_line(process + "/mountinfo", [&](std::string_view line) {
-      const std::vector<std::string_view> words = split(line, ' ');
-      const auto dash = std::find(words.begin(), words.end(), "-");
-      if (dash - words.begin() < 5 || words.end() - dash < 2) return;
-      mounts.push_back(
-          {without_octal_escapes(words[4]), std::string(dash[1]), std::string(words[3]), process});
-    });
+    std::ranges::move(mounts_of(process), std::back_inserter(mounts));
   }
   return mounts;
 }
