@@ -12,7 +12,7 @@ file(GLOB_RECURSE packaged CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*
 set_property(GLOBAL APPEND PROPERTY JOB_POOLS packaging=1)
 add_custom_target(packages)
 
-# kheat_package(FORMAT FILE [ALL])
+# kheat_pack(FORMAT FILE [ALL])
 function(kheat_package format file)
   add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/${file}
     COMMAND ${CMAKE_COMMAND} -E env VERSION=${PROJECT_VERSION} PROCESSOR=${CMAKE_SYSTEM_PROCESSOR}
@@ -30,9 +30,9 @@ endfunction()
 if(BUILD_TESTING AND NOT CMAKE_CROSSCOMPILING)
   set(for_tests ALL)
 endif()
-kheat_package(deb kheat_${PROJECT_VERSION}_${KHEAT_DEBIAN_ARCH}.deb ${for_tests})
-kheat_package(rpm kheat-${PROJECT_VERSION}-1.${CMAKE_SYSTEM_PROCESSOR}.rpm)
-kheat_package(tarball kheat-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}.tar.gz)
+kheat_pack(deb kheat_${PROJECT_VERSION}_${KHEAT_DEBIAN_ARCH}.deb ${for_tests})
+kheat_pack(rpm kheat-${PROJECT_VERSION}-1.${CMAKE_SYSTEM_PROCESSOR}.rpm)
+kheat_pack(tarball kheat-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}.tar.gz)
 
 # ./dev package prints this.
 list(JOIN files "\n" listing)

@@ -219,6 +219,7 @@ class OnDemand(Traced):
             self.assertTrue(1500 <= thread["waiting_ms"] < 100_000, thread)
         self.assertEqual([each["cause"] for each in answer["blocked"]
                           if each["name"] == "deadlocked"], ["futex", "futex"])
+        self.assertIn("locker_take_both, for locker", self.kheatd.kheat("latency", "--for", "500ms").stdout)
 
     def test_slow_handlers_are_timed_and_named(self):
         # This patches dozens of tracepoints into hot code. If the runner has had to use QEMU 7.2, a
