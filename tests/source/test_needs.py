@@ -20,12 +20,12 @@ class CMake(TestCase):
                    env={**os.environ, **environment}, status=1, timeout=self.time_limit).stderr
 
     def test_one_error_names_all_that_is_old_or_missing(self):
-        for name, version in ("libbpf", "0.5.0"), ("libelf", "0.186"), ("libdw", "0.186"):
+        for name, version in ("libbpf", "0.5.0"), ("libelf", "0.183"), ("libdw", "0.183"):
             (self.tmp / f"{name}.pc").write_text(f"Name: {name}\nDescription: old\nVersion: {version}\n")
         error = self.configure("-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON", PKG_CONFIG_PATH=str(self.tmp))
         self.assertRegex(error, r"cause: CLI11 [\d.]+ or later is needed, and was not found\n"
                                 r" +libbpf [\d.]+ or later is needed, and this is 0.5.0\n"
-                                r" +elfutils [\d.]+ or later is needed, and this is 0.186\n +fix: ")
+                                r" +elfutils [\d.]+ or later is needed, and this is 0.183\n +fix: ")
         self.assertEqual(error.count("CMake Error"), 1, error)
 
     def test_every_listed_need_is_checked(self):
