@@ -13,7 +13,7 @@ set_property(GLOBAL APPEND PROPERTY JOB_POOLS packaging=1)
 add_custom_target(packages)
 
 # kheat_pack(FORMAT FILE [ALL])
-function(kheat_package format file)
+function(kheat_pack format file)
   add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/${file}
     COMMAND ${CMAKE_COMMAND} -E env VERSION=${PROJECT_VERSION} PROCESSOR=${CMAKE_SYSTEM_PROCESSOR}
             DEBIAN_ARCH=${KHEAT_DEBIAN_ARCH} SYSROOT=${CMAKE_SYSROOT}
