@@ -8,7 +8,7 @@ import signal
 import socket
 from pathlib import Path
 
-from support import ARCH, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
+from support import ARCH, WORKLOADS, Machine, Module, TestCase, row, run, wait_for, was_running
 from support.alerting import Webhook
 from support.machine import offline_cpu
 from support.packages import CONFIG, DEB, ask, dpkg, prepare_for_services, unit
@@ -70,7 +70,7 @@ class Package(TestCase):
         with offline_cpu(1):
             wait_for(lambda: "cpu_offline" in str(ask("events")), "the CPU to leave")
         spinner = self.workload("spin", cpu=1)
-        wait_for(lambda: "spin_leaf" in str(ask("top", "--pid", spinner.pid, "--cpu", 1)), "user names")
+        wait_for(lambda: was_running(ask("top", "--pid", spinner.pid, "--cpu", 1), "spin_leaf"), "user names")
         spinner.close()
         self.assertTrue(ask("annotate", "spin_leaf", "--since", "5m")["rows"])
         status = ask("status")

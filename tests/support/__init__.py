@@ -11,7 +11,7 @@ Daemon, Process, Workload, Module and the rest are context managers, so tests th
 it in setUpClass: `cls.kheatd = cls.enterClassContext(Daemon())`.
 """
 
-from .answers import folded_stacks, misnamed, names, row
+from .answers import folded_stacks, misnamed, names, row, was_running
 from .case import TestCase
 from .daemon import Daemon, kheat
 from .machine import GUEST_EVENT, Machine, Module, Root, offline_cpu, sysctl
@@ -21,5 +21,5 @@ from .process import Process, Workload, run, wait_for
 __all__ = [
     "ARCH", "BUILD", "GUEST_EVENT", "GUEST_OUT", "IN_GUEST", "KHEAT", "KHEATD", "ROOT", "WORKLOADS",
     "Daemon", "Machine", "Module", "Process", "Root", "TestCase", "Workload", "folded_stacks",
-    "kheat", "misnamed", "names", "offline_cpu", "row", "run", "sysctl", "wait_for",
+    "kheat", "misnamed", "names", "offline_cpu", "row", "run", "sysctl", "wait_for", "was_running",
 ]

@@ -19,6 +19,11 @@ def row(answer, name=None, **fields):
     return found[0]
 
 
+def was_running(top, function):
+    """Whether it has samples of its own. It has a row without any if only what interrupted it was sampled."""
+    return any(each["name"] == function and each["self"] > 0 for each in top["rows"])
+
+
 def folded_stacks(text):
     """Parses folded lines into pairs of [thread, root, ..., leaf] and a sample count."""
     lines = (line.rpartition(" ") for line in text.split("\n") if line)

@@ -11,7 +11,7 @@ import termios
 from pathlib import Path
 
 from .alerting import Webhook
-from .answers import row
+from .answers import row, was_running
 from .case import TestCase
 from .machine import Module
 from .paths import ARCH, BUILD, ROOT
@@ -77,11 +77,11 @@ class PackageCase(TestCase):
         problems = ask("status", client=client)["problems"]
         self.assertEqual([each for each in problems if "samples were lost" not in each], [])
 
-    def _annotate(self, client, *function):
+    def _annotate(self, client, function):
         def sampled():
-            return function[-1] in str(ask("top", "--by", "function", client=client))
-        wait_for(sampled, f"samples of {function[-1]}", interval=1)
-        return ask("annotate", *function, "--since", "5m", client=client)["rows"]
+            return was_running(ask("top", "--by", "function", client=client), function)
+        wait_for(sampled, f"samples of {function}", interval=1)
+        return ask("annotate", function, "--since", "5m", client=client)["rows"]
 
     def _user_code_is_annotated(self, client):
         with self.workload("spin", cpu=1):

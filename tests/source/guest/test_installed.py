@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from support import ARCH, TestCase, folded_stacks, row, run, wait_for
+from support import ARCH, TestCase, folded_stacks, row, run, wait_for, was_running
 
 # Seconds for one command, with every file of the root read through 9p under emulation.
 SLOW = 300
@@ -29,7 +29,7 @@ class Installed(TestCase):
 
     def test_service_names_and_annotates_a_busy_module(self):
         self.module("burn_a", cpu=1)
-        wait_for(lambda: "burn_a_spin" in kheat("top", "--for", "2s"), "the module's function", timeout=SLOW)
+        wait_for(lambda: was_running(ask("top", "--for", "2s"), "burn_a_spin"), "its function", timeout=SLOW)
         self.assertGreater(row(ask("modules", "--for", "2s"), "burn_a")["charged"], 0)
         self.assertTrue(ask("annotate", "burn_a:burn_a_spin", "--since", "5m")["rows"])
 
