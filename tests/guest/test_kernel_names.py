@@ -36,8 +36,9 @@ class Names(TestCase):
         stacks = self.kheatd.stacks("--since", "10m", "--comm", "burn_?")
         self.assertEqual(misnamed(stacks, "burn_[ab]"), [])
         for name in ("burn_a", "burn_b"):
-            own = [(stack[-1], samples) for stack, samples in stacks if stack[0] == name]
-            self.assertShare(sum(samples for leaf, samples in own if leaf == f"{name}_spin_[k]"),
+            own = [(stack, samples) for stack, samples in stacks if stack[0] == name]
+            # It need not be the leaf: an NMI also samples the interrupts that arrive meanwhile.
+            self.assertShare(sum(samples for stack, samples in own if f"{name}_spin_[k]" in stack),
                              sum(samples for _, samples in own), at_least)
 
     def run_programs_in_turn(self, count, seconds, prefix):
