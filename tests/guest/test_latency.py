@@ -1,6 +1,8 @@
 """kheat latency, against waits and interrupt handlers whose lengths are known."""
 
 import json
+import time
+from datetime import datetime
 from pathlib import Path
 
 from support import ARCH, WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
@@ -186,16 +188,21 @@ class Rules(Traced):
         kheatd.kheat("top", "--for", "7s")
         kheatd.config.write_text('[[alert]]\nname = "irq"\nmeasure = "interrupts"\n'
                                  'above = "20%"\nfor = "2s"')
+        reloaded = time.time()
         run("kheatd", "--config", kheatd.config, "--reload", kheatd.pid)
         # The slow handlers would leave the only CPU little time to attach it.
         wait_for(lambda: kheatd.counter("trace.irq.attached"), "the trace")
 
         def alerts():
             run("cat", "/proc/slow_irq")
-            return kheatd.json("alerts")["rows"]
+            return [each for each in kheatd.json("alerts")["rows"] if each["module"]]
 
         [alert] = wait_for(alerts, "an alert")
         self.assertEqual((alert["state"], alert["module"]), ("firing", "slow_irq"))
+        # The rule is rightly blind for a while if emulation takes over 5 s to attach the trace.
+        for each in kheatd.json("alerts")["rows"]:
+            if not each["module"]:
+                self.assertGreater(datetime.fromisoformat(each["fired"]).timestamp(), reloaded + 4)
         handlers = kheatd.json("alerts", "show", alert["id"])["evidence"]["entry_points"]
         self.assertCountEqual([each["name"] for each in handlers],
                               ["slow_irq_device", "slow_irq_hrtimer", "slow_irq_timer"])
