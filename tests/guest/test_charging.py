@@ -75,10 +75,11 @@ class Charging(TestCase):
         self.workload("syscalls", cpu=1).wait_for_log("ready")
         contexts = self.kheatd.json("top", "--by", "context", "--for", "1s", "--comm", "syscalls")
         self.assertEqual(names(contexts)[0], "syscall")
-        # An emulator delivers many samples late, in user code or a softirq. Their stacks tell which.
+        # An emulator delivers many samples late, in user code or a softirq, and an NMI finds many in
+        # the tick's handler. Their stacks tell which.
         stacks = self.kheatd.stacks("--since", contexts["from"], "--until", contexts["to"], "--comm", "syscalls")
         in_call = sum(count for frames, count in stacks if f"{SYSCALL_ENTRY}_[k]" in frames
-                      and not any("softirq" in frame for frame in frames))
+                      and not re.search("softirq|do_interrupt_handler", ";".join(frames)))
         self.assertAlmostEqual(row(contexts, "syscall")["self"] / contexts["matched"],
                                in_call / sum(count for _, count in stacks), delta=0.1)
 

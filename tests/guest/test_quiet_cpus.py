@@ -1,12 +1,20 @@
 """The kernel pauses cpu-clock on a CPU that rests without a tick, and that misleads nobody."""
 
+import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 from support import TestCase
 
 ARCHITECTURES = ["amd64"]
+
+
+def work_of_cpu_1():
+    """A clock that stops while the CPU rests. A busy host makes it run on, and withholds those samples."""
+    [times] = [line.split() for line in Path("/proc/stat").read_text().splitlines() if line.startswith("cpu1 ")]
+    return time.monotonic() - int(times[4]) / os.sysconf("SC_CLK_TCK")
 
 
 class PausedClock(TestCase):
@@ -17,6 +25,7 @@ class PausedClock(TestCase):
         load = self.workload("bursts", 20, 700, cpu=1)
         scheduled = Path(f"/proc/{load.pid}/schedstat")
         load.send_signal(signal.SIGSTOP)
+        worked = work_of_cpu_1()
         since = daemon.catch_up()
         before = int(scheduled.read_text().split()[0])
         load.send_signal(signal.SIGCONT)
@@ -24,13 +33,14 @@ class PausedClock(TestCase):
         load.send_signal(signal.SIGSTOP)
         top = daemon.json("top", "--by", "process", "--pid", load.pid, "--since", since,
                           "--until", daemon.catch_up())
+        worked = work_of_cpu_1() - worked
         truth = (int(scheduled.read_text().split()[0]) - before) / 1e9
         seconds = sum(each["self_cores"] for each in top["rows"]) * top["covered_seconds"]
         missing = 999 * top["covered_seconds"] - top["samples"]
         print(f"{seconds / truth:.3f} of {truth:.2f} s; {top['unseen']} of {missing:.0f} missing "
-              "samples are unseen", file=sys.stderr)
+              f"samples are unseen, in {worked:.2f} s of work", file=sys.stderr)
 
         self.assertGreater(daemon.counter("sampler.resumptions"), 0)
-        self.assertLess(top["unseen"], missing / 2)
+        self.assertLess(top["unseen"] / 999, worked + 0.1)
         self.assertGreater(seconds + top["unseen"] / 999, 0.8 * truth)
         self.assertLess(seconds, 1.3 * truth)
