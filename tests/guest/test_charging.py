@@ -31,9 +31,7 @@ class Charging(TestCase):
         modules = self.modules_on_cpu_1()
         module = row(modules, "via_core")
         self.assertEqual(names(modules)[0], "via_core")
-        # Not of all samples: under emulation, an NMI finds a fifth of them in the tick.
-        in_threads = sum(each["contexts"].get("kthread", 0) for each in modules["rows"])
-        self.assertShare(module["contexts"]["kthread"], in_threads, at_least=0.8)
+        self.assertFillsKernelThreads(modules, "via_core")
         self.assertShare(module["self"], module["charged"], at_most=0.1)
         self.assertShare(module["contexts"]["kthread"], module["charged"], at_least=0.95)
         self.assertEqual(sum(each["charged"] for each in modules["rows"]), modules["kernel"])

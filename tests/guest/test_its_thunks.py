@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from support import TestCase, names, row
+from support import TestCase, names
 
 ARCHITECTURES = ["amd64"]
 KERNELS = ["6.12"]
@@ -26,6 +26,6 @@ class ItsThunks(TestCase):
         modules = daemon.json("modules", "--for", "3s", "--comm", "its_thunk")
         stacks = daemon.stacks("--since", modules["from"], "--comm", "its_thunk")
         self.assertNotIn("[unknown]", names(modules), [each for each in stacks if "unknown" in str(each)])
-        self.assertShare(row(modules, "its_thunk")["charged"], modules["kernel"], at_least=0.8)
+        self.assertFillsKernelThreads(modules, "its_thunk")
         callers = {frames[-2] for frames, _ in stacks if frames[-1] == "__x86_indirect_its_thunk_[k]"}
         self.assertEqual([re.sub(r"_\[.*", "", caller) for caller in callers], ["its_thunk_thread"])

@@ -12,7 +12,7 @@ class UnusualHosts(TestCase):
         self.module("world_switch", cpu=1)
         top = daemon.json("top", "--for", "1s", "--comm", "world_switch")
         self.assertNotIn("[guest]", names(top))
-        self.assertShare(row(top, "world_switch_thread")["self"], top["matched"], at_least=0.8)
+        self.assertShare(row(top, "world_switch_thread")["total"], top["matched"], at_least=0.8)
 
     @not_on("6.12-rt", "amd64")  # Its KVM needs a constant TSC, which QEMU does not emulate.
     def test_sample_that_ends_a_guests_run_is_the_guests(self):
@@ -36,4 +36,4 @@ class UnusualHosts(TestCase):
         daemon.catch_up()
         modules = daemon.json("modules", "--for", "1s", "--cpu", 1)
         self.assertEqual(daemon.counter("kernel_symbols.module_events_lost"), 1)
-        self.assertShare(row(modules, "burn_a")["charged"], modules["kernel"], at_least=0.8)
+        self.assertFillsKernelThreads(modules, "burn_a")

@@ -5,6 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from .answers import row
 from .daemon import Daemon
 from .machine import Module, sysctl
 from .process import Process, Workload
@@ -34,6 +35,11 @@ class TestCase(unittest.TestCase):
 
     def sysctl(self, name, value):
         self.enterContext(sysctl(name, value))
+
+    def assertFillsKernelThreads(self, modules, name, at_least=0.8):
+        """By a `modules` answer. Interrupts are left aside: in a slow guest the tick takes a third of a CPU."""
+        self.assertShare(row(modules, name)["contexts"].get("kthread", 0),
+                         sum(each["contexts"].get("kthread", 0) for each in modules["rows"]), at_least)
 
     def assertShare(self, part, whole, at_least=0.0, at_most=1.0):
         self.assertGreater(whole, 0, "there are no samples")
