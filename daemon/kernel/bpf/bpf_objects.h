@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-// Asking the kernel about other people's BPF programs, links and types.
+// Asking the kernel about loaded BPF programs, links and types.
 namespace kheat {
 
 // Fills a bpf_prog_info or its like, which also says what arrays are wanted. False if `fd` is not

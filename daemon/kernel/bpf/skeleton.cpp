@@ -10,6 +10,7 @@
 
 #include "common/text.h"
 #include "daemon/base/log.h"
+#include "daemon/kernel/bpf/bpf_objects.h"
 #include "daemon/kernel/privileges.h"
 
 namespace kheat {
@@ -78,10 +79,7 @@ std::uint64_t times_skipped(const bpf_object* object) {
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, object) {
     bpf_prog_info info{};
-    std::uint32_t size = sizeof(info);
-    if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0) {
-      skipped += info.recursion_misses;
-    }
+    if (read_object_info(bpf_program__fd(program), info)) skipped += info.recursion_misses;
   }
   return skipped;
 }
