@@ -151,7 +151,7 @@ class PprofWriter {
   }
 
   void add_sample(const RowKey& key, const Weight& weight) {
-    const auto [stack, thread_id, charged, cpu, context] = key;
+    const auto [stack, thread_id, charged, cpu, context, work] = key;
     pprof::Sample& sample = *piece_.add_samples();
     for (StackId at = stack; at != kNone; at = catalog_.stacks[at].caller) {
       sample.add_locations(catalog_.stacks[at].frame);

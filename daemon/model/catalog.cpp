@@ -7,8 +7,8 @@
 namespace kheat {
 namespace {
 
-constexpr std::array<std::string_view, 6> kImageKindNames{"unknown", "vmlinux",    "module",
-                                                          "bpf",     "trampoline", "user"};
+constexpr std::array<std::string_view, 7> kImageKindNames{"unknown",    "vmlinux", "module", "bpf",
+                                                          "trampoline", "user",    "builtin"};
 
 }  // namespace
 

@@ -16,6 +16,7 @@ using FrameId = std::uint32_t;
 using StackId = std::uint32_t;
 using ThreadId = std::uint32_t;
 using LabelId = std::uint32_t;
+using WorkId = std::uint32_t;
 inline constexpr std::uint32_t kNone = 0;
 
 // The hash of an attachment's content (see Blob), the same in every catalog. 0 is none.
@@ -27,8 +28,9 @@ inline constexpr std::string_view kTruncatedName = "[truncated]";
 inline constexpr std::string_view kOtherName = "[other]";
 inline constexpr std::string_view kGuestName = "[guest]";
 
-// The numbers are stored in history.
-enum class ImageKind : std::uint8_t { unknown, vmlinux, module, bpf, trampoline, user };
+// The numbers are stored in history. A `builtin` has no functions: they are those of vmlinux that
+// it owns.
+enum class ImageKind : std::uint8_t { unknown, vmlinux, module, bpf, trampoline, user, builtin };
 
 std::string_view name_of(ImageKind kind);
 std::optional<ImageKind> image_kind_named(std::string_view name);
@@ -61,7 +63,7 @@ struct Function {
   std::uint64_t offset = 0;
   std::uint32_t size = 0;  // 0 if unknown
   BlobId code = 0;         // its machine code, if that was kept
-  LabelId owner = kNone;   // its part of the core kernel, if that is known
+  LabelId owner = kNone;   // its part of the kernel, if that is known: see owner.h
   LabelId file = kNone;    // its source file, if that is known
   Language language = Language::native;
 
@@ -92,9 +94,45 @@ struct Thread {
   std::uint32_t tid = 0;
   LabelId process_name = kNone;
   LabelId name = kNone;
-  LabelId cgroup = kNone;  // its path, such as "/system.slice/cron.service"
+  LabelId cgroup = kNone;     // its path, such as "/system.slice/cron.service"
+  LabelId container = kNone;  // the names of those that the cgroup is in
+  LabelId pod = kNone;
+  bool on_behalf = false;  // a kernel worker, and `cgroup` is the one that it works for
 
   bool operator==(const Thread&) const = default;
+};
+
+// The numbers are stored in history. `unknown` is for samples that were stored without owners.
+enum class Subsystem : std::uint8_t {
+  unknown,
+  other,
+  memory,
+  network,
+  filesystem,
+  block,
+  scheduler,
+  process,
+  time,
+  security,
+  crypto,
+  interrupts,
+  tracing,
+  virtualization,
+  drivers,
+  entry,
+};
+
+using Signs = std::uint32_t;  // see signs.h
+
+// What kind of work the kernel did in a row. It is read from the whole stack (see work.h), and
+// folding never changes it. So every total by one of these is exact in all of history.
+struct Work {
+  Subsystem subsystem = Subsystem::unknown;
+  ImageId builtin = kNone;  // the one nearest to the leaf, in a row that vmlinux is charged for
+  LabelId entry = kNone;    // a system call's name, or another way into the kernel
+  Signs signs = 0;
+
+  bool operator==(const Work&) const = default;
 };
 
 // Everything that rows refer to. Made by a CatalogBuilder and never changed afterwards, so any
@@ -106,6 +144,7 @@ struct Catalog {
   std::vector<StackNode> stacks{StackNode{}};
   std::vector<Thread> threads{Thread{}};
   std::vector<std::string> labels{std::string{}};
+  std::vector<Work> works{Work{}};
 
   // The function at the leaf of a stack, and its image.
   FunctionId function_of(StackId stack) const { return frames[stacks[stack].frame].function; }

@@ -88,6 +88,12 @@ struct ThreadHash {
   }
 };
 
+struct WorkHash {
+  std::size_t operator()(const Work& w) const {
+    return hash_fields(std::uint64_t{w.entry} << 32U | w.signs, w.builtin, w.subsystem);
+  }
+};
+
 // The callee that a stack node was last asked for. Most nodes have only one callee, and most other
 // nodes have one hot callee, so few lookups need hashing.
 struct LastCallee {
@@ -111,6 +117,7 @@ struct CatalogBuilder::Tables {
   CopyIndex<Frame, FrameHash> frames{catalog.frames};
   CopyIndex<Thread, ThreadHash> threads{catalog.threads};
   TableIndex<std::string> labels{catalog.labels};
+  CopyIndex<Work, WorkHash> works{catalog.works};
   std::vector<LastCallee> last_callees{LastCallee{}};          // by StackId
   boost::unordered_flat_map<std::uint64_t, StackId> siblings;  // by caller and frame
 };
@@ -173,6 +180,8 @@ LabelId CatalogBuilder::label(std::string_view text) {
   return tables_->labels.intern(valid_utf8(text));
 }
 
+WorkId CatalogBuilder::work(const Work& work) { return tables_->works.intern(work); }
+
 ImageId CatalogBuilder::unknown_image(bool kernel) {
   return image({.kind = ImageKind::unknown, .kernel = kernel, .name = std::string(kUnknownName)});
 }
@@ -201,7 +210,8 @@ CatalogCopier::CatalogCopier(const Catalog& from, CatalogBuilder& to)
       frames_(from.frames.size()),
       stacks_(from.stacks.size()),
       threads_(from.threads.size()),
-      labels_(from.labels.size()) {}
+      labels_(from.labels.size()),
+      works_(from.works.size()) {}
 
 ImageId CatalogCopier::image(ImageId id) {
   return copy_once(images_, id, [&] { return to_.image(from_.images[id]); });
@@ -238,13 +248,20 @@ StackId CatalogCopier::stack(StackId id) {
 ThreadId CatalogCopier::thread(ThreadId id) {
   return copy_once(threads_, id, [&] {
     const Thread& old = from_.threads[id];
-    return to_.thread(
-        {old.pid, old.tid, label(old.process_name), label(old.name), label(old.cgroup)});
+    return to_.thread({old.pid, old.tid, label(old.process_name), label(old.name),
+                       label(old.cgroup), label(old.container), label(old.pod), old.on_behalf});
   });
 }
 
 LabelId CatalogCopier::label(LabelId id) {
   return copy_once(labels_, id, [&] { return to_.label(from_.labels[id]); });
+}
+
+WorkId CatalogCopier::work(WorkId id) {
+  return copy_once(works_, id, [&] {
+    const Work& old = from_.works[id];
+    return to_.work({old.subsystem, image(old.builtin), label(old.entry), old.signs});
+  });
 }
 
 }  // namespace kheat

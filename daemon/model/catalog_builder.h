@@ -27,6 +27,7 @@ class CatalogBuilder {
   StackId stack(StackId caller, FrameId frame);
   ThreadId thread(const Thread& thread);
   LabelId label(std::string_view text);
+  WorkId work(const Work& work);
 
   // The [unknown] image of kernel or of user code.
   ImageId unknown_image(bool kernel);
@@ -56,11 +57,12 @@ class CatalogCopier {
   StackId stack(StackId id);
   ThreadId thread(ThreadId id);
   LabelId label(LabelId id);
+  WorkId work(WorkId id);
 
  private:
   const Catalog& from_;
   CatalogBuilder& to_;
-  std::vector<std::uint32_t> images_, functions_, frames_, stacks_, threads_, labels_;
+  std::vector<std::uint32_t> images_, functions_, frames_, stacks_, threads_, labels_, works_;
   std::vector<StackId> uncopied_;
 };
 

@@ -45,6 +45,7 @@ struct TableKey {
   std::uint32_t flags = 0;          // each measure defines its own
   std::uint64_t number = 0;         // a guest's I/O port or MMIO address
   Context context = Context::user;  // for a measure that is by context
+  WorkId work = kNone;              // where there is a stack
 
   auto operator<=>(const TableKey&) const = default;
 };

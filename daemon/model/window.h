@@ -15,6 +15,7 @@
 #include "daemon/model/catalog.h"
 #include "daemon/model/context.h"
 #include "daemon/model/event.h"
+#include "daemon/model/host_facts.h"
 #include "daemon/model/table.h"
 
 namespace kheat {
@@ -71,6 +72,7 @@ struct RowKey {
   ImageId charged = kNone;
   std::uint16_t cpu = 0;
   Context context = Context::user;
+  WorkId work = kNone;  // kNone outside the kernel
 
   auto operator<=>(const RowKey&) const = default;
 };
@@ -135,6 +137,7 @@ struct Window {
   std::vector<unsigned> left_out;
   std::vector<MeasureTable> tables;       // every other measure
   std::map<Bound, std::uint64_t> bounds;  // how many of the samples in rows each one hurt
+  HostFacts facts;
 
   // On their way from the collector to the store, which keeps them apart from the rows.
   std::vector<Event> events;

@@ -27,6 +27,7 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
     if (raw.idle_task && !is_interrupt(row.context)) return std::nullopt;
     row.stack = stack.id;
     row.charged = stack.charged;
+    row.work = namer.works().read(row.stack, row.context);
   }
   return row;
 }
@@ -45,7 +46,7 @@ void turn_periods_into_time(const std::vector<RawCpu>& cpus, CpuSpeeds& speeds, 
 // Rows differ in the kernel's tables for reasons that naming removes, such as the generation.
 void merge_equal_rows(std::vector<Row>& rows) {
   const auto key = [](const Row& row) {
-    return std::tie(row.cpu, row.thread, row.stack, row.context);
+    return std::tie(row.cpu, row.thread, row.stack, row.context, row.work);
   };
   std::sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) { return key(a) < key(b); });
   std::size_t kept = 0;

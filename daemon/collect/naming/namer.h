@@ -10,6 +10,7 @@
 #include "daemon/collect/user_stacks.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/catalog_builder.h"
+#include "daemon/model/work.h"
 
 namespace kheat {
 
@@ -37,6 +38,7 @@ class Namer {
   ThreadId thread(const RawThread& thread);
 
   CatalogBuilder& catalog() { return catalog_; }
+  WorkReader& works() { return works_; }
   // For Window::bounds.
   const std::map<Bound, std::uint64_t>& bounds() const { return bounds_; }
 
@@ -47,6 +49,7 @@ class Namer {
   LabelId cgroup_of(const RawThread& thread);
 
   CatalogBuilder catalog_;
+  WorkReader works_{catalog_};
   const KernelCode& code_;
   KernelFrames kernel_;
   UserStacks& user_;

@@ -63,6 +63,7 @@ class WaitKeys {
       const Namer::Stack stack = stack_of(wait.stack);
       key.stack = stack.id;
       key.charged = stack.charged;
+      key.work = namer_.works().read(stack.id, Context::syscall);
     }
     if (wait.is(WAIT_QUEUED)) {
       key.what = builder_.label(wait.is(WAIT_THROTTLED) ? kThrottledCause : kQueuedCause);

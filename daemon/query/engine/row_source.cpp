@@ -24,6 +24,7 @@ std::shared_ptr<const Catalog> give_stacks(std::span<Row> rows, std::span<const 
   for (std::size_t i = 0; i < rows.size(); ++i) {
     Row& row = rows[i];
     row.thread = copier.thread(row.thread);
+    row.work = copier.work(row.work);
     row.charged = row.charged != kNone ? copier.image(row.charged) : builder.unknown_image(true);
     if (row.stack != kNone) {
       row.stack = copier.stack(row.stack);
@@ -140,7 +141,8 @@ Row RowSource::row_of(const Window& window, const TableRow& row) const {
            .charged = key.charged != kNone ? key.charged : window.catalog->image_of(key.stack),
            .cpu = measure_.has(kByCpu) ? static_cast<std::uint16_t>(key.cpu) : kAnyCpu,
            // Without contexts, all that views may take from this is "in the kernel".
-           .context = measure_.has(kByContext) ? key.context : Context::syscall},
+           .context = measure_.has(kByContext) ? key.context : Context::syscall,
+           .work = key.work},
           {unfinished ? 1 : row.amounts.count, row.amounts.total}};
 }
 

@@ -19,14 +19,15 @@ struct WindowRows {
   // Only for CPU time.
   std::uint32_t frequency = 0;
   std::span<const CpuTally> cpus;
+  const HostFacts* facts = nullptr;
 
   // Null for CPU time.
   const MeasureTable* table = nullptr;
 };
 
 inline WindowRows cpu_time_in(const Window& window) {
-  return {window.start,   window.end,  window.covered,   window.host.get(),
-          window.catalog, window.rows, window.frequency, window.cpus};
+  return {window.start, window.end,       window.covered, window.host.get(), window.catalog,
+          window.rows,  window.frequency, window.cpus,    &window.facts};
 }
 
 }  // namespace kheat

@@ -23,16 +23,19 @@ using IdTable = std::vector<std::uint32_t>;
 StoredIds mark_used(const Catalog& catalog, std::span<const Window> windows) {
   StoredIds used{IdTable(catalog.images.size()),  IdTable(catalog.functions.size()),
                  IdTable(catalog.frames.size()),  IdTable(catalog.stacks.size()),
-                 IdTable(catalog.threads.size()), IdTable(catalog.labels.size())};
+                 IdTable(catalog.threads.size()), IdTable(catalog.labels.size()),
+                 IdTable(catalog.works.size())};
   for (const Window& window : windows) {
     for (const Row& row : window.rows) {
-      used.stacks[row.stack] = used.threads[row.thread] = used.images[row.charged] = 1;
+      used.stacks[row.stack] = used.threads[row.thread] = used.images[row.charged] =
+          used.works[row.work] = 1;
     }
     for (const MeasureTable& table : window.tables) {
       for (const TableRow& row : table.rows) {
         const TableKey& key = row.key;
         used.labels[key.what] = used.labels[key.subject] = used.stacks[key.stack] = 1;
         used.threads[key.thread] = used.threads[key.waker] = used.images[key.charged] = 1;
+        used.works[key.work] = 1;
       }
     }
   }
@@ -55,6 +58,11 @@ StoredIds mark_used(const Catalog& catalog, std::span<const Window> windows) {
     if (used.threads[id] == 0) continue;
     const Thread& thread = catalog.threads[id];
     used.labels[thread.process_name] = used.labels[thread.name] = used.labels[thread.cgroup] = 1;
+    used.labels[thread.container] = used.labels[thread.pod] = 1;
+  }
+  for (std::size_t id = 1; id < catalog.works.size(); ++id) {
+    if (used.works[id] == 0) continue;
+    used.images[catalog.works[id].builtin] = used.labels[catalog.works[id].entry] = 1;
   }
   return used;
 }
@@ -227,6 +235,7 @@ class CatalogEncoder {
                       std::uint64_t{thread.pid} << 32U | thread.tid);
     };
     Thread last;
+    SparseWriter places(out_[kThreadPlaces]);
     for (const auto id : renumber(ids_.threads, limits::kThreads, out_[kTableSizes], identity)) {
       const Thread& thread = catalog_.threads[id];
       out_[kThreadIds].near(thread.pid, last.pid);
@@ -235,6 +244,25 @@ class CatalogEncoder {
       out_[kThreadLabels].near(ids_.labels[thread.name], ids_.labels[last.name]);
       out_[kThreadLabels].near(ids_.labels[thread.cgroup], ids_.labels[last.cgroup]);
       last = thread;
+      if (thread.container != kNone || thread.pod != kNone || thread.on_behalf) {
+        ColumnWriter& out = places.entry(ids_.threads[id]);
+        out.number(ids_.labels[thread.container]);
+        out.number(ids_.labels[thread.pod]);
+        out.number(thread.on_behalf ? 1 : 0);
+      }
+    }
+  }
+
+  // The column starts with their number, so it is empty only in a block that is older than works.
+  void works() {
+    ColumnWriter& out = out_[kWorks];
+    const auto as_is = [](WorkId id) { return id; };
+    for (const WorkId id : renumber(ids_.works, limits::kWorks, out, as_is)) {
+      const Work& work = catalog_.works[id];
+      out.number(static_cast<std::uint64_t>(work.subsystem));
+      out.number(ids_.images[work.builtin]);
+      out.number(ids_.labels[work.entry]);
+      out.number(work.signs);
     }
   }
 
@@ -364,6 +392,24 @@ class CatalogDecoder {
       thread.cgroup = label(last.cgroup);
       last = thread;
     }
+    ColumnReader& in = in_[kThreadPlaces];
+    read_sparse(in, catalog_.threads, [&](Thread& thread) {
+      thread.container = in.below(catalog_.labels.size());
+      thread.pod = in.below(catalog_.labels.size());
+      thread.on_behalf = (in.number() & 1U) != 0;
+    });
+  }
+
+  void works() {
+    ColumnReader& in = in_[kWorks];
+    if (in.empty()) return;
+    catalog_.works.resize(1 + in.count(in, limits::kWorks));
+    for (Work& work : std::span(catalog_.works).subspan(1)) {
+      const auto subsystem = in.open_enum<Subsystem>();
+      work = {subsystem <= Subsystem::entry ? subsystem : Subsystem::other,
+              in.below(catalog_.images.size()), in.below(catalog_.labels.size()),
+              static_cast<Signs>(in.number())};
+    }
   }
 
  private:
@@ -387,6 +433,7 @@ void code_tables(Codec codec) {
   codec.frames();
   codec.stacks();
   codec.threads();
+  codec.works();
 }
 
 }  // namespace
@@ -400,10 +447,10 @@ StoredIds write_catalog(const Catalog& catalog, std::span<const Window> windows,
 
 ImageKind read_image_kind(ColumnReader& in) {
   const auto kind = in.open_enum<ImageKind>();
-  return kind <= ImageKind::user ? kind : ImageKind::unknown;
+  return kind <= ImageKind::builtin ? kind : ImageKind::unknown;
 }
 
-std::shared_ptr<const Catalog> read_catalog(std::span<ColumnReader> columns) {
+std::shared_ptr<Catalog> read_catalog(std::span<ColumnReader> columns) {
   auto catalog = std::make_shared<Catalog>();
   code_tables(CatalogDecoder(columns, *catalog));
   return catalog;

@@ -13,7 +13,7 @@ namespace kheat {
 
 // From the ids of a catalog to those that its entries have in a block.
 struct StoredIds {
-  std::vector<std::uint32_t> images, functions, frames, stacks, threads, labels;
+  std::vector<std::uint32_t> images, functions, frames, stacks, threads, labels, works;
   std::size_t stack_count = 0;
   std::vector<BlobId> blobs;  // those that the stored functions mention
 };
@@ -27,6 +27,6 @@ StoredIds write_catalog(const Catalog& catalog, std::span<const Window> windows,
 ImageKind read_image_kind(ColumnReader& in);
 
 // Throws DamagedBlock.
-std::shared_ptr<const Catalog> read_catalog(std::span<ColumnReader> columns);
+std::shared_ptr<Catalog> read_catalog(std::span<ColumnReader> columns);
 
 }  // namespace kheat

@@ -20,6 +20,7 @@ inline constexpr std::size_t kStackNodes = 1U << 22U;
 inline constexpr std::size_t kStackDepth = 1024;
 inline constexpr std::size_t kThreads = 1U << 19U;
 inline constexpr std::size_t kLabels = 1U << 19U;
+inline constexpr std::size_t kWorks = 1U << 19U;
 
 inline constexpr std::size_t kWindows = 1024;
 inline constexpr std::size_t kRows = 1U << 20U;
@@ -27,6 +28,7 @@ inline constexpr std::size_t kTallies = 1U << 18U;
 inline constexpr std::size_t kTablesPerWindow = 256;
 inline constexpr std::size_t kTableRows = 1U << 18U;
 inline constexpr std::size_t kBuckets = 1U << 22U;
+inline constexpr std::size_t kFacts = 1U << 19U;
 
 inline constexpr std::size_t kEvents = 1U << 16U;  // or loaded images
 inline constexpr std::size_t kDetails = 1U << 19U;

@@ -8,7 +8,9 @@
 #include "daemon/model/bounds.h"
 #include "daemon/model/time_ranges.h"
 #include "daemon/store/format/catalog_codec.h"
+#include "daemon/store/format/facts_codec.h"
 #include "daemon/store/format/limits.h"
+#include "daemon/store/format/older_works.h"
 #include "daemon/store/format/window_columns.h"
 
 namespace kheat {
@@ -23,23 +25,19 @@ constexpr std::size_t kCpuNumbers = 0x10000;
 enum HostChange : std::uint8_t { kNoHost, kSameHost, kAnotherHost };
 
 // Predicts a row from the rows before it, so that only the difference is stored. A thread tends to
-// stay on its CPU, a stack keeps its payer, and on one CPU time is in proportion to cycles, or else
-// to samples. Most differences are therefore zero.
+// stay on its CPU, a stack keeps its payer and its work, and on one CPU time is in proportion to
+// cycles, or else to samples. Most differences are therefore zero.
 class RowPredictor {
  public:
   RowPredictor(std::size_t stacks, std::size_t threads)
-      : payer_of_stack_(stacks), cpu_of_thread_(threads) {}
+      : payers_{std::vector<std::uint32_t>(stacks)}, works_(payers_), cpu_of_thread_(threads) {}
 
   std::uint16_t& cpu(ThreadId thread) { return cpu_of_thread_[thread]; }
 
-  // A row's context and charged image, as one number from 1. A new stack is predicted to have the
-  // previous row's payer.
-  std::uint32_t& payer(StackId stack) {
-    std::uint32_t& payer = payer_of_stack_[stack];
-    if (payer == 0) payer = std::max(payer_of_stack_[last_stack_], 1U);
-    last_stack_ = stack;
-    return payer;
-  }
+  // A row's context and charged image, as one number from 1.
+  std::uint32_t& payer(StackId stack) { return payers_.of(stack); }
+  // Its work, plus 1.
+  std::uint32_t& work(StackId stack) { return works_.of(stack); }
 
   std::uint64_t cycles(const Row& row) const {
     const Weight& last = weight_on_cpu_[row.cpu % kSlots];
@@ -62,8 +60,20 @@ class RowPredictor {
     return static_cast<std::uint64_t>(static_cast<__uint128_t>(value) * times / over);
   }
 
-  std::vector<std::uint32_t> payer_of_stack_;
-  StackId last_stack_ = kNone;
+  // A number from 1. A new stack is predicted to have the previous row's.
+  struct ByStack {
+    std::vector<std::uint32_t> numbers;
+    StackId last = kNone;
+
+    std::uint32_t& of(StackId stack) {
+      std::uint32_t& number = numbers[stack];
+      if (number == 0) number = std::max(numbers[last], 1U);
+      last = stack;
+      return number;
+    }
+  };
+
+  ByStack payers_, works_;
   std::vector<std::uint16_t> cpu_of_thread_;
   std::array<Weight, kSlots> weight_on_cpu_{};
 };
@@ -105,6 +115,7 @@ class WindowEncoder {
       out_[kBoundCounts].number(static_cast<std::uint64_t>(bound));
       out_[kBoundCounts].number(samples);
     }
+    facts_.write(window.facts, out_[kHostFacts]);
   }
 
  private:
@@ -184,6 +195,8 @@ class WindowEncoder {
       const std::uint32_t payer =
           1 + ids_.images[row.charged] * kStoredContexts + static_cast<unsigned>(row.context);
       out_[kRowPayers].number(std::exchange(predictor_.payer(stack), payer) == payer ? 0 : payer);
+      const std::uint32_t work = 1 + ids_.works[row.work];
+      out_[kRowWorks].number(std::exchange(predictor_.work(stack), work) == work ? 0 : work);
       out_[kRowSamples].number(row.weight.samples);
       out_[kRowCycles].near(row.weight.cycles, predictor_.cycles(row));
       out_[kRowTimes].near(row.weight.value, predictor_.time(row));
@@ -210,6 +223,7 @@ class WindowEncoder {
       }
       out_[kTableKeys].number(key.number);
       out_[kTableKeys].number(static_cast<std::uint64_t>(key.context));
+      out_[kTableWorks].number(ids_.works[key.work]);
       amounts(row.amounts);
     }
   }
@@ -232,6 +246,7 @@ class WindowEncoder {
   const StoredIds& ids_;
   std::span<ColumnWriter> out_;
   const Host* last_host_ = nullptr;
+  FactsCodec facts_;
   RowPredictor predictor_;
   Room room_;
 };
@@ -241,6 +256,7 @@ class WindowDecoder {
   WindowDecoder(std::span<ColumnReader> columns, std::uint16_t version)
       : in_(columns),
         is_version_1_(version == 1),
+        has_works_(!columns[kWorks].empty()),
         catalog_(read_catalog(columns)),
         predictor_(catalog_->stacks.size(), catalog_->threads.size()) {}
 
@@ -268,7 +284,13 @@ class WindowDecoder {
     }
     if (!in_[kBoundCounts].empty()) bounds(window);
     if (!in_[kHosts].empty()) window.host = host();
+    if (!in_[kHostFacts].empty()) window.facts = facts_.read(in_[kHostFacts]);
     return window;
+  }
+
+  // Call it once, with the windows that were read.
+  void finish(std::span<Window> windows) {
+    if (!has_works_) add_older_works(*catalog_, windows);
   }
 
  private:
@@ -351,6 +373,12 @@ class WindowDecoder {
       row.charged =
           is_version_1_ ? (payer - 1) / kContextsOfVersion1 : (payer - 1) / kStoredContexts;
       row.context = static_cast<Context>(payer - 1 - row.charged * contexts);
+      if (has_works_) {
+        std::uint32_t& work = predictor_.work(stack);
+        const std::uint32_t new_work = in_[kRowWorks].below(1 + catalog_->works.size());
+        if (new_work != 0) work = new_work;
+        row.work = work - 1;
+      }
       any_newer |= !is_known(row.context);
       row.weight.samples = in_[kRowSamples].number();
       row.weight.cycles = in_[kRowCycles].near(predictor_.cycles(row));
@@ -401,6 +429,7 @@ class WindowDecoder {
         row.key.context =
             (std::exchange(row.key.flags, 0) & 1U) != 0 ? Context::softirq : Context::hardirq;
       }
+      if (has_works_) row.key.work = in_[kTableWorks].below(catalog_->works.size());
       amounts(row.amounts);
     }
     std::erase_if(table.rows, [&](const TableRow& row) {
@@ -436,8 +465,10 @@ class WindowDecoder {
 
   std::span<ColumnReader> in_;
   bool is_version_1_;
+  bool has_works_;
+  FactsCodec facts_;
   std::shared_ptr<const Host> last_host_;
-  std::shared_ptr<const Catalog> catalog_;
+  std::shared_ptr<Catalog> catalog_;
   RowPredictor predictor_;
   Room room_;
 };
@@ -475,6 +506,7 @@ std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& 
     rest.from = window.end;
     if (belongs_to(window, wanted.range)) windows.push_back(std::move(window));
   }
+  decoder.finish(windows);
   return windows;
 }
 

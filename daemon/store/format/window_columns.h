@@ -40,6 +40,11 @@ enum WindowColumn : std::size_t {
   kFunctionOrigins,
   kFrameLines,
   kLeftOutCpus,
+  kWorks,
+  kRowWorks,
+  kTableWorks,
+  kThreadPlaces,
+  kHostFacts,
   kWindowColumns,
 };
 

@@ -19,6 +19,11 @@ std::uint64_t id_pair(std::uint32_t first, std::uint32_t second) {
   return std::uint64_t{first} << 32U | second;
 }
 
+// What a thread keeps when it becomes its process.
+std::array<std::uint32_t, 6> coarse_key(const Thread& t) {
+  return {t.pid, t.process_name, t.cgroup, t.container, t.pod, t.on_behalf ? 1U : 0U};
+}
+
 template <typename Entry>
 std::uint32_t appended(std::vector<Entry>& table, Entry entry) {
   table.push_back(std::move(entry));
@@ -61,7 +66,7 @@ void Coarsener::index_coarse_entries() {
   for (ThreadId id = 0; id < catalog_.threads.size(); ++id) {
     const Thread& thread = catalog_.threads[id];
     if (thread.tid != 0 || thread.name != kNone) continue;
-    coarse_threads_.try_emplace({thread.pid, id_pair(thread.process_name, thread.cgroup)}, id);
+    coarse_threads_.try_emplace(coarse_key(thread), id);
   }
 }
 
@@ -155,25 +160,21 @@ StackId Coarsener::coarse_stack(StackId caller, FrameId frame) {
   return stack;
 }
 
-ThreadId Coarsener::coarse_thread(std::uint32_t pid, LabelId name, LabelId cgroup) {
-  const auto [found, added] = coarse_threads_.try_emplace({pid, id_pair(name, cgroup)});
-  if (added) {
-    found->second =
-        appended(catalog_.threads, {.pid = pid, .process_name = name, .cgroup = cgroup});
-  }
+ThreadId Coarsener::coarse_thread(Thread thread) {
+  thread.tid = thread.name = kNone;
+  const auto [found, added] = coarse_threads_.try_emplace(coarse_key(thread));
+  if (added) found->second = appended(catalog_.threads, thread);
   return found->second;
 }
 
 ThreadId Coarsener::process(ThreadId thread) {
-  return remembered(process_, thread, [&] {
-    const Thread& old = catalog_.threads[thread];
-    return coarse_thread(old.pid, old.process_name, old.cgroup);
-  });
+  return remembered(process_, thread, [&] { return coarse_thread(catalog_.threads[thread]); });
 }
 
 ThreadId Coarsener::process_name(ThreadId thread) {
-  const Thread& old = catalog_.threads[thread];
-  return coarse_thread(0, old.process_name, old.cgroup);
+  Thread any_pid = catalog_.threads[thread];
+  any_pid.pid = 0;
+  return coarse_thread(any_pid);
 }
 
 ThreadId Coarsener::at_resolution(ThreadId thread, const Resolution& resolution) {
@@ -187,7 +188,7 @@ ThreadId Coarsener::other_process() {
   const auto other =
       static_cast<LabelId>(std::find(labels.begin(), labels.end(), kOtherName) - labels.begin());
   if (other == labels.size()) labels.emplace_back(kOtherName);
-  return other_process_ = coarse_thread(0, other, other);
+  return other_process_ = coarse_thread({.process_name = other, .cgroup = other});
 }
 
 }  // namespace kheat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <vector>
@@ -58,14 +59,14 @@ class Coarsener {
   FrameId other_in(ImageId image);
   StackId& coarse_callee(StackId caller, FrameId frame);
   StackId coarse_stack(StackId caller, FrameId frame);
-  ThreadId coarse_thread(std::uint32_t pid, LabelId name, LabelId cgroup);
+  ThreadId coarse_thread(Thread thread);
 
   Catalog catalog_;
   Memo functions_only_{kNone}, shape_ids_{0}, first_callees_;  // by stack
   Memo frame_parts_, function_parts_, anywhere_, other_, process_;
   std::vector<Shape> shapes_{Shape{}};
   PairIds next_shape_, other_callees_;
-  boost::unordered_flat_map<std::pair<std::uint32_t, std::uint64_t>, ThreadId> coarse_threads_;
+  boost::unordered_flat_map<std::array<std::uint32_t, 6>, ThreadId> coarse_threads_;
   ThreadId other_process_ = kNone;
 };
 

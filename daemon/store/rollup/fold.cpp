@@ -31,11 +31,11 @@ struct KeyHash {
     return hash;
   }
   std::size_t operator()(const RowKey& k) const {
-    return of({k.stack, k.thread, k.charged, k.cpu, static_cast<std::uint64_t>(k.context)});
+    return of({k.stack, k.thread, k.charged, k.cpu, static_cast<std::uint64_t>(k.context), k.work});
   }
   std::size_t operator()(const TableKey& k) const {
     return of({k.what, k.subject, k.stack, k.thread, k.waker, k.charged, k.cpu, k.flags, k.number,
-               static_cast<std::uint64_t>(k.context)});
+               static_cast<std::uint64_t>(k.context), k.work});
   }
 };
 

@@ -8,15 +8,15 @@
 
 // Folding makes fewer rows with the same totals. Light rows give up detail step by step, and merge:
 // first the pids of light processes, then offsets, callers, their function, and last their process.
-// No row's weight, context or charged module is ever changed, and none is dropped. Each function
-// here costs a few hash lookups per row.
+// No row's weight, context, work or charged module is ever changed, and none is dropped. Each
+// function here costs a few hash lookups per row.
 namespace kheat {
 
 // Adds up the rows that are alike.
 void merge_rows(std::vector<Row>& rows);
 void merge_rows(std::vector<TableRow>& rows);
 
-// Leaves about `cap` rows: more only if there are more combinations of modules and contexts.
+// Leaves about `cap` rows: more only if there are more combinations of modules, contexts and works.
 void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener);
 
 // Leaves about `cap` stack nodes in use: the lightest rows beyond that lose their callers.

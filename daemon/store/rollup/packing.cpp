@@ -41,7 +41,8 @@ Window outside_of(const Window& window) {
           .host = window.host,
           .cpus = window.cpus,
           .left_out = window.left_out,
-          .bounds = window.bounds};
+          .bounds = window.bounds,
+          .facts = window.facts};
 }
 
 // Table by table, lookups do not wait for each other's cache misses, as they do along a stack.
@@ -56,6 +57,7 @@ Window copy_window(Window window, CatalogCopier& copier) {
     row.stack = copier.stack(row.stack);
     row.thread = copier.thread(row.thread);
     row.charged = copier.image(row.charged);
+    row.work = copier.work(row.work);
   }
   for (MeasureTable& table : window.tables) {
     for (TableRow& row : table.rows) {
@@ -66,6 +68,7 @@ Window copy_window(Window window, CatalogCopier& copier) {
       key.thread = copier.thread(key.thread);
       key.waker = copier.thread(key.waker);
       key.charged = copier.image(key.charged);
+      key.work = copier.work(key.work);
     }
   }
   return window;
@@ -108,6 +111,7 @@ void add_to_sums(std::vector<Window>& sums, Window window) {
     sum.covered = {};
     sum.cpus.clear();
     sum.bounds.clear();
+    sum.facts.clear();
   }
   Window& sum = sums.back();
   sum.end = window.end;
@@ -118,6 +122,7 @@ void add_to_sums(std::vector<Window>& sums, Window window) {
   std::ranges::set_union(std::exchange(sum.left_out, {}), window.left_out,
                          std::back_inserter(sum.left_out));
   for (const auto& [bound, samples] : window.bounds) sum.bounds[bound] += samples;
+  add_facts(sum.facts, window.facts);
   for (MeasureTable& table : window.tables) add_table(sum.tables, std::move(table));
 }
 
@@ -195,7 +200,8 @@ void BlockPacker::add(const Window& window) {
   copy.tables = window.tables;
   windows_.push_back(copy_window(std::move(copy), *copier_));
   // A block has less room for tallies and tables than for rows.
-  load_ += window.rows.size() + 2 * (window.cpus.size() + window.left_out.size());
+  load_ +=
+      window.rows.size() + 2 * (window.cpus.size() + window.left_out.size() + window.facts.size());
   for (const MeasureTable& table : window.tables) load_ += 2 * table.rows.size();
 }
 

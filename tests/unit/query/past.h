@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/charging.h"
+#include "daemon/model/work.h"
 #include "daemon/query/engine/query_input.h"
 
 namespace kheat {
@@ -14,7 +15,7 @@ namespace kheat {
 // Some samples, as a test describes them.
 struct Samples {
   // Root first. "f" is in the core kernel, "m/f" in module m, and "app:f" in the user file app.
-  // "f@64" starts at that offset.
+  // "f@64" starts at that offset, and "f=filesystem:ext4" has that owner.
   std::string stack;
   std::uint64_t count = 1;
   Context context = Context::syscall;
@@ -77,6 +78,10 @@ class Past : public Archive {
  private:
   FrameId frame_of(std::string_view word, CatalogBuilder& builder) const {
     if (word == kTruncatedName) return builder.marker(word, true);
+    const std::size_t equals = word.find('=');
+    const LabelId owner =
+        equals != std::string_view::npos ? builder.label(word.substr(equals + 1)) : kNone;
+    word = word.substr(0, equals);
     const std::size_t divide = word.find_first_of("/:");
     Image image{ImageKind::vmlinux, true, "vmlinux"};
     if (divide != std::string_view::npos) {
@@ -87,7 +92,10 @@ class Past : public Archive {
     image.build_id = next_build;
     const std::vector<std::string_view> place = split(word.substr(divide + 1), '@');
     const std::uint64_t offset = parse_integer<std::uint64_t>(place.back()).value_or(0);
-    return builder.frame(builder.function({builder.image(image), std::string(place[0]), offset}),
+    return builder.frame(builder.function({.image = builder.image(image),
+                                           .name = std::string(place[0]),
+                                           .offset = offset,
+                                           .owner = owner}),
                          offset);
   }
 
@@ -104,6 +112,7 @@ class Past : public Archive {
     row.charged = samples.context == Context::user ? builder.catalog().image_of(row.stack)
                                                    : nearest_owner(builder.catalog(), row.stack);
     if (row.charged == kNone) row.charged = builder.image({ImageKind::vmlinux, true, "vmlinux"});
+    row.work = WorkReader(builder).read(row.stack, row.context);
     return row;
   }
 

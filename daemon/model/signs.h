@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string_view>
+
+#include "daemon/model/catalog.h"
+
+// Signs are what findings look for on a stack. They are noted as a sample is named, so a finding's
+// cost stays exact after history has folded the stacks away.
+namespace kheat {
+
+// The numbers are stored in history.
+enum Sign : Signs {
+  kReclaims = 1U << 0U,
+  kAtMemoryLimit = 1U << 1U,  // of a cgroup
+  kSwaps = 1U << 2U,
+  kCompacts = 1U << 3U,
+  kFaults = 1U << 4U,
+  kFlushesTlbs = 1U << 5U,
+  kForks = 1U << 6U,  // or executes a program, or exits
+  kSwitches = 1U << 7U,
+  kContends = 1U << 8U,
+  kReadsSlowClock = 1U << 9U,
+  kRunsSeccomp = 1U << 10U,
+  kAudits = 1U << 11U,
+  kMitigates = 1U << 12U,
+  kRunsFirewall = 1U << 13U,
+  kTracksConnections = 1U << 14U,
+  kServesDevice = 1U << 15U,  // in the handler of its interrupt
+  kTraces = 1U << 16U,
+};
+
+// The signs that a kernel function gives. It knows every architecture and kernel at once.
+Signs signs_of(std::string_view function);
+
+}  // namespace kheat

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "daemon/model/signs.h"
+
+namespace kheat {
+
+// One kind of trouble that shows on stacks. All of them happen on a healthy host too, so a rule
+// says what share of a workload's CPU time is too much. A workload is the host, a cgroup, or the
+// processes of one name.
+struct FindingRule {
+  std::string_view id;
+  std::string_view title;  // a heading
+  Signs signs = 0;         // samples with any of these show it
+  Signs brings = 0;        // where it is found, samples with these are part of its cost
+  double least_share = 0;
+  bool by_process = true;  // false: some programs of an ordinary build do little else
+  bool harmful = false;    // the default alert rule fires on it
+
+  std::string_view summary;  // what is happening
+  std::string_view advice;
+  std::string_view deeper;  // arguments of kheat; {function} is the one that shows it most
+};
+
+inline constexpr std::size_t kFindingRules = 15;
+
+// Causes come before their effects: a sample counts only for the first finding that it shows.
+std::span<const FindingRule, kFindingRules> finding_rules();
+// Null if there is none.
+const FindingRule* finding_rule(std::string_view id);
+
+inline std::size_t number_of(const FindingRule& rule) {
+  return static_cast<std::size_t>(&rule - finding_rules().data());
+}
+
+}  // namespace kheat
