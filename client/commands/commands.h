@@ -9,6 +9,7 @@ namespace kheat {
 // In the order that help lists them.
 const std::vector<Command>& all_commands();
 
+Command why_command();
 Command top_command();
 Command modules_command();
 Command tree_command();

@@ -1,10 +1,12 @@
 #include "client/output/format.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <langinfo.h>
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <clocale>
 #include <cmath>
 #include <ctime>
@@ -53,6 +55,15 @@ std::string with_prefix(double number) {
 
 std::string count_of(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-./:,=@+").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  return "'" + fmt::format("{}", fmt::join(split(text, '\''), "'\\''")) + "'";
 }
 
 std::string upper_case(std::string text) {

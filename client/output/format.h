@@ -23,6 +23,9 @@ std::string count_of(std::uint64_t count, std::string_view noun);
 // Of ASCII letters only, for a column's title.
 std::string upper_case(std::string text);
 
+// Text as one word of a shell command, in quotes if it needs them.
+std::string shell_word(std::string_view text);
+
 // Local time: "03:00:00" today, else "2026-12-25 03:00:00".
 std::string format_moment(WallTime time, WallTime now);
 

@@ -17,11 +17,14 @@ class PolledFile {
 
   // What it holds now, until the next call. Empty if it cannot be read.
   std::string_view read();
+  // The same as the last read() gave.
+  std::string_view last() const { return {buffer_.data(), size_}; }
 
  private:
   std::string path_;
   UniqueFd file_;
   std::string buffer_ = std::string(64, '\0');
+  std::size_t size_ = 0;
 };
 
 }  // namespace kheat

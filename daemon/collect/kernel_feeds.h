@@ -33,6 +33,7 @@ class KernelFeeds {
 
   // After drain(): fills in how the window was sampled.
   void describe_sampling(Window& window) const;
+  std::string_view last_stat() const { return sampler_->last_stat(); }
 
   // Samples these CPUs and, with --pid, any isolated one that its processes run on. Those that this
   // adds start at once. True if it drops one, which follow_machine() then stops.

@@ -53,6 +53,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
   }
   window.host = host_;
   clock_.close(clocks_at(drained_), window);
+  counters_.fill(feeds_.last_stat(), window);
 
   feeds_.follow_machine(next_frequency, window.events);
   feeds_.correct_thread_names(closed.raw);
@@ -89,6 +90,7 @@ Window Pipeline::finish() {
   name_rows(closed.raw, namer, speeds_, window);
   for (const auto& tracer : closed.tracers) tracer->fill(namer, window);
   window.catalog = namer.catalog().finish();
+  throttling_.fill(window);
   describe_sampled_programs(*window.catalog, feeds_.kernel().inventory());
 
   feeds_.user().window_done(closed.raw.end);

@@ -11,6 +11,8 @@
 #include "daemon/collect/naming/cgroup_names.h"
 #include "daemon/collect/tracers/tracer.h"
 #include "daemon/collect/window_clock.h"
+#include "daemon/kernel/cgroup_throttling.h"
+#include "daemon/kernel/host_counters.h"
 #include "daemon/kernel/sampling/cpu_speeds.h"
 
 namespace kheat {
@@ -56,6 +58,8 @@ class Pipeline {
   CgroupNames cgroups_;
   CodeCapture code_;
   CpuSpeeds speeds_;
+  HostCounters counters_{""};
+  CgroupThrottling throttling_{""};
   WindowClock clock_;
   MonoTime drained_;
   Nanos longest_undrained_{};

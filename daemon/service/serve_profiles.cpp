@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/helper/client/lister.h"
+#include "daemon/query/findings/why.h"
 #include "daemon/query/views/views.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/serve_view.h"
@@ -42,6 +43,7 @@ void answer_pprof(RunningDaemon& daemon, const HttpRequest& request,
 }  // namespace
 
 void serve_profiles(RunningDaemon& daemon) {
+  serve_view<v1::WhyRequest>(daemon, why_view, {Effort::stacks});
   serve_view<v1::TopRequest>(daemon, top_view);
   serve_view<v1::ModulesRequest>(daemon, modules_view);
   serve_view<v1::TreeRequest>(daemon, tree_view, {Effort::stacks});

@@ -93,9 +93,10 @@ class Module:
 
 
 @contextlib.contextmanager
-def _overwritten(path, value):
+def overwritten(path, value, restored=None):
+    """Writes to a file of the kernel's for the length of a `with` block."""
     _require_guest(f"write to {path}")
-    before = path.read_text()
+    before = restored or path.read_text()
     path.write_text(str(value))
     try:
         yield
@@ -105,12 +106,12 @@ def _overwritten(path, value):
 
 def sysctl(name, value):
     """Sets a kernel parameter for the length of a `with` block."""
-    return _overwritten(Path("/proc/sys", *name.split(".")), value)
+    return overwritten(Path("/proc/sys", *name.split(".")), value)
 
 
 def offline_cpu(cpu):
     """Takes a CPU offline for the length of a `with` block."""
-    return _overwritten(Path(f"/sys/devices/system/cpu/cpu{cpu}/online"), 0)
+    return overwritten(Path(f"/sys/devices/system/cpu/cpu{cpu}/online"), 0)
 
 
 @contextlib.contextmanager
@@ -119,5 +120,5 @@ def handler_threads_on_cpu_0():
     with contextlib.ExitStack() as changes:
         for affinity in Path("/proc/irq").glob("*/smp_affinity") if PREEMPT_RT else []:
             if any(affinity.parent.glob("virtio*")):
-                changes.enter_context(_overwritten(affinity, 1))
+                changes.enter_context(overwritten(affinity, 1))
         yield

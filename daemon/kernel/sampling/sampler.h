@@ -24,6 +24,8 @@ class Sampler {
 
   // Flips the tables, and gives all that was sampled since the last call.
   RawWindow drain();
+  // What /proc/stat held when it was last read, which drain() does.
+  std::string_view last_stat() const { return stat_.last(); }
 
   // At any time: see SamplingEvents::choose().
   std::vector<CpuChange> choose(CpuChoice cpus);

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "daemon/model/window.h"
+#include "kheat/v1/why.pb.h"
+
+namespace kheat {
+
+using Shares = google::protobuf::RepeatedPtrField<v1::Share>;
+// Nanoseconds, by name.
+using TimeByName = std::map<std::string, std::int64_t>;
+
+// The heaviest few names, without those that are under a twentieth of the first.
+void list_heaviest(const TimeByName& times, Nanos covered, Shares& shares);
+
+// Rows, added up by who ran. Processes of one name are one.
+class TaskTimes {
+ public:
+  void add(const Catalog& catalog, ThreadId thread, std::int64_t time);
+
+  // With `all`, each also says what share that is of its time there.
+  void list_processes(Nanos covered, Shares& shares, const TaskTimes* all = nullptr) const;
+  void list_cgroups(Nanos covered, Shares& shares, const TaskTimes* all = nullptr) const;
+
+ private:
+  struct Process {
+    std::uint32_t pid = 0;  // 0 if there are several, or history has dropped it
+    TimeByName cgroups;
+  };
+
+  TimeByName processes_, cgroups_;
+  std::map<std::string, Process> details_;
+};
+
+// Some rows, added up in each way that an answer shows. It adds by id within a catalog, and turns
+// to names once, in leave(). One thread.
+class Parts {
+ public:
+  void add(const Catalog& catalog, const Row& row);
+  void leave(const Catalog& catalog);
+
+  Weight weight;
+  TaskTimes doers;  // who did the work
+  TaskTimes hosts;  // whose time it took: tasks that did it or were interrupted, not kernel threads
+  TimeByName subsystems, syscalls;
+  std::map<Signs, std::int64_t> signs;
+
+ private:
+  std::map<ThreadId, std::int64_t> doers_, hosts_;
+  std::map<WorkId, std::int64_t> works_;
+};
+
+// The stacks of some rows, for the functions that a finding names. One thread.
+class StackParts {
+ public:
+  explicit StackParts(Signs signs) : signs_(signs) {}
+
+  void add(const Row& row) { stacks_[row.stack] += row.weight.value; }
+  void leave(const Catalog& catalog);
+
+  // Those that were running.
+  void list_functions(Nanos covered, Shares& shares) const;
+
+  // The outermost function on each stack that gives one of the signs.
+  TimeByName showing;
+  // The nearest caller of that function which is not a lock's own code.
+  TimeByName lockers;
+
+ private:
+  Signs signs_;
+  std::map<StackId, std::int64_t> stacks_;
+  TimeByName running_;
+  std::map<std::string, std::string> modules_;  // by function
+};
+
+// Empty if there is none.
+std::pair<std::string, std::int64_t> heaviest(const TimeByName& times);
+
+}  // namespace kheat

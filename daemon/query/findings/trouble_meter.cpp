@@ -1,0 +1,256 @@
+#include "daemon/query/findings/trouble_meter.h"
+
+#include <algorithm>
+#include <array>
+
+#include "daemon/model/charging.h"
+#include "daemon/model/work.h"
+
+namespace kheat {
+namespace {
+
+// Each needs so much of one CPU, and also its rule's share of the time of those who do the work.
+constexpr double kHotModuleCores = 0.25;
+constexpr double kKernelTimeCores = 0.4;
+constexpr double kWithheldCores = 0.1;
+// Some small program of any large build does little but kernel work.
+constexpr double kKernelTimeOfHost = 0.1;
+// A kernel thread that is this busy is falling behind, whatever its work is.
+constexpr double kSaturatedThreadCores = 0.75;
+
+// They move data, or wait until some can be moved.
+constexpr auto kDataCalls = std::to_array<std::string_view>(
+    {"read",      "write",        "readv",          "writev",      "pread64",
+     "pwrite64",  "preadv",       "pwritev",        "preadv2",     "pwritev2",
+     "sendto",    "recvfrom",     "sendmsg",        "recvmsg",     "sendmmsg",
+     "recvmmsg",  "sendfile",     "sendfile64",     "splice",      "copy_file_range",
+     "fsync",     "fdatasync",    "sync",           "syncfs",      "sync_file_range",
+     "io_submit", "io_getevents", "io_uring_enter", "poll",        "ppoll",
+     "select",    "pselect6",     "epoll_wait",     "epoll_pwait", "epoll_pwait2"});
+
+bool carries_data(Subsystem subsystem) {
+  return subsystem == Subsystem::filesystem || subsystem == Subsystem::block ||
+         subsystem == Subsystem::network || subsystem == Subsystem::memory;
+}
+
+// Every system call passes through these.
+bool is_on_the_way(Subsystem subsystem) {
+  return subsystem == Subsystem::entry || subsystem == Subsystem::scheduler ||
+         subsystem == Subsystem::security;
+}
+
+bool lies_in(std::string_view path, std::string_view cgroup) {
+  return path.starts_with(cgroup) && (path.size() == cgroup.size() || path[cgroup.size()] == '/');
+}
+
+}  // namespace
+
+const FindingRule kHotModule{
+    .id = "hot-module",
+    .title = "A busy module",
+    .least_share = 0.25,
+    .summary =
+        "{subject} takes much CPU time, in its own code or in the work that it asks of the "
+        "core kernel.",
+    .advice =
+        "See through which functions it is entered, and for whom. If it is new, or was just "
+        "upgraded, compare it with the time before, using kheat diff.",
+    .deeper = "modules {module}"};
+
+const FindingRule kKernelTime{
+    .id = "kernel-time",
+    .title = "Heavy kernel work",
+    .least_share = 0.5,
+    .summary =
+        "Most of the time of {subject} is spent in the kernel, in work that matches no "
+        "known trouble.",
+    .advice =
+        "If that is not what it is meant to do, see which of its code asks for the work, and "
+        "have it ask less often or for more at a time.",
+    .deeper = "tree --kernel {doer}"};
+
+const FindingRule kCpuThrottled{
+    .id = "cpu-throttled",
+    .title = "A CPU quota",
+    .least_share = 0.1,
+    .harmful = true,
+    .summary =
+        "The cgroup {subject} keeps using up its CPU quota, and its tasks then stand still "
+        "until the next period.",
+    .advice =
+        "Raise or remove the quota (CPUQuota= in systemd, --cpus in Docker, limits.cpu in "
+        "Kubernetes), or run no more threads than it has CPUs for.",
+    .deeper = "top --cgroup {subject}"};
+
+const FindingRule kSteal{
+    .id = "steal",
+    .title = "Stolen time",
+    .least_share = 0.1,
+    .summary = "The hypervisor runs something else while this machine's CPUs have work to do.",
+    .advice =
+        "Nothing in this machine can mend it. Check whether the instance has run out of CPU "
+        "credits, or have it moved to a host that is less busy.",
+    .deeper = "top --by process"};
+
+const FindingRule kMemoryPressure{
+    .id = "memory-pressure",
+    .title = "Waiting for memory",
+    .least_share = 0.4,
+    .summary = "Tasks wait for memory to be freed, or for evicted pages to be read back.",
+    .advice = "Find the cgroup whose memory.pressure is high, and raise its limit or add memory.",
+    .deeper = "latency --by process"};
+
+LabelId TroubleMeter::doer_of(const Row& row) const {
+  const Catalog& catalog = *window_.catalog;
+  return is_bystander(catalog, row) ? kNone : catalog.threads[row.thread].process_name;
+}
+
+ImageId TroubleMeter::module_of(const Row& row) const {
+  const Catalog& catalog = *window_.catalog;
+  return is_loadable(catalog.images[row.charged].kind) ? row.charged
+                                                       : catalog.works[row.work].builtin;
+}
+
+bool TroubleMeter::is_ordinary(const Row& row) const {
+  const Catalog& catalog = *window_.catalog;
+  const Work& work = catalog.works[row.work];
+  const ImageKind charged = catalog.images[row.charged].kind;
+  if (charged == ImageKind::bpf || charged == ImageKind::trampoline) return false;
+  // Where the core kernel's part is not known, the way in must decide.
+  const bool is_open = charged != ImageKind::module &&
+                       (work.subsystem == Subsystem::unknown || work.subsystem == Subsystem::other);
+  if (row.context == Context::syscall) {
+    return (carries_data(work.subsystem) || is_on_the_way(work.subsystem) || is_open) &&
+           std::ranges::count(kDataCalls, catalog.labels[work.entry]) != 0;
+  }
+  const LabelId doer = doer_of(row);
+  const auto covered = static_cast<double>(window_.covered.count());
+  return (carries_data(work.subsystem) || is_open) &&
+         (doer == kNone || busy_.at(doer) < kSaturatedThreadCores * covered);
+}
+
+void TroubleMeter::find_heavy_work() {
+  const Catalog& catalog = *window_.catalog;
+  const auto covered = static_cast<double>(window_.covered.count());
+  std::map<Part, double> times;
+  for (const Row& row : window_.rows) {
+    if (!in_kernel(row.context) || findings_.finding_of(row) != nullptr || is_ordinary(row))
+      continue;
+    times[{doer_of(row), module_of(row)}] += static_cast<double>(row.weight.value);
+  }
+  std::map<LabelId, double> rest;
+  for (const auto& [part, time] : times) {
+    const auto& [doer, module] = part;
+    if (module != kNone && time >= kHotModuleCores * covered &&
+        time >= kHotModule.least_share * busy_.at(doer)) {
+      heavy_[part] = {&kHotModule, catalog.images[module].name, catalog.images[module].kind};
+    } else {
+      rest[doer] += time;
+    }
+  }
+  for (const auto& [doer, time] : rest) {
+    const double whole = doer != kNone ? busy_.at(doer) : all_busy_;
+    if (time < std::max({kKernelTimeCores * covered, kKernelTime.least_share * whole,
+                         kKernelTimeOfHost * all_busy_})) {
+      continue;
+    }
+    heavy_[{doer, kNone}] = {&kKernelTime,
+                             doer != kNone ? catalog.labels[doer] : std::string(kInterruptWork)};
+  }
+}
+
+void TroubleMeter::read(const WindowRows& window) {
+  window_ = window;
+  findings_.read(window);
+  busy_.clear();
+  heavy_.clear();
+  all_busy_ = 0;
+  for (const Row& row : window.rows) {
+    busy_[doer_of(row)] += static_cast<double>(row.weight.value);
+    all_busy_ += static_cast<double>(row.weight.value);
+  }
+  if (!window.rows.empty()) find_heavy_work();
+}
+
+const Trouble* TroubleMeter::heavy_work_of(const Row& row) const {
+  if (heavy_.empty() || !in_kernel(row.context)) return nullptr;
+  const LabelId doer = doer_of(row);
+  auto found = heavy_.find({doer, module_of(row)});
+  if (found == heavy_.end()) found = heavy_.find({doer, kNone});
+  const bool counts =
+      found != heavy_.end() && findings_.finding_of(row) == nullptr && !is_ordinary(row);
+  return counts ? &found->second : nullptr;
+}
+
+std::int64_t TroubleMeter::withheld(const Trouble& trouble) const {
+  if (trouble.rule == &kSteal) {
+    Nanos stolen{};
+    for (const CpuTally& cpu : window_.cpus) stolen += cpu.steal;
+    return stolen.count();
+  }
+  const auto fact = window_.facts->find(
+      {trouble.rule == &kCpuThrottled ? FactKind::throttled : FactKind::memory_pressure,
+       trouble.subject});
+  return fact != window_.facts->end() ? static_cast<std::int64_t>(fact->second) : 0;
+}
+
+std::map<Trouble, std::int64_t> TroubleMeter::costs(std::span<const Row> rows) const {
+  std::map<Trouble, std::int64_t> costs;
+  for (const Row& row : rows) {
+    if (const FindingRule* rule = findings_.finding_of(row)) costs[{rule}] += row.weight.value;
+    if (const Trouble* heavy = heavy_work_of(row)) costs[*heavy] += row.weight.value;
+  }
+  const auto covered = static_cast<double>(window_.covered.count());
+  const auto weigh = [&](const Trouble& trouble) {
+    const std::int64_t lost = withheld(trouble);
+    if (static_cast<double>(lost) < kWithheldCores * covered) return;
+    double ran = 0;
+    for (const Row& row : rows) {
+      if (involves(trouble, row)) ran += static_cast<double>(row.weight.value);
+    }
+    if (ran == 0 && rows.size() < window_.rows.size()) return;
+    const double whole = trouble.rule == &kMemoryPressure ? covered : ran;
+    if (static_cast<double>(lost) >= trouble.rule->least_share * whole) costs[trouble] = lost;
+  };
+  weigh({&kSteal});
+  weigh({&kMemoryPressure});
+  for (const auto& [fact, amount] : *window_.facts) {
+    if (fact.kind == FactKind::throttled) weigh({&kCpuThrottled, fact.subject});
+  }
+  return costs;
+}
+
+bool TroubleMeter::involves(const Trouble& trouble, const Row& row) const {
+  const Catalog& catalog = *window_.catalog;
+  if (trouble.rule == &kSteal) return true;
+  if (trouble.rule == &kMemoryPressure) return (catalog.works[row.work].signs & kReclaims) != 0;
+  if (trouble.rule == &kCpuThrottled) {
+    const Thread& thread = catalog.threads[row.thread];
+    return !thread.on_behalf && lies_in(catalog.labels[thread.cgroup], trouble.subject);
+  }
+  if (trouble.rule->signs != 0) return findings_.finding_of(row) == trouble.rule;
+  const Trouble* heavy = heavy_work_of(row);
+  return heavy != nullptr && *heavy == trouble;
+}
+
+std::int64_t TroubleMeter::time_like(const Trouble& trouble, std::span<const Row> rows) const {
+  if (trouble.is_withheld()) return withheld(trouble);
+  const auto is_alike = [&](const Row& row) {
+    const Catalog& catalog = *window_.catalog;
+    if (trouble.rule == &kHotModule) {
+      const Image& module = catalog.images[module_of(row)];
+      return module.kind == trouble.kind && module.name == trouble.subject;
+    }
+    if (trouble.rule != &kKernelTime)
+      return (catalog.works[row.work].signs & trouble.rule->signs) != 0;
+    const LabelId doer = doer_of(row);
+    return trouble.subject == (doer != kNone ? catalog.labels[doer] : kInterruptWork);
+  };
+  std::int64_t time = 0;
+  for (const Row& row : rows) {
+    if (in_kernel(row.context) && is_alike(row)) time += row.weight.value;
+  }
+  return time;
+}
+
+}  // namespace kheat
