@@ -30,7 +30,9 @@ constexpr auto kSignFunctions = std::to_array<SignFunctions>({
      "do_swap_page shmem_swapin_folio swap_writepage __swap_writepage swap_writeout add_to_swap "
      "zswap_store"},
     {kCompacts, "compact_zone try_to_compact_pages kcompactd_do_work proactive_compact_node"},
-    {kFaults, "page_fault_entry exc_page_fault"},
+    {kFaults | kChangesMappings, "page_fault_entry exc_page_fault"},
+    {kChangesMappings,
+     "vm_mmap_pgoff __vm_munmap do_mprotect_pkey do_madvise __do_sys_brk __do_sys_mremap"},
     {kFlushesTlbs,
      "native_flush_tlb_multi native_flush_tlb_others kvm_flush_tlb_multi kvm_flush_tlb_others "
      "hyperv_flush_tlb_multi xen_flush_tlb_multi flush_tlb_mm_range flush_tlb_kernel_range "
@@ -42,9 +44,11 @@ constexpr auto kSignFunctions = std::to_array<SignFunctions>({
     {kContends,
      "queued_spin_lock_slowpath native_queued_spin_lock_slowpath __pv_queued_spin_lock_slowpath "
      "__pv_queued_spin_unlock_slowpath queued_read_lock_slowpath queued_write_lock_slowpath "
+     "rtlock_slowlock_locked"},
+    {kContends | kQueuesForLock,
      "osq_lock rwsem_down_read_slowpath rwsem_down_write_slowpath rwsem_optimistic_spin "
-     "rwsem_spin_on_owner rwsem_wake __mutex_lock mutex_spin_on_owner __mutex_unlock_slowpath "
-     "rt_mutex_slowlock __rt_mutex_slowlock rtlock_slowlock_locked"},
+     "rwsem_spin_on_owner rwsem_wake rwsem_downgrade_wake __mutex_lock mutex_spin_on_owner "
+     "__mutex_unlock_slowpath rt_mutex_slowlock __rt_mutex_slowlock"},
     {kReadsSlowClock,
      "acpi_pm_read acpi_pm_read_slow acpi_pm_read_verified read_hpet i8253_read "
      "xen_clocksource_get_cycles read_hv_clock_msr_cs"},

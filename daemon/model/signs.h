@@ -27,6 +27,8 @@ enum Sign : Signs {
   kTracksConnections = 1U << 14U,
   kServesDevice = 1U << 15U,  // in the handler of its interrupt
   kTraces = 1U << 16U,
+  kQueuesForLock = 1U << 17U,  // one on which a thread can sleep
+  kChangesMappings = 1U << 18U,
 };
 
 // The signs that a kernel function gives. It knows every architecture and kernel at once.

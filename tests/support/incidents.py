@@ -29,12 +29,6 @@ def _in_cgroup(test, name, limit, value, *command):
     test.spawn("sh", "-c", f'echo $$ >{folder}/cgroup.procs && exec "$@"', "sh", *command)
 
 
-def _ram_disk(test, size):
-    test.module("zram")
-    Path("/sys/block/zram0/disksize").write_text(size)
-    return "/dev/zram0"
-
-
 def _firewall(test, rules):
     run("nft", "-f", "-", input="table ip staged { chain out { type filter hook output priority 0;\n"
         + "\n".join(rules) + "\n}\n}")
@@ -65,7 +59,9 @@ def cpu_throttled(test):
 
 
 def reclaim(test):
-    disk = _ram_disk(test, "400M")
+    test.module("zram")
+    Path("/sys/block/zram0/disksize").write_text("400M")
+    disk = "/dev/zram0"
     run("mkswap", disk)
     run("swapon", disk)
     test.addCleanup(run, "swapoff", disk)
@@ -75,7 +71,7 @@ def reclaim(test):
 
 
 def compaction(test):
-    return _trouble(test, "fragments")
+    return _trouble(test, "compactor")
 
 
 def page_faults(test):
@@ -92,7 +88,7 @@ def context_switches(test):
 
 def audit(test):
     rules = test.tmp / "rules"
-    rules.write_text("".join(f"-a always,exit -F arch=b64 -S getppid -F a0={n + 2}\n" for n in range(500)))
+    rules.write_text("".join(f"-a always,exit -F arch=b64 -S getppid -F a0={n + 2}\n" for n in range(200)))
     test.addCleanup(run, "auditctl", "-e", 0)
     test.addCleanup(run, "auditctl", "-D")
     run("auditctl", "-R", rules)
@@ -139,8 +135,9 @@ def compile_job(test):
 def file_copy(test, own_disk=True):
     folder = test.tmp
     if own_disk:
-        run("mkfs.ext4", "-q", disk := _ram_disk(test, "400M"))
-        run("mount", disk, folder)
+        test.module("brd", rd_nr=1, rd_size=400 << 10)
+        run("mkfs.ext4", "-q", "/dev/ram0")
+        run("mount", "/dev/ram0", folder)
         test.addCleanup(wait_for, lambda: run("umount", folder, status=None).returncode == 0, "the disk to be free")
     (folder / "from").write_bytes(os.urandom(1 << 20) * 96)
     test.spawn("sh", "-c", "while :; do cp from to; sync to; done", cwd=folder)

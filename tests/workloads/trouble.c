@@ -27,7 +27,7 @@ static char* map(size_t size) {
 }
 
 static void touch(char* memory, size_t size) {
-  for (size_t at = 0; at < size; at += kPage) memory[at]++;
+  for (size_t at = 0; at < size; at += kPage) memory[at] = 1;
 }
 
 static void start_threads(int count, void* (*run)(void*)) {
@@ -81,15 +81,8 @@ static void hoarder(void) {
   for (;;) touch(memory, size);
 }
 
-// Leaves every other page of a large mapping free, and has the kernel close the gaps.
-static void fragments(void) {
-  const size_t size = (size_t)16 * kMegabyte;
-  char* memory = map(size);
-  for (size_t first = 0;; first ^= kPage) {
-    touch(memory, size);
-    for (size_t at = first; at < size; at += (size_t)32 * kPage) {
-      madvise(memory + at, (size_t)16 * kPage - first, MADV_DONTNEED);
-    }
+static void compactor(void) {
+  for (;;) {
     FILE* compact = fopen("/proc/sys/vm/compact_memory", "w");
     if (compact == NULL || fputs("1", compact) < 0 || fclose(compact) != 0) die("compact_memory");
   }
@@ -155,7 +148,7 @@ int main(int argc, char** argv) {
     void (*run)(void);
   } kinds[] = {{"calls", calls},         {"filtered", filtered},   {"mappers", mappers},
                {"faults", faults},       {"clock", clock_reader},  {"hoarder", hoarder},
-               {"fragments", fragments}, {"protector", protector}, {"yielders", yielders},
+               {"compactor", compactor}, {"protector", protector}, {"yielders", yielders},
                {"datagrams", datagrams}, {"stream", stream}};
   for (size_t i = 0; argc > 1 && i < sizeof kinds / sizeof *kinds; i++) {
     if (strcmp(argv[1], kinds[i].name) != 0) continue;

@@ -14,7 +14,18 @@ constexpr double kBusyKernelThreadCores = 0.6;
 
 struct WorkloadTime {
   double all = 0;
-  std::array<double, kFindingRules> by_rule{};
+  std::array<double, kFindingRules> by_rule{}, by_symptom{};
+
+  void add(Signs signs, double time) {
+    all += time;
+    if (signs == 0) return;
+    for (const FindingRule& rule : finding_rules()) {
+      if ((signs & rule.signs) != 0) by_rule.at(number_of(rule)) += time;
+      if (rule.symptom.all != 0 && (signs & rule.symptom.all) == rule.symptom.all) {
+        by_symptom.at(number_of(rule)) += time;
+      }
+    }
+  }
 };
 
 }  // namespace
@@ -51,24 +62,23 @@ void FindingMeter::read(const WindowRows& window) {
     const std::array workloads = workloads_of(row);
     for (const Workload& workload :
          std::span(workloads).first(row.context == Context::kthread ? 1 : workloads.size())) {
-      WorkloadTime& sum = times[workload];
-      sum.all += time;
-      if (signs == 0) continue;
-      for (const FindingRule& rule : finding_rules()) {
-        if ((signs & rule.signs) != 0) sum.by_rule.at(number_of(rule)) += time;
-      }
+      times[workload].add(signs, time);
     }
   }
   for (const auto& [workload, sum] : times) {
     const Level level = workload.first;
-    const double whole = std::max(sum.all, kLeastWorkloadCores * covered);
+    const double whole = std::max(sum.all, kLeastWorkloadCores * covered) *
+                         (level == Level::process ? kStricterForProcesses : 1);
+    const double least = level == Level::kernel_thread ? kBusyKernelThreadCores * covered : 0;
     for (const FindingRule& rule : finding_rules()) {
       if (level == Level::process && !rule.by_process) continue;
-      double needed = rule.least_share * whole;
-      if (level == Level::process) needed *= kStricterForProcesses;
-      if (level == Level::kernel_thread)
-        needed = std::max(needed, kBusyKernelThreadCores * covered);
-      if (sum.by_rule.at(number_of(rule)) > needed) found_[workload] |= 1U << number_of(rule);
+      const std::size_t number = number_of(rule);
+      if (sum.by_rule.at(number) > std::max(least, rule.least_share * whole)) {
+        found_[workload].at(number) |= rule.signs | rule.brings;
+      }
+      if (sum.by_symptom.at(number) > std::max(least, rule.symptom.least_share * whole)) {
+        found_[workload].at(number) |= rule.signs | rule.symptom.brings;
+      }
     }
   }
   for (const Row& row : window.rows) {
@@ -80,16 +90,14 @@ const FindingRule* FindingMeter::finding_of(const Row& row) const {
   if (found_.empty()) return nullptr;
   const Signs signs = catalog_->works[row.work].signs;
   if (signs == 0) return nullptr;
-  Found found = 0;
+  std::size_t first = kFindingRules;
   for (const Workload& workload : workloads_of(row)) {
-    if (const auto entry = found_.find(workload); entry != found_.end()) found |= entry->second;
-  }
-  for (const FindingRule& rule : finding_rules()) {
-    if ((found >> number_of(rule) & 1U) != 0 && (signs & (rule.signs | rule.brings)) != 0) {
-      return &rule;
+    const auto found = found_.find(workload);
+    for (std::size_t number = 0; found != found_.end() && number < first; ++number) {
+      if ((signs & found->second.at(number)) != 0) first = number;
     }
   }
-  return nullptr;
+  return first < kFindingRules ? &finding_rules()[first] : nullptr;
 }
 
 }  // namespace kheat

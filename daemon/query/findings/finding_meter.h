@@ -26,8 +26,7 @@ class FindingMeter {
   const FindingRule* finding_of(const Row& row) const;
 
  private:
-  // A bit for each rule.
-  using Found = std::uint32_t;
+  using Found = std::array<Signs, kFindingRules>;  // by rule: the signs that count for it
   enum class Level : std::uint8_t { host, cgroup, process, kernel_thread };
   using Workload = std::pair<Level, LabelId>;
 

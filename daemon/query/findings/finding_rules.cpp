@@ -99,7 +99,10 @@ constexpr std::array<FindingRule, kFindingRules> kRulesOfFindings{{
      .signs = kContends,
      .least_share = 0.10,
      .harmful = true,
-     .summary = "Threads spin or queue for a kernel lock that another thread holds.",
+     // Threads that queue for mmap_lock sleep, so the work that takes turns under it counts too.
+     .symptom = {kQueuesForLock | kChangesMappings, kChangesMappings, 0.02},
+     .summary =
+         "Threads spin or sleep on a kernel lock, and take turns at the work that it guards.",
      .advice = "Have fewer threads use the same thing at once: spread them over more files, "
                "directories, sockets or processes, or batch their calls.",
      .deeper = "tree --callers {function}"},

@@ -20,6 +20,13 @@ struct FindingRule {
   bool by_process = true;  // false: some programs of an ordinary build do little else
   bool harmful = false;    // the default alert rule fires on it
 
+  // Another way to show it, for trouble whose harm is mostly sleep, which takes few samples.
+  struct Symptom {
+    Signs all = 0;  // samples with all of these
+    Signs brings = 0;
+    double least_share = 1;
+  } symptom;
+
   std::string_view summary;  // what is happening
   std::string_view advice;
   std::string_view deeper;  // arguments of kheat; {function} is the one that shows it most

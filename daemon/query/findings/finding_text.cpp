@@ -1,6 +1,7 @@
 #include "daemon/query/findings/finding_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -127,11 +128,11 @@ void add_changes(const TroubleRecord& record, const QueryInput& input, v1::Findi
 }
 
 void add_lock(const TroubleRecord& record, v1::Finding& finding) {
-  const auto [taker, time] = heaviest(record.stacks.lockers);
+  const std::string taker = heaviest(record.stacks.lockers).first;
   if (taker.empty()) return;
-  std::string text =
-      fmt::format("{} of it is for the lock that {} takes.",
-                  percent_text(ratio(Nanos(time), Nanos(record.involved.weight.value))), taker);
+  std::string text = fmt::format(
+      "{} of its time is in the lock's own code, most of all for the lock that {} takes.",
+      percent_text(share_with(record, kContends)), taker);
   for (const KnownLock& lock : kKnownLocks) {
     if (std::ranges::count(split_words(lock.takers), portable_name(taker)) == 0) continue;
     text += fmt::format(" That is most likely {}.", lock.name);
@@ -155,6 +156,22 @@ void add_reclaim(const TroubleRecord& record, v1::Finding& finding) {
   }
 }
 
+// Samples do not show who waits for a CPU, only who else wants one.
+void add_rivals(const TroubleRecord& record, v1::Finding& finding) {
+  Shares busiest;
+  record.all.hosts.list_processes(record.covered, busiest);
+  std::vector<std::string_view> rivals;
+  for (const v1::Share& process : busiest) {
+    if (process.cores() >= kPressureThatMatters &&
+        std::ranges::count(finding.processes(), process.name(), &v1::Share::name) == 0) {
+      rivals.push_back(process.name());
+    }
+  }
+  if (rivals.empty()) return;
+  finding.add_evidence(
+      fmt::format("So it may also slow {}; kheat latency measures that.", fmt::join(rivals, ", ")));
+}
+
 void add_host_facts(const TroubleRecord& record, v1::Finding& finding) {
   const FindingRule& rule = *record.trouble.rule;
   const auto rate = [&](Signs sign, FactKind kind, std::string_view what) {
@@ -173,14 +190,17 @@ void add_host_facts(const TroubleRecord& record, v1::Finding& finding) {
   }
   const auto pressure = [&](FactKind kind, std::string_view what) {
     const double share = per_second(record, kind) / static_cast<double>(kSecond.count());
-    if (share < kPressureThatMatters) return;
+    if (share < kPressureThatMatters) return false;
     finding.add_evidence(fmt::format("For {} of the time, some task on the host waited for {}.",
                                      percent_text(std::min(share, 1.0)), what));
+    return true;
   };
   if ((rule.signs & (kReclaims | kCompacts)) != 0 || &rule == &kMemoryPressure) {
     pressure(FactKind::memory_pressure, "memory");
   }
-  if (!record.trouble.is_withheld()) pressure(FactKind::cpu_pressure, "a CPU");
+  if (!record.trouble.is_withheld() && pressure(FactKind::cpu_pressure, "a CPU")) {
+    add_rivals(record, finding);
+  }
 }
 
 void add_evidence(const TroubleRecord& record, v1::Finding& finding) {

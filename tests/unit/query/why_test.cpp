@@ -167,6 +167,14 @@ TEST(Why, NamesAKnownLock) {
   EXPECT_THAT(lock.command(), ElementsAre("tree", "--callers", "rwsem_down_write_slowpath"));
 }
 
+TEST(Why, ThreadsThatSleepOnMmapLockShowByFewSamples) {
+  const Samples faults{"asm_exc_page_fault handle_mm_fault", 90};
+  EXPECT_THAT(finding_ids(why_of({faults})), ElementsAre("page-faults"));
+  const v1::WhyAnswer answer = why_of({faults, {"__vm_munmap rwsem_down_write_slowpath", 4}});
+  ASSERT_THAT(finding_ids(answer), ElementsAre("lock-contention"));
+  EXPECT_DOUBLE_EQ(answer.rows(0).cores(), 0.94);
+}
+
 TEST(Why, MovingDataIsHealthyAndOtherHeavyKernelWorkIsExplained) {
   const v1::WhyAnswer copy =
       why_of({{"ksys_write ext4/ext4_file_write_iter=filesystem copy_from_user=shared", 95},
