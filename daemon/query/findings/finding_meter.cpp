@@ -66,7 +66,9 @@ void FindingMeter::read(const WindowRows& window) {
     }
   }
   for (const auto& [workload, sum] : times) {
-    const Level level = workload.first;
+    const auto& [level, name] = workload;
+    // The rows that history found too light to keep apart are no fair sample of any workload.
+    if (catalog_->labels[name] == kOtherName) continue;
     const double whole = std::max(sum.all, kLeastWorkloadCores * covered) *
                          (level == Level::process ? kStricterForProcesses : 1);
     const double least = level == Level::kernel_thread ? kBusyKernelThreadCores * covered : 0;

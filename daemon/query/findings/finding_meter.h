@@ -13,7 +13,7 @@ namespace kheat {
 // Judges one window of CPU time by the finding rules. `kheat why` and alert rules both use it, so
 // they agree. A finding costs nothing in a workload of whose time it is an ordinary share.
 //
-// It reads only what no folding changes: each row's work, process name and cgroup. So a scan for it
+// It reads no stack, only each row's work, process name and cgroup. So a scan for it
 // needs `processes`, and not `functions`. O(rows), and next to nothing if no sign has enough time
 // to matter. One thread.
 class FindingMeter {

@@ -141,6 +141,7 @@ void TroubleMeter::find_heavy_work() {
   std::map<LabelId, double> rest;
   for (const auto& [part, time] : times) {
     const auto& [doer, module] = part;
+    if (catalog.labels[doer] == kOtherName) continue;
     if (module != kNone && time >= kHotModuleCores * covered &&
         time >= kHotModule.least_share * busy_.at(doer)) {
       heavy_[part] = {&kHotModule, catalog.images[module].name, catalog.images[module].kind};
