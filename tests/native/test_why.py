@@ -21,5 +21,6 @@ class Why(TestCase):
 
     def test_a_released_recording_is_judged_by_its_stacks(self):
         why = json.loads(kheat("why", "--json", "--file", ROOT / "tests/fixtures/released/0.1.0/scene.kheat").stdout)
-        self.assertIn("hot-module", [each["id"] for each in why["rows"]])
-        self.assertIn("only its stacks", why["notices"][0])
+        self.assertRegex(why["notices"][0], "Too brief to be a finding: hot-module (burn_a|timer_burn)")
+        self.assertIn("only its stacks", why["notices"][1])
+        self.assertIn("[page fault]", [each["name"] for each in why["syscalls"]])

@@ -5,8 +5,6 @@
 namespace kheat {
 namespace {
 
-constexpr Nanos kLongEnough = 10 * kSecond;
-
 void extend(std::optional<Episode>& episode, const Episode& window) {
   if (!episode) episode.emplace().range = window.range;
   episode->range.to = window.range.to;
@@ -16,7 +14,8 @@ void extend(std::optional<Episode>& episode, const Episode& window) {
 
 }  // namespace
 
-std::optional<Episode> worst_episode(std::span<const Episode> windows, Nanos covered) {
+std::optional<Episode> worst_episode(std::span<const Episode> windows, Nanos long_enough,
+                                     Nanos covered) {
   std::optional<Episode> all;
   std::optional<Episode> run;
   std::optional<Episode> worst;
@@ -24,7 +23,7 @@ std::optional<Episode> worst_episode(std::span<const Episode> windows, Nanos cov
     if (run && window.range.from - run->range.to > kLongestPause) run.reset();
     extend(run, window);
     extend(all, window);
-    if (run && run->active >= std::min(covered / 3, kLongEnough) &&
+    if (run && run->active >= std::min(covered / 3, long_enough) &&
         (!worst || run->cost > worst->cost)) {
       worst = run;
     }

@@ -21,9 +21,9 @@ struct Episode {
   bool operator==(const Episode&) const = default;
 };
 
-// The costliest stretch of these windows, which are in order, that lasts long enough to be more
-// than a moment of some healthy workload: a third of the time covered, or 10 s if that is less.
-// Bursts that together fill a third of the time are one episode.
-std::optional<Episode> worst_episode(std::span<const Episode> windows, Nanos covered);
+// The costliest stretch of these windows, which are in order, that lasts `long_enough` or a third
+// of the time covered. Failing that, bursts that together fill a third of the time are one episode.
+std::optional<Episode> worst_episode(std::span<const Episode> windows, Nanos long_enough,
+                                     Nanos covered);
 
 }  // namespace kheat

@@ -17,6 +17,9 @@ namespace {
 constexpr std::uint32_t kMostFindings = 20;
 // Less is not worth a reader's time, whatever share of some small workload it is.
 constexpr double kLeastFindingCores = 0.1;
+constexpr Nanos kLongEnough = 10 * kSecond;
+constexpr Nanos kMoment = 2 * kSecond;
+constexpr double kLeastCoresOfMoment = 0.5;
 // The CPU time of a harmful finding is only a part of its harm: tasks also sleep on it.
 constexpr double kWeightOfHarm = 3;
 // The rest of what a troubled process does in the kernel is mostly the way to its trouble.
@@ -61,7 +64,7 @@ std::vector<TroubleRecord> worst_troubles(const Survey& survey, bool scoped) {
   for (const auto& [trouble, windows] : survey.troubles) {
     // These are about the whole host, of which one process tree shows too little.
     if (scoped && (trouble.rule == &kSteal || trouble.rule == &kMemoryPressure)) continue;
-    const std::optional<Episode> episode = worst_episode(windows, survey.covered);
+    const std::optional<Episode> episode = worst_episode(windows, kLongEnough, survey.covered);
     if (episode && ratio(Nanos(episode->cost), episode->active) >= kLeastFindingCores) {
       records.push_back({trouble, *episode});
     }
@@ -115,6 +118,25 @@ void describe_time(const Survey& survey, v1::WhyAnswer& answer) {
   }
 }
 
+// A healthy job has such moments too, so the worst is only mentioned.
+void note_brief_trouble(const Survey& survey, v1::WhyAnswer& answer) {
+  std::optional<TroubleRecord> worst;
+  for (const auto& [trouble, windows] : survey.troubles) {
+    const std::optional<Episode> episode = worst_episode(windows, kMoment, survey.covered);
+    if (episode && trouble.rule != &kKernelTime && !trouble.is_withheld() &&
+        (!worst || episode->cost > worst->episode.cost) &&
+        ratio(Nanos(episode->cost), episode->active) >= kLeastCoresOfMoment) {
+      worst = {trouble, *episode};
+    }
+  }
+  if (!worst) return;
+  const auto& [rule, subject, kind] = worst->trouble;
+  answer.add_notices(fmt::format(
+      "Too brief to be a finding: {}{}{} for {}, from {}.", rule->id, subject.empty() ? "" : " ",
+      subject, format_duration(std::chrono::round<std::chrono::seconds>(worst->episode.active)),
+      format_rfc3339(worst->episode.range.from)));
+}
+
 // An all-clear is given only for what could be judged.
 std::string verdict_of(const v1::WhyAnswer& answer) {
   const v1::Coverage& coverage = answer.coverage();
@@ -155,6 +177,7 @@ v1::WhyAnswer why_view(const v1::WhyRequest& request, const QueryInput& input) {
     study_past(input, request.filter(), records);
   }
   for (const TroubleRecord& record : records) *answer.add_rows() = describe_trouble(record, input);
+  if (records.empty()) note_brief_trouble(survey, answer);
   answer.set_summary(verdict_of(answer));
   if (survey.all.subsystems.contains(std::string(kUnknownName))) {
     answer.add_notices(

@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "daemon/model/bounds.h"
+#include "daemon/query/engine/cgroups.h"
 #include "daemon/query/engine/origin.h"
 
 namespace kheat {
@@ -183,6 +184,14 @@ WindowPtr Recorder::filtered(const WindowPtr& window) {
       return !filter_.matches_thread(row.key.thread) || !filter_.matches_module(row.key.charged);
     });
   }
+  // What the filter leaves out stays out, the names of its cgroups too.
+  std::erase_if(kept.facts, [&](const auto& entry) {
+    return entry.first.kind == FactKind::throttled &&
+           std::ranges::none_of(kept.rows, [&](const Row& row) {
+             return cgroup_matches(entry.first.subject,
+                                   kept.catalog->labels[kept.catalog->threads[row.thread].cgroup]);
+           });
+  });
   recount(kept);
   return std::make_shared<const Window>(std::move(kept));
 }

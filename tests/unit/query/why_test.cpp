@@ -117,6 +117,7 @@ TEST(Why, ALongRangeDoesNotDiluteAnEpisodeAndAMomentIsNone) {
   add_seconds(past, 3, {kUserWork, kForking});
   add_seconds(past, 300, {kUserWork});
   EXPECT_THAT(finding_ids(why_of(past.input())), IsEmpty());
+  EXPECT_THAT(why_of(past.input()).notices(), ElementsAre(HasSubstr("fork-storm for 3 s")));
   add_seconds(past, 20, {kUserWork, kForking});
   add_seconds(past, 300, {kUserWork});
   const v1::Finding storm = why_of(past.input()).rows(0);
