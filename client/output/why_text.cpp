@@ -30,8 +30,9 @@ std::string labelled(std::string_view label, const std::string& text, std::size_
 template <typename Describe>
 std::string listed_shares(const ShareList& shares, Describe describe) {
   std::vector<std::string> parts;
-  for (int i = 0; i < std::min(shares.size(), kSharesInALine); ++i)
+  for (int i = 0; i < std::min(shares.size(), kSharesInALine); ++i) {
     parts.push_back(describe(shares[i]));
+  }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -48,7 +49,7 @@ std::string with_loss(const v1::Share& share) {
 // The root cgroup alone says nothing.
 std::string tasks_text(const ShareList& processes, const ShareList& cgroups,
                        std::string (*describe)(const v1::Share&)) {
-  const std::string text = listed_shares(processes, describe);
+  std::string text = listed_shares(processes, describe);
   if (cgroups.empty() || (cgroups.size() == 1 && cgroups[0].name().size() <= 1)) return text;
   return text + "; in " +
          listed_shares(cgroups, [](const v1::Share& share) { return share.name(); });

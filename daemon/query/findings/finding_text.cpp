@@ -74,8 +74,9 @@ void add_command(const TroubleRecord& record, v1::Finding& finding) {
   const std::string function = heaviest(record.stacks.showing).first;
   std::string_view deeper = trouble.rule->deeper;
   // History has folded the stacks away.
-  if (function.empty() && deeper.find("{function}") != std::string_view::npos)
+  if (function.empty() && deeper.find("{function}") != std::string_view::npos) {
     deeper = "top --kernel";
+  }
   for (const std::string_view word : split_words(deeper)) {
     if (word == "{function}") {
       finding.add_command(deeper.starts_with("tree") ? function : as_literal(function));

@@ -134,8 +134,9 @@ void TroubleMeter::find_heavy_work() {
   const auto covered = static_cast<double>(window_.covered.count());
   std::map<Part, double> times;
   for (const Row& row : window_.rows) {
-    if (!in_kernel(row.context) || findings_.finding_of(row) != nullptr || is_ordinary(row))
+    if (!in_kernel(row.context) || findings_.finding_of(row) != nullptr || is_ordinary(row)) {
       continue;
+    }
     times[{doer_of(row), module_of(row)}] += static_cast<double>(row.weight.value);
   }
   std::map<LabelId, double> rest;
@@ -242,8 +243,9 @@ std::int64_t TroubleMeter::time_like(const Trouble& trouble, std::span<const Row
       const Image& module = catalog.images[module_of(row)];
       return module.kind == trouble.kind && module.name == trouble.subject;
     }
-    if (trouble.rule != &kKernelTime)
+    if (trouble.rule != &kKernelTime) {
       return (catalog.works[row.work].signs & trouble.rule->signs) != 0;
+    }
     const LabelId doer = doer_of(row);
     return trouble.subject == (doer != kNone ? catalog.labels[doer] : kInterruptWork);
   };

@@ -82,8 +82,9 @@ bool explains(const TroubleRecord& cause, const TroubleRecord& effect) {
       effect.episode.range.to <= cause.episode.range.from) {
     return false;
   }
-  if (effect.trouble.rule == &kMemoryPressure)
+  if (effect.trouble.rule == &kMemoryPressure) {
     return (cause.trouble.rule->signs & (kReclaims | kCompacts)) != 0;
+  }
   if (effect.trouble.rule != &kKernelTime) return false;
   Shares doers;
   cause.involved.doers.list_processes(kSecond, doers);
@@ -141,16 +142,18 @@ void note_brief_trouble(const Survey& survey, v1::WhyAnswer& answer) {
 std::string verdict_of(const v1::WhyAnswer& answer) {
   const v1::Coverage& coverage = answer.coverage();
   if (answer.rows().empty()) {
-    if (coverage.kernel_hidden())
+    if (coverage.kernel_hidden()) {
       return "The kernel hides its addresses, so its work cannot be judged.";
+    }
     if (coverage.covered_seconds() * coverage.frequency() < kFewestSamplesToJudge) {
       return "Too little was sampled to judge. Ask about a longer time.";
     }
     return "Nothing is wrong.";
   }
   const v1::Finding& worst = answer.rows(0);
-  if (worst.id() == kKernelTime.id)
+  if (worst.id() == kKernelTime.id) {
     return "The kernel is busy, with nothing that is known to be wrong.";
+  }
   std::string title = worst.title();
   if (title.size() > 1 && std::isupper(static_cast<unsigned char>(title[1])) == 0) {
     title[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(title[0])));

@@ -14,8 +14,9 @@ void add_older_works(Catalog& catalog, std::span<Window> windows) {
   for (Window& window : windows) {
     for (Row& row : window.rows) {
       auto& [context, work] = last[row.stack];
-      if (std::exchange(context, row.context) != row.context)
+      if (std::exchange(context, row.context) != row.context) {
         work = reader.read(row.stack, context);
+      }
       row.work = work;
     }
   }

@@ -15,8 +15,9 @@ TEST(WhyText, AProcessNameStaysTextAndOneWordOfTheCommand) {
   finding.set_summary(std::string(30, 'a') + ' ' + name + ' ' + std::string(60, 'b'));
   finding.add_processes()->set_name(name);
   finding.add_changes()->set_what(name);
-  for (const std::string& word : {std::string("tree"), std::string("--comm"), name})
+  for (const std::string& word : {std::string("tree"), std::string("--comm"), name}) {
     finding.add_command(word);
+  }
   const std::string text =
       why_text(answer, {.options = {"--standalone"}, .has_history = false}, {});
   EXPECT_EQ(text.find('\x1b'), std::string::npos);
