@@ -122,7 +122,9 @@ void add_fields(const Proto& message, Json& object) {
     if (field->is_map()) {
       object[key] = map_of(message, field);
     } else if (field->is_repeated()) {
-      if (key != "trend" || from.FieldSize(message, field) > 0) {
+      // Only the core kernel has parts.
+      const bool optional = key == "trend" || (key == "parts" && object["kind"] != "vmlinux");
+      if (!optional || from.FieldSize(message, field) > 0) {
         object[key] = list_of(message, field);
       }
     } else if (field->has_presence() && !from.HasField(message, field)) {

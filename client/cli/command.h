@@ -34,7 +34,7 @@ struct Example {
 enum Takes : unsigned {
   kRange = 1U << 0U,     // --since, --until, --for
   kFollow = 1U << 1U,    // --follow, --interval
-  kFilters = 1U << 2U,   // --module, --pid, --comm, --cgroup, --cpu, --context, --kernel, --user
+  kFilters = 1U << 2U,   // --module, --subsystem, --function, --pid, --cpu, --kernel and their kin
   kLimit = 1U << 3U,     // --limit
   kJson = 1U << 4U,      // --json
   kWorkload = 1U << 5U,  // -- COMMAND

@@ -34,6 +34,16 @@ std::uint32_t parse_number(const std::string& name, std::string_view text) {
   return *number;
 }
 
+// Not split as listed() does, since such names can hold commas and spaces.
+std::vector<std::string> globs_of(const Invocation& given, const std::string& option) {
+  std::vector<std::string> globs = given.values(option);
+  for (std::string& glob : globs) {
+    if (glob.empty()) throw UsageError(fmt::format("{} is empty", option));
+    glob = valid_utf8(glob);
+  }
+  return globs;
+}
+
 void check_source(const Invocation& given) {
   const bool file = given.has("--file");
   const bool standalone = given.has("--standalone");
@@ -184,6 +194,11 @@ v1::Filter Invocation::filter() const {
   for (const std::string& glob : listed("--module")) filter.add_modules(glob);
   for (const std::string& glob : values("--comm")) filter.add_comms(valid_utf8(glob));
   for (const std::string& glob : values("--cgroup")) filter.add_cgroups(valid_utf8(glob));
+  for (const std::string& glob : listed("--container")) filter.add_containers(glob);
+  for (const std::string& glob : listed("--pod")) filter.add_pods(glob);
+  for (const std::string& name : listed("--subsystem")) filter.add_subsystems(name);
+  for (const std::string& glob : globs_of(*this, "--syscall")) filter.add_syscalls(glob);
+  for (const std::string& glob : globs_of(*this, "--function")) filter.add_functions(glob);
   for (const std::string& context : values("--context")) filter.add_contexts(context);
   for (const std::string& list : listed("--cpu")) {
     for (const unsigned cpu : parse_cpu_list(list)) filter.add_cpus(cpu);

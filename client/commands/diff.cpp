@@ -131,12 +131,17 @@ std::string diff_table(const v1::DiffAnswer& answer) {
                name_column(upper_case(answer.by())),
                name_column("MODULE"),
                {"NOTE"}});
-  for (const v1::DiffRow& row : answer.rows()) {
+  const auto add = [&](const v1::DiffRow& row) {
     table.add({signed_rate(row.change_cores(), answer.coverage()),
                rate_text(row.before_cores(), answer.coverage()),
-               rate_text(row.after_cores(), answer.coverage()), function_title(row),
-               functions ? row.module() : "",
+               rate_text(row.after_cores(), answer.coverage()),
+               functions ? function_title(row) : indented_name(row),
+               functions ? module_of_function(row) : "",
                row.within_noise() && !answer.after().has_measure() ? "within noise" : ""});
+  };
+  for (const v1::DiffRow& row : answer.rows()) {
+    add(row);
+    std::ranges::for_each(row.parts(), add);
   }
   return table.text() + omitted_note(answer.omitted(), "smaller change");
 }
@@ -227,7 +232,8 @@ Command diff_command() {
            {"--by",
             "WHAT",
             "what a row is",
-            {"function", "module", "process", "thread", "cgroup", "context"}},
+            {"function", "module", "subsystem", "syscall", "process", "thread", "comm", "cgroup",
+             "container", "pod", "context"}},
            {"--format", "FORMAT", "write a report with a differential flame graph", {"html"}},
            {"--output", "FILE", "write the report here", {}, 'o'}},
       .examples = {{"kheat diff --by module --before 02:00..02:30 --after 03:00+10m",

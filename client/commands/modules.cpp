@@ -20,7 +20,9 @@ std::string format_modules(const v1::ModulesAnswer& answer, const v1::Filter& fi
                   topics);
   }
   return framed(answer.coverage(),
-                modules_table(answer, wall_now()).text() + omitted_note(answer.omitted()), topics);
+                modules_table(answer, wall_now()).text() + omitted_note(answer.omitted()) +
+                    builtins_note(answer),
+                topics);
 }
 
 int run_module_detail(Invocation& invocation) {
@@ -60,7 +62,8 @@ Command modules_command() {
       .details =
           "CHARGED is a module's own code and the core kernel work that it asks for; the "
           "column adds up to all kernel time. SELF is its own code alone, and TOTAL is the "
-          "time in which it is anywhere on the stack. 100% is one CPU.\n\n"
+          "time in which it is anywhere on the stack. 100% is one CPU. Drivers and file systems "
+          "that are built into the kernel are indented below vmlinux.\n\n"
           "With NAME, shows one in depth: its cost over time, how it is entered, the core work "
           "that it asks for, who it works for, and what it is. KIND:NAME picks among equal "
           "names.\n\n"
@@ -68,7 +71,7 @@ Command modules_command() {
           "have cost, and looks for their holders, devices, network links and mounts. It unloads "
           "nothing.",
       .takes = kView | kMeasure,
-      .arguments = {{"NAME", "a module, BPF program or trampoline", false}},
+      .arguments = {{"NAME", "a module, built-in, BPF program or trampoline", false}},
       .options = {{"--unused", "", "the modules without samples, and what uses them"}},
       .examples = {{"kheat modules", "the last 10 s"},
                    {"kheat modules --since 03:00 --until 03:10 --context softirq",

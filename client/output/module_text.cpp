@@ -18,6 +18,8 @@ namespace {
 
 using ModuleParts = google::protobuf::RepeatedPtrField<v1::ModulePart>;
 
+constexpr std::size_t kMostBuiltinsNamed = 4;
+
 std::string fact_line(std::string_view label, const std::string& value) {
   return value.empty() ? "" : fmt::format("  {:<12} {}\n", label, printable(value));
 }
@@ -29,13 +31,14 @@ std::uint32_t omitted_from(const v1::ModuleAnswer& answer, const std::string& li
 
 std::string kind_in_words(const std::string& kind) {
   if (kind == "vmlinux") return "the core kernel";
+  if (kind == "builtin") return "built into the kernel";
   if (kind == "unknown") return "kernel code without an owner";
   return kind == "bpf" ? "BPF program" : kind;
 }
 
 std::string load_state(const v1::ModuleAnswer& answer, WallTime now) {
   const v1::ModuleRow& row = answer.rows(0);
-  if (row.kind() == "vmlinux" || row.kind() == "unknown") return {};
+  if (row.kind() == "vmlinux" || row.kind() == "builtin" || row.kind() == "unknown") return {};
   std::string state = answer.has_loaded_unix_ns()
                           ? format_moment(wall_from_ns(answer.loaded_unix_ns()), now)
                           : "before kheatd started";
@@ -87,6 +90,12 @@ std::string module_facts(const v1::ModuleAnswer& answer, WallTime now) {
                     parts_in_line(answer, answer.contexts(), "", omitted_from(answer, "contexts")));
   text +=
       fact_line("CPUs", parts_in_line(answer, answer.cpus(), "#", omitted_from(answer, "cpus")));
+  std::vector<std::string> builtins;
+  for (const v1::ModuleRow& part : row.parts()) {
+    if (part.charged() == 0 || builtins.size() == kMostBuiltinsNamed) break;
+    builtins.push_back(part.name() + ' ' + rate_text(part.charged_cores(), answer.coverage()));
+  }
+  text += fact_line("built-ins", fmt::format("{}", fmt::join(builtins, ", ")));
   text += fact_line("loaded", load_state(answer, now));
   for (const auto& [key, label] : kDetails) {
     const auto detail = answer.details().find(key);

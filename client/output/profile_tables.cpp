@@ -78,11 +78,12 @@ Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
   for (const v1::TopRow& row : answer.rows()) {
     // A name such as "[waiting for a CPU]", or an exit's reason, is no code, and so in no module.
     const bool is_code = !answer.coverage().has_measure() || row.kind() != "unknown";
+    const std::string kind = row.has_builtin() ? "builtin" : row.kind();
     table.add({rate_text(row.self_cores(), answer.coverage()),
                rate_text(row.total_cores(), answer.coverage()),
                cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
-               trend_cell(row), row.kind() == "vmlinux" ? "kernel" : (is_code ? row.kind() : ""),
-               is_code ? row.module() : "", function_title(row)});
+               trend_cell(row), kind == "vmlinux" ? "kernel" : (is_code ? kind : ""),
+               is_code ? module_of_function(row) : "", function_title(row)});
   }
   return table;
 }
@@ -94,11 +95,15 @@ Table images_table(const v1::TopAnswer& answer, const Column& trend) {
                trend,
                {"KIND"},
                name_column("MODULE")});
-  for (const v1::TopRow& row : answer.rows()) {
+  const auto add = [&](const v1::TopRow& row) {
     table.add({rate_text(row.charged_cores(), answer.coverage()),
                rate_text(row.self_cores(), answer.coverage()),
                rate_text(row.total_cores(), answer.coverage()), trend_cell(row),
-               row.kind() == "vmlinux" ? "kernel" : row.kind(), row.name()});
+               row.kind() == "vmlinux" ? "kernel" : row.kind(), indented_name(row)});
+  };
+  for (const v1::TopRow& row : answer.rows()) {
+    add(row);
+    std::ranges::for_each(row.parts(), add);
   }
   return table;
 }
@@ -111,16 +116,18 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
   if (answer.by() == "module") return images_table(answer, trend);
 
   const bool is_cpu = !answer.coverage().has_measure();
+  const bool all_in_kernel = answer.by() == "subsystem" || answer.by() == "syscall";
   Table table({figure_column(is_cpu ? "USAGE" : "TOTAL"), figure_column("KERNEL"),
                figure_column("CYCLES/S"), trend, figure_column("PID"), figure_column("TID"),
                name_column(upper_case(answer.by())), aside_column("PROCESS"),
                aside_column("PATH")});
   for (const v1::TopRow& row : answer.rows()) {
-    table.add(
-        {rate_text(row.self_cores(), answer.coverage()), is_cpu ? percent(row.kernel_cores()) : "",
-         cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
-         trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
-         row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(), row.cgroup()});
+    table.add({rate_text(row.self_cores(), answer.coverage()),
+               is_cpu && !all_in_kernel ? percent(row.kernel_cores()) : "",
+               cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
+               trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
+               row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(),
+               row.cgroup()});
   }
   return table;
 }
@@ -128,6 +135,21 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
 std::string symbols_note(const v1::TopAnswer& answer) {
   return std::ranges::any_of(answer.rows(), &v1::TopRow::has_symbols)
              ? "Symbols that share a name are one row: kheat annotate NAME shows each.\n"
+             : "";
+}
+
+std::vector<const v1::ModuleRow*> modules_and_parts(const v1::ModulesAnswer& answer) {
+  std::vector<const v1::ModuleRow*> rows;
+  for (const v1::ModuleRow& row : answer.rows()) {
+    rows.push_back(&row);
+    for (const v1::ModuleRow& part : row.parts()) rows.push_back(&part);
+  }
+  return rows;
+}
+
+std::string builtins_note(const v1::ModulesAnswer& answer) {
+  return std::ranges::any_of(answer.rows(), &v1::ModuleRow::parts_size)
+             ? "Indented rows are built into vmlinux, and their time is part of its own.\n"
              : "";
 }
 
@@ -141,7 +163,8 @@ Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
                aside_column("HOTTEST FUNCTION"),
                trend_column(answer.trend_seconds(), answer.coverage(), now),
                {""}});
-  for (const v1::ModuleRow& row : answer.rows()) {
+  for (const v1::ModuleRow* shown : modules_and_parts(answer)) {
+    const v1::ModuleRow& row = *shown;
     // The trend's cell keeps room for the remark's first word, which may replace it.
     std::string trend = trend_cell(row);
     while (!row.loaded() && display_width(trend) < kUnloaded.size()) trend += ' ';
@@ -149,8 +172,8 @@ Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
                cycles_cell(row.has_charged_cycles_per_second(), row.charged_cycles_per_second()),
                rate_text(row.self_cores(), answer.coverage()),
                rate_text(row.total_cores(), answer.coverage()),
-               module_title(row.name(), row.kind()), main_context(row), row.hottest_function(),
-               trend, unloaded_remark(row, now)});
+               module_title(indented_name(row), row.kind()), main_context(row),
+               row.hottest_function(), trend, unloaded_remark(row, now)});
   }
   return table;
 }
@@ -188,7 +211,7 @@ Table tree_table(const v1::TreeAnswer& answer) {
     }
     table.add({rate_text(node.total_cores(), answer.coverage()),
                node.self() > 0 ? rate_text(node.self_cores(), answer.coverage()) : "",
-               module_title(node.module(), node.kind()),
+               module_title(module_of_function(node), node.kind()),
                lead + cut_to(printable(function_title(node)), kLongestInTree, kLongestInTree / 3)});
   }
   return table;

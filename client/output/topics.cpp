@@ -5,7 +5,8 @@
 namespace kheat {
 
 bool is_kernel_kind(std::string_view kind) {
-  return kind == "vmlinux" || kind == "module" || kind == "bpf" || kind == "trampoline";
+  return kind == "vmlinux" || kind == "builtin" || kind == "module" || kind == "bpf" ||
+         kind == "trampoline";
 }
 
 bool kernel_share_matters(double kernel_cores, double all_cores) {
@@ -20,7 +21,8 @@ Topics topics_of(const v1::TopAnswer& answer, const v1::Filter& filter) {
     all += row.self_cores();
   }
   const std::string& by = answer.by();
-  const bool of_code = by == "function" || by == "module" || by == "context";
+  const bool of_code =
+      by == "function" || by == "module" || by == "context" || by == "subsystem" || by == "syscall";
   return {.kernel_code = of_code && kernel_share_matters(kernel, all),
           .tasks = by == "process" || !filter.comms().empty()};
 }

@@ -93,9 +93,13 @@ Table waits_table(const v1::LatencyAnswer& answer) {
   for (const v1::LatencyRow& row : answer.rows()) {
     std::string waker = row.wakers().empty() ? "" : row.wakers(0).name();
     if (row.kind() == "run_queue" && !waker.empty()) waker.insert(0, "after ");
+    const std::string part =
+        row.has_builtin()
+            ? fmt::format(" ({:.0f}% {})", 100 * row.builtin_ms() / row.total_ms(), row.builtin())
+            : "";
     table.add({millis_text(row.total_ms()), with_commas(row.count()), millis_text(row.p99_ms()),
                millis_text(row.max_ms()), row.cause() + (row.kind() == "idle" ? " (idle)" : ""),
-               row.name(), id_text(by_thread ? row.tid() : row.pid()), waker});
+               row.name() + part, id_text(by_thread ? row.tid() : row.pid()), waker});
   }
   return table;
 }
@@ -109,10 +113,11 @@ Table blocked_table(const v1::LatencyAnswer& answer) {
                aside_column("IN")});
   for (const v1::BlockedThread& thread : answer.blocked()) {
     // The function need not be the module's own, so this is not "function [module]".
-    const bool in_module = thread.module() != "vmlinux" && !thread.module().empty();
+    const std::string& module = thread.has_builtin() ? thread.builtin() : thread.module();
+    const bool in_module = module != "vmlinux" && !module.empty();
     table.add({millis_text(thread.waiting_ms()), thread.uninterruptible() ? "D" : "",
                thread.cause(), thread.name(), id_text(thread.tid()),
-               thread.function() + (in_module ? ", for " + thread.module() : "")});
+               thread.function() + (in_module ? ", for " + module : "")});
   }
   return table;
 }
@@ -130,7 +135,8 @@ Table interrupts_table(const v1::InterruptsAnswer& answer) {
   for (const v1::InterruptRow& row : answer.rows()) {
     table.add({millis_text(row.total_ms()), with_commas(row.count()), millis_text(row.max_ms()),
                row.has_cpu() ? std::to_string(row.cpu()) : "", kind_of_handler(row),
-               by_module ? "" : row.cause(), row.module(), row.source()});
+               by_module ? "" : row.cause(), row.has_builtin() ? row.builtin() : row.module(),
+               row.source()});
   }
   return table;
 }

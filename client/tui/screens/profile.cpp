@@ -144,8 +144,9 @@ class ModulesScreen : public Screen {
     page.coverage = &answer_.coverage();
     page.topics = topics_of(answer_, filter_);
     page.if_empty = "No sample was taken in the kernel.";
+    const std::vector<const v1::ModuleRow*> rows = modules_and_parts(answer_);
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
-      const v1::ModuleRow& row = answer_.rows(static_cast<int>(i));
+      const v1::ModuleRow& row = *rows[i];
       Line& line = page.lines[i];
       line.name = fmt::format("{}:{}", row.kind(), row.name());
       line.style = heat_of(row.charged_cores() / answer_.coverage().busy_cores());

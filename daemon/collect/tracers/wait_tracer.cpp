@@ -63,7 +63,9 @@ class WaitKeys {
       const Namer::Stack stack = stack_of(wait.stack);
       key.stack = stack.id;
       key.charged = stack.charged;
-      key.work = namer_.works().read(stack.id, Context::syscall);
+      // Every wait ends in the scheduler, so its work is that of the code that asked for it.
+      const StackId asker = blocking_node(catalog(), stack.id);
+      key.work = namer_.works().read(asker != kNone ? asker : stack.id, Context::syscall);
     }
     if (wait.is(WAIT_QUEUED)) {
       key.what = builder_.label(wait.is(WAIT_THROTTLED) ? kThrottledCause : kQueuedCause);

@@ -26,13 +26,17 @@ std::vector<std::string> filter_words(const v1::Filter& filter) {
     if (!values.empty()) words.push_back(fmt::format("{} {}", option, fmt::join(values, ",")));
   };
   add("--module", filter.modules());
+  add("--subsystem", filter.subsystems());
+  add("--syscall", filter.syscalls());
+  add("--function", filter.functions());
   add("--pid", filter.pids());
   add("--comm", filter.comms());
   add("--cgroup", filter.cgroups());
+  add("--container", filter.containers());
+  add("--pod", filter.pods());
   add("--cpu", filter.cpus());
   add("--context", filter.contexts());
   add("thread", filter.tids());
-  add("function", filter.functions());
   if (filter.has_interrupted()) {
     words.emplace_back(filter.interrupted() ? "interrupts" : "own work");
   }

@@ -1,6 +1,7 @@
 #include "daemon/query/engine/filter.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <optional>
@@ -56,6 +57,26 @@ std::bitset<kContextCount> contexts_of(const v1::Filter& filter) {
   }
   return contexts;
 }
+
+std::bitset<kSubsystemCount> subsystems_of(const v1::Filter& filter) {
+  std::bitset<kSubsystemCount> subsystems;
+  for (const std::string& name : filter.subsystems()) {
+    if (const std::optional<Subsystem> subsystem = subsystem_named(lower_case(name))) {
+      subsystems.set(static_cast<std::size_t>(*subsystem));
+      continue;
+    }
+    std::vector<std::string_view> names;
+    for (std::size_t i = 1; i < kSubsystemCount; ++i)
+      names.push_back(name_of(static_cast<Subsystem>(i)));
+    std::ranges::sort(names);
+    throw UsageError(fmt::format("{} is not a subsystem", in_quotes(name)), "",
+                     fmt::format("use one of {}", fmt::join(names, ", ")));
+  }
+  return subsystems;
+}
+
+// A stack is a thread's way through modules.
+bool has_stacks(const Measure& measure) { return measure.has(kByModule) && measure.has(kByThread); }
 
 template <typename Patterns>
 std::vector<std::string> checked_patterns(const Patterns& patterns,
@@ -125,14 +146,20 @@ bool module_matches(std::string_view pattern, ImageKind kind, const std::string&
     }
   }
   return glob_matches(std::string(pattern), name) ||
-         (kind == ImageKind::module && glob_matches(as_lsmod_spells(pattern), name));
+         ((kind == ImageKind::module || kind == ImageKind::builtin) &&
+          glob_matches(as_lsmod_spells(pattern), name));
 }
 
 std::string_view option_beyond(const v1::Filter& filter, const Measure& measure) {
   if (!measure.has(kByModule) && !filter.modules().empty()) return "--module";
+  if (!measure.has(kByModule) && !filter.subsystems().empty()) return "--subsystem";
+  if (!measure.has(kByModule) && !filter.syscalls().empty()) return "--syscall";
+  if (!has_stacks(measure) && !filter.functions().empty()) return "--function";
   if (!measure.has(kByThread) && !filter.pids().empty()) return "--pid";
   if (!measure.has(kByThread) && !filter.comms().empty()) return "--comm";
   if (!measure.has(kByThread) && !filter.cgroups().empty()) return "--cgroup";
+  if (!measure.has(kByThread) && !filter.containers().empty()) return "--container";
+  if (!measure.has(kByThread) && !filter.pods().empty()) return "--pod";
   if (!measure.has(kByCpu) && !filter.cpus().empty()) return "--cpu";
   if (!measure.has(kByContext) && !filter.contexts().empty()) return "--context";
   if (!measure.has(kByContext) && filter.interrupted()) return "a filter of interrupt work";
@@ -143,8 +170,11 @@ std::string_view option_beyond(const v1::Filter& filter, const Measure& measure)
 void refuse_options_beyond(const v1::Filter& filter, const Measure& measure) {
   const std::string_view option = option_beyond(filter, measure);
   if (option.empty()) return;
-  throw UsageError(fmt::format("cannot use {} here", option),
-                   fmt::format("{}s are not told apart by it", measure.noun), "leave it out");
+  throw UsageError(
+      fmt::format("cannot use {} here", option),
+      fmt::format("{}s {}", measure.noun,
+                  option == "--function" ? "have no stacks" : "are not told apart by it"),
+      "leave it out");
 }
 
 void refuse_measure(const v1::Filter& filter) {
@@ -156,17 +186,20 @@ RowFilter::RowFilter(const v1::Filter& filter, Tests tests)
     : modules_(checked_patterns(filter.modules())),
       comms_(checked_patterns(filter.comms())),
       cgroups_(checked_patterns(filter.cgroups())),
+      containers_(checked_patterns(filter.containers())),
+      pods_(checked_patterns(filter.pods())),
       functions_(checked_patterns(filter.functions(), kLongestFunctionPattern)),
       function_modules_(checked_patterns(filter.function_modules())),
+      syscalls_(checked_patterns(filter.syscalls())),
       pids_(filter.pids().begin(), filter.pids().end()),
       tids_(filter.tids().begin(), filter.tids().end()),
       contexts_(contexts_of(filter)),
+      subsystems_(subsystems_of(filter)),
       exact_cgroups_(filter.exact_cgroups()) {
   if (filter.has_interrupted()) interrupted_ = filter.interrupted();
-  if (tests != Tests::rows && (!functions_.empty() || filter.interrupted())) {
-    throw UsageError(
-        fmt::format("cannot select by {} here", functions_.empty() ? "interrupt work" : "function"),
-        "that applies only to views of CPU samples");
+  if (tests != Tests::rows && filter.interrupted()) {
+    throw UsageError("cannot select by interrupt work here",
+                     "that applies only to views of CPU samples");
   }
   if (tests != Tests::rows) refuse_measure(filter);
   if (functions_.empty() && !function_modules_.empty()) {
@@ -180,8 +213,13 @@ RowFilter::RowFilter(const v1::Filter& filter, Tests tests)
     if (cpu >= cpus_.size()) cpus_.resize(cpu + 1);
     cpus_[cpu] = true;
   }
-  matches_all_ = modules_.empty() && comms_.empty() && cgroups_.empty() && pids_.empty() &&
-                 cpus_.empty() && contexts_.all() && functions_.empty() && !interrupted_;
+  matches_all_ = modules_.empty() && !selects_threads() && cpus_.empty() && contexts_.all() &&
+                 functions_.empty() && subsystems_.none() && syscalls_.empty() && !interrupted_;
+}
+
+bool RowFilter::selects_threads() const {
+  return !pids_.empty() || !comms_.empty() || !cgroups_.empty() || !containers_.empty() ||
+         !pods_.empty();
 }
 
 void RowFilter::require(const QueryInput& input, Needs& needs) const {
@@ -200,14 +238,15 @@ void RowFilter::require(const QueryInput& input, Needs& needs) const {
   if (!functions_.empty()) needs.functions = true;
   // This is not required: where history has dropped threads, --comm matches the process's name.
   if (!comms_.empty()) needs.threads = true;
-  if (!comms_.empty() || !cgroups_.empty() || interrupted_) needs.processes = true;
+  if (selects_threads() || interrupted_) needs.processes = true;
 }
 
 void RowFilter::enter(const Catalog& catalog) {
   catalog_ = &catalog;
   if (!modules_.empty()) images_ = images_named(catalog, modules_);
   if (!functions_.empty()) choose_stacks(catalog);
-  if (!pids_.empty() || !comms_.empty() || !cgroups_.empty()) choose_threads(catalog);
+  if (subsystems_.any() || !syscalls_.empty()) choose_works(catalog);
+  if (selects_threads()) choose_threads(catalog);
 }
 
 bool RowFilter::matches_bystander(const Row& row) const {
@@ -223,6 +262,8 @@ void RowFilter::choose_threads(const Catalog& catalog) {
   };
   LabelTest comm(catalog, comms_, comm_matches);
   LabelTest cgroup(catalog, cgroups_, exact_cgroups_ ? is_path : lies_in);
+  LabelTest container(catalog, containers_, glob_matches);
+  LabelTest pod(catalog, pods_, glob_matches);
   // An empty path stands for the threads whose cgroup is not known.
   const bool wants_none = exact_cgroups_ && std::ranges::find(cgroups_, "") != cgroups_.end();
   threads_.assign(catalog.threads.size(), false);
@@ -230,22 +271,35 @@ void RowFilter::choose_threads(const Catalog& catalog) {
     const Thread& thread = catalog.threads[id];
     threads_[id] = is_listed_or_any(pids_, thread.pid) && is_listed_or_any(tids_, thread.tid) &&
                    (comm(thread.name) || comm(thread.process_name)) &&
+                   container(thread.container) && pod(thread.pod) &&
                    (cgroup(thread.cgroup) || (wants_none && thread.cgroup == kNone));
+  }
+}
+
+void RowFilter::choose_works(const Catalog& catalog) {
+  LabelTest syscall(catalog, syscalls_, glob_matches);
+  works_.assign(catalog.works.size(), false);
+  for (WorkId id = 1; id < works_.size(); ++id) {
+    const Work& work = catalog.works[id];
+    works_[id] = (subsystems_.none() || subsystems_[static_cast<std::size_t>(work.subsystem)]) &&
+                 syscall(work.entry);
   }
 }
 
 void RowFilter::choose_stacks(const Catalog& catalog) {
   const std::vector<bool> images = images_named(catalog, function_modules_);
-  std::vector<bool> chosen(catalog.functions.size());
+  std::vector<Found> chosen(catalog.functions.size());
   for (FunctionId id = 1; id < chosen.size(); ++id) {
     if (!function_modules_.empty() && !images[catalog.functions[id].image]) continue;
     const std::string name = catalog.display_name(id);
-    chosen[id] = std::any_of(functions_.begin(), functions_.end(),
-                             [&](const std::string& glob) { return glob_matches(glob, name); });
+    if (name == kOtherName) chosen[id] = Found::perhaps;
+    for (const std::string& glob : functions_) {
+      if (glob_matches(glob, name)) chosen[id] = Found::yes;
+    }
   }
-  stacks_.assign(catalog.stacks.size(), false);
+  stacks_.assign(catalog.stacks.size(), Found::no);
   for (StackId id = 1; id < stacks_.size(); ++id) {
-    stacks_[id] = stacks_[catalog.stacks[id].caller] || chosen[catalog.function_of(id)];
+    stacks_[id] = std::max(stacks_[catalog.stacks[id].caller], chosen[catalog.function_of(id)]);
   }
 }
 

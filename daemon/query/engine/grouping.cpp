@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/task_groupings.h"
+#include "daemon/query/engine/work_groupings.h"
 #include "kheat/v1/profile.pb.h"
 
 namespace kheat {
@@ -36,8 +37,9 @@ class ByFunction : public Grouping {
     return {names_.symbols()[group].name, module.name, name_of(module.kind)};
   }
   void add_details(Group group, v1::TopRow& row) const override {
-    const std::uint32_t namesakes = names_.symbols()[group].namesakes;
-    if (namesakes > 1) row.set_symbols(namesakes);
+    const Symbol& symbol = names_.symbols()[group];
+    if (symbol.namesakes > 1) row.set_symbols(symbol.namesakes);
+    if (symbol.builtin != kNone) row.set_builtin(names_.modules()[symbol.builtin].name);
   }
 
  private:
@@ -59,13 +61,21 @@ class ByModule : public Grouping {
   }
   bool charges() const override { return true; }
   Group payer_of(const Row& row) override { return names_.module_of(row.charged); }
+  Group part_running(const Row& row) override {
+    return names_.builtin_of(catalog_->function_of(row.stack));
+  }
+  Group part_paying(const Row& row) override {
+    return names_.module_of(catalog_->works[row.work].builtin);
+  }
   bool on_stacks() const override { return true; }
   void add_totals(const Catalog& catalog, StackTotals& stacks,
                   std::vector<WeightSum>& totals) override {
     std::vector<ModuleId> keys(catalog.images.size());
     for (ImageId id = 0; id < keys.size(); ++id) keys[id] = names_.module_of(id);
+    const std::vector<ModuleId> builtins = names_.builtins_by_function();
     totals.resize(names_.modules().size());
     stacks.add_by_image(catalog, keys, totals);
+    stacks.add_parts(catalog, builtins, totals);
   }
   // Only a guest's time has no module.
   Label label(Group group) const override {
@@ -121,10 +131,12 @@ std::unique_ptr<Grouping> make_grouping(std::string_view by) {
   if (by == "function") return std::make_unique<ByFunction>();
   if (by == "module") return std::make_unique<ByModule>();
   if (auto tasks = make_task_grouping(by)) return tasks;
+  if (auto work = make_work_grouping(by)) return work;
   if (by == "cpu") return std::make_unique<ByCpu>();
   if (by == "context") return std::make_unique<ByContext>();
   throw UsageError(fmt::format("cannot group by {}", in_quotes(by)), "",
-                   "use function, module, process, thread, cgroup, cpu or context");
+                   "use function, module, subsystem, syscall, process, thread, comm, cgroup, "
+                   "container, pod, cpu or context");
 }
 
 }  // namespace kheat

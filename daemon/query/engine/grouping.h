@@ -13,8 +13,9 @@
 namespace kheat {
 
 namespace v1 {
+class Filter;
 class TopRow;
-}
+}  // namespace v1
 
 // One `--by`: sorts rows into groups, whose small numbers outlast catalogs. One thread.
 class Grouping {
@@ -38,6 +39,10 @@ class Grouping {
   // The dimensions that it reads. Throws Error if history has dropped one.
   virtual Needs needs(const QueryInput& input) = 0;
 
+  // Narrows a filter to the rows that it has groups for. Throws UsageError if that leaves none.
+  virtual void narrow(v1::Filter& /*filter*/, const QueryInput& /*input*/) const {}
+  virtual bool shows_subsystems() const { return false; }
+
   virtual void enter(const Catalog& catalog) = 0;
   // The group that was running.
   virtual Group group_of(const Row& row) = 0;
@@ -45,6 +50,12 @@ class Grouping {
   // Modules also pay for work that they ask for.
   virtual bool charges() const { return false; }
   virtual Group payer_of(const Row& row) { return group_of(row); }
+
+  // The modules' groups include built-ins, whose costs are also in that of vmlinux. kNone if none
+  // was running, or pays.
+  virtual Group part_running(const Row& /*row*/) { return kNone; }
+  virtual Group part_paying(const Row& /*row*/) { return kNone; }
+  bool is_part(Group group) const { return label(group).kind == name_of(ImageKind::builtin); }
 
   // Functions and modules are also on the stack without running.
   virtual bool on_stacks() const { return false; }

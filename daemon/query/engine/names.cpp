@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/model/owner.h"
 #include "daemon/query/engine/filter.h"
 
 namespace kheat {
@@ -44,28 +45,46 @@ std::string_view without_last_clone_suffix(std::string_view name) {
 void NameTable::enter(const Catalog& catalog) {
   catalog_ = &catalog;
   by_image_.assign(catalog.images.size(), kNone);
+  by_owner_.assign(catalog.labels.size(), kUnread);
   by_function_.assign(catalog.functions.size(), kNone);
   namesakes_.enter(catalog);
+}
+
+ModuleId NameTable::number(Module module) {
+  const std::string key =
+      std::string{static_cast<char>(module.kind), module.kernel ? 'k' : 'u'} + module.name;
+  ModuleId& id = module_ids_[key];
+  if (id == kNone) {
+    id = static_cast<ModuleId>(modules_.size());
+    modules_.push_back(std::move(module));
+    symbol_ids_.emplace_back();
+  }
+  return id;
 }
 
 ModuleId NameTable::add_module(ImageId image) {
   if (image == kNone) return kNone;
   const Image& entry = catalog_->images[image];
-  const std::string key =
-      std::string{static_cast<char>(entry.kind), entry.kernel ? 'k' : 'u'} + entry.name;
-  ModuleId& id = module_ids_[key];
-  if (id == kNone) {
-    id = static_cast<ModuleId>(modules_.size());
-    modules_.push_back({entry.kind, entry.kernel, entry.name});
-    symbol_ids_.emplace_back();
-  }
-  return by_image_[image] = id;
+  return by_image_[image] = number({entry.kind, entry.kernel, entry.name});
+}
+
+ModuleId NameTable::add_builtin(FunctionId function) {
+  const std::string_view name = owner_of(*catalog_, function).builtin;
+  return by_owner_[catalog_->functions[function].owner] =
+             name.empty() ? kNone : number({ImageKind::builtin, true, std::string(name)});
+}
+
+std::vector<ModuleId> NameTable::builtins_by_function() {
+  std::vector<ModuleId> builtins(catalog_->functions.size());
+  for (FunctionId id = 1; id < builtins.size(); ++id) builtins[id] = builtin_of(id);
+  return builtins;
 }
 
 SymbolId NameTable::add_symbol(FunctionId function) {
   if (function == kNone) return kNone;
   const Function& entry = catalog_->functions[function];
   const ModuleId module = module_of(entry.image);
+  const ModuleId builtin = builtin_of(function);
   const std::string made_up = entry.name.empty() ? catalog_->display_name(function) : std::string();
   std::string_view name = entry.name.empty() ? made_up : entry.name;
   if (merges_kernel_clones_ && modules_[module].kernel) name = without_clone_suffixes(name);
@@ -73,10 +92,11 @@ SymbolId NameTable::add_symbol(FunctionId function) {
   auto& ids = symbol_ids_[module];
   auto known = ids.find(name);
   if (known == ids.end()) {
-    symbols_.push_back({module, std::string(name)});
+    symbols_.push_back({.module = module, .name = std::string(name), .builtin = builtin});
     known = ids.emplace(symbols_.back().name, static_cast<SymbolId>(symbols_.size() - 1)).first;
   }
   Symbol& symbol = symbols_[known->second];
+  if (symbol.builtin != builtin) symbol.builtin = kNone;
   symbol.namesakes = std::max(symbol.namesakes, namesakes_.add(known->second, entry));
   return by_function_[function] = known->second;
 }
@@ -87,8 +107,12 @@ std::vector<SymbolId> NameTable::matching(std::string_view name) const {
     for (SymbolId id = 1; id < symbols_.size(); ++id) {
       const std::string& symbol = symbols_[id].name;
       if (symbol != function && !is_overload_of(symbol, function)) continue;
-      const Module& module = module_at(id);
-      if (!pattern || module_matches(*pattern, module.kind, module.name)) found.push_back(id);
+      const auto is_named = [&](ModuleId module) {
+        return module != kNone &&
+               module_matches(*pattern, modules_[module].kind, modules_[module].name);
+      };
+      if (!pattern || is_named(symbols_[id].module) || is_named(symbols_[id].builtin))
+        found.push_back(id);
     }
     return found;
   };

@@ -29,6 +29,7 @@ struct Symbol {
   std::string name;
   // How many symbols it stands for: the most that were met in one build of its module.
   std::uint32_t namesakes = 1;
+  ModuleId builtin = kNone;  // the one that all of those belong to
 };
 
 // Numbers the modules and functions of one query across all the catalogs that it meets. Each entry
@@ -53,18 +54,32 @@ class NameTable {
   SymbolId symbol_of(FunctionId function) {
     return by_function_[function] != kNone ? by_function_[function] : add_symbol(function);
   }
+  // The built-in that a function belongs to, as a module of its own. kNone for most functions.
+  ModuleId builtin_of(FunctionId function) {
+    const Function& entry = catalog_->functions[function];
+    if (entry.owner == kNone || catalog_->images[entry.image].kind != ImageKind::vmlinux)
+      return kNone;
+    return by_owner_[entry.owner] != kUnread ? by_owner_[entry.owner] : add_builtin(function);
+  }
+  // builtin_of() for each function of the catalog.
+  std::vector<ModuleId> builtins_by_function();
 
   const std::vector<Module>& modules() const { return modules_; }
   const std::deque<Symbol>& symbols() const { return symbols_; }
   const Module& module_at(SymbolId symbol) const { return modules_[symbols_[symbol].module]; }
 
-  // The symbols that "function" or "module:function" names. A C++ name may lack its parameters.
+  // The symbols that "function" or "module:function" names, where the module may be a built-in. A
+  // C++ name may lack its parameters.
   std::vector<SymbolId> matching(std::string_view name) const;
   // The same, but throws Error, suggesting near names, if there is none.
   std::vector<SymbolId> find(std::string_view name) const;
 
  private:
+  static constexpr ModuleId kUnread = UINT32_MAX;
+
+  ModuleId number(Module module);
   ModuleId add_module(ImageId image);
+  ModuleId add_builtin(FunctionId function);
   SymbolId add_symbol(FunctionId function);
 
   std::vector<Module> modules_{Module{}};
@@ -76,6 +91,7 @@ class NameTable {
 
   const Catalog* catalog_ = nullptr;
   std::vector<ModuleId> by_image_;
+  std::vector<ModuleId> by_owner_;  // by label
   std::vector<SymbolId> by_function_;
 };
 

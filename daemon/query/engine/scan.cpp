@@ -12,6 +12,7 @@
 #include "daemon/query/engine/filter.h"
 #include "daemon/query/engine/origin.h"
 #include "daemon/query/engine/row_source.h"
+#include "daemon/query/engine/undecided_rows.h"
 
 namespace kheat {
 namespace {
@@ -50,6 +51,7 @@ v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter,
   selection.require(input, needs);
 
   CoverageTally tally(input.range, {filter.cpus().begin(), filter.cpus().end()});
+  UndecidedRows undecided(selection, sink.shows_subsystems());
   std::shared_ptr<const Catalog> catalog;
   std::vector<Row> matching;
   v1::Coverage coverage =
@@ -63,6 +65,9 @@ v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter,
           selection.enter(*catalog);
           sink.enter(*catalog);
         }
+        if (undecided.wanted()) {
+          for (const Row& row : measured->rows) undecided.add(*catalog, row);
+        }
         if (selection.matches_all() && !source.moves_leaves()) {
           sink.add(*measured, measured->rows);
           return;
@@ -74,6 +79,7 @@ v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter,
         sink.add(*measured, matching);
       });
   if (catalog) sink.leave(*catalog);
+  undecided.add_bounds(coverage);
   return coverage;
 }
 

@@ -20,6 +20,9 @@ class RowSink {
  public:
   virtual ~RowSink() = default;
 
+  // If so, the coverage says how much of the data has none.
+  virtual bool shows_subsystems() const { return false; }
+
   virtual void enter(const Catalog& /*catalog*/) {}
   // Called for every window, even if none of its rows match.
   virtual void add(const WindowRows& window, std::span<const Row> rows) = 0;

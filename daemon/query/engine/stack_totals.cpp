@@ -1,5 +1,7 @@
 #include "daemon/query/engine/stack_totals.h"
 
+#include <algorithm>
+
 #include "daemon/model/frame_roles.h"
 
 namespace kheat {
@@ -55,6 +57,15 @@ void StackTotals::add_by_image(const Catalog& catalog, const std::vector<std::ui
       caller = catalog.stacks[caller].caller;
     }
     link(id, caller, keys[catalog.functions[function].image]);
+  }
+  walk(totals);
+}
+
+void StackTotals::add_parts(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                            std::vector<WeightSum>& totals) {
+  if (std::ranges::all_of(keys, [](std::uint32_t key) { return key == kNone; })) return;
+  for (StackId id = 1; id < nodes_.size(); ++id) {
+    if (!nodes_[id].weight.empty()) nodes_[id].key = keys[catalog.function_of(id)];
   }
   walk(totals);
 }

@@ -25,6 +25,10 @@ class StackTotals {
   // displaced is left out.
   void add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                     std::vector<WeightSum>& totals);
+  // After add_by_image(): the same for parts of images. `keys` has an entry for each function, and
+  // the entry of `totals` for kNone means nothing.
+  void add_parts(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                 std::vector<WeightSum>& totals);
 
  private:
   struct Node {

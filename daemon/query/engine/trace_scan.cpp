@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/undecided_rows.h"
 
 namespace kheat {
 
@@ -21,6 +22,7 @@ TraceCoverage scan_trace(const QueryInput& input, const Measure& measure, RowFil
   MeasureTable all;
   std::uint64_t kept = 0;
   TraceCoverage scanned;
+  UndecidedRows undecided(filter, false);
   scanned.coverage = scan_windows(input, needs, [&](const WindowPtr& window) {
     for (const MeasureTable& table : window->tables) {
       if (table.measure != measure) continue;
@@ -30,8 +32,15 @@ TraceCoverage scan_trace(const QueryInput& input, const Measure& measure, RowFil
       kept += table.occurrences();
       if (window->catalog != catalog) filter.enter(*(catalog = window->catalog));
       visit(*window, table);
+      if (!undecided.wanted()) continue;
+      for (const auto& [key, amounts] : table.rows) {
+        undecided.add(*catalog,
+                      {{.stack = key.stack, .context = Context::syscall, .work = key.work},
+                       {amounts.count, amounts.total}});
+      }
     }
   });
+  undecided.add_bounds(scanned.coverage);
   scanned.tracing.set_seconds(to_seconds(all.covered));
   scanned.tracing.set_cost_ms(to_millis(all.cost));
   scanned.tracing.set_lost(all.lost);

@@ -22,7 +22,8 @@ WaitSelection::WaitSelection(const QueryInput& input, const v1::Filter& filter, 
   };
   scanned_ = scan_trace(input, kWaits, rows, {.threads = true}, note);
   hides_parked_ = !scanned_.coverage.scoped() && filter.pids().empty() && filter.comms().empty() &&
-                  filter.cgroups().empty() && filter.modules().empty();
+                  filter.cgroups().empty() && filter.containers().empty() &&
+                  filter.pods().empty() && filter.modules().empty() && filter.functions().empty();
 }
 
 // A rolled-up window, which has no thread ids, also holds the pieces of waits that ended in it.
@@ -40,7 +41,7 @@ bool WaitSelection::is_idle(const TableKey& key, const Catalog& catalog) const {
 }
 
 bool matches_wait(const RowFilter& filter, const TableKey& key) {
-  return filter.matches_thread(key.thread) && filter.matches_module(key.charged) &&
+  return filter.matches_thread(key.thread) && filter.matches_code(key) &&
          filter.matches_cpu(key.cpu);
 }
 

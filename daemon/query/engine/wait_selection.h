@@ -23,7 +23,7 @@ class WaitSelection {
   // Whether the wait is deliberate, or its thread parked: in one interruptible wait from the
   // range's start to its end. A machine has hundreds of those, which would bury every real stall. A
   // parked thread is not idle, though, if the filter or the recording's scope selects particular
-  // threads or modules.
+  // threads, modules or functions.
   bool is_idle(const TableKey& key, const Catalog& catalog) const;
 
  private:

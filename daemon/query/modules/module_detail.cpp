@@ -32,7 +32,7 @@ Error unknown_module(const std::string& pattern, const std::set<ModuleKey>& know
   const std::vector<std::string> near =
       near_matches(pattern.substr(pattern.find(':') + 1), names, 3);
   return Error(fmt::format("no module or BPF program is called \"{}\"", pattern),
-               "none of that name is loaded, or was in this range",
+               "none of that name is loaded or was in this range, and no such built-in was sampled",
                near.empty()
                    ? "see what was sampled with kheat modules, or widen the range with --since"
                    : fmt::format("did you mean {}?", fmt::join(near, " or ")));
@@ -111,6 +111,9 @@ void add_module_events(const std::vector<Event>& events, TimeRange range, std::u
 v1::ModuleRow cost_of_module(const ModuleKey& module, const v1::ModulesAnswer& costs) {
   for (const v1::ModuleRow& row : costs.rows()) {
     if (key_of_row(row) == module) return row;
+    for (const v1::ModuleRow& part : row.parts()) {
+      if (key_of_row(part) == module) return part;
+    }
   }
   v1::ModuleRow idle;
   idle.set_name(module.second);
@@ -146,7 +149,10 @@ v1::ModuleAnswer module_view(const v1::ModuleRequest& request, const QueryInput&
   std::vector<Event> events = input.archive.events({input.range.from - kDay, newest + kSecond});
 
   std::set<ModuleKey> known{{ImageKind::vmlinux, "vmlinux"}};
-  for (const v1::ModuleRow& row : costs.rows()) known.insert(key_of_row(row));
+  for (const v1::ModuleRow& row : costs.rows()) {
+    known.insert(key_of_row(row));
+    for (const v1::ModuleRow& part : row.parts()) known.insert(key_of_row(part));
+  }
   for (const LoadedImage& image : loaded) known.emplace(image.kind, image.name);
   for (const std::vector<Event>* list : {&events, &unloads}) {
     for (const Event& event : *list) {

@@ -47,12 +47,13 @@ struct Passage {
   FunctionId work = kNone;    // what a work queue called
 };
 
-Passage passage_of(const Catalog& catalog, StackId stack, ImageId module) {
+// `is_own` has an entry for each function.
+Passage passage_of(const Catalog& catalog, StackId stack, const std::vector<bool>& is_own) {
   Passage passage;
   FunctionId callee = kNone;
   walk_kernel_work(catalog, stack, [&](FunctionId id, FrameRole role) {
     if (role == FrameRole::cut) return false;
-    if (catalog.functions[id].image == module) {
+    if (is_own[id]) {
       if (passage.entry == kNone) passage.asked = callee;
       passage.entry = id;
       passage.caller = kNone;
@@ -77,19 +78,25 @@ class PartTally : public RowSink {
     for (const Image& image : catalog.images) {
       is_module_.push_back(image.kernel && image.kind == kind_ && image.name == name_);
     }
+    is_own_.assign(catalog.functions.size(), false);
+    for (FunctionId id = 1; id < is_own_.size(); ++id) {
+      const ModuleId builtin = kind_ == ImageKind::builtin ? names_.builtin_of(id) : kNone;
+      is_own_[id] = builtin != kNone ? names_.modules()[builtin].name == name_
+                                     : is_module_[catalog.functions[id].image];
+    }
   }
 
   void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       if (!in_kernel(row.context)) continue;
-      if (is_module_[catalog_->image_of(row.stack)]) {
+      if (is_own_[catalog_->function_of(row.stack)]) {
         own_[names_.symbol_of(catalog_->function_of(row.stack))][kNone] += row.weight;
       }
-      if (!is_module_[row.charged]) continue;
+      if (!is_module_[row.charged] && !is_module_[catalog_->works[row.work].builtin]) continue;
       contexts_[row.context] += row.weight;
       if (row.cpu != kAnyCpu) cpus_[row.cpu] += row.weight;
       threads_[{row.thread, is_bystander(*catalog_, row)}] += row.weight;
-      stacks_[{row.stack, row.charged}] += row.weight;
+      stacks_[row.stack] += row.weight;
     }
   }
 
@@ -100,8 +107,8 @@ class PartTally : public RowSink {
                                                           : kUnknownName);
       processes_[{name, thread.pid, key.second}] += weight;
     }
-    for (const auto& [key, weight] : std::exchange(stacks_, {})) {
-      add_stack(key.first, passage_of(catalog, key.first, key.second), weight);
+    for (const auto& [stack, weight] : std::exchange(stacks_, {})) {
+      add_stack(stack, passage_of(catalog, stack, is_own_), weight);
     }
   }
 
@@ -141,7 +148,7 @@ class PartTally : public RowSink {
     // Where history has folded a stack away, its leaf is all that is left of it.
     const SymbolId entry = passage.entry != kNone ? names_.symbol_of(passage.entry) : running;
     entries_[entry][names_.symbol_of(passage.caller)] += weight;
-    if (!is_module_[catalog_->image_of(stack)]) {
+    if (!is_own_[catalog_->function_of(stack)]) {
       asked_[passage.asked != kNone ? names_.symbol_of(passage.asked) : running][running] += weight;
     }
     if (passage.work != kNone) work_[names_.symbol_of(passage.work)][kNone] += weight;
@@ -178,8 +185,9 @@ class PartTally : public RowSink {
   NameTable names_;
   const Catalog* catalog_ = nullptr;
   std::vector<bool> is_module_;  // by image
+  std::vector<bool> is_own_;     // by function
   std::map<std::pair<ThreadId, bool>, Weight> threads_;
-  std::map<std::pair<StackId, ImageId>, Weight> stacks_;
+  std::map<StackId, Weight> stacks_;
 
   std::map<Context, Weight> contexts_;
   std::map<std::uint16_t, Weight> cpus_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 #include <set>
 #include <tuple>
@@ -37,7 +38,10 @@ class ModuleTrend : public RowSink {
     if (!trend_.wanted()) return;
     trend_.enter(window);
     for (const Row& row : rows) {
-      if (in_kernel(row.context)) trend_.add(names_.module_of(row.charged), row.weight.value);
+      if (!in_kernel(row.context)) continue;
+      trend_.add(names_.module_of(row.charged), row.weight.value);
+      const ImageId builtin = window.catalog->works[row.work].builtin;
+      if (builtin != kNone) trend_.add(names_.module_of(builtin), row.weight.value);
     }
   }
 
@@ -56,6 +60,7 @@ class ModuleTally : public RowSink {
     stacks_.enter(catalog);
     modules_.resize(catalog.images.size());
     for (ImageId id = 0; id < modules_.size(); ++id) modules_[id] = names_.module_of(id);
+    builtins_ = names_.builtins_by_function();
     costs_.resize(names_.modules().size());
     totals_.resize(names_.modules().size());
   }
@@ -65,17 +70,19 @@ class ModuleTally : public RowSink {
     for (const Row& row : rows) {
       if (!in_kernel(row.context)) continue;
       const FunctionId running = catalog_->function_of(row.stack);
-      const ModuleId payer = modules_[row.charged];
       costs_[modules_[catalog_->functions[running].image]].self += row.weight;
-      costs_[payer].charged += row.weight;
-      costs_[payer].contexts[static_cast<std::size_t>(row.context)] += row.weight.samples;
-      add_running(payer, names_.symbol_of(running), row.weight.value);
+      charge(row.charged, running, row);
+      if (builtins_[running] != kNone) costs_[builtins_[running]].self += row.weight;
+      if (const ImageId builtin = catalog_->works[row.work].builtin) charge(builtin, running, row);
       stacks_.add(row);
       kernel_ += row.weight;
     }
   }
 
-  void leave(const Catalog& catalog) override { stacks_.add_by_image(catalog, modules_, totals_); }
+  void leave(const Catalog& catalog) override {
+    stacks_.add_by_image(catalog, modules_, totals_);
+    stacks_.add_parts(catalog, builtins_, totals_);
+  }
 
   const Weight& kernel() const { return kernel_; }
 
@@ -100,19 +107,24 @@ class ModuleTally : public RowSink {
     std::int64_t value = 0;
   };
 
-  void add_running(ModuleId payer, SymbolId symbol, std::int64_t value) {
+  void charge(ImageId image, FunctionId running, const Row& row) {
+    const ModuleId payer = modules_[image];
+    costs_[payer].charged += row.weight;
+    costs_[payer].contexts[static_cast<std::size_t>(row.context)] += row.weight.samples;
+    const SymbolId symbol = names_.symbol_of(running);
     std::uint32_t& index = running_index_(payer, symbol);
     if (index == 0) {
       running_.push_back({payer, symbol});
       index = static_cast<std::uint32_t>(running_.size());
     }
-    running_[index - 1].value += value;
+    running_[index - 1].value += row.weight.value;
   }
 
   NameTable& names_;
   ModuleTrend& trend_;
   const Catalog* catalog_ = nullptr;
-  std::vector<ModuleId> modules_;  // by image
+  std::vector<ModuleId> modules_;   // by image
+  std::vector<ModuleId> builtins_;  // by function
   StackTotals stacks_;
   std::vector<WeightSum> totals_;
   std::vector<ModuleCost> costs_;
@@ -208,21 +220,30 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
     return std::tie(costs[b].charged.value, costs[b].total.value, names.modules()[a].name) <
            std::tie(costs[a].charged.value, costs[a].total.value, names.modules()[b].name);
   });
+  const auto is_part = [&](ModuleId id) { return names.modules()[id].kind == ImageKind::builtin; };
+  std::vector<ModuleId> parts;
+  std::ranges::copy_if(shown, std::back_inserter(parts), is_part);
+  std::erase_if(shown, is_part);
   answer.set_omitted(keep_first(shown, request.limit()));
 
   answer.set_kernel(tally.kernel().samples);
   answer.set_kernel_cores(cores_of(tally.kernel().value, answer.coverage()));
   if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
   Residents residents(input);
-  for (const ModuleId id : shown) {
+  const auto describe = [&](ModuleId id, v1::ModuleRow& row) {
     const Module& module = names.modules()[id];
-    v1::ModuleRow& row = *answer.add_rows();
     row.set_name(module.name);
     row.set_kind(std::string(name_of(module.kind)));
     residents.describe(module, row);
     fill_module_costs(costs[id], names, answer.coverage(), row);
     if (!has_contexts) row.clear_contexts();
     for (const float cores : trend.cores(id)) row.add_trend(cores);
+  };
+  for (const ModuleId id : shown) {
+    v1::ModuleRow& row = *answer.add_rows();
+    describe(id, row);
+    if (names.modules()[id].kind != ImageKind::vmlinux) continue;
+    for (const ModuleId part : parts) describe(part, *row.add_parts());
   }
   return answer;
 }

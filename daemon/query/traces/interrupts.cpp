@@ -21,6 +21,7 @@ struct HandlerGroup {
 struct HandlerSums {
   Amounts amounts;
   std::uint32_t cpu_of_longest = 0;
+  std::string builtin;
 };
 
 HandlerGroup group_of_handler(const TableKey& key, const Catalog& catalog, std::string_view by) {
@@ -43,12 +44,14 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
   std::map<HandlerGroup, HandlerSums> groups;
   const auto add = [&](const Window& window, const MeasureTable& table) {
     for (const auto& [key, amounts] : table.rows) {
-      if (!filter.matches_module(key.charged) || !filter.matches_cpu(key.cpu)) continue;
+      if (!filter.matches_code(key) || !filter.matches_cpu(key.cpu)) continue;
       HandlerGroup group = group_of_handler(key, *window.catalog, answer.by());
       if (!filter.matches_context(group.context)) continue;
       HandlerSums& sums = groups[std::move(group)];
       if (amounts.largest >= sums.amounts.largest) sums.cpu_of_longest = key.cpu;
       sums.amounts.add(amounts);
+      const ImageId builtin = window.catalog->works[key.work].builtin;
+      if (builtin != kNone) sums.builtin = window.catalog->images[builtin].name;
     }
   };
   scan_trace(input, kInterrupts, filter, {.cpus = true}, add).copy_to(answer);
@@ -59,6 +62,7 @@ v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request,
     row.set_cause(group.handler);
     row.set_source(group.source);
     row.set_module(group.module);
+    if (answer.by() != "module" && !sums.builtin.empty()) row.set_builtin(sums.builtin);
     row.set_context(std::string(name_of(group.context)));
     if (has_cpus && sums.cpu_of_longest != kAnyCpu) row.set_cpu(sums.cpu_of_longest);
     row.set_count(sums.amounts.count);

@@ -38,6 +38,7 @@ struct WaitSums {
   Amounts amounts;
   std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> wakers;  // by name and pid
   std::map<NodeId, std::pair<std::uint64_t, Nanos>> stacks;
+  std::map<std::string, Nanos> builtins;
 };
 
 // The kernel's side of a futex is the same for a lock, a condition and a join, so only user code
@@ -149,6 +150,9 @@ class LatencyTally {
 
   void count(const TableKey& key, const Amounts& amounts, WaitSums& sums) {
     sums.amounts.add(amounts);
+    if (const ImageId builtin = catalog_->works[key.work].builtin; builtin != kNone) {
+      sums.builtins[catalog_->images[builtin].name] += Nanos(amounts.total);
+    }
     if (key.waker != kNone) {
       const std::uint32_t pid = catalog_->threads[key.waker].pid;
       sums.wakers[{thread_title(*catalog_, key.waker), pid}] += amounts.count;
@@ -181,6 +185,9 @@ class LatencyTally {
     blocked.set_waiting_ms(to_millis(Nanos(row.amounts.largest)));
     blocked.set_uninterruptible((key.flags & kWaitUninterruptible) != 0);
     blocked.set_module(catalog.images[key.charged].name);
+    if (const ImageId builtin = catalog.works[key.work].builtin; builtin != kNone) {
+      blocked.set_builtin(catalog.images[builtin].name);
+    }
     const FunctionId function = blocked.cause() == kFutexCause
                                     ? innermost_user_function(catalog, key.stack)
                                     : blocking_function(catalog, key.stack);
@@ -200,6 +207,11 @@ class LatencyTally {
     row.set_total_ms(to_millis(Nanos(sums.amounts.total)));
     row.set_p99_ms(to_millis(Nanos(quantile(sums.amounts, 0.99))));
     row.set_max_ms(to_millis(Nanos(sums.amounts.largest)));
+    for (const auto& [builtin, time] : sums.builtins) {
+      if (answer_.by() != "module" || to_millis(time) <= row.builtin_ms()) continue;
+      row.set_builtin(builtin);
+      row.set_builtin_ms(to_millis(time));
+    }
     for (const auto& [who, count] : sums.wakers) {
       v1::Waker& waker = *row.add_wakers();
       waker.set_name(who.first);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <set>
 #include <tuple>
@@ -28,13 +29,15 @@ constexpr double kNoiseDeviations = 3;
 // What each group cost on one side. Both sides share a grouping, and so its numbers.
 class SideCosts final : public RowSink {
  public:
-  SideCosts(Grouping& grouping, const v1::Filter& filter, const QueryInput& input,
-            std::string_view option)
+  SideCosts(Grouping& grouping, v1::Filter filter, const QueryInput& input, std::string_view option)
       : grouping_(grouping) {
+    grouping.narrow(filter, input);
     coverage_ = scan_rows(input, filter, grouping.needs(input), *this);
     if (coverage_.covered_seconds() <= 0) throw nothing_to_compare(input.range, option);
     if (!coverage_.has_host()) name_this_machine(coverage_, kernels_);
   }
+
+  bool shows_subsystems() const override { return grouping_.shows_subsystems(); }
 
   void enter(const Catalog& catalog) override {
     grouping_.enter(catalog);
@@ -47,8 +50,10 @@ class SideCosts final : public RowSink {
     if (std::ranges::count(kernels_, kernel) == 0) kernels_.emplace_back(kernel);
     for (const Row& row : rows) {
       const Grouping::Group group = grouping_.payer_of(row);
-      if (group >= costs_.size()) costs_.resize(group + 1);
+      const Grouping::Group part = grouping_.part_paying(row);
+      if (std::max(group, part) >= costs_.size()) costs_.resize(std::max(group, part) + 1);
       costs_[group] += row.weight;
+      if (part != kNone) costs_[part] += row.weight;
       matched_ += row.weight;
     }
   }
@@ -101,6 +106,7 @@ struct CostChange {
   Side after;
   double noise = 0;
   std::uint32_t symbols = 0;
+  std::string builtin;
 
   double cores() const { return after.cores - before.cores; }
   bool within_noise() const { return std::abs(cores()) <= noise; }
@@ -142,6 +148,7 @@ std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
       v1::TopRow details;
       if (of_functions) grouping.add_details(group, details);
       change.symbols = std::max(change.symbols, details.symbols());
+      if (details.has_builtin()) change.builtin = details.builtin();
       CostChange::Side& sum = side == &before ? change.before : change.after;
       sum.samples += side->costs()[group].samples;
       sum.cores += cores_of(side->costs()[group].value, side->coverage());
@@ -171,6 +178,22 @@ void describe_change(const CostChange& change, v1::DiffRow& row) {
   row.set_noise_cores(change.noise);
   row.set_within_noise(change.within_noise());
   if (change.symbols > 1) row.set_symbols(change.symbols);
+  if (!change.builtin.empty()) row.set_builtin(change.builtin);
+}
+
+// Leaves those that changed most, from the greatest growth to the greatest fall. Returns how many
+// it cut.
+std::uint32_t keep_greatest(std::vector<CostChange>& changes, std::uint32_t limit) {
+  if (limit != 0 && changes.size() > limit) {
+    std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
+      return std::tuple(!change.within_noise(), std::abs(change.cores()), change.after.cores);
+    });
+  }
+  const std::uint32_t cut = keep_first(changes, limit);
+  std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
+    return std::array{change.cores(), change.after.cores};
+  });
+  return cut;
 }
 
 }  // namespace
@@ -187,16 +210,20 @@ v1::DiffAnswer diff_view(const v1::DiffRequest& request, const QueryInput& befor
 
   std::vector<CostChange> changes =
       join_sides(*grouping, answer.by() == "function", earlier, later);
-  if (request.limit() != 0 && changes.size() > request.limit()) {
-    std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
-      return std::tuple(!change.within_noise(), std::abs(change.cores()), change.after.cores);
-    });
-    answer.set_omitted(keep_first(changes, request.limit()));
+  const auto is_part = [](const CostChange& change) {
+    return change.label.kind == name_of(ImageKind::builtin);
+  };
+  std::vector<CostChange> parts;
+  std::ranges::copy_if(changes, std::back_inserter(parts), is_part);
+  std::erase_if(changes, is_part);
+  answer.set_omitted(keep_greatest(changes, request.limit()));
+  keep_greatest(parts, request.limit());
+  for (const CostChange& change : changes) {
+    v1::DiffRow& row = *answer.add_rows();
+    describe_change(change, row);
+    if (row.kind() != name_of(ImageKind::vmlinux)) continue;
+    for (const CostChange& part : parts) describe_change(part, *row.add_parts());
   }
-  std::ranges::stable_sort(changes, std::greater(), [](const CostChange& change) {
-    return std::array{change.cores(), change.after.cores};
-  });
-  for (const CostChange& change : changes) describe_change(change, *answer.add_rows());
   return answer;
 }
 

@@ -35,7 +35,11 @@ void refuse_sample_filters(const v1::Filter& filter) {
   refuse_if(!filter.cgroups().empty(), "--cgroup");
   refuse_if(!filter.contexts().empty(), "--context");
   refuse_if(filter.user(), "--user");
-  refuse_if(!filter.functions().empty(), "a filter of functions");
+  refuse_if(!filter.functions().empty(), "--function");
+  refuse_if(!filter.subsystems().empty(), "--subsystem");
+  refuse_if(!filter.syscalls().empty(), "--syscall");
+  refuse_if(!filter.containers().empty(), "--container");
+  refuse_if(!filter.pods().empty(), "--pod");
   refuse_if(filter.has_interrupted(), "a filter of interrupt work");
 }
 

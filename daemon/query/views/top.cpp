@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 
 #include "common/error.h"
@@ -29,7 +30,11 @@ class EarlierTrend : public RowSink {
   void enter(const Catalog& catalog) override { grouping_.enter(catalog); }
   void add(const WindowRows& window, std::span<const Row> rows) override {
     trend_.enter(window);
-    for (const Row& row : rows) trend_.add(grouping_.payer_of(row), row.weight.value);
+    for (const Row& row : rows) {
+      trend_.add(grouping_.payer_of(row), row.weight.value);
+      const Grouping::Group part = grouping_.part_paying(row);
+      if (part != kNone) trend_.add(part, row.weight.value);
+    }
   }
 
  private:
@@ -45,6 +50,8 @@ class GroupTally : public RowSink {
         charges_(grouping.charges()),
         on_stacks_(grouping.on_stacks()) {}
 
+  bool shows_subsystems() const override { return grouping_.shows_subsystems(); }
+
   void enter(const Catalog& catalog) override {
     grouping_.enter(catalog);
     if (on_stacks_) stacks_.enter(catalog);
@@ -54,13 +61,10 @@ class GroupTally : public RowSink {
     trend_.enter(window);
     for (const Row& row : rows) {
       const Grouping::Group group = grouping_.group_of(row);
-      const Grouping::Group payer = charges_ ? grouping_.payer_of(row) : group;
-      if (std::max(group, payer) >= costs_.size()) costs_.resize(std::max(group, payer) + 1);
-      costs_[group].self += row.weight;
-      if (in_kernel(row.context)) costs_[group].in_kernel += row.weight.value;
-      costs_[payer].charged += row.weight;
+      add_self(group, row);
+      charge(charges_ ? grouping_.payer_of(row) : group, row);
+      if (charges_) add_parts(row);
       matched_ += row.weight;
-      trend_.add(payer, row.weight.value);
       if (on_stacks_ && !(charges_ && row.context == Context::guest)) stacks_.add(row);
     }
   }
@@ -80,6 +84,24 @@ class GroupTally : public RowSink {
   }
 
  private:
+  GroupCost& cost_of(Grouping::Group group) {
+    if (group >= costs_.size()) costs_.resize(group + 1);
+    return costs_[group];
+  }
+  void add_self(Grouping::Group group, const Row& row) {
+    GroupCost& cost = cost_of(group);
+    cost.self += row.weight;
+    if (in_kernel(row.context)) cost.in_kernel += row.weight.value;
+  }
+  void charge(Grouping::Group group, const Row& row) {
+    cost_of(group).charged += row.weight;
+    trend_.add(group, row.weight.value);
+  }
+  void add_parts(const Row& row) {
+    if (const Grouping::Group part = grouping_.part_running(row)) add_self(part, row);
+    if (const Grouping::Group part = grouping_.part_paying(row)) charge(part, row);
+  }
+
   Grouping& grouping_;
   Trend& trend_;
   bool charges_;
@@ -95,8 +117,12 @@ std::vector<Grouping::Group> groups_to_show(const std::vector<GroupCost>& costs,
   const std::string wanted = lower_case(search);
   const auto found = [&](Grouping::Group group) {
     const Grouping::Label label = grouping.label(group);
-    return lower_case(label.title()).find(wanted) != std::string::npos ||
-           lower_case(label.module).find(wanted) != std::string::npos;
+    v1::TopRow details;
+    grouping.add_details(group, details);
+    const auto holds = [&](std::string_view text) {
+      return lower_case(text).find(wanted) != std::string::npos;
+    };
+    return holds(label.title()) || holds(label.module) || holds(details.builtin());
   };
   std::vector<Grouping::Group> groups;
   for (Grouping::Group group = 0; group < costs.size(); ++group) {
@@ -153,22 +179,28 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
   Trend trend(input, request.trend_steps());
   needs.step = trend.step();
 
+  v1::Filter filter = request.filter();
+  grouping->narrow(filter, input);
   GroupTally tally(*grouping, trend);
-  *answer.mutable_coverage() = scan_rows(input, request.filter(), needs, tally);
+  *answer.mutable_coverage() = scan_rows(input, filter, needs, tally);
   EarlierTrend earlier(*grouping, trend);
-  trend.scan_before(input, request.filter(), needs, earlier);
+  trend.scan_before(input, filter, needs, earlier);
 
   const std::vector<GroupCost> costs = tally.finish();
   std::vector<Grouping::Group> groups = groups_to_show(costs, *grouping, request.search());
+  const auto is_part = [&](Grouping::Group group) { return grouping->is_part(group); };
+  std::vector<Grouping::Group> parts;
+  std::ranges::copy_if(groups, std::back_inserter(parts), is_part);
+  std::erase_if(groups, is_part);
   const std::size_t all = groups.size();
   keep_heaviest(groups, costs, request);
+  keep_heaviest(parts, costs, request);
 
   answer.set_matched(tally.matched().samples);
   answer.set_matched_cores(cores_of(tally.matched().value, answer.coverage()));
   answer.set_omitted(static_cast<std::uint32_t>(all - groups.size()));
   if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
-  for (const Grouping::Group group : groups) {
-    v1::TopRow& row = *answer.add_rows();
+  const auto describe = [&](Grouping::Group group, v1::TopRow& row) {
     const Grouping::Label label = grouping->label(group);
     row.set_name(label.title());
     row.set_module(std::string(label.module));
@@ -176,6 +208,12 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
     grouping->add_details(group, row);
     fill_costs(costs[group], grouping->charges(), answer.coverage(), row);
     for (const float cores : trend.cores(group)) row.add_trend(cores);
+  };
+  for (const Grouping::Group group : groups) {
+    v1::TopRow& row = *answer.add_rows();
+    describe(group, row);
+    if (row.kind() != name_of(ImageKind::vmlinux)) continue;
+    for (const Grouping::Group part : parts) describe(part, *row.add_parts());
   }
   return answer;
 }

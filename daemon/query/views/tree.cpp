@@ -194,6 +194,7 @@ v1::TreeAnswer tree_within(const v1::TreeRequest& request, const QueryInput& inp
     row.set_name(symbol.name);
     if (symbol.namesakes > 1) row.set_symbols(symbol.namesakes);
     row.set_module(module.name);
+    if (symbol.builtin != kNone) row.set_builtin(gatherer.names().modules()[symbol.builtin].name);
     row.set_kind(std::string(name_of(module.kind)));
     const PathTree::Node& node = shown.nodes()[id];
     row.set_self(node.self.samples);

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/model/charging.h"
 #include "daemon/model/frame_roles.h"
+#include "daemon/model/owner.h"
 
 namespace kheat {
 namespace {
 
 // A part is what a frame contributes to an outline: one of these bits, with the function's id for
-// an interrupt's entry, or else with its image's id.
+// an interrupt's entry, or else with the id of the [other] frame that stands for it.
 constexpr std::uint32_t kOrdinaryPart = 1U << 29U;
 constexpr std::uint32_t kTruncatedPart = 1U << 30U;
 constexpr std::uint32_t kInterruptPart = 1U << 31U;
@@ -42,9 +42,7 @@ std::uint32_t remembered(std::vector<std::uint32_t>& memo, std::uint32_t id, Mak
 }  // namespace
 
 Coarsener::Coarsener(Catalog catalog)
-    : catalog_(std::move(catalog)),
-      anywhere_(catalog_.functions.size()),
-      other_(catalog_.images.size()) {
+    : catalog_(std::move(catalog)), anywhere_(catalog_.functions.size()) {
   index_coarse_entries();
 }
 
@@ -57,7 +55,7 @@ void Coarsener::index_coarse_entries() {
     any = is_coarse[id] = true;
     anywhere_[frame.function] = id;
     const Function& function = catalog_.functions[frame.function];
-    if (function.name == kOtherName) other_[function.image] = id;
+    if (function.name == kOtherName) other_at_home_[home_of(frame.function)] = id;
   }
   for (StackId id = 1; any && id < catalog_.stacks.size(); ++id) {
     const StackNode& node = catalog_.stacks[id];
@@ -85,8 +83,7 @@ std::uint32_t Coarsener::part_of(FrameId frame) {
     return remembered(function_parts_, function, [&] {
       const FrameRole role = role_of(catalog_, function);
       if (opens_interrupt(role)) return kInterruptPart | function;
-      return (role == FrameRole::cut ? kTruncatedPart : kOrdinaryPart) |
-             catalog_.functions[function].image;
+      return (role == FrameRole::cut ? kTruncatedPart : kOrdinaryPart) | other_beside(function);
     });
   });
 }
@@ -119,10 +116,16 @@ StackId Coarsener::outline(StackId stack) {
     shape.outline = coarse_stack(kNone, anywhere_in(shape.interrupt_entry));
   }
   if ((shape.part & kInterruptPart) != 0) return shape.outline;
-  std::vector<ImageId> images;
-  images_on_stack(catalog_, stack, images);
-  for (auto image = images.rbegin(); image != images.rend(); ++image) {
-    shape.outline = coarse_stack(shape.outline, other_in(*image));
+  std::vector<FrameId> others;  // leaf first, as in images_on_stack()
+  for (StackId at = stack; at != kNone; at = catalog_.stacks[at].caller) {
+    const std::uint32_t part = part_of(catalog_.stacks[at].frame);
+    if ((part & kTruncatedPart) != 0 && at != stack) continue;
+    const FrameId other = other_beside(catalog_.function_of(at));
+    if (std::ranges::find(others, other) == others.end()) others.push_back(other);
+    if ((part & kInterruptPart) != 0) break;
+  }
+  for (auto other = others.rbegin(); other != others.rend(); ++other) {
+    shape.outline = coarse_stack(shape.outline, *other);
   }
   return shape.outline;
 }
@@ -139,10 +142,21 @@ FrameId Coarsener::anywhere_in(FunctionId function) {
   });
 }
 
-FrameId Coarsener::other_in(ImageId image) {
-  return remembered(other_, image, [&] {
-    return anywhere_in(
-        appended(catalog_.functions, {.image = image, .name = std::string(kOtherName)}));
+// Its image, and its owner if that is a built-in.
+std::uint64_t Coarsener::home_of(FunctionId function) const {
+  const Function& entry = catalog_.functions[function];
+  return id_pair(entry.image, owner_of(catalog_, function).builtin.empty() ? kNone : entry.owner);
+}
+
+FrameId Coarsener::other_beside(FunctionId function) {
+  return remembered(other_, function, [&] {
+    const std::uint64_t home = home_of(function);
+    FrameId& other = other_at_home_[home];
+    if (other != kNone) return other;
+    return other = anywhere_in(
+               appended(catalog_.functions, {.image = catalog_.functions[function].image,
+                                             .name = std::string(kOtherName),
+                                             .owner = static_cast<LabelId>(home)}));
   });
 }
 

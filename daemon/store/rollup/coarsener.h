@@ -13,9 +13,10 @@ namespace kheat {
 // Makes coarser versions of a catalog's stacks and threads, so that rows which differ only in
 // detail become equal and can merge (see fold.h).
 //
-// Folding must not change any module's self or total. So every coarse stack keeps the leaf's image
-// and the images_on_stack() of the original. Coarse entries are appended to the coarsener's own
-// copy of the catalog, so old ids stay valid, and an entry that is coarse already is reused.
+// Folding must not change any module's or built-in's self or total. So every coarse stack keeps the
+// leaf's image and built-in, the images_on_stack() of the original, and the built-ins there. Coarse
+// entries are appended to the coarsener's own copy of the catalog, so old ids stay valid, and an
+// entry that is coarse already is reused.
 //
 // Whoever packs or rolls up a block makes one for that catalog, and uses it on one thread. It
 // passes over the stack nodes in order, once for each kind of result, and remembers the results in
@@ -29,8 +30,8 @@ class Coarsener {
 
   // The same functions, each at kAnyOffset.
   StackId functions_only(StackId stack);
-  // The stack's outline: one [other] frame for each image on it. If the stack serves an interrupt,
-  // the interrupt's entry function is the root.
+  // The stack's outline: one [other] frame for each image and each built-in on it. If the stack
+  // serves an interrupt, the interrupt's entry function is the root.
   StackId outline(StackId stack);
   // The outline, and then the leaf function.
   StackId outline_and_leaf(StackId stack);
@@ -45,7 +46,8 @@ class Coarsener {
   using Memo = std::vector<std::uint32_t>;
   using PairIds = boost::unordered_flat_map<std::uint64_t, std::uint32_t>;
 
-  // Stacks that pass through the same images in the same order have one shape, and one outline.
+  // Stacks that pass through the same images and built-ins in the same order have one shape, and
+  // one outline.
   struct Shape {
     std::uint32_t part = 0;  // of the leaf: see part_of
     FunctionId interrupt_entry = kNone;
@@ -56,7 +58,8 @@ class Coarsener {
   std::uint32_t shape_of(StackId stack);
   std::uint32_t part_of(FrameId frame);
   FrameId anywhere_in(FunctionId function);
-  FrameId other_in(ImageId image);
+  std::uint64_t home_of(FunctionId function) const;
+  FrameId other_beside(FunctionId function);
   StackId& coarse_callee(StackId caller, FrameId frame);
   StackId coarse_stack(StackId caller, FrameId frame);
   ThreadId coarse_thread(Thread thread);
@@ -65,7 +68,7 @@ class Coarsener {
   Memo functions_only_{kNone}, shape_ids_{0}, first_callees_;  // by stack
   Memo frame_parts_, function_parts_, anywhere_, other_, process_;
   std::vector<Shape> shapes_{Shape{}};
-  PairIds next_shape_, other_callees_;
+  PairIds next_shape_, other_callees_, other_at_home_;
   boost::unordered_flat_map<std::array<std::uint32_t, 6>, ThreadId> coarse_threads_;
   ThreadId other_process_ = kNone;
 };
