@@ -1,6 +1,7 @@
 // All that the BPF programs need to know about the processor. Each architecture defines:
 //
-//   for the sampler    read_preempt_count(), sampled_address(), sampled_user_mode(), read_leaf()
+//   for the sampler    read_preempt_count(), sampled_address(), sampled_user_mode(), read_leaf(),
+//                      saved_system_call(), is_system_call_current()
 //   for the tracers    increment_with_fence(), increment_with_release(), order_loads()
 //     of waits         user_address_of(), function_called_before(), runs_in_interrupt()
 //     of VMs           exit_is_halt()
@@ -17,6 +18,7 @@
 #include "bpf/arch/x86/kvm.bpf.h"
 #include "bpf/arch/x86/leaf.bpf.h"
 #include "bpf/arch/x86/ordering.bpf.h"
+#include "bpf/arch/x86/system_call.bpf.h"
 #include "bpf/arch/x86/tasks.bpf.h"
 #ifdef WALKS_USER_STACKS
 #include "bpf/arch/x86/user_frame.bpf.h"
@@ -26,6 +28,7 @@
 #include "bpf/arch/arm64/kvm.bpf.h"
 #include "bpf/arch/arm64/leaf.bpf.h"
 #include "bpf/arch/arm64/ordering.bpf.h"
+#include "bpf/arch/arm64/system_call.bpf.h"
 #include "bpf/arch/arm64/tasks.bpf.h"
 #ifdef WALKS_USER_STACKS
 #include "bpf/arch/arm64/user_frame.bpf.h"

@@ -3,6 +3,7 @@
 
 #include "bpf/common/cgroups.bpf.h"
 #include "bpf/common/current.bpf.h"
+#include "bpf/common/kernel_threads.bpf.h"
 #include "bpf/common/thread.h"
 
 #define TASK_INTERRUPTIBLE 0x0001
@@ -83,5 +84,13 @@ static __always_inline void describe_task(const struct task_struct* task,
   thread->tid = FIELD(task, pid);
   thread->exec_id = FIELD(task, self_exec_id);
   bpf_probe_read_kernel(thread->name, sizeof(thread->name), task->comm);
-  bpf_probe_read_kernel(thread->process_name, sizeof(thread->process_name), leader->comm);
+  __builtin_memset(thread->rest_of_name, 0, sizeof(thread->rest_of_name));
+  const __u32 flags = FIELD(task, flags);
+  if (flags & PF_KTHREAD) {
+    thread->kind = flags & PF_WQ_WORKER ? QUEUE_WORKER : KERNEL_THREAD;
+    complete_name(task, thread);
+  } else {
+    thread->kind = USER_THREAD;
+    bpf_probe_read_kernel(thread->process_name, sizeof(thread->process_name), leader->comm);
+  }
 }

@@ -5,7 +5,9 @@
 
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/scope.bpf.h"
+#include "bpf/common/system_calls.bpf.h"
 #include "bpf/common/tasks.bpf.h"
+#include "bpf/sampler/clients.bpf.h"
 #include "bpf/sampler/context.bpf.h"
 #include "bpf/sampler/tables.bpf.h"
 #include "bpf/unwind/user_stack.bpf.h"
@@ -36,6 +38,7 @@ __noinline int store_sample(__u32 place, __u32 epoch, __u64 code_generation) {
   const __u64 user_hash = hash_stack(place, USER_STACK, fresh->user_depth);
   __u64 hash = hash_thread(mix(mix(~settings.seed, kernel_hash), user_hash), &fresh->thread);
   hash = mix(mix(hash, code_generation), walk->stack.epoch);
+  hash = mix(mix(hash, fresh->client), fresh->system_call);
   hash = mix(hash, (__u64)fresh->context << 32 | fresh->leaf_flags << 8 | fresh->user_end);
 #pragma unroll
   for (__u32 i = 0; i < LEAF_WORDS; i++) hash = mix(hash, fresh->leaf_words[i]);
@@ -84,6 +87,19 @@ __noinline int store_sample(__u32 place, __u32 epoch, __u64 code_generation) {
   // The stacks may have taken the slot that was free a moment ago.
   slot = element(&slots, find_slot(place, hash, epoch));
   if (slot) *slot = (struct index_slot){.hash = hash, .epoch = epoch, .entry = index};
+  return 0;
+}
+
+// Says in the place's sample, which has its context, who was running and for whom.
+__noinline int describe_current_task(__u32 place) {
+  struct sample_scratch* sample = element_at(scratch, place, 0);
+  if (!sample) return 0;
+  const struct task_struct* task = current_task();
+  struct sample_row* row = &sample->row;
+  describe_task(task, &row->thread);
+  note_work_queue(task, &row->thread);
+  const bool may_have_client = row->thread.kind != USER_THREAD && row->context == SAMPLE_KTHREAD;
+  row->client = may_have_client ? client_of(task, &row->thread) : 0;
   return 0;
 }
 
@@ -139,7 +155,10 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   row->first = row->last = now;
   row->period = period;
   row->samples = 1;
-  describe_task(task, &row->thread);
+  describe_current_task(place);
+  row->system_call = context == SAMPLE_SYSCALL && is_system_call_current(ctx, task)
+                         ? system_call_of(task)
+                         : SYSTEM_CALL_UNKNOWN;
 
   struct user_stack* user = &walk->stack;
   user->depth = 0;

@@ -26,10 +26,19 @@ struct sampler_settings {
   __u32 scoped;
 };
 
+// Where the items of modules' work queues keep what leads to their cgroup, in bytes from their
+// work_struct. 0 until the daemon has looked it up.
+struct work_layouts {
+  __s32 crypt_bio;    // dm-crypt: the bio that it encrypts or decrypts
+  __s32 btrfs_state;  // btrfs: the cgroup_subsys_state of the chunk that it compresses
+  __s32 btrfs_flags;
+};
+
 struct sampler_control {
   __u64 code_generation;  // raised whenever a module comes or goes
   __u32 epoch;            // never 0; its lowest bit picks the generation
   __u32 merge_kernel;     // 0 while code can change unannounced: each kernel sample gets a row
+  struct work_layouts work_layouts;
 };
 
 // The first six are kheat::Context.
@@ -66,6 +75,7 @@ struct stack_chunk {
 
 struct sample_row {
   struct sample_thread thread;
+  __u64 client;  // the cgroup that a kernel thread works for, or 0
   __u64 first;
   __u64 last;
   __u64 period;
@@ -81,6 +91,7 @@ struct sample_row {
   // See MAPPING_CHECKSUM_COUNT.
   __u16 inode_checksum;
   __u32 mapping_checksum;
+  __u32 system_call;  // see bpf/common/thread.h
 };
 
 // A slot counts as empty unless it has the current epoch, so the index never needs clearing.

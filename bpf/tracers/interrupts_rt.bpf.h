@@ -22,28 +22,8 @@ struct irqaction___threaded {
   const char* name;
 } RELOCATED;
 
-struct kthread {
-  void* data;
-} RELOCATED;
-
-// From Linux 5.17.
-struct task_struct___irq {
-  void* worker_private;
-} RELOCATED;
-
-struct task_struct___older_irq {
-  int* set_child_tid;
-} RELOCATED;
-
 // By thread id. In here, `time` is the soft clock's last reading.
 HASH_MAP(preempted_nests, __u32, struct nest);
-
-static __always_inline const struct kthread* kthread_of(const struct task_struct* task) {
-  const struct task_struct___irq* newer = (const void*)task;
-  const struct task_struct___older_irq* older = (const void*)task;
-  if (bpf_core_field_exists(newer->worker_private)) return BPF_CORE_READ(newer, worker_private);
-  return (const void*)BPF_CORE_READ(older, set_child_tid);
-}
 
 // Null unless the task is the thread of an interrupt's handler.
 static __always_inline const struct irqaction___threaded* action_of(

@@ -6,6 +6,7 @@
 // That is left out if the thread's last few waits were all brief.
 #include "bpf/tracers/waits.h"
 #include "bpf/arch/arch.bpf.h"
+#include "bpf/common/system_calls.bpf.h"
 #include "bpf/common/tasks.bpf.h"
 #include "bpf/tracers/trace_table.bpf.h"
 #include "bpf/tracers/waits_quota.bpf.h"
@@ -64,6 +65,8 @@ static __always_inline __u64 describe_wait(struct task_struct* task, const struc
                                            struct wait_site* site) {
   __u64* frames = (__u64*)(site + 1);
   describe_task(task, &site->thread);
+  note_work_queue(task, &site->thread);
+  site->system_call = system_call_of(task);
   const long bytes = bpf_get_task_stack(task, frames + 1, (WAIT_KERNEL_DEPTH - 1) * 8, 0);
   __u64 kernel = bytes > 0 ? (__u64)bytes / sizeof(__u64) + 1 : 0;
   __u64 user = waiter->user_depth;
@@ -213,6 +216,7 @@ int BPF_PROG(kheat_wait_wake, struct task_struct* task) {
     } else {
       waiter->waker_flags = WAIT_ENDED_BY_THREAD;
       describe_task(waker, &waiter->waker);
+      note_work_queue(waker, &waiter->waker);
     }
   }
   count_cost(lane, now);

@@ -26,7 +26,8 @@ enum wait_flag {
 struct wait_site {
   struct sample_thread thread;
   struct sample_thread waker;
-  __u32 flags;
+  __u16 flags;
+  __u16 system_call;  // see bpf/common/thread.h
   __u16 kernel_depth;
   __u16 user_depth;
 };

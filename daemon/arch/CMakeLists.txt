@@ -1,1 +1,26 @@
 kheat_layer(arch USES kheat_model kheat_isa PRIVATE kheat_bpf_types)
+
+# Writes NAME.inc, which has a line {NUMBER, "name"}, for each system call that HEADER defines.
+function(kheat_list_system_calls name header)
+  set(probe ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  set(preprocess ${CMAKE_C_COMPILER} -E -P ${probe})
+  if(CMAKE_SYSROOT)
+    list(APPEND preprocess --sysroot=${CMAKE_SYSROOT})
+  endif()
+  file(WRITE ${probe} "#include <${header}>\n")
+  execute_process(COMMAND ${preprocess} -dM OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "#define __NR_[a-z0-9_]+" calls "${macros}")
+  list(TRANSFORM calls REPLACE "#define __NR_(.*)" "{__NR_\\1, \"\\1\"},\n")
+  # These two are a count and the start of a range.
+  list(FILTER calls EXCLUDE REGEX "\"(syscalls|arch_specific_syscall)\"")
+  list(SORT calls)
+  file(APPEND ${probe} ${calls})
+  execute_process(COMMAND ${preprocess} OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "${table}" @ONLY)
+endfunction()
+
+kheat_list_system_calls(system_calls asm/unistd.h)
+if(KHEAT_ARCH STREQUAL "x86")
+  kheat_list_system_calls(system_calls_32 asm/unistd_32.h)
+endif()
+target_include_directories(kheat_arch PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

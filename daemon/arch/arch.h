@@ -39,6 +39,9 @@ extern const std::span<const std::string_view> kVectorTracepoints;
 // What Linux uses such a vector for. Empty if that is not known.
 std::string_view name_of_vector(std::uint32_t vector);
 
+// What the headers that kheat was built with call a system call. Empty if they have no such number.
+std::string_view name_of_system_call(std::uint32_t number, bool is_32_bit);
+
 // The labels that only this architecture's kernel has among its functions.
 enum class KernelLabel : std::uint8_t {
   none,

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "bpf/arch/arm64/look_ahead.h"
+#include "bpf/arch/arm64/system_call.bpf.h"
 #include "bpf/arch/task_stack.bpf.h"
 #include "bpf/unwind/frame.bpf.h"
 
-#define SYSTEM_CALL_NONE (-1)
 #define SYSTEM_CALL_EXIT 93
 #define SYSTEM_CALL_EXIT_GROUP 94
 #define SYSTEM_CALL_RT_SIGRETURN 139
@@ -13,7 +13,6 @@
 #define SYSTEM_CALL_EXECVE 221
 #define SYSTEM_CALL_EXECVEAT 281
 #define SYSTEM_CALL_CLONE3 435
-#define PSTATE_AARCH32 0x10
 // In the kernel's struct rt_sigframe: where x0 is, and its size unless large vectors extend it.
 #define SIGNAL_REGISTERS_AT 312
 #define SIGNAL_FRAME_BYTES 4688
@@ -21,10 +20,6 @@
 #define GO_RECORD_BELOW_SP 8
 
 _Static_assert(sizeof(struct user_pt_regs) == UNWIND_SAVED_WORDS * sizeof(__u64), "");
-
-struct pt_regs___walker {
-  __s32 syscallno;
-} RELOCATED;
 
 struct rq___walker {
   struct task_struct* curr;
@@ -77,8 +72,7 @@ static __always_inline bool is_native(const struct user_frame* frame) {
 }
 
 static __always_inline __s32 current_system_call(void) {
-  const struct pt_regs___walker* registers = (const void*)user_registers_of(current_task());
-  return BPF_CORE_READ(registers, syscallno);
+  return system_call_number(current_task());
 }
 
 static __always_inline bool is_in_exec(const struct user_frame* frame) {

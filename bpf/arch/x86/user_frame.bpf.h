@@ -4,9 +4,9 @@
 #include "bpf/arch/task_stack.bpf.h"
 #include "bpf/arch/x86/context.bpf.h"
 #include "bpf/arch/x86/entry_stack.h"
+#include "bpf/arch/x86/system_call.bpf.h"
 #include "bpf/unwind/frame.bpf.h"
 
-#define USER_CODE_SEGMENT 0x33
 #define SYSTEM_CALL_CLONE 56
 #define SYSTEM_CALL_EXECVE 59
 #define SYSTEM_CALL_EXECVEAT 322

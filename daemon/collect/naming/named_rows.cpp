@@ -27,7 +27,7 @@ std::optional<Row> name_row(const RawRow& raw, Namer& namer) {
     if (raw.idle_task && !is_interrupt(row.context)) return std::nullopt;
     row.stack = stack.id;
     row.charged = stack.charged;
-    row.work = namer.works().read(row.stack, row.context);
+    row.work = namer.work(row.stack, row.context, raw.system_call);
   }
   return row;
 }
@@ -68,8 +68,8 @@ void name_rows(const RawWindow& raw, Namer& namer, CpuSpeeds& speeds, Window& wi
   std::vector<RawCpu> cpus = raw.cpus;
   window.rows.reserve(raw.rows.size());
   namer.catalog().reserve(raw.rows.size());
-  std::vector<const RawThread*> threads;
-  threads.reserve(raw.rows.size());
+  std::vector<const RawRow*> sources;
+  sources.reserve(raw.rows.size());
   for (const RawRow& raw_row : raw.rows) {
     RawCpu& cpu = cpu_numbered(cpus, raw_row.cpu);
     std::optional<Row> row = name_row(raw_row, namer);
@@ -81,12 +81,15 @@ void name_rows(const RawWindow& raw, Namer& namer, CpuSpeeds& speeds, Window& wi
     row->weight = {raw_row.samples, static_cast<std::int64_t>(raw_row.period),
                    counts_cycles ? raw_row.period : 0};
     window.rows.push_back(*row);
-    threads.push_back(&raw_row.thread);
+    sources.push_back(&raw_row);
   }
   // Threads are named in a separate loop, so that their hash table stays in the cache and its
   // misses overlap.
-  for (std::size_t i = 0; i < threads.size(); ++i) {
-    window.rows[i].thread = namer.thread(*threads[i]);
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    // An interrupt that only the stack has shown is not part of what its bystander does for others.
+    Row& row = window.rows[i];
+    row.thread =
+        namer.thread(sources[i]->thread, is_interrupt(row.context) ? 0 : sources[i]->client);
   }
   merge_equal_rows(window.rows);
   window.bounds = namer.bounds();

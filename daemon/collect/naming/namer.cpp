@@ -1,15 +1,21 @@
 #include "daemon/collect/naming/namer.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <vector>
 
+#include "bpf/common/thread.h"
+#include "daemon/arch/arch.h"
 #include "daemon/collect/naming/entry_code.h"
 #include "daemon/kernel/perf/stack_limit.h"
 #include "daemon/model/charging.h"
 
 namespace kheat {
 namespace {
+
+constexpr std::string_view kKilledEntry = "[fatal signal]";
 
 // The limit, if any, that explains why a kernel stack of this depth does not reach its root.
 std::optional<Bound> why_kernel_stack_is_cut(std::size_t depth) {
@@ -23,7 +29,8 @@ std::optional<Bound> why_kernel_stack_is_cut(std::size_t depth) {
 struct Namer::Cache {
   // Many threads share each of these.
   boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, LabelId> task_names;
-  boost::unordered_flat_map<std::uint64_t, LabelId> cgroups;
+  boost::unordered_flat_map<std::uint64_t, Thread> cgroups;
+  boost::unordered_flat_map<std::uint16_t, LabelId> system_calls;
 };
 
 Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
@@ -89,20 +96,48 @@ LabelId Namer::task_name(const TaskName& name) {
   return label;
 }
 
-LabelId Namer::cgroup_of(const RawThread& thread) {
-  LabelId& label = cache_->cgroups[thread.cgroup];
-  if (label != kNone) return label;
-  if (thread.cgroup == 0) return label = catalog_.label(kUnknownName);
-  return label = catalog_.label(cgroups_.path(thread.cgroup, thread.process.pid));
+// A thread with nothing but the cgroup's labels.
+const Thread& Namer::member_of(std::uint64_t cgroup, std::uint32_t pid) {
+  Thread& member = cache_->cgroups[cgroup];
+  if (member.cgroup != kNone) return member;
+  member.cgroup = catalog_.label(cgroup != 0 ? cgroups_.path(cgroup, pid) : kUnknownName);
+  return member;
 }
 
-ThreadId Namer::thread(const RawThread& thread) {
-  if (thread.process.pid == 0) {
+ThreadId Namer::thread(const RawThread& raw, std::uint64_t client) {
+  if (raw.process.pid == 0) {
     const LabelId idle = catalog_.label("idle");
-    return catalog_.thread({0, thread.tid, idle, idle, catalog_.label("/")});
+    return catalog_.thread({0, raw.tid, idle, idle, catalog_.label("/")});
   }
-  return catalog_.thread({thread.process.pid, thread.tid, task_name(thread.process_name),
-                          task_name(thread.name), cgroup_of(thread)});
+  Thread thread = member_of(client != 0 ? client : raw.cgroup, raw.process.pid);
+  thread.on_behalf = client != 0;
+  thread.pid = raw.process.pid;
+  thread.tid = raw.tid;
+  if (raw.has_longer_name()) {
+    thread.name = thread.process_name = catalog_.label(raw.whole_name());
+  } else {
+    thread.process_name = task_name(raw.process_name);
+    thread.name = task_name(raw.name);
+  }
+  return catalog_.thread(thread);
+}
+
+WorkId Namer::work(StackId stack, Context context, std::uint16_t system_call) {
+  if (system_call == SYSTEM_CALL_UNKNOWN) return works_.read(stack, context);
+  const std::uint32_t number = system_call % SYSTEM_CALL_NATIVE;
+  const auto [known, is_new] = cache_->system_calls.try_emplace(system_call);
+  if (is_new) {
+    known->second =
+        catalog_.label(system_call == SYSTEM_CALL_KILLED
+                           ? kKilledEntry
+                           : arch::name_of_system_call(number, system_call >= SYSTEM_CALL_32_BIT));
+  }
+  const WorkId work = works_.read(stack, context, known->second);
+  const Catalog& built = catalog_.catalog();
+  if (known->second != kNone || built.labels[built.works[work].entry] != kUnnamedCallEntry) {
+    return work;
+  }
+  return works_.read(stack, context, catalog_.label(fmt::format("syscall {}", number)));
 }
 
 }  // namespace kheat

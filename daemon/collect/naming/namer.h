@@ -35,10 +35,12 @@ class Namer {
 
   // As stack(), for a stack that is already in the catalog and whose leaf is kernel code.
   Stack in_kernel(StackId stack);
-  ThreadId thread(const RawThread& thread);
+  // `client` is the cgroup that a kernel thread worked for, or 0.
+  ThreadId thread(const RawThread& thread, std::uint64_t client = 0);
+  // `system_call` is a value of bpf/common/thread.h.
+  WorkId work(StackId stack, Context context, std::uint16_t system_call = 0);
 
   CatalogBuilder& catalog() { return catalog_; }
-  WorkReader& works() { return works_; }
   // For Window::bounds.
   const std::map<Bound, std::uint64_t>& bounds() const { return bounds_; }
 
@@ -46,7 +48,7 @@ class Namer {
   void count(std::optional<Bound> bound, std::uint64_t samples);
   StackId under_truncated_root(StackId stack);
   LabelId task_name(const TaskName& name);
-  LabelId cgroup_of(const RawThread& thread);
+  const Thread& member_of(std::uint64_t cgroup, std::uint32_t pid);
 
   CatalogBuilder catalog_;
   WorkReader works_{catalog_};

@@ -79,7 +79,7 @@ TableKey key_of_handler(const handler_site& site, const TraceSite& traced, Namer
   const std::array<std::uint64_t, 1> address{site.function};
   const StackId stack = namer.stack({.span = traced.span, .kernel = address}).id;
   key.charged = builder.catalog().image_of(stack);
-  key.work = namer.works().read(stack, key.context);
+  key.work = namer.work(stack, key.context);
   key.what = builder.label(builder.catalog().display_name(builder.catalog().function_of(stack)));
   return key;
 }

@@ -65,7 +65,9 @@ class WaitKeys {
       key.charged = stack.charged;
       // Every wait ends in the scheduler, so its work is that of the code that asked for it.
       const StackId asker = blocking_node(catalog(), stack.id);
-      key.work = namer_.works().read(asker != kNone ? asker : stack.id, Context::syscall);
+      const Context context =
+          wait.site.thread.kind == USER_THREAD ? Context::syscall : Context::kthread;
+      key.work = namer_.work(asker != kNone ? asker : stack.id, context, wait.site.system_call);
     }
     if (wait.is(WAIT_QUEUED)) {
       key.what = builder_.label(wait.is(WAIT_THROTTLED) ? kThrottledCause : kQueuedCause);

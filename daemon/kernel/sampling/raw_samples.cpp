@@ -10,23 +10,34 @@
 
 namespace kheat {
 
-std::string_view text_of(const TaskName& name) {
-  return {name.data(), ::strnlen(name.data(), name.size())};
-}
-
 TaskName to_task_name(std::string_view text) {
   TaskName name{};
   text.copy(name.data(), name.size() - 1);
   return name;
 }
 
+std::string RawThread::whole_name() const {
+  std::string whole(text_of(name));
+  whole += text_of(rest_of_name);
+  if (queue[0] != 0) whole.append("+").append(text_of(queue));
+  return whole;
+}
+
 RawThread to_raw_thread(const sample_thread& thread) {
-  return {.process = {thread.pid, static_cast<std::uint32_t>(thread.exec_id),
-                      mono_from_ns(thread.started)},
-          .tid = thread.tid,
-          .cgroup = thread.cgroup,
-          .name = std::bit_cast<TaskName>(thread.name),
-          .process_name = std::bit_cast<TaskName>(thread.process_name)};
+  RawThread raw{.process = {thread.pid, thread.exec_id, mono_from_ns(thread.started)},
+                .tid = thread.tid,
+                .cgroup = thread.cgroup,
+                .name = std::bit_cast<TaskName>(thread.name)};
+  raw.process_name =
+      thread.kind == USER_THREAD ? std::bit_cast<TaskName>(thread.process_name) : raw.name;
+  if (thread.kind == KERNEL_THREAD) {
+    raw.rest_of_name = std::bit_cast<decltype(raw.rest_of_name)>(thread.rest_of_name);
+  } else if (thread.kind == QUEUE_WORKER) {
+    std::memcpy(raw.rest_of_name.data(), thread.worker.rest_of_name,
+                sizeof(thread.worker.rest_of_name));
+    raw.queue = std::bit_cast<decltype(raw.queue)>(thread.worker.queue);
+  }
+  return raw;
 }
 
 void RawWindow::extend(RawWindow next) {

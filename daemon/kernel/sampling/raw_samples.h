@@ -3,7 +3,9 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <cstring>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -32,7 +34,11 @@ struct SampleSpan {
 
 using TaskName = std::array<char, 16>;
 
-std::string_view text_of(const TaskName& name);
+template <std::size_t kSize>
+std::string_view text_of(const std::array<char, kSize>& padded) {
+  return {padded.data(), ::strnlen(padded.data(), kSize)};
+}
+
 TaskName to_task_name(std::string_view text);
 
 struct RawThread {
@@ -41,6 +47,13 @@ struct RawThread {
   std::uint64_t cgroup = 0;  // an id for CgroupHierarchies
   TaskName name{};
   TaskName process_name{};
+  // Of a kernel thread: what was cut from its name, and the work queue that it was serving.
+  std::array<char, 48> rest_of_name{};
+  std::array<char, 32> queue{};
+
+  // As ps shows it, such as "kworker/u4:2+flush-254:0".
+  std::string whole_name() const;
+  bool has_longer_name() const { return rest_of_name[0] != 0 || queue[0] != 0; }
 
   bool operator==(const RawThread&) const = default;
 };
@@ -73,6 +86,8 @@ struct RawRow {
   Context context = Context::user;
   bool idle_task = false;  // the samples are idle time, unless the stack shows an interrupt
   bool names_are_borrowed = false;  // see thread_renames.h
+  std::uint16_t system_call = 0;    // see bpf/common/thread.h
+  std::uint64_t client = 0;         // the cgroup that a kernel thread worked for, if that is known
   std::uint64_t samples = 0;
   std::uint64_t period = 0;  // summed over the samples: nanoseconds or cycles
 };

@@ -40,6 +40,7 @@ void describe_threads(std::span<RawRow> rows, std::map<std::uint32_t, RawThread>
       entry->second.process_name = name_in_proc(row.thread.process.pid);
     }
     row.thread = entry->second;
+    row.thread.queue = {};  // a worker changes queues far more often than it is sampled
     row.names_are_borrowed = true;
   }
 }

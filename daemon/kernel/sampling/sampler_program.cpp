@@ -21,6 +21,7 @@
 #include "daemon/kernel/bpf/skeleton.h"
 #include "daemon/kernel/cgroups.h"
 #include "daemon/kernel/sampling/table_sizes.h"
+#include "daemon/kernel/sampling/work_items.h"
 #include "daemon/model/recent_problem.h"
 
 namespace kheat {
@@ -132,6 +133,8 @@ RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint
           .cpu = static_cast<std::uint16_t>(cpu),
           .context = idle ? Context::kthread : static_cast<Context>(row.context),
           .idle_task = idle,
+          .system_call = static_cast<std::uint16_t>(row.system_call),
+          .client = row.client,
           .samples = row.samples,
           .period = row.period};
 }
@@ -143,6 +146,7 @@ struct SamplerProgram::Loaded {
   std::vector<SamplerCopy> copies;  // the first owns the maps that all share
   FeatureState preempt_count{"preempt_count", true};
   MappedArray control;
+  WorkItems work_items;
   std::uint64_t map_bytes = 0;
   std::uint64_t turned_away = 0;
   RecentProblem scope_full{10 * kMinute};
@@ -233,7 +237,7 @@ void SamplerProgram::flip() {
 }
 
 DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
-  const Loaded& self = *loaded_;
+  Loaded& self = *loaded_;
   const auto [tables, place] = self.find(cpu);
   const std::size_t part = 2 * place + (~self.block().epoch & 1U);
   const sampler_tally tally = tables != nullptr
@@ -246,7 +250,10 @@ DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
     const auto& copy = window.addresses.emplace_back(frames.begin(), frames.end());
     for (const sample_row& row :
          tables->rows.as<sample_row>().subspan(part * self.settings.rows, tally.rows_used)) {
-      window.rows.push_back(to_raw_row(row, cpu, copy));
+      const RawRow& raw = window.rows.emplace_back(to_raw_row(row, cpu, copy));
+      if (row.thread.kind == QUEUE_WORKER) {
+        self.work_items.learn(text_of(raw.thread.queue), self.block().work_layouts);
+      }
     }
   }
 

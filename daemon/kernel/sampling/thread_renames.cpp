@@ -41,7 +41,9 @@ void ThreadRenames::correct(std::uint32_t tid, MonoTime time, TaskName& name) co
 void ThreadRenames::correct(std::span<RawRow> rows) const {
   for (RawRow& row : rows) {
     if (!row.names_are_borrowed) continue;
+    const TaskName borrowed = row.thread.name;
     correct(row.thread.tid, row.stack.span.first, row.thread.name);
+    if (row.thread.name != borrowed) row.thread.rest_of_name = {};
     correct(row.thread.process.pid, row.stack.span.first, row.thread.process_name);
   }
 }

@@ -11,6 +11,7 @@
 #include "daemon/model/charging.h"
 #include "daemon/query/engine/cgroups.h"
 #include "daemon/query/engine/glob.h"
+#include "daemon/query/engine/task_names.h"
 #include "kheat/v1/common.pb.h"
 
 namespace kheat {
@@ -20,8 +21,6 @@ constexpr std::size_t kMostPatterns = 1000;
 constexpr std::size_t kLongestPattern = 4096;
 // C++ templates have names of many kilobytes.
 constexpr std::size_t kLongestFunctionPattern = 65536;
-// The kernel cuts a task's name to this many bytes.
-constexpr std::size_t kLongestComm = 15;
 
 std::string as_lsmod_spells(std::string_view name) {
   if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
@@ -31,10 +30,6 @@ std::string as_lsmod_spells(std::string_view name) {
   std::string spelt(name);
   std::replace(spelt.begin(), spelt.end(), '-', '_');
   return spelt;
-}
-
-bool comm_matches(const std::string& glob, const std::string& comm) {
-  return glob_matches(glob, comm) || (comm.size() == kLongestComm && glob.starts_with(comm));
 }
 
 std::bitset<kContextCount> contexts_of(const v1::Filter& filter) {
