@@ -5,6 +5,7 @@
 #include "client/commands/commands.h"
 #include "client/connection/tracing.h"
 #include "client/output/alert_check.h"
+#include "client/output/alert_report.h"
 #include "client/output/alert_text.h"
 #include "client/output/export.h"
 #include "client/output/output.h"
@@ -15,8 +16,30 @@
 namespace kheat {
 namespace {
 
+using Patterns = google::protobuf::RepeatedPtrField<std::string>;
+
+void add_listed(const Invocation& invocation, const char* option, Patterns& patterns) {
+  for (std::string& word : invocation.listed(option)) patterns.Add(std::move(word));
+}
+
+// For a message with these four lists. A function's or a cgroup's name may have commas in it.
+template <typename Message>
+void add_subjects(const Invocation& invocation, Message& message) {
+  add_listed(invocation, "--module", *message.mutable_modules());
+  add_listed(invocation, "--subsystem", *message.mutable_subsystems());
+  for (const std::string& glob : invocation.values("--function"))
+    message.add_functions(valid_utf8(glob));
+  for (const std::string& glob : invocation.values("--cgroup"))
+    message.add_cgroups(valid_utf8(glob));
+}
+
+Option subject_option(std::string name, std::string value, std::string help, char letter = 0) {
+  return {std::move(name), std::move(value), std::move(help), {}, letter, true};
+}
+
 int run_alerts(Invocation& invocation) {
   auto request = invocation.request<v1::AlertsRequest>();
+  add_listed(invocation, "--finding", *request.mutable_findings());
   request.set_limit(invocation.limit(50));
   if (invocation.follow()) invocation.join_answers();
   return invocation.show<v1::AlertsAnswer>(request, [&invocation](const v1::AlertsAnswer& answer) {
@@ -108,9 +131,8 @@ int run_check_alerts(Invocation& invocation) {
   const SeverityStatuses statuses = parse_severity_statuses(invocation.values("--exit-status"));
   v1::AlertsRequest request;
   request.set_open_only(true);
-  for (const std::string& pattern : invocation.listed("--module")) {
-    request.mutable_filter()->add_modules(pattern);
-  }
+  add_subjects(invocation, *request.mutable_filter());
+  add_listed(invocation, "--finding", *request.mutable_findings());
   v1::AlertsAnswer answer;
   try {
     // A recording's alerts are worked out first, which takes as long as it needs.
@@ -135,15 +157,13 @@ int run_try_rule(Invocation& invocation) {
     throw UsageError("cannot try two rules", "RULE names one, and --above describes another");
   }
   for (const char* part :
-       {"--measure", "--floor", "--lasting", "--module", "--exclude", "--context", "--cpu"}) {
+       {"--measure", "--floor", "--lasting", "--module", "--subsystem", "--function", "--cgroup",
+        "--finding", "--exclude", "--context", "--cpu"}) {
     if (described || !invocation.has(part)) continue;
     throw UsageError(fmt::format("{} describes a rule that has no threshold", part), {},
                      "add one, such as --above 25%");
   }
   const auto text = [&invocation](const char* name) { return valid_utf8(invocation.value(name)); };
-  const auto words = [&invocation](const char* name, auto& list) {
-    for (std::string& word : invocation.listed(name)) list.Add(std::move(word));
-  };
   v1::TryRuleRequest request;
   *request.mutable_range() = invocation.range();
   request.set_limit(invocation.limit(50));
@@ -153,9 +173,10 @@ int run_try_rule(Invocation& invocation) {
   request.set_floor(text("--floor"));
   request.set_cpus(text("--cpu"));
   request.set_lasting_ns(invocation.duration("--lasting").value_or(0ns).count());
-  words("--module", *request.mutable_modules());
-  words("--exclude", *request.mutable_exclude());
-  words("--context", *request.mutable_contexts());
+  add_subjects(invocation, request);
+  add_listed(invocation, "--finding", *request.mutable_findings());
+  add_listed(invocation, "--exclude", *request.mutable_exclude());
+  add_listed(invocation, "--context", *request.mutable_contexts());
   return invocation.show<v1::AlertsAnswer>(
       request, [](const v1::AlertsAnswer& answer) { return alerts_page(answer, wall_now()); },
       [&](const v1::AlertsAnswer& answer) {
@@ -168,12 +189,15 @@ int run_try_rule(Invocation& invocation) {
 Command alerts_command() {
   return {
       .name = "alerts",
-      .summary = "Modules that run hot, or did",
+      .summary = "What runs hot, or did",
       .details =
           "Lists the alerts of the last 24 hours, open ones first. An alert is firing, resolved, "
-          "or blind: its rule cannot see. Of the filters, only --module applies. With --follow it "
-          "prints the open alerts, and then each change.",
+          "or blind: its rule cannot see. Alerts that share stacks are shown as one incident. "
+          "--module, --subsystem, --function, --cgroup and --finding select the alerts on any of "
+          "those, and no other filter applies. With --follow it prints the open alerts, and then "
+          "each change.",
       .takes = kView,
+      .options = {subject_option("--finding", "ID", "alerts on this finding, such as reclaim")},
       .examples = {{"kheat alerts --since 7d", "this week's alerts"},
                    {"kheat alerts --follow --json", "one line of JSON for each change"}},
       .run = run_alerts,
@@ -183,7 +207,7 @@ Command alerts_command() {
 Command show_alert_command() {
   return {
       .name = "alerts show",
-      .summary = "One alert, with the evidence that was gathered when it fired",
+      .summary = "One alert, with its evidence at firing and now",
       .takes = kJson,
       .arguments = {{"ID", "as listed by kheat alerts"}},
       .options =
@@ -212,14 +236,15 @@ Command check_alerts_command() {
       .summary = "A plugin for Nagios, Icinga and the like",
       .details =
           "Prints one line. The exit status is 2 if an alert is firing; else 3 if a rule is blind, "
-          "no rule is enabled, no rule tests a --module, kheatd does not answer or the options are "
+          "no rule is enabled, no rule tests what an option names, kheatd does not answer or the "
+          "options are "
           "wrong; else 0. With --exit-status, the worst state among the alerts counts.",
       .takes = kJson,
-      .options = {{.name = "--module",
-                   .value = "[KIND:]GLOB",
-                   .help = "only alerts on these modules",
-                   .letter = 'm',
-                   .repeats = true},
+      .options = {subject_option("--module", "[KIND:]GLOB", "alerts on these modules", 'm'),
+                  subject_option("--subsystem", "NAME", "alerts on this subsystem"),
+                  subject_option("--function", "GLOB", "alerts on these functions"),
+                  subject_option("--cgroup", "GLOB", "alerts on these cgroups"),
+                  subject_option("--finding", "ID", "alerts on this finding"),
                   {.name = "--exit-status",
                    .value = "SEVERITY=STATE",
                    .help = "what a firing alert of that severity gives: ok, warning, critical (the "
@@ -241,28 +266,33 @@ Command try_rule_command() {
           "Runs a rule over the last 24 hours, and raises nothing. Name a configured rule, which "
           "may have enabled = false, or describe one with --above. With neither, all configured "
           "rules are tried. History older than an hour holds only the mean of each minute. "
-          "The answer says what could not be tested.",
+          "The answer says what could not be tested.\n\n"
+          "A rule alerts on the first that it has of --finding, --function, --module, --subsystem "
+          "and --cgroup, and the others narrow its samples. With none, it watches every module and "
+          "BPF program.",
       .takes = kRange | kLimit | kJson,
       .arguments = {{"RULE", "a rule of the configuration", false}},
-      .options =
-          {{"--above", "THRESHOLD", "25%, '5% of host', '500 Mcycles/s' or '4x usual'"},
-           {"--measure", "NAME", "cpu (the default), waits or interrupts"},
-           {"--floor", "THRESHOLD", "with a multiple of usual: the least cost that counts"},
-           {"--lasting", "DURATION", "the rule's 'for' (default: 10s)"},
-           {.name = "--module",
-            .value = "[KIND:]GLOB",
-            .help = "watch these modules (default: all)",
-            .letter = 'm',
-            .repeats = true},
-           {.name = "--exclude", .value = "[KIND:]GLOB", .help = "but not these", .repeats = true},
-           {.name = "--context",
-            .value = "CONTEXT",
-            .help = "only in this context",
-            .choices = {"syscall", "kthread", "softirq", "hardirq"},
-            .repeats = true},
-           {"--cpu", "LIST", "test each of these CPUs alone; 'any' for all"}},
+      .options = {{"--above", "THRESHOLD", "25%, '5% of host', '500 Mcycles/s' or '4x usual'"},
+                  {"--measure", "NAME", "cpu (the default), waits or interrupts"},
+                  {"--floor", "THRESHOLD", "with a multiple of usual: the least cost that counts"},
+                  {"--lasting", "DURATION", "the rule's 'for' (default: 10s)"},
+                  subject_option("--finding", "ID", "a finding of kheat why, such as reclaim"),
+                  subject_option("--function", "GLOB", "functions, with all that they call"),
+                  subject_option("--module", "[KIND:]GLOB", "modules; also 'builtin:*' or vmlinux",
+                                 'm'),
+                  subject_option("--subsystem", "NAME", "a part of the kernel, such as memory"),
+                  subject_option("--cgroup", "GLOB", "cgroups, units or containers"),
+                  subject_option("--exclude", "GLOB", "do not alert on these"),
+                  {.name = "--context",
+                   .value = "CONTEXT",
+                   .help = "only in this context",
+                   .choices = {"user", "syscall", "kthread", "softirq", "hardirq"},
+                   .repeats = true},
+                  {"--cpu", "LIST", "test each of these CPUs alone; 'any' for all"}},
       .examples = {{"kheat alerts try --above 10% --lasting 1m --since 7d",
-                    "how often would it have fired?"}},
+                    "how often would it have fired?"},
+                   {"kheat alerts try --above '4x usual' --floor 50% --subsystem '*'",
+                    "has a part of the kernel jumped?"}},
       .run = run_try_rule,
   };
 }

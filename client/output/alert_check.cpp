@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/output/alert_text.h"
 #include "client/output/format.h"
 #include "common/text.h"
 
@@ -64,15 +65,18 @@ SeverityStatuses parse_severity_statuses(const std::vector<std::string>& lists) 
 
 CheckResult check_alerts(const v1::AlertsAnswer& open, const SeverityStatuses& statuses) {
   int status = kPluginOk;
-  std::vector<std::string> firing;
+  int firing = 0;
   std::vector<std::string> doubts;
   for (const v1::Alert& alert : open.rows()) {
-    (alert.state() == "firing" ? firing : doubts).push_back(alert.summary());
-    if (alert.state() != "firing") continue;
+    if (alert.state() != "firing") {
+      doubts.push_back(alert.summary());
+      continue;
+    }
+    ++firing;
     const auto mapped = statuses.find(alert.severity());
     status = worse_status(status, mapped == statuses.end() ? kPluginCritical : mapped->second);
   }
-  const std::string data = fmt::format(" | firing={} blind={}", firing.size(), doubts.size());
+  const std::string data = fmt::format(" | firing={} blind={}", firing, doubts.size());
   if (std::all_of(open.rules().begin(), open.rules().end(),
                   [](const v1::RuleStatus& rule) { return rule.state() == "disabled"; })) {
     doubts.emplace_back("no rule is enabled");
@@ -82,7 +86,7 @@ CheckResult check_alerts(const v1::AlertsAnswer& open, const SeverityStatuses& s
   }
   if (!doubts.empty()) status = worse_status(status, kPluginUnknown);
 
-  std::vector<std::string> parts = firing;
+  std::vector<std::string> parts = firing_summaries(open);
   parts.insert(parts.end(), doubts.begin(), doubts.end());
   if (parts.empty()) parts.emplace_back("no alert is firing");
   if (open.has_scope_pid() || open.coverage().scoped()) {

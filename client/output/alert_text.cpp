@@ -5,7 +5,11 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
+#include <tuple>
+#include <utility>
 
+#include "client/output/alert_report.h"
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/table.h"
@@ -14,25 +18,10 @@
 namespace kheat {
 namespace {
 
-using CostShares = google::protobuf::RepeatedPtrField<v1::CostShare>;
-
-Nanos alert_length(const v1::Alert& alert, WallTime now) {
-  const WallTime end = alert.ended_unix_ns() != 0 ? wall_from_ns(alert.ended_unix_ns()) : now;
-  return std::max(end - wall_from_ns(alert.started_unix_ns()), 0ns);
-}
-
 std::string alert_subject(const v1::Alert& alert) {
   if (alert.module().empty()) return "(no data)";
-  return alert.kind() == "module" ? alert.module() : alert.kind() + ":" + alert.module();
-}
-
-// "one CPU", or nothing for a measure that is not a time.
-std::string whole_of(const v1::Alert& alert) {
-  return alert.has_measure() ? alert.whole() : "one CPU";
-}
-
-std::string usual_cost(const v1::Alert& alert) {
-  return alert.usual_unknown() ? "unknown" : rate_text(alert.usual_cores(), alert.unit());
+  const bool plain = alert.kind() == "module" || alert.kind() == "vmlinux";
+  return plain ? alert.module() : alert.kind() + ":" + alert.module();
 }
 
 std::string untested_lines(const v1::AlertsAnswer& answer) {
@@ -69,12 +58,22 @@ std::string quiet_verdict(const v1::AlertsAnswer& answer) {
     return whole ? "no alerts" : "no alerts, but not all is tested";
   }
   if (!any_tests) return "nothing was tested";
-  return whole ? "no module or BPF program would have fired"
-               : "not all was tested; the rest was quiet";
+  return whole ? "nothing would have fired" : "not all was tested; the rest was quiet";
+}
+
+std::string incident_summary(const Incident& incident) {
+  std::vector<std::string> others;
+  for (const v1::Alert* alert : std::span(incident).subspan(1))
+    others.push_back(alert_subject(*alert));
+  return incident.front()->summary() +
+         (others.empty() ? "" : fmt::format(", in one incident with {}", fmt::join(others, ", ")));
 }
 
 std::string alerts_footer(const v1::AlertsAnswer& answer) {
   std::string text = alert_caveats(answer);
+  if (std::cmp_less(incidents_of(answer).size(), answer.rows_size())) {
+    text += "An alert marked + shares stacks with those above it: they are one incident.\n";
+  }
   if (answer.omitted() != 0) text += count_of(answer.omitted(), "older alert") + " not shown.\n";
   for (const v1::Alert& alert : answer.rows()) {
     if (alert.state() == "blind") text += wrap(printable("The " + alert.summary() + "."));
@@ -85,80 +84,15 @@ std::string alerts_footer(const v1::AlertsAnswer& answer) {
         fmt::format("Rule {}: {}{}.", rule.name(), rule.condition(), off ? " (disabled)" : "")));
   }
   if (answer.rules().empty()) text += "No rule is configured.\n";
+  // A daemon that is older than findings gives no subject.
+  const auto is_on_more = [](const v1::RuleStatus& rule) { return rule.subject() != "module"; };
+  if (!answer.trial() && !answer.rules().empty() &&
+      std::ranges::none_of(answer.rules(), is_on_more)) {
+    text += "No rule watches the findings of kheat why: see `finding` in kheatd.toml(5).\n";
+  }
   if (!answer.trial() && !answer.rows().empty()) {
-    text += fmt::format("For the evidence: kheat alerts show {}\n", answer.rows(0).id());
-  }
-  return text;
-}
-
-template <typename Describe>
-std::string shares_section(std::string_view title, const CostShares& shares, std::string_view unit,
-                           Describe describe) {
-  if (shares.empty()) return {};
-  std::string text = fmt::format("\n{}\n", title);
-  for (const v1::CostShare& share : shares) {
-    text += fmt::format("{:>8}  {}\n", rate_text(share.cores(), unit), printable(describe(share)));
-  }
-  return text;
-}
-
-std::string shares_inline(const CostShares& shares, std::string_view unit) {
-  std::vector<std::string> parts;
-  for (const v1::CostShare& share : shares) {
-    parts.push_back(
-        fmt::format("{} ({})", printable(share.name()), rate_text(share.cores(), unit)));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-std::string describe_call(const v1::CostShare& share) {
-  return share.via().empty() ? share.name() : share.name() + ", called by " + share.via();
-}
-
-std::string describe_process(const v1::CostShare& share) {
-  std::string text = share.name();
-  if (share.has_pid()) text += fmt::format(", pid {}", share.pid());
-  if (!share.via().empty() && share.via() != "/") text += ", in " + share.via();
-  return text + (share.interrupted() ? " (interrupted)" : "");
-}
-
-std::string evidence_report(const v1::Alert& alert, WallTime now) {
-  const v1::Evidence& evidence = alert.evidence();
-  const std::string& unit = alert.unit();
-  std::string text;
-  if (!evidence.contexts().empty()) {
-    text += "Contexts  " + shares_inline(evidence.contexts(), unit) + '\n';
-  }
-  if (!evidence.cpus().empty()) text += "CPUs      " + shares_inline(evidence.cpus(), unit) + '\n';
-  text += shares_section("Entry points", evidence.entry_points(), unit, describe_call);
-  text += shares_section("Core kernel work that it asks for", evidence.core_work(), unit,
-                         describe_call);
-  text += shares_section("Its own code", evidence.own_code(), unit, describe_call);
-  text += shares_section("Processes", evidence.processes(), unit, describe_process);
-  if (!evidence.stacks().empty()) text += "\nHottest stacks, the running function first\n";
-  for (const v1::HotStack& stack : evidence.stacks()) {
-    std::string lead = rate_text(stack.cores(), unit);
-    for (auto frame = stack.frames().rbegin(); frame != stack.frames().rend(); ++frame) {
-      text += fmt::format("{:>8}  {}\n", std::exchange(lead, ""), printable(*frame));
-    }
-  }
-  text += "\nLoads and unloads in the five minutes before\n";
-  for (const v1::CodeChange& change : evidence.changes()) {
-    text += fmt::format("{}  {} {}\n", format_moment(wall_from_ns(change.time_unix_ns()), now),
-                        printable(change.kind()), printable(change.name()));
-  }
-  return evidence.changes().empty() ? text + "    none\n" : text;
-}
-
-std::string alert_cost(const v1::Alert& alert) {
-  std::string text = rate_text(alert.cores(), alert.unit());
-  if (alert.has_cycles_per_second()) {
-    text += " (" + with_prefix(alert.cycles_per_second()) + "cycles/s)";
-  }
-  text += fmt::format(", at most {}; usually {}", rate_text(alert.peak_cores(), alert.unit()),
-                      usual_cost(alert));
-  if (alert.has_threshold_cores()) {
-    text += "; threshold " + rate_text(alert.threshold_cores(), alert.unit());
+    text +=
+        fmt::format("For the evidence: kheat alerts show {}\n", incidents_of(answer)[0][0]->id());
   }
   return text;
 }
@@ -173,23 +107,67 @@ std::string scale_note(const v1::AlertsAnswer& answer) {
 
 }  // namespace
 
+std::vector<Incident> incidents_of(const v1::AlertsAnswer& answer) {
+  std::vector<Incident> incidents;
+  for (const v1::Alert& alert : answer.rows()) {
+    const auto same = std::ranges::find_if(incidents, [&alert](const Incident& incident) {
+      return alert.incident() != 0 && incident.front()->incident() == alert.incident();
+    });
+    (same != incidents.end() ? *same : incidents.emplace_back()).push_back(&alert);
+  }
+  const auto rank = [](const v1::Alert* alert) {
+    return std::tuple(alert->state() == "firing", alert->kind() == "finding", alert->peak_cores());
+  };
+  for (Incident& incident : incidents) std::ranges::stable_sort(incident, std::greater(), rank);
+  return incidents;
+}
+
+std::vector<std::string> firing_summaries(const v1::AlertsAnswer& answer) {
+  std::vector<std::string> summaries;
+  for (Incident& incident : incidents_of(answer)) {
+    std::erase_if(incident, [](const v1::Alert* alert) { return alert->state() != "firing"; });
+    if (!incident.empty()) summaries.push_back(incident_summary(incident));
+  }
+  return summaries;
+}
+
+std::string firing_stories(const v1::AlertsAnswer& answer, WallTime now) {
+  constexpr int kMostStories = 3;
+  std::string text;
+  int told = 0;
+  for (const Incident& incident : incidents_of(answer)) {
+    const v1::Alert& lead = *incident.front();
+    if (answer.trial() || lead.state() != "firing" || ++told > kMostStories) continue;
+    text += wrap(printable(fmt::format("Alert {}: {}. {}", lead.id(), incident_summary(incident),
+                                       lead.explanation())));
+    text += gist_lines(lead, now);
+    if (lead.has_command()) text += "More      " + printable(lead.command()) + '\n';
+    text += '\n';
+  }
+  return text;
+}
+
 Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
   Table table({{"ID", Align::right},
                {"STATE"},
-               {"MODULE", Align::left, true},
+               {"SUBJECT", Align::left, true},
                {"PEAK", Align::right},
                {"USUAL", Align::right},
                {"STARTED"},
                {"LASTED", Align::right},
                {"RULE", Align::left, true}});
   const WallTime end = answer.trial() ? wall_from_ns(answer.coverage().to_unix_ns()) : now;
-  for (const v1::Alert& alert : answer.rows()) {
-    const bool has_cost = !alert.module().empty();
-    table.add({answer.trial() ? "" : std::to_string(alert.id()), alert.state(),
-               alert_subject(alert), has_cost ? rate_text(alert.peak_cores(), alert.unit()) : "",
-               has_cost ? usual_cost(alert) : "",
-               format_moment(wall_from_ns(alert.started_unix_ns()), now),
-               format_duration(alert_length(alert, end)), alert.rule()});
+  for (const Incident& incident : incidents_of(answer)) {
+    for (const v1::Alert* its : incident) {
+      const v1::Alert& alert = *its;
+      const bool has_cost = !alert.module().empty();
+      table.add({answer.trial() ? "" : std::to_string(alert.id()), alert.state(),
+                 (its == incident.front() ? "" : "+ ") + alert_subject(alert),
+                 has_cost ? rate_text(alert.peak_cores(), alert.unit()) : "",
+                 has_cost ? usual_cost(alert) : "",
+                 format_moment(wall_from_ns(alert.started_unix_ns()), now),
+                 format_duration(alert_length(alert, end)), alert.rule()});
+    }
   }
   return table;
 }
@@ -203,9 +181,9 @@ std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
     return fmt::format("{}\n{}", wrap(watched + ": " + quiet_verdict(answer) + '.'),
                        alerts_footer(answer));
   }
-  return fmt::format("{}{}\n\n{}\n{}", watched,
-                     answer.trial() ? ": what would have fired" : scale_note(answer),
-                     alerts_table(answer, now).text(), alerts_footer(answer));
+  return fmt::format(
+      "{}{}\n\n{}\n{}{}", watched, answer.trial() ? ": what would have fired" : scale_note(answer),
+      alerts_table(answer, now).text(), firing_stories(answer, now), alerts_footer(answer));
 }
 
 std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now) {
@@ -217,49 +195,16 @@ std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now) {
                    [&](const v1::Alert& a, const v1::Alert& b) { return changed(a) < changed(b); });
   std::string text = untested_lines(answer);
   for (const v1::Alert& alert : alerts) {
-    text += printable(fmt::format("{}  {:<8}  #{} {}: {}", format_moment(changed(alert), now),
-                                  alert.state(), alert.id(), alert.rule(), alert.summary())) +
-            '\n';
+    const std::string related =
+        alert.related().empty()
+            ? ""
+            : fmt::format(", in one incident with {}", fmt::join(alert.related(), ", "));
+    text +=
+        printable(fmt::format("{}  {:<8}  #{} {}: {}{}", format_moment(changed(alert), now),
+                              alert.state(), alert.id(), alert.rule(), alert.summary(), related)) +
+        '\n';
   }
   return text;
-}
-
-std::string alert_report(const v1::Alert& alert, WallTime now) {
-  std::string text =
-      wrap(printable(fmt::format("Alert {}, {}: {}", alert.id(), alert.state(), alert.summary())));
-  text +=
-      fmt::format("\nRule      {}: {}\n", printable(alert.rule()), printable(alert.condition()));
-  text += fmt::format("Began     {} ({}), and was raised at {}\n",
-                      format_moment(wall_from_ns(alert.started_unix_ns()), now),
-                      format_ago(wall_from_ns(alert.started_unix_ns()), now),
-                      format_moment(wall_from_ns(alert.fired_unix_ns()), now));
-  if (alert.ended_unix_ns() != 0) {
-    text += fmt::format("Ended     {}, after {}\n",
-                        format_moment(wall_from_ns(alert.ended_unix_ns()), now),
-                        format_duration(alert_length(alert, now)));
-  }
-  if (alert.module().empty()) return text;
-  text += "Cost      " + alert_cost(alert) + '\n';
-  return text + (alert.has_evidence()
-                     ? evidence_report(alert, now)
-                     : "\nIts evidence could not be gathered: see kheatd's log.\n");
-}
-
-std::vector<std::string> alert_findings(const v1::Alert& alert) {
-  std::vector<std::string> findings{fmt::format("At {}, the rule {} ({}) found that {}.",
-                                                format_rfc3339(wall_from_ns(alert.fired_unix_ns())),
-                                                alert.rule(), alert.condition(), alert.summary())};
-  const std::string whole = whole_of(alert).empty() ? "" : " of " + whole_of(alert);
-  const auto add = [&](std::string_view lead, const CostShares& shares, auto describe) {
-    if (shares.empty()) return;
-    findings.push_back(fmt::format("{} {}: {}{}.", lead, describe(shares[0]),
-                                   rate_text(shares[0].cores(), alert.unit()), whole));
-  };
-  add("It was entered through", alert.evidence().entry_points(), describe_call);
-  add("Its heaviest call into the core kernel was", alert.evidence().core_work(), describe_call);
-  add(alert.has_measure() ? "Most of it was in" : "It ran most in", alert.evidence().processes(),
-      describe_process);
-  return findings;
 }
 
 }  // namespace kheat

@@ -8,11 +8,11 @@
 
 #include "client/cli/invocation.h"
 #include "client/connection/signals.h"
+#include "client/output/alert_text.h"
 #include "client/output/format.h"
 #include "client/tui/frame.h"
 #include "client/tui/screens/tabs.h"
 #include "common/text.h"
-#include "kheat/v1/alerts.pb.h"
 #include "kheat/v1/profile.pb.h"
 #include "kheat/v1/status.pb.h"
 
@@ -26,13 +26,11 @@ constexpr int kRestFactor = 4;
 constexpr Nanos kStatusInterval = 5 * kSecond;
 
 std::string alerts_banner(const v1::AlertsAnswer& open) {
-  std::vector<std::string> firing;
-  for (const v1::Alert& alert : open.rows()) {
-    if (alert.state() == "firing") firing.push_back(printable(alert.summary()));
-  }
+  const std::vector<std::string> firing = firing_summaries(open);
   if (firing.empty()) return "";
-  const std::string lead = firing.size() == 1 ? "ALERT" : fmt::format("{} ALERTS", firing.size());
-  return fmt::format("{}: {}", lead, firing.front());
+  const std::string lead =
+      firing.size() == 1 ? "ALERT" : fmt::format("{} INCIDENTS", firing.size());
+  return fmt::format("{}: {}", lead, printable(firing.front()));
 }
 
 // Asks the daemon and reads the keyboard in one loop, and waits for neither.

@@ -15,9 +15,9 @@ struct AlertBound {
 
 AlertBound most_firing_bound(const std::string& rule) {
   return {"alerts_firing",
-          fmt::format("Rule {} left out hot modules, since at most {} fire for one rule.", rule,
-                      RuleTracker::kMostFiring),
-          "Raise its threshold, or split it by module."};
+          fmt::format("Rule {} left out some that are hot, since at most {} fire for one rule.",
+                      rule, RuleTracker::kMostFiring),
+          "Raise its threshold, or split it into several."};
 }
 
 std::vector<AlertBound> alert_bounds_in(const AlertLog& alert_log, const BoundsByRule& bounds,
@@ -35,12 +35,13 @@ std::vector<AlertBound> alert_bounds_in(const AlertLog& alert_log, const BoundsB
   }
   for (const auto& [rule, its] : bounds) {
     if (in_range(its.most_firing)) met.push_back(most_firing_bound(rule));
-    if (!in_range(its.most_modules)) continue;
-    met.push_back({"alerts_modules",
-                   fmt::format("Rule {} forgot the costs of some modules, since it follows at most "
-                               "{}.",
-                               rule, RuleTracker::kMostModules),
-                   "Exclude the programs that keep taking new names."});
+    if (!in_range(its.most_subjects)) continue;
+    met.push_back(
+        {"alerts_modules",
+         fmt::format("Rule {} forgot the costs of some subjects, since it follows at most "
+                     "{}.",
+                     rule, RuleTracker::kMostSubjects),
+         "Narrow its patterns, or exclude what keeps taking new names."});
   }
   return met;
 }

@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
+
+#include "daemon/alerts/rules/evidence.h"
+#include "daemon/query/findings/finding_rules.h"
 
 namespace kheat {
 namespace {
 
-std::string subject_of(const v1::Alert& alert) {
-  if (alert.kind() == "module") return "module " + alert.module();
-  return fmt::format("BPF {} {}", alert.kind() == "bpf" ? "program" : alert.kind(), alert.module());
-}
+constexpr int kMostRelated = 16;
 
 // "25%" or "500/s".
 std::string cost_text(const v1::Alert& alert, double cost, int decimals) {
@@ -30,10 +31,15 @@ std::string summary_of(const v1::Alert& alert) {
                : fmt::format("rule {} was blind for {}: {}", alert.rule(), length, alert.reason());
   }
   const bool is_cpu = !alert.has_measure();
-  const std::string subject = (is_cpu ? "" : alert.measure() + " in ") + subject_of(alert);
+  const std::string subject =
+      (is_cpu ? "" : alert.measure() + " in ") + describe(subject_of(alert));
+  const bool is_finding = subject_of(alert).key == SubjectKey::finding;
   std::string whole = is_cpu ? " of one CPU" : alert.has_whole() ? " of " + alert.whole() : "";
   if (!is_open(alert)) {
-    return fmt::format("{} {} for {}, at up to {}{}{}", subject, is_cpu ? "ran hot" : "were high",
+    return fmt::format("{} {} for {}, at up to {}{}{}", subject,
+                       is_finding ? "went on"
+                       : is_cpu   ? "ran hot"
+                                  : "were high",
                        length, cost_text(alert, alert.peak_cores(), 0), whole,
                        alert.reason().empty() ? "" : "; " + alert.reason());
   }
@@ -41,8 +47,24 @@ std::string summary_of(const v1::Alert& alert) {
                                 ? "since sampling began"
                                 : "usually " + cost_text(alert, alert.usual_cores(), 1);
   if (alert.has_cpu()) whole = fmt::format(" {} CPU {}", whole.empty() ? "on" : "of", alert.cpu());
-  return fmt::format("{} {} {}{} ({})", subject, is_cpu ? "takes" : "reach",
+  const bool plural = is_finding && subject.ends_with('s');
+  return fmt::format("{} {} {}{} ({})", subject,
+                     !is_cpu  ? "reach"
+                     : plural ? "take"
+                              : "takes",
                      cost_text(alert, alert.cores(), 0), whole, usual);
+}
+
+// Writes what depends on the alert's state.
+void put_into_words(v1::Alert& alert) {
+  alert.set_summary(summary_of(alert));
+  if (alert.module().empty() || alert.has_measure()) return;
+  const auto moment = [](std::int64_t unix_ns) {
+    const std::string text = format_rfc3339(wall_from_ns(unix_ns));
+    return text.substr(0, text.find('.')) + 'Z';
+  };
+  alert.set_command("kheat why --since " + moment(alert.started_unix_ns()) +
+                    (is_open(alert) ? "" : " --until " + moment(alert.ended_unix_ns())));
 }
 
 v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
@@ -62,8 +84,11 @@ v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
     alert.set_reason(transition.reason);
   } else {
     alert.set_state("firing");
-    alert.set_module(transition.module.name);
-    alert.set_kind(std::string(name_of(transition.module.kind)));
+    alert.set_module(transition.subject.name);
+    alert.set_kind(std::string(transition.subject.kind()));
+    if (transition.subject.key == SubjectKey::finding) {
+      alert.set_explanation(std::string(finding_rule(transition.subject.name)->summary));
+    }
     alert.set_cores(transition.cores);
     alert.set_peak_cores(transition.peak_cores);
     alert.set_usual_cores(transition.usual_cores);
@@ -72,14 +97,14 @@ v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
     if (transition.cycles_per_second > 0) alert.set_cycles_per_second(transition.cycles_per_second);
     if (transition.cpu != kAnyCpu) alert.set_cpu(transition.cpu);
   }
-  alert.set_summary(summary_of(alert));
+  put_into_words(alert);
   return alert;
 }
 
 }  // namespace
 
-ModuleName module_of(const v1::Alert& alert) {
-  return {image_kind_named(alert.kind()).value_or(ImageKind::unknown), alert.module()};
+AlertSubject subject_of(const v1::Alert& alert) {
+  return AlertSubject::of_kind(alert.kind(), alert.module());
 }
 
 bool was_raised_by(const v1::Alert& alert, const AlertRule& rule) {
@@ -92,6 +117,10 @@ v1::Alert AlertLog::Entry::with_evidence() const {
   if (evidence.empty() || !whole.mutable_evidence()->ParseFromString(evidence)) {
     whole.clear_evidence();
   }
+  if (latest_evidence.empty() ||
+      !whole.mutable_latest_evidence()->ParseFromString(latest_evidence)) {
+    whole.clear_latest_evidence();
+  }
   return whole;
 }
 
@@ -100,13 +129,14 @@ v1::Alert AlertLog::Entry::as_raised() const {
   raised.set_state(alert.module().empty() ? "blind" : "firing");
   raised.clear_ended_unix_ns();
   if (!alert.module().empty()) raised.clear_reason();
-  raised.set_summary(summary_of(raised));
+  put_into_words(raised);
   return raised;
 }
 
 AlertLog::AlertLog(const v1::AlertFile& file) : last_id_(file.last_id()) {
   for (const v1::AlertFile::Entry& entry : file.entries()) {
-    entries_.push_back({entry.alert(), entry.evidence()});
+    entries_.push_back({entry.alert(), entry.evidence(), entry.latest_evidence()});
+    if (entry.alert().incident() == 0) entries_.back().alert.set_incident(entry.alert().id());
   }
 }
 
@@ -117,28 +147,86 @@ v1::AlertFile AlertLog::to_file() const {
     v1::AlertFile::Entry& stored = *file.add_entries();
     *stored.mutable_alert() = entry.alert;
     stored.set_evidence(entry.evidence);
+    stored.set_latest_evidence(entry.latest_evidence);
   }
   return file;
 }
 
-std::optional<v1::Alert> AlertLog::apply(const AlertRule& rule, const Transition& transition,
-                                         std::string evidence) {
-  Entry* open = open_entry(rule.name, transition.module);
+std::optional<std::uint64_t> AlertLog::apply(const AlertRule& rule, const Transition& transition,
+                                             const v1::Evidence* evidence) {
+  Entry* open = open_entry(rule.name, transition.subject);
   if (transition.kind == Transition::Kind::fired || transition.kind == Transition::Kind::blinded) {
     if (open != nullptr) return std::nullopt;
     forget_oldest();
     if (transition.kind == Transition::Kind::fired) ++fired_[rule.name];
-    entries_.push_back({new_alert(rule, transition), std::move(evidence), ++revision_});
-    entries_.back().alert.set_id(++last_id_);
-    return entries_.back().with_evidence();
+    Entry entry{.alert = new_alert(rule, transition), .revision = ++revision_};
+    entry.alert.set_id(++last_id_);
+    entry.alert.set_incident(last_id_);
+    if (evidence != nullptr) {
+      entry.evidence = evidence->SerializeAsString();
+      *entry.alert.mutable_at_firing() = gist_of(*evidence);
+    }
+    entries_.push_back(std::move(entry));
+    return last_id_;
   }
   if (open == nullptr) return std::nullopt;
   if (transition.kind == Transition::Kind::peaked) {
     open->alert.set_peak_cores(transition.peak_cores);
     return std::nullopt;
   }
-  if (!transition.reason.empty()) open->alert.set_reason(transition.reason);
-  return resolve(*open, transition.time);
+  if (transition.kind == Transition::Kind::lasted) {
+    if (evidence == nullptr || evidence->cores() <= 0) return std::nullopt;
+    open->latest_evidence = evidence->SerializeAsString();
+    *open->alert.mutable_latest() = gist_of(*evidence);
+  } else {
+    if (!transition.reason.empty()) open->alert.set_reason(transition.reason);
+    resolve(*open, transition.time);
+  }
+  return open->alert.id();
+}
+
+std::vector<FiringAlert> AlertLog::firing(const std::vector<AlertRule>& rules) const {
+  std::vector<FiringAlert> alerts;
+  for (const Entry& entry : entries_) {
+    if (entry.alert.state() != "firing") continue;
+    const auto rule = std::ranges::find(rules, entry.alert.rule(), &AlertRule::name);
+    if (rule != rules.end()) alerts.push_back({entry.alert.id(), &*rule, subject_of(entry.alert)});
+  }
+  return alerts;
+}
+
+void AlertLog::join(const AlertPairs& pairs) {
+  std::set<std::uint64_t> grown;
+  for (const auto& [one_id, other_id] : pairs) {
+    const Entry* one = find(one_id);
+    const Entry* other = find(other_id);
+    if (one == nullptr || other == nullptr) continue;
+    const std::uint64_t kept = std::min(one->alert.incident(), other->alert.incident());
+    const std::uint64_t gone = std::max(one->alert.incident(), other->alert.incident());
+    if (kept == gone) continue;
+    for (Entry& entry : entries_) {
+      if (entry.alert.incident() == gone) entry.alert.set_incident(kept);
+    }
+    grown.insert(kept);
+    // So that it is saved. No alert has changed its state, so no follower hears of it.
+    ++revision_;
+  }
+  for (const std::uint64_t incident : grown) relate(incident);
+}
+
+void AlertLog::relate(std::uint64_t incident) {
+  std::set<AlertSubject> subjects;
+  for (const Entry& entry : entries_) {
+    if (entry.alert.incident() == incident) subjects.insert(subject_of(entry.alert));
+  }
+  for (Entry& entry : entries_) {
+    if (entry.alert.incident() != incident) continue;
+    entry.alert.clear_related();
+    for (const AlertSubject& subject : subjects) {
+      if (entry.alert.related_size() == kMostRelated) break;
+      if (subject != subject_of(entry.alert)) entry.alert.add_related(describe(subject));
+    }
+  }
 }
 
 const AlertLog::Entry* AlertLog::find(std::uint64_t id) const {
@@ -155,24 +243,24 @@ std::vector<v1::Alert> AlertLog::close_all_but(const std::vector<AlertRule>& rul
     };
     if (!is_open(entry.alert) || std::any_of(rules.begin(), rules.end(), is_its_rule)) continue;
     if (!entry.alert.module().empty()) entry.alert.set_reason("its rule was removed");
-    closed.push_back(resolve(entry, now));
+    resolve(entry, now);
+    closed.push_back(entry.with_evidence());
   }
   return closed;
 }
 
-AlertLog::Entry* AlertLog::open_entry(const std::string& rule, const ModuleName& module) {
+AlertLog::Entry* AlertLog::open_entry(const std::string& rule, const AlertSubject& subject) {
   const auto found = std::find_if(entries_.rbegin(), entries_.rend(), [&](const Entry& entry) {
-    return is_open(entry.alert) && entry.alert.rule() == rule && module_of(entry.alert) == module;
+    return is_open(entry.alert) && entry.alert.rule() == rule && subject_of(entry.alert) == subject;
   });
   return found == entries_.rend() ? nullptr : &*found;
 }
 
-v1::Alert AlertLog::resolve(Entry& entry, WallTime now) {
+void AlertLog::resolve(Entry& entry, WallTime now) {
   entry.alert.set_state("resolved");
   entry.alert.set_ended_unix_ns(ns_of(std::max(now, wall_from_ns(entry.alert.fired_unix_ns()))));
-  entry.alert.set_summary(summary_of(entry.alert));
+  put_into_words(entry.alert);
   entry.revision = ++revision_;
-  return entry.with_evidence();
 }
 
 std::optional<WallTime> AlertLog::forgotten_until() const {

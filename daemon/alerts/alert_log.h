@@ -7,13 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "daemon/alerts/rules/incidents.h"
 #include "daemon/alerts/rules/rule_tracker.h"
 #include "kheat/v1/alerts.pb.h"
 
 namespace kheat {
 
 inline bool is_open(const v1::Alert& alert) { return alert.state() != "resolved"; }
-ModuleName module_of(const v1::Alert& alert);
+AlertSubject subject_of(const v1::Alert& alert);
 // A rule that keeps its name and changes its measure is another rule.
 bool was_raised_by(const v1::Alert& alert, const AlertRule& rule);
 
@@ -24,7 +25,8 @@ class AlertLog {
 
   struct Entry {
     v1::Alert alert;
-    std::string evidence;        // serialized
+    std::string evidence;  // serialized
+    std::string latest_evidence;
     std::uint64_t revision = 0;  // the log's revision when the alert last changed state
 
     v1::Alert with_evidence() const;
@@ -36,9 +38,15 @@ class AlertLog {
   explicit AlertLog(const v1::AlertFile& file);
   v1::AlertFile to_file() const;
 
-  // The alert, with its evidence, if its state changed.
-  std::optional<v1::Alert> apply(const AlertRule& rule, const Transition& transition,
-                                 std::string evidence = {});
+  // The id of the alert that changed its state or has newer evidence, if one did. `evidence` is for
+  // a subject that fired or lasted.
+  std::optional<std::uint64_t> apply(const AlertRule& rule, const Transition& transition,
+                                     const v1::Evidence* evidence = nullptr);
+
+  // The firing alerts of these rules, oldest first. They point into `rules`.
+  std::vector<FiringAlert> firing(const std::vector<AlertRule>& rules) const;
+  // Makes one incident of the incidents of each pair.
+  void join(const AlertPairs& pairs);
 
   // Resolves the open alerts of every other rule, and returns them.
   std::vector<v1::Alert> close_all_but(const std::vector<AlertRule>& rules, WallTime now);
@@ -56,8 +64,9 @@ class AlertLog {
   const std::map<std::string, std::uint64_t>& fired() const { return fired_; }
 
  private:
-  Entry* open_entry(const std::string& rule, const ModuleName& module);
-  v1::Alert resolve(Entry& entry, WallTime now);
+  Entry* open_entry(const std::string& rule, const AlertSubject& subject);
+  void resolve(Entry& entry, WallTime now);
+  void relate(std::uint64_t incident);
   std::vector<Entry>::const_iterator first_to_end() const;
   void forget_oldest();
 

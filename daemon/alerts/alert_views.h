@@ -10,19 +10,17 @@
 // Answers about alerts. Any thread.
 namespace kheat {
 
-// A tracker that has learnt the usual costs from the day before `until`, leaving out the times when
-// a module had an alert open in the log.
-RuleTracker tracker_with_history(const AlertRule& rule, const Archive& archive, WallTime until,
-                                 const AlertLog& alert_log);
+inline constexpr int kMostRequestPatterns = 100;  // in each list
+using RequestPatterns =
+    std::pair<SubjectKey, const google::protobuf::RepeatedPtrField<std::string>*>;
 
-// The rule that a request describes, or those of `configured` that it names. Throws UsageError.
-std::vector<AlertRule> rules_to_try(const v1::TryRuleRequest& request,
-                                    const std::vector<AlertRule>& configured);
+// A request's lists, without the empty ones. Throws UsageError for one that is too long.
+SubjectPatterns patterns_of(std::initializer_list<RequestPatterns> lists);
 
-// The alerts that the rules would have raised in the input's range. The answer also says which of
-// the modules that the rules and `filter` name could not be tested.
-v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput& input,
-                           const v1::Filter& filter = {});
+// The subjects whose alerts are asked for; empty for all. Throws UsageError for any other filter.
+SubjectPatterns subjects_asked_by(const v1::AlertsRequest& request);
+
+bool was_open_in(const v1::Alert& alert, TimeRange range);
 
 // The code that rules could have seen.
 class KnownCode {
@@ -32,20 +30,24 @@ class KnownCode {
   void add(const QueryInput& input);
   // What ran.
   void add(const Window& window);
+  void add(std::set<AlertSubject> names) { names_.merge(names); }
 
-  const std::set<ModuleName>& names() const { return names_; }
+  const std::set<AlertSubject>& names() const { return names_; }
 
  private:
-  std::set<ModuleName> names_;
+  std::set<AlertSubject> names_{{ImageKind::vmlinux, "vmlinux"}};
   std::weak_ptr<const Catalog> catalog_;
 };
+
+void mark_untested(v1::AlertsAnswer& answer, const std::string& sentence);
+void mark_blind(v1::AlertsAnswer& answer, const AlertRule& rule);
 
 // Says which enabled rules cannot fire on this host, and marks them blind.
 void mark_unable_rules(v1::AlertsAnswer& answer, const std::vector<AlertRule>& rules,
                        const RuleHost& host);
 
-// Says which of the filter's modules no enabled rule tests.
-void mark_unwatched(v1::AlertsAnswer& answer, const v1::Filter& filter,
+// Says which of the subjects that are asked for no enabled rule tests.
+void mark_unwatched(v1::AlertsAnswer& answer, const SubjectPatterns& asked,
                     std::vector<AlertRule> rules, const KnownCode& known);
 
 // The rules with their states, and the alerts in the log that changed after `revision`, or all of
@@ -54,8 +56,7 @@ v1::AlertsAnswer list_alerts(const AlertLog& alert_log, const std::vector<AlertR
                              std::optional<std::uint64_t> revision = {});
 
 // Keeps the rows that match and were open at some time in the range, and then `limit` of them.
-// Throws UsageError for a filter on anything but modules.
-void select_alerts(v1::AlertsAnswer& answer, const v1::Filter& filter, TimeRange range,
+void select_alerts(v1::AlertsAnswer& answer, const SubjectPatterns& asked, TimeRange range,
                    std::uint32_t limit);
 
 }  // namespace kheat

@@ -6,7 +6,7 @@
 
 #include "common/error.h"
 #include "daemon/alerts/alert_file.h"
-#include "daemon/alerts/alert_views.h"
+#include "daemon/alerts/alert_trial.h"
 #include "daemon/alerts/rules/evidence.h"
 #include "daemon/alerts/sinks/journald.h"
 #include "daemon/base/log.h"
@@ -84,6 +84,8 @@ Alerter::~Alerter() {
   for (const auto& queue : queues_) queue->stop(deadline - mono_now());
   try {
     save_again_at_ = {};
+    // Newer evidence is not worth a write of its own.
+    if (any_open_) saved_revision_.reset();
     save_if_changed();
   } catch (const std::bad_alloc&) {
     // The file stays as it was last saved.
@@ -152,7 +154,7 @@ void Alerter::run() {
     for (const RuleTracker& tracker : trackers_) {
       turned_away_ += tracker.turned_away();
       const TrackerBounds& met = tracker.bounds();
-      if (met.most_firing || met.most_modules) bounds_[tracker.rule().name] = met;
+      if (met.most_firing || met.most_subjects) bounds_[tracker.rule().name] = met;
     }
   }
 }
@@ -171,9 +173,7 @@ void Alerter::judge_next(std::unique_lock<std::mutex>& lock) {
       apply_rules(*rules, window->start);
       rules_applied_ = rules;
     }
-    for (RuleTracker& tracker : trackers_) {
-      record(tracker.rule(), window ? tracker.observe(*window) : tracker.stall(wall_now()));
-    }
+    judge(window.get());
     save_if_changed();
     window.reset();
     lock.lock();
@@ -219,7 +219,7 @@ RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
     if (alert.module().empty()) {
       tracker.resume_blind();
     } else {
-      tracker.resume_firing({.module = module_of(alert),
+      tracker.resume_firing({.subject = subject_of(alert),
                              .peak_cores = alert.peak_cores(),
                              .usual_cores = alert.usual_cores(),
                              .usual_unknown = alert.usual_unknown()});
@@ -228,23 +228,65 @@ RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
   return tracker;
 }
 
-void Alerter::record(const AlertRule& rule, const std::vector<Transition>& transitions) {
-  for (const Transition& transition : transitions) {
-    std::string evidence;
-    try {
-      if (transition.kind == Transition::Kind::fired) {
-        evidence = gather_evidence(surroundings_.archive, rule, transition.module,
-                                   {transition.began, transition.time})
-                       .SerializeAsString();
-      }
-    } catch (const Error& error) {
-      log::warning("an alert on {} has no evidence: {}", transition.module.name, error.what());
+// Sinks hear of a window's changes only after all rules have judged it, so that an alert names the
+// others of its incident.
+void Alerter::judge(const Window* window) {
+  std::vector<std::uint64_t> changed;
+  std::vector<std::uint64_t> lasted;
+  bool fired = false;
+  for (RuleTracker& tracker : trackers_) {
+    for (const Transition& step :
+         window != nullptr ? tracker.observe(*window) : tracker.stall(wall_now())) {
+      const std::optional<std::uint64_t> id = record(tracker.rule(), step);
+      if (id) (step.kind == Transition::Kind::lasted ? lasted : changed).push_back(*id);
+      fired = fired || step.kind == Transition::Kind::fired;
     }
-    std::unique_lock lock(mutex_);
-    const std::optional<v1::Alert> changed =
-        alert_log_.apply(rule, transition, std::move(evidence));
-    lock.unlock();
-    if (changed) announce(*changed);
+  }
+  if (window != nullptr && (fired || (!lasted.empty() && window->end - incidents_found_at_ >=
+                                                             RuleTracker::kFollowStep))) {
+    find_incidents(window->end);
+  }
+  for (const std::uint64_t id : changed) {
+    if (const AlertLog::Entry* entry = alert_log_.find(id)) announce(entry->with_evidence());
+  }
+
+  const std::lock_guard lock(mutex_);
+  for (const std::uint64_t id : lasted) {
+    const AlertLog::Entry* entry = alert_log_.find(id);
+    if (entry == nullptr || !is_open(entry->alert)) continue;
+    for (const auto& queue : queues_) queue->update(entry->with_evidence());
+  }
+  if (window == nullptr || !window->catalog) return;
+  for (const Image& image : window->catalog->images) {
+    if (image.kind == ImageKind::builtin) builtins_.emplace(image.kind, image.name);
+  }
+}
+
+std::optional<std::uint64_t> Alerter::record(const AlertRule& rule, const Transition& transition) {
+  const bool fired = transition.kind == Transition::Kind::fired;
+  const TimeRange range{transition.began, transition.time};
+  std::optional<v1::Evidence> evidence;
+  try {
+    if (fired || transition.kind == Transition::Kind::lasted) {
+      evidence = gather_evidence(surroundings_.archive, rule, transition.subject, range);
+      if (fired) add_code_changes(surroundings_.archive, transition.subject, range, *evidence);
+    }
+  } catch (const Error& error) {
+    log::warning("an alert on {} lacks evidence: {}", transition.subject.name, error.what());
+  }
+  const std::lock_guard lock(mutex_);
+  return alert_log_.apply(rule, transition, evidence ? &*evidence : nullptr);
+}
+
+void Alerter::find_incidents(WallTime now) {
+  incidents_found_at_ = now;
+  try {
+    const AlertPairs pairs = alerts_sharing_stacks(
+        surroundings_.archive, alert_log_.firing(*rules_applied_), {now - kIncidentSpan, now});
+    const std::lock_guard lock(mutex_);
+    alert_log_.join(pairs);
+  } catch (const Error& error) {
+    log::warning("alerts are not grouped into incidents: {}", error.what());
   }
 }
 
@@ -327,6 +369,11 @@ std::vector<std::string> Alerter::untested() const {
   std::vector<std::string> sentences = rules_held_back(bounds_, now);
   if (auto sentence = stuck()) sentences.push_back(std::move(*sentence));
   return sentences;
+}
+
+std::set<AlertSubject> Alerter::builtins() const {
+  const std::lock_guard lock(mutex_);
+  return builtins_;
 }
 
 void Alerter::report(Health& health) const {

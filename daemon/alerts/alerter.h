@@ -57,8 +57,10 @@ class Alerter {
 
   // Names the limits that have hurt the alerts of a range.
   void add_bounds(v1::Coverage& coverage, TimeRange range) const;
-  // One sentence for each reason why a module may be hot now without an alert.
+  // One sentence for each reason why something may be hot now without an alert.
   std::vector<std::string> untested() const;
+  // The built-ins that have run since the start. They are never loaded, so nothing else lists them.
+  std::set<AlertSubject> builtins() const;
 
   void report(Health& health) const;
 
@@ -67,7 +69,9 @@ class Alerter {
   void judge_next(std::unique_lock<std::mutex>& lock);
   void apply_rules(const std::vector<AlertRule>& rules, WallTime now);
   RuleTracker new_tracker(const AlertRule& rule, WallTime now);
-  void record(const AlertRule& rule, const std::vector<Transition>& transitions);
+  void judge(const Window* window);
+  std::optional<std::uint64_t> record(const AlertRule& rule, const Transition& transition);
+  void find_incidents(WallTime now);
   void announce(const v1::Alert& alert);
   void send_again(const v1::AlertFile::Unsent& unsent);
   std::vector<v1::AlertFile::Unsent> unsent_to_keep() const;
@@ -89,6 +93,7 @@ class Alerter {
   std::optional<MonoTime> file_lost_at_;
   MonoTime judged_at_ = mono_now();
   BoundsByRule bounds_;
+  std::set<AlertSubject> builtins_;
   std::uint64_t windows_dropped_ = 0;
   std::uint64_t turned_away_ = 0;
   bool stopping_ = false;
@@ -96,7 +101,8 @@ class Alerter {
   // Only the alerter's thread uses these.
   std::shared_ptr<const std::vector<AlertRule>> rules_applied_;
   std::vector<RuleTracker> trackers_;
-  std::uint64_t saved_revision_ = 0;
+  WallTime incidents_found_at_{};
+  std::optional<std::uint64_t> saved_revision_ = 0;
   std::string saved_unsent_;  // serialized
   MonoTime save_again_at_{};
   std::thread thread_;

@@ -28,7 +28,7 @@ struct SinkOptions {
 };
 
 struct AlertOptions {
-  std::vector<AlertRule> rules{default_rule()};
+  std::vector<AlertRule> rules{hot_module_rule(), harmful_finding_rule()};
   std::vector<SinkOptions> sinks;
 };
 

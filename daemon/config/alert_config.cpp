@@ -35,6 +35,13 @@ std::string read_name(const Setting& setting, const std::vector<Named>& earlier)
   return name;
 }
 
+std::vector<std::string> bounded(const Setting& setting, std::vector<std::string> entries) {
+  if (entries.size() > kMostRulePatterns) {
+    throw setting.error(fmt::format("it has more than {} entries", kMostRulePatterns), "use globs");
+  }
+  return entries;
+}
+
 // A list, or one text with commas in it.
 std::vector<std::string> read_words(const Setting& setting) {
   std::vector<std::string> words;
@@ -43,32 +50,38 @@ std::vector<std::string> read_words(const Setting& setting) {
       for (const std::string_view word : split_words(piece)) words.emplace_back(word);
     }
   }
-  if (words.size() > kMostRulePatterns) {
-    throw setting.error(fmt::format("it has more than {} entries", kMostRulePatterns), "use globs");
-  }
-  return words;
+  return bounded(setting, std::move(words));
 }
 
-std::vector<std::string> read_module_patterns(const Setting& setting) {
-  std::vector<std::string> patterns = read_words(setting);
+// A function's or a cgroup's name may have commas and blanks in it.
+std::vector<std::string> read_patterns(const Setting& setting, SubjectKey key) {
+  const bool is_text = key == SubjectKey::function || key == SubjectKey::cgroup;
+  std::vector<std::string> patterns =
+      bounded(setting, is_text ? setting.texts() : read_words(setting));
   for (const std::string& pattern : patterns) {
+    setting.explaining([&] { check_pattern(key, pattern); });
     const std::size_t colon = pattern.find(':');
-    const std::string lead = lower_case(pattern.substr(0, colon));
-    const std::optional<ImageKind> kind = image_kind_named(lead);
-    if (lead == "vmlinux" || (colon != std::string::npos && !(kind && is_loadable(*kind)))) {
+    if (key == SubjectKey::module && colon != std::string::npos &&
+        (!image_kind_named(lower_case(pattern.substr(0, colon))) || is_beyond_rules(pattern))) {
       throw setting.error(fmt::format("rules cannot watch {}", in_quotes(pattern)),
-                          R"(name a module or BPF program, like "zfs", "nf_*" or "bpf:*")");
+                          R"(name kernel code, like "zfs", "nf_*", "bpf:*" or "builtin:*")");
     }
   }
   return patterns;
 }
 
 void read_rule_scope(const Setting& table, AlertRule& rule) {
-  if (const Setting* it = table.find("module")) {
-    rule.modules = read_module_patterns(*it);
-    if (rule.modules.empty()) throw it->error("it names no module", R"(write "*" for all)");
+  SubjectPatterns patterns;
+  for (const SubjectKey key : kSubjectKeys) {
+    const Setting* it = table.find(std::string(name_of(key)));
+    if (it == nullptr) continue;
+    patterns[key] = read_patterns(*it, key);
+    if (patterns[key].empty()) {
+      throw it->error(fmt::format("it names no {}", name_of(key)), R"(write "*" for all)");
+    }
+    it->explaining([&] { set_patterns(rule, patterns); });
   }
-  if (const Setting* it = table.find("exclude")) rule.exclude = read_module_patterns(*it);
+  if (const Setting* it = table.find("exclude")) set_exclude(rule, read_patterns(*it, rule.key()));
   if (const Setting* it = table.find("context")) {
     const std::vector<std::string> names = read_words(*it);
     it->explaining([&] { set_contexts(rule, names); });
@@ -213,8 +226,8 @@ void add_sink(const Setting& table, Config& config) {
 
 ConfigSection alert_section() {
   return {"alert",
-          {"name", "measure", "module", "exclude", "context", "cpu", "above", "floor", "for",
-           "severity", "enabled"},
+          {"name", "measure", "module", "subsystem", "function", "cgroup", "finding", "exclude",
+           "context", "cpu", "above", "floor", "for", "severity", "enabled"},
           add_alert_rule,
           true};
 }

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "daemon/alerts/alert_views.h"
+#include "daemon/alerts/alert_trial.h"
 #include "daemon/collect/collector.h"
 #include "daemon/service/ranges/ranges.h"
 #include "kheat/v1/alerts.pb.h"

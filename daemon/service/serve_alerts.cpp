@@ -1,6 +1,7 @@
 // The `kheat alerts` commands, and alerts in /metrics.
 #include <fmt/format.h>
 
+#include "daemon/alerts/alert_trial.h"
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/alerter.h"
 #include "daemon/config/alert_config.h"
@@ -35,28 +36,35 @@ v1::AlertsAnswer current_alerts(const RunningDaemon& daemon, const Alerter& aler
 
 // Adds what the range held, and what no rule would have seen in it.
 void describe_alerts_range(const RunningDaemon& daemon, const Alerter& alerter,
-                           const v1::Filter& filter, const QueryInput& input,
+                           const SubjectPatterns& asked, const QueryInput& input,
                            v1::AlertsAnswer& answer) {
   KnownCode known;
-  const bool filtered = !filter.modules().empty();
-  if (filtered) known.add(input);
+  const bool filtered = asked.contains(SubjectKey::module);
+  if (filtered) {
+    known.add(input);
+    known.add(alerter.builtins());
+  }
   *answer.mutable_coverage() =
       scan_windows(input, {.processes = false, .functions = false}, [&](const WindowPtr& window) {
         if (filtered) known.add(*window);
       });
   alerter.add_bounds(*answer.mutable_coverage(), input.range);
-  mark_unwatched(answer, filter, daemon.config()->alerts.rules, known);
+  mark_unwatched(answer, asked, daemon.config()->alerts.rules, known);
 }
 
 // Reads no history, so that monitoring gets its answer at once.
 v1::AlertsAnswer open_alerts(const RunningDaemon& daemon, const Alerter& alerter,
                              const v1::AlertsRequest& request) {
   const std::shared_ptr<const Config> config = daemon.config();
+  const SubjectPatterns asked = subjects_asked_by(request);
   v1::AlertsAnswer answer = current_alerts(daemon, alerter);
-  select_alerts(answer, request.filter(), kFromNowOn, request.limit());
+  select_alerts(answer, asked, kFromNowOn, request.limit());
   KnownCode known;
-  if (!request.filter().modules().empty()) known.add(daemon.loaded_images());
-  mark_unwatched(answer, request.filter(), config->alerts.rules, known);
+  if (asked.contains(SubjectKey::module)) {
+    known.add(daemon.loaded_images());
+    known.add(alerter.builtins());
+  }
+  mark_unwatched(answer, asked, config->alerts.rules, known);
   for (const std::string& sentence : alerter.untested()) answer.add_untested(sentence);
   if (config->sampling.pid) answer.set_scope_pid(*config->sampling.pid);
   return answer;
@@ -65,8 +73,8 @@ v1::AlertsAnswer open_alerts(const RunningDaemon& daemon, const Alerter& alerter
 // Remembers which changes its follower has had, so none is missed or sent twice, even across a gap.
 RunningDaemon::Answer follow_alerts(const RunningDaemon& daemon, const Alerter& alerter,
                                     const v1::AlertsRequest& request) {
-  return [&daemon, &alerter, request, seen = std::optional<std::uint64_t>()](
-             const QueryInput& input, Call& call) mutable {
+  return [&daemon, &alerter, asked = subjects_asked_by(request),
+          seen = std::optional<std::uint64_t>()](const QueryInput& input, Call& call) mutable {
     const bool first = !seen;
     std::uint64_t revision = 0;
     v1::AlertsAnswer answer = alerter.read_log(
@@ -74,12 +82,10 @@ RunningDaemon::Answer follow_alerts(const RunningDaemon& daemon, const Alerter& 
           revision = alert_log.revision();
           return live_alerts(alert_log, *config, host, seen);
         });
-    select_alerts(answer, request.filter(),
-                  first ? TimeRange{input.range.from, kAllTime.to} : kAllTime, 0);
+    select_alerts(answer, asked, first ? TimeRange{input.range.from, kAllTime.to} : kAllTime, 0);
     if (first || !answer.rows().empty()) {
       if (!first) answer.clear_untested();
-      describe_alerts_range(daemon, alerter, first ? request.filter() : v1::Filter(), input,
-                            answer);
+      describe_alerts_range(daemon, alerter, first ? asked : SubjectPatterns(), input, answer);
       call.send(answer);
     }
     // Last, since the pool may run this again.
@@ -96,10 +102,11 @@ void answer_alerts(RunningDaemon& daemon, const Alerter& alerter, const v1::Aler
                         follow_alerts(daemon, alerter, request));
   } else {
     daemon.answer_range(request.range(), kDay, Effort::table, std::move(call),
-                        [&daemon, &alerter, request](const QueryInput& input, Call& to) {
+                        [&daemon, &alerter, asked = subjects_asked_by(request),
+                         limit = request.limit()](const QueryInput& input, Call& to) {
                           v1::AlertsAnswer answer = current_alerts(daemon, alerter);
-                          select_alerts(answer, request.filter(), input.range, request.limit());
-                          describe_alerts_range(daemon, alerter, request.filter(), input, answer);
+                          select_alerts(answer, asked, input.range, limit);
+                          describe_alerts_range(daemon, alerter, asked, input, answer);
                           to.send(answer);
                         });
   }
@@ -140,6 +147,12 @@ void write_alert_metrics(const RunningDaemon& daemon, const Alerter& alerter, Me
                 {"module", alert.module()},
                 {"kind", alert.kind()},
                 {"severity", alert.severity()}});
+  }
+  out.gauge("kheat_alert_incident", "The id of each firing alert's incident.");
+  for (const v1::Alert& alert : alerts.rows()) {
+    if (alert.state() != "firing") continue;
+    out.add(static_cast<double>(alert.incident()),
+            {{"rule", alert.rule()}, {"module", alert.module()}, {"kind", alert.kind()}});
   }
 }
 
@@ -196,9 +209,9 @@ void serve_recorded_alerts(RunningDaemon& daemon) {
   serve_view<v1::AlertsRequest>(
       daemon,
       [&daemon](const v1::AlertsRequest& request, const QueryInput& input) {
-        v1::AlertsAnswer answer = try_rules(daemon.config()->alerts.rules, input, request.filter());
-        select_alerts(answer, request.filter(), request.open_only() ? kFromNowOn : kAllTime,
-                      request.limit());
+        const SubjectPatterns asked = subjects_asked_by(request);
+        v1::AlertsAnswer answer = try_rules(daemon.config()->alerts.rules, input, asked);
+        select_alerts(answer, asked, request.open_only() ? kFromNowOn : kAllTime, request.limit());
         return answer;
       },
       {Effort::stacks});

@@ -22,9 +22,9 @@ int main() {
   using namespace kheat;
   std::mt19937 random(1);
   const AlertRule tight = rule_above("25%", 3 * kSecond);
-  play_week("default rule, 2% with a blip a minute", default_rule(), quiet_with_blips(random),
+  play_week("default rule, 2% with a blip a minute", hot_module_rule(), quiet_with_blips(random),
             random);
-  play_week("default rule, 15% drifting by 4%", default_rule(), wandering(0.15, 0.04, random),
+  play_week("default rule, 15% drifting by 4%", hot_module_rule(), wandering(0.15, 0.04, random),
             random);
   play_week(
       "25% for 3 s, steady at 10%", tight, [] { return 0.10; }, random);

@@ -39,5 +39,5 @@ class Fleet(TestCase):
 
         # A module that has gone was still tested in the past, but is not now.
         quiet = daemon.kheat("alerts", "try", "--above", "150%", "--lasting", "1s", "--module", "burn_a")
-        self.assertIn("no module or BPF program would have fired", " ".join(quiet.stdout.split()))
+        self.assertIn("nothing would have fired", " ".join(quiet.stdout.split()))
         self.assertIn("no loaded module", daemon.kheat("alerts", "check", "--module", "burn_a", status=3).stdout)

@@ -92,7 +92,7 @@ class Life(TestCase):
         self.workload("bpf_turns", 1, 0, "idle")
         daemon = self.daemon(config='[[alert]]\nname = "r"\nabove = "99% of host"\nexclude = "idle_*"\n')
         wait_for(lambda: "idle_0" in daemon.kheat("modules").stdout, "the program to run")
-        for module, why in [("vmlinux", "only kernel modules"), ("[unknown]", "only kernel modules"),
+        for module, why in [("vmlinux", "No rule watches"), ("[unknown]", "not a kernel module"),
                             ("idle_0", "No rule watches"), ("no_such", "matches no loaded")]:
             self.assertRegex(daemon.kheat("alerts", "check", "-m", module, status=3).stdout, f"UNKNOWN.*{why}")
             self.assertIn(why, daemon.json("alerts", "-m", module)["untested"][0])
@@ -101,7 +101,7 @@ class Life(TestCase):
         def tried(*words, **options):
             done = daemon.kheat("alerts", "try", "--above", "99% of host", *words, **options)
             return " ".join((done.stdout + done.stderr).split())
-        self.assertIn("cannot watch", tried("-m", "vmlinux", status=2))
+        self.assertIn("cannot watch", tried("-m", "[unknown]", status=2))
         self.assertRegex(tried("-m", "no_such"), "nothing was tested.*no_such")
         self.assertRegex(tried("--lasting", "1h"), "nothing was tested.*needs 1 h")
         self.assertRegex(tried("--until", "1h"), "nothing was tested.*Nothing was sampled")

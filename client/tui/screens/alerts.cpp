@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "client/output/alert_report.h"
 #include "client/output/alert_text.h"
 #include "client/tui/screens/tabs.h"
 #include "common/text.h"
@@ -27,8 +28,12 @@ class AlertsScreen : public Screen {
   Page page(Room room, WallTime now) const override {
     Page page = page_of(alerts_table(answer_, now), room.width);
     page.if_empty = "No alert in the last 24 hours.";
+    std::vector<const v1::Alert*> alerts;
+    for (const Incident& incident : incidents_of(answer_)) {
+      alerts.insert(alerts.end(), incident.begin(), incident.end());
+    }
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
-      const v1::Alert& alert = answer_.rows(static_cast<int>(i));
+      const v1::Alert& alert = *alerts.at(i);
       Line& line = page.lines[i];
       line.name = fmt::format("{} {} {}", alert.id(), alert.rule(), alert.module());
       if (alert.state() != "resolved") {
@@ -37,6 +42,9 @@ class AlertsScreen : public Screen {
       line.opens = [name = fmt::format("{}{}", kAlertSubject, alert.id())] {
         return Subject{.kind = Subject::Kind::other, .title = name, .name = name};
       };
+    }
+    if (const std::string stories = firing_stories(answer_, now); !stories.empty()) {
+      for (const Line& line : page_of('\n' + stories).lines) page.lines.push_back({line.text});
     }
     return page;
   }

@@ -1,11 +1,15 @@
 #include "daemon/alerts/rules/evidence.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <tuple>
 
 #include "common/text.h"
 #include "daemon/model/charging.h"
 #include "daemon/model/frame_roles.h"
+#include "daemon/model/owner.h"
 
 namespace kheat {
 namespace {
@@ -14,6 +18,7 @@ constexpr std::size_t kMostShares = 5;
 constexpr std::size_t kMostStacks = 3;
 constexpr std::size_t kMostFrames = 32;
 constexpr std::size_t kMostChanges = 10;
+constexpr std::size_t kLongestEvidenceName = 256;
 
 struct ShareKey {
   std::string name;
@@ -40,15 +45,32 @@ std::vector<std::pair<Key, Value>> heaviest(const std::map<Key, Value>& values, 
   return sorted;
 }
 
+// A thousand short processes of one name are one cause.
+Shares by_name(const Shares& processes) {
+  std::map<ShareKey, std::pair<Value, std::uint32_t>> sums;
+  for (const auto& [key, value] : processes) {
+    const auto [sum, is_new] = sums.try_emplace({key.name, key.via, 0, key.interrupted});
+    sum->second = {sum->second.first + value, is_new ? key.pid : 0};
+  }
+  Shares merged;
+  for (const auto& [key, sum] : sums) {
+    merged[{key.name, key.via, sum.second, key.interrupted}] = sum.first;
+  }
+  return merged;
+}
+
 class EvidenceTally {
  public:
-  EvidenceTally(const AlertRule& rule, const ModuleName& module) : rule_(rule), module_(module) {}
+  EvidenceTally(const AlertRule& rule, const AlertSubject& subject)
+      : rule_(rule), subject_(subject), reader_(rule) {}
 
   void add(const WindowRows& window) {
     covered_ += window.covered;
+    if (window.rows.empty()) return;
+    reader_.enter(window);
     std::map<StackId, Value> by_stack;
     for (const Row& row : window.rows) {
-      if (!is_module(*window.catalog, row.charged) || !rule_.watches(row)) continue;
+      if (!reader_.counts_for(row, subject_)) continue;
       by_stack[row.stack] += row.weight.value;
       add_whereabouts(*window.catalog, row);
     }
@@ -62,7 +84,10 @@ class EvidenceTally {
     write(own_code_, *evidence.mutable_own_code());
     write(cpus_, *evidence.mutable_cpus());
     write(contexts_, *evidence.mutable_contexts());
-    write(processes_, *evidence.mutable_processes());
+    write(is_loadable(subject_.image) ? processes_ : by_name(processes_),
+          *evidence.mutable_processes());
+    write(functions_, *evidence.mutable_functions());
+    write(syscalls_, *evidence.mutable_syscalls());
     for (const auto& [frames, value] : heaviest(stacks_, kMostStacks)) {
       v1::HotStack& stack = *evidence.add_stacks();
       stack.set_cores(cores(value));
@@ -71,11 +96,6 @@ class EvidenceTally {
   }
 
  private:
-  bool is_module(const Catalog& catalog, ImageId id) const {
-    const Image& image = catalog.images[id];
-    return image.kind == module_.kind && image.name == module_.name;
-  }
-
   double cores(Value value) const {
     return covered_ > 0ns ? rule_.measure.amount(value) / to_seconds(covered_) : 0;
   }
@@ -84,7 +104,7 @@ class EvidenceTally {
     for (const auto& [key, value] : heaviest(shares, kMostShares)) {
       v1::CostShare& share = *to.Add();
       share.set_name(key.name);
-      share.set_via(valid_utf8(key.via.substr(0, 256)));
+      share.set_via(valid_utf8(key.via.substr(0, kLongestEvidenceName)));
       share.set_cores(cores(value));
       if (key.pid != 0) share.set_pid(key.pid);
       if (key.interrupted) share.set_interrupted(true);
@@ -96,6 +116,9 @@ class EvidenceTally {
     total_ += value;
     if (row.cpu != kAnyCpu) cpus_[{std::to_string(row.cpu)}] += value;
     if (rule_.measure.has(kByContext)) contexts_[{std::string(name_of(row.context))}] += value;
+    if (const LabelId entry = catalog.works[row.work].entry; entry != kNone) {
+      syscalls_[{catalog.labels[entry]}] += value;
+    }
     if (!rule_.measure.has(kByThread)) return;
     const Thread& thread = catalog.threads[row.thread];
     processes_[{catalog.labels[thread.process_name], catalog.labels[thread.cgroup], thread.pid,
@@ -107,14 +130,22 @@ class EvidenceTally {
     std::vector<std::string> names;
     std::vector<std::string> frames;
     std::vector<std::size_t> own;
-    walk_kernel_work(catalog, leaf, [&](FunctionId function, FrameRole /*role*/) {
-      const ImageId id = catalog.functions[function].image;
-      const Image& image = catalog.images[id];
-      if (is_module(catalog, id)) own.push_back(names.size());
-      names.push_back(catalog.display_name(function));
+    const auto visit = [&](FunctionId function, FrameRole /*role*/) {
+      const Image& image = catalog.images[catalog.functions[function].image];
+      if (is_code_of(subject_, catalog, function)) own.push_back(names.size());
+      names.push_back(valid_utf8(catalog.display_name(function).substr(0, kLongestEvidenceName)));
       frames.push_back(names.back() + (is_loadable(image.kind) ? " [" + image.name + "]" : ""));
       return true;
-    });
+    };
+    if (subject_.key != SubjectKey::function && catalog.images[catalog.image_of(leaf)].kernel) {
+      walk_kernel_work(catalog, leaf, visit);
+    } else {
+      for (StackId at = leaf; at != kNone; at = catalog.stacks[at].caller) {
+        visit(catalog.function_of(at), FrameRole::code);
+      }
+    }
+    // Every wait ends in the scheduler, so only CPU time has a running function worth naming.
+    if (rule_.measure == kCpuTime && !names.empty()) functions_[{names.front()}] += value;
     if (!own.empty()) {
       const std::size_t inner = own.front();
       const std::size_t outer = own.back();
@@ -133,20 +164,35 @@ class EvidenceTally {
   }
 
   const AlertRule& rule_;
-  const ModuleName& module_;
+  const AlertSubject& subject_;
+  CostReader reader_;
   Nanos covered_{};
   Value total_ = 0;
-  Shares entry_points_, core_work_, own_code_, cpus_, contexts_, processes_;
+  Shares entry_points_, core_work_, own_code_, cpus_, contexts_, processes_, functions_, syscalls_;
   std::map<std::vector<std::string>, Value> stacks_;
 };
 
-// The module's own changes are kept first, however many BPF programs come and go around them.
-void add_code_changes(std::vector<Event> events, const ModuleName& module, v1::Evidence& evidence) {
+}  // namespace
+
+bool is_code_of(const AlertSubject& subject, const Catalog& catalog, FunctionId function) {
+  if (subject.key == SubjectKey::function) return catalog.display_name(function) == subject.name;
+  const Image& image = catalog.images[catalog.functions[function].image];
+  if (subject.image == ImageKind::builtin) {
+    return image.kind == ImageKind::vmlinux && owner_of(catalog, function).builtin == subject.name;
+  }
+  return is_loadable(subject.image) && image.kind == subject.image && image.name == subject.name;
+}
+
+// A module's own changes are kept first, however many BPF programs come and go around them.
+void add_code_changes(const Archive& archive, const AlertSubject& subject, TimeRange range,
+                      v1::Evidence& evidence) {
+  std::vector<Event> events = archive.events({range.from - 5 * kMinute, range.to});
   std::erase_if(events, [](const Event& event) {
     return event.kind != EventKind::load && event.kind != EventKind::unload;
   });
-  const auto rank = [&module](const Event& event) {
-    return std::tuple(event.name == module.name, event.image_kind == ImageKind::module, event.time);
+  const auto rank = [&subject](const Event& event) {
+    return std::tuple(event.name == subject.name, event.image_kind == ImageKind::module,
+                      event.time);
   };
   std::sort(events.begin(), events.end(),
             [&rank](const Event& a, const Event& b) { return rank(a) > rank(b); });
@@ -161,16 +207,13 @@ void add_code_changes(std::vector<Event> events, const ModuleName& module, v1::E
   }
 }
 
-}  // namespace
-
 v1::Evidence gather_evidence(const Archive& archive, const AlertRule& rule,
-                             const ModuleName& module, TimeRange range) {
+                             const AlertSubject& subject, TimeRange range) {
   v1::Evidence evidence;
-  add_code_changes(archive.events({range.from - 5 * kMinute, range.to}), module, evidence);
   range.from = std::max(range.from, range.to - kMinute);
   evidence.set_from_unix_ns(ns_of(range.from));
   evidence.set_to_unix_ns(ns_of(range.to));
-  EvidenceTally tally(rule, module);
+  EvidenceTally tally(rule, subject);
   RowSource source = row_source_for(rule);
   archive.scan(range, {.threads = true, .cpus = true, .pids = true}, [&](const WindowPtr& window) {
     if (const auto measured = source.rows_of(*window)) tally.add(*measured);
@@ -178,6 +221,22 @@ v1::Evidence gather_evidence(const Archive& archive, const AlertRule& rule,
   });
   tally.write(evidence);
   return evidence;
+}
+
+v1::Gist gist_of(const v1::Evidence& evidence) {
+  std::vector<std::string> parts;
+  if (!evidence.processes().empty()) {
+    const v1::CostShare& process = evidence.processes(0);
+    parts.push_back(process.interrupted() ? "interrupts" : "process " + process.name());
+  }
+  const auto& functions =
+      evidence.functions().empty() ? evidence.entry_points() : evidence.functions();
+  if (!functions.empty()) parts.push_back("function " + functions[0].name());
+  v1::Gist gist;
+  gist.set_time_unix_ns(evidence.to_unix_ns());
+  gist.set_cores(evidence.cores());
+  gist.set_cause(fmt::format("{}", fmt::join(parts, ", ")));
+  return gist;
 }
 
 }  // namespace kheat

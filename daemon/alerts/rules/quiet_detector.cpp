@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/model/bounds.h"
+#include "daemon/query/findings/finding_rules.h"
 
 namespace kheat {
 namespace {
@@ -19,33 +20,53 @@ double least_cores_for(const AlertRule& rule) {
   return rule.above.value;
 }
 
-Nanos time_in_modules(const Window& window) {
-  Nanos time{};
-  for (const Row& row : window.rows) {
-    if (is_loadable(window.catalog->images[row.charged].kind)) time += Nanos(row.weight.value);
-  }
-  return time;
-}
-
 }  // namespace
 
 QuietDetector::QuietDetector(const std::vector<AlertRule>& rules) {
   for (const AlertRule& rule : rules) {
-    least_cores_ = std::min(least_cores_, least_cores_for(rule));
+    Rows rows = kAll;
+    if (rule.has(SubjectKey::finding)) {
+      rows = kWithSigns;
+      for (const FindingRule& finding : finding_rules()) {
+        if (rule.watches({SubjectKey::finding, std::string(finding.id)})) {
+          signs_ |= finding.signs | finding.brings | finding.symptom.brings;
+        }
+      }
+    } else if (rule.has(SubjectKey::module) && !rule.watches({ImageKind::vmlinux, "vmlinux"})) {
+      rows = kInModules;
+    } else if (rule.has(SubjectKey::module) || rule.has(SubjectKey::subsystem)) {
+      rows = kInKernel;
+    }
+    least_cores_.at(rows) = std::min(least_cores_.at(rows), least_cores_for(rule));
     cpu_time_only_ = cpu_time_only_ && rule.measure == kCpuTime;
     longest_span_ = std::max(longest_span_, rule.span);
   }
+}
+
+bool QuietDetector::is_busy(const Window& window) const {
+  if (window.rows.size() > kMostRowsWhileQuiet) return true;
+  std::array<Nanos, kKindsOfRows> times{};
+  for (const Row& row : window.rows) {
+    const Nanos time(row.weight.value);
+    const Work& work = window.catalog->works[row.work];
+    if (work.builtin != kNone || is_loadable(window.catalog->images[row.charged].kind)) {
+      times[kInModules] += time;
+    }
+    if ((work.signs & signs_) != 0) times[kWithSigns] += time;
+    if (in_kernel(row.context)) times[kInKernel] += time;
+    times[kAll] += time;
+  }
+  return !std::ranges::equal(times, least_cores_, [&window](Nanos time, double least) {
+    return !(to_seconds(time) > least * to_seconds(window.covered));
+  });
 }
 
 bool QuietDetector::lasts_through(const Window& window) {
   if (!cpu_time_only_) return false;
   const Nanos missing = window.end - last_end_ - window.covered;
   last_end_ = window.end;
-  if (window.rows.size() > kMostRowsWhileQuiet ||
-      to_seconds(time_in_modules(window)) > least_cores_ * to_seconds(window.covered)) {
-    // A rule can fire for as long as this window is in its span.
-    busy_until_ = window.end + longest_span_;
-  }
+  // A rule can fire for as long as a busy window is in its span.
+  if (is_busy(window)) busy_until_ = window.end + longest_span_;
   return missing < kSecond && !window.kernel_hidden &&
          !window.bounds.contains(Bound::counter_starved) && window.start > busy_until_;
 }

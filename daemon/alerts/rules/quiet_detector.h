@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <vector>
 
@@ -19,7 +20,15 @@ class QuietDetector {
   bool lasts_through(const Window& window);
 
  private:
-  double least_cores_ = std::numeric_limits<double>::infinity();  // the rules' lowest threshold
+  // Kinds of rows that are cheap to tell. All that a rule counts is of one of these kinds.
+  enum Rows : std::uint8_t { kInModules, kWithSigns, kInKernel, kAll, kKindsOfRows };
+  static constexpr double kNever = std::numeric_limits<double>::infinity();
+
+  bool is_busy(const Window& window) const;
+
+  // The lowest threshold of the rules on each kind.
+  std::array<double, kKindsOfRows> least_cores_{kNever, kNever, kNever, kNever};
+  Signs signs_ = 0;  // of the findings that rules watch
   bool cpu_time_only_ = true;
   Nanos longest_span_{};
   WallTime last_end_{};

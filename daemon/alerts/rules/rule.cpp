@@ -9,7 +9,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "daemon/query/engine/filter.h"
+#include "daemon/query/findings/finding_rules.h"
 
 namespace kheat {
 namespace {
@@ -132,18 +132,17 @@ std::string describe(const Threshold& threshold) {
   return fmt::format("{:g}x usual", threshold.value);
 }
 
-bool AlertRule::watches(ImageKind kind, const std::string& module) const {
-  const auto names_it = [&](const std::string& pattern) {
-    return module_matches(pattern, kind, module);
-  };
-  return is_loadable(kind) && std::any_of(modules.begin(), modules.end(), names_it) &&
-         std::none_of(exclude.begin(), exclude.end(), names_it);
+bool AlertRule::watches(const AlertSubject& subject) const {
+  const auto watches_it = [&](const std::string& it) { return pattern_watches(it, subject); };
+  const auto fits_it = [&](const std::string& it) { return pattern_fits(it, subject); };
+  return has(subject.key) && std::ranges::any_of(patterns.at(subject.key), watches_it) &&
+         (subject.key != key() || std::ranges::none_of(exclude, fits_it));
 }
 
 bool AlertRule::watches(const Row& row) const {
-  if (row.context == Context::guest || !contexts[static_cast<std::size_t>(row.context)]) {
-    return false;
-  }
+  // A guest's time has no code that kheat knows, but it has a cgroup.
+  if (row.context == Context::guest && key() != SubjectKey::cgroup) return false;
+  if (!contexts[static_cast<std::size_t>(row.context)]) return false;
   return !cpus || cpus->empty() || std::binary_search(cpus->begin(), cpus->end(), row.cpu);
 }
 
@@ -178,6 +177,26 @@ void set_floor(AlertRule& rule, std::string_view text) {
   }
 }
 
+void set_patterns(AlertRule& rule, SubjectPatterns patterns) {
+  if (patterns.empty()) return;
+  for (const auto& [key, list] : patterns) {
+    const bool needs_samples = key == SubjectKey::finding || key == SubjectKey::subsystem;
+    if ((needs_samples && rule.measure != kCpuTime) ||
+        (key == SubjectKey::cgroup && !rule.measure.has(kByThread))) {
+      throw UsageError(fmt::format("{}s are not told apart by {}", rule.measure.noun, name_of(key)),
+                       {},
+                       fmt::format("leave the {} or the measure out of this rule", name_of(key)));
+    }
+    for (const std::string& pattern : list) check_pattern(key, pattern);
+  }
+  rule.patterns = std::move(patterns);
+}
+
+void set_exclude(AlertRule& rule, std::vector<std::string> patterns) {
+  for (const std::string& pattern : patterns) check_pattern(rule.key(), pattern);
+  rule.exclude = std::move(patterns);
+}
+
 void set_cpus(AlertRule& rule, std::string_view text) {
   if (!rule.measure.has(kByCpu) || (rule.measure.is_time() && !rule.measure.fills_cpus)) {
     throw UsageError(fmt::format("a single CPU cannot be tested for {}", rule.measure.name), {},
@@ -204,14 +223,17 @@ void set_contexts(AlertRule& rule, const std::vector<std::string>& names) {
     throw UsageError(fmt::format("{}s are not told apart by context", rule.measure.noun), {},
                      "leave the context out of this rule");
   }
-  const std::string fix = "use syscall, kthread, softirq or hardirq";
+  const bool kernel_only = rule.has(SubjectKey::module) || rule.has(SubjectKey::subsystem) ||
+                           rule.has(SubjectKey::finding);
+  const std::string fix =
+      fmt::format("use {}syscall, kthread, softirq or hardirq", kernel_only ? "" : "user, ");
   if (names.empty()) throw UsageError("it names no context", {}, fix);
   rule.contexts.reset();
   for (const std::string& name : names) {
     const std::optional<Context> context = context_named(lower_case(trim(name)));
-    if (!context || *context == Context::user || *context == Context::guest) {
-      throw UsageError(fmt::format("{} is not a context in which modules run", in_quotes(name)), {},
-                       fix);
+    if (!context || *context == Context::guest || (kernel_only && *context == Context::user)) {
+      throw UsageError(fmt::format("{} is not a context that this rule can watch", in_quotes(name)),
+                       {}, fix);
     }
     rule.contexts.set(static_cast<std::size_t>(*context));
   }
@@ -229,6 +251,9 @@ std::string describe(const AlertRule& rule) {
     }
     text += fmt::format(" in {}", fmt::join(names, " and "));
   }
+  for (const auto& [key, list] : rule.patterns) {
+    if (key != rule.key()) text += fmt::format(" in {} {}", name_of(key), fmt::join(list, " or "));
+  }
   return text + " for " + format_duration(rule.span);
 }
 
@@ -241,12 +266,25 @@ std::set<unsigned> cpus_sampled_for(const std::vector<AlertRule>& rules) {
   return cpus;
 }
 
-AlertRule default_rule() {
+AlertRule hot_module_rule() {
   // The excluded modules' cost follows the load of virtual machines, so a rise is no fault.
   return {.name = "hot-module",
+          .patterns = {{SubjectKey::module, {"*", "builtin:*"}}},
           .exclude = {"kvm", "kvm_intel", "kvm_amd", "vhost*"},
           .above = {Threshold::Unit::usual, 4},
           .floor = Threshold{Threshold::Unit::cpu, 0.25}};
+}
+
+AlertRule harmful_finding_rule() {
+  std::vector<std::string> ids;
+  for (const FindingRule& finding : finding_rules()) {
+    if (finding.harmful) ids.emplace_back(finding.id);
+  }
+  std::ranges::sort(ids);
+  // A finding costs nothing where it is ordinary, so the threshold need not follow the usual cost.
+  return {.name = "harmful-finding",
+          .patterns = {{SubjectKey::finding, ids}},
+          .above = {Threshold::Unit::cpu, 0.2}};
 }
 
 }  // namespace kheat

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "daemon/alerts/rules/subject.h"
 #include "daemon/model/window.h"
 
 namespace kheat {
@@ -30,12 +31,12 @@ inline constexpr Nanos kLongestRuleSpan = kHour;
 // The floor of a "4x usual" rule that states none: about one sample a second.
 inline constexpr Threshold kLeastFloor{Threshold::Unit::cpu, 0.01};
 
-// One [[alert]] of the configuration. It applies to each module and BPF program on its own.
+// One [[alert]] of the configuration. It applies to each of its subjects on its own.
 struct AlertRule {
   std::string name;
   Measure measure = kCpuTime;
-  std::vector<std::string> modules{"*"};  // "[kind:]glob"
-  std::vector<std::string> exclude;
+  SubjectPatterns patterns{{SubjectKey::module, {"*"}}};  // never empty
+  std::vector<std::string> exclude;                       // patterns for key()
   std::bitset<kContextCount> contexts = std::bitset<kContextCount>().set();
   // If set, each CPU is tested alone: these, in rising order, or all if there are none.
   std::optional<std::vector<unsigned>> cpus;
@@ -45,7 +46,12 @@ struct AlertRule {
   std::string severity = "warning";
   bool enabled = true;
 
-  bool watches(ImageKind kind, const std::string& module) const;
+  // What it alerts on. Its other keys only narrow the samples that count.
+  SubjectKey key() const { return patterns.begin()->first; }
+  bool has(SubjectKey key) const { return patterns.contains(key); }
+  // Whether the rule's patterns for the subject's key take it in.
+  bool watches(const AlertSubject& subject) const;
+  // By its context and its CPU.
   bool watches(const Row& row) const;
 
   bool operator==(const AlertRule&) const = default;
@@ -56,6 +62,8 @@ struct AlertRule {
 void set_measure(AlertRule& rule, std::string_view text);
 void set_above(AlertRule& rule, std::string_view text);
 void set_floor(AlertRule& rule, std::string_view text);
+void set_patterns(AlertRule& rule, SubjectPatterns patterns);
+void set_exclude(AlertRule& rule, std::vector<std::string> patterns);
 void set_cpus(AlertRule& rule, std::string_view text);
 void set_contexts(AlertRule& rule, const std::vector<std::string>& names);
 
@@ -65,7 +73,8 @@ std::string describe(const AlertRule& rule);
 // The CPUs that enabled rules on CPU time name. They are sampled even if they are isolated.
 std::set<unsigned> cpus_sampled_for(const std::vector<AlertRule>& rules);
 
-// What is in force where the configuration has no rule.
-AlertRule default_rule();
+// These two are in force where the configuration has no rule.
+AlertRule hot_module_rule();
+AlertRule harmful_finding_rule();
 
 }  // namespace kheat

@@ -1,47 +1,69 @@
 #pragma once
 
-#include <compare>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <string>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "daemon/alerts/rules/rule.h"
 #include "daemon/query/engine/row_source.h"
+#include "daemon/query/findings/finding_meter.h"
 
 namespace kheat {
 
-// A module or BPF program as alerts know it: all builds and loads of it are one.
-struct ModuleName {
-  ImageKind kind = ImageKind::unknown;
-  std::string name;
-
-  bool operator==(const ModuleName&) const = default;
-  bool operator<(const ModuleName& other) const {
-    return kind != other.kind ? kind < other.kind : name < other.name;
-  }
-};
-
 // By CPU for a rule on single CPUs; else one entry, at kAnyCpu.
 using CostByCpu = std::map<std::uint16_t, Weight>;
-using RuleCosts = std::map<ModuleName, CostByCpu>;
+using RuleCosts = std::map<AlertSubject, CostByCpu>;
 
 // The rows of the rule's measure. As in the views, parked threads count only where modules are
 // named.
 RowSource row_source_for(const AlertRule& rule);
 
-// Adds up what a rule looks at in a window. O(rows): its globs are tried once for each image of a
-// catalog, and only for those that are charged.
+// What a scan must read for the rules' costs to be right.
+Needs needs_of(std::span<const AlertRule> rules);
+
+// Whether it is from before the kernel's functions had owners.
+bool lacks_owners(const Window& window);
+
+// Says which of a rule's subjects each row counts for. Each of the rule's keys gives a row some
+// subjects, or none. A row counts if every key gives it some, and then for those of the first key.
+//
+// Patterns are tried once for each entry of a catalog that a row uses. After that a row costs O(1),
+// or O(depth) under a rule on functions. One thread.
 class CostReader {
  public:
-  RuleCosts read(const AlertRule& rule, const WindowRows& window);
+  explicit CostReader(AlertRule rule) : rule_(std::move(rule)) {}
+
+  const AlertRule& rule() const { return rule_; }
+
+  // Adds up a window.
+  RuleCosts read(const WindowRows& window);
+
+  // For counts_for(), which takes the rows of this window. Its catalog must stay alive.
+  void enter(const WindowRows& window);
+  bool counts_for(const Row& row, const AlertSubject& subject);
 
  private:
-  enum class Verdict : std::uint8_t { untried, watched, ignored };
+  // Indexes into subjects_.
+  using Ids = std::vector<std::uint32_t>;
 
-  std::weak_ptr<const Catalog> catalog_;
-  std::vector<Verdict> verdicts_;  // by ImageId
+  const Ids& subjects_of(const Row& row);
+  void collect(SubjectKey key, const Row& row);
+  void collect(SubjectKey key, std::size_t entry);
+  std::vector<AlertSubject> watched_in(SubjectKey key, std::size_t entry) const;
+
+  AlertRule rule_;
+  FindingMeter findings_;
+  const Catalog* catalog_ = nullptr;
+  std::weak_ptr<const Catalog> known_catalog_;
+  std::vector<AlertSubject> subjects_;
+  std::map<AlertSubject, std::uint32_t> ids_;
+  // By key, and then by entry: the id of a finding, function, image, subsystem or thread.
+  std::array<std::vector<std::optional<Ids>>, kSubjectKeys.size()> known_;
+  Ids collected_;
 };
 
 }  // namespace kheat

@@ -7,7 +7,6 @@
 #include <iterator>
 
 #include "common/text.h"
-#include "daemon/query/engine/filter.h"
 
 namespace kheat {
 namespace {
@@ -57,28 +56,46 @@ void add_threshold_faults(const AlertRule& rule, const RuleHost& host,
 // True only if the rule certainly excludes the pattern: two different globs are not compared.
 bool is_excluded(const AlertRule& rule, const std::string& pattern) {
   const bool one_name = pattern.find_first_of("*?[:") == std::string::npos;
+  const AlertSubject named = AlertSubject::of_kind(name_of(rule.key()), pattern);
   return std::any_of(rule.exclude.begin(), rule.exclude.end(), [&](const std::string& exclusion) {
     return exclusion == "*" || exclusion == pattern ||
-           (one_name && exclusion.find(':') == std::string::npos &&
-            module_matches(exclusion, ImageKind::module, pattern));
+           (one_name && exclusion.find(':') == std::string::npos && pattern_fits(exclusion, named));
   });
 }
 
 void add_pattern_faults(const AlertRule& rule, std::vector<RuleFault>& faults) {
   std::vector<RuleFault> found;
-  for (const std::string& pattern : rule.modules) {
+  const std::vector<std::string>& patterns = rule.patterns.at(rule.key());
+  for (const std::string& pattern : patterns) {
     const std::string lead =
         fmt::format("Rule {} cannot test {}", rule.name, quoted_pattern(pattern));
-    if (is_beyond_rules(pattern)) {
-      found.push_back({lead + ": rules watch only modules and BPF programs.", "Take it out."});
+    if (rule.key() == SubjectKey::module && is_beyond_rules(pattern)) {
+      found.push_back({lead + ", which is not a kernel module or BPF program.", "Take it out."});
     } else if (is_excluded(rule, pattern)) {
-      found.push_back({lead + ", which it also excludes.", "Correct its module or its exclude."});
+      found.push_back({lead + ", which it also excludes.",
+                       fmt::format("Correct its {} or its exclude.", name_of(rule.key()))});
     }
   }
   for (RuleFault& fault : found) {
-    fault.total = found.size() == rule.modules.size();
+    fault.total = found.size() == patterns.size();
     faults.push_back(std::move(fault));
   }
+}
+
+bool alerts_on(std::span<const AlertRule> rules, const AlertSubject& subject) {
+  return std::ranges::any_of(rules, [&subject](const AlertRule& rule) {
+    return rule.key() == subject.key && rule.watches(subject);
+  });
+}
+
+// Which functions and cgroups there are is not known, so a pattern is held against the rules' own.
+bool overlaps_a_rule(SubjectKey key, const std::string& pattern, std::span<const AlertRule> rules) {
+  const auto is_asked_for = [&](const std::string& own) {
+    return pattern_fits(pattern, {key, own});
+  };
+  return alerts_on(rules, {key, pattern}) || std::ranges::any_of(rules, [&](const AlertRule& rule) {
+           return rule.key() == key && std::ranges::any_of(rule.patterns.at(key), is_asked_for);
+         });
 }
 
 }  // namespace
@@ -102,36 +119,28 @@ std::vector<std::string> rule_warnings(const std::vector<AlertRule>& rules, cons
   return warnings;
 }
 
-bool is_beyond_rules(std::string_view pattern) {
-  const std::size_t colon = pattern.find(':');
-  const std::string lead = lower_case(pattern.substr(0, colon));
-  if (colon == std::string_view::npos) {
-    return lead == "vmlinux" || lead == kUnknownName || lead == kGuestName;
-  }
-  const std::optional<ImageKind> kind = image_kind_named(lead);
-  return kind && !is_loadable(*kind);
-}
-
-std::optional<std::string> why_untested(const std::string& pattern,
+std::optional<std::string> why_untested(SubjectKey key, const std::string& pattern,
                                         std::span<const AlertRule> rules,
-                                        const std::set<ModuleName>& known) {
-  if (pattern == "*") return std::nullopt;
+                                        const std::set<AlertSubject>& known) {
+  const std::string name = quoted_pattern(pattern);
+  if (key != SubjectKey::module) {
+    if (overlaps_a_rule(key, pattern, rules)) return std::nullopt;
+    return fmt::format("No rule watches the {} {}.", name_of(key), name);
+  }
+  if (pattern == "*" || pattern == "builtin:*") return std::nullopt;
   bool names_a_module = false;
   bool names_other_code = is_beyond_rules(pattern);
   std::vector<std::string> modules;
-  for (const ModuleName& code : known) {
-    if (is_loadable(code.kind)) modules.push_back(code.name);
-    if (!module_matches(pattern, code.kind, code.name)) continue;
-    const auto watches_it = [&code](const AlertRule& rule) {
-      return rule.watches(code.kind, code.name);
-    };
-    if (std::any_of(rules.begin(), rules.end(), watches_it)) return std::nullopt;
-    (is_loadable(code.kind) ? names_a_module : names_other_code) = true;
+  for (const AlertSubject& code : known) {
+    if (code.is_module()) modules.push_back(code.name);
+    if (code.key != key || !pattern_fits(pattern, code)) continue;
+    if (alerts_on(rules, code)) return std::nullopt;
+    (code.is_module() || code.image == ImageKind::vmlinux ? names_a_module : names_other_code) =
+        true;
   }
-  const std::string name = quoted_pattern(pattern);
   if (names_a_module) return fmt::format("No rule watches {}.", name);
   if (names_other_code) {
-    return fmt::format("{} is not tested: rules watch only kernel modules and BPF programs.", name);
+    return fmt::format("{} is not tested: it is not a kernel module or BPF program.", name);
   }
   const std::vector<std::string> near = near_matches(pattern.substr(0, 80), modules);
   return fmt::format("{} matches no loaded module or BPF program{}", name,

@@ -31,13 +31,10 @@ std::vector<RuleFault> faults_of(const AlertRule& rule, const RuleHost& host);
 // The faults of the rules that are enabled, each with its fix.
 std::vector<std::string> rule_warnings(const std::vector<AlertRule>& rules, const RuleHost& host);
 
-// Whether a pattern names code that no rule can watch: the core kernel, [unknown] or user files.
-bool is_beyond_rules(std::string_view pattern);
-
-// Why none of `rules` tests what the pattern names, as a sentence; nothing if one does. `known` is
-// all the code, of any kind, that was there to be tested.
-std::optional<std::string> why_untested(const std::string& pattern,
+// Why none of `rules` tests what the pattern names, as a sentence; nothing if one does. For
+// modules, `known` is all the code, of any kind, that was there to be tested.
+std::optional<std::string> why_untested(SubjectKey key, const std::string& pattern,
                                         std::span<const AlertRule> rules,
-                                        const std::set<ModuleName>& known);
+                                        const std::set<AlertSubject>& known);
 
 }  // namespace kheat

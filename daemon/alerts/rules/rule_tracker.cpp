@@ -17,13 +17,13 @@ constexpr Nanos kLongestUnnoticedGap = 5 * kSecond;
 
 double per_second(double amount, Nanos time) { return time > 0ns ? amount / to_seconds(time) : 0; }
 
-// Whether so many samples are missing for want of a counter that a busy module may look quiet.
+// Whether so many samples are missing for want of a counter that a busy subject may look quiet.
 bool is_starved(const Window& window) {
   constexpr double kShareThatBlinds = 0.25;
   constexpr std::uint64_t kFewestThatBlind = 10;
   const auto missing = window.bounds.find(Bound::counter_starved);
   if (missing == window.bounds.end() || missing->second < kFewestThatBlind) return false;
-  // CPU by CPU, since the busy module may be on the one CPU that has no counter.
+  // CPU by CPU, since the busy subject may be on the one CPU that has no counter.
   return std::ranges::any_of(window.cpus, [](const CpuTally& cpu) {
     const auto expected = static_cast<double>(cpu.received - cpu.idle + cpu.unseen);
     return cpu.unseen >= kFewestThatBlind &&
@@ -48,24 +48,26 @@ std::optional<std::string> blindness(const AlertRule& rule, const Window& window
 }  // namespace
 
 void RuleTracker::learn(const Window& window,
-                        const std::function<bool(const ModuleName&)>& was_firing) {
+                        const std::function<bool(const AlertSubject&)>& was_firing) {
   const std::optional<WindowRows> measured = source_.rows_of(window);
   if (window.kernel_hidden || !measured || measured->covered <= 0ns) return;
-  const RuleCosts costs = reader_.read(rule_, *measured);
+  const RuleCosts costs = reader_.read(*measured);
   for (const auto& entry : costs) track_of(entry.first);
-  const double rate = learning_rate(measured->covered);
-  for (auto& [module, track] : tracks_) {
+  add_learnt(measured->covered);
+  for (auto& [subject, track] : tracks_) {
     Weight sum;
-    if (const auto found = costs.find(module); found != costs.end()) {
-      if (was_firing(module)) continue;
+    if (const auto found = costs.find(subject); found != costs.end()) {
+      if (was_firing(subject)) continue;
       for (const auto& entry : found->second) sum += entry.second;
     }
-    track.usual += rate * (cost(sum, measured->covered) - track.usual);
+    track.usual += ratio(measured->covered, learnt_.of(subject)) *
+                   (cost(sum, measured->covered) - track.usual);
   }
+  if (lacks_owners(window)) learnt_.with_owners = {};
 }
 
 void RuleTracker::resume_firing(const Transition& fired) {
-  Track& track = tracks_[fired.module];
+  Track& track = tracks_[fired.subject];
   track.usual = fired.usual_cores;
   track.peak = fired.peak_cores;
   if (fired.usual_unknown) track.probation = Slice{};
@@ -103,8 +105,8 @@ std::vector<Transition> RuleTracker::observe(const Window& window) {
   if (span_covered_ + kSpanSlack < rule_.span) return out;
   has_judged_ = true;
   if (std::exchange(blind_, false)) out.push_back({Transition::Kind::sighted, window.end});
-  for (auto& [module, track] : tracks_) {
-    track.firing ? judge_firing(module, track, out) : judge_quiet(module, track, out);
+  for (auto& [subject, track] : tracks_) {
+    track.firing ? judge_firing(subject, track, out) : judge_quiet(subject, track, out);
   }
   return out;
 }
@@ -135,11 +137,11 @@ void RuleTracker::meet(std::optional<TimeRange>& bound) {
   if (last_end_) bound = {bound ? bound->from : *last_end_, *last_end_};
 }
 
-// At kMostModules, one module is evicted: if possible one that is not firing, and then the one with
-// the least recent cost and the least usual cost.
-RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
-  if (const auto found = tracks_.find(module); found != tracks_.end()) return found->second;
-  if (tracks_.size() >= kMostModules) {
+// At kMostSubjects, one subject is evicted: if possible one that is not firing, and then the one
+// with the least recent cost and the least usual cost.
+RuleTracker::Track& RuleTracker::track_of(const AlertSubject& subject) {
+  if (const auto found = tracks_.find(subject); found != tracks_.end()) return found->second;
+  if (tracks_.size() >= kMostSubjects) {
     const auto worth = [](const auto& entry) {
       const Track& track = entry.second;
       std::int64_t recent = 0;
@@ -150,12 +152,12 @@ RuleTracker::Track& RuleTracker::track_of(const ModuleName& module) {
         std::min_element(tracks_.begin(), tracks_.end(),
                          [&](const auto& a, const auto& b) { return worth(a) < worth(b); });
     if (!least->second.by_cpu.empty() || least->second.usual > kLeastFloor.value) {
-      meet(bounds_.most_modules);
+      meet(bounds_.most_subjects);
     }
     tracks_.erase(least);
     ++turned_away_;
   }
-  return tracks_[module];
+  return tracks_[subject];
 }
 
 void RuleTracker::record(const Window& window, const WindowRows& measured) {
@@ -164,19 +166,18 @@ void RuleTracker::record(const Window& window, const WindowRows& measured) {
   const Slice slice{{window.start, window.end}, measured.covered};
   span_.push_back(slice);
   span_covered_ += slice.covered;
-  for (const auto& [module, by_cpu] : reader_.read(rule_, measured)) {
-    Track& track = track_of(module);
+  for (const auto& [subject, by_cpu] : reader_.read(measured)) {
+    Track& track = track_of(subject);
     for (const auto& [cpu, weight] : by_cpu) {
       Series& series = track.by_cpu[cpu];
       series.slices.push_back({slice.range, slice.covered, weight});
       series.sum += weight;
     }
   }
-  if (lacks_history()) {
-    for (const Event& event : window.events) {
-      if (event.kind != EventKind::load || !rule_.watches(event.image_kind, event.name)) continue;
-      track_of({event.image_kind, event.name}).newly_loaded = true;
-    }
+  for (const Event& event : window.events) {
+    if (event.kind != EventKind::load || rule_.key() != SubjectKey::module) continue;
+    const AlertSubject loaded(event.image_kind, event.name);
+    if (lacks_history(loaded) && rule_.watches(loaded)) track_of(loaded).newly_loaded = true;
   }
   while (span_.size() > 1 && span_covered_ - span_.front().covered + kSpanSlack >= rule_.span) {
     retire(span_.front());
@@ -187,7 +188,7 @@ void RuleTracker::record(const Window& window, const WindowRows& measured) {
 
 // A window is learnt only as it leaves the span, so a rise never raises its own threshold.
 void RuleTracker::retire(const Slice& oldest) {
-  const double rate = learning_rate(oldest.covered);
+  add_learnt(oldest.covered);
   for (auto at = tracks_.begin(); at != tracks_.end();) {
     Track& track = at->second;
     Weight retired;
@@ -204,22 +205,23 @@ void RuleTracker::retire(const Slice& oldest) {
       double cores = cost(retired, oldest.covered);
       // With little history, one blip would otherwise become the usual cost.
       if (rule_.floor) cores = std::min(cores, threshold_of(track));
-      track.usual += rate * (cores - track.usual);
+      track.usual += ratio(oldest.covered, learnt_.of(at->first)) * (cores - track.usual);
     }
     const bool forgotten = track.by_cpu.empty() && !track.firing && track.usual < 1e-5 &&
-                           !(track.newly_loaded && lacks_history()) &&
+                           !(track.newly_loaded && lacks_history(at->first)) &&
                            oldest.range.to - track.resolved > kHour;
     at = forgotten ? tracks_.erase(at) : std::next(at);
   }
 }
 
-double RuleTracker::learning_rate(Nanos covered) {
-  learnt_ = std::min(learnt_ + covered, std::max(kMemory, covered));
-  return ratio(covered, learnt_);
+void RuleTracker::add_learnt(Nanos covered) {
+  for (Nanos* learnt : {&learnt_.all, &learnt_.with_owners}) {
+    *learnt = std::min(*learnt + covered, std::max(kMemory, covered));
+  }
 }
 
-bool RuleTracker::lacks_history() const {
-  return rule_.above.unit == Threshold::Unit::usual && learnt_ < 5 * kSecond;
+bool RuleTracker::lacks_history(const AlertSubject& subject) const {
+  return rule_.above.unit == Threshold::Unit::usual && learnt_.of(subject) < 5 * kSecond;
 }
 
 double RuleTracker::amount(const Weight& weight) const {
@@ -267,12 +269,12 @@ std::optional<WallTime> RuleTracker::breach_start(const Series& series, double t
   return above * 2 > span_covered_ + kSpanSlack && above > least ? began : std::nullopt;
 }
 
-void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
+void RuleTracker::judge_quiet(const AlertSubject& subject, Track& track,
                               std::vector<Transition>& out) {
-  const bool was_there_first = lacks_history() && !track.newly_loaded;
-  // Without a floor, every such module that works at all would be above its usual zero.
+  const bool was_there_first = lacks_history(subject) && !track.newly_loaded;
+  // Without a floor, every such subject that works at all would be above its usual zero.
   if (was_there_first && !rule_.floor) return;
-  std::optional<Transition> fired = hottest_breach(module, track);
+  std::optional<Transition> fired = hottest_breach(subject, track);
   if (!fired) return;
   if (firing_ >= kMostFiring) {
     meet(bounds_.most_firing);
@@ -283,6 +285,7 @@ void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
   track.firing = true;
   track.peak = fired->cores;
   track.savings = 0;
+  track.followed = *last_end_;
   track.repeats = *last_end_ - track.resolved < kHour ? track.repeats + 1 : 0;
   // The first window may be too short to show a load.
   fired->usual_unknown = was_there_first && fired->began <= span_.front().range.from + kSecond;
@@ -290,7 +293,7 @@ void RuleTracker::judge_quiet(const ModuleName& module, Track& track,
   out.push_back(std::move(*fired));
 }
 
-std::optional<Transition> RuleTracker::hottest_breach(const ModuleName& module,
+std::optional<Transition> RuleTracker::hottest_breach(const AlertSubject& subject,
                                                       const Track& track) const {
   const double threshold = threshold_of(track);
   std::optional<Transition> hottest;
@@ -307,7 +310,7 @@ std::optional<Transition> RuleTracker::hottest_breach(const ModuleName& module,
     if (hottest && hottest->cores >= cores) continue;
     hottest = {.time = *last_end_,
                .began = std::max(*began, track.resolved),
-               .module = module,
+               .subject = subject,
                .cores = cores,
                .peak_cores = cores,
                .usual_cores = track.usual,
@@ -318,7 +321,7 @@ std::optional<Transition> RuleTracker::hottest_breach(const ModuleName& module,
   return hottest;
 }
 
-void RuleTracker::judge_firing(const ModuleName& module, Track& track,
+void RuleTracker::judge_firing(const AlertSubject& subject, Track& track,
                                std::vector<Transition>& out) {
   Weight sum;
   Weight newest;
@@ -330,30 +333,35 @@ void RuleTracker::judge_firing(const ModuleName& module, Track& track,
   }
   if (const double cores = cost(sum, span_covered_); cores > track.peak) {
     track.peak = cores;
-    out.push_back({.kind = Transition::Kind::peaked, .module = module, .peak_cores = cores});
+    out.push_back({.kind = Transition::Kind::peaked, .subject = subject, .peak_cores = cores});
   }
   const double mark = kResolveShare * threshold_of(track);
   track.savings =
       std::max(0.0, track.savings + mark * to_seconds(span_.back().covered) - amount(newest));
+  if (per_second(amount(newest), span_.back().covered) > mark &&
+      *last_end_ - track.followed + kSpanSlack >= kFollowStep) {
+    track.followed = *last_end_;
+    out.push_back({Transition::Kind::lasted, *last_end_, *last_end_ - kFollowStep, subject});
+  }
   if (track.probation) {
     track.probation->weight += newest;
     track.probation->covered += span_.back().covered;
   }
   if (per_second(amount(sum), span_covered_) < mark && track.savings >= savings_needed(track)) {
-    out.push_back(resolve(module, track));
+    out.push_back(resolve(subject, track));
   } else if (track.probation && track.probation->covered >= kProbation) {
     track.usual = cost(track.probation->weight, track.probation->covered);
-    out.push_back(resolve(module, track));
+    out.push_back(resolve(subject, track));
     out.back().reason = "that now counts as its usual cost";
   }
 }
 
-Transition RuleTracker::resolve(const ModuleName& module, Track& track) {
+Transition RuleTracker::resolve(const AlertSubject& subject, Track& track) {
   --firing_;
   track.firing = false;
   track.probation.reset();
   track.resolved = *last_end_;
-  return {.kind = Transition::Kind::resolved, .time = *last_end_, .module = module};
+  return {.kind = Transition::Kind::resolved, .time = *last_end_, .subject = subject};
 }
 
 }  // namespace kheat

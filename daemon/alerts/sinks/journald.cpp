@@ -37,6 +37,7 @@ void send_to_journald(const v1::Alert& alert, const std::string& message) {
       fmt::format("KHEAT_CORES={:.3f}", alert.cores()),
       fmt::format("KHEAT_USUAL_CORES={:.3f}", alert.usual_cores()),
   };
+  if (!alert.test()) fields.push_back(fmt::format("KHEAT_INCIDENT={}", alert.incident()));
   if (alert.has_measure()) fields.push_back("KHEAT_MEASURE=" + alert.measure());
   if (alert.test()) fields.emplace_back("KHEAT_TEST=1");
   std::vector<iovec> parts;
@@ -56,7 +57,11 @@ bool stderr_is_journald() {
 
 void log_alert(const v1::Alert& alert, bool whole_host) {
   std::string message = "alert " + alert_headline(alert);
-  if (!alert.test()) message += fmt::format("; see: kheat alerts show {}", alert.id());
+  if (!alert.test()) {
+    const std::string story = alert_story(alert);
+    message += fmt::format("{} kheat alerts show {}",
+                           story.empty() ? "; see:" : ". " + story + " See:", alert.id());
+  }
   const bool supervised = stderr_is_journald();
   if (supervised || whole_host) send_to_journald(alert, message);
   if (!supervised) log::write(log::Level::info, message);

@@ -1,6 +1,7 @@
 #include "daemon/alerts/sinks/payloads.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
@@ -15,7 +16,9 @@ using Json = nlohmann::ordered_json;
 std::string alert_description(const v1::Alert& alert, const std::string& host) {
   if (alert.test()) return "Sent by: kheat alerts test";
   std::string text = fmt::format("The rule: {}.", alert.condition());
-  const v1::Evidence& evidence = alert.evidence();
+  if (const std::string story = alert_story(alert); !story.empty()) text += ' ' + story;
+  const v1::Evidence& evidence =
+      alert.has_latest_evidence() ? alert.latest_evidence() : alert.evidence();
   if (!evidence.entry_points().empty()) {
     text += fmt::format(" Entered through {}.", evidence.entry_points(0).name());
   }
@@ -32,9 +35,31 @@ std::string alert_headline(const v1::Alert& alert) {
                      alert.summary());
 }
 
+std::string alert_story(const v1::Alert& alert) {
+  std::vector<std::string> sentences;
+  if (alert.has_explanation()) sentences.push_back(alert.explanation());
+  const auto add_cause = [&sentences](std::string_view lead, const v1::Gist& gist) {
+    if (gist.cause().empty()) return;
+    sentences.push_back(fmt::format(
+        "{} ({}): {}.", lead, format_rfc3339(wall_from_ns(gist.time_unix_ns())), gist.cause()));
+  };
+  add_cause("At firing", alert.at_firing());
+  add_cause(is_open(alert) ? "Now" : "Last", alert.latest());
+  if (!alert.related().empty()) {
+    sentences.push_back(
+        fmt::format("It is one incident with {}.", fmt::join(alert.related(), ", ")));
+  }
+  if (alert.has_explanation()) {
+    sentences.push_back(fmt::format("`{}` says what to try.", alert.command()));
+  }
+  return fmt::format("{}", fmt::join(sentences, " "));
+}
+
 std::string alert_json(const v1::Alert& alert, const std::string& host) {
   // Chat services show the `text` of an incoming webhook.
-  return to_json(alert, {{"host", host}, {"text", host + " " + alert_headline(alert)}});
+  std::string text = host + " " + alert_headline(alert);
+  if (const std::string story = alert_story(alert); !story.empty()) text += ". " + story;
+  return to_json(alert, {{"host", host}, {"text", text}});
 }
 
 std::string alertmanager_json(const std::vector<v1::Alert>& alerts, const std::string& host,
@@ -60,6 +85,8 @@ std::string alertmanager_json(const std::vector<v1::Alert>& alerts, const std::s
     entry["labels"] = std::move(labels);
     entry["annotations"]["summary"] = alert.summary();
     entry["annotations"]["description"] = alert_description(alert, host);
+    // Not a label: it can change, and other labels would make another alert.
+    if (!alert.test()) entry["annotations"]["incident"] = std::to_string(alert.incident());
     // Alertmanager refuses an end before the start, which a clock that was set back would give.
     const WallTime end =
         is_open(alert) ? now + 5 * kMinute : std::min(wall_from_ns(alert.ended_unix_ns()), now);

@@ -12,6 +12,10 @@ namespace kheat {
 // "[firing] hot-module: module zfs takes 84% of one CPU (usually 0.3%)".
 std::string alert_headline(const v1::Alert& alert);
 
+// The sentences that follow the headline: what is happening, the causes at firing and since, the
+// incident, and the command that says more. May be empty.
+std::string alert_story(const v1::Alert& alert);
+
 // One JSON object and a newline, for commands and webhooks.
 std::string alert_json(const v1::Alert& alert, const std::string& host);
 

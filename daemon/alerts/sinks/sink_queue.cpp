@@ -75,6 +75,11 @@ void SinkQueue::send(const v1::Alert& alert) {
   changed_.notify_one();
 }
 
+void SinkQueue::update(const v1::Alert& alert) {
+  const std::lock_guard lock(mutex_);
+  if (const auto open = open_.find(alert.id()); open != open_.end()) open->second = alert;
+}
+
 void SinkQueue::try_out(const v1::Alert& alert, Outcome outcome) {
   std::unique_lock lock(mutex_);
   if (trial_) {
@@ -176,10 +181,10 @@ void SinkQueue::settle(MonoTime queued_at, const std::optional<DeliveryFailure>&
   if (entry == waiting_.end()) return;
   if (!failure) {
     const std::string rule = entry->alert.rule();
-    const ModuleName module = module_of(entry->alert);
+    const AlertSubject subject = subject_of(entry->alert);
     auto at = waiting_.begin();
     while (!is_it(*at)) {
-      const bool superseded = at->alert.rule() == rule && module_of(at->alert) == module;
+      const bool superseded = at->alert.rule() == rule && subject_of(at->alert) == subject;
       at = superseded ? drop(at, "the sink refused it, and took a later one") : std::next(at);
     }
     waiting_.erase(at);

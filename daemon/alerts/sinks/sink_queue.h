@@ -52,6 +52,8 @@ class SinkQueue {
   const SinkOptions& sink() const { return sink_; }
 
   void send(const v1::Alert& alert);
+  // An open alert has newer evidence. Only a sink that is sent open alerts again gets it.
+  void update(const v1::Alert& alert);
   // Tries once, ahead of what is waiting, and calls `outcome` from some thread.
   void try_out(const v1::Alert& alert, Outcome outcome);
 

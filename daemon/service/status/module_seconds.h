@@ -3,8 +3,8 @@
 #include <array>
 #include <cstddef>
 #include <map>
+#include <string>
 
-#include "daemon/alerts/rules/rule_costs.h"
 #include "daemon/model/health.h"
 #include "daemon/model/window.h"
 
@@ -28,6 +28,12 @@ class ModuleSeconds {
   void report(Health& health) const;
 
  private:
+  struct ModuleName {
+    ImageKind kind = ImageKind::unknown;
+    std::string name;
+
+    auto operator<=>(const ModuleName&) const = default;
+  };
   using ByContext = std::array<Weight, kContextCount>;
   struct Total {
     ByContext weights{};

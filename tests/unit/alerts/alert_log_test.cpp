@@ -13,15 +13,15 @@ namespace kheat {
 namespace {
 
 Transition step_of(Transition::Kind kind, const std::string& module, WallTime time) {
-  return {.kind = kind, .time = time, .began = time, .module = {ImageKind::module, module}};
+  return {.kind = kind, .time = time, .began = time, .subject = {ImageKind::module, module}};
 }
 
 TEST(AlertLog, KeepsEveryOpenAlertAndABoundedPast) {
   AlertLog alert_log;
-  alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "old", wall_from_ns(1)));
+  alert_log.apply(hot_module_rule(), step_of(Transition::Kind::fired, "old", wall_from_ns(1)));
   for (int i = 0; i < 400; ++i) {
-    alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(2)));
-    alert_log.apply(default_rule(), step_of(Transition::Kind::resolved, "zfs", wall_from_ns(3)));
+    alert_log.apply(hot_module_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(2)));
+    alert_log.apply(hot_module_rule(), step_of(Transition::Kind::resolved, "zfs", wall_from_ns(3)));
   }
   EXPECT_EQ(alert_log.entries().size(), AlertLog::kMostResolved + 1);
   const v1::AlertsAnswer listed = list_alerts(AlertLog(alert_log.to_file()), {});
@@ -31,8 +31,8 @@ TEST(AlertLog, KeepsEveryOpenAlertAndABoundedPast) {
 
 TEST(AlertLog, AlertOfARemovedRuleIsResolvedAndSaysWhy) {
   AlertLog alert_log;
-  alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
-  EXPECT_TRUE(alert_log.close_all_but({default_rule()}, wall_from_ns(2)).empty());
+  alert_log.apply(hot_module_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
+  EXPECT_TRUE(alert_log.close_all_but({hot_module_rule()}, wall_from_ns(2)).empty());
   const std::vector<v1::Alert> closed = alert_log.close_all_but({}, wall_from_ns(2));
   ASSERT_EQ(closed.size(), 1U);
   EXPECT_THAT(closed[0].summary(), testing::HasSubstr("its rule was removed"));
@@ -40,10 +40,10 @@ TEST(AlertLog, AlertOfARemovedRuleIsResolvedAndSaysWhy) {
 
 TEST(AlertLog, ResolvedAlertCanBeToldAsItWasRaised) {
   AlertLog alert_log;
-  const auto raised =
-      alert_log.apply(default_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
+  alert_log.apply(hot_module_rule(), step_of(Transition::Kind::fired, "zfs", wall_from_ns(1)));
+  const v1::Alert raised = alert_log.find(1)->with_evidence();
   alert_log.close_all_but({}, wall_from_ns(2));
-  EXPECT_EQ(alert_json(alert_log.find(1)->as_raised(), "host"), alert_json(*raised, "host"));
+  EXPECT_EQ(alert_json(alert_log.find(1)->as_raised(), "host"), alert_json(raised, "host"));
 }
 
 TEST(Payloads, AlertmanagersPathIsAddedOnce) {
@@ -81,8 +81,8 @@ TEST(Evidence, NamesTheWayInTheWorkAskedForAndWhoWasInterrupted) {
   const auto store = open_store({});
   store->append(window);
 
-  const v1::Evidence evidence =
-      gather_evidence(*store, default_rule(), {ImageKind::module, "nf_tables"},
+  v1::Evidence evidence =
+      gather_evidence(*store, hot_module_rule(), {ImageKind::module, "nf_tables"},
                       {WallTime(kDay), WallTime(kDay + kSecond)});
   EXPECT_DOUBLE_EQ(evidence.cores(), 0.5);
   EXPECT_EQ(evidence.entry_points(0).name(), "nft_do_chain");
@@ -93,6 +93,8 @@ TEST(Evidence, NamesTheWayInTheWorkAskedForAndWhoWasInterrupted) {
   EXPECT_EQ(evidence.cpus(0).name(), "3");
   EXPECT_EQ(evidence.processes(0).name(), "nginx");
   EXPECT_TRUE(evidence.processes(0).interrupted());
+  add_code_changes(*store, {ImageKind::module, "nf_tables"},
+                   {WallTime(kDay), WallTime(kDay + kSecond)}, evidence);
   EXPECT_EQ(evidence.changes(0).name(), "nf_tables");
 }
 

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "daemon/alerts/alert_trial.h"
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/rules/evidence.h"
 #include "daemon/alerts/rules/quiet_detector.h"
@@ -14,7 +15,10 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 AlertRule rule_on(const Measure& measure, std::string_view above, const char* module = "*") {
-  AlertRule rule{.name = "r", .measure = measure, .modules = {module}, .span = 3 * kSecond};
+  AlertRule rule{.name = "r",
+                 .measure = measure,
+                 .patterns = {{SubjectKey::module, {module}}},
+                 .span = 3 * kSecond};
   set_above(rule, above);
   return rule;
 }
@@ -105,15 +109,15 @@ TEST(MeasureRules, NewMeasureNeedsOnlyItsDescriptor) {
 
 TEST(MeasureRules, RuleThatChangesItsMeasureEndsItsAlerts) {
   AlertLog alert_log;
-  alert_log.apply(rule_on(kWaits, "50%"), {.module = {ImageKind::module, "xfs"}});
+  alert_log.apply(rule_on(kWaits, "50%"), {.subject = {ImageKind::module, "xfs"}});
   EXPECT_THAT(alert_log.close_all_but({rule_on(kWaits, "80%")}, {}), IsEmpty());
   EXPECT_EQ(alert_log.close_all_but({rule_on(kCpuTime, "50%")}, {}).size(), 1U);
 }
 
 TEST(MeasureRules, IdleCpusDoNotPutOffARuleOnWaits) {
   Past past;
-  QuietDetector on_cpu({default_rule()});
-  QuietDetector on_waits({default_rule(), rule_on(kWaits, "50%")});
+  QuietDetector on_cpu({hot_module_rule()});
+  QuietDetector on_waits({hot_module_rule(), rule_on(kWaits, "50%")});
   for (const bool first : {true, false}) {
     const Window& window = add_measured(past, kWaits, {{"xfs/flush schedule", 1, 9 * kTenth}});
     EXPECT_EQ(on_cpu.lasts_through(window), !first);

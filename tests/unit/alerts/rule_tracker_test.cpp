@@ -11,19 +11,19 @@ using Kind = Transition::Kind;
 
 TEST(DefaultRule, QuietToHalfACpuFiresWithinTenSeconds) {
   for (const int quiet : {0, 3, 600}) {
-    Traffic traffic(default_rule());
+    Traffic traffic(hot_module_rule());
     traffic.hold(0.01, quiet);
     const WallTime onset = traffic.window.end;
     traffic.hold(0.5, 10);
     ASSERT_EQ(traffic.fired(), 1) << quiet;
     EXPECT_EQ(traffic.steps[0].began, onset);
-    EXPECT_EQ(traffic.steps[0].module.name, "zfs");
+    EXPECT_EQ(traffic.steps[0].subject.name, "zfs");
     EXPECT_NEAR(traffic.steps[0].cores, 0.5, 1e-6);
   }
 }
 
 TEST(DefaultRule, BlipOfEveryCpuNeitherFiresNorHidesTheNextRise) {
-  Traffic traffic(default_rule());
+  Traffic traffic(hot_module_rule());
   traffic.hold(0, 2);
   traffic.hold(4, 1);
   traffic.hold(0, 12);
@@ -33,7 +33,7 @@ TEST(DefaultRule, BlipOfEveryCpuNeitherFiresNorHidesTheNextRise) {
 }
 
 TEST(DefaultRule, ModuleThatWasAlwaysBusyIsReportedOnceAndThenLearnt) {
-  Traffic traffic(default_rule());
+  Traffic traffic(hot_module_rule());
   traffic.hold(0.5, 3700);
   ASSERT_EQ(traffic.steps.size(), 2U);
   EXPECT_TRUE(traffic.steps[0].usual_unknown);
@@ -44,9 +44,9 @@ TEST(DefaultRule, ModuleThatWasAlwaysBusyIsReportedOnceAndThenLearnt) {
 }
 
 TEST(DefaultRule, ModuleThatWasSeenToRiseOrToLoadKeepsFiring) {
-  Traffic risen(default_rule());
+  Traffic risen(hot_module_rule());
   risen.hold(0, 2);
-  Traffic loaded(default_rule());
+  Traffic loaded(hot_module_rule());
   loaded.window.events = {{loaded.window.end, EventKind::load, "zfs", ImageKind::module}};
   for (Traffic* traffic : {&risen, &loaded}) {
     traffic->hold(0.5, 3700);
@@ -59,7 +59,7 @@ TEST(QuietDetector, NeverHoldsBackAWindowInWhichARuleFires) {
   std::mt19937 random(1);
   const AlertRule rule = rule_above("25%", 5 * kSecond);
   Traffic traffic(rule);
-  QuietDetector quiet({default_rule(), rule});
+  QuietDetector quiet({hot_module_rule(), rule});
   int held_back = 0;
   for (int second = 0; second < 3000; ++second) {
     const int fired = traffic.fired();
@@ -77,14 +77,14 @@ TEST(QuietDetector, NeverHoldsBackAWindowInWhichARuleFires) {
 }
 
 TEST(DefaultRule, WatchesNeitherKvmNorTheCoreKernelNorPrograms) {
-  const AlertRule rule = default_rule();
-  EXPECT_FALSE(rule.watches(ImageKind::module, "kvm"));
-  EXPECT_FALSE(rule.watches(ImageKind::module, "kvm_intel"));
-  EXPECT_FALSE(rule.watches(ImageKind::module, "vhost_net"));
-  EXPECT_FALSE(rule.watches(ImageKind::vmlinux, "vmlinux"));
-  EXPECT_FALSE(rule.watches(ImageKind::user, "qemu"));
+  const AlertRule rule = hot_module_rule();
+  EXPECT_FALSE(rule.watches({ImageKind::module, "kvm"}));
+  EXPECT_FALSE(rule.watches({ImageKind::module, "kvm_intel"}));
+  EXPECT_FALSE(rule.watches({ImageKind::module, "vhost_net"}));
+  EXPECT_FALSE(rule.watches({ImageKind::vmlinux, "vmlinux"}));
+  EXPECT_FALSE(rule.watches({ImageKind::user, "qemu"}));
   EXPECT_FALSE(rule.watches(Row{{.context = Context::guest}}));
-  EXPECT_TRUE(rule.watches(ImageKind::bpf, "tracer"));
+  EXPECT_TRUE(rule.watches({ImageKind::bpf, "tracer"}));
 }
 
 TEST(RuleTracker, BlipAcrossTwoWindowsIsNotMostOfThree) {
@@ -135,7 +135,7 @@ TEST(RuleTracker, LoadThatHoversAtTheThresholdDoesNotFlap) {
 
 TEST(RuleTracker, QuietModuleWithBlipsRaisesNoFalseAlarm) {
   std::mt19937 random(1);
-  Traffic traffic(default_rule());
+  Traffic traffic(hot_module_rule());
   traffic.sample(quiet_with_blips(random), 2 * 3600, random);
   EXPECT_EQ(traffic.fired(), 0);
 }
@@ -189,11 +189,11 @@ TEST(RuleTracker, ModuleNeverSeenHasAUsualCostOfZero) {
 
 TEST(RuleTracker, HistoryTeachesTheUsualCostButNotWhileItWasFiring) {
   for (const bool was_firing : {false, true}) {
-    Traffic traffic(default_rule());
+    Traffic traffic(hot_module_rule());
     Window past = traffic.window;
     past.covered = kMinute;
     past.rows = {traffic.row(0.6, kMinute)};
-    traffic.tracker.learn(past, [was_firing](const ModuleName&) { return was_firing; });
+    traffic.tracker.learn(past, [was_firing](const AlertSubject&) { return was_firing; });
     traffic.hold(0.7, 30);
     EXPECT_EQ(traffic.fired(), was_firing ? 1 : 0);
   }
@@ -239,19 +239,19 @@ TEST(RuleTracker, GapBlindsARuleAndResolvesNothing) {
 }
 
 TEST(RuleTracker, HiddenAddressesAndSilenceEachBlindItOnce) {
-  Traffic hidden(default_rule());
+  Traffic hidden(hot_module_rule());
   hidden.window.kernel_hidden = true;
   hidden.hold(0, 5);
   EXPECT_EQ(hidden.count(Kind::blinded), 1);
 
-  RuleTracker silent(default_rule());
+  RuleTracker silent(hot_module_rule());
   EXPECT_EQ(silent.stall(WallTime(kDay)).size(), 1U);
   EXPECT_EQ(silent.stall(WallTime(2 * kDay)).size(), 0U);
 }
 
 TEST(RuleTracker, ResumedAlertDoesNotFireAgain) {
-  Traffic traffic(default_rule());
-  traffic.tracker.resume_firing({.module = {ImageKind::module, "zfs"}, .peak_cores = 1});
+  Traffic traffic(hot_module_rule());
+  traffic.tracker.resume_firing({.subject = {ImageKind::module, "zfs"}, .peak_cores = 1});
   traffic.hold(1, 60);
   EXPECT_TRUE(traffic.steps.empty());
   traffic.hold(0, 10);

@@ -38,7 +38,8 @@ class Traffic {
     window.covered = length;
     window.rows = std::move(rows);
     for (Transition& step : tracker.observe(window)) {
-      if (step.kind != Transition::Kind::peaked) steps.push_back(std::move(step));
+      if (step.kind != Transition::Kind::peaked && step.kind != Transition::Kind::lasted)
+        steps.push_back(std::move(step));
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "daemon/alerts/alert_bounds.h"
+#include "daemon/alerts/alert_trial.h"
 #include "daemon/alerts/alert_views.h"
 #include "tests/unit/query/past.h"
 
@@ -28,7 +29,8 @@ Past busy_core_kernel(int seconds = 12) {
 }
 
 AlertRule trial_rule(const std::string& module = "*", const char* above = "50%") {
-  return {.name = "r", .modules = {module}, .above = parse_threshold(above)};
+  return {
+      .name = "r", .patterns = {{SubjectKey::module, {module}}}, .above = parse_threshold(above)};
 }
 
 void expect_untested(const AlertRule& rule, const Past& past, const std::string& why) {
@@ -49,7 +51,7 @@ TEST(AlertTrial, QuietModuleIsAllClearEvenIfItNeverRan) {
 }
 
 TEST(AlertTrial, CodeThatNoRuleCanWatchIsRefused) {
-  for (const char* module : {"vmlinux", "VMLINUX", "[unknown]", "user:nginx", "vmlinux:*"}) {
+  for (const char* module : {"[unknown]", "[guest]", "user:nginx"}) {
     v1::TryRuleRequest request;
     request.set_above("50%");
     request.add_modules(module);
@@ -58,8 +60,8 @@ TEST(AlertTrial, CodeThatNoRuleCanWatchIsRefused) {
 }
 
 TEST(AlertTrial, PatternThatNamesNoModuleIsNoAllClear) {
-  expect_untested(trial_rule("nginx"), busy_core_kernel(), "only kernel modules");
-  expect_untested(trial_rule("vm*"), busy_core_kernel(), "only kernel modules");
+  expect_untested(trial_rule("nginx"), busy_core_kernel(), "not a kernel module");
+  expect_untested(trial_rule("vm*"), busy_core_kernel(), "No rule watches");
   expect_untested(trial_rule("zfss"), busy_core_kernel(), "did you mean zfs?");
   AlertRule excluding = trial_rule("z*");
   excluding.exclude = {"zfs"};
@@ -113,7 +115,7 @@ TEST(AlertTrial, ModulesBeyondThoseThatMayFireAreNamed) {
 TEST(AlertTrial, ModulesBeyondThoseThatAreFollowedAreNamed) {
   Past past;
   std::vector<Samples> all;
-  for (std::size_t i = 0; i <= RuleTracker::kMostModules; ++i) {
+  for (std::size_t i = 0; i <= RuleTracker::kMostSubjects; ++i) {
     all.push_back({"m" + std::to_string(i) + "/f"});
   }
   past.add(all);
@@ -138,7 +140,7 @@ TEST(AlertBounds, RuleThatIsHeldBackIsAProblemOnlyWhileItIs) {
 TEST(AlertBounds, ForgottenAlertsAreNamedWhereTheyAreMissedEvenAfterARestart) {
   AlertLog alert_log;
   const auto step = [&alert_log](Transition::Kind kind, const char* module, WallTime time) {
-    alert_log.apply(default_rule(), {kind, time, time, {ImageKind::module, module}});
+    alert_log.apply(hot_module_rule(), {kind, time, time, {ImageKind::module, module}});
   };
   step(Transition::Kind::fired, "long", WallTime{});
   for (int i = 1; i <= 400; ++i) {
@@ -169,7 +171,7 @@ TEST(RuleWarnings, NameEachRuleThatCannotFireHereAndNoOther) {
   excluded.exclude = {"nf_*", "nf-*"};
   const std::vector<std::pair<AlertRule, std::string>> faults{
       {trial_rule("*", "500 Mcycles/s"), "cycles are not counted"},
-      {trial_rule("[unknown]"), "only modules"},
+      {trial_rule("[unknown]"), "not a kernel module"},
       {floored, "300% on 2 CPUs"},
       {excluded, "also excludes"}};
   for (auto [rule, why] : faults) {
@@ -180,7 +182,8 @@ TEST(RuleWarnings, NameEachRuleThatCannotFireHereAndNoOther) {
   }
   EXPECT_THAT(rule_warnings({trial_rule("*", "500 Gcycles/s")}, {.cpus = {0, 1}}),
               ElementsAre(HasSubstr("nothing can take")));
-  EXPECT_THAT(rule_warnings({default_rule(), trial_rule("not_loaded", "150%")}, host), IsEmpty());
+  EXPECT_THAT(rule_warnings({hot_module_rule(), trial_rule("not_loaded", "150%")}, host),
+              IsEmpty());
 }
 
 }  // namespace

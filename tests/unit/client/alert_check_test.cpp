@@ -43,6 +43,30 @@ TEST(AlertCheck, WhatIsUntestedOutranksOnlyOk) {
   EXPECT_THAT(check_alerts(answer).line, testing::HasSubstr("hot; No rule watches \"kvm\" |"));
 }
 
+TEST(AlertsPage, IncidentIsToldOnceAndLedByItsFinding) {
+  v1::AlertsAnswer answer = firing_with({"warning", "warning", "warning"});
+  const auto describe = [&answer](int row, const char* kind, const char* name, int incident) {
+    v1::Alert& alert = *answer.mutable_rows(row);
+    alert.set_id(3 - row);
+    alert.set_kind(kind);
+    alert.set_module(name);
+    alert.set_summary(std::string(name) + " is hot");
+    alert.set_incident(incident);
+  };
+  describe(0, "module", "zram", 1);
+  describe(1, "module", "xfs", 2);
+  describe(2, "finding", "reclaim", 1);
+  answer.mutable_rows(2)->mutable_at_firing()->set_cause("process loader");
+  answer.mutable_rows(2)->mutable_latest()->set_cause("process \x1b[2Jnginx");
+  EXPECT_EQ(check_alerts(answer).line,
+            "KHEAT CRITICAL - reclaim is hot, in one incident with zram; xfs is hot | firing=3 "
+            "blind=0\n");
+  const std::string page = alerts_page(answer, WallTime{});
+  EXPECT_THAT(page, testing::ContainsRegex(
+                        "finding:reclaim.*\\+ zram.*  xfs .*At firing.*loader\nNow.*nginx"));
+  EXPECT_THAT(page, testing::Not(testing::HasSubstr("\x1b")));
+}
+
 TEST(AlertsPage, TrialIsAnAllClearOnlyIfAllWasTested) {
   v1::AlertsAnswer answer = firing_with({});
   answer.set_trial(true);

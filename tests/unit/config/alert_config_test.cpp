@@ -22,6 +22,23 @@ TEST(AlertConfig, WhatCannotWorkOnThisHostIsValidAndWarnedOf) {
                                    testing::HasSubstr("no user"), testing::HasSubstr("/no/such")));
 }
 
+TEST(AlertConfig, OwnRulesWatchOnlyWhatTheyName) {
+  const auto rules = parse_config(R"(alert = [
+      {name = "hot-module", module = "*", above = "4x usual", floor = "25%"},
+      {name = "b", cgroup = "db", function = "f(int, int)", above = "5%", context = "user"}])",
+                                  "k.toml").alerts.rules;
+ASSERT_EQ(rules.size(), 2U);
+EXPECT_FALSE(rules[0].watches({ImageKind::builtin, "ext4"}));
+EXPECT_EQ(rules[1].patterns,
+          (SubjectPatterns{{SubjectKey::function, {"f(int, int)"}}, {SubjectKey::cgroup, {"db"}}}));
+EXPECT_EQ(describe(rules[1]), "above 5% in user in cgroup db for 10 s");
+}
+
+TEST(AlertConfig, ShippedFileSpellsOutTheDefaultRules) {
+  const std::string file = KHEAT_FIXTURES "/../../systemd/kheatd.toml";
+  EXPECT_EQ(load_config({.config = file}).alerts.rules, AlertOptions().rules);
+}
+
 TEST(AlertConfig, InstanceIsAlertmanagersAndKnowsOnlyTheHost) {
   const auto sink = [](const std::string& type, const std::string& instance) {
     return parse_config(

@@ -118,7 +118,13 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
       {rule + rule, "is taken"},
       {rule + "for = \"2h\"", "from 1 s to 1 h"},
       {rule + "floor = \"5%\"", "only a multiple"},
-      {rule + "module = \"vmlinux\"", "cannot watch"},
+      {rule + "module = \"user:nginx\"", "cannot watch"},
+      {rule + "subsystem = \"mm\"", "use one of block, crypto"},
+      {rule + "finding = \"steal\"", "not a finding that rules can watch"},
+      {rule + "finding = \"*\"\nexclude = \"zfs\"", "not a finding"},
+      {rule + "finding = \"*\"\nmeasure = \"waits\"", "not told apart by finding"},
+      {rule + "function = []", "names no function"},
+      {rule + "cgroup = \"\"", "a pattern has 1 to"},
       {std::string(kRuleHead) + "above = \"100%\"\ncpu = 1", "all of a single CPU"},
       {rule + "context = \"user\"", "not a context"},
       {rule + "measure = \"latency\"", "use one of cpu, waits, interrupts"},
@@ -173,7 +179,8 @@ TEST(Config, LimitsOfHistoryThatReadOneWayAreTaken) {
 }
 
 TEST(Config, RulesReplaceTheDefaultAndAnEmptyListLeavesNone) {
-  EXPECT_EQ(parse_config("", "k").alerts.rules, std::vector{default_rule()});
+  EXPECT_EQ(parse_config("", "k").alerts.rules,
+            (std::vector{hot_module_rule(), harmful_finding_rule()}));
   EXPECT_TRUE(parse_config("alert = []", "k").alerts.rules.empty());
 }
 
