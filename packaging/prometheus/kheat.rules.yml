@@ -28,6 +28,7 @@ groups:
   - name: kheat-alerts
     rules:
       # What a host's own rules found. Leave it out if kheatd sends to Alertmanager itself.
+      # The label `module` names the alert's subject, and `kind` says what that is.
       # An alert that came and went between two scrapes shows only in the counter, with no module.
       - alert: KheatHotModule
         expr: >
@@ -38,7 +39,7 @@ groups:
             (max_over_time(kheat_alert_firing[6m]) unless kheat_alert_firing offset 6m)
         annotations:
           summary: >-
-            {{ with $labels.module }}{{ . }} breaks{{ else }}A module briefly broke{{ end }}
+            {{ with $labels.module }}{{ . }} breaks{{ else }}Something briefly broke{{ end }}
             the rule {{ $labels.rule }} on {{ $labels.instance }}
           description: "For the evidence, run on that host: kheat alerts"
 

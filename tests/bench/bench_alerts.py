@@ -1,9 +1,35 @@
-"""Alerts per simulated week of seeded traffic, sampled at 99 Hz."""
+"""Alerts per simulated week, sampled at 99 Hz: of seeded traffic, and of healthy loads that are recorded first."""
 
-from support import BUILD, run
-from support.figures import figure
+import functools
+import tempfile
 
-for line in run(BUILD / "bench/alert_weeks", timeout=120).stdout.splitlines():
-    title, alerts = line.split("\t")
-    figure(title, int(alerts), "alerts/week", at_most=0 if title.startswith("default") else None,
-           digits=0)
+from support import BUILD, TestCase, incidents, run
+from support.figures import QUICK, figure
+
+LOADS = {"compile": incidents.compile_job, "pgbench": incidents.pgbench, "loopback": incidents.loopback_traffic,
+         "copy": functools.partial(incidents.file_copy, own_disk=False)}
+
+
+def play(*arguments):
+    for line in run(BUILD / "bench/alert_weeks", *arguments, timeout=900).stdout.splitlines():
+        title, alerts = line.split("\t")
+        figure(title, int(alerts), "alerts/week", digits=0,
+               at_most=0 if title.startswith(("default", "harmful-finding")) else None)
+
+
+def record(stage, file):
+    case = TestCase()
+    try:
+        daemon = case.daemon()
+        stage(case)
+        daemon.catch_up()
+        daemon.kheat("record", "--for", "30s", "-o", file)
+    finally:
+        case.doCleanups()
+
+
+play()
+for name in [] if QUICK else LOADS:
+    with tempfile.TemporaryDirectory() as folder:
+        record(LOADS[name], f"{folder}/load.kheat")
+        play(name, f"{folder}/load.kheat")

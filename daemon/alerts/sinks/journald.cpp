@@ -57,11 +57,10 @@ bool stderr_is_journald() {
 
 void log_alert(const v1::Alert& alert, bool whole_host) {
   std::string message = "alert " + alert_headline(alert);
-  if (!alert.test()) {
-    const std::string story = alert_story(alert);
-    message += fmt::format("{} kheat alerts show {}",
-                           story.empty() ? "; see:" : ". " + story + " See:", alert.id());
+  if (const std::string story = alert_story(alert); !story.empty()) {
+    message += ". " + story.substr(0, story.size() - 1);
   }
+  if (!alert.test()) message += fmt::format("; see: kheat alerts show {}", alert.id());
   const bool supervised = stderr_is_journald();
   if (supervised || whole_host) send_to_journald(alert, message);
   if (!supervised) log::write(log::Level::info, message);

@@ -23,15 +23,15 @@ TEST(AlertConfig, WhatCannotWorkOnThisHostIsValidAndWarnedOf) {
 }
 
 TEST(AlertConfig, OwnRulesWatchOnlyWhatTheyName) {
-  const auto rules = parse_config(R"(alert = [
+  const std::string text = R"(alert = [
       {name = "hot-module", module = "*", above = "4x usual", floor = "25%"},
-      {name = "b", cgroup = "db", function = "f(int, int)", above = "5%", context = "user"}])",
-                                  "k.toml").alerts.rules;
-ASSERT_EQ(rules.size(), 2U);
-EXPECT_FALSE(rules[0].watches({ImageKind::builtin, "ext4"}));
-EXPECT_EQ(rules[1].patterns,
-          (SubjectPatterns{{SubjectKey::function, {"f(int, int)"}}, {SubjectKey::cgroup, {"db"}}}));
-EXPECT_EQ(describe(rules[1]), "above 5% in user in cgroup db for 10 s");
+      {name = "b", cgroup = "db", function = 'f(int, int)', above = "5%", context = "user"}])";
+  const std::vector<AlertRule> rules = parse_config(text, "k.toml").alerts.rules;
+  ASSERT_EQ(rules.size(), 2U);
+  EXPECT_FALSE(rules[0].watches({ImageKind::builtin, "ext4"}));
+  EXPECT_EQ(rules[1].patterns, (SubjectPatterns{{SubjectKey::function, {"f(int, int)"}},
+                                                {SubjectKey::cgroup, {"db"}}}));
+  EXPECT_EQ(describe(rules[1]), "above 5% in user in cgroup db for 10 s");
 }
 
 TEST(AlertConfig, ShippedFileSpellsOutTheDefaultRules) {

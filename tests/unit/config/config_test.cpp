@@ -80,7 +80,7 @@ TEST(Config, WindowsFilesAndLooseSpellingsWork) {
   EXPECT_EQ(config.history.max_bytes, 3U << 29U);
   ASSERT_EQ(config.alerts.rules.size(), 1U);
   const AlertRule& rule = config.alerts.rules[0];
-  EXPECT_TRUE(rule.watches(ImageKind::module, "nf_tables"));
+  EXPECT_TRUE(rule.watches({ImageKind::module, "nf_tables"}));
   EXPECT_EQ(describe(rule), "above 25% on a single CPU in softirq and hardirq for 2 min");
   EXPECT_EQ(rule.cpus, (std::vector<unsigned>{2, 3}));
 }
