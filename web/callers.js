@@ -13,13 +13,13 @@ function neighboursCard(title, nodes, functionOf) {
     [...figureHeadings('Total'), ['Function'], ['Module', 'narrow']], branches, 10,
     ({fn, total}) => (fn === 0
       ? row(...figureCells(total), make('td', {class: 'faint'}, 'the start of the stack'), cell())
-      : row(...figureCells(total), cell(functionLink(fn)), moduleCell(data.functionModules[fn])))));
+      : row(...figureCells(total), cell(functionLink(fn)), moduleCell(homeOf(fn))))));
 }
 
 /** @param {number} fn */
 function focusCard(fn) {
   const {now} = weights;
-  const module = data.functionModules[fn];
+  const module = homeOf(fn);
   return card('', make('div', {class: 'bar'},
     make('h2', {class: 'code'}, data.functionNames[fn]),
     make('span', {class: 'faint'},
@@ -41,7 +41,7 @@ function drawCallers(into) {
     [...selfHeading, ...figureHeadings('Total'), ['Function'], ['Module', 'narrow']], listed, 22,
     (fn) => make('tr', {class: fn === focus ? 'current' : ''}, !comparing && coresCell(self[fn]),
                  ...figureCells((side) => side.functionTotal[fn]), cell(functionLink(fn)),
-                 moduleCell(data.functionModules[fn]))));
+                 moduleCell(homeOf(fn)))));
   if (focus === undefined) {
     into.append(list);
     return;

@@ -24,18 +24,20 @@ const OTHER_MODULE_PAINT = deep('#6f6557');
 const MODULE_PAINTS = [deep('#c94f00'), deep('#0072b2'), pale('#cc79a7'), deep('#4b3596'),
                        deep('#7a1040')];
 
-/** The modules that have a colour of their own: those that cost most in the whole report. */
+/** The modules and built-ins that have a colour of their own: those that cost most in the whole report. */
 const colouredModules = (() => {
   const costs = new Float64Array(data.modules.length);
   for (let cell = 0; cell < cellCount; cell++) {
-    costs[data.cellPayers[cell]] += data.cellMicroseconds[cell];
+    costs[cellBuiltins[cell] || data.cellPayers[cell]] += data.cellMicroseconds[cell];
   }
-  return [...costs.keys()].filter(isLoadable).sort((a, b) => costs[b] - costs[a])
-    .slice(0, MODULE_PAINTS.length);
+  return [...costs.keys()].filter((module) => isLoadable(module) || isBuiltin(module))
+    .sort((a, b) => costs[b] - costs[a]).slice(0, MODULE_PAINTS.length);
 })();
 
 const modulePaints = data.modules.map(({kind}, module) => {
-  if (isLoadable(module)) return MODULE_PAINTS[colouredModules.indexOf(module)] ?? OTHER_MODULE_PAINT;
+  if (isLoadable(module) || isBuiltin(module)) {
+    return MODULE_PAINTS[colouredModules.indexOf(module)] ?? OTHER_MODULE_PAINT;
+  }
   if (kind === 'vmlinux') return KERNEL_PAINT;
   return kind === 'user' ? USER_PAINT : UNKNOWN_PAINT;
 });

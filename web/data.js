@@ -10,6 +10,7 @@
  *   leftOut: string, interruptsOff: string}} Coverage
  * @typedef {{name: string, kind: string, kernel: boolean}} Module
  * @typedef {{pid: number, tid: number, process: string, name: string}} Task
+ * @typedef {{subsystem: string, builtin: number, syscall: string}} Work
  * @typedef {{from: number, to: number, seconds: number, cpus: Record<string, number>,
  *   unknown: Record<string, number>}} Step
  * @typedef {{from: number, to: number, kind: string, text: string}} Mark
@@ -22,17 +23,19 @@
 
 /**
  * Functions, nodes of the call tree and cells are kept as columns. Entry 0 of the modules,
- * functions and tasks is "none", and node 0 is above the roots. A cell is the samples that share a
- * node, instruction, task, paying module, step, CPU and context; -1 is "not known".
+ * functions, tasks and works is "none", and node 0 is above the roots. A cell is the samples that
+ * share a node, instruction, task, paying module, work, step, CPU and context; -1 is "not known".
+ * Built-ins are among the modules.
  * @typedef {{title: string, findings: string[], filters: string[], origin: Record<string, string>,
  *   measure: {name: string, noun: string, whole: string, contexts: boolean},
  *   coverages: Coverage[], dropped: string[], modules: Module[], tasks: Task[],
  *   steps: Step[], marks: Mark[], listings: Listing[], tables: PlainTable[],
- *   functionNames: string[], functionModules: number[],
+ *   why: Why | null, works: Work[],
+ *   functionNames: string[], functionModules: number[], functionBuiltins: number[],
  *   nodeParentDistances: number[], nodeFunctions: number[],
  *   cellNodeIncrements: number[], cellOffsets: number[], cellTasks: number[],
- *   cellPayers: number[], cellSteps: number[], cellCpus: number[], cellContexts: number[],
- *   cellSamples: number[], cellMicroseconds: number[]}} ReportData
+ *   cellPayers: number[], cellWorks: number[], cellSteps: number[], cellCpus: number[],
+ *   cellContexts: number[], cellSamples: number[], cellMicroseconds: number[]}} ReportData
  */
 
 /** @param {string} id */
@@ -50,6 +53,26 @@ const coverage = data.coverages[data.coverages.length - 1];
 const cellCount = data.cellSamples.length;
 const cellNodes = new Int32Array(data.cellNodeIncrements);
 for (let cell = 1; cell < cellCount; cell++) cellNodes[cell] += cellNodes[cell - 1];
+
+/**
+ * The names in one field of the works, and each cell's number among them: -1 if it has no work.
+ * @param {'subsystem' | 'syscall'} field
+ */
+function workColumn(field) {
+  const names = [...new Set(data.works.slice(1).map((work) => work[field]))];
+  const numbers = data.works.map((work, i) => (i === 0 ? -1 : names.indexOf(work[field])));
+  return {names, cells: data.cellWorks.map((work) => numbers[work])};
+}
+const subsystems = workColumn('subsystem');
+const syscalls = workColumn('syscall');
+/** A built-in's cells are paid for by vmlinux too. */
+const cellBuiltins = data.cellWorks.map((work) => data.works[work].builtin);
+
+/**
+ * A function's built-in, or else its module.
+ * @param {number} fn
+ */
+const homeOf = (fn) => data.functionBuiltins[fn] || data.functionModules[fn];
 
 // A parent's number is smaller than its children's. 0 ends a list of children.
 const nodeCount = data.nodeFunctions.length;
@@ -74,6 +97,9 @@ function childrenOf(node) {
 
 /** @param {number} module */
 const isLoadable = (module) => ['module', 'bpf', 'trampoline'].includes(data.modules[module].kind);
+
+/** @param {number} module */
+const isBuiltin = (module) => data.modules[module].kind === 'builtin';
 
 /**
  * In an interrupt, a cell's task is only a bystander.

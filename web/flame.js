@@ -86,7 +86,7 @@ class FlameGraph {
       : `${percent(now.total[node])} of ${WHOLE}, self ${percent(now.self[node])}, ` +
         countOf(now.nodeSamples[node], data.measure.noun);
     return [node === 0 ? strong('all') : functionName(fn),
-            make('span', {class: 'faint'}, node > 0 && ` in ${moduleName(data.functionModules[fn])}`),
+            make('span', {class: 'faint'}, node > 0 && ` in ${moduleName(homeOf(fn))}`),
             `: ${figures}`];
   }
 
@@ -115,7 +115,7 @@ class FlameGraph {
   /** @param {number} node */
   paintOf(node) {
     const {now, before} = weights;
-    if (before === null) return modulePaints[data.functionModules[data.nodeFunctions[node]]];
+    if (before === null) return modulePaints[homeOf(data.nodeFunctions[node])];
     const [was, is] = [before.total[node], now.total[node]];
     // A frame of a few samples doubles by chance, so small ones stay pale.
     const floor = 8 * Math.max(now.all / now.samples || 0, before.all / before.samples || 0);

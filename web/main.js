@@ -41,11 +41,13 @@ function drawTabs() {
 }
 
 function drawSelection() {
-  const {span, module, task, cpu} = state;
+  const {span, module, task, cpu, subsystem, syscall} = state;
   /** @type {[keyof Chosen, string | null][]} */
   const chips = [
     ['span', span && `${clock(data.steps[span[0]].from)} to ${clock(data.steps[span[1]].to)}`],
     ['module', module === null ? null : moduleName(module)],
+    ['subsystem', subsystem === null ? null : subsystems.names[subsystem]],
+    ['syscall', syscall === null ? null : syscalls.names[syscall]],
     ['task', task === null ? null : taskName(task)],
     ['cpu', cpu === null ? null : `CPU ${cpu}`],
   ];

@@ -3,12 +3,13 @@
 /**
  * `span` is the first and last step. `focus` is the function whose callers are shown.
  * @typedef {{span: [number, number] | null, module: number | null, task: number | null,
- *   cpu: number | null}} Chosen
+ *   cpu: number | null, subsystem: number | null, syscall: number | null}} Chosen
+ * @typedef {Exclude<keyof Chosen, 'span'>} Dimension
  * @typedef {Chosen & {view: string, search: string, focus: number | null}} State
  */
 
 /** @type {Chosen} */
-const NOTHING_CHOSEN = {span: null, module: null, task: null, cpu: null};
+const NOTHING_CHOSEN = {span: null, module: null, task: null, cpu: null, subsystem: null, syscall: null};
 
 /** @type {State} */
 const state = {...NOTHING_CHOSEN, view: '', search: '', focus: null};
@@ -23,8 +24,8 @@ function update(changes) {
 }
 
 /**
- * Chooses a module, task or CPU, or lets go of the one that is chosen.
- * @param {'module' | 'task' | 'cpu'} dimension
+ * Chooses a module, a task or the like, or lets go of the one that is chosen.
+ * @param {Dimension} dimension
  * @param {number} value
  */
 const toggle = (dimension, value) => update({[dimension]: state[dimension] === value ? null : value});
@@ -33,11 +34,15 @@ const toggle = (dimension, value) => update({[dimension]: state[dimension] === v
 const showCallers = (focus) => update({view: 'callers', focus, search: ''});
 
 /** @param {Chosen} chosen @param {(cell: number) => void} visit */
-function eachCell({span, module, task, cpu}, visit) {
+function eachCell({span, module, task, cpu, subsystem, syscall}, visit) {
   const [first, last] = span ?? [0, data.steps.length];
   for (let cell = 0; cell < cellCount; cell++) {
     const step = data.cellSteps[cell];
-    if (step >= first && step <= last && (module === null || data.cellPayers[cell] === module) &&
+    if (step >= first && step <= last &&
+        (module === null || data.cellPayers[cell] === module ||
+         (module > 0 && cellBuiltins[cell] === module)) &&
+        (subsystem === null || subsystems.cells[cell] === subsystem) &&
+        (syscall === null || syscalls.cells[cell] === syscall) &&
         (task === null || data.cellTasks[cell] === task) &&
         (cpu === null || data.cellCpus[cell] === cpu)) {
       visit(cell);
@@ -45,8 +50,8 @@ function eachCell({span, module, task, cpu}, visit) {
   }
 }
 
-/** Which functions the search finds, by name or by module, as text or as a regular expression.
- * Null without a search. */
+/** Which functions the search finds, by name, module or built-in, as text or as a regular
+ * expression. Null without a search. */
 function foundFunctions() {
   const wanted = state.search.trim().toLowerCase();
   if (wanted === '') return null;
@@ -62,5 +67,5 @@ function foundFunctions() {
   const asText = data.functionNames.some(holdsText);
   return data.functionNames.map((name, fn) => fn > 0 && (
     (asText ? holdsText(name) : pattern.test(name)) ||
-    moduleName(data.functionModules[fn]).toLowerCase() === wanted));
+    [data.functionModules[fn], homeOf(fn)].some((home) => moduleName(home).toLowerCase() === wanted)));
 }

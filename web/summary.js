@@ -43,6 +43,11 @@ function profileFinding(now) {
     lines[1].push(' The costliest module is ', strong(moduleName(module)),
                   `, with ${percent(now.charged[module])}.`);
   }
+  const [builtin] = ranked(now.builtins);
+  if (builtin !== undefined) {
+    lines[1].push(' The costliest built-in is ', strong(moduleName(builtin)),
+                  `, with ${percent(now.builtins[builtin])}.`);
+  }
   return lines;
 }
 
@@ -99,21 +104,45 @@ function drawFinding() {
     lines.push([`There is no data for ${comparing ? 'one of the ranges' : 'this time'}.`]);
   } else if (now.all + (before?.all ?? 0) === 0) {
     lines.push([SAMPLED ? 'No sample of running code matches.' : `No ${data.measure.noun} matches.`]);
+  } else if (before !== null) {
+    lines.push(...comparisonFinding(now, before));
   } else {
-    lines.push(...(before === null ? profileFinding(now) : comparisonFinding(now, before)));
+    const why = shownWhy();
+    if (why !== null) lines.push(...verdictLines(why));
+    if (why === null || why.rows.length === 0) lines.push(...profileFinding(now));
   }
   byId('finding').replaceChildren(...lines.map((line) => make('p', {}, ...line)));
 }
 
 function modulesCard() {
   const selfHeading = comparing ? [] : [['Self', 'figure']];
+  const builtins = rankedBy((side) => side.builtins);
+  const modules = rankedBy((side) => side.charged).flatMap(
+    (module) => (data.modules[module].kind === 'vmlinux' ? [module, ...builtins] : [module]));
   return card('Modules and programs', longTable(
     [...figureHeadings('Charged'), ...selfHeading, ['Name'], ['Kind', 'narrow']],
-    rankedBy((side) => side.charged), 8,
-    (module) => row(...figureCells((side) => side.charged[module]),
+    modules, 8 + Math.min(builtins.length, 8),
+    (module) => row(...figureCells((side) => side.charged[module] + side.builtins[module]),
                     !comparing && coresCell(weights.now.moduleSelf[module]),
-                    cell(swatch(modulePaints[module]), chooser('module', module, moduleName(module))),
+                    make('td', {class: isBuiltin(module) ? 'part' : ''}, swatch(modulePaints[module]),
+                         chooser('module', module, moduleName(module))),
                     make('td', {class: 'faint'}, kindName(module)))));
+}
+
+/**
+ * @param {'subsystem' | 'syscall'} dimension
+ * @param {string} title
+ * @param {string} heading
+ */
+function workCard(dimension, title, heading) {
+  const {names} = dimension === 'subsystem' ? subsystems : syscalls;
+  /** @param {Weights} side */
+  const column = (side) => (dimension === 'subsystem' ? side.subsystems : side.syscalls);
+  // Samples that an earlier release stored have no subsystem.
+  if (names.every((name) => name === '[unknown]')) return null;
+  return card(title, longTable(
+    [...figureHeadings('Time'), [heading]], rankedBy(column), 8,
+    (key) => row(...figureCells((side) => column(side)[key]), cell(chooser(dimension, key, names[key])))));
 }
 
 function functionsCard() {
@@ -124,7 +153,7 @@ function functionsCard() {
     rankedBy((side) => side.functionSelf).filter((fn) => found?.[fn] ?? true), 8,
     (fn) => row(...figureCells((side) => side.functionSelf[fn]),
                 !comparing && coresCell(weights.now.functionTotal[fn]), cell(functionLink(fn)),
-                moduleCell(data.functionModules[fn]))));
+                moduleCell(homeOf(fn)))));
 }
 
 function tasksCard() {
@@ -176,8 +205,12 @@ function plainCard({title, note, columns, rows}) {
 
 /** @param {HTMLElement} into */
 function drawSummary(into) {
-  into.append(make('div', {class: 'columns'}, modulesCard(), functionsCard(), tasksCard(),
-                   data.measure.contexts && contextsCard()), eventsCard() ?? '', ...data.tables.map(plainCard));
+  into.append(...findingCards(),
+              make('div', {class: 'columns'}, modulesCard(), functionsCard(),
+                   workCard('subsystem', 'Kernel time by subsystem', 'Subsystem'),
+                   workCard('syscall', 'Kernel time by system call', 'System call'), tasksCard(),
+                   data.measure.contexts && contextsCard()),
+              eventsCard() ?? '', ...data.tables.map(plainCard));
 }
 
 /** @param {Coverage} range */

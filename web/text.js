@@ -72,7 +72,7 @@ function kindName(module) {
   if (module === 0) return 'KVM guest';
   /** @type {Record<string, string>} */
   const names = {vmlinux: 'core kernel', module: 'kernel module', bpf: 'BPF program',
-                 trampoline: 'trampoline', user: 'user code'};
+                 trampoline: 'trampoline', builtin: 'built-in', user: 'user code'};
   const {kind, kernel} = data.modules[module];
   return names[kind] ?? (kernel ? 'kernel code' : 'user code');
 }

@@ -5,13 +5,14 @@
  * the lane was sampled in each step.
  * @typedef {{key: number | null, layers: Map<Paint, Float64Array>, seconds: number[],
  *   cores: number[], mean: number}} Lane
- * @typedef {{dimension: 'module' | 'task' | 'cpu', column: number[],
+ * @typedef {{dimension: Dimension, column: number[],
  *   name: (key: number) => string}} LaneKind
  */
 
 /** @type {Record<string, LaneKind>} */
 const LANE_KINDS = {
   Modules: {dimension: 'module', column: data.cellPayers, name: moduleName},
+  Subsystems: {dimension: 'subsystem', column: subsystems.cells, name: (key) => subsystems.names[key]},
   Threads: {dimension: 'task', column: data.cellTasks, name: taskName},
   CPUs: {dimension: 'cpu', column: data.cellCpus, name: (cpu) => `CPU ${cpu}`},
 };
@@ -24,7 +25,7 @@ const AXIS_HEIGHT = 20;
 
 /** Idle time is known only where nothing was left out. */
 const knowsIdle = () => !coverage.scoped && SAMPLED && data.filters.length === 0 &&
-                        state.module === null && state.task === null;
+                        [state.module, state.task, state.subsystem, state.syscall].every((key) => key === null);
 
 /**
  * @param {number | null} key
@@ -64,16 +65,14 @@ function gatherLanes({dimension, column}, most) {
   /** @param {number | null} key @param {number} each */
   function add(key, each) {
     const own = layers.get(key);
-    const paint = modulePaints[data.cellPayers[each]];
+    const paint = modulePaints[cellBuiltins[each] || data.cellPayers[each]];
     if (own === undefined) return;
     const layer = own.get(paint) ?? new Float64Array(data.steps.length);
     own.set(paint, layer);
     layer[data.cellSteps[each]] += data.cellMicroseconds[each];
   }
-  eachCell(others, (each) => {
-    add(column[each], each);
-    if (state[dimension] === null || state[dimension] === column[each]) add(null, each);
-  });
+  eachCell(others, (each) => add(column[each], each));
+  eachCell({...state, span: null}, (each) => add(null, each));
   const lanes = [...layers].map(([key, own]) => laneOf(key, own, data.steps.map(
     (step) => (dimension === 'cpu' && key !== null ? (step.cpus[key] ?? 0) / 1000 : step.seconds))));
   return {lanes, hidden: sums.size - keys.length};

@@ -108,7 +108,7 @@ class TreeTable {
       const name = data.functionNames[branch.fn];
       const line = TreeTable.line(
         level, [...figureCells(branch.total), this.showsSelf && coresCell(branch.self)],
-        make('span', {class: 'code', title: name}, name), moduleCell(data.functionModules[branch.fn]));
+        make('span', {class: 'code', title: name}, name), moduleCell(homeOf(branch.fn)));
       line.classList.toggle('found', this.found?.[branch.fn] ?? false);
       this.functions.set(line, branch.fn);
       this.openers.set(line, () => this.rowsOf(branch.branches(), level + 1));

@@ -36,6 +36,10 @@ class Weights {
     this.self = new Float64Array(nodeCount);
     this.nodeSamples = new Float64Array(nodeCount);
     this.charged = new Float64Array(data.modules.length);
+    /** By module too. These are parts of what vmlinux is charged. */
+    this.builtins = new Float64Array(data.modules.length);
+    this.subsystems = new Float64Array(subsystems.names.length);
+    this.syscalls = new Float64Array(syscalls.names.length);
     this.tasks = new Float64Array(data.tasks.length);
     this.contexts = new Float64Array(CONTEXTS.length);
     this.addCells();
@@ -60,6 +64,10 @@ class Weights {
       this.charged[data.cellPayers[cell]] += cores;
       this.tasks[data.cellTasks[cell]] += cores;
       this.contexts[data.cellContexts[cell]] += cores;
+      if (data.cellWorks[cell] === 0) return;
+      if (cellBuiltins[cell] > 0) this.builtins[cellBuiltins[cell]] += cores;
+      this.subsystems[subsystems.cells[cell]] += cores;
+      this.syscalls[syscalls.cells[cell]] += cores;
     });
   }
 
@@ -70,6 +78,7 @@ class Weights {
       this.nodeSamples[nodeParents[node]] += this.nodeSamples[node];
       this.functionSelf[fn] += this.self[node];
       this.moduleSelf[data.functionModules[fn]] += this.self[node];
+      if (data.functionBuiltins[fn] > 0) this.moduleSelf[data.functionBuiltins[fn]] += this.self[node];
       if (outermost[node]) this.functionTotal[fn] += this.total[node];
     }
   }

@@ -54,7 +54,7 @@ const swatch = (paint) => make('span', {class: 'swatch', style: `background: ${p
 const legend = (entries) => make('div', {class: 'legend'},
   ...entries.map(([paint, name]) => make('span', {}, swatch(paint), name)));
 
-/** @param {'module' | 'task' | 'cpu'} dimension @param {number} value @param {string} name */
+/** @param {Dimension} dimension @param {number} value @param {string} name */
 const chooser = (dimension, value, name) => button(
   {class: 'link', title: `Show only ${name}`, 'aria-pressed': String(state[dimension] === value)},
   () => toggle(dimension, value), name);

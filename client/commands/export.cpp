@@ -10,6 +10,7 @@ namespace {
 int run_export(Invocation& invocation) {
   auto request = invocation.request<v1::ExportRequest>();
   request.set_format(export_format(invocation));
+  request.set_by(invocation.value("--by"));
   request.set_title(valid_utf8(invocation.value("--title")));
   return save_export(invocation, request);
 }
@@ -31,6 +32,11 @@ Command export_command() {
                    "FORMAT",
                    "by default what FILE ends in, or else folded",
                    {"folded", "pprof", "html"}},
+                  {"--by",
+                   "WHAT",
+                   "what a folded line starts with, in place of its thread",
+                   {"module", "subsystem", "syscall", "process", "cgroup", "container", "pod",
+                    "context"}},
                   {"--output", "FILE", "write here, and not to standard output", {}, 'o'},
                   {"--title", "TEXT", "the heading of an HTML report"}},
       .examples = {{"kheat export --since 03:00 --until 03:10 -o night.html",

@@ -12,16 +12,17 @@
 namespace kheat {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 17> kKeyHelp{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 18> kKeyHelp{{
     {"Up Down PgUp PgDn", "move; Home and End go to either end"},
     {"Enter, Right", "open: module, function, callers, callees, code"},
     {"Esc, Left", "go back, or clear the search"},
     {"Tab, 1 to 9, 0", "choose a tab"},
     {"/", "show only the lines that hold some text"},
+    {"w", "what is wrong, in full; Enter on a finding goes deeper"},
     {"a  c  e", "the function's annotated code, callers, callees"},
     {"d", "zoom into the function's module"},
     {"t", "the processes behind the line"},
-    {"b", "on Processes: by thread, cgroup, context or process"},
+    {"b", "on Modules and Processes: group in another way"},
     {"s", "on Functions: sort by total or by self"},
     {"U or k, K", "hide user code, hide the kernel"},
     {"Space, f", "pause, or go back to now"},

@@ -117,10 +117,11 @@ class LiveView {
   void add_screen_jobs() {
     Navigator::Pane& pane = navigator_.pane();
     const auto left = std::make_shared<std::size_t>(0);
-    for (Exchange& exchange : pane.screen->ask(navigator_.question())) {
+    for (const Exchange& exchange : pane.screen->ask(navigator_.question())) {
       ++*left;
-      jobs_.push_back({std::move(exchange), [this, &pane, left](const Error* failure) {
-                         if (failure != nullptr) {
+      jobs_.push_back({exchange, [this, &pane, left, exchange](const Error* failure) {
+                         if (failure != nullptr && exchange.optional) exchange.answer->Clear();
+                         if (failure != nullptr && !exchange.optional) {
                            pane.failure = failure->describe();
                            add_coverage_job();
                          } else if (--*left == 0) {

@@ -16,7 +16,8 @@ constexpr std::size_t kLongestSearch = 200;
 std::string first_tab_for(const Preferences& preferences) {
   if (preferences.by.empty()) return preferences.sort.empty() ? "" : "Functions";
   if (preferences.by == "function") return "Functions";
-  if (preferences.by == "module") return "Modules";
+  if (preferences.by == "module" || preferences.by == "subsystem" || preferences.by == "syscall")
+    return "Modules";
   return preferences.by == "cpu" ? "CPUs" : "Processes";
 }
 
@@ -41,10 +42,12 @@ Navigator::Navigator(std::vector<Tab> tabs, v1::Filter filter, Preferences prefe
 
 bool Navigator::open(Subject subject, char key) {
   Level level{std::move(subject)};
-  const std::string first = levels_.empty() ? first_tab_for(preferences_) : "Functions";
+  Preferences chosen = preferences_;
+  if (!levels_.empty()) chosen.by = level.subject.by.empty() ? "function" : level.subject.by;
+  const std::string first = level.subject.tab.empty() ? first_tab_for(chosen) : level.subject.tab;
   bool has_key = key == 0;
   for (const Tab& tab : tabs_) {
-    std::unique_ptr<Screen> screen = tab.make(level.subject, preferences_);
+    std::unique_ptr<Screen> screen = tab.make(level.subject, chosen);
     if (!screen) continue;
     if (key != 0 ? tab.key == key : tab.title == first) level.current = level.panes.size();
     has_key = has_key || tab.key == key;
@@ -225,11 +228,15 @@ bool Navigator::drill(int key, const Page& page) {
     }
     return true;
   }
+  if (const Subject& here = levels_.back().subject; key == 'w' && here.name != kWhySubject) {
+    return open({Subject::Kind::other, "Why", here.filter, std::string(kWhySubject)});
+  }
   if (current.cursor >= page.lines.size() || !page.lines[current.cursor].opens) return false;
   Subject subject = page.lines[current.cursor].opens();
   if (key == keys::kEnter || key == keys::kRight) return open(std::move(subject));
   if (key == 'd' && !subject.module.empty()) {
-    return open(module_subject(subject.module, subject.filter));
+    return open(
+        module_subject(subject.builtin.empty() ? subject.module : subject.builtin, subject.filter));
   }
   return key >= 'a' && key <= 'z' && open(std::move(subject), static_cast<char>(key));
 }

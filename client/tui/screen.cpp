@@ -50,10 +50,4 @@ Subject module_subject(const std::string& module, v1::Filter filter) {
   return {Subject::Kind::module, module.substr(module.find(':') + 1), std::move(filter), module};
 }
 
-Subject function_subject(const std::string& kind, const std::string& module,
-                         const std::string& function, v1::Filter filter) {
-  return {Subject::Kind::function, function, std::move(filter),
-          fmt::format("{}:{}:{}", kind, module, function), kind + ':' + module};
-}
-
 }  // namespace kheat

@@ -27,8 +27,15 @@ struct Subject {
   v1::Filter filter;
   // A function: "kind:module:function". Other: whatever its screens go by, such as "alert 7".
   std::string name;
-  std::string module;  // a function's, as "kind:name"
+  std::string module;   // a function's, as "kind:name"
+  std::string builtin;  // the same, if it has one
+  // The title of the tab that it opens on, or else what that tab groups by. Both are mostly empty.
+  std::string tab;
+  std::string by;
 };
+
+// The name of the subject that lists the findings of `kheat why`.
+inline constexpr std::string_view kWhySubject = "why";
 
 // What the person is looking at, for a screen to ask about.
 struct Question {
@@ -40,6 +47,7 @@ struct Question {
 struct Exchange {
   std::shared_ptr<const Message> request;
   Message* answer = nullptr;  // in the screen
+  bool optional = false;      // if it fails, the screen is shown with that answer empty
 };
 
 enum class Style : std::uint8_t { plain, faint, heading, warm, hot, alarm, bar, selected };
@@ -79,7 +87,7 @@ class Screen {
   virtual bool press(int /*key*/) { return false; }
 };
 
-// How the view was started.
+// How the view was started, or a subject opened.
 struct Preferences {
   std::string by;  // as in `top --by`
   std::string sort;
@@ -121,7 +129,13 @@ Style heat_of(double share);
 
 // Narrows a filter to one module, given as "kind:name".
 Subject module_subject(const std::string& module, v1::Filter filter);
-Subject function_subject(const std::string& kind, const std::string& module,
-                         const std::string& function, v1::Filter filter);
+// For a row of top or of a tree.
+template <typename Row>
+Subject function_subject(const Row& row, v1::Filter filter) {
+  const std::string module = row.kind() + ':' + row.module();
+  return {
+      Subject::Kind::function,   row.name(), std::move(filter),
+      module + ':' + row.name(), module,     row.has_builtin() ? "builtin:" + row.builtin() : ""};
+}
 
 }  // namespace kheat

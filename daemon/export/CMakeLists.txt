@@ -3,7 +3,7 @@ kheat_layer(export USES kheat_query PRIVATE kheat_base nlohmann_json::nlohmann_j
 # The HTML report's page, as two strings that go around its data. Scripts run in this order.
 set(page ${PROJECT_SOURCE_DIR}/web)
 set(script "")
-foreach(name data text colours selection weights widgets summary timeline flame trees callers code main)
+foreach(name data text colours selection weights widgets why summary timeline flame trees callers code main)
   file(READ ${page}/${name}.js part)
   string(APPEND script "${part}\n")
 endforeach()

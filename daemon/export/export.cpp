@@ -9,9 +9,13 @@ namespace kheat {
 
 v1::ExportAnswer export_view(const v1::ExportRequest& request, const QueryInput& input,
                              const ExportOptions& options) {
+  if (!request.by().empty() && request.format() != "folded") {
+    throw UsageError("--by is only for folded stacks", "the other formats hold those groups anyway",
+                     "leave it out");
+  }
   if (request.format() == "html") return export_html(request, input, options);
   if (options.before) throw UsageError("only an HTML report can compare", "", "use --format html");
-  if (request.format() == "folded") return export_folded(request.filter(), input);
+  if (request.format() == "folded") return export_folded(request.filter(), input, request.by());
   if (request.format() == "pprof") return export_pprof(request.filter(), input);
   throw UsageError(fmt::format("cannot export as {}", in_quotes(request.format())), "",
                    "use folded, pprof or html");

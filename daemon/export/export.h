@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string_view>
 
 #include "daemon/export/html/parts.h"
 #include "daemon/model/listing.h"
@@ -32,7 +33,8 @@ v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput
 void add_trace_tables(ReportParts& parts);
 
 // The formats. Any thread.
-v1::ExportAnswer export_folded(const v1::Filter& filter, const QueryInput& input);
+v1::ExportAnswer export_folded(v1::Filter filter, const QueryInput& input,
+                               std::string_view by = {});
 v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input);
 v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput& input,
                              const ExportOptions& options);

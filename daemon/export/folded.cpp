@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/query/engine/call_tree.h"
+#include "daemon/query/engine/grouping.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 
@@ -23,24 +24,34 @@ std::string folded_name(const std::string& name) {
   return text;
 }
 
-// Collects "thread name;root;...;leaf count" lines.
+// Collects "thread name;root;...;leaf count" lines. With a grouping, a line starts with its group.
 class FoldedStacks : public RowSink {
  public:
+  explicit FoldedStacks(Grouping* grouping) : grouping_(grouping) {}
+
+  bool shows_subsystems() const override {
+    return grouping_ != nullptr && grouping_->shows_subsystems();
+  }
+
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
     names_.enter(catalog);
     tree_.enter(catalog);
-    by_thread_.assign(catalog.threads.size(), kNone);
+    if (grouping_ != nullptr) {
+      grouping_->enter(catalog);
+    } else {
+      heads_.assign(catalog.threads.size(), kNone);
+    }
   }
 
   void add(const WindowRows& window, std::span<const Row> rows) override {
     frequency_ = std::max(frequency_, window.frequency);
     for (const Row& row : rows) {
-      const std::uint32_t thread = thread_number(row.thread);
+      const std::uint32_t head = head_of(row);
       const NodeId node = tree_.node_of(row.stack, names_);
-      std::uint32_t& index = line_index_(thread, node);
+      std::uint32_t& index = line_index_(head, node);
       if (index == 0) {
-        lines_.push_back({thread, node});
+        lines_.push_back({head, node});
         index = static_cast<std::uint32_t>(lines_.size());
       }
       lines_[index - 1].weight += row.weight;
@@ -78,17 +89,26 @@ class FoldedStacks : public RowSink {
 
  private:
   struct Line {
-    std::uint32_t thread = 0;
+    std::uint32_t head = 0;
     NodeId node = kNone;
     Weight weight;
   };
 
-  std::uint32_t thread_number(ThreadId thread) {
-    std::uint32_t& number = by_thread_[thread];
+  // The number of the name that a row's line starts with.
+  std::uint32_t head_of(const Row& row) {
+    std::uint32_t key = row.thread;
+    if (grouping_ != nullptr) {
+      key = grouping_->part_paying(row);
+      if (key == kNone) key = grouping_->payer_of(row);
+      if (key >= heads_.size()) heads_.resize(key + 1);
+    }
+    std::uint32_t& number = heads_[key];
     if (number != kNone) return number;
-    const auto [entry, added] = thread_numbers_.try_emplace(
-        folded_name(thread_title(*catalog_, thread)), thread_names_.size());
-    if (added) thread_names_.push_back(entry->first);
+    const auto [entry, added] =
+        head_numbers_.try_emplace(folded_name(grouping_ != nullptr ? grouping_->label(key).title()
+                                                                   : thread_title(*catalog_, key)),
+                                  head_names_.size());
+    if (added) head_names_.push_back(entry->first);
     return number = entry->second;
   }
 
@@ -105,7 +125,7 @@ class FoldedStacks : public RowSink {
       for (NodeId at = line.node; at != kNone; at = tree_.nodes()[at].parent) {
         path.push_back(tree_.nodes()[at].symbol);
       }
-      stack = thread_names_[line.thread];
+      stack = head_names_[line.head];
       for (auto at = path.rbegin(); at != path.rend(); ++at) stack += frames_[*at];
       const auto [entry, added] = stacks_.try_emplace(stack);
       entry->second += line.weight;
@@ -119,12 +139,13 @@ class FoldedStacks : public RowSink {
     line_index_.clear();
   }
 
+  Grouping* grouping_;
   const Catalog* catalog_ = nullptr;
   NameTable names_;
   CallTree tree_;
-  std::map<std::string, std::uint32_t> thread_numbers_;
-  std::vector<std::string_view> thread_names_{""};
-  std::vector<std::uint32_t> by_thread_;
+  std::map<std::string, std::uint32_t> head_numbers_;
+  std::vector<std::string_view> head_names_{""};
+  std::vector<std::uint32_t> heads_;  // by thread, or by group
   PairIndex line_index_;
   std::vector<Line> lines_;
   std::vector<std::string> frames_;  // by symbol
@@ -136,10 +157,19 @@ class FoldedStacks : public RowSink {
 
 }  // namespace
 
-v1::ExportAnswer export_folded(const v1::Filter& filter, const QueryInput& input) {
-  FoldedStacks stacks;
+v1::ExportAnswer export_folded(v1::Filter filter, const QueryInput& input, std::string_view by) {
+  std::unique_ptr<Grouping> grouping;
+  Needs needs{.threads = true};
+  if (!by.empty()) {
+    grouping = make_grouping(by);
+    grouping->narrow(filter, input);
+    needs = grouping->needs(input);
+    needs.functions = true;
+    needs.leaves = false;
+  }
+  FoldedStacks stacks(grouping.get());
   v1::ExportAnswer answer;
-  *answer.mutable_coverage() = scan_rows(input, filter, {.threads = true}, stacks);
+  *answer.mutable_coverage() = scan_rows(input, filter, needs, stacks);
   answer.set_matched(stacks.samples());
   answer.set_content(stacks.text(measure_of(input, filter)));
   return answer;

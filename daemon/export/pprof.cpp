@@ -12,6 +12,7 @@
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/model/catalog_builder.h"
+#include "daemon/model/owner.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 #include "kheat/v1/pprof.pb.h"
@@ -31,7 +32,7 @@ class MergedRows : public RowSink {
   void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       weights_[{copier_->stack(row.stack), copier_->thread(row.thread), copier_->image(row.charged),
-                kAnyCpu, row.context}] += row.weight;
+                kAnyCpu, row.context, copier_->work(row.work)}] += row.weight;
       samples_ += row.weight.samples;
     }
     if (weights_.size() > kMostPprofSamples || catalog().stacks.size() > kMostPprofNodes) {
@@ -151,7 +152,7 @@ class PprofWriter {
   }
 
   void add_sample(const RowKey& key, const Weight& weight) {
-    const auto [stack, thread_id, charged, cpu, context, work] = key;
+    const auto [stack, thread_id, charged, cpu, context, work_id] = key;
     pprof::Sample& sample = *piece_.add_samples();
     for (StackId at = stack; at != kNone; at = catalog_.stacks[at].caller) {
       sample.add_locations(catalog_.stacks[at].frame);
@@ -163,9 +164,17 @@ class PprofWriter {
     const Thread& thread = catalog_.threads[thread_id];
     add_label(sample, "module", catalog_.images[charged].name);
     add_label(sample, "context", std::string(name_of(context)));
+    const Work& work = catalog_.works[work_id];
+    add_label(sample, "builtin", catalog_.images[work.builtin].name);
+    if (work.subsystem != Subsystem::unknown) {
+      add_label(sample, "subsystem", std::string(name_of(work.subsystem)));
+    }
+    add_label(sample, "syscall", catalog_.labels[work.entry]);
     add_label(sample, "process", catalog_.labels[thread.process_name]);
     add_label(sample, "thread", catalog_.labels[thread.name]);
     add_label(sample, "cgroup", catalog_.labels[thread.cgroup]);
+    add_label(sample, "container", catalog_.labels[thread.container]);
+    add_label(sample, "pod", catalog_.labels[thread.pod]);
     if (thread.pid != 0) {
       pprof::Label& pid = *sample.add_labels();
       pid.set_key_text(text("pid"));

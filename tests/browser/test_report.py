@@ -44,11 +44,22 @@ class Report(TestCase):
     def open(self, view="summary"):
         browser.open(f"{self.file.as_uri()}#{view}")
 
-    def test_leads_with_the_costliest_module_and_loads_nothing(self):
+    def test_leads_with_what_is_wrong_and_loads_nothing(self):
         self.open()
-        top = recorded("top", "--by", "module")["rows"][0]
-        self.assertRegex(browser.text("#finding"), f"^{top['name']} .*{percent(top['charged_cores'])}")
+        why = recorded("why")
+        worst = why["rows"][0]
+        self.assertRegex(browser.text("#finding"),
+                         rf"^{why['summary']}\s+{worst['title']}: {percent(worst['cores'])}")
+        self.assertNotIn("costs most", browser.text("#finding"))
+        for text in worst["summary"], worst["advice"], " ".join(worst["command"]):
+            self.assertIn(text, browser.text("#view > .card"))
         self.assertEqual([each for each in browser.requests() if not each.startswith(("file:", "data:"))], [])
+
+    def test_a_finding_leads_to_the_flame_graph_of_its_time(self):
+        self.open()
+        browser.click(".facts .link", "flame graph")
+        self.assertEqual(browser.evaluate("state.view"), "flame")
+        self.assertRegex(browser.text("#finding"), "^via_core .* costs most")
 
     def test_figures_equal_those_of_top(self):
         self.open("callers")
@@ -193,6 +204,25 @@ class OtherReports(TestCase):
         for key in "12345":
             browser.press(key)
             self.assertNotRegex(browser.text("body"), r"NaN|undefined|[Cc]ontexts?\b|ottest|one CPU", key)
+
+    def test_subsystems_calls_and_builtins_have_the_figures_of_top_and_can_be_chosen(self):
+        source = ["--file", self.tmp / "writes.kheat"]
+        kheat("--standalone", "--frequency", 999, "record", "--for", "1s", "-o", source[1], "--",
+              "sh", "-c", 'exec 3>"$0"; while :; do echo x >&3; done', self.tmp / "file")
+        kheat(*source, "export", "-o", self.tmp / "writes.html")
+        browser.open((self.tmp / "writes.html").as_uri())
+        top = {by: json.loads(kheat(*source, "top", "--by", by, "--json").stdout)
+               for by in ("subsystem", "syscall", "module")}
+        costs = [(each["name"], each["self_cores"]) for by in ("subsystem", "syscall")
+                 for each in top[by]["rows"][:2]]
+        self.assertTrue(costs)
+        # Only where the file system is built in.
+        costs += [(each["name"], each["charged_cores"]) for each in row(top["module"], "vmlinux")["parts"][:1]]
+        for name, cores in costs:
+            browser.click(f'.columns .link[title="Show only {name}"]')
+            self.assertIn(name, browser.text("#selection"))
+            self.assertAlmostEqual(browser.evaluate("weights.now.all"), cores, places=3)
+            browser.press("Escape")
 
     def test_markup_in_names_stays_text_in_every_view(self):
         kheat("--standalone", "--frequency", 999, "export", "--for", "1s", "--title", MARKUP_SYMBOL,

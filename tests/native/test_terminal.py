@@ -4,7 +4,7 @@ import os
 import re
 import signal
 
-from support import KHEAT, Daemon, TestCase, Workload, run
+from support import KHEAT, ROOT, Daemon, TestCase, Workload, run
 from support.terminal import Terminal
 
 COLOUR = re.compile(r"\x1b\[(\d+;)*[34][0-7][;m]")
@@ -52,6 +52,27 @@ class LiveView(TestCase):
         terminal.press("q")
         terminal.wait_for("status=0")
         self.assertRestored(terminal)
+
+    def test_leads_with_what_is_wrong_and_a_finding_opens(self):
+        terminal = self.enterContext(Terminal())
+        terminal.start(KHEAT, "--file", ROOT / "tests/fixtures/views/hot.kheat", "top")
+        lines = terminal.wait_for("CHARGED").splitlines()
+        self.assertRegex(lines[2], r"^The .*trouble is .*\(w: more\)")
+        self.assertIn("via_core", lines[3])
+        terminal.press("w")
+        terminal.wait_for(" Why  Findings", "Caused by", "Try")
+        terminal.press("Enter")
+        terminal.wait_for("via_core  Functions", "crc32_body")
+
+    def test_b_goes_from_modules_to_subsystems_and_calls_which_open(self):
+        terminal = self.view("--by", "module")
+        terminal.wait_for("CHARGED", "b shows this by subsystem")
+        terminal.press("b")
+        terminal.wait_for("SUBSYSTEM")
+        terminal.press("b")
+        terminal.wait_until(lambda screen: "SYSCALL" in screen and first_row(screen).endswith(" read"), "the calls")
+        terminal.press("Enter")
+        terminal.wait_for(" read  Modules", "SELF")
 
     def test_t_on_a_function_lists_only_the_processes_behind_it(self):
         daemon = self.daemon()

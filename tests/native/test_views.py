@@ -53,6 +53,23 @@ class OneRange(TestCase):
         self.assertEqual(callers["total"], row(self.top, "spin_leaf")["total"])
         self.assertEqual(callers["children"][0]["name"], "spin_outer")
 
+    def test_subsystems_and_calls_add_up_to_kernel_time_and_their_filters_select_them(self):
+        kernel = self.kheatd.json("modules", *self.range)["kernel"]
+        for by in "subsystem", "syscall":
+            rows = self.kheatd.json("top", "--by", by, *self.range)["rows"]
+            self.assertEqual(sum(each["self"] for each in rows), kernel)
+            chosen = [f"--{by}", rows[0]["name"], *self.range]
+            self.assertEqual(self.kheatd.json("modules", *chosen)["kernel"], rows[0]["self"])
+            self.assertEqual({stack[0] for stack, _ in self.kheatd.stacks("--by", by, *chosen)}, {rows[0]["name"]})
+        self.assertEqual(rows[0]["name"], "read")
+        self.assertIn("memory, network", self.kheatd.kheat("tree", "--subsystem", "mm", status=2).stderr)
+
+    def test_a_function_filter_selects_its_total_also_for_a_recording(self):
+        self.kheatd.kheat("record", "--function", "vfs_rea[d]", "-o", self.tmp / "reads.kheat", *self.range)
+        recorded = json.loads(kheat("--file", self.tmp / "reads.kheat", "top", "--json").stdout)
+        live = self.kheatd.json("top", "--function", "vfs_read", *self.range)
+        self.assertEqual({recorded["matched"], live["matched"]}, {row(self.top, "vfs_read")["total"]})
+
     def test_filters_choose_rows_and_leave_the_totals_alone(self):
         chosen = self.kheatd.json("top", "--by", "process", "--pid", self.syscalls.pid, *self.range)
         self.assertEqual({each["pid"] for each in chosen["rows"]}, {self.syscalls.pid})
@@ -91,7 +108,7 @@ class OneRange(TestCase):
             self.assertEqual(counts[name], (row(self.top, name)["self"], row(self.top, name)["total"]))
 
         raw = self.pprof("-raw", profile)
-        for label in r"module:\[vmlinux\]", r"context:\[syscall\]", r"process:\[syscalls\]":
+        for label in r"module:\[vmlinux\]", r"context:\[syscall\]", r"process:\[syscalls\]", r"syscall:\[read\]":
             self.assertRegex(raw, label)
         self.assertRegex(raw, r"cgroup:\[/")
         self.assertRegex(raw, r"/syscalls [0-9a-f]{40} \[FN\]")

@@ -1,24 +1,36 @@
-// The tabs that list modules, functions, processes and CPUs.
+// The tabs that list modules, subsystems, functions, processes and CPUs.
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "client/output/coverage.h"
 #include "client/output/profile_tables.h"
 #include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
+#include "client/tui/screens/why.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::uint32_t kScreenRows = 300;
 constexpr std::uint32_t kScreenTrendSteps = 10;
+constexpr std::array<std::string_view, 7> kTaskGroupings{
+    "process", "thread", "cgroup", "context", "comm", "container", "pod"};
 
 // Narrows the filter to the row's own samples, so that what opens adds up to the row.
-Subject task_subject(const v1::TopRow& row, v1::Filter filter) {
+Subject task_subject(const std::string& by, const v1::TopRow& row, v1::Filter filter) {
   filter.set_interrupted(row.interrupted());
+  const std::string name =
+      row.name().substr(0, row.interrupted() ? row.name().rfind(" (") : row.name().size());
+  if (by == "container" || by == "pod") {
+    auto& names = by == "pod" ? *filter.mutable_pods() : *filter.mutable_containers();
+    names.Clear();
+    names.Add(literal_glob(name));
+    return {Subject::Kind::task, row.name(), std::move(filter)};
+  }
   if (row.has_cgroup()) {
     filter.clear_cgroups();
     filter.add_cgroups(row.cgroup());
@@ -34,8 +46,6 @@ Subject task_subject(const v1::TopRow& row, v1::Filter filter) {
     filter.add_tids(row.tid());
   }
   // A pid has a row for each program that it has run. A filter on its threads' names is narrower.
-  const std::string name =
-      row.name().substr(0, row.interrupted() ? row.name().rfind(" (") : row.name().size());
   const bool narrows = row.has_tid() || filter.comms().empty();
   if (!row.has_pid() || (narrows && name != "[unknown]")) {
     filter.clear_comms();
@@ -45,15 +55,24 @@ Subject task_subject(const v1::TopRow& row, v1::Filter filter) {
 }
 
 Subject row_subject(const std::string& by, const v1::TopRow& row, v1::Filter filter) {
-  if (by == "function") return function_subject(row.kind(), row.module(), row.name(), filter);
+  if (by == "function") return function_subject(row, std::move(filter));
   if (by == "cpu") {
     filter.clear_cpus();
     filter.add_cpus(row.cpu());
     return {Subject::Kind::cpu, "CPU " + row.name(), std::move(filter)};
   }
-  if (by != "context") return task_subject(row, std::move(filter));
-  filter.clear_contexts();
-  filter.add_contexts(row.name());
+  if (by == "subsystem") {
+    filter.clear_subsystems();
+    filter.add_subsystems(row.name());
+  } else if (by == "syscall") {
+    filter.clear_syscalls();
+    filter.add_syscalls(literal_glob(row.name()));
+  } else if (by == "context") {
+    filter.clear_contexts();
+    filter.add_contexts(row.name());
+  } else {
+    return task_subject(by, row, std::move(filter));
+  }
   return {Subject::Kind::task, row.name(), std::move(filter)};
 }
 
@@ -82,9 +101,11 @@ class TopScreen : public Screen {
       Line& line = page.lines[i];
       line.name = row.has_pid() ? fmt::format("{} {} {}", row.name(), row.pid(), row.tid())
                                 : fmt::format("{} {}{}", row.name(), row.module(), row.cgroup());
+      if (row.has_builtin()) line.name += ' ' + row.builtin();
       line.style = heat_of(row.self_cores() / answer_.matched_cores());
-      // No filter selects the samples for which history no longer knows the CPU.
+      // No filter selects the samples for which history does not know the CPU or the subsystem.
       if (answer_.by() == "cpu" && !row.has_cpu()) continue;
+      if (answer_.by() == "subsystem" && row.name() == "[unknown]") continue;
       line.opens = [this, &row] { return row_subject(answer_.by(), row, filter_); };
     }
     note_omitted(page, answer_.omitted(), "more row", "/ searches those too");
@@ -92,10 +113,10 @@ class TopScreen : public Screen {
   }
 
   bool press(int key) override {
-    constexpr std::array<std::string_view, 5> kCycle{"process", "thread", "cgroup", "context",
-                                                     "process"};
-    const auto* at = std::find(kCycle.begin(), kCycle.end(), by_);
-    if (key == 'b' && at != kCycle.end()) by_ = *(at + 1);
+    const auto* at = std::ranges::find(kTaskGroupings, by_);
+    if (key == 'b' && at != kTaskGroupings.end()) {
+      by_ = ++at != kTaskGroupings.end() ? *at : kTaskGroupings.front();
+    }
     if (key == 's') sort_ = sort_ == "total" ? "self" : "total";
     return key == 'b' || key == 's';
   }
@@ -120,7 +141,7 @@ class FunctionProcessesScreen : public TopScreen {
     narrowed.filter.clear_functions();
     narrowed.filter.add_functions(function_);
     narrowed.filter.clear_function_modules();
-    narrowed.filter.add_function_modules(module_);
+    if (!module_.empty()) narrowed.filter.add_function_modules(module_);
     return TopScreen::ask(narrowed);
   }
 
@@ -169,31 +190,81 @@ class ModulesScreen : public Screen {
   v1::ModulesAnswer answer_;
 };
 
-// The costliest modules, and below them the hottest functions.
-class OverviewScreen : public Screen {
+// Kernel time by module, subsystem or system call.
+class KernelScreen : public Screen {
  public:
+  explicit KernelScreen(const std::string& by)
+      : shown_(by == "subsystem" ? 1 : (by == "syscall" ? 2 : 0)) {}
+
   std::vector<Exchange> ask(const Question& question) override {
-    return {modules_.ask(question).front(), functions_.ask(question).front()};
+    return screens_.at(shown_)->ask(question);
   }
 
   Page page(Room room, WallTime now) const override {
-    Page page = modules_.page(room, now);
-    Page functions = functions_.page(room, now);
-    if (page.lines.empty()) return functions;
-    page.lines.resize(std::min(page.lines.size(), std::max<std::size_t>(room.height / 3, 1)));
-    if (functions.lines.empty()) return page;
-    page.lines.emplace_back();
-    page.lines.push_back({functions.titles, Style::heading});
-    // Nothing scrolls here, since the titles on top belong to the modules.
-    for (Line& line : functions.lines) {
-      if (page.lines.size() < room.height) page.lines.push_back(std::move(line));
+    constexpr std::array kNext{"subsystem", "system call", "module"};
+    Page page = screens_.at(shown_)->page(room, now);
+    if (!page.lines.empty()) {
+      page.lines.push_back({fmt::format("b shows this by {}.", kNext.at(shown_)), Style::faint});
     }
+    return page;
+  }
+
+  bool press(int key) override {
+    if (key == 'b') shown_ = (shown_ + 1) % screens_.size();
+    return key == 'b';
+  }
+
+ private:
+  std::array<std::unique_ptr<Screen>, 3> screens_{std::make_unique<ModulesScreen>(),
+                                                  std::make_unique<TopScreen>("subsystem", ""),
+                                                  std::make_unique<TopScreen>("syscall", "")};
+  std::size_t shown_;
+};
+
+// What is wrong, and below that the costliest modules and the hottest functions.
+class OverviewScreen : public Screen {
+ public:
+  std::vector<Exchange> ask(const Question& question) override {
+    return {modules_.ask(question).front(), functions_.ask(question).front(),
+            verdict_.ask(question).front()};
+  }
+
+  Page page(Room room, WallTime now) const override {
+    Page page = verdict_.page(room, now);
+    Page modules = modules_.page(room, now);
+    // Light built-ins must not push out the modules below vmlinux.
+    std::erase_if(modules.lines, [](const Line& line) {
+      return line.name.starts_with("builtin:") && line.style == Style::plain;
+    });
+    const Page functions = functions_.page(room, now);
+    const Page& first = modules.lines.empty() ? functions : modules;
+    page.coverage = first.coverage;
+    page.topics = first.topics;
+    page.if_empty = first.if_empty;
+    // Findings come and go, so the cursor starts below them.
+    if (!page.titles.empty()) page.start_at = static_cast<int>(page.lines.size()) + 2;
+    append(page, modules, std::max<std::size_t>(room.height / 3, 1));
+    append(page, functions, room.height);
+    // Nothing scrolls here, since the titles on top belong to the first part.
+    page.lines.resize(std::min(page.lines.size(), std::max<std::size_t>(room.height, 1)));
     return page;
   }
 
   bool press(int key) override { return functions_.press(key); }
 
  private:
+  static void append(Page& page, const Page& part, std::size_t most) {
+    if (part.lines.empty()) return;
+    if (page.titles.empty()) {
+      page.titles = part.titles;
+    } else {
+      page.lines.insert(page.lines.end(), {Line{}, {part.titles, Style::heading}});
+    }
+    std::copy_n(part.lines.begin(), std::min(most, part.lines.size()),
+                std::back_inserter(page.lines));
+  }
+
+  VerdictScreen verdict_;
   ModulesScreen modules_;
   TopScreen functions_{"function", ""};
 };
@@ -208,9 +279,9 @@ std::unique_ptr<Screen> make_overview(const Subject& subject, const Preferences&
   return subject.kind == Subject::Kind::machine ? std::make_unique<OverviewScreen>() : nullptr;
 }
 
-std::unique_ptr<Screen> make_modules(const Subject& subject, const Preferences& /*chosen*/) {
+std::unique_ptr<Screen> make_modules(const Subject& subject, const Preferences& chosen) {
   const bool fits = selects_samples(subject) && subject.kind != Subject::Kind::module;
-  return fits ? std::make_unique<ModulesScreen>() : nullptr;
+  return fits ? std::make_unique<KernelScreen>(chosen.by) : nullptr;
 }
 
 std::unique_ptr<Screen> make_functions(const Subject& subject, const Preferences& chosen) {
@@ -219,8 +290,7 @@ std::unique_ptr<Screen> make_functions(const Subject& subject, const Preferences
 
 std::unique_ptr<Screen> make_processes(const Subject& subject, const Preferences& chosen) {
   if (!selects_samples(subject)) return nullptr;
-  const bool asked_for = chosen.by == "thread" || chosen.by == "cgroup" || chosen.by == "context";
-  if (asked_for && subject.kind == Subject::Kind::machine) {
+  if (chosen.by != "process" && std::ranges::count(kTaskGroupings, chosen.by) != 0) {
     return std::make_unique<TopScreen>(chosen.by, "");
   }
   return std::make_unique<TopScreen>(subject.filter.pids().empty() ? "process" : "thread", "");

@@ -19,6 +19,7 @@ std::vector<Tab> all_tabs() {
       {"Code", make_code, 'a'},
       {"Processes", make_function_processes, 't'},
       {"Evidence", make_evidence},
+      {"Findings", make_findings},
   };
 }
 

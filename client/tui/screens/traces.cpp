@@ -199,10 +199,9 @@ std::unique_ptr<Screen> make_waits(const Subject& subject, const Preferences& /*
   if (subject.kind == Subject::Kind::other && subject.name.starts_with(kCauseSubject)) {
     return std::make_unique<WaitStacksScreen>(subject.name.substr(kCauseSubject.size()));
   }
-  // Waits cannot be selected by function, context or interrupt work.
+  // Waits cannot be selected by context or interrupt work.
   const v1::Filter& filter = subject.filter;
-  const bool of_samples =
-      !filter.functions().empty() || !filter.contexts().empty() || filter.interrupted();
+  const bool of_samples = !filter.contexts().empty() || filter.interrupted();
   if (of_samples && subject.kind != Subject::Kind::machine) return nullptr;
   if (subject.kind == Subject::Kind::task) return std::make_unique<WaitsScreen>("thread");
   const bool applies =

@@ -38,9 +38,7 @@ class TreeScreen : public Screen {
       line.style = heat_of(node.self_cores() / answer_.coverage().busy_cores());
       // Enter on the function itself goes on to its next tab.
       if (of_a_function && !node.has_parent()) continue;
-      line.opens = [this, &node] {
-        return function_subject(node.kind(), node.module(), node.name(), filter_);
-      };
+      line.opens = [this, &node] { return function_subject(node, filter_); };
     }
     note_omitted(page, answer_.omitted(), "lighter row", "kheat tree --limit shows more");
     return page;

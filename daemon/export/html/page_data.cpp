@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "daemon/base/memory_meter.h"
+#include "daemon/model/owner.h"
 #include "proto/coverage_notes.h"
 
 namespace kheat {
@@ -122,6 +123,11 @@ void add_names_json(const ReportSamples& samples, PageJson& data) {
   data["tasks"] = json_list(samples.tasks(), [](const ReportSamples::Task& task) -> PageJson {
     return {{"pid", task.pid}, {"tid", task.tid}, {"process", task.process}, {"name", task.name}};
   });
+  data["works"] = json_list(samples.works(), [](const ReportSamples::KernelWork& work) -> PageJson {
+    return {{"subsystem", name_of(work.subsystem)},
+            {"builtin", work.builtin},
+            {"syscall", work.syscall}};
+  });
   data["steps"] = json_list(samples.steps(), step_json);
   data["dropped"] = samples.dropped();
 }
@@ -132,6 +138,7 @@ std::string json_text(const ReportHeading& heading, const ReportSamples& samples
   const MemoryMeter::Lenient with_json;
   PageJson data{{"title", heading.title},
                 {"findings", heading.findings},
+                {"why", PageJson::parse(heading.why)},
                 {"filters", heading.filters},
                 {"origin", heading.origin},
                 {"measure",
@@ -163,6 +170,9 @@ void append_columns(const ReportSamples& samples, std::string& page) {
   append_column(
       "functionModules", samples.names().symbols(),
       [](const Symbol& symbol) { return symbol.module; }, page);
+  append_column(
+      "functionBuiltins", samples.names().symbols(),
+      [](const Symbol& symbol) { return symbol.builtin; }, page);
 
   // Differences are shorter to write than ids.
   const std::vector<CallTree::Node>& nodes = samples.tree().nodes();
@@ -184,6 +194,7 @@ void append_columns(const ReportSamples& samples, std::string& page) {
   });
   column("cellTasks", [](const ReportCell& cell) { return cell.key.task; });
   column("cellPayers", [](const ReportCell& cell) { return cell.key.payer; });
+  column("cellWorks", [](const ReportCell& cell) { return cell.key.work; });
   column("cellSteps", [](const ReportCell& cell) { return int{cell.key.step}; });
   column("cellCpus",
          [](const ReportCell& cell) { return cell.key.cpu == kAnyCpu ? -1 : cell.key.cpu; });

@@ -18,6 +18,7 @@ struct ReportHeading {
   std::map<std::string, std::string> origin;  // host, kernel and version
   Measure measure;
   std::vector<v1::Coverage> coverages;  // one, or before and after
+  std::string why = "null";             // the JSON of `kheat why`, for a report of CPU time
 };
 
 // Appends the JSON that web/data.js describes. It holds no "<", so nothing in it can end the

@@ -5,19 +5,23 @@
 #include <set>
 
 #include "common/error.h"
+#include "daemon/base/memory_meter.h"
 #include "daemon/export/export.h"
 #include "daemon/export/html/page.h"
 #include "daemon/export/html/page_data.h"
 #include "daemon/export/html/samples.h"
 #include "daemon/query/engine/origin.h"
 #include "daemon/query/engine/row_source.h"
+#include "daemon/query/findings/why.h"
 #include "daemon/query/views/annotate.h"
+#include "proto/json.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::size_t kListedFunctions = 10;
 constexpr std::uint32_t kListedInstructions = 600;
+constexpr std::uint32_t kListedFindings = 5;
 constexpr std::size_t kMostEventMarks = 500;
 
 std::vector<std::string> filter_words(const v1::Filter& filter) {
@@ -74,6 +78,18 @@ std::vector<ReportParts::Mark> event_marks(const QueryInput& input, const NameTa
   return marks;
 }
 
+std::string why_json(const v1::Filter& filter, const QueryInput& input) {
+  v1::WhyRequest request;
+  *request.mutable_filter() = filter;
+  request.mutable_filter()->clear_measure();
+  request.set_limit(kListedFindings);
+  v1::WhyAnswer answer = why_view(request, input);
+  answer.clear_coverage();
+  // A JSON value allocates in its destructor, where a throw would end the daemon.
+  const MemoryMeter::Lenient with_json;
+  return to_json(answer);
+}
+
 }  // namespace
 
 v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput& input,
@@ -100,6 +116,7 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput&
   } else {
     heading.coverages.push_back(samples.add_timeline(input, filter));
     parts.marks = event_marks(input, samples.names());
+    if (heading.measure == kCpuTime) heading.why = why_json(filter, input);
   }
   std::vector<v1::AnnotateAnswer> listings;
   if (heading.measure == kCpuTime && options.list) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "daemon/query/engine/row_source.h"
+
 namespace kheat {
 namespace {
 
@@ -33,6 +35,8 @@ v1::Coverage ReportSamples::add_timeline(const QueryInput& input, const v1::Filt
   const Nanos step = ((to - from - 1ns) / window / kMostReportSteps + 1) * window;
   for (WallTime at = from; at < to; at += step) steps_.push_back({{at, std::min(at + step, to)}});
   timeline_ = true;
+  // In a report of CPU time, the verdict says which data has none.
+  notes_subsystems_ = measure_of(input, filter) != kCpuTime;
   return scan(input, filter, step);
 }
 
@@ -53,6 +57,14 @@ void ReportSamples::enter(const Catalog& catalog) {
   names_.enter(catalog);
   tree_.enter(catalog);
   by_thread_.assign(catalog.threads.size(), kNone);
+  by_work_.clear();
+  for (const Work& work : catalog.works) {
+    const auto [known, added] = work_numbers_.try_emplace(
+        {work.subsystem, names_.module_of(work.builtin), catalog.labels[work.entry]},
+        works_.size());
+    if (added) works_.push_back(known->first);
+    by_work_.push_back(known->second);
+  }
 }
 
 std::uint16_t ReportSamples::step_of(const WindowRows& window) const {
@@ -92,6 +104,7 @@ void ReportSamples::add(const WindowRows& window, std::span<const Row> rows) {
                   static_cast<std::uint32_t>(std::min<std::uint64_t>(offset, kNoOffset)),
                   task_of(row.thread),
                   names_.module_of(row.charged),
+                  by_work_[row.work],
                   step,
                   timeline_ ? row.cpu : kAnyCpu,
                   row.context};

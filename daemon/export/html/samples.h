@@ -22,6 +22,7 @@ class ReportSamples : public RowSink {
     std::uint32_t offset = kNoOffset;  // of the sampled instruction in its function
     std::uint32_t task = 0;
     ModuleId payer = kNone;
+    std::uint32_t work = 0;
     std::uint16_t step = 0;
     std::uint16_t cpu = kAnyCpu;
     Context context = Context::user;
@@ -42,6 +43,15 @@ class ReportSamples : public RowSink {
     std::string name;
 
     auto operator<=>(const Task&) const = default;
+  };
+
+  // A Work, by names that outlast catalogs.
+  struct KernelWork {
+    Subsystem subsystem = Subsystem::unknown;
+    ModuleId builtin = kNone;
+    std::string syscall;
+
+    auto operator<=>(const KernelWork&) const = default;
   };
 
   struct CpuTime {
@@ -71,13 +81,15 @@ class ReportSamples : public RowSink {
 
   const NameTable& names() const { return names_; }
   const CallTree& tree() const { return tree_; }
-  const std::vector<Cell>& cells() const { return cells_; }  // in order of key
-  const std::vector<Task>& tasks() const { return tasks_; }  // the first stands for none
+  const std::vector<Cell>& cells() const { return cells_; }        // in order of key
+  const std::vector<Task>& tasks() const { return tasks_; }        // the first stands for none
+  const std::vector<KernelWork>& works() const { return works_; }  // the same
   const std::vector<Step>& steps() const { return steps_; }
   // The detail that had to go, in words.
   std::vector<std::string> dropped() const;
 
  private:
+  bool shows_subsystems() const override { return notes_subsystems_; }
   void enter(const Catalog& catalog) override;
   void add(const WindowRows& window, std::span<const Row> rows) override;
 
@@ -93,6 +105,7 @@ class ReportSamples : public RowSink {
   std::size_t compact_at_ = 2 * most_cells_;
   std::size_t level_ = 0;  // how many of the ways to coarsen are in force
   bool timeline_ = false;
+  bool notes_subsystems_ = true;
 
   NameTable names_;
   CallTree tree_;
@@ -100,8 +113,10 @@ class ReportSamples : public RowSink {
   std::vector<Step> steps_;
   std::vector<Task> tasks_{Task{}};
   std::map<Task, std::uint32_t> task_numbers_;
+  std::vector<KernelWork> works_{KernelWork{}};
+  std::map<KernelWork, std::uint32_t> work_numbers_{{KernelWork{}, 0}};
   const Catalog* catalog_ = nullptr;
-  std::vector<std::uint32_t> by_thread_;
+  std::vector<std::uint32_t> by_thread_, by_work_;
 };
 
 }  // namespace kheat

@@ -225,6 +225,7 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
   std::ranges::copy_if(shown, std::back_inserter(parts), is_part);
   std::erase_if(shown, is_part);
   answer.set_omitted(keep_first(shown, request.limit()));
+  keep_first(parts, request.limit());
 
   answer.set_kernel(tally.kernel().samples);
   answer.set_kernel_cores(cores_of(tally.kernel().value, answer.coverage()));

@@ -7,6 +7,7 @@
 #include "client/tui/screens/tabs.h"
 #include "kheat/v1/alerts.pb.h"
 #include "kheat/v1/profile.pb.h"
+#include "kheat/v1/why.pb.h"
 
 namespace kheat {
 namespace {
@@ -125,6 +126,45 @@ TEST(Navigator, ACgroupOpensWithoutItsDescendantsAndAThreadWithoutItsSiblings) {
   EXPECT_EQ(thread.tids().at(0), 8);
   EXPECT_EQ(thread.comms().at(0), "worker");
   EXPECT_TRUE(thread.interrupted());
+}
+
+TEST(Navigator, ASubsystemACallAndAContainerOpenAsFilters) {
+  v1::TopRow row;
+  row.set_name("memory");
+  Navigator subsystems = view_by("subsystem");
+  EXPECT_EQ(top_after_key(subsystems, "subsystem", row, keys::kEnter).filter().subsystems().at(0),
+            "memory");
+  Navigator calls = view_by("subsystem");
+  EXPECT_EQ(top_after_key(calls, "subsystem", row, 'b').by(), "syscall");
+  row.set_name("[page fault]");
+  EXPECT_EQ(top_after_key(calls, "syscall", row, keys::kEnter).filter().syscalls().at(0),
+            R"(\[page fault])");
+  row.set_name("web");
+  Navigator containers = view_by("container");
+  EXPECT_EQ(top_after_key(containers, "container", row, keys::kEnter).filter().containers().at(0),
+            "web");
+}
+
+// The request that follows Enter on a finding with this deeper command.
+std::shared_ptr<const Message> request_deeper_than(const std::vector<std::string>& command) {
+  Navigator navigator = view_by("");
+  press_keys(navigator, {'w'});
+  v1::WhyAnswer answer;
+  answer.set_summary("The trouble is something.");
+  answer.add_rows()->mutable_command()->Add(command.begin(), command.end());
+  answer_screen(navigator, answer);
+  press_keys(navigator, {keys::kEnter});
+  return navigator.pane().screen->ask(navigator.question()).at(0).request;
+}
+
+TEST(Navigator, AFindingOpensWhatItsDeeperCommandShows) {
+  const auto callees = request_deeper_than({"tree", "--callees", "nft_do_chain"});
+  EXPECT_EQ(dynamic_cast<const v1::TreeRequest&>(*callees).callees(), "nft_do_chain");
+  const auto calls = request_deeper_than({"top", "--by", "syscall", "--function", "audit"});
+  EXPECT_EQ(dynamic_cast<const v1::TopRequest&>(*calls).by(), "syscall");
+  EXPECT_EQ(dynamic_cast<const v1::TopRequest&>(*calls).filter().functions().at(0), "audit");
+  const auto module = request_deeper_than({"modules", "builtin:ext4"});
+  EXPECT_EQ(dynamic_cast<const v1::TopRequest&>(*module).filter().modules().at(0), "builtin:ext4");
 }
 
 TEST(Navigator, AKeyThatDoesNotApplyToALineShowsNothingElseInItsPlace) {

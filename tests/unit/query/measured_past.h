@@ -27,9 +27,12 @@ inline Window& add_measured(Past& past, const Measure& measure,
   for (const Occurred& each : occurred) {
     const Row row = window.rows.front();
     window.rows.erase(window.rows.begin());
-    table.rows.push_back(
-        {{.stack = row.stack, .thread = row.thread, .charged = row.charged, .flags = each.flags},
-         {each.count, each.total}});
+    table.rows.push_back({{.stack = row.stack,
+                           .thread = row.thread,
+                           .charged = row.charged,
+                           .flags = each.flags,
+                           .work = row.work},
+                          {each.count, each.total}});
   }
   return window;
 }

@@ -46,5 +46,18 @@ TEST(Pprof, TablesAreNumberedInTheOrderWrittenAndTheKernelIsTheMainBinary) {
   }
 }
 
+TEST(Pprof, SamplesAreLabelledWithTheirWork) {
+  Past past;
+  past.add({{"__x64_sys_read=entry ext4_read=filesystem:ext4"}});
+  const pprof::Profile profile = exported_profile(past);
+  std::vector<std::string> labels;
+  for (const pprof::Label& label : profile.samples().at(0).labels()) {
+    labels.push_back(profile.strings(static_cast<int>(label.key_text())) + '=' +
+                     profile.strings(static_cast<int>(label.value_text())));
+  }
+  EXPECT_THAT(labels, testing::IsSupersetOf({"module=vmlinux", "builtin=ext4",
+                                             "subsystem=filesystem", "syscall=read"}));
+}
+
 }  // namespace
 }  // namespace kheat

@@ -265,7 +265,6 @@ TEST(Filter, FunctionNeedsWholeStacksAndIsRefusedWhereItWouldBeIgnored) {
     EXPECT_THAT([&] { view(request, past.input()); },
                 ThrowsMessage<UsageError>(HasSubstr("function")));
   };
-  refuses(v1::LatencyRequest(), latency_view);
   refuses(v1::InterruptsRequest(), interrupts_view);
   refuses(v1::KvmRequest(), kvm_view);
 }

@@ -28,7 +28,7 @@ TEST(ModuleSeconds, EverNewNamesMakeBoundedSeriesAndAHotOneStillShows) {
   seconds.add(window_charging("hot", kSecond / 2, WallTime(kHour)));
   Metrics metrics;
   seconds.write(metrics);
-  EXPECT_LT(split(metrics.text(), '\n').size(), ModuleSeconds::kMostModules + 20);
+  EXPECT_LT(split(metrics.text(), '\n').size(), ModuleSeconds::kMostModules + 40);
   EXPECT_THAT(metrics.text(),
               testing::HasSubstr(R"({module="hot",kind="bpf",context="softirq"} 0.5)"));
   EXPECT_THAT(metrics.text(),
@@ -41,6 +41,26 @@ TEST(ModuleSeconds, EverNewNamesMakeBoundedSeriesAndAHotOneStillShows) {
   Health later;
   seconds.report(later);
   EXPECT_TRUE(later.features.empty());
+}
+
+TEST(ModuleSeconds, ABuiltinAndItsSubsystemHaveSeriesBesideThatOfVmlinux) {
+  CatalogBuilder builder;
+  const ImageId vmlinux = builder.image({ImageKind::vmlinux, true, "vmlinux"});
+  const WorkId work =
+      builder.work({Subsystem::filesystem, builder.image({ImageKind::builtin, true, "ext4"})});
+  ModuleSeconds seconds;
+  seconds.add({.catalog = builder.finish(),
+               .rows = {{{.charged = vmlinux, .context = Context::syscall, .work = work},
+                         {1, kSecond.count()}}}});
+  Metrics metrics;
+  seconds.write(metrics);
+  EXPECT_THAT(
+      split(metrics.text(), '\n'),
+      testing::IsSupersetOf(
+          {R"(kheat_module_cpu_seconds_total{module="vmlinux",kind="vmlinux",context="syscall"} 1)",
+           R"(kheat_builtin_cpu_seconds_total{module="ext4",kind="builtin",context="syscall"} 1)",
+           R"(kheat_subsystem_cpu_seconds_total{subsystem="filesystem"} 1)",
+           R"(kheat_subsystem_cpu_seconds_total{subsystem="memory"} 0)"}));
 }
 
 }  // namespace

@@ -3,7 +3,10 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
+#include "daemon/model/owner.h"
+#include "daemon/model/work.h"
 #include "daemon/store/format/window_codec.h"
+#include "daemon/store/rollup/fold.h"
 #include "daemon/store/rollup/packing.h"
 #include "tests/unit/store/store_testing.h"
 
@@ -41,17 +44,23 @@ std::vector<Window> seconds_of(const HostShape& shape, int count, Totals& totals
 }
 
 // Any order of frames at all, with every kind of function that charging treats specially.
-RC_GTEST_PROP(Folding, KeepsEveryModulesCostOnAnyStacks, ()) {
+Window window_of_any_stacks() {
   CatalogBuilder builder;
-  const auto frame = [&](ImageKind kind, const char* image, const char* name) {
+  const auto frame = [&](ImageKind kind, const char* image, const char* name,
+                         const char* owner = "") {
     const ImageId id =
         builder.image({.kind = kind, .kernel = kind != ImageKind::user, .name = image});
-    return builder.frame(builder.function({.image = id, .name = name}), 1);
+    return builder.frame(
+        builder.function({.image = id, .name = name, .owner = builder.label(owner)}), 1);
   };
-  const std::vector frames{frame(ImageKind::vmlinux, "vmlinux", "memcpy"),
-                           frame(ImageKind::vmlinux, "vmlinux", "handle_softirqs"),
+  const std::vector frames{frame(ImageKind::vmlinux, "vmlinux", "memcpy", "shared"),
+                           frame(ImageKind::vmlinux, "vmlinux", "handle_softirqs", "interrupts"),
                            frame(ImageKind::vmlinux, "vmlinux", "asm_common_interrupt"),
-                           frame(ImageKind::module, "a", "work"),
+                           frame(ImageKind::vmlinux, "vmlinux", "ksys_read", "filesystem"),
+                           frame(ImageKind::vmlinux, "vmlinux", "ext4_read", "filesystem:ext4"),
+                           frame(ImageKind::vmlinux, "vmlinux", "ext4_map", "filesystem:ext4"),
+                           frame(ImageKind::vmlinux, "vmlinux", "nvme_queue_rq", "block:nvme"),
+                           frame(ImageKind::module, "a", "work", "network"),
                            frame(ImageKind::module, "b", "handle_softirqs"),
                            frame(ImageKind::user, "sh", "main"),
                            builder.marker(kTruncatedName, true),
@@ -61,12 +70,48 @@ RC_GTEST_PROP(Folding, KeepsEveryModulesCostOnAnyStacks, ()) {
   for (std::uint16_t i = 1; i <= 25; ++i) {
     stacks.push_back(builder.stack(*rc::gen::elementOf(stacks), *rc::gen::elementOf(frames)));
     const ImageId charged = nearest_owner(builder.catalog(), stacks.back());
-    window.rows.push_back({{stacks.back(), kNone, charged, i, Context::syscall}, {i, i, i}});
+    const WorkId work = WorkReader(builder).read(stacks.back(), Context::syscall);
+    window.rows.push_back({{stacks.back(), kNone, charged, i, Context::syscall, work}, {i, i, i}});
   }
   window.catalog = builder.finish();
-  Totals before;
-  add_totals(window, before);
-  RC_ASSERT(totals_of(folded(window, *rc::gen::inRange(0, 25))) == before);
+  return window;
+}
+
+// Every module's totals, and those of every subsystem, built-in and entry.
+Totals totals_with_owners(const Window& window) {
+  Totals totals;
+  add_totals(window, totals);
+  const Catalog& catalog = *window.catalog;
+  for (const Row& row : window.rows) {
+    const Work& work = catalog.works[row.work];
+    std::set<std::string> keys{
+        fmt::format("subsystem {}", name_of(work.subsystem)), "entry " + catalog.labels[work.entry],
+        "built-in charged " + catalog.images[work.builtin].name,
+        fmt::format("built-in self {}", owner_of(catalog, catalog.function_of(row.stack)).builtin)};
+    for (StackId at = row.stack; at != kNone; at = catalog.stacks[at].caller) {
+      const std::string_view builtin = owner_of(catalog, catalog.function_of(at)).builtin;
+      if (!builtin.empty()) keys.insert(fmt::format("built-in total {}", builtin));
+      if (opens_interrupt(role_of(catalog, catalog.function_of(at)))) break;
+    }
+    for (const std::string& key : keys) totals[key] += row.weight.samples;
+  }
+  return totals;
+}
+
+RC_GTEST_PROP(Folding, KeepsEveryOwnersCostOnAnyStacksAlsoWhenItFoldsAgain, ()) {
+  const Window window = window_of_any_stacks();
+  const WindowPtr once = folded(window, *rc::gen::inRange(0, 25)).at(0);
+  RC_ASSERT(totals_with_owners(*once) == totals_with_owners(window));
+  RC_ASSERT(totals_with_owners(*folded(*once, 0).at(0)) == totals_with_owners(window));
+}
+
+RC_GTEST_PROP(Folding, ASummaryKeepsEveryOwnersCostOnAnyStacks, ()) {
+  const Window window = window_of_any_stacks();
+  Coarsener coarsener(*window.catalog);
+  Window summary = window;
+  summary.rows = summarize_rows(window.rows, *rc::gen::inRange(0, 25), coarsener);
+  summary.catalog = std::make_shared<const Catalog>(coarsener.catalog());
+  RC_ASSERT(totals_with_owners(summary) == totals_with_owners(window));
 }
 
 TEST(Folding, KeepsTotalsAndMeetsTheCap) {

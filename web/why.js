@@ -1,0 +1,92 @@
+// What `kheat why` says of the report's whole range.
+
+/**
+ * As in why.proto. Moments are in RFC 3339.
+ * @typedef {{name: string, cores: number, pid?: number, of_own_time?: number}} Share
+ * @typedef {{title: string, summary: string, cores: number, usual_cores?: number, since: string,
+ *   since_at_least: boolean, until?: string, subsystem: string, syscalls: Share[],
+ *   functions: Share[], processes: Share[], cgroups: Share[], suffering_processes: Share[],
+ *   suffering_cgroups: Share[], changes: {time: string, what: string}[], evidence: string[],
+ *   advice: string, command: string[]}} Finding
+ * @typedef {{summary: string, omitted: number, rows: Finding[], notices: string[]}} Why
+ */
+
+/** Null while something is selected, since the page cannot judge a part. */
+const shownWhy = () => (Object.keys(NOTHING_CHOSEN).every(
+  (name) => state[/** @type {keyof Chosen} */ (name)] === null) ? data.why : null);
+
+/** @param {Finding} finding */
+function costAndTime({cores, usual_cores: usual, since, since_at_least: sooner, until}) {
+  const began = clock(Date.parse(since)) + (sooner ? ' or before' : '');
+  return `${percent(cores)} of ${WHOLE}${usual === undefined ? '' : ` (usually ${percent(usual)})`}, ` +
+         (until === undefined ? `since ${began}` : `from ${began} to ${clock(Date.parse(until))}`);
+}
+
+/** @param {Why} why @returns {Child[][]} */
+const verdictLines = ({summary, rows, omitted, notices}) => [
+  [strong(summary)],
+  ...rows.map((finding) => [strong(finding.title), `: ${costAndTime(finding)}.`]),
+  ...(omitted > 0 ? [[`kheat why --limit 0 shows ${countOf(omitted, 'lesser finding')} too.`]] : []),
+  ...notices.map((notice) => [make('span', {class: 'faint'}, notice)]),
+];
+
+/** @param {Share[]} shares @param {(share: Share) => Child[]} describe @returns {Child[]} */
+const listedShares = (shares, describe) =>
+  shares.slice(0, 3).flatMap((share, i) => [i > 0 && ', ', ...describe(share)]);
+
+/** @param {Share} share */
+const withCost = ({name, pid, cores, of_own_time: part}) => [
+  name, pid !== undefined && ` (pid ${pid})`,
+  part === undefined ? ` ${percent(cores)}` : ` (${Math.round(100 * part)}% of its time)`];
+
+/** @param {Share} share */
+function linkedFunction({name, cores}) {
+  const fn = data.functionNames.indexOf(name);
+  const unique = fn > 0 && fn === data.functionNames.lastIndexOf(name);
+  return [unique ? functionLink(fn) : name, ` ${percent(cores)}`];
+}
+
+/**
+ * The root cgroup alone says nothing.
+ * @param {Share[]} processes @param {Share[]} cgroups
+ */
+const tasksLine = (processes, cgroups) => [
+  ...listedShares(processes, withCost),
+  ...(cgroups.some(({name}) => name.length > 1)
+    ? [processes.length > 0 && '; in ', ...listedShares(cgroups, ({name}) => [name])] : [])];
+
+/** @param {string} word */
+const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replace(/'/g, "'\\''")}'`);
+
+/**
+ * The steps in which it went on.
+ * @param {Finding} finding
+ * @returns {[number, number]}
+ */
+function spanOf({since, until}) {
+  const [from, to] = [Date.parse(since), until === undefined ? Infinity : Date.parse(until)];
+  const first = Math.max(0, data.steps.findIndex((step) => step.to > from));
+  return [first, Math.max(first, data.steps.filter((step) => step.from < to).length - 1)];
+}
+
+/** @param {Finding} finding */
+function findingCard(finding) {
+  /** @type {[string, Child[]][]} */
+  const facts = [
+    ['Caused by', tasksLine(finding.processes, finding.cgroups)],
+    ['Suffering', tasksLine(finding.suffering_processes, finding.suffering_cgroups)],
+    ['Where', finding.syscalls.length === 0 ? [] : [
+      `${finding.subsystem} subsystem, from `, ...listedShares(finding.syscalls, withCost)]],
+    ['Running', listedShares(finding.functions, linkedFunction)],
+    ['Before it', finding.changes.map(({time, what}) => make('div', {}, `${clock(Date.parse(time))} ${what}`))],
+    ['Evidence', finding.evidence.map((sentence) => `${sentence} `)],
+    ['Try', [finding.advice]],
+    ['Deeper', [make('span', {class: 'code'}, ['kheat', ...finding.command].map(shellWord).join(' ')), ', or ',
+                button({class: 'link'}, () => update({span: spanOf(finding), view: 'flame'}),
+                       'the flame graph of its time')]],
+  ];
+  return card(finding.title, make('p', {}, finding.summary), make('dl', {class: 'facts'}, ...facts.flatMap(
+    ([label, parts]) => (parts.length === 0 ? [] : [make('dt', {class: 'faint'}, label), make('dd', {}, ...parts)]))));
+}
+
+const findingCards = () => shownWhy()?.rows.map(findingCard) ?? [];
