@@ -7,6 +7,8 @@
 
 #include "daemon/collect/code_capture.h"
 #include "daemon/model/frame_roles.h"
+#include "daemon/model/owner.h"
+#include "daemon/symbols/kernel/unreported_code.h"
 
 namespace kheat {
 namespace {
@@ -22,8 +24,10 @@ struct KernelFrames::Cache {
   // The key is the region, and the address times 2, plus 1 for a return address.
   boost::unordered_flat_map<std::pair<const CodeRegion*, std::uint64_t>, Named> frames;
   boost::unordered_flat_map<const KernelUnit*, ImageId> images;
+  boost::unordered_flat_map<const KernelUnit*, LabelId> owners;
+  boost::unordered_flat_map<FrameId, FrameId> named_by_caller;
   boost::unordered_flat_map<std::uint64_t, bool> roots;
-  std::vector<FrameId> leaf_first;
+  std::vector<Named> leaf_first;
 };
 
 KernelFrames::KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
@@ -64,6 +68,33 @@ bool KernelFrames::is_whole(const RawStack& stack) const {
   return root->second;
 }
 
+LabelId KernelFrames::owner_label(const KernelUnit& unit, const Function& function) {
+  if (unit.image.kind == ImageKind::vmlinux) {
+    if (function.name.empty()) return kNone;
+    return catalog_.label(
+        code_.owners().of_core_function(static_cast<std::uint32_t>(function.offset)));
+  }
+  const auto [owner, is_new] = cache_->owners.try_emplace(&unit);
+  if (is_new) owner->second = catalog_.label(code_.owners().of_image(unit.image));
+  return owner->second;
+}
+
+// The frame of code that nothing reports. A filter is an image of its own, so that it pays for
+// itself under its name.
+FrameId KernelFrames::named_by_caller(FrameId caller) {
+  FrameId& frame = cache_->named_by_caller[caller];
+  if (frame != kNone) return frame;
+  const Catalog& built = catalog_.catalog();
+  const std::string calling = built.display_name(built.frames[caller].function);
+  const auto filter = filter_run_by(calling);
+  if (!filter) return frame = catalog_.marker("[code called by " + calling + "]", true);
+  const std::string name(filter->name);
+  const Function function{.image = catalog_.image({.kernel = true, .name = name}),
+                          .name = name,
+                          .owner = catalog_.label(owner_text({filter->subsystem}))};
+  return frame = catalog_.frame(catalog_.function(function), 0);
+}
+
 KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_t address,
                                           bool is_return) {
   const KernelSymbols& symbols = region.unit->symbols;
@@ -86,6 +117,7 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
       named.code = capture_->code_of(*region.unit, function->offset);
     }
   }
+  named.owner = owner_label(*region.unit, named);
   const bool is_core = region.unit->image.kind == ImageKind::vmlinux;
   const bool enters_kernel = is_core && handles_a_trap(named.name);
   const bool is_plain = is_core && !opens_interrupt(role_of(named, region.unit->image));
@@ -97,8 +129,9 @@ KernelFrames::Named KernelFrames::name(std::uint64_t address, bool is_return, Sa
   const std::uint64_t place = region != nullptr ? address * 2 + (is_return ? 1 : 0) : 0;
   const auto [entry, is_new] = cache_->frames.try_emplace({region, place});
   if (is_new) {
-    entry->second = region != nullptr ? name_in(*region, address, is_return)
-                                      : Named{catalog_.marker(kUnknownName, true)};
+    entry->second = region != nullptr
+                        ? name_in(*region, address, is_return)
+                        : Named{.frame = catalog_.marker(kUnknownName, true), .is_unknown = true};
   }
   return entry->second;
 }
@@ -108,23 +141,29 @@ KernelFrames::Appended KernelFrames::append(StackId caller, const RawStack& stac
   const auto addresses =
       stack.kernel.first(code_.core() != nullptr ? stack.kernel.size()
                                                  : std::min<std::size_t>(stack.kernel.size(), 1));
-  std::vector<FrameId>& frames = cache_->leaf_first;
+  std::vector<Named>& frames = cache_->leaf_first;
   frames.clear();
   Appended appended{caller};
   bool is_return = false;
   if (stack.in_unnamed_thunk) {
-    frames.push_back(catalog_.frame(
-        catalog_.function({.image = vmlinux(), .name = std::string(kAllocatedThunk)}), 0));
+    const Function thunk{.image = vmlinux(),
+                         .name = std::string(kAllocatedThunk),
+                         .owner = catalog_.label(owner_text({.shared = true}))};
+    frames.push_back({catalog_.frame(catalog_.function(thunk), 0)});
     is_return = true;
   }
   for (const std::uint64_t address : addresses.subspan(frames.size())) {
     const Named named = name(address, is_return, stack.span);
-    frames.push_back(named.frame);
+    frames.push_back(named);
     is_return = !named.enters_kernel;
     appended.is_plain &= named.is_plain;
   }
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    appended.stack = catalog_.stack(appended.stack, *frame);
+  for (std::size_t i = frames.size(); i-- > 0;) {
+    const bool has_caller = i + 1 < frames.size() && !frames[i + 1].is_unknown;
+    const bool by_caller =
+        frames[i].is_unknown && has_caller && code_.is_unreported(addresses[i], stack.span);
+    appended.stack = catalog_.stack(
+        appended.stack, by_caller ? named_by_caller(frames[i + 1].frame) : frames[i].frame);
   }
   return appended;
 }

@@ -39,9 +39,12 @@ class KernelFrames {
     FrameId frame = kNone;
     bool enters_kernel = false;  // a trap's entry: the next address is not a return address
     bool is_plain = false;
+    bool is_unknown = false;
   };
 
   ImageId image_of(const KernelUnit& unit);
+  LabelId owner_label(const KernelUnit& unit, const Function& function);
+  FrameId named_by_caller(FrameId caller);
   Named name(std::uint64_t address, bool is_return, SampleSpan span);
   Named name_in(const CodeRegion& region, std::uint64_t address, bool is_return);
 

@@ -14,6 +14,7 @@
 #include "daemon/arch/leaf.h"
 #include "daemon/model/frame_roles.h"
 #include "daemon/symbols/kernel/kernel_code.h"
+#include "daemon/symbols/kernel/unreported_code.h"
 
 namespace kheat {
 namespace {
@@ -62,6 +63,13 @@ bool is_in_named_thunk(const CodeRegion& region, std::uint64_t address) {
          forwards_a_call(function->name);
 }
 
+bool returns_to_filter_runner(const KernelCode& kernel, std::uint64_t address, SampleSpan span) {
+  const CodeRegion* region = kernel.find(address - 1, span);
+  if (region == nullptr) return false;
+  const auto function = region->unit->symbols.find(region->offset_of(address - 1));
+  return function && filter_run_by(function->name);
+}
+
 }  // namespace
 
 class HiddenCallers::State {
@@ -80,9 +88,12 @@ class HiddenCallers::State {
       stack.in_unnamed_thunk = region == nullptr && (stack.leaf_flags & LEAF_IN_THUNK) != 0;
 
       const isa::Leaf leaf = leaf_of(stack, region);
-      const auto caller = leaf.kind == isa::Leaf::Kind::hides_caller
-                              ? caller_in(stack, leaf.word, kernel, code)
-                              : std::nullopt;
+      std::optional<std::uint64_t> caller;
+      if (leaf.kind == isa::Leaf::Kind::hides_caller) {
+        caller = caller_in(stack, leaf.word, kernel, code);
+      } else if (region == nullptr) {
+        caller = hidden_filter_runner(stack, kernel, code);
+      }
       if (by_frame_pointer) count(row.samples, leaf, caller.has_value());
       if (!caller && (by_frame_pointer || !stack.in_unnamed_thunk)) continue;
 
@@ -171,6 +182,18 @@ class HiddenCallers::State {
       if (!starts_a_function(*region, address)) break;
     }
     return std::nullopt;
+  }
+
+  // A classic filter has no frame in its first and last instructions. Its return address is then on
+  // top of the stack, or below the frame pointer that it has just saved.
+  std::optional<std::uint64_t> hidden_filter_runner(const RawStack& stack, const KernelCode& kernel,
+                                                    const isa::CodeAt& code) {
+    const auto is_runner = [&](std::uint64_t address) {
+      return returns_to_filter_runner(kernel, address, stack.span);
+    };
+    if (stack.kernel.size() > 1 && is_runner(stack.kernel[1])) return std::nullopt;
+    const auto caller = caller_in(stack, stack.leaf_words[0] != 0 ? 0 : 1, kernel, code);
+    return caller && is_runner(*caller) ? caller : std::nullopt;
   }
 
   static bool is_generated(const CodeRegion& region) {

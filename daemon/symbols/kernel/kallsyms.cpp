@@ -1,5 +1,6 @@
 #include "daemon/symbols/kernel/kallsyms.h"
 
+#include <algorithm>
 #include <limits>
 #include <memory>
 #include <utility>
@@ -22,6 +23,8 @@ void KallsymsParser::take(std::string_view line) {
   const char type = line[space + 1];
   const bool weak = type == 'w' || type == 'W';
   const std::string_view rest = trim(line.substr(space + 3));
+  if (rest == "__start___bug_table") result_.layout.bugs_start = *address;
+  if (rest == "__stop___bug_table") result_.layout.bugs_end = *address;
   // On arm64 the end of the text is listed as the start of the data.
   if (*address == 0 || !(weak || type == 't' || type == 'T' || rest == "_etext")) return;
 
@@ -40,26 +43,43 @@ void KallsymsParser::take(std::string_view line) {
 }
 
 void KallsymsParser::take_core(std::uint64_t address, std::string_view name, bool weak) {
-  if (text_start_ == 0) {
+  CoreLayout& layout = result_.layout;
+  if (layout.text_start == 0) {
     if (!at_last_address_.empty() && at_last_address_.back().address != address) {
       at_last_address_.clear();
     }
     at_last_address_.push_back({address, std::string(name), weak});
     if (name != "_stext") return;
-    text_start_ = address;
+    layout.text_start = address;
     for (const ListedSymbol& alias : at_last_address_) {
       core_.add(0, KernelSymbols::kUpToNext, alias.name, alias.weak);
     }
     return;
   }
   // Init text lies past _etext. It was freed at boot, and other code may have its addresses now.
-  if (address < text_start_ || address - text_start_ > std::numeric_limits<std::int32_t>::max() ||
-      text_end_ != 0) {
+  if (address < layout.text_start ||
+      address - layout.text_start > std::numeric_limits<std::int32_t>::max() ||
+      layout.text_end != 0) {
     return;
   }
-  if (name == "_etext") text_end_ = address;
-  core_.add(static_cast<std::uint32_t>(address - text_start_), KernelSymbols::kUpToNext, name,
-            weak);
+  if (name == "_etext") layout.text_end = address;
+  const auto offset = static_cast<std::uint32_t>(address - layout.text_start);
+  if (name.ends_with("_text_start") || name.ends_with("_text_end"))
+    take_section_label(offset, name);
+  core_.add(offset, KernelSymbols::kUpToNext, name, weak);
+}
+
+void KallsymsParser::take_section_label(std::uint32_t offset, std::string_view name) {
+  CoreLayout& layout = result_.layout;
+  if (!name.starts_with("__")) return;
+  layout.edges.push_back(offset);
+  if (name == "__entry_text_start") layout.entry.start = offset;
+  if (name == "__entry_text_end") layout.entry.end = offset;
+  if (name == "__lock_text_start") layout.locks.start = offset;
+  if (name == "__lock_text_end") layout.locks.end = offset;
+  if (name == "__noinstr_text_start" || name == "__sched_text_start") {
+    layout.unordered_from = std::min(layout.unordered_from, offset);
+  }
 }
 
 void KallsymsParser::take_tagged(ListedSymbol symbol, std::string_view tag) {
@@ -74,11 +94,12 @@ void KallsymsParser::take_tagged(ListedSymbol symbol, std::string_view tag) {
 }
 
 Kallsyms KallsymsParser::finish(std::string build_id) {
-  if (text_end_ > text_start_) {
-    core_.finish(static_cast<std::uint32_t>(text_end_ - text_start_));
+  const CoreLayout& layout = result_.layout;
+  if (layout.text_end > layout.text_start) {
+    core_.finish(static_cast<std::uint32_t>(layout.text_end - layout.text_start));
     KernelUnit unit{{ImageKind::vmlinux, true, "vmlinux", std::move(build_id)}, std::move(core_)};
-    result_.core = {.start = text_start_,
-                    .end = text_end_,
+    result_.core = {.start = layout.text_start,
+                    .end = layout.text_end,
                     .unit = std::make_shared<KernelUnit>(std::move(unit))};
   }
   return std::move(result_);

@@ -17,10 +17,31 @@ struct ListedSymbol {
   bool weak = false;
 };
 
+// Where the linker has put the parts of the core kernel, by its labels. 0 where there is no label.
+struct CoreLayout {
+  struct Section {  // by offsets from text_start
+    std::uint32_t start = 0;
+    std::uint32_t end = 0;
+
+    bool holds(std::uint32_t offset) const { return start <= offset && offset < end; }
+  };
+
+  std::uint64_t text_start = 0;
+  std::uint64_t text_end = 0;
+  std::uint64_t bugs_start = 0;  // of __bug_table
+  std::uint64_t bugs_end = 0;
+  std::vector<std::uint32_t> edges;  // the offsets at which sections of text start or end, rising
+  // From here on, neighbours are seldom of one file: these sections gather code from all over.
+  std::uint32_t unordered_from = UINT32_MAX;
+  Section entry;
+  Section locks;
+};
+
 // The code that /proc/kallsyms lists. Data and per-CPU symbols are dropped by their type letter.
 struct Kallsyms {
   // From _stext to _etext. Absent when addresses are hidden.
   std::optional<CodeRegion> core;
+  CoreLayout layout;
   // Absent unless asked for.
   std::optional<std::map<std::string, std::vector<ListedSymbol>>> modules;
   // BPF trampolines and dispatchers, ftrace trampolines and kprobe pages.
@@ -44,11 +65,10 @@ class KallsymsParser {
 
  private:
   void take_core(std::uint64_t address, std::string_view name, bool weak);
+  void take_section_label(std::uint32_t offset, std::string_view name);
   void take_tagged(ListedSymbol symbol, std::string_view tag);
 
   Kallsyms result_;
-  std::uint64_t text_start_ = 0;
-  std::uint64_t text_end_ = 0;
   std::vector<ListedSymbol> at_last_address_;  // until _stext: its aliases may come before it
   KernelSymbols core_;
 };

@@ -37,6 +37,7 @@ void KernelCode::take(const Kallsyms& kallsyms, MonoTime quiet_since) {
 
   if (!core_) {
     core_ = kallsyms.core;
+    owners_ = KernelOwners(kallsyms, memory_);
     generated_.find_programs(quiet_since);
   }
   generated_.find_trampolines(kallsyms, quiet_since);
@@ -46,7 +47,9 @@ void KernelCode::take(const Kallsyms& kallsyms, MonoTime quiet_since) {
 void KernelCode::apply(const SideBandBatch& batch) {
   generated_.apply(batch.code);
   if (!batch.code.empty() || batch.code_lost_since) last_change_ = mono_now();
-  if (batch.code_lost_since) generated_.events_lost(*batch.code_lost_since);
+  if (!batch.code_lost_since) return;
+  generated_.events_lost(*batch.code_lost_since);
+  incomplete_until_ = mono_now();
 }
 
 bool KernelCode::is_in_flux(MonoTime now) const {
@@ -55,6 +58,7 @@ bool KernelCode::is_in_flux(MonoTime now) const {
 
 void KernelCode::catch_up() {
   modules_.catch_up();
+  const bool is_incomplete = !core_ || modules_.needs_kallsyms() || generated_.needs_kallsyms();
   if (!core_) {
     FeatureState hidden = hidden_addresses("");
     if (hidden.reason != hidden_.reason) {
@@ -62,10 +66,10 @@ void KernelCode::catch_up() {
       modules_.addresses_revealed();
       take(read_kallsyms(modules_.needs_kallsyms()), mono_now());
     }
-  } else if ((modules_.needs_kallsyms() || generated_.needs_kallsyms()) &&
-             kallsyms_pause_.allows(mono_now())) {
+  } else if (is_incomplete && kallsyms_pause_.allows(mono_now())) {
     take(read_kallsyms(modules_.needs_kallsyms()), MonoTime{});
   }
+  if (is_incomplete) incomplete_until_ = mono_now();
   generated_.measure_trampolines();
 }
 
@@ -75,8 +79,14 @@ const CodeRegion* KernelCode::find(std::uint64_t address, SampleSpan span) const
   return map_.find(address, span);
 }
 
+bool KernelCode::is_unreported(std::uint64_t address, SampleSpan span) const {
+  return span.first > std::max(incomplete_until_, modules_.last_started_over()) &&
+         !map_.has_tenant_since(address, span.first);
+}
+
 void KernelCode::report(Health& health) const {
   health.features.push_back(core_ ? FeatureState{"kernel_symbols", true} : hidden_);
+  owners_.report(health);
   modules_.report(health);
   generated_.report(health);
   hidden_callers_.report(health);

@@ -13,6 +13,7 @@
 #include "daemon/symbols/kernel/kallsyms.h"
 #include "daemon/symbols/kernel/kernel_code_map.h"
 #include "daemon/symbols/kernel/loaded_modules.h"
+#include "daemon/symbols/kernel/owners/kernel_owners.h"
 
 namespace kheat {
 
@@ -55,7 +56,11 @@ class KernelCode {
   const CodeRegion* core() const { return core_ ? &*core_ : nullptr; }
   // Null if no one region is known to have held the address all through the span.
   const CodeRegion* find(std::uint64_t address, SampleSpan span) const;
+  // For an address that find() has no region for: whether its code is such as nothing reports. It
+  // is not if events were lost, or if the span meets a tenant's life: then it may be anyone's.
+  bool is_unreported(std::uint64_t address, SampleSpan span) const;
 
+  const KernelOwners& owners() const { return owners_; }
   const KernelMemory& memory() const { return memory_; }
   KernelInventory& inventory() { return inventory_; }
   const KernelInventory& inventory() const { return inventory_; }
@@ -70,7 +75,9 @@ class KernelCode {
   LoadedModules modules_;
   GeneratedCode generated_;
   HiddenCallers hidden_callers_;
-  MonoTime last_change_{};  // of generated code
+  KernelOwners owners_;
+  MonoTime last_change_{};       // of generated code
+  MonoTime incomplete_until_{};  // the map may lack code that ran before this
   std::optional<CodeRegion> core_;
   FeatureState hidden_;  // why there is no core_
   Backoff kallsyms_pause_;

@@ -115,6 +115,15 @@ const CodeRegion* KernelCodeMap::find(std::uint64_t address, SampleSpan span) co
   return found == unloaded_.end() ? nullptr : &*found;
 }
 
+bool KernelCodeMap::has_tenant_since(std::uint64_t address, MonoTime time) const {
+  const auto is_tenant = [&](const CodeRegion& region) {
+    return region.start <= address && address < region.end && time < region.until;
+  };
+  const auto after = loaded_.upper_bound(address);
+  return (after != loaded_.begin() && is_tenant(std::prev(after)->second)) ||
+         std::any_of(unloaded_.begin(), unloaded_.end(), is_tenant);
+}
+
 void KernelCodeMap::forget_before(MonoTime time) {
   std::erase_if(unloaded_, [&](const CodeRegion& region) { return region.until < time; });
 }

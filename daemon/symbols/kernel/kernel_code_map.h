@@ -71,6 +71,9 @@ class KernelCodeMap {
   // until the next change. O(log n) for loaded code, else linear in the recent unloads.
   const CodeRegion* find(std::uint64_t address, SampleSpan span) const;
 
+  // Whether some region holds the address at `time` or later. Linear in the recent unloads.
+  bool has_tenant_since(std::uint64_t address, MonoTime time) const;
+
   // No sample older than `time` will be asked about again.
   void forget_before(MonoTime time);
 

@@ -88,14 +88,19 @@ void KernelSymbols::finish(std::uint32_t end) {
   names_.shrink_to_fit();
 }
 
-std::optional<KernelFunction> KernelSymbols::find(std::uint32_t offset) const {
+std::optional<std::size_t> KernelSymbols::index_of(std::uint32_t offset) const {
   const auto after =
       std::partition_point(entries_.begin(), entries_.end(),
                            [&](const Entry& entry) { return entry.offset - entry.lead <= offset; });
   if (after == entries_.begin()) return std::nullopt;
   const Entry& entry = *(after - 1);
   if (offset >= entry.offset + entry.size) return std::nullopt;
-  return KernelFunction{name_of(entry), entry.offset, entry.size};
+  return after - 1 - entries_.begin();
+}
+
+std::optional<KernelFunction> KernelSymbols::find(std::uint32_t offset) const {
+  const auto index = index_of(offset);
+  return index ? std::optional(at(*index)) : std::nullopt;
 }
 
 }  // namespace kheat

@@ -33,6 +33,14 @@ class KernelSymbols {
   // The function that covers this byte, never a neighbour. O(log n).
   std::optional<KernelFunction> find(std::uint32_t offset) const;
 
+  // As find(), for at().
+  std::optional<std::size_t> index_of(std::uint32_t offset) const;
+  // The functions in the order of their offsets, up to size().
+  KernelFunction at(std::size_t index) const {
+    const Entry& entry = entries_[index];
+    return {name_of(entry), entry.offset, entry.size};
+  }
+
   std::size_t size() const { return entries_.size(); }
   std::size_t bytes() const { return entries_.capacity() * sizeof(Entry) + names_.capacity(); }
 

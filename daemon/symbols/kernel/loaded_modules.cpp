@@ -184,6 +184,7 @@ void LoadedModules::start_over(MonoTime trusted_until) {
   for (auto& [name, known] : known_) {
     if (known.region_starts.empty()) found(ListedModule(known.listed), mono_now(), true);
   }
+  started_over_ = mono_now();
 }
 
 void LoadedModules::catch_up() {

@@ -40,6 +40,8 @@ class LoadedModules {
   // holds from then to now.
   void start_over(MonoTime trusted_until);
 
+  MonoTime last_started_over() const { return started_over_; }
+
   // Whether some module can be named only from kallsyms.
   bool needs_kallsyms() const;
   void name_from(const Kallsyms& kallsyms);
@@ -76,6 +78,7 @@ class LoadedModules {
   std::map<std::string, Known> known_;
   std::vector<ModuleEvent> pending_;  // newest first
   MonoTime followed_until_{};
+  MonoTime started_over_{};
   std::uint64_t events_lost_ = 0;
   std::uint64_t bad_lines_ = 0;
   bool name_loaders_;
