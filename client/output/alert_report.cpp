@@ -135,6 +135,10 @@ std::string gist_lines(const v1::Alert& alert, WallTime now) {
 std::string alert_report(const v1::Alert& alert, WallTime now) {
   std::string text =
       wrap(printable(fmt::format("Alert {}, {}: {}", alert.id(), alert.state(), alert.summary())));
+  if (!alert.related().empty()) {
+    text += wrap(
+        printable(fmt::format("It is one incident with {}.", fmt::join(alert.related(), ", "))));
+  }
   if (alert.has_explanation()) text += wrap(printable(alert.explanation()));
   text +=
       fmt::format("\nRule      {}: {}\n", printable(alert.rule()), printable(alert.condition()));
@@ -150,10 +154,6 @@ std::string alert_report(const v1::Alert& alert, WallTime now) {
   if (alert.module().empty()) return text;
   text += "Cost      " + alert_cost(alert) + '\n';
   text += gist_lines(alert, now);
-  if (!alert.related().empty()) {
-    text += wrap(printable(
-        fmt::format("Incident: it shares stacks with {}.", fmt::join(alert.related(), ", "))));
-  }
   if (alert.has_command()) text += "More      " + printable(alert.command()) + '\n';
   if (alert.has_latest_evidence()) {
     text += evidence_report(alert, latest_word(alert), alert.latest_evidence(), now);

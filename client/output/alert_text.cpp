@@ -131,13 +131,13 @@ std::vector<std::string> firing_summaries(const v1::AlertsAnswer& answer) {
   return summaries;
 }
 
-std::string firing_stories(const v1::AlertsAnswer& answer, WallTime now) {
+std::string incident_stories(const v1::AlertsAnswer& answer, WallTime now) {
   constexpr int kMostStories = 3;
   std::string text;
   int told = 0;
   for (const Incident& incident : incidents_of(answer)) {
     const v1::Alert& lead = *incident.front();
-    if (answer.trial() || lead.state() != "firing" || ++told > kMostStories) continue;
+    if (answer.trial() || lead.module().empty() || ++told > kMostStories) continue;
     text += wrap(printable(fmt::format("Alert {}: {}. {}", lead.id(), incident_summary(incident),
                                        lead.explanation())));
     text += gist_lines(lead, now);
@@ -183,7 +183,7 @@ std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
   }
   return fmt::format(
       "{}{}\n\n{}\n{}{}", watched, answer.trial() ? ": what would have fired" : scale_note(answer),
-      alerts_table(answer, now).text(), firing_stories(answer, now), alerts_footer(answer));
+      alerts_table(answer, now).text(), incident_stories(answer, now), alerts_footer(answer));
 }
 
 std::string alert_lines(const v1::AlertsAnswer& answer, WallTime now) {

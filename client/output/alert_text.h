@@ -22,8 +22,8 @@ std::vector<std::string> firing_summaries(const v1::AlertsAnswer& answer);
 // A row for each alert, in the order of incidents_of().
 Table alerts_table(const v1::AlertsAnswer& answer, WallTime now);
 
-// A paragraph for each of the first few incidents that are firing: its causes at firing and now.
-std::string firing_stories(const v1::AlertsAnswer& answer, WallTime now);
+// A paragraph for each of the first few incidents: its causes at firing and since.
+std::string incident_stories(const v1::AlertsAnswer& answer, WallTime now);
 
 // The table, between what it covers and the rules.
 std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now);

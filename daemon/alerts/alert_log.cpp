@@ -164,7 +164,7 @@ std::optional<std::uint64_t> AlertLog::apply(const AlertRule& rule, const Transi
     entry.alert.set_incident(last_id_);
     if (evidence != nullptr) {
       entry.evidence = evidence->SerializeAsString();
-      *entry.alert.mutable_at_firing() = gist_of(*evidence);
+      *entry.alert.mutable_at_firing() = gist_of(transition.subject, *evidence);
     }
     entries_.push_back(std::move(entry));
     return last_id_;
@@ -177,7 +177,7 @@ std::optional<std::uint64_t> AlertLog::apply(const AlertRule& rule, const Transi
   if (transition.kind == Transition::Kind::lasted) {
     if (evidence == nullptr || evidence->cores() <= 0) return std::nullopt;
     open->latest_evidence = evidence->SerializeAsString();
-    *open->alert.mutable_latest() = gist_of(*evidence);
+    *open->alert.mutable_latest() = gist_of(transition.subject, *evidence);
   } else {
     if (!transition.reason.empty()) open->alert.set_reason(transition.reason);
     resolve(*open, transition.time);

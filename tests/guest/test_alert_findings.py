@@ -25,10 +25,4 @@ class DefaultRules(TestCase):
         self.assertGreater(alert["latest"]["time"], alert["at_firing"]["time"])
         self.assertRegex(alert["latest"]["cause"], "process (true|bash)")
         self.assertIn("a fork storm takes", daemon.kheat("alerts", "check", status=2).stdout)
-        daemon.kheat("alerts", "check", "--finding", "reclaim")
-        self.assertRegex(daemon.kheat("alerts", "show", alert["id"]).stdout, r"(?s)== Now.*true.*== At firing")
         row(daemon.json(*shlex.split(alert["command"])[1:]), id="fork-storm")
-
-        for option, pattern, kind in [("--module", "vmlinux", "vmlinux"), ("--subsystem", "*", "subsystem"),
-                                      ("--function", "do_exit", "function"), ("--cgroup", "/", "cgroup")]:
-            row(daemon.json("alerts", "try", "--above", "2%", option, pattern), kind=kind)

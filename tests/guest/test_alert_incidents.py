@@ -3,7 +3,7 @@
 import time
 from datetime import datetime
 
-from support import TestCase, incidents, run, wait_for
+from support import TestCase, incidents, row, run, wait_for
 
 from test_alert_findings import firing
 
@@ -22,12 +22,19 @@ class HarmfulFindings(TestCase):
               f"{datetime.fromisoformat(alert['fired']).timestamp() - staged:.0f} s", flush=True)
         self.assertIn(culprit, str(daemon.json("alerts", "show", alert["id"])["evidence"]["processes"]))
         daemon.kheat("alerts", "check", status=2)
+        return daemon
 
     def test_compaction(self):
         self.assertAlerts("compaction", incidents.compaction)
 
-    def test_fork_storm(self):
-        self.assertAlerts("fork-storm", incidents.fork_storm)
+    def test_fork_storm_also_breaks_a_rule_on_each_other_kind_of_subject(self):
+        daemon = self.assertAlerts("fork-storm", incidents.fork_storm)
+        daemon.kheat("alerts", "check", "--finding", "reclaim")
+        alert = firing(daemon, "fork-storm", latest=bool)
+        self.assertRegex(daemon.kheat("alerts", "show", alert["id"]).stdout, r"(?s)== Now.*true.*== At firing")
+        for option, pattern, kind in [("--module", "vmlinux", "vmlinux"), ("--subsystem", "process", "subsystem"),
+                                      ("--function", "do_exit", "function"), ("--cgroup", "/", "cgroup")]:
+            row(daemon.json("alerts", "try", "--above", "2%", option, pattern), kind=kind)
 
     def test_lock_contention(self):
         self.assertAlerts("lock-contention", incidents.lock_contention)
@@ -57,11 +64,10 @@ class Modules(TestCase):
         self.spawn("sh", "-c", "while :; do dd if=/dev/zero of=file bs=16k count=2000 conv=fsync; done", cwd=self.tmp)
         self.module("timer_burn")
 
-        alert = firing(daemon, "ext4", related=lambda related: "module dm_crypt" in related and "aes" in str(related))
+        firing(daemon, "ext4", related=lambda related: "module dm_crypt" in related and "aes" in str(related))
         self.assertEqual(firing(daemon, "dm_crypt")["incident"], firing(daemon, "ext4")["incident"])
         self.assertEqual(firing(daemon, "timer_burn")["related"], [])
         self.assertRegex(daemon.kheat("alerts").stdout, r"firing +\+ ")
-        print(daemon.kheat("alerts").stdout, daemon.kheat("alerts", "show", alert["id"]).stdout)
 
     def test_cause_moves_from_the_loader_of_firewall_rules_to_the_traffic(self):
         rules = self.tmp / "rules"
@@ -75,4 +81,3 @@ class Modules(TestCase):
         loader.close()
         alert = firing(daemon, "nf_tables", latest=lambda latest: latest and sender in latest["cause"])
         self.assertIn("process nft", alert["at_firing"]["cause"])
-        print(daemon.kheat("alerts").stdout)

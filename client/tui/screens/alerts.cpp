@@ -43,7 +43,7 @@ class AlertsScreen : public Screen {
         return Subject{.kind = Subject::Kind::other, .title = name, .name = name};
       };
     }
-    if (const std::string stories = firing_stories(answer_, now); !stories.empty()) {
+    if (const std::string stories = incident_stories(answer_, now); !stories.empty()) {
       for (const Line& line : page_of('\n' + stories).lines) page.lines.push_back({line.text});
     }
     return page;

@@ -223,14 +223,15 @@ v1::Evidence gather_evidence(const Archive& archive, const AlertRule& rule,
   return evidence;
 }
 
-v1::Gist gist_of(const v1::Evidence& evidence) {
+v1::Gist gist_of(const AlertSubject& subject, const v1::Evidence& evidence) {
   std::vector<std::string> parts;
   if (!evidence.processes().empty()) {
     const v1::CostShare& process = evidence.processes(0);
     parts.push_back(process.interrupted() ? "interrupts" : "process " + process.name());
   }
-  const auto& functions =
-      evidence.functions().empty() ? evidence.entry_points() : evidence.functions();
+  // What a module was asked to do says more than the helper that happened to be running.
+  const bool by_entry = subject.is_module() && !evidence.entry_points().empty();
+  const auto& functions = by_entry ? evidence.entry_points() : evidence.functions();
   if (!functions.empty()) parts.push_back("function " + functions[0].name());
   v1::Gist gist;
   gist.set_time_unix_ns(evidence.to_unix_ns());

@@ -19,6 +19,6 @@ v1::Evidence gather_evidence(const Archive& archive, const AlertRule& rule,
 void add_code_changes(const Archive& archive, const AlertSubject& subject, TimeRange range,
                       v1::Evidence& evidence);
 
-v1::Gist gist_of(const v1::Evidence& evidence);
+v1::Gist gist_of(const AlertSubject& subject, const v1::Evidence& evidence);
 
 }  // namespace kheat

@@ -143,7 +143,8 @@ std::optional<std::string> why_untested(SubjectKey key, const std::string& patte
     return fmt::format("{} is not tested: it is not a kernel module or BPF program.", name);
   }
   const std::vector<std::string> near = near_matches(pattern.substr(0, 80), modules);
-  return fmt::format("{} matches no loaded module or BPF program{}", name,
+  return fmt::format("{} matches no loaded module or BPF program, and no built-in that has run{}",
+                     name,
                      near.empty() ? "." : fmt::format("; did you mean {}?", printable(near[0])));
 }
 

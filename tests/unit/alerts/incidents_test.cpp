@@ -132,7 +132,8 @@ TEST(Evidence, ShortProcessesOfOneNameAreOneCause) {
   ASSERT_EQ(evidence.processes_size(), 2);
   EXPECT_FALSE(evidence.processes(0).has_pid());
   EXPECT_EQ(evidence.processes(1).pid(), 7U);
-  EXPECT_EQ(gist_of(evidence).cause(), "process true, function do_exit");
+  EXPECT_EQ(gist_of({SubjectKey::finding, "fork-storm"}, evidence).cause(),
+            "process true, function do_exit");
 }
 
 }  // namespace
