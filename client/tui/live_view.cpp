@@ -23,6 +23,8 @@ namespace {
 constexpr Nanos kAfterTheSecond = 80 * kMillisecond;
 // The view waits this many times as long as its answers took, so it never keeps the daemon busy.
 constexpr int kRestFactor = 4;
+// The same for an optional answer, which may be far dearer and must not slow the others.
+constexpr int kOptionalRestFactor = 20;
 constexpr Nanos kStatusInterval = 5 * kSecond;
 
 std::string alerts_banner(const v1::AlertsAnswer& open) {
@@ -101,23 +103,30 @@ class LiveView {
   }
 
   void start_round() {
-    Connection& connection = invocation_.connection();
+    invocation_.connection();
     round_began_ = mono_now();
     if (mono_now() >= next_status_) add_status_job();
     // A range that stands still is asked for only once.
+    if (moved_) next_optional_ = {};
     if (std::exchange(moved_, false) || navigator_.period().live()) add_screen_jobs();
     if (!invocation_.recorded()) add_alerts_job();
     if (jobs_.empty()) {
       next_round_ = mono_now() + kSecond;
     } else {
-      connection.send(*jobs_.front().exchange.request);
+      send_first_job();
     }
+  }
+
+  void send_first_job() {
+    job_sent_ = mono_now();
+    invocation_.connection().send(*jobs_.front().exchange.request);
   }
 
   void add_screen_jobs() {
     Navigator::Pane& pane = navigator_.pane();
     const auto left = std::make_shared<std::size_t>(0);
     for (const Exchange& exchange : pane.screen->ask(navigator_.question())) {
+      if (exchange.optional && mono_now() < next_optional_) continue;
       ++*left;
       jobs_.push_back({exchange, [this, &pane, left, exchange](const Error* failure) {
                          if (failure != nullptr && exchange.optional) exchange.answer->Clear();
@@ -203,9 +212,14 @@ class LiveView {
     } catch (const Error& failure) {
       jobs_.front().done(&failure);
     }
+    if (jobs_.front().exchange.optional) {
+      const Nanos took = mono_now() - job_sent_;
+      next_optional_ = mono_now() + std::min(kOptionalRestFactor * took, kMinute);
+      round_began_ += took;
+    }
     jobs_.pop_front();
     if (!jobs_.empty()) {
-      connection.send(*jobs_.front().exchange.request);
+      send_first_job();
       return true;
     }
     // A new daemon's first answer takes long only because it waits for its first window.
@@ -230,6 +244,8 @@ class LiveView {
   MonoTime round_began_{};
   MonoTime next_round_{};
   MonoTime next_status_{};
+  MonoTime job_sent_{};
+  MonoTime next_optional_{};
 
   v1::StatusAnswer status_;
   v1::AlertsAnswer alerts_;

@@ -47,7 +47,8 @@ struct Question {
 struct Exchange {
   std::shared_ptr<const Message> request;
   Message* answer = nullptr;  // in the screen
-  bool optional = false;      // if it fails, the screen is shown with that answer empty
+  // If it fails, the screen is shown with that answer empty. If it is slow, it is asked less often.
+  bool optional = false;
 };
 
 enum class Style : std::uint8_t { plain, faint, heading, warm, hot, alarm, bar, selected };

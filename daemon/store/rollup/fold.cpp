@@ -107,17 +107,18 @@ class Folding {
   std::size_t kept_ = 0;
 };
 
-// Weighs a row against the square root of its module's time, so that a quiet module keeps its
-// hottest stacks beside a busy one.
-auto fair_score(const std::vector<Row>& rows) {
-  std::vector<double> scale;
-  for (const Row& row : rows) {
-    if (row.charged >= scale.size()) scale.resize(row.charged + 1);
-    scale[row.charged] += static_cast<double>(row.weight.value);
-  }
+// Weighs a row against the square root of its module's or built-in's time, so that a quiet one
+// keeps its hottest stacks beside a busy one.
+auto fair_score(const std::vector<Row>& rows, const Catalog& catalog) {
+  const auto payer = [&catalog](const Row& row) {
+    const ImageId builtin = catalog.works[row.work].builtin;
+    return builtin != kNone ? builtin : row.charged;
+  };
+  std::vector<double> scale(catalog.images.size());
+  for (const Row& row : rows) scale[payer(row)] += static_cast<double>(row.weight.value);
   for (double& value : scale) value = 1 / std::sqrt(std::max(value, 1.0));
-  return [scale = std::move(scale)](const Row& row) {
-    return static_cast<double>(row.weight.value) * scale[row.charged];
+  return [payer, scale = std::move(scale)](const Row& row) {
+    return static_cast<double>(row.weight.value) * scale[payer(row)];
   };
 }
 
@@ -159,7 +160,7 @@ void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   if (rows.size() <= cap) return;
   merge_rows(rows);
   if (rows.size() > cap) forget_light_pids(rows, cap / kRowsPerProcess, coarsener);
-  Folding folding(rows, cap, fair_score(rows));
+  Folding folding(rows, cap, fair_score(rows, coarsener.catalog()));
   // Each step takes one more detail from the lighter rows, and spares the heaviest of those that
   // are left. So, heaviest first and in percent of the cap:
   //   20 keep everything;
@@ -182,7 +183,7 @@ void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) 
   const std::vector<StackNode>& nodes = coarsener.catalog().stacks;
   if (nodes.size() <= cap) return;
   merge_rows(rows);
-  const auto score = fair_score(rows);
+  const auto score = fair_score(rows, coarsener.catalog());
   std::stable_sort(rows.begin(), rows.end(),
                    [&](const Row& a, const Row& b) { return score(a) > score(b); });
   std::vector<bool> kept(nodes.size());
@@ -242,7 +243,7 @@ std::vector<Row> summarize_rows(const std::vector<Row>& rows, std::size_t cap,
     row.cpu = kAnyCpu;
   }
   merge_rows(summary);
-  Folding folding(summary, cap, fair_score(summary));
+  Folding folding(summary, cap, fair_score(summary, coarsener.catalog()));
   folding.step(75, [&](RowKey& key) { key.stack = outline_of(key, coarsener); });
   return summary;
 }

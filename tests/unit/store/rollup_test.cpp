@@ -145,6 +145,25 @@ TEST(Folding, AQuietModuleKeepsItsHottestFunctionBesideABusyOne) {
               testing::Contains(testing::Field(&Function::name, kOtherName)));
 }
 
+TEST(Folding, AQuietBuiltinKeepsItsHottestFunctionBesideTheRestOfTheKernel) {
+  CatalogBuilder builder;
+  Window window{.start = kMidnight, .end = kMidnight + kSecond};
+  const ImageId image = builder.image({ImageKind::vmlinux, true, "vmlinux"});
+  const auto add = [&](const char* owner, const std::string& name, std::uint64_t samples) {
+    const FunctionId function =
+        builder.function({.image = image, .name = name, .owner = builder.label(owner)});
+    const StackId stack = builder.stack(kNone, builder.frame(function, 3));
+    window.rows.push_back({{stack, kNone, image, 0, Context::kthread,
+                            WorkReader(builder).read(stack, Context::kthread)},
+                           {samples, static_cast<std::int64_t>(samples)}});
+  };
+  for (int i = 0; i < 500; ++i) add("memory", fmt::format("f{}", i), 10);
+  add("block:nvme", "poll", 2);
+  window.catalog = builder.finish();
+  EXPECT_THAT(folded(window, 50).at(0)->catalog->functions,
+              testing::Contains(testing::Field(&Function::name, "poll")));
+}
+
 TEST(Folding, AThousandShortProcessesKeepTheirStacksAndAHeavyOneItsPid) {
   CatalogBuilder builder;
   Window window{.start = kMidnight, .end = kMidnight + kSecond};
