@@ -119,14 +119,14 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
   const bool all_in_kernel = answer.by() == "subsystem" || answer.by() == "syscall";
   Table table({figure_column(is_cpu ? "USAGE" : "TOTAL"), figure_column("KERNEL"),
                figure_column("CYCLES/S"), trend, figure_column("PID"), figure_column("TID"),
-               name_column(upper_case(answer.by())), aside_column("PROCESS"),
+               name_column(upper_case(answer.by())), aside_column("PROCESS"), aside_column("POD"),
                aside_column("PATH")});
   for (const v1::TopRow& row : answer.rows()) {
     table.add({rate_text(row.self_cores(), answer.coverage()),
                is_cpu && !all_in_kernel ? percent(row.kernel_cores()) : "",
                cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
                trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
-               row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(),
+               row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(), row.pod(),
                row.cgroup()});
   }
   return table;

@@ -11,6 +11,7 @@ namespace {
 
 // The kernel's answer waits this long for a file's symbols, and only on first meeting the file.
 constexpr Nanos kPatienceWithUserFiles = 500 * kMillisecond;
+constexpr Nanos kPollForContainers = 5 * kMillisecond;
 
 ClockReading clocks_at(MonoTime recent) {
   ClockReading reading = ClockReading::now();
@@ -66,17 +67,23 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
   std::stable_sort(window.events.begin(), window.events.end(),
                    [](const Event& a, const Event& b) { return a.time < b.time; });
 
-  const std::function<void(const RawStack&)> prepare = [&](const RawStack& stack) {
+  const Tracer::Prepare prepare = [&](const RawThread& thread, const RawStack& stack) {
+    cgroups_.prepare(thread.cgroup, thread.process.pid, drained_);
     if (!stack.user.empty()) feeds_.user().prepare(stack);
   };
   for (const auto& tracer : closed.tracers) tracer->close_window(drained_, prepare);
-  for (const RawRow& row : closed.raw.rows) prepare(row.stack);
+  for (const RawRow& row : closed.raw.rows) {
+    prepare(row.thread, row.stack);
+    cgroups_.prepare(row.client, 0, drained_);
+  }
   return window.end;
 }
 
 std::optional<MonoTime> Pipeline::finish_due() {
   if (!closed_) return std::nullopt;
-  return feeds_.user().ready() ? MonoTime{} : closed_->deadline;
+  if (!feeds_.user().ready()) return closed_->deadline;
+  const MonoTime now = mono_now();
+  return cgroups_.ready(now) ? MonoTime{} : std::min(closed_->deadline, now + kPollForContainers);
 }
 
 Window Pipeline::finish() {
@@ -85,6 +92,7 @@ Window Pipeline::finish() {
   ++windows_;
   if (!feeds_.user().ready()) ++impatient_windows_;
 
+  cgroups_.take_answers();
   Namer namer(feeds_.kernel(), feeds_.user(), cgroups_, &code_);
   window.kernel_hidden = feeds_.kernel().core() == nullptr;
   name_rows(closed.raw, namer, speeds_, window);

@@ -34,8 +34,8 @@ class Pipeline {
   // Ends the open window, and returns its end. No closed window may be waiting.
   WallTime close(std::uint32_t next_frequency, std::vector<std::shared_ptr<Tracer>> tracers);
 
-  // When the closed window is to be finished: at once, unless user symbols are on their way.
-  // Nothing if there is none.
+  // When the closed window is to be finished: at once, unless user symbols or containers'
+  // names are on their way. Nothing if there is none.
   std::optional<MonoTime> finish_due();
   Window finish();
 

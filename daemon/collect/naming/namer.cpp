@@ -100,7 +100,10 @@ LabelId Namer::task_name(const TaskName& name) {
 const Thread& Namer::member_of(std::uint64_t cgroup, std::uint32_t pid) {
   Thread& member = cache_->cgroups[cgroup];
   if (member.cgroup != kNone) return member;
-  member.cgroup = catalog_.label(cgroup != 0 ? cgroups_.path(cgroup, pid) : kUnknownName);
+  const CgroupNames::Names& names = cgroups_.names(cgroup, pid);
+  member.cgroup = catalog_.label(names.path);
+  member.container = catalog_.label(names.container);
+  member.pod = catalog_.label(names.pod);
   return member;
 }
 

@@ -19,12 +19,10 @@ class SwitchedTracer : public Tracer {
   void turn(bool on, Nanos threshold);
   bool attached() const;
 
-  void close_window(MonoTime end, const std::function<void(const RawStack&)>& prepare) final;
+  void close_window(MonoTime end, const Prepare& prepare) final;
   void fill(Namer& namer, Window& window) final;
 
  protected:
-  using Prepare = std::function<void(const RawStack&)>;
-
   // Rows with equal keys add up.
   class Rows {
    public:

@@ -13,10 +13,12 @@ class Namer;
 // The collector calls these on its thread, in this order, once per window.
 class Tracer {
  public:
+  using Prepare = std::function<void(const RawThread&, const RawStack&)>;
+
   virtual ~Tracer() = default;
 
-  // The window ends now: take what was traced, and pass each user stack to `prepare`.
-  virtual void close_window(MonoTime end, const std::function<void(const RawStack&)>& prepare) = 0;
+  // The window ends now: take what was traced, and pass each thread and its stack to `prepare`.
+  virtual void close_window(MonoTime end, const Prepare& prepare) = 0;
 
   // Name what close_window() took, and add it to the window.
   virtual void fill(Namer& namer, Window& window) = 0;

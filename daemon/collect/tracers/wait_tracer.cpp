@@ -170,11 +170,14 @@ class WaitTracer : public SwitchedTracer {
 
   void prepare_stacks(const TraceDrain& drain, const Prepare& prepare) override {
     listed_ = mono_now();
+    const auto ask = [&](const RawWait& wait) {
+      prepare(to_raw_thread(wait.site.thread), wait.stack);
+    };
     for (const TraceSite& site : drain.sites) {
-      if (const auto wait = wait_in(site.words, site.span)) prepare(wait->stack);
+      if (const auto wait = wait_in(site.words, site.span)) ask(*wait);
     }
     for_each_ongoing(drain.listing, listed_,
-                     [&](const ongoing_wait&, const RawWait& wait) { prepare(wait.stack); });
+                     [&](const ongoing_wait&, const RawWait& wait) { ask(wait); });
   }
 
   std::vector<MeasureTable> name(const TraceDrain& drain, Namer& namer) override {

@@ -257,16 +257,23 @@ void RowFilter::choose_threads(const Catalog& catalog) {
   };
   LabelTest comm(catalog, comms_, comm_matches);
   LabelTest cgroup(catalog, cgroups_, exact_cgroups_ ? is_path : lies_in);
-  LabelTest container(catalog, containers_, glob_matches);
-  LabelTest pod(catalog, pods_, glob_matches);
+  const auto is_placed = [&](const Thread& thread) {
+    if (containers_.empty() && pods_.empty()) return true;
+    const auto is_named = [](const std::vector<std::string>& globs, const std::string& name) {
+      return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) {
+               return glob_matches(glob, name);
+             });
+    };
+    const ContainerTitles titles = container_titles(catalog, thread);
+    return is_named(containers_, titles.container) && is_named(pods_, titles.pod);
+  };
   // An empty path stands for the threads whose cgroup is not known.
   const bool wants_none = exact_cgroups_ && std::ranges::find(cgroups_, "") != cgroups_.end();
   threads_.assign(catalog.threads.size(), false);
   for (ThreadId id = 1; id < threads_.size(); ++id) {
     const Thread& thread = catalog.threads[id];
     threads_[id] = is_listed_or_any(pids_, thread.pid) && is_listed_or_any(tids_, thread.tid) &&
-                   (comm(thread.name) || comm(thread.process_name)) &&
-                   container(thread.container) && pod(thread.pod) &&
+                   (comm(thread.name) || comm(thread.process_name)) && is_placed(thread) &&
                    (cgroup(thread.cgroup) || (wants_none && thread.cgroup == kNone));
   }
 }

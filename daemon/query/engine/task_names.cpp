@@ -1,5 +1,8 @@
 #include "daemon/query/engine/task_names.h"
 
+#include <utility>
+
+#include "daemon/model/cgroup_paths.h"
 #include "daemon/query/engine/glob.h"
 
 namespace kheat {
@@ -12,6 +15,21 @@ bool comm_matches(const std::string& glob, const std::string& name) {
   if (own.size() == kLongestComm && glob.starts_with(own) && own == name) return true;
   return (own != name && glob_matches(glob, own)) ||
          (own.size() > kLongestComm && glob_matches(glob, own.substr(0, kLongestComm)));
+}
+
+ContainerTitles container_titles(const Catalog& catalog, const Thread& thread) {
+  ContainerTitles titles{catalog.labels[thread.container], catalog.labels[thread.pod]};
+  if (titles.container.empty() && titles.pod.empty()) {
+    // In place of a path there may be [other] or [unknown].
+    const std::string& path = catalog.labels[thread.cgroup];
+    if (path.empty()) return {std::string(kUnknownName), std::string(kUnknownName)};
+    if (!path.starts_with('/')) return {path, path};
+    ContainerPlace place = place_of_cgroup(path);
+    titles = {std::move(place.container), std::move(place.pod)};
+  }
+  if (titles.container.empty()) titles.container = "[host]";
+  if (titles.pod.empty()) titles.pod = "[no pod]";
+  return titles;
 }
 
 }  // namespace kheat

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <sys/syscall.h>
+
+#include "bpf/common/thread.h"
 #include "daemon/base/files.h"
 
 namespace kheat {
@@ -81,6 +84,34 @@ TEST_F(NamedRows, ACallThatEndsAFunctionIsNotItsNeighbours) {
   sample({kInMemcpy, kAfterPanic, kInRetFromFork});
   name();
   EXPECT_EQ(frames(0), "ret_from_fork panic memcpy");
+}
+
+TEST_F(NamedRows, ASystemCallIsNamedByItsNumberButAnInterruptInItIsNot) {
+  const auto call = [&](std::vector<std::uint64_t> frames, std::uint16_t system_call) {
+    RawRow& row = sample(std::move(frames));
+    row.context = Context::syscall;
+    row.system_call = system_call;
+    row.thread.tid = static_cast<std::uint32_t>(raw.rows.size());
+  };
+  call({kInMemcpy, kInRetFromFork}, SYSTEM_CALL_NATIVE + SYS_openat);
+  call({kInMemcpy, kInRetFromFork}, SYSTEM_CALL_NATIVE + 1000);
+  call({kInMemcpy, kInRetFromFork}, SYSTEM_CALL_UNKNOWN);
+  call({kInMemcpy, kInRetFromFork}, SYSTEM_CALL_KILLED);
+  call({kInMemcpy, kInTimerEntry, kInRetFromFork}, SYSTEM_CALL_NATIVE + 1000);
+  const Catalog& catalog = *name().catalog;
+  std::string entries;
+  for (const Row& row : window.rows) entries += catalog.labels[catalog.works[row.work].entry] + ',';
+  EXPECT_EQ(entries, "openat,syscall 1000,[system call],[fatal signal],[interrupt],");
+}
+
+TEST_F(NamedRows, AnInterruptOfAWorkerIsNotForItsClient) {
+  sample({kInMemcpy, kInRetFromFork}).client = 1;
+  sample({kInMemcpy, kInTimerEntry, kInRetFromFork}).client = 1;
+  const Catalog& catalog = *name().catalog;
+  ASSERT_EQ(window.rows.size(), 2);
+  for (const Row& row : window.rows) {
+    EXPECT_EQ(catalog.threads[row.thread].on_behalf, row.context == Context::kthread);
+  }
 }
 
 TEST_F(NamedRows, AnInterruptedFirstInstructionIsNotItsNeighbours) {
