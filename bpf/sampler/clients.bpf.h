@@ -94,7 +94,9 @@ static __always_inline const void* state_of_item(const struct worker* worker, co
   if (!block) return 0;
   const struct work_layouts* layouts = &block->work_layouts;
   if (STARTS_WITH(queue[0], "kcryptd") && layouts->crypt_bio != 0) {
-    return state_of_bio(pointer_at(item, layouts->crypt_bio));
+    // A target gets a copy of the bio, without its cgroup.
+    const void* request = pointer_at(pointer_at(item, layouts->crypt_bio), layouts->dm_io);
+    return state_of_bio(pointer_at(request, layouts->dm_bio));
   }
   // Once the item has a flag, it is done, and its worker goes on to submit others.
   if (STARTS_WITH(queue[0], "btrfs-de") && STARTS_WITH(queue[1], "lalloc") &&

@@ -27,9 +27,11 @@ struct sampler_settings {
 };
 
 // Where the items of modules' work queues keep what leads to their cgroup, in bytes from their
-// work_struct. 0 until the daemon has looked it up.
+// work_struct unless it says otherwise. 0 until the daemon has looked it up.
 struct work_layouts {
   __s32 crypt_bio;    // dm-crypt: the bio that it encrypts or decrypts
+  __s32 dm_io;        // from such a bio: the device mapper's record of the request
+  __s32 dm_bio;       // in that record: the bio as it was submitted
   __s32 btrfs_state;  // btrfs: the cgroup_subsys_state of the chunk that it compresses
   __s32 btrfs_flags;
 };

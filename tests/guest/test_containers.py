@@ -1,4 +1,4 @@
-"""Containers of real runtimes are named, also after they have gone. Each runs a shell from an image made here."""
+"""Containers of real runtimes are named, also after they have gone, and so are the clients of btrfs and dm-crypt."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from support import ARCH, Machine, Root, TestCase, disks, kheat, names, row, run, wait_for
 
 MATRIX_ONLY = True
-KERNELS = ["6.1"]
+KERNELS = ["6.1", "6.12"]
 ARCHITECTURES = [ARCH]
 MACHINE = Machine(root=Root("bookworm", packages=(
     "btrfs-progs", "busybox-static", "containerd", "crun", "docker.io", "e2fsprogs", "libcapstone4", "libdw1", "podman",
@@ -81,14 +81,24 @@ class Runtimes(TestCase):
         machine = self.spawn("systemd-nspawn", "--register=no", "--machine=build-box", "--directory", self.tree, *SPIN)
         self.assertNamed("build-box", machine.close)
 
+    def assertAllForWriter(self, device, function, *mount_options):
+        disks.account_io(self)
+        disks.keep_writing(self, "logs", device, *mount_options)
+        working = ["--function", function, "--context", "kthread"]
+        wait_for(lambda: "/logs (kernel threads)" in names(self.top("cgroup", *working)), function)
+        self.start = self.kheatd.catch_up()
+        top = wait_for(lambda: (answer := self.top("cgroup", *working))["matched"] >= 30 and answer, "more of it")
+        # The file system's own blocks are the root's.
+        self.assertShare(row(top, "/logs (kernel threads)")["self"], top["matched"], at_least=0.9)
+
     def test_btrfs_compresses_for_the_cgroup_that_wrote(self):
         self.module("loop")
-        disks.account_io(self)
         device = disks.loop_disk(self, "logs")
         run("mkfs.btrfs", "--quiet", device)
-        disks.keep_writing(self, "logs", device, "-o", "compress-force=zlib")
-        compressing = ["--function", "zlib_deflate", "--context", "kthread"]
-        wait_for(lambda: "/logs (kernel threads)" in names(self.top("cgroup", *compressing)), "compression")
-        self.start = self.kheatd.catch_up()
-        top = wait_for(lambda: (answer := self.top("cgroup", *compressing))["matched"] >= 30 and answer, "more of it")
-        self.assertEqual(row(top, "/logs (kernel threads)")["self"], top["matched"])
+        self.assertAllForWriter(device, "zlib_deflate", "-o", "compress-force=zlib")
+
+    def test_dm_crypt_encrypts_for_the_cgroup_that_wrote(self):
+        self.module("loop")
+        device = disks.encrypted(self, disks.loop_disk(self, "logs"))
+        run("mkfs.ext4", "-q", "-E", "nodiscard,lazy_itable_init=0", device)
+        self.assertAllForWriter(device, "crypt_convert*")

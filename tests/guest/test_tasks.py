@@ -13,7 +13,7 @@ KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
 class Tasks(TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.kheatd = cls.enterClassContext(Daemon(config="[sampling]\nfrequency = 299"))
+        cls.kheatd = cls.enterClassContext(Daemon(config="[sampling]\nfrequency = 199", cpu=0))
 
     def setUp(self):
         self.start = self.kheatd.catch_up()
@@ -25,24 +25,26 @@ class Tasks(TestCase):
         expected = {"read": "read", "getppid": "getppid", "unassigned": "syscall 1000"}
         if ARCH == "amd64":
             expected["int80"] = "getpid"
-        callers = {call: self.workload("one_call", call) for call in [*expected, "doomed"]}
+        callers = {call: self.workload("one_call", call, cpu=1) for call in [*expected, "doomed"]}
         for caller in callers.values():
             caller.wait_for_log("ready")
         self.start = self.kheatd.catch_up()
-        doomed = callers["doomed"]
+        doomed = callers.pop("doomed")
         doomed.stop(signal.SIGKILL)
-        for call, name in expected.items():
-            def calls():
-                return {each for each in names(self.top("syscall", "--pid", callers[call].pid)) if each[0] != "["}
-            self.assertEqual(wait_for(calls, f"samples of {call}"), {name})
         self.kheatd.catch_up()
+        for call, caller in callers.items():
+            def calls():
+                return {each for each in names(self.top("syscall", "--pid", caller.pid)) if each[0] != "["}
+            self.assertEqual(wait_for(calls, f"samples of {call}"), {expected[call]})
+            caller.close()
         death = self.top("syscall", "--pid", doomed.pid, "--function", "do_exit", "--context", "syscall")
         self.assertEqual(names(death), ["[fatal signal]"])
         self.assertEqual(names(self.top("comm", "--comm", "one_call", "--context", "user")), ["one_call"])
 
     def test_kernel_threads_are_named_as_in_proc_and_match_their_short_names(self):
-        self.module("work_burn", cpu=1)
+        burner = self.module("work_burn", cpu=1)
         worker = wait_for(lambda: self.top("thread", "--module", "work_burn", "--context", "kthread")["rows"], "work")[0]
+        burner.unload()
         self.assertRegex(worker["name"], r"^kworker/1:\d+\+events_long$")
         self.assertEqual(worker["process"], worker["name"])
         self.assertIn(worker["name"], names(self.top("thread", "--comm", worker["name"].partition("+")[0])))
@@ -57,29 +59,25 @@ class Tasks(TestCase):
             self.assertRegex(name, f"^{re.escape(seen[tid].partition('+')[0])}([+-].+)?$")
         self.assertEqual(max(len(seen[tid]) for tid in listed) > 15, KERNEL >= (5, 17))
 
-    def test_writeback_loop_and_encryption_go_to_the_cgroup_that_wrote(self):
+    def test_writeback_and_loop_workers_go_to_the_cgroup_that_wrote(self):
         self.module("loop")
         disks.account_io(self)
-        devices = {"shop": disks.encrypted(self, disks.loop_disk(self, "shop")), "mail": disks.loop_disk(self, "mail")}
-        for cgroup, device in devices.items():
-            run("mkfs.ext4", "-q", "-E", "nodiscard", device)
+        expected = {}
+        for cgroup in ("shop", "mail"):
+            device = disks.loop_disk(self, cgroup)
+            run("mkfs.ext4", "-q", "-O", "^has_journal", "-E", "nodiscard", device)
             disks.keep_writing(self, cgroup, device)
-
-        def flusher(cgroup):
-            number = os.stat(devices[cgroup]).st_rdev
-            return f"+flush-{os.major(number)}:{os.minor(number)} "
-
-        expected = {flusher("shop"): "/shop", flusher("mail"): "/mail"}
-        # Older kernels have no BTF for modules, and a loop device there serves all cgroups alike.
-        if KERNEL >= (5, 14):
-            expected |= {"+kcryptd": "/shop", f"+{Path(devices['mail']).name} ": "/mail"}
+            number = os.stat(device).st_rdev
+            expected[f"+flush-{os.major(number)}:{os.minor(number)} "] = {f"/{cgroup}"}
+            if KERNEL >= (5, 14):
+                expected[f"+{Path(device).name} "] = {f"/{cgroup}"}
 
         def clients():
             rows = [each for each in self.top("process")["rows"] if "on_behalf_of" in each]
             found = {queue: {each["on_behalf_of"] for each in rows if queue in each["name"]} for queue in expected}
             return all(found.values()) and found
 
-        self.assertEqual(wait_for(clients, "work for each cgroup"), {queue: {path} for queue, path in expected.items()})
+        self.assertEqual(wait_for(clients, "work for each cgroup"), expected)
         self.assertEqual(row(self.top("cgroup"), "/shop (kernel threads)")["cgroup"], "/shop")
         workers = names(self.top("thread", "--cgroup", "mail", "--context", "kthread"))
         self.assertTrue(workers and all(name.endswith(" (for /mail)") for name in workers), workers)

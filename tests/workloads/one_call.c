@@ -4,7 +4,7 @@
 //
 //   unassigned   number 1000, which no kernel has
 //   int80        on x86-64, the 32-bit getpid, whose number is writev's in the 64-bit table
-//   doomed       fills 256 MB and pauses, so that killing it is much work
+//   doomed       fills 128 MB and pauses, so that killing it is much work
 #include <fcntl.h>
 #include <stdbool.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 #include "workload.h"
 
 static void fill_memory(void) {
-  const size_t bytes = 256 << 20;
+  const size_t bytes = 128 << 20;
   char* memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) die("mmap");
   madvise(memory, bytes, MADV_NOHUGEPAGE);

@@ -15,17 +15,21 @@
 namespace kheat {
 namespace {
 
-// The types of the core kernel and of one module, which may also be built in.
+using Types = std::unique_ptr<btf, decltype(&btf__free)>;
+
+Types core_types() { return {btf__parse_raw(kKernelBtfPath), btf__free}; }
+
+// The types of one module, which may also be built in.
 class ModuleTypes {
  public:
-  explicit ModuleTypes(const std::string& module) : core_(btf__parse_raw(kKernelBtfPath)) {
+  ModuleTypes(const Types& core, const std::string& module) : core_(core.get()) {
     const std::string path = "/sys/kernel/btf/" + module;
-    if (core_ && path_exists(path)) own_.reset(btf__parse_raw_split(path.c_str(), core_.get()));
+    if (core && path_exists(path)) own_.reset(btf__parse_raw_split(path.c_str(), core.get()));
   }
 
   // In bytes.
   std::optional<int> offset_of(const char* structure, std::string_view member) const {
-    const btf* types = own_ ? own_.get() : core_.get();
+    const btf* types = own_ ? own_.get() : core_;
     const int id = types != nullptr ? btf__find_by_name_kind(types, structure, BTF_KIND_STRUCT) : 0;
     if (id <= 0) return std::nullopt;
     const btf_type* type = btf__type_by_id(types, id);
@@ -37,21 +41,28 @@ class ModuleTypes {
   }
 
  private:
-  struct Free {
-    void operator()(btf* types) const { btf__free(types); }
-  };
-  std::unique_ptr<btf, Free> core_, own_;
+  const btf* core_;
+  Types own_{nullptr, btf__free};
 };
 
 void learn_crypt(work_layouts& layouts) {
-  const ModuleTypes types("dm_crypt");
+  const Types core = core_types();
+  const ModuleTypes types(core, "dm_crypt");
   const auto work = types.offset_of("dm_crypt_io", "work");
   const auto bio = types.offset_of("dm_crypt_io", "base_bio");
-  if (work && bio) std::atomic_ref(layouts.crypt_bio).store(*bio - *work);
+  const ModuleTypes mapper(core, "dm_mod");
+  const auto copy = mapper.offset_of("dm_target_io", "clone");
+  const auto request = mapper.offset_of("dm_target_io", "io");
+  const auto original = mapper.offset_of("dm_io", "orig_bio");
+  if (!work || !bio || !copy || !request || !original) return;
+  std::atomic_ref(layouts.dm_io).store(*request - *copy);
+  std::atomic_ref(layouts.dm_bio).store(*original);
+  std::atomic_ref(layouts.crypt_bio).store(*bio - *work);
 }
 
 void learn_btrfs(work_layouts& layouts) {
-  const ModuleTypes types("btrfs");
+  const Types core = core_types();
+  const ModuleTypes types(core, "btrfs");
   const auto outer = types.offset_of("async_chunk", "work");
   const auto state = types.offset_of("async_chunk", "blkcg_css");
   const auto work = types.offset_of("btrfs_work", "normal_work");
