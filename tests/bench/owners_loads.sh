@@ -39,7 +39,7 @@ tools() {
 }
 threads() { thread_churn & trouble protector & while :; do waits tcp 500 0; waits sleep 200 1; done; }
 
-kheatd --socket /tmp/socket --state-dir /tmp/state --frequency 499 &
+kheatd --socket /tmp/socket --state-dir /tmp/state --frequency 499 --exit-with-parent &
 until kheat --socket /tmp/socket top --for 1s >/dev/null 2>&1; do sleep 1; done
 set -m
 for load in files loopback processes faults scheduling tools threads; do

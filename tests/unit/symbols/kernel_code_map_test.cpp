@@ -37,6 +37,16 @@ TEST(KernelCodeMap, ReusedAddressKeepsEarlierTenantsName) {
   EXPECT_EQ(map.unloaded_regions(), 0U);
 }
 
+TEST(KernelCodeMap, AddressIsFreeForUnreportedCodeOnlyOnceItsTenantHasGone) {
+  KernelCodeMap map;
+  map.add(tenant("a", 100, 200, MonoTime(2s)));
+  EXPECT_TRUE(map.has_tenant_since(150, MonoTime(1s))) << "it may have been noticed late";
+  EXPECT_FALSE(map.has_tenant_since(200, MonoTime(1s)));
+  map.remove(100, MonoTime(3s));
+  EXPECT_TRUE(map.has_tenant_since(150, MonoTime(3s)));
+  EXPECT_FALSE(map.has_tenant_since(150, MonoTime(4s)));
+}
+
 TEST(KernelCodeMap, WhatWasListedDuringALoadIsNotTrustedForEarlierTimes) {
   KernelCodeMap map;
   map.add(tenant("new", 100, 200, MonoTime(1s), MonoTime(4s)));

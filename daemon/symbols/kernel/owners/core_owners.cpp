@@ -14,8 +14,9 @@ namespace {
 
 // A name is weaker evidence than a mark, so it speaks for no more functions than these beside it.
 constexpr std::size_t kReachOfAName = 40;
-// A file's functions come in a few runs, since cold and special code has sections of its own.
-constexpr double kMostRunsPerFile = 2.5;
+// Some files have a second run of functions, in a section of cold or special code. Kernels that
+// are in link order have up to 1.1 runs for each file.
+constexpr double kMostRunsPerFile = 1.5;
 
 // A file or a folder that functions are placed in.
 struct Source {
