@@ -106,8 +106,8 @@ class LiveView {
     invocation_.connection();
     round_began_ = mono_now();
     if (mono_now() >= next_status_) add_status_job();
-    // A range that stands still is asked for only once.
     if (moved_) next_optional_ = {};
+    // A range that stands still is asked for only once.
     if (std::exchange(moved_, false) || navigator_.period().live()) add_screen_jobs();
     if (!invocation_.recorded()) add_alerts_job();
     if (jobs_.empty()) {

@@ -39,7 +39,7 @@ class OneRange(TestCase):
         return run("go", "tool", "pprof", *arguments, env=environment).stdout
 
     def test_every_grouping_accounts_for_every_sample(self):
-        for by in "function", "module", "process", "thread", "cgroup", "cpu", "context":
+        for by in "function", "module", "process", "thread", "comm", "cgroup", "container", "pod", "cpu", "context":
             with self.subTest(by=by):
                 self.assertAccounted(self.kheatd.json("top", "--by", by, *self.range))
 

@@ -20,23 +20,39 @@ constexpr std::uint32_t kScreenTrendSteps = 10;
 constexpr std::array<std::string_view, 7> kTaskGroupings{
     "process", "thread", "cgroup", "context", "comm", "container", "pod"};
 
+// Without the remarks that end it, such as "(for shop-db)" and "(interrupted)".
+std::string bare_name(const v1::TopRow& row) {
+  std::string name = row.name();
+  for (const bool has_remark : {row.interrupted(), row.has_on_behalf_of()}) {
+    if (has_remark) name = name.substr(0, name.rfind(" ("));
+  }
+  return name;
+}
+
 // Narrows the filter to the row's own samples, so that what opens adds up to the row.
 Subject task_subject(const std::string& by, const v1::TopRow& row, v1::Filter filter) {
   filter.set_interrupted(row.interrupted());
-  const std::string name =
-      row.name().substr(0, row.interrupted() ? row.name().rfind(" (") : row.name().size());
+  const std::string name = bare_name(row);
+  if (row.has_on_behalf_of() && !row.interrupted()) {
+    filter.clear_contexts();
+    filter.add_contexts("kthread");
+  }
   if (by == "container" || by == "pod") {
     auto& names = by == "pod" ? *filter.mutable_pods() : *filter.mutable_containers();
     names.Clear();
     names.Add(literal_glob(name));
+    if (row.has_pod()) {
+      filter.clear_pods();
+      filter.add_pods(literal_glob(row.pod()));
+    }
     return {Subject::Kind::task, row.name(), std::move(filter)};
   }
-  if (row.has_cgroup()) {
+  if (row.has_cgroup() || row.has_on_behalf_of()) {
     filter.clear_cgroups();
-    filter.add_cgroups(row.cgroup());
+    filter.add_cgroups(row.has_cgroup() ? row.cgroup() : row.on_behalf_of());
     filter.set_exact_cgroups(true);
-    return {Subject::Kind::task, row.name(), std::move(filter)};
   }
+  if (row.has_cgroup()) return {Subject::Kind::task, row.name(), std::move(filter)};
   if (row.has_pid()) {
     filter.clear_pids();
     filter.add_pids(row.pid());
@@ -101,6 +117,7 @@ class TopScreen : public Screen {
       Line& line = page.lines[i];
       line.name = row.has_pid() ? fmt::format("{} {} {}", row.name(), row.pid(), row.tid())
                                 : fmt::format("{} {}{}", row.name(), row.module(), row.cgroup());
+      if (row.has_pod()) line.name += row.pod();
       if (row.has_builtin()) line.name += ' ' + row.builtin();
       line.style = heat_of(row.self_cores() / answer_.matched_cores());
       // No filter selects the samples for which history does not know the CPU or the subsystem.

@@ -145,6 +145,16 @@ TEST(Navigator, ASubsystemACallAndAContainerOpenAsFilters) {
             "web");
 }
 
+TEST(Navigator, WorkForACgroupOpensByTheWorkersOwnName) {
+  Navigator navigator = view_by("process");
+  v1::TopRow row;
+  row.set_name("kworker/u4:2+flush-254:0 (for shop-db)");
+  row.set_on_behalf_of("/db");
+  const v1::Filter filter = top_after_key(navigator, "process", row, keys::kEnter).filter();
+  EXPECT_EQ(filter.comms().at(0), "kworker/u4:2+flush-254:0");
+  EXPECT_EQ(filter.cgroups().at(0), "/db");
+}
+
 // The request that follows Enter on a finding with this deeper command.
 std::shared_ptr<const Message> request_deeper_than(const std::vector<std::string>& command) {
   Navigator navigator = view_by("");
