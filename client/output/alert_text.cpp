@@ -85,9 +85,11 @@ std::string alerts_footer(const v1::AlertsAnswer& answer) {
   }
   if (answer.rules().empty()) text += "No rule is configured.\n";
   // A daemon that is older than findings gives no subject.
-  const auto is_on_more = [](const v1::RuleStatus& rule) { return rule.subject() != "module"; };
+  const auto may_be_on_findings = [](const v1::RuleStatus& rule) {
+    return rule.subject().empty() || rule.subject() == "finding";
+  };
   if (!answer.trial() && !answer.rules().empty() &&
-      std::ranges::none_of(answer.rules(), is_on_more)) {
+      std::ranges::none_of(answer.rules(), may_be_on_findings)) {
     text += "No rule watches the findings of kheat why: see `finding` in kheatd.toml(5).\n";
   }
   if (!answer.trial() && !answer.rows().empty()) {

@@ -20,10 +20,11 @@ def play(*arguments):
 def record(stage, file):
     case = TestCase()
     try:
-        daemon = case.daemon()
+        # The weeks repeat whatever noise the recording has, so it is sampled finely.
+        daemon = case.daemon("--frequency", 999)
         stage(case)
         daemon.catch_up()
-        daemon.kheat("record", "--for", "30s", "-o", file)
+        daemon.kheat("record", "--for", "30s", "-o", file, timeout=90)
     finally:
         case.doCleanups()
 
