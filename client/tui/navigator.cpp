@@ -16,8 +16,9 @@ constexpr std::size_t kLongestSearch = 200;
 std::string first_tab_for(const Preferences& preferences) {
   if (preferences.by.empty()) return preferences.sort.empty() ? "" : "Functions";
   if (preferences.by == "function") return "Functions";
-  if (preferences.by == "module" || preferences.by == "subsystem" || preferences.by == "syscall")
+  if (preferences.by == "module" || preferences.by == "subsystem" || preferences.by == "syscall") {
     return "Modules";
+  }
   return preferences.by == "cpu" ? "CPUs" : "Processes";
 }
 

@@ -43,8 +43,9 @@ Subject finding_subject(const v1::Finding& finding, const v1::Filter& filter) {
     if (option == "--cgroup") choose(subject.filter.mutable_cgroups());
     if (option == "--context") {
       subject.filter.clear_contexts();
-      for (const std::string_view name : split(value, ','))
+      for (const std::string_view name : split(value, ',')) {
         subject.filter.add_contexts(std::string(name));
+      }
     }
   }
   return subject;

@@ -61,8 +61,9 @@ std::bitset<kSubsystemCount> subsystems_of(const v1::Filter& filter) {
       continue;
     }
     std::vector<std::string_view> names;
-    for (std::size_t i = 1; i < kSubsystemCount; ++i)
+    for (std::size_t i = 1; i < kSubsystemCount; ++i) {
       names.push_back(name_of(static_cast<Subsystem>(i)));
+    }
     std::ranges::sort(names);
     throw UsageError(fmt::format("{} is not a subsystem", in_quotes(name)), "",
                      fmt::format("use one of {}", fmt::join(names, ", ")));

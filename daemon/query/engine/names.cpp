@@ -111,8 +111,9 @@ std::vector<SymbolId> NameTable::matching(std::string_view name) const {
         return module != kNone &&
                module_matches(*pattern, modules_[module].kind, modules_[module].name);
       };
-      if (!pattern || is_named(symbols_[id].module) || is_named(symbols_[id].builtin))
+      if (!pattern || is_named(symbols_[id].module) || is_named(symbols_[id].builtin)) {
         found.push_back(id);
+      }
     }
     return found;
   };

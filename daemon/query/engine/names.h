@@ -57,8 +57,9 @@ class NameTable {
   // The built-in that a function belongs to, as a module of its own. kNone for most functions.
   ModuleId builtin_of(FunctionId function) {
     const Function& entry = catalog_->functions[function];
-    if (entry.owner == kNone || catalog_->images[entry.image].kind != ImageKind::vmlinux)
+    if (entry.owner == kNone || catalog_->images[entry.image].kind != ImageKind::vmlinux) {
       return kNone;
+    }
     return by_owner_[entry.owner] != kUnread ? by_owner_[entry.owner] : add_builtin(function);
   }
   // builtin_of() for each function of the catalog.
