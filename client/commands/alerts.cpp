@@ -27,10 +27,12 @@ template <typename Message>
 void add_subjects(const Invocation& invocation, Message& message) {
   add_listed(invocation, "--module", *message.mutable_modules());
   add_listed(invocation, "--subsystem", *message.mutable_subsystems());
-  for (const std::string& glob : invocation.values("--function"))
+  for (const std::string& glob : invocation.values("--function")) {
     message.add_functions(valid_utf8(glob));
-  for (const std::string& glob : invocation.values("--cgroup"))
+  }
+  for (const std::string& glob : invocation.values("--cgroup")) {
     message.add_cgroups(valid_utf8(glob));
+  }
 }
 
 Option subject_option(std::string name, std::string value, std::string help, char letter = 0) {

@@ -69,8 +69,9 @@ std::string evidence_report(const v1::Alert& alert, std::string_view title,
     text += "Contexts  " + shares_inline(evidence.contexts(), unit) + '\n';
   }
   if (!evidence.cpus().empty()) text += "CPUs      " + shares_inline(evidence.cpus(), unit) + '\n';
-  if (!evidence.syscalls().empty())
+  if (!evidence.syscalls().empty()) {
     text += "Ways in   " + shares_inline(evidence.syscalls(), unit) + '\n';
+  }
   if (evidence.entry_points().empty()) {
     text += shares_section("Running functions", evidence.functions(), unit, describe_call);
   }
@@ -158,8 +159,9 @@ std::string alert_report(const v1::Alert& alert, WallTime now) {
   if (alert.has_latest_evidence()) {
     text += evidence_report(alert, latest_word(alert), alert.latest_evidence(), now);
   }
-  if (!alert.has_evidence())
+  if (!alert.has_evidence()) {
     return text + "\nIts evidence at firing could not be gathered: see kheatd's log.\n";
+  }
   return text + evidence_report(alert, "At firing", alert.evidence(), now) +
          changes_report(alert.evidence(), now);
 }

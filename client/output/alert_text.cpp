@@ -63,8 +63,9 @@ std::string quiet_verdict(const v1::AlertsAnswer& answer) {
 
 std::string incident_summary(const Incident& incident) {
   std::vector<std::string> others;
-  for (const v1::Alert* alert : std::span(incident).subspan(1))
+  for (const v1::Alert* alert : std::span(incident).subspan(1)) {
     others.push_back(alert_subject(*alert));
+  }
   return incident.front()->summary() +
          (others.empty() ? "" : fmt::format(", in one incident with {}", fmt::join(others, ", ")));
 }

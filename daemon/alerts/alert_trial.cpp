@@ -258,8 +258,9 @@ v1::AlertsAnswer try_rules(const std::vector<AlertRule>& rules, const QueryInput
     std::vector<FiringAlert> firing = alert_log.firing(rules);
     if (firing.size() < 2) return;
     if (concurrences.size() == kMostConcurrences) concurrences.pop_front();
-    concurrences.push_back(
-        {std::move(firing), {std::min(window->start, window->end - kIncidentSpan), window->end}});
+    concurrences.emplace_back(
+        std::move(firing),
+        TimeRange{std::min(window->start, window->end - kIncidentSpan), window->end});
   });
   join_incidents(input, concurrences, alert_log);
   v1::AlertsAnswer answer = list_alerts(alert_log, rules);

@@ -28,7 +28,7 @@ RecordedLoad read_load(const std::string& file) {
   const std::unique_ptr<Archive> archive = open_recordings({file}, false);
   RecordedLoad load;
   CatalogBuilder builder;
-  archive->scan(archive->extent().value(), {}, [&](const WindowPtr& window) {
+  archive->scan(archive->extent().value_or(TimeRange{}), {}, [&](const WindowPtr& window) {
     if (window->covered < kSecond / 2) return true;
     const Catalog& catalog = *window->catalog;
     std::map<RowKey, double>& second = load.seconds.emplace_back();
@@ -53,7 +53,7 @@ RecordedLoad read_load(const std::string& file) {
     return true;
   });
   load.catalog = builder.finish();
-  load.mean_cores /= static_cast<double>(load.seconds.size());
+  if (!load.seconds.empty()) load.mean_cores /= static_cast<double>(load.seconds.size());
   return load;
 }
 
@@ -101,6 +101,10 @@ int main(int argc, char** argv) {
   using namespace kheat;
   if (argc == 3) {
     const RecordedLoad load = read_load(argv[2]);
+    if (load.mean_cores <= 0) {
+      fmt::print(stderr, "{} has no samples\n", argv[2]);
+      return 1;
+    }
     for (const unsigned cpus : {2, 8, 64}) {
       for (const int hours_a_day : {24, 1}) play_load(argv[1], load, cpus, hours_a_day);
     }

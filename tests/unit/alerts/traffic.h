@@ -38,8 +38,9 @@ class Traffic {
     window.covered = length;
     window.rows = std::move(rows);
     for (Transition& step : tracker.observe(window)) {
-      if (step.kind != Transition::Kind::peaked && step.kind != Transition::Kind::lasted)
+      if (step.kind != Transition::Kind::peaked && step.kind != Transition::Kind::lasted) {
         steps.push_back(std::move(step));
+      }
     }
   }
 
