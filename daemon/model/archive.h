@@ -27,6 +27,7 @@ struct Needs {
   bool samples = true;    // false: no rows of CPU time, only the other measures' tables
   bool tables = false;    // the other measures' tables, beside the rows of CPU time
   bool leaves = false;    // it ranks the last function of each stack, or that function's module
+  bool rough = false;     // it is a side question, for which roll-ups will do sooner
   std::uint32_t grouped_by = 0;  // the MeasureDimensions that its answer is split by
   Nanos step{};                  // windows no longer than this are wanted, where kept; 0: any
 };

@@ -23,7 +23,7 @@ def main():
         lines = run(BUILD / "bench/queries", report, timeout=120).stdout.splitlines()
         times = {name: [float(each) for each in rest] for name, *rest in map(str.split, lines)}
         for cpus, target in (8, 20), (256, 100):
-            for view in "top", "modules", "tree":
+            for view in "top", "modules", "why", "tree":
                 figure(f"{view}, 10 s of {cpus} busy CPUs, in memory", times[f"{view}_{cpus}"], "ms",
                        at_most=target if view == "top" else None)
 

@@ -13,6 +13,8 @@
 
 #include "daemon/export/export.h"
 #include "daemon/model/catalog_builder.h"
+#include "daemon/model/work.h"
+#include "daemon/query/findings/why.h"
 #include "daemon/query/views/views.h"
 
 namespace kheat {
@@ -69,6 +71,7 @@ class BusyHost : public Archive {
     const WallTime start = kFirstSecond + second * kSecond;
     Window window{start, start + kSecond, kSecond, SamplingEvent::cpu_clock, kSamplesPerSecond};
     CatalogBuilder builder;
+    WorkReader works(builder);
     std::unordered_map<unsigned, StackId> stacks;
     for (std::uint16_t cpu = 0; cpu < cpus; ++cpu) {
       window.cpus.push_back({.cpu = cpu, .covered = kSecond, .received = kSamplesPerSecond});
@@ -79,9 +82,9 @@ class BusyHost : public Archive {
             paths_ == 0 ? distinct_++ : static_cast<unsigned>(std::pow(paths_, share_(random_)));
         StackId& stack = stacks[path];
         if (stack == kNone) stack = stack_of(path, builder);
-        window.rows.push_back(
-            {{stack, thread, builder.catalog().image_of(stack), cpu, Context::syscall},
-             {1, kSecond.count() / kSamplesPerSecond}});
+        window.rows.push_back({{stack, thread, builder.catalog().image_of(stack), cpu,
+                                Context::syscall, works.read(stack, Context::syscall)},
+                               {1, kSecond.count() / kSamplesPerSecond}});
       }
     }
     window.catalog = builder.finish();
@@ -112,6 +115,7 @@ void time_tables(const std::string& size, const BusyHost& host) {
   tree.set_limit(60);
   time_view("top_" + size, 5, [&] { top_view(top, host.input()); });
   time_view("modules_" + size, 5, [&] { modules_view({}, host.input()); });
+  time_view("why_" + size, 5, [&] { why_view({}, host.input()); });
   time_view("tree_" + size, 5, [&] { tree_view(tree, host.input()); });
 }
 

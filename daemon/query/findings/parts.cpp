@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "daemon/model/charging.h"
@@ -21,6 +22,20 @@ bool is_lock_code(std::string_view function) {
       function.substr(std::min(function.find_first_not_of('_'), function.size()));
   return std::ranges::any_of(std::array{"raw_", "down_", "up_", "mutex_", "rt_", "rwsem_", "pv_"},
                              [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+void add_at(std::vector<std::int64_t>& times, std::uint32_t id, const Row& row) {
+  if (id >= times.size()) times.resize(2 * std::size_t{id} + 1);
+  times[id] += row.weight.value;
+}
+
+// Calls `visit(id, time)` for each id that has any, and leaves none.
+template <typename Visit>
+void take_each(std::vector<std::int64_t>& times, Visit visit) {
+  for (std::uint32_t id = 0; id < times.size(); ++id) {
+    if (times[id] != 0) visit(id, times[id]);
+  }
+  times.clear();
 }
 
 void add_own_share(const TimeByName& part, const TimeByName& whole, Shares& shares) {
@@ -76,53 +91,67 @@ void TaskTimes::list_cgroups(Nanos covered, Shares& shares, const TaskTimes* all
 
 void Parts::add(const Catalog& catalog, const Row& row) {
   weight += row.weight;
-  const bool interrupted = is_bystander(catalog, row);
-  if (!interrupted) doers_[row.thread] += row.weight.value;
-  const bool is_idle = catalog.labels[catalog.threads[row.thread].process_name] == "idle" &&
-                       catalog.threads[row.thread].pid == 0;
-  if (interrupted ? !is_idle : row.context != Context::kthread && row.context != Context::softirq) {
-    hosts_[row.thread] += row.weight.value;
+  if (in_kernel(row.context)) add_at(works_, row.work, row);
+  if (is_bystander(catalog, row)) {
+    const Thread& thread = catalog.threads[row.thread];
+    if (thread.pid != 0 || catalog.labels[thread.process_name] != "idle")
+      add_at(hosts_, row.thread, row);
+    return;
   }
-  if (in_kernel(row.context)) works_[row.work] += row.weight.value;
+  add_at(doers_, row.thread, row);
+  if (row.context != Context::kthread && row.context != Context::softirq)
+    add_at(hosts_, row.thread, row);
 }
 
 void Parts::leave(const Catalog& catalog) {
-  for (const auto& [thread, time] : std::exchange(doers_, {})) doers.add(catalog, thread, time);
-  for (const auto& [thread, time] : std::exchange(hosts_, {})) hosts.add(catalog, thread, time);
-  for (const auto& [id, time] : std::exchange(works_, {})) {
+  take_each(doers_, [&](ThreadId thread, std::int64_t time) { doers.add(catalog, thread, time); });
+  take_each(hosts_, [&](ThreadId thread, std::int64_t time) { hosts.add(catalog, thread, time); });
+  take_each(works_, [&](WorkId id, std::int64_t time) {
     const Work& work = catalog.works[id];
     subsystems[std::string(name_of(work.subsystem))] += time;
     syscalls[catalog.labels[work.entry]] += time;
     signs[work.signs] += time;
-  }
+  });
 }
 
+void StackParts::add(const Row& row) { add_at(stacks_, row.stack, row); }
+
 void StackParts::leave(const Catalog& catalog) {
-  std::map<FunctionId, bool> shows;
-  for (const auto& [stack, weight] : std::exchange(stacks_, {})) {
-    const std::int64_t time = weight;
-    const std::string running = catalog.display_name(catalog.function_of(stack));
-    if (running != kOtherName) {
-      running_[running] += time;
-      modules_[running] = catalog.images[catalog.image_of(stack)].name;
-    }
+  std::vector<std::optional<bool>> shows(catalog.functions.size());
+  std::vector<std::int64_t> leaves(shows.size());
+  std::vector<std::int64_t> outermosts(shows.size());
+  std::vector<std::int64_t> takers(shows.size());
+  take_each(stacks_, [&](StackId stack, std::int64_t time) {
+    leaves[catalog.function_of(stack)] += time;
+    if (signs_ == 0) return;
     FunctionId outermost = kNone;
-    FunctionId locker = kNone;
+    FunctionId taker = kNone;
     walk_kernel_work(catalog, stack, [&](FunctionId id, FrameRole /*role*/) {
       const std::string& name = catalog.functions[id].name;
-      const auto [known, is_new] = shows.try_emplace(id);
-      if (is_new) known->second = (signs_of(name) & signs_) != 0;
-      if (known->second) {
+      if (!shows[id].has_value()) shows[id] = (signs_of(name) & signs_) != 0;
+      if (shows[id] == true) {
         outermost = id;
-        locker = kNone;
-      } else if (outermost != kNone && locker == kNone && !is_lock_code(name)) {
-        locker = id;
+        taker = kNone;
+      } else if (outermost != kNone && taker == kNone && !is_lock_code(name)) {
+        taker = id;
       }
       return true;
     });
-    if (outermost != kNone) showing[catalog.display_name(outermost)] += time;
-    if (locker != kNone) lockers[catalog.display_name(locker)] += time;
-  }
+    outermosts[outermost] += time;
+    takers[taker] += time;
+  });
+  // [other] stands for functions that history has folded away.
+  const auto name_each = [&](std::vector<std::int64_t>& times, TimeByName& named) {
+    take_each(times, [&](FunctionId id, std::int64_t time) {
+      if (id == kNone || catalog.functions[id].name == kOtherName) return;
+      const std::string name = catalog.display_name(id);
+      named[name] += time;
+      modules_.try_emplace(name, catalog.images[catalog.functions[id].image].name);
+    });
+  };
+  name_each(leaves, running_);
+  name_each(outermosts, showing);
+  name_each(takers, lockers);
 }
 
 void StackParts::list_functions(Nanos covered, Shares& shares) const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "daemon/model/window.h"
 #include "kheat/v1/why.pb.h"
@@ -50,8 +51,7 @@ class Parts {
   std::map<Signs, std::int64_t> signs;
 
  private:
-  std::map<ThreadId, std::int64_t> doers_, hosts_;
-  std::map<WorkId, std::int64_t> works_;
+  std::vector<std::int64_t> doers_, hosts_, works_;  // by id
 };
 
 // The stacks of some rows, for the functions that a finding names. One thread.
@@ -59,7 +59,7 @@ class StackParts {
  public:
   explicit StackParts(Signs signs) : signs_(signs) {}
 
-  void add(const Row& row) { stacks_[row.stack] += row.weight.value; }
+  void add(const Row& row);
   void leave(const Catalog& catalog);
 
   // Those that were running.
@@ -72,7 +72,7 @@ class StackParts {
 
  private:
   Signs signs_;
-  std::map<StackId, std::int64_t> stacks_;
+  std::vector<std::int64_t> stacks_;  // by id
   TimeByName running_;
   std::map<std::string, std::string> modules_;  // by function
 };

@@ -121,7 +121,7 @@ bool TroubleMeter::is_ordinary(const Row& row) const {
                        (work.subsystem == Subsystem::unknown || work.subsystem == Subsystem::other);
   if (row.context == Context::syscall) {
     return (carries_data(work.subsystem) || is_on_the_way(work.subsystem) || is_open) &&
-           std::ranges::count(kDataCalls, catalog.labels[work.entry]) != 0;
+           calls_for_data_[row.work];
   }
   const LabelId doer = doer_of(row);
   const auto covered = static_cast<double>(window_.covered.count());
@@ -162,9 +162,16 @@ void TroubleMeter::find_heavy_work() {
 }
 
 void TroubleMeter::read(const WindowRows& window) {
+  if (window.catalog && window.catalog != window_.catalog) {
+    calls_for_data_.clear();
+    for (const Work& work : window.catalog->works) {
+      calls_for_data_.push_back(
+          std::ranges::count(kDataCalls, window.catalog->labels[work.entry]) != 0);
+    }
+  }
   window_ = window;
   findings_.read(window);
-  busy_.clear();
+  busy_.assign(window.catalog ? window.catalog->labels.size() : 0, 0);
   heavy_.clear();
   all_busy_ = 0;
   for (const Row& row : window.rows) {

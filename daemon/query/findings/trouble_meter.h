@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "daemon/query/findings/finding_meter.h"
 
@@ -65,7 +66,8 @@ class TroubleMeter {
 
   WindowRows window_;
   FindingMeter findings_;
-  std::map<LabelId, double> busy_;  // by doer
+  std::vector<double> busy_;          // by doer
+  std::vector<bool> calls_for_data_;  // by work
   double all_busy_ = 0;
   std::map<Part, Trouble> heavy_;
 };

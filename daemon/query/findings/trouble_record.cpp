@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <set>
 
 #include "daemon/query/engine/scan.h"
 
@@ -10,7 +11,7 @@ namespace kheat {
 namespace {
 
 // How far each scan reaches back from the earliest episode.
-constexpr std::array kLookbacks{5 * kMinute, 50 * kMinute, kDay};
+constexpr std::array kLookbacks{5 * kMinute, 45 * kMinute, kDay};
 constexpr Nanos kEnoughOfUsual = 2 * kMinute;
 
 class EpisodeSink : public RowSink {
@@ -55,6 +56,8 @@ class PastSink : public RowSink {
   void add(const WindowRows& window, std::span<const Row> rows) override {
     meter_.read(window);
     const std::map<Trouble, std::int64_t> costs = meter_.costs(rows);
+    std::set<LabelId> names;
+    for (const Row& row : rows) names.insert(window.catalog->threads[row.thread].process_name);
     for (std::size_t i = 0; i < records_.size(); ++i) {
       TroubleRecord& record = records_[i];
       if (window.start + (window.end - window.start) / 2 >= record.episode.range.from) continue;
@@ -63,10 +66,8 @@ class PastSink : public RowSink {
                              costs.contains(record.trouble),
                              meter_.time_like(record.trouble, rows)});
       record.history_from = std::min(record.history_from.value_or(window.start), window.start);
-      for (const Row& row : rows) {
-        const Catalog& catalog = *window.catalog;
-        const auto process =
-            record.first_sampled.find(catalog.labels[catalog.threads[row.thread].process_name]);
+      for (const LabelId name : names) {
+        const auto process = record.first_sampled.find(window.catalog->labels[name]);
         if (process != record.first_sampled.end()) {
           process->second = std::min(process->second, window.start);
         }
@@ -138,10 +139,14 @@ void study_past(const QueryInput& input, const v1::Filter& filter,
   }
   const WallTime oldest = input.archive.extent().value_or(input.range).from;
   for (const Nanos lookback : kLookbacks) {
-    const TimeRange range{std::max(oldest, earliest - lookback), unread_until};
+    // A range that starts on a roll-up's edge needs no finer windows there.
+    const WallTime from = earliest - lookback;
+    const TimeRange range{
+        std::max(oldest, from - from.time_since_epoch() % std::min(lookback, 10 * kMinute)),
+        unread_until};
     if (range.from >= range.to || !can_filter(filter, input.archive.resolution(range))) return;
     PastSink sink(records);
-    scan_rows_if_any(narrowed(input, range), filter, {.functions = false}, sink);
+    scan_rows_if_any(narrowed(input, range), filter, {.functions = false, .rough = true}, sink);
     sink.finish();
     unread_until = range.from;
     if (std::ranges::all_of(records, [](const TroubleRecord& record) {

@@ -155,7 +155,8 @@ std::vector<IndexEntry> BlockIndex::cover(TimeRange range, std::size_t coarsest)
 ScanPlan BlockIndex::plan(TimeRange range, const Needs& needs) const {
   const bool summaries_will_do = needs.samples && !needs.tables && !needs.functions &&
                                  !needs.processes && !needs.pids && !needs.threads && !needs.cpus;
-  const std::uint64_t budget = summaries_will_do ? kRowsBeforeSummaries : kRowsBeforeRollups;
+  const std::uint64_t budget =
+      summaries_will_do || needs.rough ? kRowsBeforeSummaries : kRowsBeforeRollups;
   ScanPlan plan{.blocks = cover(range, 0)};
   for (std::size_t tier = 1; tier < kTiers.size() && rows_to_read(plan.blocks) > budget &&
                              satisfies(kTiers.at(tier).resolution, needs);
