@@ -84,6 +84,7 @@ TEST(CoreOwners, NamesAloneServeAKernelWithoutMarks) {
 
 TEST(CoreOwners, CompilersCopySaysNothingOfItsNeighbours) {
   EXPECT_THAT(owners_in("skb_a.isra.0 b skb_c.isra.0"), ElementsAre("network", "", "network"));
+  EXPECT_EQ(owners_in("a@arch/mm/tlb.c mod_lruvec_a.constprop.0 b@kernel/fork.c")[1], "");
 }
 
 TEST(CoreOwners, DebugMessageInAFunctionWithANamesakeMarksNeither) {

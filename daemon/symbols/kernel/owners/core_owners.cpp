@@ -29,6 +29,8 @@ std::string_view common_folder(std::string_view a, std::string_view b) {
   return common.substr(0, common.rfind('/') + 1);
 }
 
+std::string_view top_folder(std::string_view path) { return path.substr(0, path.find('/')); }
+
 bool same_subsystem(const Owner& a, const Owner& b) {
   return a.subsystem == b.subsystem && a.shared == b.shared;
 }
@@ -67,15 +69,19 @@ class Placement {
 
   void place_named(Names which) {
     for_each_gap([&](std::size_t first, std::size_t end, const Place* left, const Place* right) {
-      const std::string_view folder = left != nullptr && right != nullptr && is_ordered(first)
-                                          ? common_folder(left->source->path, right->source->path)
-                                          : std::string_view();
-      const std::string_view top = folder.substr(0, folder.find('/') + 1);
+      const bool is_enclosed = left != nullptr && right != nullptr && is_ordered(first);
+      const std::string_view before = is_enclosed ? top_folder(left->source->path) : "";
+      const std::string_view after = is_enclosed ? top_folder(right->source->path) : "";
+      // Whole folders without a mark may lie between two different ones.
+      const bool may_be_elsewhere = !is_enclosed || (before != after && which == Names::plain);
       for (std::size_t i = first; i < end; ++i) {
         const std::string_view name = symbols_.at(i).name;
         if ((name.find('.') != std::string_view::npos) != (which == Names::of_copies)) continue;
         const std::string_view path = usual_source_of(name);
-        if (!path.empty() && path.starts_with(top)) places_[i] = {source(path), true};
+        const std::string_view top = top_folder(path);
+        if (!path.empty() && (may_be_elsewhere || top == before || top == after)) {
+          places_[i] = {source(path), true};
+        }
       }
     });
   }

@@ -71,13 +71,12 @@ constexpr auto kUsualSources = std::to_array<PatternTable::Row>({
      "should_fail_alloc_page"},
     {"mm/util.c",
      "kvmalloc* kvfree kmemdup* kstrdup* kstrndup kfree_const memdup_user* vm_mmap_pgoff "
-     "vm_enough_memory folio_mapping page_mapping vmalloc_array* vma_set_file "
-     "vma_is_stack_for_current"},
+     "vm_enough_memory folio_mapping vmalloc_array* vma_set_file vma_is_stack_for_current"},
     {"mm/usercopy.c", "check_object_size check_stack_object"},
     {"mm/mempool.c", "mempool_*"},
     {"mm/percpu.c",
      "pcpu_alloc* pcpu_free_area pcpu_block_* pcpu_chunk_* pcpu_find_block_fit pcpu_next_* "
-     "pcpu_memcg_* alloc_percpu* free_percpu"},
+     "pcpu_memcg_* alloc_percpu* free_percpu pcpu_obj_full_size"},
     {"mm/mmzone.c",
      "next_zones_zonelist next_zone next_online_pgdat first_online_pgdat lruvec_init"},
     {"mm/",
@@ -106,13 +105,14 @@ constexpr auto kUsualSources = std::to_array<PatternTable::Row>({
      "try_to_free_mem_cgroup_pages do_try_to_free_pages page_cache_ra_* page_cache_sync_ra "
      "page_cache_async_ra swap_writepage* swap_writeout swap_read_folio swap_readpage "
      "swap_cache_* mlock_* mark_page_accessed memfd_* sys_memfd_create inode_to_bdi "
-     "ptep_clear_flush"},
+     "ptep_clear_flush cgroup_throttle_swaprate folio_throttle_swaprate refresh_cpu_vm_stats "
+     "vmstat_update generic_fadvise"},
     {"arch/mm/",
      "do_user_addr_fault exc_page_fault do_page_fault do_mem_abort do_translation_fault "
      "flush_tlb_* native_flush_tlb_* switch_mm_irqs_off switch_mm enter_lazy_tlb pte_alloc_one "
      "pgd_alloc pgd_free pte_free_tlb pmd_free_tlb pud_free_tlb check_and_switch_context "
      "vm_get_page_prot pte_mkwrite pmd_mkwrite arch_check_zapped_* ptep_set_access_flags "
-     "ptep_test_and_clear_young ptep_clear_flush_young untrack_pfn* track_pfn_*"},
+     "ptep_test_and_clear_young ptep_clear_flush_young untrack_pfn* track_pfn_* access_error"},
     {"kernel/sched/",
      "schedule schedule_idle schedule_tail schedule_preempt_disabled io_schedule* "
      "preempt_schedule* cond_resched* finish_task_switch try_to_wake_up ttwu_* wake_up "
@@ -134,10 +134,10 @@ constexpr auto kUsualSources = std::to_array<PatternTable::Row>({
      "worker_thread process_one_work process_scheduled_works queue_work queue_work_on "
      "queue_delayed_work* mod_delayed_work_on flush_work flush_workqueue kick_pool pwq_* "
      "wq_worker_*"},
-    {"kernel/rseq.c", "rseq_*"},
+    {"kernel/rseq.c", "rseq_* sys_rseq"},
     {"kernel/delayacct.c", "delayacct_*"},
     {"arch/kernel/process.c",
-     "switch_to switch_to_xtra copy_thread ret_from_fork default_idle arch_cpu_idle* mwait_idle "
+     "switch_to switch_to_xtra copy_thread default_idle arch_cpu_idle* mwait_idle "
      "arch_dup_task_struct exit_thread current_save_fsgs do_arch_prctl_64 start_thread*"},
     {"arch/kernel/fpu/",
      "fpu_* fpregs_* switch_fpu_return restore_fpregs_from_fpstate save_fpregs_to_fpstate "
@@ -146,7 +146,8 @@ constexpr auto kUsualSources = std::to_array<PatternTable::Row>({
     {"kernel/fork.c",
      "kernel_clone copy_process dup_mm dup_mmap dup_task_struct mm_init mm_alloc mm_release "
      "mmput mmdrop put_task_struct put_task_stack free_task sys_clone* sys_vfork sys_fork "
-     "account_kernel_stack memcg_charge_kernel_stack exit_task_stack_account"},
+     "account_kernel_stack memcg_charge_kernel_stack exit_task_stack_account copy_namespaces "
+     "exit_task_namespaces"},
     {"kernel/exit.c",
      "do_exit do_group_exit release_task do_wait kernel_wait4 wait_consider_task sys_wait4 "
      "sys_waitid sys_exit* put_task_struct_rcu_user delayed_put_task_struct rcuwait_wake_up"},
@@ -191,7 +192,7 @@ constexpr auto kUsualSources = std::to_array<PatternTable::Row>({
     {"arch/kernel/apic/",
      "common_interrupt sysvec_apic_* sysvec_call_function* sysvec_reschedule_ipi sysvec_irq_work "
      "x2apic_send_* native_apic_* native_send_call_func_* native_smp_send_reschedule "
-     "default_send_IPI_* lapic_next_*"},
+     "default_send_IPI_* lapic_next_* flat_send_IPI_*"},
     {"drivers/irqchip/", "gic_handle_irq gic_ipi_* gic_eoi*"},
     {"arch/entry/",
      "do_syscall_64 do_fast_syscall_32 do_int80_* x64_sys_call ia32_sys_call entry_* asm_exc_* "
