@@ -96,5 +96,5 @@ def measure(series):
     figure(f"of {len(builtins):,} given to built-ins: not in that one", builtins.count(False), "functions", at_most=0, digits=0)
 
 
-for each in ("6.1", "6.12"):
+for each in sys.argv[1:] or ("6.1", "6.12"):
     measure(each)

@@ -64,8 +64,9 @@ void KallsymsParser::take_core(std::uint64_t address, std::string_view name, boo
   }
   if (name == "_etext") layout.text_end = address;
   const auto offset = static_cast<std::uint32_t>(address - layout.text_start);
-  if (name.ends_with("_text_start") || name.ends_with("_text_end"))
+  if (name.ends_with("_text_start") || name.ends_with("_text_end")) {
     take_section_label(offset, name);
+  }
   core_.add(offset, KernelSymbols::kUpToNext, name, weak);
 }
 

@@ -126,9 +126,11 @@ TEST(BuiltinList, OnlyAModulesOwnFilesAreInIt) {
                                                     {"net/ipv4/tcp_cubic.c", ""},
                                                     {"lib/crc32.c", ""},
                                                     {"fs/ext4/inode.c", ""}};
-  for (const auto& [file, builtin] : expected)
+  for (const auto& [file, builtin] : expected) {
     EXPECT_EQ(list.owner_of(file).builtin, builtin) << file;
+  }
   EXPECT_EQ(list.owner_of("drivers/ptp/ptp_clock.c", "ptp").builtin, "ptp");
+  EXPECT_EQ(list.owner_of("drivers/net/ptp.c", "ptp").builtin, "");
   EXPECT_EQ(list.owner_of("drivers/pci/pci.c", "pci").builtin, "");
   EXPECT_EQ(list.owner_of("net/ipv6/route.c", "ipv6").builtin, "");
 }
@@ -149,8 +151,9 @@ TEST(ModulePaths, ModuleHasTheSubsystemOfItsPathOrOfItsWellKnownName) {
                                                     {"zfs", "filesystem"},
                                                     {"virtio_net", "network"},
                                                     {"mine", ""}};
-  for (const auto& [module, owner] : expected)
+  for (const auto& [module, owner] : expected) {
     EXPECT_EQ(owner_text(paths.owner_of(module)), owner) << module;
+  }
 }
 
 TEST(SourceOwners, PathsAreMadePlain) {

@@ -58,8 +58,12 @@ Owner BuiltinList::owner_of(std::string_view file, std::string_view module) cons
   if (module.empty()) module = owner.builtin;
   if (module.empty()) module = module_made_of(file);
   const auto listed = folders_.find(module);
+  // A file of the core kernel is compiled under its own name, which a module elsewhere may have
+  // too.
+  const bool is_its_file =
+      listed != folders_.end() && (module == owner.builtin || file.starts_with(listed->second));
   owner.builtin = {};
-  if (listed != folders_.end() && counts_as_builtin(file, module)) owner.builtin = listed->first;
+  if (is_its_file && counts_as_builtin(file, module)) owner.builtin = listed->first;
   return owner;
 }
 

@@ -69,8 +69,9 @@ bool add_named_bugs(const OffsetsByFile& bugs, const ReadKernelMemory& read, Sou
     // A header's code is inlined into files all over the kernel.
     if (!path.ends_with(".c")) continue;
     named.emplace_back(path, &offsets);
-    if (path.ends_with(kEverPresentFile))
+    if (path.ends_with(kEverPresentFile)) {
       top = path.substr(0, path.size() - kEverPresentFile.size());
+    }
   }
   if (!top) return false;
   for (const auto& [path, offsets] : named) {

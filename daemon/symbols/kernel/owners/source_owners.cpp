@@ -24,7 +24,7 @@ constexpr auto kSourceOwners = std::to_array<PatternTable::Row>({
      "kernel/bpf/lpm_trie.c kernel/bpf/bpf_lru_list.c kernel/bpf/percpu_freelist.c "
      "kernel/bpf/memalloc.c kernel/bpf/ringbuf.c kernel/bpf/bpf_local_storage.c "
      "kernel/bpf/rqspinlock.c"},
-    {"memory", "mm/* arch/mm/* fs/userfaultfd.c arch/kernel/sys_x86_64.c"},
+    {"memory", "mm/* arch/mm/* fs/userfaultfd.c arch/kernel/sys_x86_64.c arch/kernel/sys.c"},
     {"network",
      "net/* drivers/net/* drivers/infiniband/* kernel/bpf/devmap.c kernel/bpf/cpumap.c "
      "kernel/bpf/cgroup.c"},
