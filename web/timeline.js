@@ -25,7 +25,8 @@ const AXIS_HEIGHT = 20;
 
 /** Idle time is known only where nothing was left out. */
 const knowsIdle = () => !coverage.scoped && SAMPLED && data.filters.length === 0 &&
-                        [state.module, state.task, state.subsystem, state.syscall].every((key) => key === null);
+                        [state.module, state.task, state.subsystem, state.syscall].every(
+                          (key) => key === null);
 
 /**
  * @param {number | null} key

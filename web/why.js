@@ -78,15 +78,17 @@ function findingCard(finding) {
     ['Where', finding.syscalls.length === 0 ? [] : [
       `${finding.subsystem} subsystem, from `, ...listedShares(finding.syscalls, withCost)]],
     ['Running', listedShares(finding.functions, linkedFunction)],
-    ['Before it', finding.changes.map(({time, what}) => make('div', {}, `${clock(Date.parse(time))} ${what}`))],
+    ['Before it', finding.changes.map(
+      ({time, what}) => make('div', {}, `${clock(Date.parse(time))} ${what}`))],
     ['Evidence', finding.evidence.map((sentence) => `${sentence} `)],
     ['Try', [finding.advice]],
-    ['Deeper', [make('span', {class: 'code'}, ['kheat', ...finding.command].map(shellWord).join(' ')), ', or ',
-                button({class: 'link'}, () => update({span: spanOf(finding), view: 'flame'}),
+    ['Deeper', [make('span', {class: 'code'}, ['kheat', ...finding.command].map(shellWord).join(' ')),
+                ', or ', button({class: 'link'}, () => update({span: spanOf(finding), view: 'flame'}),
                        'the flame graph of its time')]],
   ];
-  return card(finding.title, make('p', {}, finding.summary), make('dl', {class: 'facts'}, ...facts.flatMap(
-    ([label, parts]) => (parts.length === 0 ? [] : [make('dt', {class: 'faint'}, label), make('dd', {}, ...parts)]))));
+  const entries = facts.filter(([, parts]) => parts.length > 0).flatMap(
+    ([label, parts]) => [make('dt', {class: 'faint'}, label), make('dd', {}, ...parts)]);
+  return card(finding.title, make('p', {}, finding.summary), make('dl', {class: 'facts'}, ...entries));
 }
 
 const findingCards = () => shownWhy()?.rows.map(findingCard) ?? [];

@@ -110,6 +110,7 @@ class LiveView {
     // A range that stands still is asked for only once.
     if (std::exchange(moved_, false) || navigator_.period().live()) add_screen_jobs();
     if (!invocation_.recorded()) add_alerts_job();
+    std::ranges::stable_partition(jobs_, [](const Job& job) { return !job.exchange.optional; });
     if (jobs_.empty()) {
       next_round_ = mono_now() + kSecond;
     } else {
@@ -126,11 +127,13 @@ class LiveView {
     Navigator::Pane& pane = navigator_.pane();
     const auto left = std::make_shared<std::size_t>(0);
     for (const Exchange& exchange : pane.screen->ask(navigator_.question())) {
-      if (exchange.optional && mono_now() < next_optional_) continue;
+      if (exchange.optional) {
+        if (mono_now() >= next_optional_) add_optional_job(exchange);
+        continue;
+      }
       ++*left;
-      jobs_.push_back({exchange, [this, &pane, left, exchange](const Error* failure) {
-                         if (failure != nullptr && exchange.optional) exchange.answer->Clear();
-                         if (failure != nullptr && !exchange.optional) {
+      jobs_.push_back({exchange, [this, &pane, left](const Error* failure) {
+                         if (failure != nullptr) {
                            pane.failure = failure->describe();
                            add_coverage_job();
                          } else if (--*left == 0) {
@@ -142,6 +145,15 @@ class LiveView {
                          }
                        }});
     }
+  }
+
+  void add_optional_job(const Exchange& exchange) {
+    jobs_.push_back({exchange, [this, answer = exchange.answer](const Error* failure) {
+                       if (failure != nullptr) answer->Clear();
+                       const Nanos took = mono_now() - job_sent_;
+                       next_optional_ = mono_now() + std::min(kOptionalRestFactor * took, kMinute);
+                       round_began_ += took;
+                     }});
   }
 
   // A screen that is not about samples still has the bar and the totals around it.
@@ -211,11 +223,6 @@ class LiveView {
       throw;
     } catch (const Error& failure) {
       jobs_.front().done(&failure);
-    }
-    if (jobs_.front().exchange.optional) {
-      const Nanos took = mono_now() - job_sent_;
-      next_optional_ = mono_now() + std::min(kOptionalRestFactor * took, kMinute);
-      round_began_ += took;
     }
     jobs_.pop_front();
     if (!jobs_.empty()) {

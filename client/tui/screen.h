@@ -47,7 +47,8 @@ struct Question {
 struct Exchange {
   std::shared_ptr<const Message> request;
   Message* answer = nullptr;  // in the screen
-  // If it fails, the screen is shown with that answer empty. If it is slow, it is asked less often.
+  // The screen does not wait for it. If it fails, its answer is empty, and if it is slow, it is
+  // asked less often.
   bool optional = false;
 };
 
@@ -82,7 +83,7 @@ class Screen {
 
   // Called about once a second, and whenever the question changes.
   virtual std::vector<Exchange> ask(const Question& question) = 0;
-  // Called only once all the answers have come.
+  // Called only once all the answers have come that are not optional.
   virtual Page page(Room room, WallTime now) const = 0;
   // A key that the view has no use for. True if the screen wants to ask again.
   virtual bool press(int /*key*/) { return false; }

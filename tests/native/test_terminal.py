@@ -56,7 +56,7 @@ class LiveView(TestCase):
     def test_leads_with_what_is_wrong_and_a_finding_opens(self):
         terminal = self.enterContext(Terminal())
         terminal.start(KHEAT, "--file", ROOT / "tests/fixtures/views/hot.kheat", "top")
-        lines = terminal.wait_for("CHARGED").splitlines()
+        lines = terminal.wait_for("CHARGED", "trouble").splitlines()
         self.assertRegex(lines[2], r"^The .*trouble is .*\(w: more\)")
         self.assertIn("via_core", lines[3])
         terminal.press("w")

@@ -259,10 +259,10 @@ class OverviewScreen : public Screen {
     page.topics = first.topics;
     page.if_empty = first.if_empty;
     // Findings come and go, so the cursor starts below them.
-    if (!page.titles.empty()) page.start_at = static_cast<int>(page.lines.size()) + 2;
+    page.start_at = static_cast<int>(page.lines.size()) + 2;
     append(page, modules, std::max<std::size_t>(room.height / 3, 1));
     append(page, functions, room.height);
-    // Nothing scrolls here, since the titles on top belong to the first part.
+    // Nothing scrolls here, since the verdict on top is no table's titles.
     page.lines.resize(std::min(page.lines.size(), std::max<std::size_t>(room.height, 1)));
     return page;
   }
@@ -272,11 +272,7 @@ class OverviewScreen : public Screen {
  private:
   static void append(Page& page, const Page& part, std::size_t most) {
     if (part.lines.empty()) return;
-    if (page.titles.empty()) {
-      page.titles = part.titles;
-    } else {
-      page.lines.insert(page.lines.end(), {Line{}, {part.titles, Style::heading}});
-    }
+    page.lines.insert(page.lines.end(), {Line{}, {part.titles, Style::heading}});
     std::copy_n(part.lines.begin(), std::min(most, part.lines.size()),
                 std::back_inserter(page.lines));
   }

@@ -100,8 +100,8 @@ std::vector<Exchange> VerdictScreen::ask(const Question& question) {
 
 Page VerdictScreen::page(Room room, WallTime now) const {
   Page page;
-  if (answer_.summary().empty()) return page;
-  page.titles = printable(answer_.summary()) + "  (w: more)";
+  page.titles = (answer_.summary().empty() ? "No verdict yet." : printable(answer_.summary())) +
+                "  (w: more)";
   for (const v1::Finding& finding : answer_.rows()) {
     std::string text = "  " + finding_heading(finding, now);
     if (!finding.processes().empty()) {

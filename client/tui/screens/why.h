@@ -6,7 +6,7 @@
 namespace kheat {
 
 // The verdict of `kheat why` as its titles, and a line for each of the worst findings. Another
-// screen leads with it. It is empty if the daemon gives no answer.
+// screen leads with it.
 class VerdictScreen : public Screen {
  public:
   std::vector<Exchange> ask(const Question& question) override;
