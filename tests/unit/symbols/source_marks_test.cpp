@@ -67,8 +67,9 @@ class KernelWithBugs {
     }
     put(code - entry, 4);
     if (form == BugForm::with_format) put(0, 4);
-    if (form != BugForm::without_file)
+    if (form != BugForm::without_file) {
       put(file - (form == BugForm::from_entry ? entry : here()), 4);
+    }
     put(77, 4);
   }
 
