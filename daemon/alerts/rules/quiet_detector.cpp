@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/alerts/rules/rule_costs.h"
 #include "daemon/model/bounds.h"
 #include "daemon/query/findings/finding_rules.h"
 
@@ -38,7 +39,7 @@ QuietDetector::QuietDetector(const std::vector<AlertRule>& rules) {
       rows = kInKernel;
     }
     least_cores_.at(rows) = std::min(least_cores_.at(rows), least_cores_for(rule));
-    cpu_time_only_ = cpu_time_only_ && rule.measure == kCpuTime;
+    cpu_time_only_ = cpu_time_only_ && rule.measure == kCpuTime && !watches_withheld_time(rule);
     longest_span_ = std::max(longest_span_, rule.span);
   }
 }

@@ -44,6 +44,12 @@ Needs needs_of(std::span<const AlertRule> rules) {
   return needs;
 }
 
+bool watches_withheld_time(const AlertRule& rule) {
+  return rule.has(SubjectKey::finding) &&
+         (rule.watches({SubjectKey::finding, std::string(kCpuThrottled.id)}) ||
+          rule.watches({SubjectKey::finding, std::string(kSteal.id)}));
+}
+
 bool lacks_owners(const Window& window) {
   return std::ranges::any_of(window.rows, [&window](const Row& row) {
     return in_kernel(row.context) &&
@@ -58,7 +64,7 @@ RuleCosts CostReader::read(const WindowRows& window) {
   std::map<std::uint32_t, CostByCpu> by_id;
   for (const Row& row : window.rows) {
     for (const std::uint32_t id : subjects_of(row)) {
-      by_id[id][rule_.cpus ? row.cpu : kAnyCpu] += row.weight;
+      by_id[id][rule_.cpus ? row.cpu : kAnyCpu] += cost_of(row, subjects_[id]);
     }
   }
   for (auto& [id, by_cpu] : by_id) costs.emplace(subjects_[id], std::move(by_cpu));
@@ -68,11 +74,37 @@ RuleCosts CostReader::read(const WindowRows& window) {
 void CostReader::enter(const WindowRows& window) {
   catalog_ = window.catalog.get();
   if (rule_.has(SubjectKey::finding)) findings_.read(window);
+  if (watches_withheld_) find_withheld(window);
   if (known_catalog_.lock() == window.catalog) return;
   known_catalog_ = window.catalog;
   subjects_.clear();
   ids_.clear();
   for (auto& entries : known_) entries.clear();
+}
+
+void CostReader::find_withheld(const WindowRows& window) {
+  troubles_.read(window);
+  withheld_.clear();
+  for (const auto& [trouble, cost] : troubles_.costs(window.rows)) {
+    if (trouble.rule != &kCpuThrottled && trouble.rule != &kSteal) continue;
+    Nanos ran{};
+    for (const Row& row : window.rows) {
+      if (troubles_.involves(trouble, row)) ran += Nanos(row.weight.value);
+    }
+    if (ran > 0ns) withheld_.push_back({trouble, ratio(Nanos(cost), ran)});
+  }
+}
+
+Weight CostReader::cost_of(const Row& row, const AlertSubject& subject) const {
+  double factor = 0;
+  for (const Withheld& each : withheld_) {
+    if (subject.key == SubjectKey::finding && subject.name == each.trouble.rule->id &&
+        troubles_.involves(each.trouble, row)) {
+      factor += each.per_nanosecond_run;
+    }
+  }
+  if (factor == 0) return row.weight;
+  return {row.weight.samples, scaled(Nanos(row.weight.value), factor).count()};
 }
 
 bool CostReader::counts_for(const Row& row, const AlertSubject& subject) {
@@ -97,6 +129,9 @@ void CostReader::collect(SubjectKey key, const Row& row) {
   switch (key) {
     case SubjectKey::finding:
       if (const FindingRule* finding = findings_.finding_of(row)) collect(key, number_of(*finding));
+      for (const Withheld& each : withheld_) {
+        if (troubles_.involves(each.trouble, row)) collect(key, number_of(*each.trouble.rule));
+      }
       break;
     case SubjectKey::function:
       for (StackId at = row.stack; at != kNone; at = catalog_->stacks[at].caller) {

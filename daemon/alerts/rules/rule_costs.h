@@ -10,7 +10,7 @@
 
 #include "daemon/alerts/rules/rule.h"
 #include "daemon/query/engine/row_source.h"
-#include "daemon/query/findings/finding_meter.h"
+#include "daemon/query/findings/trouble_meter.h"
 
 namespace kheat {
 
@@ -24,6 +24,9 @@ RowSource row_source_for(const AlertRule& rule);
 
 // What a scan must read for the rules' costs to be right.
 Needs needs_of(std::span<const AlertRule> rules);
+
+// Whether it watches throttling or steal, which need few samples or none.
+bool watches_withheld_time(const AlertRule& rule);
 
 // Whether it is from before the kernel's functions had owners.
 bool lacks_owners(const Window& window);
@@ -50,6 +53,8 @@ class CostReader {
   // Indexes into subjects_.
   using Ids = std::vector<std::uint32_t>;
 
+  void find_withheld(const WindowRows& window);
+  Weight cost_of(const Row& row, const AlertSubject& subject) const;
   const Ids& subjects_of(const Row& row);
   void collect(SubjectKey key, const Row& row);
   void collect(SubjectKey key, std::size_t entry);
@@ -57,6 +62,14 @@ class CostReader {
 
   AlertRule rule_;
   FindingMeter findings_;
+  // Time that tasks did not get is shared out among their samples.
+  struct Withheld {
+    Trouble trouble;
+    double per_nanosecond_run = 0;
+  };
+  bool watches_withheld_ = watches_withheld_time(rule_);
+  TroubleMeter troubles_;
+  std::vector<Withheld> withheld_;
   const Catalog* catalog_ = nullptr;
   std::weak_ptr<const Catalog> known_catalog_;
   std::vector<AlertSubject> subjects_;

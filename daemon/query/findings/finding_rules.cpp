@@ -156,9 +156,27 @@ constexpr std::array<FindingRule, kFindingRules> kRulesOfFindings{{
      .advice = "Hand over work in batches, use fewer threads, and look for a loop around "
                "sched_yield or a very short sleep.",
      .deeper = "tree --callers {function}"},
+    {.id = "cpu-throttled",
+     .title = "A CPU quota",
+     .least_share = 0.1,
+     .summary = "A cgroup keeps using up its CPU quota, and its tasks then stand still "
+                "until the next period.",
+     .advice = "Raise or remove the quota (CPUQuota= in systemd, --cpus in Docker, limits.cpu in "
+               "Kubernetes), or run no more threads than it has CPUs for.",
+     .deeper = "top --cgroup {subject}"},
+    {.id = "steal",
+     .title = "Stolen time",
+     .least_share = 0.1,
+     .summary = "The hypervisor runs something else while this machine's CPUs have work to do.",
+     .advice = "Nothing in this machine can mend it. Check whether the instance has run out of CPU "
+               "credits, or have it moved to a host that is less busy.",
+     .deeper = "top --by process"},
 }};
 
 }  // namespace
+
+const FindingRule& kCpuThrottled = kRulesOfFindings[kFindingRules - 2];
+const FindingRule& kSteal = kRulesOfFindings[kFindingRules - 1];
 
 std::span<const FindingRule, kFindingRules> finding_rules() { return kRulesOfFindings; }
 

@@ -8,7 +8,7 @@
 
 namespace kheat {
 
-// One kind of trouble that shows on stacks. All of them happen on a healthy host too, so a rule
+// One kind of trouble. All of them happen on a healthy host too, so a rule
 // says what share of a workload's CPU time is too much. A workload is the host, a cgroup, or the
 // processes of one name.
 struct FindingRule {
@@ -32,10 +32,13 @@ struct FindingRule {
   std::string_view deeper;  // arguments of kheat; {function} is the one that shows it most
 };
 
-inline constexpr std::size_t kFindingRules = 15;
+inline constexpr std::size_t kFindingRules = 17;
 
 // Causes come before their effects: a sample counts only for the first finding that it shows.
 std::span<const FindingRule, kFindingRules> finding_rules();
+// The last two have no signs. Their cost is time that tasks did not get: see TroubleMeter.
+extern const FindingRule& kCpuThrottled;
+extern const FindingRule& kSteal;
 // Null if there is none.
 const FindingRule* finding_rule(std::string_view id);
 

@@ -275,6 +275,7 @@ v1::Finding describe_trouble(const TroubleRecord& record, const QueryInput& inpu
     finding.set_module(trouble.subject);
     finding.set_module_kind(std::string(name_of(trouble.kind)));
   }
+  if (&rule == &kCpuThrottled) finding.set_title("The CPU quota of " + trouble.subject);
   if (&rule == &kKernelTime && trouble.subject == kInterruptWork) {
     finding.set_summary(
         "Most of the busy time is spent serving interrupts, in work that matches no known "

@@ -69,29 +69,6 @@ const FindingRule kKernelTime{
         "have it ask less often or for more at a time.",
     .deeper = "tree --kernel {doer}"};
 
-const FindingRule kCpuThrottled{
-    .id = "cpu-throttled",
-    .title = "A CPU quota",
-    .least_share = 0.1,
-    .harmful = true,
-    .summary =
-        "The cgroup {subject} keeps using up its CPU quota, and its tasks then stand still "
-        "until the next period.",
-    .advice =
-        "Raise or remove the quota (CPUQuota= in systemd, --cpus in Docker, limits.cpu in "
-        "Kubernetes), or run no more threads than it has CPUs for.",
-    .deeper = "top --cgroup {subject}"};
-
-const FindingRule kSteal{
-    .id = "steal",
-    .title = "Stolen time",
-    .least_share = 0.1,
-    .summary = "The hypervisor runs something else while this machine's CPUs have work to do.",
-    .advice =
-        "Nothing in this machine can mend it. Check whether the instance has run out of CPU "
-        "credits, or have it moved to a host that is less busy.",
-    .deeper = "top --by process"};
-
 const FindingRule kMemoryPressure{
     .id = "memory-pressure",
     .title = "Waiting for memory",

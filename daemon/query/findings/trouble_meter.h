@@ -11,8 +11,8 @@
 
 namespace kheat {
 
-// The findings that no sign on a stack shows. In their texts, {subject} is the trouble's subject.
-extern const FindingRule kHotModule, kKernelTime, kCpuThrottled, kSteal, kMemoryPressure;
+// The findings that only `kheat why` makes. In their texts, {subject} is the trouble's subject.
+extern const FindingRule kHotModule, kKernelTime, kMemoryPressure;
 
 // One thing that may be wrong: a finding, and what it is about.
 struct Trouble {

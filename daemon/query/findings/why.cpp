@@ -55,7 +55,8 @@ class Survey : public RowSink {
 
 double gravity(const TroubleRecord& record) {
   return static_cast<double>(record.episode.cost) *
-         (record.trouble.rule->harmful ? kWeightOfHarm : 1);
+         (record.trouble.rule->harmful || record.trouble.rule == &kCpuThrottled ? kWeightOfHarm
+                                                                                : 1);
 }
 
 // Worst first. Kernel work that matches nothing comes after all that has a name.

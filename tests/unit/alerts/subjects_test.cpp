@@ -65,6 +65,21 @@ std::vector<std::string> fired_by(SubjectPatterns patterns, std::vector<std::str
   return fired_by({rule_with(std::move(patterns), std::move(exclude))}, mixed_past());
 }
 
+TEST(Subjects, ThrottlingAndStealCostTheTimeThatIsWithheld) {
+  Past past;
+  for (int i = 0; i < 12; ++i) {
+    Window& window = past.add(kMixedSecond);
+    window.facts[{FactKind::throttled, "/batch"}] = 700'000'000;
+    window.cpus[0].steal = 300ms;
+  }
+  const auto fired = [&](SubjectPatterns patterns) {
+    return fired_by({rule_with(std::move(patterns))}, past);
+  };
+  EXPECT_THAT(fired({{Key::finding, {"cpu-throttled", "steal"}}}),
+              UnorderedElementsAre("finding cpu-throttled 70", "finding steal 30"));
+  EXPECT_THAT(fired({{Key::finding, {"cpu-throttled"}}, {Key::cgroup, {"db.service"}}}), IsEmpty());
+}
+
 TEST(Subjects, GlobReachesTheCoreKernelOnlyIfItGivesTheKind) {
   EXPECT_THAT(fired_by({{Key::module, {"*", "ext*", "vm*", "module:ext4"}}}),
               UnorderedElementsAre("module nf_tables 8", "module xfs 20"));

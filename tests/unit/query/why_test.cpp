@@ -64,6 +64,7 @@ TEST(Why, EachRuleIsFoundWhereItIsMostOfAWorkloadAndNotWhereItIsLittle) {
       {"mitigations", "do_syscall_64 srso_alias_safe_ret"},
       {"context-switches", "schedule __schedule"}};
   for (const FindingRule& rule : finding_rules()) {
+    if (rule.signs == 0) continue;
     Samples samples{
         stacks.at(std::string(rule.id)), 80, Context::syscall, 7, "app", "/app.service"};
     const v1::WhyAnswer ill = why_of({kUserWork, samples});
