@@ -83,10 +83,9 @@ std::string finding_details(const v1::Finding& finding, WallTime now, std::size_
       "Suffering",
       tasks_text(finding.suffering_processes(), finding.suffering_cgroups(), with_loss), width);
   if (!finding.syscalls().empty()) {
-    text += labelled("Where",
-                     fmt::format("{} subsystem, from {}", finding.subsystem(),
-                                 listed_shares(finding.syscalls(), with_cost)),
-                     width);
+    const std::string part =
+        finding.subsystem().empty() ? "" : finding.subsystem() + " subsystem, ";
+    text += labelled("Where", part + "from " + listed_shares(finding.syscalls(), with_cost), width);
   }
   text += labelled("Running", listed_shares(finding.functions(), with_cost), width);
   std::string_view label = "Before it";

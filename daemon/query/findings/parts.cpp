@@ -108,7 +108,9 @@ void Parts::leave(const Catalog& catalog) {
   take_each(hosts_, [&](ThreadId thread, std::int64_t time) { hosts.add(catalog, thread, time); });
   take_each(works_, [&](WorkId id, std::int64_t time) {
     const Work& work = catalog.works[id];
-    subsystems[std::string(name_of(work.subsystem))] += time;
+    lacks_owners = lacks_owners || work.subsystem == Subsystem::unknown;
+    if (work.subsystem != Subsystem::unknown)
+      subsystems[std::string(name_of(work.subsystem))] += time;
     syscalls[catalog.labels[work.entry]] += time;
     signs[work.signs] += time;
   });

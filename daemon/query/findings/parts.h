@@ -48,6 +48,7 @@ class Parts {
   TaskTimes doers;  // who did the work
   TaskTimes hosts;  // whose time it took: tasks that did it or were interrupted, not kernel threads
   TimeByName subsystems, syscalls;
+  bool lacks_owners = false;  // some rows are from before subsystems were kept
   std::map<Signs, std::int64_t> signs;
 
  private:

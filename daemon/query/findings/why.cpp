@@ -183,7 +183,7 @@ v1::WhyAnswer why_view(const v1::WhyRequest& request, const QueryInput& input) {
   for (const TroubleRecord& record : records) *answer.add_rows() = describe_trouble(record, input);
   if (records.empty()) note_brief_trouble(survey, answer);
   answer.set_summary(verdict_of(answer));
-  if (survey.all.subsystems.contains(std::string(kUnknownName))) {
+  if (survey.all.lacks_owners) {
     answer.add_notices(
         "Some of this was recorded before kheat kept subsystems, pressure and throttling, so only "
         "its stacks could be judged.");

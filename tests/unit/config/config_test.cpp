@@ -120,7 +120,7 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
       {rule + "floor = \"5%\"", "only a multiple"},
       {rule + "module = \"user:nginx\"", "cannot watch"},
       {rule + "subsystem = \"mm\"", "use one of block, crypto"},
-      {rule + "finding = \"steal\"", "not a finding that rules can watch"},
+      {rule + "finding = \"kernel-time\"", "not a finding that rules can watch"},
       {rule + "finding = \"*\"\nexclude = \"zfs\"", "not a finding"},
       {rule + "finding = \"*\"\nmeasure = \"waits\"", "not told apart by finding"},
       {rule + "function = []", "names no function"},
