@@ -1,7 +1,6 @@
 """Owners on Debian's kernels. bench_owners.py measures how often they are right."""
 
 from support import Daemon, TestCase, names
-from support.machine import not_on
 from support.owners import assert_filters_are_named
 
 
@@ -10,8 +9,6 @@ class Owners(TestCase):
     def setUpClass(cls):
         cls.kheatd = cls.enterClassContext(Daemon())
 
-    @not_on("6.12-fp", "amd64")  # These are small, with few built-ins.
-    @not_on("6.12-nmi", "arm64")
     def test_the_kernels_own_tables_place_most_functions(self):
         feature = self.kheatd.feature("kernel_owners")
         self.assertEqual((feature["on"], feature["reason"]), (True, ""))
@@ -22,8 +19,6 @@ class Owners(TestCase):
     def test_filters_are_named_by_their_callers(self):
         assert_filters_are_named(self, self.kheatd)
 
-    @not_on("6.12-fp", "amd64")  # These have no brd.
-    @not_on("6.12-nmi", "arm64")
     def test_module_has_the_subsystem_of_its_path_and_pays_for_its_copying(self):
         self.module("brd")
         writer = self.spawn("shred", "--iterations=100000", "--size=4M", "--random-source=/dev/zero", "/dev/ram0")
