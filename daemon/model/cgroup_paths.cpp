@@ -139,6 +139,12 @@ ContainerPlace place_of_cgroup(std::string_view path) {
     const std::string_view part = parts[count - 1];
     note_pod(part, place);
     const std::optional<std::string> title = guest_title({parts.data(), count});
+    // A container of systemd-nspawn that machined does not know has a scope of its own name.
+    if (!title && count == 2 && parts.size() > 2 && parts[0] == "machine.slice" &&
+        parts[2] == "payload") {
+      place.container = without_unit_escapes(between(part, "", ".scope"));
+      break;
+    }
     if (!title) continue;
     const std::optional<OciPart> oci = oci_part(part);
     // Without systemd, Podman's pod is a folder that is named by its id, around its containers'.

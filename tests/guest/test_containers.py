@@ -9,8 +9,8 @@ MATRIX_ONLY = True
 KERNELS = ["6.1", "6.12"]
 ARCHITECTURES = [ARCH]
 MACHINE = Machine(root=Root("bookworm", packages=(
-    "btrfs-progs", "busybox-static", "containerd", "crun", "docker.io", "e2fsprogs", "libcapstone4", "libdw1", "podman",
-    "systemd-container", "util-linux")))
+    "btrfs-progs", "busybox-static", "containerd", "crun", "dbus", "docker.io", "e2fsprogs", "libcapstone4",
+    "libdw1", "podman", "systemd-container", "util-linux")))
 
 SPIN = ["/bin/busybox", "sh", "-c", "while :; do :; done"]
 WRITE = ["/bin/busybox", "sh", "-c",
@@ -25,6 +25,7 @@ class Runtimes(TestCase):
         shutil.copy("/bin/busybox", self.tree / "bin")
         self.image = self.tmp / "image.tar"
         run("tar", "-C", self.tree, "-cf", self.image, ".")
+        run("systemctl", "start", "dbus")
         self.kheatd = self.daemon()
         self.start = self.kheatd.catch_up()
 

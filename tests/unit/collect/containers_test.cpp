@@ -49,6 +49,7 @@ TEST_F(ContainerFiles, APathAloneGivesANameOrAShortId) {
       {R"(/machine.slice/machine-my\x2dbox.scope/payload)", "my-box "},
       {"/machine.slice/systemd-nspawn@web.service/payload", "web "},
       {R"(/machine.slice/machine-qemu\x2d3\x2ddb.scope/vcpu0)", " "},
+      {"/machine.slice/build-box.scope/payload", "build-box "},
       {"/system.slice/podman.service", " "},
       {"/podcast/podcafe", " "}};
   for (const auto& [path, expected] : places) {
