@@ -9,7 +9,7 @@ MATRIX_ONLY = True
 KERNELS = ["6.1", "6.12"]
 ARCHITECTURES = [ARCH]
 MACHINE = Machine(root=Root("bookworm", packages=(
-    "btrfs-progs", "busybox-static", "containerd", "crun", "dbus", "docker.io", "e2fsprogs", "libcapstone4",
+    "apparmor", "btrfs-progs", "busybox-static", "containerd", "crun", "dbus", "docker.io", "e2fsprogs", "libcapstone4",
     "libdw1", "podman", "systemd-container", "util-linux")))
 
 SPIN = ["/bin/busybox", "sh", "-c", "while :; do :; done"]
