@@ -46,8 +46,9 @@ static __always_inline const struct worker* worker_of(const struct task_struct* 
 static __always_inline void complete_name(const struct task_struct* task,
                                           struct sample_thread* thread) {
   const struct kthread* kthread = 0;
-  if (!bpf_core_field_exists(kthread->full_name) || !((char*)thread->name)[LONGEST_COMM - 1])
+  if (!bpf_core_field_exists(kthread->full_name) || !((char*)thread->name)[LONGEST_COMM - 1]) {
     return;
+  }
   kthread = kthread_of(task);
   const char* whole = BPF_CORE_READ(kthread, full_name);
   // A thread that has renamed itself keeps the whole of its first name.
