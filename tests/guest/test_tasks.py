@@ -54,9 +54,10 @@ class Tasks(TestCase):
         listed = {int(tid): Path(f"/proc/{tid}/comm").read_text()[:-1]
                   for tid in Path("/proc/2/task/2/children").read_text().split()}
         listed = {tid: name for tid, name in listed.items() if tid in seen and not re.match(r"kworker/u?\d", name)}
-        # /proc adds the queue that a rescuer last served.
+        # /proc adds the queue that a rescuer last served, and in Linux 6.1 still cuts a rescuer's name.
         for tid, name in listed.items():
-            self.assertRegex(name, f"^{re.escape(seen[tid].partition('+')[0])}([+-].+)?$")
+            own = seen[tid].partition("+")[0]
+            self.assertRegex(name, f"^({re.escape(own)}|{re.escape(own[:15])})([+-].+)?$")
         self.assertEqual(max(len(seen[tid]) for tid in listed) > 15, KERNEL >= (5, 17))
 
     def test_writeback_and_loop_workers_go_to_the_cgroup_that_wrote(self):

@@ -7,7 +7,7 @@ namespace kheat::arch {
 
 std::string_view name_of_system_call(std::uint32_t number, bool is_32_bit) {
   static constexpr auto kNative = std::to_array<SystemCall>({
-#include "system_calls.inc"
+#include <system_calls.inc>
   });
   return is_32_bit ? "" : name_in(kNative, number);
 }
