@@ -13,7 +13,8 @@ PLATFORMS = {
     "6.12": kernel("6.12", "test_soak", "test_why_more", "test_alert_incidents", "test_containers"),
     "6.12-rt": kernel("6.12-rt", "test_preempt_rt"),
     "newest": kernel("newest"),
-    "6.12-fp": ["guest -k 6.12-fp test_hidden_callers test_charging"],
+    "6.12-fp": ["guest -k 6.12-fp test_hidden_callers test_charging "
+                "test_owners.Owners.test_filters_are_named_by_their_callers"],
     "openzfs": ["guest test_openzfs"],
     "cgroup-v1": ["guest -k 5.10 -k 6.1 test_cgroups"],
     "arm64": ["arm64", "arm64-unit arch helper_parse process"],

@@ -35,7 +35,7 @@ class SeenModules : public RowSink {
     for (const Row& row : rows) {
       if (!in_kernel(row.context)) continue;
       seen_[row.charged] = true;
-      if (catalog_->images[row.charged].kind == ImageKind::unknown) {
+      if (catalog_->images[row.charged].name == kUnknownName) {
         unaccounted_ += Nanos(row.weight.value);
       }
       for (StackId at = row.stack; at != kNone && !visited_[at]; at = catalog_->stacks[at].caller) {
