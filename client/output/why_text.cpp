@@ -66,7 +66,8 @@ std::string command_text(const v1::Finding& finding, const v1::Coverage& coverag
                                   ns_of(from) == coverage.from_unix_ns() &&
                                   !finding.has_until_unix_ns() && !source.is_part;
   // A trace has only the time to come.
-  if (source.has_history && !is_whole_recording && words.front() != "latency") {
+  if (source.has_history && !is_whole_recording &&
+      std::ranges::find(words, "latency") != words.begin()) {
     words.insert(words.end(), {"--since", format_moment(from, now), "--until",
                                format_moment(std::chrono::ceil<std::chrono::seconds>(to), now)});
   }

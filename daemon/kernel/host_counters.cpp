@@ -17,6 +17,9 @@ HostCounters::HostCounters(const std::string& root)
     : pressure_{PolledFile(root + "/proc/pressure/cpu"), PolledFile(root + "/proc/pressure/memory"),
                 PolledFile(root + "/proc/pressure/io")},
       clocksource_file_(root + "/sys/devices/system/clocksource/clocksource0/current_clocksource") {
+  // Opens the files now, while there are descriptors to be had.
+  Window before;
+  fill({}, before);
 }
 
 void HostCounters::fill(std::string_view stat, Window& window) {

@@ -14,13 +14,17 @@ constexpr double kBusyKernelThreadCores = 0.6;
 
 struct WorkloadTime {
   double all = 0;
-  std::array<double, kFindingRules> by_rule{}, by_symptom{};
+  std::array<double, kFindingRules> by_rule{}, by_symptom{}, in_allowance{};
 
-  void add(Signs signs, double time) {
+  void add(const Work& work, double time) {
+    const Signs signs = work.signs;
     all += time;
     if (signs == 0) return;
     for (const FindingRule& rule : finding_rules()) {
-      if ((signs & rule.signs) != 0) by_rule.at(number_of(rule)) += time;
+      if ((signs & rule.signs) != 0) {
+        by_rule.at(number_of(rule)) += time;
+        if (work.subsystem == rule.allowance.subsystem) in_allowance.at(number_of(rule)) += time;
+      }
       if (rule.symptom.all != 0 && (signs & rule.symptom.all) == rule.symptom.all) {
         by_symptom.at(number_of(rule)) += time;
       }
@@ -57,12 +61,11 @@ void FindingMeter::read(const WindowRows& window) {
 
   std::map<Workload, WorkloadTime> times;
   for (const Row& row : window.rows) {
-    const Signs signs = catalog_->works[row.work].signs;
     const auto time = static_cast<double>(row.weight.value);
     const std::array workloads = workloads_of(row);
     for (const Workload& workload :
          std::span(workloads).first(row.context == Context::kthread ? 1 : workloads.size())) {
-      times[workload].add(signs, time);
+      times[workload].add(catalog_->works[row.work], time);
     }
   }
   for (const auto& [workload, sum] : times) {
@@ -75,7 +78,8 @@ void FindingMeter::read(const WindowRows& window) {
     for (const FindingRule& rule : finding_rules()) {
       if (level == Level::process && !rule.by_process) continue;
       const std::size_t number = number_of(rule);
-      if (sum.by_rule.at(number) > std::max(least, rule.least_share * whole)) {
+      const double allowed = std::min(sum.in_allowance.at(number), rule.allowance.cores * covered);
+      if (sum.by_rule.at(number) - allowed > std::max(least, rule.least_share * whole)) {
         found_[workload].at(number) |= rule.signs | rule.brings;
       }
       if (sum.by_symptom.at(number) > std::max(least, rule.symptom.least_share * whole)) {

@@ -101,6 +101,8 @@ constexpr std::array<FindingRule, kFindingRules> kRulesOfFindings{{
      .harmful = true,
      // Threads that queue for mmap_lock sleep, so the work that takes turns under it counts too.
      .symptom = {kQueuesForLock | kChangesMappings, kChangesMappings, 0.02},
+     // The reader of one fast stream and the code that delivers to it spin on their socket's lock.
+     .allowance = {Subsystem::network, 0.75},
      .summary =
          "Threads spin or sleep on a kernel lock, and take turns at the work that it guards.",
      .advice = "Have fewer threads use the same thing at once: spread them over more files, "

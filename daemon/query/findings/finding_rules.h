@@ -27,6 +27,12 @@ struct FindingRule {
     double least_share = 1;
   } symptom;
 
+  // So much of it in one subsystem is ordinary, and does not count towards the share.
+  struct Allowance {
+    Subsystem subsystem = Subsystem::unknown;
+    double cores = 0;
+  } allowance;
+
   std::string_view summary;  // what is happening
   std::string_view advice;
   std::string_view deeper;  // arguments of kheat; {function} is the one that shows it most

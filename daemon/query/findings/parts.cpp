@@ -94,13 +94,15 @@ void Parts::add(const Catalog& catalog, const Row& row) {
   if (in_kernel(row.context)) add_at(works_, row.work, row);
   if (is_bystander(catalog, row)) {
     const Thread& thread = catalog.threads[row.thread];
-    if (thread.pid != 0 || catalog.labels[thread.process_name] != "idle")
+    if (thread.pid != 0 || catalog.labels[thread.process_name] != "idle") {
       add_at(hosts_, row.thread, row);
+    }
     return;
   }
   add_at(doers_, row.thread, row);
-  if (row.context != Context::kthread && row.context != Context::softirq)
+  if (row.context != Context::kthread && row.context != Context::softirq) {
     add_at(hosts_, row.thread, row);
+  }
 }
 
 void Parts::leave(const Catalog& catalog) {
@@ -109,8 +111,9 @@ void Parts::leave(const Catalog& catalog) {
   take_each(works_, [&](WorkId id, std::int64_t time) {
     const Work& work = catalog.works[id];
     lacks_owners = lacks_owners || work.subsystem == Subsystem::unknown;
-    if (work.subsystem != Subsystem::unknown)
+    if (work.subsystem != Subsystem::unknown) {
       subsystems[std::string(name_of(work.subsystem))] += time;
+    }
     syscalls[catalog.labels[work.entry]] += time;
     signs[work.signs] += time;
   });

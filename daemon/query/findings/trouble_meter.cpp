@@ -177,7 +177,10 @@ std::int64_t TroubleMeter::withheld(const Trouble& trouble) const {
   const auto fact = window_.facts->find(
       {trouble.rule == &kCpuThrottled ? FactKind::throttled : FactKind::memory_pressure,
        trouble.subject});
-  return fact != window_.facts->end() ? static_cast<std::int64_t>(fact->second) : 0;
+  if (fact == window_.facts->end()) return 0;
+  // A file may claim any amount, and sums of these must not overflow.
+  const auto most = static_cast<std::uint64_t>(std::min(window_.covered, kHour).count()) * 1024;
+  return static_cast<std::int64_t>(std::min(fact->second, most));
 }
 
 std::map<Trouble, std::int64_t> TroubleMeter::costs(std::span<const Row> rows) const {

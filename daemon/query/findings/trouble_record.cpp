@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 #include <set>
 
 #include "daemon/query/engine/scan.h"
@@ -78,7 +77,8 @@ class PastSink : public RowSink {
   void finish() {
     for (std::size_t i = 0; i < records_.size(); ++i) {
       TroubleRecord& record = records_[i];
-      for (const Past& past : std::views::reverse(windows_[i])) {
+      std::ranges::reverse(windows_[i]);
+      for (const Past& past : windows_[i]) {
         const bool is_near = record.began - past.range.to <= kLongestPause;
         if (is_near && past.troubled) {
           record.began = past.range.from;

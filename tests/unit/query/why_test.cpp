@@ -177,6 +177,14 @@ TEST(Why, ThreadsThatSleepOnMmapLockShowByFewSamples) {
   EXPECT_DOUBLE_EQ(answer.rows(0).cores(), 0.94);
 }
 
+TEST(Why, OneStreamMaySpinOnItsSocketsLockAndManySendersMayNot) {
+  Samples spinning{"ksys_read tcp_recvmsg=network queued_spin_lock_slowpath=shared", 40};
+  const Samples copying{"ksys_read tcp_recvmsg=network", 100};
+  EXPECT_THAT(finding_ids(why_of({copying, spinning})), IsEmpty());
+  spinning.count = 200;
+  EXPECT_THAT(finding_ids(why_of({copying, spinning})), ElementsAre("lock-contention"));
+}
+
 TEST(Why, MovingDataIsHealthyAndOtherHeavyKernelWorkIsExplained) {
   const v1::WhyAnswer copy =
       why_of({{"ksys_write ext4/ext4_file_write_iter=filesystem copy_from_user=shared", 95},
