@@ -110,7 +110,8 @@ class LiveView {
     // A range that stands still is asked for only once.
     if (std::exchange(moved_, false) || navigator_.period().live()) add_screen_jobs();
     if (!invocation_.recorded()) add_alerts_job();
-    std::ranges::stable_partition(jobs_, [](const Job& job) { return !job.exchange.optional; });
+    std::stable_partition(jobs_.begin(), jobs_.end(),
+                          [](const Job& job) { return !job.exchange.optional; });
     if (jobs_.empty()) {
       next_round_ = mono_now() + kSecond;
     } else {
