@@ -10,7 +10,7 @@ namespace {
 
 WhySource source_of_findings(const Invocation& invocation) {
   WhySource source{.has_history = !invocation.has("--standalone"),
-                   .is_part = invocation.has("--since") || invocation.has("--until")};
+                   .ends_early = invocation.has("--until")};
   if (invocation.has("--standalone")) source.options.emplace_back("--standalone");
   for (const char* option : {"--socket", "--file", "--pid"}) {
     for (const std::string& value : invocation.values(option)) {

@@ -62,14 +62,13 @@ std::string command_text(const v1::Finding& finding, const v1::Coverage& coverag
   const WallTime from = wall_from_ns(std::max(finding.since_unix_ns(), coverage.from_unix_ns()));
   const WallTime to =
       wall_from_ns(finding.has_until_unix_ns() ? finding.until_unix_ns() : coverage.to_unix_ns());
-  const bool is_whole_recording = std::ranges::count(source.options, "--file") != 0 &&
-                                  ns_of(from) == coverage.from_unix_ns() &&
-                                  !finding.has_until_unix_ns() && !source.is_part;
   // A trace has only the time to come.
-  if (source.has_history && !is_whole_recording &&
-      std::ranges::find(words, "latency") != words.begin()) {
-    words.insert(words.end(), {"--since", format_moment(from, now), "--until",
-                               format_moment(std::chrono::ceil<std::chrono::seconds>(to), now)});
+  if (source.has_history && std::ranges::find(words, "latency") != words.begin()) {
+    // Both round down. A time of day that lies after the data's end would mean the day before.
+    words.insert(words.end(), {"--since", format_moment(from, now)});
+    if (finding.has_until_unix_ns() || source.ends_early) {
+      words.insert(words.end(), {"--until", format_moment(to, now)});
+    }
   }
   std::string text = "kheat";
   for (const std::string& word : words) text += ' ' + shell_word(word);

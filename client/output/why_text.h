@@ -18,7 +18,7 @@ class WhyAnswer;
 struct WhySource {
   std::vector<std::string> options;  // such as "--file" and its value
   bool has_history = true;           // if not, that command gets no range
-  bool is_part = false;              // of a recording: the answer is not about all of it
+  bool ends_early = false;  // the answer does not reach the present, or the recording's end
 };
 
 // "A fork storm: 92.0% (usually 0.4%), since 03:00:12".

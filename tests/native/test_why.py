@@ -16,7 +16,8 @@ class Why(TestCase):
         culprit = incidents.seccomp(self)
         found = daemon.wait_until(lambda: daemon.json("why", "--for", "2s")["rows"], "a finding")[0]
         self.assertEqual((found["id"], found["processes"][0]["name"]), ("seccomp", culprit))
-        self.assertEqual(found["usual_cores"], 0)
+        # Not quite nothing: kheatd's own parsers run under a filter.
+        self.assertLess(found["usual_cores"], 0.05)
         self.assertIn(f"{culprit} began to use the CPU", [change["what"] for change in found["changes"]])
 
     def test_a_released_recording_is_judged_by_its_stacks(self):

@@ -25,5 +25,16 @@ TEST(WhyText, AProcessNameStaysTextAndOneWordOfTheCommand) {
   for (const std::string_view line : split(text, '\n')) EXPECT_LE(line.size(), 80) << line;
 }
 
+TEST(WhyText, TheCommandNamesNoTimeAfterTheEndOfTheData) {
+  const WallTime end = WallTime(20'000 * kDay + 12h + 30s + 400ms);
+  v1::WhyAnswer answer;
+  answer.mutable_coverage()->set_from_unix_ns(ns_of(end - 10s));
+  answer.mutable_coverage()->set_to_unix_ns(ns_of(end));
+  answer.add_rows()->add_command("top");
+  EXPECT_THAT(why_text(answer, {}, end), testing::ContainsRegex("kheat top --since ..:..:20\n"));
+  EXPECT_THAT(why_text(answer, {.ends_early = true}, end),
+              testing::ContainsRegex("--until ..:..:30\n"));
+}
+
 }  // namespace
 }  // namespace kheat
