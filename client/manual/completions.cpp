@@ -4,6 +4,7 @@
 #include <map>
 
 #include "client/manual/manual.h"
+#include "client/output/format.h"
 
 // Each script first finds the command among the words typed so far, and then offers what it takes.
 // The command "" stands for none yet.
@@ -41,13 +42,10 @@ bool takes_a_path(const Option& option) {
          option.value == "DIR";
 }
 
-// In single quotes, as all three shells read them.
-std::string shell_quoted(std::string_view text) {
-  std::string quoted = "'";
-  for (const char c : text) {
-    if (c != '\\') quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  }
-  return quoted + "'";
+// One word for all three shells. Fish alone reads a backslash inside quotes, so those are left out.
+std::string shell_quoted(std::string text) {
+  std::erase(text, '\\');
+  return shell_word(text);
 }
 
 std::string quoted_names(const std::vector<Command>& commands, std::string_view separator) {

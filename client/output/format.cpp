@@ -62,7 +62,10 @@ std::string shell_word(std::string_view text) {
     return std::isalnum(c) != 0 ||
            std::string_view("_-./:,=@+").find(static_cast<char>(c)) != std::string_view::npos;
   };
-  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  // zsh expands a word that starts with "=".
+  if (!text.empty() && text[0] != '=' && std::ranges::all_of(text, is_plain)) {
+    return std::string(text);
+  }
   return "'" + fmt::format("{}", fmt::join(split(text, '\''), "'\\''")) + "'";
 }
 

@@ -134,20 +134,35 @@ std::string finding_heading(const v1::Finding& finding, WallTime now) {
           : fmt::format("since {}{}", began, sooner)));
 }
 
+WhyParts why_parts(const v1::WhyAnswer& answer, WallTime now, std::size_t width) {
+  WhyParts parts{.verdict = wrap(printable(answer.summary()), width)};
+  for (const v1::Finding& finding : answer.rows()) {
+    parts.findings.push_back(
+        {wrap(fmt::format("{}. {}", parts.findings.size() + 1, finding_heading(finding, now)),
+              width),
+         finding_details(finding, now, width)});
+  }
+  if (answer.omitted() > 0) parts.rest += '\n' + omitted_note(answer.omitted(), "lesser finding");
+  parts.rest += where_time_goes(answer, width);
+  for (const std::string& notice : answer.notices()) {
+    parts.rest += '\n' + wrap(printable(notice), width);
+  }
+  return parts;
+}
+
+std::string deeper_line(std::string_view how) {
+  return fmt::format("   {:<{}}{}\n", "Deeper", kLabelWidth - 3, how);
+}
+
 std::string why_text(const v1::WhyAnswer& answer, const WhySource& source, WallTime now,
                      std::size_t width) {
-  std::string text = wrap(printable(answer.summary()), width);
-  int number = 0;
-  for (const v1::Finding& finding : answer.rows()) {
-    text += '\n' + wrap(fmt::format("{}. {}", ++number, finding_heading(finding, now)), width);
-    text += finding_details(finding, now, width);
-    text += fmt::format("   {:<{}}{}\n", "Deeper", kLabelWidth - 3,
-                        command_text(finding, answer.coverage(), source, now));
+  const WhyParts parts = why_parts(answer, now, width);
+  std::string text = parts.verdict;
+  for (int i = 0; i < answer.rows_size(); ++i) {
+    text += '\n' + parts.findings[i].heading + parts.findings[i].details +
+            deeper_line(command_text(answer.rows(i), answer.coverage(), source, now));
   }
-  if (answer.omitted() > 0) text += '\n' + omitted_note(answer.omitted(), "lesser finding");
-  text += where_time_goes(answer, width);
-  for (const std::string& notice : answer.notices()) text += '\n' + wrap(printable(notice), width);
-  return text;
+  return text + parts.rest;
 }
 
 }  // namespace kheat

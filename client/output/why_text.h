@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/time.h"
@@ -24,8 +25,24 @@ struct WhySource {
 // "A fork storm: 92.0% (usually 0.4%), since 03:00:12".
 std::string finding_heading(const v1::Finding& finding, WallTime now);
 
-// The verdict, the findings and where the time goes, in lines of at most `width`. Only a command is
-// never broken.
+// Each text is whole lines of at most the width. Only a command is never broken.
+struct WhyParts {
+  struct Finding {
+    std::string heading;
+    std::string details;
+  };
+
+  std::string verdict;
+  std::vector<Finding> findings;  // one for each row of the answer
+  std::string rest;               // where the time goes, and the notices
+};
+
+WhyParts why_parts(const v1::WhyAnswer& answer, WallTime now, std::size_t width);
+
+// The last line of a finding, which says how to go deeper.
+std::string deeper_line(std::string_view how);
+
+// The parts in order, with a command after each finding.
 std::string why_text(const v1::WhyAnswer& answer, const WhySource& source, WallTime now,
                      std::size_t width = 80);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "client/output/format.h"
+#include "common/glob.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -28,15 +29,6 @@ void note_omitted(Page& page, std::uint64_t omitted, std::string_view noun,
                   std::string_view remedy) {
   if (omitted == 0) return;
   page.lines.push_back({fmt::format("{}: {}.", count_of(omitted, noun), remedy), Style::faint});
-}
-
-std::string literal_glob(std::string_view name) {
-  std::string glob;
-  for (const char c : name) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') glob += '\\';
-    glob += c;
-  }
-  return glob;
 }
 
 Style heat_of(double share) {

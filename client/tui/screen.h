@@ -123,9 +123,6 @@ Page page_of(const std::string& text);
 void note_omitted(Page& page, std::uint64_t omitted, std::string_view noun,
                   std::string_view remedy);
 
-// A glob that matches only this name.
-std::string literal_glob(std::string_view name);
-
 // The style of a line that stands for this share of what is shown.
 Style heat_of(double share);
 

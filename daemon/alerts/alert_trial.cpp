@@ -8,12 +8,12 @@
 #include <iterator>
 
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/text.h"
 #include "daemon/alerts/alert_bounds.h"
 #include "daemon/alerts/alert_views.h"
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/cgroups.h"
-#include "daemon/query/engine/glob.h"
 #include "daemon/query/engine/scan.h"
 
 namespace kheat {

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "daemon/query/findings/why.h"
 #include "daemon/query/views/views.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/database.h"
@@ -141,6 +142,9 @@ void ask(const std::string& directory) {
              traced(*store, kMinute, 0ns, top("cpu")),
              traced(*store, 10 * kMinute, 0ns, top("cpu")),
              traced(*store, kHour, 0ns, top("function")));
+  const auto why = [](const QueryInput& input) { return why_view({}, input).coverage(); };
+  fmt::print(R"("why_hour": {}, "why_week": {}, )", traced(*store, kHour, 0ns, why),
+             traced(*store, 7 * kDay, 0ns, why));
   int fine_minutes = 0;
   while (store->resolution({kEnd - (fine_minutes + 1) * kMinute, kEnd}).threads) ++fine_minutes;
   rusage usage{};

@@ -11,6 +11,7 @@
 #include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
 #include "client/tui/screens/why.h"
+#include "common/glob.h"
 
 namespace kheat {
 namespace {

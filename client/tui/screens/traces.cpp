@@ -6,6 +6,7 @@
 #include "client/output/format.h"
 #include "client/output/trace_tables.h"
 #include "client/tui/screens/tabs.h"
+#include "common/glob.h"
 #include "common/text.h"
 #include "common/timing_text.h"
 

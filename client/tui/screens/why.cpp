@@ -65,22 +65,23 @@ class FindingsScreen : public Screen {
   }
 
   Page page(Room room, WallTime now) const override {
-    constexpr std::string_view kDeeper = "   Deeper     ";
-    Page page = page_of(why_text(answer_, {}, now, room.width));
+    const WhyParts parts = why_parts(answer_, now, room.width);
+    Page page = page_of(parts.verdict);
     page.coverage = &answer_.coverage();
-    int met = 0;
-    bool in_finding = false;
-    for (Line& line : page.lines) {
-      if (line.text.empty()) in_finding = false;
-      if (met < answer_.rows_size() && line.text.starts_with(fmt::format("{}. ", met + 1))) {
-        if (++met == 1) page.start_at = static_cast<int>(&line - page.lines.data());
-        in_finding = true;
-        line.style = Style::hot;
-      }
-      if (!in_finding) continue;
-      if (line.text.starts_with(kDeeper)) line.text = fmt::format("{}press Enter", kDeeper);
-      lead_to_finding(line, answer_.rows(met - 1), filter_);
+    for (int i = 0; i < answer_.rows_size(); ++i) {
+      page.lines.emplace_back();
+      if (i == 0) page.start_at = static_cast<int>(page.lines.size());
+      const auto add = [&](const std::string& text, Style style) {
+        for (Line& line : page_of(text).lines) {
+          line.style = style;
+          lead_to_finding(line, answer_.rows(i), filter_);
+          page.lines.push_back(std::move(line));
+        }
+      };
+      add(parts.findings[i].heading, Style::hot);
+      add(parts.findings[i].details + deeper_line("press Enter"), Style::plain);
     }
+    for (Line& line : page_of(parts.rest).lines) page.lines.push_back(std::move(line));
     return page;
   }
 

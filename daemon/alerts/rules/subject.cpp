@@ -7,11 +7,11 @@
 #include <cctype>
 
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/text.h"
 #include "daemon/model/owner.h"
 #include "daemon/query/engine/cgroups.h"
 #include "daemon/query/engine/filter.h"
-#include "daemon/query/engine/glob.h"
 #include "daemon/query/findings/finding_rules.h"
 
 namespace kheat {
@@ -26,13 +26,9 @@ std::optional<ImageKind> kind_given_by(std::string_view pattern) {
   return image_kind_named(lower_case(pattern.substr(0, colon)));
 }
 
-// A finding's title, as part of a sentence.
 std::string finding_in_words(const std::string& id) {
   const FindingRule* finding = finding_rule(id);
-  if (finding == nullptr) return "finding " + id;
-  const std::string title(finding->title);
-  const bool acronym = std::isupper(static_cast<unsigned char>(title.at(1))) != 0;
-  return acronym ? title : lower_case(title.substr(0, 1)) + title.substr(1);
+  return finding == nullptr ? "finding " + id : in_sentence(finding->title);
 }
 
 // Nothing for a key whose names differ from host to host.

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "common/glob.h"
 #include "daemon/model/catalog.h"
 #include "daemon/model/cgroup_paths.h"
-#include "daemon/query/engine/glob.h"
 
 namespace kheat {
 namespace {

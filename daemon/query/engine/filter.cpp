@@ -7,10 +7,10 @@
 #include <optional>
 
 #include "common/error.h"
+#include "common/glob.h"
 #include "common/text.h"
 #include "daemon/model/charging.h"
 #include "daemon/query/engine/cgroups.h"
-#include "daemon/query/engine/glob.h"
 #include "daemon/query/engine/task_names.h"
 #include "kheat/v1/common.pb.h"
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "common/glob.h"
 #include "daemon/model/cgroup_paths.h"
-#include "daemon/query/engine/glob.h"
 
 namespace kheat {
 

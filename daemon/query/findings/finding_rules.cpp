@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "common/text.h"
+
 namespace kheat {
 namespace {
 
@@ -185,6 +187,12 @@ std::span<const FindingRule, kFindingRules> finding_rules() { return kRulesOfFin
 const FindingRule* finding_rule(std::string_view id) {
   const auto* found = std::ranges::find(kRulesOfFindings, id, &FindingRule::id);
   return found != kRulesOfFindings.end() ? found : nullptr;
+}
+
+std::string in_sentence(std::string_view title) {
+  const std::string start = lower_case(title.substr(0, 2));
+  const bool acronym = start.size() == 2 && start[1] != title[1];
+  return acronym ? std::string(title) : start + std::string(title.substr(start.size()));
 }
 
 }  // namespace kheat

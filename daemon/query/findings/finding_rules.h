@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "daemon/model/signs.h"
@@ -47,6 +48,9 @@ extern const FindingRule& kCpuThrottled;
 extern const FindingRule& kSteal;
 // Null if there is none.
 const FindingRule* finding_rule(std::string_view id);
+
+// A finding's title as part of a sentence: "a fork storm", but "TLB shootdowns".
+std::string in_sentence(std::string_view title);
 
 inline std::size_t number_of(const FindingRule& rule) {
   return static_cast<std::size_t>(&rule - finding_rules().data());

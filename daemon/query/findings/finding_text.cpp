@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "common/glob.h"
 #include "common/text.h"
 #include "daemon/model/frame_roles.h"
 #include "daemon/query/engine/limit.h"
@@ -59,16 +60,6 @@ double share_with(const TroubleRecord& record, Signs signs) {
   return ratio(Nanos(time), std::max(Nanos(record.involved.weight.value), 1ns));
 }
 
-// A filter takes globs.
-std::string as_literal(std::string_view name) {
-  std::string glob;
-  for (const char character : name) {
-    if (std::string_view("*?[\\").find(character) != std::string_view::npos) glob += '\\';
-    glob += character;
-  }
-  return glob;
-}
-
 void add_command(const TroubleRecord& record, v1::Finding& finding) {
   const Trouble& trouble = record.trouble;
   const std::string function = heaviest(record.stacks.showing).first;
@@ -79,15 +70,15 @@ void add_command(const TroubleRecord& record, v1::Finding& finding) {
   }
   for (const std::string_view word : split_words(deeper)) {
     if (word == "{function}") {
-      finding.add_command(deeper.starts_with("tree") ? function : as_literal(function));
+      finding.add_command(deeper.starts_with("tree") ? function : literal_glob(function));
     } else if (word == "{module}") {
       finding.add_command(fmt::format("{}:{}", name_of(trouble.kind), trouble.subject));
     } else if (word == "{doer}") {
       const bool interrupts = trouble.subject == kInterruptWork;
       finding.add_command(interrupts ? "--context" : "--comm");
-      finding.add_command(interrupts ? "softirq,hardirq" : as_literal(trouble.subject));
+      finding.add_command(interrupts ? "softirq,hardirq" : literal_glob(trouble.subject));
     } else {
-      finding.add_command(word == "{subject}" ? as_literal(trouble.subject) : std::string(word));
+      finding.add_command(word == "{subject}" ? literal_glob(trouble.subject) : std::string(word));
     }
   }
 }

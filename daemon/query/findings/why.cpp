@@ -155,13 +155,9 @@ std::string verdict_of(const v1::WhyAnswer& answer) {
   if (worst.id() == kKernelTime.id) {
     return "The kernel is busy, with nothing that is known to be wrong.";
   }
-  std::string title = worst.title();
-  if (title.size() > 1 && std::isupper(static_cast<unsigned char>(title[1])) == 0) {
-    title[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(title[0])));
-  }
   return fmt::format("The {} is {}.",
                      answer.rows().size() + answer.omitted() > 1 ? "main trouble" : "trouble",
-                     title);
+                     in_sentence(worst.title()));
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "common/error.h"
+#include "common/glob.h"
 #include "daemon/model/trace_keys.h"
-#include "daemon/query/engine/glob.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/trace_scan.h"
 #include "daemon/query/traces/trace_views.h"

@@ -25,6 +25,12 @@ TEST(WhyText, AProcessNameStaysTextAndOneWordOfTheCommand) {
   for (const std::string_view line : split(text, '\n')) EXPECT_LE(line.size(), 80) << line;
 }
 
+TEST(WhyText, ANameThatZshWouldExpandIsQuoted) {
+  v1::WhyAnswer answer;
+  answer.add_rows()->add_command("=ls");
+  EXPECT_THAT(why_text(answer, {.has_history = false}, {}), testing::HasSubstr("kheat '=ls'\n"));
+}
+
 TEST(WhyText, TheCommandNamesNoTimeAfterTheEndOfTheData) {
   const WallTime end = WallTime(20'000 * kDay + 12h + 30s + 400ms);
   v1::WhyAnswer answer;
