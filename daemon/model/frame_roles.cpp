@@ -45,6 +45,10 @@ bool handles_a_trap(std::string_view function) {
   return on_any_architecture([&](auto names) { return names.handles_a_trap(function); });
 }
 
+bool serves_a_call(std::string_view function) {
+  return on_any_architecture([&](auto names) { return names.serves_a_call(function); });
+}
+
 bool starts_a_kernel_stack(std::string_view function) {
   return on_any_architecture([&](auto names) { return names.starts_a_kernel_stack(function); });
 }

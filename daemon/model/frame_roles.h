@@ -49,6 +49,8 @@ void walk_kernel_work(const Catalog& catalog, StackId stack, Visit visit) {
 
 // The entry of an interrupt or exception: the frame above it holds the interrupted address.
 bool handles_a_trap(std::string_view function);
+// It dispatches system calls. On arm64, and on x86 with FRED, those come in by a trap's entry.
+bool serves_a_call(std::string_view function);
 // It can be the outermost frame of a whole kernel stack.
 bool starts_a_kernel_stack(std::string_view function);
 // Entry code that may run before the user's registers are saved.

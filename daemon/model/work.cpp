@@ -33,6 +33,7 @@ const WorkReader::Traits& WorkReader::traits_of(FunctionId id) {
                 .subsystem = owner.subsystem,
                 .shared = owner.shared,
                 .trap = is_core && handles_a_trap(function.name),
+                .serves_call = is_core && serves_a_call(function.name),
                 .signs = signs_of(function.name)};
   if (!owner.builtin.empty()) {
     traits.builtin = works_.image(
@@ -46,6 +47,7 @@ WorkId WorkReader::read(StackId stack, Context context, LabelId syscall) {
   if (!in_kernel(context)) return kNone;
   Work work{.entry = syscall};
   std::string_view entry = kUnnamedCallEntry;
+  bool in_call = false;
   for (StackId at = stack; at != kNone; at = stacks_.stacks[at].caller) {
     if (!stacks_.images[stacks_.image_of(at)].kernel) break;
     const Traits& traits = traits_of(stacks_.function_of(at));
@@ -55,7 +57,8 @@ WorkId WorkReader::read(StackId stack, Context context, LabelId syscall) {
     if (work.builtin == kNone) work.builtin = traits.builtin;
     if (work.entry == kNone) work.entry = traits.entry;
     work.signs |= traits.signs;
-    if (traits.trap) entry = kExceptionEntry;
+    in_call = in_call || traits.serves_call;
+    if (traits.trap || traits.serves_call) entry = in_call ? kUnnamedCallEntry : kExceptionEntry;
     if (traits.role == FrameRole::cut) entry = kUnknownName;
     if (opens_interrupt(traits.role)) entry = kInterruptEntry;
     if (traits.role == FrameRole::cut || opens_interrupt(traits.role)) break;

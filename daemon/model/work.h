@@ -36,6 +36,7 @@ class WorkReader {
     Subsystem subsystem = Subsystem::unknown;
     bool shared = false;
     bool trap = false;
+    bool serves_call = false;
     ImageId builtin = kNone;
     LabelId entry = kNone;  // the system call that it starts
     Signs signs = 0;

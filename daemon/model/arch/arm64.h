@@ -34,6 +34,10 @@ struct Arm64Names {
     return kind == "sync" || kind == "irq" || kind == "fiq" || kind == "error";
   }
 
+  static bool serves_a_call(std::string_view function) {
+    return function.starts_with("el0_svc") || function.starts_with("do_el0_svc");
+  }
+
   // The first CPU's idle task comes to rest_init from code that is freed after boot.
   static bool starts_a_kernel_stack(std::string_view function) {
     constexpr auto kNames = std::to_array<std::string_view>(

@@ -26,6 +26,11 @@ struct X86Names {
            function.starts_with("asm_fred_entrypoint");
   }
 
+  static bool serves_a_call(std::string_view function) {
+    return function == "do_syscall_64" || function == "do_fast_syscall_32" ||
+           function.ends_with("_int80_emulation");
+  }
+
   static bool starts_a_kernel_stack(std::string_view function) {
     constexpr std::array<std::string_view, 18> kPrefixes{
         "entry_",         "asm_",           "ret_from_fork",    "secondary_startup_64",

@@ -135,6 +135,13 @@ TEST_F(NamedRows, OnlyAStackThatIsCutForItsDepthCountsAgainstThatBound) {
   EXPECT_EQ(name().bounds, (decltype(window.bounds){{Bound::kernel_stack_depth, 3}}));
 }
 
+TEST_F(NamedRows, CodeThatNothingReportsIsNamedByItsCaller) {
+  sample({kNobodys, kInKthread, kInRetFromFork});
+  name();
+  EXPECT_EQ(frames(0), "ret_from_fork kthread [code called by kthread]");
+  EXPECT_EQ(payer(0), "[unknown]");
+}
+
 TEST_F(NamedRows, ProgramsAtOneAddressKeepTheirOwnSamples) {
   load_program("first", kNobodys, MonoTime(1s));
   load_program("second", kNobodys, MonoTime(3s));

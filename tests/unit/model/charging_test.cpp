@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "daemon/model/catalog_builder.h"
+#include "daemon/model/work.h"
 
 namespace kheat {
 namespace {
@@ -45,6 +46,11 @@ class Charging : public testing::Test {
     return names;
   }
 
+  std::string way_in(std::string_view frames) {
+    const WorkId work = WorkReader(builder_).read(stack(frames), Context::syscall);
+    return builder_.catalog().labels[builder_.catalog().works[work].entry];
+  }
+
  private:
   CatalogBuilder builder_;
 };
@@ -52,6 +58,21 @@ class Charging : public testing::Test {
 TEST_F(Charging, NearestModulePaysForCoreWork) {
   EXPECT_EQ(payer("user:cp:main vfs_write module:overlay:w module:xfs:w memcpy"), "xfs");
   EXPECT_EQ(payer("user:cp:main vfs_write memcpy"), "vmlinux");
+}
+
+TEST_F(Charging, ACallThatComesInByATrapsEntryIsNoException) {
+  for (const std::string entry :
+       {"el0t_64_sync el0t_64_sync_handler el0_svc", "el0t_32_sync el0_svc_compat",
+        "el0_sync el0_sync_handler do_el0_svc el0_svc_common.constprop.0",
+        "asm_fred_entrypoint_user fred_entry_from_user do_syscall_64",
+        "asm_fred_entrypoint_user fred_int80_emulation"}) {
+    EXPECT_EQ(way_in(entry), "[system call]") << entry;
+    EXPECT_EQ(way_in(entry + " __arm64_sys_getppid"), "getppid") << entry;
+    EXPECT_EQ(way_in(entry + " f el1h_64_sync el1_dbg"), "[system call]") << entry;
+    EXPECT_EQ(way_in(entry + " f el1h_64_sync do_mem_abort"), "[page fault]") << entry;
+  }
+  EXPECT_EQ(way_in("el0t_64_sync el0t_64_sync_handler el0_undef"), "[exception]");
+  EXPECT_EQ(way_in("asm_fred_entrypoint_user fred_entry_from_user exc_int3"), "[exception]");
 }
 
 TEST_F(Charging, InterruptedModuleDoesNotPayForTheInterrupt) {
