@@ -5,10 +5,12 @@
 //   UNWIND_BASE_POINTER  the other callee-saved register from which code may locate its frame
 //   UNWIND_PC            the program counter; every general register has a lower number
 //
-// and two facts about them:
+// and these facts:
 //
 //   UNWIND_SAVED_WORDS        the size of the user's registers, as the kernel saves them
 //   UNWIND_HAS_LINK_REGISTER  1 if a call leaves the return address in a register
+//   UNWIND_MISREADS_SWITCH    1 if the kernel's walk of a user stack can read the next task's
+//   memory
 #pragma once
 
 #if defined(__x86_64__)

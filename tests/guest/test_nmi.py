@@ -31,10 +31,26 @@ class InterruptsOff(TestCase):
         self.assertNotIn("interrupts off", daemon.kheat("modules", *selection).stdout)
         self.assertNotIn("interrupts off", daemon.kheat("status", "-v").stdout)
 
+    def test_device_that_keeps_a_cpu_in_its_handler_is_an_interrupt_storm(self):
+        self.module("slow_irq", only_device=1)
+        daemon = self.daemon(cpu=1)
+        self.spawn("sh", "-c", "while :; do read -r _ </proc/slow_irq; done")
+        found = daemon.wait_until(lambda: daemon.json("why", "--for", "3s")["rows"], "a finding")[0]
+        self.assertEqual(found["id"], "interrupt-storm")
+        self.assertIn("slow_irq", daemon.kheat(*found["command"], "--since", "3s").stdout)
+
 
 class ContextSwitches(TestCase):
     def test_a_sample_in_a_switch_never_gets_the_other_tasks_callers(self):
+        self.assertOwnCallers(self.daemon("--frequency", 999, cpu=0, config='[sampling]\ndisable = ["ring_fallback"]'))
+
+    def test_nor_does_a_sample_from_the_ring(self):
         daemon = self.daemon("--frequency", 999, cpu=0)
+        self.workload("bpf_attach", WORKLOADS / "tracers.bpf.o", "classic_tracepoint")
+        self.assertOwnCallers(daemon)
+        self.assertGreater(daemon.counter("sampler.ring_samples"), 1000)
+
+    def assertOwnCallers(self, daemon):
         for name in "left", "right":
             self.spawn("setarch", "-R", WORKLOADS / "yields", name, cpu=1).wait_for_log("ready")
 
@@ -50,4 +66,5 @@ class ContextSwitches(TestCase):
         switching = sum(n for frames, n in stacks if "__schedule_[k]" in frames)
         print(f"{switching} samples in the scheduler; by thread and caller: {dict(callers)}")
         self.assertGreater(switching, 200)
-        self.assertEqual(callers.keys(), {("left", "left"), ("right", "right")})
+        wrong = [f"{n} {';'.join(frames)}" for frames, n in stacks if {"left", "right"} <= set(frames)]
+        self.assertEqual(callers.keys(), {("left", "left"), ("right", "right")}, "\n".join(wrong))

@@ -28,3 +28,7 @@ int costly_kprobe(void* context) {
   for (int i = 0; i < 100; i++) draw();
   return 0;
 }
+
+// Hides a part of every system call from BPF samplers, with interrupts on.
+SEC("tracepoint/raw_syscalls/sys_exit")
+int classic_tracepoint(void* context) { return draw(); }

@@ -6,9 +6,9 @@
 namespace kheat {
 
 // The stack, without its user frames if the kernel walked them while entry code had yet to save the
-// user's registers. They are then those of the previous entry. The BPF walker tells that case by
-// the stack pointer, which a sample from the perf ring lacks, so this goes by the kernel frames'
-// names.
+// user's registers, or in a context switch. They are then those of the previous entry, or of the
+// next task. The BPF walker tells these cases by the stack pointer and the run queue, which a
+// sample from the perf ring lacks, so this goes by the kernel frames' names.
 RawStack without_stale_user_frames(RawStack stack, const KernelCode& code);
 
 }  // namespace kheat

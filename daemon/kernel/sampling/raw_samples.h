@@ -75,6 +75,8 @@ struct RawStack {
   std::array<std::uint64_t, 3> leaf_words{};
   std::uint8_t leaf_flags = 0;
   bool in_unnamed_thunk = false;  // set once the code map has shown that no other code was there
+  // Nothing has ruled out that a context switch had put the next task's memory in place.
+  bool may_be_in_switch = false;
 };
 
 struct RawRow {

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <span>
 
+#include "bpf/arch/unwind_registers.h"
 #include "bpf/unwind/user_stack.h"
 #include "daemon/base/byte_reader.h"
 
@@ -50,6 +51,7 @@ void RingSamples::take_sample(std::uint16_t mode, std::string_view body) {
   row.stack.kernel = chain_part(chain, PERF_CONTEXT_KERNEL);
   row.stack.user = chain_part(chain, PERF_CONTEXT_USER);
   row.stack.user_end = USER_STACK_FRAME_POINTERS;
+  row.stack.may_be_in_switch = UNWIND_MISREADS_SWITCH != 0;
   if (mode == PERF_RECORD_MISC_KERNEL) {
     row.context = row.stack.user.empty() ? Context::kthread : Context::syscall;
   } else if (mode != PERF_RECORD_MISC_USER) {

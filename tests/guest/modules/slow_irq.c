@@ -1,5 +1,6 @@
 // Slow handlers. Reading /proc/slow_irq runs each on CPU 0, five times, and gives the nanoseconds
 // that it took by its own clock: a device's interrupt, a hard hrtimer, and a timer in a softirq.
+// With only_device=1, the last two are left out.
 #include <linux/delay.h>
 #include <linux/hrtimer.h>
 #include <linux/interrupt.h>
@@ -15,6 +16,9 @@
 #define CPU 0
 
 enum { DEVICE, HRTIMER, TIMER, HANDLERS };
+
+static bool only_device;
+module_param(only_device, bool, 0);
 
 static u64 spent[HANDLERS];
 static int irq;
@@ -57,6 +61,7 @@ static long run_handlers(void* unused) {
   for (int i = 0; i < RUNS; i++) {
     irq_work_queue(&device);
     wait_for_completion(&handled);
+    if (only_device) continue;
     hrtimer_start(&hard_timer, ms_to_ktime(1), HRTIMER_MODE_REL_PINNED_HARD);
     wait_for_completion(&handled);
     mod_timer(&soft_timer, jiffies + 1);

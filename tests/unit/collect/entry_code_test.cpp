@@ -25,11 +25,12 @@ TEST(EntryCode, TheStackPointerTellsWhetherTheRegistersAreSaved) {
   }
 }
 
-TEST(EntryCode, ASampleFromTheRingLosesItsUserFramesOnlyInEntryCode) {
+TEST(EntryCode, ASampleFromTheRingLosesItsUserFramesOnlyInEntryCodeOrASwitch) {
   // Places in tests/fixtures/kallsyms.txt.
   constexpr std::uint64_t kSystemCallEntry = 0xffffffff81003050;
   constexpr std::uint64_t kFaultEntry = 0xffffffff81003210;
   constexpr std::uint64_t kMemcpy = 0xffffffff81001310;
+  constexpr std::uint64_t kSchedule = 0xffffffff81002010;
   KallsymsParser parser(false);
   for_each_line(KHEAT_FIXTURES "/kallsyms.txt", [&](std::string_view line) {
     if (!line.ends_with(']')) parser.take(line);
@@ -38,8 +39,11 @@ TEST(EntryCode, ASampleFromTheRingLosesItsUserFramesOnlyInEntryCode) {
   code.start(parser.finish(), mono_from_ns(1));
 
   const std::vector<std::uint64_t> user{0x401000, 0x402000};
-  const auto user_frames = [&](const std::vector<std::uint64_t>& kernel) {
-    const RawStack stack{.kernel = kernel, .user = user, .user_end = USER_STACK_FRAME_POINTERS};
+  const auto user_frames = [&](const std::vector<std::uint64_t>& kernel, bool misreads = false) {
+    const RawStack stack{.kernel = kernel,
+                         .user = user,
+                         .user_end = USER_STACK_FRAME_POINTERS,
+                         .may_be_in_switch = misreads};
     return without_stale_user_frames(stack, code).user.size();
   };
   EXPECT_EQ(user_frames({kSystemCallEntry}), 0U);
@@ -47,6 +51,9 @@ TEST(EntryCode, ASampleFromTheRingLosesItsUserFramesOnlyInEntryCode) {
   EXPECT_EQ(user_frames({kMemcpy, kSystemCallEntry}), 2U);
   EXPECT_EQ(user_frames({kFaultEntry, kMemcpy, kSystemCallEntry}), 2U);
   EXPECT_EQ(user_frames({}), 2U);
+  EXPECT_EQ(user_frames({kMemcpy, kSchedule, kSystemCallEntry}), 2U);
+  EXPECT_EQ(user_frames({kMemcpy, kSchedule, kSystemCallEntry}, true), 0U);
+  EXPECT_EQ(user_frames({kMemcpy, kSystemCallEntry}, true), 2U);
 }
 
 TEST(EntryCode, TheMissingUserStackIsMarkedAndCounted) {
