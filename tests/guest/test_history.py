@@ -49,6 +49,13 @@ class History(TestCase):
         run("mount", "-o", "remount,rw", disk)
         self.wait_for_history(daemon, on=True)
 
+    def test_cached_symbols_leave_a_small_disk_to_history(self):
+        disk = self.small_disk("2M")
+        daemon = self.daemon(state_dir=disk)
+        self.spawn("python3", "-c", "while True: pass")
+        daemon.wait_until(lambda: "cannot be cached" in str(daemon.json("status")["problems"]), "the cache to be full")
+        self.assertLessEqual(sum(file.stat().st_size for file in disk.glob("symbols/*.index")), 1 << 20)
+
     def test_a_stop_on_a_full_disk_logs_its_loss_and_the_gap_names_the_cause(self):
         disk = self.small_disk()
         self.daemon(state_dir=disk).stop()

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -50,7 +51,12 @@ IndexCache::Stored IndexCache::store(const ContentKey& key, UniqueFd index) cons
   if (::mkdir(folder_.c_str(), 0700) != 0 && errno != EEXIST) {
     return {std::move(index), false, errno};
   }
-  make_room(bytes);
+  const std::uint64_t held = make_room(bytes);
+  // History shares the disk and cannot be made again, so the cache leaves as much free as it takes.
+  struct statvfs disk {};
+  if (::statvfs(folder_.c_str(), &disk) == 0 && disk.f_bavail * disk.f_frsize < held + bytes) {
+    return {std::move(index), false, ENOSPC};
+  }
   const std::string partial = fmt::format("{}/{}.partial", folder_, ::getpid());
   ::unlink(partial.c_str());  // left by a job that was killed, and had this pid
   UniqueFd file(::open(partial.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
@@ -67,7 +73,7 @@ IndexCache::Stored IndexCache::store(const ContentKey& key, UniqueFd index) cons
   return {std::move(index), false, error == ENOENT ? 0 : error};
 }
 
-void IndexCache::make_room(std::uint64_t bytes) const {
+std::uint64_t IndexCache::make_room(std::uint64_t bytes) const {
   std::vector<std::tuple<time_t, long, std::uint64_t, std::string>> files;
   for (const std::string& name : list_directory(folder_)) {
     std::string path = fmt::format("{}/{}", folder_, name);
@@ -83,6 +89,7 @@ void IndexCache::make_room(std::uint64_t bytes) const {
     ::unlink(std::get<3>(*file).c_str());
     bytes -= std::get<2>(*file);
   }
+  return bytes;
 }
 
 }  // namespace kheat::user

@@ -32,7 +32,8 @@ class IndexCache {
 
  private:
   std::string path_of(const ContentKey& key) const;
-  void make_room(std::uint64_t bytes) const;
+  // Returns the folder's size with those bytes added.
+  std::uint64_t make_room(std::uint64_t bytes) const;
 
   std::string folder_;
   std::uint64_t most_bytes_;
