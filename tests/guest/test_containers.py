@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from support import ARCH, Machine, Root, TestCase, disks, kheat, names, row, run, wait_for
+from support.packages import DEB, ask, dpkg, prepare_for_services
 
 MATRIX_ONLY = True
 KERNELS = ["6.1", "6.12"]
@@ -45,6 +46,13 @@ class Runtimes(TestCase):
         self.assertRegex(kheat("top", "--file", file, "--by", "container", "--comm", "busybox").stdout, rf"(?m) {name}$")
         self.assertEqual(names(self.top("container", "--comm", "busybox", "--context", "user")), [name])
 
+    def assertServiceSees(self, name):
+        """The unit's sandbox must leave the runtime's files in sight."""
+        prepare_for_services()
+        self.addCleanup(dpkg, "--purge", "kheat")
+        dpkg("--install", DEB)
+        wait_for(lambda: name in names(ask("top", "--for", "1s", "--by", "container")), f"{name} in the service")
+
     def test_docker_and_the_writeback_for_its_container(self):
         run("systemctl", "stop", "docker.socket", "docker")
         self.in_memory("/var/lib/other-docker")
@@ -64,6 +72,9 @@ class Runtimes(TestCase):
         wait_for(lambda: "shop-db (kernel threads)" in names(self.top("container")), "writeback")
         self.assertRegex(" ".join(names(self.top("process", "--container", "shop-db"))), r"kworker/\S+ \(for shop-db\)")
         self.assertNamed("shop-db", lambda: run("docker", "rm", "--force", "shop-db"))
+        run("docker", "run", "--detach", "--network=none", "--name=shop-web", "shell", *SPIN)
+        self.addCleanup(run, "docker", "rm", "--force", "shop-web")
+        self.assertServiceSees("shop-web")
 
     def test_podman_with_and_without_its_storage(self):
         self.in_memory("/var/lib/containers")
