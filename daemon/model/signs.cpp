@@ -48,7 +48,9 @@ constexpr auto kSignFunctions = std::to_array<SignFunctions>({
     {kContends | kQueuesForLock,
      "osq_lock rwsem_down_read_slowpath rwsem_down_write_slowpath rwsem_optimistic_spin "
      "rwsem_spin_on_owner rwsem_wake rwsem_downgrade_wake __mutex_lock mutex_spin_on_owner "
-     "__mutex_unlock_slowpath rt_mutex_slowlock __rt_mutex_slowlock"},
+     "__mutex_unlock_slowpath rt_mutex_slowlock __rt_mutex_slowlock "
+     // With PREEMPT_RT, these serve read-write semaphores too.
+     "__rt_mutex_slowlock_locked rt_mutex_slowunlock __rwbase_read_lock"},
     {kReadsSlowClock,
      "acpi_pm_read acpi_pm_read_slow acpi_pm_read_verified read_hpet i8253_read "
      "xen_clocksource_get_cycles read_hv_clock_msr_cs"},

@@ -13,7 +13,8 @@ KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
 class Tasks(TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.kheatd = cls.enterClassContext(Daemon(config="[sampling]\nfrequency = 199", cpu=0))
+        # A slow host can bring in the ring, whose samples have no work queue, client or number of a call.
+        cls.kheatd = cls.enterClassContext(Daemon(config='[sampling]\nfrequency = 199\ndisable = ["ring_fallback"]', cpu=0))
 
     def setUp(self):
         self.start = self.kheatd.catch_up()

@@ -20,8 +20,9 @@ constexpr std::int64_t kLightestShare = 20;
 bool is_lock_code(std::string_view function) {
   const std::string_view name =
       function.substr(std::min(function.find_first_not_of('_'), function.size()));
-  return std::ranges::any_of(std::array{"raw_", "down_", "up_", "mutex_", "rt_", "rwsem_", "pv_"},
-                             [&](std::string_view prefix) { return name.starts_with(prefix); });
+  return std::ranges::any_of(
+      std::array{"raw_", "down_", "up_", "mutex_", "rt_", "rwsem_", "rwbase_", "rtlock_", "pv_"},
+      [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
 void add_at(std::vector<std::int64_t>& times, std::uint32_t id, const Row& row) {
