@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .answers import row
 from .daemon import Daemon
-from .machine import Module, sysctl
+from .machine import PREEMPT_RT, Module, sysctl
 from .process import Process, Workload
 
 
@@ -36,10 +36,14 @@ class TestCase(unittest.TestCase):
     def sysctl(self, name, value):
         self.enterContext(sysctl(name, value))
 
-    def assertFillsKernelThreads(self, modules, name, at_least=0.8):
-        """By a `modules` answer. Interrupts are left aside: in a slow guest the tick takes a third of a CPU."""
+    def assertFillsKernelThreads(self, modules, name):
+        """By a `modules` answer. Interrupts are left aside: in a slow guest the tick takes a third of a CPU.
+
+        On PREEMPT_RT their handlers are threads, and the switch to each is the core kernel's work in the module's thread.
+        """
         self.assertShare(row(modules, name)["contexts"].get("kthread", 0),
-                         sum(each["contexts"].get("kthread", 0) for each in modules["rows"]), at_least)
+                         sum(each["contexts"].get("kthread", 0) for each in modules["rows"]),
+                         at_least=0.5 if PREEMPT_RT else 0.8)
 
     def assertShare(self, part, whole, at_least=0.0, at_most=1.0):
         self.assertGreater(whole, 0, "there are no samples")
