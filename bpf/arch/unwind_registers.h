@@ -9,8 +9,7 @@
 //
 //   UNWIND_SAVED_WORDS        the size of the user's registers, as the kernel saves them
 //   UNWIND_HAS_LINK_REGISTER  1 if a call leaves the return address in a register
-//   UNWIND_MISREADS_SWITCH    1 if the kernel's walk of a user stack can read the next task's
-//   memory
+//   UNWIND_MISREADS_SWITCH    1 if the kernel's user walk can read the next task's memory
 #pragma once
 
 #if defined(__x86_64__)

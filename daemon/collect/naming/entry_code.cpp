@@ -23,8 +23,9 @@ bool is_in_entry(std::span<const std::uint64_t> kernel, const CodeRegion& core) 
 
 // The kernel's walk may skip the leaf's caller, so the callers of __schedule count too.
 bool is_in_switch(std::span<const std::uint64_t> kernel, const CodeRegion& core) {
-  constexpr auto kSwitchers = std::to_array<std::string_view>(
-      {"__schedule", "schedule", "schedule_rtlock", "__cond_resched", "do_task_dead"});
+  constexpr auto kSwitchers =
+      std::to_array<std::string_view>({"__schedule", "schedule", "schedule_rtlock",
+                                       "rt_mutex_schedule", "__cond_resched", "do_task_dead"});
   for (std::size_t at = 0; at < kernel.size(); ++at) {
     const std::string_view name = portable_name(function_at(core, kernel[at] - (at > 0 ? 1 : 0)));
     if (name == "finish_task_switch") return false;
