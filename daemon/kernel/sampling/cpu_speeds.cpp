@@ -18,7 +18,11 @@ double CpuSpeeds::speed_in(const RawCpu& cpu, SamplingEvent event) {
   const double kept = std::exp(-ratio(cpu.busy_time, kMemory));
   recent.counted = kept * recent.counted + static_cast<double>(cpu.busy_period);
   recent.nanos = kept * recent.nanos + static_cast<double>(cpu.busy_time.count());
-  return std::max(cpu.slowest, std::min(recent.counted / recent.nanos, cpu.fastest));
+  // However slow the past was, this window's count took no longer than the window.
+  const double over_window = static_cast<double>(cpu.busy_period) /
+                             static_cast<double>(std::max(cpu.tally.covered, 1ns).count());
+  const double speed = std::max(recent.counted / recent.nanos, over_window);
+  return std::max(cpu.slowest, std::min(speed, cpu.fastest));
 }
 
 }  // namespace kheat

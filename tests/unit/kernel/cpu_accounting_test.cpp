@@ -44,6 +44,26 @@ TEST(CpuAccounting, AClockThatIsPausedAtRestLosesOnlyTheWorkThatItMisses) {
   EXPECT_EQ(accounting.settle(saw(20, 5), stopped, CpuTimes{1890ms}, {}).tally.unseen, 5U);
 }
 
+TEST(CpuAccounting, SamplesThatOneWindowMissedNeverMakeTheNextMoreThanOneCpu) {
+  for (const SamplingEvent event : {SamplingEvent::cpu_clock, SamplingEvent::cycles}) {
+    CpuAccounting accounting(CpuTimes{});
+    CpuSpeeds speeds;
+    // The CPU never rests. A pause takes the samples, and with cycles the count as well.
+    for (const std::uint64_t samples : {60, 99, 99, 20, 85, 85, 99}) {
+      CpuReading reading = kSecondOfClock;
+      if (event == SamplingEvent::cycles) reading.counted = samples * kPeriodAt99Hz;
+      const RawCpu cpu = accounting.settle(saw(samples, samples), reading, CpuTimes{},
+                                           {.event = event, .throttled = true});
+      const double nanos =
+          static_cast<double>(samples * kPeriodAt99Hz) / speeds.speed_in(cpu, event);
+      EXPECT_LE(nanos / 1e9, 1.000001) << name_of(event) << ", " << samples << " samples";
+      if (samples == 99) {
+        EXPECT_NEAR(nanos / 1e9, 1, 0.001);
+      }
+    }
+  }
+}
+
 TEST(CpuAccounting, BusyTimeLeavesOutIdleIowaitAndSteal) {
   const auto before =
       parse_cpu_times("cpu  9 9 9 9 9 9 9 9\ncpu3 1 0 1 100 10 0 0 5 0 0\nintr 1\n");
