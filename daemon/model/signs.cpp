@@ -33,6 +33,8 @@ constexpr auto kSignFunctions = std::to_array<SignFunctions>({
     {kFaults | kChangesMappings, "page_fault_entry exc_page_fault"},
     {kChangesMappings,
      "vm_mmap_pgoff __vm_munmap do_mprotect_pkey do_madvise __do_sys_brk __do_sys_mremap"},
+    {kMovesFileData,
+     "do_writepages page_cache_ra_unbounded page_cache_ra_order truncate_inode_pages_range"},
     {kFlushesTlbs,
      "native_flush_tlb_multi native_flush_tlb_others kvm_flush_tlb_multi kvm_flush_tlb_others "
      "hyperv_flush_tlb_multi xen_flush_tlb_multi flush_tlb_mm_range flush_tlb_kernel_range "
@@ -103,6 +105,10 @@ Signs signs_of(std::string_view function) {
     if (name.starts_with(prefix)) return signs;
   }
   return 0;
+}
+
+Signs signs_of_call(std::string_view syscall) {
+  return syscall.starts_with("clock_gettime") || syscall == "gettimeofday" ? kAsksForTime : Signs{};
 }
 
 }  // namespace kheat

@@ -29,9 +29,13 @@ enum Sign : Signs {
   kTraces = 1U << 16U,
   kQueuesForLock = 1U << 17U,  // one on which a thread can sleep
   kChangesMappings = 1U << 18U,
+  kAsksForTime = 1U << 19U,    // by a system call, which a fast clocksource spares
+  kMovesFileData = 1U << 20U,  // between the page cache and a file system, or drops it
 };
 
 // The signs that a kernel function gives. It knows every architecture and kernel at once.
 Signs signs_of(std::string_view function);
+// The signs of all that the kernel does for a system call, on its way in and out too.
+Signs signs_of_call(std::string_view syscall);
 
 }  // namespace kheat

@@ -77,6 +77,8 @@ WorkId WorkReader::read(StackId stack, Context context, LabelId syscall) {
     work.entry = works_.label(kKernelThreadEntry);
   } else if (work.entry == kNone) {
     work.entry = works_.label(entry);
+  } else {
+    work.signs |= signs_of_call(works_.catalog().labels[work.entry]);
   }
   return works_.work(work);
 }

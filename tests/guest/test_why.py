@@ -55,6 +55,7 @@ class Incidents(WhyCase):
         self.assertIn("The clocksource is acpi_pm.", found["evidence"])
         self.assertRegex(str(found["changes"]), r"clocksource changed from \S+ to acpi_pm")
         self.assertLess(found["usual_cores"], found["cores"] / 2)
+        self.assertNotIn("kernel-time", [each["id"] for each in self.kheatd.json("why", "--for", "3s")["rows"]])
 
     def test_cpu_throttled_names_the_cgroup(self):
         found = self.assertLeads("cpu-throttled", incidents.cpu_throttled)

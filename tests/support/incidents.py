@@ -126,9 +126,13 @@ def kernel_time(test):
 
 def compile_job(test):
     """Small files, so that much of the time goes to starting the compiler."""
-    sources = sorted(map(str, (ROOT / "tests/workloads").glob("[m-w]*[a-z].c")))
-    test.spawn("sh", "-c", 'while :; do printf "%s\\n" "$@" | xargs -P2 -n1 gcc -D_GNU_SOURCE -O2 -c; done', "sh",
-               *[source for source in sources if ".bpf." not in source], cwd=test.tmp)
+    for source in (ROOT / "tests/workloads").glob("[m-w]*[a-z].[ch]"):
+        if ".bpf." not in source.name:
+            shutil.copy(source, test.tmp)
+    build = "ls *.c | xargs -P2 -n1 gcc -D_GNU_SOURCE -O2 -c"
+    # A guest's first build mostly fetches the compiler and its headers from the host, which is heavy kernel work.
+    run("sh", "-c", build, cwd=test.tmp, timeout=280)
+    test.spawn("sh", "-c", f"while :; do {build}; done", cwd=test.tmp)
     return "cc1"
 
 

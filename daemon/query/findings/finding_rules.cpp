@@ -20,8 +20,11 @@ constexpr std::array<FindingRule, kFindingRules> kRulesOfFindings{{
     {.id = "slow-clocksource",
      .title = "A slow clocksource",
      .signs = kReadsSlowClock,
+     .brings = kAsksForTime,
      .least_share = 0.10,
      .harmful = true,
+     // Where the clock is a hypervisor's, the call may cost far more than the reading.
+     .symptom = {kReadsSlowClock | kAsksForTime, kAsksForTime, 0.02},
      .summary = "The kernel reads the time from a slow device, so every look at the clock takes "
                 "a system call and a wait for hardware.",
      .advice = "Look in dmesg for why the kernel gave up the TSC. If available_clocksource in "

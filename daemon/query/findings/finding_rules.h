@@ -21,7 +21,7 @@ struct FindingRule {
   bool by_process = true;  // false: some programs of an ordinary build do little else
   bool harmful = false;    // the default alert rule fires on it
 
-  // Another way to show it, for trouble whose harm is mostly sleep, which takes few samples.
+  // Another way to show it, for trouble whose own code takes few samples beside what it brings.
   struct Symptom {
     Signs all = 0;  // samples with all of these
     Signs brings = 0;

@@ -97,8 +97,9 @@ bool TroubleMeter::is_ordinary(const Row& row) const {
   const bool is_open = charged != ImageKind::module &&
                        (work.subsystem == Subsystem::unknown || work.subsystem == Subsystem::other);
   if (row.context == Context::syscall) {
+    // Other calls move data too: ext4 writes a file that was overwritten out in its close().
     return (carries_data(work.subsystem) || is_on_the_way(work.subsystem) || is_open) &&
-           calls_for_data_[row.work];
+           (calls_for_data_[row.work] || (work.signs & kMovesFileData) != 0);
   }
   const LabelId doer = doer_of(row);
   const auto covered = static_cast<double>(window_.covered.count());

@@ -201,6 +201,28 @@ TEST(Why, MovingDataIsHealthyAndOtherHeavyKernelWorkIsExplained) {
   EXPECT_THAT(walk.rows(0).command(), ElementsAre("tree", "--kernel", "--comm", "du\\*"));
 }
 
+TEST(Why, FileDataIsHealthyWhicheverCallMovesIt) {
+  for (const std::string stack :
+       {"__x64_sys_close do_writepages brd/brd_submit_bio=block",
+        "__x64_sys_openat ext4/ext4_setattr=filesystem truncate_inode_pages_range=memory",
+        "__x64_sys_fadvise64 page_cache_ra_unbounded xfs/xfs_vm_readahead=filesystem"}) {
+    EXPECT_EQ(why_of({{stack, 60}}).summary(), "Nothing is wrong.") << stack;
+  }
+  EXPECT_THAT(finding_ids(why_of({{"__x64_sys_close ext4/ext4_release_file=filesystem", 60}})),
+              ElementsAre("hot-module"));
+}
+
+TEST(Why, ASlowClockCostsTheWholeOfTheCallsThatReadIt) {
+  const Samples calls{"__x64_sys_clock_gettime copy_to_user", 70};
+  EXPECT_THAT(finding_ids(why_of({calls})), ElementsAre("kernel-time"));
+  for (const std::uint64_t reading : {4, 20}) {
+    const v1::WhyAnswer answer =
+        why_of({calls, {"__x64_sys_clock_gettime xen_clocksource_get_cycles", reading}});
+    ASSERT_THAT(finding_ids(answer), ElementsAre("slow-clocksource"));
+    EXPECT_DOUBLE_EQ(answer.rows(0).cores(), static_cast<double>(70 + reading) / 100);
+  }
+}
+
 TEST(Why, ABuiltInIsBlamedAsAModuleIs) {
   for (const std::string stack :
        {"kthread zfs/arc_evict=filesystem", "kthread arc_evict=filesystem:zfs"}) {
