@@ -1,6 +1,12 @@
 """The other incidents that a guest can stage, and loads that are busy but healthy."""
 
-from support import incidents
+import os
+import re
+import shutil
+from pathlib import Path
+from unittest import mock
+
+from support import ROOT, incidents, run
 
 from test_why import WhyCase
 
@@ -42,7 +48,27 @@ class MoreIncidents(WhyCase):
         self.assertIn(found["subsystem"], ("drivers", "crypto"))
 
 
+def keep_in_ram(*programs, files=""):
+    """Moves programs, their libraries and the files that a text names from the host's /usr to the layer above it.
+
+    To open a file of the host's, a guest's kernel waits for QEMU. On a busy host that is heavy kernel work.
+    """
+    for program in map(shutil.which, programs):
+        files += f" {program} {run('ldd', program).stdout}"
+    for path in map(Path, re.findall(r"/(?:usr|lib|bin)\S+", files)):
+        while True:
+            os.utime(path, follow_symlinks=False)
+            if not path.is_symlink():
+                break
+            path = path.parent / path.readlink()
+
+
 class Healthy(WhyCase):
+    def setUp(self):
+        super().setUp()
+        # Every program would open its locale's files, which are the host's too.
+        self.enterContext(mock.patch.dict(os.environ, LC_ALL="C"))
+
     def assertNothingWrong(self, stage):
         worker = stage(self)
         self.kheatd.wait_until(lambda: self.kheatd.json("top", "--for", "1s", "--comm", worker)["matched"] > 10,
@@ -53,12 +79,16 @@ class Healthy(WhyCase):
         self.assertIn(worker, [each["name"] for each in why["processes"]])
 
     def test_compile(self):
+        sources = [each for each in (ROOT / "tests/workloads").glob("*.c") if ".bpf." not in each.name]
+        keep_in_ram("xargs", "gcc", "as", run("gcc", "-print-prog-name=cc1").stdout.strip(),
+                    files=run("gcc", "-D_GNU_SOURCE", "-O2", "-M", "-MG", *sources, timeout=280).stdout)
         self.assertNothingWrong(incidents.compile_job)
 
     def test_pgbench(self):
         self.assertNothingWrong(incidents.pgbench)
 
     def test_file_copy(self):
+        keep_in_ram("cp", "sync")
         self.assertNothingWrong(incidents.file_copy)
 
     def test_loopback_traffic(self):

@@ -129,10 +129,7 @@ def compile_job(test):
     for source in (ROOT / "tests/workloads").glob("[m-w]*[a-z].[ch]"):
         if ".bpf." not in source.name:
             shutil.copy(source, test.tmp)
-    build = "ls *.c | xargs -P2 -n1 gcc -D_GNU_SOURCE -O2 -c"
-    # A guest's first build mostly fetches the compiler and its headers from the host, which is heavy kernel work.
-    run("sh", "-c", build, cwd=test.tmp, timeout=280)
-    test.spawn("sh", "-c", f"while :; do {build}; done", cwd=test.tmp)
+    test.spawn("sh", "-c", "while :; do echo *.c | xargs -P2 -n1 gcc -D_GNU_SOURCE -O2 -c; done", cwd=test.tmp)
     return "cc1"
 
 
@@ -140,7 +137,9 @@ def file_copy(test, own_disk=True):
     folder = test.tmp
     if own_disk:
         test.module("brd", rd_nr=1, rd_size=400 << 10)
-        run("mkfs.ext4", "-q", "/dev/ram0")
+        # A disk in RAM gets its memory when it is first written, which is no part of a copy.
+        run("dd", "if=/dev/zero", "of=/dev/ram0", "bs=4M", "count=100", "oflag=direct")
+        run("mkfs.ext4", "-q", "-E", "nodiscard", "/dev/ram0")
         run("mount", "/dev/ram0", folder)
         test.addCleanup(wait_for, lambda: run("umount", folder, status=None).returncode == 0, "the disk to be free")
     (folder / "from").write_bytes(os.urandom(1 << 20) * 96)
