@@ -9,6 +9,9 @@
 namespace kheat {
 namespace {
 
+// A runtime that is named in full still has a few stubs that nothing lists.
+constexpr double kShareOfUnnamedJit = 0.05;
+
 // By Bound.
 constexpr auto kBoundTexts = std::to_array<BoundText>({
     {"history_keep", "history.keep", "Older history was deleted for its age.",
@@ -67,6 +70,37 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
      "are missing, since the cycles counter was not running: the CPUs were busier than shown.",
      "When that lasts, kheatd changes to cpu-clock, and kheat status says why.", kShareThatHurts,
      true},
+    {"jit_other", "", "lack names in generated code.",
+     "If its runtime can write a perf map, /tmp/perf-PID.map, turn that on.", kShareOfUnnamedJit},
+    {"jit_java", "", "lack names in code that a JVM generated.",
+     "Run java with -XX:+PreserveFramePointer, and `jcmd PID Compiler.perfmap` once it is warm.",
+     kShareOfUnnamedJit},
+    {"jit_node", "", "lack names in code that Node generated.",
+     "Run node with --perf-basic-prof --interpreted-frames-native-stack.", kShareOfUnnamedJit},
+    {"jit_deno", "", "lack names in code that Deno generated.",
+     "Run deno with --v8-flags=--perf-basic-prof,--interpreted-frames-native-stack.",
+     kShareOfUnnamedJit},
+    {"jit_bun", "", "lack names in code that Bun generated.",
+     "BUN_JSC_useJITDump=1 names it in a jitdump file, which perf reads and kheat does not.",
+     kShareOfUnnamedJit},
+    {"jit_dotnet", "", "lack names in code that .NET generated.",
+     "Start the program with DOTNET_PerfMapEnabled=1.", kShareOfUnnamedJit},
+    {"jit_erlang", "", "lack names in code that Erlang generated.", "Run erl with +JPperf true.",
+     kShareOfUnnamedJit},
+    {"jit_luajit", "", "lack names in code that LuaJIT generated.",
+     "Build LuaJIT with -DLUAJIT_USE_PERFTOOLS.", kShareOfUnnamedJit},
+    {"jit_wasmtime", "", "lack names in code that Wasmtime generated.",
+     "Run wasmtime with --profile=perfmap.", kShareOfUnnamedJit},
+    {"jit_ruby", "", "lack names in code that Ruby generated.",
+     "Run ruby 3.3 or later with --yjit-perf.", kShareOfUnnamedJit},
+    {"jit_php", "", "lack names in code that PHP generated.", "Set opcache.jit_debug=16.",
+     kShareOfUnnamedJit},
+    {"jit_julia", "", "lack names in code that Julia generated.",
+     "ENABLE_JITPROFILING=1 names it in a jitdump file, which perf reads and kheat does not.",
+     kShareOfUnnamedJit},
+    {"jit_postgresql", "", "lack names in code that PostgreSQL generated.",
+     "jit_profiling_support = on names it in a jitdump file, which perf reads and kheat does not.",
+     kShareOfUnnamedJit},
 });
 
 }  // namespace

@@ -31,6 +31,20 @@ enum class Bound : std::uint8_t {
   unwind_table_absent = 17,
   newer_format = 18,
   counter_starved = 19,
+  // Generated code that has no names, by the runtime that made it.
+  jit_other = 20,
+  jit_java = 21,
+  jit_node = 22,
+  jit_deno = 23,
+  jit_bun = 24,
+  jit_dotnet = 25,
+  jit_erlang = 26,
+  jit_luajit = 27,
+  jit_wasmtime = 28,
+  jit_ruby = 29,
+  jit_php = 30,
+  jit_julia = 31,
+  jit_postgresql = 32,
 };
 
 // Below this share of the samples, a bound changes no conclusion, and only JSON has it.
