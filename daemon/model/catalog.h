@@ -66,6 +66,9 @@ struct Function {
   LabelId owner = kNone;   // its part of the kernel, if that is known: see owner.h
   LabelId file = kNone;    // its source file, if that is known
   Language language = Language::native;
+  // Native code that a compiler put into the frame above. `offset` is then its first line. Only a
+  // query makes such functions, from debug information, and none is stored.
+  bool inlined = false;
 
   bool operator==(const Function&) const = default;
 };
