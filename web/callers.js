@@ -1,19 +1,20 @@
 // Every function, and for one of them its callers and callees. A recursive stack counts once, at
 // its outermost call, so each list adds up to the function's total.
 
-/** @param {string} title @param {number[]} nodes @param {(node: number) => number} functionOf */
-function neighboursCard(title, nodes, functionOf) {
-  const branches = heaviestFirst(grouped(nodes, functionOf).map(([fn, group]) => ({
-    fn,
+/** @param {string} title @param {number[]} nodes @param {(node: number) => number} keyOf a place */
+function neighboursCard(title, nodes, keyOf) {
+  const branches = heaviestFirst(grouped(nodes, keyOf).map(([place, group]) => ({
+    place,
     total: (side) => group.reduce((sum, node) => sum + side.total[node], 0),
     self: 0,
     branches: () => [],
   })));
   return card(title, longTable(
     [...figureHeadings('Total'), ['Function'], ['Module', 'narrow']], branches, 10,
-    ({fn, total}) => (fn === 0
+    ({place, total}) => (place === 0
       ? row(...figureCells(total), make('td', {class: 'faint'}, 'the start of the stack'), cell())
-      : row(...figureCells(total), cell(functionLink(fn)), moduleCell(homeOf(fn))))));
+      : row(...figureCells(total), cell(functionLink(place)),
+            moduleCell(homeOf(functionAt(place)))))));
 }
 
 /** @param {number} fn */
@@ -21,7 +22,7 @@ function focusCard(fn) {
   const {now} = weights;
   const module = homeOf(fn);
   return card('', make('div', {class: 'bar'},
-    make('h2', {class: 'code'}, data.functionNames[fn]),
+    make('h2', {class: 'code'}, titleOf(fn, true)),
     make('span', {class: 'faint'},
          `in ${moduleName(module)}: self ${percent(now.functionSelf[fn])}, ` +
          `total ${percent(now.functionTotal[fn])}`),
@@ -48,6 +49,7 @@ function drawCallers(into) {
   }
   const calls = nodesWhere((node) => data.nodeFunctions[node] === focus && outermost[node] === 1);
   into.append(make('div', {class: 'columns'}, list, make('div', {}, focusCard(focus),
-    neighboursCard('Callers', calls, (node) => data.nodeFunctions[nodeParents[node]]),
+    neighboursCard('Callers', calls, (node) => placeOf(nodeParents[node])),
+    data.scripts[focus] && !comparing && neighboursCard('Lines', calls, placeOf),
     neighboursCard('Callees', calls.flatMap(childrenOf), (node) => data.nodeFunctions[node]))));
 }

@@ -2,7 +2,8 @@
 
 /** The function of each listing. */
 const listingFunctions = data.listings.map(({module, kind, name}) => data.functionNames.findIndex(
-  (each, fn) => each === name && data.modules[data.functionModules[fn]].name === module &&
+  (each, fn) => each === name && !data.inlined.includes(fn) &&
+                data.modules[data.functionModules[fn]].name === module &&
                 data.modules[data.functionModules[fn]].kind === kind));
 
 /** @param {number} fn @param {Chosen} chosen */

@@ -19,6 +19,7 @@ const themeColour = (name) =>
 
 const KERNEL_PAINT = pale('#ecd08f');
 const USER_PAINT = pale('#a8d3f0');
+const SCRIPT_PAINT = pale('#b9e4c5');
 const UNKNOWN_PAINT = pale('#c3c7cf');
 const OTHER_MODULE_PAINT = deep('#6f6557');
 const MODULE_PAINTS = [deep('#c94f00'), deep('#0072b2'), pale('#cc79a7'), deep('#4b3596'),
@@ -34,11 +35,14 @@ const colouredModules = (() => {
     .sort((a, b) => costs[b] - costs[a]).slice(0, MODULE_PAINTS.length);
 })();
 
+const scriptModules = new Set(Object.keys(data.scripts).map((fn) => data.functionModules[Number(fn)]));
+
 const modulePaints = data.modules.map(({kind}, module) => {
   if (isLoadable(module) || isBuiltin(module)) {
     return MODULE_PAINTS[colouredModules.indexOf(module)] ?? OTHER_MODULE_PAINT;
   }
   if (kind === 'vmlinux') return KERNEL_PAINT;
+  if (scriptModules.has(module)) return SCRIPT_PAINT;
   return kind === 'user' ? USER_PAINT : UNKNOWN_PAINT;
 });
 
@@ -51,6 +55,7 @@ const legendEntries = /** @type {[Paint, string][]} */ ([
   [OTHER_MODULE_PAINT, 'other modules'],
   [KERNEL_PAINT, 'core kernel'],
   [USER_PAINT, 'user code'],
+  [SCRIPT_PAINT, 'scripts'],
   [UNKNOWN_PAINT, 'unknown'],
 ]).filter(([paint]) => modulePaints.includes(paint, 1));
 

@@ -25,14 +25,16 @@
  * Functions, nodes of the call tree and cells are kept as columns. Entry 0 of the modules,
  * functions, tasks and works is "none", and node 0 is above the roots. A cell is the samples that
  * share a node, instruction, task, paying module, work, step, CPU and context; -1 is "not known".
- * Built-ins are among the modules.
+ * Built-ins are among the modules. `scripts` is by function, with its first line. Only nodes of
+ * scripts have lines, and `nodeLines` is empty if none has.
  * @typedef {{title: string, findings: string[], filters: string[], origin: Record<string, string>,
  *   measure: {name: string, noun: string, whole: string, contexts: boolean},
  *   coverages: Coverage[], dropped: string[], modules: Module[], tasks: Task[],
  *   steps: Step[], marks: Mark[], listings: Listing[], tables: PlainTable[],
  *   why: Why | null, works: Work[],
  *   functionNames: string[], functionModules: number[], functionBuiltins: number[],
- *   nodeParentDistances: number[], nodeFunctions: number[],
+ *   scripts: Record<number, {kind: string, file: string, line: number}>, inlined: number[],
+ *   nodeParentDistances: number[], nodeFunctions: number[], nodeLines: number[],
  *   cellNodeIncrements: number[], cellOffsets: number[], cellTasks: number[],
  *   cellPayers: number[], cellWorks: number[], cellSteps: number[], cellCpus: number[],
  *   cellContexts: number[], cellSamples: number[], cellMicroseconds: number[]}} ReportData
@@ -94,6 +96,15 @@ function childrenOf(node) {
   }
   return children;
 }
+
+/**
+ * A node's function and line as one number. Without a line, that is the function's own.
+ * @param {number} node
+ */
+const placeOf = (node) =>
+  data.nodeFunctions[node] + (data.nodeLines[node] ?? 0) * data.functionNames.length;
+/** @param {number} place */
+const functionAt = (place) => place % data.functionNames.length;
 
 /** @param {number} module */
 const isLoadable = (module) => ['module', 'bpf', 'trampoline'].includes(data.modules[module].kind);

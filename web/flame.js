@@ -85,8 +85,8 @@ class FlameGraph {
         `(${signedPercent(now.total[node] - before.total[node])})`
       : `${percent(now.total[node])} of ${WHOLE}, self ${percent(now.self[node])}, ` +
         countOf(now.nodeSamples[node], data.measure.noun);
-    return [node === 0 ? strong('all') : functionName(fn),
-            make('span', {class: 'faint'}, node > 0 && ` in ${moduleName(homeOf(fn))}`),
+    return [node === 0 ? strong('all') : functionName(placeOf(node)),
+            make('span', {class: 'faint'}, node > 0 && ` in ${data.scripts[fn]?.file || moduleName(homeOf(fn))}`),
             `: ${figures}`];
   }
 
@@ -135,7 +135,7 @@ class FlameGraph {
       pen.fillRect(x, y, width > 2 ? width - 1 : width, FRAME_HEIGHT - 1);
       if (width < 26) continue;
       pen.fillStyle = paint.ink;
-      pen.fillText(fitted(pen, node === 0 ? 'all' : data.functionNames[fn], width - 8), x + 4,
+      pen.fillText(fitted(pen, node === 0 ? 'all' : titleOf(placeOf(node)), width - 8), x + 4,
                    y + FRAME_HEIGHT / 2);
     }
     const at = this.boxes.find((box) => box.node === this.cursor);

@@ -67,5 +67,6 @@ function foundFunctions() {
   const asText = data.functionNames.some(holdsText);
   return data.functionNames.map((name, fn) => fn > 0 && (
     (asText ? holdsText(name) : pattern.test(name)) ||
+    (fn in data.scripts && wanted.includes('.') && holdsText(data.scripts[fn].file)) ||
     [data.functionModules[fn], homeOf(fn)].some((home) => moduleName(home).toLowerCase() === wanted)));
 }

@@ -3,7 +3,7 @@
 /** @param {string} text */
 const strong = (text) => make('strong', {}, text);
 /** @param {number} fn */
-const functionName = (fn) => make('span', {class: 'code'}, data.functionNames[fn].slice(0, 120));
+const functionName = (fn) => make('span', {class: 'code'}, titleOf(fn).slice(0, 120));
 
 /**
  * Where a module's time goes, and for whom.

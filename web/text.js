@@ -61,6 +61,32 @@ const harmless = (text) => text.replace(
   /[\u0000-\u0008\u000a-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
   (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
 
+/** For each script's file, as few of its path's last parts as tell it from the others. */
+const shortPaths = (() => {
+  /** @param {string} file */
+  const endsOf = (file) => file.split('/').map((_, i, parts) => parts.slice(-i - 1).join('/'));
+  const files = [...new Set(Object.values(data.scripts).map(({file}) => file))];
+  /** @type {Map<string, number>} */
+  const uses = new Map();
+  for (const end of files.flatMap(endsOf)) uses.set(end, (uses.get(end) ?? 0) + 1);
+  return new Map(files.map((file) => [file, endsOf(file).find((end) => uses.get(end) === 1) ?? file]));
+})();
+const inlinedFunctions = new Set(data.inlined);
+
+/**
+ * "knead (bake.py:12)". A whole function of a script has its first line.
+ * @param {number} place a function, or what placeOf gives
+ * @param {boolean} wholePath
+ */
+function titleOf(place, wholePath = false) {
+  const fn = functionAt(place);
+  const name = data.functionNames[fn];
+  const script = data.scripts[fn];
+  if (!script?.file) return inlinedFunctions.has(fn) ? `${name} (inlined)` : name;
+  const line = Math.floor(place / data.functionNames.length) || script.line;
+  return `${name} (${wholePath ? script.file : shortPaths.get(script.file)}${line ? `:${line}` : ''})`;
+}
+
 /**
  * Only a guest's time is charged to no module.
  * @param {number} module

@@ -1,7 +1,7 @@
 // The top-down and bottom-up tables. A branch is worked out only when it is opened.
 
 /**
- * @typedef {{fn: number, total: (side: Weights) => number, self: number,
+ * @typedef {{place: number, total: (side: Weights) => number, self: number,
  *   branches: () => Branch[]}} Branch
  */
 
@@ -20,7 +20,7 @@ function heaviestFirst(branches) {
 
 /** @param {number[]} nodes @returns {Branch[]} */
 const downFrom = (nodes) => heaviestFirst(nodes.map((node) => ({
-  fn: data.nodeFunctions[node],
+  place: placeOf(node),
   total: (side) => side.total[node],
   self: weights.now.self[node],
   branches: () => downFrom(childrenOf(node)),
@@ -40,13 +40,15 @@ function grouped(items, keyOf) {
 }
 
 /**
- * Each path is the node where a stack ends, and the caller that the walk up has reached.
+ * Each path is the node where a stack ends, and the caller that the walk up has reached. The
+ * running function is not split by line.
  * @param {{leaf: number, at: number}[]} paths
  * @returns {Branch[]}
  */
 const upFrom = (paths) => heaviestFirst(
-  grouped(paths.filter(({at}) => at !== 0), ({at}) => data.nodeFunctions[at]).map(([fn, group]) => ({
-    fn,
+  grouped(paths.filter(({at}) => at !== 0),
+          ({leaf, at}) => (at === leaf ? data.nodeFunctions[at] : placeOf(at))).map(([place, group]) => ({
+    place,
     total: (side) => group.reduce((sum, {leaf}) => sum + side.self[leaf], 0),
     self: 0,
     branches: () => upFrom(group.map(({leaf, at}) => ({leaf, at: nodeParents[at]}))),
@@ -105,12 +107,13 @@ class TreeTable {
   /** @param {Branch[]} branches @param {number} level @returns {HTMLTableRowElement[]} */
   rowsOf(branches, level) {
     const lines = branches.slice(0, BRANCHES_AT_ONCE).map((branch) => {
-      const name = data.functionNames[branch.fn];
+      const fn = functionAt(branch.place);
       const line = TreeTable.line(
         level, [...figureCells(branch.total), this.showsSelf && coresCell(branch.self)],
-        make('span', {class: 'code', title: name}, name), moduleCell(homeOf(branch.fn)));
-      line.classList.toggle('found', this.found?.[branch.fn] ?? false);
-      this.functions.set(line, branch.fn);
+        make('span', {class: 'code', title: titleOf(branch.place, true)}, titleOf(branch.place)),
+        moduleCell(homeOf(fn)));
+      line.classList.toggle('found', this.found?.[fn] ?? false);
+      this.functions.set(line, fn);
       this.openers.set(line, () => this.rowsOf(branch.branches(), level + 1));
       return line;
     });

@@ -2,12 +2,13 @@
 
 /**
  * As in why.proto. Moments are in RFC 3339.
- * @typedef {{name: string, cores: number, pid?: number, of_own_time?: number}} Share
+ * @typedef {{name: string, cores: number, pid?: number, of_own_time?: number, file?: string,
+ *   line?: number}} Share
  * @typedef {{title: string, summary: string, cores: number, usual_cores?: number, since: string,
  *   since_at_least: boolean, until?: string, subsystem: string, syscalls: Share[],
  *   functions: Share[], processes: Share[], cgroups: Share[], suffering_processes: Share[],
  *   suffering_cgroups: Share[], changes: {time: string, what: string}[], evidence: string[],
- *   advice: string, command: string[]}} Finding
+ *   advice: string, command: string[], script_lines: Share[]}} Finding
  * @typedef {{summary: string, omitted: number, rows: Finding[], notices: string[]}} Why
  */
 
@@ -40,7 +41,8 @@ const withCost = ({name, pid, cores, of_own_time: part}) => [
   part === undefined ? ` ${percent(cores)}` : ` (${Math.round(100 * part)}% of its time)`];
 
 /** @param {Share} share */
-function linkedFunction({name, cores}) {
+function linkedFunction({name, cores, file, line}) {
+  if (file) return [make('span', {class: 'code'}, `${name} (${file}:${line})`), ` ${percent(cores)}`];
   const fn = data.functionNames.indexOf(name);
   const unique = fn > 0 && fn === data.functionNames.lastIndexOf(name);
   return [unique ? functionLink(fn) : name, ` ${percent(cores)}`];
@@ -74,6 +76,7 @@ function findingCard(finding) {
   /** @type {[string, Child[]][]} */
   const facts = [
     ['Caused by', tasksLine(finding.processes, finding.cgroups)],
+    ['Called at', listedShares(finding.script_lines, linkedFunction)],
     ['Suffering', tasksLine(finding.suffering_processes, finding.suffering_cgroups)],
     ['Where', finding.syscalls.length === 0 ? [] : [
       `${finding.subsystem} subsystem, from `, ...listedShares(finding.syscalls, withCost)]],

@@ -59,9 +59,9 @@ const chooser = (dimension, value, name) => button(
   {class: 'link', title: `Show only ${name}`, 'aria-pressed': String(state[dimension] === value)},
   () => toggle(dimension, value), name);
 
-/** @param {number} fn */
-const functionLink = (fn) => button({class: 'link code', title: data.functionNames[fn]},
-                                    () => showCallers(fn), data.functionNames[fn]);
+/** @param {number} place a function, or one line of it */
+const functionLink = (place) => button({class: 'link code', title: titleOf(place, true)},
+                                       () => showCallers(functionAt(place)), titleOf(place));
 
 /** @param {...Child} children */
 const cell = (...children) => make('td', {}, ...children);

@@ -102,6 +102,10 @@ std::vector<OptionGroup> shared_options(unsigned takes) {
     output.options.push_back(
         {"--limit", "N", "at most N rows; 0: all, as is the default with --json", {}, 'n'});
   }
+  if ((takes & kInline) != 0) {
+    output.options.push_back(
+        {"--inline", "", "show inlined functions, where there is debug information"});
+  }
   if ((takes & kJson) != 0) {
     output.options.push_back({"--json", "", "one JSON object per answer, on one line"});
   }

@@ -39,6 +39,7 @@ enum Takes : unsigned {
   kJson = 1U << 4U,      // --json
   kWorkload = 1U << 5U,  // -- COMMAND
   kMeasure = 1U << 6U,   // --measure, --off-cpu, --all
+  kInline = 1U << 7U,    // --inline
   kView = kRange | kFollow | kFilters | kLimit | kJson | kWorkload,
 };
 

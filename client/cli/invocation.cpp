@@ -209,6 +209,7 @@ v1::Filter Invocation::filter() const {
       filter.add_pids(parse_number("--pid", pid));
     }
   }
+  filter.set_inline_frames(has("--inline"));
   filter.set_kernel(has("--kernel"));
   filter.set_user(has("--user"));
   return filter;

@@ -9,6 +9,7 @@
 #include "client/output/annotation.h"
 #include "client/output/coverage.h"
 #include "client/output/output.h"
+#include "client/output/script_listing.h"
 #include "client/output/source_listing.h"
 #include "client/output/topics.h"
 #include "common/error.h"
@@ -48,13 +49,16 @@ int run_annotate(Invocation& invocation) {
     invocation.announce_wait();
     v1::AnnotateAnswer answer;
     invocation.stream(request, answer, [&] {
-      add_source_text(answer, files);
+      if (!is_script(answer) || !script_source(answer, files).empty()) {
+        add_source_text(answer, files);
+      }
       print(to_json(answer));
     });
     return 0;
   }
   return show_measure<v1::AnnotateAnswer>(
       invocation, request, [&](const v1::AnnotateAnswer& answer) {
+        if (is_script(answer)) return format_annotation(answer, script_text(answer, files));
         return format_annotation(
             answer,
             wants_source && !answer.source().empty()
@@ -75,7 +79,8 @@ Command annotate_command() {
           "MODULE:FUNCTION picks one. A sample usually lands just after the instruction that "
           "took the time.\n\n"
           "Source lines come from BTF for BPF programs, and otherwise from a debug file of the "
-          "same build, if one is installed.",
+          "same build, if one is installed. A function of Python, Java or JavaScript is always "
+          "listed by line, and FILE:FUNCTION picks among those of one name.",
       .takes = kView | kMeasure,
       .arguments = {{"FUNCTION", "as kheat top names it, or MODULE:FUNCTION"}},
       .options = {{"--source", "", "list the source instead of the instructions"},

@@ -124,7 +124,8 @@ std::string diff_table(const v1::DiffAnswer& answer) {
   if (answer.rows().empty()) {
     return fmt::format("No {} matches on either side.\n", noun_of(answer.after()));
   }
-  const bool functions = answer.by() == "function";
+  const bool functions = answer.by() == "function" || answer.by() == "line";
+  const ShortPaths paths(answer.rows());
   Table table({figure_column("CHANGE"),
                figure_column("BEFORE"),
                figure_column("AFTER"),
@@ -135,7 +136,7 @@ std::string diff_table(const v1::DiffAnswer& answer) {
     table.add({signed_rate(row.change_cores(), answer.coverage()),
                rate_text(row.before_cores(), answer.coverage()),
                rate_text(row.after_cores(), answer.coverage()),
-               functions ? function_title(row) : indented_name(row),
+               functions ? function_title(row, paths) : indented_name(row),
                functions ? module_of_function(row) : "",
                row.within_noise() && !answer.after().has_measure() ? "within noise" : ""});
   };
@@ -181,7 +182,8 @@ std::string diff_foot(const v1::DiffAnswer& answer, WallTime now) {
   const bool noisy = !answer.after().has_measure() &&
                      std::ranges::any_of(answer.rows(), &v1::DiffRow::within_noise);
   return fmt::format(
-      "{}{}{} {} per second.{}\n", losses, rest, answer.by() == "module" ? "Charged" : "Self",
+      "{}{}{} {} per second.{}\n", losses, rest,
+      answer.by() == "module" || answer.by() == "line" ? "Charged" : "Self",
       answer.after().has_unit() && answer.after().unit() != "nanoseconds" ? "amount" : "time",
       noisy ? " Sampling alone could cause a change within noise." : "");
 }
@@ -225,15 +227,15 @@ Command diff_command() {
           "costs what it is charged, and anything else its own time. Changes that sampling alone "
           "could cause are marked. Between two builds, a compiler's copies of a function, such as "
           "f.isra.0 and f.cold, are one row.",
-      .takes = kMeasure | kFilters | kLimit | kJson,
+      .takes = kMeasure | kInline | kFilters | kLimit | kJson,
       .options =
           {{"--before", "A", "a recording or a range"},
            {"--after", "B", "a recording or a range (default: the last 10 s)"},
            {"--by",
             "WHAT",
             "what a row is",
-            {"function", "module", "subsystem", "syscall", "process", "thread", "comm", "cgroup",
-             "container", "pod", "context"}},
+            {"function", "line", "module", "subsystem", "syscall", "process", "thread", "comm",
+             "cgroup", "container", "pod", "context"}},
            {"--format", "FORMAT", "write a report with a differential flame graph", {"html"}},
            {"--output", "FILE", "write the report here", {}, 'o'}},
       .examples = {{"kheat diff --by module --before 02:00..02:30 --after 03:00+10m",

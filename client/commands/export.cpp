@@ -27,7 +27,7 @@ Command export_command() {
           "pprof is for go tool pprof and its kin.\n\n"
           "With --off-cpu the file holds the time that threads waited, as kheat latency traces "
           "it. Folded lines count microseconds of any --measure but cpu.",
-      .takes = kRange | kMeasure | kFilters | kWorkload,
+      .takes = kRange | kMeasure | kInline | kFilters | kWorkload,
       .options = {{"--format",
                    "FORMAT",
                    "by default what FILE ends in, or else folded",

@@ -16,18 +16,20 @@ std::string format_top(const v1::TopAnswer& answer, const v1::Filter& filter) {
   }
   return framed(
       answer.coverage(),
-      top_table(answer, wall_now()).text() + omitted_note(answer.omitted()) + symbols_note(answer),
+      top_table(answer, wall_now()).text() + omitted_note(answer.omitted()) + top_note(answer),
       topics);
 }
 
 int run_top(Invocation& invocation) {
-  if (invocation.value("--sort") == "charged" && invocation.value("--by") != "module") {
-    throw UsageError("cannot sort by charged time", "only modules are charged", "add --by module");
+  const std::string by = invocation.value("--by");
+  if (invocation.value("--sort") == "charged" && by != "module" && by != "line") {
+    throw UsageError("cannot sort by charged time", "only modules and lines are charged",
+                     "add --by module");
   }
   if (wants_live_view(invocation)) return run_live_view(invocation);
   auto request = invocation.request<v1::TopRequest>();
-  request.set_by(invocation.value("--by"));
-  // Modules are sorted by charged time by default.
+  request.set_by(by);
+  // Modules and lines are sorted by charged time by default.
   if (invocation.value("--sort") != "charged") request.set_sort(invocation.value("--sort"));
   request.set_limit(invocation.limit(20));
   return show_measure<v1::TopAnswer>(invocation, request, [&](const v1::TopAnswer& answer) {
@@ -43,24 +45,25 @@ Command top_command() {
       .summary = "Hotspots: the functions, modules or processes that use most CPU",
       .details =
           "On a terminal this is a live view, in which ? lists the keys. In a pipe, or with "
-          "--plain, --for, --follow, --limit, --json, --measure or a command to run, it prints one "
-          "table.\n\n"
+          "--plain, --for, --follow, --limit, --json, --measure, --inline, --by line or a command "
+          "to run, it prints one table.\n\n"
           "SELF is the time in which a function was running, and TOTAL the time in which it "
           "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.\n\n"
           "With --off-cpu, SELF is the time of the waits that a function asked for, 100% is one "
           "thread's time, and the default range is the next 10 s unless waits are always traced.",
-      .takes = kView | kMeasure,
+      .takes = kView | kMeasure | kInline,
       .options = {{"--by",
                    "WHAT",
                    "what a row is",
-                   {"function", "module", "subsystem", "syscall", "process", "thread", "comm",
-                    "cgroup", "container", "pod", "cpu", "context"}},
+                   {"function", "line", "module", "subsystem", "syscall", "process", "thread",
+                    "comm", "cgroup", "container", "pod", "cpu", "context"}},
                   {"--sort", "COLUMN", "what orders the rows", {"self", "total", "charged"}},
                   {"--plain", "", "print a table, on a terminal too"}},
       .examples = {{"kheat top --kernel --since 5m", "the kernel's hotspots in the last 5 minutes"},
                    {"kheat top --by process --module xfs", "the processes behind a module's work"},
                    {"kheat top --by syscall --subsystem memory",
                     "the calls behind memory management"},
+                   {"kheat top --by line --module xfs", "the script lines behind a module's work"},
                    {"kheat top --off-cpu --comm postgres", "where a database waits"},
                    {"sudo kheat --standalone top -- make -j8", "one command and its children"}},
       .run = run_top,

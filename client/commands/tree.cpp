@@ -20,7 +20,10 @@ std::string format_tree(const v1::TreeAnswer& answer, const v1::Filter& filter) 
       answer.omitted_at_least()
           ? fmt::format("At least {}.\n", count_of(answer.omitted(), "lighter row"))
           : omitted_note(answer.omitted(), "lighter row");
-  return framed(answer.coverage(), tree_table(answer).text() + omitted, topics_of(answer, filter));
+  return framed(answer.coverage(),
+                tree_table(answer).text() + omitted +
+                    script_lines_section(answer.script_lines(), answer.coverage()),
+                topics_of(answer, filter));
 }
 
 int run_tree(Invocation& invocation) {
@@ -44,8 +47,9 @@ Command tree_command() {
       .details =
           "Shows the heaviest paths. A function directly below another is its only callee "
           "shown (or caller, going up); only forks are indented. Where two modules have a "
-          "function of one name, MODULE:FUNCTION picks one.",
-      .takes = kView | kMeasure,
+          "function of one name, MODULE:FUNCTION picks one, as FILE:FUNCTION does in scripts. A "
+          "script's function has a row for each line.",
+      .takes = kView | kMeasure | kInline,
       .options = {{"--callers", "FUNCTION", "who calls this function"},
                   {"--callees", "FUNCTION", "what this function calls"},
                   {"--bottom-up", "", "every running function, with its callers"},

@@ -8,6 +8,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
+#include "common/source_place.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -27,12 +28,12 @@ std::string_view latest_word(const v1::Alert& alert) {
   return alert.state() == "firing" ? "Now" : "Last";
 }
 
-template <typename Describe>
-std::string shares_section(std::string_view title, const CostShares& shares, std::string_view unit,
+template <typename List, typename Describe>
+std::string shares_section(std::string_view title, const List& shares, std::string_view unit,
                            Describe describe) {
   if (shares.empty()) return {};
   std::string text = fmt::format("\n{}\n", title);
-  for (const v1::CostShare& share : shares) {
+  for (const auto& share : shares) {
     text += fmt::format("{:>8}  {}\n", rate_text(share.cores(), unit), printable(describe(share)));
   }
   return text;
@@ -48,8 +49,10 @@ std::string shares_inline(const CostShares& shares, std::string_view unit) {
 }
 
 std::string describe_call(const v1::CostShare& share) {
-  return share.via().empty() ? share.name() : share.name() + ", called by " + share.via();
+  return name_with_place(share) + (share.via().empty() ? "" : ", called by " + share.via());
 }
+
+std::string describe_line(const v1::ScriptLine& line) { return name_with_place(line); }
 
 std::string describe_process(const v1::CostShare& share) {
   std::string text = share.name();
@@ -81,6 +84,7 @@ std::string evidence_report(const v1::Alert& alert, std::string_view title,
       evidence.core_work(), unit, describe_call);
   text += shares_section("Its own code", evidence.own_code(), unit, describe_call);
   text += shares_section("Processes", evidence.processes(), unit, describe_process);
+  text += shares_section("Script lines behind it", evidence.script_lines(), unit, describe_line);
   if (!evidence.stacks().empty()) text += "\nHottest stacks, the running function first\n";
   for (const v1::HotStack& stack : evidence.stacks()) {
     std::string lead = rate_text(stack.cores(), unit);
@@ -171,7 +175,7 @@ std::vector<std::string> alert_findings(const v1::Alert& alert) {
                                                 format_rfc3339(wall_from_ns(alert.fired_unix_ns())),
                                                 alert.rule(), alert.condition(), alert.summary())};
   const std::string whole = whole_of(alert).empty() ? "" : " of " + whole_of(alert);
-  const auto add = [&](std::string_view lead, const CostShares& shares, auto describe) {
+  const auto add = [&](std::string_view lead, const auto& shares, auto describe) {
     if (shares.empty()) return;
     findings.push_back(fmt::format("{} {}: {}{}.", lead, describe(shares[0]),
                                    rate_text(shares[0].cores(), alert.unit()), whole));
@@ -180,6 +184,7 @@ std::vector<std::string> alert_findings(const v1::Alert& alert) {
   add("Its heaviest call into the core kernel was", alert.evidence().core_work(), describe_call);
   add(alert.has_measure() ? "Most of it was in" : "It ran most in", alert.evidence().processes(),
       describe_process);
+  add("The heaviest script line behind it was", alert.evidence().script_lines(), describe_line);
   if (alert.has_latest()) {
     findings.push_back(fmt::format("At {} it was led by {}.",
                                    format_rfc3339(wall_from_ns(alert.latest().time_unix_ns())),

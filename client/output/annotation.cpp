@@ -8,6 +8,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
+#include "common/source_place.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -82,6 +83,12 @@ std::string share_of_function(double cores, const v1::AnnotateAnswer& answer) {
 }
 
 std::string annotation_title(const v1::AnnotateAnswer& answer) {
+  if (answer.has_charged()) {
+    return printable(fmt::format("{}: charged {}, self {}, {}", name_with_place(answer),
+                                 rate_text(answer.charged_cores(), answer.coverage()),
+                                 rate_text(answer.self_cores(), answer.coverage()),
+                                 count_of(answer.charged(), noun_of(answer.coverage()))));
+  }
   const std::string owner =
       answer.name() != answer.module() ? "in " + answer.module() : '(' + answer.kind() + ')';
   return printable(fmt::format("{} {}: {}, {}", answer.name(), owner,

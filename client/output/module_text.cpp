@@ -10,6 +10,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
+#include "client/output/source_places.h"
 #include "client/output/table.h"
 #include "common/text.h"
 
@@ -174,6 +175,8 @@ std::string module_text(const v1::ModuleAnswer& answer) {
   text += parts_section(answer, answer.core_work(),
                         {"core_work", "CHARGED", "CORE WORK", "HOTTEST FUNCTION"});
   text += parts_section(answer, answer.processes(), {"processes", "CHARGED", "PROCESS", "PID"});
+  text += script_lines_section(answer.script_lines(), answer.coverage()) +
+          omitted_note(omitted_from(answer, "script_lines"));
   text += parts_section(answer, answer.work_functions(),
                         {"work_functions", "CHARGED", "WORK-QUEUE FUNCTION"});
   return framed(answer.coverage(), text + loads_section(answer, now),

@@ -75,6 +75,7 @@ Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
                {"KIND"},
                name_column("MODULE"),
                name_column("FUNCTION")});
+  const ShortPaths paths(answer.rows());
   for (const v1::TopRow& row : answer.rows()) {
     // A name such as "[waiting for a CPU]", or an exit's reason, is no code, and so in no module.
     const bool is_code = !answer.coverage().has_measure() || row.kind() != "unknown";
@@ -83,7 +84,29 @@ Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
                rate_text(row.total_cores(), answer.coverage()),
                cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
                trend_cell(row), kind == "vmlinux" ? "kernel" : (is_code ? kind : ""),
-               is_code ? module_of_function(row) : "", function_title(row)});
+               is_code ? module_of_function(row) : "", function_title(row, paths)});
+  }
+  return table;
+}
+
+bool charges_scripts(const v1::TopAnswer& answer) {
+  return answer.by() == "line" && std::ranges::any_of(answer.rows(), [](const v1::TopRow& row) {
+           return row.charged() != row.self();
+         });
+}
+
+Table lines_table(const v1::TopAnswer& answer) {
+  Table table({figure_column("CHARGED"), figure_column("SELF"), figure_column("TOTAL"),
+               name_column("LINE"), name_column("FUNCTION"), aside_column("MODULE")});
+  const ShortPaths paths(answer.rows());
+  const bool charges = charges_scripts(answer);
+  for (const v1::TopRow& row : answer.rows()) {
+    table.add({charges ? rate_text(row.charged_cores(), answer.coverage()) : "",
+               rate_text(row.self_cores(), answer.coverage()),
+               rate_text(row.total_cores(), answer.coverage()),
+               row.has_file() ? paths.place(row.file(), row.line()) : "?",
+               row.name() + (row.inlined() ? " (inlined)" : ""),
+               module_title(module_of_function(row), row.kind())});
   }
   return table;
 }
@@ -113,6 +136,7 @@ Table images_table(const v1::TopAnswer& answer, const Column& trend) {
 Table top_table(const v1::TopAnswer& answer, WallTime now) {
   const Column trend = trend_column(answer.trend_seconds(), answer.coverage(), now);
   if (answer.by() == "function") return functions_table(answer, trend);
+  if (answer.by() == "line") return lines_table(answer);
   if (answer.by() == "module") return images_table(answer, trend);
 
   const bool is_cpu = !answer.coverage().has_measure();
@@ -132,8 +156,14 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
   return table;
 }
 
-std::string symbols_note(const v1::TopAnswer& answer) {
-  return std::ranges::any_of(answer.rows(), &v1::TopRow::has_symbols)
+std::string top_note(const v1::TopAnswer& answer) {
+  if (charges_scripts(answer)) {
+    return "A script's line is charged for the native and kernel code that it calls.\n";
+  }
+  const auto can_be_split = [](const v1::TopRow& row) {
+    return row.has_symbols() && !row.inlined();
+  };
+  return answer.by() != "line" && std::ranges::any_of(answer.rows(), can_be_split)
              ? "Symbols that share a name are one row: kheat annotate NAME shows each.\n"
              : "";
 }
@@ -195,6 +225,7 @@ Table tree_table(const v1::TreeAnswer& answer) {
   // A name is cut by itself, since a deep branch would leave it no room in a column.
   constexpr std::size_t kLongestInTree = 96;
   const bool unicode = unicode_locale();
+  const ShortPaths paths(answer.rows());
   std::vector<std::string> margins(count + 1);
   Table table({figure_column("TOTAL"), figure_column("SELF"), name_column("MODULE"),
                prose_column("FUNCTION")});
@@ -212,7 +243,8 @@ Table tree_table(const v1::TreeAnswer& answer) {
     table.add({rate_text(node.total_cores(), answer.coverage()),
                node.self() > 0 ? rate_text(node.self_cores(), answer.coverage()) : "",
                module_title(module_of_function(node), node.kind()),
-               lead + cut_to(printable(function_title(node)), kLongestInTree, kLongestInTree / 3)});
+               lead + cut_to(printable(function_title(node, paths)), kLongestInTree,
+                             kLongestInTree / 3)});
   }
   return table;
 }

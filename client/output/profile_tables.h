@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/output/source_places.h"
 #include "client/output/table.h"
 #include "common/time.h"
 #include "kheat/v1/profile.pb.h"
@@ -15,8 +16,11 @@ namespace kheat {
 
 // For a row of top, of a tree or of a diff.
 template <typename Row>
-std::string function_title(const Row& row) {
-  return row.has_symbols() ? fmt::format("{} ({} symbols)", row.name(), row.symbols()) : row.name();
+std::string function_title(const Row& row, const ShortPaths& paths) {
+  std::string title = row.name();
+  if (row.has_file()) title += fmt::format(" ({})", paths.place(row.file(), row.line()));
+  if (row.inlined()) title += " (inlined)";
+  return row.has_symbols() ? fmt::format("{} ({} symbols)", title, row.symbols()) : title;
 }
 
 // "ext4" for a function of that built-in.
@@ -37,8 +41,8 @@ std::vector<const v1::ModuleRow*> modules_and_parts(const v1::ModulesAnswer& ans
 std::string builtins_note(const v1::ModulesAnswer& answer);
 
 Table top_table(const v1::TopAnswer& answer, WallTime now);
-// What "(2 symbols)" means, with its newline, if a row has that mark.
-std::string symbols_note(const v1::TopAnswer& answer);
+// What "(2 symbols)" means, with its newline, if a row has that mark. By line, what CHARGED is.
+std::string top_note(const v1::TopAnswer& answer);
 Table modules_table(const v1::ModulesAnswer& answer, WallTime now);
 Table tree_table(const v1::TreeAnswer& answer);
 Table events_table(const v1::EventsAnswer& answer, WallTime now);

@@ -32,19 +32,6 @@ std::vector<std::string> read_source_file(const std::string& path) {
   return lines;
 }
 
-std::string without_tabs(std::string_view text) {
-  constexpr std::size_t kTabStop = 4;
-  std::string spaced;
-  for (const char letter : text) {
-    if (letter == '\t') {
-      spaced.append(kTabStop - spaced.size() % kTabStop, ' ');
-    } else {
-      spaced += letter;
-    }
-  }
-  return spaced;
-}
-
 struct CostedFile {
   std::vector<const v1::SourceRow*> rows;
   double cores = 0;
@@ -90,6 +77,19 @@ std::string file_listing(const CostedFile& file, const std::vector<std::string>&
 }
 
 }  // namespace
+
+std::string without_tabs(std::string_view text) {
+  constexpr std::size_t kTabStop = 4;
+  std::string spaced;
+  for (const char letter : text) {
+    if (letter == '\t') {
+      spaced.append(kTabStop - spaced.size() % kTabStop, ' ');
+    } else {
+      spaced += letter;
+    }
+  }
+  return spaced;
+}
 
 const std::vector<std::string>& SourceFiles::lines(const std::string& path) {
   const auto [entry, is_new] = files_.try_emplace(path);

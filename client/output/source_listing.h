@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kheat/v1/annotate.pb.h"
@@ -22,6 +23,8 @@ class SourceFiles {
   std::vector<std::string> folders_;
   std::map<std::string, std::vector<std::string>> files_;
 };
+
+std::string without_tabs(std::string_view text);
 
 // Gives each source row its text, where it has none.
 void add_source_text(v1::AnnotateAnswer& answer, SourceFiles& files);

@@ -9,6 +9,10 @@ bool is_kernel_kind(std::string_view kind) {
          kind == "trampoline";
 }
 
+bool is_script_kind(std::string_view kind) {
+  return kind == "python" || kind == "java" || kind == "javascript";
+}
+
 bool kernel_share_matters(double kernel_cores, double all_cores) {
   return kernel_cores > 0.1 * all_cores;
 }
@@ -21,8 +25,8 @@ Topics topics_of(const v1::TopAnswer& answer, const v1::Filter& filter) {
     all += row.self_cores();
   }
   const std::string& by = answer.by();
-  const bool of_code =
-      by == "function" || by == "module" || by == "context" || by == "subsystem" || by == "syscall";
+  const bool of_code = by == "function" || by == "line" || by == "module" || by == "context" ||
+                       by == "subsystem" || by == "syscall";
   return {.kernel_code = of_code && kernel_share_matters(kernel, all),
           .tasks = by == "process" || !filter.comms().empty()};
 }

@@ -12,6 +12,7 @@ Topics topics_of(const v1::TreeAnswer& answer, const v1::Filter& filter);
 
 // Whether a module of this kind is known to run in the kernel.
 bool is_kernel_kind(std::string_view kind);
+bool is_script_kind(std::string_view kind);
 
 // Whether the kernel has enough of the time for its blind spots to change a conclusion.
 bool kernel_share_matters(double kernel_cores, double all_cores);

@@ -9,6 +9,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
+#include "client/output/source_places.h"
 #include "common/text.h"
 #include "common/timing_text.h"
 
@@ -110,14 +111,19 @@ Table blocked_table(const v1::LatencyAnswer& answer) {
                name_column("CAUSE"),
                name_column("THREAD"),
                figure_column("TID"),
-               aside_column("IN")});
+               aside_column("IN"),
+               aside_column("CALLED FROM")});
+  std::vector<v1::ScriptLine> lines;
+  for (const v1::BlockedThread& thread : answer.blocked()) lines.push_back(thread.script_line());
+  const ShortPaths paths(lines);
   for (const v1::BlockedThread& thread : answer.blocked()) {
     // The function need not be the module's own, so this is not "function [module]".
     const std::string& module = thread.has_builtin() ? thread.builtin() : thread.module();
     const bool in_module = module != "vmlinux" && !module.empty();
     table.add({millis_text(thread.waiting_ms()), thread.uninterruptible() ? "D" : "",
                thread.cause(), thread.name(), id_text(thread.tid()),
-               thread.function() + (in_module ? ", for " + module : "")});
+               thread.function() + (in_module ? ", for " + module : ""),
+               paths.place(thread.script_line().file(), thread.script_line().line())});
   }
   return table;
 }

@@ -8,6 +8,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
+#include "common/source_place.h"
 #include "common/text.h"
 #include "kheat/v1/why.pb.h"
 
@@ -27,8 +28,8 @@ std::string labelled(std::string_view label, const std::string& text, std::size_
   return fmt::format("   {:<{}}{}", label, kLabelWidth - 3, lines.substr(kLabelWidth));
 }
 
-template <typename Describe>
-std::string listed_shares(const ShareList& shares, Describe describe) {
+template <typename List, typename Describe>
+std::string listed_shares(const List& shares, Describe describe) {
   std::vector<std::string> parts;
   for (int i = 0; i < std::min(shares.size(), kSharesInALine); ++i) {
     parts.push_back(describe(shares[i]));
@@ -38,7 +39,7 @@ std::string listed_shares(const ShareList& shares, Describe describe) {
 
 std::string with_cost(const v1::Share& share) {
   const std::string pid = share.has_pid() ? fmt::format(" (pid {})", share.pid()) : "";
-  return fmt::format("{}{} {}", share.name(), pid, percent(share.cores()));
+  return fmt::format("{}{} {}", name_with_place(share), pid, percent(share.cores()));
 }
 
 std::string with_loss(const v1::Share& share) {
@@ -79,6 +80,10 @@ std::string finding_details(const v1::Finding& finding, WallTime now, std::size_
   std::string text = wrap(printable(finding.summary()), width, "   ");
   text +=
       labelled("Caused by", tasks_text(finding.processes(), finding.cgroups(), with_cost), width);
+  const auto line_with_cost = [](const v1::ScriptLine& line) {
+    return name_with_place(line) + ' ' + percent(line.cores());
+  };
+  text += labelled("Called at", listed_shares(finding.script_lines(), line_with_cost), width);
   text += labelled(
       "Suffering",
       tasks_text(finding.suffering_processes(), finding.suffering_cgroups(), with_loss), width);

@@ -269,6 +269,8 @@ bool wants_live_view(const Invocation& invocation) {
   for (const char* option : {"--plain", "--json", "--for", "--follow", "--limit"}) {
     if (invocation.has(option)) return false;
   }
+  // Debug information takes too long to read for that to be done each second.
+  if (invocation.has("--inline") || invocation.value("--by") == "line") return false;
   return invocation.measure().empty() && invocation.workload().empty() && Terminal::usable();
 }
 

@@ -11,6 +11,8 @@
 #include "client/connection/connection.h"
 #include "client/output/coverage.h"
 #include "client/output/table.h"
+#include "client/output/topics.h"
+#include "common/source_place.h"
 #include "common/time.h"
 #include "kheat/v1/common.pb.h"
 
@@ -131,10 +133,12 @@ Subject module_subject(const std::string& module, v1::Filter filter);
 // For a row of top or of a tree.
 template <typename Row>
 Subject function_subject(const Row& row, v1::Filter filter) {
-  const std::string module = row.kind() + ':' + row.module();
-  return {
-      Subject::Kind::function,   row.name(), std::move(filter),
-      module + ':' + row.name(), module,     row.has_builtin() ? "builtin:" + row.builtin() : ""};
+  // A script's kind is its language, and its module is user code.
+  const std::string module =
+      (is_script_kind(row.kind()) ? "user" : row.kind()) + ':' + row.module();
+  const std::string name = name_with_place(row.name(), row.file(), row.first_line());
+  return {Subject::Kind::function, name,   std::move(filter),
+          module + ':' + name,     module, row.has_builtin() ? "builtin:" + row.builtin() : ""};
 }
 
 }  // namespace kheat

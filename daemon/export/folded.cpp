@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/error.h"
+#include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/query/engine/call_tree.h"
@@ -116,7 +117,9 @@ class FoldedStacks : public RowSink {
   void spell_out() {
     for (std::size_t id = frames_.size(); id < names_.symbols().size(); ++id) {
       const bool kernel = names_.module_at(id).kernel;
-      frames_.push_back(';' + folded_name(names_.symbols()[id].name) + (kernel ? "_[k]" : ""));
+      const Symbol& symbol = names_.symbols()[id];
+      const std::string name = name_with_place(symbol.name, symbol.place.file, symbol.place.line);
+      frames_.push_back(';' + folded_name(name) + (kernel ? "_[k]" : ""));
     }
     std::vector<SymbolId> path;
     std::string stack;

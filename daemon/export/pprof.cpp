@@ -13,6 +13,7 @@
 #include "daemon/export/export.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/owner.h"
+#include "daemon/query/engine/pair_index.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 #include "kheat/v1/pprof.pb.h"
@@ -122,6 +123,10 @@ class PprofWriter {
     }
     std::vector<std::uint64_t> starts(sizes.size());
     for (ImageId id = 1; id < sizes.size(); ++id) starts[id] = starts[id - 1] + sizes[id - 1];
+    std::vector<bool> has_source(sizes.size());
+    for (const Function& function : catalog_.functions) {
+      if (function.file != kNone) has_source[function.image] = true;
+    }
     // pprof names a profile after its first mapping, and Parca wants the Nth to have the id N.
     std::vector<std::uint64_t> mappings(sizes.size());
     std::uint64_t written = 0;
@@ -130,32 +135,19 @@ class PprofWriter {
         const bool vmlinux = catalog_.images[id].kind == ImageKind::vmlinux;
         if (vmlinux != kernel_itself) continue;
         mappings[id] = ++written;
-        add_mapping(mappings[id], catalog_.images[id], starts[id], sizes[id]);
+        add_mapping(mappings[id], catalog_.images[id], starts[id], sizes[id], has_source[id]);
       }
     }
-    for (FunctionId id = 1; id < catalog_.functions.size(); ++id) {
-      pprof::Function& function = *piece_.add_functions();
-      function.set_id(id);
-      function.set_name_text(text(catalog_.display_name(id)));
-      count_entry();
-    }
-    for (FrameId id = 1; id < catalog_.frames.size(); ++id) {
-      const Frame& frame = catalog_.frames[id];
-      const ImageId image = catalog_.functions[frame.function].image;
-      pprof::Location& location = *piece_.add_locations();
-      location.set_id(id);
-      location.set_mapping(mappings[image]);
-      if (frame.offset != kAnyOffset) location.set_address(starts[image] + offset_of(frame));
-      location.add_lines()->set_function(frame.function);
-      count_entry();
-    }
+    for (FunctionId id = 1; id < catalog_.functions.size(); ++id) add_function(id);
+    add_locations(mappings, starts);
   }
 
   void add_sample(const RowKey& key, const Weight& weight) {
     const auto [stack, thread_id, charged, cpu, context, work_id] = key;
     pprof::Sample& sample = *piece_.add_samples();
     for (StackId at = stack; at != kNone; at = catalog_.stacks[at].caller) {
-      sample.add_locations(catalog_.stacks[at].frame);
+      sample.add_locations(locations_[at]);
+      while (is_inlined(at)) at = catalog_.stacks[at].caller;
     }
     sample.add_values(static_cast<std::int64_t>(weight.samples));
     if (cycles_) sample.add_values(static_cast<std::int64_t>(weight.cycles));
@@ -194,6 +186,54 @@ class PprofWriter {
     return frame.offset >> 40U == 0 ? frame.offset : 0;
   }
 
+  bool is_inlined(StackId node) const {
+    return catalog_.functions[catalog_.function_of(node)].inlined;
+  }
+
+  void add_function(FunctionId id) {
+    const Function& entry = catalog_.functions[id];
+    pprof::Function& function = *piece_.add_functions();
+    function.set_id(id);
+    function.set_name_text(text(catalog_.display_name(id)));
+    function.set_file_text(text(catalog_.labels[entry.file]));
+    if (entry.language != Language::native || entry.inlined) {
+      function.set_first_line(static_cast<std::int64_t>(entry.offset));
+    }
+    count_entry();
+  }
+
+  // A location holds a frame and all that are inlined into it. The vectors are by image.
+  void add_locations(const std::vector<std::uint64_t>& mappings,
+                     const std::vector<std::uint64_t>& starts) {
+    PairIndex ids;  // by the location of the frames that it is inlined into, and by frame
+    std::uint32_t count = 0;
+    locations_.resize(catalog_.stacks.size());
+    for (StackId node = 1; node < locations_.size(); ++node) {
+      const auto [caller, frame_id] = catalog_.stacks[node];
+      std::uint32_t& id = ids(is_inlined(node) ? locations_[caller] : kNone, frame_id);
+      const bool is_new = id == kNone;
+      if (is_new) id = ++count;
+      locations_[node] = id;
+      if (!is_new) continue;
+
+      const Frame& frame = catalog_.frames[frame_id];
+      const Function& function = catalog_.functions[frame.function];
+      pprof::Location& location = *piece_.add_locations();
+      location.set_id(id);
+      location.set_mapping(mappings[function.image]);
+      if (frame.offset != kAnyOffset && function.language == Language::native) {
+        location.set_address(starts[function.image] + offset_of(frame));
+      }
+      for (StackId at = node;; at = catalog_.stacks[at].caller) {
+        pprof::Line& line = *location.add_lines();
+        line.set_function(catalog_.function_of(at));
+        line.set_line(catalog_.frames[catalog_.stacks[at].frame].line);
+        if (!is_inlined(at)) break;
+      }
+      count_entry();
+    }
+  }
+
   std::int64_t text(const std::string& value) {
     const auto [entry, added] = strings_.try_emplace(value, strings_.size());
     if (added) piece_.add_strings(value);
@@ -205,7 +245,8 @@ class PprofWriter {
     measure.set_unit_text(text(unit));
   }
 
-  void add_mapping(std::uint64_t id, const Image& image, std::uint64_t start, std::uint64_t size) {
+  void add_mapping(std::uint64_t id, const Image& image, std::uint64_t start, std::uint64_t size,
+                   bool has_source) {
     pprof::Mapping& mapping = *piece_.add_mappings();
     mapping.set_id(id);
     mapping.set_start(start);
@@ -213,6 +254,9 @@ class PprofWriter {
     mapping.set_file_text(text(image.path.empty() ? image.name : image.path));
     mapping.set_build_id_text(text(image.build_id));
     mapping.set_has_functions(true);
+    mapping.set_has_files(has_source);
+    mapping.set_has_lines(has_source);
+    mapping.set_has_inlined_functions(has_source);
   }
 
   void add_label(pprof::Sample& sample, const std::string& key, const std::string& value) {
@@ -237,6 +281,7 @@ class PprofWriter {
   google::protobuf::io::GzipOutputStream gzip_;
   pprof::Profile piece_;
   std::unordered_map<std::string, std::int64_t> strings_;
+  std::vector<std::uint32_t> locations_;  // by stack node
   std::size_t entries_ = 0;
   bool cycles_ = false;
 };

@@ -23,7 +23,7 @@ std::size_t hash_entry(const Image& i) {
   return hash_fields(hash_entry(i.name), hash_entry(i.build_id));
 }
 std::size_t hash_entry(const Function& f) {
-  return hash_fields(f.image, hash_entry(f.name), f.offset);
+  return hash_fields(f.image, hash_entry(f.name), f.offset, f.file);
 }
 // An index over a table whose entries hold text. It holds ids, so each entry is stored once.
 template <typename Entry>

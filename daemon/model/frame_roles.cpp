@@ -24,6 +24,8 @@ FrameRole role_of(const Function& function, const Image& image) {
   if (image.kind != ImageKind::vmlinux) {
     return function.name == kTruncatedName ? FrameRole::cut : FrameRole::code;
   }
+  // Rows were charged without knowing of inlined functions, and totals must agree with that.
+  if (function.inlined) return FrameRole::code;
   const std::string_view name = source_name(function.name);
   if (name == "handle_softirqs" || name == "__do_softirq") return FrameRole::softirq_entry;
   if (on_any_architecture([&](auto names) { return names.opens_hard_interrupt(name); })) {

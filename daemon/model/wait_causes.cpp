@@ -110,10 +110,17 @@ std::size_t first_wait_rule(std::string_view function) {
 }
 
 StackId blocking_node(const Catalog& catalog, StackId stack) {
+  // What is inlined into the scheduler or a lock is part of it.
+  StackId innermost = kNone;
   for (StackId at = stack; at != kNone; at = catalog.stacks[at].caller) {
     const Function& function = catalog.functions[catalog.function_of(at)];
     if (!catalog.images[function.image].kernel) break;
-    if (!is_one_of(kWaitingFunctions, function.name)) return at;
+    if (is_one_of(kWaitingFunctions, function.name)) {
+      innermost = kNone;
+      continue;
+    }
+    if (innermost == kNone) innermost = at;
+    if (!function.inlined) return innermost;
   }
   return kNone;
 }

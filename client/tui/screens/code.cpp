@@ -1,6 +1,7 @@
-// The tab that shows a function's instructions.
+// The tab that shows a function's instructions, or a script function's lines.
 
 #include "client/output/annotation.h"
+#include "client/output/script_listing.h"
 #include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
 
@@ -21,6 +22,7 @@ class CodeScreen : public Screen {
   }
 
   Page page(Room room, WallTime /*now*/) const override {
+    if (is_script(answer_)) return script_page(room);
     Page page = page_of(instructions_table(answer_), room.width);
     page.coverage = &answer_.coverage();
     page.topics.kernel_code = is_kernel_kind(answer_.kind());
@@ -44,6 +46,25 @@ class CodeScreen : public Screen {
   }
 
  private:
+  Page script_page(Room room) const {
+    Page page = page_of(script_lines_table(answer_), room.width);
+    page.coverage = &answer_.coverage();
+    page.if_empty = "The lines of its samples are not known.";
+    std::uint64_t most = 0;
+    for (std::size_t i = 0; i < page.lines.size(); ++i) {
+      const v1::SourceRow& row = answer_.source(static_cast<int>(i));
+      page.lines[i].name = std::to_string(row.line());
+      page.lines[i].style = heat_of(row.charged_cores() / answer_.charged_cores());
+      if (row.charged() <= most) continue;
+      most = row.charged();
+      page.start_at = static_cast<int>(i);
+    }
+    if (!page.lines.empty()) {
+      page.lines.push_back({"kheat annotate shows these lines with their text.", Style::faint});
+    }
+    return page;
+  }
+
   // Inserts from the end, so that earlier rows keep their indexes.
   void add_version_titles(Page& page) const {
     for (int i = answer_.rows_size(); i-- > 0;) {

@@ -119,6 +119,7 @@ class TopScreen : public Screen {
       line.name = row.has_pid() ? fmt::format("{} {} {}", row.name(), row.pid(), row.tid())
                                 : fmt::format("{} {}{}", row.name(), row.module(), row.cgroup());
       if (row.has_pod()) line.name += row.pod();
+      if (row.has_file()) line.name += fmt::format(" {}:{}", row.file(), row.line());
       if (row.has_builtin()) line.name += ' ' + row.builtin();
       line.style = heat_of(row.self_cores() / answer_.matched_cores());
       // No filter selects the samples for which history does not know the CPU or the subsystem.

@@ -1,6 +1,7 @@
 // The tabs that show call trees: of a subject's samples, and above and below one function.
 
 #include "client/output/coverage.h"
+#include "client/output/format.h"
 #include "client/output/profile_tables.h"
 #include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
@@ -34,13 +35,17 @@ class TreeScreen : public Screen {
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
       const v1::TreeNode& node = answer_.rows(static_cast<int>(i));
       Line& line = page.lines[i];
-      line.name = node.name() + ' ' + node.module();
+      line.name = name_with_place(node) + ' ' + node.module();
       line.style = heat_of(node.self_cores() / answer_.coverage().busy_cores());
       // Enter on the function itself goes on to its next tab.
       if (of_a_function && !node.has_parent()) continue;
       line.opens = [this, &node] { return function_subject(node, filter_); };
     }
     note_omitted(page, answer_.omitted(), "lighter row", "kheat tree --limit shows more");
+    for (Line& line :
+         page_of(script_lines_section(answer_.script_lines(), answer_.coverage())).lines) {
+      page.lines.push_back({cut_to(line.text, room.width, room.width / 2)});
+    }
     return page;
   }
 

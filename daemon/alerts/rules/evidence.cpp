@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <tuple>
 
+#include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/model/charging.h"
 #include "daemon/model/frame_roles.h"
 #include "daemon/model/owner.h"
+#include "daemon/query/engine/script_lines.h"
 
 namespace kheat {
 namespace {
@@ -25,12 +27,32 @@ struct ShareKey {
   std::string via;
   std::uint32_t pid = 0;
   bool interrupted = false;
+  Language language = Language::native;
+  std::string file;
+  std::uint32_t first_line = 0;
 
-  bool operator<(const ShareKey& other) const {
-    return std::tie(name, via, pid, interrupted) <
-           std::tie(other.name, other.via, other.pid, other.interrupted);
-  }
+  auto operator<=>(const ShareKey&) const = default;
 };
+
+std::string short_name(const std::string& name) {
+  return valid_utf8(name.substr(0, kLongestEvidenceName));
+}
+
+// A path says most at its end.
+std::string short_path(const std::string& path) {
+  if (path.size() <= kLongestEvidenceName) return path;
+  return "..." + valid_utf8(path.substr(path.size() - kLongestEvidenceName));
+}
+
+ShareKey function_key(const Catalog& catalog, FunctionId id) {
+  const Function& function = catalog.functions[id];
+  ShareKey key{short_name(catalog.display_name(id))};
+  if (function.language == Language::native) return key;
+  key.language = function.language;
+  key.file = short_path(catalog.labels[function.file]);
+  key.first_line = static_cast<std::uint32_t>(function.offset);
+  return key;
+}
 
 // In the unit of the rule's measure.
 using Value = std::int64_t;
@@ -73,7 +95,9 @@ class EvidenceTally {
       if (!reader_.counts_for(row, subject_)) continue;
       by_stack[row.stack] += row.weight.value;
       add_whereabouts(*window.catalog, row);
+      script_lines_.add(*window.catalog, row);
     }
+    script_lines_.leave(*window.catalog);
     for (const auto& [stack, value] : by_stack) add_stack(*window.catalog, stack, value);
   }
 
@@ -88,6 +112,13 @@ class EvidenceTally {
           *evidence.mutable_processes());
     write(functions_, *evidence.mutable_functions());
     write(syscalls_, *evidence.mutable_syscalls());
+    script_lines_.list(
+        kMostShares, [this](Value value) { return cores(value); },
+        *evidence.mutable_script_lines());
+    for (v1::ScriptLine& line : *evidence.mutable_script_lines()) {
+      line.set_name(short_name(line.name()));
+      line.set_file(short_path(line.file()));
+    }
     for (const auto& [frames, value] : heaviest(stacks_, kMostStacks)) {
       v1::HotStack& stack = *evidence.add_stacks();
       stack.set_cores(cores(value));
@@ -104,10 +135,14 @@ class EvidenceTally {
     for (const auto& [key, value] : heaviest(shares, kMostShares)) {
       v1::CostShare& share = *to.Add();
       share.set_name(key.name);
-      share.set_via(valid_utf8(key.via.substr(0, kLongestEvidenceName)));
+      share.set_via(short_name(key.via));
       share.set_cores(cores(value));
       if (key.pid != 0) share.set_pid(key.pid);
       if (key.interrupted) share.set_interrupted(true);
+      if (key.language == Language::native) continue;
+      share.set_kind(std::string(frame_kind(key.language)));
+      share.set_file(key.file);
+      share.set_line(key.first_line);
     }
   }
 
@@ -127,33 +162,42 @@ class EvidenceTally {
 
   void add_stack(const Catalog& catalog, StackId leaf, Value value) {
     // Leaf first.
-    std::vector<std::string> names;
+    std::vector<ShareKey> functions;
+    std::vector<std::string> names;  // with a script's line
     std::vector<std::string> frames;
     std::vector<std::size_t> own;
-    const auto visit = [&](FunctionId function, FrameRole /*role*/) {
+    const auto visit = [&](FunctionId function, std::uint32_t line) {
       const Image& image = catalog.images[catalog.functions[function].image];
       if (is_code_of(subject_, catalog, function)) own.push_back(names.size());
-      names.push_back(valid_utf8(catalog.display_name(function).substr(0, kLongestEvidenceName)));
+      const ShareKey& key = functions.emplace_back(function_key(catalog, function));
+      names.push_back(name_with_place(key.name, key.file, line));
       frames.push_back(names.back() + (is_loadable(image.kind) ? " [" + image.name + "]" : ""));
-      return true;
+    };
+    const auto with_caller = [&](std::size_t at) {
+      ShareKey key = functions[at];
+      if (at + 1 < names.size()) key.via = names[at + 1];
+      return key;
     };
     if (subject_.key != SubjectKey::function && catalog.images[catalog.image_of(leaf)].kernel) {
-      walk_kernel_work(catalog, leaf, visit);
+      walk_kernel_work(catalog, leaf, [&](FunctionId function, FrameRole /*role*/) {
+        visit(function, 0);
+        return true;
+      });
     } else {
       for (StackId at = leaf; at != kNone; at = catalog.stacks[at].caller) {
-        visit(catalog.function_of(at), FrameRole::code);
+        visit(catalog.function_of(at), catalog.frames[catalog.stacks[at].frame].line);
       }
     }
     // Every wait ends in the scheduler, so only CPU time has a running function worth naming.
-    if (rule_.measure == kCpuTime && !names.empty()) functions_[{names.front()}] += value;
+    if (rule_.measure == kCpuTime && !names.empty()) functions_[functions.front()] += value;
     if (!own.empty()) {
       const std::size_t inner = own.front();
       const std::size_t outer = own.back();
-      entry_points_[{names[outer], outer + 1 < names.size() ? names[outer + 1] : ""}] += value;
+      entry_points_[with_caller(outer)] += value;
       if (inner == 0) {
-        own_code_[{names[inner]}] += value;
+        own_code_[functions[inner]] += value;
       } else {
-        core_work_[{names[inner - 1], names[inner]}] += value;
+        core_work_[with_caller(inner - 1)] += value;
       }
     }
     if (frames.size() > kMostFrames) {
@@ -170,6 +214,7 @@ class EvidenceTally {
   Value total_ = 0;
   Shares entry_points_, core_work_, own_code_, cpus_, contexts_, processes_, functions_, syscalls_;
   std::map<std::vector<std::string>, Value> stacks_;
+  ScriptLineTally script_lines_;
 };
 
 }  // namespace
@@ -232,7 +277,7 @@ v1::Gist gist_of(const AlertSubject& subject, const v1::Evidence& evidence) {
   // What a module was asked to do says more than the helper that happened to be running.
   const bool by_entry = subject.is_module() && !evidence.entry_points().empty();
   const auto& functions = by_entry ? evidence.entry_points() : evidence.functions();
-  if (!functions.empty()) parts.push_back("function " + functions[0].name());
+  if (!functions.empty()) parts.push_back("function " + name_with_place(functions[0]));
   v1::Gist gist;
   gist.set_time_unix_ns(evidence.to_unix_ns());
   gist.set_cores(evidence.cores());

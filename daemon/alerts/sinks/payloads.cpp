@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/source_place.h"
+#include "common/text.h"
 #include "daemon/alerts/alert_log.h"
 #include "proto/json.h"
 
@@ -24,6 +26,10 @@ std::string alert_description(const v1::Alert& alert, const std::string& host) {
   }
   if (!evidence.core_work().empty()) {
     text += fmt::format(" Its heaviest call is {}.", evidence.core_work(0).name());
+  }
+  if (!evidence.script_lines().empty()) {
+    text += fmt::format(" Its heaviest script line is {}.",
+                        printable(name_with_place(evidence.script_lines(0))));
   }
   return text + fmt::format(" On {}, run: kheat alerts show {}", host, alert.id());
 }

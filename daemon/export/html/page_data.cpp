@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "daemon/base/memory_meter.h"
 #include "daemon/model/owner.h"
+#include "daemon/query/engine/script_lines.h"
 #include "proto/coverage_notes.h"
 
 namespace kheat {
@@ -114,12 +115,41 @@ void add_parts_json(const ReportParts& parts, PageJson& data) {
   });
 }
 
+// The page numbers only whole functions, and keeps the line of a node apart.
+struct PageFunctions {
+  explicit PageFunctions(const NameTable& names) {
+    for (const Symbol& symbol : names.symbols()) {
+      const bool is_whole = symbol.function == numbers.size();
+      numbers.push_back(is_whole ? static_cast<std::uint32_t>(whole.size())
+                                 : numbers[symbol.function]);
+      if (is_whole) whole.push_back(&symbol);
+    }
+  }
+
+  std::vector<const Symbol*> whole;
+  std::vector<std::uint32_t> numbers;  // by symbol
+};
+
+void add_functions_json(const PageFunctions& functions, PageJson& data) {
+  data["functionNames"] =
+      json_list(functions.whole, [](const Symbol* symbol) { return symbol->name; });
+  PageJson& scripts = data["scripts"] = PageJson::object();
+  PageJson& inlined = data["inlined"] = PageJson::array();
+  for (const Symbol* symbol : functions.whole) {
+    const std::uint32_t number = functions.numbers[symbol->function];
+    if (symbol->place.inlined) inlined.push_back(number);
+    if (!symbol->is_script()) continue;
+    scripts[std::to_string(number)] = {{"kind", frame_kind(symbol->language)},
+                                       {"file", symbol->place.file},
+                                       {"line", symbol->place.first_line}};
+  }
+}
+
 void add_names_json(const ReportSamples& samples, PageJson& data) {
   data["modules"] = json_list(samples.names().modules(), [](const Module& module) -> PageJson {
     return {{"name", module.name}, {"kind", name_of(module.kind)}, {"kernel", module.kernel}};
   });
-  data["functionNames"] =
-      json_list(samples.names().symbols(), [](const Symbol& symbol) { return symbol.name; });
+  add_functions_json(PageFunctions(samples.names()), data);
   data["tasks"] = json_list(samples.tasks(), [](const ReportSamples::Task& task) -> PageJson {
     return {{"pid", task.pid}, {"tid", task.tid}, {"process", task.process}, {"name", task.name}};
   });
@@ -167,12 +197,13 @@ void append_column(std::string_view key, const Entries& entries, Number number, 
 }
 
 void append_columns(const ReportSamples& samples, std::string& page) {
+  const PageFunctions functions(samples.names());
   append_column(
-      "functionModules", samples.names().symbols(),
-      [](const Symbol& symbol) { return symbol.module; }, page);
+      "functionModules", functions.whole, [](const Symbol* symbol) { return symbol->module; },
+      page);
   append_column(
-      "functionBuiltins", samples.names().symbols(),
-      [](const Symbol& symbol) { return symbol.builtin; }, page);
+      "functionBuiltins", functions.whole, [](const Symbol* symbol) { return symbol->builtin; },
+      page);
 
   // Differences are shorter to write than ids.
   const std::vector<CallTree::Node>& nodes = samples.tree().nodes();
@@ -180,7 +211,13 @@ void append_columns(const ReportSamples& samples, std::string& page) {
       "nodeParentDistances", nodes,
       [&](const CallTree::Node& node) { return &node - nodes.data() - node.parent; }, page);
   append_column(
-      "nodeFunctions", nodes, [](const CallTree::Node& node) { return node.symbol; }, page);
+      "nodeFunctions", nodes,
+      [&](const CallTree::Node& node) { return functions.numbers[node.symbol]; }, page);
+  const bool has_lines = functions.whole.size() < functions.numbers.size();
+  append_column(
+      "nodeLines", std::span(nodes).first(has_lines ? nodes.size() : 0),
+      [&](const CallTree::Node& node) { return samples.names().symbols()[node.symbol].place.line; },
+      page);
 
   const auto column = [&](std::string_view key, auto number) {
     append_column(key, samples.cells(), number, page);

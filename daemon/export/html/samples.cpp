@@ -41,6 +41,7 @@ v1::Coverage ReportSamples::add_timeline(const QueryInput& input, const v1::Filt
 }
 
 v1::Coverage ReportSamples::add_step(const QueryInput& input, const v1::Filter& filter) {
+  names_.merge_script_lines();
   steps_.push_back({input.range});
   return scan(input, filter, 0ns);
 }
@@ -99,7 +100,9 @@ void ReportSamples::add(const WindowRows& window, std::span<const Row> rows) {
   }
   for (const Row& row : rows) {
     const Frame& leaf = catalog_->frames[catalog_->stacks[row.stack].frame];
-    const std::uint64_t offset = leaf.offset - catalog_->functions[leaf.function].offset;
+    const Function& function = catalog_->functions[leaf.function];
+    const bool has_offset = function.language == Language::native && !function.inlined;
+    const std::uint64_t offset = has_offset ? leaf.offset - function.offset : kNoOffset;
     SampleKey key{tree_.node_of(row.stack, names_),
                   static_cast<std::uint32_t>(std::min<std::uint64_t>(offset, kNoOffset)),
                   task_of(row.thread),

@@ -23,7 +23,7 @@ NodeId CallTree::node_of(StackId stack, NameTable& names) {
   }
   NodeId node = by_stack_[stack];
   for (auto at = unseen_.rbegin(); at != unseen_.rend(); ++at) {
-    node = by_stack_[*at] = child(node, names.symbol_of(catalog_->function_of(*at)));
+    node = by_stack_[*at] = child(node, names.symbol_in_stack(catalog_->stacks[*at].frame));
   }
   return node;
 }

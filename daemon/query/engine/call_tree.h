@@ -10,8 +10,8 @@ namespace kheat {
 
 using NodeId = std::uint32_t;
 
-// Stacks as paths of functions, merged across catalogs and call sites. Node 0 is above the roots,
-// and a parent's id is smaller than its children's. One thread.
+// Stacks as paths of functions, merged across catalogs and native call sites. Node 0 is above the
+// roots, and a parent's id is smaller than its children's. One thread.
 class CallTree {
  public:
   struct Node {

@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "common/glob.h"
+#include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/model/charging.h"
 #include "daemon/query/engine/cgroups.h"
@@ -98,6 +99,13 @@ std::vector<bool> images_named(const Catalog& catalog, const std::vector<std::st
     });
   }
   return named;
+}
+
+// Only a glob that spells out the parenthesis sees the file, or '*read*' would match threading.py.
+bool matches_with_place(const std::string& glob, const Catalog& catalog, const Function& function) {
+  return function.language != Language::native && glob.find(" (") != std::string::npos &&
+         glob_matches(glob, name_with_place(function.name, catalog.labels[function.file],
+                                            static_cast<std::uint32_t>(function.offset)));
 }
 
 bool is_listed_or_any(const std::vector<std::uint32_t>& sorted, std::uint32_t id) {
@@ -297,7 +305,9 @@ void RowFilter::choose_stacks(const Catalog& catalog) {
     const std::string name = catalog.display_name(id);
     if (name == kOtherName) chosen[id] = Found::perhaps;
     for (const std::string& glob : functions_) {
-      if (glob_matches(glob, name)) chosen[id] = Found::yes;
+      if (glob_matches(glob, name) || matches_with_place(glob, catalog, catalog.functions[id])) {
+        chosen[id] = Found::yes;
+      }
     }
   }
   stacks_.assign(catalog.stacks.size(), Found::no);

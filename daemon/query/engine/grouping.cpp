@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/query/engine/names.h"
+#include "daemon/query/engine/script_lines.h"
 #include "daemon/query/engine/task_groupings.h"
 #include "daemon/query/engine/work_groupings.h"
 #include "kheat/v1/profile.pb.h"
@@ -33,8 +34,9 @@ class ByFunction : public Grouping {
     stacks.add_by_function(catalog, keys, totals);
   }
   Label label(Group group) const override {
-    const Module& module = names_.module_at(group);
-    return {names_.symbols()[group].name, module.name, name_of(module.kind)};
+    const Symbol& symbol = names_.symbols()[group];
+    return {symbol.name, names_.module_at(group).name, names_.kind_at(group), false,
+            symbol.place.at_start()};
   }
   void add_details(Group group, v1::TopRow& row) const override {
     const Symbol& symbol = names_.symbols()[group];
@@ -42,9 +44,46 @@ class ByFunction : public Grouping {
     if (symbol.builtin != kNone) row.set_builtin(names_.modules()[symbol.builtin].name);
   }
 
+ protected:
+  const Catalog& catalog() const { return *catalog_; }
+  NameTable& names() { return names_; }
+  const NameTable& names() const { return names_; }
+
  private:
   const Catalog* catalog_ = nullptr;
   NameTable names_;
+};
+
+// Code whose line is not known has one group for each function, so the groups add up to all time.
+class ByLine : public ByFunction {
+ public:
+  void enter(const Catalog& catalog) override {
+    ByFunction::enter(catalog);
+    scripts_.enter(catalog);
+  }
+  Group group_of(const Row& row) override {
+    return names().line_of(catalog().stacks[row.stack].frame);
+  }
+  bool charges() const override { return true; }
+  Group payer_of(const Row& row) override {
+    const FrameId script = scripts_.behind(row);
+    return script != kNone ? names().line_of(script) : group_of(row);
+  }
+  void add_totals(const Catalog& catalog, StackTotals& stacks,
+                  std::vector<WeightSum>& totals) override {
+    std::vector<SymbolId> keys(catalog.frames.size());
+    for (FrameId id = 0; id < keys.size(); ++id) keys[id] = names().line_of(id);
+    totals.resize(names().symbols().size());
+    stacks.add_by_frame(catalog, keys, totals);
+  }
+  Label label(Group group) const override {
+    Label label = ByFunction::label(group);
+    label.place = names().symbols()[group].place;
+    return label;
+  }
+
+ private:
+  ScriptCallers scripts_;
 };
 
 class ByModule : public Grouping {
@@ -129,13 +168,14 @@ std::string Grouping::Label::title() const {
 
 std::unique_ptr<Grouping> make_grouping(std::string_view by) {
   if (by == "function") return std::make_unique<ByFunction>();
+  if (by == "line") return std::make_unique<ByLine>();
   if (by == "module") return std::make_unique<ByModule>();
   if (auto tasks = make_task_grouping(by)) return tasks;
   if (auto work = make_work_grouping(by)) return work;
   if (by == "cpu") return std::make_unique<ByCpu>();
   if (by == "context") return std::make_unique<ByContext>();
   throw UsageError(fmt::format("cannot group by {}", in_quotes(by)), "",
-                   "use function, module, subsystem, syscall, process, thread, comm, cgroup, "
+                   "use function, line, module, subsystem, syscall, process, thread, comm, cgroup, "
                    "container, pod, cpu or context");
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/model/window.h"
+#include "daemon/query/engine/names.h"
 #include "daemon/query/engine/query_input.h"
 #include "daemon/query/engine/stack_totals.h"
 
@@ -28,6 +29,7 @@ class Grouping {
     std::string_view module;
     std::string_view kind;
     bool interrupted = false;
+    SourcePlace place;
 
     auto operator<=>(const Label&) const = default;
     // With "(interrupted)" where that applies.
@@ -47,7 +49,7 @@ class Grouping {
   // The group that was running.
   virtual Group group_of(const Row& row) = 0;
 
-  // Modules also pay for work that they ask for.
+  // Modules and script lines also pay for work that they ask for.
   virtual bool charges() const { return false; }
   virtual Group payer_of(const Row& row) { return group_of(row); }
 

@@ -4,12 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <optional>
+#include <utility>
 
 #include "common/error.h"
+#include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/model/owner.h"
 #include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/script_lines.h"
 
 namespace kheat {
 namespace {
@@ -17,6 +19,15 @@ namespace {
 // Whether `name` is `symbol` without its parameters, as "ns::f" is for "ns::f(int) const".
 bool is_overload_of(std::string_view symbol, std::string_view name) {
   return symbol.size() > name.size() && symbol.starts_with(name) && symbol[name.size()] == '(';
+}
+
+// Whether `text` is "function (file:line)" for a script's symbol.
+bool is_at_place(std::string_view text, const Symbol& symbol, std::uint32_t line) {
+  if (!symbol.is_script() || !text.starts_with(symbol.name)) return false;
+  text.remove_prefix(symbol.name.size());
+  const std::string end = fmt::format(":{})", line);
+  if (!text.starts_with(" (") || !text.ends_with(end)) return false;
+  return is_end_of_path(text.substr(2, text.size() - 2 - end.size()), symbol.place.file);
 }
 
 // "f" for "f.isra.0", or else all of it.
@@ -47,6 +58,7 @@ void NameTable::enter(const Catalog& catalog) {
   by_image_.assign(catalog.images.size(), kNone);
   by_owner_.assign(catalog.labels.size(), kUnread);
   by_function_.assign(catalog.functions.size(), kNone);
+  by_frame_.clear();
   namesakes_.enter(catalog);
 }
 
@@ -89,40 +101,105 @@ SymbolId NameTable::add_symbol(FunctionId function) {
   std::string_view name = entry.name.empty() ? made_up : entry.name;
   if (merges_kernel_clones_ && modules_[module].kernel) name = without_clone_suffixes(name);
 
-  auto& ids = symbol_ids_[module];
-  auto known = ids.find(name);
-  if (known == ids.end()) {
-    symbols_.push_back({.module = module, .name = std::string(name), .builtin = builtin});
-    known = ids.emplace(symbols_.back().name, static_cast<SymbolId>(symbols_.size() - 1)).first;
+  SymbolId id = kNone;
+  if (entry.language != Language::native) {
+    id = placed_function(
+        {.module = module,
+         .name = std::string(name),
+         .language = entry.language,
+         .place = {kept_file(entry.file), static_cast<std::uint32_t>(entry.offset)}});
+  } else if (entry.inlined) {
+    id = placed_function({.module = module,
+                          .name = std::string(name),
+                          .builtin = builtin,
+                          .place = {.inlined = true}});
+  } else if (const auto known = symbol_ids_[module].find(name);
+             known != symbol_ids_[module].end()) {
+    id = known->second;
+  } else {
+    id = append({.module = module, .name = std::string(name), .builtin = builtin});
+    symbol_ids_[module].emplace(symbols_[id].name, id);
   }
-  Symbol& symbol = symbols_[known->second];
+  Symbol& symbol = symbols_[id];
   if (symbol.builtin != builtin) symbol.builtin = kNone;
-  symbol.namesakes = std::max(symbol.namesakes, namesakes_.add(known->second, entry));
-  return by_function_[function] = known->second;
+  symbol.namesakes = std::max(symbol.namesakes, namesakes_.add(id, entry));
+  return by_function_[function] = id;
+}
+
+SymbolId NameTable::append(Symbol symbol) {
+  const auto id = static_cast<SymbolId>(symbols_.size());
+  if (symbol.function == kNone) symbol.function = id;
+  symbols_.push_back(std::move(symbol));
+  return id;
+}
+
+SymbolId NameTable::placed_function(Symbol symbol) {
+  const auto known = placed_ids_.find({symbol.module, symbol.name, symbol.place});
+  if (known != placed_ids_.end()) return known->second;
+  const Symbol& added = symbols_[append(std::move(symbol))];
+  return placed_ids_[{added.module, added.name, added.place}] = added.function;
+}
+
+std::string_view NameTable::kept_file(LabelId file) {
+  return *files_.insert(catalog_->labels[file]).first;
+}
+
+SymbolId NameTable::add_line(FrameId frame) {
+  const Frame& entry = catalog_->frames[frame];
+  const SymbolId function = symbol_of(entry.function);
+  const std::string_view file = kept_file(catalog_->functions[entry.function].file);
+  SymbolId& id = line_ids_[{function, entry.line, file}];
+  if (id == kNone) {
+    Symbol line = symbols_[function];
+    line.namesakes = 1;
+    line.place.file = file;
+    line.place.line = entry.line;
+    id = append(std::move(line));
+  }
+  by_frame_.resize(catalog_->frames.size());
+  return by_frame_[frame] = id;
+}
+
+std::string_view NameTable::kind_at(SymbolId symbol) const {
+  return symbols_[symbol].is_script() ? frame_kind(symbols_[symbol].language)
+                                      : name_of(module_at(symbol).kind);
+}
+
+// A line that was sampled also names its function, unless another of that name starts there.
+std::vector<SymbolId> NameTable::named(std::string_view function) const {
+  std::vector<SymbolId> whole;
+  std::set<SymbolId> by_line;
+  for (SymbolId id = 1; id < symbols_.size(); ++id) {
+    const Symbol& symbol = symbols_[id];
+    if (symbol.function != id) {
+      if (is_at_place(function, symbol, symbol.place.line)) by_line.insert(symbol.function);
+    } else if (symbol.name == function || is_overload_of(symbol.name, function) ||
+               is_at_place(function, symbol, symbol.place.first_line)) {
+      whole.push_back(id);
+    }
+  }
+  if (whole.empty()) whole.assign(by_line.begin(), by_line.end());
+  return whole;
 }
 
 std::vector<SymbolId> NameTable::matching(std::string_view name) const {
-  const auto named = [&](std::string_view function, std::optional<std::string_view> pattern) {
-    std::vector<SymbolId> found;
-    for (SymbolId id = 1; id < symbols_.size(); ++id) {
-      const std::string& symbol = symbols_[id].name;
-      if (symbol != function && !is_overload_of(symbol, function)) continue;
-      const auto is_named = [&](ModuleId module) {
-        return module != kNone &&
-               module_matches(*pattern, modules_[module].kind, modules_[module].name);
-      };
-      if (!pattern || is_named(symbols_[id].module) || is_named(symbols_[id].builtin)) {
-        found.push_back(id);
-      }
-    }
-    return found;
-  };
-  // Both a module's name and a function's may hold colons, so each is tried as the separator.
-  std::vector<SymbolId> found = named(name, std::nullopt);
+  // A module's name, a file's and a function's may all hold colons, so each is tried as the
+  // separator.
+  std::vector<SymbolId> found = named(name);
   constexpr int kMostColons = 8;
   std::size_t colon = name.find(':');
   for (int i = 0; i < kMostColons && found.empty() && colon != std::string_view::npos; ++i) {
-    found = named(name.substr(colon + 1), name.substr(0, colon));
+    const std::string_view home = name.substr(0, colon);
+    const auto is_home = [&](ModuleId module) {
+      return module != kNone && module_matches(home, modules_[module].kind, modules_[module].name);
+    };
+    found = named(name.substr(colon + 1));
+    std::erase_if(found, [&](SymbolId id) {
+      const Symbol& symbol = symbols_[id];
+      return !is_home(symbol.module) && !is_home(symbol.builtin) &&
+             !is_end_of_path(home, symbol.place.file) &&
+             !(symbol.is_script() && home == kind_at(id));
+    });
     colon = name.find(':', colon + 1);
   }
   return found;
@@ -134,7 +211,9 @@ std::vector<SymbolId> NameTable::find(std::string_view name) const {
 
   std::vector<std::string> known;
   known.reserve(symbols_.size());
-  for (const Symbol& symbol : symbols_) known.push_back(symbol.name);
+  for (const Symbol& symbol : symbols_) {
+    if (symbol.place.line == 0) known.push_back(symbol.name);
+  }
   const std::vector<std::string> near = near_matches(name.substr(name.rfind(':') + 1), known, 3);
   throw Error(fmt::format("no function is called \"{}\"", name.substr(0, 200)),
               "no sample in this range that matches the filters has it on its stack",

@@ -44,6 +44,15 @@ void StackTotals::add_by_function(const Catalog& catalog, const std::vector<std:
   walk(totals);
 }
 
+void StackTotals::add_by_frame(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                               std::vector<WeightSum>& totals) {
+  for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
+    if (nodes_[id].weight.empty()) continue;
+    link(id, catalog.stacks[id].caller, keys[catalog.stacks[id].frame]);
+  }
+  walk(totals);
+}
+
 void StackTotals::add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                                std::vector<WeightSum>& totals) {
   std::vector<FrameRole> roles(catalog.functions.size());

@@ -16,11 +16,14 @@ class StackTotals {
   void enter(const Catalog& catalog) { nodes_.assign(catalog.stacks.size(), Node{}); }
   void add(const Row& row) { nodes_[row.stack].weight += {row.weight.samples, row.weight.value}; }
 
-  // Call only one of these two after each enter(): both overwrite the weights that were added.
+  // Call only one of these three after each enter(): each overwrites the weights that were added.
   // Functions that share a key, as the copies of one function in two builds do, count as one.
   // `keys` has an entry for each function, and `totals` one for each key.
   void add_by_function(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                        std::vector<WeightSum>& totals);
+  // `keys` has an entry for each frame.
+  void add_by_frame(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                    std::vector<WeightSum>& totals);
   // `keys` has an entry for each image. As in images_on_stack(), the code that an interrupt
   // displaced is left out.
   void add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,

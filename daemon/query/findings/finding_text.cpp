@@ -240,6 +240,7 @@ void add_parts(const TroubleRecord& record, v1::Finding& finding) {
   finding.set_subsystem(heaviest(involved.subsystems).first);
   list_heaviest(involved.syscalls, covered, *finding.mutable_syscalls());
   record.stacks.list_functions(covered, *finding.mutable_functions());
+  record.stacks.list_script_lines(covered, *finding.mutable_script_lines());
   involved.doers.list_processes(covered, *finding.mutable_processes());
   involved.doers.list_cgroups(covered, *finding.mutable_cgroups());
   involved.hosts.list_processes(covered, *finding.mutable_suffering_processes(), &record.all.hosts);

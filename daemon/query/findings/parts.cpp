@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/source_place.h"
 #include "daemon/model/charging.h"
 #include "daemon/model/frame_roles.h"
 #include "daemon/model/owner.h"
@@ -37,6 +38,18 @@ void take_each(std::vector<std::int64_t>& times, Visit visit) {
     if (times[id] != 0) visit(id, times[id]);
   }
   times.clear();
+}
+
+v1::Share function_share(const Catalog& catalog, FunctionId id) {
+  const Function& function = catalog.functions[id];
+  v1::Share share;
+  share.set_name(catalog.display_name(id));
+  share.set_module(catalog.images[function.image].name);
+  if (function.language == Language::native) return share;
+  share.set_kind(std::string(frame_kind(function.language)));
+  share.set_file(catalog.labels[function.file]);
+  share.set_line(static_cast<std::uint32_t>(function.offset));
+  return share;
 }
 
 void add_own_share(const TimeByName& part, const TimeByName& whole, Shares& shares) {
@@ -120,9 +133,13 @@ void Parts::leave(const Catalog& catalog) {
   });
 }
 
-void StackParts::add(const Row& row) { add_at(stacks_, row.stack, row); }
+void StackParts::add(const Catalog& catalog, const Row& row) {
+  add_at(stacks_, row.stack, row);
+  script_lines_.add(catalog, row);
+}
 
 void StackParts::leave(const Catalog& catalog) {
+  script_lines_.leave(catalog);
   std::vector<std::optional<bool>> shows(catalog.functions.size());
   std::vector<std::int64_t> leaves(shows.size());
   std::vector<std::int64_t> outermosts(shows.size());
@@ -150,9 +167,10 @@ void StackParts::leave(const Catalog& catalog) {
   const auto name_each = [&](std::vector<std::int64_t>& times, TimeByName& named) {
     take_each(times, [&](FunctionId id, std::int64_t time) {
       if (id == kNone || catalog.functions[id].name == kOtherName) return;
-      const std::string name = catalog.display_name(id);
+      v1::Share share = function_share(catalog, id);
+      const std::string name = name_with_place(share);
       named[name] += time;
-      modules_.try_emplace(name, catalog.images[catalog.functions[id].image].name);
+      functions_.try_emplace(name, std::move(share));
     });
   };
   name_each(leaves, running_);
@@ -162,7 +180,12 @@ void StackParts::leave(const Catalog& catalog) {
 
 void StackParts::list_functions(Nanos covered, Shares& shares) const {
   list_heaviest(running_, covered, shares);
-  for (v1::Share& share : shares) share.set_module(modules_.at(share.name()));
+  for (v1::Share& share : shares) share.MergeFrom(functions_.at(share.name()));
+}
+
+void StackParts::list_script_lines(Nanos covered, ScriptLineTally::Lines& lines) const {
+  script_lines_.list(
+      kMostShares, [&](std::int64_t time) { return ratio(Nanos(time), covered); }, lines);
 }
 
 }  // namespace kheat

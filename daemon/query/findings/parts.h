@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/model/window.h"
+#include "daemon/query/engine/script_lines.h"
 #include "kheat/v1/why.pb.h"
 
 namespace kheat {
@@ -60,11 +61,12 @@ class StackParts {
  public:
   explicit StackParts(Signs signs) : signs_(signs) {}
 
-  void add(const Row& row);
+  void add(const Catalog& catalog, const Row& row);
   void leave(const Catalog& catalog);
 
   // Those that were running.
   void list_functions(Nanos covered, Shares& shares) const;
+  void list_script_lines(Nanos covered, ScriptLineTally::Lines& lines) const;
 
   // The outermost function on each stack that gives one of the signs.
   TimeByName showing;
@@ -73,9 +75,10 @@ class StackParts {
 
  private:
   Signs signs_;
-  std::vector<std::int64_t> stacks_;  // by id
-  TimeByName running_;
-  std::map<std::string, std::string> modules_;  // by function
+  std::vector<std::int64_t> stacks_;            // by id
+  TimeByName running_;                          // a script's function goes by its place too
+  std::map<std::string, v1::Share> functions_;  // by those names
+  ScriptLineTally script_lines_;
 };
 
 // Empty if there is none.

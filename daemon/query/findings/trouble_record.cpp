@@ -28,7 +28,7 @@ class EpisodeSink : public RowSink {
         record.all.add(*window.catalog, row);
         if (!meter_.involves(record.trouble, row)) continue;
         record.involved.add(*window.catalog, row);
-        record.stacks.add(row);
+        record.stacks.add(*window.catalog, row);
       }
     }
   }

@@ -13,6 +13,7 @@
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/script_lines.h"
 
 namespace kheat {
 namespace {
@@ -97,10 +98,12 @@ class PartTally : public RowSink {
       if (row.cpu != kAnyCpu) cpus_[row.cpu] += row.weight;
       threads_[{row.thread, is_bystander(*catalog_, row)}] += row.weight;
       stacks_[row.stack] += row.weight;
+      script_lines_.add(*catalog_, row);
     }
   }
 
   void leave(const Catalog& catalog) override {
+    script_lines_.leave(catalog);
     for (const auto& [key, weight] : std::exchange(threads_, {})) {
       const Thread& thread = catalog.threads[key.first];
       const std::string name(thread.process_name != kNone ? catalog.labels[thread.process_name]
@@ -140,6 +143,10 @@ class PartTally : public RowSink {
              &v1::ModulePart::mutable_caller);
     add_list("core_work", parts_of(asked_), *answer.mutable_core_work(),
              &v1::ModulePart::mutable_hottest_function);
+    const auto cores = [&](std::int64_t value) { return cores_of(value, answer.coverage()); };
+    if (const auto cut = script_lines_.list(limit, cores, *answer.mutable_script_lines())) {
+      (*answer.mutable_omitted())["script_lines"] = cut;
+    }
   }
 
  private:
@@ -193,6 +200,7 @@ class PartTally : public RowSink {
   std::map<std::uint16_t, Weight> cpus_;
   std::map<ProcessKey, Weight> processes_;
   FunctionPairs own_, entries_, asked_, work_;
+  ScriptLineTally script_lines_;
 };
 
 }  // namespace

@@ -6,11 +6,13 @@
 #include <tuple>
 
 #include "common/error.h"
+#include "common/source_place.h"
 #include "daemon/model/trace_keys.h"
 #include "daemon/model/wait_causes.h"
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/call_tree.h"
 #include "daemon/query/engine/limit.h"
+#include "daemon/query/engine/script_lines.h"
 #include "daemon/query/engine/wait_selection.h"
 #include "daemon/query/traces/trace_views.h"
 
@@ -109,6 +111,7 @@ class LatencyTally {
       catalog_ = window.catalog;
       names_.enter(*catalog_);
       tree_.enter(*catalog_);
+      scripts_.enter(*catalog_);
     }
     const bool all = request_.all() || !request_.causes().empty();
     for (const TableRow& row : table.rows) {
@@ -168,8 +171,10 @@ class LatencyTally {
     for (NodeId at = node; at != kNone; at = tree_.nodes()[at].parent) {
       const SymbolId symbol = tree_.nodes()[at].symbol;
       const Module& module = names_.module_at(symbol);
-      const std::string& name = names_.symbols()[symbol].name;
-      to.add_frames(is_loadable(module.kind) ? fmt::format("{} [{}]", name, module.name) : name);
+      const Symbol& entry = names_.symbols()[symbol];
+      to.add_frames(is_loadable(module.kind)
+                        ? fmt::format("{} [{}]", entry.name, module.name)
+                        : name_with_place(entry.name, entry.place.file, entry.place.line));
     }
   }
 
@@ -192,6 +197,9 @@ class LatencyTally {
                                     ? innermost_user_function(catalog, key.stack)
                                     : blocking_function(catalog, key.stack);
     if (function != kNone) blocked.set_function(catalog.display_name(function));
+    if (const FrameId script = scripts_.innermost(key.stack)) {
+      describe_script_line(catalog, script, *blocked.mutable_script_line());
+    }
     if (request_.stacks() > 0 && key.stack != kNone) {
       add_frames(tree_.node_of(key.stack, names_), blocked);
     }
@@ -240,6 +248,7 @@ class LatencyTally {
   std::shared_ptr<const Catalog> catalog_;
   NameTable names_;
   CallTree tree_;
+  ScriptCallers scripts_;
   std::map<WaitGroup, WaitSums> groups_;
   std::map<std::string_view, Nanos> time_by_kind_;
   Nanos throttled_{};

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/error.h"
+#include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/model/kept_code_blob.h"
 #include "daemon/query/engine/origin.h"
@@ -29,6 +30,11 @@ Error ambiguous_function(const std::string& name, const std::vector<SymbolId>& c
                          const SampledFunctions& functions) {
   std::vector<std::string> spelt;
   for (const SymbolId symbol : choices) {
+    if (const Symbol& script = functions.names.symbols()[symbol]; !script.place.file.empty()) {
+      spelt.push_back(
+          '\'' + name_with_place(script.name, script.place.file, script.place.first_line) + '\'');
+      continue;
+    }
     const Module& module = functions.names.module_at(symbol);
     const bool name_is_shared = std::any_of(choices.begin(), choices.end(), [&](SymbolId other) {
       const Module& its = functions.names.module_at(other);
@@ -68,9 +74,13 @@ class Annotator {
     *answer.mutable_coverage() = functions_.coverage;
     answer.set_name(functions_.names.symbols()[symbol].name);
     answer.set_module(module.name);
-    answer.set_kind(std::string(name_of(module.kind)));
+    answer.set_kind(std::string(functions_.names.kind_at(symbol)));
     answer.set_self(samples.all.samples);
     answer.set_self_cores(cores_of(samples.all.value, answer.coverage()));
+    if (const Symbol& script = functions_.names.symbols()[symbol]; script.is_script()) {
+      add_script_rows(samples, script.place, limit, answer);
+      return answer;
+    }
 
     const code::ListingJob job{.kind = static_cast<std::uint8_t>(module.kind),
                                .image = module.name,
@@ -170,7 +180,7 @@ std::vector<v1::AnnotateAnswer> annotate_hottest(const QueryInput& input, const 
   const SampledFunctions sampled = gather_function_samples(input, filter);
   std::vector<std::pair<std::int64_t, SymbolId>> hottest;
   for (const auto& [symbol, samples] : sampled.running) {
-    hottest.emplace_back(samples.all.value, symbol);
+    if (!samples.bodies.empty()) hottest.emplace_back(samples.all.value, symbol);
   }
   std::sort(hottest.rbegin(), hottest.rend());
   hottest.resize(std::min(hottest.size(), 2 * functions));

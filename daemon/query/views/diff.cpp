@@ -140,7 +140,8 @@ std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
     for (const Grouping::Group group : sampled_groups(side->costs())) {
       const Grouping::Label label = grouping.label(group);
       Grouping::Label key = label;
-      if (of_functions && !before.shares_builds(after, label.module)) {
+      if (of_functions && label.place.first_line == 0 &&
+          !before.shares_builds(after, label.module)) {
         key.name = without_clone_suffixes(label.name);
       }
       CostChange& change = joined.try_emplace(key, CostChange{label}).first->second;
@@ -170,6 +171,7 @@ void describe_change(const CostChange& change, v1::DiffRow& row) {
   row.set_name(change.label.title());
   row.set_module(std::string(change.label.module));
   row.set_kind(std::string(change.label.kind));
+  change.label.place.copy_to(row);
   row.set_before_samples(change.before.samples);
   row.set_after_samples(change.after.samples);
   row.set_before_cores(change.before.cores);
@@ -209,7 +211,7 @@ v1::DiffAnswer diff_view(const v1::DiffRequest& request, const QueryInput& befor
   *answer.mutable_after() = *answer.mutable_coverage() = later.coverage();
 
   std::vector<CostChange> changes =
-      join_sides(*grouping, answer.by() == "function", earlier, later);
+      join_sides(*grouping, answer.by() == "function" || answer.by() == "line", earlier, later);
   const auto is_part = [](const CostChange& change) {
     return change.label.kind == name_of(ImageKind::builtin);
   };

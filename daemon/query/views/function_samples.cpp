@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/script_lines.h"
 
 namespace kheat {
 namespace {
@@ -17,6 +19,7 @@ class FrameTally : public RowSink {
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
     frames_.assign(catalog.frames.size(), FrameSamples{});
+    scripts_.enter(catalog);
   }
 
   void add(const WindowRows& window, std::span<const Row> rows) override {
@@ -25,6 +28,7 @@ class FrameTally : public RowSink {
       if (sampled.weight.empty()) sampled.first_seen = window.end;
       sampled.weight += row.weight;
       sampled.thread = row.thread;
+      if (const FrameId script = scripts_.behind(row)) charged_[script] += row.weight;
     }
   }
 
@@ -32,9 +36,14 @@ class FrameTally : public RowSink {
     functions_.names.enter(catalog);
     for (FunctionId id = 0; id < catalog.functions.size(); ++id) functions_.names.symbol_of(id);
     std::vector<BodySamples*> bodies(catalog.functions.size());
+    for (const auto& [id, weight] : std::exchange(charged_, {})) line_of(id).charged += weight;
     for (FrameId id = 0; id < frames_.size(); ++id) {
       if (frames_[id].weight.empty()) continue;
       const Frame& frame = catalog.frames[id];
+      if (catalog.functions[frame.function].language != Language::native) {
+        line_of(id).self += frames_[id].weight;
+        continue;
+      }
       BodySamples*& body = bodies[frame.function];
       if (body == nullptr) body = &body_of(frame.function);
       add_frame(frames_[id], frame, *body);
@@ -47,6 +56,11 @@ class FrameTally : public RowSink {
     ThreadId thread = kNone;
     WallTime first_seen{};
   };
+
+  LineSamples& line_of(FrameId id) {
+    const Symbol& line = functions_.names.symbols()[functions_.names.line_of(id)];
+    return functions_.running[line.function].lines[line.place.line];
+  }
 
   BodySamples& body_of(FunctionId id) {
     const Function& function = catalog_->functions[id];
@@ -70,6 +84,8 @@ class FrameTally : public RowSink {
   SampledFunctions& functions_;
   const Catalog* catalog_ = nullptr;
   std::vector<FrameSamples> frames_;  // by frame
+  ScriptCallers scripts_;
+  std::map<FrameId, Weight> charged_;
 };
 
 // A module can be unloaded before its code is copied. Its samples then join those of another load
@@ -101,6 +117,7 @@ SampledFunctions gather_function_samples(const QueryInput& input, const v1::Filt
   for (auto& entry : functions.running) {
     lend_code(entry.second);
     for (const auto& body : entry.second.bodies) entry.second.all += body.second.all;
+    for (const auto& line : entry.second.lines) entry.second.all += line.second.self;
   }
   return functions;
 }

@@ -31,9 +31,15 @@ struct BodySamples {
   WallTime first_seen{};                     // the end of the first window that has it
 };
 
+struct LineSamples {
+  Weight self;
+  Weight charged;  // with the native and kernel code that it called
+};
+
 struct FunctionSamples {
   Weight all;
-  std::map<CodeBody, BodySamples> bodies;
+  std::map<CodeBody, BodySamples> bodies;      // of native code
+  std::map<std::uint32_t, LineSamples> lines;  // of a script; 0 stands for unknown ones
 };
 
 struct SampledFunctions {

@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "daemon/query/engine/coverage_tally.h"
+#include "daemon/query/engine/limit.h"
 
 namespace kheat {
 namespace {
@@ -135,6 +136,40 @@ void add_instruction_rows(const BodySamples& samples, const code::Listing& listi
   }
   add_hits_before(INT64_MAX);
   if (!samples.unplaced.empty()) add_row("[place not kept]", samples.unplaced, answer);
+}
+
+void add_script_rows(const FunctionSamples& samples, const SourcePlace& place, std::uint32_t limit,
+                     v1::AnnotateAnswer& answer) {
+  answer.set_file(std::string(place.file));
+  answer.set_line(place.first_line);
+  answer.add_versions()->set_self(samples.all.samples);
+  Weight charged;
+  for (const auto& [number, line] : samples.lines) {
+    charged += line.charged;
+    if (number == 0) continue;
+    v1::SourceRow& source = *answer.add_source();
+    source.set_file(answer.file());
+    source.set_line(number);
+    source.set_samples(line.self.samples);
+    source.set_cores(cores_of(line.self.value, answer.coverage()));
+    source.set_charged(line.charged.samples);
+    source.set_charged_cores(cores_of(line.charged.value, answer.coverage()));
+  }
+  answer.set_charged(charged.samples);
+  answer.set_charged_cores(cores_of(charged.value, answer.coverage()));
+
+  std::vector<std::pair<std::uint32_t, LineSamples>> kept(samples.lines.begin(),
+                                                          samples.lines.end());
+  answer.set_omitted(keep_first(kept, limit, [](const auto& a, const auto& b) {
+    return a.second.charged.value > b.second.charged.value;
+  }));
+  std::sort(kept.begin(), kept.end(),
+            [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (const auto& [number, line] : kept) {
+    v1::InstructionRow& row = add_row(number == 0 ? "[line not known]" : "", line.self, answer);
+    row.set_file(answer.file());
+    row.set_line(number);
+  }
 }
 
 void finish_instruction_rows(std::uint32_t limit, v1::AnnotateAnswer& answer) {

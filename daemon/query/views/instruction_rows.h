@@ -14,6 +14,10 @@ namespace kheat {
 void add_instruction_rows(const BodySamples& samples, const code::Listing& listing,
                           v1::AnnotateAnswer& answer);
 
+// Adds a script function's lines, as `source` and as the `limit` most charged `rows`.
+void add_script_rows(const FunctionSamples& samples, const SourcePlace& place, std::uint32_t limit,
+                     v1::AnnotateAnswer& answer);
+
 // Sorts and merges the source lines, and keeps `limit` rows: the hottest, then the nearest to them.
 void finish_instruction_rows(std::uint32_t limit, v1::AnnotateAnswer& answer);
 

@@ -65,7 +65,7 @@ class GroupTally : public RowSink {
       charge(charges_ ? grouping_.payer_of(row) : group, row);
       if (charges_) add_parts(row);
       matched_ += row.weight;
-      if (on_stacks_ && !(charges_ && row.context == Context::guest)) stacks_.add(row);
+      if (on_stacks_ && !(charges_ && group == kNone)) stacks_.add(row);
     }
   }
 
@@ -122,7 +122,8 @@ std::vector<Grouping::Group> groups_to_show(const std::vector<GroupCost>& costs,
     const auto holds = [&](std::string_view text) {
       return lower_case(text).find(wanted) != std::string::npos;
     };
-    return holds(label.title()) || holds(label.module) || holds(details.builtin());
+    return holds(label.title()) || holds(label.module) || holds(details.builtin()) ||
+           holds(label.place.file);
   };
   std::vector<Grouping::Group> groups;
   for (Grouping::Group group = 0; group < costs.size(); ++group) {
@@ -205,6 +206,7 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
     row.set_name(label.title());
     row.set_module(std::string(label.module));
     row.set_kind(std::string(label.kind));
+    label.place.copy_to(row);
     grouping->add_details(group, row);
     fill_costs(costs[group], grouping->charges(), answer.coverage(), row);
     for (const float cores : trend.cores(group)) row.add_trend(cores);

@@ -6,10 +6,18 @@
 #include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/path_tree.h"
 #include "daemon/query/engine/scan.h"
+#include "daemon/query/engine/script_lines.h"
 #include "daemon/query/views/views.h"
 
 namespace kheat {
 namespace {
+
+constexpr std::uint32_t kScriptLinesOfTree = 5;
+
+bool selects_kernel_work(const v1::Filter& filter) {
+  return !filter.modules().empty() || !filter.subsystems().empty() || !filter.syscalls().empty() ||
+         (filter.kernel() && !filter.user());
+}
 
 // Merges the rows' stacks in batches, and adds each batch to the tree that is shown.
 class TreeGatherer : public RowSink {
@@ -18,6 +26,7 @@ class TreeGatherer : public RowSink {
       : request_(request),
         start_(request.callers().empty() ? request.callees() : request.callers()),
         room_(room),
+        lists_script_lines_(start_.empty() && selects_kernel_work(request.filter())),
         shown_(request.limit(), request.depth(), room) {}
 
   // Scans again for as long as the weights are not exact: at most three times in all.
@@ -36,9 +45,13 @@ class TreeGatherer : public RowSink {
 
   const PathTree& shown() const { return shown_; }
   const NameTable& names() const { return names_; }
+  const ScriptLineTally& script_lines() const { return script_lines_; }
+  // The roots that a request asks for are not split by line.
+  bool has_whole_roots() const { return !start_.empty() || request_.bottom_up(); }
 
  private:
   v1::Coverage scan(const QueryInput& input) {
+    script_lines_ = {};
     v1::Coverage coverage = scan_rows(input, request_.filter(), {.processes = false}, *this);
     add_batch();
     return coverage;
@@ -49,8 +62,11 @@ class TreeGatherer : public RowSink {
     batch_.enter(catalog);
   }
 
-  void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
+  void leave(const Catalog& catalog) override { script_lines_.leave(catalog); }
+
+  void add(const WindowRows& window, std::span<const Row> rows) override {
     for (const Row& row : rows) {
+      if (lists_script_lines_) script_lines_.add(*window.catalog, row);
       const NodeId node = batch_.node_of(row.stack, names_);
       self_.resize(batch_.nodes().size());
       self_[node] += {row.weight.samples, row.weight.value};
@@ -70,10 +86,13 @@ class TreeGatherer : public RowSink {
     std::vector<bool> chosen(names_.symbols().size(), start_.empty());
     if (!start_.empty()) {
       for (const SymbolId symbol : names_.matching(start_)) chosen[symbol] = true;
+      for (SymbolId id = 1; id < chosen.size(); ++id) chosen[id] = chosen[whole(id)];
     }
     choice_changed_ |= !std::equal(chosen_.begin(), chosen_.end(), chosen.begin());
     chosen_ = std::move(chosen);
   }
+
+  SymbolId whole(SymbolId symbol) const { return names_.symbols()[symbol].function; }
 
   // What the chosen functions call. A recursive stack counts once, from its outermost call.
   void add_callees() {
@@ -88,7 +107,9 @@ class TreeGatherer : public RowSink {
       const auto [parent, symbol] = nodes[id];
       inside[id] = inside[parent] || chosen_[symbol];
       if (inside[parent] ? copies[parent] == kNone : !inside[id]) continue;
-      copies[id] = shown_.add(copies[parent], symbol, self_[id], totals[id]);
+      const bool is_whole = !inside[parent] && has_whole_roots();
+      copies[id] =
+          shown_.add(copies[parent], is_whole ? whole(symbol) : symbol, self_[id], totals[id]);
     }
     shown_.stay_within_room();
   }
@@ -102,7 +123,7 @@ class TreeGatherer : public RowSink {
     }
     for (NodeId id = 1; id < nodes.size(); ++id) {
       if (!chosen_[nodes[id].symbol] || weights[id].empty()) continue;
-      NodeId copy = shown_.add(kNone, nodes[id].symbol, self_[id], weights[id]);
+      NodeId copy = shown_.add(kNone, whole(nodes[id].symbol), self_[id], weights[id]);
       std::uint32_t level = 1;
       for (NodeId at = nodes[id].parent; at != kNone && copy != kNone && level != request_.depth();
            at = nodes[at].parent, ++level) {
@@ -115,7 +136,9 @@ class TreeGatherer : public RowSink {
   const v1::TreeRequest& request_;
   const std::string& start_;  // the function at the roots; empty for any
   const std::size_t room_;
+  const bool lists_script_lines_;
   NameTable names_;
+  ScriptLineTally script_lines_;
   std::vector<bool> chosen_;  // by symbol
   bool choice_changed_ = false;
   CallTree batch_;
@@ -195,13 +218,18 @@ v1::TreeAnswer tree_within(const v1::TreeRequest& request, const QueryInput& inp
     if (symbol.namesakes > 1) row.set_symbols(symbol.namesakes);
     row.set_module(module.name);
     if (symbol.builtin != kNone) row.set_builtin(gatherer.names().modules()[symbol.builtin].name);
-    row.set_kind(std::string(name_of(module.kind)));
+    row.set_kind(std::string(gatherer.names().kind_at(links[id].symbol)));
+    const bool is_whole = !row.has_parent() && gatherer.has_whole_roots();
+    (is_whole ? symbol.place.at_start() : symbol.place).copy_to(row);
     const PathTree::Node& node = shown.nodes()[id];
     row.set_self(node.self.samples);
     row.set_total(node.total.samples);
     row.set_self_cores(cores_of(node.self.value, coverage));
     row.set_total_cores(cores_of(node.total.value, coverage));
   }
+  gatherer.script_lines().list(
+      kScriptLinesOfTree, [&](std::int64_t value) { return cores_of(value, coverage); },
+      *answer.mutable_script_lines());
   const auto rows = static_cast<std::uint32_t>(answer.rows_size());
   answer.set_omitted(static_cast<std::uint32_t>(shown.size_seen()) - rows);
   answer.set_omitted_at_least(!shown.is_whole());

@@ -53,7 +53,8 @@ void Coarsener::index_coarse_entries() {
     const Frame& frame = catalog_.frames[id];
     if (frame.offset != kAnyOffset) continue;
     any = is_coarse[id] = true;
-    anywhere_[frame.function] = id;
+    (frame.line != 0 ? coarse_lines_[id_pair(frame.function, frame.line)]
+                     : anywhere_[frame.function]) = id;
     const Function& function = catalog_.functions[frame.function];
     if (function.name == kOtherName) other_at_home_[home_of(frame.function)] = id;
   }
@@ -71,7 +72,7 @@ void Coarsener::index_coarse_entries() {
 StackId Coarsener::functions_only(StackId stack) {
   while (functions_only_.size() <= stack) {
     const StackNode node = catalog_.stacks[functions_only_.size()];
-    const FrameId frame = anywhere_in(catalog_.frames[node.frame].function);
+    const FrameId frame = without_offset(node.frame);
     functions_only_.push_back(coarse_stack(functions_only_[node.caller], frame));
   }
   return functions_only_[stack];
@@ -136,6 +137,41 @@ StackId Coarsener::outline_and_leaf(StackId stack) {
   return catalog_.function_of(callers) == leaf ? callers : coarse_stack(callers, anywhere_in(leaf));
 }
 
+StackId Coarsener::outline_script_and_leaf(StackId stack) {
+  const FrameId script = innermost_script_frame(stack);
+  if (script == kNone) return outline_and_leaf(stack);
+  const FrameId home = other_beside(catalog_.frames[script].function);
+  std::vector<FrameId> frames;  // leaf first
+  const bool is_leaf = catalog_.stacks[stack].frame == script;
+  for (StackId at = is_leaf ? outline(stack) : outline_and_leaf(stack); at != kNone;
+       at = catalog_.stacks[at].caller) {
+    const FrameId frame = catalog_.stacks[at].frame;
+    if (frame == home && script != home) frames.push_back(without_offset(script));
+    frames.push_back(frame);
+  }
+  StackId coarse = kNone;
+  for (auto at = frames.rbegin(); at != frames.rend(); ++at) coarse = coarse_stack(coarse, *at);
+  return coarse;
+}
+
+FrameId Coarsener::innermost_script_frame(StackId stack) {
+  while (script_frames_.size() <= stack) {
+    const StackNode node = catalog_.stacks[script_frames_.size()];
+    const Function& function = catalog_.functions[catalog_.frames[node.frame].function];
+    script_frames_.push_back(function.language != Language::native ? node.frame
+                                                                   : script_frames_[node.caller]);
+  }
+  return script_frames_[stack];
+}
+
+FrameId Coarsener::without_offset(FrameId frame) {
+  const Frame fine = catalog_.frames[frame];
+  if (fine.line == 0) return anywhere_in(fine.function);
+  FrameId& coarse = coarse_lines_[id_pair(fine.function, fine.line)];
+  if (coarse == kNone) coarse = appended(catalog_.frames, {fine.function, fine.line, kAnyOffset});
+  return coarse;
+}
+
 FrameId Coarsener::anywhere_in(FunctionId function) {
   return remembered(anywhere_, function, [&] {
     return appended(catalog_.frames, {.function = function, .offset = kAnyOffset});
@@ -156,7 +192,8 @@ FrameId Coarsener::other_beside(FunctionId function) {
     return other = anywhere_in(
                appended(catalog_.functions, {.image = catalog_.functions[function].image,
                                              .name = std::string(kOtherName),
-                                             .owner = static_cast<LabelId>(home)}));
+                                             .owner = static_cast<LabelId>(home),
+                                             .language = catalog_.functions[function].language}));
   });
 }
 

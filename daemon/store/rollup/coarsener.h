@@ -28,13 +28,15 @@ class Coarsener {
   // The catalog that was given, and after its entries the coarse ones.
   const Catalog& catalog() const { return catalog_; }
 
-  // The same functions, each at kAnyOffset.
+  // The same functions, each at kAnyOffset. A script's frames keep their lines.
   StackId functions_only(StackId stack);
   // The stack's outline: one [other] frame for each image and each built-in on it. If the stack
   // serves an interrupt, the interrupt's entry function is the root.
   StackId outline(StackId stack);
   // The outline, and then the leaf function.
   StackId outline_and_leaf(StackId stack);
+  // The same, with the innermost script frame and its line after the [other] of its image.
+  StackId outline_script_and_leaf(StackId stack);
 
   ThreadId process(ThreadId thread);
   ThreadId process_name(ThreadId thread);
@@ -58,6 +60,8 @@ class Coarsener {
   std::uint32_t shape_of(StackId stack);
   std::uint32_t part_of(FrameId frame);
   FrameId anywhere_in(FunctionId function);
+  FrameId without_offset(FrameId frame);
+  FrameId innermost_script_frame(StackId stack);
   std::uint64_t home_of(FunctionId function) const;
   FrameId other_beside(FunctionId function);
   StackId& coarse_callee(StackId caller, FrameId frame);
@@ -65,10 +69,10 @@ class Coarsener {
   ThreadId coarse_thread(Thread thread);
 
   Catalog catalog_;
-  Memo functions_only_{kNone}, shape_ids_{0}, first_callees_;  // by stack
+  Memo functions_only_{kNone}, shape_ids_{0}, first_callees_, script_frames_{kNone};  // by stack
   Memo frame_parts_, function_parts_, anywhere_, other_, process_;
   std::vector<Shape> shapes_{Shape{}};
-  PairIds next_shape_, other_callees_, other_at_home_;
+  PairIds next_shape_, other_callees_, other_at_home_, coarse_lines_;
   boost::unordered_flat_map<std::array<std::uint32_t, 6>, ThreadId> coarse_threads_;
   ThreadId other_process_ = kNone;
 };

@@ -164,15 +164,15 @@ void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   // Each step takes one more detail from the lighter rows, and spares the heaviest of those that
   // are left. So, heaviest first and in percent of the cap:
   //   20 keep everything;
-  //   35 lose the offsets, but keep every function;
-  //   25 lose the callers, but keep the leaf function and the outline;
+  //   35 lose the offsets, but keep every function, and scripts' lines;
+  //   25 lose the callers, but keep the leaf function, the innermost script line and the outline;
   //    8 keep only the outline, with their thread;
   //    7 keep only the outline, with their process's name and cgroup.
   // The rest go to the process [other], and lose their CPU if the rows still do not fit. The last
   // 5% of the cap is for them. Stacks go first, from the finest detail to the coarsest, so that a
   // light row still says which module ran for which process. No total depends on the shares.
   folding.step(20, [&](RowKey& key) { key.stack = coarsener.functions_only(key.stack); });
-  folding.step(35, [&](RowKey& key) { key.stack = coarsener.outline_and_leaf(key.stack); });
+  folding.step(35, [&](RowKey& key) { key.stack = coarsener.outline_script_and_leaf(key.stack); });
   folding.step(25, [&](RowKey& key) { key.stack = outline_of(key, coarsener); });
   folding.step(8, [&](RowKey& key) { key.thread = coarsener.process_name(key.thread); });
   folding.step(7, [&](RowKey& key) { key.thread = coarsener.other_process(); });
@@ -190,7 +190,7 @@ void fold_stacks(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) 
   std::size_t count = 0;
   for (Row& row : rows) {
     if (count >= cap && !kept[row.stack]) {
-      row.stack = coarsener.outline_and_leaf(row.stack);
+      row.stack = coarsener.outline_script_and_leaf(row.stack);
       continue;
     }
     for (StackId at = row.stack; at != kNone && !kept[at]; at = nodes[at].caller) {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "common/source_place.h"
 #include "daemon/alerts/alert_trial.h"
 #include "daemon/alerts/alerter.h"
 #include "daemon/alerts/rules/evidence.h"
@@ -118,6 +119,32 @@ TEST(Evidence, FollowsTheIncidentKeepsItsLastAndOutlastsARestart) {
               "Last (2027-01-15T08:00:25.000Z): process nginx, function lookup.");
   }
   std::filesystem::remove_all(folder);
+}
+
+TEST(Evidence, NamesTheScriptLinesBehindAModuleButNotThoseThatItInterrupts) {
+  Past past;
+  past.add({{"save|/db.py|4|6 libc:write xfs/xfs_write", 30},
+            {"idle|/ui.py|1|2 handle_softirqs xfs/xfs_end_io", 50, Context::softirq}});
+  const v1::Evidence evidence =
+      gather_evidence(past, hot_module_rule(), {ImageKind::module, "xfs"}, past.input().range);
+  ASSERT_EQ(evidence.script_lines_size(), 1);
+  EXPECT_EQ(name_with_place(evidence.script_lines(0)), "save (/db.py:6)");
+  EXPECT_DOUBLE_EQ(evidence.script_lines(0).cores(), 0.3);
+}
+
+TEST(Evidence, OfAScriptsFunctionHasFilesAndLines) {
+  Past past;
+  past.add({{"main|/a.py|1|2 run|/a.py|4|6", 30, Context::user},
+            {"main|/a.py|1|3 run|/b.py|8|9", 20, Context::user}});
+  AlertRule rule = hot_module_rule();
+  rule.patterns = {{SubjectKey::function, {"run"}}};
+  const v1::Evidence evidence =
+      gather_evidence(past, rule, {SubjectKey::function, "run"}, past.input().range);
+  ASSERT_EQ(evidence.functions_size(), 2);
+  EXPECT_EQ(name_with_place(evidence.functions(1)), "run (/b.py:8)");
+  EXPECT_EQ(evidence.functions(1).kind(), "python");
+  EXPECT_EQ(evidence.entry_points(1).via(), "main (/a.py:3)");
+  EXPECT_THAT(evidence.stacks(0).frames(), testing::ElementsAre("main (/a.py:2)", "run (/a.py:6)"));
 }
 
 TEST(Evidence, ShortProcessesOfOneNameAreOneCause) {

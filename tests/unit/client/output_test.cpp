@@ -121,10 +121,10 @@ TEST_F(Output, ARowOfSeveralSymbolsKeepsItsMarkWhenItIsCut) {
   answer.set_by("function");
   v1::TopRow& row = *answer.add_rows();
   row.set_name(std::string(90, 'f'));
-  EXPECT_EQ(symbols_note(answer), "");
+  EXPECT_EQ(top_note(answer), "");
   row.set_symbols(2);
   EXPECT_THAT(top_table(answer, WallTime{}).lines(50)[1], testing::EndsWith("f… (2 symbols)"));
-  EXPECT_THAT(symbols_note(answer), HasSubstr("annotate"));
+  EXPECT_THAT(top_note(answer), HasSubstr("annotate"));
 }
 
 // Ten whole seconds of one busy CPU without a PMU.

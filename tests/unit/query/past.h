@@ -15,7 +15,9 @@ namespace kheat {
 // Some samples, as a test describes them.
 struct Samples {
   // Root first. "f" is in the core kernel, "m/f" in module m, and "app:f" in the user file app.
-  // "f@64" starts at that offset, and "f=filesystem:ext4" has that owner.
+  // "f@64" starts at that offset, and "f=filesystem:ext4" has that owner. "f|a.py|10|12" is
+  // line 12 of a Python function that starts at line 10 of that file. "f@64+5" is 5 bytes into a
+  // function of 32, and a user file then has a path.
   std::string stack;
   std::uint64_t count = 1;
   Context context = Context::syscall;
@@ -78,6 +80,10 @@ class Past : public Archive {
  private:
   FrameId frame_of(std::string_view word, CatalogBuilder& builder) const {
     if (word == kTruncatedName) return builder.marker(word, true);
+    if (word.find('|') != std::string_view::npos) return script_frame_of(split(word, '|'), builder);
+    const std::size_t plus = word.find('+');
+    const auto into = parse_integer<std::uint64_t>(word.substr(plus + 1));
+    word = word.substr(0, plus);
     const std::size_t equals = word.find('=');
     const LabelId owner =
         equals != std::string_view::npos ? builder.label(word.substr(equals + 1)) : kNone;
@@ -90,13 +96,26 @@ class Past : public Archive {
                std::string(word.substr(0, divide))};
     }
     image.build_id = next_build;
+    if (into && !image.kernel) image.path = '/' + image.name;
     const std::vector<std::string_view> place = split(word.substr(divide + 1), '@');
     const std::uint64_t offset = parse_integer<std::uint64_t>(place.back()).value_or(0);
     return builder.frame(builder.function({.image = builder.image(image),
                                            .name = std::string(place[0]),
                                            .offset = offset,
+                                           .size = into ? 32U : 0U,
                                            .owner = owner}),
-                         offset);
+                         offset + into.value_or(0));
+  }
+
+  static FrameId script_frame_of(const std::vector<std::string_view>& parts,
+                                 CatalogBuilder& builder) {
+    const Function function{.image = builder.image({ImageKind::user, false, "[python]"}),
+                            .name = std::string(parts.at(0)),
+                            .offset = parse_integer<std::uint64_t>(parts.at(2)).value_or(0),
+                            .file = builder.label(parts.at(1)),
+                            .language = Language::python};
+    return builder.frame(builder.function(function), 0,
+                         parse_integer<std::uint32_t>(parts.at(3)).value_or(0));
   }
 
   Row row_of(const Samples& samples, CatalogBuilder& builder) const {

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <google/protobuf/io/gzip_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
@@ -44,6 +45,23 @@ TEST(Pprof, TablesAreNumberedInTheOrderWrittenAndTheKernelIsTheMainBinary) {
     EXPECT_GE(location.address(), mapping.start());
     EXPECT_LT(location.address(), mapping.limit());
   }
+}
+
+TEST(Pprof, ScriptFramesHaveFilesAndLinesAndNeedNoSymbols) {
+  Past past;
+  past.add({{"run|/a.py|3|5 run|/b.py|10|12"}});
+  const pprof::Profile profile = exported_profile(past);
+  std::vector<std::string> frames;
+  for (const std::uint64_t id : profile.samples().at(0).locations()) {
+    const pprof::Line& line = profile.locations(static_cast<int>(id) - 1).lines().at(0);
+    const pprof::Function& function = profile.functions(static_cast<int>(line.function()) - 1);
+    frames.push_back(fmt::format("{} {} {}",
+                                 profile.strings(static_cast<int>(function.file_text())),
+                                 function.first_line(), line.line()));
+  }
+  EXPECT_THAT(frames, testing::ElementsAre("/b.py 10 12", "/a.py 3 5"));
+  const pprof::Mapping& scripts = *profile.mappings().rbegin();
+  EXPECT_TRUE(scripts.has_functions() && scripts.has_files() && scripts.has_lines());
 }
 
 TEST(Pprof, SamplesAreLabelledWithTheirWork) {

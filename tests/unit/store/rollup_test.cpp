@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
+#include "common/source_place.h"
 #include "daemon/model/owner.h"
 #include "daemon/model/work.h"
 #include "daemon/store/format/window_codec.h"
@@ -53,7 +54,13 @@ Window window_of_any_stacks() {
     return builder.frame(
         builder.function({.image = id, .name = name, .owner = builder.label(owner)}), 1);
   };
-  const std::vector frames{frame(ImageKind::vmlinux, "vmlinux", "memcpy", "shared"),
+  const FunctionId script =
+      builder.function({.image = builder.image({ImageKind::user, false, "[java]"}),
+                        .name = "Grind.mill",
+                        .language = Language::java});
+  const std::vector frames{builder.frame(script, 0, 7),
+                           builder.frame(script, 0, 8),
+                           frame(ImageKind::vmlinux, "vmlinux", "memcpy", "shared"),
                            frame(ImageKind::vmlinux, "vmlinux", "handle_softirqs", "interrupts"),
                            frame(ImageKind::vmlinux, "vmlinux", "asm_common_interrupt"),
                            frame(ImageKind::vmlinux, "vmlinux", "ksys_read", "filesystem"),
@@ -112,6 +119,62 @@ RC_GTEST_PROP(Folding, ASummaryKeepsEveryOwnersCostOnAnyStacks, ()) {
   summary.rows = summarize_rows(window.rows, *rc::gen::inRange(0, 25), coarsener);
   summary.catalog = std::make_shared<const Catalog>(coarsener.catalog());
   RC_ASSERT(totals_with_owners(summary) == totals_with_owners(window));
+}
+
+// Root first, with a script's file and line.
+std::vector<std::string> spelt_frames(const Catalog& catalog, StackId stack) {
+  std::vector<std::string> frames;
+  for (; stack != kNone; stack = catalog.stacks[stack].caller) {
+    const Function& function = catalog.functions[catalog.function_of(stack)];
+    frames.insert(frames.begin(),
+                  name_with_place(function.name, catalog.labels[function.file],
+                                  catalog.frames[catalog.stacks[stack].frame].line));
+  }
+  return frames;
+}
+
+// Line 12 of knead calls into the kernel, where each row is at an offset of its own.
+Window window_of_a_script(std::uint32_t rows) {
+  CatalogBuilder builder;
+  const ImageId python = builder.image({ImageKind::user, false, "[python]"});
+  const ImageId xfs = builder.image({ImageKind::module, true, "xfs"});
+  StackId caller = kNone;
+  for (const auto& [name, line] : {std::pair("main", 3U), {"knead", 12U}}) {
+    const Function function{.image = python,
+                            .name = name,
+                            .offset = line - 2,
+                            .file = builder.label("bake.py"),
+                            .language = Language::python};
+    caller = builder.stack(caller, builder.frame(builder.function(function), 0, line));
+  }
+  caller = builder.stack(caller, builder.frame(builder.function({xfs, "xfs_write"}), 1));
+  Window window{.start = kMidnight, .end = kMidnight + kSecond};
+  for (std::uint32_t i = 0; i < rows; ++i) {
+    const StackId stack =
+        builder.stack(caller, builder.frame(builder.function({xfs, "xfs_ilock"}), i));
+    window.rows.push_back({{stack, kNone, xfs, 0, Context::syscall}, {1, 1, 0}});
+  }
+  window.catalog = builder.finish();
+  return window;
+}
+
+TEST(Folding, ScriptsKeepTheirLinesWhereNativeFramesLoseTheirOffsets) {
+  const WindowPtr window = folded(window_of_a_script(100), 10).at(0);
+  EXPECT_LE(window->rows.size(), 10U);
+  for (const Row& row : window->rows) {
+    EXPECT_THAT(
+        spelt_frames(*window->catalog, row.stack),
+        testing::ElementsAre("main (bake.py:3)", "knead (bake.py:12)", "xfs_write", "xfs_ilock"));
+  }
+}
+
+TEST(Folding, AStackThatLosesItsCallersKeepsTheScriptLineBehindIt) {
+  const Window window = window_of_a_script(1);
+  Coarsener coarsener(*window.catalog);
+  const StackId once = coarsener.outline_script_and_leaf(window.rows[0].stack);
+  EXPECT_THAT(spelt_frames(coarsener.catalog(), once),
+              testing::ElementsAre("[other]", "knead (bake.py:12)", "[other]", "xfs_ilock"));
+  EXPECT_EQ(Coarsener(coarsener.catalog()).outline_script_and_leaf(once), once);
 }
 
 TEST(Folding, KeepsTotalsAndMeetsTheCap) {
