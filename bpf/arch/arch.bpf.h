@@ -7,7 +7,7 @@
 //     of VMs           exit_is_halt()
 //   for the walker     is_user_state_current(), start_at_user_registers(), is_native(),
 //                      is_in_exec(), step_back_onto_system_call(), rule_from_code(),
-//                      step_by_frame_pointer(), step_over_signal()
+//                      step_by_frame_pointer(), step_over_signal(), thread_pointer_of()
 //
 // The walker's part has global functions, which end up in every object that includes them. So an
 // object gets that part only if it defines WALKS_USER_STACKS before its first #include.

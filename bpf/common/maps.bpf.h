@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/common/kernel_types.h"
+#include "bpf/common/mix.h"
 
 #define DECLARE_MAP(name, kind, flags, key_type, entry, entries) \
   struct {                                                       \
@@ -34,10 +35,4 @@ static __always_inline void* element(void* array, __u32 index) {
 // that Linux 5.10 does not know.
 static __always_inline void increment(__u64* counter) {
   __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
-}
-
-// Adds a word to a hash.
-static __always_inline __u64 mix(__u64 hash, __u64 word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-  return hash ^ (hash >> 29);
 }

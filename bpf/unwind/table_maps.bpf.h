@@ -67,15 +67,21 @@ struct recent_requests {
 
 DECLARE_MAP(unwind_recent, BPF_MAP_TYPE_ARRAY, 0, __u32, struct recent_requests, 1);
 
-// Tells the daemon of a file without a table, ten times a second at most, or of a process, once.
+static __always_inline bool has_runtime(const struct code_mapping* mapping) {
+  return mapping->slot / USER_TABLE_HAS_RUNTIME == 1;
+}
+
+// Tells the daemon of a file without a table, ten times a second at most. It tells of a process
+// once for each of: any file, JIT code, and a file that has a runtime.
 static __always_inline void send_user_request(const struct code_mapping* mapping, __u64 address,
                                               __u64 file_key) {
   struct recent_requests* recent = element(&unwind_recent, 0);
   if (!recent) return;
   const struct task_struct* task = current_task();
   const __u64 started = FIELD(FIELD(task, group_leader), start_time);
-  const __u64 process =
-      mix(mix(mix(0, started), FIELD(task, self_exec_id)), mapping->file_key == 0);
+  const __u64 exec_id = FIELD(task, self_exec_id);
+  const __u64 occasion = mapping->file_key == 0 ? 1 : 2 * has_runtime(mapping);
+  const __u64 process = mix(mix(mix(0, started), exec_id), occasion);
   __u32* asked_process = &recent->processes[process % ASKED_PROCESSES];
   if (file_key == 0 && *asked_process == process >> 32) return;
 
@@ -98,7 +104,8 @@ static __always_inline void send_user_request(const struct code_mapping* mapping
                                    .bias = mapping->bias,
                                    .inode = mapping->inode,
                                    .size = mapping->size,
-                                   .pid = FIELD(task, tgid)};
+                                   .pid = FIELD(task, tgid),
+                                   .exec_id = exec_id};
   bpf_ringbuf_submit(request, 0);
 }
 

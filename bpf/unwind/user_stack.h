@@ -51,6 +51,8 @@ struct user_walk_settings {
 // Slots for tables, and how many files can be bound to them.
 #define USER_TABLE_SLOTS 8192
 #define USER_TABLE_FILES 32768
+// Added to a slot: the file has a language runtime, so the daemon wants to hear of its processes.
+#define USER_TABLE_HAS_RUNTIME 0x10000
 // In place of a slot: the memory holds JIT code, so frame pointers are all there is.
 #define USER_TABLE_NONE 0xffffffff
 // In place of a slot: the file needs a table, and has none.
@@ -58,7 +60,7 @@ struct user_walk_settings {
 
 // The walker has met something that the daemon should look at now, while the process lives.
 struct user_request {
-  __u64 file_key;  // what to bind a table to; 0 for an old process or JIT code, to be read
+  __u64 file_key;  // what to bind a table to; 0 for an old process, JIT code or a runtime
   __u64 time;
   __u64 started;
   __u64 address;
@@ -66,5 +68,5 @@ struct user_request {
   __u64 inode;
   __u64 size;
   __u32 pid;
-  __u32 unused;
+  __u32 exec_id;
 };

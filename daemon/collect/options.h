@@ -8,6 +8,7 @@
 
 #include "common/time.h"
 #include "daemon/kernel/sampling/cpu_choice.h"
+#include "daemon/model/language.h"
 
 namespace kheat {
 
@@ -16,6 +17,7 @@ struct UserStackOptions {
   bool unwind_tables = true;                // false: frame pointers only
   std::uint64_t table_bytes = 128U << 20U;  // the cap on unwind tables in the kernel
   std::vector<std::string> debuginfod_urls;
+  std::set<Language> runtimes_off;
   std::string state_dir;  // where tables are cached; empty: nowhere
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/collect/user_stacks.h"
 
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 
 #include <cerrno>
 
@@ -10,6 +11,8 @@
 #include "daemon/collect/user_tables.h"
 #include "daemon/helper/client/helper_process.h"
 #include "daemon/kernel/perf/stack_limit.h"
+#include "daemon/symbols/runtimes/runtime_search.h"
+#include "daemon/symbols/runtimes/runtimes.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat {
@@ -19,9 +22,28 @@ struct UserStacks::State {
       : files(child, options.state_dir.empty() ? "" : options.state_dir + "/symbols",
               options.debuginfod_urls),
         processes(child, files),
-        epoll(::epoll_create1(EPOLL_CLOEXEC)) {
+        search(
+            processes,
+            [this](const ProcessKey& process, const user::RuntimeFile& file, std::uint64_t bias) {
+              if (runtimes) runtimes->found(process, file, bias, mono_now());
+            }),
+        epoll(::epoll_create1(EPOLL_CLOEXEC)),
+        timer(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
     watch(child.fd());
-    if (maps) watch(tables.emplace(options, *maps, processes, files.indexes()).fd());
+    if (!maps) return;
+    watch(tables.emplace(options, *maps, processes, files.indexes(), search).fd());
+    watch(timer.get());
+    runtimes.emplace(child, script_maps.emplace(*maps, [this](int fd) { watch(fd); }),
+                     options.runtimes_off);
+  }
+
+  // Setting the timer also clears it, once it has expired.
+  void wake_at(MonoTime time) {
+    if (time == user::kForever && wake_time == user::kForever) return;
+    wake_time = time;
+    const Nanos at = time == user::kForever ? 0ns : time.time_since_epoch();
+    const itimerspec setting{.it_value = {at / kSecond, (at % kSecond).count()}};
+    ::timerfd_settime(timer.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
   }
 
   void watch(int fd) const {
@@ -60,9 +82,14 @@ struct UserStacks::State {
   user::HelperProcess child;
   user::MappedFiles files;
   user::Processes processes;
+  user::RuntimeSearch search;
+  std::optional<ScriptMaps> script_maps;
+  std::optional<user::Runtimes> runtimes;
   user::FrameNamer namer;
   std::optional<user::WalkerTables> tables;
   UniqueFd epoll;
+  UniqueFd timer;
+  MonoTime wake_time = user::kForever;
 };
 
 void UserStacks::configure(const UserStackOptions& options, const BpfMaps& maps) {
@@ -75,7 +102,10 @@ UserStacks::UserStacks(const UserStackOptions& options, std::optional<BpfMaps> m
 UserStacks::~UserStacks() = default;
 
 void UserStacks::apply(std::span<const ProcessEvent> events) {
-  for (const ProcessEvent& event : events) state_->processes.apply(event);
+  for (const ProcessEvent& event : events) {
+    state_->processes.apply(event);
+    if (state_->runtimes) state_->runtimes->apply(event);
+  }
 }
 
 void UserStacks::events_lost(MonoTime from, MonoTime to) { state_->processes.lose(from, to); }
@@ -86,6 +116,8 @@ void UserStacks::work(MonoTime now) {
   state_->processes.advance(now);
   state_->child.work(now);
   if (state_->tables) state_->tables->work(now);
+  state_->search.work(now);
+  if (state_->runtimes) state_->wake_at(state_->runtimes->work(now));
 }
 
 void UserStacks::prepare(const RawStack& stack) {
@@ -94,10 +126,18 @@ void UserStacks::prepare(const RawStack& stack) {
   if (!process) return;
   const MonoTime now = mono_now();
   const user::CodeMapping* wanted = nullptr;
+  std::optional<user::Runtimes>& runtimes = state_->runtimes;
+  if (runtimes) runtimes->prepare(stack, now);
   for (std::size_t at = 0; at < stack.user.size(); ++at) {
+    if (user::is_script_frame(stack, at)) continue;
     const std::uint64_t address = user::code_address(stack, at);
     if (wanted != nullptr && wanted->covers(address)) continue;
     wanted = state_->processes.want(process, address, stack.span.first, now);
+    // The walker tells of each process only once, and that can be lost.
+    if (wanted != nullptr && runtimes && user::may_have_runtime(*wanted) &&
+        stack.process.started != MonoTime{} && !runtimes->knows(stack.process)) {
+      state_->search.follow(stack.process, process, address, stack.span.first);
+    }
   }
 }
 
@@ -108,7 +148,12 @@ UserStacks::Named UserStacks::name(const RawStack& stack, std::uint64_t samples,
   if (stack.user_end == USER_STACK_IN_ENTRY) return {state_->namer.in_entry(samples, catalog)};
   if (stack.user.empty()) return {};
   if (const user::Process* process = state_->process_of(stack).get()) {
-    if (const auto named = state_->namer.name(stack, *process, samples, catalog)) {
+    const user::Runtimes* runtimes = state_->runtimes ? &*state_->runtimes : nullptr;
+    if (auto named = state_->namer.name(stack, *process, samples, catalog, runtimes)) {
+      if (const auto refused =
+              runtimes != nullptr ? runtimes->why_native(stack.process) : std::nullopt) {
+        named->lacks_names = refused;
+      }
       const bool lacks_only_mapping = named->lacks_mapping && !named->lacks_names;
       return {named->stack, state_->why_cut(stack, *named),
               lacks_only_mapping ? state_->why_unknown(stack) : named->lacks_names};
@@ -124,6 +169,11 @@ void UserStacks::window_done(MonoTime end) {
   state_->processes.trim(end);
   state_->files.trim(end);
   if (state_->tables) state_->tables->trim(end);
+  state_->search.work(end);
+  if (state_->runtimes) {
+    state_->runtimes->trim(end);
+    state_->wake_at(state_->runtimes->work(mono_now()));
+  }
 }
 
 void UserStacks::report(Health& health) const {
@@ -132,6 +182,7 @@ void UserStacks::report(Health& health) const {
   state_->processes.report(health);
   state_->namer.report(health);
   if (state_->tables) state_->tables->report(health);
+  if (state_->runtimes) state_->runtimes->report(health);
 }
 
 }  // namespace kheat

@@ -47,12 +47,13 @@ user_walk_settings walk_settings_for(const UserStackOptions& options) {
 }  // namespace
 
 WalkerTables::WalkerTables(const UserStackOptions& options, const BpfMaps& maps,
-                           Processes& processes, const Indexes& indexes)
+                           Processes& processes, const Indexes& indexes, RuntimeSearch& search)
     : settings_(walk_settings_for(options)),
       most_bytes_(options.table_bytes),
       maps_(maps, settings_),
       processes_(processes),
-      indexes_(indexes) {}
+      indexes_(indexes),
+      search_(search) {}
 
 void WalkerTables::work(MonoTime now) {
   for (const user_request& request : maps_.take_requests()) {
@@ -63,7 +64,10 @@ void WalkerTables::work(MonoTime now) {
     };
     if (request.file_key == 0) {
       const auto process = processes_.find(request.pid, mono_from_ns(request.started), time, time);
-      if (process) processes_.want(process, request.address, time, now);
+      if (!process) continue;
+      processes_.want(process, request.address, time, now);
+      search_.follow({request.pid, request.exec_id, mono_from_ns(request.started)}, process,
+                     request.address, time);
     } else if (awaited_.size() < kMostAwaitedFiles && !bindings_.contains(request.file_key) &&
                std::none_of(awaited_.begin(), awaited_.end(), is_alike)) {
       awaited_.push_back({request});
@@ -137,8 +141,9 @@ bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
 }
 
 void WalkerTables::bind_to_table(std::uint64_t file_key, const LoadedIndex& loaded, MonoTime now) {
+  const std::uint32_t flags = loaded.index.has_runtime() ? USER_TABLE_HAS_RUNTIME : 0;
   if (const auto known = tables_.find(loaded.key); known != tables_.end()) {
-    return bind(file_key, known->second.slot, now);
+    return bind(file_key, known->second.slot, now, flags);
   }
   const std::string_view cells = loaded.index.unwind_table();
   if (cells.empty()) return bind(file_key, USER_TABLE_MISSING, now);
@@ -151,7 +156,7 @@ void WalkerTables::bind_to_table(std::uint64_t file_key, const LoadedIndex& load
   if (free_slots_.empty()) free_slots_.push_back(static_cast<std::uint32_t>(tables_.size()));
   const std::uint32_t slot = free_slots_.back();
   make_room_for_binding(now);
-  if (!maps_.load(slot, cells, file_key)) {
+  if (!maps_.load(slot, cells, file_key, flags)) {
     ++refused_;
     note_refusal(errno, now);
     return bind(file_key, USER_TABLE_MISSING, now);
@@ -236,9 +241,10 @@ void WalkerTables::make_room_for_binding(MonoTime now) {
   bindings_short_until_ = now + kTableInUse;
 }
 
-void WalkerTables::bind(std::uint64_t file_key, std::uint32_t slot, MonoTime now) {
+void WalkerTables::bind(std::uint64_t file_key, std::uint32_t slot, MonoTime now,
+                        std::uint32_t flags) {
   make_room_for_binding(now);
-  maps_.bind(file_key, slot);
+  maps_.bind(file_key, slot | flags);
   bindings_[file_key] = {slot, now};
 }
 

@@ -12,6 +12,7 @@
 #include "daemon/model/bounds.h"
 #include "daemon/model/health.h"
 #include "daemon/model/recent_problem.h"
+#include "daemon/symbols/runtimes/runtime_search.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat::user {
@@ -21,7 +22,7 @@ namespace kheat::user {
 class WalkerTables {
  public:
   WalkerTables(const UserStackOptions& options, const BpfMaps& maps, Processes& processes,
-               const Indexes& indexes);
+               const Indexes& indexes, RuntimeSearch& search);
 
   // Call work() when this is readable, and whenever more may be known about processes or files.
   int fd() const { return maps_.fd(); }
@@ -73,13 +74,14 @@ class WalkerTables {
   bool make_room(std::uint64_t bytes, MonoTime now);
   Tables::iterator unload(Tables::iterator table);
   void make_room_for_binding(MonoTime now);
-  void bind(std::uint64_t file_key, std::uint32_t slot, MonoTime now);
+  void bind(std::uint64_t file_key, std::uint32_t slot, MonoTime now, std::uint32_t flags = 0);
 
   user_walk_settings settings_;
   std::uint64_t most_bytes_;
   UnwindMaps maps_;
   Processes& processes_;
   const Indexes& indexes_;
+  RuntimeSearch& search_;
   std::vector<Awaited> awaited_;
   Tables tables_;
   std::vector<std::uint32_t> free_slots_;  // slots whose table was unloaded

@@ -41,6 +41,10 @@ void read_user_stacks(const Setting& section, Config& config) {
     options.table_bytes = it->bytes(kMegabyte, 1074 * kMegabyte);
   }
   if (const Setting* it = section.find("debuginfod_urls")) options.debuginfod_urls = it->texts();
+  for (const Language language : kScriptLanguages) {
+    const Setting* it = section.find(name_of(language));
+    if (it != nullptr && !it->flag()) options.runtimes_off.insert(language);
+  }
 }
 
 }  // namespace
@@ -50,7 +54,9 @@ ConfigSection sampling_section() {
 }
 
 ConfigSection user_stacks_section() {
-  return {"user_stacks", {"unwind_tables", "table_size", "debuginfod_urls"}, read_user_stacks};
+  return {"user_stacks",
+          {"unwind_tables", "table_size", "debuginfod_urls", "python", "java", "javascript"},
+          read_user_stacks};
 }
 
 std::vector<std::string> sampling_keys_needing_restart(const CollectorOptions& was,
@@ -66,6 +72,11 @@ std::vector<std::string> sampling_keys_needing_restart(const CollectorOptions& w
   compare("user_stacks.table_size", was.user_stacks.table_bytes, now.user_stacks.table_bytes);
   compare("user_stacks.debuginfod_urls", was.user_stacks.debuginfod_urls,
           now.user_stacks.debuginfod_urls);
+  for (const Language language : kScriptLanguages) {
+    compare(fmt::format("user_stacks.{}", name_of(language)).c_str(),
+            was.user_stacks.runtimes_off.contains(language),
+            now.user_stacks.runtimes_off.contains(language));
+  }
   return keys;
 }
 

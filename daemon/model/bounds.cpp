@@ -101,6 +101,12 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
     {"jit_postgresql", "", "lack names in code that PostgreSQL generated.",
      "jit_profiling_support = on names it in a jitdump file, which perf reads and kheat does not.",
      kShareOfUnnamedJit},
+    {"runtime_refused", "",
+     "have native frames only, since kheat cannot read their Python, Java or Node.",
+     "kheat status names the process and the reason."},
+    {"script_names", "",
+     "have [unknown] script frames, whose code or process was gone before kheatd could read it.",
+     "Code that lives for a second or more has names.", kShareOfUnnamedJit},
 });
 
 }  // namespace

@@ -45,6 +45,8 @@ enum class Bound : std::uint8_t {
   jit_php = 30,
   jit_julia = 31,
   jit_postgresql = 32,
+  runtime_refused = 33,
+  script_names = 34,
 };
 
 // Below this share of the samples, a bound changes no conclusion, and only JSON has it.

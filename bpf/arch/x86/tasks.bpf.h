@@ -1,4 +1,4 @@
-// What the tracer of waits knows about x86-64.
+// What the tracer of waits and the walkers of runtimes know about a task on x86-64.
 #pragma once
 
 #include "bpf/arch/task_stack.bpf.h"
@@ -14,6 +14,16 @@ static __always_inline const struct pt_regs___kernel* user_registers(struct task
 
 static __always_inline __u64 user_address_of(struct task_struct* task) {
   return BPF_CORE_READ(user_registers(task), ip);
+}
+
+struct task_struct___x86 {
+  struct {
+    unsigned long fsbase;
+  } thread;
+} RELOCATED;
+
+static __always_inline __u64 thread_pointer_of(const struct task_struct* task) {
+  return FIELD((const struct task_struct___x86*)task, thread.fsbase);
 }
 
 // The target of the direct call that ends at this address, or 0. The bytes may only look like one,

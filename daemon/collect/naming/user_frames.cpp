@@ -9,6 +9,7 @@
 #include "bpf/unwind/user_stack.h"
 #include "daemon/base/hash.h"
 #include "daemon/collect/naming/mapping_check.h"
+#include "daemon/collect/naming/script_frames.h"
 #include "daemon/symbols/user/processes.h"
 
 namespace kheat::user {
@@ -145,7 +146,8 @@ struct FrameNamer::State {
 
   // Fills `places`, leaf first, and notes in `named` what is lacking. False if the process has
   // other mappings than are known.
-  bool place_frames(const RawStack& stack, const Process& process, CatalogBuilder& catalog) {
+  bool place_frames(const RawStack& stack, const Process& process, const Runtimes* runtimes,
+                    CatalogBuilder& catalog) {
     places.clear();
     named = {};
     MappingCheck check;
@@ -154,6 +156,12 @@ struct FrameNamer::State {
     bool is_unbroken = false;
     std::uint64_t view = 0;
     for (std::size_t at = 0; at < stack.user.size(); ++at) {
+      if (runtimes != nullptr && is_script_frame(stack, at)) {
+        const auto& script = scripts.name(*runtimes, stack.process, stack.user[at], catalog);
+        places.insert(places.end(), script.frames.begin(), script.frames.end());
+        if (!script.has_name) named.lacks_names = Bound::script_names;
+        continue;
+      }
       const std::uint64_t address = code_address(stack, at);
       if (!is_unbroken || !mapping->covers(address)) {
         mapping = space.during(address, stack.span.first, stack.span.last, is_checked(stack));
@@ -231,6 +239,7 @@ struct FrameNamer::State {
   boost::unordered_flat_map<ObjectPair, FunctionId> functions;
   boost::unordered_flat_map<Place, PlacedFrame> frames;
   boost::unordered_flat_map<std::uint64_t, NamedPath> paths;  // by hash
+  ScriptFrames scripts;
   ImageId jit_image = kNone;
   StackId truncated = kNone;
 
@@ -258,9 +267,10 @@ StackId FrameNamer::in_entry(std::uint64_t samples, CatalogBuilder& catalog) {
 }
 
 std::optional<NamedStack> FrameNamer::name(const RawStack& stack, const Process& process,
-                                           std::uint64_t samples, CatalogBuilder& catalog) {
+                                           std::uint64_t samples, CatalogBuilder& catalog,
+                                           const Runtimes* runtimes) {
   State& state = *state_;
-  if (!state.place_frames(stack, process, catalog)) return std::nullopt;
+  if (!state.place_frames(stack, process, runtimes, catalog)) return std::nullopt;
   const std::span<const Place> places = state.places;
   const PlacedFrame leaf = state.frame_at(places.front(), catalog);
   const std::uint32_t end = std::min<std::uint32_t>(stack.user_end, USER_STACK_ENDS);
@@ -286,6 +296,7 @@ void FrameNamer::window_done() {
   state.functions.clear();
   state.frames.clear();
   state.paths.clear();
+  state.scripts.window_done();
   state.jit_image = state.truncated = kNone;
 }
 

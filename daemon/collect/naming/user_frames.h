@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "bpf/runtimes/scripts.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/bounds.h"
 #include "daemon/model/catalog_builder.h"
@@ -13,6 +14,7 @@ namespace kheat::user {
 
 struct LoadedIndex;
 struct Process;
+class Runtimes;
 
 // A stack's user frames, and what they lack.
 struct NamedStack {
@@ -43,7 +45,8 @@ class FrameNamer {
 
   // Nothing if the stack shows that the process has other mappings than are known.
   std::optional<NamedStack> name(const RawStack& stack, const Process& process,
-                                 std::uint64_t samples, CatalogBuilder& catalog);
+                                 std::uint64_t samples, CatalogBuilder& catalog,
+                                 const Runtimes* runtimes = nullptr);
   // The stack to use for samples of a process whose mappings are not known.
   StackId unknown(std::uint64_t samples, CatalogBuilder& catalog);
   // The stack to use for samples whose walk ended with USER_STACK_IN_ENTRY.
@@ -58,6 +61,10 @@ class FrameNamer {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+inline bool is_script_frame(const RawStack& stack, std::size_t frame) {
+  return ::is_script_frame(stack.user[frame]) != 0 && stack.may_have_script_frames();
+}
 
 // The address to look up for a frame. A return address belongs to the call before it, which may be
 // its function's last instruction.

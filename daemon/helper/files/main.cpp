@@ -23,6 +23,7 @@
 #include "daemon/helper/files/listing_job.h"
 #include "daemon/helper/files/open_files.h"
 #include "daemon/helper/files/process_files.h"
+#include "daemon/helper/files/runtime_jobs.h"
 #include "daemon/helper/protocol/messages.h"
 #include "daemon/process/channel.h"
 #include "daemon/process/descriptors.h"
@@ -40,6 +41,10 @@ Reply serve(const ReadMaps& request, Descriptors& /*unused*/) { return read_maps
 Reply serve(const ReadPerfMap& request, Descriptors& /*unused*/) { return read_perf_map(request); }
 Reply serve(const FindFile& request, Descriptors& fds) { return find_file(request, fds); }
 Reply serve(const IndexFile& request, Descriptors& fds) { return index_file(request, fds); }
+Reply serve(const AttachRuntime& request, Descriptors& /*unused*/) {
+  return attach_runtime(request);
+}
+Reply serve(const ReadScripts& request, Descriptors& /*unused*/) { return read_scripts(request); }
 Reply serve(const ListCode& request, Descriptors& /*unused*/) {
   return CodeListed{code::make_listing(request.job)};
 }

@@ -13,6 +13,7 @@
 #include "daemon/helper/parse/elf/survey.h"
 #include "daemon/helper/parse/elf/unpack.h"
 #include "daemon/helper/parse/perf_map.h"
+#include "daemon/helper/parse/runtimes/runtime.h"
 #include "daemon/helper/parse/source_lines.h"
 #include "daemon/helper/parse/user_code.h"
 #include "daemon/helper/protocol/wire.h"
@@ -30,6 +31,8 @@ struct ParserLimits {
 
 constexpr ParserLimits kSurveyLimits{.largest_answer = 8192};
 constexpr ParserLimits kPerfMapLimits{.sandbox = {.time = kSecond}};
+constexpr ParserLimits kAttachLimits{.sandbox = {.time = 5 * kSecond}, .largest_answer = 65536};
+constexpr ParserLimits kScriptLimits{.sandbox = {.time = 5 * kSecond, .memory = 256U << 20U}};
 // A kernel's debug file is mapped whole, and that counts against the limit.
 constexpr ParserLimits kListingLimits{.sandbox = {.memory = 6ULL << 30U},
                                       .bad_answer = "its listing is too large"};
@@ -66,6 +69,16 @@ UniqueFd build_index(int file, int debug_file) {
 
 PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset) {
   return sandboxed({file}, kPerfMapLimits, [&] { return read_perf_map_piece(file, offset); });
+}
+
+RuntimeAttached parse_runtime(int memory, const AttachRuntime& request) {
+  return sandboxed({memory}, kAttachLimits,
+                   [&] { return attach_in_memory(request, ProcessMemory(memory)); });
+}
+
+ScriptsRead parse_scripts(int memory, const ReadScripts& request) {
+  return sandboxed({memory}, kScriptLimits,
+                   [&] { return read_in_memory(request, ProcessMemory(memory)); });
 }
 
 }  // namespace user

@@ -38,6 +38,10 @@ UniqueFd build_index(int file, int debug_file);
 // Sets the entries, `more`, and the cursor's offset.
 PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset);
 
+// `memory` is a descriptor of /proc/PID/mem.
+RuntimeAttached parse_runtime(int memory, const AttachRuntime& request);
+ScriptsRead parse_scripts(int memory, const ReadScripts& request);
+
 }  // namespace kheat::user
 
 namespace kheat::code {

@@ -7,12 +7,14 @@
 
 #include "common/error.h"
 #include "daemon/base/mapped_bytes.h"
+#include "daemon/helper/protocol/wire.h"
 
 namespace kheat::user {
 namespace {
 
-// Segments, functions, unwind table, build-id and names: those that need alignment come first.
-using IndexSections = std::array<std::string_view, 5>;
+// Segments, functions, unwind table, build-id, names and runtime: those that need alignment come
+// first.
+using IndexSections = std::array<std::string_view, 6>;
 
 struct IndexHeader {
   std::uint64_t version = kIndexVersion;
@@ -24,6 +26,7 @@ struct IndexHeader {
 constexpr std::size_t kMostSegments = 256;
 constexpr std::size_t kLongestBuildId = 128;
 constexpr std::size_t kLongestIndexedName = 1024;
+constexpr std::size_t kLargestRuntime = 65536;
 
 template <typename Item>
 std::string_view bytes_of(const std::vector<Item>& items) {
@@ -46,8 +49,13 @@ std::uint64_t checksum_of(const IndexSections& sections) {
 }  // namespace
 
 void write_index(int fd, const IndexParts& parts) {
-  const IndexSections sections{bytes_of(parts.segments), bytes_of(parts.functions),
-                               parts.unwind_table, parts.build_id, parts.names};
+  const std::string runtime = parts.runtime.language != 0 ? to_wire(parts.runtime) : "";
+  const IndexSections sections{bytes_of(parts.segments),
+                               bytes_of(parts.functions),
+                               parts.unwind_table,
+                               parts.build_id,
+                               parts.names,
+                               runtime};
   IndexHeader header{.checksum = checksum_of(sections), .unwind_rows = parts.unwind_rows};
   for (std::size_t i = 0; i < sections.size(); ++i) header.sizes[i] = sections[i].size();
   write_all(fd, {reinterpret_cast<const char*>(&header), sizeof header});
@@ -63,7 +71,8 @@ FileIndex::FileIndex(std::string_view bytes) {
   std::memcpy(&header, bytes.data(), sizeof header);
   bytes.remove_prefix(sizeof header);
   require(header.version == kIndexVersion);
-  const std::array sections{&segments_, &functions_, &unwind_table_, &build_id_, &names_};
+  const std::array sections{&segments_, &functions_, &unwind_table_,
+                            &build_id_, &names_,     &runtime_};
   for (std::size_t i = 0; i < sections.size(); ++i) {
     require(header.sizes[i] <= bytes.size());
     *sections[i] = bytes.substr(0, header.sizes[i]);
@@ -73,12 +82,18 @@ FileIndex::FileIndex(std::string_view bytes) {
   require(segments_.size() <= kMostSegments * sizeof(CodeSegment));
   require(build_id_.size() <= kLongestBuildId &&
           build_id_.find_first_not_of("0123456789abcdef") == std::string_view::npos);
+  require(runtime_.size() <= kLargestRuntime);
   checksum_ = header.checksum;
   unwind_rows_ = header.unwind_rows;
 }
 
 bool FileIndex::checksum_matches() const {
-  return checksum_ == checksum_of({segments_, functions_, unwind_table_, build_id_, names_});
+  return checksum_ ==
+         checksum_of({segments_, functions_, unwind_table_, build_id_, names_, runtime_});
+}
+
+RuntimeFile FileIndex::runtime() const {
+  return from_wire<RuntimeFile>(runtime_).value_or(RuntimeFile{});
 }
 
 std::optional<std::uint64_t> FileIndex::address_of(std::uint64_t file_offset) const {

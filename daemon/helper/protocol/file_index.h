@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "daemon/helper/protocol/scripts.h"
+
 // The index of an ELF file: all that the daemon needs of it, in a form that is read in place.
 namespace kheat::user {
 
@@ -33,10 +35,11 @@ struct IndexParts {
   std::string names = std::string(1, '\0');
   std::string unwind_table;  // see bpf/unwind/table_format.h
   std::uint64_t unwind_rows = 0;
+  RuntimeFile runtime;
 };
 
 // Rises whenever the same file would give a different index, so that cached ones are not used.
-inline constexpr std::uint64_t kIndexVersion = 4;
+inline constexpr std::uint64_t kIndexVersion = 5;
 
 // Throws Error.
 void write_index(int fd, const IndexParts& parts);
@@ -57,11 +60,13 @@ class FileIndex {
   std::string_view name_of(const IndexedFunction& function) const;
   std::string_view unwind_table() const { return unwind_table_; }
   std::uint64_t unwind_rows() const { return unwind_rows_; }
+  bool has_runtime() const { return !runtime_.empty(); }
+  RuntimeFile runtime() const;
 
  private:
   std::uint64_t checksum_ = 0;
   std::uint64_t unwind_rows_ = 0;
-  std::string_view segments_, functions_, unwind_table_, build_id_, names_;
+  std::string_view segments_, functions_, unwind_table_, build_id_, names_, runtime_;
 };
 
 }  // namespace kheat::user

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/time.h"
+#include "daemon/helper/protocol/scripts.h"
 #include "daemon/model/listing.h"
 
 // What the daemon asks of kheat-helper, and the answers. To add a request, add a plain struct to
@@ -149,6 +150,8 @@ struct Failed {
   bool hung = false;         // it hung the helper, so asking again soon is unwise
   bool interrupted = false;  // the helper was replaced while it ran
   bool over_limit = false;   // a parser met its limit on time, memory or output
+  bool is_gone = false;      // the process whose memory was wanted has ended
+  bool is_denied = false;    // its memory may not be read
 };
 
 // Sent unasked, once the helper is running.
@@ -156,14 +159,17 @@ struct Started {
   bool can_parse = true;  // false if it is root, and its parsers cannot change user
 };
 
-using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode>;
-using Reply =
-    std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead, CodeListed>;
+using Request =
+    std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode, AttachRuntime, ReadScripts>;
+using Reply = std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead,
+                           CodeListed, RuntimeAttached, ScriptsRead>;
 
 // Whether the request is a job: the helper runs it in a process of its own, and serves other
 // requests meanwhile.
 inline bool runs_apart(const Request& request) {
-  return std::holds_alternative<IndexFile>(request) || std::holds_alternative<ListCode>(request);
+  return std::holds_alternative<IndexFile>(request) || std::holds_alternative<ListCode>(request) ||
+         std::holds_alternative<AttachRuntime>(request) ||
+         std::holds_alternative<ReadScripts>(request);
 }
 
 inline bool needs_network(const Request& request) {

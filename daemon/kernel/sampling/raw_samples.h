@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bpf/unwind/user_stack.h"
 #include "common/time.h"
 #include "daemon/model/window.h"
 
@@ -77,6 +78,9 @@ struct RawStack {
   bool in_unnamed_thunk = false;  // set once the code map has shown that no other code was there
   // Nothing has ruled out that a context switch had put the next task's memory in place.
   bool may_be_in_switch = false;
+
+  // Whether a user frame may be a word of bpf/runtimes/scripts.h. The kernel's walk gives any word.
+  bool may_have_script_frames() const { return user_end != USER_STACK_FRAME_POINTERS; }
 };
 
 struct RawRow {

@@ -150,7 +150,8 @@ std::uint64_t UnwindMaps::bytes_for(std::size_t table_size) {
   return (table_size + page - 1) / page * page + page;  // the map's own header takes one
 }
 
-bool UnwindMaps::load(std::uint32_t slot, std::string_view table, std::uint64_t file_key) {
+bool UnwindMaps::load(std::uint32_t slot, std::string_view table, std::uint64_t file_key,
+                      std::uint32_t flags) {
   const bpf_map_create_opts options{.sz = sizeof options,
                                     .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP};
   const auto cells = static_cast<std::uint32_t>(table.size() / sizeof(std::uint64_t));
@@ -163,7 +164,7 @@ bool UnwindMaps::load(std::uint32_t slot, std::string_view table, std::uint64_t 
   ::munmap(memory, table.size());
   // Filling the slot waits for a grace period. Binding first lets the walker use the table without
   // that wait.
-  bind(file_key, slot);
+  bind(file_key, slot | flags);
   state_->queue([tables = state_->tables, slot, map] {
     const int fd = map->get();
     return bpf_map_update_elem(tables, &slot, &fd, BPF_ANY);

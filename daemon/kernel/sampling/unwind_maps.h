@@ -35,9 +35,10 @@ class UnwindMaps {
   // The kernel memory that a table of this size takes.
   static std::uint64_t bytes_for(std::size_t table_size);
 
-  // Copies the table into the kernel, and binds a first file to it. False, with errno set, if it
-  // cannot.
-  bool load(std::uint32_t slot, std::string_view table, std::uint64_t file_key);
+  // Copies the table into the kernel, and binds a first file to it, with `flags` added to the slot.
+  // False, with errno set, if it cannot.
+  bool load(std::uint32_t slot, std::string_view table, std::uint64_t file_key,
+            std::uint32_t flags = 0);
   void unload(std::uint32_t slot);
   void bind(std::uint64_t file_key, std::uint32_t slot);
   void unbind(std::uint64_t file_key);

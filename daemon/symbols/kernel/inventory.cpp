@@ -8,9 +8,6 @@
 namespace kheat {
 namespace {
 
-constexpr Nanos kEventPrice = 100 * kMillisecond;
-constexpr Nanos kEventCredit = 2000 * kEventPrice;
-
 void append_unloads(const std::vector<Event>& events, std::vector<Event>& to) {
   std::copy_if(events.begin(), events.end(), std::back_inserter(to),
                [](const Event& event) { return event.kind == EventKind::unload; });
@@ -46,12 +43,9 @@ void KernelInventory::remove(std::uint64_t key, const std::string& name, MonoTim
 }
 
 void KernelInventory::record(EventKind kind, const LoadedImage& image, MonoTime time) {
-  if (image.kind != ImageKind::module) {
-    if (paid_until_ > time + kEventCredit) {
-      ++turned_away_;
-      return;
-    }
-    paid_until_ = std::max(paid_until_, time) + kEventPrice;
+  if (image.kind != ImageKind::module && !event_budget_.take(time)) {
+    ++turned_away_;
+    return;
   }
   events_.push_back({wall_time_of(time), kind, image.name, image.kind, 0ns, image.details});
 }

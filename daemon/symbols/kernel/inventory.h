@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "daemon/base/token_bucket.h"
 #include "daemon/model/event.h"
 
 namespace kheat {
@@ -49,7 +50,7 @@ class KernelInventory {
   std::map<std::pair<std::uint64_t, std::string>, Entry> loaded_;
   std::vector<Event> events_;
   std::vector<Event> unloads_taken_;
-  MonoTime paid_until_{};
+  TokenBucket event_budget_{100 * kMillisecond, 2000};
   std::uint64_t turned_away_ = 0;
   std::uint64_t turned_away_reported_ = 0;
 };

@@ -61,6 +61,13 @@ class AddressSpace {
   const CodeMapping* during(std::uint64_t address, MonoTime first, MonoTime last,
                             bool one_owner) const;
 
+  // Visits the mappings that are known, and perhaps some that have since been replaced.
+  template <typename Visit>
+  void for_each_mapping(const Visit& visit) const {
+    if (reported_) std::ranges::for_each(*reported_, visit);
+    std::ranges::for_each(listing_, visit);
+  }
+
   // Whether during(), having given this mapping, would give it for every address that it covers.
   bool is_unbroken(const CodeMapping& mapping) const;
 

@@ -8,6 +8,7 @@
 
 #include "daemon/base/hash.h"
 #include "daemon/helper/parse/elf/unpack.h"
+#include "daemon/helper/parse/runtimes/runtime.h"
 
 namespace kheat::user {
 namespace {
@@ -47,7 +48,10 @@ FileFunctions::FileFunctions(const ElfFile& file, const ElfFile* debug)
 IndexParts index_elf(const ElfFile& file, const ElfFile* debug) {
   const FileFunctions functions(file, debug);
   IndexParts parts{.build_id = file.build_id(), .segments = file.code_segments()};
-  if (file.is_native()) compile_unwind_table(file, functions, parts);
+  if (file.is_native()) {
+    compile_unwind_table(file, functions, parts);
+    parts.runtime = recognise_runtime(file, functions);
+  }
   add_functions(functions.all(), parts);
   return parts;
 }
