@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/query/source/source_archive.h"
 
 namespace kheat {
 
@@ -15,20 +16,25 @@ v1::ExportAnswer export_view(const v1::ExportRequest& request, const QueryInput&
   }
   if (request.format() == "html") return export_html(request, input, options);
   if (options.before) throw UsageError("only an HTML report can compare", "", "use --format html");
-  if (request.format() == "folded") return export_folded(request.filter(), input, request.by());
-  if (request.format() == "pprof") return export_pprof(request.filter(), input);
-  throw UsageError(fmt::format("cannot export as {}", in_quotes(request.format())), "",
-                   "use folded, pprof or html");
+  if (request.format() != "folded" && request.format() != "pprof") {
+    throw UsageError(fmt::format("cannot export as {}", in_quotes(request.format())), "",
+                     "use folded, pprof or html");
+  }
+  return view_with_source(input, request.filter(), {}, options.locate, [&](const QueryInput& in) {
+    return request.format() == "folded" ? export_folded(request.filter(), in, request.by())
+                                        : export_pprof(request.filter(), in);
+  });
 }
 
-v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input) {
+v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input,
+                              const ExportOptions& options) {
   v1::ExportRequest plain;
   *plain.mutable_filter() = request.filter();
   plain.mutable_filter()->set_measure(kWaits.name);
   plain.mutable_filter()->set_idle_waits(request.all());
   plain.set_format(request.format());
   plain.set_title(request.title());
-  return export_view(plain, input);
+  return export_view(plain, input, options);
 }
 
 }  // namespace kheat

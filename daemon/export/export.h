@@ -6,6 +6,7 @@
 
 #include "daemon/export/html/parts.h"
 #include "daemon/model/listing.h"
+#include "daemon/model/locating.h"
 #include "daemon/query/engine/query_input.h"
 #include "kheat/v1/profile.pb.h"
 #include "kheat/v1/trace.pb.h"
@@ -19,6 +20,8 @@ struct ExportOptions {
   code::ListFunction list;
   // Only for an HTML report of CPU time: adds what the layers above know. May be empty.
   std::function<void(ReportParts&)> add_parts;
+  // Reads debug information, if the request asks for inlined functions or lines. May be empty.
+  code::LocateFunction locate;
 };
 
 // As the views of views.h. Folded lines count samples of CPU time, microseconds of any other
@@ -27,7 +30,8 @@ v1::ExportAnswer export_view(const v1::ExportRequest& request, const QueryInput&
                              const ExportOptions& options = {});
 
 // export_view() with the measure "waits".
-v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input);
+v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input,
+                              const ExportOptions& options = {});
 
 // Adds tables to an HTML report, for each trace that was on and that its filter applies to.
 void add_trace_tables(ReportParts& parts);

@@ -27,8 +27,7 @@ RunningKernel running_kernel(const Collector* collector) {
 void serve_code_details(RunningDaemon& daemon) {
   const auto annotate = [](const v1::AnnotateRequest& request, const QueryInput& input,
                            const Peer& peer) {
-    const code::Caller caller{peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)};
-    return annotate_view(request, input, code::lister_for(caller, input.cancelled));
+    return annotate_view(request, input, code::lister_for(caller_of(peer), input.cancelled));
   };
   const auto module = [&daemon](const v1::ModuleRequest& request, const QueryInput& input) {
     return module_view(request, input, running_kernel(daemon.collector()));

@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "daemon/kernel/cgroups.h"
+#include "daemon/query/source/source_archive.h"
 #include "daemon/service/named_cpus.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/running_daemon.h"
@@ -21,6 +22,19 @@ struct ViewOptions {
   const Measure* measure = nullptr;
   bool shows_samples = true;  // if not, naming an isolated CPU is no reason to sample it
 };
+
+inline code::Caller caller_of(const Peer& peer) {
+  return {peer.uid, peer.gid, static_cast<std::uint32_t>(peer.pid)};
+}
+
+// Reading debug information takes too long for the lane of quick tables.
+template <typename Request>
+Effort effort_for(const Request& request, Effort usual) {
+  if constexpr (requires { request.filter(), request.by(); }) {
+    if (needs_source(request.filter(), request.by())) return Effort::stacks;
+  }
+  return usual;
+}
 
 // The trace that a measure needs, if any.
 inline std::vector<std::string> traces_for(const Measure* measure) {
@@ -78,7 +92,7 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
       cpus = sample_named_cpus(daemon, range, cpus_named_by(request));
     }
     daemon.answer_range(
-        range, options.usual, options.effort, std::move(call),
+        range, options.usual, effort_for(request, options.effort), std::move(call),
         [answer, request, hold = std::move(hold), cpus](const QueryInput& input, Call& to) {
           to.send(answer(request, input, to));
         });

@@ -224,6 +224,23 @@ class OtherReports(TestCase):
             self.assertAlmostEqual(browser.evaluate("weights.now.all"), cores, places=3)
             browser.press("Escape")
 
+    def test_a_script_has_its_files_and_lines_as_text(self):
+        script = self.tmp / "<img src=x>.py"
+        script.write_text("def knead():\n    for i in range(99999): pass\nwhile True:\n    knead()\n")
+        daemon = self.daemon("--frequency", 999, pid=self.spawn("/usr/bin/python3", script).pid)
+        daemon.wait_until(lambda: daemon.json("top", "--for", "200ms", "--function", "knead")["matched"], "knead")
+        daemon.kheat("export", "--function", "knead", "-o", self.tmp / "bake.html")
+        browser.open((self.tmp / "bake.html").as_uri() + "#callers")
+        browser.click("#view .link", "knead")
+        for text in f"knead ({script}:1)", f"<module> ({script.name}:4)", f"knead ({script.name}:2)":
+            self.assertIn(text, browser.text("#view"))
+        browser.press("2")
+        self.assertIn("scripts", browser.text("#view .legend"))
+        for key in "123456":
+            browser.press(key)
+            self.assertNotRegex(browser.text("body"), "NaN|undefined", key)
+            self.assertEqual(browser.evaluate("document.images.length"), 0)
+
     def test_markup_in_names_stays_text_in_every_view(self):
         kheat("--standalone", "--frequency", 999, "export", "--for", "1s", "--title", MARKUP_SYMBOL,
               "-o", self.tmp / "odd.html", "--", WORKLOADS / "odd_names", MARKUP_THREAD)

@@ -90,6 +90,14 @@ class UnloadedModules(Sampled):
         self.assertTrue(row(answer, offset=next(each["jumps_to"] for each in answer["rows"]
                                                 if "jumps_to" in each))["jump_target"])
 
+    def test_top_has_a_modules_lines_and_names_the_package_with_the_kernels(self):
+        self.install_debug_file("work_burn", Path(
+            f"/usr/lib/debug/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug"))
+        top = self.ask("top", "--by", "line", "--module", "work_burn")
+        hot = next(each for each in top["rows"] if each["module"] == "work_burn")
+        self.assertEqual((hot["name"], hot["inlined"], hot["file"]), ("spin", True, "/modules/burner.h"))
+        self.assertRegex(str(top["bounds"]), "in vmlinux: no debug file .*linux-image")
+
     def test_compressed_module_gives_lines(self):
         for suffix, compress in ("xz", functools.partial(lzma.compress, preset=0)), ("gz", gzip.compress):
             path = Path(f"/lib/modules/{run('uname', '-r').stdout.strip()}/updates/burn_a.ko.{suffix}")
@@ -200,6 +208,9 @@ class GeneratedCode(Sampled):
         answer = self.annotate(PROGRAM, PROGRAM)
         self.assertIn("mixed * 31", hottest(answer["source"])["text"])
         self.assertTrue(hottest(answer["rows"])["file"].endswith("annotated.bpf.c"))
+        by_line = row(self.ask("top", "--by", "line", "--module", PROGRAM), PROGRAM,
+                      line=hottest(answer["source"])["line"])
+        self.assertEqual(by_line["self"], hottest(answer["source"])["samples"])
         self.assertRegex(str(instructions(answer)), CALL.format("bpf_user_rnd_u32"))
         self.assertRegex(str(instructions(answer)), r"movabs \w+, <address>" if X86 else r"movk \w+, <address>")
 

@@ -13,6 +13,7 @@
 #include "daemon/query/engine/origin.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/findings/why.h"
+#include "daemon/query/source/source_archive.h"
 #include "daemon/query/views/annotate.h"
 #include "proto/json.h"
 
@@ -46,6 +47,7 @@ std::vector<std::string> filter_words(const v1::Filter& filter) {
   }
   if (filter.kernel()) words.emplace_back("--kernel");
   if (filter.user()) words.emplace_back("--user");
+  if (filter.inline_frames()) words.emplace_back("--inline");
   return words;
 }
 
@@ -110,11 +112,16 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput&
   const bool two_kernels =
       options.before && origin_of(options.before->archive)["kernel"] != heading.origin["kernel"];
   if (two_kernels) samples.merge_kernel_clones();
-  if (options.before) {
-    heading.coverages.push_back(samples.add_step(*options.before, filter));
-    heading.coverages.push_back(samples.add_step(input, filter));
-  } else {
-    heading.coverages.push_back(samples.add_timeline(input, filter));
+  // Findings and listings go by the frames as they were sampled.
+  const auto add_samples = [&](const QueryInput& side) {
+    heading.coverages.push_back(
+        view_with_source(side, filter, {}, options.locate, [&](const QueryInput& in) {
+          return options.before ? samples.add_step(in, filter) : samples.add_timeline(in, filter);
+        }));
+  };
+  if (options.before) add_samples(*options.before);
+  add_samples(input);
+  if (!options.before) {
     parts.marks = event_marks(input, samples.names());
     if (heading.measure == kCpuTime) heading.why = why_json(filter, input);
   }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <variant>
 
 #include "daemon/helper/client/helper_process.h"
 
@@ -15,48 +16,68 @@ namespace {
 constexpr Nanos kLongestListing = 40 * kSecond;
 constexpr int kPollMilliseconds = 100;
 
-Listing failed_listing(const std::string& reason, std::string fix = {}) {
-  return {.note = "Its code cannot be listed: " + reason + ".", .fix = std::move(fix)};
-}
+// Why there is no answer.
+struct NoAnswer {
+  std::string reason;
+  std::string fix;
+};
 
-Listing listing_in(user::Reply reply) {
-  if (auto* listed = std::get_if<user::CodeListed>(&reply)) return std::move(listed->listing);
-  const auto* failed = std::get_if<user::Failed>(&reply);
-  return failed_listing(failed != nullptr ? failed->reason : "the child's answer makes no sense");
-}
+using LazyHelper = std::optional<user::HelperProcess>;
 
-Listing ask_helper(std::optional<user::HelperProcess>& helper, ListingJob job,
-                   const std::function<bool()>& cancelled) {
+template <typename Answer>
+std::variant<Answer, NoAnswer> ask_helper(LazyHelper& helper, user::Request request,
+                                          const std::function<bool()>& cancelled) {
   if (!helper) helper.emplace();
   helper->work(mono_now());  // restarts one that has failed
   // Shared, since after an obstacle the HelperProcess still holds `take` when this returns.
-  const auto listing = std::make_shared<std::optional<Listing>>();
-  const auto take = [listing](user::Reply reply, const Descriptors& /*unused*/) {
-    *listing = listing_in(std::move(reply));
+  const auto reply = std::make_shared<std::optional<user::Reply>>();
+  const auto take = [reply](user::Reply given, const Descriptors& /*unused*/) {
+    *reply = std::move(given);
   };
-  const bool asked = helper->ask(user::ListCode{std::move(job)}, {}, take);
+  const bool asked = helper->ask(std::move(request), {}, take);
   const MonoTime deadline = mono_now() + kLongestListing;
-  while (asked && !*listing && !helper->obstacle() && mono_now() < deadline &&
+  while (asked && !*reply && !helper->obstacle() && mono_now() < deadline &&
          !(cancelled && cancelled())) {
     pollfd readable{helper->fd(), POLLIN};
     ::poll(&readable, 1, kPollMilliseconds);
     helper->work(mono_now());
   }
   if (const auto obstacle = helper->obstacle()) {
-    return failed_listing(obstacle->reason, obstacle->fix_as_sentence());
+    return NoAnswer{obstacle->reason, obstacle->fix_as_sentence()};
   }
-  if (*listing) return std::move(**listing);
-  helper.reset();
-  return failed_listing("the child did not answer in time");
+  if (!*reply) {
+    helper.reset();
+    return NoAnswer{"the child did not answer in time"};
+  }
+  if (auto* answer = std::get_if<Answer>(&**reply)) return std::move(*answer);
+  const auto* failed = std::get_if<user::Failed>(&**reply);
+  return NoAnswer{failed != nullptr ? failed->reason : "the child's answer makes no sense"};
 }
 
 }  // namespace
 
 ListFunction lister_for(const Caller& caller, std::function<bool()> cancelled) {
   return [caller, cancelled = std::move(cancelled),
-          helper = std::make_shared<std::optional<user::HelperProcess>>()](ListingJob job) {
+          helper = std::make_shared<LazyHelper>()](ListingJob job) -> Listing {
     job.caller = caller;
-    return ask_helper(*helper, std::move(job), cancelled);
+    auto answer = ask_helper<user::CodeListed>(*helper, user::ListCode{std::move(job)}, cancelled);
+    if (const auto* none = std::get_if<NoAnswer>(&answer)) {
+      return {.note = "Its code cannot be listed: " + none->reason + ".", .fix = none->fix};
+    }
+    return std::move(std::get<user::CodeListed>(answer).listing);
+  };
+}
+
+LocateFunction locator_for(const Caller& caller, std::function<bool()> cancelled) {
+  return [caller, cancelled = std::move(cancelled),
+          helper = std::make_shared<LazyHelper>()](LocatingJob job) -> Locations {
+    job.image.caller = caller;
+    auto answer =
+        ask_helper<user::CodeLocated>(*helper, user::LocateCode{std::move(job)}, cancelled);
+    if (const auto* none = std::get_if<NoAnswer>(&answer)) {
+      return {.problem = none->reason, .fix = none->fix};
+    }
+    return std::move(std::get<user::CodeLocated>(answer).locations);
   };
 }
 

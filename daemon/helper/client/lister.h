@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "daemon/model/listing.h"
+#include "daemon/model/locating.h"
 
 namespace kheat::code {
 
@@ -13,5 +14,8 @@ namespace kheat::code {
 // may be empty, returns true. If it fails, the listing has no instructions and its note says why.
 // One thread.
 ListFunction lister_for(const Caller& caller, std::function<bool()> cancelled);
+
+// The same for looking places up in debug information.
+LocateFunction locator_for(const Caller& caller, std::function<bool()> cancelled);
 
 }  // namespace kheat::code

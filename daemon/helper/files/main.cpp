@@ -48,6 +48,9 @@ Reply serve(const ReadScripts& request, Descriptors& /*unused*/) { return read_s
 Reply serve(const ListCode& request, Descriptors& /*unused*/) {
   return CodeListed{code::make_listing(request.job)};
 }
+Reply serve(const LocateCode& request, Descriptors& /*unused*/) {
+  return CodeLocated{code::locate_sites(request.job)};
+}
 
 bool send_reply(std::uint64_t id, Reply reply, const Descriptors& descriptors = {}) {
   return send_packet(kChildSocket, encode(Numbered<Reply>{id, std::move(reply)}), descriptors);

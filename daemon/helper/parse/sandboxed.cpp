@@ -14,6 +14,7 @@
 #include "daemon/helper/parse/elf/unpack.h"
 #include "daemon/helper/parse/perf_map.h"
 #include "daemon/helper/parse/runtimes/runtime.h"
+#include "daemon/helper/parse/source_frames.h"
 #include "daemon/helper/parse/source_lines.h"
 #include "daemon/helper/parse/user_code.h"
 #include "daemon/helper/protocol/wire.h"
@@ -133,6 +134,10 @@ LineTable read_source_lines(int file, const ListingJob& job,
                             const std::vector<Instruction>& instructions) {
   return sandboxed({file}, kListingLimits,
                    [&] { return lines_from_dwarf(file, job, instructions); });
+}
+
+Locations read_locations(int file, const LocatingJob& job) {
+  return sandboxed({file}, kListingLimits, [&] { return locate_in_dwarf(file, job); });
 }
 
 }  // namespace code

@@ -7,6 +7,7 @@
 #include "common/unique_fd.h"
 #include "daemon/helper/protocol/messages.h"
 #include "daemon/model/listing.h"
+#include "daemon/model/locating.h"
 
 // The only way into this folder for code that has privilege. Each function parses in a new process,
 // in the sandbox, and throws Error if that fails. What it returns may come from a parser that the
@@ -63,5 +64,8 @@ std::string why_not_debug_file(int file, const user::DebugClues& clues);
 // Throws if the file has no lines for the job's function.
 LineTable read_source_lines(int file, const ListingJob& job,
                             const std::vector<Instruction>& instructions);
+
+// Throws if the file has no DWARF.
+Locations read_locations(int file, const LocatingJob& job);
 
 }  // namespace kheat::code

@@ -11,6 +11,7 @@
 #include "common/time.h"
 #include "daemon/helper/protocol/scripts.h"
 #include "daemon/model/listing.h"
+#include "daemon/model/locating.h"
 
 // What the daemon asks of kheat-helper, and the answers. To add a request, add a plain struct to
 // `Request`, one to `Reply`, and an overload of serve() in files/main.cpp.
@@ -145,6 +146,15 @@ struct CodeListed {
   code::Listing listing;
 };
 
+// Looks places up in an image's debug information.
+struct LocateCode {
+  code::LocatingJob job;
+};
+
+struct CodeLocated {
+  code::Locations locations;
+};
+
 struct Failed {
   std::string reason;
   bool hung = false;         // it hung the helper, so asking again soon is unwise
@@ -159,15 +169,16 @@ struct Started {
   bool can_parse = true;  // false if it is root, and its parsers cannot change user
 };
 
-using Request =
-    std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode, AttachRuntime, ReadScripts>;
+using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode, LocateCode,
+                             AttachRuntime, ReadScripts>;
 using Reply = std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead,
-                           CodeListed, RuntimeAttached, ScriptsRead>;
+                           CodeListed, CodeLocated, RuntimeAttached, ScriptsRead>;
 
 // Whether the request is a job: the helper runs it in a process of its own, and serves other
 // requests meanwhile.
 inline bool runs_apart(const Request& request) {
   return std::holds_alternative<IndexFile>(request) || std::holds_alternative<ListCode>(request) ||
+         std::holds_alternative<LocateCode>(request) ||
          std::holds_alternative<AttachRuntime>(request) ||
          std::holds_alternative<ReadScripts>(request);
 }

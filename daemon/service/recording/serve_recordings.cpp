@@ -102,6 +102,26 @@ void resolve_side(RunningDaemon& daemon, const v1::DiffSide& side, const CallPtr
           [file] { return file->loaded_images(); }, [call] { return call->cancelled(); }});
 }
 
+void send_comparison(const v1::DiffRequest& request, const QueryInput& before,
+                     const QueryInput& after, Call& call) {
+  const code::LocateFunction locate = code::locator_for(caller_of(call.peer()), after.cancelled);
+  if (!request.format().empty()) {
+    v1::ExportRequest report;
+    report.set_format(request.format());
+    *report.mutable_filter() = request.filter();
+    return call.send(export_view(
+        report, after,
+        {.before = before, .list = code::lister_for({}, after.cancelled), .locate = locate}));
+  }
+  const SourceArchive earlier(before, request.filter(), request.by(), locate);
+  const SourceArchive later(after, request.filter(), request.by(), locate);
+  v1::DiffAnswer answer = diff_view(request, earlier.input(), later.input());
+  earlier.add_notices(*answer.mutable_before());
+  later.add_notices(*answer.mutable_after());
+  *answer.mutable_coverage() = answer.after();
+  call.send(answer);
+}
+
 void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const CallPtr& call) {
   if (!request.format().empty() && request.format() != "html") {
     throw UsageError("a comparison can be exported only as html");
@@ -116,28 +136,19 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
     cpus = sample_named_cpus(daemon, reaches_ahead(after) ? after : request.before().range(),
                              cpus_named_by(request));
   }
-  resolve_side(
-      daemon, request.before(), call,
-      [&daemon, request, call, hold, cpus](const QueryInput& before) {
-        resolve_side(
-            daemon, request.after(), call,
-            [&daemon, request, call, before, hold, cpus](const QueryInput& after) {
-              const Nanos longer =
-                  std::max(before.range.to - before.range.from, after.range.to - after.range.from);
-              daemon.router().proceed(
-                  call, lane_for(Effort::stacks, longer), [request, call, before, after] {
-                    if (request.format().empty()) {
-                      return call->send(diff_view(request, before, after));
-                    }
-                    v1::ExportRequest report;
-                    report.set_format(request.format());
-                    *report.mutable_filter() = request.filter();
-                    call->send(export_view(
-                        report, after,
-                        {.before = before, .list = code::lister_for({}, after.cancelled)}));
-                  });
-            });
-      });
+  resolve_side(daemon, request.before(), call,
+               [&daemon, request, call, hold, cpus](const QueryInput& before) {
+                 resolve_side(
+                     daemon, request.after(), call,
+                     [&daemon, request, call, before, hold, cpus](const QueryInput& after) {
+                       const Nanos longer = std::max(before.range.to - before.range.from,
+                                                     after.range.to - after.range.from);
+                       daemon.router().proceed(call, lane_for(Effort::stacks, longer),
+                                               [request, call, before, after] {
+                                                 send_comparison(request, before, after, *call);
+                                               });
+                     });
+               });
 }
 
 }  // namespace

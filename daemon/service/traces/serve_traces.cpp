@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "daemon/export/export.h"
+#include "daemon/helper/client/lister.h"
 #include "daemon/query/traces/trace_views.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/serve_view.h"
@@ -18,8 +19,12 @@ void serve_traces(RunningDaemon& daemon) {
   daemon.on_reload([traces, &daemon] { traces->configure(daemon.config()->trace); });
 
   serve_view<v1::LatencyRequest>(daemon, latency_view, {.measure = &kWaits});
-  serve_view<v1::OffCpuRequest>(daemon, off_cpu_view,
-                                {.effort = Effort::stacks, .measure = &kWaits});
+  const auto off_cpu = [](const v1::OffCpuRequest& request, const QueryInput& input,
+                          const Peer& peer) {
+    return off_cpu_view(request, input,
+                        {.locate = code::locator_for(caller_of(peer), input.cancelled)});
+  };
+  serve_view<v1::OffCpuRequest>(daemon, off_cpu, {.effort = Effort::stacks, .measure = &kWaits});
   serve_view<v1::InterruptsRequest>(daemon, interrupts_view, {.measure = &kInterrupts});
   serve_view<v1::KvmRequest>(daemon, kvm_view, {.measure = &kVmExits});
   daemon.router().on<v1::TraceRequest>(
