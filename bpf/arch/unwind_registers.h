@@ -3,6 +3,7 @@
 //   UNWIND_SP            the stack pointer
 //   UNWIND_FP            the frame pointer
 //   UNWIND_BASE_POINTER  the other callee-saved register from which code may locate its frame
+//   UNWIND_GOROUTINE     where Go keeps the running goroutine
 //   UNWIND_PC            the program counter; every general register has a lower number
 //
 // and these facts:

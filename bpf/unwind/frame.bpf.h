@@ -8,6 +8,8 @@
 // No frame that is known only by its frame pointer is taken to be larger.
 #define LARGEST_GUESSED_FRAME (1 << 20)
 
+#define SMALLEST_PAGE 4096
+
 // Memory is copied in aligned blocks, which never cross a page and hold several frames each.
 #define STACK_BLOCK_BYTES 512
 #define NO_STACK_BLOCK 1
@@ -30,6 +32,8 @@ struct user_frame {
   __u32 interrupted;
   __u32 sp_state;           // enum stack_pointer_state
   __u64 code_address_mask;  // see struct user_walk_settings
+  // In Go: the g whose stack the walk is on, and where a callback left the system stack, or 0.
+  __u64 goroutine, system_sp;
   __u64 word;
   __u64 block_at;
   __u64 saved[UNWIND_SAVED_WORDS];  // registers as the kernel lays them out
@@ -48,6 +52,8 @@ static __always_inline void enter_interrupted_frame(struct user_frame* frame, __
   frame->fp_at = frame->base_pointer_at = UNWIND_SAME;
   frame->interrupted = 1;
   frame->sp_state = SP_EXACT;
+  frame->goroutine = frame->registers[UNWIND_GOROUTINE];
+  frame->system_sp = 0;
 }
 
 static __always_inline bool read_any_word(struct user_frame* frame, __u64 address) {
@@ -96,6 +102,10 @@ static __always_inline bool load_base(struct user_frame* frame, const struct unw
   return frame->word - frame->registers[UNWIND_SP] <= LARGEST_GUESSED_FRAME;
 }
 
+// Each architecture defines this: whether a call, a signal or a return probe can have left this
+// return address.
+static __always_inline bool may_be_return_address(struct user_frame* frame, __u64 address);
+
 __noinline int step_by_rule(__u32 place) {
   struct user_frame* frame = frame_at(place);
   if (!frame || !load_base(frame, &frame->rule)) return USER_STACK_NO_RULE;
@@ -116,7 +126,10 @@ __noinline int step_by_rule(__u32 place) {
   } else if (!read_word(frame, origin + rule->return_address)) {
     return USER_STACK_UNREADABLE;
   }
-  frame->pc = frame->word & frame->code_address_mask;
+  const __u64 pc = frame->word & frame->code_address_mask;
+  if (rule->flags & UNWIND_IS_TRACED && !may_be_return_address(frame, pc))
+    return USER_STACK_NO_RULE;
+  frame->pc = pc;
   if (rule->fp == UNWIND_AT_FP) {
     frame->fp_at = load_register(frame->place, UNWIND_FP) ? frame->word : UNWIND_LOST;
   } else if (rule->fp != UNWIND_SAME) {

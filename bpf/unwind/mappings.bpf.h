@@ -8,9 +8,11 @@
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/current.bpf.h"
 #include "bpf/common/places.bpf.h"
+#include "bpf/unwind/table_format.h"
 #include "bpf/unwind/user_stack.h"
 
 #define VM_EXEC 0x4
+#define VM_MAYSHARE 0x80
 #define VM_HUGETLB 0x400000
 #define VDSO_FILE_KEY 1
 
@@ -38,10 +40,13 @@ struct maple_tree___walker {
   void* ma_root;
 } RELOCATED;
 
+struct file___walker;
+
 struct mm_struct___walker {
   struct maple_tree___walker mm_mt;  // from 6.1
   struct rb_root___walker mm_rb;     // before
-  unsigned long start_code, end_code;
+  unsigned long start_code, end_code, start_stack;
+  struct file___walker* exe_file;
   int mm_lock_seq;  // from 6.4
   struct {
     void* vdso;
@@ -64,6 +69,7 @@ struct inode___walker {
   unsigned long i_ino;
   __s64 i_size;
   __u32 i_generation;
+  unsigned int i_nlink;
   struct timespec64___walker i_ctime;    // up to 6.5
   struct timespec64___walker __i_ctime;  // up to 6.10
   __s64 i_ctime_sec;
@@ -92,7 +98,7 @@ struct code_mapping {
   __u32 walk;  // the number of the last walk that looked the slot up
   // MAPPING_CHECKSUM_VALID, the bit to clear, if anonymous or hugetlb memory has replaced the
   // program's own text. A program moves itself to huge pages that way, and its file still has the
-  // right names.
+  // right names and rules.
   __u32 mapping_checksum_waiver;
 };
 
@@ -212,20 +218,32 @@ __noinline int find_code_mapping(__u32 place) {
   }
   const struct file___walker* file = (void*)AREA_FIELD(search, area, vm_file);
   const bool is_in_text = found->start < search->text_end && found->end > search->text_start;
-  found->mapping_checksum_waiver =
-      is_in_text && (!file || flags & VM_HUGETLB) ? MAPPING_CHECKSUM_VALID : 0;
-  if (!file) {
+  const bool replaces_text = is_in_text && (!file || flags & VM_HUGETLB);
+  found->mapping_checksum_waiver = replaces_text ? MAPPING_CHECKSUM_VALID : 0;
+  __u64 key = 0;
+  if (replaces_text) {
+    // Only the daemon can tell a copy of the text from other code. Its answer holds for this run of
+    // the program and its forks, which have one address for their stack.
+    const struct mm_struct___walker* mm = (void*)search->mm;
+    file = BPF_CORE_READ(mm, exe_file);
+    key = mix(mix(1, BPF_CORE_READ(mm, start_stack)), found->start);
+    found->bias = (search->text_start & -UNWIND_TEXT_ALIGNMENT) - UNWIND_FROM_TEXT;
+  } else if (file) {
+    found->bias = found->start - (AREA_FIELD(search, area, vm_pgoff) << search->page_bits);
+  } else {
     found->file_key = search->vdso == found->start ? VDSO_FILE_KEY : 0;
     found->bias = found->start;
     found->inode = found->size = 0;
     return 1;
   }
   const struct inode___walker* inode = BPF_CORE_READ(file, f_inode);
-  found->bias = found->start - (AREA_FIELD(search, area, vm_pgoff) << search->page_bits);
   found->inode = BPF_CORE_READ(inode, i_ino);
   found->size = BPF_CORE_READ(inode, i_size);
-  __u64 key = mix(mix(0, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
-  key = mix(mix(key, BPF_CORE_READ(inode, i_generation)), found->size);
-  found->file_key = mix(key, change_time(inode)) | 2;
+  key = mix(mix(key, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
+  key = mix(key, BPF_CORE_READ(inode, i_generation));
+  // A compiler that may not write to its code keeps it in a memfd, and writes through a second
+  // mapping. Each write moves the time. Loaders of programs and libraries map them privately.
+  const bool is_mirror = flags & VM_MAYSHARE && BPF_CORE_READ(inode, i_nlink) == 0;
+  found->file_key = (is_mirror ? key : mix(mix(key, found->size), change_time(inode))) | 2;
   return 1;
 }

@@ -3,8 +3,10 @@
 
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/places.bpf.h"
+#include "bpf/unwind/go_stacks.bpf.h"
 #include "bpf/unwind/mappings.bpf.h"
 #include "bpf/unwind/table_maps.bpf.h"
+#include "bpf/unwind/uprobes.bpf.h"
 #include "bpf/unwind/user_stack.h"
 
 // Most stacks go back and forth between a few files.
@@ -109,14 +111,31 @@ static __always_inline bool recall_rule(struct user_walk* walk, struct user_fram
   return true;
 }
 
+// A return probe's address is the very start of the page, which has no file.
+static __always_inline bool may_be_in_probe_page(const struct user_walk* walk,
+                                                 const struct user_frame* frame, __u64 index) {
+  if (!frame->interrupted) return frame->pc % SMALLEST_PAGE == 0;
+  PIN(index);
+  return walk->mappings[index % REMEMBERED_MAPPINGS].file_key == 0;
+}
+
 // Sets `current` and the frame's rule for an address. Returns WALK_GOES_ON, or why there is none.
 __noinline int choose_rule(__u32 place, __u64 address) {
   struct user_walk* walk = walk_at(place);
   struct user_frame* frame = frame_at(place);
   if (!walk || !frame) return USER_STACK_NO_RULE;
-  const int index = mapping_of_address(place, address);
+  int index = mapping_of_address(place, address);
+  const int probed = may_be_in_probe_page(walk, frame, index) ? leave_probe_page(place) : 0;
+  if (probed == LEFT_PROBE_PAGE) {
+    address = frame->interrupted ? frame->pc : frame->pc - 1;
+    index = mapping_of_address(place, address);
+  }
   if (index < 0) return USER_STACK_NOT_CODE;
   walk->current = index;
+  if (probed == LOST_IN_PROBE_PAGE) {
+    frame->rule.kind = UNWIND_UNSUPPORTED;
+    return WALK_GOES_ON;
+  }
   if (recall_rule(walk, frame, address)) return WALK_GOES_ON;
   struct code_mapping* mapping = current_mapping(walk);
   if (mapping->walk != walk->number) enter_mapping(walk, mapping, address);
@@ -129,7 +148,7 @@ __noinline int choose_rule(__u32 place, __u64 address) {
     return USER_STACK_NO_TABLE;
   }
   if (frame->rule.kind == UNWIND_NONE || frame->rule.kind == UNWIND_UNSUPPORTED) {
-    rule_from_code(frame);
+    rule_from_code(frame, walk->mode == USER_WALK_TABLES && mapping->slot == USER_TABLE_NONE);
   } else {
     *place_of_rule(walk, file_offset) =
         (struct remembered_rule){mapping->file_key, file_offset, frame->rule};
@@ -189,6 +208,7 @@ __noinline int walk_one_frame(__u32 place) {
     case UNWIND_UNSUPPORTED:
       return USER_STACK_NO_RULE;
     default:
-      return step_by_rule(place);
+      return frame->rule.kind >= UNWIND_GO_C_CALL ? step_across_go_stacks(place)
+                                                  : step_by_rule(place);
   }
 }

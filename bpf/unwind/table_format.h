@@ -24,6 +24,11 @@ struct unwind_header {
 
 #define UNWIND_HEADER_CELLS 2
 
+// A program's text that has been copied to anonymous memory has no file offsets. It is addressed by
+// this bit, plus the distance from where the table's code starts, rounded down to the alignment.
+#define UNWIND_FROM_TEXT (1ULL << 62)
+#define UNWIND_TEXT_ALIGNMENT 4096ULL
+
 // How to find the canonical frame address (CFA): the stack pointer before the call.
 enum unwind_kind {
   UNWIND_NONE,         // nothing is known, so try the frame pointer
@@ -33,6 +38,12 @@ enum unwind_kind {
   UNWIND_SIGNAL,       // the kernel saved every register on the stack
   UNWIND_ROOT,         // there is no caller
   UNWIND_UNSUPPORTED,  // there is a caller, and no safe way to it
+  // Go has changed stacks. These find the stack pointer that the function had before, and are then
+  // like UNWIND_REGISTER.
+  UNWIND_GO_C_CALL,        // the goroutine is saved at `addend` above the stack pointer
+  UNWIND_GO_SYSTEM_STACK,  // the goroutine is at `addend` in the runtime's struct m
+  UNWIND_GO_CALLBACK,      // C has called Go, from the system stack
+  UNWIND_GO_FRAME_RECORD,  // the frame pointer is still in the goroutine's stack
 };
 
 // Where a register of the caller is: at this distance from the CFA, a multiple of 8, or one of:
@@ -44,6 +55,7 @@ enum unwind_kind {
 #define UNWIND_HAS_FRAME_RECORD 1    // at a call, the frame pointer points at the slot `fp`
 #define UNWIND_SLOTS_NEAR_BASE 2     // distances are not from the CFA, but from the origin below
 #define UNWIND_CFA_IS_LOWER_BOUND 4  // the frame's size is not known
+#define UNWIND_IS_TRACED 8  // it is inferred from the code, so the return address is checked
 
 // arm64 saves registers at the bottom of a frame, which may be too far from the CFA for 16 bits.
 // Distances are then from this many bytes above `base`.

@@ -125,6 +125,10 @@ __noinline int find_unwind_rule(__u32 place, __u32 slot, __u64 file_offset) {
   const __u32* parts = element(table, 1);
   if (!extent || !parts) return 0;
   const struct unwind_header header = {extent[0], extent[1], parts[0], parts[1]};
+  if (file_offset & UNWIND_FROM_TEXT) {
+    const __u64 start = (__u64)header.first_bucket << UNWIND_BUCKET_BITS;
+    file_offset += start - start % UNWIND_TEXT_ALIGNMENT - UNWIND_FROM_TEXT;
+  }
   const __u64 bucket = (file_offset >> UNWIND_BUCKET_BITS) - header.first_bucket;
   if (bucket >= header.buckets) {
     rule->kind = UNWIND_NONE;

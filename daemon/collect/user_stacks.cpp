@@ -156,7 +156,8 @@ UserStacks::Named UserStacks::name(const RawStack& stack, std::uint64_t samples,
       }
       const bool lacks_only_mapping = named->lacks_mapping && !named->lacks_names;
       return {named->stack, state_->why_cut(stack, *named),
-              lacks_only_mapping ? state_->why_unknown(stack) : named->lacks_names};
+              lacks_only_mapping ? state_->why_unknown(stack) : named->lacks_names,
+              named->lacks_map};
     }
     state_->processes.start_over(*process->space);
   }

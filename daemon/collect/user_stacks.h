@@ -48,6 +48,7 @@ class UserStacks {
     StackId stack = kNone;
     std::optional<Bound> cut_by;
     std::optional<Bound> unnamed_by;
+    std::optional<Bound> unmapped_by;  // the runtime that could have written a perf map
   };
 
   // The stack's user frames. `samples` is what the stack counts for in the health counters.

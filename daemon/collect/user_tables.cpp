@@ -8,7 +8,9 @@
 #include <bit>
 #include <cerrno>
 
+#include "bpf/unwind/table_format.h"
 #include "common/error.h"
+#include "daemon/base/byte_reader.h"
 #include "daemon/kernel/sampling/code_address_mask.h"
 
 namespace kheat::user {
@@ -42,6 +44,18 @@ user_walk_settings walk_settings_for(const UserStackOptions& options) {
           .page_bits = static_cast<__u32>(std::countr_zero(static_cast<unsigned>(::getpagesize()))),
           .daemon_started = static_cast<std::uint64_t>(ns_of(mono_now())),
           .code_address_mask = code_address_mask()};
+}
+
+// Whether the walker asks about memory that has replaced the program's text.
+bool is_for_copied_text(const user_request& request) {
+  return ((request.address - request.bias) & UNWIND_FROM_TEXT) != 0;
+}
+
+// Whether the walker, which counts from the start of such text, finds the rows of this mapping.
+bool fits_copied_text(const user_request& request, std::uint64_t bias, const LoadedIndex& loaded) {
+  const auto header = ByteReader(loaded.index.unwind_table()).read<unwind_header>();
+  const std::uint64_t start = std::uint64_t{header.first_bucket} << UNWIND_BUCKET_BITS;
+  return request.bias + UNWIND_FROM_TEXT - bias == start - start % UNWIND_TEXT_ALIGNMENT;
 }
 
 }  // namespace
@@ -96,14 +110,19 @@ bool WalkerTables::find_file(Awaited& awaited, MonoTime now) {
   // accepted once all earlier events have been applied.
   const bool is_settled = now - time > kEventDelay;
   if (!mapping->file) {
-    if (is_settled) bind(request.file_key, USER_TABLE_NONE, now);  // shared anonymous memory
+    // Shared anonymous memory. Only a listing tells whether it is a copy of the text instead.
+    if (is_settled && (!is_for_copied_text(request) || process->space->listed())) {
+      bind(request.file_key, USER_TABLE_NONE, now);
+    }
     return false;
   }
-  if (mapping->bias != request.bias || (mapping->file->id.inode != request.inode && !is_settled)) {
+  const bool has_other_bias = mapping->bias != request.bias && !is_for_copied_text(request);
+  if (has_other_bias || (mapping->file->id.inode != request.inode && !is_settled)) {
     return false;
   }
   awaited.file = mapping->file;
   awaited.mapped = mapping->since;
+  awaited.bias = mapping->bias;
   awaited.file->doubt = true;
   awaited.file->found = {};
   processes_.want(process, request.address, time, now);
@@ -129,7 +148,10 @@ bool WalkerTables::settle(Awaited& awaited, MonoTime now) {
   if (content->state == FileContent::State::indexing) return false;
   if (maps_.backlog() > kMostPendingChanges) return true;
 
-  if (content->state == FileContent::State::not_elf || settings_.mode != USER_WALK_TABLES) {
+  const bool misfits = is_for_copied_text(request) && content->loaded &&
+                       !fits_copied_text(request, awaited.bias, *content->loaded);
+  if (content->state == FileContent::State::not_elf || misfits ||
+      settings_.mode != USER_WALK_TABLES) {
     bind(request.file_key, USER_TABLE_NONE, now);
   } else if (content->loaded && (request.size == 0 || request.size == content->stamp.size)) {
     bind_to_table(request.file_key, *content->loaded, now);

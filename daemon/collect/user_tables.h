@@ -42,6 +42,7 @@ class WalkerTables {
     user_request request;
     std::shared_ptr<MappedFile> file;  // null until the request's mapping is known
     MonoTime mapped{};
+    std::uint64_t bias = 0;
   };
 
   struct Table {

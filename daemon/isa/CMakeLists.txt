@@ -1,1 +1,1 @@
-kheat_layer(isa USES kheat_model)
+kheat_layer(isa USES kheat_model PRIVATE kheat_bpf_types)

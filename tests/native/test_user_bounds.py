@@ -16,7 +16,6 @@ address = ctypes.addressof(ctypes.c_char.from_buffer(page))
 with open(f"/tmp/perf-{os.getpid()}.map", "w") as names:
     for number in range(1, 50_000):
         print(f"{number:x} 1 {'cold' * 70}", file=names)
-    print(f"{address:x} 2 {'last' * 70}", file=names)
 ctypes.CFUNCTYPE(None)(address)()
 """ % ENDLESS_LOOP
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #define UNWIND_BASE_POINTER 19
+#define UNWIND_GOROUTINE 28  // x28
 #define UNWIND_FP 29
 #define UNWIND_LR 30  // the link register, in which a call leaves the return address
 #define UNWIND_SP 31

@@ -101,6 +101,10 @@ static __always_inline bool step_back_onto_system_call(struct user_frame* frame)
   return true;
 }
 
+static __always_inline bool may_be_return_address(struct user_frame* frame, __u64 address) {
+  return address % 4 == 0;
+}
+
 CPU_ARRAY(paths, struct look_ahead, 1);
 
 // Returns an enum return_place.
@@ -144,7 +148,7 @@ __noinline int rule_from_code_ahead(__u32 place) {
 
 // Guesses a rule from the code at the pc, where no table has one. The kernel's return from a signal
 // has no unwind entry, and a frame that was interrupted may have no frame record.
-static __always_inline void rule_from_code(struct user_frame* frame) {
+static __always_inline void rule_from_code(struct user_frame* frame, bool is_generated) {
   struct unwind_rule* rule = &frame->rule;
   if ((read_any_word(frame, frame->pc) && frame->word == A64_SIGRETURN) ||
       ((__u32)frame->word == A64_SVC && frame->interrupted && read_any_word(frame, frame->pc - 4) &&

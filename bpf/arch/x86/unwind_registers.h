@@ -4,6 +4,7 @@
 #define UNWIND_BASE_POINTER 3  // rbx
 #define UNWIND_FP 6            // rbp
 #define UNWIND_SP 7            // rsp
+#define UNWIND_GOROUTINE 14    // r14
 #define UNWIND_PC 16           // rip
 
 #define UNWIND_SAVED_WORDS 21

@@ -4,6 +4,7 @@
 #include "bpf/arch/task_stack.bpf.h"
 #include "bpf/arch/x86/context.bpf.h"
 #include "bpf/arch/x86/entry_stack.h"
+#include "bpf/arch/x86/generated_code.bpf.h"
 #include "bpf/arch/x86/system_call.bpf.h"
 #include "bpf/unwind/frame.bpf.h"
 
@@ -54,6 +55,7 @@ static __always_inline bool start_at_user_registers(struct task_struct* task,
     return false;
   }
   TAKE_REGISTERS(frame, entry_registers(frame));
+  allow_look_ahead(frame->place);
   return true;
 }
 
@@ -84,10 +86,17 @@ static __always_inline bool step_back_onto_system_call(struct user_frame* frame)
   return true;
 }
 
-// Guesses a rule from the code at the pc, where no table has one. It knows two cases. Some C
-// libraries and runtimes have no unwind entry for their return from a signal. And in a prologue or
-// at a `ret`, the frame pointer is the caller's, so following it would skip the caller.
-static __always_inline void rule_from_code(struct user_frame* frame) {
+static __always_inline bool may_be_return_address(struct user_frame* frame, __u64 address) {
+  if (read_any_word(frame, address - 8) && x86_ends_with_call(frame->word)) return true;
+  return address % SMALLEST_PAGE == 0 ||
+         (read_any_word(frame, address) && frame->word == SIGRETURN_CODE);
+}
+
+// Guesses a rule from the code at the pc, where no table has one. Some C libraries and runtimes
+// have no unwind entry for their return from a signal. In a prologue or at a `ret`, the frame
+// pointer is the caller's, so following it would skip the caller. And generated code may keep no
+// frame pointer.
+static __always_inline void rule_from_code(struct user_frame* frame, bool is_generated) {
   struct unwind_rule* rule = &frame->rule;
   if (!read_any_word(frame, frame->pc)) return;
   const __u64 code = frame->word;
@@ -95,10 +104,13 @@ static __always_inline void rule_from_code(struct user_frame* frame) {
     rule->kind = UNWIND_SIGNAL;
     return;
   }
-  if (rule->kind != UNWIND_NONE || !frame->interrupted) return;
+  if (rule->kind != UNWIND_NONE) return;
   const bool is_frameless = (__u8)code == RETURN_CODE || (__u32)code == PROLOGUE_CODE;
   const bool has_pushed = (code & 0xffffff) == PROLOGUE_CODE >> 8;
-  if (!is_frameless && !has_pushed) return;
+  if (!frame->interrupted || (!is_frameless && !has_pushed)) {
+    if (is_generated) rule_from_code_ahead(frame->place, code);
+    return;
+  }
   *rule = (struct unwind_rule){.offset = has_pushed ? 16 : 8,
                                .kind = UNWIND_REGISTER,
                                .base = UNWIND_SP,

@@ -66,6 +66,7 @@ Namer::Stack Namer::stack(const RawStack& raw, std::uint64_t samples) {
       user_.name(without_stale_user_frames(raw, code_), samples, catalog_);
   count(user.cut_by, samples);
   count(user.unnamed_by, samples);
+  count(user.unmapped_by, samples);
   StackId callers = user.stack;
   if (raw.kernel.empty()) {
     if (callers == kNone) callers = catalog_.stack(kNone, catalog_.marker(kUnknownName, false));

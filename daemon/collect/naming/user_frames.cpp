@@ -134,7 +134,9 @@ struct FrameNamer::State {
             ? process.jit->symbols.find(code_address(stack, at), stack.span.first)
             : nullptr;
     if (symbol == nullptr) {
-      if (process.jit && process.jit->is_partial) named.lacks_names = Bound::perf_map_size;
+      if (process.jit && process.jit->symbols.is_partial())
+        named.lacks_names = Bound::perf_map_size;
+      if (process.jit && process.jit->symbols.empty()) named.lacks_map = process.jit->unnamed_by;
       return catalog.frame(catalog.function({jit_image, std::string(kUnknownName)}), 0);
     }
     const FunctionId function =
@@ -155,10 +157,12 @@ struct FrameNamer::State {
     const CodeMapping* mapping = nullptr;
     bool is_unbroken = false;
     std::uint64_t view = 0;
+    bool has_scripts = false;
     for (std::size_t at = 0; at < stack.user.size(); ++at) {
       if (runtimes != nullptr && is_script_frame(stack, at)) {
         const auto& script = scripts.name(*runtimes, stack.process, stack.user[at], catalog);
         places.insert(places.end(), script.frames.begin(), script.frames.end());
+        has_scripts = true;
         if (!script.has_name) named.lacks_names = Bound::script_names;
         continue;
       }
@@ -175,6 +179,12 @@ struct FrameNamer::State {
         }
         view = view_of(*mapping, stack, catalog);
       }
+      // The walker drops its checksum for memory that has replaced the program's text. A listing
+      // tells whether that is a copy.
+      if (!mapping->file && stack.mapping_checksum == 0 && is_checked(stack) && !space.listed() &&
+          !named.lacks_mapping && space.until() == kForever) {
+        return false;
+      }
       check.add(*mapping);
       const std::uint64_t offset = address - mapping->bias;
       const std::uint64_t back = at > 0 ? 1 : 0;
@@ -186,6 +196,8 @@ struct FrameNamer::State {
         places.push_back(view << kPlaceViewShift | offset << 1U | back);
       }
     }
+    // A runtime that kheat reads itself needs no map.
+    if (has_scripts) named.lacks_map.reset();
     if (stack.user_end == USER_STACK_NO_TABLE && mapping != nullptr && view != 0) {
       named.lacks_table = views[view - 1].loaded.get();
     }

@@ -23,6 +23,7 @@ struct NamedStack {
   bool lacks_mapping = false;
   const LoadedIndex* lacks_table = nullptr;  // the file whose missing table ended the walk
   std::optional<Bound> lacks_names;          // the limit that kept frames from being named
+  std::optional<Bound> lacks_map;            // the runtime whose generated code has no perf map
 };
 
 // Turns the addresses of user stacks into the frames of one window's catalog.

@@ -34,12 +34,6 @@ long file_system_of(int path_fd) {
   return ::fstatfs(path_fd, &status) == 0 ? status.f_type : 0;
 }
 
-std::string link_target(const std::string& link) {
-  std::array<char, PATH_MAX> target{};
-  const ssize_t size = ::readlink(link.c_str(), target.data(), target.size());
-  return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
-}
-
 // On some file systems stat gives another device than the mapping does: a subvolume's, or the
 // overlay's instead of its layer's, with the layer's number in the inode's high bits.
 bool is_mapped_file(int path_fd, const struct statx& status, const FileId& file) {
@@ -83,6 +77,12 @@ UniqueFd copy_of_vdso() {
 }
 
 }  // namespace
+
+std::string link_target(const std::string& link) {
+  std::array<char, PATH_MAX> target{};
+  const ssize_t size = ::readlink(link.c_str(), target.data(), target.size());
+  return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
 
 UniqueFd root_of(std::uint32_t pid) {
   const std::string path = pid == 0 ? "/" : fmt::format("/proc/{}/root", pid);

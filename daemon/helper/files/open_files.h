@@ -14,6 +14,9 @@
 // block for as long as a file system likes.
 namespace kheat::user {
 
+// Empty if the link cannot be read.
+std::string link_target(const std::string& link);
+
 // An O_PATH descriptor of a process's root; of the helper's own for pid 0. None if it is gone.
 UniqueFd root_of(std::uint32_t pid);
 

@@ -1,6 +1,8 @@
 #include "daemon/helper/parse/sandboxed.h"
 
+#include <elf.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <optional>
 #include <utility>
@@ -9,6 +11,7 @@
 #include "common/text.h"
 #include "daemon/base/mapped_bytes.h"
 #include "daemon/helper/parse/disassembler.h"
+#include "daemon/helper/parse/elf/copied_text.h"
 #include "daemon/helper/parse/elf/indexer.h"
 #include "daemon/helper/parse/elf/survey.h"
 #include "daemon/helper/parse/elf/unpack.h"
@@ -31,6 +34,7 @@ struct ParserLimits {
 };
 
 constexpr ParserLimits kSurveyLimits{.largest_answer = 8192};
+constexpr ParserLimits kCopyLimits{.sandbox = {.time = kSecond}, .largest_answer = 8};
 constexpr ParserLimits kPerfMapLimits{.sandbox = {.time = kSecond}};
 constexpr ParserLimits kAttachLimits{.sandbox = {.time = 5 * kSecond}, .largest_answer = 65536};
 constexpr ParserLimits kScriptLimits{.sandbox = {.time = 5 * kSecond, .memory = 256U << 20U}};
@@ -53,8 +57,23 @@ auto sandboxed(const std::vector<int>& inputs, const ParserLimits& limits, const
 namespace user {
 
 FileSurvey survey(int file, const DebugClues* wanted) {
-  return sandboxed({file}, kSurveyLimits,
-                   [&] { return survey_bytes(MappedBytes(file).bytes(), wanted); });
+  return sandboxed({file}, kSurveyLimits, [&] {
+    // A memfd of generated code can be far too large to map.
+    std::string head(SELFMAG, '\0');
+    if (::pread(file, head.data(), head.size(), 0) == SELFMAG && !ElfFile::is_elf(head)) {
+      return survey_bytes(head, wanted);
+    }
+    return survey_bytes(MappedBytes(file).bytes(), wanted);
+  });
+}
+
+std::optional<std::uint64_t> locate_copy(int program, int memory, const TextCopy& copy) {
+  constexpr std::uint64_t kNoCopy = ~std::uint64_t{0};
+  const std::uint64_t offset = sandboxed({program, memory}, kCopyLimits, [&] {
+    const MappedBytes bytes(program);
+    return offset_of_copy(ElfFile(bytes.bytes()), memory, copy).value_or(kNoCopy);
+  });
+  return offset != kNoCopy ? std::optional(offset) : std::nullopt;
 }
 
 UniqueFd build_index(int file, int debug_file) {
@@ -68,8 +87,8 @@ UniqueFd build_index(int file, int debug_file) {
   });
 }
 
-PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset) {
-  return sandboxed({file}, kPerfMapLimits, [&] { return read_perf_map_piece(file, offset); });
+PerfMapRead parse_perf_map_piece(int file, const PerfMapCursor& cursor) {
+  return sandboxed({file}, kPerfMapLimits, [&] { return read_perf_map_piece(file, cursor); });
 }
 
 RuntimeAttached parse_runtime(int memory, const AttachRuntime& request) {

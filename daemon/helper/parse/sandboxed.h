@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,8 +37,19 @@ FileSurvey survey(int file, const DebugClues* wanted = nullptr);
 // Returns a sealed file in memory.
 UniqueFd build_index(int file, int debug_file);
 
-// Sets the entries, `more`, and the cursor's offset.
-PerfMapRead parse_perf_map_piece(int file, std::uint64_t offset);
+// Memory of a process that lies where its program's text was loaded.
+struct TextCopy {
+  std::uint64_t text_start = 0;  // where the kernel put the program's first executable segment
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+};
+
+// The offset in the program's file of which that memory is a copy, if it is one. `memory` is a
+// descriptor of /proc/PID/mem.
+std::optional<std::uint64_t> locate_copy(int program, int memory, const TextCopy& copy);
+
+// Sets the entries, `more`, `restarted`, and the cursor's offset and digest.
+PerfMapRead parse_perf_map_piece(int file, const PerfMapCursor& cursor);
 
 // `memory` is a descriptor of /proc/PID/mem.
 RuntimeAttached parse_runtime(int memory, const AttachRuntime& request);

@@ -115,6 +115,8 @@ struct PerfMapCursor {
   std::uint32_t uid = 0;
   std::uint64_t inode = 0;
   std::uint64_t offset = 0;
+  std::uint64_t digest = 0;  // of the last bytes before `offset`
+  WallTime modified{};       // when it was, if any later write is sure to change that
 };
 
 struct ReadPerfMap {
@@ -131,7 +133,7 @@ struct PerfMapEntry {
 
 struct PerfMapRead {
   PerfMapCursor cursor;
-  bool restarted = false;  // the file is another, or has shrunk
+  bool restarted = false;  // the file is another, or has been written anew
   bool more = false;
   MonoTime written{};  // every entry was in the file by then
   std::vector<PerfMapEntry> entries;

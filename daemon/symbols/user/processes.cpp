@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/symbols/user/jit_runtime.h"
+
 namespace kheat::user {
 namespace {
 
@@ -10,6 +12,9 @@ constexpr std::size_t kMostImages = 65536;
 constexpr std::size_t kMostMappingBytes = 64U << 20U;
 constexpr std::size_t kMostUnresolved = 1024;
 constexpr std::size_t kMostJitBytes = 16U << 20U;
+// A process's other mappings may be known only once it has been listed.
+constexpr Backoff::Pace kGuessPace{10 * kMillisecond, kMinute, 4};
+constexpr Backoff::Pace kRereadPace{2 * kSecond, 5 * kMinute};
 // A process that is forgotten is listed again if it is ever sampled.
 constexpr Nanos kIdleProcessTime = 10 * kMinute;
 constexpr Nanos kExitedProcessTime = 2 * kSecond;
@@ -246,8 +251,18 @@ void Processes::on_listed(const ProcessPtr& process, AddressSpace& space, const 
 void Processes::want_jit(const ProcessPtr& process, MonoTime now) {
   if (!process->jit) process->jit = std::make_unique<Process::Jit>();
   Process::Jit& jit = *process->jit;
+  if (jit.unnamed_by == Bound::jit_other && jit.symbols.empty() && jit.guess.allows(now)) {
+    jit.guess.fail(now, kGuessPace);
+    jit.unnamed_by = jit_bound_of(*process->space);
+  }
   jit.last_used = now;
   if (jit.reading || !jit.retry.allows(now) || process->space->until() != kForever) return;
+  // What was dropped for want of room is still in the file.
+  if (!jit.behind && jit.symbols.has_new_misses() && jit.reread.allows(now)) {
+    jit.reread.fail(now, kRereadPace);
+    jit.symbols.restart(MonoTime{});
+    jit.cursor.offset = 0;
+  }
   jit.reading = reader_.ask(ReadPerfMap{process->space->pid(), process->started, jit.cursor}, {},
                             [this, process](Reply reply, const Descriptors& /*none*/) {
                               on_perf_map(process, std::move(reply));
@@ -269,10 +284,7 @@ void Processes::on_perf_map(const ProcessPtr& process, Reply reply) {
   // No process may take more than half of what the others leave.
   const std::size_t before = jit.symbols.bytes();
   const std::size_t share = (kMostJitBytes - std::min(kMostJitBytes, jit_bytes_) + before) / 2;
-  if (piece->restarted) jit.is_partial = false;
-  const std::size_t left_out = jit.symbols.add(std::move(*piece), share - std::min(share, before));
-  jit.is_partial = jit.is_partial || left_out > 0;
-  jit_left_out_ += left_out;
+  jit_left_out_ += jit.symbols.add(std::move(*piece), share - std::min(share, before));
   jit_bytes_ = std::max(jit_bytes_, before) - before + jit.symbols.bytes();
   // A file that keeps the reader busy beyond one window waits for the next sample.
   if (jit.behind && now_ - jit.last_used < kSecond) want_jit(process, jit.last_used);

@@ -26,9 +26,11 @@ struct Process {
     JitSymbols symbols;
     PerfMapCursor cursor;
     bool reading = false;
-    bool behind = false;      // the file may have more than has been read
-    bool is_partial = false;  // entries were left out for want of room
+    bool behind = false;                  // the file may have more than has been read
+    Bound unnamed_by = Bound::jit_other;  // says how to get a map, while there is none
+    Backoff guess;
     Backoff retry;
+    Backoff reread;  // of a map that is too large to hold
     MonoTime last_used{};
   };
 

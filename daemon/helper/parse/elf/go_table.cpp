@@ -28,19 +28,35 @@ bool starts_go_table(std::string_view bytes) {
          in.read<std::uint8_t>() == sizeof(std::uint64_t);
 }
 
-// The start of Go's code. A position-independent program leaves it to a relocation, and newer
-// linkers leave it out; where no C is linked in, it is the start of .text.
-std::uint64_t go_text_start(const ElfFile& file, const GoHeader& header, std::string_view table) {
-  if (header.text_start != 0) return header.text_start;
-  constexpr std::size_t kFieldAt = 24;
+// The address in these bytes of the file. A position-independent program leaves it to a relocation.
+std::uint64_t pointer_in(const ElfFile& file, std::string_view bytes) {
+  if (const auto stored = ByteReader(bytes).read<std::uint64_t>(); stored != 0) return stored;
   for (const ElfSection& section : file.sections()) {
-    if (section.type != SHT_RELA) continue;
+    if (section.type != SHT_RELA || bytes.empty()) continue;
     for (ByteReader in(file.content(&section)); !in.done();) {
       const auto where = in.read<std::uint64_t>();
       in.take(8);
       const auto value = in.read<std::uint64_t>();
-      if (file.bytes_at(where).data() == table.data() + kFieldAt) return value;
+      if (file.bytes_at(where).data() == bytes.data()) return value;
     }
+  }
+  return 0;
+}
+
+// The start of Go's code. The table's header has it before Go 1.26, which gives the runtime's
+// moduledata a section of its own. Where no C is linked in, it is the start of .text.
+std::uint64_t go_text_start(const ElfFile& file, std::string_view table) {
+  constexpr std::size_t kTextInHeader = 24;
+  constexpr std::size_t kTextInModule = 176;
+  if (const auto start = pointer_in(file, table.substr(kTextInHeader)); start != 0) return start;
+  const std::string_view module = file.content(file.section(".go.module"));
+  if (module.size() > kTextInModule &&
+      file.bytes_at(pointer_in(file, module)).data() == table.data()) {
+    // The lowest address of a function is two words before it, and shows that the layout is this.
+    const std::uint64_t start = pointer_in(file, module.substr(kTextInModule));
+    const std::uint64_t lowest = pointer_in(file, module.substr(kTextInModule - 16));
+    const auto list_at = ByteReader(table, 8).read<GoHeader>().functions_at;
+    if (lowest == start + ByteReader(table, list_at).read<std::uint32_t>()) return start;
   }
   const ElfSection* text = file.section(".text");
   return text != nullptr && file.section(".init") == nullptr ? text->address : 0;
@@ -65,7 +81,7 @@ std::vector<GoFunction> read_go_functions(const ElfFile& file) {
   GoHeader header{};
   if (table.size() < 8 + sizeof header) return {};
   std::memcpy(&header, table.data() + 8, sizeof header);
-  const std::uint64_t text = go_text_start(file, header, table);
+  const std::uint64_t text = go_text_start(file, table);
   if (text == 0) return {};
   const bool has_start_line = ByteReader(table).read<std::uint32_t>() == kGo120;
   const std::string_view names = ByteReader(table, header.names_at).rest();
@@ -99,9 +115,9 @@ std::vector<GoFunction> read_go_functions(const ElfFile& file) {
 }
 
 void append_rows(const GoFunction& function, std::vector<UnwindRow>& rows) {
-  if (function.is_root || function.switches_stacks) {
+  if (function.is_root) {
     // The signal handler's entry is marked as a root too, although it interrupted something.
-    const bool is_root = function.is_root && !function.name.starts_with("runtime.sigtramp");
+    const bool is_root = !function.name.starts_with("runtime.sigtramp");
     rows.push_back({function.start, rule_of_kind(is_root ? UNWIND_ROOT : UNWIND_UNSUPPORTED)});
     return;
   }

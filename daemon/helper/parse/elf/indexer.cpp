@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "daemon/base/hash.h"
+#include "daemon/helper/parse/elf/unlisted_functions.h"
 #include "daemon/helper/parse/elf/unpack.h"
 #include "daemon/helper/parse/runtimes/runtime.h"
 
@@ -43,6 +44,7 @@ FileFunctions::FileFunctions(const ElfFile& file, const ElfFile* debug)
     symbols.push_back({.start = go.start, .size = go.end - go.start, .name = go.name});
   }
   functions_ = lay_out_functions(std::move(symbols), entries_.all());
+  add_unlisted_functions(file, entries_.all(), functions_);
 }
 
 IndexParts index_elf(const ElfFile& file, const ElfFile* debug) {

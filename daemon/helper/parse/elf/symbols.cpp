@@ -89,7 +89,12 @@ void append_symbols(const ElfFile& file, std::uint32_t table_type,
     const std::string_view name(text, std::strcspn(text, "@"));  // without its version
     const bool is_local = GELF_ST_BIND(raw.st_info) == STB_LOCAL;
     has_local_functions = has_local_functions || is_local;
-    symbols.push_back({raw.st_value, raw.st_size, section.address + section.size, name, is_local});
+    symbols.push_back({.start = raw.st_value,
+                       .size = raw.st_size,
+                       .limit = section.address + section.size,
+                       .name = name,
+                       .is_local = is_local,
+                       .is_label = type == STT_NOTYPE});
   }
   if (has_local_functions && table_type == SHT_SYMTAB) return;
   for (std::size_t i = first; i < symbols.size(); ++i) symbols[i].limit = 0;

@@ -19,7 +19,8 @@ struct CodeSymbol {
   std::uint64_t limit = 0;
   std::string_view name;
   bool is_local = false;
-  bool is_stub = false;  // the PLT's stub for `name`
+  bool is_stub = false;   // the PLT's stub for `name`
+  bool is_label = false;  // it has no type, so it may lie inside a function
 };
 
 // The code symbols of .symtab or .dynsym.

@@ -10,6 +10,8 @@ namespace {
 
 // How far the code at a file's entry point is taken to reach, if no symbol says.
 constexpr std::uint64_t kEntryPointSize = 64;
+// The code at a label may run on into the next label's, where a return shows what its frame is.
+constexpr std::uint64_t kCodeAfterLabel = 16;
 
 // Takes described functions in order of address, and fills the gaps between them.
 class UnwindCompiler {
@@ -24,6 +26,8 @@ class UnwindCompiler {
     append_rows(function, rows_);
     if constexpr (std::is_same_v<Described, FrameEntry>) {
       refine_rows(code_between(function.start, function.end), rows_);
+    } else if (function.switches_stacks && !function.is_root) {
+      refine_go_switch(function.name, code_between(function.start, function.end), rows_);
     }
     flush(function.end);
   }
@@ -52,8 +56,8 @@ class UnwindCompiler {
         // V8's built-ins run in the frames of JavaScript functions, and always keep the chain.
         rows_.push_back({function.start, rule_of_kind(UNWIND_NONE)});
       } else {
-        append_guessed_rows(function, code_between(function.start, function.start + function.size),
-                            rows_);
+        const std::uint64_t size = function.size + (function.is_label ? kCodeAfterLabel : 0);
+        append_guessed_rows(function, code_between(function.start, function.start + size), rows_);
       }
       flush(std::min(end, function.start + function.size));
     }

@@ -40,6 +40,10 @@ void append_plain_rows(std::uint64_t start, std::string_view code, std::vector<U
 // The rule for a Go function while its frame has this size.
 unwind_rule rule_of_go_frame(std::string_view function, std::uint32_t size);
 
+// Corrects the rows of a Go function that changes stacks, which its frame sizes do not show.
+void refine_go_switch(std::string_view function, std::string_view code,
+                      std::vector<UnwindRow>& rows);
+
 // The addend of an UNWIND_PLT rule, if these operations, which follow a register and an offset, are
 // the linker's expression for the CFA in a PLT.
 std::optional<std::int64_t> addend_of_plt_expression(std::string_view operations);

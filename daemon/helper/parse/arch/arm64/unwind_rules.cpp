@@ -3,6 +3,7 @@
 #include "bpf/arch/arm64/frame_code.h"
 #include "daemon/base/byte_reader.h"
 #include "daemon/helper/parse/arch/arm64/frame_tracer.h"
+#include "daemon/helper/parse/elf/unlisted_functions.h"
 #include "daemon/helper/parse/elf/unwind_rows.h"
 
 namespace kheat::user {
@@ -159,6 +160,17 @@ unwind_rule rule_of_go_frame(std::string_view function, std::uint32_t size) {
           .fp = UNWIND_LOST,
           .base_pointer = UNWIND_LOST};
 }
+
+void refine_go_switch(std::string_view /*function*/, std::string_view /*code*/,
+                      std::vector<UnwindRow>& rows) {
+  if (!rows.empty()) rows = {{rows.front().address, rule_of_kind(UNWIND_UNSUPPORTED)}};
+}
+
+// Such code is walked by x29, which arm64's compilers keep by default. So it is not searched.
+void append_call_targets(std::string_view /*code*/, std::uint64_t /*address*/,
+                         std::vector<std::uint64_t>& /*targets*/) {}
+void append_traced_functions(std::string_view /*code*/, std::uint64_t /*address*/,
+                             bool /*starts_function*/, std::vector<CodeSymbol>& /*functions*/) {}
 
 // A stub leaves the stack alone, so linkers need no expression.
 std::optional<std::int64_t> addend_of_plt_expression(std::string_view /*operations*/) {

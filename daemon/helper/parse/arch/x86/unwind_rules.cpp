@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/helper/parse/arch/x86/frame_tracer.h"
 #include "daemon/helper/parse/elf/unwind_rows.h"
 
 namespace kheat::user {
@@ -29,6 +30,31 @@ unwind_rule rule_from_register(std::uint8_t base, std::int32_t offset, std::int1
           .fp = rbp};
 }
 
+// False if the code does not behave as a function does.
+bool append_traced_rows(const CodeSymbol& function, std::string_view code,
+                        std::vector<UnwindRow>& rows) {
+  if (code.empty() || code.size() > kLargestTracedFunction) return false;
+  FrameTracer tracer(code, FrameTracer::Extent::one_function);
+  // A cold part runs in the frame of the function that jumps to it.
+  const bool is_entry = !function.is_label && function.name.find(".cold") == std::string_view::npos;
+  if (!tracer.trace_entry(0, is_entry)) return false;
+  for (std::size_t at = 0; at < code.size();) {
+    const FrameInstruction instruction = instruction_at(code, at);
+    if (tracer.frame_at(at) == nullptr && instruction.is_padding) {
+      at += instruction.size;
+    } else if (tracer.frame_at(at) != nullptr || tracer.trace_continuation(at) ||
+               tracer.trace_entry(at, false)) {
+      rows.push_back({function.start + at, tracer.frame_at(at)->rule()});
+      at += instruction.size;
+    } else {
+      const unwind_kind kind = tracer.keeps_frame_pointer() ? UNWIND_NONE : UNWIND_UNSUPPORTED;
+      rows.push_back({function.start + at, rule_of_kind(kind)});
+      at = end_of_block(tracer, code, at);
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 // Compilers describe every instruction, and a frame pointer gives the caller's stack pointer.
@@ -37,6 +63,12 @@ void refine_rows(std::string_view /*code*/, std::vector<UnwindRow>& /*rows*/) {}
 void append_guessed_rows(const CodeSymbol& function, std::string_view code,
                          std::vector<UnwindRow>& rows) {
   const std::uint64_t start = function.start;
+  // mov $15, %rax; syscall
+  if (code.starts_with(std::string_view("\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9))) {
+    rows.push_back({start, rule_of_kind(UNWIND_SIGNAL)});
+    return;
+  }
+  if (!function.is_stub && append_traced_rows(function, code, rows)) return;
   rows.push_back({start, rule_from_register(UNWIND_SP, 8, UNWIND_SAME)});
   if (function.is_stub) {
     // A lazy stub goes on to push its number.
