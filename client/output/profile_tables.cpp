@@ -10,6 +10,7 @@
 
 #include "client/output/coverage.h"
 #include "client/output/format.h"
+#include "client/output/topics.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -160,12 +161,19 @@ std::string top_note(const v1::TopAnswer& answer) {
   if (charges_scripts(answer)) {
     return "A script's line is charged for the native and kernel code that it calls.\n";
   }
+  if (answer.by() == "line") return "";
+  std::string note;
+  const auto is_of_script = [](const v1::TopRow& row) { return is_script_kind(row.kind()); };
+  if (std::ranges::any_of(answer.rows(), is_of_script)) {
+    note = "--by line ranks the lines of scripts, with the native code that they call.\n";
+  }
   const auto can_be_split = [](const v1::TopRow& row) {
     return row.has_symbols() && !row.inlined();
   };
-  return answer.by() != "line" && std::ranges::any_of(answer.rows(), can_be_split)
-             ? "Symbols that share a name are one row: kheat annotate NAME shows each.\n"
-             : "";
+  if (std::ranges::any_of(answer.rows(), can_be_split)) {
+    note += "Symbols that share a name are one row: kheat annotate NAME shows each.\n";
+  }
+  return note;
 }
 
 std::vector<const v1::ModuleRow*> modules_and_parts(const v1::ModulesAnswer& answer) {

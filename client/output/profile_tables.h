@@ -41,7 +41,7 @@ std::vector<const v1::ModuleRow*> modules_and_parts(const v1::ModulesAnswer& ans
 std::string builtins_note(const v1::ModulesAnswer& answer);
 
 Table top_table(const v1::TopAnswer& answer, WallTime now);
-// What "(2 symbols)" means, with its newline, if a row has that mark. By line, what CHARGED is.
+// What the table's rows call for, in whole lines: what "(2 symbols)" or a line's CHARGED means.
 std::string top_note(const v1::TopAnswer& answer);
 Table modules_table(const v1::ModulesAnswer& answer, WallTime now);
 Table tree_table(const v1::TreeAnswer& answer);
