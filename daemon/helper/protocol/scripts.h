@@ -10,6 +10,8 @@
 // `language` is a kheat::Language. Only that runtime's parser knows what `facts` and `state` hold.
 namespace kheat::user {
 
+inline constexpr std::size_t kLargestRuntimeState = 32U << 10U;
+
 // The runtime that a file contains.
 struct RuntimeFile {
   std::uint8_t language = 0;  // 0: it has none
@@ -75,6 +77,7 @@ struct ScriptCode {
 
 struct ScriptsRead {
   std::vector<ScriptCode> codes;  // one for each object, or for as many as one answer has room for
+  std::string state;              // replaces the process's, unless it is empty or too large
 };
 
 }  // namespace kheat::user

@@ -57,9 +57,18 @@ bool RuntimeSearch::settle(const Lead& lead, MonoTime now) {
   if (!content->loaded) return content->state != State::indexing;
   const FileIndex& index = content->loaded->index;
   if (!index.has_runtime()) return true;
-  const std::uint64_t offset = lead.address - mapping->bias;
-  if (const auto address = index.address_of(offset)) {
-    found_(lead.key, index.runtime(), lead.address - *address);
+  // V8 maps a part of its file a second time. The loader's mapping is larger.
+  std::uint64_t in_process = lead.address;
+  lead.process->space->for_each_mapping([&](const CodeMapping& other) {
+    if (other.file != mapping->file || other.until != kForever ||
+        other.end - other.start <= mapping->end - mapping->start) {
+      return;
+    }
+    mapping = &other;
+    in_process = other.start + (other.end - other.start) / 2;
+  });
+  if (const auto address = index.address_of(in_process - mapping->bias)) {
+    found_(lead.key, index.runtime(), in_process - *address);
   }
   return true;
 }

@@ -197,6 +197,9 @@ bool Runtimes::give_to_walker(const Instance& instance, const std::string& layou
 void Runtimes::on_read(Instance& instance, std::vector<script_request> asked, Reply reply) {
   instance.is_busy = false;
   auto* read = std::get_if<ScriptsRead>(&reply);
+  if (read != nullptr && !read->state.empty() && read->state.size() <= kLargestRuntimeState) {
+    instance.state = std::move(read->state);
+  }
   for (std::size_t i = 0; i < asked.size(); ++i) {
     const auto code = instance.codes.find(asked[i].id);
     if (code == instance.codes.end()) continue;

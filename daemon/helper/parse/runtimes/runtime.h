@@ -16,7 +16,12 @@ namespace kheat::user {
 
 // Describes an object, if it has the walker's stamp both before and after it is read. Throws
 // BadMemory otherwise. One reader serves one request, so it may remember what objects share.
-using ScriptReader = std::function<ScriptCode(const script_object&)>;
+struct ScriptReader : std::function<ScriptCode(const script_object&)> {
+  using function::function;
+
+  // If set, it gives the process's state for later requests, with what is costly to learn again.
+  std::function<std::string()> next_state;
+};
 
 // The parser of one language runtime. runtime.cpp lists them.
 struct Runtime {
