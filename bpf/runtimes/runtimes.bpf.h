@@ -9,6 +9,7 @@
 
 #include "bpf/runtimes/python.bpf.h"
 #include "bpf/runtimes/script_walk.bpf.h"
+#include "bpf/runtimes/v8.bpf.h"
 
 // Prepares the walk, and returns the current process's runtime. That is RUNTIME_NONE until the
 // daemon has attached the process.
@@ -39,6 +40,7 @@ __noinline int begin_script_walk(__u32 place) {
 
 static __always_inline int step_of(enum script_runtime runtime, __u32 place) {
   if (runtime == RUNTIME_PYTHON) return step_in_python(place);
+  if (runtime == RUNTIME_JAVASCRIPT) return step_in_v8(place);
   return WALK_NATIVE;
 }
 

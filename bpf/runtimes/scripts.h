@@ -53,7 +53,7 @@ static inline __attribute__((always_inline)) __u64 script_process_key(__u32 pid,
 #define SCRIPT_PROCESS_WAYS 8
 #define SCRIPT_ASKED_BUCKETS 16384
 #define SCRIPT_ASKED_WAYS 4
-#define SCRIPT_HINTS 4096
+#define SCRIPT_HINTS 16384
 #define SCRIPT_RING_BYTES (128 << 10)
 
 #define SCRIPT_PROCESS_BUCKET(key) (((key) >> 32) % SCRIPT_PROCESS_BUCKETS)

@@ -106,8 +106,9 @@ class Names(UserCodeTest):
                   "function outer() { for (;;) hot(1e6) } outer()")
         node = self.spawn("node", "--perf-basic-prof", "--no-turbo-inlining", "-e", script, cwd=self.tmp)
         self.addCleanup(run, "rm", "-f", f"/tmp/perf-{node.pid}.map")
-        wait_for(lambda: matching(self.profile("--pid", node.pid), r"\*hot") > 20, "optimised code")
-        self.assertMostly(self.profile("--pid", node.pid),
+        daemon = self.daemon("--frequency", 999, pid=node.pid, config="[user_stacks]\njavascript = false")
+        wait_for(lambda: matching(self.profile(daemon=daemon), r"\*hot") > 20, "optimised code")
+        self.assertMostly(self.profile(daemon=daemon),
                           r"^_start;.*;node::Start;.*\*hot [^;]*$")
 
     def test_a_program_is_a_user_module_by_its_base_name(self):

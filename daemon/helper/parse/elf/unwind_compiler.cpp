@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <type_traits>
+#include <utility>
 
 #include "daemon/helper/parse/elf/indexer.h"
 #include "daemon/helper/parse/elf/table_builder.h"
 #include "daemon/helper/parse/elf/unwind_rows.h"
+#include "daemon/helper/parse/runtimes/v8/builtins.h"
 
 namespace kheat::user {
 namespace {
@@ -26,8 +28,10 @@ class UnwindCompiler {
     append_rows(function, rows_);
     if constexpr (std::is_same_v<Described, FrameEntry>) {
       refine_rows(code_between(function.start, function.end), rows_);
-    } else if (function.switches_stacks && !function.is_root) {
-      refine_go_switch(function.name, code_between(function.start, function.end), rows_);
+    } else if constexpr (std::is_same_v<Described, GoFunction>) {
+      if (function.switches_stacks && !function.is_root) {
+        refine_go_switch(function.name, code_between(function.start, function.end), rows_);
+      }
     }
     flush(function.end);
   }
@@ -53,7 +57,8 @@ class UnwindCompiler {
       if (function.start < covered_ || function.start == file_.entry_point()) continue;
       fill_unnamed(function.start);
       if (function.name.starts_with("Builtins_")) {
-        // V8's built-ins run in the frames of JavaScript functions, and always keep the chain.
+        // Those of a V8 that is not known. They run in the frames of JavaScript functions, and
+        // always keep the chain.
         rows_.push_back({function.start, rule_of_kind(UNWIND_NONE)});
       } else {
         const std::uint64_t size = function.size + (function.is_label ? kCodeAfterLabel : 0);
@@ -115,11 +120,14 @@ void compile_unwind_table(const ElfFile& file, const FileFunctions& functions, I
   UnwindCompiler compiler(file, functions.all());
   const std::vector<GoFunction>& go_functions = functions.go_functions();
   auto go = go_functions.begin();
+  std::optional<v8::Builtins> builtins = v8::find_builtins(file);
   for (const FrameEntry& entry : functions.entries()) {
+    if (builtins && builtins->start <= entry.start) compiler.add(*std::exchange(builtins, {}));
     for (; go != go_functions.end() && go->start <= entry.start; ++go) compiler.add(*go);
     compiler.add(entry);
   }
   for (; go != go_functions.end(); ++go) compiler.add(*go);
+  if (builtins) compiler.add(*builtins);
   compiler.finish(parts);
 }
 

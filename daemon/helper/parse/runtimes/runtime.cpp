@@ -3,6 +3,7 @@
 #include <array>
 
 #include "daemon/helper/parse/runtimes/python/python.h"
+#include "daemon/helper/parse/runtimes/v8/v8.h"
 #include "daemon/helper/protocol/wire.h"
 #include "daemon/process/channel.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::array kRuntimes{
     &kPython,
+    &v8::kRuntime,
 };
 
 // An answer stops growing at this size, and no one object may add more.
@@ -72,6 +74,7 @@ ScriptsRead read_in_memory(const ReadScripts& request, const ProcessMemory& memo
     bytes += size;
     if (bytes > kFullAnswer) break;
   }
+  if (read.next_state) answer.state = read.next_state();
   return answer;
 }
 
