@@ -17,8 +17,7 @@ struct return_instance___probed {
 
 struct uprobe_task___probed {
   unsigned long vaddr;      // of the instruction that is being stepped
-  unsigned long xol_vaddr;  // of its copy
-  void* active_uprobe;
+  unsigned long xol_vaddr;  // of its copy; 0 if there is none
   struct return_instance___probed* return_instances;
 } RELOCATED;
 
@@ -67,7 +66,7 @@ __noinline int leave_probe_page(__u32 place) {
   const __u64 page = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
   if (page == 0) return NOT_IN_PROBE_PAGE;
   const __u64 stepped = frame->pc - BPF_CORE_READ(probed, xol_vaddr);
-  if (stepped <= LONGEST_PROBED_INSTRUCTION && BPF_CORE_READ(probed, active_uprobe)) {
+  if (stepped <= LONGEST_PROBED_INSTRUCTION) {
     frame->pc = BPF_CORE_READ(probed, vaddr) + stepped;
     return LEFT_PROBE_PAGE;
   }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support import ARCH, run, wait_for
 from support.go_code import CgoTests
-from support.user_code import TO_MAIN, UserCodeTest, build, matching, user_stacks
+from support.user_code import TO_MAIN, UserCodeTest, address_of, build, matching, user_stacks
 
 ZIP_HEADER_BYTES = 30
 
@@ -36,7 +36,7 @@ class Loaded(UserCodeTest):
     def test_a_library_inside_an_archive_has_its_callers_and_no_wrong_name(self):
         library = build(self.tmp / "inner.so", "probed.c", "-shared", "-fPIC", "-Wl,-Bsymbolic",
                         "-fno-omit-frame-pointer")
-        entry = int(re.search(r"(\w+) T outer", run("nm", library).stdout)[1], 16)
+        entry = address_of(library, "outer")
         archive, offset = self.tmp / "app.zip", 65536
         with zipfile.ZipFile(archive, "w") as packed:
             member = zipfile.ZipInfo("inner.so")
@@ -69,5 +69,4 @@ if ARCH == "amd64":
             self.assertGreater(matching(stacks, r"^([^;]+;){6}"), 30)
 
     class Cgo(CgoTests, UserCodeTest):
-        go = "go"
-        flags = ""
+        """With Debian's Go."""

@@ -8,17 +8,23 @@ from .user_code import SOURCES, matching
 TO_GO_MAIN = r"^runtime.goexit[^;]*;runtime.main;main.main;"
 # A stripped program has no names for its C.
 IN_C = r"[^;]*Cfunc_c_\w+[^;]*;runtime.cgocall;runtime.asmcgocall[^;]*;(c_\w+|cgo\+0x\w+)"
-CALLED_BACK = rf"main.relay;{IN_C};calledBack;crosscall2;runtime.cgocallback[^;]*;(runtime.cgocallbackg[^;]*;)+[^;]+;main.calledBack;"
+CALLED_BACK = (rf"main.relay;{IN_C};calledBack;crosscall2;runtime.cgocallback[^;]*;"
+               r"(runtime.cgocallbackg[^;]*;)+[^;]+;main.calledBack;")
 
 
 class CgoTests:
-    """For a UserCodeTest that has `go` and the linker's `flags`."""
+    """To be mixed into a UserCodeTest."""
+
+    go = "go"
+    mode = "exe"
+    flags = ""  # the linker's
 
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
         cls.program = cls.folder / "cgo"
-        run(cls.go, "build", *getattr(cls, "mode", []), f"-ldflags={cls.flags}", "-o", cls.program, SOURCES / "cgo.go",
+        run(cls.go, "build", f"-buildmode={cls.mode}", f"-ldflags={cls.flags}",
+            "-o", cls.program, SOURCES / "cgo.go",
             env={**os.environ, "GOCACHE": str(cls.folder / "go"), "GOTOOLCHAIN": "local", "CGO_ENABLED": "1",
                  "CC": "gcc"})
 

@@ -38,6 +38,10 @@ def build_stacks(folder, *flags):
     return build(folder / "stacks", "stacks.c", "unusual.S", uncharted, *flags)
 
 
+def address_of(program, function):
+    return int(re.search(rf"(?m)^ *\d+: (\w+) .* {function}$", run("readelf", "-sW", program).stdout)[1], 16)
+
+
 def distinct_builds(program, count):
     """Copies beside the program, each with a build-id of its own, so that none shares a table."""
     build_id = bytes.fromhex(re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1])

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "daemon/symbols/user/address_space.h"
+#include "daemon/symbols/user/jit_runtime.h"
 #include "daemon/symbols/user/jit_symbols.h"
 #include "daemon/symbols/user/mapped_files.h"
 
@@ -101,6 +102,58 @@ TEST(UserJitSymbols, AnEntryWithoutRoomStillEndsTheOneBeforeIt) {
   EXPECT_EQ(symbols.add({.entries = {{100, 50, "a longer name"}}}, 0), 1U);
   EXPECT_EQ(symbols.find(120, mono_from_ns(99)), nullptr);
   EXPECT_EQ(symbols.bytes(), 0U);
+}
+
+TEST(UserJitSymbols, AMapThatIsWrittenAnewLeavesNoOldName) {
+  JitSymbols symbols;
+  symbols.add({.entries = {{100, 10, "gone"}, {200, 10, "old"}, {300, 10, "kept"}}}, 1 << 20);
+  symbols.add({.restarted = true, .more = true, .written = mono_from_ns(20)}, 1 << 20);
+  EXPECT_EQ(symbols.find(305, mono_from_ns(25)), nullptr);
+  symbols.add({.written = mono_from_ns(20),
+               .entries = {{200, 10, "new"}, {300, 10, "kept"}, {400, 10, "added"}}},
+              1 << 20);
+  EXPECT_EQ(symbols.find(105, mono_from_ns(25)), nullptr);
+  EXPECT_EQ(symbols.find(205, mono_from_ns(25))->name, "new");
+  EXPECT_EQ(symbols.find(205, mono_from_ns(15)), nullptr);
+  EXPECT_EQ(symbols.find(405, mono_from_ns(15)), nullptr);
+  EXPECT_EQ(symbols.find(305, mono_from_ns(15))->name, "kept");
+}
+
+TEST(UserJitSymbols, AFullMapKeepsWhatWasSampledAndTheNewest) {
+  JitSymbols symbols;
+  const auto read_all = [&] {
+    for (std::uint64_t i = 1; i <= 1000; ++i) {
+      symbols.add({.more = i < 1000, .entries = {{i * 10, 10, "name"}}}, 10'000 - symbols.bytes());
+      ASSERT_LE(symbols.bytes(), 10'000U);
+    }
+  };
+  read_all();
+  EXPECT_NE(symbols.find(10'000, MonoTime{}), nullptr);
+  EXPECT_EQ(symbols.find(10, MonoTime{}), nullptr);
+  ASSERT_TRUE(symbols.has_new_misses());
+  symbols.restart(MonoTime{});
+  read_all();
+  EXPECT_NE(symbols.find(10, MonoTime{}), nullptr);
+  EXPECT_NE(symbols.find(10'000, MonoTime{}), nullptr);
+  EXPECT_FALSE(symbols.has_new_misses());
+}
+
+TEST(UserJitRuntime, IsKnownByTheFilesThatDistributionsShip) {
+  for (const auto& [path, bound] :
+       {std::pair("/usr/lib/jvm/default/lib/server/libjvm.so", Bound::jit_java),
+        {"/usr/lib/x86_64-linux-gnu/libnode.so.108", Bound::jit_node},
+        {"/usr/share/dotnet/shared/Microsoft.NETCore.App/8.0.1/libcoreclr.so", Bound::jit_dotnet},
+        {"/usr/lib/erlang/erts-13.1.5/bin/beam.smp", Bound::jit_erlang},
+        {"/usr/lib/libluajit-5.1.so.2.1.0", Bound::jit_luajit},
+        {"/usr/lib/libruby-3.1.so.3.1.2", Bound::jit_ruby},
+        {"/usr/sbin/php-fpm8.2", Bound::jit_php},
+        {"/opt/julia/lib/julia/libjulia-internal.so.1.10.0", Bound::jit_julia},
+        {"/usr/lib/postgresql/15/lib/llvmjit.so", Bound::jit_postgresql}}) {
+    EXPECT_EQ(jit_bound_of_file(path), bound) << path;
+  }
+  for (const char* path : {"/usr/bin/node_exporter", "/usr/bin/bunzip2", "/opt/node/bin/other"}) {
+    EXPECT_EQ(jit_bound_of_file(path), std::nullopt) << path;
+  }
 }
 
 }  // namespace

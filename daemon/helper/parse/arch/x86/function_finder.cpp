@@ -1,7 +1,22 @@
+#include <algorithm>
+
 #include "daemon/helper/parse/arch/x86/frame_tracer.h"
 #include "daemon/helper/parse/elf/unlisted_functions.h"
 
 namespace kheat::user {
+namespace {
+
+// As nearly every gap between two functions is.
+bool is_all_padding(std::string_view code) {
+  for (std::size_t at = 0; at < code.size();) {
+    const FrameInstruction instruction = instruction_at(code, at);
+    if (!instruction.is_padding) return false;
+    at += instruction.size;
+  }
+  return true;
+}
+
+}  // namespace
 
 void append_call_targets(std::string_view code, std::uint64_t address,
                          std::vector<std::uint64_t>& targets) {
@@ -19,7 +34,7 @@ void append_call_targets(std::string_view code, std::uint64_t address,
 // every conditional branch: it may be another function, to which this one made a tail call.
 void append_traced_functions(std::string_view code, std::uint64_t address, bool starts_function,
                              std::vector<CodeSymbol>& functions) {
-  if (code.size() > kLargestTracedFunction) return;
+  if (code.size() > kLargestTracedFunction || is_all_padding(code)) return;
   FrameTracer tracer(code, FrameTracer::Extent::unknown);
   bool is_in_function = false;
   bool falls_through = false;
