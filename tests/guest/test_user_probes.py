@@ -6,6 +6,7 @@ from support import ARCH, run
 from support.user_code import TO_MAIN, UserCodeTest, address_of, build
 
 ARCHITECTURES = [ARCH]
+MATRIX_ONLY = True
 
 TRACING = Path("/sys/kernel/tracing")
 
