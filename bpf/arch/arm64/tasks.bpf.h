@@ -17,7 +17,7 @@ static __always_inline bool runs_in_interrupt(const void* ctx, struct task_struc
   return FIELD(task, pid) == 0 || !runs_on_stack_of(ctx, task);
 }
 
-struct task_struct___arm64 {
+struct task_struct___tls {
   struct {
     struct {
       unsigned long tp_value;
@@ -27,5 +27,5 @@ struct task_struct___arm64 {
 
 // As of the task's last context switch. A program's first thread sets it without the kernel.
 static __always_inline __u64 thread_pointer_of(const struct task_struct* task) {
-  return FIELD((const struct task_struct___arm64*)task, thread.uw.tp_value);
+  return FIELD((const struct task_struct___tls*)task, thread.uw.tp_value);
 }
