@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 from support import ROOT, row, run, wait_for
+from support.usage import bpf_objects
 from support.user_code import UserCodeTest, build, matching, user_stacks
 
 FIXTURES = ROOT / "tests/fixtures/runtimes/python"
@@ -154,8 +155,7 @@ class Processes(UserCodeTest):
 
     def test_a_host_without_runtimes_has_no_maps_for_them(self):
         def maps():
-            held = run("sh", "-c", f"cat /proc/{daemon.pid}/fdinfo/* || true").stdout
-            return sum(int(size) > 1 << 20 for size in re.findall(r"value_size:\s+(\d+)", held))
+            return sum(each["value_size"] > 1 << 20 for each in bpf_objects(daemon.pid, "map"))
 
         shell = self.spawn("sh", "-c", f"read go; exec {self.python} {SCENES} plain", stdin=subprocess.PIPE)
         daemon = self.daemon("--frequency", 999, pid=shell.pid)

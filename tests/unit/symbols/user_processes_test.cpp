@@ -1,31 +1,11 @@
 #include <gtest/gtest.h>
 
-#include <deque>
-
 #include "daemon/base/files.h"
 #include "daemon/symbols/user/processes.h"
+#include "tests/unit/symbols/held_requests.h"
 
 namespace kheat::user {
 namespace {
-
-// Holds requests until the test answers them.
-struct HeldRequests : FileReader {
-  bool ask(Request request, Descriptors /*descriptors*/, Done done) override {
-    held.emplace_back(std::move(request), std::move(done));
-    return true;
-  }
-
-  template <typename Expected>
-  void answer(Reply reply, Descriptors descriptors = {}) {
-    ASSERT_FALSE(held.empty());
-    ASSERT_TRUE(std::holds_alternative<Expected>(held.front().first));
-    const Done done = std::move(held.front().second);
-    held.pop_front();
-    done(std::move(reply), std::move(descriptors));
-  }
-
-  std::deque<std::pair<Request, Done>> held;
-};
 
 class UserProcesses : public testing::Test {
  protected:

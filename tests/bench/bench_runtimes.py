@@ -1,0 +1,99 @@
+"""Script frames: whole stacks and shares on real programs beside each runtime's usual profiler, and their cost.
+
+`bench_runtimes.py python` measures one runtime.
+"""
+
+import collections
+import datetime
+import os
+import shlex
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench_user_stacks import Scope
+from runtime_peers import DEPTH, RUNTIMES
+from support import Daemon, Process, wait_for
+from support.figures import QUICK, figure
+from support.usage import MB, bpf_statistics, bpf_time, map_mb
+from support.user_code import matching, user_stacks
+
+COLD = datetime.timedelta(seconds=4)
+ROUNDS = 3 if QUICK else 7
+# The collector runs on behalf of no script, as --cpu-prof sees it.
+PEERS_OWN_WORK = r"AsyncGetCallTrace|on_timer|write_method|::Heap::(Perform|Collect)Garbage|CpuProfile|Sampler::"
+
+
+def shares(stacks):
+    """Each function's percentage of the samples that have script frames: by itself, and with its callees."""
+    own, total = collections.Counter(), collections.Counter()
+    whole = sum(samples for stack, samples in stacks.items() if stack)
+    for stack, samples in stacks.items():
+        own.update(dict.fromkeys(stack[-1:], 100 * samples / whole))
+        total.update(dict.fromkeys(stack, 100 * samples / whole))
+    return own, total
+
+
+def compare(runtime, name, arguments):
+    with Scope() as scope, Daemon("--frequency", 999, pid=scope.pid) as daemon:
+        start, maps = daemon.json("top", "--for", "10ms")["to"], map_mb(daemon.pid)
+        theirs = runtime.run(scope.execute, arguments)
+        counters = daemon.json("status")["counters"]
+        maps = map_mb(daemon.pid) - maps - counters["user_stacks.table_bytes"] / MB
+        daemon.kheat("top", "--for", "10ms")
+        program = "--comm", runtime.program
+        everything = user_stacks(daemon.stacks("--since", start, *program))
+        warm_from = (datetime.datetime.fromisoformat(start) + COLD).isoformat()
+        warm = user_stacks(daemon.stacks("--since", warm_from, *program))
+    ours = collections.Counter()
+    for stack, samples in everything.items():
+        if not matching({stack: 1}, PEERS_OWN_WORK):
+            ours[tuple(filter(None, map(runtime.key, stack.split(";"))))] += samples
+
+    print(f"{name}: {everything.total()} samples, and {theirs.total()} by {runtime.peer}")
+    figure("  whole stacks once warm", 100 - 100 * matching(warm, r"\[truncated\]") / warm.total(), "%", at_least=98)
+    figure("  stacks with an unknown frame", 100 * matching(warm, r"\[unknown\]") / warm.total(), "%")
+    for kind, one, other in zip(("self", "total"), shares(ours), shares(theirs)):
+        worst = max(one | other, key=lambda function: abs(one[function] - other[function]))
+        figure(f"  largest difference in a function's {kind} share", abs(one[worst] - other[worst]), "points", at_most=3)
+        print(f"    {worst}: {one[worst]:.1f}% and {other[worst]:.1f}%")
+    figure("  memory of its names and maps", counters["runtimes.bytes"] / MB + maps, "MB", at_most=10)
+
+
+def cost(command, config=""):
+    """Microseconds of BPF for each sample. Every CPU runs the command."""
+    with Process("sh", "-c", f"{shlex.join(map(str, command))} & " * os.cpu_count() + "wait") as spinners, \
+            Daemon("--frequency", 999, pid=spinners.pid, config=config) as daemon, bpf_statistics():
+        time.sleep(4)
+        if not config:
+            wait_for(lambda: matching(user_stacks(daemon.stacks("--for", "200ms")), f"(step_.*){{{DEPTH - 1}}}"),
+                     "the chain")
+        microseconds = []
+        for _ in range(ROUNDS):
+            before = bpf_time(daemon.pid)
+            time.sleep(0.5)
+            after = bpf_time(daemon.pid)
+            microseconds.append((after.sampler_seconds - before.sampler_seconds) * 1e6 / (after.samples - before.samples))
+        return microseconds
+
+
+def main():
+    for kind in RUNTIMES:
+        if sys.argv[1:] and kind.setting not in sys.argv[1:]:
+            continue
+        with tempfile.TemporaryDirectory(prefix="kheat-bench-") as scratch:
+            runtime = kind(Path(scratch))
+            for name, arguments in list(runtime.programs.items())[:1 if QUICK else None]:
+                compare(runtime, name, arguments)
+            chain = runtime.chain()
+            without = cost(chain, f"[user_stacks]\n{runtime.setting} = false")
+            with_frames = cost(chain)
+            figure(f"{runtime.setting}: a sample without script frames", without, "us")
+            figure(f"  what {DEPTH} script frames add", [each - statistics.median(without) for each in with_frames],
+                   "us", at_most=5)
+
+
+if __name__ == "__main__":
+    main()

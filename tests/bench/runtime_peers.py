@@ -1,0 +1,144 @@
+"""Real programs in each runtime, and another profiler's view of the same run.
+
+Each `run` returns that profiler's stacks, as counts of tuples of function keys, outermost first. `key` makes
+the same key of one of kheat's frames.
+"""
+
+import collections
+import json
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+from support import run
+from support.conda import conda_prefix
+from support.user_code import build
+
+PYTHON = "/usr/bin/python3"
+STANDARD_LIBRARY = Path("/usr/lib/python3.11")
+TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
+DEPTH = 30
+
+
+def folded(text, key):
+    counts = collections.Counter()
+    for line in text.splitlines():
+        stack, _, samples = line.rpartition(" ")
+        counts[tuple(filter(None, map(key, stack.split(";"))))] += int(samples)
+    return counts
+
+
+class Python:
+    setting, program, peer = "python", "python3", "py-spy"
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.spy = conda_prefix("py-spy=0.4") / "bin/py-spy"
+        sources = sorted(STANDARD_LIBRARY.glob("*.py"))
+        self.programs = {"pyflakes": ["-m", "pyflakes", *sources * 6],
+                         "lib2to3": ["-W", "ignore", "-m", "lib2to3", "--no-diffs", "-n", "-w", "-o", folder / "out",
+                                     *sources]}
+
+    @staticmethod
+    def key(frame):
+        """py-spy leaves a method's class out."""
+        found = re.fullmatch(r"(?:.*\.)?([^.]+) \((?:.*/)?([^/]+\.py):\d+\)", frame)
+        return found and f"{found[1]} ({found[2]})"
+
+    def run(self, execute, arguments):
+        output = self.folder / "py-spy.txt"
+        execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.spy, "record", "--format", "raw", "--rate", 249,
+                "--duration", 20, "--full-filenames", "-o", output, "--", PYTHON, *arguments)
+        return folded(output.read_text(), self.key)
+
+    def chain(self):
+        script = self.folder / "chain.py"
+        script.write_text("".join(f"def step_{n}(): step_{n + 1}()\n" for n in range(2, DEPTH))
+                          + f"def step_{DEPTH}():\n    while True: pass\nstep_2()\n")
+        return [PYTHON, script]
+
+
+class Java:
+    """async-profiler is in no registry that the project uses. The peer samples as it does: a timer of CPU time, and
+    the JVM's own AsyncGetCallTrace."""
+
+    setting, program, peer = "java", "java", "AsyncGetCallTrace"
+
+    def __init__(self, folder):
+        self.folder = folder
+        home = conda_prefix("openjdk=21") / "lib/jvm"
+        self.bin = home / "bin"
+        self.agent = build(folder / "agent.so", Path(__file__).with_name("call_trace_agent.c"), "-shared", "-fPIC",
+                           f"-I{home}/include", f"-I{home}/include/linux")
+        with zipfile.ZipFile(home / "lib/src.zip") as sources:
+            sources.extractall(folder, [name for name in sources.namelist() if name.startswith(("java.xml/", "java.desktop/"))])
+        for module in "java.xml", "java.desktop":
+            (folder / f"{module}.txt").write_text("\n".join(map(str, (folder / module).rglob("*.java"))))
+        self.programs = {
+            "javac": ["-m", "jdk.compiler/com.sun.tools.javac.Main", "-nowarn", "-d", folder / "classes",
+                      "--patch-module", f"java.desktop={folder}/java.desktop", f"@{folder}/java.desktop.txt"],
+            "javadoc": ["-m", "jdk.javadoc/jdk.javadoc.internal.tool.Main", "-quiet", "-Xdoclint:none",
+                        "--ignore-source-errors", "-private", "-d", folder / "pages",
+                        "--patch-module", f"java.xml={folder}/java.xml", f"@{folder}/java.xml.txt"]}
+
+    @staticmethod
+    def key(frame):
+        found = re.fullmatch(r"(\S+) \(\S+\.java:\d+\)", frame)
+        return found and found[1]
+
+    def run(self, execute, arguments):
+        output = self.folder / "traces.txt"
+        execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.bin / "java", f"-agentpath:{self.agent}={output}",
+                "--disable-@files", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints", *arguments)
+        # A lambda's class has no source.
+        return folded(output.read_text(), lambda name: "$$Lambda" not in name and "LambdaForm$" not in name and name)
+
+    def chain(self):
+        source = self.folder / "Chain.java"
+        steps = "".join(f"static long step_{n}(long x) {{ return step_{n + 1}(x) + 1; }}\n" for n in range(2, DEPTH))
+        source.write_text(f"""public class Chain {{ {steps}
+            static long step_{DEPTH}(long x) {{ for (int i = 0; i < 5000; i++) x = x * 31 + (x >>> 7); return x; }}
+            public static void main(String[] a) {{ for (long x = 1; ; ) x = step_2(x); }} }}""")
+        run(self.bin / "javac", source)
+        return [self.bin / "java", "-XX:-Inline", "-cp", self.folder, "Chain"]
+
+
+class JavaScript:
+    setting, program, peer = "javascript", "node*", "--cpu-prof"
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.node = conda_prefix("nodejs=24") / "bin/node"
+        big = shutil.copy(TYPESCRIPT / "typescript.js", folder)
+        common = [TYPESCRIPT / "tsc.js", "--allowJs", "--outDir", folder / "out"]
+        self.programs = {"tsc --checkJs": [*common, "--checkJs", "--noEmit", big],
+                         "tsc, to ES5": [*common, "--target", "es5", "--sourceMap", big]}
+
+    @staticmethod
+    def key(frame):
+        found = re.fullmatch(r"(.+) \((?:.*/)?([^/]+):\d+\)", frame)
+        return found and f"{found[1]} ({found[2]})"
+
+    def run(self, execute, arguments):
+        execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.node, "--cpu-prof", "--cpu-prof-dir", self.folder,
+                "--cpu-prof-name", "profile.json", *arguments)
+        profile = json.loads((self.folder / "profile.json").read_text())
+        nodes = {node["id"]: node for node in profile["nodes"]}
+        stacks, unvisited = {}, [(profile["nodes"][0], ())]
+        while unvisited:
+            node, stack = unvisited.pop()
+            name, url = node["callFrame"]["functionName"], node["callFrame"]["url"]
+            stacks[node["id"]] = stack + ((f"{name or '(anonymous)'} ({url.rpartition('/')[2]})",) if url else ())
+            unvisited += [(nodes[child], stacks[node["id"]]) for child in node.get("children", [])]
+        return collections.Counter(stacks[sample] for sample in profile["samples"])
+
+    def chain(self):
+        script = self.folder / "chain.js"
+        script.write_text("".join(f"function step_{n}(x) {{ return step_{n + 1}(x) + 1; }}\n" for n in range(1, DEPTH))
+                          + f"function step_{DEPTH}(x) {{ for (let i = 0; i < 5000; i++) x = (x * 31 + i) | 0; return x; }}\n"
+                          + "for (let x = 1; ; ) x = step_1(x) & 1023;\n")
+        return [self.node, "--no-turbo-inlining", "--no-maglev-inlining", script]
+
+
+RUNTIMES = Python, Java, JavaScript
