@@ -16,6 +16,7 @@ __noinline int push_python_frame(__u32 place) {
   __u64 next = python->next;
   PIN(next);
   const __u64 word = python->frames[next % USER_STACK_DEPTH];
+  python->hosts[next % USER_STACK_DEPTH] = walk->stack.depth;
   python->next = ++next;
   if (word == STACK_GAP && script->gap_cause == WALK_GOES_ON) {
     script->gap_cause = USER_STACK_UNREADABLE;
@@ -28,6 +29,21 @@ __noinline int push_python_frame(__u32 place) {
 __noinline int push_python_run(__u32 place) {
   for (int i = 0; i < USER_STACK_DEPTH && push_python_frame(place); i++) {
   }
+  return 0;
+}
+
+// In 3.9 a call of the loop that is just starting or ending has no Python frame, and has taken its
+// caller's. That shows at the root, where one call is left over. Each frame then moves out by one.
+__noinline int shift_python_frames(__u32 place) {
+  const struct python_walk* python = element_at(python_walks, place, 0);
+  struct user_walk* walk = walk_at(place);
+  if (!python || !walk) return 0;
+  __u64 word = python->first_host;
+  for (__u32 i = 0; i < USER_STACK_DEPTH && i < python->count; i++) {
+    walk->stack.frames[python->hosts[i] % USER_STACK_DEPTH] = word;
+    word = python->frames[i];
+  }
+  walk->stack.frames[python->spare_at % USER_STACK_DEPTH] = word;
   return 0;
 }
 
@@ -50,7 +66,7 @@ __noinline int step_in_python(__u32 place) {
   python->native_pc = frame->interrupted ? frame->pc : frame->pc - 1;
   python->native_sp = top;
   if (script->steps == 0) {
-    python->is_read = python->is_adrift = python->count = python->next = 0;
+    python->is_read = python->is_adrift = python->count = python->next = python->spare_loops = 0;
     return WALK_NATIVE;
   }
 
@@ -60,7 +76,19 @@ __noinline int step_in_python(__u32 place) {
   if (!python->is_read && (is_interpreter || is_cut)) read_python_frames(place);
   __u64 next = python->next;
   PIN(next);
-  if (next >= python->count) return WALK_NATIVE;
+  if (next >= python->count) {
+    if (next == 0 || layout->pairing != PYTHON_BY_COUNT) return WALK_NATIVE;
+    if (is_in_python_loop(layout, pc)) {
+      python->spare_loops++;
+      python->spare_at = walk->stack.depth - 1;
+    }
+    // A greenlet leaves calls over too, so the first must be the leaf or its caller.
+    if (script->native_end == USER_STACK_WHOLE && !is_cut && python->spare_loops == 1 &&
+        python->hosts[0] <= 1) {
+      shift_python_frames(place);
+    }
+    return WALK_NATIVE;
+  }
 
   // The Python callers are known even where the native ones are not.
   if (script->native_end != WALK_GOES_ON) {
@@ -74,6 +102,7 @@ __noinline int step_in_python(__u32 place) {
   if (host <= PYTHON_NEXT_LOOP ? is_in_python_loop(layout, pc)
                                : is_interpreter && host - bottom < top - bottom) {
     drop_native_frame(walk);
+    if (next == 0) python->first_host = walk->stack.frames[walk->stack.depth % USER_STACK_DEPTH];
     push_python_run(place);
   }
   return WALK_NATIVE;

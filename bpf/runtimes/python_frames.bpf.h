@@ -31,8 +31,10 @@ struct python_walk {
   __u32 is_read;
   __u32 is_adrift;  // the native walk has ended, so the remaining frames stand alone
   __u32 count;
-  __u32 run_start;  // the first of the frames that share a native frame
-  __u32 next;       // the first that is not on the stack yet
+  __u32 spare_loops, spare_at;  // native frames of the loop that were left without a Python frame
+  __u64 first_host;             // the word that the first Python frame has replaced
+  __u32 run_start;              // the first of the frames that share a native frame
+  __u32 next;                   // the first that is not on the stack yet
   __u64 word;
   __u64 copy[PYTHON_CODE_BYTES / sizeof(__u64)];
   // A string from its length on: length, hash, state, before 3.12 one more word, and ASCII text.
@@ -40,6 +42,7 @@ struct python_walk {
   struct python_text texts[PYTHON_REMEMBERED_TEXTS];
   __u64 frames[USER_STACK_DEPTH];
   // An address inside the native frame that runs the frame; 0 if that runs the frame before too.
+  // Once the frame is on the stack, this is its depth.
   __u64 hosts[USER_STACK_DEPTH];
 };
 

@@ -174,7 +174,9 @@ void KernelFeeds::correct_thread_names(RawWindow& window) {
 }
 
 Nanos KernelFeeds::longest_between_drains() const {
-  return kSecond * samples_per_drain_ * 5 / 4 / events_.frequency();
+  const std::uint32_t samples =
+      sampler_->pace().samples(samples_per_drain_ * 5 / 4, sampler_->window_start());
+  return kSecond * samples / events_.frequency();
 }
 
 void KernelFeeds::report(Health& health) const {

@@ -41,7 +41,7 @@ def compare(runtime, name, arguments):
         start, maps = daemon.json("top", "--for", "10ms")["to"], map_mb(daemon.pid)
         theirs = runtime.run(scope.execute, arguments)
         counters = daemon.json("status")["counters"]
-        maps = map_mb(daemon.pid) - maps - counters["user_stacks.table_bytes"] / MB
+        maps = map_mb(daemon.pid) - maps
         daemon.kheat("top", "--for", "10ms")
         program = "--comm", runtime.program
         everything = user_stacks(daemon.stacks("--since", start, *program))

@@ -39,11 +39,11 @@ class Interpreter(UserCodeTest):
     python = Path("/usr/bin/python3.11")
     library = Path("/usr/lib", os.uname().machine + "-linux-gnu", "libpython3.11.so.1.0")
 
-    def scene(self, *arguments, pattern, python=None):
+    def scene(self, *arguments, pattern, python=None, samples=60):
         """Once the pattern has been seen, the stacks that follow."""
         with self.spawn(python or self.python, SCENES, *arguments) as process:
             self.wait_for_stack(process.pid, pattern)
-            return self.profile("--pid", process.pid, samples=60)
+            return self.profile("--pid", process.pid, samples=samples)
 
     def assertScene(self, *arguments, pattern, at_least=0.85, **options):
         self.assertMostly(self.scene(*arguments, pattern=pattern, **options), pattern, at_least)
@@ -84,6 +84,11 @@ class Interpreter(UserCodeTest):
 
     def test_threads_that_c_starts_have_frames(self):
         self.assertScene("thread_of_c", pattern="^clone3?" + NATIVE + calls("visit", "bake", "knead"), at_least=0.7)
+
+    def test_a_call_that_is_starting_or_ending_leaves_its_callers_in_place(self):
+        stacks = self.scene("brief_calls", pattern=whole("brief_calls", "go_left", "left"), samples=500)
+        self.assertMostly(stacks, whole("brief_calls"), at_least=0.98)
+        self.assertNever(stacks, r"_PyEval_EvalFrameDefault.*<module>|go_left.*\bright |go_right.*\bleft ")
 
     def test_a_constructor_is_one_frame(self):
         self.assertScene("objects", pattern=whole("objects", "__init__", "knead"))

@@ -45,6 +45,7 @@ RawWindow Sampler::drain() {
   for (const CpuReading& reading : readings) {
     const std::size_t first_row = window.rows.size();
     DrainedCpu drained = program_.drain(reading.cpu, window);
+    pace_.note(drained.all_samples, drained.stacks_filled, window.end);
     if (drained.maskable && events_.event() == SamplingEvent::cycles && !has_changed_event_) {
       without_nmi_ = true;
     }

@@ -7,6 +7,7 @@
 
 #include "daemon/base/polled_file.h"
 #include "daemon/kernel/sampling/cpu_accounting.h"
+#include "daemon/kernel/sampling/drain_pace.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/kernel/sampling/ring_fallback.h"
 #include "daemon/kernel/sampling/sampler_program.h"
@@ -24,6 +25,7 @@ class Sampler {
 
   // Flips the tables, and gives all that was sampled since the last call.
   RawWindow drain();
+  const DrainPace& pace() const { return pace_; }
   // What /proc/stat held when it was last read, which drain() does.
   std::string_view last_stat() const { return stat_.last(); }
 
@@ -46,6 +48,7 @@ class Sampler {
   RingFallback* fallback_;
   PolledFile stat_{"/proc/stat"};
   MonoTime window_start_{};
+  DrainPace pace_;
   std::map<unsigned, CpuAccounting> accounting_;
   std::vector<unsigned> stale_;     // left out since the last drain
   bool has_changed_event_ = false;  // so the tables may hold a sample of the other one

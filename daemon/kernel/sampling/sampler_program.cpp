@@ -259,6 +259,7 @@ DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
 
   DrainedCpu drained{.all_samples = tally.all_samples,
                      .all_period = tally.all_period,
+                     .stacks_filled = static_cast<double>(tally.chunks_used) / self.settings.chunks,
                      .maskable = tally.maskable != 0};
   drained.raw.busy_period = tally.busy_period;
   drained.raw.tally = {

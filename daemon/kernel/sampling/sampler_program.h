@@ -24,6 +24,7 @@ struct DrainedCpu {
   RawCpu raw;
   std::uint64_t all_samples = 0;  // also those outside the scope
   std::uint64_t all_period = 0;
+  double stacks_filled = 0;  // the share of its table of stacks that was used
   bool maskable = false;  // some sample is known to have come in an ordinary interrupt, not an NMI
 };
 
