@@ -9,8 +9,8 @@
 enum python_pairing {
   PYTHON_BY_COUNT,        // 3.9: each native frame of the loop runs one
   PYTHON_BY_CFRAME,       // 3.10: each runs one, and has a `cframe` on the C stack
-  PYTHON_BY_CFRAME_RUN,   // 3.11: that `cframe` points at the innermost of several
-  PYTHON_BY_ENTRY_FRAME,  // from 3.12: an entry frame on the C stack follows them in the chain
+  PYTHON_BY_CFRAME_RUN,   // 3.11 and 3.12: that `cframe` points at the innermost of several
+  PYTHON_BY_ENTRY_FRAME,  // from 3.13: an entry frame on the C stack follows them in the chain
 };
 
 // The sizes of the copies that the walker makes. Every field below lies inside them.

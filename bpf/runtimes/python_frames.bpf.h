@@ -31,6 +31,7 @@ struct python_walk {
   __u32 is_read;
   __u32 is_adrift;  // the native walk has ended, so the remaining frames stand alone
   __u32 count;
+  __u32 cframes;                // how many have been taken
   __u32 spare_loops, spare_at;  // native frames of the loop that were left without a Python frame
   __u64 first_host;             // the word that the first Python frame has replaced
   __u32 run_start;              // the first of the frames that share a native frame
@@ -215,6 +216,7 @@ __noinline int read_python_code(__u32 place) {
 static __always_inline __u64 take_cframe(struct python_walk* python,
                                          const struct python_layout* layout) {
   const __u64 host = python->cframe;
+  python->cframes++;
   python->cframe = python_word_at(python, host + layout->cframe_previous);
   if (layout->pairing == PYTHON_BY_CFRAME_RUN) {
     python->run_ends_at = python_word_at(python, python->cframe + layout->cframe_frame);
@@ -229,6 +231,12 @@ __noinline int read_python_frame(__u32 place) {
   const struct script_walk* script = script_walk_at(place);
   if (!python || !script) return -1;
   const struct python_layout* layout = python_layout_of(script);
+  // A call of the loop publishes its `cframe` before it has filled it in. Its frames then do not
+  // lead to its caller's, and it is left as a native frame.
+  if (python->frame == 0 && python->run_ends_at != 0 && python->cframes == 1) {
+    python->count = 0;
+    python->frame = python->run_ends_at;
+  }
   const __u64 frame = python->frame;
   __u64 count = python->count;
   PIN(count);
@@ -243,6 +251,11 @@ __noinline int read_python_frame(__u32 place) {
   python->frame = copied_word(python, layout->frame_previous);
   if (layout->frame_owner &&
       (__u8)copied_word(python, layout->frame_owner) >= PYTHON_OWNED_BY_INTERPRETER) {
+    // 3.12 has entry frames too, and fills them in last.
+    if (layout->pairing == PYTHON_BY_CFRAME_RUN) {
+      python->frame = python->run_ends_at;
+      return 0;
+    }
     __u64 start = python->run_start;
     PIN(start);
     python->hosts[start % USER_STACK_DEPTH] = frame;
@@ -263,7 +276,7 @@ __noinline int read_python_frames(__u32 place) {
   if (!python || !script) return 0;
   python->is_read = 1;
   python->number++;
-  python->run_start = 0;
+  python->run_start = python->cframes = 0;
   if (!find_python_thread(place)) return 0;
   const bool has_runs = python_layout_of(script)->pairing == PYTHON_BY_CFRAME_RUN;
   python->run_ends_at = has_runs ? python->frame : 0;

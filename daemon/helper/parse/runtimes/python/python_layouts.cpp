@@ -53,10 +53,10 @@ void change_to_311(python_layout& layout) {
 }
 
 void change_to_312(python_layout& layout) {
-  layout.pairing = PYTHON_BY_ENTRY_FRAME;
   layout.interpreter_threads = 72;
   layout.thread_id = 136;
   layout.cframe_frame = 0;
+  layout.cframe_previous = 8;
   layout.frame_bytes = 72;
   layout.frame_previous = 8;
   layout.frame_code = 0;
@@ -69,6 +69,7 @@ void change_to_312(python_layout& layout) {
 }
 
 void change_to_313(python_layout& layout) {
+  layout.pairing = PYTHON_BY_ENTRY_FRAME;
   layout.thread_cframe = 0;
   layout.code_instructions = 200;
 }
