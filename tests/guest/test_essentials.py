@@ -57,6 +57,14 @@ class Essentials(TestCase):
             return matching(user_stacks(stacks), r"^dd\+0x\w+;__libc_start_main;.*;read$")
         self.kheatd.wait_until(is_whole, "a whole stack")
 
+    def test_python_has_its_frames(self):
+        python = self.spawn("python3", "-S", "-c", "def knead():\n    while True: pass\nknead()", cpu=1)
+
+        def is_named():
+            stacks = self.kheatd.stacks("--for", "1s", "--pid", python.pid)
+            return matching(user_stacks(stacks), r"^_start;.*;<module> \(<string>:3\);knead \(<string>:2\)$")
+        self.kheatd.wait_until(is_named, "Python's frames")
+
     @needs_tracers
     def test_a_wait_has_its_cause_and_its_waker(self):
         waits = self.kheatd.json("latency", "--", WORKLOADS / "waits", "pipe", 2, 300)

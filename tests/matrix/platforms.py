@@ -18,6 +18,9 @@ PLATFORMS = {
     "openzfs": ["guest test_openzfs"],
     "cgroup-v1": ["guest -k 5.10 -k 6.1 test_cgroups"],
     "arm64": ["arm64", "arm64-unit arch helper_parse process"],
+    # Language runtimes.
+    "runtimes": ["native --from tests/native/versions"],
+    "arm64-python": ["arm64 --timeout 3600 --from tests/native test_python.Interpreter"],
     # Packages.
     "deb-debian-12": ["packages test_package_apt.Debian12"],
     "deb-debian-13": ["packages test_package_apt.Debian13"],
