@@ -7,6 +7,7 @@
 //   a user_stack_end to end the walk
 #pragma once
 
+#include "bpf/runtimes/hotspot.bpf.h"
 #include "bpf/runtimes/python.bpf.h"
 #include "bpf/runtimes/script_walk.bpf.h"
 #include "bpf/runtimes/v8.bpf.h"
@@ -41,6 +42,7 @@ __noinline int begin_script_walk(__u32 place) {
 static __always_inline int step_of(enum script_runtime runtime, __u32 place) {
   if (runtime == RUNTIME_PYTHON) return step_in_python(place);
   if (runtime == RUNTIME_JAVASCRIPT) return step_in_v8(place);
+  if (runtime == RUNTIME_JAVA) return step_in_hotspot(place);
   return WALK_NATIVE;
 }
 

@@ -63,6 +63,14 @@ static __always_inline __u64* script_hint(const struct script_walk* script, __u6
   return tables ? &tables->hints[hash % SCRIPT_HINTS] : 0;
 }
 
+static __always_inline struct script_memo* script_memo(const struct script_walk* script,
+                                                       __u64 subject) {
+  struct script_tables* tables = shared_script_tables();
+  __u64 hash = mix(script->request.process, subject) >> 32;
+  PIN(hash);
+  return tables ? &tables->memos[hash % SCRIPT_MEMOS] : 0;
+}
+
 // The word for a position in `request.object`. The daemon is sent that object, unless it has it.
 __noinline __u64 script_frame(__u32 place, __u64 position) {
   struct script_walk* script = script_walk_at(place);

@@ -54,11 +54,19 @@ static inline __attribute__((always_inline)) __u64 script_process_key(__u32 pid,
 #define SCRIPT_ASKED_BUCKETS 16384
 #define SCRIPT_ASKED_WAYS 4
 #define SCRIPT_HINTS 16384
+#define SCRIPT_MEMOS 8192
 #define SCRIPT_RING_BYTES (128 << 10)
 
 #define SCRIPT_PROCESS_BUCKET(key) (((key) >> 32) % SCRIPT_PROCESS_BUCKETS)
 #define SCRIPT_ASKED_BUCKET(id) ((id) % SCRIPT_ASKED_BUCKETS)
 #define SCRIPT_ASKED_TAG(id) ((__u32)((id) >> 8) | 1)
+
+// What a walker has worked out. `check` is a hash of the words and of all that they depend on, so a
+// memo that is stale, another subject's or half written does not pass.
+struct script_memo {
+  __u64 check;
+  __u64 words[2];
+};
 
 // It exists only once a runtime has been met. Nothing locks it: a race makes a request repeat, or
 // gives a frame a stamp that no object has.
@@ -69,6 +77,7 @@ struct script_tables {
   __u32 asked[SCRIPT_ASKED_BUCKETS][SCRIPT_ASKED_WAYS];
   // What walkers have searched for, such as a thread's state. They check a hint before its use.
   __u64 hints[SCRIPT_HINTS];
+  struct script_memo memos[SCRIPT_MEMOS];
   // For each of `processes`, where its runtime keeps things, in that runtime's own struct.
   __u64 layouts[SCRIPT_PROCESS_BUCKETS * SCRIPT_PROCESS_WAYS][SCRIPT_LAYOUT_WORDS];
 };

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "daemon/helper/parse/runtimes/hotspot/hotspot.h"
 #include "daemon/helper/parse/runtimes/python/python.h"
 #include "daemon/helper/parse/runtimes/v8/v8.h"
 #include "daemon/helper/protocol/wire.h"
@@ -13,6 +14,7 @@ namespace {
 constexpr std::array kRuntimes{
     &kPython,
     &v8::kRuntime,
+    &kHotSpot,
 };
 
 // An answer stops growing at this size, and no one object may add more.
