@@ -63,7 +63,7 @@ class Java:
     """async-profiler is in no registry that the project uses. The peer samples as it does: a timer of CPU time, and
     the JVM's own AsyncGetCallTrace."""
 
-    setting, program, peer = "java", "java", "AsyncGetCallTrace"
+    setting, program, peer = "java", "*", "AsyncGetCallTrace"
 
     def __init__(self, folder):
         self.folder = folder
@@ -105,7 +105,7 @@ class Java:
 
 
 class JavaScript:
-    setting, program, peer = "javascript", "node*", "--cpu-prof"
+    setting, program, peer = "javascript", "*", "--cpu-prof"
 
     def __init__(self, folder):
         self.folder = folder

@@ -73,6 +73,8 @@ class Package(TestCase):
         wait_for(lambda: was_running(ask("top", "--pid", spinner.pid, "--cpu", 1), "spin_leaf"), "user names")
         spinner.close()
         self.assertTrue(ask("annotate", "spin_leaf", "--since", "5m")["rows"])
+        with self.spawn("setpriv", "--reuid", 1234, "python3", "-S", "-c", "def knead():\n  while True: pass\nknead()") as python:
+            wait_for(lambda: was_running(ask("top", "--pid", python.pid), "knead"), "another user's Python")
         status = ask("status")
         # A busy host can keep the emulated collector from draining in time.
         self.assertEqual([each for each in status["problems"] if "samples were lost" not in each], [])
