@@ -68,7 +68,7 @@ class NodeTest(UserCodeTest):
             while counts.total() < samples:
                 stacks = self.profile("--pid", process.pid)
                 counts.update({stack: count for stack, count in stacks.items()
-                               if re.search(r"Builtins_|\[truncated\]", stack)})
+                               if re.search(r"\.js|\[truncated\]|\[unknown\]", stack)})
         return counts
 
     def assertShape(self, shape, frames):

@@ -40,7 +40,7 @@ const Version* find_version(int major, int minor);
 struct Types {
   std::uint16_t shared = 0, scope = 0, script = 0, debug_info = 0, code = 0, bytecode = 0;
   std::uint16_t interpreter_data = 0, list = 0, weak_array = 0;
-  std::uint16_t bytes = 0, deoptimization = 0, literals = 0;
+  std::uint16_t bytes = 0, deoptimization = 0, deoptimization_bytes = 0, literals = 0;
 };
 
 // A file's facts, with the file's addresses, and a process's state, with its own.

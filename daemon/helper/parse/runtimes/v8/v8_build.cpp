@@ -74,6 +74,8 @@ std::string_view bytes_of_symbol(const ElfFile& file, std::string_view name) {
 }
 
 Types types_of(DebugConstants& constants) {
+  // V8 has moved arrays out of its ordinary heap step by step. Deoptimization data went last.
+  const bool is_protected = constants.find("type_TrustedWeakFixedArray__").has_value();
   return {.shared = constants.need("type_SharedFunctionInfo__"),
           .scope = constants.need("type_ScopeInfo__"),
           .script = constants.need("type_Script__"),
@@ -84,7 +86,11 @@ Types types_of(DebugConstants& constants) {
           .list = constants.need("type_WeakArrayList__"),
           .weak_array = constants.need("type_WeakFixedArray__"),
           .bytes = constants.need("type_TrustedByteArray__", "type_ByteArray__"),
-          .deoptimization = constants.need("type_ProtectedFixedArray__", "type_FixedArray__"),
+          .deoptimization = constants.need(
+              is_protected ? "type_ProtectedFixedArray__" : "type_TrustedFixedArray__",
+              "type_FixedArray__"),
+          .deoptimization_bytes =
+              constants.need(is_protected ? "type_TrustedByteArray__" : "type_ByteArray__"),
           .literals = constants.need("type_TrustedWeakFixedArray__", "type_WeakFixedArray__")};
 }
 

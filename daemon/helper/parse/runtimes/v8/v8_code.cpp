@@ -181,7 +181,8 @@ class CodeDescriber {
       return place_of(function, read_[function].line_at(source.position), caller);
     };
     const std::uint64_t inlinings_at = build_.deoptimization_inlinings;
-    const std::string inlinings = heap_.bytes(heap_.field(data, inlinings_at), build_.types.bytes);
+    const std::string inlinings =
+        heap_.bytes(heap_.field(data, inlinings_at), build_.types.deoptimization_bytes);
     for (ByteReader rest(inlinings); !rest.done();) {
       ByteReader call(rest.take(kInliningBytes));
       const std::uint32_t caller = place_at(SourcePosition::unpack(call.read<std::uint64_t>()));
@@ -203,7 +204,8 @@ class CodeDescriber {
   void add_maglev(Tagged data, std::string_view safepoints) {
     const TranslationFormat& format = version_.translations;
     if (format.operand_counts.empty()) return;
-    const std::string records = heap_.bytes(heap_.field(data, V8_ARRAY_DATA), build_.types.bytes);
+    const std::string records =
+        heap_.bytes(heap_.field(data, V8_ARRAY_DATA), build_.types.deoptimization_bytes);
     const std::uint32_t somewhere = places_from_[0];
     for (const MaglevCall& call : maglev_calls(safepoints, format)) {
       const std::uint64_t entry =
