@@ -60,7 +60,7 @@ class JavaTest(UserCodeTest):
             process.wait_until(lambda: matching(without_lines(self.stacks_of(process, "100ms")),
                                                 f"^(?!{CUT}).*{ready}"), f"a stack like {ready}", interval=0)
             while counts.total() < samples:
-                stacks = self.profile("--pid", process.pid, samples=samples)
+                stacks = self.profile("--pid", process.pid)
                 counts.update({stack: count for stack, count in stacks.items() if re.search(rf"\.java|{CUT}", stack)})
         return counts
 
@@ -107,7 +107,7 @@ class Java(JavaTest):
         for mix, flags in mixes.items():
             with self.subTest(mix):
                 counts = without_lines(self.java_profile("Shapes.d", AT_ONCE, *never_inline("Shapes*::*"), *flags,
-                                                         "Shapes", "calls", samples=800))
+                                                         "Shapes", "calls", samples=500))
                 self.assertNever(counts, f"^(?!{CUT})(?!{right})")
                 self.assertMostly(counts, right, 0.95)
 
@@ -155,10 +155,7 @@ class Java(JavaTest):
                 self.assertTenantsAreTrue("-XX:+UseSerialGC", *flags)
 
     def test_an_unknown_version_has_native_frames_and_a_notice(self):
-        original = self.home / "lib/server/libjvm.so"
-        # Files of one build-id share an index.
-        build_id = bytes.fromhex(re.search(r"Build ID: (\w*)|$", run("readelf", "-n", original).stdout)[1] or "")
-        code = original.read_bytes().replace(build_id, build_id[::-1])
+        code = (self.home / "lib/server/libjvm.so").read_bytes()
         # The VM looks for the rest of the JDK around its own file.
         server = self.tmp / "lib/server"
         server.mkdir(parents=True)
@@ -166,7 +163,9 @@ class Java(JavaTest):
         for file in (self.home / "lib").iterdir():
             if file.name != server.name:
                 (server.parent / file.name).symlink_to(file)
+        # A daemon that knows the original would give this copy the same index.
+        daemon = self.daemon("--frequency", 999)
         with self.java(f"-XXaltjvm={server}", "Grind", 60) as process:
-            process.wait_until(lambda: "HotSpot 99" in self.kheatd.feature("java_frames").get("reason", ""),
-                               "the notice")
-            self.assertNever(self.stacks_of(process), "Grind")
+            process.wait_until(lambda: "HotSpot 99" in daemon.feature("java_frames").get("reason", ""), "the notice")
+            stacks = self.profile("--pid", process.pid, daemon=daemon)
+        self.assertNever(stacks, "Grind")

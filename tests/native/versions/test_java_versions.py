@@ -14,6 +14,8 @@ from support.conda import conda_prefix
 from support.user_code import matching
 from test_java import CUT, TO_MAIN, without_lines
 
+ON_CARRIER = f"{TO_MAIN}.*ForkJoinPool.runWorker;.*Continuation.enter;.*Shapes.task;Shapes.spin$"
+
 
 def of_version(version):
     class Version(test_java.Java):
@@ -41,7 +43,13 @@ Java11 = of_version(11)
 class Java21(of_version(21)):  # type: ignore[misc]
     def test_a_virtual_thread_stands_on_its_carrier(self):
         counts = without_lines(self.java_profile("Shapes.spin", "Shapes", "virtual"))
-        self.assertMostly(counts, f"{TO_MAIN}.*ForkJoinPool.runWorker;.*VirtualThread.run.*;Shapes.task;Shapes.spin$")
+        self.assertMostly(counts, ON_CARRIER)
+
+    def test_a_virtual_thread_with_frames_in_the_heap_is_cut_and_skips_none(self):
+        cut = f"^{CUT};(.*;)?Shapes.task;Shapes.spin$"
+        with self.java("-Xint", "-Dyields=true", "Shapes", "virtual") as process:
+            process.wait_until(lambda: matching(without_lines(self.stacks_of(process)), cut), "a cut", interval=0)
+            self.assertNever(without_lines(self.stacks_of(process)), f"^(?!{CUT}|{ON_CARRIER}).*Shapes.task;Shapes.spin$")
 
     def test_collectors_that_unload_concurrently_give_no_wrong_name(self):
         for collector in "G1", "Z", "Shenandoah":
