@@ -92,6 +92,16 @@ static __always_inline void end_run(const struct trace_table_run* run) {
   increment_with_release(&run->lane->passes);
 }
 
+static __always_inline bool has_part(const struct trace_table_run* run) {
+  return element(&parts, run->part) != 0;
+}
+
+// Whether three quarters of the part are in use.
+static __always_inline bool is_nearly_full(const struct trace_table_run* run) {
+  const __u64* part = element(&parts, run->part);
+  return part && settings.slots / 2 + part[0] > settings.words - settings.words / 4;
+}
+
 // Null unless that many words lie inside the part.
 static __always_inline void* words_at(__u64* part, __u64 at, __u32 words) {
   PIN(at);

@@ -10,7 +10,7 @@
 #include <linux/types.h>
 
 #define TRACE_TABLE_LANES 4
-#define TRACE_TABLE_SITE_WORDS 272
+#define TRACE_TABLE_SITE_WORDS 352
 // Each power of two is cut into 1 << TRACE_TABLE_BUCKET_BITS buckets.
 #define TRACE_TABLE_BUCKET_BITS 3
 

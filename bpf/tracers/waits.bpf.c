@@ -3,42 +3,30 @@
 // A wait is recorded when the thread gets a CPU again. By then the wait's length is known and the
 // kernel stack is still unchanged, so only long waits pay for a kernel stack. User memory can be
 // read only while the thread is current, so the user stack is taken as the thread leaves the CPU.
-// That is left out if the thread's last few waits were all brief.
+// That is left out if the thread's last few waits were all brief. sleepers.bpf.c makes up for a
+// missing stack if the wait lasts.
+#define WALKS_USER_STACKS
+
 #include "bpf/tracers/waits.h"
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/system_calls.bpf.h"
 #include "bpf/common/tasks.bpf.h"
 #include "bpf/tracers/trace_table.bpf.h"
+#include "bpf/tracers/waiter.bpf.h"
 #include "bpf/tracers/waits_quota.bpf.h"
+#include "bpf/tracers/waits_user.bpf.h"
 
 #define BRIEF_WAITS_IN_A_ROW 4
-#define MOST_WORDS (WORDS_OF(struct wait_site) + WAIT_KERNEL_DEPTH + WAIT_USER_DEPTH)
+#define MOST_WORDS (WORDS_OF(struct wait_site) + WAIT_KERNEL_DEPTH + USER_STACK_DEPTH)
+
+_Static_assert(WORDS_OF(struct ongoing_wait) - WORDS_OF(struct wait_site) + MOST_WORDS <=
+                   TRACE_TABLE_SITE_WORDS,
+               "a draft holds any wait");
 
 enum { SWITCH_LANE, WAKE_LANE, LISTING_LANE };
 
-struct waiter {
-  __u64 since;     // when it left the CPU; 0 while it runs
-  __u64 woken;     // may be just before `since`, if the waker was quicker than the switch
-  __u64 reported;  // the task iterator has reported the wait up to this moment
-  __u64 before;    // how long it had waited when tracing began
-  __u32 flags;
-  __u32 waker_flags;
-  __u32 brief_waits;
-  __u32 user_depth;
-  struct quota_mark quota;
-  struct sample_thread waker;
-  __u64 user[WAIT_USER_DEPTH];
-};
-
-HASH_MAP(threads, __u64, struct waiter);
-
 // Too large for the BPF stack.
 __u64 blank_waiter[WORDS_OF(struct waiter)] = {};
-
-static __always_inline struct waiter* known_waiter(const struct task_struct* task) {
-  const __u64 key = key_of(task);
-  return task->pid != 0 ? bpf_map_lookup_elem(&threads, &key) : 0;
-}
 
 static __always_inline struct waiter* new_waiter(const struct task_struct* task, __u32 lane) {
   if (task->pid == 0 || !is_recorded(task)) return 0;
@@ -60,44 +48,48 @@ static __always_inline __u32 flags_of_sleep(const struct task_struct* task) {
   return kthread | WAIT_UNINTERRUPTIBLE | (for_io ? WAIT_FOR_IO : 0);
 }
 
-// Fills in a site's thread and frames, and returns its size in words.
-static __always_inline __u64 describe_wait(struct task_struct* task, const struct waiter* waiter,
-                                           struct wait_site* site) {
+// Fills in a site's thread and frames, for the wait that began at `since`.
+static __always_inline void describe_wait(struct task_struct* task, const struct waiter* waiter,
+                                          __u64 since, struct wait_site* site) {
   __u64* frames = (__u64*)(site + 1);
   describe_task(task, &site->thread);
   note_work_queue(task, &site->thread);
   site->system_call = system_call_of(task);
   const long bytes = bpf_get_task_stack(task, frames + 1, (WAIT_KERNEL_DEPTH - 1) * 8, 0);
   __u64 kernel = bytes > 0 ? (__u64)bytes / sizeof(__u64) + 1 : 0;
-  __u64 user = waiter->user_depth;
   PIN(kernel);
-  PIN(user);
-  if (kernel > WAIT_KERNEL_DEPTH || user > WAIT_USER_DEPTH) return WORDS_OF(*site);
+  if (kernel > WAIT_KERNEL_DEPTH) kernel = 0;
   frames[0] = kernel > 0 ? function_called_before(frames[1]) : 0;
-  if (user > 0) {
-    bpf_probe_read_kernel(frames + kernel, user * sizeof(__u64), waiter->user);
-  } else if (has_user_side(task)) {
-    frames[kernel] = user_address_of(task);
-    user = 1;
-  }
   site->kernel_depth = kernel;
-  site->user_depth = user;
-  return WORDS_OF(*site) + kernel + user;
+  site->sleeper_since = waiter->sleeper.since == since ? since : 0;
+  describe_user_stack(task, &waiter->user, site, frames + kernel);
 }
 
-__noinline __u64 hash_draft(__u64 words) {
+static __always_inline __u64 words_of_site(const struct wait_site* site) {
+  return WORDS_OF(*site) + site->kernel_depth + site->user_depth;
+}
+
+__noinline __u64 hash_draft(__u64 hash) {
   const struct trace_table_site* site = cpu_element(drafts, SWITCH_LANE);
-  __u64 hash = 0;
   if (!site) return 0;
+  const __u64 words = words_of_site((const void*)site);
   for (__u32 i = 0; i < MOST_WORDS && i < words; i++) hash = mix(hash, site->words[i]);
   return hash;
 }
 
-static __always_inline void record_long(const struct trace_table_run* run,
-                                        const struct wait_site* site, __u64 words, __u64 duration,
-                                        __u64 share) {
-  const __u64 hash = hash_draft(words);
-  if (!tally(run, hash, duration, share)) tally_new(run, hash, site, words, duration, share);
+// The last quarter of a part is kept for sites with few user frames, so that many distinct deep
+// stacks cost frames before they cost waits.
+static __always_inline void record_long(const struct trace_table_run* run, struct wait_site* site,
+                                        __u64 user_epoch, __u64 duration, __u64 share) {
+  __u64 hash = hash_draft(user_epoch);
+  if (tally(run, hash, duration, share)) return;
+  if (site->user_depth > CHUNK_FRAMES && is_nearly_full(run)) {
+    site->user_depth = CHUNK_FRAMES;
+    site->user = (struct walk_summary){.end = USER_STACK_NO_ROOM};
+    hash = hash_draft(user_epoch);
+    if (tally(run, hash, duration, share)) return;
+  }
+  tally_new(run, hash, site, words_of_site(site), duration, share);
 }
 
 static __always_inline void record_brief(const struct trace_table_run* run,
@@ -119,10 +111,11 @@ static __always_inline __u64 runnable_since(const struct waiter* waiter) {
 
 static __always_inline void end_wait(const struct trace_table_run* run, struct task_struct* task,
                                      struct waiter* waiter, const struct task_struct* last) {
+  const __u64 since = waiter->since;
   const __u64 runnable = runnable_since(waiter);
-  const __u64 blocked = runnable - waiter->since;
+  const __u64 blocked = runnable - since;
   const __u64 queued = elapsed(runnable, run->now);
-  const __u64 blocked_share = elapsed(later(waiter->since, waiter->reported), runnable);
+  const __u64 blocked_share = elapsed(later(since, waiter->reported), runnable);
   const __u64 queued_share = elapsed(later(runnable, waiter->reported), run->now);
   const __u64 threshold = later(control.threshold, 1);
   const __u32 throttled = was_throttled(task, &waiter->quota, queued) ? WAIT_THROTTLED : 0;
@@ -139,13 +132,13 @@ static __always_inline void end_wait(const struct trace_table_run* run, struct t
 
   struct wait_site* site = cpu_element(drafts, SWITCH_LANE);
   if (!site) return;
-  const __u64 words = describe_wait(task, waiter, site);
+  describe_wait(task, waiter, since, site);
   waiter->brief_waits = 0;
   if (blocked >= threshold) {
     site->flags = waiter->flags | waiter->waker_flags;
     site->waker = (struct sample_thread){};
     if (site->flags & WAIT_ENDED_BY_THREAD) site->waker = waiter->waker;
-    record_long(run, site, words, blocked, blocked_share);
+    record_long(run, site, waiter->user.epoch, blocked, blocked_share);
   }
   if (queued >= threshold) {
     site->flags = WAIT_QUEUED | throttled;
@@ -154,29 +147,25 @@ static __always_inline void end_wait(const struct trace_table_run* run, struct t
       site->flags |= is_recorded(last) ? WAIT_ENDED_BY_THREAD : WAIT_ENDED_BY_OUTSIDER;
     }
     if (site->flags & WAIT_ENDED_BY_THREAD) describe_task(last, &site->waker);
-    record_long(run, site, words, queued, queued_share);
+    record_long(run, site, waiter->user.epoch, queued, queued_share);
   }
 }
 
-static __always_inline void begin_wait(void* ctx, const struct task_struct* task,
-                                       struct waiter* waiter, bool preempted, __u64 now) {
+static __always_inline void begin_wait(const struct task_struct* task, struct waiter* waiter,
+                                       bool preempted, __u64 now) {
   waiter->flags = preempted || !is_asleep(task) ? WAIT_QUEUED : flags_of_sleep(task);
   waiter->quota.group = 0;
   if (waiter->flags & WAIT_QUEUED) mark_quota(task, &waiter->quota);
   waiter->waker_flags = 0;
   waiter->before = 0;
-  waiter->user_depth = 0;
-  if (waiter->brief_waits < BRIEF_WAITS_IN_A_ROW && has_user_side(task)) {
-    const long bytes = bpf_get_stack(ctx, waiter->user, sizeof(waiter->user), BPF_F_USER_STACK);
-    if (bytes > 0) waiter->user_depth = (__u64)bytes / sizeof(__u64);
-  }
+  forget_user_stack(&waiter->user);
   waiter->since = now;
 }
 
-SEC("tp_btf/sched_switch")
-int BPF_PROG(kheat_wait_switch, bool preempted, struct task_struct* last,
-             struct task_struct* next) {
-  if (control.epoch == 0) return 0;
+// Returns whether the thread that leaves is to have its user stack taken. This is a function of its
+// own so that its variables do not add to the walker's, under the one limit on the BPF stack.
+static __noinline bool switch_waiters(bool preempted, struct task_struct* last,
+                                      struct task_struct* next) {
   // With a scope, most switches are between tasks outside it, so the clock is read only when it is
   // needed.
   __u64 now = settings.scoped ? 0 : bpf_ktime_get_ns();
@@ -184,18 +173,34 @@ int BPF_PROG(kheat_wait_switch, bool preempted, struct task_struct* last,
   struct waiter* arriving = known_waiter(next);
   if (state_of(last) & TASK_DEAD) {
     const __u64 key = key_of(last);
-    if (leaving) bpf_map_delete_elem(&threads, &key);
+    if (leaving) {
+      release_outer_frames(key, &leaving->user);
+      bpf_map_delete_elem(&threads, &key);
+    }
     leaving = 0;
   } else if (!leaving) {
     leaving = new_waiter(last, SWITCH_LANE);
   }
   struct trace_table_run run;
-  if (neither(leaving, arriving)) return 0;
+  if (neither(leaving, arriving)) return false;
   if (settings.scoped) now = bpf_ktime_get_ns();
-  if (!begin_run(&run, SWITCH_LANE, now)) return 0;
-  if (leaving) begin_wait(ctx, last, leaving, preempted, now);
+  if (!begin_run(&run, SWITCH_LANE, now)) return false;
+  if (leaving) begin_wait(last, leaving, preempted, now);
   if (arriving && arriving->since != 0) end_wait(&run, next, arriving, last);
   end_run(&run);
+  // The CPUs without a place share their memory, so they cannot walk in it.
+  return leaving && leaving->brief_waits < BRIEF_WAITS_IN_A_ROW && has_user_side(last) &&
+         has_part(&run);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(kheat_wait_switch, bool preempted, struct task_struct* last,
+             struct task_struct* next) {
+  if (control.epoch == 0 || !switch_waiters(preempted, last, next)) return 0;
+  const __u64 started = bpf_ktime_get_ns();
+  take_user_stack(ctx, last);
+  struct trace_table_lane* lane = own_lane(SWITCH_LANE);
+  if (lane) count_cost(lane, started);
   return 0;
 }
 
@@ -239,7 +244,8 @@ int BPF_PROG(kheat_wait_new, struct task_struct* task) {
   if (!waiter) waiter = new_waiter(task, WAKE_LANE);
   if (!waiter) return 0;
   waiter->flags = WAIT_QUEUED;
-  waiter->before = waiter->user_depth = 0;
+  waiter->before = 0;
+  forget_user_stack(&waiter->user);
   mark_quota(task, &waiter->quota);
   waiter->since = bpf_ktime_get_ns();
   return 0;
@@ -298,7 +304,8 @@ int kheat_wait_list(struct bpf_iter__task* ctx) {
     wait->site.flags |= WAIT_THROTTLED;
   }
   if (reported >= began) wait->site.flags |= WAIT_CONTINUES;
-  __u64 words = describe_wait(task, waiter, &wait->site);
+  describe_wait(task, waiter, since, &wait->site);
+  __u64 words = words_of_site(&wait->site);
   PIN(words);
   order_loads();
   // If the thread has run meanwhile, this wait is already in the table, and the stack may be that

@@ -4,7 +4,6 @@
 #include "bpf/common/thread.h"
 
 #define WAIT_KERNEL_DEPTH 64
-#define WAIT_USER_DEPTH 64
 
 enum wait_flag {
   WAIT_QUEUED = 1 << 0,  // for a CPU; otherwise blocked
@@ -20,6 +19,13 @@ enum wait_flag {
   WAIT_THROTTLED = 1 << 10,         // with WAIT_QUEUED: mostly for its cgroup's quota
 };
 
+// How the walk of a user stack went: see bpf/unwind/user_stack.h.
+struct walk_summary {
+  __u32 mapping_checksum;
+  __u16 inode_checksum;
+  __u16 end;  // enum user_stack_end
+};
+
 // Followed by the kernel frames and then the user frames, each leaf first. The kernel leaves
 // scheduler and lock functions out of a sleeper's stack. So the first kernel frame is a guess: the
 // target of the call instruction in the second frame, or 0.
@@ -30,6 +36,16 @@ struct wait_site {
   __u16 system_call;  // see bpf/common/thread.h
   __u16 kernel_depth;
   __u16 user_depth;
+  struct walk_summary user;
+  __u64 sleeper_since;  // that of a sleeper_stack with better user frames than these, or 0
+};
+
+// The user stack of a thread that is off its CPU, from sleepers.bpf.c. Its frames follow.
+struct sleeper_stack {
+  __u64 since;  // when the wait began. With the thread's id, it identifies the wait.
+  __u32 tid;
+  __u32 depth;
+  struct walk_summary user;
 };
 
 // A wait that is under way, as the task iterator lists it. Its site's frames follow.

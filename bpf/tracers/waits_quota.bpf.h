@@ -9,6 +9,7 @@
 
 #include "bpf/common/tasks.bpf.h"
 #include "bpf/tracers/trace_table.bpf.h"
+#include "bpf/tracers/waiter.bpf.h"
 
 // Real-time and deadline threads have priorities below this, and no such quota.
 #define FIRST_FAIR_PRIORITY 100
@@ -42,12 +43,6 @@ struct cfs_rq___quota {
 struct task_struct___quota {
   int prio;
 } RELOCATED;
-
-struct quota_mark {
-  __u64 group;  // see group_of; 0 for no mark
-  __u64 queue;  // its address
-  __u64 throttled;
-};
 
 // Null if no quota can hold the task back.
 static __always_inline const struct cfs_rq___quota* quota_queue_of(const struct task_struct* task) {

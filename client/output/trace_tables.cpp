@@ -209,8 +209,6 @@ std::string latency_text(const v1::LatencyAnswer& answer) {
                   throttled ? ", throttled " + millis_text(answer.throttled_ms()) : ""),
       rows + stacks + blocked_text(answer),
       {throttled ? "A throttled cgroup has used up its CPU quota: see CPUQuota= or cpu.max." : "",
-       stacks.empty() ? ""
-                      : "User stacks of waits follow frame pointers, and end early without them.",
        shows_idle || answer.idle_ms() == 0
            ? ""
            : fmt::format("--all adds {} of deliberate sleeps and idle threads.",

@@ -51,9 +51,10 @@ class Collector::Loop {
       : sink_(std::move(sink)),
         wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
         pipeline_(options),
+        sampler_maps_(pipeline_.feeds().sampler_maps()),
         requests_{.frequency = options.frequency, .cpus = options.cpus} {
     if (!wake_) throw Error("cannot create an event descriptor", errno_text(errno));
-    if (options.pid) scope_map_ = pipeline_.feeds().sampler_maps().fd("scope");
+    if (options.pid) scope_map_ = sampler_maps_.fd("scope");
     publish_health();
     thread_ = std::thread([this] { run(); });
   }
@@ -70,6 +71,7 @@ class Collector::Loop {
   }
 
   std::optional<int> scope_map() const { return scope_map_; }
+  BpfMaps sampler_maps() const { return sampler_maps_; }
   MonoTime last_progress() const { return last_progress_; }
   const KernelInventory& inventory() const { return pipeline_.feeds().kernel().inventory(); }
 
@@ -246,6 +248,7 @@ class Collector::Loop {
   Sink sink_;
   UniqueFd wake_;
   Pipeline pipeline_;
+  BpfMaps sampler_maps_;
   SideBandPace pace_;
   std::optional<int> scope_map_;
   MonoTime last_cut_{};
@@ -299,6 +302,7 @@ void Collector::add(std::shared_ptr<Tracer> tracer) {
 }
 
 std::optional<int> Collector::scope_map() const { return loop_->scope_map(); }
+BpfMaps Collector::sampler_maps() const { return loop_->sampler_maps(); }
 MonoTime Collector::last_progress() const { return loop_->last_progress(); }
 std::vector<LoadedImage> Collector::loaded_images() const { return loop_->inventory().list(); }
 std::vector<Event> Collector::latest_unloads() const { return loop_->inventory().latest_unloads(); }

@@ -9,6 +9,7 @@
 
 #include "common/time.h"
 #include "daemon/collect/options.h"
+#include "daemon/kernel/bpf/bpf_maps.h"
 #include "daemon/model/health.h"
 #include "daemon/model/window.h"
 
@@ -61,6 +62,8 @@ class Collector {
   // The sampler's map of the processes that are recorded (bpf/common/scope.bpf.h), for a tracer to
   // share. Nothing when all are.
   std::optional<int> scope_map() const;
+  // All the sampler's maps, for a tracer that runs its walker of user stacks.
+  BpfMaps sampler_maps() const;
 
   // When the last window was finished.
   MonoTime last_progress() const;

@@ -1,6 +1,7 @@
 """What tracing waits adds to a context switch, beside libbpf-tools' offcputime.
 
-Two threads on one CPU pass a byte through pipes. Both tracers are limited to that process.
+Two threads on one CPU pass a byte through pipes. Both tracers are limited to that process. Its waits
+are brief, so they get no stack. With a threshold of 0 each gets one, as every long wait does.
 """
 
 import os
@@ -9,7 +10,7 @@ import subprocess
 
 from support import KHEAT, Daemon, Process, Workload, wait_for
 from support.figures import QUICK, figure
-from support.usage import bpf_objects
+from support.usage import bpf_objects, bpf_statistics
 
 ROUNDS = 2 if QUICK else 5
 SECONDS = 0.1
@@ -24,10 +25,24 @@ def measure(workload):
     return min(runs)
 
 
-def under_kheat(daemon, workload):
-    with Process(KHEAT, "--socket", daemon.socket, "latency", "--follow") as follower:
+def time_in_bpf(daemon, workload):
+    """The kernel's own time for the busiest program, that of sched_switch, in nanoseconds a run."""
+    def totals():
+        return {each["prog_id"]: (each["run_time_ns"], each["run_cnt"]) for each in bpf_objects(daemon.pid, "prog")}
+
+    measure(workload)  # its tables are loaded meanwhile
+    with bpf_statistics():
+        before = totals()
+        measure(workload)
+        time, runs = max((time - before[program][0], runs - before[program][1])
+                         for program, (time, runs) in totals().items() if program in before)
+    return time / runs
+
+
+def under_kheat(daemon, measurement, *options):
+    with Process(KHEAT, "--socket", daemon.socket, "latency", "--follow", *options) as follower:
         follower.wait_until(lambda: daemon.counter("trace.latency.attached"), "the trace")
-        result = measure(workload)
+        result = measurement()
     wait_for(lambda: not daemon.counter("trace.latency.attached"), "the trace to end")
     return result
 
@@ -40,7 +55,7 @@ def under_offcputime(workload):
 
 
 def main():
-    plain, idle, ours, theirs = [], [], [], []
+    plain, idle, ours, theirs, brief, long = [], [], [], [], [], []
     with Workload("waits", "ping-pong", SECONDS, cpu=os.cpu_count() - 1, bufsize=0,
                   stdin=subprocess.PIPE, stdout=subprocess.PIPE) as workload:
         for _ in range(ROUNDS):
@@ -48,11 +63,15 @@ def main():
             theirs.append(under_offcputime(workload) - plain[-1])
             with Daemon(pid=workload.pid) as daemon:
                 idle.append(measure(workload) - plain[-1])
-                ours.append(under_kheat(daemon, workload) - plain[-1])
+                ours.append(under_kheat(daemon, lambda: measure(workload)) - plain[-1])
+                brief.append(under_kheat(daemon, lambda: time_in_bpf(daemon, workload)))
+                long.append(under_kheat(daemon, lambda: time_in_bpf(daemon, workload), "--threshold", "0s"))
     figure("a context switch, untraced", plain, "ns", digits=0)
     figure("added by kheatd while nobody asks", idle, "ns", digits=0)
     figure("added by offcputime", theirs, "ns", digits=0)
     figure("added by kheat latency", ours, "ns", at_most=statistics.median(theirs) / 2, digits=0)
+    figure("BPF time of a switch between brief waits", brief, "ns", digits=0)
+    figure("BPF time of a switch between waits with stacks", long, "ns", digits=0)
 
 
 if __name__ == "__main__":

@@ -72,6 +72,15 @@ class Essentials(TestCase):
         self.assertEqual((pipe["count"], pipe["wakers"][0]["name"]), (2, "feeder"))
 
     @needs_tracers
+    def test_the_waits_of_a_stripped_program_have_whole_stacks(self):
+        tail = self.spawn("tail", "--follow", "---disable-inotify", "--sleep-interval=0.05", "/etc/passwd")
+
+        def is_whole():
+            stacks = self.kheatd.stacks("--off-cpu", "--all", "--for", "1s", "--pid", tail.pid)
+            return matching(user_stacks(stacks), r"^tail\+0x\w+;__libc_start_main;.*;clock_nanosleep$")
+        self.kheatd.wait_until(is_whole, "a whole stack")
+
+    @needs_tracers
     def test_interrupts_are_timed(self):
         handlers = self.kheatd.json("latency", "--irq", "--for", "1s", "--limit", 0)
         tick = "local timer" if ARCH == "amd64" else "arch_timer_handler_virt"

@@ -5,8 +5,9 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from support import ARCH, WORKLOADS, Daemon, Module, TestCase, offline_cpu, row, run, wait_for
+from support import ARCH, WORKLOADS, Daemon, Module, Process, TestCase, offline_cpu, row, run, wait_for
 from support.machine import PREEMPT_RT, not_on
+from support.user_code import matching, user_stacks
 
 WAITS = WORKLOADS / "waits"
 
@@ -31,6 +32,18 @@ class Traced(TestCase):
 
 class AlwaysOn(Traced):
     CONFIG = '[trace]\nalways = ["latency"]'
+
+    @classmethod
+    def setUpClass(cls):
+        cls.sleeper = cls.enterClassContext(Process("sleep", "infinity"))
+        super().setUpClass()
+
+    @not_on("5.10", ARCH)
+    def test_a_thread_that_slept_before_tracing_has_a_whole_stack(self):
+        def is_whole():
+            stacks = self.kheatd.stacks("--off-cpu", "--all", "--for", "1s", "--pid", self.sleeper.pid)
+            return matching(user_stacks(stacks), r"^sleep\+0x\w+;__libc_start_main;")
+        self.kheatd.wait_until(is_whole, "a whole stack")
 
     def waits_of(self, *arguments, options=()):
         answer, (truth,) = traced(self.kheatd, ["--by", "thread", *options], WAITS, *arguments)

@@ -57,7 +57,7 @@ class SwitchedTracer : public Tracer {
 };
 
 // `scope` is the map of the processes to record, if not all are.
-std::shared_ptr<SwitchedTracer> make_wait_tracer(std::optional<int> scope);
+std::shared_ptr<SwitchedTracer> make_wait_tracer(std::optional<int> scope, const BpfMaps& sampler);
 std::shared_ptr<SwitchedTracer> make_interrupt_tracer(std::optional<int> scope);
 std::shared_ptr<SwitchedTracer> make_vm_tracer(std::optional<int> scope);
 

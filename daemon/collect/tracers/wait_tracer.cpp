@@ -5,7 +5,6 @@
 #include <unordered_map>
 
 #include "bpf/tracers/waits.h"
-#include "bpf/unwind/user_stack.h"
 #include "daemon/collect/naming/namer.h"
 #include "daemon/collect/tracers/switched_tracer.h"
 #include "daemon/model/frame_roles.h"
@@ -35,7 +34,8 @@ std::optional<RawWait> wait_in(std::span<const std::uint64_t> words, SampleSpan 
   if (depth > frames.size()) return std::nullopt;
   return RawWait{*site,
                  {to_raw_thread(site->thread).process, span, frames.first(site->kernel_depth),
-                  frames.subspan(site->kernel_depth, site->user_depth), USER_STACK_FRAME_POINTERS},
+                  frames.subspan(site->kernel_depth, site->user_depth), site->user.end,
+                  site->user.inode_checksum, site->user.mapping_checksum},
                  kWordsIn<wait_site> + depth};
 }
 
@@ -161,11 +161,11 @@ class WaitKeys {
 
 class WaitTracer : public SwitchedTracer {
  public:
-  explicit WaitTracer(std::optional<int> scope) : scope_(scope) {}
+  WaitTracer(std::optional<int> scope, const BpfMaps& sampler) : scope_(scope), sampler_(sampler) {}
 
  private:
   std::unique_ptr<TraceProgram> attach(Nanos threshold) override {
-    return trace_waits(scope_, threshold);
+    return trace_waits(scope_, sampler_, threshold);
   }
 
   void prepare_stacks(const TraceDrain& drain, const Prepare& prepare) override {
@@ -206,13 +206,14 @@ class WaitTracer : public SwitchedTracer {
   }
 
   std::optional<int> scope_;
+  BpfMaps sampler_;
   MonoTime listed_{};
 };
 
 }  // namespace
 
-std::shared_ptr<SwitchedTracer> make_wait_tracer(std::optional<int> scope) {
-  return std::make_shared<WaitTracer>(scope);
+std::shared_ptr<SwitchedTracer> make_wait_tracer(std::optional<int> scope, const BpfMaps& sampler) {
+  return std::make_shared<WaitTracer>(scope, sampler);
 }
 
 }  // namespace kheat

@@ -23,6 +23,10 @@ bpf_map* map_named(bpf_object* object, const std::string& name) {
 
 }  // namespace
 
+bool BpfMaps::has(const std::string& map) const {
+  return bpf_object__find_map_by_name(object_, map.c_str()) != nullptr;
+}
+
 void BpfMaps::resize(const std::string& map, std::uint32_t entries) const {
   if (const int failure = bpf_map__set_max_entries(map_named(object_, map), entries)) {
     throw Error(fmt::format("cannot size the BPF map \"{}\"", map), errno_text(-failure));

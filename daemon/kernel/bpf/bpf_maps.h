@@ -15,6 +15,8 @@ class BpfMaps {
  public:
   explicit BpfMaps(bpf_object* object) : object_(object) {}
 
+  bool has(const std::string& map) const;
+
   // Before the object is loaded.
   void resize(const std::string& map, std::uint32_t entries) const;
 

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "daemon/base/log.h"
 #include "daemon/kernel/bpf/bpf_objects.h"
+#include "daemon/kernel/bpf/cpu_places.h"
 #include "daemon/kernel/privileges.h"
 
 namespace kheat {
@@ -71,6 +72,15 @@ void share_map(bpf_map* map, int fd) {
   if (const int failure = bpf_map__reuse_fd(map, fd)) {
     throw Error(fmt::format("cannot share the BPF map \"{}\"", bpf_map__name(map)),
                 errno_text(-failure));
+  }
+}
+
+void share_maps_by_name(bpf_object* object, const BpfMaps& owner) {
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, object) {
+    const char* name = bpf_map__name(map);
+    if (bpf_map__is_internal(map) || is_by_place(name) || !owner.has(name)) continue;
+    share_map(map, owner.fd(name));
   }
 }
 

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "common/error.h"
+#include "daemon/kernel/bpf/bpf_maps.h"
 
 // Opening, loading and attaching bpftool's skeletons. Each step throws Error, in which `job`
 // says what the object is for: "watch modules".
@@ -52,6 +53,9 @@ void attach_skeleton(const Skeleton<Generated>& skeleton, std::string_view job) 
 
 // Makes an object that is yet to be loaded use another object's map.
 void share_map(bpf_map* map, int fd);
+// The same for each map whose name `owner` has too, but for variables and those that belong to
+// CPUs.
+void share_maps_by_name(bpf_object* object, const BpfMaps& owner);
 
 // How often the kernel has skipped one of the object's programs, as it does with a program that is
 // already under way on the CPU. Where tracepoint programs can be preempted, any task can cause it.

@@ -6,7 +6,6 @@
 #include <sys/mount.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <string>
 #include <utility>
@@ -22,6 +21,8 @@
 #include "daemon/kernel/cgroups.h"
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/perf/perf_calls.h"
+#include "daemon/kernel/tracing/listing.h"
+#include "daemon/kernel/tracing/sleeper_stacks.h"
 #include "daemon/kernel/tracing/trace_support.h"
 
 // After the headers that declare their settings.
@@ -38,7 +39,8 @@ constexpr std::size_t kVmTableBytes = 8U << 20U;
 constexpr std::uint32_t kPreemptedHandlersPerCpu = 32;
 constexpr std::uint32_t kMostVcpus = 8192;
 constexpr std::uint32_t kLeastRoomForThreads = 8192;
-constexpr std::size_t kLongestListingWords = 4U << 20U;
+// One thread in this many can keep a deep user stack: see bpf/tracers/waits_user.bpf.h.
+constexpr std::uint32_t kThreadsPerDeepStack = 4;
 
 struct LinkCloser {
   void operator()(bpf_link* link) const { bpf_link__destroy(link); }
@@ -50,20 +52,6 @@ std::uint32_t threads_on_host() {
   const std::string load = read_file("/proc/loadavg").value_or("");
   const std::string_view rest = std::string_view(load).substr(load.find('/') + 1);
   return parse_integer<std::uint32_t>(rest.substr(0, rest.find(' '))).value_or(0);
-}
-
-// False if it cannot be read to its end.
-bool read_listing(const bpf_link* iterator, std::vector<std::uint64_t>& words) {
-  const UniqueFd listing(bpf_iter_create(bpf_link__fd(iterator)));
-  std::array<std::uint64_t, 4096> chunk{};
-  while (listing) {
-    const ssize_t bytes = ::read(listing.get(), chunk.data(), sizeof(chunk));
-    if (bytes < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-    if (bytes <= 0) return bytes == 0;
-    words.insert(words.end(), chunk.begin(), chunk.begin() + bytes / 8);
-    if (words.size() >= kLongestListingWords) break;
-  }
-  return false;
 }
 
 template <typename Generated>
@@ -174,6 +162,42 @@ class AttachedTracer : public TraceProgram {
   std::optional<std::uint64_t> skipped_;
 };
 
+class WaitProgram final : public AttachedTracer<waits_bpf> {
+ public:
+  WaitProgram(std::optional<int> scope, const BpfMaps& sampler, Nanos threshold)
+      : AttachedTracer("trace waits", scope, 1, kWaitTableBytes) {
+    const auto& programs = object().progs;
+    const auto& maps = object().maps;
+    make_room_for_threads(maps.threads);
+    bpf_map__set_max_entries(maps.outer_frames,
+                             bpf_map__max_entries(maps.threads) / kThreadsPerDeepStack);
+    share_maps_by_name(object().obj, sampler);
+    load();
+    AttachedTracer::set_threshold(threshold);
+    attach(programs.kheat_wait_wake);
+    attach(programs.kheat_wait_woken);
+    attach(programs.kheat_wait_new);
+    attach(programs.kheat_wait_switch);
+    attach_iterator(programs.kheat_wait_list);
+    start();
+    if (kernel_can_walk_sleepers()) sleepers_.emplace(BpfMaps(object().obj), threshold);
+  }
+
+  TraceDrain drain() override {
+    TraceDrain drained = AttachedTracer::drain();
+    if (sleepers_) sleepers_->complete(drained);
+    return drained;
+  }
+
+  void set_threshold(Nanos threshold) override {
+    AttachedTracer::set_threshold(threshold);
+    if (sleepers_) sleepers_->set_threshold(threshold);
+  }
+
+ private:
+  std::optional<SleeperStacks> sleepers_;
+};
+
 // A tracepoint's BPF program runs on every CPU, whichever CPU its perf event is on.
 UniqueFd open_tracepoint(std::uint32_t id) {
   perf_event_attr attributes{};
@@ -196,20 +220,9 @@ UniqueFd private_tracefs() {
 
 }  // namespace
 
-std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, Nanos threshold) {
-  auto tracer =
-      std::make_unique<AttachedTracer<waits_bpf>>("trace waits", scope, 1, kWaitTableBytes);
-  const auto& programs = tracer->object().progs;
-  tracer->make_room_for_threads(tracer->object().maps.threads);
-  tracer->load();
-  tracer->set_threshold(threshold);
-  tracer->attach(programs.kheat_wait_wake);
-  tracer->attach(programs.kheat_wait_woken);
-  tracer->attach(programs.kheat_wait_new);
-  tracer->attach(programs.kheat_wait_switch);
-  tracer->attach_iterator(programs.kheat_wait_list);
-  tracer->start();
-  return tracer;
+std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, const BpfMaps& sampler,
+                                          Nanos threshold) {
+  return std::make_unique<WaitProgram>(scope, sampler, threshold);
 }
 
 std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope) {

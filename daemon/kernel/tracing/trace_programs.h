@@ -24,8 +24,10 @@ class TraceProgram {
 
 // Each takes as long as the kernel's verifier does, and throws Error. `scope` is the map of the
 // processes to record, if not all are.
-std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, Nanos threshold);
 std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope);
+// It walks user stacks with the tables of `sampler`.
+std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, const BpfMaps& sampler,
+                                          Nanos threshold);
 // While it lives, the kvm module cannot be removed.
 std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const arch::ExitFormat& format);
 

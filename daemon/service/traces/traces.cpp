@@ -37,7 +37,8 @@ std::set<std::string> checked_trace_names(const std::vector<std::string>& names)
 
 Traces::Traces(Collector* collector, const TraceOptions& options) {
   if (collector == nullptr) return;
-  switches_ = {{std::string(kWaits.trace), make_wait_tracer(collector->scope_map())},
+  switches_ = {{std::string(kWaits.trace),
+                make_wait_tracer(collector->scope_map(), collector->sampler_maps())},
                {std::string(kInterrupts.trace), make_interrupt_tracer(collector->scope_map())},
                {std::string(kVmExits.trace), make_vm_tracer(collector->scope_map())}};
   for (const Switch& each : switches_) collector->add(each.tracer);
