@@ -108,7 +108,9 @@ MonoTime Runtimes::work(MonoTime now) {
 MonoTime Runtimes::ask_if_due(const InstancePtr& instance, MonoTime now) {
   if (instance->is_busy) return MonoTime::max();
   const bool is_attached = instance->stage == Stage::attached;
-  if (is_attached ? instance->unread.empty() : instance->stage != Stage::attaching) {
+  const bool has_question =
+      is_attached ? !instance->unread.empty() : instance->stage == Stage::attaching;
+  if (!has_question || instance->has_ended) {
     waiting_.erase(key_of(instance->process));
     instance->is_urgent = false;
     return MonoTime::max();
@@ -156,9 +158,8 @@ void Runtimes::on_attached(Instance& instance, const Reply& reply) {
   const auto* failed = std::get_if<Failed>(&reply);
   if (attached != nullptr && !attached->refusal.empty()) return refuse(instance, attached->refusal);
   if (attached == nullptr || attached->layout.empty()) {
-    if (instance.has_ended || (failed != nullptr && failed->is_gone)) {
+    if (failed != nullptr && failed->is_gone) {
       instance.has_ended = true;
-      waiting_.erase(key_of(instance.process));
     } else if (failed != nullptr && failed->is_denied) {
       refuse(instance, failed->reason);
     } else if (++instance.failures >= kMostFailures) {
