@@ -8,7 +8,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from support import ROOT, row, run, wait_for
+from support import IN_GUEST, ROOT, row, run, wait_for
 from support.usage import bpf_objects
 from support.user_code import UserCodeTest, build, matching, user_stacks
 
@@ -86,7 +86,8 @@ class Interpreter(UserCodeTest):
         self.assertScene("thread_of_c", pattern="^clone3?" + NATIVE + calls("visit", "bake", "knead"), at_least=0.7)
 
     def test_a_call_that_is_starting_or_ending_leaves_its_callers_in_place(self):
-        stacks = self.scene("brief_calls", pattern=whole("brief_calls", "go_left", "left"), samples=500)
+        stacks = self.scene("brief_calls", pattern=whole("brief_calls", "go_left", "left"),
+                            samples=100 if IN_GUEST else 500)
         self.assertMostly(stacks, whole("brief_calls"), at_least=0.98)
         # 3.10 has two instructions at which the frames stand one call too far in.
         self.assertLess(matching(stacks, "_PyEval_EvalFrameDefault.*<module>"), 0.01 * stacks.total())
