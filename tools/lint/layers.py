@@ -19,7 +19,9 @@ RESERVED = {
     r"<bpf/.*|\"bpf/\w+\.skel\.h": ("daemon/kernel/", "bpf/"),
     r"\"bpf/.*\.bpf\.h": ("bpf/",),
     # Other code reaches an architecture through the neutral header beside its folder.
-    r"\".*/arch/\w+/.*": ARCH_FOLDERS,
+    r"\"(?!bpf/arch/x86/instruction\.h).*/arch/\w+/.*": ARCH_FOLDERS,
+    # The walker and the daemon share one decoder, which builds on every architecture.
+    r"\"bpf/arch/x86/instruction\.h": (*ARCH_FOLDERS, "daemon/isa/x86/"),
     r"\"daemon/model/arch/.*": ("daemon/model/arch/", "daemon/model/frame_roles.cpp"),
     r"<sqlite3\.h": ("daemon/store/",),
     r"<curl/.*": ("daemon/alerts/", "daemon/helper/files/"),
