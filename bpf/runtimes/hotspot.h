@@ -135,8 +135,8 @@ HOTSPOT_INLINE __u64 hotspot_method_stamp(const struct hotspot_layout* layout,
   __u64 stamp = mix(mix(method->code, method->code_size), method->cache);
 #pragma GCC unroll 1  // unrolled, it takes too much of the BPF stack
   for (int i = 0; i < HOTSPOT_NAMES; i++) {
-    if (method->names[i])
-      stamp = mix(stamp, hotspot_symbol_stamp(layout, reader, method->names[i]));
+    if (method->names[i] == 0) continue;
+    stamp = mix(stamp, hotspot_symbol_stamp(layout, reader, method->names[i]));
   }
   // A method without bytecode may end before the table would start.
   if (method->code_size == 0 || method->names[HOTSPOT_FILE_NAME] == 0) return stamp | 1;

@@ -100,7 +100,8 @@ class Java(JavaTest):
                                   + ";".join(map(at, ["inlined", "outer", "inner", "spin"])) + "$")
 
     def test_no_prologue_epilogue_or_adapter_skips_a_caller(self):
-        path = r"Shapes.main;Shapes.calls(;Shapes\$\w+.step(;Shapes.a(;Shapes.b(;Shapes.c(;Shapes.d(;Shapes.e)?)?)?)?)?)?"
+        callees = [r"Shapes\$\w+.step", *(f"Shapes.{name}" for name in "abcde")]
+        path = "Shapes.main;Shapes.calls" + "".join(f"(;{callee}" for callee in callees) + ")?" * len(callees)
         # Stubs, and whatever the VM does for the last method.
         right = f"{TO_MAIN}{path}(;(?!Shapes)[^;]+)*$"
         mixes = {"compiled": [], "mixed": interpret("Shapes::b", "Shapes::e", "Shapes::calls")}
@@ -126,7 +127,8 @@ class Java(JavaTest):
 
     def test_a_lambda_has_the_same_name_in_every_run(self):
         counts = without_lines(self.java_profile("Shapes.spin", "Shapes", "lambda"))
-        self.assertMostly(counts, r";Shapes.lambda;Shapes\$\$Lambda(\$\d+)?.applyAsLong;Shapes.lambda\$lambda\$0;Shapes.spin$")
+        self.assertMostly(counts, r";Shapes.lambda;Shapes\$\$Lambda(\$\d+)?.applyAsLong;"
+                                  r"Shapes.lambda\$lambda\$0;Shapes.spin$")
 
     def test_a_frame_that_awaits_deoptimisation_keeps_its_line_and_inlined_method(self):
         counts = self.java_profile("Shapes.spin", AT_ONCE, *never_inline("Shapes::invalidate", "Shapes::victim"),

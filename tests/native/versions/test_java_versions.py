@@ -49,7 +49,8 @@ class Java21(of_version(21)):  # type: ignore[misc]
         cut = f"^{CUT};(.*;)?Shapes.task;Shapes.spin$"
         with self.java("-Xint", "-Dyields=true", "Shapes", "virtual") as process:
             process.wait_until(lambda: matching(without_lines(self.stacks_of(process)), cut), "a cut", interval=0)
-            self.assertNever(without_lines(self.stacks_of(process)), f"^(?!{CUT}|{ON_CARRIER}).*Shapes.task;Shapes.spin$")
+            counts = without_lines(self.stacks_of(process))
+        self.assertNever(counts, f"^(?!{CUT}|{ON_CARRIER}).*Shapes.task;Shapes.spin$")
 
     def test_collectors_that_unload_concurrently_give_no_wrong_name(self):
         for collector in "G1", "Z", "Shenandoah":

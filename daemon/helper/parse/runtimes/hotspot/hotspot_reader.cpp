@@ -81,8 +81,9 @@ class HotSpotObjects {
     JavaMethod method;
     method.function.name = java_function_name(symbol_at(found.names[HOTSPOT_CLASS_NAME]),
                                               symbol_at(found.names[HOTSPOT_METHOD_NAME]));
-    if (found.names[HOTSPOT_FILE_NAME] != 0)
+    if (found.names[HOTSPOT_FILE_NAME] != 0) {
       method.function.file = valid_utf8(symbol_at(found.names[HOTSPOT_FILE_NAME]));
+    }
     const std::uint64_t body = found.code - state_.layout.body_bytes;
     if ((memory_.read<std::uint8_t>(body + state_.body_flags) & kHasLineTable) != 0) {
       const std::uint64_t words = memory_.read<std::uint32_t>(body + state_.body_words);
