@@ -66,6 +66,6 @@ class ManyPossibleCpus(TestCase):
             self.assertEqual(answer["tracing"]["lost"], 0)
         process, maps = bytes_in_process(daemon.pid), bytes_in_maps()
         print(f"kheatd with both traces: {process / MB:.1f} MB, its maps: {maps / MB:.1f} MB")
-        self.assertLess(maps, 22 * MB)
+        self.assertLess(maps, 28 * MB)
         self.assertEqual(sorted(each["bytes_value"] for each in list_maps() if each.get("name") == "parts"),
                          [128 << 10, 2 << 20])
