@@ -186,8 +186,9 @@ Function Functions::read(Heap& heap, Tagged shared) {
 
 Tagged Functions::bytecode_of(Heap& heap, Tagged shared) const {
   Tagged data = heap.field(shared, V8_SHARED_DATA);
-  if (heap.type_of(data) == build_.types.code)
+  if (heap.type_of(data) == build_.types.code) {
     data = heap.field(data, version_.code_deoptimization);
+  }
   if (heap.type_of(data) == build_.types.interpreter_data) {
     data = heap.field(data, kInterpreterDataBytecode);
   }
