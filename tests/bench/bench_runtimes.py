@@ -68,7 +68,7 @@ def cost(command, config=""):
             Daemon("--frequency", 999, pid=spinners.pid, config=config) as daemon, bpf_statistics():
         time.sleep(4)
         if not config:
-            wait_for(lambda: matching(user_stacks(daemon.stacks("--for", "200ms")), f"(step_.*){{{DEPTH - 1}}}"),
+            wait_for(lambda: any(stack.count("step_") >= DEPTH - 1 for stack in user_stacks(daemon.stacks("--for", "200ms"))),
                      "the chain")
         microseconds = []
         for _ in range(ROUNDS):
