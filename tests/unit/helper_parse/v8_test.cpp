@@ -189,7 +189,7 @@ TEST(V8Lines, ALargeScriptIsCountedOnceForAllRequests) {
 // Strings as V8 lays them out, in this process's own memory.
 class V8Heap : public testing::Test {
  protected:
-  ~V8Heap() override { ::close(fd_); }
+  void TearDown() override { ::close(fd_); }
 
   Tagged object(std::vector<std::uint64_t> words) {
     return reinterpret_cast<Tagged>(objects_.emplace_back(std::move(words)).data()) + V8_TAG;
