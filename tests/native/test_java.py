@@ -39,7 +39,7 @@ def at(method):
 class JavaTest(UserCodeTest):
     @classmethod
     def jdk(cls):
-        return next(Path("/usr/lib/jvm").glob("java-17-openjdk-*"))
+        return Path("/usr/lib/jvm/default-java")
 
     @classmethod
     def setUpClass(cls):

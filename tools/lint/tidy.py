@@ -24,8 +24,10 @@ MODULES = ROOT / "tests/guest/modules"
 # What arch/ folders and the kernel call this machine's architecture.
 HOST = {"x86_64": "x86", "aarch64": "arm64"}[platform.machine()]
 
+JNI_FLAGS = [f"-isystem{header.parent}" for header in Path("/usr/lib/jvm/default-java/include").rglob("jni*.h")]
+
 # For what tests compile as they run, of which the build knows nothing.
-PLAIN_FLAGS = {".c": ["-D_GNU_SOURCE"], ".cpp": ["-std=c++20"]}
+PLAIN_FLAGS = {".c": ["-D_GNU_SOURCE", *JNI_FLAGS], ".cpp": ["-std=c++20"]}
 
 
 def tidy_checks(build: Path, sources: list[Path]) -> list[Check]:
