@@ -75,8 +75,9 @@ static void write_method(jvmtiEnv* jvmti, JNIEnv* jni, jmethodID method) {
   if ((*jvmti)->GetMethodName(jvmti, method, &name, NULL, NULL) != JVMTI_ERROR_NONE) return;
   (*jvmti)->GetMethodDeclaringClass(jvmti, method, &class);
   (*jvmti)->GetClassSignature(jvmti, class, &signature, NULL);
-  for (const char* at = signature + 1; *at != ';'; at++)
+  for (const char* at = signature + 1; *at != ';'; at++) {
     (void)fputc(*at == '/' ? '.' : *at, output);
+  }
   (void)fprintf(output, ".%s;", name);
   (*jni)->DeleteLocalRef(jni, class);
   (*jvmti)->Deallocate(jvmti, (unsigned char*)name);
