@@ -10,6 +10,7 @@
 //
 //   UNWIND_SAVED_WORDS        the size of the user's registers, as the kernel saves them
 //   UNWIND_HAS_LINK_REGISTER  1 if a call leaves the return address in a register
+//   GO_DEPTH_FROM_GOROUTINE   where asmcgocall saves a stack's depth, from its goroutine
 //   UNWIND_MISREADS_SWITCH    1 if the kernel's user walk can read the next task's memory
 #pragma once
 

@@ -27,10 +27,10 @@ static __always_inline bool is_on_stack_of(struct user_frame* frame, __u64 gorou
 
 // Each of these returns the stack pointer from before the switch, or 0.
 
-// asmcgocall saves the goroutine, and below it the depth of its stack. If it was on the system
+// asmcgocall saves the goroutine, and beside it the depth of its stack. If it was on the system
 // stack already, it saves 0 and the stack pointer.
 static __always_inline __u64 leave_c_call(struct user_frame* frame, __u64 saved_at) {
-  if (!read_word(frame, saved_at - 8)) return 0;
+  if (!read_word(frame, saved_at + GO_DEPTH_FROM_GOROUTINE)) return 0;
   const __u64 depth = frame->word;
   if (!read_word(frame, saved_at)) return 0;
   if (frame->word == 0) return depth;
@@ -50,8 +50,7 @@ static __always_inline __u64 leave_system_stack(struct user_frame* frame, __u64 
   return follow_word(frame, GO_SAVED_SP) ? frame->word : 0;
 }
 
-// The innermost callback's place is in the system stack's g. Each has the next one's at the bottom
-// of its frame.
+// The innermost callback's place is in the system stack's g. Each has the next one's in its frame.
 static __always_inline __u64 leave_callback(struct user_frame* frame, __u64 sp) {
   frame->word = frame->system_sp;
   if (frame->word == 0 &&
@@ -61,7 +60,7 @@ static __always_inline __u64 leave_callback(struct user_frame* frame, __u64 sp) 
     return 0;
   }
   const __u64 system_sp = frame->word;
-  if (!read_word(frame, system_sp)) return 0;
+  if (!read_word(frame, system_sp + frame->rule.addend)) return 0;
   frame->system_sp = frame->word;
   return system_sp;
 }
@@ -69,8 +68,10 @@ static __always_inline __u64 leave_callback(struct user_frame* frame, __u64 sp) 
 // For the rules from UNWIND_GO_C_CALL on.
 __noinline int step_across_go_stacks(__u32 place) {
   struct user_frame* frame = frame_at(place);
-  if (!frame || frame->sp_state != SP_EXACT) return USER_STACK_NO_RULE;
+  if (!frame) return USER_STACK_NO_RULE;
   const struct unwind_rule* rule = &frame->rule;
+  if (frame->sp_state != SP_EXACT && rule->kind != UNWIND_GO_FRAME_RECORD)
+    return USER_STACK_NO_RULE;
   __u64 sp = frame->registers[UNWIND_SP];
   if (rule->kind == UNWIND_GO_C_CALL) {
     sp = leave_c_call(frame, sp + rule->addend);
@@ -79,9 +80,10 @@ __noinline int step_across_go_stacks(__u32 place) {
   } else if (rule->kind == UNWIND_GO_CALLBACK) {
     sp = leave_callback(frame, sp);
   } else {
-    sp = load_register(place, UNWIND_FP) ? frame->word - rule->fp - rule->offset : 0;
+    sp = load_register(place, UNWIND_FP) ? frame->word + rule->addend : 0;
   }
   if (sp == 0) return USER_STACK_NO_RULE;
   frame->registers[UNWIND_SP] = sp;
+  frame->sp_state = SP_EXACT;
   return step_by_rule(place);
 }

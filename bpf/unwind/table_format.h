@@ -42,8 +42,8 @@ enum unwind_kind {
   // like UNWIND_REGISTER.
   UNWIND_GO_C_CALL,        // the goroutine is saved at `addend` above the stack pointer
   UNWIND_GO_SYSTEM_STACK,  // the goroutine is at `addend` in the runtime's struct m
-  UNWIND_GO_CALLBACK,      // C has called Go, from the system stack
-  UNWIND_GO_FRAME_RECORD,  // the frame pointer is still in the goroutine's stack
+  UNWIND_GO_CALLBACK,      // C has called Go; the outer callback's place is at `addend`
+  UNWIND_GO_FRAME_RECORD,  // it lies `addend` above the frame pointer
 };
 
 // Where a register of the caller is: at this distance from the CFA, a multiple of 8, or one of:

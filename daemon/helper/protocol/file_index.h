@@ -39,7 +39,7 @@ struct IndexParts {
 };
 
 // Rises whenever the same file would give a different index, so that cached ones are not used.
-inline constexpr std::uint64_t kIndexVersion = 7;
+inline constexpr std::uint64_t kIndexVersion = 8;
 
 // Throws Error.
 void write_index(int fd, const IndexParts& parts);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "daemon/arch/arch.h"
 #include "daemon/base/byte_reader.h"
@@ -112,6 +113,19 @@ std::vector<GoFunction> read_go_functions(const ElfFile& file) {
   // C code that Go's own linker links in has no frame sizes, and only its section for a name.
   std::erase_if(functions, [](const GoFunction& f) { return f.frame_sizes.empty(); });
   return functions;
+}
+
+bool go_calls_vdso(std::string_view function) {
+  return function == "runtime.nanotime1" || function == "runtime.walltime" ||
+         function == "time.now" || function == "runtime.vgetrandom1";
+}
+
+unwind_rule switched_go_rule(unwind_rule own, unwind_kind kind,
+                             std::optional<std::int32_t> addend) {
+  if (!addend || !std::in_range<std::int16_t>(*addend)) return rule_of_kind(UNWIND_UNSUPPORTED);
+  own.kind = kind;
+  own.addend = static_cast<__s16>(*addend);
+  return own;
 }
 
 void append_rows(const GoFunction& function, std::vector<UnwindRow>& rows) {

@@ -29,8 +29,8 @@ class UnwindCompiler {
     if constexpr (std::is_same_v<Described, FrameEntry>) {
       refine_rows(code_between(function.start, function.end), rows_);
     } else if constexpr (std::is_same_v<Described, GoFunction>) {
-      if (function.switches_stacks && !function.is_root) {
-        refine_go_switch(function.name, code_between(function.start, function.end), rows_);
+      if (!function.is_root && (function.switches_stacks || function.name == "crosscall2")) {
+        refine_go_rows(function.name, code_between(function.start, function.end), rows_);
       }
     }
     flush(function.end);

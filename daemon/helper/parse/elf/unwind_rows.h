@@ -23,6 +23,12 @@ inline unwind_rule rule_of_kind(unwind_kind kind) { return {.kind = static_cast<
 // follow becomes UNWIND_UNSUPPORTED.
 void append_rows(const FrameEntry& entry, std::vector<UnwindRow>& rows);
 
+// Whether a Go function borrows the system stack to call the vDSO. It keeps its frame pointer.
+bool go_calls_vdso(std::string_view function);
+
+// The rule for a Go function that has changed stacks. `own` held before it did.
+unwind_rule switched_go_rule(unwind_rule own, unwind_kind kind, std::optional<std::int32_t> addend);
+
 // Each architecture defines the rest, in ../arch/.
 
 // Corrects and completes all the rows of one entry, from its code.
@@ -40,9 +46,9 @@ void append_plain_rows(std::uint64_t start, std::string_view code, std::vector<U
 // The rule for a Go function while its frame has this size.
 unwind_rule rule_of_go_frame(std::string_view function, std::uint32_t size);
 
-// Corrects the rows of a Go function that changes stacks, which its frame sizes do not show.
-void refine_go_switch(std::string_view function, std::string_view code,
-                      std::vector<UnwindRow>& rows);
+// Corrects the rows of a Go function that changes stacks or is called by C. Its frame sizes show
+// neither.
+void refine_go_rows(std::string_view function, std::string_view code, std::vector<UnwindRow>& rows);
 
 // The addend of an UNWIND_PLT rule, if these operations, which follow a register and an offset, are
 // the linker's expression for the CFA in a PLT.

@@ -161,11 +161,6 @@ unwind_rule rule_of_go_frame(std::string_view function, std::uint32_t size) {
           .base_pointer = UNWIND_LOST};
 }
 
-void refine_go_switch(std::string_view /*function*/, std::string_view /*code*/,
-                      std::vector<UnwindRow>& rows) {
-  if (!rows.empty()) rows = {{rows.front().address, rule_of_kind(UNWIND_UNSUPPORTED)}};
-}
-
 // Such code is walked by x29, which arm64's compilers keep by default. So it is not searched.
 void append_call_targets(std::string_view /*code*/, std::uint64_t /*address*/,
                          std::vector<std::uint64_t>& /*targets*/) {}

@@ -1,7 +1,7 @@
 // Go's runtime changes stacks in a few functions of assembly, for which its table has no frame
 // sizes. Their code differs between versions, so the numbers that do are read from it.
 
-#include <algorithm>
+#include <utility>
 
 #include "daemon/base/byte_reader.h"
 #include "daemon/helper/parse/arch/x86/frame_tracer.h"
@@ -19,37 +19,26 @@ std::optional<Number> number_after(std::string_view code, std::string_view bytes
   return ByteReader(code, at + bytes.size()).read<Number>();
 }
 
-unwind_rule switched(unwind_rule rule, unwind_kind kind, std::optional<std::int32_t> addend) {
-  if (!addend || *addend < 0 || *addend > 4096) return rule_of_kind(UNWIND_UNSUPPORTED);
-  rule.kind = kind;
-  rule.addend = static_cast<__s16>(*addend);
-  return rule;
-}
-
 // `after` is the code after the call. `own` is the rule that held on the function's own stack.
 unwind_rule rule_at_switched_call(std::string_view function, std::string_view after,
                                   const unwind_rule& own) {
   // The scheduler runs on behalf of no goroutine.
   if (function == "runtime.mcall") return rule_of_kind(UNWIND_ROOT);
-  if (function == "runtime.cgocallback") return switched(own, UNWIND_GO_CALLBACK, 0);
+  if (function == "runtime.cgocallback") return switched_go_rule(own, UNWIND_GO_CALLBACK, 0);
   if (function == "runtime.systemstack") {  // mov m_curg(%rbx), %rax
-    return switched(own, UNWIND_GO_SYSTEM_STACK, number_after<std::int32_t>(after, "\x48\x8b\x83"));
+    return switched_go_rule(own, UNWIND_GO_SYSTEM_STACK,
+                            number_after<std::int32_t>(after, "\x48\x8b\x83"));
   }
   if (function != "runtime.asmcgocall") return rule_of_kind(UNWIND_UNSUPPORTED);
   // mov g(%rsp), %rdi
-  return switched(own, UNWIND_GO_C_CALL, number_after<std::int8_t>(after, "\x48\x8b\x7c\x24"));
-}
-
-// These borrow the system stack to call the vDSO, and keep their frame pointer meanwhile.
-bool calls_vdso(std::string_view function) {
-  return function == "runtime.nanotime1" || function == "runtime.walltime" ||
-         function == "time.now" || function == "runtime.vgetrandom1";
+  return switched_go_rule(own, UNWIND_GO_C_CALL,
+                          number_after<std::int8_t>(after, "\x48\x8b\x7c\x24"));
 }
 
 }  // namespace
 
-void refine_go_switch(std::string_view function, std::string_view code,
-                      std::vector<UnwindRow>& rows) {
+void refine_go_rows(std::string_view function, std::string_view code,
+                    std::vector<UnwindRow>& rows) {
   const std::vector<UnwindRow> sized = std::exchange(rows, {});
   if (sized.empty()) return;
   const std::uint64_t start = sized.front().address;
@@ -62,8 +51,8 @@ void refine_go_switch(std::string_view function, std::string_view code,
     const FrameInstruction instruction = instruction_at(code, at);
     const bool is_call = instruction.effect.action == X86_CALLS;
     unwind_rule rule = sized[row].rule;
-    if (has_switched && calls_vdso(function) && rule.fp != UNWIND_SAME) {
-      rule.kind = UNWIND_GO_FRAME_RECORD;
+    if (has_switched && go_calls_vdso(function) && rule.fp != UNWIND_SAME) {
+      rule = switched_go_rule(rule, UNWIND_GO_FRAME_RECORD, -rule.fp - rule.offset);
     } else if (has_switched && is_call && calls++ == 0) {
       rule = first_call = rule_at_switched_call(function, code.substr(at + instruction.size), rule);
     } else if (has_switched) {
