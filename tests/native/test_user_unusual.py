@@ -46,6 +46,10 @@ class Loaded(UserCodeTest):
         self.assertMostly(self.run_and_profile(program, archive, offset, entry), rf"^{TO_MAIN}(;\[unknown\]){{3}}$")
 
 
+class Cgo(CgoTests, UserCodeTest):
+    """With Debian's Go."""
+
+
 if ARCH == "amd64":
     class Musl(UserCodeTest):
         """musl has no unwind entries and no frame pointers, and Debian strips it."""
@@ -67,6 +71,3 @@ if ARCH == "amd64":
             leaves = collections.Counter(stack.split(";")[-1] for stack in stacks)
             self.assertLess(len(leaves), 14, leaves)
             self.assertGreater(matching(stacks, r"^([^;]+;){6}"), 30)
-
-    class Cgo(CgoTests, UserCodeTest):
-        """With Debian's Go."""
