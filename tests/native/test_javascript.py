@@ -137,6 +137,14 @@ class JavaScript(NodeTest):
     def test_a_worker_has_its_own_stack(self):
         self.assertShape("worker", r"start_thread;[^[]*;node::worker::Worker::Run;[^[]*;repeat;worker;spin$")
 
+    def test_a_wait_has_its_script_frames(self):
+        with self.start("shapes.js", "sleeper") as process:
+            def has_waited():
+                waits = user_stacks(self.kheatd.stacks("--off-cpu", "--for", "200ms", "--pid", process.pid))
+                return matching(without_places(waits), r"^_start;[^[]*;repeat;sleeper;[^[]*Builtin_AtomicsWait;")
+
+            process.wait_until(has_waited, "a wait in Atomics.wait", interval=0)
+
     def test_other_generated_code_keeps_its_callers(self):
         for shape in "regexp", "wasm":
             with self.subTest(shape):
