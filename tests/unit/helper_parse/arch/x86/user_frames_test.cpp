@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include <map>
+#include <algorithm>
 
 #include "bpf/arch/x86/look_ahead.h"
 #include "daemon/base/files.h"
