@@ -127,8 +127,9 @@ __noinline int step_by_rule(__u32 place) {
     return USER_STACK_UNREADABLE;
   }
   const __u64 pc = frame->word & frame->code_address_mask;
-  if (rule->flags & UNWIND_IS_TRACED && !may_be_return_address(frame, pc))
+  if (rule->flags & UNWIND_IS_TRACED && !may_be_return_address(frame, pc)) {
     return USER_STACK_NO_RULE;
+  }
   frame->pc = pc;
   if (rule->fp == UNWIND_AT_FP) {
     frame->fp_at = load_register(frame->place, UNWIND_FP) ? frame->word : UNWIND_LOST;

@@ -105,8 +105,8 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
      "have native frames only, since kheat cannot read their Python, Java or Node.",
      "kheat status names the process and the reason."},
     {"script_names", "",
-     "have [unknown] script frames, whose code or process was gone before kheatd could read it.",
-     "Code that lives for a second or more has names.", kShareOfUnnamedJit},
+     "have [unknown] script frames, whose code was gone or too new for kheatd to read it in time.",
+     "Code that keeps running has names from the next second on.", kShareOfUnnamedJit},
 });
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 import collections
 import datetime
+import math
 import os
 import shlex
 import statistics
@@ -20,7 +21,7 @@ from support.figures import QUICK, figure
 from support.usage import MB, bpf_statistics, bpf_time, map_mb
 from support.user_code import matching, user_stacks
 
-COLD = datetime.timedelta(seconds=4)
+STRETCH, COLD_STRETCHES = datetime.timedelta(seconds=2), 2
 ROUNDS = 3 if QUICK else 7
 # The collector runs on behalf of no script, as --cpu-prof sees it.
 PEERS_OWN_WORK = r"AsyncGetCallTrace|on_timer|write_method|::Heap::(Perform|Collect)Garbage|CpuProfile|Sampler::"
@@ -42,11 +43,13 @@ def compare(runtime, name, arguments):
         theirs = runtime.run(scope.execute, arguments)
         counters = daemon.json("status")["counters"]
         maps = map_mb(daemon.pid) - maps
-        daemon.kheat("top", "--for", "10ms")
-        program = "--comm", runtime.program
-        everything = user_stacks(daemon.stacks("--since", start, *program))
-        warm_from = (datetime.datetime.fromisoformat(start) + COLD).isoformat()
-        warm = user_stacks(daemon.stacks("--since", warm_from, *program))
+        start, end = map(datetime.datetime.fromisoformat, (start, daemon.json("top", "--for", "10ms")["to"]))
+        start = start.replace(microsecond=0)
+        # All of it at once would be too large for folded lines.
+        stretches = [user_stacks(daemon.stacks("--since", since.isoformat(), "--until",
+                                               min(since + STRETCH, end).isoformat(), "--comm", runtime.program))
+                     for number in range(math.ceil((end - start) / STRETCH)) for since in [start + number * STRETCH]]
+    everything, warm = sum(stretches, collections.Counter()), sum(stretches[COLD_STRETCHES:], collections.Counter())
     ours = collections.Counter()
     for stack, samples in everything.items():
         if not matching({stack: 1}, PEERS_OWN_WORK):

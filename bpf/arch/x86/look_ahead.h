@@ -113,8 +113,9 @@ X86_FUNCTION enum return_place look_at_instruction(struct look_ahead* path, __u3
   // No frame is so large, and the bound keeps sums from overflowing.
   const __s32 amount = effect->amount > -(1 << 22) && effect->amount < 1 << 22 ? effect->amount : 0;
   const bool is_branch = effect->action <= X86_MAY_JUMP;
-  if (amount != effect->amount && !is_branch && effect->action != X86_LOSES_FP)
+  if (amount != effect->amount && !is_branch && effect->action != X86_LOSES_FP) {
     return end_path(path);
+  }
   now->at += size;
   switch (effect->action) {
     case X86_CALLS:

@@ -189,7 +189,11 @@ struct FrameNamer::State {
       const std::uint64_t offset = address - mapping->bias;
       const std::uint64_t back = at > 0 ? 1 : 0;
       if (view == 0) {
-        places.push_back(jit_frame(process, stack, at, catalog));
+        const FrameId frame = jit_frame(process, stack, at, catalog);
+        // The trampoline of `python -X perf` has the name of the script frame that it calls.
+        const bool repeats = has_scripts && is_script_frame(stack, at - 1) &&
+                             name_of_frame(catalog, frame).starts_with("py::");
+        if (!repeats) places.push_back(frame);
       } else if (offset >> kPlaceOffsetBits != 0) {
         places.push_back(file_frame(views[view - 1], offset, back, catalog));
       } else {

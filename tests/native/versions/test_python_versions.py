@@ -6,7 +6,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import test_python
-from support import wait_for
+from support import run, wait_for
 from support.conda import conda_prefix
 from support.user_code import UserCodeTest
 
@@ -27,6 +27,15 @@ def of_version(version):
 
 Python39, Python310, Python312, Python313, Python313t, Python314, Python314t = map(
     of_version, ["3.9", "3.10", "3.12", "3.13", "3.13t", "3.14", "3.14t"])
+
+
+class PerfTrampolines(UserCodeTest):
+    def test_a_function_is_one_frame(self):
+        process = self.spawn(conda_prefix("python=3.12") / "bin/python3", "-X", "perf", test_python.SCENES, "plain")
+        self.addCleanup(run, "rm", "-f", f"/tmp/perf-{process.pid}.map")
+        pattern = "(?!.*(py::|unknown))" + test_python.whole(*test_python.BAKING)
+        self.wait_for_stack(process.pid, pattern)
+        self.assertMostly(self.profile("--pid", process.pid), pattern)
 
 
 class Unknown(UserCodeTest):
