@@ -195,6 +195,7 @@ __noinline int find_hotspot_method(__u32 place) {
     if (!read_hotspot_method(place, slots->method)) return 0;
     if (slots->cache != 0 && slots->cache != hotspot->method.cache) return 0;
     stamp = stamp_hotspot_method(place);
+    if (WALK_WILL_RESTART) return 0;
     code = hotspot->method.code | hotspot->method.code_size << HOTSPOT_ADDRESS_BITS;
     *memo = (struct script_memo){mix(key + stamp, code), {stamp, code}};
   }

@@ -7,6 +7,12 @@
 // In place of an enum user_stack_end: the frame is left to the native walker.
 #define WALK_NATIVE 64
 
+// Whether reads fail only for now, and the walk will start again: see sleeper_memory.bpf.h. What is
+// computed meanwhile must not be kept.
+#ifndef WALK_WILL_RESTART
+#define WALK_WILL_RESTART false
+#endif
+
 // The daemon fills these two only when it meets a runtime, so other hosts hold no memory for them.
 struct script_tables_map {
   __uint(type, BPF_MAP_TYPE_ARRAY);

@@ -173,7 +173,7 @@ __noinline int remember_v8_code(__u32 place, __u64 start, __u64 address) {
   v8->code.prologue = prologue;
   v8->code.check = stamp_v8_code(v8, layout, start, address);
   __u64* hint = script_hint(script, address / V8_CODE_ALIGNMENT);
-  if (hint) *(volatile __u64*)hint = v8->code.word;
+  if (hint && !WALK_WILL_RESTART) *(volatile __u64*)hint = v8->code.word;
   return 1;
 }
 

@@ -89,6 +89,7 @@ static __always_inline void begin_sleeper(struct task_struct* task) {
 #define bpf_get_current_task() (sleeper.task)
 #define bpf_get_current_pid_tgid() (sleeper.pid_tgid)
 #define user_registers_of(task) (sleeper.registers)
+#define WALK_WILL_RESTART (sleeper.has_missed)
 #define bpf_probe_read_user read_copy
 #define bpf_ringbuf_output send_if_read_whole
 // These would answer for the daemon's own thread.
