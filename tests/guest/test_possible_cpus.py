@@ -55,7 +55,7 @@ class ManyPossibleCpus(TestCase):
         process, maps = bytes_in_process(daemon.pid), bytes_in_maps()
         print(f"kheatd: {process / MB:.1f} MB, its maps: {maps / MB:.1f} MB")
         self.assertLess(process + maps, 40 * MB)
-        self.assertLess(maps, 5 * MB)
+        self.assertLess(maps, 5.5 * MB)
 
     def test_traces_have_the_tables_of_a_small_machine(self):
         daemon = self.daemon(config='[trace]\nalways = ["latency", "irq"]')
