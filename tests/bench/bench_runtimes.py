@@ -15,16 +15,17 @@ import time
 from pathlib import Path
 
 from bench_user_stacks import Scope
-from runtime_peers import DEPTH, RUNTIMES
+from runtime_peers import RUNTIMES
 from support import Daemon, Process, wait_for
 from support.figures import QUICK, figure
 from support.usage import MB, bpf_statistics, bpf_time, map_mb
 from support.user_code import matching, user_stacks
 
 STRETCH, COLD_STRETCHES = datetime.timedelta(seconds=2), 2
+SHALLOW, DEPTH = 2, 30
 ROUNDS = 3 if QUICK else 7
 # The collector runs on behalf of no script, as --cpu-prof sees it.
-PEERS_OWN_WORK = r"AsyncGetCallTrace|on_timer|write_method|::Heap::(Perform|Collect)Garbage|CpuProfile|Sampler::"
+PEERS_OWN_WORK = r"AsyncGetCallTrace|on_timer|write_method|::Heap::(Perform|Collect)Garbage|CpuProfile|Sampler::|inspector"
 
 
 def shares(stacks):
@@ -65,14 +66,14 @@ def compare(runtime, name, arguments):
     figure("  memory of its names and maps", counters["runtimes.bytes"] / MB + maps, "MB", at_most=10)
 
 
-def cost(command, config=""):
-    """Microseconds of BPF for each sample. Every CPU runs the command."""
+def cost(runtime, depth):
+    """Microseconds of BPF for each sample. Every CPU runs a chain of that many functions."""
+    command = runtime.chain(depth)
     with Process("sh", "-c", f"{shlex.join(map(str, command))} & " * os.cpu_count() + "wait") as spinners, \
-            Daemon("--frequency", 999, pid=spinners.pid, config=config) as daemon, bpf_statistics():
+            Daemon("--frequency", 999, pid=spinners.pid) as daemon, bpf_statistics():
         time.sleep(4)
-        if not config:
-            wait_for(lambda: any(stack.count("step_") >= DEPTH - 1 for stack in user_stacks(daemon.stacks("--for", "200ms"))),
-                     "the chain")
+        wait_for(lambda: any(stack.count("step_") >= depth - 1 for stack in user_stacks(daemon.stacks("--for", "200ms"))),
+                 "the chain")
         microseconds = []
         for _ in range(ROUNDS):
             before = bpf_time(daemon.pid)
@@ -90,11 +91,9 @@ def main():
             runtime = kind(Path(scratch))
             for name, arguments in list(runtime.programs.items())[:1 if QUICK else None]:
                 compare(runtime, name, arguments)
-            chain = runtime.chain()
-            without = cost(chain, f"[user_stacks]\n{runtime.setting} = false")
-            with_frames = cost(chain)
-            figure(f"{runtime.setting}: a sample without script frames", without, "us")
-            figure(f"  what {DEPTH} script frames add", [each - statistics.median(without) for each in with_frames],
+            shallow, deep = cost(runtime, SHALLOW), cost(runtime, SHALLOW + DEPTH)
+            figure(f"{runtime.setting}: a sample with {SHALLOW} script frames", shallow, "us")
+            figure(f"  what {DEPTH} more add", [each - statistics.median(shallow) for each in deep],
                    "us", at_most=5)
 
 

@@ -17,8 +17,10 @@ from support.user_code import build
 
 PYTHON = "/usr/bin/python3"
 STANDARD_LIBRARY = Path("/usr/lib/python3.11")
+import os
+RATE=os.environ.get("RATE",249); EXTRA=os.environ.get("EXTRA","").split()
+ACORN = "internal/deps/acorn/acorn/dist/acorn"  # Node's own copy
 TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
-DEPTH = 30
 
 
 def folded(text, key):
@@ -48,14 +50,14 @@ class Python:
 
     def run(self, execute, arguments):
         output = self.folder / "py-spy.txt"
-        execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.spy, "record", "--format", "raw", "--rate", 249,
-                "--duration", 20, "--full-filenames", "-o", output, "--", PYTHON, *arguments)
+        execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.spy, "record", "--format", "raw", "--rate", RATE,
+                *EXTRA, "--duration", 20, "--full-filenames", "-o", output, "--", PYTHON, *arguments)
         return folded(output.read_text(), self.key)
 
-    def chain(self):
+    def chain(self, depth):
         script = self.folder / "chain.py"
-        script.write_text("".join(f"def step_{n}(): step_{n + 1}()\n" for n in range(2, DEPTH))
-                          + f"def step_{DEPTH}():\n    while True: pass\nstep_2()\n")
+        script.write_text("".join(f"def step_{n}(): step_{n + 1}()\n" for n in range(2, depth))
+                          + f"def step_{depth}():\n    while True: pass\nstep_2()\n")
         return [PYTHON, script]
 
 
@@ -91,14 +93,14 @@ class Java:
         output = self.folder / "traces.txt"
         execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.bin / "java", f"-agentpath:{self.agent}={output}",
                 "--disable-@files", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints", *arguments)
-        # A lambda's class has no source.
-        return folded(output.read_text(), lambda name: "$$Lambda" not in name and "LambdaForm$" not in name and name)
+        # The classes that the JVM generates have no source.
+        return folded(output.read_text(), lambda name: not re.search(r"\$\$Lambda|LambdaForm\$|\$Holder\.", name) and name)
 
-    def chain(self):
+    def chain(self, depth):
         source = self.folder / "Chain.java"
-        steps = "".join(f"static long step_{n}(long x) {{ return step_{n + 1}(x) + 1; }}\n" for n in range(2, DEPTH))
+        steps = "".join(f"static long step_{n}(long x) {{ return step_{n + 1}(x) + 1; }}\n" for n in range(2, depth))
         source.write_text(f"""public class Chain {{ {steps}
-            static long step_{DEPTH}(long x) {{ for (int i = 0; i < 5000; i++) x = x * 31 + (x >>> 7); return x; }}
+            static long step_{depth}(long x) {{ for (int i = 0; i < 5000; i++) x = x * 31 + (x >>> 7); return x; }}
             public static void main(String[] a) {{ for (long x = 1; ; ) x = step_2(x); }} }}""")
         run(self.bin / "javac", source)
         return [self.bin / "java", "-XX:-Inline", "-cp", self.folder, "Chain"]
@@ -111,9 +113,11 @@ class JavaScript:
         self.folder = folder
         self.node = conda_prefix("nodejs=24") / "bin/node"
         big = shutil.copy(TYPESCRIPT / "typescript.js", folder)
-        common = [TYPESCRIPT / "tsc.js", "--allowJs", "--outDir", folder / "out"]
-        self.programs = {"tsc --checkJs": [*common, "--checkJs", "--noEmit", big],
-                         "tsc, to ES5": [*common, "--target", "es5", "--sourceMap", big]}
+        tsc = [TYPESCRIPT / "tsc.js", "--noEmit"]
+        # TypeScript's analysis of flow recurses far deeper than 256 frames in a file of this size.
+        self.programs = {"acorn": ["--expose-internals", "-e", f"const code = fs.readFileSync('{big}', 'utf8');"
+                                   f"for (let i = 0; i < 40; i++) require('{ACORN}').parse(code, {{ecmaVersion: 2020}})"],
+                         "tsc --checkJs": [*tsc, "--allowJs", "--checkJs", big]}
 
     @staticmethod
     def key(frame):
@@ -133,10 +137,10 @@ class JavaScript:
             unvisited += [(nodes[child], stacks[node["id"]]) for child in node.get("children", [])]
         return collections.Counter(stacks[sample] for sample in profile["samples"])
 
-    def chain(self):
+    def chain(self, depth):
         script = self.folder / "chain.js"
-        script.write_text("".join(f"function step_{n}(x) {{ return step_{n + 1}(x) + 1; }}\n" for n in range(1, DEPTH))
-                          + f"function step_{DEPTH}(x) {{ for (let i = 0; i < 5000; i++) x = (x * 31 + i) | 0; return x; }}\n"
+        script.write_text("".join(f"function step_{n}(x) {{ return step_{n + 1}(x) + 1; }}\n" for n in range(1, depth))
+                          + f"function step_{depth}(x) {{ for (let i = 0; i < 5000; i++) x = (x * 31 + i) | 0; return x; }}\n"
                           + "for (let x = 1; ; ) x = step_1(x) & 1023;\n")
         return [self.node, "--no-turbo-inlining", "--no-maglev-inlining", script]
 

@@ -19,6 +19,8 @@ constexpr std::size_t kMostInstances = 4096;
 constexpr std::size_t kMostUnread = 4096;
 constexpr std::size_t kMostObjectsInARequest = 1024;
 constexpr std::size_t kMostScriptBytes = 64U << 20U;
+// Beyond this for each process, idle descriptions go sooner. A compiler leaves many behind.
+constexpr std::size_t kUsualScriptBytes = 6U << 20U;
 constexpr std::size_t kBytesOfAnEntry = 64;
 
 constexpr Backoff::Pace kAttachPace{.first = 10 * kMillisecond, .longest = 5 * kSecond};
@@ -294,12 +296,13 @@ void Runtimes::trim(MonoTime now) {
     }
   }
   for (const std::uint64_t key : idle) drop(key);
-  // Near the bound, ever more recent descriptions go.
+  const std::size_t room =
+      std::min(kMostScriptBytes / 4 * 3, instances_.size() * kUsualScriptBytes);
   Nanos keep = kIdleCodeTime;
   do {
     drop_codes(now - keep);
     keep /= 4;
-  } while (bytes() > kMostScriptBytes / 4 * 3 && keep > kSecond);
+  } while (bytes() > room && keep > kSecond);
 }
 
 void Runtimes::report(Health& health) const {

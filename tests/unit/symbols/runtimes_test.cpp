@@ -134,6 +134,20 @@ TEST_F(ScriptRuntimes, TheWalkerSendsAgainWhatWasLostOrDroppedOrUnreadable) {
   EXPECT_THAT(walker_.attached, testing::ElementsAre(key(10)));
 }
 
+TEST_F(ScriptRuntimes, AProcessWithMuchCodeKeepsOnlyWhatRuns) {
+  attach(10);
+  for (const std::uint64_t id : {1, 2}) {
+    pass(kSecond);
+    send(10, id);
+    reader_.answer<ReadScripts>(ScriptsRead{{code_named(std::string(id == 1 ? 8 << 20 : 1, 'f'))}});
+  }
+  now_ += 20 * kSecond;
+  close_window(10, 2);
+  pass(kSecond);
+  EXPECT_THAT(walker_.forgotten, testing::ElementsAre(1));
+  EXPECT_EQ(name(10, 2), "f");
+}
+
 TEST_F(ScriptRuntimes, NamesOutlastAProcessUntilItsWindowsAreNamed) {
   attach(10);
   send(10, 1);
