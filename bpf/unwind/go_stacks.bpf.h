@@ -70,8 +70,9 @@ __noinline int step_across_go_stacks(__u32 place) {
   struct user_frame* frame = frame_at(place);
   if (!frame) return USER_STACK_NO_RULE;
   const struct unwind_rule* rule = &frame->rule;
-  if (frame->sp_state != SP_EXACT && rule->kind != UNWIND_GO_FRAME_RECORD)
+  if (frame->sp_state != SP_EXACT && rule->kind != UNWIND_GO_FRAME_RECORD) {
     return USER_STACK_NO_RULE;
+  }
   __u64 sp = frame->registers[UNWIND_SP];
   if (rule->kind == UNWIND_GO_C_CALL) {
     sp = leave_c_call(frame, sp + rule->addend);

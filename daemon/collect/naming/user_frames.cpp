@@ -134,8 +134,9 @@ struct FrameNamer::State {
             ? process.jit->symbols.find(code_address(stack, at), stack.span.first)
             : nullptr;
     if (symbol == nullptr) {
-      if (process.jit && process.jit->symbols.is_partial())
+      if (process.jit && process.jit->symbols.is_partial()) {
         named.lacks_names = Bound::perf_map_size;
+      }
       if (process.jit && process.jit->symbols.empty()) named.lacks_map = process.jit->unnamed_by;
       return catalog.frame(catalog.function({jit_image, std::string(kUnknownName)}), 0);
     }

@@ -29,8 +29,9 @@ std::optional<ListedMapping> parse_mapping(std::string_view line, bool only_code
   const auto start = take_hex(line, '-');
   const auto end = take_hex(line);
   const std::string_view permissions = take_field(line);
-  if (!start || !end || permissions.size() != 4 || (only_code && permissions[2] != 'x'))
+  if (!start || !end || permissions.size() != 4 || (only_code && permissions[2] != 'x')) {
     return std::nullopt;
+  }
   const auto offset = take_hex(line);
   const auto major = take_hex(line, ':');
   const auto minor = take_hex(line);

@@ -250,8 +250,9 @@ KnownCode::Lines Runtimes::lines_of(const ProcessKey& process, std::uint64_t fra
 std::optional<Bound> Runtimes::why_native(const ProcessKey& process) const {
   if (last_refusals_.empty()) return std::nullopt;
   const auto instance = instances_.find(key_of(process));
-  if (instance == instances_.end() || instance->second->stage != Stage::refused)
+  if (instance == instances_.end() || instance->second->stage != Stage::refused) {
     return std::nullopt;
+  }
   return Bound::runtime_refused;
 }
 
