@@ -14,4 +14,12 @@ void size_heap_for(int cpus) {
   mallopt(M_TRIM_THRESHOLD, std::clamp(cpus, 8, 4096) * (64 << 10));
 }
 
+void trim_heap() {
+  // A sanitizer has its own heap. glibc's is then never set up, and two threads would race to do
+  // so.
+#ifndef KHEAT_SANITIZED
+  malloc_trim(0);
+#endif
+}
+
 }  // namespace kheat

@@ -6,4 +6,7 @@ namespace kheat {
 // again. Call it before any thread starts.
 void size_heap_for(int cpus);
 
+// Gives the heap's free pages back to the kernel.
+void trim_heap();
+
 }  // namespace kheat

@@ -1,7 +1,6 @@
 #include "daemon/server/query_pool.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -9,12 +8,13 @@
 
 #include "common/text.h"
 #include "common/version.h"
+#include "daemon/base/allocator.h"
 #include "daemon/base/log.h"
 
 namespace kheat {
 namespace {
 
-// A task that runs this long has probably freed enough memory to be worth a malloc_trim().
+// A task that runs this long has probably freed enough memory to be worth a trim_heap().
 constexpr Nanos kHeavyWork = 50 * kMillisecond;
 
 // `status` reports a refused query for this long.
@@ -185,7 +185,7 @@ void QueryPool::run_next(Clients::iterator client, std::unique_lock<std::mutex>&
   // Frees the work's captured state before the call ends.
   task.work = nullptr;
   task.call = nullptr;
-  if (mono_now() - began > kHeavyWork) malloc_trim(0);
+  if (mono_now() - began > kHeavyWork) trim_heap();
   lock.lock();
 
   client->running = lane.taken_alone = false;

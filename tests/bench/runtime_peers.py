@@ -17,8 +17,8 @@ from support.user_code import build
 
 PYTHON = "/usr/bin/python3"
 STANDARD_LIBRARY = Path("/usr/lib/python3.11")
-import os
-RATE=os.environ.get("RATE",249); EXTRA=os.environ.get("EXTRA","").split()
+# py-spy stops the program for each sample. When it falls behind, it samples deep stacks several times over.
+PY_SPY_RATE = 67
 ACORN = "internal/deps/acorn/acorn/dist/acorn"  # Node's own copy
 TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
 
@@ -50,8 +50,8 @@ class Python:
 
     def run(self, execute, arguments):
         output = self.folder / "py-spy.txt"
-        execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.spy, "record", "--format", "raw", "--rate", RATE,
-                *EXTRA, "--duration", 20, "--full-filenames", "-o", output, "--", PYTHON, *arguments)
+        execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.spy, "record", "--format", "raw", "--rate", PY_SPY_RATE,
+                "--duration", 30, "--full-filenames", "-o", output, "--", PYTHON, *arguments)
         return folded(output.read_text(), self.key)
 
     def chain(self, depth):

@@ -11,6 +11,7 @@ from datetime import datetime
 from support import KHEAT, TestCase, kheat, row, run
 
 KERNELS = ["6.12"]
+MATRIX_ONLY = True
 TEN_YEARS = 3650 * 86400
 
 

@@ -2,8 +2,8 @@
 
 
 def kernel(series, *more):
-    """The guest tests of CI, the larger machines, and any more."""
-    return [f"guest --timeout 3600 -k {series}", f"guest -k {series} test_hotplug " + " ".join(more)]
+    """The guest tests of CI, the larger machines, failing disks and clocks, and any more."""
+    return [f"guest --timeout 3600 -k {series}", f"guest -k {series} test_hotplug test_history " + " ".join(more)]
 
 
 PLATFORMS = {

@@ -38,12 +38,14 @@ class Generated(UserCodeTest):
 
     def test_code_in_a_memfd_that_keeps_being_written_is_whole_and_named(self):
         process = self.start(self.generated, "mirrored")
-        self.wait_for_stack(process.pid, ";enter;hot$")
-        before = self.kheatd.counter("user_stacks.bound_files")
-        stacks = self.profile("--pid", process.pid, "--context", "user", samples=200)
+        # The shared daemon would bind the files of the test's own clients too.
+        daemon = self.daemon("--frequency", 999, pid=process.pid)
+        self.wait_for_stack(process.pid, f"^{TO_MAIN};enter;hot$", daemon)
+        before = daemon.counter("user_stacks.bound_files")
+        stacks = self.profile("--context", "user", daemon=daemon, samples=200)
         self.assertMostly(stacks, f"^{TO_MAIN};enter;hot$", at_least=0.8)
         self.assertNever(stacks, "memfd")
-        self.assertLess(self.kheatd.counter("user_stacks.bound_files"), before + 3)
+        self.assertLess(daemon.counter("user_stacks.bound_files"), before + 3)
 
     def test_the_answer_says_once_which_switch_gives_names(self):
         for program, how, bound, words in [

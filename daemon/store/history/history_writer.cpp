@@ -1,11 +1,11 @@
 #include "daemon/store/history/history_writer.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 
 #include <algorithm>
 
 #include "common/text.h"
+#include "daemon/base/allocator.h"
 #include "daemon/base/files.h"
 #include "daemon/base/log.h"
 #include "daemon/store/history/reader.h"
@@ -279,7 +279,7 @@ bool HistoryWriter::roll_up_one(Nanos keep) {
     // A merge's and a roll-up's tables are the daemon's largest, and lie idle for a minute.
     std::uint64_t rows = 0;
     for (const IndexEntry& child : children) rows += child.rows;
-    if (rows >= kRowsWorthTrimming) malloc_trim(0);
+    if (rows >= kRowsWorthTrimming) trim_heap();
     return true;
   }
   return false;
