@@ -40,5 +40,5 @@ class RunningFirst(UserCodeTest):
     def test_javascript(self):
         pattern = test_javascript.TO_JAVASCRIPT + r"outer .*;middle .*;leaf "
         daemon = self.daemon_after(conda_prefix("nodejs=24"), test_javascript.SOURCES / "chain.js",
-                                   "/mnt/bin/node chain.js", pattern)
+                                   "env OPENSSL_CONF=/dev/null /mnt/bin/node chain.js", pattern)
         self.assertMostly(self.profile(daemon=daemon, samples=300), pattern)
