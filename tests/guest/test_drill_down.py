@@ -274,7 +274,12 @@ class Unused(Sampled):
         holder.wait_for_log("ready")
         before = Path("/proc/modules").read_text().count("\n")
 
-        answer = daemon.json("modules", "--unused", "--for", "1s")
+        # An idle module still runs a little, as when a new link is announced, and one sample takes it off the list.
+        def lists_each():
+            answer = daemon.json("modules", "--unused", "--for", "1s")
+            return {"veth", "ts_kmp", "binfmt_misc", "tunnel4", driver} <= set(names(answer)) and answer
+
+        answer = daemon.wait_until(lists_each, "a second without a sample in an idle module")
         self.assertNotIn("burn_a", names(answer))
         self.assertIn(f"near (netns of pid {holder.pid})", row(answer, "veth", verdict="in use", references=0)["links"])
         self.assertEqual(row(answer, "binfmt_misc", verdict="in use")["mounts"], [str(mount)])

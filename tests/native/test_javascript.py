@@ -107,8 +107,11 @@ class JavaScript(NodeTest):
                 counts = without_places(self.warm_profile("main_", *tier, "calls.js", samples=400))
                 self.assertMostly(counts, TO_JAVASCRIPT + r"\(anonymous\);main(;[^[]*)?$", 0.98)
                 for stack in counts:
-                    called = re.findall(r";(main\w*)", stack)
+                    called = re.findall(r";(main\w*|\[unknown\])", stack)
                     for caller, callee in zip(called, called[1:]):
+                        # Code that was replaced before it was read has a frame, but no name.
+                        if "[unknown]" in (caller, callee):
+                            continue
                         self.assertTrue(callee[:-2] == caller or callee == caller == "main_r", stack)
                 self.assertNever(counts, WHOLE + r".*(?<!\(anonymous\));main(;|$)")
 
