@@ -6,12 +6,13 @@
 #include "daemon/model/charging.h"
 #include "daemon/query/engine/limit.h"
 
+#include "daemon/model/language.h"
+
 namespace kheat {
 
 std::string_view frame_kind(Language language) {
-  if (language == Language::python) return "python";
-  if (language == Language::java) return "java";
-  return language == Language::javascript ? "javascript" : name_of(ImageKind::user);
+  const std::string_view name = name_of(language);
+  return name.empty() ? name_of(ImageKind::user) : name;
 }
 
 void ScriptCallers::enter(const Catalog& catalog) {
