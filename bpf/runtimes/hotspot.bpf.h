@@ -19,7 +19,7 @@ __noinline int step_in_hotspot_call_stub(__u32 place) {
   HOTSPOT_STEP(USER_STACK_NO_RULE);
   const struct user_walk* walk = walk_at(place);
   if (walk && walk->stack.depth == 0 && find_hotspot_blob(place, frame->pc)) {
-    push_hotspot_frame(place, 0);
+    push_script_frame(place, 0);
   }
   hotspot->wrapper = stack_word(frame, frame_pointer_of(frame) - HOTSPOT_WRAPPER_SLOT);
   return step_by_frame_pointer(place);
@@ -30,7 +30,6 @@ __noinline int step_in_hotspot(__u32 place) {
   if (script->steps == 0) {
     hotspot->callee = HOTSPOT_NATIVE_CALLEE;
     hotspot->has_epoch = hotspot->wrapper = hotspot->java_sp = 0;
-    hotspot->blob.start = hotspot->blob.end = 0;
   }
   if (script->native_end != WALK_GOES_ON) {
     if (script->native_end == USER_STACK_WHOLE || !find_hotspot_anchor(place)) return WALK_NATIVE;
@@ -55,9 +54,10 @@ __noinline int step_in_hotspot(__u32 place) {
     end = step_in_hotspot_interpreter(place);
   } else if (is_within(&layout->call_stub, pc)) {
     end = step_in_hotspot_call_stub(place);
-  } else if (find_hotspot_blob(place, frame->interrupted ? pc : pc - 1)) {
+  } else if (recall_hotspot_blob(script, hotspot, pc - !frame->interrupted) ||
+             find_hotspot_blob(place, pc - !frame->interrupted)) {
     if (hotspot_is_nmethod(layout, &hotspot->reader)) {
-      end = step_in_nmethod(place, layout, hotspot, frame);
+      end = step_in_nmethod(place, script, hotspot, frame);
     } else {
       end = step_in_hotspot_stub(place);
       kind = HOTSPOT_STUB_CALLEE;

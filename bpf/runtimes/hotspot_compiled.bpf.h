@@ -28,7 +28,7 @@ __noinline int step_in_hotspot_leaf(__u32 place) {
     // A method calls the interpreter through stubs at its own end, which are no second frame of it.
     if (has_frame ||
         position < (__u32)hotspot_header_word(&hotspot->reader, layout->nmethod_stubs)) {
-      push_hotspot_frame(place, has_frame ? position : 0);
+      push_script_frame(place, has_frame ? position : 0);
     }
     // A value on its way from one slot to another can lie below the frame.
     if (has_frame) return return_from_frame(layout, frame, end + 8);
@@ -41,20 +41,21 @@ __noinline int step_in_hotspot_leaf(__u32 place) {
                           before >> 32 == (HOTSPOT_SET_RBP * 256U | HOTSPOT_PUSH_RBP);
   const bool builds = subtracts_from_rsp(next) || (next & 0xffffff) == HOTSPOT_SET_RBP;
   if ((__u8)next == HOTSPOT_POP_RBP || (has_pushed && builds)) {
-    push_hotspot_frame(place, 0);
+    push_script_frame(place, 0);
     return return_from_frame(layout, frame, sp + 16);
   }
   if ((before >> 8 & 0xffffff) == HOTSPOT_SUB_RSP && (next & 0xff3fffff) == HOTSPOT_SAVE_RBP) {
-    push_hotspot_frame(place, 0);
+    push_script_frame(place, 0);
     return return_to_java(layout, frame, stack_word(frame, end - 8), end, UNWIND_SAME);
   }
-  push_hotspot_frame(place, position);
+  push_script_frame(place, position);
   return return_from_frame(layout, frame, after_pop(after_pop(next)) ? end + 16 : end);
 }
 
-static __always_inline int step_in_nmethod(__u32 place, const struct hotspot_layout* layout,
+static __always_inline int step_in_nmethod(__u32 place, struct script_walk* script,
                                            struct hotspot_walk* hotspot, struct user_frame* frame) {
   if (frame->interrupted) return step_in_hotspot_leaf(place);
+  const struct hotspot_layout* layout = hotspot_layout_of(script);
   const struct hotspot_reader* reader = &hotspot->reader;
   __u64 sp = frame->registers[UNWIND_SP];
   __u64 pc = frame->pc;
@@ -64,7 +65,10 @@ static __always_inline int step_in_nmethod(__u32 place, const struct hotspot_lay
       handler == (__u32)hotspot_header_word(reader, layout->nmethod_handle_deopt)) {
     pc = stack_word(frame, sp + (__u32)hotspot_header_word(reader, layout->nmethod_original_pc));
   }
-  push_hotspot_frame(place, is_within(&hotspot->blob, pc) ? pc - 1 - hotspot->blob.start : 0);
+  const __u64 position = is_within(&hotspot->blob, pc) ? pc - 1 - hotspot->blob.start : 0;
+  const __u64 word = script_frame(script_code(place, script), position);
+  struct user_walk* walk = walk_at(place);
+  if (walk) push_word(&walk->stack, word);
   if (sp % 16 != 0) return USER_STACK_NO_RULE;
   // C1 pushes the two arguments of its check for a subtype.
   if (hotspot->callee == HOTSPOT_STUB_CALLEE &&

@@ -86,7 +86,7 @@ __noinline int step_in_hotspot_interpreter(__u32 place) {
     const int end = step_in_hotspot_entry(place);
     if (end != WALK_NATIVE) {
       if (!find_hotspot_method(place)) return USER_STACK_NO_RULE;
-      push_hotspot_frame(place, 0);
+      push_script_frame(place, 0);
       return end;
     }
   }
@@ -100,7 +100,7 @@ __noinline int step_in_hotspot_interpreter(__u32 place) {
   __u64 position = slots->bytecode ? slots->bytecode - hotspot->method.code : 0;
   if (position > hotspot->method.code_size) return USER_STACK_NO_RULE;
   if (frame->interrupted && running < hotspot->method.code_size) position = running;
-  push_hotspot_frame(place, position);
+  push_script_frame(place, position);
   if (slots->sender_sp <= fp) return USER_STACK_NO_RULE;
   frame->registers[UNWIND_FP] = slots->link;
   return return_to_java(layout, frame, slots->return_address, slots->sender_sp, UNWIND_SAME);

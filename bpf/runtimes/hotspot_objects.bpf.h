@@ -41,7 +41,6 @@ struct hotspot_walk {
   __u64 thread;
   struct hotspot_range thread_list;  // where the threads are that have yet to be tried
   struct hotspot_range blob;         // the one whose header is in `reader`
-  __u64 blob_stamp;
   struct hotspot_method method;
   struct hotspot_interpreted_frame interpreted;
   struct hotspot_anchor anchor;
@@ -102,50 +101,52 @@ __noinline __u64 find_hotspot_block(__u32 place, __u64 address) {
   return 0;
 }
 
-// Sets `blob`, its stamp and its header. Returns 0 unless the block is in use and holds the
+// Sets `blob`, its header and `request.object`. False unless the block is in use and holds the
 // address.
-__noinline int copy_hotspot_block(__u32 place, __u64 block, __u64 address) {
-  struct hotspot_walk* hotspot = hotspot_walk_at(place);
-  const struct script_walk* script = script_walk_at(place);
-  if (!hotspot || !script) return 0;
+static __always_inline bool copy_hotspot_block(struct script_walk* script,
+                                               struct hotspot_walk* hotspot, __u64 block,
+                                               __u64 address) {
   const struct hotspot_layout* layout = hotspot_layout_of(script);
   struct hotspot_reader* reader = &hotspot->reader;
   __u64 bytes = layout->header_bytes;
   PIN(bytes);
   if (bytes > sizeof(reader->header) || bpf_probe_read_user(reader->header, bytes, (void*)block)) {
-    return 0;
+    return false;
   }
   hotspot->blob.start = block + layout->block_bytes;
   hotspot->blob.end = hotspot->blob.start + (__u32)hotspot_header_word(reader, layout->blob_size);
-  hotspot->blob_stamp = hotspot_blob_stamp(layout, reader);
-  return hotspot->blob_stamp != 0 && is_within(&hotspot->blob, address);
+  script->request.object = (struct script_object){.address = hotspot->blob.start,
+                                                  .stamp = hotspot_blob_stamp(layout, reader),
+                                                  .kind = HOTSPOT_BLOB};
+  return script->request.object.stamp != 0 && is_within(&hotspot->blob, address);
 }
 
-// Sets `blob` and `request.object`. The memo only saves the search: the header is read in every
-// walk, and must be in use with the stamp that it had.
+static __always_inline __u64 check_of_hotspot_block(const struct script_walk* script, __u64 block) {
+  return mix(script->request.process + block, script->request.object.stamp);
+}
+
+// As find_hotspot_blob(), if a memo has the block. That only saves the search: the header is read
+// in every walk, and must be in use with the stamp that it had.
+static __always_inline bool recall_hotspot_blob(struct script_walk* script,
+                                                struct hotspot_walk* hotspot, __u64 address) {
+  const __u64 segment = address >> hotspot_layout_of(script)->segment_bits;
+  const struct script_memo* memo = script_memo(script, segment);
+  if (!memo || memo->words[1] != segment) return false;
+  const __u64 block = memo->words[0];
+  return copy_hotspot_block(script, hotspot, block, address) &&
+         memo->check == check_of_hotspot_block(script, block);
+}
+
+// Sets `blob`, its header and `request.object`. Returns 0 if no blob holds the address.
 __noinline int find_hotspot_blob(__u32 place, __u64 address) {
   struct hotspot_walk* hotspot = hotspot_walk_at(place);
   struct script_walk* script = script_walk_at(place);
   if (!hotspot || !script) return 0;
-  if (!is_within(&hotspot->blob, address)) {
-    const __u64 segment = address >> hotspot_layout_of(script)->segment_bits;
-    struct script_memo* memo = script_memo(script, segment);
-    if (!memo) return 0;
-    const __u64 known = memo->words[0];
-    if (memo->words[1] != segment || !copy_hotspot_block(place, known, address) ||
-        memo->check != mix(script->request.process + known, hotspot->blob_stamp)) {
-      const __u64 block = find_hotspot_block(place, address);
-      if (block == 0 || !copy_hotspot_block(place, block, address)) {
-        hotspot->blob.end = hotspot->blob.start;
-        return 0;
-      }
-      memo->check = mix(script->request.process + block, hotspot->blob_stamp);
-      memo->words[0] = block;
-      memo->words[1] = segment;
-    }
-  }
-  script->request.object = (struct script_object){
-      .address = hotspot->blob.start, .stamp = hotspot->blob_stamp, .kind = HOTSPOT_BLOB};
+  const __u64 block = find_hotspot_block(place, address);
+  if (block == 0 || !copy_hotspot_block(script, hotspot, block, address)) return 0;
+  const __u64 segment = address >> hotspot_layout_of(script)->segment_bits;
+  struct script_memo* memo = script_memo(script, segment);
+  if (memo) *memo = (struct script_memo){check_of_hotspot_block(script, block), {block, segment}};
   return 1;
 }
 

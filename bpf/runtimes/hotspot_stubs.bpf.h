@@ -113,7 +113,7 @@ __noinline int step_in_hotspot_stub(__u32 place) {
       hotspot_word_at(&hotspot->reader, hotspot_header_word(&hotspot->reader, layout->blob_name));
   // No stub calls Java, so this is a barrier before frames that a virtual thread has in the heap.
   if (hotspot->callee == HOTSPOT_JAVA_CALLEE && name != HOTSPOT_UPCALL) return USER_STACK_NO_RULE;
-  push_hotspot_frame(place, 0);
+  push_script_frame(place, 0);
   if (!frame->interrupted) {
     if (name == HOTSPOT_UPCALL) return step_by_frame_pointer(place);
     // C1's stubs may align the stack below their frames.

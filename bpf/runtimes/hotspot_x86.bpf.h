@@ -23,11 +23,6 @@ enum { HOTSPOT_RAX = 0, HOTSPOT_RBX = 3, HOTSPOT_RDI = 5, HOTSPOT_R11 = 11, HOTS
   if (!frame) return failure;                            \
   __attribute__((unused)) const struct hotspot_layout* layout = hotspot_layout_of(script)
 
-static __always_inline void push_hotspot_frame(__u32 place, __u64 position) {
-  struct user_walk* walk = walk_at(place);
-  if (walk) push_script_frame(place, &walk->stack, position);
-}
-
 // 0 if it cannot be read.
 static __always_inline __u64 stack_word(struct user_frame* frame, __u64 address) {
   return read_word(frame, address) ? frame->word : 0;

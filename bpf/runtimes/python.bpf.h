@@ -7,12 +7,11 @@
 
 #include "bpf/runtimes/python_frames.bpf.h"
 
-// Adds the next Python frame to the stack. Returns 0 after the last of its run, or if it is full.
-__noinline int push_python_frame(__u32 place) {
-  struct python_walk* python = element_at(python_walks, place, 0);
-  struct script_walk* script = script_walk_at(place);
-  struct user_walk* walk = walk_at(place);
-  if (!python || !script || !walk) return 0;
+#define PYTHON_PUSHES_AT_ONCE 8
+
+// Adds the next Python frame to the stack. False after the last of its run, or if it is full.
+static __always_inline bool push_python_frame(struct python_walk* python,
+                                              struct script_walk* script, struct user_walk* walk) {
   __u64 next = python->next;
   PIN(next);
   const __u64 word = python->frames[next % USER_STACK_DEPTH];
@@ -26,8 +25,20 @@ __noinline int push_python_frame(__u32 place) {
          python->hosts[next % USER_STACK_DEPTH] == 0;
 }
 
+__noinline int push_python_frames(__u32 place) {
+  struct python_walk* python = element_at(python_walks, place, 0);
+  struct script_walk* script = script_walk_at(place);
+  struct user_walk* walk = walk_at(place);
+  if (!python || !script || !walk) return 0;
+#pragma nounroll
+  for (int i = 0; i < PYTHON_PUSHES_AT_ONCE; i++) {
+    if (!push_python_frame(python, script, walk)) return 0;
+  }
+  return 1;
+}
+
 __noinline int push_python_run(__u32 place) {
-  for (int i = 0; i < USER_STACK_DEPTH && push_python_frame(place); i++) {
+  for (int i = 0; i < USER_STACK_DEPTH / PYTHON_PUSHES_AT_ONCE && push_python_frames(place); i++) {
   }
   return 0;
 }

@@ -7,20 +7,14 @@
 _Static_assert(sizeof(struct python_layout) <= SCRIPT_LAYOUT_WORDS * sizeof(__u64), "");
 
 #define PYTHON_MOST_THREADS 512
-#define PYTHON_REMEMBERED_TEXTS 16
+// From 3.11 on a frame mostly lies right above its caller's, so one read gets several.
+#define PYTHON_BLOCK_BYTES 1024
 // pthread_self() is the thread pointer on x86-64, and lies a little below it on arm64.
 #define PYTHON_THREAD_POINTER_SLACK 4096
 // In place of a host: the frame is run by the next native frame of the loop.
 #define PYTHON_NEXT_LOOP 1
 
-struct python_text {
-  __u64 walk;
-  __u64 address;
-  __u64 stamp;
-};
-
 struct python_walk {
-  __u64 number;
   __u64 thread_pointer;
   __u64 interpreter, thread;               // how far the search for the thread has come
   __u64 frame, cframe;                     // the next to read
@@ -40,7 +34,8 @@ struct python_walk {
   __u64 copy[PYTHON_CODE_BYTES / sizeof(__u64)];
   // A string from its length on: length, hash, state, before 3.12 one more word, and ASCII text.
   __u64 text[4 + PYTHON_STAMPED_WORDS];
-  struct python_text texts[PYTHON_REMEMBERED_TEXTS];
+  __u64 block_at, last_in_block;  // its address, and that of the last frame that it holds whole
+  __u64 block[(PYTHON_BLOCK_BYTES + PYTHON_FRAME_BYTES) / sizeof(__u64)];
   __u64 frames[USER_STACK_DEPTH];
   // An address inside the native frame that runs the frame; 0 if that runs the frame before too.
   // Once the frame is on the stack, this is its depth.
@@ -143,11 +138,6 @@ __noinline __u64 stamp_python_text(__u32 place, __u64 address) {
   const struct script_walk* script = script_walk_at(place);
   if (!python || !script) return 0;
   const struct python_layout* layout = python_layout_of(script);
-  __u64 hash = mix(0, address) >> 32;
-  PIN(hash);
-  struct python_text* known = &python->texts[hash % PYTHON_REMEMBERED_TEXTS];
-  if (known->address == address && known->walk == python->number) return known->stamp;
-
   // One read gets most strings whole. It may reach past a short one into a page that is absent.
   const __u64 start = address + layout->text_length;
   const bool has_text = bpf_probe_read_user(python->text, sizeof(python->text), (void*)start) == 0;
@@ -162,8 +152,7 @@ __noinline __u64 stamp_python_text(__u32 place, __u64 address) {
     if (tail > PYTHON_STAMPED_BYTES) tail = PYTHON_STAMPED_BYTES;
     if (bpf_probe_read_user(words, tail, (void*)(data + bytes - tail))) return 0;
   }
-  *known = (struct python_text){python->number, address, python_text_stamp(words, bytes)};
-  return known->stamp;
+  return python_text_stamp(words, bytes);
 }
 
 // Returns 0, for the callers that end with it. Nothing follows a gap.
@@ -176,14 +165,12 @@ static __always_inline int add_python_frame(struct python_walk* python, __u64 wo
   return 0;
 }
 
-// Adds the frame that was read last to `frames`. Position 0 is before the first instruction.
-__noinline int read_python_code(__u32 place) {
-  struct python_walk* python = element_at(python_walks, place, 0);
-  struct script_walk* script = script_walk_at(place);
-  if (!python || !script) return 0;
+// The word for a code object, whose header it leaves in `copy`. STACK_GAP if it cannot be read, and
+// 0 if it is no code of the script.
+static __always_inline __u64 read_python_code(__u32 place, struct python_walk* python,
+                                              struct script_walk* script, __u64 code) {
   const struct python_layout* layout = python_layout_of(script);
-  const __u64 code = python->code;
-  if (!copy_object(python, code, layout->code_bytes)) return add_python_frame(python, STACK_GAP);
+  if (!copy_object(python, code, layout->code_bytes)) return STACK_GAP;
   const struct python_code_fields fields = {
       .type = copied_word(python, layout->object_type),
       .name = copied_word(python, layout->code_name),
@@ -193,6 +180,25 @@ __noinline int read_python_code(__u32 place) {
       .version = layout->code_version ? copied_word(python, layout->code_version) : 0};
   // The frame that checks what __init__ returns.
   if (layout->code_version && fields.version == 0 && fields.first_line == 0) return 0;
+  struct script_object* object = &script->request.object;
+  *object = (struct script_object){.address = code, .stamp = python_code_stamp(&fields)};
+  object->stamp = mix(object->stamp, stamp_python_text(place, fields.name));
+  __u64 file = noted(script, fields.file);
+  if (file == 0) file = take_note(script, fields.file, stamp_python_text(place, fields.file));
+  object->stamp = mix(object->stamp, file);
+  return take_note(script, code, script_code(place, script));
+}
+
+// Adds the frame that was read last to `frames`. Position 0 is before the first instruction.
+__noinline int add_python_code(__u32 place) {
+  struct python_walk* python = element_at(python_walks, place, 0);
+  struct script_walk* script = script_walk_at(place);
+  if (!python || !script) return 0;
+  const struct python_layout* layout = python_layout_of(script);
+  __u64 word = python->bytecode_copy ? 0 : noted(script, python->code);
+  if (word == 0) word = read_python_code(place, python, script, python->code);
+  if (word == 0) return 0;
+  if (word == STACK_GAP) return add_python_frame(python, STACK_GAP);
 
   const __u64 instruction = python->instruction;
   const __u64 copy = python->bytecode_copy;
@@ -200,16 +206,12 @@ __noinline int read_python_code(__u32 place) {
   if (layout->code_instructions) {
     const __u64 start =
         copy ? python_word_at(python, copied_word(python, layout->code_copies) + 8 + copy * 8)
-             : code + layout->code_instructions;
+             : python->code + layout->code_instructions;
     position = (instruction + 2 - start) / 2;
   } else if (layout->pairing == PYTHON_BY_COUNT) {
     position = (position + 1) / 2;
   }
-  struct script_object* object = &script->request.object;
-  *object = (struct script_object){.address = code, .stamp = python_code_stamp(&fields)};
-  object->stamp = mix(object->stamp, stamp_python_text(place, fields.name));
-  object->stamp = mix(object->stamp, stamp_python_text(place, fields.file));
-  return add_python_frame(python, script_frame(place, position));
+  return add_python_frame(python, script_frame(word, position));
 }
 
 // Takes the next `cframe`, which lies in the native frame that runs the current Python frame.
@@ -223,6 +225,26 @@ static __always_inline __u64 take_cframe(struct python_walk* python,
   }
   // The outermost is part of the thread's state.
   return python->cframe ? host : 0;
+}
+
+// Makes `block` hold the frame.
+static __always_inline bool copy_python_frame(struct python_walk* python,
+                                              const struct python_layout* layout, __u64 frame) {
+  if (frame >= python->block_at && frame <= python->last_in_block) return true;
+  python->block_at = layout->code_instructions ? frame - frame % PYTHON_BLOCK_BYTES : frame;
+  python->last_in_block = frame;
+  __u64 bytes = frame - python->block_at + layout->frame_bytes;
+  PIN(bytes);
+  return bytes <= sizeof(python->block) &&
+         bpf_probe_read_user(python->block, bytes, (void*)python->block_at) == 0;
+}
+
+// As copied_word(), for a field of that frame.
+static __always_inline __u64 frame_word(const struct python_walk* python, __u64 frame,
+                                        __u64 offset) {
+  __u64 at = frame - python->block_at + offset;
+  PIN(at);
+  return at < sizeof(python->block) ? python->block[at / 8] >> at % 8 * 8 : 0;
 }
 
 // Reads `frame` and moves it to its caller. Returns 1 if it runs code, and -1 if there is no more.
@@ -247,10 +269,10 @@ __noinline int read_python_frame(__u32 place) {
   } else if (layout->pairing == PYTHON_BY_CFRAME || frame == python->run_ends_at) {
     python->hosts[count] = take_cframe(python, layout);
   }
-  if (!copy_object(python, frame, layout->frame_bytes)) return add_python_frame(python, STACK_GAP);
-  python->frame = copied_word(python, layout->frame_previous);
+  if (!copy_python_frame(python, layout, frame)) return add_python_frame(python, STACK_GAP);
+  python->frame = frame_word(python, frame, layout->frame_previous);
   if (layout->frame_owner &&
-      (__u8)copied_word(python, layout->frame_owner) >= PYTHON_OWNED_BY_INTERPRETER) {
+      (__u8)frame_word(python, frame, layout->frame_owner) >= PYTHON_OWNED_BY_INTERPRETER) {
     // 3.12 has entry frames too, and fills them in last.
     if (layout->pairing == PYTHON_BY_CFRAME_RUN) {
       python->frame = python->run_ends_at;
@@ -263,9 +285,10 @@ __noinline int read_python_frame(__u32 place) {
     return 0;
   }
   // From 3.14 the low bits of a reference are flags.
-  python->code = copied_word(python, layout->frame_code) & ~7ULL;
-  python->instruction = copied_word(python, layout->frame_instruction);
-  python->bytecode_copy = layout->frame_copy ? (__u32)copied_word(python, layout->frame_copy) : 0;
+  python->code = frame_word(python, frame, layout->frame_code) & ~7ULL;
+  python->instruction = frame_word(python, frame, layout->frame_instruction);
+  python->bytecode_copy =
+      layout->frame_copy ? (__u32)frame_word(python, frame, layout->frame_copy) : 0;
   return 1;
 }
 
@@ -275,7 +298,7 @@ __noinline int read_python_frames(__u32 place) {
   const struct script_walk* script = script_walk_at(place);
   if (!python || !script) return 0;
   python->is_read = 1;
-  python->number++;
+  python->last_in_block = 0;
   python->run_start = python->cframes = 0;
   if (!find_python_thread(place)) return 0;
   const bool has_runs = python_layout_of(script)->pairing == PYTHON_BY_CFRAME_RUN;
@@ -284,7 +307,7 @@ __noinline int read_python_frames(__u32 place) {
   for (int i = 0; i < USER_STACK_DEPTH; i++) {
     const int read = read_python_frame(place);
     if (read < 0) return 0;
-    if (read > 0) read_python_code(place);
+    if (read > 0) add_python_code(place);
   }
   // The chain is longer than any stack. Its last frames go to the next native frame of the loop.
   __u64 start = python->run_start;

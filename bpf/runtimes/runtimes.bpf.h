@@ -5,12 +5,18 @@
 //   WALK_NATIVE      to leave the current frame to the native walker, or to accept its end
 //   WALK_GOES_ON     if it has added a frame and moved `struct user_frame` to the caller itself
 //   a user_stack_end to end the walk
+//
+// Where the kernel guards returns against speculation, a call costs as much as a hundred other
+// instructions, and a read of the process five times that. So the usual frame takes one call.
 #pragma once
 
 #include "bpf/runtimes/hotspot.bpf.h"
 #include "bpf/runtimes/python.bpf.h"
 #include "bpf/runtimes/script_walk.bpf.h"
 #include "bpf/runtimes/v8.bpf.h"
+
+// Most script frames follow another, so this many are taken in one call.
+#define SCRIPT_STEPS_AT_ONCE 8
 
 // Prepares the walk, and returns the current process's runtime. That is RUNTIME_NONE until the
 // daemon has attached the process.
@@ -30,6 +36,7 @@ __noinline int begin_script_walk(__u32 place) {
     if ((entry & ~RUNTIME_MASK) != key) continue;
     script->runtime = entry & RUNTIME_MASK;
     script->steps = 0;
+    script->salt = mix(script->salt, key);
     script->native_end = script->gap_cause = WALK_GOES_ON;
     script->request.process = key;
     bpf_probe_read_kernel(script->layout, sizeof(script->layout),
@@ -51,8 +58,13 @@ __noinline int step_in_runtime(__u32 place) {
   struct script_walk* script = script_walk_at(place);
   const struct user_walk* walk = walk_at(place);
   if (!script || !walk) return USER_STACK_NO_RULE;
-  int end = step_of(script->runtime, place);
-  script->steps++;
+  int end = WALK_GOES_ON;
+#pragma nounroll
+  for (int i = 0; i < SCRIPT_STEPS_AT_ONCE; i++) {
+    end = step_of(script->runtime, place);
+    script->steps++;
+    if (end != WALK_GOES_ON || walk->stack.depth >= USER_STACK_DEPTH) break;
+  }
   if (end == WALK_NATIVE && script->native_end != WALK_GOES_ON) end = script->native_end;
   if (end == WALK_NATIVE || end == WALK_GOES_ON) {
     return walk->stack.depth < USER_STACK_DEPTH ? end : USER_STACK_TOO_DEEP;

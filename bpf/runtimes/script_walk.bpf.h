@@ -41,12 +41,22 @@ struct {
   __array(values, struct script_ring_map);
 } script_requests SEC(".maps");
 
+#define SCRIPT_NOTES 32
+
+// What has been read earlier in this walk. Nothing is freed or moved while its frame is on a stack.
+struct script_note {
+  __u64 key;
+  __u64 value;
+};
+
 struct script_walk {
   __u32 runtime;                  // enum script_runtime
   __u32 steps;                    // how often the runtime's step has been called in this walk
   __u32 native_end;               // why the native walker can go no further, or WALK_GOES_ON
   __u32 gap_cause;                // the native_end of the stack's first gap, or WALK_GOES_ON
-  struct script_request request;  // a runtime sets `request.object` for script_frame()
+  struct script_request request;  // a runtime sets `request.object` for script_code()
+  __u64 salt;                     // of the notes' keys, so that no earlier walk's note matches
+  struct script_note notes[SCRIPT_NOTES];
   __u64 layout[SCRIPT_LAYOUT_WORDS];
 };
 
@@ -77,35 +87,63 @@ static __always_inline struct script_memo* script_memo(const struct script_walk*
   return tables ? &tables->memos[hash % SCRIPT_MEMOS] : 0;
 }
 
-// The word for a position in `request.object`. The daemon is sent that object, unless it has it.
-__noinline __u64 script_frame(__u32 place, __u64 position) {
-  struct script_walk* script = script_walk_at(place);
-  struct script_tables* tables = shared_script_tables();
-  if (!script) return STACK_GAP;
-  PIN(tables);
-  if (!tables) return STACK_GAP;
-  struct script_request* request = &script->request;
-  const struct script_object* object = &request->object;
-  __u64 id = mix(mix(request->process + object->kind, object->address), object->extra);
-  id = mix(mix(id, object->stamp), 0) >> (64 - SCRIPT_ID_BITS);
-  const __u64 word = STACK_GAP | (__u64)script->runtime << SCRIPT_RUNTIME_SHIFT |
-                     id << SCRIPT_POSITION_BITS |
-                     (position < SCRIPT_NO_POSITION ? position : SCRIPT_NO_POSITION);
+static __always_inline struct script_note* place_of_note(struct script_walk* script,
+                                                         __u64 subject) {
+  __u64 hash = mix(0, subject) >> 32;
+  PIN(hash);
+  return &script->notes[hash % SCRIPT_NOTES];
+}
 
-  PIN(id);
-  __u32* asked = tables->asked[SCRIPT_ASKED_BUCKET(id)];
-  const __u32 tag = SCRIPT_ASKED_TAG(id);
+// 0 if this walk has no note on the subject.
+static __always_inline __u64 noted(struct script_walk* script, __u64 subject) {
+  const struct script_note* note = place_of_note(script, subject);
+  return note->key == script->salt + subject ? note->value : 0;
+}
+
+static __always_inline __u64 take_note(struct script_walk* script, __u64 subject, __u64 value) {
+  *place_of_note(script, subject) = (struct script_note){script->salt + subject, value};
+  return value;
+}
+
+// The bucket of `request.id` among the ids that have been sent, or null.
+static __always_inline __u32* asked_beside(const struct script_walk* script) {
+  struct script_tables* tables = shared_script_tables();
+  return tables ? tables->asked[SCRIPT_ASKED_BUCKET(script->request.id)] : 0;
+}
+
+// Sends `request` to the daemon, unless it has it.
+__noinline int send_script_request(__u32 place) {
+  struct script_walk* script = script_walk_at(place);
+  if (!script) return 0;
+  __u32* asked = asked_beside(script);
+  if (!asked) return 0;
+  const __u32 tag = SCRIPT_ASKED_TAG(script->request.id);
 #pragma unroll
   for (int way = 0; way < SCRIPT_ASKED_WAYS; way++) {
-    if (asked[way] == tag) return word;
+    if (asked[way] == tag) return 0;
   }
-  request->id = id;
   void* ring = element(&script_requests, 0);
-  if (!ring || bpf_ringbuf_output(ring, request, sizeof(*request), 0)) return word;
+  if (!ring || bpf_ringbuf_output(ring, &script->request, sizeof(script->request), 0)) return 0;
 #pragma unroll
   for (int way = SCRIPT_ASKED_WAYS - 1; way > 0; way--) asked[way] = asked[way - 1];
   asked[0] = tag;
-  return word;
+  return 0;
+}
+
+// The word for position 0 in `request.object`, which the daemon is told of.
+static __always_inline __u64 script_code(__u32 place, struct script_walk* script) {
+  struct script_request* request = &script->request;
+  const struct script_object* object = &request->object;
+  const __u64 id = mix(mix(request->process + object->kind, object->address), object->extra);
+  request->id = mix(mix(id, object->stamp), 0) >> (64 - SCRIPT_ID_BITS);
+  const __u32* asked = asked_beside(script);
+  if (!asked || asked[0] != SCRIPT_ASKED_TAG(request->id)) send_script_request(place);
+  return STACK_GAP | (__u64)script->runtime << SCRIPT_RUNTIME_SHIFT |
+         request->id << SCRIPT_POSITION_BITS;
+}
+
+static __always_inline __u64 script_frame(__u64 code, __u64 position) {
+  return code | (position < SCRIPT_NO_POSITION ? position : SCRIPT_NO_POSITION);
 }
 
 // False if the stack is full.
@@ -118,10 +156,13 @@ static __always_inline bool push_word(struct user_stack* stack, __u64 word) {
   return true;
 }
 
-// Adds a frame at a position in `request.object`. False if the stack is full.
-static __always_inline bool push_script_frame(__u32 place, struct user_stack* stack,
-                                              __u64 position) {
-  return push_word(stack, script_frame(place, position));
+// Adds a frame at a position in `request.object`. Returns 0 if the stack is full.
+__noinline int push_script_frame(__u32 place, __u64 position) {
+  struct script_walk* script = script_walk_at(place);
+  struct user_walk* walk = walk_at(place);
+  if (!script) return 0;
+  PIN(walk);
+  return walk && push_word(&walk->stack, script_frame(script_code(place, script), position));
 }
 
 // Goes on after the native walker has ended. The stack shows a cut here, and is never whole.

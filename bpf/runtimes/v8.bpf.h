@@ -27,7 +27,7 @@ __noinline int review_v8_builtin(__u32 place) {
     const int position = describe_v8_bytecode(place, record);
     if (position < 0) return WALK_NATIVE;
     drop_native_frame(walk);
-    push_script_frame(place, &walk->stack, position);
+    push_script_frame(place, position);
     return WALK_NATIVE;
   }
   // The deoptimiser and a few other builtins hide their return address, but keep the chain of frame
@@ -62,7 +62,7 @@ static __always_inline __u64 v8_search_limit(struct user_frame* frame, __u32 epi
 
 __noinline int step_in_v8(__u32 place) {
   struct v8_walk* v8 = element_at(v8_walks, place, 0);
-  const struct script_walk* script = script_walk_at(place);
+  struct script_walk* script = script_walk_at(place);
   struct user_walk* walk = walk_at(place);
   struct user_frame* frame = frame_at(place);
   if (!v8 || !script || !walk || !frame) return WALK_NATIVE;
@@ -86,7 +86,8 @@ __noinline int step_in_v8(__u32 place) {
     return WALK_NATIVE;
   }
 
-  const bool is_recalled = recall_v8_code(place, address);
+  const bool is_recalled = recall_v8_code(script, v8, address);
+  if (is_recalled && is_in_v8_call(v8, frame)) return step_over_v8_caller(script, v8, frame);
   if (!is_recalled) {
     __u64 index = mapping_of_address(place, address);
     PIN(index);

@@ -95,15 +95,13 @@ static __always_inline __u32 stamp_v8_code(struct v8_walk* v8, const struct v8_l
   return mix(v8->code_stamp, address / V8_CODE_ALIGNMENT) >> 32;
 }
 
-// Sets the fields of the code that holds the address, if a hint tells. Returns 0 otherwise.
-__noinline int recall_v8_code(__u32 place, __u64 address) {
-  struct v8_walk* v8 = element_at(v8_walks, place, 0);
-  const struct script_walk* script = script_walk_at(place);
-  if (!v8 || !script) return 0;
+// Sets the fields of the code that holds the address, if a hint tells.
+static __always_inline bool recall_v8_code(const struct script_walk* script, struct v8_walk* v8,
+                                           __u64 address) {
   const __u64* hint = script_hint(script, address / V8_CODE_ALIGNMENT);
-  if (!hint) return 0;
+  if (!hint) return false;
   v8->code.word = *(const volatile __u64*)hint;
-  if (v8->code.word == 0) return 0;
+  if (v8->code.word == 0) return false;
   const __u64 start = (address / V8_CODE_ALIGNMENT - v8->code.distance) * V8_CODE_ALIGNMENT;
   return stamp_v8_code(v8, v8_layout_of(script), start, address) == v8->code.check;
 }

@@ -24,38 +24,42 @@ static __always_inline __u64 v8_stack_word(struct user_frame* frame, __u64 addre
   return read_word(frame, address) ? frame->word : 0;
 }
 
-// Sets the script object for a function, with no code. Returns 0 unless it is a script's function.
-__noinline int describe_v8_function(__u32 place, __u64 shared) {
+// Sets `script` and `script_id` from that field of a function.
+__noinline int read_v8_script(__u32 place, __u64 field) {
   struct v8_walk* v8 = element_at(v8_walks, place, 0);
-  struct script_walk* script = script_walk_at(place);
-  if (!v8 || !script) return 0;
+  if (!v8) return 0;
+  v8->script_field = v8->script = field;
+  v8->script_id = v8_field(v8, field, V8_SCRIPT_ID);
+  // In V8 11, a debugger puts a record of its own between a function and its script.
+  if (v8_is_object(v8->script_id)) {
+    v8->script = v8_field(v8, field, V8_DEBUG_INFO_SCRIPT);
+    v8->script_id = v8_field(v8, v8->script, V8_SCRIPT_ID);
+  }
+  return 0;
+}
+
+// Sets the script object for a function, with no code. False unless it is a script's function.
+static __always_inline bool describe_v8_function(__u32 place, struct script_walk* script,
+                                                 struct v8_walk* v8, __u64 shared) {
   const struct v8_layout* layout = v8_layout_of(script);
   script->request.object = (struct script_object){};
   // A builtin has its number in place of data, or no data at all.
   if (!copy_v8_object(v8, shared) || !v8_is_object(v8->object[V8_SHARED_DATA / sizeof(__u64)])) {
-    return 0;
+    return false;
   }
   const __u64 field = copied_v8_field(v8, layout->shared_script);
-  if (field != v8->script_field) {
-    v8->script_field = v8->script = field;
-    v8->script_id = v8_field(v8, field, V8_SCRIPT_ID);
-    // In V8 11, a debugger puts a record of its own between a function and its script.
-    if (v8_is_object(v8->script_id)) {
-      v8->script = v8_field(v8, field, V8_DEBUG_INFO_SCRIPT);
-      v8->script_id = v8_field(v8, v8->script, V8_SCRIPT_ID);
-    }
-  }
+  if (field != v8->script_field) read_v8_script(place, field);
   script->request.object.address = shared;
   script->request.object.stamp =
       v8_function_stamp(v8->script, v8->script_id, copied_v8_field(v8, layout->shared_literal_id));
-  return 1;
+  return true;
 }
 
 // The position of the frame that ends at `record`, if that is an interpreted function's. It sets
 // the script object then. Returns -1 for any other frame.
 __noinline int describe_v8_bytecode(__u32 place, __u64 record) {
   struct v8_walk* v8 = element_at(v8_walks, place, 0);
-  const struct script_walk* script = script_walk_at(place);
+  struct script_walk* script = script_walk_at(place);
   const struct user_walk* walk = walk_at(place);
   struct user_frame* frame = frame_at(place);
   if (!v8 || !script || !walk || !frame) return -1;
@@ -65,7 +69,8 @@ __noinline int describe_v8_bytecode(__u32 place, __u64 record) {
   const __u64 bytecode = v8_stack_word(frame, record - V8_FRAME_BYTECODE);
   const __u64 offset = v8_stack_word(frame, record - V8_FRAME_BYTECODE_OFFSET);
   if (!v8_is_object(bytecode) ||
-      !describe_v8_function(place, v8_field(v8, function, v8_layout_of(script)->function_shared))) {
+      !describe_v8_function(place, script, v8,
+                            v8_field(v8, function, v8_layout_of(script)->function_shared))) {
     return -1;
   }
   // A handler keeps the offset in a register, and puts it in the frame only before a call.
@@ -117,18 +122,46 @@ static __always_inline int leave_frameless_code(struct user_frame* frame, __u32 
   return step_by_rule(frame->place);
 }
 
-// Adds the frame of the compiled function whose code was found last.
-__noinline int push_v8_compiled_frame(__u32 place, __u64 shared, __u64 position) {
-  const struct v8_walk* v8 = element_at(v8_walks, place, 0);
-  struct script_walk* script = script_walk_at(place);
-  struct user_walk* walk = walk_at(place);
-  if (!v8 || !script || !walk) return 0;
+// Sets the script object for the function whose code was found last.
+static __always_inline void describe_v8_code(__u32 place, struct script_walk* script,
+                                             struct v8_walk* v8, __u64 shared) {
   // An object with no address gets no name.
-  if (describe_v8_function(place, shared)) {
-    script->request.object.extra = v8->code_start;
-    script->request.object.stamp ^= v8->code_stamp;
+  if (!describe_v8_function(place, script, v8, shared)) return;
+  script->request.object.extra = v8->code_start;
+  script->request.object.stamp ^= v8->code_stamp;
+}
+
+__noinline int push_v8_compiled_frame(__u32 place, __u64 shared, __u64 position) {
+  struct v8_walk* v8 = element_at(v8_walks, place, 0);
+  struct script_walk* script = script_walk_at(place);
+  if (!v8 || !script) return 0;
+  describe_v8_code(place, script, v8, shared);
+  return push_script_frame(place, position);
+}
+
+// Whether the code that was found last is making a call from a whole frame.
+static __always_inline bool is_in_v8_call(const struct v8_walk* v8,
+                                          const struct user_frame* frame) {
+  return v8->code.tier >= V8_BASELINE && !frame->interrupted && frame->fp_at != UNWIND_SAME &&
+         frame->pc - v8->code_start >= v8->code.prologue + V8_PROLOGUE_BYTES;
+}
+
+// What step_over_v8_code() does for such a frame, without a call.
+static __always_inline int step_over_v8_caller(struct script_walk* script, struct v8_walk* v8,
+                                               struct user_frame* frame) {
+  const __u32 place = frame->place;
+  if (frame->fp_at == UNWIND_LOST || !read_word(frame, frame->fp_at)) return WALK_NATIVE;
+  const __u64 record = frame->word;
+  __u64 code = noted(script, v8->code_start);
+  if (code == 0) {
+    const __u64 function = v8_stack_word(frame, record - V8_FRAME_FUNCTION);
+    describe_v8_code(place, script, v8,
+                     v8_field(v8, function, v8_layout_of(script)->function_shared));
+    code = take_note(script, v8->code_start, script_code(place, script));
   }
-  return push_script_frame(place, &walk->stack, position);
+  struct user_walk* walk = walk_at(place);
+  if (walk) push_word(&walk->stack, script_frame(code, frame->pc - 1 - v8->code_start));
+  return step_to_frame_record(frame, record, 0, SP_EXACT);
 }
 
 static __always_inline __u64 v8_shared_of_code(struct v8_walk* v8, const struct v8_layout* layout) {

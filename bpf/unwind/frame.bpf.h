@@ -146,15 +146,11 @@ __noinline int step_by_rule(__u32 place) {
   return WALK_GOES_ON;
 }
 
-// Follows the frame pointer to a record of two words: the caller's frame pointer and the return
-// address. The record may lie `below_sp` bytes under the stack pointer. `above` is what the address
-// after it is to the caller.
-static __always_inline int step_by_frame_record(struct user_frame* frame, __u64 below_sp,
-                                                enum stack_pointer_state above) {
-  if (frame->sp_state == SP_ON_NEW_STACK || !load_register(frame->place, UNWIND_FP)) {
-    return USER_STACK_NO_RULE;
-  }
-  const __u64 record = frame->word;
+// Follows a record of two words: the caller's frame pointer and the return address. The record may
+// lie `below_sp` bytes under the stack pointer. `above` is what the address after it is to the
+// caller.
+static __always_inline int step_to_frame_record(struct user_frame* frame, __u64 record,
+                                                __u64 below_sp, enum stack_pointer_state above) {
   if (record % 8 != 0 || record + below_sp - frame->registers[UNWIND_SP] > LARGEST_GUESSED_FRAME ||
       !read_word(frame, record + 8)) {
     return USER_STACK_NO_RULE;
@@ -166,4 +162,13 @@ static __always_inline int step_by_frame_record(struct user_frame* frame, __u64 
   frame->base_pointer_at = UNWIND_LOST;
   frame->interrupted = 0;
   return WALK_GOES_ON;
+}
+
+// The same, for the record that the frame pointer points at.
+static __always_inline int step_by_frame_record(struct user_frame* frame, __u64 below_sp,
+                                                enum stack_pointer_state above) {
+  if (frame->sp_state == SP_ON_NEW_STACK || !load_register(frame->place, UNWIND_FP)) {
+    return USER_STACK_NO_RULE;
+  }
+  return step_to_frame_record(frame, frame->word, below_sp, above);
 }
