@@ -32,6 +32,9 @@ constexpr Nanos kShortestReadingPause = 5 * kMillisecond;
 
 constexpr Nanos kScriptSweepPeriod = 5 * kSecond;
 constexpr Nanos kIdleCodeTime = 10 * kMinute;
+// A reading can fall into a collection of garbage. An object that is met again is still alive, and
+// is read again at once, this many times in all. After that it rests.
+constexpr unsigned kQuickReadings = 4;
 constexpr Nanos kUnreadableCodeTime = 5 * kSecond;
 constexpr Nanos kEndedProcessTime = 3 * kSecond;
 // The record of a process's end can be lost.
@@ -89,8 +92,11 @@ void Runtimes::take_requests(MonoTime now) {
       continue;
     }
     Instance& instance = *found->second;
-    if (!instance.codes.try_emplace(request.id, Code{.last_used = now}).second) continue;
-    ++entries_;
+    const auto [entry, is_new] = instance.codes.try_emplace(request.id, Code{.last_used = now});
+    Code& code = entry->second;
+    if (!is_new && (code.known || code.is_awaited || code.failures >= kQuickReadings)) continue;
+    code.is_awaited = true;
+    entries_ += is_new ? 1 : 0;
     instance.unread.push_back(request);
     waiting_.insert(request.process);
   }
@@ -211,8 +217,12 @@ void Runtimes::on_read(Instance& instance, std::vector<script_request> asked, Re
       continue;
     }
     const bool is_answered = read != nullptr && i < read->codes.size();
-    code->second = {is_answered ? codes_.intern(std::move(read->codes[i])) : nullptr, now_, false};
-    ++(code->second.known ? read_ : unreadable_);
+    Code& entry = code->second;
+    entry.known = is_answered ? codes_.intern(std::move(read->codes[i])) : nullptr;
+    entry.last_used = now_;
+    entry.is_awaited = false;
+    ++(entry.known ? read_ : unreadable_);
+    if (!entry.known && ++entry.failures < kQuickReadings) walker_.forget(asked[i].id);
   }
 }
 

@@ -70,6 +70,7 @@ class Runtimes {
     std::shared_ptr<const KnownCode> known;  // null while it is awaited, or if it cannot be read
     MonoTime last_used{};
     bool is_awaited = true;
+    std::uint8_t failures = 0;
   };
 
   struct Instance {

@@ -126,12 +126,26 @@ TEST_F(ScriptRuntimes, TheWalkerSendsAgainWhatWasLostOrDroppedOrUnreadable) {
   walker_.requests.push_back({key(10), 2});
   send(10, 3);
   reader_.answer<ReadScripts>(ScriptsRead{{{}, code_named("knead")}});
-  pass(10 * kSecond);
   EXPECT_THAT(walker_.forgotten, testing::ElementsAre(1, 2));
+  pass(10 * kSecond);
+  walker_.forgotten.clear();
   pass(11 * kMinute);
-  EXPECT_THAT(walker_.forgotten, testing::ElementsAre(1, 2, 3));
+  EXPECT_THAT(walker_.forgotten, testing::ElementsAre(3));
   EXPECT_EQ(health().counters["runtimes.bytes"], 0U);
   EXPECT_THAT(walker_.attached, testing::ElementsAre(key(10)));
+}
+
+TEST_F(ScriptRuntimes, AnObjectThatFailedAndStillRunsIsReadAgainAtOnceAFewTimes) {
+  attach(10);
+  for (int reading = 1; reading <= 4; ++reading) {
+    pass(kSecond / 2);
+    walker_.requests.push_back({key(10), 1});
+    send(10, 2);
+    reader_.answer<ReadScripts>(
+        ScriptsRead{{{}, reading == 4 ? code_named("knead") : ScriptCode{}}});
+    EXPECT_EQ(std::exchange(walker_.forgotten, {}).size(), reading == 4 ? 0U : 2U);
+  }
+  EXPECT_EQ(name(10, 2), "knead");
 }
 
 TEST_F(ScriptRuntimes, AProcessWithMuchCodeKeepsOnlyWhatRuns) {
