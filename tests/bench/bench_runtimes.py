@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from bench_user_stacks import Scope
-from runtime_peers import RUNTIMES
+from runtime_peers import RUNTIMES, PlainJavaScript
 from support import Daemon, Process, wait_for
 from support.figures import QUICK, figure
 from support.usage import MB, bpf_statistics, bpf_time, map_mb
@@ -24,8 +24,6 @@ from support.user_code import matching, user_stacks
 STRETCH, COLD_STRETCHES = datetime.timedelta(seconds=2), 2
 SHALLOW, DEPTH = 2, 30
 ROUNDS = 3 if QUICK else 7
-# The collector runs on behalf of no script, as --cpu-prof sees it.
-PEERS_OWN_WORK = r"AsyncGetCallTrace|on_timer|write_method|::Heap::(Perform|Collect)Garbage|CpuProfile|Sampler::|inspector"
 
 
 def shares(stacks):
@@ -40,7 +38,10 @@ def shares(stacks):
 
 def compare(runtime, name, arguments):
     with Scope() as scope, Daemon("--frequency", 999, pid=scope.pid) as daemon:
-        start, maps = daemon.json("top", "--for", "10ms")["to"], map_mb(daemon.pid)
+        maps = map_mb(daemon.pid)
+        # A service has long indexed the runtime's files. Until then a program's start has no script frames.
+        scope.execute("sh", "-c", 'timeout 4 "$@"; sleep 2', "-", *runtime.chain(SHALLOW))
+        start = daemon.json("top", "--for", "10ms")["to"]
         theirs = runtime.run(scope.execute, arguments)
         counters = daemon.json("status")["counters"]
         maps = map_mb(daemon.pid) - maps
@@ -53,7 +54,7 @@ def compare(runtime, name, arguments):
     everything, warm = sum(stretches, collections.Counter()), sum(stretches[COLD_STRETCHES:], collections.Counter())
     ours = collections.Counter()
     for stack, samples in everything.items():
-        if not matching({stack: 1}, PEERS_OWN_WORK):
+        if not (runtime.blind_to and matching({stack: 1}, runtime.blind_to)):
             ours[tuple(filter(None, map(runtime.key, stack.split(";"))))] += samples
 
     print(f"{name}: {everything.total()} samples, and {theirs.total()} by {runtime.peer}")
@@ -91,6 +92,8 @@ def main():
             runtime = kind(Path(scratch))
             for name, arguments in list(runtime.programs.items())[:1 if QUICK else None]:
                 compare(runtime, name, arguments)
+            if kind is PlainJavaScript:
+                continue
             shallow, deep = cost(runtime, SHALLOW), cost(runtime, SHALLOW + DEPTH)
             figure(f"{runtime.setting}: a sample with {SHALLOW} script frames", shallow, "us")
             figure(f"  what {DEPTH} more add", [each - statistics.median(shallow) for each in deep],

@@ -6,9 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 enum { kDepth = 1024, kRoom = 1 << 24, kIntervalNs = 2000000 };
+enum { kUnknownJava = -5, kUnknownState = -7 };  // depths that stand for errors
 
 struct frame {
   jint bytecode_index;
@@ -30,6 +32,17 @@ static void on_timer(int number, siginfo_t* info, void* context) {
   struct frame frames[kDepth];
   struct trace trace = {info->si_value.sival_ptr, 0, frames};
   get_call_trace(&trace, kDepth, context);
+  // It fails in a quarter of javac's samples, where a stub or a prologue has no whole frame. The
+  // return address is then one of the top two words of the stack, and the caller can be walked.
+  for (int slot = 0; slot < 2 && trace.depth <= kUnknownJava && trace.depth > kUnknownState;
+       slot++) {
+    ucontext_t caller = *(ucontext_t*)context;
+    greg_t* registers = caller.uc_mcontext.gregs;
+    const greg_t* top = (const greg_t*)registers[REG_RSP];  // NOLINT(performance-no-int-to-ptr)
+    registers[REG_RIP] = top[slot];
+    registers[REG_RSP] = (greg_t)&top[slot + 1];
+    get_call_trace(&trace, kDepth, &caller);
+  }
   if (trace.depth <= 0) return;
   const size_t first = __atomic_fetch_add(&used, trace.depth + 1, __ATOMIC_RELAXED);
   for (int i = 0; i < trace.depth && first + i < kRoom - 1; i++) {

@@ -1,7 +1,7 @@
 """Real programs in each runtime, and another profiler's view of the same run.
 
 Each `run` returns that profiler's stacks, as counts of tuples of function keys, outermost first. `key` makes
-the same key of one of kheat's frames.
+the same key of one of kheat's frames. `blind_to` matches those of kheat's stacks that the peer leaves out.
 """
 
 import collections
@@ -20,6 +20,7 @@ STANDARD_LIBRARY = Path("/usr/lib/python3.11")
 # py-spy stops the program for each sample. When it falls behind, it samples deep stacks several times over.
 PY_SPY_RATE = 67
 ACORN = "internal/deps/acorn/acorn/dist/acorn"  # Node's own copy
+NO_INLINING = "--no-turbo-inlining", "--no-maglev-inlining"
 TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
 
 
@@ -33,6 +34,7 @@ def folded(text, key):
 
 class Python:
     setting, program, peer = "python", "python3", "py-spy"
+    blind_to = None
 
     def __init__(self, folder):
         self.folder = folder
@@ -66,6 +68,7 @@ class Java:
     the JVM's own AsyncGetCallTrace."""
 
     setting, program, peer = "java", "*", "AsyncGetCallTrace"
+    blind_to = "AsyncGetCallTrace|on_timer|write_method"
 
     def __init__(self, folder):
         self.folder = folder
@@ -108,16 +111,22 @@ class Java:
 
 class JavaScript:
     setting, program, peer = "javascript", "*", "--cpu-prof"
+    # The collector runs on behalf of no script, as --cpu-prof sees it.
+    blind_to = r"::Heap::(Perform|Collect)Garbage|CpuProfile|Sampler::|inspector"
+    flags = ()
 
     def __init__(self, folder):
         self.folder = folder
-        self.node = conda_prefix("nodejs=24") / "bin/node"
+        home = conda_prefix("nodejs=24")
+        self.node = home / "bin/node"
         big = shutil.copy(TYPESCRIPT / "typescript.js", folder)
-        tsc = [TYPESCRIPT / "tsc.js", "--noEmit"]
-        # TypeScript's analysis of flow recurses far deeper than 256 frames in a file of this size.
+        tsc = [TYPESCRIPT / "tsc.js", "--noEmit", "--allowJs", "--checkJs"]
+        npm = sorted((home / "lib/node_modules/npm").rglob("*.js"))
         self.programs = {"acorn": ["--expose-internals", "-e", f"const code = fs.readFileSync('{big}', 'utf8');"
                                    f"for (let i = 0; i < 40; i++) require('{ACORN}').parse(code, {{ecmaVersion: 2020}})"],
-                         "tsc --checkJs": [*tsc, "--allowJs", "--checkJs", big]}
+                         "tsc on npm": [*tsc, "--target", "es2020", *npm],
+                         # Its analysis of flow recurses far deeper than 256 frames in a file of this size.
+                         "tsc on itself": [*tsc, big]}
 
     @staticmethod
     def key(frame):
@@ -126,7 +135,7 @@ class JavaScript:
 
     def run(self, execute, arguments):
         execute("sh", "-c", '"$@" >/dev/null 2>&1; true', "-", self.node, "--cpu-prof", "--cpu-prof-dir", self.folder,
-                "--cpu-prof-name", "profile.json", *arguments)
+                "--cpu-prof-name", "profile.json", *self.flags, *arguments)
         profile = json.loads((self.folder / "profile.json").read_text())
         nodes = {node["id"]: node for node in profile["nodes"]}
         stacks, unvisited = {}, [(profile["nodes"][0], ())]
@@ -135,14 +144,29 @@ class JavaScript:
             name, url = node["callFrame"]["functionName"], node["callFrame"]["url"]
             stacks[node["id"]] = stack + ((f"{name or '(anonymous)'} ({url.rpartition('/')[2]})",) if url else ())
             unvisited += [(nodes[child], stacks[node["id"]]) for child in node.get("children", [])]
-        return collections.Counter(stacks[sample] for sample in profile["samples"])
+        return collections.Counter(stacks[sample] for sample in profile["samples"] if self.counts(nodes[sample]))
+
+    def counts(self, leaf):
+        return True
 
     def chain(self, depth):
         script = self.folder / "chain.js"
         script.write_text("".join(f"function step_{n}(x) {{ return step_{n + 1}(x) + 1; }}\n" for n in range(1, depth))
                           + f"function step_{depth}(x) {{ for (let i = 0; i < 5000; i++) x = (x * 31 + i) | 0; return x; }}\n"
                           + "for (let x = 1; ; ) x = step_1(x) & 1023;\n")
-        return [self.node, "--no-turbo-inlining", "--no-maglev-inlining", script]
+        return [self.node, *NO_INLINING, script]
 
 
-RUNTIMES = Python, Java, JavaScript
+class PlainJavaScript(JavaScript):
+    """Without the samples that --cpu-prof gives to a caller. It knows no inlined functions in the frame that runs, and
+    it skips the function that has called a builtin without a frame."""
+
+    peer = "--cpu-prof, without inlining and builtins"
+    blind_to = JavaScript.blind_to + r"|;(Builtins_\w+(?<!Handler)|\[unknown\])$"
+    flags = *NO_INLINING, "--no-prof-browser-mode"  # which makes builtins leaves of their own
+
+    def counts(self, leaf):
+        return bool(leaf["callFrame"]["url"])
+
+
+RUNTIMES = Python, Java, JavaScript, PlainJavaScript
