@@ -54,9 +54,10 @@ ConfigSection sampling_section() {
 }
 
 ConfigSection user_stacks_section() {
-  return {"user_stacks",
-          {"unwind_tables", "table_size", "debuginfod_urls", "python", "java", "javascript"},
-          read_user_stacks};
+  ConfigSection section{
+      "user_stacks", {"unwind_tables", "table_size", "debuginfod_urls"}, read_user_stacks};
+  for (const Language language : kScriptLanguages) section.keys.emplace_back(name_of(language));
+  return section;
 }
 
 std::vector<std::string> sampling_keys_needing_restart(const CollectorOptions& was,

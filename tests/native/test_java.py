@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from support import ROOT, run
-from support.user_code import UserCodeTest, build, matching, user_stacks
+from support.user_code import UserCodeTest, build, matching, user_stacks, without_places
 
 SOURCES = ROOT / "tests/fixtures/runtimes/java"
 CUT = r"\[truncated\]"
@@ -20,13 +20,6 @@ def never_inline(*methods):
 
 def interpret(*methods):
     return [f"-XX:CompileCommand=exclude,{method}" for method in methods]
-
-
-def without_lines(counts):
-    names = collections.Counter()
-    for stack, samples in counts.items():
-        names[re.sub(r" \(\w+\.java(:\d+)?\)", "", stack)] += samples
-    return names
 
 
 def at(method):
@@ -57,7 +50,7 @@ class JavaTest(UserCodeTest):
         """The stacks with Java frames or a cut, once whole ones are like `ready`."""
         counts = collections.Counter()
         with self.java(*arguments) as process:
-            process.wait_until(lambda: matching(without_lines(self.stacks_of(process, "100ms")),
+            process.wait_until(lambda: matching(without_places(self.stacks_of(process, "100ms")),
                                                 f"^(?!{CUT}).*{ready}"), f"a stack like {ready}", interval=0)
             while counts.total() < samples:
                 stacks = self.profile("--pid", process.pid)
@@ -68,7 +61,7 @@ class JavaTest(UserCodeTest):
         tenants = set()
 
         def has_met_many():
-            for stack in without_lines(self.stacks_of(process, "500ms")):
+            for stack in without_places(self.stacks_of(process, "500ms")):
                 if found := re.search(r"Churn.via(\d);.*Tenant.work(\d+)", stack):
                     self.assertEqual(int(found[2]) % 5, int(found[1]), stack)
                     tenants.add(found[2])
@@ -86,7 +79,7 @@ class JavaTest(UserCodeTest):
 class Java(JavaTest):
     def test_compiled_methods_have_all_their_callers(self):
         counts = self.java_profile("Grind.mill", *never_inline("Grind::*"), "Grind", 60)
-        self.assertMostly(without_lines(counts), f"{TO_MAIN}Grind.main;Grind.shift;Grind.feed;Grind.mill$", 0.95)
+        self.assertMostly(without_places(counts), f"{TO_MAIN}Grind.main;Grind.shift;Grind.feed;Grind.mill$", 0.95)
         self.assertMostly(counts, r";Grind.shift \(Grind.java:4\);Grind.feed \(Grind.java:3\);"
                                   r"Grind.mill \(Grind.java:2\)$", 0.95)
 
@@ -107,26 +100,26 @@ class Java(JavaTest):
         mixes = {"compiled": [], "mixed": interpret("Shapes::b", "Shapes::e", "Shapes::calls")}
         for mix, flags in mixes.items():
             with self.subTest(mix):
-                counts = without_lines(self.java_profile("Shapes.d", AT_ONCE, *never_inline("Shapes*::*"), *flags,
+                counts = without_places(self.java_profile("Shapes.d", AT_ONCE, *never_inline("Shapes*::*"), *flags,
                                                          "Shapes", "calls", samples=500))
                 self.assertNever(counts, f"^(?!{CUT})(?!{right})")
                 self.assertMostly(counts, right, 0.95)
 
     def test_stubs_have_their_callers(self):
-        counts = without_lines(self.java_profile(r"Shapes.copy;StubRoutines", AT_ONCE, *never_inline("Shapes::copy"),
+        counts = without_places(self.java_profile(r"Shapes.copy;StubRoutines", AT_ONCE, *never_inline("Shapes::copy"),
                                                  "Shapes", "stubs", samples=300))
         self.assertMostly(counts, f"{TO_MAIN}Shapes.main;Shapes.stubs(;Shapes.copy|(;(java|sun).[^;]+)*)"
                                   "(;StubRoutines[^;]*)?$", 0.95)
 
     def test_the_vm_works_under_the_method_that_called_it(self):
-        counts = without_lines(self.java_profile(r"Shapes.allocate;[^;]*new_array[^;]*;OptoRuntime::", AT_ONCE,
+        counts = without_places(self.java_profile(r"Shapes.allocate;[^;]*new_array[^;]*;OptoRuntime::", AT_ONCE,
                                                  "-XX:-TieredCompilation", "-XX:CompileThreshold=100", "-XX:-UseTLAB",
                                                  "-XX:+UseSerialGC", "-Xmx64m", *never_inline("Shapes::allocate"),
                                                  "Shapes", "allocation"))
         self.assertMostly(counts, f"{TO_MAIN}Shapes.main;Shapes.allocation;Shapes.allocate")
 
     def test_a_lambda_has_the_same_name_in_every_run(self):
-        counts = without_lines(self.java_profile("Shapes.spin", "Shapes", "lambda"))
+        counts = without_places(self.java_profile("Shapes.spin", "Shapes", "lambda"))
         self.assertMostly(counts, r";Shapes.lambda;Shapes\$\$Lambda(\$\d+)?.applyAsLong;"
                                   r"Shapes.lambda\$lambda\$0;Shapes.spin$")
 
@@ -139,12 +132,12 @@ class Java(JavaTest):
         library = self.library()
         for flags in ["-Xint"], [AT_ONCE]:
             with self.subTest(flags):
-                counts = without_lines(self.java_profile("Java_Shapes_burn", library, *flags, "Shapes", "natives"))
+                counts = without_places(self.java_profile("Java_Shapes_burn", library, *flags, "Shapes", "natives"))
                 self.assertMostly(counts, f"{TO_MAIN}Shapes.main;Shapes.natives;Shapes.down;Java_Shapes_down;[^[]*;"
                                           "JavaCalls::call_helper;Shapes.up;Shapes.burn;Java_Shapes_burn$")
 
     def test_java_callers_are_found_beyond_native_code_that_cannot_be_unwound(self):
-        counts = without_lines(self.java_profile("Shapes.main;.*Java_Shapes_burn", self.library("-DOPAQUE"), AT_ONCE,
+        counts = without_places(self.java_profile("Shapes.main;.*Java_Shapes_burn", self.library("-DOPAQUE"), AT_ONCE,
                                                  "Shapes", "natives"))
         self.assertMostly(counts, f"JavaCalls::call_helper;Shapes.main;Shapes.natives;Shapes.down;{CUT};"
                                   f"Java_Shapes_down;[^[]*;Shapes.up;Shapes.burn;{CUT};Java_Shapes_burn$")

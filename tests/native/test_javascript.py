@@ -7,7 +7,7 @@ import shutil
 
 from support import ROOT, run
 from support.conda import conda_prefix
-from support.user_code import UserCodeTest, matching, user_stacks
+from support.user_code import UserCodeTest, matching, user_stacks, without_places
 
 SOURCES = ROOT / "tests/fixtures/runtimes/javascript"
 TO_JAVASCRIPT = r"^_start;[^[]*;node::Start;[^[]*;Builtins_JSEntry;[^[]*;"
@@ -19,13 +19,6 @@ MAGLEV = ["--no-turbofan"]
 TURBOFAN = ["--no-maglev"]
 NO_INLINING = ["--no-turbo-inlining", "--no-maglev-inlining"]
 ALL_LINES = ["--no-enable-lazy-source-positions"]
-
-
-def without_places(counts):
-    names = collections.Counter()
-    for stack, samples in counts.items():
-        names[re.sub(r" \([^;]*\)(?=;|$)", "", stack)] += samples
-    return names
 
 
 def in_chain(function, mark):

@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 from unpack.apt import private_apt
-from unpack.cache import SetupError, cached, digest, output_of
+from unpack.cache import cached, digest
+from unpack.conda import install_from_conda
 from unpack.roots import merge_usr, packages_of
 
 WITH_DEPENDENCIES = ["libcurl=7.76.1", "libgcc-ng=11.1", "libstdcxx-ng=11.1", "zlib=1.2.11"]
@@ -28,9 +29,6 @@ def oldest_root(link):
 
 
 def _fill(root, debian):
-    if not shutil.which("micromamba"):
-        raise SetupError("cannot get glibc 2.34\ncause: it comes from conda-forge, and micromamba is not installed\n"
-                         "fix:   put micromamba on your PATH")
     with private_apt("amd64", "bullseye") as apt:
         apt.unpack_with_dependencies(debian, root)
     merge_usr(root)
@@ -41,9 +39,8 @@ def _fill(root, debian):
 
     with tempfile.TemporaryDirectory(prefix="kheat-conda-") as scratch:
         solved, alone = Path(scratch, "solved"), Path(scratch, "alone")
-        create = ["micromamba", "create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]
-        output_of(*create, solved, *WITH_DEPENDENCIES)
-        output_of(*create, alone, "--no-deps", *ALONE)
+        install_from_conda(solved, WITH_DEPENDENCIES)
+        install_from_conda(alone, ALONE, with_dependencies=False)
         glibc = alone / "x86_64-conda-linux-gnu/sysroot"
         shutil.copytree(glibc / "usr/lib/locale/C.utf8", root / "usr/lib/locale/C.utf8")
         # This glibc looks only in /usr/lib64. The first folder that has a soname provides it.

@@ -1,13 +1,13 @@
 """Throw-away systems to build in, and the changes that make Debian look like other distributions."""
 
 import contextlib
-import shutil
 import tempfile
 from pathlib import Path
 
 from runner.userland import BOOTABLE
 from support import ROOT, run
-from unpack.cache import CACHE, SetupError, cached, digest, output_of
+from unpack.cache import CACHE, cached, digest, output_of
+from unpack.conda import install_from_conda
 from unpack.installed import command_in, installed_root
 
 # Seconds for one command, which may be a whole build on a busy machine.
@@ -80,10 +80,5 @@ def system(suite, packages=()):
 
 
 def _from_conda(specifications, folder):
-    if not shutil.which("micromamba"):
-        raise SetupError("cannot download the newest protobuf and fmt\n"
-                         "cause: they come from conda-forge, and micromamba is not on PATH\n"
-                         "fix:   install micromamba")
     # Without their dependencies, they use the system's C++ library and zlib.
-    output_of("micromamba", "create", "--yes", "--no-deps", "--override-channels", "--channel", "conda-forge",
-              "--prefix", folder / "env", *specifications)
+    install_from_conda(folder / "env", specifications, with_dependencies=False)

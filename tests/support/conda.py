@@ -7,7 +7,8 @@ from .paths import ROOT
 
 sys.path.append(str(ROOT / "tools"))
 
-from unpack.cache import CACHE, SetupError, digest, locked, output_of  # noqa: E402
+from unpack.cache import CACHE, digest, locked  # noqa: E402
+from unpack.conda import install_from_conda  # noqa: E402
 
 
 def conda_prefix(*packages):
@@ -16,11 +17,7 @@ def conda_prefix(*packages):
     prefix = CACHE / "runtimes" / digest(*packages)
     with locked(prefix.name):
         if not (prefix / ".complete").exists():
-            if not shutil.which("micromamba"):
-                raise SetupError(f"cannot get {' '.join(packages)}\ncause: it comes from conda-forge, and micromamba "
-                                 "is not installed\nfix:   put micromamba on your PATH")
             shutil.rmtree(prefix, ignore_errors=True)
-            output_of("micromamba", "create", "--yes", "--override-channels", "--channel", "conda-forge",
-                      "--prefix", prefix, *packages)
+            install_from_conda(prefix, packages)
             (prefix / ".complete").touch()
     return prefix

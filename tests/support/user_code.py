@@ -63,6 +63,14 @@ def user_stacks(stacks):
     return counts
 
 
+def without_places(counts):
+    """The same counts, with no file and line after a script's frames."""
+    names = collections.Counter()
+    for stack, samples in counts.items():
+        names[re.sub(r" \([^;]*\)(?=;|$)", "", stack)] += samples
+    return names
+
+
 def matching(counts, pattern):
     return sum(samples for stack, samples in counts.items() if re.search(pattern, stack))
 

@@ -18,6 +18,22 @@ bool is_named_like_a_runtime(std::string_view path) {
   return std::ranges::any_of(kNames, [&](std::string_view own) { return name.starts_with(own); });
 }
 
+std::uint64_t middle_of(const CodeMapping& mapping) {
+  return mapping.start + (mapping.end - mapping.start) / 2;
+}
+
+// A runtime may map a part of its file a second time, as V8 does. The loader's mapping is larger.
+const CodeMapping& mapping_by_loader(const AddressSpace& space, const CodeMapping& mapping) {
+  const CodeMapping* largest = &mapping;
+  space.for_each_mapping([&](const CodeMapping& other) {
+    if (other.file == mapping.file && other.until == kForever &&
+        other.end - other.start > largest->end - largest->start) {
+      largest = &other;
+    }
+  });
+  return *largest;
+}
+
 }  // namespace
 
 bool may_have_runtime(const CodeMapping& mapping) {
@@ -57,17 +73,9 @@ bool RuntimeSearch::settle(const Lead& lead, MonoTime now) {
   if (!content->loaded) return content->state != State::indexing;
   const FileIndex& index = content->loaded->index;
   if (!index.has_runtime()) return true;
-  // V8 maps a part of its file a second time. The loader's mapping is larger.
-  std::uint64_t in_process = lead.address;
-  lead.process->space->for_each_mapping([&](const CodeMapping& other) {
-    if (other.file != mapping->file || other.until != kForever ||
-        other.end - other.start <= mapping->end - mapping->start) {
-      return;
-    }
-    mapping = &other;
-    in_process = other.start + (other.end - other.start) / 2;
-  });
-  if (const auto address = index.address_of(in_process - mapping->bias)) {
+  const CodeMapping& loaded = mapping_by_loader(*lead.process->space, *mapping);
+  const std::uint64_t in_process = &loaded == mapping ? lead.address : middle_of(loaded);
+  if (const auto address = index.address_of(in_process - loaded.bias)) {
     found_(lead.key, index.runtime(), in_process - *address);
   }
   return true;
@@ -87,7 +95,7 @@ bool RuntimeSearch::search_mappings(const Lead& lead, MonoTime now) {
   space.for_each_mapping([&](const CodeMapping& mapping) {
     if (mapping.file && is_named_like_a_runtime(mapping.file->id.path) &&
         addresses.size() < kMostFilesOfASearch) {
-      addresses.push_back(mapping.start + (mapping.end - mapping.start) / 2);
+      addresses.push_back(middle_of(mapping));
     }
   });
   for (const std::uint64_t address : addresses) {

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import test_java
 from support.conda import conda_prefix
 from support.user_code import matching
-from test_java import CUT, TO_MAIN, without_lines
+from test_java import CUT, TO_MAIN, without_places
 
 ON_CARRIER = f"{TO_MAIN}.*ForkJoinPool.runWorker;.*Continuation.enter;.*Shapes.task;Shapes.spin$"
 
@@ -27,7 +27,7 @@ def of_version(version):
             with zipfile.ZipFile(self.home / "lib/src.zip") as sources:
                 files = [sources.extract(name, self.tmp) for name in sources.namelist()
                          if name.startswith("java.base/java/util/stream/") and name.endswith(".java")]
-            counts = without_lines(self.java_profile(
+            counts = without_places(self.java_profile(
                 "javac.jvm.Gen", "Compile", "-nowarn", "--patch-module", f"java.base={self.tmp}/java.base",
                 "-d", self.tmp / "classes", *files, samples=2000))
             self.assertMostly(counts, f"{TO_MAIN}Compile.main;(?!.*{CUT})", 0.98)
@@ -42,14 +42,14 @@ Java11 = of_version(11)
 
 class Java21(of_version(21)):  # type: ignore[misc]
     def test_a_virtual_thread_stands_on_its_carrier(self):
-        counts = without_lines(self.java_profile("Shapes.spin", "Shapes", "virtual"))
+        counts = without_places(self.java_profile("Shapes.spin", "Shapes", "virtual"))
         self.assertMostly(counts, ON_CARRIER)
 
     def test_a_virtual_thread_with_frames_in_the_heap_is_cut_and_skips_none(self):
         cut = f"^{CUT};(.*;)?Shapes.task;Shapes.spin$"
         with self.java("-Xint", "-Dyields=true", "Shapes", "virtual") as process:
-            process.wait_until(lambda: matching(without_lines(self.stacks_of(process)), cut), "a cut", interval=0)
-            counts = without_lines(self.stacks_of(process))
+            process.wait_until(lambda: matching(without_places(self.stacks_of(process)), cut), "a cut", interval=0)
+            counts = without_places(self.stacks_of(process))
         self.assertNever(counts, f"^(?!{CUT}|{ON_CARRIER}).*Shapes.task;Shapes.spin$")
 
     def test_collectors_that_unload_concurrently_give_no_wrong_name(self):

@@ -220,7 +220,7 @@ TEST_F(V8Heap, ReadsStringsOfEveryShape) {
   const Tagged slice = string(0x2b, 3, flat("abcdefgh"), 2ULL << 32U);
   const Tagged external = string(0x2a, 2, 0, reinterpret_cast<Tagged>("xy"));
   const Tagged all = string(0x21, 9, string(0x21, 7, slice, wide), string(0x25, 2, external));
-  EXPECT_EQ(heap_.text(all), "cde\u00f6\U00020bb7\ufffdxy");
+  EXPECT_EQ(heap_.text(all), "cde\u00f6\U00020bb7xy");  // without the lone surrogate
 }
 
 TEST_F(V8Heap, NoticesAStringThatMovedWhileItWasRead) {

@@ -31,7 +31,8 @@ bool exports_debug_constants(const ElfFile& file);
 std::optional<Builtins> find_builtins(const ElfFile& file);
 
 // Traces what the x86-64 instructions of one builtin do to the return address. Most builtins make a
-// frame only on their slow paths, and some take the return address off the stack.
+// frame only on their slow paths, and some take the return address off the stack. FrameTracer would
+// refute those, since it holds code to the C ABI.
 void trace_builtin(std::uint64_t start, std::string_view code, std::vector<UnwindRow>& rows);
 
 // The rows of every builtin.

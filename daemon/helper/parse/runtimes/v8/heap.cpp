@@ -1,6 +1,7 @@
 #include "daemon/helper/parse/runtimes/v8/heap.h"
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 
 #include "bpf/runtimes/v8.h"
@@ -32,28 +33,6 @@ void append_units(std::string_view bytes, std::uint64_t width, std::u16string& t
   }
   std::transform(bytes.begin(), bytes.end(), text.data() + start,
                  [](char each) { return static_cast<std::uint8_t>(each); });
-}
-
-void append_utf8(std::uint32_t code, std::string& text) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  unsigned following = 1 + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
-  text += static_cast<char>(0xff80U >> following | code >> (6 * following));
-  while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3fU));
-}
-
-std::string utf8_of(std::u16string_view units) {
-  std::string text;
-  for (std::size_t i = 0; i < units.size(); ++i) {
-    std::uint32_t code = units[i];
-    if (code >> 10U == 0x36 && i + 1 < units.size() && units[i + 1] >> 10U == 0x37) {
-      code = 0x10000 + ((code & 0x3ffU) << 10U) + (units[++i] & 0x3ffU);
-    }
-    append_utf8(code >> 11U == 0x1b ? 0xfffd : code, text);
-  }
-  return text;
 }
 
 }  // namespace
@@ -140,7 +119,8 @@ std::u16string Heap::characters(Tagged string, std::uint32_t from, std::uint32_t
 
 std::string Heap::text(Tagged value) {
   if (!is_string(value)) return {};
-  return utf8_of(characters(value, 0, std::min(string_length(value), kLongestText)));
+  return boost::locale::conv::utf_to_utf<char>(
+      characters(value, 0, std::min(string_length(value), kLongestText)));
 }
 
 void Heap::expect_unchanged() const {
