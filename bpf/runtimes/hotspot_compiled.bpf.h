@@ -8,11 +8,29 @@
 #define HOTSPOT_POP_RBP 0x5d
 #define HOTSPOT_SET_RBP 0xec8b48     // mov %rsp, %rbp
 #define HOTSPOT_SAVE_RBP 0x242c8948  // mov %rbp, N(%rsp), less the two bits for the size of N
+#define HOTSPOT_ADD_RSP 0xc48148     // as HOTSPOT_SUB_RSP
+#define HOTSPOT_JUMP 0xe9            // less the bit for the size of its distance
 
 // The code after the `pop` that it starts with, or 0.
 static __always_inline __u64 after_pop(__u64 code) {
   if ((__u8)code == 0x41) code >>= 8;
   return (code & 0xf8) == 0x58 ? code >> 8 : 0;
+}
+
+// The slow paths of ZGC's barriers, and of G1's from Java 24, save registers below the method's
+// frame. They end by giving that room back and jumping. Returns its size at the pc, or 0.
+__noinline int hotspot_barrier_bytes(__u32 place) {
+  HOTSPOT_STEP(0);
+  if (bpf_probe_read_user(hotspot->ahead, sizeof(hotspot->ahead), (void*)frame->pc)) return 0;
+  for (int at = 0; at < HOTSPOT_BARRIER_REACH; at++) {
+    const __u64 code = *(const __u64*)(hotspot->ahead + at);
+    if (subtracts_from_rsp(code)) return 0;
+    if ((code & 0xfffdff) != HOTSPOT_ADD_RSP) continue;
+    const bool is_short = code & 0x200;
+    if ((code >> (is_short ? 32 : 56) & 0xfd) != HOTSPOT_JUMP) return 0;
+    return code >> 24 & (is_short ? 0x70 : 0xfff0);
+  }
+  return 0;
 }
 
 // For a method that may be building its frame or taking it down. A complete frame leaves the stack
@@ -49,7 +67,8 @@ __noinline int step_in_hotspot_leaf(__u32 place) {
     return return_to_java(layout, frame, stack_word(frame, end - 8), end, UNWIND_SAME);
   }
   push_script_frame(place, position);
-  return return_from_frame(layout, frame, after_pop(after_pop(next)) ? end + 16 : end);
+  return return_from_frame(layout, frame,
+                           end + (after_pop(after_pop(next)) ? 16 : hotspot_barrier_bytes(place)));
 }
 
 static __always_inline int step_in_nmethod(__u32 place, struct script_walk* script,
@@ -75,5 +94,6 @@ static __always_inline int step_in_nmethod(__u32 place, struct script_walk* scri
       after_pop(after_pop(hotspot_word_at(&hotspot->reader, pc)))) {
     sp += 16;
   }
+  if (hotspot->callee != HOTSPOT_JAVA_CALLEE) sp += hotspot_barrier_bytes(place);
   return return_from_frame(layout, frame, sp + hotspot_frame_bytes(layout, hotspot));
 }

@@ -10,6 +10,8 @@ _Static_assert(sizeof(struct hotspot_layout) <= SCRIPT_LAYOUT_WORDS * sizeof(__u
 #define HOTSPOT_MOST_HOPS 96
 #define HOTSPOT_FREE_SEGMENT 0xff
 #define HOTSPOT_ADDRESS_BITS 48
+// So much code saves the registers for a collector's barrier, calls it and restores them.
+#define HOTSPOT_BARRIER_REACH 256
 
 struct hotspot_reader {
   __u64 word;
@@ -47,6 +49,7 @@ struct hotspot_walk {
   __u64 searched;    // a slot of the stack
   __u64 code[2];     // around an address
   __u8 passed[192];  // the code before the pc
+  __u8 ahead[HOTSPOT_BARRIER_REACH + 8];
   struct hotspot_reader reader;
 };
 

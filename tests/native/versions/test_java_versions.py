@@ -11,8 +11,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import test_java
 from support.conda import conda_prefix
-from support.user_code import matching
-from test_java import CUT, TO_MAIN, without_places
+from support.user_code import matching, without_places
+from test_java import AT_ONCE, CUT, TO_MAIN, never_inline
 
 ON_CARRIER = f"{TO_MAIN}.*ForkJoinPool.runWorker;.*Continuation.enter;.*Shapes.task;Shapes.spin$"
 
@@ -51,6 +51,16 @@ class Java21(of_version(21)):  # type: ignore[misc]
             process.wait_until(lambda: matching(without_places(self.stacks_of(process)), cut), "a cut", interval=0)
             counts = without_places(self.stacks_of(process))
         self.assertNever(counts, f"^(?!{CUT}|{ON_CARRIER}).*Shapes.task;Shapes.spin$")
+
+    def test_a_collectors_barrier_keeps_its_callers(self):
+        right = f"{TO_MAIN}Shapes.main;Shapes.barriers(;Shapes.allocate|;Shapes.scatter(;Shapes.store)?)?(;(?!Shapes)[^;]+)*$"
+        for collector, flag in ("G1", "-XX:G1ConcRefinementThreads=0"), ("Z", "-XX:ZCollectionInterval=0.01"):
+            with self.subTest(collector):
+                counts = without_places(self.java_profile(
+                    "Shapes.store;.*Barrier", AT_ONCE, *never_inline("Shapes::*"), f"-XX:+Use{collector}GC", flag, "-Xmx256m",
+                    "Shapes", "barriers", samples=1000))
+                self.assertNever(counts, f"^(?!{CUT})(?!{right})")
+                self.assertMostly(counts, right, 0.98)
 
     def test_collectors_that_unload_concurrently_give_no_wrong_name(self):
         for collector in "G1", "Z", "Shenandoah":
