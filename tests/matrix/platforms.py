@@ -9,10 +9,10 @@ def kernel(series, *more):
 PLATFORMS = {
     # Kernels, on x86-64.
     "5.10": kernel("5.10"),
-    "6.1": kernel("6.1", "test_possible_cpus", "test_why_more", "test_user_probes"),
+    "6.1": kernel("6.1", "test_possible_cpus", "test_why_more", "test_user_probes", "test_sleepers"),
     "6.12": kernel("6.12", "test_soak", "test_why_more", "test_alert_incidents", "test_containers"),
-    "6.12-rt": kernel("6.12-rt", "test_preempt_rt"),
-    "newest": kernel("newest", "test_user_probes"),
+    "6.12-rt": kernel("6.12-rt", "test_preempt_rt", "test_sleepers"),
+    "newest": kernel("newest", "test_user_probes", "test_sleepers"),
     "6.12-fp": ["guest -k 6.12-fp test_hidden_callers test_charging "
                 "test_owners.Owners.test_filters_are_named_by_their_callers"],
     "openzfs": ["guest test_openzfs"],

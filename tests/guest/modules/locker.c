@@ -3,9 +3,11 @@
 //   contend   a kernel thread holds a mutex for a second, and the writer waits for it
 //   ponder    the writer waits for half a second in a function that no table of causes knows
 //   ab, ba    takes two mutexes in that order: two writers deadlock until one is killed
+//   mmap      the writer holds its own mmap_lock until it is killed
 #include <linux/completion.h>
 #include <linux/delay.h>
 #include <linux/kthread.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
 #include <linux/proc_fs.h>
@@ -55,6 +57,13 @@ static NAMED int locker_take_both(struct mutex* first, struct mutex* second) {
   return failure;
 }
 
+static NAMED int locker_hold_mappings(void) {
+  mmap_write_lock(current->mm);
+  while (!fatal_signal_pending(current)) schedule_timeout_killable(MAX_SCHEDULE_TIMEOUT);
+  mmap_write_unlock(current->mm);
+  return -EINTR;
+}
+
 static ssize_t locker_write(struct file* file, const char __user* text, size_t size, loff_t* at) {
   char first = 0;
   int failure = -EINVAL;
@@ -63,6 +72,7 @@ static ssize_t locker_write(struct file* file, const char __user* text, size_t s
   if (first == 'p') failure = locker_ponder();
   if (first == 'a') failure = locker_take_both(&mutex_a, &mutex_b);
   if (first == 'b') failure = locker_take_both(&mutex_b, &mutex_a);
+  if (first == 'm') failure = locker_hold_mappings();
   return failure ? failure : size;
 }
 
