@@ -94,7 +94,8 @@ def verdict(value, at_least):
 
 
 def compare(folder, name, command):
-    with Scope() as scope, Daemon("--frequency", 999, pid=scope.pid) as daemon, bpf_statistics():
+    native = "[user_stacks]\npython = false"  # as gdb and perf see it
+    with Scope() as scope, Daemon("--frequency", 999, pid=scope.pid, config=native) as daemon, bpf_statistics():
         cold = whole_in_kheat(daemon, scope, name, command, COLD_SECONDS)
         counters, before = daemon.json("status")["counters"], bpf_time(daemon.pid)
         warm = whole_in_kheat(daemon, scope, name, command, WARM_SECONDS)

@@ -7,7 +7,8 @@
 namespace kheat::user {
 namespace {
 
-// Searching so much takes a few seconds, of the 20 that a file has.
+// Searching so much takes a few seconds, of the 20 that a file has. A file with more, such as
+// Chromium, is not searched: all of it would wait that long for the sake of a part.
 constexpr std::uint64_t kMostSearchedBytes = 32U << 20U;
 
 struct CodeRange {
@@ -35,12 +36,8 @@ std::vector<CodeRange> uncovered(const std::vector<CodeRange>& ranges,
   std::vector<CodeRange> left;
   auto next = covered.begin();
   std::uint64_t from = 0;
-  std::uint64_t bytes = 0;
   const auto add = [&](std::uint64_t end) {
-    if (from >= end || bytes == kMostSearchedBytes) return;
-    const std::uint64_t size = std::min(end - from, kMostSearchedBytes - bytes);
-    left.push_back({from, from + size});
-    bytes += size;
+    if (from < end) left.push_back({from, end});
   };
   for (const CodeRange& range : ranges) {
     from = std::max(from, range.start);
@@ -67,6 +64,9 @@ void add_unlisted_functions(const ElfFile& file, const std::vector<FrameEntry>& 
   described.reserve(entries.size());
   for (const FrameEntry& entry : entries) described.push_back({entry.start, entry.end});
   const std::vector<CodeRange> undescribed = uncovered(ranges_of_code(file), described);
+  std::uint64_t bytes = 0;
+  for (const CodeRange& range : undescribed) bytes += range.end - range.start;
+  if (bytes > kMostSearchedBytes) return;
   std::vector<std::uint64_t> starts;
   for (const CodeRange& range : undescribed) {
     append_call_targets(code_in(file, range), range.start, starts);
