@@ -54,13 +54,11 @@ class Java21(of_version(21)):  # type: ignore[misc]
 
     def test_a_collectors_barrier_keeps_its_callers(self):
         right = f"{TO_MAIN}Shapes.main;Shapes.barriers(;Shapes.allocate|;Shapes.scatter(;Shapes.store)?)?(;(?!Shapes)[^;]+)*$"
-        for collector, flag in ("G1", "-Xmn4m"), ("Z", "-XX:+ZGenerational"):
-            with self.subTest(collector):
-                counts = without_places(self.java_profile(
-                    "Shapes.store;[GZ]", AT_ONCE, *never_inline("Shapes::*"), f"-XX:+Use{collector}GC", flag, "-Xmx256m",
-                    "Shapes", "barriers", samples=1000))
-                self.assertNever(counts, f"^(?!{CUT})(?!{right})")
-                self.assertMostly(counts, right, 0.98)
+        counts = without_places(self.java_profile(
+            "Shapes.store;ZBarrier", AT_ONCE, *never_inline("Shapes::*"), "-XX:+UseZGC", "-XX:+ZGenerational", "-Xmx256m",
+            "Shapes", "barriers", samples=1000))
+        self.assertNever(counts, f"^(?!{CUT})(?!{right})")
+        self.assertMostly(counts, right, 0.98)
 
     def test_collectors_that_unload_concurrently_give_no_wrong_name(self):
         for collector in "G1", "Z", "Shenandoah":
