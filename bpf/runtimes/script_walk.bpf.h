@@ -43,7 +43,7 @@ struct {
 
 #define SCRIPT_NOTES 32
 
-// What has been read earlier in this walk. Nothing is freed or moved while its frame is on a stack.
+// What has been read earlier in this walk. No code is replaced while it has a frame on the stack.
 struct script_note {
   __u64 key;
   __u64 value;

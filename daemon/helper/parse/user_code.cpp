@@ -43,6 +43,9 @@ const isa::InstructionSet& instruction_set_in(std::string_view file) {
 user::DebugClues check_user_file(std::string_view file, const ListingJob& job) {
   if (!user::ElfFile::is_elf(file)) throw Error("it is no longer an ELF file");
   const user::ElfFile elf(file);
+  if (job.build_id.empty() && !elf.build_id().empty()) {
+    throw Error("it was sampled before kheatd had read its build-id, or is another build now");
+  }
   if (elf.build_id() != job.build_id) throw Error("it is another build now");
   instruction_set_in(file);
   if (job.build_id.empty() &&

@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "daemon/model/charging.h"
-#include "daemon/query/engine/limit.h"
-
 #include "daemon/model/language.h"
+#include "daemon/query/engine/limit.h"
 
 namespace kheat {
 

@@ -1,6 +1,7 @@
 #include "daemon/helper/parse/runtimes/hotspot/java_method.h"
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 #include <map>
 
 #include "common/text.h"
@@ -24,12 +25,10 @@ std::string from_modified_utf8(std::string_view text) {
       text.remove_prefix(1);
       continue;
     }
-    const unsigned value = 0x10000 + ((bits(1) & 15U) << 16U | (bits(2) & 63U) << 10U |
-                                      (bits(4) & 15U) << 6U | (bits(5) & 63U));
-    result += static_cast<char>(0xf0U | value >> 18U);
-    for (const unsigned shift : {12U, 6U, 0U}) {
-      result += static_cast<char>(0x80U | (value >> shift & 63U));
-    }
+    const auto unit = [&](std::size_t at) {
+      return static_cast<char16_t>(0xd000U | (bits(at + 1) & 63U) << 6U | (bits(at + 2) & 63U));
+    };
+    result += boost::locale::conv::utf_to_utf<char>(std::u16string{unit(0), unit(3)});
     text.remove_prefix(6);
   }
   return valid_utf8(result);
