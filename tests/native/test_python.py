@@ -15,6 +15,8 @@ from support.user_code import UserCodeTest, build, matching, user_stacks
 FIXTURES = ROOT / "tests/fixtures/runtimes/python"
 SCENES = FIXTURES / "scenes.py"
 NATIVE = r"(;[^;(]+)*"
+# Where a thread starts. On arm64 only glibc's debug file names that.
+THREAD = r"^(clone3?|thread_start|libc\.so\.6\+0x\w+)"
 
 
 def line_of(comment):
@@ -62,14 +64,14 @@ class Interpreter(UserCodeTest):
         self.assertScene("plain", pattern=whole(*BAKING), python=program)
 
     def test_each_thread_has_its_own_frames(self):
-        left = "^clone3?" + NATIVE + calls("_bootstrap", "_bootstrap_inner", "run", "left", *BAKING)
+        left = THREAD + NATIVE + calls("_bootstrap", "_bootstrap_inner", "run", "left", *BAKING)
         right = whole("threads", "right", *BAKING)
         with self.spawn(self.python, SCENES, "threads") as process:
             self.wait_for_stack(process.pid, left)
             self.wait_for_stack(process.pid, right)
             stacks = self.profile("--pid", process.pid, samples=100)
         self.assertMostly(stacks, f"{left}|{right}")
-        self.assertNever(stacks, r"^_start.*[;.]left |^clone.*[;.]right ")
+        self.assertNever(stacks, rf"^_start.*[;.]left |{THREAD}.*[;.]right ")
 
     def test_generators_are_called_by_what_resumes_them(self):
         self.assertScene("generators", pattern=whole("generators", "outer", "inner", "bake", "knead"))
@@ -83,7 +85,7 @@ class Interpreter(UserCodeTest):
                          + calls("compare", "bake", "knead"))
 
     def test_threads_that_c_starts_have_frames(self):
-        self.assertScene("thread_of_c", pattern="^clone3?" + NATIVE + calls("visit", "bake", "knead"), at_least=0.7)
+        self.assertScene("thread_of_c", pattern=THREAD + NATIVE + calls("visit", "bake", "knead"), at_least=0.7)
 
     def test_a_call_that_is_starting_or_ending_leaves_its_callers_in_place(self):
         stacks = self.scene("brief_calls", pattern=whole("brief_calls", "go_left", "left"),
