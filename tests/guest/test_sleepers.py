@@ -5,6 +5,8 @@ from pathlib import Path
 from support import WORKLOADS, Module, TestCase, run, wait_for
 from support.user_code import matching, user_stacks
 
+MATRIX_ONLY = True
+
 
 class Sleepers(TestCase):
     def sleeper(self, file_system=None):
