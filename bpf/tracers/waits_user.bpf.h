@@ -24,6 +24,7 @@ HASH_MAP(outer_frames, __u64, struct outer_part);
 struct bpf_ringbuf___sleeping {
   struct spinlock___rt {
     struct rt_mutex_base___any {
+      void* owner;  // clang 21 crashes on an empty one
     } RELOCATED lock;
   } RELOCATED spinlock;
 } RELOCATED;

@@ -37,7 +37,7 @@ struct x86_effect {
 // The general registers that each opcode names and writes:
 //   r  the register in ModRM    m  its other operand    x  both    o  the one in the opcode
 // In capitals, that is a byte.
-X86_TABLE char x86_destinations[2 * 256 + 1] =
+static const char x86_destinations[X86_TABLE_SIZE] =
     "MmRr....MmRr....MmRr....MmRr...."   // 00
     "MmRr....MmRr....MmRr............"   // 20
     "........................oooooooo"   // 40

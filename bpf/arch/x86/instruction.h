@@ -7,13 +7,9 @@
 
 #define X86_FUNCTION static inline __attribute__((always_inline))
 
-// clang would put a table among its strings, and say otherwise in BTF, which the kernel then
-// refuses.
-#ifdef __bpf__
-#define X86_TABLE static const __attribute__((section(".rodata")))
-#else
-#define X86_TABLE static const
-#endif
+// A letter for each opcode of two maps. With only one NUL after them, clang would put the table in
+// a section for strings, which bpftool or the kernel refuses.
+#define X86_TABLE_SIZE (2 * 256 + 2)
 
 #define X86_LONGEST_INSTRUCTION 15
 // How many bytes must be readable from the start of an instruction.
@@ -46,7 +42,7 @@ struct x86_instruction {
 //   w  16 bits         v  16, 32 or 64 bits  e  24 bits
 //   r  8-bit branch    R  32-bit branch      o  an address
 //   p  the opcode, since this is a prefix
-X86_TABLE char x86_forms[2 * 256 + 1] =
+static const char x86_forms[X86_TABLE_SIZE] =
     "mmmmbzxxmmmmbzxxmmmmbzxxmmmmbzxx"   // 00
     "mmmmbzpxmmmmbzpxmmmmbzpxmmmmbzpx"   // 20
     "pppppppppppppppp................"   // 40
