@@ -86,7 +86,9 @@ static __always_inline void enter_mapping(struct user_walk* walk, struct code_ma
 }
 
 static __always_inline struct code_mapping* current_mapping(struct user_walk* walk) {
-  return &walk->mappings[walk->current % REMEMBERED_MAPPINGS];
+  __u64 index = walk->current;
+  PIN(index);
+  return &walk->mappings[index % REMEMBERED_MAPPINGS];
 }
 
 static __always_inline struct remembered_rule* place_of_rule(struct user_walk* walk,
