@@ -32,9 +32,14 @@ class Essentials(TestCase):
         def alert():
             return run("cat", "/tmp/essential-alert", status=None).stdout
 
+        # At first the module shares its CPU with the parsers of kheatd's own files.
+        def mostly_the_modules():
+            answer = self.kheatd.json("modules", "--for", "1s", "--cpu", 1)
+            return 2 * row(answer, "burn_a")["charged"] >= answer["kernel"] and answer
+
         self.addCleanup(run, "rm", "-f", "/tmp/essential-alert")
         with self.module("burn_a", cpu=1):
-            modules = self.kheatd.json("modules", "--for", "1s", "--cpu", 1)
+            modules = self.kheatd.wait_until(mostly_the_modules, "a second that is mostly the module's")
             sent = json.loads(self.kheatd.wait_until(alert, "the alert", interval=1))
         self.assertEqual(modules["event"], GUEST_EVENT)
         self.assertShare(row(modules, "burn_a")["charged"], modules["kernel"], at_least=0.5)
