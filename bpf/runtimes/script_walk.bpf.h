@@ -76,7 +76,9 @@ static __always_inline __u64* script_hint(const struct script_walk* script, __u6
   struct script_tables* tables = shared_script_tables();
   __u64 hash = mix(script->request.process, subject) >> 32;
   PIN(hash);
-  return tables ? &tables->hints[hash % SCRIPT_HINTS] : 0;
+  if (!tables) return 0;
+  PIN(tables);
+  return &tables->hints[hash % SCRIPT_HINTS];
 }
 
 static __always_inline struct script_memo* script_memo(const struct script_walk* script,
@@ -84,7 +86,9 @@ static __always_inline struct script_memo* script_memo(const struct script_walk*
   struct script_tables* tables = shared_script_tables();
   __u64 hash = mix(script->request.process, subject) >> 32;
   PIN(hash);
-  return tables ? &tables->memos[hash % SCRIPT_MEMOS] : 0;
+  if (!tables) return 0;
+  PIN(tables);
+  return &tables->memos[hash % SCRIPT_MEMOS];
 }
 
 static __always_inline struct script_note* place_of_note(struct script_walk* script,
@@ -108,7 +112,9 @@ static __always_inline __u64 take_note(struct script_walk* script, __u64 subject
 // The bucket of `request.id` among the ids that have been sent, or null.
 static __always_inline __u32* asked_beside(const struct script_walk* script) {
   struct script_tables* tables = shared_script_tables();
-  return tables ? tables->asked[SCRIPT_ASKED_BUCKET(script->request.id)] : 0;
+  if (!tables) return 0;
+  PIN(tables);
+  return tables->asked[SCRIPT_ASKED_BUCKET(script->request.id)];
 }
 
 // Sends `request` to the daemon, unless it has it.
