@@ -219,8 +219,8 @@ TEST_F(V8Heap, ReadsStringsOfEveryShape) {
   const Tagged wide = string(0x20, 4, 0xd800'dfb7'd842'00f6);
   const Tagged slice = string(0x2b, 3, flat("abcdefgh"), 2ULL << 32U);
   const Tagged external = string(0x2a, 2, 0, reinterpret_cast<Tagged>("xy"));
-  const Tagged all = string(0x21, 9, string(0x21, 7, slice, wide), string(0x25, 2, external));
-  EXPECT_EQ(heap_.text(all), "cde\u00f6\U00020bb7xy");  // without the lone surrogate
+  const Tagged all = string(0x21, 9, string(0x21, 5, slice, string(0x25, 2, external)), wide);
+  EXPECT_EQ(heap_.text(all), "cdexy\u00f6\U00020bb7");  // without the lone surrogate
 }
 
 TEST_F(V8Heap, NoticesAStringThatMovedWhileItWasRead) {
