@@ -6,8 +6,8 @@
 //   WALK_GOES_ON     if it has added a frame and moved `struct user_frame` to the caller itself
 //   a user_stack_end to end the walk
 //
-// Where the kernel guards returns against speculation, a call costs as much as a hundred other
-// instructions, and a read of the process five times that. So the usual frame takes one call.
+// Calls and reads of the process are most of a frame's cost, above all where the kernel guards
+// returns against speculation. So the usual frame's path is inline where it can be.
 #pragma once
 
 #include "bpf/runtimes/hotspot.bpf.h"
