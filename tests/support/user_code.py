@@ -95,11 +95,13 @@ class UserCodeTest(TestCase):
 
         def is_enough():
             before = daemon.counter("user_stacks.truncated.table_not_loaded")
-            counts.update(user_stacks(daemon.stacks("--for", stretch, *filters)))
+            stacks = user_stacks(daemon.stacks("--for", stretch, *filters))
             status = daemon.json("status")["counters"]
-            if (status["user_stacks.truncated.table_not_loaded"] != before
-                    or status["user_files.requests_pending"]):
+            if status["user_stacks.truncated.table_not_loaded"] != before:
                 counts.clear()
+            # In a guest the request is often about the client that asks, so earlier stretches stay.
+            elif not status["user_files.requests_pending"]:
+                counts.update(stacks)
             return counts.total() >= samples
 
         wait_for(is_enough, "samples with every table loaded", interval=0)
