@@ -12,7 +12,7 @@ class Hotplug(TestCase):
     def assert_sampled(self, daemon, cpu):
         with contextlib.closing(self.workload("spin", cpu=cpu)) as spinner:
             wait_for(lambda: daemon.json("top", "--for", "1s", "--cpu", cpu, "--pid", spinner.pid)["rows"],
-                     f"samples from CPU {cpu}", timeout=30)
+                     f"samples from CPU {cpu}")
 
     def test_sampling_follows_cpus_as_they_come_and_go(self):
         with offline_cpu(1):
@@ -50,7 +50,7 @@ class Hotplug(TestCase):
                     stacks = daemon.stacks("--for", "1s", "--cpu", cpu, "--pid", spinner.pid)
                     return any(frames[1] == "_start" and frames[-1] == "spin_leaf" for frames, _ in stacks)
 
-                wait_for(has_whole_stack, f"a whole user stack from CPU {cpu}", timeout=60)
+                wait_for(has_whole_stack, f"a whole user stack from CPU {cpu}")
         self.assertGreater(daemon.counter("sampler.map_bytes"), at_start)
 
         self.spawn("sh", "-c", "while sleep 0.05; do :; done", cpu=3)
@@ -59,4 +59,4 @@ class Hotplug(TestCase):
                 answer = daemon.json("latency", *trace, "--for", "1s", "--cpu", 3)
                 return answer["rows"] and answer["tracing"]["lost"] == 0
 
-            wait_for(is_traced, f"latency {trace} on CPU 3", timeout=60)
+            wait_for(is_traced, f"latency {trace} on CPU 3")
