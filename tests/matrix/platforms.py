@@ -2,15 +2,15 @@
 
 
 def kernel(series, *more):
-    """The guest tests of CI, the larger machines, failing disks and clocks, and any more."""
-    return [f"guest --timeout 3600 -k {series}", f"guest -k {series} test_hotplug test_history " + " ".join(more)]
+    """The guest tests of CI, a machine whose CPUs come and go, and any more."""
+    return [f"guest --timeout 3600 -k {series}", f"guest -k {series} test_hotplug " + " ".join(more)]
 
 
 PLATFORMS = {
     # Kernels, on x86-64.
     "5.10": kernel("5.10"),
     "6.1": kernel("6.1", "test_possible_cpus", "test_why_more", "test_user_probes", "test_sleepers"),
-    "6.12": kernel("6.12", "test_soak", "test_why_more", "test_alert_incidents", "test_containers"),
+    "6.12": kernel("6.12", "test_history", "test_soak", "test_why_more", "test_alert_incidents", "test_containers"),
     "6.12-rt": kernel("6.12-rt", "test_preempt_rt", "test_sleepers"),
     "newest": kernel("newest", "test_user_probes", "test_sleepers"),
     "6.12-fp": ["guest -k 6.12-fp test_hidden_callers test_charging "
