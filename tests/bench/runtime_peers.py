@@ -159,11 +159,12 @@ class JavaScript:
 
 class PlainJavaScript(JavaScript):
     """Without the samples that --cpu-prof gives to a caller. It knows no inlined functions in the frame that runs, and
-    it skips the function that has called a builtin without a frame."""
+    it skips the function that has called a builtin without a frame. It also counts the time in which V8's other threads
+    keep the script from a CPU, so there are none."""
 
-    peer = "--cpu-prof, without inlining and builtins"
+    peer = "--cpu-prof, without inlining, builtins and threads"
     blind_to = JavaScript.blind_to + r"|;(Builtins_\w+(?<!Handler)|\[unknown\])$"
-    flags = *NO_INLINING, "--no-prof-browser-mode"  # which makes builtins leaves of their own
+    flags = *NO_INLINING, "--single-threaded", "--no-prof-browser-mode"  # which makes builtins leaves of their own
 
     def counts(self, leaf):
         return bool(leaf["callFrame"]["url"])
