@@ -164,7 +164,7 @@ class PlainJavaScript(JavaScript):
 
     peer = "--cpu-prof, without inlining, builtins and threads"
     blind_to = JavaScript.blind_to + r"|;(Builtins_\w+(?<!Handler)|\[unknown\])$"
-    flags = *NO_INLINING, "--single-threaded", "--no-prof-browser-mode"  # which makes builtins leaves of their own
+    flags = *NO_INLINING, "--single-threaded", "--no-prof-browser-mode"  # the last makes builtins leaves
 
     def counts(self, leaf):
         return bool(leaf["callFrame"]["url"])
