@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <array>
 
+#include "common/event_names.h"
+
 namespace kheat {
 namespace {
 
 constexpr std::string_view kTraceOneTree =
     "No setting enlarges it; --standalone --pid traces one process tree.";
-constexpr std::array kKnownMeasures{&kCpuTime, &kWaits, &kInterrupts, &kVmExits, &kVmTime};
+constexpr std::array kKnownMeasures{&kCpuTime, &kWaits,  &kInterrupts,
+                                    &kVmExits, &kVmTime, &kLockWaits};
 
 }  // namespace
 
@@ -54,6 +57,26 @@ const Measure kVmTime{.name = "vm-time",
                       .dimensions = kByThread,
                       .whole = "one vCPU",
                       .trace = "kvm"};
+
+const Measure kLockWaits{.name = "locks",
+                         .unit = Unit::nanoseconds,
+                         .dimensions = kByModule | kByThread | kByCpu | kByContext,
+                         .noun = "lock wait",
+                         .whole = "one thread's time",
+                         .pprof_type = "delay",
+                         .trace = "locks",
+                         .loss_remedy = kTraceOneTree};
+
+Measure event_measure(std::string name) {
+  const bool is_clock = plain_event_name(name).ends_with("-clock");
+  return {.name = std::move(name),
+          .unit = is_clock ? Unit::nanoseconds : Unit::count,
+          .dimensions = kCpuTime.dimensions,
+          .noun = "sample",
+          .whole = is_clock ? kCpuTime.whole : "",
+          .is_event = true,
+          .loss_remedy = kTraceOneTree};
+}
 
 std::string_view name_of(Unit unit) {
   constexpr std::array<std::string_view, 3> kNames{"nanoseconds", "count", "bytes"};

@@ -34,6 +34,9 @@ struct Measure {
   bool fills_cpus = false;          // a CPU has at most 100% of it
   std::string_view pprof_type;      // the pprof tools' word for it, if that is not its name
   std::string_view trace;           // the trace that must be on, as `trace.always` names it
+  // It is one of perf's events. A row's `count` is its samples, and its `total` what they stand
+  // for.
+  bool is_event = false;
   // For when its table is full: the setting that helps, if one does, and a sentence of advice.
   std::string_view loss_setting;
   std::string_view loss_remedy;
@@ -49,7 +52,10 @@ struct Measure {
 };
 
 // trace_keys.h says what the keys of their tables mean.
-extern const Measure kCpuTime, kWaits, kInterrupts, kVmExits, kVmTime;
+extern const Measure kCpuTime, kWaits, kInterrupts, kVmExits, kVmTime, kLockWaits;
+
+// The measure of an event, by the name that usual_event_name() gives it.
+Measure event_measure(std::string name);
 
 std::span<const Measure* const> known_measures();
 // Null if no known measure has that name.

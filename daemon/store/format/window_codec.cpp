@@ -402,7 +402,9 @@ class WindowDecoder {
     }
     Measure stored{.name = in.text(), .unit = in.open_enum<Unit>(), .dimensions = in.below(kWord)};
     const Measure* known = measure_named(stored.name);
-    return known != nullptr ? *known : stored;
+    if (known != nullptr) return *known;
+    // No other table has places within functions.
+    return stored.has(kByInstruction) ? event_measure(std::move(stored.name)) : stored;
   }
 
   MeasureTable table() {
