@@ -135,6 +135,15 @@ std::string plain_event_name(std::string_view name) {
   return std::string(event);
 }
 
+bool names_tracepoint(std::string_view name) {
+  const std::string_view event = split_event_name(name).event;
+  return event.find(':') != std::string_view::npos && event.find('/') == std::string_view::npos;
+}
+
+bool looks_like_event(std::string_view name) {
+  return name.find_first_of(":/") != std::string_view::npos || code_of_event(name).has_value();
+}
+
 std::vector<std::string> split_event_list(std::string_view list) {
   std::vector<std::string> names(1);
   bool in_terms = false;

@@ -10,6 +10,9 @@
 // perf's names for events, and the numbers that they stand for on every host.
 namespace kheat {
 
+// On at once in one daemon. Each has tables and a share of each CPU to itself.
+inline constexpr std::size_t kMostEvents = 8;
+
 // The `type` and `config` of a perf_event_attr.
 struct EventCode {
   std::uint32_t type = 0;
@@ -45,6 +48,11 @@ std::string usual_event_name(std::string_view name);
 // The usual name without its modifiers, and without the PMU of a generic event: "cycles" for
 // "cpu_core/cpu-cycles/P".
 std::string plain_event_name(std::string_view name);
+
+// Whether it has the form "skb:kfree_skb".
+bool names_tracepoint(std::string_view name);
+// Whether it could name an event on some host, as the name of a measure cannot.
+bool looks_like_event(std::string_view name);
 
 // Splits "a,b" and "{a,b}", but not at the commas in "cpu/event=1,umask=2/".
 std::vector<std::string> split_event_list(std::string_view list);

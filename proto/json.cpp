@@ -119,6 +119,9 @@ void add_fields(const Proto& message, Json& object) {
     std::string key(field->name());
     if (key.ends_with(kMomentSuffix)) key.resize(key.size() - kMomentSuffix.size());
 
+    if (key.starts_with("other_") && field->is_repeated() && from.FieldSize(message, field) == 0) {
+      continue;
+    }
     if (field->is_map()) {
       object[key] = map_of(message, field);
     } else if (field->is_repeated()) {

@@ -24,8 +24,8 @@ function focusCard(fn) {
   return card('', make('div', {class: 'bar'},
     make('h2', {class: 'code'}, titleOf(fn, true)),
     make('span', {class: 'faint'},
-         `in ${moduleName(module)}: self ${percent(now.functionSelf[fn])}, ` +
-         `total ${percent(now.functionTotal[fn])}`),
+         `in ${moduleName(module)}: self ${amount(now.functionSelf[fn])}, ` +
+         `total ${amount(now.functionTotal[fn])}`),
     make('div', {class: 'group'}, listingFunctions.includes(fn) &&
          button({}, () => update({view: 'code', focus: fn}), 'Code'))));
 }

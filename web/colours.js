@@ -29,7 +29,7 @@ const MODULE_PAINTS = [deep('#c94f00'), deep('#0072b2'), pale('#cc79a7'), deep('
 const colouredModules = (() => {
   const costs = new Float64Array(data.modules.length);
   for (let cell = 0; cell < cellCount; cell++) {
-    costs[cellBuiltins[cell] || data.cellPayers[cell]] += data.cellMicroseconds[cell];
+    costs[cellBuiltins[cell] || data.cellPayers[cell]] += data.cellAmounts[cell];
   }
   return [...costs.keys()].filter((module) => isLoadable(module) || isBuiltin(module))
     .sort((a, b) => costs[b] - costs[a]).slice(0, MODULE_PAINTS.length);

@@ -25,10 +25,12 @@
  * Functions, nodes of the call tree and cells are kept as columns. Entry 0 of the modules,
  * functions, tasks and works is "none", and node 0 is above the roots. A cell is the samples that
  * share a node, instruction, task, paying module, work, step, CPU and context; -1 is "not known".
+ * Its amount is in microseconds, or else in the measure's own unit.
  * Built-ins are among the modules. `scripts` is by function, with its first line. Only nodes of
  * scripts have lines, and `nodeLines` is empty if none has.
  * @typedef {{title: string, findings: string[], filters: string[], origin: Record<string, string>,
- *   measure: {name: string, noun: string, whole: string, contexts: boolean},
+ *   measure: {name: string, noun: string, whole: string, time: boolean, event: boolean,
+ *     contexts: boolean},
  *   coverages: Coverage[], dropped: string[], modules: Module[], tasks: Task[],
  *   steps: Step[], marks: Mark[], listings: Listing[], tables: PlainTable[],
  *   why: Why | null, works: Work[],
@@ -37,7 +39,7 @@
  *   nodeParentDistances: number[], nodeFunctions: number[], nodeLines: number[],
  *   cellNodeIncrements: number[], cellOffsets: number[], cellTasks: number[],
  *   cellPayers: number[], cellWorks: number[], cellSteps: number[], cellCpus: number[],
- *   cellContexts: number[], cellSamples: number[], cellMicroseconds: number[]}} ReportData
+ *   cellContexts: number[], cellSamples: number[], cellAmounts: number[]}} ReportData
  */
 
 /** @param {string} id */

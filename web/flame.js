@@ -81,9 +81,9 @@ class FlameGraph {
     const {now, before} = weights;
     const fn = data.nodeFunctions[node];
     const figures = before
-      ? `from ${percent(before.total[node])} to ${percent(now.total[node])} of ${WHOLE} ` +
-        `(${signedPercent(now.total[node] - before.total[node])})`
-      : `${percent(now.total[node])} of ${WHOLE}, self ${percent(now.self[node])}, ` +
+      ? `from ${amount(before.total[node])} to ${amount(now.total[node])}${OF_WHOLE} ` +
+        `(${signedAmount(now.total[node] - before.total[node])})`
+      : `${amount(now.total[node])}${OF_WHOLE}, self ${amount(now.self[node])}, ` +
         countOf(now.nodeSamples[node], data.measure.noun);
     return [node === 0 ? strong('all') : functionName(placeOf(node)),
             make('span', {class: 'faint'}, node > 0 && ` in ${data.scripts[fn]?.file || moduleName(homeOf(fn))}`),
@@ -159,7 +159,7 @@ class FlameGraph {
       this.zoomed !== 0 && make('div', {class: 'group'}, button({}, () => this.zoom(0), 'Zoom out'),
                                 button({}, () => showCallers(fn), 'Callers and callees')),
       matched !== null && make('span', {id: 'matched'},
-        `Found in ${percent(matched / shown.all || 0)} of this graph (${percent(matched)} of ${WHOLE})`),
+        `Found in ${percent(matched / shown.all || 0)} of this graph (${amount(matched)}${OF_WHOLE})`),
       legend(comparing
         ? [[changePaint(1), 'grew'], [changePaint(0), 'the same'], [changePaint(-1), 'shrank']]
         : legendEntries));

@@ -21,7 +21,8 @@ if (!SAMPLED) VIEWS.delete('code');
 const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
 
 function drawHeader() {
-  const profile = SAMPLED ? 'CPU profile' : data.measure.noun.replace(/./, (c) => c.toUpperCase()) + 's';
+  const {name, noun, event} = data.measure;
+  const profile = SAMPLED ? 'CPU profile' : event ? name : `${noun.replace(/./, (c) => c.toUpperCase())}s`;
   const subject = comparing ? 'What changed' : profile;
   const title = data.title || (data.origin.host ? `${subject} on ${data.origin.host}` : subject);
   document.title = byId('title').textContent = harmless(title);

@@ -26,7 +26,7 @@ function moduleStory(module) {
     `${percent(own.contexts[context] / own.all)} of that is in ${name} context`,
     bystander ? '. ' : `, mostly in ${taskName(task)}. `,
     'Its hottest function is ', functionName(fn),
-    ` (${percent(own.functionSelf[fn])}).`,
+    ` (${amount(own.functionSelf[fn])}).`,
   ];
 }
 
@@ -36,17 +36,17 @@ function profileFinding(now) {
   const [top] = order;
   const verb = data.measure.name === 'waits' ? 'accounts for most waiting' : 'costs most';
   const lines = [[strong(moduleName(top)), ` (${kindName(top)}) ${verb}: `,
-                  strong(percent(now.charged[top])), ` of ${WHOLE}, out of ${percent(now.all)} in all.`],
+                  strong(amount(now.charged[top])), `${OF_WHOLE}, out of ${amount(now.all)} in all.`],
                  moduleStory(top)];
   const module = order.find(isLoadable);
   if (module !== undefined && module !== top) {
     lines[1].push(' The costliest module is ', strong(moduleName(module)),
-                  `, with ${percent(now.charged[module])}.`);
+                  `, with ${amount(now.charged[module])}.`);
   }
   const [builtin] = ranked(now.builtins);
   if (builtin !== undefined) {
     lines[1].push(' The costliest built-in is ', strong(moduleName(builtin)),
-                  `, with ${percent(now.builtins[builtin])}.`);
+                  `, with ${amount(now.builtins[builtin])}.`);
   }
   return lines;
 }
@@ -71,12 +71,12 @@ function comparisonFinding(now, before) {
   const noise = withinNoise(now, before, module);
   return [
     noise ? [`No module or program changed by more than sampling noise. The largest change is in `,
-             strong(moduleName(module)), `, from ${percent(was)} to ${percent(is)} of ${WHOLE}.`]
+             strong(moduleName(module)), `, from ${amount(was)} to ${amount(is)}${OF_WHOLE}.`]
           : [strong(moduleName(module)), ` (${kindName(module)}) ${is > was ? 'grew' : 'shrank'} most: `,
-             strong(`from ${percent(was)} to ${percent(is)}`), ` of ${WHOLE}.`],
-    [`In all, use went from ${percent(before.all)} to ${percent(now.all)}. `,
+             strong(`from ${amount(was)} to ${amount(is)}`), `${OF_WHOLE}.`],
+    [`In all, use went from ${amount(before.all)} to ${amount(now.all)}. `,
      'The function that changed most is ', functionName(fn),
-     ` (${signedPercent(now.functionSelf[fn] - before.functionSelf[fn])}).`],
+     ` (${signedAmount(now.functionSelf[fn] - before.functionSelf[fn])}).`],
   ];
 }
 
@@ -160,7 +160,7 @@ function tasksCard() {
   const interrupts = new Float64Array(data.tasks.length);
   eachCell(weights.now.chosen, (each) => {
     if (!inInterrupt(each)) return;
-    interrupts[data.cellTasks[each]] += data.cellMicroseconds[each] * weights.now.scale;
+    interrupts[data.cellTasks[each]] += data.cellAmounts[each] * weights.now.scale;
   });
   const showsInterrupts = !comparing && SAMPLED;
   const headings = [...(showsInterrupts ? [['Interrupts', 'figure']] : []),
@@ -245,7 +245,8 @@ function drawLimits() {
     make('p', {},
          data.dropped.length > 0 &&
            `To keep this file small, ${data.dropped.join(' and ')} are not told apart. `,
-         `100% is ${WHOLE}. Self is time in the code itself, and total is time with it anywhere on ` +
+         data.measure.time && `100% is ${WHOLE}. `,
+         'Self is what falls in the code itself, and total is all with it anywhere on ' +
          'the stack. Charged is a module’s own code and the core kernel work that it asks for.'),
     make('p', {}, `Keys: 1 to ${VIEWS.size} choose a view, / searches, Esc lets go. In the timeline, ` +
                   'the flame graph and the trees, the arrows move and Enter chooses. ',

@@ -13,12 +13,21 @@ function percent(share) {
   return `${value.toFixed(value < 999.95 ? 1 : 0)}%`;
 }
 
+const COMPACT = new Intl.NumberFormat('en-US', {notation: 'compact', maximumSignificantDigits: 3});
+
+/**
+ * A share of WHOLE, or for a measure that counts, a rate.
+ * @param {number} cores
+ */
+const amount = (cores) => (data.measure.time ? percent(cores) : `${COMPACT.format(cores)}/s`);
+
 /** @param {number} change */
-const signedPercent = (change) =>
-  Math.abs(change) < 0.0005 ? '0.0%' : (change < 0 ? '−' : '+') + percent(Math.abs(change));
+const signedAmount = (change) =>
+  Math.abs(change) < 0.0005 ? amount(0) : (change < 0 ? '−' : '+') + amount(Math.abs(change));
 
 /** What 100% is. */
 const WHOLE = data.measure.whole.replace("'", '’');
+const OF_WHOLE = data.measure.time ? ` of ${WHOLE}` : '';
 
 /** The measure is CPU time, and not something that is traced. */
 const SAMPLED = data.measure.name === 'cpu';

@@ -54,7 +54,7 @@ function gatherLanes({dimension, column}, most) {
   /** @type {Map<number, number>} */
   const sums = new Map(dimension === 'cpu' ? [...sampledCpus].map((cpu) => [cpu, 0]) : []);
   eachCell(others, (each) => {
-    sums.set(column[each], (sums.get(column[each]) ?? 0) + data.cellMicroseconds[each]);
+    sums.set(column[each], (sums.get(column[each]) ?? 0) + data.cellAmounts[each]);
   });
   sums.delete(-1);
   const keys = [...sums].sort((a, b) => b[1] - a[1]).map(([key]) => key)
@@ -70,7 +70,7 @@ function gatherLanes({dimension, column}, most) {
     if (own === undefined) return;
     const layer = own.get(paint) ?? new Float64Array(data.steps.length);
     own.set(paint, layer);
-    layer[data.cellSteps[each]] += data.cellMicroseconds[each];
+    layer[data.cellSteps[each]] += data.cellAmounts[each];
   }
   eachCell(others, (each) => add(column[each], each));
   eachCell({...state, span: null}, (each) => add(null, each));
@@ -182,7 +182,7 @@ class Timeline {
     const {name} = LANE_KINDS[this.kind];
     const figures = this.lanes.filter((lane) => lane.key === null || lane.cores[step] > 0)
       .sort((a, b) => b.cores[step] - a.cores[step]).slice(0, 5)
-      .map((lane) => `${lane.key === null ? 'all' : name(lane.key)} ${percent(lane.cores[step])}`);
+      .map((lane) => `${lane.key === null ? 'all' : name(lane.key)} ${amount(lane.cores[step])}`);
     return [clock(from), ...marks, ...(seconds > 0 ? figures : ['no data'])].join('  ·  ');
   }
 
@@ -195,7 +195,7 @@ class Timeline {
     return make('div', {class: `lane-label ${key === null ? 'all' : ''}`},
                 key !== null && dimension === 'module' && swatch(modulePaints[key]),
                 key === null ? strong('All') : chooser(dimension, key, name(key)),
-                make('span', {class: 'faint'}, percent(mean) + idle));
+                make('span', {class: 'faint'}, amount(mean) + idle));
   }
 
   /** @param {HTMLElement} into */

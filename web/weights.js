@@ -1,5 +1,5 @@
 // The sums behind the views. Each is one pass over the cells or the nodes. All are in cores: time
-// over the seconds covered.
+// over the seconds covered, or for a measure that counts, a rate.
 
 /**
  * `outermost` marks the nodes whose function is not also among their callers, so that adding up
@@ -29,8 +29,8 @@ class Weights {
     this.chosen = {...chosen};
     const [first, last] = chosen.span ?? [0, data.steps.length];
     this.seconds = data.steps.slice(first, last + 1).reduce((sum, step) => sum + step.seconds, 0);
-    /** Cores per microsecond in a cell. */
-    this.scale = this.seconds > 0 ? 1e-6 / this.seconds : 0;
+    /** Cores for each unit of a cell's amount. */
+    this.scale = this.seconds > 0 ? (data.measure.time ? 1e-6 : 1) / this.seconds : 0;
 
     this.samples = 0;
     this.self = new Float64Array(nodeCount);
@@ -57,7 +57,7 @@ class Weights {
 
   addCells() {
     eachCell(this.chosen, (cell) => {
-      const cores = data.cellMicroseconds[cell] * this.scale;
+      const cores = data.cellAmounts[cell] * this.scale;
       this.samples += data.cellSamples[cell];
       this.self[cellNodes[cell]] += cores;
       this.nodeSamples[cellNodes[cell]] += data.cellSamples[cell];

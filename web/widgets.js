@@ -79,7 +79,7 @@ const shareCell = (text, share) =>
   make('td', {class: 'figure share', style: `--share: ${Math.min(100, 100 * share || 0)}%`}, text);
 
 /** @param {number} cores */
-const coresCell = (cores) => shareCell(cores > 0 ? percent(cores) : '', cores / weights.now.all);
+const coresCell = (cores) => shareCell(cores > 0 ? amount(cores) : '', cores / weights.now.all);
 
 /**
  * The cells of one figure: itself, or in a comparison before, after and the change.
@@ -90,9 +90,9 @@ function figureCells(cores) {
   if (before === null) return [coresCell(cores(now))];
   const change = cores(now) - cores(before);
   const mood = Math.abs(change) < 0.005 ? '' : (change > 0 ? 'grew' : 'shrank');
-  return [make('td', {class: 'figure'}, percent(cores(before))),
-          make('td', {class: 'figure'}, percent(cores(now))),
-          make('td', {class: `figure ${mood}`}, signedPercent(change))];
+  return [make('td', {class: 'figure'}, amount(cores(before))),
+          make('td', {class: 'figure'}, amount(cores(now))),
+          make('td', {class: `figure ${mood}`}, signedAmount(change))];
 }
 
 /**

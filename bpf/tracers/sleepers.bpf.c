@@ -10,7 +10,7 @@
 #include "bpf/sampler/sampler.h"
 #include "bpf/tracers/sleeper_memory.bpf.h"
 // The walker comes second.
-#include "bpf/tracers/wait_walk.bpf.h"
+#include "bpf/tracers/tracer_walk.bpf.h"
 #include "bpf/tracers/waiter.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -123,7 +123,7 @@ __noinline int note_copy(__u64 bytes, long failure) {
 // locked. The verifier follows each round of the loop, so the work is in global functions.
 static __always_inline bool walk_sleeper(struct task_struct* task) {
   for (int round = 0; round < COPIED_PAGES; round++) {
-    if (!walk_for_wait(PLACE)) return false;
+    if (!walk_for_tracer(PLACE)) return false;
     __u64 bytes = bytes_to_copy();
     PIN(bytes);
     if (bytes > 2 * COPIED_PAGE_BYTES) break;

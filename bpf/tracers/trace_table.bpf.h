@@ -71,6 +71,12 @@ static __always_inline void count_cost(struct trace_table_lane* lane, __u64 star
   lane->cost += (bpf_ktime_get_ns() - started) * COST_SAMPLING;
 }
 
+// Only during a run. A CPU without a place has no part, so all that it would add to one is counted
+// as lost.
+static __always_inline __u32 own_part(__u32 lane) {
+  return (own_place() * settings.lanes + lane) * 2 + (control.epoch & 1);
+}
+
 // If it returns true, end_run() must follow.
 static __always_inline bool begin_run(struct trace_table_run* run, __u32 lane, __u64 now) {
   run->lane = own_lane(lane);
@@ -82,8 +88,7 @@ static __always_inline bool begin_run(struct trace_table_run* run, __u32 lane, _
   }
   increment_with_fence(&run->lane->passes);
   run->now = now;
-  // A CPU without a place has no part, so all that it would add to one is counted as lost.
-  run->part = (own_place() * settings.lanes + lane) * 2 + (control.epoch & 1);
+  run->part = own_part(lane);
   return true;
 }
 
@@ -218,3 +223,11 @@ static __always_inline void tally_new(const struct trace_table_run* run, __u64 h
 // Sites are too large for the BPF stack. Each lane builds its own here. The CPUs without a place
 // share theirs, which is harmless: they store nothing, and one listing runs at a time.
 CPU_ARRAY(drafts, struct trace_table_site, TRACE_TABLE_LANES);
+
+// Mixes the first words of a lane's draft into `hash`.
+__noinline __u64 hash_draft(__u32 lane, __u64 words, __u64 hash) {
+  const struct trace_table_site* site = cpu_element(drafts, lane);
+  if (!site) return 0;
+  for (__u32 i = 0; i < TRACE_TABLE_SITE_WORDS && i < words; i++) hash = mix(hash, site->words[i]);
+  return hash;
+}

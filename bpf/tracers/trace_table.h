@@ -33,7 +33,19 @@ struct trace_table_lane {
   __u64 passes;  // odd while a program writes
   __u64 cost;
   __u64 lost;
-  __u64 to_cache_line[5];
+  // For a tracer with a budget: see budget.bpf.h.
+  __u64 thinned;  // occurrences that had only a chance of being recorded
+  __s64 credit;
+  __u64 credited;  // when
+  __u64 tick;
+  __u64 random;
+};
+
+// How the walk of a site's user stack went: see bpf/unwind/user_stack.h.
+struct walk_summary {
+  __u32 mapping_checksum;
+  __u16 inode_checksum;
+  __u16 end;  // enum user_stack_end
 };
 
 struct trace_table_entry {

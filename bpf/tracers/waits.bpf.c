@@ -69,24 +69,16 @@ static __always_inline __u64 words_of_site(const struct wait_site* site) {
   return WORDS_OF(*site) + site->kernel_depth + site->user_depth;
 }
 
-__noinline __u64 hash_draft(__u64 hash) {
-  const struct trace_table_site* site = cpu_element(drafts, SWITCH_LANE);
-  if (!site) return 0;
-  const __u64 words = words_of_site((const void*)site);
-  for (__u32 i = 0; i < MOST_WORDS && i < words; i++) hash = mix(hash, site->words[i]);
-  return hash;
-}
-
 // The last quarter of a part is kept for sites with few user frames, so that many distinct deep
 // stacks cost frames before they cost waits.
 static __always_inline void record_long(const struct trace_table_run* run, struct wait_site* site,
                                         __u64 user_epoch, __u64 duration, __u64 share) {
-  __u64 hash = hash_draft(user_epoch);
+  __u64 hash = hash_draft(SWITCH_LANE, words_of_site(site), user_epoch);
   if (tally(run, hash, duration, share)) return;
   if (site->user_depth > CHUNK_FRAMES && is_nearly_full(run)) {
     site->user_depth = CHUNK_FRAMES;
     site->user = (struct walk_summary){.end = USER_STACK_NO_ROOM};
-    hash = hash_draft(user_epoch);
+    hash = hash_draft(SWITCH_LANE, words_of_site(site), user_epoch);
     if (tally(run, hash, duration, share)) return;
   }
   tally_new(run, hash, site, words_of_site(site), duration, share);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/common/thread.h"
+#include "bpf/tracers/trace_table.h"
 
 #define WAIT_KERNEL_DEPTH 64
 
@@ -17,13 +18,6 @@ enum wait_flag {
   WAIT_ENDED_BY_OUTSIDER = 1 << 8,  // a thread outside the scope
   WAIT_CONTINUES = 1 << 9,          // it was under way at the last listing too
   WAIT_THROTTLED = 1 << 10,         // with WAIT_QUEUED: mostly for its cgroup's quota
-};
-
-// How the walk of a user stack went: see bpf/unwind/user_stack.h.
-struct walk_summary {
-  __u32 mapping_checksum;
-  __u16 inode_checksum;
-  __u16 end;  // enum user_stack_end
 };
 
 // Followed by the kernel frames and then the user frames, each leaf first. The kernel leaves

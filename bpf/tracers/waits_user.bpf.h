@@ -8,7 +8,7 @@
 #pragma once
 
 #include "bpf/sampler/sampler.h"
-#include "bpf/tracers/wait_walk.bpf.h"
+#include "bpf/tracers/tracer_walk.bpf.h"
 #include "bpf/tracers/waiter.bpf.h"
 
 #define OUTER_FRAMES (USER_STACK_DEPTH - INNER_FRAMES)
@@ -19,19 +19,6 @@ struct outer_part {
 
 // By thread. A map must take all its memory at once, so only some threads have room in this one.
 HASH_MAP(outer_frames, __u64, struct outer_part);
-
-// PREEMPT_RT's spinlock_t is a mutex. A ring buffer's lock was one until Linux 6.12.
-struct bpf_ringbuf___sleeping {
-  struct spinlock___rt {
-    struct rt_mutex_base___any {
-      void* owner;  // clang 21 crashes on an empty one
-    } RELOCATED lock;
-  } RELOCATED spinlock;
-} RELOCATED;
-
-static __always_inline bool ring_buffer_may_sleep(void) {
-  return bpf_core_field_exists(((struct bpf_ringbuf___sleeping*)0)->spinlock.lock);
-}
 
 static __always_inline void forget_user_stack(struct kept_stack* kept) {
   kept->summary = (struct walk_summary){};
@@ -79,14 +66,7 @@ static __always_inline void take_user_stack(void* ctx, const struct task_struct*
   const __u32 place = own_place();
   struct user_walk* walk = walk_at(place);
   if (!walk) return;
-  struct user_stack* stack = &walk->stack;
-  if (ring_buffer_may_sleep() || !walk_for_wait(place)) {
-    const long bytes = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
-    stack->depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
-    stack->end = USER_STACK_FRAME_POINTERS;
-  } else if (stack->end == USER_STACK_NONE) {
-    stack->end = USER_STACK_IN_ENTRY;  // it waits in the middle of an exec
-  }
+  walk_current_task(ctx, place, &walk->stack, true);
   keep_user_stack(task, place);
 }
 

@@ -111,7 +111,13 @@ std::vector<OptionGroup> shared_options(unsigned takes) {
   }
   const OptionGroup measure{
       "What is measured",
-      {{"--measure", "NAME", "cpu (the default), waits, interrupts or vm-exits"},
+      {{"--event",
+        "NAME",
+        "a perf event or tracepoint, such as page-faults; see kheat events --list",
+        {},
+        'e',
+        true},
+       {"--measure", "NAME", "cpu (the default), waits, interrupts, vm-exits or locks"},
        {"--off-cpu", "", "the time that threads waited: --measure waits"},
        {"--all", "", "with waits, deliberate sleeps and idle threads too"}}};
   std::vector<OptionGroup> groups{

@@ -38,7 +38,7 @@ enum Takes : unsigned {
   kLimit = 1U << 3U,     // --limit
   kJson = 1U << 4U,      // --json
   kWorkload = 1U << 5U,  // -- COMMAND
-  kMeasure = 1U << 6U,   // --measure, --off-cpu, --all
+  kMeasure = 1U << 6U,   // --event, --measure, --off-cpu, --all
   kInline = 1U << 7U,    // --inline
   kView = kRange | kFollow | kFilters | kLimit | kJson | kWorkload,
 };

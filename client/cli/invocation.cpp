@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
 #include "client/connection/session.h"
 #include "client/output/output.h"
 #include "client/time_spec.h"
+#include "common/event_names.h"
 #include "common/text.h"
 #include "kheat/v1/profile.pb.h"
 
@@ -178,7 +180,24 @@ std::optional<Nanos> Invocation::wait() const {
   return std::nullopt;
 }
 
+std::vector<std::string> Invocation::events() const {
+  std::vector<std::string> names;
+  for (const std::string& list : values("--event")) {
+    for (const std::string& given : split_event_list(list)) {
+      std::string name = valid_utf8(usual_event_name(given));
+      if (name.empty()) throw UsageError("--event has an empty name");
+      if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));
+    }
+  }
+  return names;
+}
+
 std::string Invocation::measure() const {
+  for (const char* option : {"--measure", "--off-cpu"}) {
+    refuse_together(has("--event") && has(option), "--event", option,
+                    "each chooses what is measured");
+  }
+  if (has("--event")) return events().front();
   const std::string name = valid_utf8(value("--measure", has("--off-cpu") ? "waits" : "cpu"));
 
   if (name.empty()) throw UsageError("--measure is empty");
@@ -190,6 +209,7 @@ std::string Invocation::measure() const {
 v1::Filter Invocation::filter() const {
   v1::Filter filter;
   filter.set_measure(measure());
+  for (const std::string& name : events()) filter.add_events(name);
   filter.set_idle_waits(has("--all") && !filter.measure().empty());
   for (const std::string& glob : listed("--module")) filter.add_modules(glob);
   for (const std::string& glob : values("--comm")) filter.add_comms(valid_utf8(glob));

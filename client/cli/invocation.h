@@ -50,7 +50,9 @@ class Invocation {
   // next 10 s.
   v1::Range range() const;
   v1::Filter filter() const;
-  // From --measure or --off-cpu. Empty for CPU time.
+  // From --event, by their usual names, each once.
+  std::vector<std::string> events() const;
+  // From --measure or --off-cpu, or the first event. Empty for CPU time.
   std::string measure() const;
   // --limit, or else `in_a_table`, or 0 (all) with --json.
   std::uint32_t limit(std::uint32_t in_a_table) const;

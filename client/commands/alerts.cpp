@@ -159,8 +159,8 @@ int run_try_rule(Invocation& invocation) {
     throw UsageError("cannot try two rules", "RULE names one, and --above describes another");
   }
   for (const char* part :
-       {"--measure", "--floor", "--lasting", "--module", "--subsystem", "--function", "--cgroup",
-        "--finding", "--exclude", "--context", "--cpu"}) {
+       {"--measure", "--event", "--floor", "--lasting", "--module", "--subsystem", "--function",
+        "--cgroup", "--finding", "--exclude", "--context", "--cpu"}) {
     if (described || !invocation.has(part)) continue;
     throw UsageError(fmt::format("{} describes a rule that has no threshold", part), {},
                      "add one, such as --above 25%");
@@ -275,7 +275,8 @@ Command try_rule_command() {
       .takes = kRange | kLimit | kJson,
       .arguments = {{"RULE", "a rule of the configuration", false}},
       .options = {{"--above", "THRESHOLD", "25%, '5% of host', '500 Mcycles/s' or '4x usual'"},
-                  {"--measure", "NAME", "cpu (the default), waits or interrupts"},
+                  {"--measure", "NAME", "cpu (the default), waits, interrupts or locks"},
+                  {"--event", "NAME", "a perf event or tracepoint, in place of a measure", {}, 'e'},
                   {"--floor", "THRESHOLD", "with a multiple of usual: the least cost that counts"},
                   {"--lasting", "DURATION", "the rule's 'for' (default: 10s)"},
                   subject_option("--finding", "ID", "a finding of kheat why, such as reclaim"),

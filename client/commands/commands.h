@@ -15,6 +15,7 @@ Command modules_command();
 Command tree_command();
 Command annotate_command();
 Command latency_command();
+Command locks_command();
 Command kvm_command();
 Command alerts_command();
 Command show_alert_command();

@@ -120,6 +120,9 @@ std::string signed_rate(double cores, const v1::Coverage& coverage) {
   return (cores < 0 ? "-" : cores > 0 ? "+" : "") + rate_text(std::abs(cores), coverage);
 }
 
+// What is counted and not sampled has none.
+bool is_noise(const v1::DiffRow& row) { return row.within_noise() && row.noise_cores() > 0; }
+
 std::string diff_table(const v1::DiffAnswer& answer) {
   if (answer.rows().empty()) {
     return fmt::format("No {} matches on either side.\n", noun_of(answer.after()));
@@ -137,8 +140,7 @@ std::string diff_table(const v1::DiffAnswer& answer) {
                rate_text(row.before_cores(), answer.coverage()),
                rate_text(row.after_cores(), answer.coverage()),
                functions ? function_title(row, paths) : indented_name(row),
-               functions ? module_of_function(row) : "",
-               row.within_noise() && !answer.after().has_measure() ? "within noise" : ""});
+               functions ? module_of_function(row) : "", is_noise(row) ? "within noise" : ""});
   };
   for (const v1::DiffRow& row : answer.rows()) {
     add(row);
@@ -179,8 +181,7 @@ std::string diff_foot(const v1::DiffAnswer& answer, WallTime now) {
       interrupts_off_note(answer.before()).empty() != interrupts_off_note(answer.after()).empty()) {
     rest += "Only one side had a PMU with NMIs, and sees code that runs with interrupts off.\n";
   }
-  const bool noisy = !answer.after().has_measure() &&
-                     std::ranges::any_of(answer.rows(), &v1::DiffRow::within_noise);
+  const bool noisy = std::ranges::any_of(answer.rows(), is_noise);
   return fmt::format(
       "{}{}{} {} per second.{}\n", losses, rest,
       answer.by() == "module" || answer.by() == "line" ? "Charged" : "Self",

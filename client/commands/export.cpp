@@ -23,26 +23,26 @@ Command export_command() {
       .summary = "Write the samples for other tools, or as a report for people",
       .details =
           "html is one file that opens offline, with a summary, a flame graph, call trees, "
-          "annotated code and a timeline. folded is one line per stack, for flame graph tools. "
+          "annotated code and a timeline. svg is a flame graph, which zooms and searches in a "
+          "browser. folded is one line per stack, for other tools. "
           "pprof is for go tool pprof and its kin.\n\n"
           "With --off-cpu the file holds the time that threads waited, as kheat latency traces "
-          "it. Folded lines count microseconds of any --measure but cpu.",
+          "it. Folded lines count microseconds of any --measure but cpu, or events.",
       .takes = kRange | kMeasure | kInline | kFilters | kWorkload,
       .options = {{"--format",
                    "FORMAT",
                    "by default what FILE ends in, or else folded",
-                   {"folded", "pprof", "html"}},
+                   {"folded", "pprof", "html", "svg"}},
                   {"--by",
                    "WHAT",
-                   "what a folded line starts with, in place of its thread",
+                   "what a folded line or a flame starts with, in place of its thread",
                    {"module", "subsystem", "syscall", "process", "cgroup", "container", "pod",
                     "context"}},
                   {"--output", "FILE", "write here, and not to standard output", {}, 'o'},
-                  {"--title", "TEXT", "the heading of an HTML report"}},
+                  {"--title", "TEXT", "the heading of an HTML report or a flame graph"}},
       .examples = {{"kheat export --since 03:00 --until 03:10 -o night.html",
                     "a report to attach to a ticket"},
-                   {"kheat export --since 5m --format folded | flamegraph.pl > flame.svg",
-                    "a flame graph of the last 5 minutes"},
+                   {"kheat export --since 5m -o flame.svg", "a flame graph of the last 5 minutes"},
                    {"kheat export --off-cpu --for 30s -o waits.html", "an off-CPU flame graph"}},
       .run = run_export,
   };

@@ -77,6 +77,7 @@ Command modules_command() {
                    {"kheat modules --since 03:00 --until 03:10 --context softirq",
                     "what was busy in soft interrupts last night"},
                    {"kheat modules xfs --since 1h", "what xfs was doing, and for whom"},
+                   {"sudo kheat modules -e skb:kfree_skb", "which module drops packets"},
                    {"kheat modules --unused --since 24h", "candidates for trimming a host"}},
       .run = run_modules,
   };

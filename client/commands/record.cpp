@@ -75,10 +75,14 @@ v1::RecordRequest record_request(Invocation& invocation) {
   }
   request.set_window_ns(invocation.duration("--window").value_or(0ns).count());
   for (const std::string& trace : invocation.values("--trace")) request.add_traces(trace);
+  // A recording keeps every event that is on.
+  request.mutable_events()->Swap(request.mutable_filter()->mutable_events());
+  request.mutable_filter()->clear_measure();
+  const bool turns_on = !request.traces().empty() || !request.events().empty();
   const bool burst = request.frequency() != 0 || request.window_ns() != 0;
 
   v1::Range& range = *request.mutable_range();
-  if ((burst || !request.traces().empty()) && range.ByteSizeLong() == 0) {
+  if ((burst || (turns_on && !invocation.recorded())) && range.ByteSizeLong() == 0) {
     range.set_for_ns(kUsualTimeAhead.count());
   }
   if (!burst) return request;
@@ -94,7 +98,7 @@ int run_record(Invocation& invocation) {
   try {
     RecordProgress progress(invocation);
     invocation.connection();
-    if (!request.traces().empty() && !invocation.workload().empty()) {
+    if (!invocation.workload().empty()) {
       start_traces(invocation, {request.traces().begin(), request.traces().end()});
     }
     progress.show("Recording. Ctrl-C ends it.");
@@ -136,7 +140,13 @@ Command record_command() {
       .takes = kRange | kFilters | kWorkload,
       .options =
           {{"--output", "FILE", "where to save it; - is standard output", {}, 'o'},
-           {"--trace", "NAME", "also trace this meanwhile", {"latency", "irq", "kvm"}, 0, true},
+           {"--trace",
+            "NAME",
+            "also trace this meanwhile",
+            {"latency", "irq", "kvm", "locks"},
+            0,
+            true},
+           {"--event", "NAME", "also count this perf event or tracepoint meanwhile", {}, 'e', true},
            {"--frequency", "HZ", "samples per second and CPU, for a burst or with --standalone"},
            {"--window", "LENGTH", "a burst's time resolution, from 10ms to 1s"}},
       .examples = {{"kheat record --since 02:55 --until 03:10 -o night.kheat", "keep an incident"},

@@ -45,12 +45,16 @@ Command top_command() {
       .summary = "Hotspots: the functions, modules or processes that use most CPU",
       .details =
           "On a terminal this is a live view, in which ? lists the keys. In a pipe, or with "
-          "--plain, --for, --follow, --limit, --json, --measure, --inline, --by line or a command "
+          "--plain, --for, --follow, --limit, --json, --event, --measure, --inline, --by line or a "
+          "command "
           "to run, it prints one table.\n\n"
           "SELF is the time in which a function was running, and TOTAL the time in which it "
           "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.\n\n"
           "With --off-cpu, SELF is the time of the waits that a function asked for, 100% is one "
-          "thread's time, and the default range is the next 10 s unless waits are always traced.",
+          "thread's time, and the default range is the next 10 s unless waits are always "
+          "traced.\n\n"
+          "With --event, the rows are ranked by the first event, and any others are counted beside "
+          "it. With cycles and instructions, IPC is instructions per cycle.",
       .takes = kView | kMeasure | kInline,
       .options = {{"--by",
                    "WHAT",
@@ -65,6 +69,7 @@ Command top_command() {
                     "the calls behind memory management"},
                    {"kheat top --by line --module xfs", "the script lines behind a module's work"},
                    {"kheat top --off-cpu --comm postgres", "where a database waits"},
+                   {"sudo kheat top -e page-faults --by process", "who faults"},
                    {"sudo kheat --standalone top -- make -j8", "one command and its children"}},
       .run = run_top,
   };

@@ -26,12 +26,14 @@ void start_traces(Invocation& invocation, const std::vector<std::string>& traces
   v1::TraceRequest request;
   for (const std::string& trace : traces) request.add_traces(trace);
   if (threshold) request.set_threshold_ns(threshold->count());
-  if (!traces.empty()) ask_for_traces(invocation, request);
+  for (const std::string& name : invocation.events()) request.add_events(name);
+  if (!traces.empty() || !request.events().empty()) ask_for_traces(invocation, request);
 }
 
 void start_measure(Invocation& invocation) {
   v1::TraceRequest request;
   request.set_measure(invocation.measure());
+  for (const std::string& name : invocation.events()) request.add_events(name);
   if (request.measure().empty() && invocation.has("--all")) {
     throw UsageError("--all needs --off-cpu", "it is about waits",
                      "add --off-cpu, or leave it out");
@@ -43,7 +45,8 @@ void start_measure(Invocation& invocation) {
 }
 
 void check_measure(const Invocation& invocation, const std::string& answered) {
-  if (invocation.measure().empty() || answered == invocation.measure()) return;
+  // A recording may have an event in another spelling.
+  if (invocation.measure().empty() || !answered.empty()) return;
   throw Error("cannot show " + printable(invocation.measure()),
               "the kheatd that is running is older than this kheat, and knows only CPU time here",
               "restart it: systemctl restart kheatd");

@@ -13,14 +13,14 @@ class Coverage;
 }
 class Invocation;
 
-// Call it before the request that needs these traces. It has them attached before `-- COMMAND`
-// starts, and tells a person who gave no range that the answer will take a while.
+// Call it before the request that needs these traces and --event. It has them attached before `--
+// COMMAND` starts, and tells a person who gave no range that the answer will take a while.
 void start_traces(Invocation& invocation, const std::vector<std::string>& traces,
                   std::optional<Nanos> threshold = std::nullopt);
 // The same for whichever trace --measure needs.
 void start_measure(Invocation& invocation);
 
-// Throws Error unless the measure of an answer is --measure, as an older daemon's is not.
+// Throws Error if an answer is about CPU time in spite of --measure, as an older daemon's is.
 void check_measure(const Invocation& invocation, const std::string& answered);
 
 }  // namespace kheat

@@ -9,6 +9,7 @@
 
 #include "client/output/format.h"
 #include "common/text.h"
+#include "common/timing_text.h"
 #include "kheat/v1/common.pb.h"
 #include "proto/coverage_notes.h"
 
@@ -171,7 +172,20 @@ std::string headline(const v1::Coverage& coverage, WallTime now) {
                      std::min(100.0, 100 * coverage.busy_cores() / coverage.cpus()));
 }
 
+std::string event_count_text(std::uint64_t count, std::string_view unit) {
+  constexpr std::uint64_t kLargestSpeltOut = 9'999'999;
+  if (unit == "nanoseconds") return millis_text(to_millis(Nanos(count)));
+  return count > kLargestSpeltOut ? with_prefix(static_cast<double>(count)) : with_commas(count);
+}
+
 std::string sample_count(const v1::Coverage& coverage) {
+  if (coverage.sampled()) {
+    return fmt::format("Sampled: {} stand for {}{}, {} lost.",
+                       count_of(coverage.samples() - coverage.idle() - coverage.lost(), "sample"),
+                       event_count_text(coverage.count(), coverage.unit()),
+                       coverage.unit() == "count" ? " events" : "",
+                       coverage.lost() > 0 ? with_commas(coverage.lost()) : "none");
+  }
   return fmt::format(
       "{}{}, {} lost.", count_of(coverage.samples(), noun_of(coverage)),
       coverage.idle() > 0 ? fmt::format(" ({} idle)", with_commas(coverage.idle())) : "",
@@ -208,6 +222,15 @@ Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
     caveats.limits.emplace_back("Only part of this range covers the whole machine.");
   } else if (coverage.scoped() && coverage.has_recordings()) {
     caveats.limits.emplace_back("Each holds a process tree, and not the whole machine.");
+  }
+  for (const v1::EventCount& other : coverage.other_events()) {
+    const bool partly = other.covered_seconds() < 0.9 * coverage.covered_seconds();
+    caveats.limits.push_back(fmt::format(
+        "{}: {} in all, {}{}.", printable(other.name()),
+        event_count_text(other.count(), other.unit()),
+        other.samples() == other.count() ? "counted"
+                                         : "from " + count_of(other.samples(), "sample"),
+        partly ? fmt::format(", in {:.1f} s of this range", other.covered_seconds()) : ""));
   }
   add_gap_caveats(coverage, now, caveats);
   add_history_limits(coverage, topics, caveats.limits);

@@ -41,6 +41,9 @@ std::string rate_text(double rate, const v1::Coverage& coverage);
 // The same for a measure's unit, which is empty for CPU time.
 std::string rate_text(double rate, std::string_view unit);
 
+// A number of events: "2,455" or "1.2 G", or a time for a clock.
+std::string event_count_text(std::uint64_t count, std::string_view unit);
+
 // "2,455 samples, none lost."
 std::string sample_count(const v1::Coverage& coverage);
 

@@ -15,15 +15,16 @@ std::string export_format(const Invocation& invocation) {
   if (invocation.has("--format")) return invocation.value("--format");
   const std::string path = lower_case(invocation.value("--output"));
   if (path.ends_with(".html") || path.ends_with(".htm")) return "html";
+  if (path.ends_with(".svg")) return "svg";
   for (const std::string_view suffix : {".pprof", ".pb", ".pb.gz", ".pprof.gz", ".prof"}) {
     if (path.ends_with(suffix)) return "pprof";
   }
-  for (const std::string_view suffix : {".svg", ".png", ".pdf", ".json", ".csv", ".kheat"}) {
+  for (const std::string_view suffix : {".png", ".pdf", ".json", ".csv", ".kheat"}) {
     if (!path.ends_with(suffix)) continue;
     throw UsageError(
-        fmt::format("cannot export as {}", suffix), "the formats are folded, pprof and html",
+        fmt::format("cannot export as {}", suffix), "the formats are folded, pprof, html and svg",
         suffix == ".kheat" ? "use kheat record"
-                           : "end the name in .html for a flame graph, or add --format");
+                           : "end the name in .svg for a flame graph, or add --format");
   }
   return "folded";
 }

@@ -8,6 +8,7 @@
 #include <map>
 #include <vector>
 
+#include "client/output/counted_table.h"
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/topics.h"
@@ -69,25 +70,24 @@ std::string event_details(const v1::EventRow& event) {
 }
 
 Table functions_table(const v1::TopAnswer& answer, const Column& trend) {
-  Table table({figure_column("SELF"),
-               figure_column("TOTAL"),
-               figure_column("CYCLES/S"),
-               trend,
-               {"KIND"},
-               name_column("MODULE"),
-               name_column("FUNCTION")});
+  CountedTable table(answer.coverage(), {figure_column("SELF"),
+                                         figure_column("TOTAL"),
+                                         figure_column("CYCLES/S"),
+                                         trend,
+                                         {"KIND"},
+                                         name_column("MODULE"),
+                                         name_column("FUNCTION")});
   const ShortPaths paths(answer.rows());
   for (const v1::TopRow& row : answer.rows()) {
     // A name such as "[waiting for a CPU]", or an exit's reason, is no code, and so in no module.
     const bool is_code = !answer.coverage().has_measure() || row.kind() != "unknown";
     const std::string kind = row.has_builtin() ? "builtin" : row.kind();
-    table.add({rate_text(row.self_cores(), answer.coverage()),
-               rate_text(row.total_cores(), answer.coverage()),
-               cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
-               trend_cell(row), kind == "vmlinux" ? "kernel" : (is_code ? kind : ""),
-               is_code ? module_of_function(row) : "", function_title(row, paths)});
+    table.add_row(row, {table.rate(row.self_cores()), table.rate(row.total_cores()),
+                        cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
+                        trend_cell(row), kind == "vmlinux" ? "kernel" : (is_code ? kind : ""),
+                        is_code ? module_of_function(row) : "", function_title(row, paths)});
   }
-  return table;
+  return table.finish();
 }
 
 bool charges_scripts(const v1::TopAnswer& answer) {
@@ -97,39 +97,38 @@ bool charges_scripts(const v1::TopAnswer& answer) {
 }
 
 Table lines_table(const v1::TopAnswer& answer) {
-  Table table({figure_column("CHARGED"), figure_column("SELF"), figure_column("TOTAL"),
-               name_column("LINE"), name_column("FUNCTION"), aside_column("MODULE")});
+  CountedTable table(answer.coverage(),
+                     {figure_column("CHARGED"), figure_column("SELF"), figure_column("TOTAL"),
+                      name_column("LINE"), name_column("FUNCTION"), aside_column("MODULE")});
   const ShortPaths paths(answer.rows());
   const bool charges = charges_scripts(answer);
   for (const v1::TopRow& row : answer.rows()) {
-    table.add({charges ? rate_text(row.charged_cores(), answer.coverage()) : "",
-               rate_text(row.self_cores(), answer.coverage()),
-               rate_text(row.total_cores(), answer.coverage()),
-               row.has_file() ? paths.place(row.file(), row.line()) : "?",
-               row.name() + (row.inlined() ? " (inlined)" : ""),
-               module_title(module_of_function(row), row.kind())});
+    table.add_row(row, {charges ? table.rate(row.charged_cores()) : "",
+                        table.rate(row.self_cores()), table.rate(row.total_cores()),
+                        row.has_file() ? paths.place(row.file(), row.line()) : "?",
+                        row.name() + (row.inlined() ? " (inlined)" : ""),
+                        module_title(module_of_function(row), row.kind())});
   }
-  return table;
+  return table.finish();
 }
 
 Table images_table(const v1::TopAnswer& answer, const Column& trend) {
-  Table table({figure_column("CHARGED"),
-               figure_column("SELF"),
-               figure_column("TOTAL"),
-               trend,
-               {"KIND"},
-               name_column("MODULE")});
+  CountedTable table(answer.coverage(), {figure_column("CHARGED"),
+                                         figure_column("SELF"),
+                                         figure_column("TOTAL"),
+                                         trend,
+                                         {"KIND"},
+                                         name_column("MODULE")});
   const auto add = [&](const v1::TopRow& row) {
-    table.add({rate_text(row.charged_cores(), answer.coverage()),
-               rate_text(row.self_cores(), answer.coverage()),
-               rate_text(row.total_cores(), answer.coverage()), trend_cell(row),
-               row.kind() == "vmlinux" ? "kernel" : row.kind(), indented_name(row)});
+    table.add_row(row, {table.rate(row.charged_cores()), table.rate(row.self_cores()),
+                        table.rate(row.total_cores()), trend_cell(row),
+                        row.kind() == "vmlinux" ? "kernel" : row.kind(), indented_name(row)});
   };
   for (const v1::TopRow& row : answer.rows()) {
     add(row);
     std::ranges::for_each(row.parts(), add);
   }
-  return table;
+  return table.finish();
 }
 
 }  // namespace
@@ -142,19 +141,20 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
 
   const bool is_cpu = !answer.coverage().has_measure();
   const bool all_in_kernel = answer.by() == "subsystem" || answer.by() == "syscall";
-  Table table({figure_column(is_cpu ? "USAGE" : "TOTAL"), figure_column("KERNEL"),
-               figure_column("CYCLES/S"), trend, figure_column("PID"), figure_column("TID"),
-               name_column(upper_case(answer.by())), aside_column("PROCESS"), aside_column("POD"),
-               aside_column("PATH")});
+  CountedTable table(answer.coverage(),
+                     {figure_column(is_cpu ? "USAGE" : "TOTAL"), figure_column("KERNEL"),
+                      figure_column("CYCLES/S"), trend, figure_column("PID"), figure_column("TID"),
+                      name_column(upper_case(answer.by())), aside_column("PROCESS"),
+                      aside_column("POD"), aside_column("PATH")});
   for (const v1::TopRow& row : answer.rows()) {
-    table.add({rate_text(row.self_cores(), answer.coverage()),
-               is_cpu && !all_in_kernel ? percent(row.kernel_cores()) : "",
-               cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
-               trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
-               row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(), row.pod(),
-               row.cgroup()});
+    table.add_row(row, {table.rate(row.self_cores()),
+                        is_cpu && !all_in_kernel ? percent(row.kernel_cores()) : "",
+                        cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
+                        trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
+                        row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(),
+                        row.pod(), row.cgroup()});
   }
-  return table;
+  return table.finish();
 }
 
 std::string top_note(const v1::TopAnswer& answer) {
@@ -192,28 +192,29 @@ std::string builtins_note(const v1::ModulesAnswer& answer) {
 }
 
 Table modules_table(const v1::ModulesAnswer& answer, WallTime now) {
-  Table table({figure_column("CHARGED"),
-               figure_column("CYCLES/S"),
-               figure_column("SELF"),
-               figure_column("TOTAL"),
-               name_column("MODULE"),
-               {"CONTEXT"},
-               aside_column("HOTTEST FUNCTION"),
-               trend_column(answer.trend_seconds(), answer.coverage(), now),
-               {""}});
+  CountedTable table(answer.coverage(),
+                     {figure_column("CHARGED"),
+                      figure_column("CYCLES/S"),
+                      figure_column("SELF"),
+                      figure_column("TOTAL"),
+                      name_column("MODULE"),
+                      {"CONTEXT"},
+                      aside_column("HOTTEST FUNCTION"),
+                      trend_column(answer.trend_seconds(), answer.coverage(), now),
+                      {""}});
   for (const v1::ModuleRow* shown : modules_and_parts(answer)) {
     const v1::ModuleRow& row = *shown;
     // The trend's cell keeps room for the remark's first word, which may replace it.
     std::string trend = trend_cell(row);
     while (!row.loaded() && display_width(trend) < kUnloaded.size()) trend += ' ';
-    table.add({rate_text(row.charged_cores(), answer.coverage()),
-               cycles_cell(row.has_charged_cycles_per_second(), row.charged_cycles_per_second()),
-               rate_text(row.self_cores(), answer.coverage()),
-               rate_text(row.total_cores(), answer.coverage()),
-               module_title(indented_name(row), row.kind()), main_context(row),
-               row.hottest_function(), trend, unloaded_remark(row, now)});
+    table.add_row(
+        row, {table.rate(row.charged_cores()),
+              cycles_cell(row.has_charged_cycles_per_second(), row.charged_cycles_per_second()),
+              table.rate(row.self_cores()), table.rate(row.total_cores()),
+              module_title(indented_name(row), row.kind()), main_context(row),
+              row.hottest_function(), trend, unloaded_remark(row, now)});
   }
-  return table;
+  return table.finish();
 }
 
 // Only a fork indents: kernel stacks are too deep for a step to the right at every call.

@@ -56,6 +56,16 @@ std::string frames_text(const Frames& frames) {
   return text;
 }
 
+std::string stacks_text(const std::string& title,
+                        const google::protobuf::RepeatedPtrField<v1::WaitStack>& stacks) {
+  std::string text;
+  for (const v1::WaitStack& stack : stacks) {
+    text += fmt::format("\n{}: {} in {}\n{}", printable(title), millis_text(stack.total_ms()),
+                        count_of(stack.count(), "wait"), frames_text(stack.frames()));
+  }
+  return text;
+}
+
 std::string blocked_text(const v1::LatencyAnswer& answer) {
   if (answer.blocked().empty()) return "";
   std::string text = "\nStill waiting at the end:\n" + blocked_table(answer).text() +
@@ -128,6 +138,32 @@ Table blocked_table(const v1::LatencyAnswer& answer) {
   return table;
 }
 
+Table locks_table(const v1::LocksAnswer& answer) {
+  const bool by_thread = answer.by() == "thread";
+  const bool by_task = by_thread || answer.by() == "process";
+  Table table({figure_column("TOTAL"),
+               figure_column("COUNT"),
+               figure_column("P99"),
+               figure_column("MAX"),
+               name_column(upper_case(answer.by())),
+               figure_column(by_thread ? "TID" : "PID"),
+               name_column("LOCK"),
+               {"KIND"},
+               name_column("CALLER"),
+               aside_column("MODULE"),
+               aside_column("HELD BY")});
+  for (const v1::LockRow& row : answer.rows()) {
+    const std::string& module = row.has_builtin() ? row.builtin() : row.module();
+    const bool shows_module = !row.has_name() && module != "vmlinux";
+    table.add({millis_text(row.total_ms()), (row.sampled() ? "~" : "") + with_commas(row.count()),
+               millis_text(row.p99_ms()), millis_text(row.max_ms()), row.name(),
+               id_text(by_thread ? row.tid() : row.pid()), row.lock(), row.kind(),
+               by_task ? "" : row.caller(), shows_module ? module : "",
+               row.holders().empty() ? "" : row.holders(0).name()});
+  }
+  return table;
+}
+
 Table interrupts_table(const v1::InterruptsAnswer& answer) {
   const bool by_module = answer.by() == "module";
   Table table({figure_column("TOTAL"),
@@ -185,11 +221,8 @@ Table exits_table(const v1::KvmAnswer& answer) {
 std::string wait_stacks_text(const v1::LatencyAnswer& answer) {
   std::string text;
   for (const v1::LatencyRow& row : answer.rows()) {
-    for (const v1::WaitStack& stack : row.stacks()) {
-      const std::string title = row.has_name() ? row.name() + ", " + row.cause() : row.cause();
-      text += fmt::format("\n{}: {} in {}\n{}", printable(title), millis_text(stack.total_ms()),
-                          count_of(stack.count(), "wait"), frames_text(stack.frames()));
-    }
+    text +=
+        stacks_text(row.has_name() ? row.name() + ", " + row.cause() : row.cause(), row.stacks());
   }
   return text;
 }
@@ -213,6 +246,26 @@ std::string latency_text(const v1::LatencyAnswer& answer) {
            ? ""
            : fmt::format("--all adds {} of deliberate sleeps and idle threads.",
                          millis_text(answer.idle_ms()))});
+}
+
+std::string locks_text(const v1::LocksAnswer& answer) {
+  std::string body = answer.rows().empty()
+                         ? "No wait for a lock matches.\n"
+                         : locks_table(answer).text() + omitted_note(answer.omitted());
+  bool any_mixed = false;
+  for (const v1::LockRow& row : answer.rows()) {
+    body += stacks_text(row.has_name() ? row.name() : row.lock(), row.stacks());
+    any_mixed |= row.has_caller_ms() && row.caller_ms() < row.total_ms();
+  }
+  return framed_trace(
+      answer,
+      fmt::format("{} in waits for locks, {} of it spinning", millis_text(answer.total_ms()),
+                  millis_text(answer.spinning_ms())),
+      body,
+      {any_mixed ? "A row shows the lock and the caller that have most of its time." : "",
+       std::ranges::any_of(answer.rows(), &v1::LockRow::sampled)
+           ? "~ marks estimates: waits under 1 ms were sampled, to keep the cost down."
+           : ""});
 }
 
 std::string interrupts_text(const v1::InterruptsAnswer& answer) {
@@ -249,8 +302,10 @@ std::string kvm_text(const v1::KvmAnswer& answer) {
 }
 
 Error not_traced(std::string_view trace, bool recorded) {
-  const std::string_view subject =
-      trace == "latency" ? "waits" : (trace == "irq" ? "interrupts" : "VM exits");
+  const std::string_view subject = trace == "latency" ? "waits"
+                                   : trace == "irq"   ? "interrupts"
+                                   : trace == "locks" ? "lock waits"
+                                                      : "VM exits";
   return Error(fmt::format("{} were not traced in this range", subject),
                "they are traced only while someone asks",
                recorded ? fmt::format("record again with --trace {}", trace)

@@ -12,6 +12,7 @@ namespace kheat {
 
 Table waits_table(const v1::LatencyAnswer& answer);
 Table blocked_table(const v1::LatencyAnswer& answer);
+Table locks_table(const v1::LocksAnswer& answer);
 Table interrupts_table(const v1::InterruptsAnswer& answer);
 Table vms_table(const v1::KvmAnswer& answer);
 Table exits_table(const v1::KvmAnswer& answer);
@@ -21,10 +22,11 @@ std::string wait_stacks_text(const v1::LatencyAnswer& answer);
 
 // A headline, the tables, and what the tracing cost.
 std::string latency_text(const v1::LatencyAnswer& answer);
+std::string locks_text(const v1::LocksAnswer& answer);
 std::string interrupts_text(const v1::InterruptsAnswer& answer);
 std::string kvm_text(const v1::KvmAnswer& answer);
 
-// For an answer over a range in which the trace was off. `trace` is "latency", "irq" or "kvm".
+// For an answer over a range in which the trace was off. `trace` is its name in --trace.
 Error not_traced(std::string_view trace, bool recorded);
 
 }  // namespace kheat

@@ -159,6 +159,10 @@ void mark_tried_rule(v1::AlertsAnswer& answer, const RuleTracker& tracker,
                                       "piece. Add \"{}\" to trace.always, or record with --trace.",
                                       rule.name, format_duration(rule.span), rule.measure.noun,
                                       rule.measure.trace));
+  } else if (blind && rule.measure.is_event) {
+    mark_untested(answer, fmt::format("Rule {} tested nothing: it needs {} of {} in one piece. Add "
+                                      "that to trace.events, or record with --event.",
+                                      rule.name, format_duration(rule.span), rule.measure.name));
   } else if (blind && !tracker.is_blind()) {
     mark_untested(answer, fmt::format("Rule {} tested nothing: it needs {} of data in one piece.",
                                       rule.name, format_duration(rule.span)));

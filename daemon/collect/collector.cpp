@@ -73,6 +73,17 @@ class Collector::Loop {
   std::optional<int> scope_map() const { return scope_map_; }
   BpfMaps sampler_maps() const { return sampler_maps_; }
   MonoTime last_progress() const { return last_progress_; }
+
+  std::vector<unsigned> left_out_cpus() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<unsigned> cpus = left_out_;
+    for (const auto& hold : requests_.held_cpus) {
+      const auto held = hold.lock();
+      if (held) std::erase_if(cpus, [&](unsigned cpu) { return held->contains(cpu); });
+    }
+    return cpus;
+  }
+
   const KernelInventory& inventory() const { return pipeline_.feeds().kernel().inventory(); }
 
   // Gathering the report costs a tenth as much as an idle window, so it is done only on request.
@@ -174,10 +185,11 @@ class Collector::Loop {
     if (requests.choice_due == MonoTime{}) choose_cpus();
     stopping_ = requests.stop;
     const WallTime end = pipeline_.close(requests.frequency, std::move(requests.tracers));
+    lock.lock();
+    left_out_ = pipeline_.feeds().left_out();
     if (!requests.cut) return;
 
     // A regular end is rounded to the whole second, which may lie just before the request.
-    lock.lock();
     if (wall_time_of(*requests_.cut) <= end) {
       requests_.cut.reset();
       last_cut_ = mono_now();
@@ -259,6 +271,7 @@ class Collector::Loop {
 
   mutable std::mutex mutex_;
   Requests requests_;
+  std::vector<unsigned> left_out_ = pipeline_.feeds().left_out();
   Health health_;
   std::optional<MonoTime> health_due_;  // while someone waits for it
   std::condition_variable published_;
@@ -301,6 +314,11 @@ void Collector::add(std::shared_ptr<Tracer> tracer) {
   loop_->request([&](Loop::Requests& requests) { requests.tracers.push_back(std::move(tracer)); });
 }
 
+void Collector::remove(const std::shared_ptr<Tracer>& tracer) {
+  loop_->request([&](Loop::Requests& requests) { std::erase(requests.tracers, tracer); });
+}
+
+std::vector<unsigned> Collector::left_out_cpus() const { return loop_->left_out_cpus(); }
 std::optional<int> Collector::scope_map() const { return loop_->scope_map(); }
 BpfMaps Collector::sampler_maps() const { return loop_->sampler_maps(); }
 MonoTime Collector::last_progress() const { return loop_->last_progress(); }

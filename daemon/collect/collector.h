@@ -58,6 +58,9 @@ class Collector {
 
   // Adds the tracer's tables to every window from now on.
   void add(std::shared_ptr<Tracer> tracer);
+  void remove(const std::shared_ptr<Tracer>& tracer);
+  // The online CPUs that are not sampled, as of the last window, less those that are held now.
+  std::vector<unsigned> left_out_cpus() const;
 
   // The sampler's map of the processes that are recorded (bpf/common/scope.bpf.h), for a tracer to
   // share. Nothing when all are.

@@ -33,6 +33,7 @@ class KernelFeeds {
 
   // After drain(): fills in how the window was sampled.
   void describe_sampling(Window& window) const;
+  std::vector<unsigned> left_out() const { return events_.left_out_lately(); }
   std::string_view last_stat() const { return sampler_->last_stat(); }
 
   // Samples these CPUs and, with --pid, any isolated one that its processes run on. Those that this

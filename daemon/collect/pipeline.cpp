@@ -71,7 +71,16 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
     cgroups_.prepare(thread.cgroup, thread.process.pid, drained_);
     if (!stack.user.empty()) feeds_.user().prepare(stack);
   };
-  for (const auto& tracer : closed.tracers) tracer->close_window(drained_, prepare);
+  for (const auto& tracer : closed.tracers) {
+    tracer->close_window(drained_, prepare);
+    RawWindow* samples = tracer->samples();
+    if (samples == nullptr) continue;
+    feeds_.follow_side_band();
+    feeds_.kernel().catch_up();
+    feeds_.kernel().restore_callers(*samples);
+    code_.keep(*samples, feeds_, window.blobs);
+    for (const RawRow& row : samples->rows) prepare(row.thread, row.stack);
+  }
   for (const RawRow& row : closed.raw.rows) {
     prepare(row.thread, row.stack);
     cgroups_.prepare(row.client, 0, drained_);

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "daemon/alerts/sinks/sink_setup.h"
 #include "daemon/base/files.h"
+#include "daemon/config/event_config.h"
 #include "daemon/kernel/cpus.h"
 
 namespace kheat {
@@ -166,7 +167,13 @@ void add_alert_rule(const Setting& table, Config& config) {
   }
   AlertRule rule{.name = read_name(table.need("name", R"("hot-module")"), rules)};
   if (const Setting* it = table.find("measure")) {
-    it->parsed([&rule](std::string_view text) { set_measure(rule, lower_case(trim(text))); });
+    it->parsed([&rule](std::string_view text) { set_measure(rule, text); });
+  }
+  if (const Setting* it = table.find("event")) {
+    if (table.find("measure") != nullptr) {
+      throw it->error("the rule has a measure too", "leave one out");
+    }
+    rule.measure = it->parsed(event_named);
   }
   table.need("above", R"("25%")").parsed([&rule](std::string_view text) { set_above(rule, text); });
   if (const Setting* it = table.find("floor")) {
@@ -179,6 +186,7 @@ void add_alert_rule(const Setting& table, Config& config) {
   }
   if (const Setting* it = table.find("enabled")) rule.enabled = it->flag();
   if (rule.enabled && !rule.measure.trace.empty()) config.trace.always.emplace(rule.measure.trace);
+  if (rule.enabled && rule.measure.is_event) keep_event_on(table, rule.measure, config);
   rules.push_back(std::move(rule));
 }
 
@@ -226,8 +234,8 @@ void add_sink(const Setting& table, Config& config) {
 
 ConfigSection alert_section() {
   return {"alert",
-          {"name", "measure", "module", "subsystem", "function", "cgroup", "finding", "exclude",
-           "context", "cpu", "above", "floor", "for", "severity", "enabled"},
+          {"name", "measure", "event", "module", "subsystem", "function", "cgroup", "finding",
+           "exclude", "context", "cpu", "above", "floor", "for", "severity", "enabled"},
           add_alert_rule,
           true};
 }

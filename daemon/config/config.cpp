@@ -11,6 +11,7 @@
 #include "daemon/base/files.h"
 #include "daemon/config/alert_config.h"
 #include "daemon/config/config_section.h"
+#include "daemon/config/event_config.h"
 #include "daemon/config/sampling_config.h"
 #include "daemon/model/measure.h"
 
@@ -44,6 +45,9 @@ void read_trace(const Setting& section, Config& config) {
   if (const Setting* it = section.find("always")) {
     config.trace.always.merge(it->choices(trace_names()));
   }
+  if (const Setting* it = section.find("events")) {
+    for (const Setting* item : it->items()) keep_event_on(*item, item->parsed(event_named), config);
+  }
   if (const Setting* it = section.find("wait_threshold")) {
     config.trace.wait_threshold = it->duration(0ns, kMinute);
   }
@@ -70,7 +74,7 @@ std::vector<ConfigSection> config_sections() {
       sampling_section(),
       user_stacks_section(),
       {"history", {"state_dir", "keep", "max_size"}, read_history},
-      {"trace", {"always", "wait_threshold"}, read_trace},
+      {"trace", {"always", "events", "wait_threshold"}, read_trace},
       {"http", {"listen", "token_file", "pprof"}, read_http},
       {"queries", {"memory"}, read_queries},
       alert_section(),

@@ -27,8 +27,9 @@ struct Flags {
 
 // The [trace] section of the configuration.
 struct TraceOptions {
-  // Of "latency", "irq" and "kvm": traced even while nobody asks. Alert rules add theirs.
-  std::set<std::string> always;
+  // On even while nobody asks. Alert rules add theirs.
+  std::set<std::string> always;  // of trace_names()
+  std::set<std::string> events;  // by their usual names
   std::optional<Nanos> wait_threshold;
 
   bool operator==(const TraceOptions&) const = default;

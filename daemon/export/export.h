@@ -40,6 +40,7 @@ void add_trace_tables(ReportParts& parts);
 v1::ExportAnswer export_folded(v1::Filter filter, const QueryInput& input,
                                std::string_view by = {});
 v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input);
+v1::ExportAnswer export_svg(const v1::ExportRequest& request, const QueryInput& input);
 v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput& input,
                              const ExportOptions& options);
 

@@ -6,8 +6,8 @@
 #include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/export/export.h"
+#include "daemon/export/stack_heads.h"
 #include "daemon/query/engine/call_tree.h"
-#include "daemon/query/engine/grouping.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
 
@@ -28,27 +28,20 @@ std::string folded_name(const std::string& name) {
 // Collects "thread name;root;...;leaf count" lines. With a grouping, a line starts with its group.
 class FoldedStacks : public RowSink {
  public:
-  explicit FoldedStacks(Grouping* grouping) : grouping_(grouping) {}
+  explicit FoldedStacks(StackHeads& heads) : heads_(heads) {}
 
-  bool shows_subsystems() const override {
-    return grouping_ != nullptr && grouping_->shows_subsystems();
-  }
+  bool shows_subsystems() const override { return heads_.shows_subsystems(); }
 
   void enter(const Catalog& catalog) override {
-    catalog_ = &catalog;
     names_.enter(catalog);
     tree_.enter(catalog);
-    if (grouping_ != nullptr) {
-      grouping_->enter(catalog);
-    } else {
-      heads_.assign(catalog.threads.size(), kNone);
-    }
+    heads_.enter(catalog);
   }
 
   void add(const WindowRows& window, std::span<const Row> rows) override {
     frequency_ = std::max(frequency_, window.frequency);
     for (const Row& row : rows) {
-      const std::uint32_t head = head_of(row);
+      const std::uint32_t head = heads_.head_of(row);
       const NodeId node = tree_.node_of(row.stack, names_);
       std::uint32_t& index = line_index_(head, node);
       if (index == 0) {
@@ -95,24 +88,6 @@ class FoldedStacks : public RowSink {
     Weight weight;
   };
 
-  // The number of the name that a row's line starts with.
-  std::uint32_t head_of(const Row& row) {
-    std::uint32_t key = row.thread;
-    if (grouping_ != nullptr) {
-      key = grouping_->part_paying(row);
-      if (key == kNone) key = grouping_->payer_of(row);
-      if (key >= heads_.size()) heads_.resize(key + 1);
-    }
-    std::uint32_t& number = heads_[key];
-    if (number != kNone) return number;
-    const auto [entry, added] =
-        head_numbers_.try_emplace(folded_name(grouping_ != nullptr ? grouping_->label(key).title()
-                                                                   : thread_title(*catalog_, key)),
-                                  head_names_.size());
-    if (added) head_names_.push_back(entry->first);
-    return number = entry->second;
-  }
-
   // Functions of one name in different modules read the same here, so their lines merge.
   void spell_out() {
     for (std::size_t id = frames_.size(); id < names_.symbols().size(); ++id) {
@@ -128,7 +103,7 @@ class FoldedStacks : public RowSink {
       for (NodeId at = line.node; at != kNone; at = tree_.nodes()[at].parent) {
         path.push_back(tree_.nodes()[at].symbol);
       }
-      stack = head_names_[line.head];
+      stack = folded_name(heads_.text(line.head));
       for (auto at = path.rbegin(); at != path.rend(); ++at) stack += frames_[*at];
       const auto [entry, added] = stacks_.try_emplace(stack);
       entry->second += line.weight;
@@ -142,13 +117,9 @@ class FoldedStacks : public RowSink {
     line_index_.clear();
   }
 
-  Grouping* grouping_;
-  const Catalog* catalog_ = nullptr;
+  StackHeads& heads_;
   NameTable names_;
   CallTree tree_;
-  std::map<std::string, std::uint32_t> head_numbers_;
-  std::vector<std::string_view> head_names_{""};
-  std::vector<std::uint32_t> heads_;  // by thread, or by group
   PairIndex line_index_;
   std::vector<Line> lines_;
   std::vector<std::string> frames_;  // by symbol
@@ -161,18 +132,10 @@ class FoldedStacks : public RowSink {
 }  // namespace
 
 v1::ExportAnswer export_folded(v1::Filter filter, const QueryInput& input, std::string_view by) {
-  std::unique_ptr<Grouping> grouping;
-  Needs needs{.threads = true};
-  if (!by.empty()) {
-    grouping = make_grouping(by);
-    grouping->narrow(filter, input);
-    needs = grouping->needs(input);
-    needs.functions = true;
-    needs.leaves = false;
-  }
-  FoldedStacks stacks(grouping.get());
+  StackHeads heads(by, filter, input);
+  FoldedStacks stacks(heads);
   v1::ExportAnswer answer;
-  *answer.mutable_coverage() = scan_rows(input, filter, needs, stacks);
+  *answer.mutable_coverage() = scan_rows(input, filter, heads.needs(), stacks);
   answer.set_matched(stacks.samples());
   answer.set_content(stacks.text(measure_of(input, filter)));
   return answer;

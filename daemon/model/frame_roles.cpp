@@ -73,4 +73,17 @@ std::string_view portable_name(std::string_view symbol) {
   return name;
 }
 
+bool is_one_of(std::string_view patterns, std::string_view function) {
+  function = portable_name(function);
+  while (!patterns.empty()) {
+    const std::string_view pattern = patterns.substr(0, patterns.find(' '));
+    patterns.remove_prefix(std::min(pattern.size() + 1, patterns.size()));
+    if (pattern.ends_with('*') ? function.starts_with(pattern.substr(0, pattern.size() - 1))
+                               : function == pattern) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace kheat

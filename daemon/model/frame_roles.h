@@ -64,4 +64,7 @@ bool forwards_a_call(std::string_view function);
 // entry of a system call is "sys_NAME".
 std::string_view portable_name(std::string_view symbol);
 
+// Whether a symbol's portable name is in a list with spaces between. A final * matches any ending.
+bool is_one_of(std::string_view patterns, std::string_view function);
+
 }  // namespace kheat

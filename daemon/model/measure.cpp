@@ -72,10 +72,8 @@ Measure event_measure(std::string name) {
   return {.name = std::move(name),
           .unit = is_clock ? Unit::nanoseconds : Unit::count,
           .dimensions = kCpuTime.dimensions,
-          .noun = "sample",
           .whole = is_clock ? kCpuTime.whole : "",
-          .is_event = true,
-          .loss_remedy = kTraceOneTree};
+          .is_event = true};
 }
 
 std::string_view name_of(Unit unit) {

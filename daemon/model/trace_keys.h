@@ -33,6 +33,14 @@ enum ExitFlag : std::uint32_t {
 enum class VmTime : std::uint32_t { guest, kvm, vmm, queued, blocked, halted, polling, vhost };
 inline constexpr std::uint32_t kVmTimeCount = 8;
 
+// kLockWaits. `what` is the lock, `subject` its kind, the stack's leaf the function that asked for
+// it, and `waker` its holder as the wait began. A wait is counted whole where it ends.
+enum LockFlag : std::uint32_t {
+  kLockSpins = 1U << 0U,    // the waiter kept its CPU
+  kLockSampled = 1U << 1U,  // the amounts are scaled up from a part of the waits
+};
+inline constexpr std::string_view kUnnamedLock = "[unnamed]";
+
 std::string_view name_of(VmTime time);
 // "blocked", "run_queue" or "idle".
 std::string_view kind_of_wait(std::uint32_t flags);

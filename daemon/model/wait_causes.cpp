@@ -86,19 +86,6 @@ constexpr std::string_view kWaitingFunctions =
     "mutex_lock* __mutex_lock* down down_* rwsem_down_* rt_mutex_* __rt_mutex_* rtlock_* "
     "rt_spin_lock* rt_read_lock rt_write_lock rwbase_* [waiting* [throttled*";
 
-bool is_one_of(std::string_view patterns, std::string_view function) {
-  function = portable_name(function);
-  while (!patterns.empty()) {
-    const std::string_view pattern = patterns.substr(0, patterns.find(' '));
-    patterns.remove_prefix(std::min(pattern.size() + 1, patterns.size()));
-    if (pattern.ends_with('*') ? function.starts_with(pattern.substr(0, pattern.size() - 1))
-                               : function == pattern) {
-      return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 std::span<const WaitRule> wait_rules() { return kWaitRules; }

@@ -36,12 +36,6 @@ Effort effort_for(const Request& request, Effort usual) {
   return usual;
 }
 
-// The trace that a measure needs, if any.
-inline std::vector<std::string> traces_for(const Measure* measure) {
-  if (measure == nullptr || measure->trace.empty()) return {};
-  return {std::string(measure->trace)};
-}
-
 // Serves a request that has a `range` with `view(request, input)`, or with `view(request, input,
 // peer)`. If its measure needs a trace, the trace is on while a range that lies ahead is being
 // answered, and a request without a range is about the time to come.
@@ -57,20 +51,29 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
   daemon.router().on<Request>([&daemon, answer, options](const Request& request, CallPtr call) {
     v1::Range range = request.range();
     Traces::Hold hold;
-    std::string asked;
-    if constexpr (requires { request.filter(); }) asked = request.filter().measure();
-    const std::vector<std::string> needed =
-        traces_for(options.measure != nullptr ? options.measure : measure_named(asked));
+    TraceNames needed;
+    bool chooses_measure = false;
+    if constexpr (requires { request.filter(); }) {
+      if (options.measure == nullptr) needed = traces_for(request.filter());
+      chooses_measure = !request.filter().measure().empty();
+    }
+    needed.add(options.measure);
     const bool live = daemon.collector() != nullptr;
     if constexpr (requires { request.filter(); }) {
       const v1::Filter& filter = request.filter();
       if (live && !filter.cgroups().empty() && !filter.exact_cgroups()) require_cgroups();
     }
     if (!needed.empty() && live && range.ByteSizeLong() == 0 &&
-        !daemon.traces().is_always_on(needed.front())) {
+        !daemon.traces().are_always_on(needed)) {
       range.set_for_ns(kUsualRange.count());
     }
-    if ((!needed.empty() || !asked.empty()) && reaches_ahead(range)) {
+    // A trace needs no samples, and those of an isolated CPU would show up in it. An event is
+    // counted on the CPUs that are sampled.
+    std::shared_ptr<const void> cpus;
+    if (needed.traces.empty() && options.shows_samples) {
+      cpus = sample_named_cpus(daemon, range, cpus_named_by(request));
+    }
+    if ((!needed.empty() || chooses_measure) && reaches_ahead(range)) {
       std::optional<Nanos> threshold;
       if constexpr (requires { request.has_threshold_ns(); }) {
         if (request.has_threshold_ns()) threshold = Nanos(request.threshold_ns());
@@ -85,11 +88,6 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
       } catch (const Error&) {
         // Such as a function that has not run, which an empty range cannot know.
       }
-    }
-    // A trace needs no samples, and those of an isolated CPU would show up in it.
-    std::shared_ptr<const void> cpus;
-    if (needed.empty() && options.shows_samples) {
-      cpus = sample_named_cpus(daemon, range, cpus_named_by(request));
     }
     daemon.answer_range(
         range, options.usual, effort_for(request, options.effort), std::move(call),

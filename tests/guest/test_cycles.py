@@ -73,7 +73,7 @@ class Accuracy(TestCase):
                 "folded": sum(count for _, count in daemon.stacks(*selection)) / 99,
                 "pprof": seconds_in_pprof(
                     daemon.kheat("export", "--format", "pprof", *selection, text=False).stdout),
-                "html": sum(json.loads(re.search(r'"cellMicroseconds":(\[.*?])', page)[1])) / 1e6}
+                "html": sum(json.loads(re.search(r'"cellAmounts":(\[.*?])', page)[1])) / 1e6}
             # While the host holds an emulated CPU up, its time passes and its counter is silent.
             unseen = top["unseen"] / 99
             print(f"{name}: {truth:.2f} s scheduled, {unseen:.2f} s unseen;",

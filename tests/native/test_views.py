@@ -136,8 +136,8 @@ class OneRange(TestCase):
     def test_a_file_that_cannot_be_written_is_refused_before_sampling(self):
         done = self.kheatd.kheat("export", "--for", "1h", "-o", self.tmp / "no/such.html", status=1)
         self.assertIn("no such file or directory", done.stderr)
-        done = self.kheatd.kheat("export", "--for", "1h", "-o", self.tmp / "flame.svg", status=2)
-        self.assertIn(".html", done.stderr)
+        done = self.kheatd.kheat("export", "--for", "1h", "-o", self.tmp / "flame.png", status=2)
+        self.assertIn(".svg", done.stderr)
 
     def test_status_measures_what_its_json_says(self):
         status = self.kheatd.json("status")

@@ -30,13 +30,16 @@ class Root(collections.namedtuple("Root", "suite packages offered", defaults=(()
     """
 
 
-class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline pmu root",
-                                     defaults=(2, None, False, 2048, "", True, None))):
+class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline pmu root bare_metal "
+                                                "cycles_per_instruction",
+                                     defaults=(2, None, False, 2048, "", True, None, False, None))):
     """A guest test file sets `MACHINE = Machine(...)` unless the default will do.
 
     Files with equal machines share a guest, so a test undoes what it changes. A file that needs
     only some kernels also sets, for example, `KERNELS = ["6.12"]`. One that is for only
-    some architectures sets `ARCHITECTURES = ["amd64"]`. Only an arm64 guest can have a `pmu`.
+    some architectures sets `ARCHITECTURES = ["amd64"]`. Only an arm64 guest can have a `pmu`, which
+    counts instructions too if `cycles_per_instruction` is a power of two. With `bare_metal`, the
+    kernel is not told that it is in a virtual machine.
 
     A class may set a `MACHINE` of its own. With a `Root`, each class gets a fresh guest.
     """

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "common/error.h"
+#include "common/event_names.h"
 #include "common/text.h"
 #include "daemon/query/findings/finding_rules.h"
 
@@ -147,7 +148,11 @@ bool AlertRule::watches(const Row& row) const {
 }
 
 void set_measure(AlertRule& rule, std::string_view text) {
-  const Measure* named = measure_named(text);
+  if (looks_like_event(trim(text))) {
+    rule.measure = event_measure(usual_event_name(text));
+    return;
+  }
+  const Measure* named = measure_named(lower_case(trim(text)));
   if (named != nullptr && named->has(kByModule)) {
     rule.measure = *named;
     return;
@@ -158,7 +163,7 @@ void set_measure(AlertRule& rule, std::string_view text) {
   }
   throw UsageError(fmt::format("rules cannot test {}", in_quotes(text)),
                    named != nullptr ? "no module is charged for it" : "there is no such measure",
-                   fmt::format("use one of {}", fmt::join(names, ", ")));
+                   fmt::format("use one of {}, or an event", fmt::join(names, ", ")));
 }
 
 void set_above(AlertRule& rule, std::string_view text) {

@@ -24,19 +24,21 @@ bool SwitchedTracer::attached() const {
   return program_ != nullptr;
 }
 
-void SwitchedTracer::turn(bool on, Nanos threshold) {
-  if (!on || !has_subject()) {
-    replace_program(nullptr, on);
-  } else if (attached() && !program_->is_outgrown()) {
-    const std::lock_guard lock(mutex_);
-    program_->set_threshold(threshold);
-  } else {
-    try {
-      replace_program(attach(threshold), true);
-    } catch (...) {
-      replace_program(nullptr, false);
-      throw;
+void SwitchedTracer::turn(bool on, Nanos threshold, const std::vector<unsigned>& left_out) {
+  if (!on || !has_subject()) return replace_program(nullptr, on);
+  try {
+    if (attached() && !program_->is_outgrown()) {
+      const std::lock_guard lock(mutex_);
+      program_->set_threshold(threshold);
+      program_->leave_out(left_out);
+    } else {
+      std::unique_ptr<TraceProgram> program = attach(threshold);
+      program->leave_out(left_out);
+      replace_program(std::move(program), true);
     }
+  } catch (...) {
+    replace_program(nullptr, false);
+    throw;
   }
 }
 
@@ -57,6 +59,7 @@ void SwitchedTracer::take_from_program() {
   if (!program_) return;
   TraceDrain drain = program_->drain();
   drain.cost += taken_.cost;
+  drain.blind += taken_.blind;
   drain.lost += taken_.lost;
   std::move(taken_.sites.begin(), taken_.sites.end(), std::back_inserter(drain.sites));
   taken_ = std::move(drain);
@@ -83,7 +86,7 @@ void SwitchedTracer::fill(Namer& namer, Window& window) {
   tables.front().cost = closed_->cost + own_thread_time() - began;
   tables.front().lost = closed_->lost;
   for (MeasureTable& table : tables) {
-    table.covered = covered_;
+    table.covered = std::max(covered_ - closed_->blind, 0ns);
     window.tables.push_back(std::move(table));
   }
   closed_.reset();

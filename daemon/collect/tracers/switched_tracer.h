@@ -15,8 +15,8 @@ namespace kheat {
 class SwitchedTracer : public Tracer {
  public:
   // Attaches or detaches as need be, which is slow. Any thread but the collector's, one at a time.
-  // Throws Error, and is then off.
-  void turn(bool on, Nanos threshold);
+  // Throws Error, and is then off. `left_out` is the CPUs that are not sampled.
+  void turn(bool on, Nanos threshold, const std::vector<unsigned>& left_out);
   bool attached() const;
 
   void close_window(MonoTime end, const Prepare& prepare) final;
@@ -59,6 +59,9 @@ class SwitchedTracer : public Tracer {
 // `scope` is the map of the processes to record, if not all are.
 std::shared_ptr<SwitchedTracer> make_wait_tracer(std::optional<int> scope, const BpfMaps& sampler);
 std::shared_ptr<SwitchedTracer> make_interrupt_tracer(std::optional<int> scope);
+std::shared_ptr<SwitchedTracer> make_lock_tracer(std::optional<int> scope, const BpfMaps& sampler);
+std::shared_ptr<SwitchedTracer> make_event_tracer(const std::string& name, std::optional<int> scope,
+                                                  const BpfMaps& sampler);
 std::shared_ptr<SwitchedTracer> make_vm_tracer(std::optional<int> scope);
 
 }  // namespace kheat

@@ -20,6 +20,10 @@ class Tracer {
   // The window ends now: take what was traced, and pass each thread and its stack to `prepare`.
   virtual void close_window(MonoTime end, const Prepare& prepare) = 0;
 
+  // Or else it offers them here, as the sampler does. They then also get the callers that the
+  // kernel's unwinder skipped, and their code is kept.
+  virtual RawWindow* samples() { return nullptr; }
+
   // Name what close_window() took, and add it to the window.
   virtual void fill(Namer& namer, Window& window) = 0;
 };

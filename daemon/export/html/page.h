@@ -8,5 +8,7 @@ namespace kheat {
 // comes after it.
 extern const std::string_view kPageBeforeData;
 extern const std::string_view kPageAfterData;
+// web/svg/flame.js.
+extern const std::string_view kFlameScript;
 
 }  // namespace kheat

@@ -166,17 +166,20 @@ std::string json_text(const ReportHeading& heading, const ReportSamples& samples
                       const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts) {
   // A JSON value allocates in its destructor, where a throw would end the daemon.
   const MemoryMeter::Lenient with_json;
-  PageJson data{{"title", heading.title},
-                {"findings", heading.findings},
-                {"why", PageJson::parse(heading.why)},
-                {"filters", heading.filters},
-                {"origin", heading.origin},
-                {"measure",
-                 {{"name", heading.measure.name},
-                  {"noun", heading.measure.noun},
-                  {"whole", heading.measure.whole},
-                  {"contexts", heading.measure.has(kByContext)}}},
-                {"coverages", json_list(heading.coverages, coverage_json)}};
+  PageJson data{
+      {"title", heading.title},
+      {"findings", heading.findings},
+      {"why", PageJson::parse(heading.why)},
+      {"filters", heading.filters},
+      {"origin", heading.origin},
+      {"measure",
+       {{"name", heading.measure.name},
+        {"noun", heading.coverages.back().sampled() ? kCpuTime.noun : heading.measure.noun},
+        {"whole", heading.measure.whole},
+        {"time", heading.measure.is_time()},
+        {"event", heading.measure.is_event},
+        {"contexts", heading.measure.has(kByContext)}}},
+      {"coverages", json_list(heading.coverages, coverage_json)}};
   data["listings"] = json_list(listings, listing_json);
   add_names_json(samples, data);
   add_parts_json(parts, data);
@@ -196,7 +199,7 @@ void append_column(std::string_view key, const Entries& entries, Number number, 
   page += ']';
 }
 
-void append_columns(const ReportSamples& samples, std::string& page) {
+void append_columns(const ReportSamples& samples, bool is_time, std::string& page) {
   const PageFunctions functions(samples.names());
   append_column(
       "functionModules", functions.whole, [](const Symbol* symbol) { return symbol->module; },
@@ -237,7 +240,8 @@ void append_columns(const ReportSamples& samples, std::string& page) {
          [](const ReportCell& cell) { return cell.key.cpu == kAnyCpu ? -1 : cell.key.cpu; });
   column("cellContexts", [](const ReportCell& cell) { return static_cast<int>(cell.key.context); });
   column("cellSamples", [](const ReportCell& cell) { return cell.samples; });
-  column("cellMicroseconds", [](const ReportCell& cell) {
+  column("cellAmounts", [is_time](const ReportCell& cell) {
+    if (!is_time) return cell.value;
     // The shortest wait still shows.
     return std::max<std::int64_t>((Nanos(cell.value) + kMicrosecond / 2) / kMicrosecond,
                                   cell.value > 0 ? 1 : 0);
@@ -258,7 +262,7 @@ void append_page_data(const ReportHeading& heading, const ReportSamples& samples
       page += c;
     }
   }
-  append_columns(samples, page);
+  append_columns(samples, heading.measure.is_time(), page);
   page += '}';
 }
 

@@ -102,10 +102,6 @@ v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput&
                         filter_words(filter),
                         origin_of(input.archive),
                         measure_of(input, filter)};
-  if (!heading.measure.is_time()) {
-    throw UsageError(fmt::format("cannot make a report of {}", heading.measure.name),
-                     "a report shows time", "use --format folded or pprof");
-  }
 
   ReportSamples samples;
   ReportParts parts{input, filter};

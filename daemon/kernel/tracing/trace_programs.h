@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "daemon/arch/arch.h"
 #include "daemon/kernel/tracing/trace_tables.h"
@@ -17,6 +18,8 @@ class TraceProgram {
   virtual TraceDrain drain() = 0;
   // The shortest wait that gets a stack.
   virtual void set_threshold(Nanos threshold) = 0;
+  // Only events leave CPUs out.
+  virtual void leave_out(const std::vector<unsigned>& /*cpus*/) {}
   // Whether the host's threads nearly fill this tracer's map, or a CPU has come that it has no
   // tables for. A newly attached tracer would have the room.
   virtual bool is_outgrown() const = 0;
@@ -28,6 +31,7 @@ std::unique_ptr<TraceProgram> trace_interrupts(std::optional<int> scope);
 // It walks user stacks with the tables of `sampler`.
 std::unique_ptr<TraceProgram> trace_waits(std::optional<int> scope, const BpfMaps& sampler,
                                           Nanos threshold);
+std::unique_ptr<TraceProgram> trace_locks(std::optional<int> scope, const BpfMaps& sampler);
 // While it lives, the kvm module cannot be removed.
 std::unique_ptr<TraceProgram> trace_vms(std::optional<int> scope, const arch::ExitFormat& format);
 

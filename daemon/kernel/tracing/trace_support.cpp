@@ -7,6 +7,7 @@
 
 #include "common/unique_fd.h"
 #include "daemon/arch/arch.h"
+#include "daemon/kernel/tracing/tracefs.h"
 
 namespace kheat {
 namespace {
@@ -39,7 +40,19 @@ std::optional<Error> probe() {
                "run Linux 5.18 or later; sampling works without it");
 }
 
+std::optional<Error> probe_locks() {
+  if (kernels_refusal_to_trace()) return kernels_refusal_to_trace();
+  if (read_tracefs("events/lock/contention_begin/id") || errno != ENOENT) return std::nullopt;
+  return Error("cannot trace lock waits on this kernel", "it has no contention tracepoints",
+               "run Linux 5.19 or later; kheat latency shows the waits for locks that sleep");
+}
+
 }  // namespace
+
+const std::optional<Error>& kernels_refusal_to_trace_locks() {
+  static const std::optional<Error> refusal = probe_locks();
+  return refusal;
+}
 
 const std::optional<Error>& kernels_refusal_to_trace() {
   static const std::optional<Error> refusal = probe();

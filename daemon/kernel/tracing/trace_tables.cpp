@@ -83,10 +83,16 @@ TraceDrain TraceTables::drain() {
 
   std::uint64_t cost = 0;
   std::uint64_t lost = 0;
-  for (trace_table_lane& lane : lanes_.as<trace_table_lane>()) {
+  const std::span lanes = lanes_.as<trace_table_lane>();
+  thinned_.resize(lanes.size());
+  for (std::size_t number = 0; number < lanes.size(); ++number) {
+    trace_table_lane& lane = lanes[number];
     wait_for_writer(lane, deadline);
     cost += std::atomic_ref(lane.cost).load();
     lost += std::atomic_ref(lane.lost).load();
+    const std::uint64_t thinned = std::atomic_ref(lane.thinned).load();
+    if (thinned == thinned_[number]) continue;
+    drain.thinned[number / TRACE_TABLE_LANES] += thinned - std::exchange(thinned_[number], thinned);
   }
   drain.cost = Nanos(cost - std::exchange(cost_, cost));
   drain.lost = lost - std::exchange(lost_, lost);

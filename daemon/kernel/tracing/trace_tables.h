@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -27,7 +28,9 @@ struct TraceSite {
 // What was traced between two drains.
 struct TraceDrain {
   Nanos cost{};
+  Nanos blind{};  // for this long, nothing could be seen
   std::uint64_t lost = 0;
+  std::map<unsigned, std::uint64_t> thinned;  // by CPU: see bpf/tracers/budget.bpf.h
   std::vector<TraceSite> sites;
   std::vector<std::uint64_t> listing;  // what the tracer's task iterator wrote at the end
   std::vector<std::uint64_t> opening;  // in the first drain, what it wrote at the start
@@ -71,6 +74,7 @@ class TraceTables {
   MappedArray lanes_;
   std::uint64_t cost_ = 0;
   std::uint64_t lost_ = 0;
+  std::vector<std::uint64_t> thinned_;  // by lane
 };
 
 }  // namespace kheat

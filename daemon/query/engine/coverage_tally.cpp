@@ -43,18 +43,23 @@ void CoverageTally::add(const Window& window, const WindowRows& measured) {
     for (const Row& row : measured.rows) all_.received += row.weight.samples;
     all_.received += measured.table->lost;
     all_.lost[static_cast<std::size_t>(Loss::row_table_full)] += measured.table->lost;
+    if (measured.table->measure.is_event) add_cpus(window);
     return;
   }
-  for (const CpuTally& cpu : window.cpus) {
-    all_ += cpu;
-    if (cpu.cpu != kAnyCpu) use_of(cpu.cpu).sampled += cpu.covered;
-  }
-  for (const unsigned cpu : window.left_out) use_of(cpu).left_out = true;
+  add_cpus(window);
+  for (const CpuTally& cpu : window.cpus) all_ += cpu;
   if (window.without_nmi) coverage_.set_without_nmi(true);
   if (!first && coverage_.event() != name_of(window.event)) coverage_.set_mixed_events(true);
   for (const auto& [bound, samples] : window.bounds) hurt_[bound] += samples;
   coverage_.set_event(std::string(name_of(window.event)));
   coverage_.set_frequency(window.frequency);
+}
+
+void CoverageTally::add_cpus(const Window& window) {
+  for (const CpuTally& cpu : window.cpus) {
+    if (cpu.cpu != kAnyCpu) use_of(cpu.cpu).sampled += cpu.covered;
+  }
+  for (const unsigned cpu : window.left_out) use_of(cpu).left_out = true;
 }
 
 CoverageTally::CpuUse& CoverageTally::use_of(unsigned cpu) {
@@ -86,6 +91,11 @@ v1::Coverage CoverageTally::coverage(const Resolution& resolution, const Measure
     coverage.set_noun(std::string(measure.noun));
     if (!measure.whole.empty()) coverage.set_whole(std::string(measure.whole));
     add_table_losses(coverage, measure, all_.all_lost(), all_.received - all_.all_lost());
+  }
+  if (measure.is_event) {
+    coverage.set_count(static_cast<std::uint64_t>(busy_));
+    coverage.set_sampled(coverage.count() != all_.received - all_.idle - all_.all_lost());
+    if (coverage.sampled()) coverage.set_noun(std::string(kCpuTime.noun));
   }
   const TimeRange range = range_.value_or(TimeRange{});
   const WallTime newest_end = newest_end_.value_or(range.from);

@@ -32,6 +32,7 @@ class CoverageTally {
     bool left_out = false;  // at some time
   };
 
+  void add_cpus(const Window& window);
   CpuUse& use_of(unsigned cpu);
   void describe_cpus(v1::Coverage& coverage) const;
 
@@ -51,5 +52,13 @@ class CoverageTally {
 // A weight's value per second covered. A time is in seconds, so 1.0 is one busy CPU. 0 if nothing
 // is covered.
 double cores_of(std::int64_t value, const v1::Coverage& coverage);
+
+// Gives a row of top, of modules or of a tree its counts, if the answer is about an event.
+template <typename Row>
+void set_counts(std::int64_t self, std::int64_t total, const v1::Coverage& coverage, Row& row) {
+  if (!coverage.has_count()) return;
+  row.set_self_count(static_cast<std::uint64_t>(self));
+  row.set_total_count(static_cast<std::uint64_t>(total));
+}
 
 }  // namespace kheat

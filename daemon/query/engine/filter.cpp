@@ -182,7 +182,7 @@ void refuse_options_beyond(const v1::Filter& filter, const Measure& measure) {
 }
 
 void refuse_measure(const v1::Filter& filter) {
-  if (filter.measure().empty()) return;
+  if (filter.measure().empty() && filter.events().empty()) return;
   throw UsageError("cannot choose a measure here", "what this shows is fixed", "leave it out");
 }
 

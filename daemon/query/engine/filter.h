@@ -52,6 +52,12 @@ class RowFilter {
     return matches_context(row.context) && matches_cpu(row.cpu) && matches_code(row) &&
            matches_thread(row.thread) && (!interrupted_ || matches_bystander(row));
   }
+  // By each dimension that the measure has.
+  bool matches_key(const TableKey& key, const Measure& measure) const {
+    return matches_code(key) && matches_thread(key.thread) &&
+           (!measure.has(kByCpu) || matches_cpu(key.cpu)) &&
+           (!measure.has(kByContext) || matches_context(key.context));
+  }
   // Its module, its work and the functions on its stack. For a RowKey or a TableKey.
   template <typename Key>
   bool matches_code(const Key& key) const {

@@ -1,13 +1,10 @@
 #include "daemon/query/engine/row_source.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "common/error.h"
-#include "common/text.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/trace_keys.h"
 #include "daemon/model/wait_causes.h"
@@ -53,31 +50,6 @@ void refuse_grouping_beyond(const Measure& measure, std::uint32_t dimensions) {
 
 }  // namespace
 
-Measure measure_of(const QueryInput& input, const v1::Filter& filter) {
-  const std::string& name = filter.measure();
-  if (name.empty()) return kCpuTime;
-  // kVmTime has no occurrences, and only the view of VMs knows what its parts are.
-  const auto is_shown = [](const Measure& measure) {
-    return measure != kVmTime && !name_of(measure.unit).empty();
-  };
-  std::set<Measure> measures;
-  for (const Measure* known : known_measures()) measures.insert(*known);
-  if (!measures.contains({.name = name})) {
-    input.archive.scan(input.range, {.samples = false}, [&](const WindowPtr& window) {
-      for (const MeasureTable& table : window->tables) measures.insert(table.measure);
-      return !measures.contains({.name = name}) && !(input.cancelled && input.cancelled());
-    });
-  }
-  std::vector<std::string_view> names;
-  for (const Measure& measure : measures) {
-    if (!is_shown(measure)) continue;
-    if (measure.name == name) return measure;
-    names.push_back(measure.name);
-  }
-  throw UsageError(fmt::format("there is no measure called {}", in_quotes(name)), "",
-                   fmt::format("use one of {}", fmt::join(names, ", ")));
-}
-
 RowSource::RowSource(const QueryInput& input, const v1::Filter& filter, RowFilter& rows,
                      Needs& needs)
     : measure_(measure_of(input, filter)), idle_waits_(filter.idle_waits()) {
@@ -86,7 +58,14 @@ RowSource::RowSource(const QueryInput& input, const v1::Filter& filter, RowFilte
   if (idle_waits_ && measure_ != kWaits) {
     throw UsageError("cannot use --all here", "it is about waits", "leave it out");
   }
-  needs.samples = measure_ == kCpuTime;
+  if (filter.events_size() > 1) {
+    throw UsageError("cannot show several events here", "only top and modules have room for them",
+                     "choose one; kheat record keeps several for later");
+  }
+  const bool may_be_sampler = measure_.name == name_of(SamplingEvent::cycles) ||
+                              measure_.name == name_of(SamplingEvent::cpu_clock);
+  needs.samples = measure_ == kCpuTime || may_be_sampler;
+  needs.tables = needs.tables || may_be_sampler;
   if (measure_ != kWaits) return;
   waits_.emplace(input, filter, rows);
   needs.threads = true;
@@ -100,7 +79,10 @@ RowSource::RowSource(Measure measure, bool hides_parked) : measure_(std::move(me
 std::optional<WindowRows> RowSource::rows_of(const Window& window) {
   if (measure_ == kCpuTime) return cpu_time_in(window);
   const auto table = std::ranges::find(window.tables, measure_, &MeasureTable::measure);
-  if (table == window.tables.end()) return std::nullopt;
+  if (table == window.tables.end()) {
+    if (!is_sampling_event(measure_, window)) return std::nullopt;
+    return sampled_rows_of(window);
+  }
 
   rows_.clear();
   std::vector<LabelId> names;
@@ -118,6 +100,16 @@ std::optional<WindowRows> RowSource::rows_of(const Window& window) {
       .catalog = stacked ? window.catalog : give_stacks(rows_, names, *window.catalog),
       .rows = rows_,
       .table = &*table};
+}
+
+WindowRows RowSource::sampled_rows_of(const Window& window) {
+  WindowRows sampled = cpu_time_in(window);
+  if (measure_.is_time()) return sampled;
+  rows_ = window.rows;
+  for (Row& row : rows_)
+    row.weight = {row.weight.samples, static_cast<std::int64_t>(row.weight.cycles)};
+  sampled.rows = rows_;
+  return sampled;
 }
 
 void RowSource::set_leaves(std::span<Row> rows, const std::shared_ptr<const Catalog>& catalog) {

@@ -6,15 +6,12 @@
 #include <vector>
 
 #include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/measures.h"
 #include "daemon/query/engine/query_input.h"
 #include "daemon/query/engine/wait_selection.h"
 #include "daemon/query/engine/window_rows.h"
 
 namespace kheat {
-
-// The measure that a filter asks for: one that this release knows, or else one that the range has
-// a table of. Throws UsageError if there is none.
-Measure measure_of(const QueryInput& input, const v1::Filter& filter);
 
 // Gives any one measure of each window as rows of a stack, a thread and a weight, which is all that
 // a view sees. CPU time is in that form already, and costs nothing here. One thread.
@@ -37,6 +34,7 @@ class RowSource {
   void set_leaves(std::span<Row> rows, const std::shared_ptr<const Catalog>& catalog);
 
  private:
+  WindowRows sampled_rows_of(const Window& window);
   Row row_of(const Window& window, const TableRow& row) const;
 
   Measure measure_;

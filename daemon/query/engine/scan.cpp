@@ -86,22 +86,24 @@ v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter,
 v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs needs,
                        RowSink& sink) {
   v1::Coverage coverage = scan_rows_if_any(input, filter, needs, sink);
-  const Measure* measure = measure_named(coverage.measure());
-  if (measure == nullptr || coverage.covered_seconds() > 0 || input.range.from >= input.range.to) {
-    return coverage;
+  if (input.range.from >= input.range.to) return coverage;
+  if (coverage.has_measure()) {
+    if (coverage.covered_seconds() > 0) return coverage;
+    const Measure measure = measure_of(input, filter);
+    if (measure.is_event || !measure.trace.empty()) throw never_measured(input, measure);
+  } else if (coverage.covered_seconds() > 0 && coverage.cpus() + coverage.samples() == 0 &&
+             !input.archive.origin().empty()) {
+    // A perf.data file may hold other events alone.
+    const std::set<std::string> events = events_in(input);
+    if (!events.empty() && !events.contains(coverage.event()))
+      throw never_measured(input, kCpuTime);
   }
-  throw Error(fmt::format("{}s were not traced in this range", measure->noun),
-              "they are traced only while someone asks",
-              input.archive.origin().empty()
-                  ? fmt::format("ask about the time to come, as --for does, or set always = "
-                                "[\"{}\"] under [trace] in kheatd's configuration",
-                                measure->trace)
-                  : fmt::format("record again with --trace {}", measure->trace));
+  return coverage;
 }
 
 std::optional<double> cycles_per_second(const Weight& weight, const v1::Coverage& coverage) {
   if (coverage.event() != name_of(SamplingEvent::cycles) || coverage.mixed_events() ||
-      coverage.covered_seconds() <= 0) {
+      coverage.has_measure() || coverage.covered_seconds() <= 0) {
     return std::nullopt;
   }
   return static_cast<double>(weight.cycles) / coverage.covered_seconds();

@@ -20,6 +20,7 @@ struct WindowRows {
   std::uint32_t frequency = 0;
   std::span<const CpuTally> cpus;
   const HostFacts* facts = nullptr;
+  std::span<const MeasureTable> beside;  // the window's other measures
 
   // Null for CPU time.
   const MeasureTable* table = nullptr;
@@ -27,7 +28,7 @@ struct WindowRows {
 
 inline WindowRows cpu_time_in(const Window& window) {
   return {window.start, window.end,       window.covered, window.host.get(), window.catalog,
-          window.rows,  window.frequency, window.cpus,    &window.facts};
+          window.rows,  window.frequency, window.cpus,    &window.facts,     window.tables};
 }
 
 }  // namespace kheat

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "daemon/model/frame_roles.h"
 #include "daemon/query/engine/limit.h"
+#include "daemon/query/findings/traced_locks.h"
 
 namespace kheat {
 namespace {
@@ -119,18 +120,24 @@ void add_changes(const TroubleRecord& record, const QueryInput& input, v1::Findi
   std::reverse(changes.begin(), changes.end());
 }
 
-void add_lock(const TroubleRecord& record, v1::Finding& finding) {
-  const std::string taker = heaviest(record.stacks.lockers).first;
-  if (taker.empty()) return;
-  std::string text = fmt::format(
-      "{} of its time is in the lock's own code, most of all for the lock that {} takes.",
-      percent_text(share_with(record, kContends)), taker);
-  for (const KnownLock& lock : kKnownLocks) {
-    if (std::ranges::count(split_words(lock.takers), portable_name(taker)) == 0) continue;
-    text += fmt::format(" That is most likely {}.", lock.name);
-    finding.set_advice(std::string(lock.advice));
-  }
-  finding.add_evidence(text);
+// Null unless the function takes one.
+const KnownLock* lock_taken_by(const std::string& taker) {
+  const auto* found = std::ranges::find_if(
+      kKnownLocks, [&](const KnownLock& lock) { return is_one_of(lock.takers, taker); });
+  return found != kKnownLocks.end() ? found : nullptr;
+}
+
+void add_lock(const TroubleRecord& record, const QueryInput& input, const v1::Filter& filter,
+              v1::Finding& finding) {
+  const std::optional<std::string> traced = add_traced_locks(record, input, filter, finding);
+  const std::string taker = traced.value_or(heaviest(record.stacks.lockers).first);
+  const KnownLock* known = lock_taken_by(taker);
+  if (known != nullptr) finding.set_advice(std::string(known->advice));
+  if (traced || taker.empty()) return;
+  finding.add_evidence(fmt::format(
+      "{} of its time is in the lock's own code, most of all for the lock that {} takes.{}",
+      percent_text(share_with(record, kContends)), taker,
+      known != nullptr ? fmt::format(" That is most likely {}.", known->name) : ""));
 }
 
 void add_reclaim(const TroubleRecord& record, v1::Finding& finding) {
@@ -203,7 +210,7 @@ void add_evidence(const TroubleRecord& record, v1::Finding& finding) {
         "By the kernel's own count, {} ran for {} of one CPU and were held back for {}.",
         &rule == &kSteal ? "tasks" : "its tasks",
         percent_text(ratio(Nanos(involved.value), record.covered)), percent_text(finding.cores())));
-  } else if (&rule != &kMemoryPressure) {
+  } else if (!record.trouble.is_withheld()) {
     std::string text = fmt::format("{} of {} busy samples show it", with_commas(involved.samples),
                                    with_commas(record.all.weight.samples));
     if (const auto [function, time] = heaviest(record.stacks.showing); !function.empty()) {
@@ -212,7 +219,6 @@ void add_evidence(const TroubleRecord& record, v1::Finding& finding) {
     }
     finding.add_evidence(text + '.');
   }
-  if (rule.signs == kContends) add_lock(record, finding);
   if (rule.signs == kReclaims) add_reclaim(record, finding);
   add_host_facts(record, finding);
 }
@@ -249,7 +255,8 @@ void add_parts(const TroubleRecord& record, v1::Finding& finding) {
 
 }  // namespace
 
-v1::Finding describe_trouble(const TroubleRecord& record, const QueryInput& input) {
+v1::Finding describe_trouble(const TroubleRecord& record, const QueryInput& input,
+                             const v1::Filter& filter) {
   const Trouble& trouble = record.trouble;
   const FindingRule& rule = *trouble.rule;
   v1::Finding finding;
@@ -284,7 +291,10 @@ v1::Finding describe_trouble(const TroubleRecord& record, const QueryInput& inpu
     finding.set_usual_cores(ratio(Nanos(record.usual_time), record.usual_covered));
     finding.set_usual_seconds(to_seconds(record.usual_covered));
   }
-  if (trouble.is_withheld()) {
+  if (&rule == &kTracedContention) {
+    finding.set_cores(ratio(Nanos(record.episode.cost), record.covered));
+    finding.set_subsystem(heaviest(record.involved.subsystems).first);
+  } else if (trouble.is_withheld()) {
     finding.set_cores(ratio(Nanos(record.episode.cost), record.covered));
     finding.set_subsystem(&rule == &kSteal          ? "virtualization"
                           : &rule == &kCpuThrottled ? "scheduler"
@@ -297,6 +307,7 @@ v1::Finding describe_trouble(const TroubleRecord& record, const QueryInput& inpu
   add_changes(record, input, finding);
   add_evidence(record, finding);
   add_command(record, finding);
+  if (rule.id == kTracedContention.id) add_lock(record, input, filter, finding);
   return finding;
 }
 

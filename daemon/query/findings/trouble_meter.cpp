@@ -13,6 +13,7 @@ namespace {
 constexpr double kHotModuleCores = 0.25;
 constexpr double kKernelTimeCores = 0.4;
 constexpr double kWithheldCores = 0.1;
+constexpr double kLockWaitCores = 0.25;
 // Some small program of any large build does little but kernel work.
 constexpr double kKernelTimeOfHost = 0.1;
 // A kernel thread that is this busy is falling behind, whatever its work is.
@@ -76,6 +77,17 @@ const FindingRule kMemoryPressure{
     .summary = "Tasks wait for memory to be freed, or for evicted pages to be read back.",
     .advice = "Find the cgroup whose memory.pressure is high, and raise its limit or add memory.",
     .deeper = "latency --by process"};
+
+const FindingRule kTracedContention{
+    .id = "lock-contention",
+    .title = "Kernel lock contention",
+    .least_share = 0.5,
+    .harmful = true,
+    .summary = "Threads spin or sleep on a kernel lock, for much of the time that they could run.",
+    .advice =
+        "See who holds the lock, and why for so long. Or have fewer threads use the same thing at "
+        "once.",
+    .deeper = "locks"};
 
 LabelId TroubleMeter::doer_of(const Row& row) const {
   const Catalog& catalog = *window_.catalog;
@@ -157,6 +169,13 @@ void TroubleMeter::read(const WindowRows& window) {
     all_busy_ += static_cast<double>(row.weight.value);
   }
   if (!window.rows.empty()) find_heavy_work();
+  lock_waits_.clear();
+  for (const MeasureTable& table : window.beside) {
+    if (table.measure != kLockWaits) continue;
+    for (const auto& [key, amounts] : table.rows) {
+      lock_waits_[window.catalog->threads[key.thread].process_name] += amounts.total;
+    }
+  }
 }
 
 const Trouble* TroubleMeter::heavy_work_of(const Row& row) const {
@@ -174,6 +193,11 @@ std::int64_t TroubleMeter::withheld(const Trouble& trouble) const {
     Nanos stolen{};
     for (const CpuTally& cpu : window_.cpus) stolen += cpu.steal;
     return stolen.count();
+  }
+  if (trouble.rule == &kTracedContention) {
+    std::int64_t waited = 0;
+    for (const auto& [process, time] : lock_waits_) waited += time;
+    return waited;
   }
   const auto fact = window_.facts->find(
       {trouble.rule == &kCpuThrottled ? FactKind::throttled : FactKind::memory_pressure,
@@ -193,7 +217,8 @@ std::map<Trouble, std::int64_t> TroubleMeter::costs(std::span<const Row> rows) c
   const auto covered = static_cast<double>(window_.covered.count());
   const auto weigh = [&](const Trouble& trouble) {
     const std::int64_t lost = withheld(trouble);
-    if (static_cast<double>(lost) < kWithheldCores * covered) return;
+    const double least = trouble.rule == &kTracedContention ? kLockWaitCores : kWithheldCores;
+    if (static_cast<double>(lost) < least * covered) return;
     double ran = 0;
     for (const Row& row : rows) {
       if (involves(trouble, row)) ran += static_cast<double>(row.weight.value);
@@ -204,6 +229,7 @@ std::map<Trouble, std::int64_t> TroubleMeter::costs(std::span<const Row> rows) c
   };
   weigh({&kSteal});
   weigh({&kMemoryPressure});
+  if (!lock_waits_.empty()) weigh({&kTracedContention});
   for (const auto& [fact, amount] : *window_.facts) {
     if (fact.kind == FactKind::throttled) weigh({&kCpuThrottled, fact.subject});
   }
@@ -214,6 +240,9 @@ bool TroubleMeter::involves(const Trouble& trouble, const Row& row) const {
   const Catalog& catalog = *window_.catalog;
   if (trouble.rule == &kSteal) return true;
   if (trouble.rule == &kMemoryPressure) return (catalog.works[row.work].signs & kReclaims) != 0;
+  if (trouble.rule == &kTracedContention) {
+    return lock_waits_.contains(catalog.threads[row.thread].process_name);
+  }
   if (trouble.rule == &kCpuThrottled) {
     const Thread& thread = catalog.threads[row.thread];
     return !thread.on_behalf && lies_in(catalog.labels[thread.cgroup], trouble.subject);

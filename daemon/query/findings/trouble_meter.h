@@ -13,6 +13,8 @@ namespace kheat {
 
 // The findings that only `kheat why` makes. In their texts, {subject} is the trouble's subject.
 extern const FindingRule kHotModule, kKernelTime, kMemoryPressure;
+// Contention as the lock tracepoints show it, with the id of the rule that goes by samples.
+extern const FindingRule kTracedContention;
 
 // One thing that may be wrong: a finding, and what it is about.
 struct Trouble {
@@ -23,11 +25,13 @@ struct Trouble {
 
   // Its cost is time that tasks did not get, so it has no samples of its own.
   bool is_withheld() const {
-    return rule == &kCpuThrottled || rule == &kSteal || rule == &kMemoryPressure;
+    return rule == &kCpuThrottled || rule == &kSteal || rule == &kMemoryPressure ||
+           rule == &kTracedContention;
   }
   bool operator==(const Trouble&) const = default;
   bool operator<(const Trouble& other) const {
-    return std::tie(rule->id, subject, kind) < std::tie(other.rule->id, other.subject, other.kind);
+    return std::tie(rule->id, rule->signs, subject, kind) <
+           std::tie(other.rule->id, other.rule->signs, other.subject, other.kind);
   }
 };
 
@@ -70,6 +74,7 @@ class TroubleMeter {
   std::vector<bool> calls_for_data_;  // by work
   double all_busy_ = 0;
   std::map<Part, Trouble> heavy_;
+  std::map<LabelId, std::int64_t> lock_waits_;  // by process name
 };
 
 }  // namespace kheat

@@ -86,6 +86,7 @@ bool explains(const TroubleRecord& cause, const TroubleRecord& effect) {
   if (effect.trouble.rule == &kMemoryPressure) {
     return (cause.trouble.rule->signs & (kReclaims | kCompacts)) != 0;
   }
+  if (effect.trouble.rule == &kTracedContention) return cause.trouble.rule->signs == kContends;
   if (effect.trouble.rule != &kKernelTime) return false;
   Shares doers;
   cause.involved.doers.list_processes(kSecond, doers);
@@ -176,7 +177,9 @@ v1::WhyAnswer why_view(const v1::WhyRequest& request, const QueryInput& input) {
     answer.set_omitted(keep_first(records, request.limit()));
     study_past(input, request.filter(), records);
   }
-  for (const TroubleRecord& record : records) *answer.add_rows() = describe_trouble(record, input);
+  for (const TroubleRecord& record : records) {
+    *answer.add_rows() = describe_trouble(record, input, request.filter());
+  }
   if (records.empty()) note_brief_trouble(survey, answer);
   answer.set_summary(verdict_of(answer));
   if (survey.all.lacks_owners) {

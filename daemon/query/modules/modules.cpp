@@ -9,6 +9,7 @@
 #include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"
+#include "daemon/query/engine/other_events.h"
 #include "daemon/query/engine/pair_index.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/scan.h"
@@ -182,6 +183,8 @@ void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1:
   row.set_self_cores(cores_of(cost.self.value, coverage));
   row.set_charged_cores(cores_of(cost.charged.value, coverage));
   row.set_total_cores(cores_of(cost.total.value, coverage));
+  set_counts(cost.self.value, cost.total.value, coverage, row);
+  if (coverage.has_count()) row.set_charged_count(cost.charged.value);
   if (const auto rate = cycles_per_second(cost.charged, coverage)) {
     row.set_charged_cycles_per_second(*rate);
   }
@@ -206,9 +209,20 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
                     .grouped_by = kByModule,
                     .step = trend.step()};
   v1::ModulesAnswer answer;
-  *answer.mutable_coverage() = scan_rows(input, request.filter(), needs, tally);
+  const std::vector<v1::Filter> filters = filters_by_event(request.filter());
+  *answer.mutable_coverage() = scan_rows(input, filters.front(), needs, tally);
   const bool has_contexts = measure_of(input, request.filter()).has(kByContext);
-  trend.scan_before(input, request.filter(), needs, trend_sink);
+  trend.scan_before(input, filters.front(), needs, trend_sink);
+  const OtherEvents others(filters, *answer.mutable_coverage(),
+                           [&](const v1::Filter& one, std::vector<Weight>& weights) {
+                             Trend none(input, 0);
+                             ModuleTrend no_trend(names, none);
+                             ModuleTally other(names, no_trend);
+                             v1::Coverage coverage = scan_rows(input, one, needs, other);
+                             for (const ModuleCost& cost : other.finish())
+                               weights.push_back(cost.charged);
+                             return coverage;
+                           });
 
   const std::vector<ModuleCost> costs = tally.finish();
   std::vector<ModuleId> shown;
@@ -237,6 +251,7 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
     row.set_kind(std::string(name_of(module.kind)));
     residents.describe(module, row);
     fill_module_costs(costs[id], names, answer.coverage(), row);
+    others.describe(id, costs[id].charged, row);
     if (!has_contexts) row.clear_contexts();
     for (const float cores : trend.cores(id)) row.add_trend(cores);
   };

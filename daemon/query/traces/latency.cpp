@@ -6,21 +6,18 @@
 #include <tuple>
 
 #include "common/error.h"
-#include "common/source_place.h"
 #include "daemon/model/trace_keys.h"
 #include "daemon/model/wait_causes.h"
 #include "daemon/query/engine/bounds_met.h"
-#include "daemon/query/engine/call_tree.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/script_lines.h"
 #include "daemon/query/engine/wait_selection.h"
 #include "daemon/query/traces/trace_views.h"
+#include "daemon/query/traces/wait_details.h"
 
 namespace kheat {
 namespace {
 
-constexpr std::uint32_t kMostWaitStacks = 100;
-constexpr std::uint32_t kMostWakers = 5;
 constexpr int kMostCausePatterns = 100;
 constexpr Nanos kShortestListedWait = 100 * kMillisecond;
 // A busy host always has some brief waits. From this share on they may hide the main cause.
@@ -38,8 +35,7 @@ struct WaitGroup {
 
 struct WaitSums {
   Amounts amounts;
-  std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> wakers;  // by name and pid
-  std::map<NodeId, std::pair<std::uint64_t, Nanos>> stacks;
+  WaitDetails::Sums details;
   std::map<std::string, Nanos> builtins;
 };
 
@@ -55,11 +51,14 @@ FunctionId innermost_user_function(const Catalog& catalog, StackId stack) {
 class LatencyTally {
  public:
   LatencyTally(const v1::LatencyRequest& request, const QueryInput& input)
-      : request_(request), filter_(request.filter()), selection_(input, request.filter(), filter_) {
+      : request_(request),
+        filter_(request.filter()),
+        details_(request.stacks()),
+        selection_(input, request.filter(), filter_) {
     answer_.set_by(choice_of(request.by(), "--by", {"cause", "process", "thread", "module"}));
     if (answer_.by() == "thread") require_dimension(input, Dimension::thread, "--by thread");
-    if (request.stacks() > kMostWaitStacks || request.causes_size() > kMostCausePatterns) {
-      throw UsageError("the request is too large", "the most is 100 stacks and 100 causes");
+    if (request.causes_size() > kMostCausePatterns) {
+      throw UsageError("the request is too large", "the most is 100 causes");
     }
     scan_trace(input, kWaits, filter_, {.threads = true},
                [this](const Window& window, const MeasureTable& table) { add(window, table); });
@@ -109,8 +108,7 @@ class LatencyTally {
   void add(const Window& window, const MeasureTable& table) {
     if (window.catalog != catalog_) {
       catalog_ = window.catalog;
-      names_.enter(*catalog_);
-      tree_.enter(*catalog_);
+      details_.enter(*catalog_);
       scripts_.enter(*catalog_);
     }
     const bool all = request_.all() || !request_.causes().empty();
@@ -156,26 +154,7 @@ class LatencyTally {
     if (const ImageId builtin = catalog_->works[key.work].builtin; builtin != kNone) {
       sums.builtins[catalog_->images[builtin].name] += Nanos(amounts.total);
     }
-    if (key.waker != kNone) {
-      const std::uint32_t pid = catalog_->threads[key.waker].pid;
-      sums.wakers[{thread_title(*catalog_, key.waker), pid}] += amounts.count;
-    }
-    if (request_.stacks() == 0 || key.charged == kNone || key.stack == kNone) return;
-    auto& [waits, time] = sums.stacks[tree_.node_of(key.stack, names_)];
-    waits += amounts.count;
-    time += Nanos(amounts.total);
-  }
-
-  template <typename Message>
-  void add_frames(NodeId node, Message& to) const {
-    for (NodeId at = node; at != kNone; at = tree_.nodes()[at].parent) {
-      const SymbolId symbol = tree_.nodes()[at].symbol;
-      const Module& module = names_.module_at(symbol);
-      const Symbol& entry = names_.symbols()[symbol];
-      to.add_frames(is_loadable(module.kind)
-                        ? fmt::format("{} [{}]", entry.name, module.name)
-                        : name_with_place(entry.name, entry.place.file, entry.place.line));
-    }
+    details_.add(key, amounts, sums.details);
   }
 
   void list_blocked(const TableRow& row) {
@@ -200,9 +179,7 @@ class LatencyTally {
     if (const FrameId script = scripts_.innermost(key.stack)) {
       describe_script_line(catalog, script, *blocked.mutable_script_line());
     }
-    if (request_.stacks() > 0 && key.stack != kNone) {
-      add_frames(tree_.node_of(key.stack, names_), blocked);
-    }
+    details_.list_frames(key.stack, *blocked.mutable_frames());
   }
 
   void describe(const WaitGroup& group, const WaitSums& sums, v1::LatencyRow& row) const {
@@ -220,34 +197,15 @@ class LatencyTally {
       row.set_builtin(builtin);
       row.set_builtin_ms(to_millis(time));
     }
-    for (const auto& [who, count] : sums.wakers) {
-      v1::Waker& waker = *row.add_wakers();
-      waker.set_name(who.first);
-      if (who.second != 0) waker.set_pid(who.second);
-      waker.set_count(count);
-    }
-    keep_first(*row.mutable_wakers(), kMostWakers,
-               [](const auto& a, const auto& b) { return a.count() > b.count(); });
-
-    std::vector<std::pair<Nanos, NodeId>> heaviest;
-    heaviest.reserve(sums.stacks.size());
-    for (const auto& [node, sum] : sums.stacks) heaviest.emplace_back(sum.second, node);
-    std::sort(heaviest.rbegin(), heaviest.rend());
-    heaviest.resize(std::min<std::size_t>(heaviest.size(), request_.stacks()));
-    for (const auto& [time, node] : heaviest) {
-      v1::WaitStack& stack = *row.add_stacks();
-      add_frames(node, stack);
-      stack.set_count(sums.stacks.at(node).first);
-      stack.set_total_ms(to_millis(time));
-    }
+    WaitDetails::list_others(sums.details, *row.mutable_wakers());
+    details_.list_stacks(sums.details, *row.mutable_stacks());
   }
 
   const v1::LatencyRequest& request_;
   RowFilter filter_;
+  WaitDetails details_;
   WaitSelection selection_;
   std::shared_ptr<const Catalog> catalog_;
-  NameTable names_;
-  CallTree tree_;
   ScriptCallers scripts_;
   std::map<WaitGroup, WaitSums> groups_;
   std::map<std::string_view, Nanos> time_by_kind_;

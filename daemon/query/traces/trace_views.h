@@ -8,6 +8,7 @@
 namespace kheat {
 
 v1::LatencyAnswer latency_view(const v1::LatencyRequest& request, const QueryInput& input);
+v1::LocksAnswer locks_view(const v1::LocksRequest& request, const QueryInput& input);
 v1::InterruptsAnswer interrupts_view(const v1::InterruptsRequest& request, const QueryInput& input);
 v1::KvmAnswer kvm_view(const v1::KvmRequest& request, const QueryInput& input);
 }  // namespace kheat

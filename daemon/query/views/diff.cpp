@@ -158,8 +158,9 @@ std::vector<CostChange> join_sides(const Grouping& grouping, bool of_functions,
   std::vector<CostChange> changes;
   changes.reserve(joined.size());
   for (auto& [key, change] : joined) {
-    // What is traced is counted exactly.
-    if (before.coverage().frequency() > 0) {
+    // What is counted has no noise.
+    if (before.coverage().frequency() > 0 || before.coverage().sampled() ||
+        after.coverage().sampled()) {
       change.noise = sampling_noise(change, before.grain(), after.grain());
     }
     changes.push_back(change);

@@ -8,6 +8,8 @@
 #include "common/text.h"
 #include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/grouping.h"
+#include "daemon/query/engine/measures.h"
+#include "daemon/query/engine/other_events.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/engine/trend.h"
 #include "daemon/query/views/views.h"
@@ -157,7 +159,9 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
   row.set_self_cores(cores_of(cost.self.value, coverage));
   row.set_total_cores(cores_of(cost.total.value, coverage));
   row.set_kernel_cores(cores_of(cost.in_kernel, coverage));
+  set_counts(cost.self.value, cost.total.value, coverage, row);
   if (charges) {
+    if (coverage.has_count()) row.set_charged_count(cost.charged.value);
     row.set_charged(cost.charged.samples);
     row.set_charged_cores(cores_of(cost.charged.value, coverage));
   }
@@ -182,10 +186,20 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
 
   v1::Filter filter = request.filter();
   grouping->narrow(filter, input);
+  const std::vector<v1::Filter> filters = filters_by_event(filter);
   GroupTally tally(*grouping, trend);
-  *answer.mutable_coverage() = scan_rows(input, filter, needs, tally);
+  *answer.mutable_coverage() = scan_rows(input, filters.front(), needs, tally);
   EarlierTrend earlier(*grouping, trend);
-  trend.scan_before(input, filter, needs, earlier);
+  trend.scan_before(input, filters.front(), needs, earlier);
+  const OtherEvents others(filters, *answer.mutable_coverage(),
+                           [&](const v1::Filter& one, std::vector<Weight>& weights) {
+                             Trend none(input, 0);
+                             GroupTally other(*grouping, none);
+                             v1::Coverage coverage = scan_rows(input, one, needs, other);
+                             for (const GroupCost& cost : other.finish())
+                               weights.push_back(cost.charged);
+                             return coverage;
+                           });
 
   const std::vector<GroupCost> costs = tally.finish();
   std::vector<Grouping::Group> groups = groups_to_show(costs, *grouping, request.search());
@@ -209,6 +223,7 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
     label.place.copy_to(row);
     grouping->add_details(group, row);
     fill_costs(costs[group], grouping->charges(), answer.coverage(), row);
+    others.describe(group, costs[group].charged, row);
     for (const float cores : trend.cores(group)) row.add_trend(cores);
   };
   for (const Grouping::Group group : groups) {

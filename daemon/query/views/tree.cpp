@@ -226,6 +226,7 @@ v1::TreeAnswer tree_within(const v1::TreeRequest& request, const QueryInput& inp
     row.set_total(node.total.samples);
     row.set_self_cores(cores_of(node.self.value, coverage));
     row.set_total_cores(cores_of(node.total.value, coverage));
+    set_counts(node.self.value, node.total.value, coverage, row);
   }
   gatherer.script_lines().list(
       kScriptLinesOfTree, [&](std::int64_t value) { return cores_of(value, coverage); },

@@ -55,9 +55,9 @@ Burst::Burst(RunningDaemon& daemon, const v1::RecordRequest& request, CallPtr ca
                      "the limit is " + format_duration(kLongestBurst),
                      "shorten --for, or raise sampling.frequency in the configuration");
   }
-  if (!request.traces().empty()) {
-    throw UsageError("a burst cannot hold traces", "they are timed exactly, whatever the rate",
-                     "leave out --trace, or --frequency and --window");
+  if (!request.traces().empty() || !request.events().empty()) {
+    throw UsageError("a burst cannot hold traces or events", "they do not depend on the rate",
+                     "leave out --trace and --event, or --frequency and --window");
   }
   if (!call->peer().is_root()) {
     throw Error("cannot start a burst", "only root may, since it costs the whole machine",

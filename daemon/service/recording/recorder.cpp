@@ -181,7 +181,7 @@ WindowPtr Recorder::filtered(const WindowPtr& window) {
   std::erase_if(kept.rows, [&](const Row& row) { return !filter_.matches(row); });
   for (MeasureTable& table : kept.tables) {
     std::erase_if(table.rows, [&](const TableRow& row) {
-      return !filter_.matches_thread(row.key.thread) || !filter_.matches_code(row.key);
+      return !filter_.matches_key(row.key, table.measure);
     });
   }
   // What the filter leaves out stays out, the names of its cgroups too.

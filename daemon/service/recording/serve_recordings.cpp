@@ -46,12 +46,10 @@ void record_range(RunningDaemon& daemon, const v1::RecordRequest& request, const
     if (const auto running = weak.lock()) running->cut_short();
   });
 
-  Traces::Hold hold;
-  if (!request.traces().empty()) {
-    hold = daemon.traces().hold({request.traces().begin(), request.traces().end()}, *call);
-  }
-
   const auto cpus = sample_named_cpus(daemon, request.range(), cpus_named_by(request));
+  TraceNames needed{{request.traces().begin(), request.traces().end()}};
+  if (reaches_ahead(request.range())) needed.add_events(request.events());
+  const Traces::Hold hold = needed.empty() ? nullptr : daemon.traces().hold(needed, *call);
 
   v1::Range range = request.range();
   const bool may_lie_ahead =
@@ -126,16 +124,12 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
   if (!request.format().empty() && request.format() != "html") {
     throw UsageError("a comparison can be exported only as html");
   }
-  Traces::Hold hold;
-  if (reaches_ahead(request.before().range()) || reaches_ahead(request.after().range())) {
-    hold = daemon.traces().hold(traces_for(measure_named(request.filter().measure())), *call);
-  }
+  const TraceNames needed = traces_for(request.filter());
+  const v1::Range& later = request.after().range();
+  const v1::Range& ahead = reaches_ahead(later) ? later : request.before().range();
   std::shared_ptr<const void> cpus;
-  if (traces_for(measure_named(request.filter().measure())).empty()) {
-    const v1::Range& after = request.after().range();
-    cpus = sample_named_cpus(daemon, reaches_ahead(after) ? after : request.before().range(),
-                             cpus_named_by(request));
-  }
+  if (needed.traces.empty()) cpus = sample_named_cpus(daemon, ahead, cpus_named_by(request));
+  const Traces::Hold hold = reaches_ahead(ahead) ? daemon.traces().hold(needed, *call) : nullptr;
   resolve_side(daemon, request.before(), call,
                [&daemon, request, call, hold, cpus](const QueryInput& before) {
                  resolve_side(

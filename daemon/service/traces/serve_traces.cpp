@@ -1,11 +1,10 @@
-#include <algorithm>
-
 #include "daemon/export/export.h"
 #include "daemon/helper/client/lister.h"
 #include "daemon/query/traces/trace_views.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/serve_view.h"
 #include "daemon/service/services.h"
+#include "daemon/service/traces/event_list.h"
 #include "daemon/service/traces/trace_losses.h"
 #include "daemon/service/traces/trace_metrics.h"
 #include "daemon/service/traces/traces.h"
@@ -27,17 +26,21 @@ void serve_traces(RunningDaemon& daemon) {
   serve_view<v1::OffCpuRequest>(daemon, off_cpu, {.effort = Effort::stacks, .measure = &kWaits});
   serve_view<v1::InterruptsRequest>(daemon, interrupts_view, {.measure = &kInterrupts});
   serve_view<v1::KvmRequest>(daemon, kvm_view, {.measure = &kVmExits});
+  serve_view<v1::LocksRequest>(daemon, locks_view, {.measure = &kLockWaits});
+  daemon.router().on<v1::EventListRequest>(
+      [&daemon](const v1::EventListRequest& request, const CallPtr& call) {
+        call->send(list_events(request, daemon));
+      });
   daemon.router().on<v1::TraceRequest>(
       [traces](const v1::TraceRequest& request, const CallPtr& call) {
-        std::vector<std::string> names = traces_for(measure_named(request.measure()));
-        names.insert(names.end(), request.traces().begin(), request.traces().end());
+        TraceNames names{{request.traces().begin(), request.traces().end()}};
+        names.add_measure(request.measure());
+        names.add_events(request.events());
         traces->lend(names, *call,
                      request.has_threshold_ns() ? std::optional(Nanos(request.threshold_ns()))
                                                 : std::nullopt);
         v1::TraceAnswer answer;
-        answer.set_always(std::all_of(names.begin(), names.end(), [&](const std::string& name) {
-          return traces->is_always_on(name);
-        }));
+        answer.set_always(traces->are_always_on(names));
         call->send(answer);
       });
 

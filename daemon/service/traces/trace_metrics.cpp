@@ -1,6 +1,7 @@
 #include "daemon/service/traces/trace_metrics.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "daemon/model/trace_keys.h"
 #include "daemon/server/metrics.h"
@@ -15,6 +16,13 @@ std::array<std::string, 3> labels_of_row(const Measure& measure, const TableKey&
   if (measure == kWaits) return {std::string(kind_of_wait(key.flags)), what};
   if (measure == kInterrupts) {
     return {std::string(name_of(key.context)), what, catalog.images[key.charged].name};
+  }
+  if (measure == kLockWaits) {
+    return {catalog.labels[key.subject], what, catalog.images[key.charged].name};
+  }
+  if (measure.is_event) {
+    // User code has too many names for a label.
+    return {measure.name, in_kernel(key.context) ? catalog.images[key.charged].name : "[user]"};
   }
   if (measure == kVmExits) return {what, catalog.labels[key.subject]};
   return {std::string(name_of(static_cast<VmTime>(key.flags))), catalog.labels[key.subject]};
@@ -37,7 +45,7 @@ void TraceMetrics::add(const Window& window) {
       }
       Sum& sum = totals.series[labels];
       sum.count += row.amounts.count;
-      sum.time += Nanos(row.amounts.total);
+      sum.total += row.amounts.total;
     }
   }
 }
@@ -48,7 +56,8 @@ void TraceMetrics::report(Metrics& metrics) const {
   const auto per_trace = [&](std::string_view name, std::string_view help, auto value) {
     metrics.counter(name, help);
     for (const auto& [measure, totals] : measures_) {
-      if (measure != kVmTime) metrics.add(value(totals), {{"trace", measure.trace}});
+      if (measure == kVmTime) continue;
+      metrics.add(value(totals), {{"trace", measure.is_event ? measure.name : measure.trace}});
     }
   };
   per_trace("kheat_trace_seconds_total", "How long the trace has been on.",
@@ -64,8 +73,8 @@ void TraceMetrics::report(Metrics& metrics) const {
     if (found == measures_.end()) return;
     metrics.counter(name, help);
     for (const auto& [labels, sum] : found->second.series) {
-      const double value =
-          name.ends_with("_seconds_total") ? to_seconds(sum.time) : static_cast<double>(sum.count);
+      const double value = name.ends_with("_seconds_total") ? measure.amount(sum.total)
+                                                            : static_cast<double>(sum.count);
       if (keys[2].empty()) {
         metrics.add(value, {{keys[0], labels[0]}, {keys[1], labels[1]}});
       } else {
@@ -83,6 +92,21 @@ void TraceMetrics::report(Metrics& metrics) const {
   family(kVmExits, "kheat_kvm_exit_seconds_total", "Time in VM exits, less time halted.",
          {"reason", "vm"});
   family(kVmTime, "kheat_kvm_seconds_total", "Where the time of VMs went.", {"part", "vm"});
+  family(kLockWaits, "kheat_lock_waits_total", "Waits for kernel locks.",
+         {"kind", "lock", "module"});
+  family(kLockWaits, "kheat_lock_wait_seconds_total", "Time in waits for kernel locks.",
+         {"kind", "lock", "module"});
+
+  bool is_declared = false;
+  for (const auto& [measure, totals] : measures_) {
+    if (!measure.is_event) continue;
+    if (!std::exchange(is_declared, true)) {
+      metrics.counter("kheat_events_total", "Perf events and tracepoints, while they are on.");
+    }
+    for (const auto& [labels, sum] : totals.series) {
+      metrics.add(static_cast<double>(sum.total), {{"event", labels[0]}, {"module", labels[1]}});
+    }
+  }
 }
 
 }  // namespace kheat

@@ -25,7 +25,7 @@ class TraceMetrics {
   using Labels = std::array<std::string, 3>;
   struct Sum {
     std::uint64_t count = 0;
-    Nanos time{};
+    std::int64_t total = 0;
   };
   struct Totals {
     Nanos covered{};

@@ -13,13 +13,14 @@
 #include "daemon/config/config.h"
 #include "daemon/model/health.h"
 #include "daemon/server/call.h"
+#include "daemon/service/traces/trace_names.h"
 
 namespace kheat {
 
 class Collector;
 class SwitchedTracer;
 
-// Keeps each of the traces "latency", "irq" and "kvm" attached while a call holds it or the
+// Keeps each trace and each event attached while a call holds it or the
 // configuration asks for it, and at no other time. Any thread but the collector's: attaching and
 // detaching are slow.
 class Traces : public std::enable_shared_from_this<Traces> {
@@ -32,16 +33,17 @@ class Traces : public std::enable_shared_from_this<Traces> {
 
   // The traces are on when this returns, and until the hold is destroyed. The hold replaces any
   // that lend() made for the call's client. Throws UsageError for an unknown name, and Error if one
-  // cannot be attached. A daemon that replays recordings holds nothing.
-  Hold hold(const std::vector<std::string>& names, const Call& call,
+  // cannot be attached, or if the caller may not start an event. A daemon that replays recordings
+  // holds nothing.
+  Hold hold(const TraceNames& names, const Call& call,
             std::optional<Nanos> threshold = std::nullopt);
 
   // As hold(), but until the same client's next hold, or for a few seconds.
-  void lend(const std::vector<std::string>& names, const Call& call,
-            std::optional<Nanos> threshold);
+  void lend(const TraceNames& names, const Call& call, std::optional<Nanos> threshold);
 
   void configure(const TraceOptions& options);
-  bool is_always_on(const std::string& name) const;
+  bool are_always_on(const TraceNames& names) const;
+  std::set<std::string> events_that_are_on() const;
   // Never waits for an attachment.
   void report(Health& health) const;
 
@@ -55,20 +57,26 @@ class Traces : public std::enable_shared_from_this<Traces> {
   struct Switch {
     std::string name;
     std::shared_ptr<SwitchedTracer> tracer;
+    bool is_event = false;
     bool wanted = false;
     std::optional<Error> failure;
     MonoTime failed{};
   };
   using Ticket = std::list<Demand>::iterator;
 
-  Ticket demand(const std::vector<std::string>& names, const Call& call,
-                std::optional<Nanos> threshold);
+  Ticket demand(const TraceNames& names, const Call& call, std::optional<Nanos> threshold);
+  void check_events(const std::set<std::string>& events, const Peer& peer) const;
+  bool is_configured(const std::string& name) const;
+  // Gives each event that is wanted a switch, and takes away those of the others that are off.
+  void match_event_switches();
+  void report_events(Health& health) const;
   void withdraw(Ticket ticket);
   // Makes what is attached match what is wanted. What failed is tried again only after a while,
   // unless `retry` names it.
   void reconcile(const std::set<std::string>& retry = {});
   void keep_watch();
 
+  Collector* collector_;
   std::mutex switching_;  // held while attaching; taken before `mutex_`
   mutable std::mutex mutex_;
   std::condition_variable changed_;

@@ -207,7 +207,16 @@ void fold_table(MeasureTable& table, std::size_t cap, Coarsener& coarsener) {
   Folding folding(table.rows, cap, [](const TableRow& row) { return row.amounts.total; });
   // 45% of the cap keep everything, and 25% an outline, their process and their CPU. The rest go to
   // the process [other] and lose their CPU. Where `cpu` is a vCPU, another 20% keep it.
-  folding.step(45, [&](TableKey& key) {
+  const bool ranks_leaves = table.measure.is_event || table.measure == kLockWaits;
+  if (ranks_leaves) {
+    // These are ranked by function. So 15% keep everything, 15% every function, and 30% their leaf.
+    folding.step(15, [&](TableKey& key) { key.stack = coarsener.functions_only(key.stack); });
+    folding.step(15, [&](TableKey& key) {
+      key.stack = coarsener.outline_script_and_leaf(key.stack);
+      key.thread = coarsener.process(key.thread);
+    });
+  }
+  folding.step(ranks_leaves ? 30 : 45, [&](TableKey& key) {
     key.stack = coarsener.outline(key.stack);
     key.thread = coarsener.process(key.thread);
     key.waker = kNone;

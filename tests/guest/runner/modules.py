@@ -58,7 +58,7 @@ def _build(kernel, folder, entries):
     print(f"building for Linux {kernel}: {' '.join(names)}", file=sys.stderr, flush=True)
     with tempfile.TemporaryDirectory(dir=CACHE, prefix=".partial-") as scratch:
         shutil.copytree(folder, scratch, dirs_exist_ok=True)
-        flags = [*FLAGS, *_feature_flags(kernel), f"-fdebug-prefix-map={scratch}={GUEST_FOLDER}"]
+        flags = [*FLAGS, f"-I{scratch}", *_feature_flags(kernel), f"-fdebug-prefix-map={scratch}={GUEST_FOLDER}"]
         Path(scratch, "Kbuild").write_text(
             f"obj-m := {' '.join(name + '.o' for name in names)}\nccflags-y := {' '.join(flags)}\n")
         # Module BTF needs vmlinux, which the header packages lack.

@@ -55,7 +55,12 @@ def _command(kernel, machine, shares, initramfs):
     architecture = kernel.architecture
     cmdline = f"{CMDLINE} {architecture.cmdline} {machine.cmdline}"
     cpu = architecture.cpu + (",pmu=off" if architecture is ARM64 and not machine.pmu else "")
-    command = [*_emulator(kernel), *architecture.board, "-accel", "tcg,thread=multi", "-cpu", cpu,
+    if machine.bare_metal and architecture is not ARM64:
+        cpu += ",hypervisor=off"
+    pace = ["-accel", "tcg,thread=multi"]
+    if machine.cycles_per_instruction:
+        pace = ["-accel", "tcg", "-icount", f"shift={machine.cycles_per_instruction.bit_length() - 1}"]
+    command = [*_emulator(kernel), *architecture.board, *pace, "-cpu", cpu,
                "-smp", f"{machine.cpus},maxcpus={machine.max_cpus or machine.cpus}",
                "-m", str(machine.memory_mb), "-nodefaults", "-display", "none", "-nic", "none",
                "-chardev", "stdio,id=console", "-serial", "chardev:console", "-no-reboot",

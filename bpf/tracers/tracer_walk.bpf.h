@@ -1,11 +1,11 @@
-// The sampler's walk, as both programs that take the stacks of waits run it.
+// The sampler's walk, as the tracers run it.
 //
-// A sample in a file without a table is one of thousands, but the first wait there may be the one
-// that matters. So a wait's walk goes on from there by frame pointer, after a gap. That also asks
-// for the tables of the files further up.
+// A sample in a file without a table is one of thousands, but the first wait or event there may be
+// the one that matters. So a tracer's walk goes on from there by frame pointer, after a gap. That
+// also asks for the tables of the files further up.
 #pragma once
 
-#include "bpf/tracers/waits.h"
+#include "bpf/tracers/trace_table.h"
 #include "bpf/unwind/user_stack.bpf.h"
 
 #define MOST_GUESSED_FRAMES 64
@@ -56,11 +56,37 @@ __noinline int walk_past_missing_table(__u32 place) {
 }
 
 // False if the kernel is to walk the stack instead.
-static __always_inline bool walk_for_wait(__u32 place) {
+static __always_inline bool walk_for_tracer(__u32 place) {
   clear_user_stack(place);
   if (!walk_with_tables(place)) return false;
   walk_past_missing_table(place);
   return true;
+}
+
+// PREEMPT_RT's spinlock_t is a mutex. A ring buffer's lock was one until Linux 6.12.
+struct bpf_ringbuf___sleeping {
+  struct spinlock___rt {
+    struct rt_mutex_base___any {
+      void* owner;  // clang 21 crashes on an empty one
+    } RELOCATED lock;
+  } RELOCATED spinlock;
+} RELOCATED;
+
+static __always_inline bool ring_buffer_may_sleep(void) {
+  return bpf_core_field_exists(((struct bpf_ringbuf___sleeping*)0)->spinlock.lock);
+}
+
+// For a current task that has a user side. `stack` is that of the place's walk. The walker takes
+// locks, to ask the daemon for tables: without `may_lock` the kernel walks by frame pointer.
+static __always_inline void walk_current_task(void* ctx, __u32 place, struct user_stack* stack,
+                                              bool may_lock) {
+  if (!may_lock || ring_buffer_may_sleep() || !walk_for_tracer(place)) {
+    const long bytes = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
+    stack->depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
+    stack->end = USER_STACK_FRAME_POINTERS;
+  } else if (stack->end == USER_STACK_NONE) {
+    stack->end = USER_STACK_IN_ENTRY;  // it is in the middle of an exec
+  }
 }
 
 static __always_inline struct walk_summary summary_of(const struct user_stack* stack) {

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "daemon/collect/naming/namer.h"
+
+namespace kheat {
+
+// Names a stack that a tracepoint's BPF program took, and leaves out that program and the kernel's
+// way into it. So the leaf is the function that holds the tracepoint.
+Namer::Stack stack_at_tracepoint(Namer& namer, const RawStack& raw);
+
+}  // namespace kheat

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/error.h"
+#include "daemon/query/engine/query_input.h"
+#include "kheat/v1/common.pb.h"
+
+// Which measure a request is about.
+namespace kheat {
+
+// The measure that a filter asks for: one that this release knows, one that the range has a table
+// of, or an event. A plain event's name also finds "cycles:ppp" and "cpu_core/cycles/". Throws
+// UsageError if there is none, or if several fit.
+Measure measure_of(const QueryInput& input, const v1::Filter& filter);
+
+// A filter like this one for each of its events, or itself if it has none.
+std::vector<v1::Filter> filters_by_event(const v1::Filter& filter);
+
+// Whether the event is the one with which the window's CPU time was sampled.
+bool is_sampling_event(const Measure& measure, const Window& window);
+
+// The events that a range can answer for.
+std::set<std::string> events_in(const QueryInput& input);
+
+// For an answer over a range in which the measure was never on.
+Error never_measured(const QueryInput& input, const Measure& measure);
+
+}  // namespace kheat
