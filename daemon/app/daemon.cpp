@@ -12,6 +12,7 @@
 #include "daemon/app/window_feed.h"
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
+#include "daemon/perf_data/open_files.h"
 #include "daemon/server/event_loop.h"
 #include "daemon/server/http_routes.h"
 #include "daemon/server/http_server.h"
@@ -64,9 +65,9 @@ class Daemon final : public RunningDaemon {
     if (flags_.replay.empty()) {
       start_sampling();
     } else {
-      // Checking every block of a large recording takes long.
+      // Checking every block of a large recording takes long, as does naming a perf.data file.
       Signals::interruptible(
-          [this] { recordings_ = open_recordings(flags_.replay, flags_.salvage); });
+          [this] { recordings_ = open_replayed_files(flags_.replay, flags_.salvage); });
     }
     start_services();
     set_query_memory();

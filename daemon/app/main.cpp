@@ -56,10 +56,10 @@ void describe_flags(CLI::App& app, CommandLine& line) {
   auto* pid = app.add_option("--pid", flags.pid, "Record only this process and its descendants")
                   ->check(CLI::Range(1U, 1U << 22U))
                   ->option_text("PID");
-  auto* replay =
-      app.add_option("--replay", flags.replay, "Answer from recordings; needs no privilege")
-          ->excludes(pid)
-          ->option_text("FILE...");
+  auto* replay = app.add_option("--replay", flags.replay,
+                                "Answer from recordings or perf.data; needs no privilege")
+                     ->excludes(pid)
+                     ->option_text("FILE...");
   app.add_flag("--salvage", flags.salvage, "Replay the whole blocks of a damaged recording")
       ->needs(replay)
       ->option_text(" ");

@@ -107,6 +107,46 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
     {"script_names", "",
      "have [unknown] script frames, whose code was gone or too new for kheatd to read it in time.",
      "Code that keeps running has names from the next second on.", kShareOfUnnamedJit},
+    {"perf_kernel_symbols", "",
+     "have vmlinux+offset frames, since no symbols are known to be of the recorded kernel.",
+     "Read the file as root where it was recorded, or put the vmlinux of that build in "
+     "KHEAT_DEBUG_PATH. kheat events has the details."},
+    {"perf_kernel_hidden", "",
+     "have [unknown] kernel frames, since the kernel hid its addresses from perf record.",
+     "Record as root, with kernel.kptr_restrict at 1 or 0."},
+    {"perf_module_symbols", "",
+     "have module+offset frames, since no symbols are known to be of the recorded module.",
+     "Put the .ko file of that build in KHEAT_DEBUG_PATH, or read the file as root with that "
+     "build loaded. kheat events has the details."},
+    {"perf_modules_changed", "",
+     "have [unknown] frames, since modules were loaded or unloaded during the recording, and perf "
+     "does not note which.",
+     "kheat record follows modules as they come and go."},
+    {"perf_unlisted_code", "",
+     "have [unknown] kernel frames, in code that the file does not list, such as a module that was "
+     "loaded after perf began.",
+     "kheat record names such code."},
+    {"perf_file_absent", "",
+     "have file+offset frames, since the recorded build of a program or library is not here.",
+     "Unpack the result of perf archive in ~/.debug, or put the file in KHEAT_DEBUG_PATH. kheat "
+     "events lists the files."},
+    {"perf_build_id_absent", "",
+     "have file+offset frames, since perf noted no build-id, and the file here is not known to be "
+     "the one that ran.",
+     "Record with --buildid-mmap. kheat events lists the files."},
+    {"perf_mapping_absent", "",
+     "have [unknown] user frames, since perf has no record of what was mapped there.",
+     "If perf record lost records, give it a larger --mmap-pages."},
+    {"perf_no_callers", "",
+     "have no callers, so they are charged to the code that ran, and interrupts are not told "
+     "apart.",
+     "Record with -g or --call-graph dwarf."},
+    {"perf_stack_copy", "",
+     "have truncated user stacks, since perf copied too little of the stack.",
+     "Record with --call-graph dwarf,65528."},
+    {"perf_foreign_stack", "",
+     "have no user callers, since their stacks are of another architecture, or of 32-bit code.",
+     "Convert a 64-bit recording on its own architecture: kheat record --file perf.data -o FILE."},
 });
 
 }  // namespace

@@ -47,6 +47,18 @@ enum class Bound : std::uint8_t {
   jit_postgresql = 32,
   runtime_refused = 33,
   script_names = 34,
+  // What a perf.data file lacks, or the machine that reads it.
+  perf_kernel_symbols = 35,
+  perf_kernel_hidden = 36,
+  perf_module_symbols = 37,
+  perf_modules_changed = 38,
+  perf_unlisted_code = 39,
+  perf_file_absent = 40,
+  perf_build_id_absent = 41,
+  perf_mapping_absent = 42,
+  perf_no_callers = 43,
+  perf_stack_copy = 44,
+  perf_foreign_stack = 45,
 };
 
 // Below this share of the samples, a bound changes no conclusion, and only JSON has it.

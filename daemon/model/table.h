@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,8 @@
 
 // The form in which a window holds any measure: waits, interrupt handlers, VM exits.
 namespace kheat {
+
+enum class Bound : std::uint8_t;  // see bounds.h
 
 // Some occurrences of one thing, and how large they were, in their measure's unit.
 struct Amounts {
@@ -64,6 +67,7 @@ struct MeasureTable {
   Nanos cost{};            // the CPU time that measuring took
   std::uint64_t lost = 0;  // occurrences that found no room
   std::vector<TableRow> rows;
+  std::map<Bound, std::uint64_t> bounds;  // how many of the occurrences in rows each one hurt
 
   // How many occurrences its rows hold. `lost` is not included.
   std::uint64_t occurrences() const;

@@ -27,8 +27,6 @@ enum class SamplingEvent : std::uint8_t { cpu_clock, cycles };  // a later relea
 enum class Loss : std::uint8_t { row_table_full, stack_table_full, no_stack, ring_full };
 inline constexpr std::size_t kLossCount = 4;
 
-enum class Bound : std::uint8_t;  // see bounds.h
-
 std::string_view name_of(Context context);
 std::string_view name_of(SamplingEvent event);
 std::string_view name_of(Loss loss);

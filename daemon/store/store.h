@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/time.h"
+#include "common/unique_fd.h"
 #include "daemon/model/archive.h"
 #include "daemon/model/health.h"
 
@@ -43,5 +44,11 @@ std::unique_ptr<Store> open_store(const StoreOptions& options, WallTime clock = 
 // Throws Error for a file that is cut, corrupt, foreign or newer; with `salvage`, reads its whole
 // blocks instead.
 std::unique_ptr<Archive> open_recordings(const std::vector<std::string>& paths, bool salvage);
+
+struct RecordingSource {
+  std::string path;
+  UniqueFd file;  // if there is one, it is read, and the path is only what messages call it
+};
+std::unique_ptr<Archive> open_recording_files(std::vector<RecordingSource> sources, bool salvage);
 
 }  // namespace kheat

@@ -39,7 +39,7 @@ bool is_in_switch(std::span<const std::uint64_t> kernel, const CodeRegion& core)
 
 }  // namespace
 
-RawStack without_stale_user_frames(RawStack stack, const KernelCode& code) {
+RawStack without_stale_user_frames(RawStack stack, const KernelNames& code) {
   const CodeRegion* core = code.core();
   if (stack.user_end != USER_STACK_FRAME_POINTERS || stack.user.empty() || stack.kernel.empty() ||
       core == nullptr) {

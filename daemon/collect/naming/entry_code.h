@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/kernel/sampling/raw_samples.h"
-#include "daemon/symbols/kernel/kernel_code.h"
+#include "daemon/symbols/kernel/kernel_names.h"
 
 namespace kheat {
 
@@ -9,6 +9,6 @@ namespace kheat {
 // user's registers, or in a context switch. They are then those of the previous entry, or of the
 // next task. The BPF walker tells these cases by the stack pointer and the run queue, which a
 // sample from the perf ring lacks, so this goes by the kernel frames' names.
-RawStack without_stale_user_frames(RawStack stack, const KernelCode& code);
+RawStack without_stale_user_frames(RawStack stack, const KernelNames& code);
 
 }  // namespace kheat

@@ -30,7 +30,7 @@ struct KernelFrames::Cache {
   std::vector<Named> leaf_first;
 };
 
-KernelFrames::KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
+KernelFrames::KernelFrames(const KernelNames& code, CatalogBuilder& catalog,
                            const CodeCapture* capture)
     : code_(code), catalog_(catalog), capture_(capture), cache_(std::make_unique<Cache>()) {}
 

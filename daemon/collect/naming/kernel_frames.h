@@ -5,7 +5,7 @@
 
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/catalog_builder.h"
-#include "daemon/symbols/kernel/kernel_code.h"
+#include "daemon/symbols/kernel/kernel_names.h"
 
 namespace kheat {
 
@@ -16,7 +16,7 @@ class CodeCapture;
 class KernelFrames {
  public:
   // With `capture`, each running function gets the id of its captured code.
-  KernelFrames(const KernelCode& code, CatalogBuilder& catalog,
+  KernelFrames(const KernelNames& code, CatalogBuilder& catalog,
                const CodeCapture* capture = nullptr);
   ~KernelFrames();
 
@@ -48,7 +48,7 @@ class KernelFrames {
   Named name(std::uint64_t address, bool is_return, SampleSpan span);
   Named name_in(const CodeRegion& region, std::uint64_t address, bool is_return);
 
-  const KernelCode& code_;
+  const KernelNames& code_;
   CatalogBuilder& catalog_;
   const CodeCapture* capture_;
   struct Cache;

@@ -5,7 +5,6 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <span>
 
-#include "bpf/arch/unwind_registers.h"
 #include "bpf/unwind/user_stack.h"
 #include "daemon/base/hash.h"
 #include "daemon/collect/naming/mapping_check.h"
@@ -223,7 +222,7 @@ struct FrameNamer::State {
 
   // `path` starts at the leaf end.
   NamedPath name_path(std::span<const Place> path, std::uint32_t end, CatalogBuilder& catalog) {
-    const bool has_no_gap = end == USER_STACK_FRAME_POINTERS && UNWIND_HAS_LINK_REGISTER == 0;
+    const bool has_no_gap = end == USER_STACK_FRAME_POINTERS && !has_link_register;
     if ((has_no_gap || end == USER_STACK_NO_RULE) &&
         starts_threads(name_of_frame(catalog, frame_at(path.back(), catalog).id))) {
       end = USER_STACK_WHOLE;
@@ -250,6 +249,8 @@ struct FrameNamer::State {
     return truncated;
   }
 
+  bool has_link_register = false;
+
   // These last for a window.
   std::vector<FileView> views;
   boost::unordered_flat_map<ObjectPair, std::uint64_t> view_numbers;
@@ -269,7 +270,10 @@ struct FrameNamer::State {
   std::uint64_t of_unknown_process = 0;
 };
 
-FrameNamer::FrameNamer() : state_(std::make_unique<State>()) {}
+FrameNamer::FrameNamer(bool has_link_register) : state_(std::make_unique<State>()) {
+  state_->has_link_register = has_link_register;
+}
+
 FrameNamer::~FrameNamer() = default;
 
 StackId FrameNamer::unknown(std::uint64_t samples, CatalogBuilder& catalog) {
@@ -296,7 +300,7 @@ std::optional<NamedStack> FrameNamer::name(const RawStack& stack, const Process&
                                 : state.name_path(places, end, catalog);
   // The kernel's walk ignores the link register, so the leaf's caller may be missing. A second
   // marker stands in its place, so that no call is shown across the gap.
-  if (UNWIND_HAS_LINK_REGISTER != 0 && has_callers && end == USER_STACK_FRAME_POINTERS) {
+  if (state.has_link_register && has_callers && end == USER_STACK_FRAME_POINTERS) {
     named.stack = catalog.stack(named.stack, catalog.marker(kTruncatedName, false));
   }
   if (!leaf.has_name) state.unnamed += samples;

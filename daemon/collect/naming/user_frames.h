@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "bpf/arch/unwind_registers.h"
 #include "bpf/runtimes/scripts.h"
 #include "daemon/kernel/sampling/raw_samples.h"
 #include "daemon/model/bounds.h"
@@ -41,7 +42,8 @@ struct NamedStack {
 // the window has had before costs one hash lookup.
 class FrameNamer {
  public:
-  FrameNamer();
+  // The argument is said of the machine on which the stacks were taken.
+  explicit FrameNamer(bool has_link_register = UNWIND_HAS_LINK_REGISTER != 0);
   ~FrameNamer();
 
   // Nothing if the stack shows that the process has other mappings than are known.

@@ -23,6 +23,7 @@
 #include "daemon/helper/files/listing_job.h"
 #include "daemon/helper/files/open_files.h"
 #include "daemon/helper/files/process_files.h"
+#include "daemon/helper/files/recorded_builds.h"
 #include "daemon/helper/files/runtime_jobs.h"
 #include "daemon/helper/protocol/messages.h"
 #include "daemon/process/channel.h"
@@ -41,6 +42,13 @@ Reply serve(const ReadMaps& request, Descriptors& /*unused*/) { return read_maps
 Reply serve(const ReadPerfMap& request, Descriptors& /*unused*/) { return read_perf_map(request); }
 Reply serve(const FindFile& request, Descriptors& fds) { return find_file(request, fds); }
 Reply serve(const IndexFile& request, Descriptors& fds) { return index_file(request, fds); }
+Reply serve(const IndexBuild& request, Descriptors& fds) { return index_build(request, fds); }
+Reply serve(const ReadKernelBuild& request, Descriptors& fds) {
+  return read_kernel_build(request, fds);
+}
+Reply serve(const ReadLeftPerfMap& request, Descriptors& /*unused*/) {
+  return read_left_perf_map(request);
+}
 Reply serve(const AttachRuntime& request, Descriptors& /*unused*/) {
   return attach_runtime(request);
 }

@@ -23,28 +23,9 @@ namespace {
 
 constexpr long kBcachefsMagic = 0xca451a4e;
 
-WallTime time_of(const statx_timestamp& time) {
-  constexpr std::int64_t kYear2200 = 7'258'118'400;
-  return WallTime(std::clamp<std::int64_t>(time.tv_sec, 0, kYear2200) * kSecond +
-                  Nanos(time.tv_nsec));
-}
-
 long file_system_of(int path_fd) {
   struct statfs status {};
   return ::fstatfs(path_fd, &status) == 0 ? status.f_type : 0;
-}
-
-// On some file systems stat gives another device than the mapping does: a subvolume's, or the
-// overlay's instead of its layer's, with the layer's number in the inode's high bits.
-bool is_mapped_file(int path_fd, const struct statx& status, const FileId& file) {
-  if (static_cast<std::uint32_t>(status.stx_ino) != static_cast<std::uint32_t>(file.inode)) {
-    return false;
-  }
-  if (status.stx_dev_major == file.device_major && status.stx_dev_minor == file.device_minor) {
-    return status.stx_ino == file.inode;
-  }
-  const long type = file_system_of(path_fd);
-  return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC || type == kBcachefsMagic;
 }
 
 // The file that the process has mapped there now, if it is still the same.
@@ -78,6 +59,19 @@ UniqueFd copy_of_vdso() {
 
 }  // namespace
 
+// On some file systems stat gives another device than the mapping does: a subvolume's, or the
+// overlay's instead of its layer's, with the layer's number in the inode's high bits.
+bool is_mapped_file(int path_fd, const struct statx& status, const FileId& file) {
+  if (static_cast<std::uint32_t>(status.stx_ino) != static_cast<std::uint32_t>(file.inode)) {
+    return false;
+  }
+  if (status.stx_dev_major == file.device_major && status.stx_dev_minor == file.device_minor) {
+    return status.stx_ino == file.inode;
+  }
+  const long type = file_system_of(path_fd);
+  return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC || type == kBcachefsMagic;
+}
+
 std::string link_target(const std::string& link) {
   std::array<char, PATH_MAX> target{};
   const ssize_t size = ::readlink(link.c_str(), target.data(), target.size());
@@ -100,11 +94,18 @@ UniqueFd path_in_root(int root, const std::string& path, bool follow_last_link) 
 
 std::optional<struct statx> regular_file_status(int path_fd) {
   struct statx status {};
-  if (::statx(path_fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) != 0 ||
+  if (::statx(path_fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME,
+              &status) != 0 ||
       !S_ISREG(status.stx_mode)) {
     return std::nullopt;
   }
   return status;
+}
+
+WallTime time_of(const statx_timestamp& time) {
+  constexpr std::int64_t kYear2200 = 7'258'118'400;
+  return WallTime(std::clamp<std::int64_t>(time.tv_sec, 0, kYear2200) * kSecond +
+                  Nanos(time.tv_nsec));
 }
 
 FileStamp stamp_of(const struct statx& status) {

@@ -25,7 +25,10 @@ UniqueFd path_in_root(int root, const std::string& path, bool follow_last_link =
 
 // As far as the kernel knows without asking a server. Nothing unless it is a regular file.
 std::optional<struct statx> regular_file_status(int path_fd);
+WallTime time_of(const statx_timestamp& time);
 FileStamp stamp_of(const struct statx& status);
+// Whether it has the device and the inode of a mapping.
+bool is_mapped_file(int path_fd, const struct statx& status, const FileId& file);
 
 // None unless it is a regular file: opening a device or a FIFO has effects.
 UniqueFd open_for_reading(int path_fd);

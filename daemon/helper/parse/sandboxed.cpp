@@ -13,6 +13,7 @@
 #include "daemon/helper/parse/disassembler.h"
 #include "daemon/helper/parse/elf/copied_text.h"
 #include "daemon/helper/parse/elf/indexer.h"
+#include "daemon/helper/parse/elf/kernel_file.h"
 #include "daemon/helper/parse/elf/survey.h"
 #include "daemon/helper/parse/elf/unpack.h"
 #include "daemon/helper/parse/perf_map.h"
@@ -85,6 +86,21 @@ UniqueFd build_index(int file, int debug_file) {
     const ElfFile debug(debug_bytes.bytes());
     write_index(to, index_elf(elf, &debug));
   });
+}
+
+std::string read_build_id(int file) {
+  return sandboxed({file}, kListingLimits, [&] {
+    const MappedBytes bytes(file);
+    return ElfFile::is_elf(bytes.bytes()) ? ElfFile(bytes.bytes()).build_id() : "";
+  });
+}
+
+UniqueFd list_kernel_file(int file) {
+  const auto list = [&](int to) {
+    const MappedBytes bytes(file);
+    write_all(to, to_wire(kernel_file_code(ElfFile(bytes.bytes()))));
+  };
+  return run_in_sandbox({file}, list, kListingLimits.sandbox);
 }
 
 PerfMapRead parse_perf_map_piece(int file, const PerfMapCursor& cursor) {

@@ -26,6 +26,7 @@ struct DebugClues {
 struct FileSurvey {
   bool is_elf = false;
   bool has_symtab = false;
+  bool has_code = false;  // a debug file has none
   std::uint64_t digest = 0;
   DebugClues clues;
   std::string mismatch;  // why it is not the debug file that was wanted
@@ -36,6 +37,12 @@ FileSurvey survey(int file, const DebugClues* wanted = nullptr);
 
 // Returns a sealed file in memory.
 UniqueFd build_index(int file, int debug_file);
+
+// The file's build-id, and nothing else of it. Empty if it has none, or is no ELF file.
+std::string read_build_id(int file);
+
+// Of a vmlinux or a module. Returns a sealed file in memory, with a KernelFileCode.
+UniqueFd list_kernel_file(int file);
 
 // Memory of a process that lies where its program's text was loaded.
 struct TextCopy {

@@ -96,8 +96,12 @@ RuntimeFile FileIndex::runtime() const {
   return from_wire<RuntimeFile>(runtime_).value_or(RuntimeFile{});
 }
 
+std::span<const CodeSegment> FileIndex::segments() const {
+  return items_in<CodeSegment>(segments_);
+}
+
 std::optional<std::uint64_t> FileIndex::address_of(std::uint64_t file_offset) const {
-  for (const CodeSegment& segment : items_in<CodeSegment>(segments_)) {
+  for (const CodeSegment& segment : segments()) {
     const std::uint64_t into = file_offset - segment.file_offset;
     if (into < segment.size) return segment.address + into;
   }

@@ -54,6 +54,7 @@ class FileIndex {
   bool checksum_matches() const;
 
   std::string_view build_id() const { return build_id_; }
+  std::span<const CodeSegment> segments() const;
   std::optional<std::uint64_t> address_of(std::uint64_t file_offset) const;
   // Null if no function covers the address. O(log n).
   const IndexedFunction* function_at(std::uint64_t address) const;

@@ -157,6 +157,54 @@ struct CodeLocated {
   code::Locations locations;
 };
 
+// Indexes the build of a user file that perf recorded, wherever it is now. The reply is a
+// FileIndexed, with a descriptor of the index.
+struct IndexBuild {
+  FileId file;
+  std::string build_id;  // empty if the recording has none: then only the inode can tell
+  // perf took the build-id from the path as it finished, when another file may have been there.
+  bool is_late_id = false;
+  bool is_of_this_host = false;  // for the vDSO, of this boot
+  // None of these is earlier than the truth.
+  WallTime mapped{};
+  WallTime recorded_from{};
+  WallTime recorded_until{};
+  std::string perf_cache;  // such as ~/.debug
+};
+
+// Reads the functions of a recorded kernel or module from a file with its build-id. The reply
+// carries a descriptor of a KernelFileCode, in the form of wire.h.
+struct ReadKernelBuild {
+  std::string module;  // empty for the core kernel
+  std::string path;    // where the recording had the file, if it says
+  std::string build_id;
+  std::string kernel_release;
+  std::string perf_cache;
+};
+
+struct KernelBuildRead {};
+
+struct KernelFileSymbol {
+  std::uint64_t address = 0;  // in a module, from the start of its text once it is loaded
+  std::uint64_t size = 0;
+  std::string name;
+  bool weak = false;
+};
+
+struct KernelFileCode {
+  std::vector<KernelFileSymbol> symbols;  // by address
+  std::uint64_t text_size = 0;            // of a module; 0 if not all of its layout is known
+};
+
+// Reads the perf map that a recorded process has left. The reply is a PerfMapRead, which has no
+// entries if the file may be of another process with that pid.
+struct ReadLeftPerfMap {
+  std::uint32_t pid = 0;
+  WallTime started{};
+  WallTime recorded_until{};
+  PerfMapCursor cursor;
+};
+
 struct Failed {
   std::string reason;
   bool hung = false;         // it hung the helper, so asking again soon is unwise
@@ -171,10 +219,11 @@ struct Started {
   bool can_parse = true;  // false if it is root, and its parsers cannot change user
 };
 
-using Request = std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode, LocateCode,
-                             AttachRuntime, ReadScripts>;
+using Request =
+    std::variant<ReadMaps, FindFile, IndexFile, ReadPerfMap, ListCode, LocateCode, AttachRuntime,
+                 ReadScripts, IndexBuild, ReadKernelBuild, ReadLeftPerfMap>;
 using Reply = std::variant<Failed, Started, MapsRead, FileFound, FileIndexed, PerfMapRead,
-                           CodeListed, CodeLocated, RuntimeAttached, ScriptsRead>;
+                           CodeListed, CodeLocated, RuntimeAttached, ScriptsRead, KernelBuildRead>;
 
 // Whether the request is a job: the helper runs it in a process of its own, and serves other
 // requests meanwhile.
@@ -182,7 +231,9 @@ inline bool runs_apart(const Request& request) {
   return std::holds_alternative<IndexFile>(request) || std::holds_alternative<ListCode>(request) ||
          std::holds_alternative<LocateCode>(request) ||
          std::holds_alternative<AttachRuntime>(request) ||
-         std::holds_alternative<ReadScripts>(request);
+         std::holds_alternative<ReadScripts>(request) ||
+         std::holds_alternative<IndexBuild>(request) ||
+         std::holds_alternative<ReadKernelBuild>(request);
 }
 
 inline bool needs_network(const Request& request) {
@@ -194,6 +245,9 @@ inline bool has_hung(const Reply& reply) {
   const auto* failed = std::get_if<Failed>(&reply);
   return failed != nullptr && failed->hung;
 }
+
+// Whether a build-id is the one that perf recorded, which is cut or filled with zeros to 20 bytes.
+bool is_recorded_build(std::string_view actual, std::string_view recorded);
 
 template <typename Body>
 struct Numbered {

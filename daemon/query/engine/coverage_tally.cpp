@@ -44,6 +44,7 @@ void CoverageTally::add(const Window& window, const WindowRows& measured) {
     all_.received += measured.table->lost;
     all_.lost[static_cast<std::size_t>(Loss::row_table_full)] += measured.table->lost;
     if (measured.table->measure.is_event) add_cpus(window);
+    for (const auto& [bound, samples] : measured.table->bounds) hurt_[bound] += samples;
     return;
   }
   add_cpus(window);

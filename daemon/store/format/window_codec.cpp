@@ -110,11 +110,7 @@ class WindowEncoder {
     count(out, window.tables.size(), tables);
     for (const MeasureTable& each : window.tables) table(each);
     host(window.host.get());
-    out_[kBoundCounts].number(window.bounds.size());
-    for (const auto& [bound, samples] : window.bounds) {
-      out_[kBoundCounts].number(static_cast<std::uint64_t>(bound));
-      out_[kBoundCounts].number(samples);
-    }
+    bounds(window.bounds, out_[kBoundCounts]);
     facts_.write(window.facts, out_[kHostFacts]);
   }
 
@@ -123,6 +119,14 @@ class WindowEncoder {
     if (entries > room) throw BlockTooLarge();
     room -= entries;
     out.number(entries);
+  }
+
+  static void bounds(const std::map<Bound, std::uint64_t>& met, ColumnWriter& out) {
+    out.number(met.size());
+    for (const auto& [bound, samples] : met) {
+      out.number(static_cast<std::uint64_t>(bound));
+      out.number(samples);
+    }
   }
 
   // A negative length can only come from a clock's jitter, and is stored as 0.
@@ -212,6 +216,7 @@ class WindowEncoder {
     out.number(time(table.covered));
     out.number(time(table.cost));
     out.number(table.lost);
+    bounds(table.bounds, out_[kTableBounds]);
     count(out, table.rows.size(), room_.table_rows);
     for (const TableRow& row : table.rows) {
       const TableKey& key = row.key;
@@ -282,7 +287,7 @@ class WindowDecoder {
         window.tables.push_back(std::move(read));
       }
     }
-    if (!in_[kBoundCounts].empty()) bounds(window);
+    add_bounds(in_[kBoundCounts], window.bounds);
     if (!in_[kHosts].empty()) window.host = host();
     if (!in_[kHostFacts].empty()) window.facts = facts_.read(in_[kHostFacts]);
     return window;
@@ -413,6 +418,7 @@ class WindowDecoder {
     table.covered = time(in.number());
     table.cost = time(in.number());
     table.lost = in.number();
+    add_bounds(in_[kTableBounds], table.bounds);
     table.rows.resize(count(in, kTableKeys, room_.table_rows));
     ColumnReader& keys = in_[kTableKeys];
     for (TableRow& row : table.rows) {
@@ -441,12 +447,12 @@ class WindowDecoder {
     return table;
   }
 
-  void bounds(Window& window) {
-    ColumnReader& in = in_[kBoundCounts];
+  static void add_bounds(ColumnReader& in, std::map<Bound, std::uint64_t>& met) {
+    if (in.empty()) return;
     for (std::size_t left = in.count(in, UINT8_MAX); left > 0; --left) {
       const std::optional<Bound> bound = bound_numbered(in.number());
       const std::uint64_t samples = in.number();
-      if (bound) window.bounds[*bound] += samples;
+      if (bound) met[*bound] += samples;
     }
   }
 

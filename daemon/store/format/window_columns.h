@@ -45,6 +45,7 @@ enum WindowColumn : std::size_t {
   kTableWorks,
   kThreadPlaces,
   kHostFacts,
+  kTableBounds,
   kWindowColumns,
 };
 

@@ -27,10 +27,11 @@ std::string what_it_is(std::string_view start) {
 
 }  // namespace
 
-RecordingFile::RecordingFile(std::string path, bool salvage)
+RecordingFile::RecordingFile(std::string path, bool salvage, UniqueFd file)
     : path_(std::move(path)),
       salvage_(salvage),
-      file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)) {
+      file_(file ? std::move(file)
+                 : UniqueFd(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY))) {
   struct stat status {};
   if (!file_ || ::fstat(file_.get(), &status) != 0) {
     const int code = errno;

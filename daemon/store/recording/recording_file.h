@@ -20,8 +20,8 @@ class RecordingFile {
   };
 
   // Throws Error for a file that is cut, corrupt, foreign or newer. With `salvage` it takes the
-  // whole blocks of a cut or corrupt one.
-  RecordingFile(std::string path, bool salvage);
+  // whole blocks of a cut or corrupt one. It opens the path unless it is given the file.
+  RecordingFile(std::string path, bool salvage, UniqueFd file = {});
 
   const std::string& path() const { return path_; }
   // In the order of the file. Those of windows are in order of time, and do not overlap.

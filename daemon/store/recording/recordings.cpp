@@ -210,9 +210,17 @@ class Recordings final : public Archive {
 }  // namespace
 
 std::unique_ptr<Archive> open_recordings(const std::vector<std::string>& paths, bool salvage) {
+  std::vector<RecordingSource> sources;
+  sources.reserve(paths.size());
+  for (const std::string& path : paths) sources.push_back({path});
+  return open_recording_files(std::move(sources), salvage);
+}
+
+std::unique_ptr<Archive> open_recording_files(std::vector<RecordingSource> sources, bool salvage) {
   Recordings::Files files;
-  for (const std::string& path : paths) {
-    const auto& file = files.emplace_back(std::make_shared<const RecordingFile>(path, salvage));
+  for (auto& [path, opened] : sources) {
+    const auto& file =
+        files.emplace_back(std::make_shared<const RecordingFile>(path, salvage, std::move(opened)));
     if (const auto& damage = file->damage()) {
       log::warning("read only the whole blocks of {}: {}", path, *damage);
     }

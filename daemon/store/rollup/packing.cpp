@@ -97,6 +97,7 @@ void add_table(std::vector<MeasureTable>& sum, MeasureTable table) {
   at->covered += table.covered;
   at->cost += table.cost;
   at->lost += table.lost;
+  for (const auto& [bound, samples] : table.bounds) at->bounds[bound] += samples;
   std::move(table.rows.begin(), table.rows.end(), std::back_inserter(at->rows));
 }
 

@@ -12,6 +12,7 @@
 #include "daemon/symbols/kernel/inventory.h"
 #include "daemon/symbols/kernel/kallsyms.h"
 #include "daemon/symbols/kernel/kernel_code_map.h"
+#include "daemon/symbols/kernel/kernel_names.h"
 #include "daemon/symbols/kernel/loaded_modules.h"
 #include "daemon/symbols/kernel/owners/kernel_owners.h"
 
@@ -25,7 +26,7 @@ struct KernelCodeSetup {
 
 // All the kernel's code over time: the core, modules and what it generates. Collector thread
 // only, but for reading inventory().
-class KernelCode {
+class KernelCode final : public KernelNames {
  public:
   // Starts to watch. What cannot be watched is done without, and reported.
   explicit KernelCode(const KernelCodeSetup& setup);
@@ -52,15 +53,11 @@ class KernelCode {
   // No sample older than `time` will be asked about again.
   void forget_before(MonoTime time) { map_.forget_before(time); }
 
-  // Null while addresses are hidden.
-  const CodeRegion* core() const { return core_ ? &*core_ : nullptr; }
-  // Null if no one region is known to have held the address all through the span.
-  const CodeRegion* find(std::uint64_t address, SampleSpan span) const;
-  // For an address that find() has no region for: whether its code is such as nothing reports. It
-  // is not if events were lost, or if the span meets a tenant's life: then it may be anyone's.
-  bool is_unreported(std::uint64_t address, SampleSpan span) const;
+  const CodeRegion* core() const override { return core_ ? &*core_ : nullptr; }
+  const CodeRegion* find(std::uint64_t address, SampleSpan span) const override;
+  bool is_unreported(std::uint64_t address, SampleSpan span) const override;
+  const KernelOwners& owners() const override { return owners_; }
 
-  const KernelOwners& owners() const { return owners_; }
   const KernelMemory& memory() const { return memory_; }
   KernelInventory& inventory() { return inventory_; }
   const KernelInventory& inventory() const { return inventory_; }

@@ -12,10 +12,7 @@ constexpr Nanos kFileSweepPeriod = 10 * kSecond;
 constexpr Nanos kFindPause = 500 * kMillisecond;
 
 bool is_anonymous(const FileIdView& id) {
-  if (id.path == kVdsoPath) return false;
-  return id.inode == 0 || id.path.starts_with("//anon") || id.path.starts_with("/dev/zero") ||
-         id.path.starts_with("/anon_hugepage") || id.path.starts_with("/SYSV") ||
-         id.path.starts_with('[');
+  return id.path != kVdsoPath && (id.inode == 0 || names_anonymous_memory(id.path));
 }
 
 // With its slot in the map, and the allocator's share.
@@ -36,6 +33,12 @@ bool are_rivals(const FileContent& a, const FileContent& b) {
 }
 
 }  // namespace
+
+bool names_anonymous_memory(std::string_view path) {
+  return path.starts_with("//anon") || path.starts_with("/dev/zero") ||
+         path.starts_with("/anon_hugepage") || path.starts_with("/SYSV") ||
+         (path.starts_with('[') && path != kVdsoPath);
+}
 
 FileContent* MappedFile::seen_at(MonoTime mapped) const {
   FileContent* newest = nullptr;

@@ -57,6 +57,9 @@ struct FileIdView {
   }
 };
 
+// Whether a mapping of this name is memory that no file stands behind.
+bool names_anonymous_memory(std::string_view path);
+
 // Who has a file mapped, and since when.
 struct FileUse {
   std::uint32_t pid = 0;

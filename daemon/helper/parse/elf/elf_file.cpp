@@ -50,7 +50,7 @@ void ElfFile::read_sections() {
     const char* name = elf_strptr(elf_, names, header.sh_name);
     sections_.push_back({elf_ndxscn(at), name != nullptr ? name : "", header.sh_type,
                          header.sh_link, header.sh_flags, header.sh_addr, header.sh_size,
-                         header.sh_entsize});
+                         header.sh_entsize, header.sh_addralign});
   }
 }
 

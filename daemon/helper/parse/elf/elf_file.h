@@ -22,6 +22,7 @@ struct ElfSection {
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   std::uint64_t entry_size = 0;
+  std::uint64_t alignment = 0;
 };
 
 // Names a separate debug file.

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <lzma.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "common/error.h"
@@ -10,6 +11,13 @@
 #include "daemon/helper/parse/elf/indexer.h"
 
 namespace kheat::user {
+namespace {
+
+bool is_stripped_code(const ElfSection& section) {
+  return section.name == ".text" && section.type == SHT_NOBITS;
+}
+
+}  // namespace
 
 std::string debug_file_mismatch(std::string_view bytes, const DebugClues& clues) {
   if (!ElfFile::is_elf(bytes)) return "it is not an ELF file";
@@ -33,6 +41,7 @@ FileSurvey survey_bytes(std::string_view bytes, const DebugClues* wanted) {
   const DebugLink link = elf.debug_link().value_or(DebugLink{});
   return {.is_elf = true,
           .has_symtab = elf.section_of_type(SHT_SYMTAB) != nullptr,
+          .has_code = std::ranges::none_of(elf.sections(), is_stripped_code),
           .digest = digest_of(elf),
           .clues = {elf.build_id(), link.name, link.checksum}};
 }

@@ -32,9 +32,8 @@ FeatureState by_names_alone(std::string_view cause, std::string fix) {
 
 }  // namespace
 
-KernelOwners::KernelOwners(const Kallsyms& kallsyms, const KernelMemory& memory) {
-  const MonoTime began = mono_now();
-  const std::string folder = "/lib/modules/" + this_host().kernel;
+BuiltinList KernelOwners::read_lists(const std::string& release) {
+  const std::string folder = "/lib/modules/" + release;
   for_each_line(folder + "/modules.dep", [&](std::string_view line) { modules_.take(line); });
   modules_.finish();
   BuiltinList builtins;
@@ -42,7 +41,18 @@ KernelOwners::KernelOwners(const Kallsyms& kallsyms, const KernelMemory& memory)
   if (!for_each_line(list, [&](std::string_view line) { builtins.take(line); })) {
     missing_list_ = list;
   }
+  return builtins;
+}
 
+KernelOwners::KernelOwners(const Kallsyms& kallsyms, const std::string& release) {
+  const BuiltinList builtins = read_lists(release);
+  if (!kallsyms.core) return;
+  core_ = CoreOwners(kallsyms.core->unit->symbols, kallsyms.layout, {}, builtins);
+}
+
+KernelOwners::KernelOwners(const Kallsyms& kallsyms, const KernelMemory& memory) {
+  const MonoTime began = mono_now();
+  const BuiltinList builtins = read_lists(this_host().kernel);
   SourceMarks marks;
   bug_table_ = add_bug_marks(
       kallsyms.layout,

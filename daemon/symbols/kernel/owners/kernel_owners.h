@@ -22,6 +22,8 @@ class KernelOwners {
   KernelOwners() = default;
   // `kallsyms` must have the core kernel.
   KernelOwners(const Kallsyms& kallsyms, const KernelMemory& memory);
+  // Of a kernel that need not be running: by names, and by the lists of that release's modules.
+  KernelOwners(const Kallsyms& kallsyms, const std::string& release);
 
   std::string_view of_core_function(std::uint32_t offset) const { return core_.find(offset); }
   // All the functions of a module, a BPF program or a trampoline have one owner.
@@ -30,6 +32,8 @@ class KernelOwners {
   void report(Health& health) const;
 
  private:
+  BuiltinList read_lists(const std::string& release);
+
   CoreOwners core_;
   ModulePaths modules_;
   std::optional<BugTable> bug_table_;  // nothing while addresses are hidden
