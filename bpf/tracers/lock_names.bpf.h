@@ -53,6 +53,7 @@ struct zone {
 } RELOCATED;
 
 struct rw_semaphore___owned {
+  struct lock___any count;
   struct lock___any owner;
 } RELOCATED;
 
@@ -69,6 +70,7 @@ struct rt_mutex_base___owned {
 #define MOST_ZONES 6
 #define OWNER_FLAG_BITS 7ULL
 #define RWSEM_READER_OWNED 1
+#define RWSEM_READER_SHIFT 8
 #define REMEMBERED_SYMBOLS 32
 
 static __always_inline __u64 word_at(__u64 address) {
@@ -170,9 +172,14 @@ static __always_inline __u64 owner_word_of(__u64 lock, __u32 flags) {
 
 static __always_inline void describe_holder(__u64 lock, struct lock_site* site) {
   const __u64 owner = owner_word_of(lock, site->flags);
-  // A read-write semaphore keeps its last reader, even after that has let go.
+  // A read-write semaphore keeps its last reader, even after that has let go. Its count of readers
+  // includes a reader that has to wait.
   if (site->flags & (CONTENTION_READ | CONTENTION_WRITE) && owner & RWSEM_READER_OWNED) {
-    if (site->flags == CONTENTION_WRITE) site->holder_kind = HOLDER_READERS;
+    if (HAS(rw_semaphore___owned, count) && WORD_OF(lock, rw_semaphore___owned, count) >>
+                                                RWSEM_READER_SHIFT >
+                                                (site->flags == CONTENTION_READ)) {
+      site->holder_kind = HOLDER_READERS;
+    }
     return;
   }
   const struct task_struct* task = (const void*)(owner & ~OWNER_FLAG_BITS);

@@ -3,6 +3,7 @@
 import json
 
 from support import ARCH, GUEST_EVENT, WORKLOADS, Daemon, TestCase, misnamed, row, run
+from support.events import dropping
 from support.machine import not_on
 from support.user_code import matching, user_stacks
 
@@ -90,3 +91,11 @@ class Essentials(TestCase):
         handlers = self.kheatd.json("latency", "--irq", "--for", "1s", "--limit", 0)
         tick = "local timer" if ARCH == "amd64" else "arch_timer_handler_virt"
         self.assertGreater(row(handlers, cause=tick)["count"], 5)
+
+    @needs_tracers
+    def test_a_tracepoint_is_charged_to_the_module_that_fires_it(self):
+        with self.module("dropper"):
+            modules = self.kheatd.json("modules", "-e", "skb:kfree_skb", "--", *dropping(20))
+        dropper = row(modules, "dropper")
+        self.assertEqual((dropper["charged_count"], dropper["contexts"]), (20, {"syscall": 20}))
+        self.assertRegex(dropper["hottest_function"], "^(kfree_skb|sk_skb_reason_drop)")

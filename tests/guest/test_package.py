@@ -82,6 +82,12 @@ class Package(TestCase):
 
     def traces_attach_in_the_sandbox(self):
         self.assertTrue(ask("latency", "--all", "--", "sleep", "0.5")["rows"])
+        self.assertGreater(ask("locks", "--", "true")["tracing"]["seconds"], 0)
+        # rmmod gets its way, although the tracepoint pins the module.
+        with Module("dropper"):
+            dropped = ask("modules", "-e", "dropper:dropper_dropped", "--", "sh", "-ec",
+                          "echo 30 >/proc/dropper; rmmod dropper; touch /tmp/removed")
+        self.assertEqual((row(dropped, "dropper")["self_count"], Path("/tmp/removed").exists()), (30, True))
         if ARCH == "amd64":
             with Module("kvm_amd"):
                 exits = ask("kvm", "--", WORKLOADS / "tiny_vm", 50)

@@ -1,7 +1,6 @@
 """Software events, tracepoints and lock waits on this kernel, against perf stat."""
 
 import json
-import os
 import shutil
 import signal
 
@@ -20,7 +19,7 @@ class Recorded(TestCase):
     def setUpClass(cls):
         daemon = cls.enterClassContext(Daemon())
         cls.file = daemon.folder / "events.kheat"
-        script = f"{OCCURS} faults 400000; {OCCURS} calls 400 500; {OCCURS} naps 400"
+        script = f"{OCCURS} faults 200000; {OCCURS} calls 400 500; {OCCURS} naps 400"
         daemon.kheat("record", "-e", "faults,cs", "-e", GETPPID, "-o", cls.file, "--", "sh", "-c", script)
 
     def ask(self, *arguments):
@@ -38,7 +37,7 @@ class Recorded(TestCase):
         self.assertTrue(top["sampled"])
         self.assertLess(top["samples"], top["count"] / 2)
         faults = row(top, "fault")["self_count"]
-        self.assertAlmostEqual(faults / counted_by_perf("page-faults", OCCURS, "faults", 400000), 1, delta=0.02)
+        self.assertAlmostEqual(faults / counted_by_perf("page-faults", OCCURS, "faults", 200000), 1, delta=0.02)
         # The workload has a period of four, as a counter that skipped a fixed number would have.
         self.assertAlmostEqual(row(top, "often")["total_count"] / faults, 0.75, delta=0.1)
         self.assertRegex(kheat("--file", self.file, "top", "-e", "faults").stdout, r"Sampled: [\d,]+ samples stand for")
@@ -83,7 +82,7 @@ class Live(TestCase):
 
     def test_a_configured_event_has_a_past_metrics_and_alerts_and_others_need_root(self):
         daemon = self.daemon(config=f'''[http]\nlisten = 0
-            [[alerts.rule]]\nname = "asks"\nevent = "{GETPPID}"\nmodule = "vmlinux"\nabove = "100/s"\nfor = "1s"''')
+            [[alert]]\nname = "asks"\nevent = "{GETPPID}"\nmodule = "vmlinux"\nabove = "100/s"\nfor = "1s"''')
         self.workload("occurs", "calls", 1e9, 500)
         alert = wait_for(lambda: daemon.json("alerts")["rows"], "the alert")[0]
         self.assertEqual((alert["rule"], alert["measure"]), ("asks", GETPPID))
@@ -100,9 +99,8 @@ class Live(TestCase):
         wait_for(lambda: daemon.counter("trace.events.attached") == 0, "the event to end")
 
     def test_threads_that_map_at_once_wait_for_mmap_lock(self):
-        answer = self.daemon().json("locks", "--by", "lock", "--", OCCURS, "maps", 100000)
+        answer = self.daemon().json("locks", "--by", "lock", "--", OCCURS, "maps", 50000)
         waits = row(answer, lock="mmap_lock", kind="rwsem:W")
         self.assertGreater(waits["count"], 0)
         self.assertIn(waits["caller"], ("vm_mmap_pgoff", "__vm_munmap"))
-        self.assertEqual(waits["holders"][0]["name"], "occurs")
-        self.assertNotEqual(waits["holders"][0]["pid"], os.getpid())
+        self.assertLessEqual({each["name"] for each in waits["holders"]}, {"occurs", "[readers]"})

@@ -185,7 +185,8 @@ void set_floor(AlertRule& rule, std::string_view text) {
 void set_patterns(AlertRule& rule, SubjectPatterns patterns) {
   if (patterns.empty()) return;
   for (const auto& [key, list] : patterns) {
-    const bool needs_samples = key == SubjectKey::finding || key == SubjectKey::subsystem;
+    const bool needs_samples =
+        key == SubjectKey::finding || (key == SubjectKey::subsystem && !rule.measure.is_event);
     if ((needs_samples && rule.measure != kCpuTime) ||
         (key == SubjectKey::cgroup && !rule.measure.has(kByThread))) {
       throw UsageError(fmt::format("{}s are not told apart by {}", rule.measure.noun, name_of(key)),
