@@ -11,12 +11,12 @@
 
 // Nanoseconds, of which a second brings 20 ms.
 #define BUDGET_DIVISOR 50
-#define MOST_CREDIT 20000000
+#define MOST_CREDIT 100000000
 #define DEBT_PER_HALVING 2000000
 #define MOST_THINNING 24
-// Room in the table is paid for too, so that many distinct stacks are thinned before they are lost.
-// A whole part costs more than a CPU can spend between two drains.
-#define PRICE_OF_PART 80000000
+// The second half of a part is paid for too, so that many distinct stacks are thinned before they
+// are lost. That half costs more than a CPU can borrow between two drains.
+#define PRICE_OF_PART 200000000
 
 #define NOT_RECORDED (-1)
 
@@ -54,6 +54,9 @@ static __always_inline void pay_for_time(struct trace_table_lane* lane, __u64 st
   lane->credit -= spent < DEBT_PER_HALVING ? spent : DEBT_PER_HALVING;
 }
 
-static __always_inline void pay_for_room(struct trace_table_lane* lane, __u64 words) {
+// For a new site of so many words in this part.
+static __always_inline void pay_for_room(struct trace_table_lane* lane, __u32 number, __u64 words) {
+  if (words_in_use(number) <= settings.words / 2) return;
+  if (lane->credit > 0) lane->credit = 0;
   lane->credit -= (words + WORDS_OF(struct trace_table_cell)) * (PRICE_OF_PART / settings.words);
 }

@@ -66,7 +66,7 @@ __noinline int end_event(__u64 began, __u64 period, __u32 walked) {
     const __u64 hash = hash_draft(EVENT_LANE, words, mix(walk->stack.epoch, code_generation()));
     if (!tally(&run, hash, 0, period)) {
       tally_new(&run, hash, site, words, 0, period);
-      pay_for_room(run.lane, words);
+      pay_for_room(run.lane, run.part, words);
     }
   }
   pay_for_time(run.lane, began);

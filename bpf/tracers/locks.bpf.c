@@ -162,7 +162,7 @@ static __always_inline void record(const struct trace_table_run* run, const stru
   if (tally(run, hash, duration, duration)) return;
   tally_new(run, hash, wait, words_of_wait(wait), duration, duration);
   struct trace_table_lane* payer = own_lane(BEGIN_LANE);
-  if (payer) pay_for_room(payer, words_of_wait(wait));
+  if (payer) pay_for_room(payer, run->part, words_of_wait(wait));
 }
 
 static __always_inline void end_wait(void* ctx, struct lock_wait* wait) {

@@ -101,10 +101,14 @@ static __always_inline bool has_part(const struct trace_table_run* run) {
   return element(&parts, run->part) != 0;
 }
 
+static __always_inline __u64 words_in_use(__u32 number) {
+  const __u64* part = element(&parts, number);
+  return part ? settings.slots / 2 + part[0] : 0;
+}
+
 // Whether three quarters of the part are in use.
 static __always_inline bool is_nearly_full(const struct trace_table_run* run) {
-  const __u64* part = element(&parts, run->part);
-  return part && settings.slots / 2 + part[0] > settings.words - settings.words / 4;
+  return words_in_use(run->part) > settings.words - settings.words / 4;
 }
 
 // Null unless that many words lie inside the part.

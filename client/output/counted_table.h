@@ -9,6 +9,7 @@
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/table.h"
+#include "common/event_names.h"
 #include "common/text.h"
 #include "kheat/v1/common.pb.h"
 
@@ -49,7 +50,8 @@ class CountedTable {
   static std::vector<Column> with_counts(const v1::Coverage& coverage,
                                          const std::vector<Column>& columns) {
     const auto titled = [](const std::string& event) {
-      return figure_column(upper_case(printable(event)));
+      const std::size_t system = names_tracepoint(event) ? event.find(':') + 1 : 0;
+      return figure_column(upper_case(printable(event.substr(system))));
     };
     std::vector<Column> all{titled(coverage.other_events().empty() ? "count" : coverage.measure())};
     for (const v1::EventCount& other : coverage.other_events()) all.push_back(titled(other.name()));

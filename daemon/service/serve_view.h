@@ -49,7 +49,7 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
     }
   };
   daemon.router().on<Request>([&daemon, answer, options](const Request& request, CallPtr call) {
-    v1::Range range = request.range();
+    v1::Range range = daemon.traces().from_loan(request.range(), *call);
     Traces::Hold hold;
     TraceNames needed;
     bool chooses_measure = false;

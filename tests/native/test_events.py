@@ -19,6 +19,8 @@ class Recorded(TestCase):
     def setUpClass(cls):
         daemon = cls.enterClassContext(Daemon())
         cls.file = daemon.folder / "events.kheat"
+        wait_for(lambda: any("_start" in stack for stack, _ in daemon.stacks("--comm", "occurs", "--", OCCURS, "calls", 1e6)),
+                 "the workload's unwind tables")
         script = f"{OCCURS} faults 200000; {OCCURS} calls 400 500; {OCCURS} naps 400"
         daemon.kheat("record", "-e", "faults,cs", "-e", GETPPID, "-o", cls.file, "--", "sh", "-c", script)
 
@@ -68,6 +70,14 @@ class Recorded(TestCase):
 
 
 class Live(TestCase):
+    def test_a_short_command_is_counted_from_its_first_instruction_to_its_last(self):
+        command = OCCURS, "faults", 500
+        top = json.loads(kheat("--standalone", "top", "--json", "-e", "faults,minor-faults", "--", *command).stdout)
+        self.assertFalse(top["sampled"])
+        self.assertEqual(row(top, "fault")["self_count"], 500)
+        self.assertAlmostEqual(top["other_events"][0]["covered_seconds"], top["covered_seconds"], delta=0.01)
+        self.assertEqual(row(self.daemon().json("top", "-e", "faults", "--", *command), "fault")["self_count"], 500)
+
     def test_a_name_that_the_host_lacks_gets_the_reason_and_the_nearest(self):
         daemon = self.daemon()
         for name, said in [("page-fault", "page-faults"), ("kfree_skb", "skb:kfree_skb"),
@@ -86,7 +96,8 @@ class Live(TestCase):
         self.workload("occurs", "calls", 1e9, 500)
         alert = wait_for(lambda: daemon.json("alerts")["rows"], "the alert")[0]
         self.assertEqual((alert["rule"], alert["measure"]), ("asks", GETPPID))
-        self.assertIn(f'kheat_events_total{{event="{GETPPID}",module="vmlinux"}}', fetch(http_url(daemon) + "/metrics"))
+        _, metrics = fetch(http_url(daemon) + "/metrics")
+        self.assertIn(f'kheat_events_total{{event="{GETPPID}",module="vmlinux"}}', metrics)
 
         daemon.socket.chmod(0o666)
         nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",

@@ -20,7 +20,7 @@
   const zoom = (chosen) => {
     const scale = WIDTH / chosen.width;
     for (const box of boxes) {
-      const isCaller = box.y > chosen.y;
+      const isCaller = box.y < chosen.y;
       const [inner, outer] = isCaller ? [chosen, box] : [box, chosen];
       const middle = inner.x + inner.width / 2;
       const shown = outer.x <= middle && middle < outer.x + outer.width;

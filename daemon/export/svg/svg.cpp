@@ -130,9 +130,10 @@ void draw_heading(const std::string& title, const Flames& flames, std::string& s
 v1::ExportAnswer export_svg(const v1::ExportRequest& request, const QueryInput& input) {
   const Flames flames = lay_out_flames(request.filter(), input, request.by());
   const std::vector<std::string> notes = notes_on_flames(flames);
-  const auto top = static_cast<int>(std::ranges::max(flames.boxes, {}, &Flame::level).level);
-  const int floor = kAboveFlames + (top + 1) * kFlameRow;
-  const int height = floor + static_cast<int>(notes.size() + 1) * kFlameRow;
+  const auto deepest = static_cast<int>(std::ranges::max(flames.boxes, {}, &Flame::level).level);
+  // The roots are on top, where a browser starts, since one deep stack can fill several screens.
+  const int roots = kAboveFlames + static_cast<int>(notes.size()) * kFlameRow;
+  const int height = roots + (deepest + 2) * kFlameRow;
 
   v1::ExportAnswer answer;
   std::string& svg = *answer.mutable_content();
@@ -153,10 +154,10 @@ v1::ExportAnswer export_svg(const v1::ExportRequest& request, const QueryInput& 
   draw_heading(request.title(), flames, svg);
   svg += "\n<g id=\"flames\">\n";
   for (const Flame& flame : flames.boxes) {
-    draw_flame(flame, flames, floor - static_cast<int>(flame.level + 1) * kFlameRow, svg);
+    draw_flame(flame, flames, roots + static_cast<int>(flame.level) * kFlameRow, svg);
   }
   svg += "</g>\n";
-  for (int y = floor; const std::string& note : notes) {
+  for (int y = kAboveFlames - 10; const std::string& note : notes) {
     fmt::format_to(out, R"(<text x="10" y="{}">{}</text>)", y += kFlameRow,
                    xml_text(note, kLettersInLine + 1));
   }

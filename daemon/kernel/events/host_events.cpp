@@ -54,7 +54,16 @@ std::vector<std::string> nearest_event_names(std::string_view name) {
   add_if(all, [&](const std::string& each) {
     return each.ends_with(':' + word) || glob_matches(asked, each);
   });
-  add_if(near_matches(asked, all, kMostNearNames), [](const std::string&) { return true; });
+  const std::string system = asked.substr(0, asked.find(':') + 1);
+  add_if(all, [&](const std::string& each) {
+    return !system.empty() && each.starts_with(system) && each.find(word) != std::string::npos;
+  });
+  // A misspelt event that this host lacks is still the one that was meant.
+  std::vector<std::string> spelt = all;
+  for (const GenericEvent& event : generic_events()) {
+    if (!code_of_event(asked)) spelt.push_back(event.name);
+  }
+  add_if(near_matches(asked, spelt, kMostNearNames), [](const std::string&) { return true; });
   const bool is_generic = code_of_event(asked).has_value();
   add_if(all, [&](const std::string& each) {
     if (is_generic && each.find(':') != std::string::npos) return false;

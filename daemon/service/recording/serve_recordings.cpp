@@ -46,12 +46,12 @@ void record_range(RunningDaemon& daemon, const v1::RecordRequest& request, const
     if (const auto running = weak.lock()) running->cut_short();
   });
 
-  const auto cpus = sample_named_cpus(daemon, request.range(), cpus_named_by(request));
+  v1::Range range = daemon.traces().from_loan(request.range(), *call);
+  const auto cpus = sample_named_cpus(daemon, range, cpus_named_by(request));
   TraceNames needed{{request.traces().begin(), request.traces().end()}};
-  if (reaches_ahead(request.range())) needed.add_events(request.events());
+  if (reaches_ahead(range)) needed.add_events(request.events());
   const Traces::Hold hold = needed.empty() ? nullptr : daemon.traces().hold(needed, *call);
 
-  v1::Range range = request.range();
   const bool may_lie_ahead =
       range.has_for_ns() || range.until_finished() || range.has_until_unix_ns();
   range.set_follow(may_lie_ahead && daemon.collector() != nullptr);

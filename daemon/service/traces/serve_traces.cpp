@@ -32,7 +32,7 @@ void serve_traces(RunningDaemon& daemon) {
         call->send(list_events(request, daemon));
       });
   daemon.router().on<v1::TraceRequest>(
-      [traces](const v1::TraceRequest& request, const CallPtr& call) {
+      [traces, &daemon](const v1::TraceRequest& request, const CallPtr& call) {
         TraceNames names{{request.traces().begin(), request.traces().end()}};
         names.add_measure(request.measure());
         names.add_events(request.events());
@@ -41,7 +41,12 @@ void serve_traces(RunningDaemon& daemon) {
                                                 : std::nullopt);
         v1::TraceAnswer answer;
         answer.set_always(traces->are_always_on(names));
-        call->send(answer);
+        if (names.events.empty() || daemon.collector() == nullptr) return call->send(answer);
+        // Waits for a window to be cut: see Traces::from_loan().
+        v1::Range moment;
+        moment.set_for_ns(1);
+        daemon.answer_range(moment, kUsualRange, Effort::none, call,
+                            [answer](const QueryInput&, Call& to) { to.send(answer); });
       });
 
   daemon.on_report([](const Peer& /*peer*/, ReportParts& parts) { add_trace_tables(parts); });

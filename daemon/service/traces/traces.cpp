@@ -160,7 +160,17 @@ void Traces::lend(const TraceNames& names, const Call& call, std::optional<Nanos
   const std::lock_guard lock(mutex_);
   ticket->lent_to = call.client();
   ticket->lent_until = mono_now() + kLoanOfTrace;
+  if (!names.events.empty()) ticket->events_lent = wall_now();
   changed_.notify_all();
+}
+
+v1::Range Traces::from_loan(v1::Range range, const Call& call) const {
+  const std::lock_guard lock(mutex_);
+  const auto loan = std::ranges::find(demands_, call.client(), &Demand::lent_to);
+  if (loan != demands_.end() && loan->events_lent && range.until_finished() && !range.follow()) {
+    range.set_since_unix_ns(ns_of(*loan->events_lent));
+  }
+  return range;
 }
 
 void Traces::match_event_switches() {

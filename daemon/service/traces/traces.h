@@ -14,6 +14,7 @@
 #include "daemon/model/health.h"
 #include "daemon/server/call.h"
 #include "daemon/service/traces/trace_names.h"
+#include "kheat/v1/common.pb.h"
 
 namespace kheat {
 
@@ -41,6 +42,10 @@ class Traces : public std::enable_shared_from_this<Traces> {
   // As hold(), but until the same client's next hold, or for a few seconds.
   void lend(const TraceNames& names, const Call& call, std::optional<Nanos> threshold);
 
+  // For the range of a command whose events have been lent: one that starts with the loan, where a
+  // window was cut. So it has all of the command, and each event is on throughout.
+  v1::Range from_loan(v1::Range range, const Call& call) const;
+
   void configure(const TraceOptions& options);
   bool are_always_on(const TraceNames& names) const;
   std::set<std::string> events_that_are_on() const;
@@ -53,6 +58,7 @@ class Traces : public std::enable_shared_from_this<Traces> {
     std::optional<Nanos> threshold;
     const void* lent_to = nullptr;
     MonoTime lent_until{};
+    std::optional<WallTime> events_lent;
   };
   struct Switch {
     std::string name;
