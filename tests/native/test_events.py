@@ -29,7 +29,7 @@ class Recorded(TestCase):
 
     def test_a_rare_event_is_counted_exactly_with_whole_stacks(self):
         top = self.ask("top", "-e", GETPPID)
-        self.assertEqual((top["measure"], top["count"], top["sampled"]), (GETPPID, 400, False))
+        self.assertEqual((top["measure"], top["matched"], top["sampled"]), (GETPPID, 400, False))
         self.assertEqual([row(top, name)["total_count"] for name in ("often", "seldom", "main")], [300, 100, 400])
         self.assertEqual(row(self.ask("top", "-e", GETPPID, "--by", "syscall"), "getppid")["self_count"], 400)
         self.assertFalse([each for each in top["rows"] if each["kind"] == "bpf" or "bpf_trace" in each["name"]])
@@ -60,7 +60,8 @@ class Recorded(TestCase):
         folded = folded_stacks(kheat("--file", self.file, "export", "-e", GETPPID).stdout)
         self.assertEqual(sum(count for stack, count in folded if "often" in stack), 300)
         for name in "flame.svg", "report.html", "profile.pprof":
-            self.assertIn("400 events", kheat("--file", self.file, "export", "-e", GETPPID, "-o", self.tmp / name).stderr)
+            done = kheat("--file", self.file, "export", "-e", GETPPID, "--comm", "occurs", "-o", self.tmp / name)
+            self.assertIn("400 events", done.stderr)
         self.assertIn(f"75.00% of this graph: 300 {GETPPID}", (self.tmp / "flame.svg").read_text())
 
     def test_an_event_that_was_not_recorded_gets_those_that_were(self):
@@ -77,6 +78,12 @@ class Live(TestCase):
         self.assertEqual(row(top, "fault")["self_count"], 500)
         self.assertAlmostEqual(top["other_events"][0]["covered_seconds"], top["covered_seconds"], delta=0.01)
         self.assertEqual(row(self.daemon().json("top", "-e", "faults", "--", *command), "fault")["self_count"], 500)
+
+    def test_more_distinct_stacks_than_the_table_holds_are_thinned_and_none_is_lost(self):
+        paths = self.workload("many_paths", 600)
+        top = self.daemon(pid=paths.pid).json("top", "-e", "cpu-clock/period=50000/", "--for", "1s")
+        self.assertEqual(top["lost"], 0)
+        self.assertShare(row(top, "descend")["total_count"], top["count"], at_least=0.9)
 
     def test_a_name_that_the_host_lacks_gets_the_reason_and_the_nearest(self):
         daemon = self.daemon()

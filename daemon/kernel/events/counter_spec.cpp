@@ -23,6 +23,7 @@ constexpr std::uint64_t kPeriodOfMisses = 50'021;
 constexpr std::uint64_t kPeriodOfAnyOther = 500'009;
 // With fewer, a counter that runs like cycles would leave its CPU time for little but interrupts.
 constexpr std::uint64_t kShortestPeriod = 1000;
+constexpr std::uint64_t kShortestPeriodOfClock = 20'000;
 
 std::string pmu_folder(const std::string& root, std::string_view pmu) {
   return fmt::format("{}/sys/bus/event_source/devices/{}/", root, pmu);
@@ -69,8 +70,10 @@ class SpecReader {
     add_modifiers(modifiers);
     perf_event_attr& attributes = spec_.attributes;
     if (attributes.sample_period == 0) attributes.sample_period = usual_period(attributes);
-    if (spec_.interrupts() && attributes.sample_period < kShortestPeriod) {
-      throw wrong(fmt::format("its period must be at least {}", kShortestPeriod));
+    const std::uint64_t shortest =
+        attributes.type == PERF_TYPE_SOFTWARE ? kShortestPeriodOfClock : kShortestPeriod;
+    if (spec_.interrupts() && attributes.sample_period < shortest) {
+      throw wrong(fmt::format("its period must be at least {}", shortest));
     }
     attributes.read_format = kPerfCountFormat;
     attributes.disabled = 1;
