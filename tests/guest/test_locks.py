@@ -5,7 +5,6 @@ from support.events import contending, take_contenders_wait
 from support.machine import PREEMPT_RT
 
 MATRIX_ONLY = True
-KERNELS = ["6.1"]
 # Under a hypervisor that it has no way to wait for, the kernel spins without passing a tracepoint.
 MACHINE = Machine(cpus=3, pmu=False, bare_metal=True)
 
