@@ -108,7 +108,8 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
      "have [unknown] script frames, whose code was gone or too new for kheatd to read it in time.",
      "Code that keeps running has names from the next second on.", kShareOfUnnamedJit},
     {"perf_kernel_symbols", "",
-     "have vmlinux+offset frames, since no symbols are known to be of the recorded kernel.",
+     "have vmlinux+offset frames, and interrupts are not told apart, since no symbols are known to "
+     "be of the recorded kernel.",
      "Read the file as root where it was recorded, or put the vmlinux of that build in "
      "KHEAT_DEBUG_PATH. kheat events has the details."},
     {"perf_kernel_hidden", "",

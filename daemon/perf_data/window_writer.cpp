@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kMostWindowRows = kTiers[0].rows - limits::kTablesPerWindow;
 constexpr std::size_t kMostWindowTableRows = kTiers[0].table_rows - limits::kTablesPerWindow;
 // In rows of CPU time. Those of tables, and tallies, take more memory.
-constexpr std::size_t kLoadOfBlock = 200'000;
+constexpr std::size_t kLoadOfBlock = 300'000;
 constexpr std::size_t kWindowsOfBlock = 60;
 // A longer time without samples is one window.
 constexpr Nanos kLongestQuietSeconds = kMinute;
@@ -99,14 +99,11 @@ void WindowWriter::close_window(WallTime end) {
 }
 
 void WindowWriter::write_block() {
-  const std::shared_ptr<const Catalog> catalog = namer_.finish_catalog();
-  for (Window& window : closed_) {
-    window.catalog = catalog;
-    writer_.add(std::make_shared<const Window>(std::move(window)), {});
-  }
+  if (closed_.empty()) return;
+  writer_.add_whole(namer_.catalog(), closed_);
   closed_.clear();
   closed_load_ = 0;
-  writer_.end_block();
+  if (namer_.is_full()) namer_.start_catalog();
   write_all(fd_, writer_.take());
 }
 

@@ -16,15 +16,15 @@ namespace kheat::perf {
 // Adds named samples up into windows, and writes those to a file as a recording.
 //
 // A recording folds a window that has too many rows, which would change the counts of functions. So
-// a window here ends early instead, as soon as it is that full. Windows share a catalog until there
-// are enough for a block, and memory is bounded by one block.
+// a window here ends early instead, as soon as it is that full. Windows share the namer's catalog
+// until that is full too, so memory is bounded by one block and one catalog.
 class WindowWriter {
  public:
   // The plan and the namer must outlive it. The first window starts at `start`.
   WindowWriter(const Header& header, const EventPlan& plan, SampleNamer& namer, WallTime start,
                int fd);
 
-  // Call it before a sample is named, since it may finish the namer's catalog.
+  // Call it before a sample is named, since it may have the namer start another catalog.
   void advance(WallTime time);
   void add(std::size_t event, const NamedSample& sample, std::uint32_t cpu, std::uint64_t period);
   void add_lost(std::size_t event, std::uint32_t cpu, std::uint64_t samples);

@@ -112,15 +112,19 @@ UniqueFd find_build(const IndexBuild& request) {
   if (was_replaced_while_recording(file.get(), request)) {
     throw Error("it was replaced during the recording, and perf noted the later build");
   }
-  if (holds_build(file.get(), request.build_id)) return file;
+  const bool is_at_path = holds_build(file.get(), request.build_id);
+  if (is_at_path && doubt.empty()) return file;
   const char* absence =
       file ? "another build is at its path" : "it is gone, or you may not read it";
+  UniqueFd at_path = std::move(file);
   const auto take = [&](const std::string& path) {
     file = open_regular(path);
     return holds_build(file.get(), request.build_id);
   };
+  // Builds that differ only in their names have one build-id, so the copy from then comes first.
   const std::string entry = cache_entry(request.perf_cache, request.build_id);
   if (take(entry + "/elf") || take(entry + "/vdso") || take(entry)) return file;
+  if (is_at_path) return at_path;
   bool found = false;
   code::search_debug_files(search_for(request, request.build_id),
                            [&](const std::string& path) { return found = take(path); });

@@ -14,10 +14,10 @@ namespace {
 
 // Of each part of a stack. Both and their markers fit in a stored stack.
 constexpr std::size_t kMostChainFrames = 500;
-constexpr std::size_t kMostCatalogNodes = 400'000;
+constexpr std::size_t kMostCatalogNodes = 900'000;
 constexpr std::size_t kMostCatalogFunctions = 100'000;
 constexpr std::size_t kMostCatalogThreads = 100'000;
-constexpr std::size_t kMostKnownStacks = 400'000;
+constexpr std::size_t kMostKnownStacks = 800'000;
 
 static_assert(static_cast<unsigned>(Bound::perf_foreign_stack) < 64);
 
@@ -139,10 +139,10 @@ std::uint64_t SampleNamer::hash_of(const Sample& sample, const RecordedProcess& 
 
 NamedSample SampleNamer::name(const Sample& sample, std::string_view deferred) {
   RecordedTask& task = tasks_.task(sample.pid, sample.tid);
-  CatalogBuilder& catalog = stacks_->catalog();
+  CatalogBuilder& builder = stacks_->catalog();
   NamedSample named;
   if (sample.mode == PERF_RECORD_MISC_GUEST_KERNEL || sample.mode == PERF_RECORD_MISC_GUEST_USER) {
-    named.key = {.stack = catalog.stack(kNone, catalog.marker(kGuestName, false)),
+    named.key = {.stack = builder.stack(kNone, builder.marker(kGuestName, false)),
                  .context = Context::guest};
   } else {
     gather(sample, deferred, *task.process);
@@ -151,14 +151,14 @@ NamedSample SampleNamer::name(const Sample& sample, std::string_view deferred) {
     if (known.key.stack == kNone) known = name_addresses(sample, *task.process);
     named = known;
   }
-  named.key.thread = tasks_.thread(task, sample.tid, sample.cgroup, catalog);
+  named.key.thread = tasks_.thread(task, sample.tid, sample.cgroup, builder);
   return named;
 }
 
 StackId SampleNamer::name_user_frames(const RawStack& stack, RecordedProcess& process,
                                       NamedSample& named) {
-  CatalogBuilder& catalog = stacks_->catalog();
-  if (stack.user_end == USER_STACK_IN_ENTRY) return user_frames_.in_entry(0, catalog);
+  CatalogBuilder& builder = stacks_->catalog();
+  if (stack.user_end == USER_STACK_IN_ENTRY) return user_frames_.in_entry(0, builder);
   if (stack.user.empty()) return kNone;
   const user::CodeMapping* mapping = nullptr;
   for (std::size_t frame = 0; frame < stack.user.size(); ++frame) {
@@ -168,11 +168,13 @@ StackId SampleNamer::name_user_frames(const RawStack& stack, RecordedProcess& pr
     if (mapping != nullptr) {
       tasks_.prepare(process, *mapping);
     } else if (frame > 0) {
+      // The rest of the chain is garbage, so its length cuts nothing.
+      if (at_.cut_by == Bound::perf_stack_depth) at_.cut_by.reset();
       break;
     }
   }
-  const auto frames = user_frames_.name(stack, process.code, 0, catalog);
-  if (!frames) return user_frames_.unknown(0, catalog);
+  const auto frames = user_frames_.name(stack, process.code, 0, builder);
+  if (!frames) return user_frames_.unknown(0, builder);
   note(frames->lacks_names, named);
   note(frames->lacks_map, named);
   // On its way into or out of a program, the kernel has the registers of code that is not mapped.
@@ -197,7 +199,6 @@ NamedSample SampleNamer::name_addresses(const Sample& sample, RecordedProcess& p
                  .user = at_.user,
                  .user_end = static_cast<std::uint16_t>(at_.user_end)};
   NamedSample named;
-  note(at_.cut_by, named);
   if (!stack.kernel.empty()) {
     kernel_.note_stack(stack.kernel, time);
     // The registers are as stale for a copy of the stack as for the kernel's own walk.
@@ -217,33 +218,31 @@ NamedSample SampleNamer::name_addresses(const Sample& sample, RecordedProcess& p
                                       : kMostChainFrames;
   const StackNamer::Stack whole = stacks_->on_top_of(name_user_frames(stack, process, named), stack,
                                                      is_whole_in_kernel(stack, most_frames));
+  note(at_.cut_by, named);
   Context context = process.has_memory || !at_.user.empty() ? Context::syscall : Context::kthread;
   context = stack.kernel.empty() ? Context::user : whole.interrupt.value_or(context);
   named.key = {.stack = whole.id,
                .charged = whole.charged,
                .context = context,
                .work = stacks_->works().read(whole.id, context)};
-  const Catalog& catalog = stacks_->catalog().catalog();
   named.is_halted = sample.pid == 0 && !is_interrupt(context) &&
-                    is_halt(catalog.functions[catalog.function_of(whole.id)].name);
+                    is_halt(catalog().functions[catalog().function_of(whole.id)].name);
   return named;
 }
 
 bool SampleNamer::is_full() {
-  const Catalog& catalog = stacks_->catalog().catalog();
-  return catalog.stacks.size() >= kMostCatalogNodes ||
-         catalog.functions.size() >= kMostCatalogFunctions ||
-         catalog.threads.size() >= kMostCatalogThreads;
+  const Catalog& built = catalog();
+  return built.stacks.size() >= kMostCatalogNodes ||
+         built.functions.size() >= kMostCatalogFunctions ||
+         built.threads.size() >= kMostCatalogThreads;
 }
 
-std::shared_ptr<const Catalog> SampleNamer::finish_catalog() {
-  std::shared_ptr<const Catalog> catalog = stacks_->catalog().finish();
+void SampleNamer::start_catalog() {
   stacks_.emplace(kernel_);
   user_frames_.window_done();
   kernel_.catalog_done();
   tasks_.catalog_done();
   known_.clear();
-  return catalog;
 }
 
 }  // namespace kheat::perf

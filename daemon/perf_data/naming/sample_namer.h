@@ -30,10 +30,12 @@ class SampleNamer {
   // `deferred` is the user's part of the call chain, where that has come in a record of its own.
   NamedSample name(const Sample& sample, std::string_view deferred = {});
 
-  // Whether the catalog has grown as large as a block of a recording should have.
+  // What the keys refer to.
+  const Catalog& catalog() { return stacks_->catalog().catalog(); }
+  // Whether it has grown as large as that of a recording's block should be.
   bool is_full();
-  // Hands over what the keys so far refer to, and starts anew.
-  std::shared_ptr<const Catalog> finish_catalog();
+  // The keys so far lose their meaning.
+  void start_catalog();
 
  private:
   // The addresses of the sample in hand, leaf first.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "daemon/store/format/window_codec.h"
 #include "daemon/store/recording/file_format.h"
 
 namespace kheat {
@@ -31,6 +32,21 @@ void RecordingWriter::add(const WindowPtr& window, const Resolution& resolution)
   waiting_.add(*window);
   waiting_covered_ += window->covered;
   if (waiting_.windows() >= kWindowsPerRecordedBlock || waiting_.full()) end_block();
+}
+
+void RecordingWriter::add_whole(const Catalog& catalog, std::span<const Window> windows) {
+  end_block();
+  try {
+    add_block(encode_windows(BlockKind::seconds, catalog, windows).block);
+    for (const Window& window : windows) covered_ += window.covered;
+  } catch (const BlockTooLarge&) {
+    const auto shared = std::make_shared<const Catalog>(catalog);
+    for (Window window : windows) {
+      window.catalog = shared;
+      add(std::make_shared<const Window>(std::move(window)), {});
+      end_block();
+    }
+  }
 }
 
 void RecordingWriter::add(std::span<const Event> events) {

@@ -26,6 +26,9 @@ class RecordingWriter {
   // In order. Windows wait until there are enough for a good block, or until end_block().
   // Throws Error once the file has as many blocks as the format allows.
   void add(const WindowPtr& window, const Resolution& resolution);
+  // Windows of seconds as a block of their own, without the cost of copying them. Their ids refer
+  // to `catalog`, they mention no blob, and each is within the tier's caps.
+  void add_whole(const Catalog& catalog, std::span<const Window> windows);
   void add(std::span<const Event> events);
   // Readers use the last inventory in a file.
   void add(const Inventory& inventory);

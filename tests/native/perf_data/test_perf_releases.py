@@ -1,0 +1,81 @@
+"""Files that other releases of perf have made on this kernel, each against its own perf report."""
+
+import sys
+
+from support import ROOT, WORKLOADS, row
+from support.conda import conda_prefix
+from support.perf_data import PerfDataTest
+from support.user_code import TO_MAIN, build_stacks, matching, user_stacks
+
+sys.path.append(str(ROOT / "tools"))
+
+from unpack.installed import installed_root  # noqa: E402
+
+MIXED = ["--", "timeout", "0.5", WORKLOADS / "mixed", "2"]
+
+
+def perf_of_debian(suite):
+    """It runs outside its root, with its own loader and libraries, so that it sees this machine's files."""
+    root = installed_root(suite, ["linux-perf"])
+    program = max(root.glob("usr/bin/perf*"), key=lambda each: each.stat().st_size)
+    libraries = [folder for each in ("lib", "usr/lib") for folder in root.glob(f"{each}/*-linux-gnu")]
+    loader = next(each for folder in libraries for each in folder.glob("ld-linux*"))
+    return [str(loader.resolve()), "--library-path", ":".join(map(str, libraries)), str(program)]
+
+
+class Release:
+    more_kinds = {}
+
+    def test_each_kind_of_file_has_the_counts_of_its_perf_report(self):
+        kinds = {"plain": [], "callers": ["-g"], "callers.pipe": ["-g"], "clock": ["-k", "monotonic"],
+                 "fields": ["-g", "-d", "--sample-cpu", "--all-cgroups", "-W", "-I"], **self.more_kinds}
+        for name, options in kinds.items():
+            with self.subTest(name):
+                path = self.record(*options, *MIXED, name=name)
+                top = self.top(path)
+                self.assertCountsArePerfs(top, self.perf_counts(path)[0])
+                self.assertGreater(row(top, "compare_keys")["self"], 0)
+
+    def test_two_events_are_told_apart(self):
+        for name in "two", "two.pipe":
+            with self.subTest(name):
+                path = self.record(*MIXED, name=name, event="page-faults,cpu-clock")
+                faults, clock = self.perf_counts(path)
+                self.assertCountsArePerfs(self.top(path), clock)
+                self.assertCountsArePerfs(self.top(path, "-e", "page-faults"), faults)
+
+    def test_copies_of_stacks_are_walked(self):
+        path = self.record("--call-graph", "dwarf", "--", "timeout", "0.3", build_stacks(self.tmp), "chain")
+        counts = user_stacks(self.stacks(path))
+        self.assertGreater(matching(counts, ";leaf$"), 0)
+        self.assertEqual(matching(counts, f"^{TO_MAIN};chain;second;third;.*;compare;leaf$"), matching(counts, ";leaf$"))
+
+
+class Debian11(Release, PerfDataTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.perf = perf_of_debian("bullseye")
+
+
+class CondaForge(Release, PerfDataTest):
+    more_kinds = {"packed": ["-g", "-z"], "threads": ["-g", "--threads"]}
+
+    @classmethod
+    def setUpClass(cls):
+        cls.perf = [str(conda_prefix("linux-perf=6.3") / "bin/perf")]
+
+
+class Debian13(Release, PerfDataTest):
+    more_kinds = {"packed": ["-g", "-z"], "packed.pipe": ["-g", "-z"], "threads": ["-g", "--threads", "-z"]}
+
+    @classmethod
+    def setUpClass(cls):
+        cls.perf = perf_of_debian("trixie")
+
+
+class Sid(Release, PerfDataTest):
+    more_kinds = {**Debian13.more_kinds, "ids_at_the_end": ["--no-buildid-mmap"]}
+
+    @classmethod
+    def setUpClass(cls):
+        cls.perf = perf_of_debian("sid")
