@@ -16,7 +16,7 @@ LOAD = (f"{WORKLOADS}/mixed 1 & {WORKLOADS}/many_paths 3600 & "
         f"while g++ -O2 -c -o /dev/null {SOURCES}/threads.cpp; do :; done")
 KINDS = {"frame pointers": ["-c", "15000", "-g"], "dwarf": ["-c", "100000", "--call-graph", "dwarf"]}
 # The second leaves call chains aside, which kheat always names, so the target is against the first.
-REPORTS = {"perf report": [], "perf report without callers": ["--no-children", "-g", "none", "--no-inline"]}
+REPORTS = {"perf report": [], "perf report without callers": ["--no-children", "-g", "none"]}
 
 
 def record(path, options, environment):
@@ -48,7 +48,8 @@ def compare(kind, path, environment):
     # kheatd keeps the recording in a file in memory, which is not in its resident set.
     figure("  its memory", [each + converted.stat().st_size / 1e6 for each in memory], "MB", at_most=300, digits=0)
     for name, options in REPORTS.items():
-        theirs = cost_of(["perf", "report", "--stdio", "-i", path, *options], environment)
+        # kheat top shows no inlined functions either, and looking them up takes perf many minutes.
+        theirs = cost_of(["perf", "report", "--stdio", "--no-inline", "-i", path, *options], environment)
         figure(f"  {name}", theirs[0], "s")
         figure("    its CPU time", theirs[1], "s")
         figure("    its memory", theirs[2], "MB", digits=0)

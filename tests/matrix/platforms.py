@@ -22,6 +22,8 @@ PLATFORMS = {
     # Language runtimes.
     "runtimes": ["native --from tests/native/versions"],
     "arm64-python": ["arm64 --timeout 3600 --from tests/native test_python.Interpreter"],
+    # perf.data files: of other releases of perf, and of other boots.
+    "perf-data": ["native --from tests/native/perf_data"],
     # Packages.
     "deb-debian-12": ["packages test_package_apt.Debian12"],
     "deb-debian-13": ["packages test_package_apt.Debian13"],

@@ -50,8 +50,8 @@ class Counts(PerfDataTest):
         for view in ["tree"], ["why"], ["events"], ["annotate", "sort_keys"]:
             self.assertTrue(self.answer(path, *view))
         other = self.record("--", build(self.tmp / "named", "named.c", "-g"), "50", name="other")
-        self.assertIn("named.c:", self.top(other, "--by", "line")["rows"][0]["name"])
-        self.assertRegex(kheat("diff", "--before", path, "--after", other, env=self.environment).stdout, " hot\n")
+        self.assertRegex(self.top(other, "--by", "line")["rows"][0]["file"], "named.c$")
+        self.assertRegex(kheat("diff", "--before", path, "--after", other, env=self.environment).stdout, r" hot\b")
         with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as pipe:
             self.assertEqual(self.top("-", stdin=pipe.stdout)["rows"][0]["self"], top["rows"][0]["self"])
 
@@ -86,7 +86,12 @@ class Stacks(PerfDataTest):
             self.assertGreater(matching(counts, f"^{TO_MAIN};{frames}$"), 0, (frames, counts))
         cut = matching(counts, r"^\[truncated\];huge_frame;use;leaf$")
         self.assertEqual(whole + cut, matching(counts, ";leaf$"), counts)
-        self.assertGreaterEqual(bounds_of(self.top(path))["perf_stack_copy"], max(cut, 1))
+
+        path = self.record("--call-graph", "dwarf,64", "--", "timeout", "0.1", program, "chain")
+        counts = user_stacks(self.stacks(path))
+        cut = matching(counts, r"^\[truncated\];.*compare;leaf$")
+        self.assertGreaterEqual(bounds_of(self.top(path))["perf_stack_copy"], cut)
+        self.assertEqual(cut, matching(counts, ";leaf$"))
 
 
 class Builds(PerfDataTest):

@@ -232,8 +232,9 @@ void RecordedKernel::note_exit(std::string_view program, MonoTime time) {
 }
 
 // A load that modprobe is making is no sign that modprobe has unloaded anything.
-void RecordedKernel::note_stack(std::span<const std::uint64_t> stack, MonoTime time) {
-  if (first_load_ == kForever && passes(stack, Landmark::loads_module)) note_load(time);
+void RecordedKernel::note_stack(std::span<const std::uint64_t> stack, std::string_view program,
+                                MonoTime time) {
+  if (program != "modprobe" && passes(stack, Landmark::loads_module)) note_load(time);
   if (passes(stack, Landmark::frees_module)) note_unload(time);
 }
 

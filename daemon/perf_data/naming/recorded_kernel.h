@@ -30,7 +30,7 @@ class RecordedKernel final : public KernelNames {
   void take(const Record& record, std::uint32_t thread);  // KSYMBOL or BPF_EVENT
   void note_exec(std::string_view program, bool by_kernel, MonoTime time);
   void note_exit(std::string_view program, MonoTime time);
-  void note_stack(std::span<const std::uint64_t> stack, MonoTime time);
+  void note_stack(std::span<const std::uint64_t> stack, std::string_view program, MonoTime time);
 
   // Samples of one version that are later than settled() get the same names for the same addresses.
   std::uint64_t version() const { return version_; }

@@ -200,7 +200,7 @@ NamedSample SampleNamer::name_addresses(const Sample& sample, RecordedProcess& p
                  .user_end = static_cast<std::uint16_t>(at_.user_end)};
   NamedSample named;
   if (!stack.kernel.empty()) {
-    kernel_.note_stack(stack.kernel, time);
+    kernel_.note_stack(stack.kernel, process.name, time);
     // The registers are as stale for a copy of the stack as for the kernel's own walk.
     RawStack by_kernel = stack;
     by_kernel.user_end = USER_STACK_FRAME_POINTERS;

@@ -1,0 +1,1 @@
+target_link_libraries(perf_data_test PRIVATE PkgConfig::zstd)
