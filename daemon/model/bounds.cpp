@@ -148,6 +148,11 @@ constexpr auto kBoundTexts = std::to_array<BoundText>({
     {"perf_foreign_stack", "",
      "have no user callers, since their stacks are of another architecture, or of 32-bit code.",
      "Convert a 64-bit recording on its own architecture: kheat record --file perf.data -o FILE."},
+    {"perf_module_id_absent", "",
+     "have module+offset frames, since perf noted no build-id for the module, and the load that it "
+     "recorded is not known to be here.",
+     "Record with --buildid-mmap, or read the file as root on that boot, before the module is "
+     "unloaded."},
 });
 
 }  // namespace

@@ -59,6 +59,7 @@ enum class Bound : std::uint8_t {
   perf_no_callers = 43,
   perf_stack_copy = 44,
   perf_foreign_stack = 45,
+  perf_module_id_absent = 46,
 };
 
 // Below this share of the samples, a bound changes no conclusion, and only JSON has it.

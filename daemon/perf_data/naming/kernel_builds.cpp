@@ -185,19 +185,23 @@ Kallsyms KernelBuilds::core_symbols() {
 // sysfs dates a module's folder when it is first looked at, which is no earlier than the load. perf
 // looks at it as it begins.
 bool KernelBuilds::is_still_loaded(const RecordedImage& module) {
-  if (!is_this_boot()) return false;
-  const ListedModule* listed = module_named(running().modules, module.name);
+  const ListedModule* listed =
+      is_this_boot() ? module_named(running().modules, module.name) : nullptr;
+  const bool is_in_place = listed != nullptr && listed->address == module.start;
+  // Where addresses are hidden, the kernel's build-id and the file's date have to show the boot.
+  const bool is_dated = sources_.provenance.fits_this_boot() && !core_.build_id.empty() &&
+                        is_this_build() && !running().symbols.core;
   struct stat status {};
   const std::string folder = fmt::format("{}/sys/module/{}", sources_.reader.root, module.name);
-  if (listed == nullptr || listed->address != module.start ||
-      ::stat(folder.c_str(), &status) != 0) {
-    return false;
-  }
+  if (!(is_in_place || is_dated) || ::stat(folder.c_str(), &status) != 0) return false;
   const WallTime seen(status.st_mtim.tv_sec * kSecond + Nanos(status.st_mtim.tv_nsec));
   return seen <= sources_.provenance.at_earliest(sources_.survey.first);
 }
 
-std::optional<CodeRegion> KernelBuilds::module_symbols(const RecordedImage& module) {
+std::optional<CodeRegion> KernelBuilds::module_symbols(RecordedImage& module) {
+  const std::string loaded_build = module_details(sources_.reader.root, module.name)["build_id"];
+  const bool is_same_load = module.build_id.empty() && is_still_loaded(module);
+  if (is_same_load) module.build_id = loaded_build;
   // A file has the sizes of functions, which a list lacks.
   std::string problem;
   if (const auto code = read_build(module, problem)) return module_from_file(*code, module);
@@ -208,11 +212,7 @@ std::optional<CodeRegion> KernelBuilds::module_symbols(const RecordedImage& modu
     region = moved_module(saved().symbols, *then, module);
   }
   if (!region && is_this_build()) {
-    const bool is_same =
-        module.build_id.empty()
-            ? is_still_loaded(module)
-            : user::is_recorded_build(module_details(sources_.reader.root, module.name)["build_id"],
-                                      module.build_id);
+    const bool is_same = is_same_load || user::is_recorded_build(loaded_build, module.build_id);
     const ListedModule* now = is_same ? module_named(running().modules, module.name) : nullptr;
     if (now != nullptr) region = moved_module(running().symbols, *now, module);
   }

@@ -35,8 +35,8 @@ class KernelBuilds {
 
   // Its `core` is absent if no symbols are known. Notes why.
   Kallsyms core_symbols();
-  // The same for a module.
-  std::optional<CodeRegion> module_symbols(const RecordedImage& module);
+  // The same for a module. If it has no build-id and is still loaded, it gets that of the load.
+  std::optional<CodeRegion> module_symbols(RecordedImage& module);
   // Whether the module is in the running kernel, and has been since before the recording.
   bool is_still_loaded(const RecordedImage& module);
 

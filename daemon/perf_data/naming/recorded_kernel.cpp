@@ -90,15 +90,18 @@ void RecordedKernel::list_modules() {
   for (const auto& [path, ids] : header.kernel_builds) {
     builds[module_name_in(path)].insert(ids.begin(), ids.end());
   }
+  std::set<std::string> taken;
   for (const KernelMapping& mapping : sources_.survey.kernel) {
     const std::string name = module_name_in(mapping.path);
-    if (name.empty() || mapping.start == 0) continue;
+    if (name.empty() || mapping.start == 0 || modules_.contains(mapping.start)) continue;
     const std::set<std::string>& ids = builds[name];
+    std::string id = mapping.build_id.empty() && ids.size() == 1 ? *ids.begin() : mapping.build_id;
+    // perf 6.17 to 6.19 can give every module the build-id of the first.
+    if (!taken.insert(id).second) id.clear();
     modules_[mapping.start] = {
         .image = {.name = name,
                   .path = mapping.path,
-                  .build_id =
-                      mapping.build_id.empty() && ids.size() == 1 ? *ids.begin() : mapping.build_id,
+                  .build_id = std::move(id),
                   .start = mapping.start,
                   .end = end_of(mapping.start, std::min(mapping.size, kLargestModule))},
         .has_exact_size =
@@ -176,7 +179,9 @@ std::optional<Bound> RecordedKernel::lack_at(std::uint64_t address, MonoTime tim
     return module_at(address) != nullptr ? Bound::perf_modules_changed : Bound::perf_unlisted_code;
   }
   if (region->unit->symbols.size() != 0) return std::nullopt;
-  if (region->unit->image.kind == ImageKind::module) return Bound::perf_module_symbols;
+  if (const Image& image = region->unit->image; image.kind == ImageKind::module) {
+    return image.build_id.empty() ? Bound::perf_module_id_absent : Bound::perf_module_symbols;
+  }
   return region == &*core_ ? std::optional(Bound::perf_kernel_symbols) : std::nullopt;
 }
 

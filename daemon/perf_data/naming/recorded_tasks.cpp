@@ -136,7 +136,9 @@ void RecordedTasks::take_fork(const Record& record) {
     task(ids.pid, ids.tid);
     return;
   }
-  const RecordedTask parent = task(ids.parent_pid, ids.parent_tid);
+  RecordedTask parent = task(ids.parent_pid, ids.parent_tid);
+  // From Linux 6.4 a kernel thread has its own name from the start, and no record tells of it.
+  if (parent.name == "kthreadd" && !parent.process->has_memory) parent.name = "[new kernel thread]";
   if (ids.pid != ids.parent_pid) {
     const RecordedProcess& from = *parent.process;
     const auto child = std::make_shared<RecordedProcess>(

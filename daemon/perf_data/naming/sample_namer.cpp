@@ -19,7 +19,7 @@ constexpr std::size_t kMostCatalogFunctions = 100'000;
 constexpr std::size_t kMostCatalogThreads = 100'000;
 constexpr std::size_t kMostKnownStacks = 800'000;
 
-static_assert(static_cast<unsigned>(Bound::perf_foreign_stack) < 64);
+static_assert(static_cast<unsigned>(Bound::perf_module_id_absent) < 64);
 
 void note(std::optional<Bound> bound, NamedSample& named) {
   if (bound) named.bounds |= std::uint64_t{1} << static_cast<unsigned>(*bound);

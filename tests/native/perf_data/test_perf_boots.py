@@ -1,52 +1,52 @@
 """Whole-system recordings of real modules, read on the same boot and on another with other modules.
 
-A guest test has one boot, so these start the guests themselves.
+A guest test has one boot, so these start the guests themselves. The guests convert the files, and
+what they made stays in build/guest-out/.
 """
 
 import json
 import re
 import shutil
 
-from support import GUEST_OUT, ROOT, TestCase, folded_stacks, misnamed, row, run
+from support import GUEST_OUT, ROOT, TestCase, folded_stacks, kheat, row, run
 from support.perf_data import bounds_of
 
 OUT = GUEST_OUT / "perf-boots"
 # Looking through the kernel's modules would take perf a minute.
 SETUP = f"""set -e; export HOME={OUT}; cd {OUT}
+unprivileged="setpriv --bounding-set=-syslog,-sys_admin,-perfmon"
 without_files() {{ unshare --mount sh -c 'mount -t tmpfs none /usr/lib/modules && exec "$@"' - "$@"; }}
 record() {{ without_files perf record -q -a -e cpu-clock -F 99 -g --no-bpf-event "$@"; }}
-answers() {{
-  name=$1; file=$2; shift 2
-  "$@" kheat top --file $file --limit 0 --json >$name.json
-  "$@" kheat export --format folded --file $file >$name.folded
-}}
+convert() {{ name=$1; file=$2; shift 2; "$@" kheat record --file $file -o $name.kheat; }}
 """
 FIRST_BOOT = """
 modprobe brd rd_size=65536
 insmod /modules/burn_a.ko cpu=1
 grep -w _text /proc/kallsyms >first.text
-record -o burn.data -- sleep 2
+record --buildid-all -o burn.data -- sleep 2
+record -o usual.data -- sleep 2
 record -z -o packed.data -- sleep 2
-answers same_boot burn.data
-answers packed packed.data
+convert same_boot burn.data
+convert packed packed.data
+convert usual_as_user usual.data $unprivileged env KHEAT_DEBUG_PATH=/modules
 record -o swap.data -- sh -c 'sleep 1; rmmod burn_a; insmod /modules/burn_b.ko cpu=1; sleep 1'
-answers swapped swap.data
-answers reused burn.data
-answers packed_reused packed.data
+convert swapped swap.data
+convert reused burn.data
+convert packed_reused packed.data
 rmmod burn_b
-record -F 999 -o brd.data -- sh -c 'for i in 1 2 3 4; do dd if=/dev/zero of=/dev/ram0 bs=4k count=8000 oflag=direct; done' 2>/dev/null
-answers by_file brd.data
-answers by_list brd.data without_files
+record --buildid-all -F 999 -o brd.data -- sh -c 'dd if=/dev/zero of=/dev/ram0 bs=4k count=4000 oflag=direct' 2>/dev/null
+convert by_file brd.data $unprivileged
+convert by_list brd.data without_files
 """
 OTHER_BOOT = """
 insmod /modules/burn_b.ko cpu=1; insmod /modules/timer_burn.ko
 grep -w _text /proc/kallsyms >other.text
-answers other_boot burn.data
-answers other_boot_packed packed.data
-answers other_boot_with_file burn.data env KHEAT_DEBUG_PATH=/modules
-answers other_boot_as_user burn.data setpriv --bounding-set=-syslog,-sys_admin,-perfmon
+convert other_boot burn.data
+convert other_boot_packed packed.data
+convert other_boot_with_file burn.data env KHEAT_DEBUG_PATH=/modules
+convert other_boot_as_user burn.data $unprivileged
 rmmod timer_burn burn_b; insmod /modules/burn_a.ko cpu=1
-answers other_boot_loaded burn.data
+convert other_boot_loaded burn.data
 """
 
 
@@ -55,17 +55,16 @@ class Boots:
     def setUpClass(cls):
         shutil.rmtree(OUT, ignore_errors=True)
         OUT.mkdir(parents=True)
-        cls.addClassCleanup(shutil.rmtree, OUT)
         # A machine of another kind does not resume from the same saved boot.
         for script, machine in (FIRST_BOOT, []), (OTHER_BOOT, ["--cpus", "2", "--max-cpus", "4"]):
             run(ROOT / "tests/guest/run", "-k", cls.kernel, *machine,
                 "-c", SETUP + script, timeout=1200)
 
     def top(self, name):
-        return json.loads((OUT / f"{name}.json").read_text())
+        return json.loads(kheat("top", "--file", OUT / f"{name}.kheat", "--limit", "0", "--json").stdout)
 
     def stacks(self, name):
-        return folded_stacks((OUT / f"{name}.folded").read_text())
+        return folded_stacks(kheat("export", "--format", "folded", "--file", OUT / f"{name}.kheat").stdout)
 
     def assertBurnerIs(self, name, pattern):
         """What burn_a's thread ran, and that no module has a sample that was not loaded."""
@@ -79,19 +78,21 @@ class Boots:
                 if each["module"] == "vmlinux"}
 
     def test_on_the_same_boot_the_loaded_module_has_its_names(self):
-        for name in "same_boot", "packed":
+        for name in "same_boot", "packed", "usual_as_user":
             self.assertBurnerIs(name, "burn_a_spin")
             self.assertFalse(self.top(name)["scoped"])
 
     def test_a_module_that_has_taken_its_addresses_since_gets_no_sample(self):
-        for name in "reused", "packed_reused":
+        for name, bound in ("reused", "perf_module_symbols"), ("packed_reused", "perf_module_id_absent"):
             self.assertBurnerIs(name, r"burn_a\+0x")
-            self.assertIn("perf_module_symbols", bounds_of(self.top(name)))
+            self.assertIn(bound, bounds_of(self.top(name)))
 
     def test_modules_that_swap_during_the_recording_are_not_mixed_up(self):
         stacks = self.stacks("swapped")
-        self.assertEqual(misnamed(stacks, "burn_[ab]"), [])
-        self.assertTrue(any(stack[0].startswith("burn_b") for stack, _ in stacks))
+        # From 6.4, perf is not told the name of a new kernel thread.
+        later = [";".join(stack) for stack, _ in stacks if re.match(r"burn_b|\[new kernel thread\]", stack[0])]
+        self.assertTrue(any("[unknown]" in stack for stack in later), later)
+        self.assertEqual([stack for stack in later if "burn_a" in stack], [])
         self.assertTrue(any(stack[-1].startswith("burn_a+0x") for stack, _ in stacks))
         self.assertTrue(bounds_of(self.top("swapped")).keys() & {"perf_modules_changed", "perf_unlisted_code"})
 

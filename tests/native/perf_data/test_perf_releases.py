@@ -11,7 +11,8 @@ sys.path.append(str(ROOT / "tools"))
 
 from unpack.installed import installed_root  # noqa: E402
 
-MIXED = ["--", "timeout", "0.5", WORKLOADS / "mixed", "2"]
+# perf looks for a command in its own folder first.
+MIXED = ["--", "/usr/bin/timeout", "0.5", WORKLOADS / "mixed", "2"]
 
 
 def perf_of_debian(suite):
@@ -45,7 +46,7 @@ class Release:
                 self.assertCountsArePerfs(self.top(path, "-e", "page-faults"), faults)
 
     def test_copies_of_stacks_are_walked(self):
-        path = self.record("--call-graph", "dwarf", "--", "timeout", "0.3", build_stacks(self.tmp), "chain")
+        path = self.record("--call-graph", "dwarf", "--", "/usr/bin/timeout", "0.3", build_stacks(self.tmp), "chain")
         counts = user_stacks(self.stacks(path))
         self.assertGreater(matching(counts, ";leaf$"), 0)
         self.assertEqual(matching(counts, f"^{TO_MAIN};chain;second;third;.*;compare;leaf$"), matching(counts, ";leaf$"))

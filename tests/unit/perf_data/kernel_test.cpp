@@ -79,6 +79,18 @@ TEST_F(RecordedKernelTest, PerfsCopyOfKallsymsNamesTheCoreAndNoModule) {
   EXPECT_EQ(stacks_in(read(recording(true))), (Counts{{"ret_from_fork;nat+0x10", 1}}));
 }
 
+TEST_F(RecordedKernelTest, ABuildIdThatPerfRepeatsIsOnlyTheFirstModules) {
+  constexpr std::uint64_t kSecondModule = 0x10000;
+  MadeFile made = recording(true);
+  made.map(kNoTask, kModuleText + kSecondModule, 0x4000, "[zfs]").build("[zfs]", 'n');
+  const auto windows = read(made.sample(in_module(kStart, kSecondModule)));
+  std::map<std::string, std::size_t> digits;
+  for (const Image& image : windows.at(0)->catalog->images)
+    digits[image.name] = image.build_id.size();
+  EXPECT_EQ(digits.at("nat"), 40);
+  EXPECT_EQ(digits.at("zfs"), 0);
+}
+
 TEST_F(RecordedKernelTest, AnotherBuildOfTheKernelNamesNothing) {
   boot(kText, "nat");
   root_.write("/sys/kernel/notes", note_of('x'));
