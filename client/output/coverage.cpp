@@ -224,13 +224,11 @@ Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
     caveats.limits.emplace_back("Each holds a process tree, and not the whole machine.");
   }
   for (const v1::EventCount& other : coverage.other_events()) {
-    const bool partly = other.covered_seconds() < 0.9 * coverage.covered_seconds();
-    caveats.limits.push_back(fmt::format(
-        "{}: {} in all, {}{}.", printable(other.name()),
-        event_count_text(other.count(), other.unit()),
-        other.samples() == other.count() ? "counted"
-                                         : "from " + count_of(other.samples(), "sample"),
-        partly ? fmt::format(", in {:.1f} s of this range", other.covered_seconds()) : ""));
+    caveats.limits.push_back(fmt::format("{}: {} in all, {}.", printable(other.name()),
+                                         event_count_text(other.count(), other.unit()),
+                                         other.samples() == other.count()
+                                             ? "counted"
+                                             : "from " + count_of(other.samples(), "sample")));
   }
   add_gap_caveats(coverage, now, caveats);
   add_history_limits(coverage, topics, caveats.limits);

@@ -50,6 +50,7 @@ class Daemon final : public RunningDaemon {
     pool_.stop();
     if (live_ranges_) live_ranges_->clear();
     sampling_ = nullptr;
+    if (traces_) traces_->let_go_of_collector();
     stopping_ = true;
     collector_.reset();
     feed_.clear();

@@ -28,6 +28,7 @@ struct Needs {
   bool tables = false;    // the other measures' tables, beside the rows of CPU time
   bool leaves = false;    // it ranks the last function of each stack, or that function's module
   bool rough = false;     // it is a side question, for which roll-ups will do sooner
+  bool several_events = false;   // it shows the filter's other events too
   std::uint32_t grouped_by = 0;  // the MeasureDimensions that its answer is split by
   Nanos step{};                  // windows no longer than this are wanted, where kept; 0: any
 };

@@ -17,7 +17,8 @@ class Counters(TestCase):
 
     def test_cycles_and_instructions_give_ipc_and_agree_with_perf_stat(self):
         self.module("dropper")
-        daemon = self.daemon()
+        # Where two counters sample cycles at once, the emulator loses a tenth of them, under perf alone too.
+        daemon = self.daemon(config='[sampling]\ndisable = ["cycles"]')
         since = daemon.catch_up()
         top = daemon.json("top", "-e", "cycles,instructions", "--", "sh", "-c",
                           f'{" ".join(map(str, LOOPS))}; echo 300000 >/proc/dropper', timeout=280)

@@ -57,6 +57,8 @@ class Locks(TestCase):
         self.assertEqual(row(by_process, "sh")["lock"], "contender_mutex")
         modules = self.kheatd.json("modules", "--measure", "locks", "--since", since, "--syscall", "write")
         self.assertEqual(row(modules, "contender")["hottest_function"], "contender_wait")
+        report = self.kheatd.kheat("export", "--format", "html", "--since", since).stdout
+        self.assertRegex(report, r'\["contender_mutex","\S*mutex","contender_wait","contender"')
         stack = by_process["rows"][0]["stacks"][0]["frames"]
         self.assertEqual(stack[:2], ["contender_wait [contender]", "contender_write [contender]"])
 

@@ -76,7 +76,7 @@ class Live(TestCase):
         top = json.loads(kheat("--standalone", "top", "--json", "-e", "faults,minor-faults", "--", *command).stdout)
         self.assertFalse(top["sampled"])
         self.assertEqual(row(top, "fault")["self_count"], 500)
-        self.assertAlmostEqual(top["other_events"][0]["covered_seconds"], top["covered_seconds"], delta=0.01)
+        self.assertEqual(row(top, "fault")["other_counts"], {"minor-faults": 500})
         self.assertEqual(row(self.daemon().json("top", "-e", "faults", "--", *command), "fault")["self_count"], 500)
 
     def test_more_distinct_stacks_than_the_table_holds_are_thinned_and_none_is_lost(self):

@@ -92,7 +92,7 @@ void name_rows(const RawWindow& raw, Namer& namer, CpuSpeeds& speeds, Window& wi
         namer.thread(sources[i]->thread, is_interrupt(row.context) ? 0 : sources[i]->client);
   }
   merge_equal_rows(window.rows);
-  window.bounds = namer.bounds();
+  window.bounds = namer.take_bounds();
   turn_periods_into_time(cpus, speeds, window);
   window.cpus.reserve(cpus.size());
   for (const RawCpu& cpu : cpus) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "daemon/collect/naming/cgroup_names.h"
 #include "daemon/collect/naming/stack_namer.h"
@@ -22,7 +23,7 @@ class Namer : public StackNamer {
   ~Namer();
 
   // UserStacks::prepare() must have seen the stack. `samples` is how many samples it counts as, in
-  // the health counters and in bounds().
+  // the health counters and in take_bounds().
   Stack stack(const RawStack& raw, std::uint64_t samples = 0);
 
   // `client` is the cgroup that a kernel thread worked for, or 0.
@@ -30,8 +31,8 @@ class Namer : public StackNamer {
   // `system_call` is a value of bpf/common/thread.h.
   WorkId work(StackId stack, Context context, std::uint16_t system_call = 0);
 
-  // For Window::bounds.
-  const std::map<Bound, std::uint64_t>& bounds() const { return bounds_; }
+  // What has hurt the samples since the last call, for a window or a table.
+  std::map<Bound, std::uint64_t> take_bounds() { return std::exchange(bounds_, {}); }
 
  private:
   void count(std::optional<Bound> bound, std::uint64_t samples);

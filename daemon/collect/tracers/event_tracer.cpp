@@ -59,8 +59,8 @@ class EventTracer : public SwitchedTracer {
     Rows rows;
     const RawWindow raw = std::exchange(raw_, {});
     for (const RawRow& row : raw.rows) {
-      const Namer::Stack stack =
-          is_tracepoint_ ? stack_at_tracepoint(namer, row.stack) : namer.stack(row.stack);
+      const Namer::Stack stack = is_tracepoint_ ? stack_at_tracepoint(namer, row.stack, row.samples)
+                                                : namer.stack(row.stack, row.samples);
       const Context context = stack.interrupt.value_or(row.context);
       rows.add({.stack = stack.id,
                 .thread = namer.thread(row.thread),
@@ -70,7 +70,9 @@ class EventTracer : public SwitchedTracer {
                 .work = namer.work(stack.id, context, row.system_call)},
                {.count = row.samples, .total = static_cast<std::int64_t>(row.period)});
     }
-    return {rows.table(measure_)};
+    std::vector tables{rows.table(measure_)};
+    tables.front().bounds = namer.take_bounds();
+    return tables;
   }
 
   Measure measure_;

@@ -69,6 +69,22 @@ void add_interrupt_table(ReportParts& parts) {
   if (!table.rows.empty()) parts.tables.push_back(std::move(table));
 }
 
+void add_lock_table(ReportParts& parts) {
+  const v1::LocksAnswer answer =
+      locks_view(request_for_report<v1::LocksRequest>(parts), parts.input);
+  ReportParts::Table table{
+      "Waits for kernel locks",
+      note_on(answer),
+      {"Lock", "Kind", "Caller", "Module", "Count", "Total", "Longest", "Held by"}};
+  for (const v1::LockRow& row : answer.rows()) {
+    table.rows.push_back({row.lock(), row.kind(), row.caller(), row.module(),
+                          with_commas(row.count()), millis_text(row.total_ms()),
+                          millis_text(row.max_ms()),
+                          row.holders().empty() ? "" : row.holders(0).name()});
+  }
+  if (!table.rows.empty()) parts.tables.push_back(std::move(table));
+}
+
 void add_vm_tables(ReportParts& parts) {
   const v1::KvmAnswer answer = kvm_view(request_for_report<v1::KvmRequest>(parts), parts.input);
   ReportParts::Table vms{
@@ -106,6 +122,7 @@ void add_trace_tables(ReportParts& parts) {
   };
   if (shows(kWaits)) add_wait_tables(parts);
   if (shows(kInterrupts)) add_interrupt_table(parts);
+  if (shows(kLockWaits)) add_lock_table(parts);
   if (shows(kVmExits)) add_vm_tables(parts);
 }
 

@@ -131,7 +131,10 @@ EventSpec find_host_event(std::string_view name) {
 HostEvents list_host_events() {
   HostEvents host;
   for (const GenericEvent& event : generic_events()) {
-    if (!can_sample(event.name)) continue;
+    // Opening a software event has every CPU patch its code, so only the one newer than Linux 5.10
+    // is tried.
+    const bool is_sure = event.code.type == PERF_TYPE_SOFTWARE && event.name != "cgroup-switches";
+    if (!is_sure && !can_sample(event.name)) continue;
     host.events.push_back({event.name, event.code.type == PERF_TYPE_SOFTWARE   ? "software"
                                        : event.code.type == PERF_TYPE_HARDWARE ? "hardware"
                                                                                : "cache"});

@@ -31,7 +31,7 @@ struct HostEvents {
   std::vector<std::string> notices;  // the kinds that are missing, and why
 };
 
-// Tries each software, hardware and cache event on one CPU, without starting it.
+// Tries each hardware and cache event on one CPU, without starting it.
 HostEvents list_host_events();
 
 }  // namespace kheat

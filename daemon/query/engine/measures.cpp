@@ -11,6 +11,9 @@
 namespace kheat {
 namespace {
 
+// Tables are drained one after the other.
+constexpr Nanos kBetweenDrains = 100 * kMillisecond;
+
 // Until `visit` returns false. No samples are decoded.
 void scan_tables(const QueryInput& input, const std::function<bool(const Window&)>& visit) {
   input.archive.scan(input.range, {.samples = false}, [&](const WindowPtr& window) {
@@ -74,14 +77,21 @@ std::vector<v1::Filter> filters_by_event(const v1::Filter& filter) {
   if (static_cast<std::size_t>(filter.events_size()) > kMostEvents) {
     throw UsageError("that is too many events", fmt::format("the limit is {}", kMostEvents));
   }
-  if (filter.events().empty()) return {filter};
-  std::vector<v1::Filter> filters;
-  for (const std::string& event : filter.events()) {
-    v1::Filter& one = filters.emplace_back(filter);
-    one.clear_events();
-    one.add_events(event);
+  std::vector<v1::Filter> filters{filter};
+  for (int i = 1; i < filter.events_size(); ++i) {
+    filters.emplace_back(filter).mutable_events()->SwapElements(0, i);
   }
   return filters;
+}
+
+bool are_on_together(const Measure& one, const Measure& other, const Window& window) {
+  const auto time_on = [&](const Measure& measure) {
+    const auto table = std::ranges::find(window.tables, measure, &MeasureTable::measure);
+    if (table != window.tables.end()) return table->covered;
+    return is_sampling_event(measure, window) ? window.covered : 0ns;
+  };
+  const auto [shorter, longer] = std::minmax({time_on(one), time_on(other)});
+  return shorter > 0ns && longer - shorter <= kBetweenDrains + longer / 20;
 }
 
 bool is_sampling_event(const Measure& measure, const Window& window) {
@@ -100,7 +110,8 @@ std::set<std::string> events_in(const QueryInput& input) {
   return names;
 }
 
-Error never_measured(const QueryInput& input, const Measure& measure) {
+Error never_measured(const QueryInput& input, const v1::Filter& filter) {
+  const Measure measure = measure_of(input, filter);
   const bool is_recording = !input.archive.origin().empty();
   if (!measure.trace.empty()) {
     return Error(fmt::format("{}s were not traced in this range", measure.noun),
@@ -111,16 +122,26 @@ Error never_measured(const QueryInput& input, const Measure& measure) {
                                    "always = [\"{}\"] under [trace] in kheatd's configuration",
                                    measure.trace));
   }
-  const std::string has = fmt::format("its events are {}", fmt::join(events_in(input), ", "));
+  const std::set<std::string> events = events_in(input);
+  const std::string has = fmt::format("its events are {}", fmt::join(events, ", "));
   if (!measure.is_event) {
     return Error("this recording has no samples of CPU time", has, "choose one with --event");
   }
-  const std::string what = fmt::format("this range has no event {}", in_quotes(measure.name));
+  std::string missing;
+  for (const v1::Filter& one : filters_by_event(filter)) {
+    const std::string name = measure_of(input, one).name;
+    if (missing.empty() && !events.contains(name)) missing = name;
+  }
+  if (missing.empty() && filter.events_size() > 1) {
+    return Error("these events were never on together in this range", "", "ask for one at a time");
+  }
+  if (missing.empty()) missing = measure.name;
+  const std::string what = fmt::format("this range has no event {}", in_quotes(missing));
   if (is_recording) return Error(what, has, "choose one of those, or record again with --event");
   return Error(what, "an event is on only while someone asks",
                fmt::format("ask about the time to come, as --for does, or set events = [\"{}\"] "
                            "under [trace] in kheatd's configuration",
-                           measure.name));
+                           missing));
 }
 
 }  // namespace kheat

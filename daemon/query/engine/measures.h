@@ -16,8 +16,11 @@ namespace kheat {
 // UsageError if there is none, or if several fit.
 Measure measure_of(const QueryInput& input, const v1::Filter& filter);
 
-// A filter like this one for each of its events, or itself if it has none.
+// The filter itself, and then one for each of its other events, which has that event first.
 std::vector<v1::Filter> filters_by_event(const v1::Filter& filter);
+
+// Whether both were on in the window, and for about as long.
+bool are_on_together(const Measure& one, const Measure& other, const Window& window);
 
 // Whether the event is the one with which the window's CPU time was sampled.
 bool is_sampling_event(const Measure& measure, const Window& window);
@@ -25,7 +28,7 @@ bool is_sampling_event(const Measure& measure, const Window& window);
 // The events that a range can answer for.
 std::set<std::string> events_in(const QueryInput& input);
 
-// For an answer over a range in which the measure was never on.
-Error never_measured(const QueryInput& input, const Measure& measure);
+// For an answer over a range in which what the filter asks for was never on.
+Error never_measured(const QueryInput& input, const v1::Filter& filter);
 
 }  // namespace kheat

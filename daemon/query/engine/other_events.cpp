@@ -15,18 +15,16 @@ constexpr std::uint64_t kFewestSamplesForRatio = 20;
 
 OtherEvents::OtherEvents(std::span<const v1::Filter> filters, v1::Coverage& coverage,
                          const Scan& scan)
-    : first_{coverage.measure(), {}, coverage.covered_seconds()} {
+    : first_{coverage.measure()} {
   for (const v1::Filter& other : filters.subspan(1)) {
     Counted& event = events_.emplace_back();
     const v1::Coverage its = scan(other, event.weights);
     event.name = its.measure();
-    event.seconds = its.covered_seconds();
     v1::EventCount& total = *coverage.add_other_events();
     total.set_name(its.measure());
     total.set_unit(its.unit());
     total.set_count(its.count());
     total.set_samples(its.samples() - its.idle() - its.lost());
-    total.set_covered_seconds(its.covered_seconds());
     for (const v1::BoundMet& bound : its.bounds()) {
       if (bound.samples() != 0 || bound.notice().empty()) continue;
       add_bound(coverage, bound.name(), bound.setting(),
@@ -46,14 +44,13 @@ std::optional<double> OtherEvents::instructions_per_cycle(std::size_t number,
   };
   const Counted* cycles = events_.empty() ? nullptr : find("cycles");
   const Counted* instructions = cycles != nullptr ? find("instructions") : nullptr;
-  if (instructions == nullptr || cycles->seconds <= 0 || instructions->seconds <= 0) {
+  if (instructions == nullptr) {
     return std::nullopt;
   }
   const Weight spent = cycles == &first_ ? first : weight_in(*cycles, number);
   const Weight done = instructions == &first_ ? first : weight_in(*instructions, number);
   if (spent.samples < kFewestSamplesForRatio || spent.value <= 0) return std::nullopt;
-  return static_cast<double>(done.value) / instructions->seconds /
-         (static_cast<double>(spent.value) / cycles->seconds);
+  return static_cast<double>(done.value) / static_cast<double>(spent.value);
 }
 
 }  // namespace kheat

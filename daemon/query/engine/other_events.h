@@ -11,7 +11,8 @@
 
 namespace kheat {
 
-// What a filter's events after the first come to, for each row of a view of the first.
+// What a filter's events after the first come to, for each row of a view of the first. All are
+// counted over the windows in which all were on.
 class OtherEvents {
  public:
   // Scans the range with a filter for one event, and fills in the weight of each row by its number.
@@ -36,7 +37,6 @@ class OtherEvents {
   struct Counted {
     std::string name;
     std::vector<Weight> weights;
-    double seconds = 0;
   };
 
   static Weight weight_in(const Counted& event, std::size_t number) {

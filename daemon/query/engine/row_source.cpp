@@ -58,9 +58,12 @@ RowSource::RowSource(const QueryInput& input, const v1::Filter& filter, RowFilte
   if (idle_waits_ && measure_ != kWaits) {
     throw UsageError("cannot use --all here", "it is about waits", "leave it out");
   }
-  if (filter.events_size() > 1) {
+  if (filter.events_size() > 1 && !needs.several_events) {
     throw UsageError("cannot show several events here", "only top and modules have room for them",
                      "choose one; kheat record keeps several for later");
+  }
+  for (const v1::Filter& one : filters_by_event(filter)) {
+    if (one.events_size() > 1) other_events_.push_back(measure_of(input, one));
   }
   const bool may_be_sampler = measure_.name == name_of(SamplingEvent::cycles) ||
                               measure_.name == name_of(SamplingEvent::cpu_clock);
@@ -78,6 +81,9 @@ RowSource::RowSource(Measure measure, bool hides_parked) : measure_(std::move(me
 
 std::optional<WindowRows> RowSource::rows_of(const Window& window) {
   if (measure_ == kCpuTime) return cpu_time_in(window);
+  for (const Measure& other : other_events_) {
+    if (!are_on_together(measure_, other, window)) return std::nullopt;
+  }
   const auto table = std::ranges::find(window.tables, measure_, &MeasureTable::measure);
   if (table == window.tables.end()) {
     if (!is_sampling_event(measure_, window)) return std::nullopt;

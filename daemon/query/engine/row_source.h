@@ -25,7 +25,8 @@ class RowSource {
 
   const Measure& measure() const { return measure_; }
 
-  // Nothing if the measure was off during the window. It lasts until the next call.
+  // Nothing if the measure was off during the window, or if one of the filter's other events was.
+  // It lasts until the next call.
   std::optional<WindowRows> rows_of(const Window& window);
 
   // Every wait ends in the scheduler. For a view that ranks leaves, this ends the rows' stacks at
@@ -38,6 +39,7 @@ class RowSource {
   Row row_of(const Window& window, const TableRow& row) const;
 
   Measure measure_;
+  std::vector<Measure> other_events_;
   std::optional<WaitSelection> waits_;
   bool idle_waits_ = false;
   bool ends_at_blocker_ = false;

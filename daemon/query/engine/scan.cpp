@@ -90,13 +90,12 @@ v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs 
   if (coverage.has_measure()) {
     if (coverage.covered_seconds() > 0) return coverage;
     const Measure measure = measure_of(input, filter);
-    if (measure.is_event || !measure.trace.empty()) throw never_measured(input, measure);
+    if (measure.is_event || !measure.trace.empty()) throw never_measured(input, filter);
   } else if (coverage.covered_seconds() > 0 && coverage.cpus() + coverage.samples() == 0 &&
              !input.archive.origin().empty()) {
     // A perf.data file may hold other events alone.
     const std::set<std::string> events = events_in(input);
-    if (!events.empty() && !events.contains(coverage.event()))
-      throw never_measured(input, kCpuTime);
+    if (!events.empty() && !events.contains(coverage.event())) throw never_measured(input, filter);
   }
   return coverage;
 }

@@ -206,6 +206,7 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
   const Needs needs{.processes = false,
                     .functions = false,
                     .leaves = true,
+                    .several_events = true,
                     .grouped_by = kByModule,
                     .step = trend.step()};
   v1::ModulesAnswer answer;

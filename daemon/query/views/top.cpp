@@ -183,6 +183,7 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
   Needs needs = grouping->needs(input);
   Trend trend(input, request.trend_steps());
   needs.step = trend.step();
+  needs.several_events = true;
 
   v1::Filter filter = request.filter();
   grouping->narrow(filter, input);

@@ -66,6 +66,11 @@ Traces::~Traces() {
   if (watcher_.joinable()) watcher_.join();
 }
 
+void Traces::let_go_of_collector() {
+  const std::lock_guard switching(switching_);
+  collector_ = nullptr;
+}
+
 void Traces::configure(const TraceOptions& options) {
   const std::lock_guard lock(mutex_);
   options_ = options;
@@ -173,27 +178,28 @@ v1::Range Traces::from_loan(v1::Range range, const Call& call) const {
   return range;
 }
 
-void Traces::match_event_switches() {
+void Traces::match_event_switches(Collector& collector) {
   const std::lock_guard lock(mutex_);
   std::set<std::string> wanted = options_.events;
   for (const Demand& asked : demands_) wanted.insert(asked.names.begin(), asked.names.end());
   std::erase_if(switches_, [&](const Switch& each) {
     if (wanted.erase(each.name) != 0 || !each.is_event || each.wanted) return false;
-    collector_->remove(each.tracer);
+    collector.remove(each.tracer);
     return true;
   });
   for (const std::string& name : wanted) {
     switches_.push_back(
-        {name, make_event_tracer(name, collector_->scope_map(), collector_->sampler_maps()), true});
-    collector_->add(switches_.back().tracer);
+        {name, make_event_tracer(name, collector.scope_map(), collector.sampler_maps()), true});
+    collector.add(switches_.back().tracer);
   }
 }
 
 void Traces::reconcile(const std::set<std::string>& retry) {
   const std::lock_guard switching(switching_);
-  if (collector_ == nullptr) return;
-  match_event_switches();
-  const std::vector<unsigned> left_out = collector_->left_out_cpus();
+  Collector* const collector = collector_;
+  if (collector == nullptr) return;
+  match_event_switches(*collector);
+  const std::vector<unsigned> left_out = collector->left_out_cpus();
   for (Switch& each : switches_) {
     std::unique_lock lock(mutex_);
     const Nanos usual = options_.wait_threshold.value_or(kUsualWaitThreshold);
@@ -220,7 +226,7 @@ void Traces::reconcile(const std::set<std::string>& retry) {
       each.failed = mono_now();
     }
   }
-  match_event_switches();
+  match_event_switches(*collector);
 }
 
 // Ends loans, applies reloads, and follows modules, CPUs and the number of threads.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -46,6 +47,9 @@ class Traces : public std::enable_shared_from_this<Traces> {
   // window was cut. So it has all of the command, and each event is on throughout.
   v1::Range from_loan(v1::Range range, const Call& call) const;
 
+  // Call it before the collector is destroyed. What is attached then stays so.
+  void let_go_of_collector();
+
   void configure(const TraceOptions& options);
   bool are_always_on(const TraceNames& names) const;
   std::set<std::string> events_that_are_on() const;
@@ -74,7 +78,7 @@ class Traces : public std::enable_shared_from_this<Traces> {
   void check_events(const std::set<std::string>& events, const Peer& peer) const;
   bool is_configured(const std::string& name) const;
   // Gives each event that is wanted a switch, and takes away those of the others that are off.
-  void match_event_switches();
+  void match_event_switches(Collector& collector);
   void report_events(Health& health) const;
   void withdraw(Ticket ticket);
   // Makes what is attached match what is wanted. What failed is tried again only after a while,
@@ -82,7 +86,7 @@ class Traces : public std::enable_shared_from_this<Traces> {
   void reconcile(const std::set<std::string>& retry = {});
   void keep_watch();
 
-  Collector* collector_;
+  std::atomic<Collector*> collector_;
   std::mutex switching_;  // held while attaching; taken before `mutex_`
   mutable std::mutex mutex_;
   std::condition_variable changed_;

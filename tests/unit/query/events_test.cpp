@@ -57,6 +57,22 @@ TEST(Events, OneThatWasNeverOnIsAnErrorAndNoTableOfZeros) {
                Error);
 }
 
+TEST(Events, SeveralAreCountedOnlyWhileAllWereOn) {
+  Past past;
+  add_measured(past, event_measure("a:b"), {{"drop", 100, 100}});
+  Window& both = add_measured(past, event_measure("a:b"), {{"drop", 4, 4}});
+  both.tables.push_back(both.tables.front());
+  both.tables.back().measure = event_measure("c:d");
+  const auto top = top_view(asking_about<v1::TopRequest>({"c:d", "a:b"}), past.input());
+  EXPECT_EQ(row_named(top, "drop").other_counts().at("a:b"), 4);
+  both.tables.back().covered = kSecond / 2;
+  EXPECT_THAT(
+      [&] {
+        top_view(asking_about<v1::TopRequest>({"a:b", "c:d"}), past.input());
+      },
+      testing::ThrowsMessage<Error>(testing::HasSubstr("never on together")));
+}
+
 TEST(Locks, TheCallerIsTheFirstFunctionOutsideTheLocksOwnCode) {
   Past past;
   const Window& window =
