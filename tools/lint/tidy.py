@@ -118,7 +118,7 @@ def _module_flags() -> list[str]:
     cache = Path(output_of(ROOT / "tests/guest/run", "--prepare", "--kernel", "6.1").strip())
     flags = ["-nostdinc", "-std=gnu11", "-O2", "-D__KERNEL__", "-DMODULE", "-DCC_USING_FENTRY",
              '-DKBUILD_MODNAME="module"', "-Wno-gnu", "-Wno-unknown-attributes",
-             "-Wno-address-of-packed-member",
+             "-Wno-address-of-packed-member", f"-I{MODULES}",
              "-include", "linux/kconfig.h", "-include", "linux/compiler_types.h"]
     for tree in sorted(cache.glob("usr/src/linux-headers-*")):
         for base in (f"arch/{HOST}/include", "include"):

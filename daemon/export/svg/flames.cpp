@@ -89,8 +89,9 @@ class FlameTally : public RowSink {
 
   Flame flame_of(NodeId node) const {
     const SymbolId id = tree_.nodes()[node].symbol;
-    if ((id & kHeadMark) != 0)
+    if ((id & kHeadMark) != 0) {
       return {.name = heads_.text(id ^ kHeadMark), .weight = totals_[node]};
+    }
     const Symbol& symbol = names_.symbols()[id];
     const Module& home = names_.modules()[symbol.builtin != kNone ? symbol.builtin : symbol.module];
     Flame flame{.name = name_with_place(symbol.name, symbol.place.file, symbol.place.line),

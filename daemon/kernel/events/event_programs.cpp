@@ -94,12 +94,14 @@ class CounterProgram final : public EventProgram {
       if (counter.is_dead) continue;
       const double share = ratio(now.running - last.running, now.enabled - last.enabled);
       running[cpu] = std::max(share, kLeastRunning);
-      if (share < kLeastRunning)
+      if (share < kLeastRunning) {
         starved += static_cast<double>((now.enabled - last.enabled).count());
+      }
     }
     TraceDrain drained = drain_totals(running);
-    if (starved > 0)
+    if (starved > 0) {
       drained.blind = Nanos(std::llround(starved / static_cast<double>(running.size())));
+    }
     return drained;
   }
 

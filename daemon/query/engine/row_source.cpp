@@ -112,8 +112,9 @@ WindowRows RowSource::sampled_rows_of(const Window& window) {
   WindowRows sampled = cpu_time_in(window);
   if (measure_.is_time()) return sampled;
   rows_ = window.rows;
-  for (Row& row : rows_)
+  for (Row& row : rows_) {
     row.weight = {row.weight.samples, static_cast<std::int64_t>(row.weight.cycles)};
+  }
   sampled.rows = rows_;
   return sampled;
 }

@@ -220,8 +220,9 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
                              ModuleTrend no_trend(names, none);
                              ModuleTally other(names, no_trend);
                              v1::Coverage coverage = scan_rows(input, one, needs, other);
-                             for (const ModuleCost& cost : other.finish())
+                             for (const ModuleCost& cost : other.finish()) {
                                weights.push_back(cost.charged);
+                             }
                              return coverage;
                            });
 

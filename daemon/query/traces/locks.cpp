@@ -78,8 +78,9 @@ class LockTally {
     if (window.catalog != catalog_) details_.enter(*(catalog_ = window.catalog));
     const Catalog& catalog = *catalog_;
     for (const auto& [key, amounts] : table.rows) {
-      if (!filter_.matches_key(key, kLockWaits) || !matches_lock(catalog.labels[key.what]))
+      if (!filter_.matches_key(key, kLockWaits) || !matches_lock(catalog.labels[key.what])) {
         continue;
+      }
       const LockPlace place{catalog.labels[key.what], catalog.labels[key.subject],
                             catalog.display_name(catalog.function_of(key.stack)),
                             catalog.images[key.charged].name,

@@ -197,8 +197,9 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
                              Trend none(input, 0);
                              GroupTally other(*grouping, none);
                              v1::Coverage coverage = scan_rows(input, one, needs, other);
-                             for (const GroupCost& cost : other.finish())
+                             for (const GroupCost& cost : other.finish()) {
                                weights.push_back(cost.charged);
+                             }
                              return coverage;
                            });
 
