@@ -53,7 +53,7 @@ CpuTally& CpuTally::operator+=(const CpuTally& other) {
 
 std::size_t host_cpus(const Window& window) {
   return window.left_out.size() + std::ranges::count_if(window.cpus, [&](const CpuTally& tally) {
-           return !std::ranges::binary_search(window.left_out, tally.cpu);
+           return tally.cpu != kAnyCpu && !std::ranges::binary_search(window.left_out, tally.cpu);
          });
 }
 

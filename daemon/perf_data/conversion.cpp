@@ -134,6 +134,11 @@ class Replay {
   std::size_t deferred_bytes_ = 0;
 };
 
+bool counts_from_boot(const RecordedEvent& event) {
+  const bool has_date = event.attr.clockid == CLOCK_REALTIME || event.attr.clockid == CLOCK_TAI;
+  return event.samples(PERF_SAMPLE_TIME) && (event.attr.use_clockid == 0 || !has_date);
+}
+
 void require_samples(const ConversionJob& job, const Header& header, const Survey& survey) {
   const auto refuse = [&](const char* cause, const char* fix) {
     throw Error("cannot read " + job.shown_path, cause, fix);
@@ -172,7 +177,8 @@ UniqueFd convert_file(const ConversionJob& job) {
                 {{"reason", "they are of no event that the file lists"}});
   }
   const Provenance provenance(
-      {header.host, survey.first, survey.last, file.modified(), header.wall_minus_clock},
+      {header.host, survey.first, survey.last, file.modified(), header.wall_minus_clock,
+       counts_from_boot(header.events.all().front())},
       job.reader);
   const EventPlan plan = plan_events(header, survey, notices);
 

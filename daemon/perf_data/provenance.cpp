@@ -41,6 +41,11 @@ Provenance::Provenance(const FileOrigin& file, const Reader& reader)
     may_be_this_boot_ = fits_this_boot_ = has_this_kernel && wall_time(file.first) >= reader.booted;
     return;
   }
+  if (!file.counts_from_boot) {
+    may_be_this_boot_ = has_this_kernel && finished_ >= reader.booted;
+    earliest_ = reader.booted.time_since_epoch() - last;
+    return;
+  }
   const Nanos slack = slack_after(reader.uptime);
   const Nanos of_this_boot = reader.now.time_since_epoch() - reader.uptime;
   may_be_this_boot_ =

@@ -27,6 +27,7 @@ struct FileOrigin {
   MonoTime last{};
   WallTime modified{};
   std::optional<Nanos> wall_minus_clock;
+  bool counts_from_boot = true;  // as perf's own clock does; a file may have another, or none
 };
 
 // How a recording relates to the machine that reads it.

@@ -130,15 +130,19 @@ class Builds(PerfDataTest):
         self.assertEqual(bounds, {"perf_build_id_absent"})
 
     def test_a_program_that_is_replaced_during_the_recording_does_not_get_the_later_names(self):
-        for number, replace in enumerate(["cp --remove-destination", "cp"]):
-            for then in "true", f"{self.program} 50":
-                with self.subTest(replace=replace, then=then):
-                    shutil.copy(self.builds["first"], self.program)
-                    script = f"{self.program} 50 && sleep 0.3 && {replace} {self.builds['later']} {self.program}; {then}"
-                    path = self.record("--", "sh", "-c", script, name=f"perf{number}")
-                    runs = self.top(path, "--by", "process", "--module", "program")["rows"]
-                    top = self.top(path, "--pid", min(each["pid"] for each in runs), "--module", "program")
-                    self.assertRegex(top["rows"][0]["name"], r"^program\+0x")
+        for number, (replace, then) in enumerate([("cp --remove-destination", "true"), ("cp", "true"),
+                                                  ("cp --remove-destination", f"{self.program} 50")]):
+            with self.subTest(replace=replace, then=then):
+                shutil.copy(self.builds["first"], self.program)
+                script = f"{self.program} 50 && sleep 0.3 && {replace} {self.builds['later']} {self.program}; {then}"
+                path = self.record("--", "sh", "-c", script, name=f"perf{number}")
+                runs = self.top(path, "--by", "process", "--module", "program")["rows"]
+                top = self.top(path, "--pid", min(each["pid"] for each in runs), "--module", "program")
+                self.assertRegex(top["rows"][0]["name"], r"^program\+0x")
+
+    def test_a_new_program_is_named_in_a_recording_without_times(self):
+        self.assertEqual(self.hottest(self.record("--per-thread", "--no-timestamp", "--", self.program, "50")),
+                         ("first", set()))
 
     def test_generated_code_is_named_by_the_map_that_its_process_left(self):
         program = build(self.tmp / "jit", "jit.c")

@@ -63,7 +63,7 @@ std::string why_not_mapped_file(int file, const IndexBuild& request) {
   if (!status) return "it is gone, or you may not read it";
   if (request.file.inode == 0) return "the recording does not have its inode";
   if (!has_recorded_inode(file, *status, request.file)) return "another file is at its path now";
-  return last_change(*status) > request.mapped ? "it has changed since it ran" : "";
+  return last_change(*status) > request.mapped_by ? "it has changed since it ran" : "";
 }
 
 // Whether the path got other content after the mapping, and before perf took a build-id from it.

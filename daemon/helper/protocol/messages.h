@@ -165,7 +165,8 @@ struct IndexBuild {
   // perf took the build-id from the path as it finished, when another file may have been there.
   bool is_late_id = false;
   bool is_of_this_host = false;  // for the vDSO, of this boot
-  // None of these is earlier than the truth.
+  WallTime mapped_by{};          // the earliest time that is known not to be before the mapping
+  // These go by the date of the recording's file, so they are late if that is a copy.
   WallTime mapped{};
   WallTime recorded_from{};
   WallTime recorded_until{};

@@ -94,8 +94,9 @@ std::shared_ptr<user::FileContent> RecordedFiles::index(const File& file, std::s
                        .is_late_id = file.is_late_id,
                        .is_of_this_host = is_vdso ? provenance.fits_this_boot() && !file.is_32_bit
                                                   : provenance.is_this_host(),
-                       .mapped = provenance.at_latest(file.mapped),
-                       .recorded_from = provenance.at_latest(sources_.survey.first),
+                       .mapped_by = provenance.at_latest(file.mapped),
+                       .mapped = provenance.wall_time(file.mapped),
+                       .recorded_from = provenance.wall_time(sources_.survey.first),
                        .recorded_until = provenance.finished(),
                        .perf_cache = sources_.reader.perf_cache});
   auto content = std::make_shared<user::FileContent>();

@@ -159,6 +159,10 @@ bool Recorder::copy_piece() {
     for (const CpuTally& cpu : window->cpus) {
       progress_.set_samples(progress_.samples() + cpu.received);
     }
+    // A perf.data file may have events and no CPU time.
+    for (const MeasureTable& table : window->tables) {
+      if (window->cpus.empty()) progress_.set_samples(progress_.samples() + table.occurrences());
+    }
     return whole = ++windows < kWindowsPerPiece && writer_->ready() < kBytesPerPiece;
   });
   if (whole) reached = std::max(reached, left_.to);

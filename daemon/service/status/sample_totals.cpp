@@ -19,7 +19,9 @@ void SampleTotals::add(const Window& window) {
   CpuTally sum;
   for (const CpuTally& cpu : window.cpus) sum += cpu;
   all.add(window);
-  cpus = static_cast<std::uint32_t>(window.cpus.size());
+  // A tally of kAnyCpu has the samples that perf recorded without their CPU.
+  cpus = static_cast<std::uint32_t>(window.cpus.size() -
+                                    std::ranges::count(window.cpus, kAnyCpu, &CpuTally::cpu));
   left_out = window.left_out;
   for (const CpuTally& cpu : window.cpus) std::erase(left_out, cpu.cpu);
   kernel_hidden = window.kernel_hidden;

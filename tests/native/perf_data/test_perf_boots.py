@@ -8,7 +8,7 @@ import json
 import re
 import shutil
 
-from support import GUEST_OUT, ROOT, TestCase, folded_stacks, kheat, row, run
+from support import GUEST_OUT, ROOT, TestCase, folded_stacks, kheat, misnamed, row, run
 from support.perf_data import bounds_of
 
 OUT = GUEST_OUT / "perf-boots"
@@ -37,6 +37,8 @@ rmmod burn_b
 record --buildid-all -F 999 -o brd.data -- sh -c 'dd if=/dev/zero of=/dev/ram0 bs=4k count=4000 oflag=direct' 2>/dev/null
 convert by_file brd.data $unprivileged
 convert by_list brd.data without_files
+without_files perf record -q -e cpu-clock -F 199 -g -o bpf.data -- bpf_turns 4 0.4 >/dev/null
+convert bpf bpf.data
 """
 OTHER_BOOT = """
 insmod /modules/burn_b.ko cpu=1; insmod /modules/timer_burn.ko
@@ -95,6 +97,11 @@ class Boots:
         self.assertEqual([stack for stack in later if "burn_a" in stack], [])
         self.assertTrue(any(stack[-1].startswith("burn_a+0x") for stack, _ in stacks))
         self.assertTrue(bounds_of(self.top("swapped")).keys() & {"perf_modules_changed", "perf_unlisted_code"})
+
+    def test_bpf_programs_that_share_an_address_keep_their_own_samples(self):
+        self.assertEqual(misnamed(self.stacks("bpf"), r"turn_\d"), [])
+        self.assertEqual({each["module"] for each in self.top("bpf")["rows"] if each["kind"] == "bpf"},
+                         {f"turn_{number}" for number in range(4)})
 
     def test_a_modules_file_and_the_kernels_list_give_the_same_names(self):
         by_file, by_list = ({each["name"]: each["total"] for each in self.top(name)["rows"] if each["module"] == "brd"}

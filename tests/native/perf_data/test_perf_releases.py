@@ -80,3 +80,10 @@ class Sid(Release, PerfDataTest):
     @classmethod
     def setUpClass(cls):
         cls.perf = perf_of_debian("sid")
+
+    def test_deferred_user_frames_join_their_kernel_frames(self):
+        """perf takes the frames at once where the kernel cannot defer them."""
+        stacks = self.stacks(self.record("--call-graph", "fp,defer", *MIXED))
+        reads = [(";".join(stack), samples) for stack, samples in stacks if "vfs_read_[k]" in stack]
+        self.assertShare(sum(samples for stack, samples in reads if ";serve;" in stack),
+                         sum(samples for _, samples in reads), at_least=0.5)
