@@ -8,7 +8,6 @@
 #include <numeric>
 
 #include "daemon/base/byte_reader.h"
-#include "daemon/base/log.h"
 #include "daemon/base/mapped_bytes.h"
 #include "daemon/perf_data/window_writer.h"
 
@@ -168,11 +167,12 @@ UniqueFd convert_file(const ConversionJob& job) {
   notices.add(fmt::format("recorded by perf {}", header.perf_version),
               {{"command", fmt::format("{}", fmt::join(header.command, " "))}});
   if (file.damage()) {
-    log::warning("read only the whole records of {}: {}", job.shown_path, *file.damage());
+    job.warn(fmt::format("read only the whole records of {}: {}", job.shown_path, *file.damage()));
     notices.add("salvaged recording", {{"reason", *file.damage()}});
   }
   if (survey.strays != 0) {
-    log::warning("{} samples of {} are of no event that it lists", survey.strays, job.shown_path);
+    job.warn(fmt::format("{} samples of {} are of no event that it lists", survey.strays,
+                         job.shown_path));
     notices.add(fmt::format("{} samples are left out", survey.strays),
                 {{"reason", "they are of no event that the file lists"}});
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "common/unique_fd.h"
@@ -13,6 +14,8 @@ struct ConversionJob {
   bool salvage = false;
   Reader reader;
   AskHelper ask;
+  // Hears of samples that are left out.
+  std::function<void(const std::string&)> warn = [](const std::string& /*message*/) {};
 };
 
 // Makes a recording of a perf.data file, and returns it as a file in memory. It reads the file

@@ -12,12 +12,13 @@ namespace kheat {
 std::unique_ptr<Archive> open_replayed_files(const std::vector<std::string>& paths, bool salvage) {
   user::BlockingHelper helper;
   const auto ask = [&](user::Request request) { return helper.ask(std::move(request)); };
+  const auto warn = [](const std::string& message) { log::warning("{}", message); };
   std::vector<RecordingSource> sources;
   for (const std::string& path : paths) {
     UniqueFd file = perf::save_pipe(path);
     const std::string readable = file ? fmt::format("/proc/self/fd/{}", file.get()) : path;
     if (perf::is_perf_data(readable)) {
-      file = perf::convert({readable, path, salvage, perf::Reader::here(), ask});
+      file = perf::convert({readable, path, salvage, perf::Reader::here(), ask, warn});
       trim_heap();
     }
     sources.push_back({path, std::move(file)});

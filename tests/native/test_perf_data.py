@@ -3,12 +3,28 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 from support import KHEAT, WORKLOADS, kheat, names, row, run
 from support.perf_data import PerfDataTest, bounds_of
 from support.user_code import TO_MAIN, build, build_stacks, matching, user_stacks
 
 MIXED = ["--", "timeout", "0.3", WORKLOADS / "mixed", "2"]
+
+
+def make_vmlinux(path, function, name):
+    """Has the running kernel's build-id and one of its functions under that name, at another address."""
+    symbols = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
+    places = {each[2]: number for number, each in enumerate(symbols)}
+
+    def offset(symbol, ahead=0):
+        return int(symbols[places[symbol] + ahead][0], 16) - int(symbols[places["_stext"]][0], 16)
+    labels = {"_stext": 0, name: offset(function), "rest": offset(function, 1), "_etext": offset("_etext")}
+    source = "".join(f".org {at}\n{label}:\n" for label, at in labels.items())
+    if "_text" in places:
+        source += f"_text = _stext + {offset('_text')}\n"
+    run("gcc", "-nostdlib", "-static", f"-Wl,--entry=0,--build-id=0x{run('perf', 'buildid-list', '-k').stdout.strip()}",
+        "-x", "assembler", "-o", path, "-", input=source)
 
 
 class Counts(PerfDataTest):
@@ -62,12 +78,14 @@ class Counts(PerfDataTest):
             shutil.copy(each, self.tmp)
         run("chmod", "-R", "a+rX", self.tmp)
 
-        def as_nobody(home):
+        def as_nobody(home, **more):
             return run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", self.tmp / "kheat", "top",
-                       "--file", path, "--limit", "0", env={**self.environment, "HOME": home}).stdout
+                       "--file", path, "--limit", "0", env={**self.environment, "HOME": home, **more}).stdout
         # /proc/kallsyms hides its addresses from this user, and perf's cache has a copy.
         self.assertRegex(as_nobody(str(self.tmp)), r"(?s)(?=.* hot\n)(?=.* vfs_read\n)")
         self.assertRegex(as_nobody("/nonexistent"), r"(?s) hot\n.*have vmlinux\+offset frames")
+        make_vmlinux(self.tmp / "vmlinux", "vfs_read", "by_file")
+        self.assertRegex(as_nobody("/nonexistent", KHEAT_DEBUG_PATH=str(self.tmp)), " by_file\n")
 
 
 class Stacks(PerfDataTest):

@@ -30,7 +30,8 @@ std::string refusal_of(const std::string& bytes) {
 
 RC_GTEST_PROP(RecordOrder, GivesEveryRecordByTimeWhateverTheDisorder, ()) {
   // Each is large, so that they span several stretches.
-  const auto times = *rc::gen::scale(0.4, rc::gen::container<std::vector<int>>(rc::gen::inRange(1, 30)));
+  const auto times =
+      *rc::gen::scale(0.4, rc::gen::container<std::vector<int>>(rc::gen::inRange(1, 30)));
   MadeFile made;
   made.event();
   std::vector<std::pair<std::int64_t, std::uint32_t>> expected;

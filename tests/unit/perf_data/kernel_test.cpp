@@ -79,6 +79,16 @@ TEST_F(RecordedKernelTest, PerfsCopyOfKallsymsNamesTheCoreAndNoModule) {
   EXPECT_EQ(stacks_in(read(recording(true))), (Counts{{"ret_from_fork;nat+0x10", 1}}));
 }
 
+TEST_F(RecordedKernelTest, TheListsThatPerfSavedWithTheRecordingNameEverything) {
+  boot(kText, "nat", kModuleText, "/perf.data/kcore_dir/kallsyms");
+  std::filesystem::rename(root_.path() + "/proc/modules",
+                          root_.path() + "/perf.data/kcore_dir/modules");
+  root_.write("/perf.data/data", recording(false).bytes());
+  const auto windows = windows_in(
+      convert({.path = root_.path() + "/perf.data", .reader = {.root = "/nonexistent"}}));
+  EXPECT_EQ(stacks_in(windows), (Counts{{"ret_from_fork;nat_hook", 1}}));
+}
+
 TEST_F(RecordedKernelTest, ABuildIdThatPerfRepeatsIsOnlyTheFirstModules) {
   constexpr std::uint64_t kSecondModule = 0x10000;
   MadeFile made = recording(true);
