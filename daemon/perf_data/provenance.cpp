@@ -26,12 +26,12 @@ Reader Reader::here() {
               chosen != nullptr ? chosen : std::string(home != nullptr ? home : "") + "/.debug"};
 }
 
-Provenance::Provenance(const FileOrigin& file, const Reader& reader)
-    : finished_(file.modified + kFileClockTick) {
+Provenance::Provenance(const FileOrigin& file, const Reader& reader) : finished_(file.modified) {
   const Nanos last = file.last.time_since_epoch();
   // No time may come out before 1970.
-  shown_ = std::max(file.wall_minus_clock.value_or(finished_.time_since_epoch() - last),
-                    kDay - file.first.time_since_epoch());
+  shown_ =
+      std::max(file.wall_minus_clock.value_or(finished_.time_since_epoch() + kFileClockTick - last),
+               kDay - file.first.time_since_epoch());
   latest_ = earliest_ = shown_;
 
   is_this_host_ = !file.host.name.empty() && file.host.name == reader.host.name &&

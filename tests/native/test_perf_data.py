@@ -152,8 +152,8 @@ class Builds(PerfDataTest):
                                                   ("cp --remove-destination", f"{self.program} 50")]):
             with self.subTest(replace=replace, then=then):
                 shutil.copy(self.builds["first"], self.program)
-                script = f"{self.program} 50 && sleep 0.3 && {replace} {self.builds['later']} {self.program}; {then}"
-                path = self.record("--", "sh", "-c", script, name=f"perf{number}")
+                script = f"{self.program} 50 && {replace} {self.builds['later']} {self.program}; {then}"
+                path = self.record("-k", "monotonic", "--", "sh", "-c", script, name=f"perf{number}")
                 runs = self.top(path, "--by", "process", "--module", "program")["rows"]
                 top = self.top(path, "--pid", min(each["pid"] for each in runs), "--module", "program")
                 self.assertRegex(top["rows"][0]["name"], r"^program\+0x")

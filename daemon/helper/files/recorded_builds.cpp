@@ -74,7 +74,7 @@ bool was_replaced_while_recording(int file, const IndexBuild& request) {
     return false;
   }
   const WallTime changed = last_change(*status);
-  if (changed > request.recorded_until) return false;
+  if (changed >= request.recorded_until) return false;
   if (has_recorded_inode(file, *status, request.file)) return changed > request.mapped;
   return status->stx_dev_major == request.file.device_major &&
          status->stx_dev_minor == request.file.device_minor &&
