@@ -28,8 +28,9 @@ void Notices::add(const std::string& name, std::map<std::string, std::string> de
 
 std::vector<Event> Notices::dated(WallTime time) const {
   std::vector<Event> events = events_;
-  if (left_out_ != 0)
+  if (left_out_ != 0) {
     events.push_back({.name = fmt::format("{} more notices are left out", left_out_)});
+  }
   for (Event& event : events) event.time = time;
   return events;
 }

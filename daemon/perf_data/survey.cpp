@@ -130,7 +130,7 @@ Survey survey_records(PerfFile& file, RecordOrder& order) {
 std::string name_of(const RecordedEvent& event) {
   if (!event.name.empty()) return usual_event_name(valid_utf8(event.name));
   const perf_event_attr& attr = event.attr;
-  const std::string generic = name_of_event({attr.type, attr.config});
+  std::string generic = name_of_event({attr.type, attr.config});
   if (!generic.empty()) return generic;
   return attr.type == PERF_TYPE_TRACEPOINT
              ? fmt::format("tracepoint:{}", attr.config)

@@ -39,7 +39,7 @@ def cost_of(command, environment):
 
 
 def compare(kind, path, environment):
-    ours = [cost_of([KHEAT, "top", "--file", path], environment) for _ in range(3)]
+    ours = [cost_of([KHEAT, "top", "--file", path], environment) for _ in range(1 if QUICK else 3)]
     seconds, cpu, memory = map(list, zip(*ours))
     converted = path.with_suffix(".kheat")
     cost_of([KHEAT, "record", "--file", path, "-o", converted], environment)

@@ -116,7 +116,7 @@ UniqueFd find_build(const IndexBuild& request) {
   if (is_at_path && doubt.empty()) return file;
   const char* absence =
       file ? "another build is at its path" : "it is gone, or you may not read it";
-  UniqueFd at_path = std::move(file);
+  UniqueFd at_path = std::exchange(file, {});
   const auto take = [&](const std::string& path) {
     file = open_regular(path);
     return holds_build(file.get(), request.build_id);

@@ -95,8 +95,9 @@ UniqueFd save_pipe(const std::string& path) {
       throw no_room(error.what());
     }
     // No more is needed to say that it is neither perf's nor kheat's, and it may never end.
-    if (is_first && std::string_view("P2\x89").find(piece[0]) == std::string_view::npos)
+    if (is_first && std::string_view("P2\x89").find(piece[0]) == std::string_view::npos) {
       return copy;
+    }
   }
 }
 

@@ -65,9 +65,10 @@ class TimedRecords {
   std::int64_t usual_spacing() const {
     const perf_event_attr& attr = events_.all().front().attr;
     const std::uint64_t second = kSecond.count();
-    if (attr.freq != 0)
+    if (attr.freq != 0) {
       return static_cast<std::int64_t>(second /
                                        std::clamp<std::uint64_t>(attr.sample_freq, 1, second));
+    }
     const bool counts_time =
         attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
     return counts_time

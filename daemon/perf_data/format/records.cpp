@@ -51,8 +51,9 @@ void read_user_state(ByteReader& in, const RecordedEvent& event, Sample& sample)
     const auto abi = in.read<std::uint64_t>();
     if (abi > PERF_SAMPLE_REGS_ABI_64) return;
     sample.registers_abi = abi;
-    if (abi != 0)
+    if (abi != 0) {
       sample.registers = take_array(in, std::popcount(event.attr.sample_regs_user), kWord);
+    }
   }
   if (event.samples(PERF_SAMPLE_STACK_USER)) read_stack_copy(in, sample);
   if (!event.samples(PERF_SAMPLE_CGROUP)) return;

@@ -79,8 +79,9 @@ KernelBuilds::List KernelBuilds::read_list(const std::string& kallsyms,
         parse_integer<std::uint64_t>(line.substr(0, line.find(' ')), 16).value_or(0);
   });
   list.symbols = parser.finish(core_.build_id);
-  if (is_regular(modules))
+  if (is_regular(modules)) {
     list.modules = parse_proc_modules(read_file(modules).value_or("")).modules;
+  }
   return list;
 }
 
@@ -122,8 +123,9 @@ const KernelBuilds::List& KernelBuilds::running() {
 // What perf record --kcore has saved. It is of the recorded boot.
 const KernelBuilds::List& KernelBuilds::saved() {
   const std::string& folder = sources_.file.kernel_folder();
-  if (!saved_)
+  if (!saved_) {
     saved_ = folder.empty() ? List{} : read_list(folder + "/kallsyms", folder + "/modules");
+  }
   if (saved_->label_address != core_.start) saved_ = List{};
   return *saved_;
 }

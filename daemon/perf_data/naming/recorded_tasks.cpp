@@ -46,8 +46,9 @@ RecordedTask& RecordedTasks::task(std::uint32_t pid, std::uint32_t tid) {
 
 ThreadId RecordedTasks::thread(RecordedTask& task, std::uint32_t tid, std::uint64_t cgroup,
                                CatalogBuilder& catalog) {
-  if (task.entry.names_version == names_version_ && task.entry.cgroup == cgroup)
+  if (task.entry.names_version == names_version_ && task.entry.cgroup == cgroup) {
     return task.entry.id;
+  }
   const auto label = [&](const std::string& name) {
     return catalog.label(task.pid == 0 ? "idle" : (name.empty() ? kUnknownName : name));
   };
@@ -163,8 +164,9 @@ void RecordedTasks::take_exit(const Record& record) {
   exits_.emplace_back(time, ids.tid);
   while (exits_.size() > kMostExitedTasks || exits_.front().first + kSampledAfterExit < time) {
     const auto found = tasks_.find(exits_.front().second);
-    if (found != tasks_.end() && found->second.exited == exits_.front().first)
+    if (found != tasks_.end() && found->second.exited == exits_.front().first) {
       forget_task(found->first);
+    }
     exits_.pop_front();
   }
 }

@@ -80,8 +80,9 @@ class CopyWalk {
   // copy. The register has its caller's value again by then.
   Word restored(std::size_t number, std::int16_t place, std::uint64_t origin) const {
     if (place == UNWIND_SAME) return get(number);
-    if (place == UNWIND_AT_FP)
+    if (place == UNWIND_AT_FP) {
       return get(UNWIND_FP) ? word_at(registers_[UNWIND_FP]) : std::nullopt;
+    }
     if (place % 8 != 0) return std::nullopt;
     const std::uint64_t slot = origin + place;
     return is_interrupted_ && slot < copy_start_ ? get(number) : word_at(slot);
@@ -199,8 +200,9 @@ std::optional<std::uint64_t> sampled_pc(const Sample& sample, const perf_event_a
   constexpr unsigned kOnX86 = 8;
   constexpr unsigned kOnArm64 = 32;
   if (architecture == "aarch64") return sampled_register(sample, attr, kOnArm64);
-  if (architecture == "x86_64" || architecture == "i686")
+  if (architecture == "x86_64" || architecture == "i686") {
     return sampled_register(sample, attr, kOnX86);
+  }
   return std::nullopt;
 }
 

@@ -95,8 +95,9 @@ TEST_F(RecordedKernelTest, ABuildIdThatPerfRepeatsIsOnlyTheFirstModules) {
   made.map(kNoTask, kModuleText + kSecondModule, 0x4000, "[zfs]").build("[zfs]", 'n');
   const auto windows = read(made.sample(in_module(kStart, kSecondModule)));
   std::map<std::string, std::size_t> digits;
-  for (const Image& image : windows.at(0)->catalog->images)
+  for (const Image& image : windows.at(0)->catalog->images) {
     digits[image.name] = image.build_id.size();
+  }
   EXPECT_EQ(digits.at("nat"), 40);
   EXPECT_EQ(digits.at("zfs"), 0);
 }
@@ -168,8 +169,9 @@ TEST_F(RecordedKernelTest, ABpfProgramHasItsAddressOnlyWhileItIsLoaded) {
   symbol("first", 0, 1);
   symbol("first", PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER, 3);
   symbol("second", 0, 5);
-  for (const int step : {0, 2, 4, 6})
+  for (const int step : {0, 2, 4, 6}) {
     made.sample({.kernel = {kAt + 8}, .time = kStart + step * kStep});
+  }
   EXPECT_EQ(stacks_in(read(made)), (Counts{{"first", 1}, {"second", 1}, {"[unknown]", 2}}));
 }
 
