@@ -6,6 +6,7 @@
 #include "bpf/unwind/user_stack.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/user_stacks.h"
+#include "daemon/symbols/kernel/kernel_code.h"
 
 namespace kheat {
 namespace {
