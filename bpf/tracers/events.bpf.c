@@ -121,7 +121,9 @@ int kheat_event(struct bpf_perf_event_data* ctx) {
 }
 
 SEC("raw_tp")
-int kheat_tracepoint(void* ctx) {
+int kheat_tracepoint(struct bpf_raw_tracepoint_args* ctx) {
+  // Every system call on the host comes here, so the others leave as soon as they can.
+  if (event.enters_call && ctx->args[1] != event.system_call - SYSTEM_CALL_NATIVE) return 0;
   const __u64 began = begin_event();
   if (began == 0) return 0;
   struct event_site* site = cpu_element(drafts, EVENT_LANE);

@@ -10,6 +10,7 @@
 // Fixed before the program is loaded.
 struct event_settings {
   __u32 system_call;  // only within this one, as a value of bpf/common/thread.h; 0: anywhere
+  __u32 enters_call;  // with that: the second argument is the number of the call
   __u32 interrupts;   // the event comes by interrupt, and not from a call in the kernel's code
   __u32 under_locks;  // it may fire while the walker of user stacks takes its own locks
 };

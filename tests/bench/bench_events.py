@@ -1,7 +1,6 @@
 """What --event and kheat locks add to a workload, and their answers beside perf's.
 
-Both tools are limited to the workload's process. Debian 12's perf has no `lock contention -b`, so that
-comes from conda-forge.
+Both tools are limited to the workload's process.
 """
 
 import contextlib
@@ -9,12 +8,16 @@ import os
 import signal
 import statistics
 import subprocess
+import sys
 
-from support import KHEAT, WORKLOADS, Daemon, Process, Workload, row, run, wait_for
-from support.conda import conda_prefix
+from support import KHEAT, ROOT, WORKLOADS, Daemon, Process, Workload, row, run, wait_for
 from support.events import counted_by_perf
 from support.figures import QUICK, figure
 from support.usage import bpf_objects
+
+sys.path.append(str(ROOT / "tools"))
+
+from built_perf import built_perf  # noqa: E402
 
 ROUNDS = 2 if QUICK else 5
 OCCURS = WORKLOADS / "occurs"
@@ -64,7 +67,7 @@ def cost_of_event(kind, event, runs):
 
 
 def cost_of_locks():
-    perf = conda_prefix("linux-perf") / "bin/perf"
+    perf = built_perf()
     plain, ours, theirs = [], [], []
     with started("maps") as workload, Daemon(pid=workload.pid) as daemon:
         @contextlib.contextmanager

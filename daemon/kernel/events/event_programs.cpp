@@ -136,6 +136,7 @@ class TracepointProgram final : public EventProgram {
       : EventProgram(name, scope, sampler) {
     load_all_but(object().progs.kheat_event,
                  {.system_call = spec.system_call ? SYSTEM_CALL_NATIVE + *spec.system_call : 0,
+                  .enters_call = spec.system_call && spec.raw_name == "sys_enter" ? 1U : 0U,
                   .under_locks = spec.under_locks ? 1U : 0U});
     const std::string module = module_of_tracepoint(spec.raw_name);
     const std::lock_guard lock(mutex_);
