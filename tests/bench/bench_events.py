@@ -13,7 +13,7 @@ import sys
 from support import KHEAT, ROOT, WORKLOADS, Daemon, Process, Workload, row, run, wait_for
 from support.events import counted_by_perf
 from support.figures import QUICK, figure
-from support.usage import bpf_objects
+from support.usage import bpf_objects, bpf_statistics
 
 sys.path.append(str(ROOT / "tools"))
 
@@ -66,9 +66,22 @@ def cost_of_event(kind, event, runs):
     figure("  added by --event", added, "ns", digits=0)
 
 
+def time_in_bpf(tool, workload):
+    """The kernel's own time for the two programs that run most, in nanoseconds a wait."""
+    def runs():
+        return {each["prog_id"]: (each["run_cnt"], each["run_time_ns"]) for each in bpf_objects(tool.pid, "prog")}
+
+    with bpf_statistics():
+        before = runs()
+        nanoseconds_each(workload, 1)
+        begins, ends = sorted(((count - before[program][0], time - before[program][1])
+                               for program, (count, time) in runs().items() if program in before), reverse=True)[:2]
+    return (begins[1] + ends[1]) / ends[0]
+
+
 def cost_of_locks():
     perf = built_perf()
-    plain, ours, theirs = [], [], []
+    plain, ours, theirs, our_programs, their_programs = [], [], [], [], []
     with started("maps") as workload, Daemon(pid=workload.pid) as daemon:
         @contextlib.contextmanager
         def under_perf(*options):
@@ -81,10 +94,12 @@ def cost_of_locks():
 
         for _ in range(ROUNDS):
             plain.append(nanoseconds_each(workload, 1))
-            with under_perf():
+            with under_perf() as peer:
                 theirs.append(nanoseconds_each(workload, 1) - plain[-1])
+                their_programs.append(time_in_bpf(peer, workload))
             with following(daemon, "trace.locks.attached", "locks"):
                 ours.append(nanoseconds_each(workload, 1) - plain[-1])
+                our_programs.append(time_in_bpf(daemon, workload))
         # Both at once, so that they see the same waits.
         with following(daemon, "trace.locks.attached", "locks"), under_perf("-l") as peer:
             since = daemon.catch_up()
@@ -94,6 +109,8 @@ def cost_of_locks():
     figure("a contended mmap and munmap, untraced", plain, "ns", digits=0)
     figure(f"  added by {run(perf, '--version').stdout.strip()}", theirs, "ns", digits=0)
     figure("  added by kheat locks", ours, "ns", digits=0)
+    figure("BPF time of a wait, in perf", their_programs, "ns", digits=0)
+    figure("  in kheat locks", our_programs, "ns", digits=0)
     count, total = next(map(int, line[:2]) for line in peer.lines if "mmap_lock" in line)
     figure("waits for mmap_lock, by perf", count, "", digits=0)
     figure("  by kheat locks", sum(each["count"] for each in rows), "", digits=0)
@@ -103,6 +120,6 @@ def cost_of_locks():
 
 if __name__ == "__main__":
     totals()
-    cost_of_event("calls", GETPPID, 51)
-    cost_of_event("faults", "page-faults", 5)
+    cost_of_event("calls", GETPPID, 101)
+    cost_of_event("faults", "page-faults", 11)
     cost_of_locks()

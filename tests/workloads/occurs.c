@@ -1,7 +1,7 @@
 // occurs KIND COUNT [PAUSE_US]
 //
 // Makes an event occur COUNT times: three quarters of them under often(), and the rest under
-// seldom(), taking turns. Prints the nanoseconds that each took. With a COUNT of 0 it does 200,000
+// seldom(), taking turns. Prints the nanoseconds that each took. With a COUNT of 0 it does 100,000
 // for each line of its input.
 //
 //   faults   minor page faults
@@ -17,11 +17,12 @@
 
 #include "workload.h"
 
-enum { kPages = 4096, kThreads = 4, kRound = 200000 };
+enum { kPages = 4096, kThreads = 4, kRound = 100000 };
 
 static void (*once)(void);
 static long count;
 static double pause_seconds;
+static pthread_barrier_t together;
 
 static char* fresh_pages(size_t bytes) {
   char* memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -49,22 +50,25 @@ static void loop(void) { burn(); }
 static void often(void) { once(); }
 static void seldom(void) { once(); }
 
-static void* repeat(void* unused) {
+static void repeat(void) {
+  pthread_barrier_wait(&together);
   for (long i = 0; i < count; i++) {
     (i % 4 == 0 ? seldom : often)();
     if (pause_seconds > 0) sleep_until(now() + pause_seconds);
   }
+  pthread_barrier_wait(&together);
+}
+
+// The threads last from round to round, since perf follows only those that it finds as it starts.
+static void* join_in(void* unused) {
+  for (;;) repeat();
   return unused;
 }
 
-static void run_round(void) {
+static void run_round(int threads) {
   const double start = now();
-  pthread_t others[kThreads - 1];
-  const int threads = once == map ? kThreads - 1 : 0;
-  for (int i = 0; i < threads; i++) pthread_create(&others[i], NULL, repeat, NULL);
-  repeat(NULL);
-  for (int i = 0; i < threads; i++) pthread_join(others[i], NULL);
-  printf("%.1f\n", (now() - start) * 1e9 / (double)count / (threads + 1));
+  repeat();
+  printf("%.1f\n", (now() - start) * 1e9 / (double)count / threads);
   fflush(stdout);
 }
 
@@ -78,11 +82,12 @@ int main(int argc, char** argv) {
   if (once == NULL) die("KIND");
   count = (long)argument(argc, argv, 2, 0);
   pause_seconds = argument(argc, argv, 3, 0) / 1e6;
-  if (count > 0) {
-    run_round();
-    return 0;
-  }
-  count = kRound;
-  while (getchar() != EOF) run_round();
+  const int runs_once = count > 0;
+  if (!runs_once) count = kRound;
+  const int threads = once == map ? kThreads : 1;
+  pthread_barrier_init(&together, NULL, threads);
+  for (int i = 1; i < threads; i++) pthread_create(&(pthread_t){0}, NULL, join_in, NULL);
+  if (runs_once) run_round(threads);
+  while (!runs_once && getchar() != EOF) run_round(threads);
   return 0;
 }
