@@ -77,8 +77,9 @@ class Life(TestCase):
         tried = daemon.json("alerts", "try", "--above", "2 %", "--lasting", "1s", "--module", "hot_*")
         self.assertEqual({each["module"] for each in tried["rows"]}, {"hot_0"})
         self.assertEqual(daemon.json("alerts", "try", "--above", "300%")["rows"], [])
-        misspelt = daemon.kheat("alerts", "try", "--above", "2%", "--measure", "Waits", status=2)
+        misspelt = daemon.kheat("alerts", "try", "--above", "2%", "--measure", "wiats", status=2)
         self.assertIn("use one of cpu, waits, interrupts", misspelt.stderr)
+        self.assertIn("waits above", daemon.kheat("alerts", "try", "--above", "2%", "--measure", "Waits").stdout)
 
     def test_check_says_unknown_for_a_blind_rule_and_for_no_daemon(self):
         daemon = self.daemon(config='[sampling]\ndisable = ["cycles"]\n'
