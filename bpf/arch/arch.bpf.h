@@ -4,6 +4,7 @@
 //                      saved_system_call(), is_system_call_current()
 //   for the tracers    increment_with_fence(), increment_with_release(), order_loads()
 //     of waits         user_address_of(), function_called_before(), runs_in_interrupt()
+//     of locks         may_have_symbol()
 //     of VMs           exit_is_halt()
 //   for the walker     is_user_state_current(), start_at_user_registers(), is_native(),
 //                      is_in_exec(), step_back_onto_system_call(), rule_from_code(),
@@ -16,6 +17,7 @@
 #if defined(__x86_64__)
 #include "bpf/arch/x86/context.bpf.h"
 #include "bpf/arch/x86/kvm.bpf.h"
+#include "bpf/arch/x86/layout.bpf.h"
 #include "bpf/arch/x86/leaf.bpf.h"
 #include "bpf/arch/x86/ordering.bpf.h"
 #include "bpf/arch/x86/system_call.bpf.h"
@@ -26,6 +28,7 @@
 #elif defined(__aarch64__)
 #include "bpf/arch/arm64/context.bpf.h"
 #include "bpf/arch/arm64/kvm.bpf.h"
+#include "bpf/arch/arm64/layout.bpf.h"
 #include "bpf/arch/arm64/leaf.bpf.h"
 #include "bpf/arch/arm64/ordering.bpf.h"
 #include "bpf/arch/arm64/system_call.bpf.h"

@@ -97,7 +97,9 @@ __noinline int describe_lock(__u32 lane, __u64 lock, __u32 flags) {
   } else if (reads_or_writes && !(flags & (CONTENTION_SPIN | CONTENTION_PER_CPU))) {
     site->known = recognise_semaphore(lock);
   }
-  if (site->known == KNOWN_NONE) name_static_lock(lane, lock, site->symbol);
+  if (site->known == KNOWN_NONE && may_have_symbol(lock)) {
+    name_static_lock(lane, lock, site->symbol);
+  }
   return 0;
 }
 
@@ -147,7 +149,11 @@ int BPF_PROG(kheat_lock_begin, __u64 lock, __u32 flags) {
   }
   if (spins(flags)) {
     struct lock_wait* kept = cpu_element(spinners, slot);
-    if (kept && thinning != NOT_RECORDED) bpf_probe_read_kernel(kept, sizeof(*kept), wait);
+    __u64 bytes = words_of_wait(wait) * sizeof(__u64);
+    PIN(bytes);
+    if (kept && thinning != NOT_RECORDED && bytes <= sizeof(*kept)) {
+      bpf_probe_read_kernel(kept, bytes, wait);
+    }
     if (kept) kept->head = wait->head;
   } else if (bpf_map_update_elem(&sleepers, &task, wait, BPF_ANY) != 0) {
     run.lane->lost++;
