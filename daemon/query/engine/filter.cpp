@@ -268,13 +268,8 @@ void RowFilter::choose_threads(const Catalog& catalog) {
   LabelTest cgroup(catalog, cgroups_, exact_cgroups_ ? is_path : lies_in);
   const auto is_placed = [&](const Thread& thread) {
     if (containers_.empty() && pods_.empty()) return true;
-    const auto is_named = [](const std::vector<std::string>& globs, const std::string& name) {
-      return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) {
-               return glob_matches(glob, name);
-             });
-    };
     const ContainerTitles titles = container_titles(catalog, thread);
-    return is_named(containers_, titles.container) && is_named(pods_, titles.pod);
+    return passes_globs(containers_, titles.container) && passes_globs(pods_, titles.pod);
   };
   // An empty path stands for the threads whose cgroup is not known.
   const bool wants_none = exact_cgroups_ && std::ranges::find(cgroups_, "") != cgroups_.end();

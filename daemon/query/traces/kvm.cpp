@@ -97,20 +97,13 @@ class KvmTally {
   }
 
  private:
-  bool matches_vm(const std::string& name) const {
-    const auto& globs = request_.vms();
-    return globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
-             return glob_matches(glob, name);
-           });
-  }
-
   void add(const Window& window) {
     const Catalog& catalog = *window.catalog;
     for (const MeasureTable& table : window.tables) {
       if (table.measure != kVmExits && table.measure != kVmTime) continue;
       for (const auto& [key, amounts] : table.rows) {
         const std::string& name = catalog.labels[key.subject];
-        if (!filter_.matches_thread(key.thread) || !matches_vm(name)) continue;
+        if (!filter_.matches_thread(key.thread) || !passes_globs(request_.vms(), name)) continue;
         VmSums& vm = vms_[{name, catalog.threads[key.thread].pid}];
         if (table.measure == kVmExits) {
           add_exits(key, amounts, catalog.labels[key.what], vm);

@@ -67,18 +67,12 @@ class LockTally {
   }
 
  private:
-  bool matches_lock(const std::string& lock) const {
-    const auto& globs = request_.locks();
-    return globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
-             return glob == lock || glob_matches(glob, lock);
-           });
-  }
-
   void add(const Window& window, const MeasureTable& table) {
     if (window.catalog != catalog_) details_.enter(*(catalog_ = window.catalog));
     const Catalog& catalog = *catalog_;
     for (const auto& [key, amounts] : table.rows) {
-      if (!filter_.matches_key(key, kLockWaits) || !matches_lock(catalog.labels[key.what])) {
+      if (!filter_.matches_key(key, kLockWaits) ||
+          !passes_globs(request_.locks(), catalog.labels[key.what])) {
         continue;
       }
       const LockPlace place{catalog.labels[key.what], catalog.labels[key.subject],

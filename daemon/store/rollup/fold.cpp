@@ -205,11 +205,12 @@ void fold_table(MeasureTable& table, std::size_t cap, Coarsener& coarsener) {
   if (table.rows.size() <= cap) return;
   merge_rows(table.rows);
   Folding folding(table.rows, cap, [](const TableRow& row) { return row.amounts.total; });
-  // 45% of the cap keep everything, and 25% an outline, their process and their CPU. The rest go to
-  // the process [other] and lose their CPU. Where `cpu` is a vCPU, another 20% keep it.
+  // Each step keeps the heaviest rows, up to a percentage of the cap, and coarsens the others. They
+  // come down to an outline of the stack with its process, and then to the process [other] without
+  // a CPU. Where `cpu` is a vCPU, it goes last.
   const bool ranks_leaves = table.measure.is_event || table.measure == kLockWaits;
   if (ranks_leaves) {
-    // These are ranked by function. So 15% keep everything, 15% every function, and 30% their leaf.
+    // These are ranked by function, so they first keep every function, and then the leaf.
     folding.step(15, [&](TableKey& key) { key.stack = coarsener.functions_only(key.stack); });
     folding.step(15, [&](TableKey& key) {
       key.stack = coarsener.outline_script_and_leaf(key.stack);
