@@ -2,7 +2,7 @@
 
 import sys
 
-from support import ROOT, WORKLOADS, row
+from support import ROOT, WORKLOADS, row, run
 from support.conda import conda_prefix
 from support.perf_data import PerfDataTest
 from support.user_code import TO_MAIN, build_stacks, matching, user_stacks
@@ -80,6 +80,14 @@ class Sid(Release, PerfDataTest):
     @classmethod
     def setUpClass(cls):
         cls.perf = perf_of_debian("sid")
+
+    def perf_counts(self, path):
+        """perf report 7.2 crashes on the header of a pipe if an event's id falls in one slot of its hash table."""
+        if path.suffix == ".pipe":
+            with path.open("rb") as piped:
+                path = path.with_suffix(".injected")
+                run(*self.perf, "inject", "-i", "-", "-o", path, stdin=piped, env=self.environment)
+        return super().perf_counts(path)
 
     def test_deferred_user_frames_join_their_kernel_frames(self):
         """perf takes the frames at once where the kernel cannot defer them."""
