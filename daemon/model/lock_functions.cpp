@@ -27,7 +27,7 @@ struct LockWrapper {
 };
 
 constexpr auto kLockWrappers = std::to_array<LockWrapper>({
-    {"raw_spin_rq_lock* _raw_spin_rq_lock*", "rq_lock"},
+    {"raw_spin_rq_lock* _raw_spin_rq_lock* __task_rq_lock ___task_rq_lock", "rq_lock"},
     {"folio_lruvec_lock*", "lru_lock"},
     {"futex_q_lock", "futex_hash_bucket"},
     {"__pte_offset_map_lock pte_offset_map_lock", "ptl"},

@@ -77,6 +77,11 @@ TEST(Locks, TheCallerIsTheFirstFunctionOutsideTheLocksOwnCode) {
   Past past;
   const Window& window =
       past.add({{"tick raw_spin_rq_lock_nested _raw_spin_lock native_queued_spin_lock_slowpath"},
+                {"wake __task_rq_lock _raw_spin_lock"},
+                {"task_rq_lock _raw_spin_lock_irqsave"},
+                {"reclaim folio_lruvec_lock_irqsave _raw_spin_lock_irqsave"},
+                {"wait futex_q_lock _raw_spin_lock"},
+                {"fault __pte_offset_map_lock _raw_spin_lock"},
                 {"write nf/down_write_table mutex_lock __mutex_lock.constprop.0"},
                 {"[truncated] _raw_spin_lock"}});
   std::vector<std::string> takers;
@@ -85,7 +90,9 @@ TEST(Locks, TheCallerIsTheFirstFunctionOutsideTheLocksOwnCode) {
     takers.push_back(window.catalog->display_name(window.catalog->function_of(taker.caller)) + ' ' +
                      std::string(taker.lock));
   }
-  EXPECT_THAT(takers, testing::ElementsAre("tick rq_lock", "down_write_table ", "_raw_spin_lock "));
+  EXPECT_THAT(takers, testing::ElementsAre("tick rq_lock", "wake rq_lock", "task_rq_lock ",
+                                           "reclaim lru_lock", "wait futex_hash_bucket",
+                                           "fault ptl", "down_write_table ", "_raw_spin_lock "));
 }
 
 // Ten seconds of this much waiting in each, beside a little running.
