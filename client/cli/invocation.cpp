@@ -198,8 +198,8 @@ std::string Invocation::measure() const {
                     "each chooses what is measured");
   }
   if (has("--event")) return events().front();
-  const std::string name = valid_utf8(value("--measure", has("--off-cpu") ? "waits" : "cpu"));
-
+  const std::string given = valid_utf8(value("--measure", has("--off-cpu") ? "waits" : "cpu"));
+  const std::string name = looks_like_event(given) ? given : lower_case(given);
   if (name.empty()) throw UsageError("--measure is empty");
   refuse_together(has("--off-cpu") && name != "waits", "--off-cpu", "--measure",
                   "each chooses what is measured");

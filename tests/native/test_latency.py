@@ -121,7 +121,7 @@ class Latency(TestCase):
         daemon.catch_up()
         self.assertIn("waits were not traced", daemon.kheat("top", "--off-cpu", "--since", "1m", status=1).stderr)
 
-        tree = daemon.kheat("tree", "--measure", "waits", "--callees", "be_fed", "--for", "3s").stdout
+        tree = daemon.kheat("tree", "--measure", "Waits", "--callees", "be_fed", "--for", "3s").stdout
         self.assertRegex(tree, r"(?s)100% = one thread's time.*pipe_read.*\d+ waits, none lost")
         wait_for(lambda: daemon.counter("trace.latency.attached") == 0)
 
