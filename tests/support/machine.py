@@ -11,6 +11,8 @@ from .process import run
 # What kheatd samples on in a guest, unless its Machine has no PMU.
 GUEST_EVENT = "cycles" if ARCH == "arm64" else "cpu-clock"
 
+KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+
 # Timers and most handlers then run in threads, and locks are real-time mutexes.
 PREEMPT_RT = "PREEMPT_RT" in os.uname().version
 

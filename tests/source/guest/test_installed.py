@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 
 from support import ARCH, TestCase, folded_stacks, row, run, wait_for, was_running
+from support.machine import KERNEL
 
 # Seconds for one command, with every file of the root read through 9p under emulation.
 SLOW = 300
+HAS_LOCK_TRACEPOINTS = KERNEL >= (5, 19)
 
 
 def kheat(*arguments, **options):
@@ -43,6 +45,10 @@ class Installed(TestCase):
 
     def test_verifier_takes_every_tracer(self):
         self.assertTrue(ask("latency", "--all", "--", "sleep", "0.5")["rows"])
+        for event in "page-faults", "sched:sched_switch":
+            self.assertTrue(ask("top", "--event", event, "--", "sleep", "0.5")["rows"], event)
+        if HAS_LOCK_TRACEPOINTS:
+            self.assertIn("rows", ask("locks", "--for", "1s"))
         if ARCH == "amd64":
             self.module("kvm_amd")
             self.assertEqual(ask("kvm", "--for", "1s")["rows"], [])
@@ -50,4 +56,5 @@ class Installed(TestCase):
     def test_no_feature_is_off_for_a_program_that_failed(self):
         off = {each["name"]: each["reason"] for each in ask("status", status=None)["features"] if not each["on"]}
         print(f"off on Linux {Path('/proc/sys/kernel/osrelease').read_text().strip()}: {off}")
-        self.assertLessEqual(set(off), {"cycles", "http", "trace_kvm"}, off)
+        self.assertLessEqual(set(off), {"cycles", "http", "trace_kvm", "trace_locks"}, off)
+        self.assertEqual("trace_locks" not in off, HAS_LOCK_TRACEPOINTS, off)
