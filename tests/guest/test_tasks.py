@@ -6,8 +6,7 @@ import signal
 from pathlib import Path
 
 from support import ARCH, Daemon, TestCase, disks, names, row, run, wait_for
-
-KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+from support.machine import KERNEL
 
 
 class Tasks(TestCase):
