@@ -31,11 +31,23 @@ std::optional<RawRow> row_of_event(const TraceSite& traced) {
       .period = static_cast<std::uint64_t>(traced.amounts.total)};
 }
 
+// A counter's interrupt comes late, so one that counts only user code can find its task in the
+// kernel. The place where the task entered is then the nearest to the cause.
+void undo_skid_into_kernel(RawRow& row) {
+  if (row.stack.user.empty()) return;
+  row.stack.kernel = {};
+  row.stack.leaf_flags = 0;
+  row.context = Context::user;
+  row.system_call = SYSTEM_CALL_UNKNOWN;
+}
+
 class EventTracer : public SwitchedTracer {
  public:
   EventTracer(const std::string& name, std::optional<int> scope, const BpfMaps& sampler)
       : measure_(event_measure(name)),
         is_tracepoint_(names_tracepoint(name)),
+        counts_only_user_code_(split_event_name(name).modifiers.find('u') !=
+                               std::string_view::npos),
         scope_(scope),
         sampler_(sampler) {}
 
@@ -51,7 +63,10 @@ class EventTracer : public SwitchedTracer {
   void prepare_stacks(const TraceDrain& drain, const Prepare& /*prepare*/) override {
     raw_ = {.end = mono_now()};
     for (const TraceSite& site : drain.sites) {
-      if (const auto row = row_of_event(site)) raw_.rows.push_back(*row);
+      auto row = row_of_event(site);
+      if (!row) continue;
+      if (counts_only_user_code_) undo_skid_into_kernel(*row);
+      raw_.rows.push_back(*row);
     }
   }
 
@@ -77,6 +92,7 @@ class EventTracer : public SwitchedTracer {
 
   Measure measure_;
   bool is_tracepoint_;
+  bool counts_only_user_code_;  // a usual name never has both u and k
   std::optional<int> scope_;
   BpfMaps sampler_;
   RawWindow raw_;  // of the closed window
