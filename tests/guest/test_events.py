@@ -1,18 +1,22 @@
 """Events of modules, and what tracing them must not do to the host."""
 
+import json
 from pathlib import Path
 
-from support import KHEAT, WORKLOADS, Module, TestCase, row, run, wait_for
-from support.events import counted_by_perf, dropping
+from support import KHEAT, WORKLOADS, Machine, Module, TestCase, row, run, wait_for
+from support.events import count_in, dropping, perf_stat
 from support.machine import offline_cpu
 from support.perf import PERF
 
 MATRIX_ONLY = True
+MACHINE = Machine(in_turns=True)
 
 OWN = "dropper:dropper_dropped"
 
 
 class Events(TestCase):
+    time_limit = 600
+
     def test_a_modules_tracepoint_is_counted_in_every_context_and_lets_rmmod_remove_it(self):
         daemon = self.daemon(config=f'[trace]\nevents = ["{OWN}"]')
         self.assertIn("waits for a module", daemon.feature("trace_events")["reason"])
@@ -46,10 +50,11 @@ class Events(TestCase):
         for event, kind, count, pause in [("page-faults", "faults", 20000, 0), ("context-switches", "naps", 300, 0),
                                           ("syscalls:sys_exit_getppid", "calls", 100, 10000)]:
             with self.subTest(event):
-                command = WORKLOADS / "occurs", kind, count, pause
-                top = daemon.json("top", "-e", event, "--by", "comm", "--", *command)
-                self.assertAlmostEqual(row(top, "occurs")["self_count"] / counted_by_perf(event, *command, perf=PERF), 1,
-                                       delta=0.1 if kind != "calls" else 0.02)
+                # Both see one run, since the number of preemptions differs from one run to the next.
+                counting = perf_stat(event, WORKLOADS / "occurs", kind, count, pause, perf=PERF)
+                done = daemon.kheat("top", "--json", "-e", event, "--by", "comm", "--", *counting)
+                ours = row(json.loads(done.stdout), "occurs")["self_count"]
+                self.assertAlmostEqual(ours / count_in(done.stderr, event), 1, delta=0.02)
 
     def test_an_event_follows_a_cpu_that_goes_and_comes_back(self):
         daemon = self.daemon(config='[trace]\nevents = ["context-switches"]')
@@ -77,6 +82,6 @@ class Events(TestCase):
                                  "timer:hrtimer_start", "kmem:kmalloc"})
         script = f"{WORKLOADS}/occurs maps 3000; python3 -c 'import json'; {KHEAT} --version"
         daemon.kheat("record", "-e", ",".join(events), "-o", self.tmp / "all.kheat", "--", "sh", "-c", script,
-                     timeout=280)
+                     timeout=560)
         self.assertGreater(daemon.json("top", "-e", "kmem:kmalloc", "--since", "5m")["count"], 0)
         self.assertEqual(daemon.counter("collector.failures"), 0)

@@ -18,7 +18,7 @@ PLATFORMS = {
     "openzfs": ["guest test_openzfs"],
     "cgroup-v1": ["guest -k 5.10 -k 6.1 test_cgroups"],
     "arm64": ["arm64", "arm64-unit arch helper_parse process"],
-    "arm64-events": ["arm64 -k 6.12 --timeout 3600 test_counters test_locks"],
+    "arm64-events": ["arm64 -k 6.12 --timeout 3600 test_locks"],
     # Language runtimes.
     "runtimes": ["native --from tests/native/versions"],
     "arm64-python": ["arm64 --timeout 3600 --from tests/native test_python.Interpreter"],

@@ -6,9 +6,17 @@ from pathlib import Path
 from .process import run
 
 
-def counted_by_perf(event, *command, perf=("perf",), options=()):
+def counted_by_perf(event, *command, perf=("perf",)):
     """What `perf stat` counts for a command."""
-    text = run(*perf, "stat", "-x,", "-e", event, *options, "--", *command).stderr
+    return count_in(run(*perf_stat(event, *command, perf=perf)).stderr, event)
+
+
+def perf_stat(event, *command, perf=("perf",)):
+    return *perf, "stat", "-x,", "-e", event, "--", *command
+
+
+def count_in(text, event):
+    """The count in what perf_stat() has printed."""
     return int(re.search(rf"^(\d+),,{re.escape(event)}", text, re.MULTILINE)[1])
 
 

@@ -33,15 +33,16 @@ class Root(collections.namedtuple("Root", "suite packages offered", defaults=(()
 
 
 class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb cmdline pmu root bare_metal "
-                                                "cycles_per_instruction",
-                                     defaults=(2, None, False, 2048, "", True, None, False, None))):
+                                                "cycles_per_instruction in_turns",
+                                     defaults=(2, None, False, 2048, "", True, None, False, None, False))):
     """A guest test file sets `MACHINE = Machine(...)` unless the default will do.
 
     Files with equal machines share a guest, so a test undoes what it changes. A file that needs
     only some kernels also sets, for example, `KERNELS = ["6.12"]`. One that is for only
     some architectures sets `ARCHITECTURES = ["amd64"]`. Only an arm64 guest can have a `pmu`, which
     counts instructions too if `cycles_per_instruction` is a power of two. With `bare_metal`, the
-    kernel is not told that it is in a virtual machine.
+    kernel is not told that it is in a virtual machine. With `in_turns`, its CPUs take turns
+    on one of the host's threads, which a test needs if it switches a hot tracepoint on and off.
 
     A class may set a `MACHINE` of its own. With a `Root`, each class gets a fresh guest.
     """
@@ -49,6 +50,7 @@ class Machine(collections.namedtuple("Machine", "cpus max_cpus systemd memory_mb
     def __str__(self):
         return (f"{self.cpus}{f' of {self.max_cpus}' if self.max_cpus else ''} CPUs"
                 f"{', systemd' if self.systemd else ''}{'' if self.pmu else ', no PMU'}"
+                f"{', in turns' if self.in_turns else ''}"
                 f"{f', {self.cmdline}' if self.cmdline else ''}{f', {self.root.suite}' if self.root else ''}")
 
 

@@ -49,7 +49,7 @@ def prepare_for_services():
 def dpkg(*arguments):
     """Every file of the host's /usr is slow to reach, so dpkg gets a database of its own."""
     os.makedirs("/var/lib/kheat-test-dpkg", exist_ok=True)
-    run("dpkg", "--admindir=/var/lib/kheat-test-dpkg", "--force-depends", *arguments)
+    run("dpkg", "--admindir=/var/lib/kheat-test-dpkg", "--force-depends", *arguments, timeout=240)
 
 
 class PackageCase(TestCase):

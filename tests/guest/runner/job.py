@@ -27,7 +27,7 @@ KERNEL_FAULT = re.compile(r"BUG:|Oops|int3: |WARNING: |Kernel panic|kernel BUG|d
 STUCK = re.compile(r"soft lockup|detected stall")
 
 # Registers, and what the unwinder only guesses to be frames.
-CLUTTER = re.compile(r"\] +(\? |(R[ABD][XP]|RSP|R1[03]|[CF]S|CR2|PKRU|Code|Hardware name): )")
+CLUTTER = re.compile(r"\] +(\? |(R[ABD][XP]|RSP|R1[03]|[CF]S|CR2|PKRU|Hardware name): )")
 
 # An oops, or an NMI from the host, makes the kernel print every CPU's stack and panic.
 JOB = """\

@@ -57,7 +57,7 @@ def _command(kernel, machine, shares, initramfs):
     cpu = architecture.cpu + (",pmu=off" if architecture is ARM64 and not machine.pmu else "")
     if machine.bare_metal and architecture is not ARM64:
         cpu += ",hypervisor=off"
-    pace = ["-accel", "tcg,thread=multi"]
+    pace = ["-accel", f"tcg,thread={'single' if machine.in_turns else 'multi'}"]
     if machine.cycles_per_instruction:
         pace = ["-accel", "tcg", "-icount", f"shift={machine.cycles_per_instruction.bit_length() - 1}"]
     command = [*_emulator(kernel), *architecture.board, *pace, "-cpu", cpu,
