@@ -46,8 +46,7 @@ Command top_command() {
       .details =
           "On a terminal this is a live view, in which ? lists the keys. In a pipe, or with "
           "--plain, --for, --follow, --limit, --json, --event, --measure, --inline, --by line or a "
-          "command "
-          "to run, it prints one table.\n\n"
+          "command to run, it prints one table.\n\n"
           "SELF is the time in which a function was running, and TOTAL the time in which it "
           "was anywhere on the stack. 100% is one CPU. The default range is the last 10 s.\n\n"
           "With --off-cpu, SELF is the time of the waits that a function asked for, 100% is one "

@@ -13,8 +13,8 @@ class Coverage;
 }
 class Invocation;
 
-// Call it before the request that needs these traces and --event. It has them attached before `--
-// COMMAND` starts, and tells a person who gave no range that the answer will take a while.
+// Call it before the request that needs these traces and --event. It has them attached before
+// `-- COMMAND` starts, and tells a person who gave no range that the answer will take a while.
 void start_traces(Invocation& invocation, const std::vector<std::string>& traces,
                   std::optional<Nanos> threshold = std::nullopt);
 // The same for whichever trace --measure needs.

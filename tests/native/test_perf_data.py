@@ -71,6 +71,12 @@ class Counts(PerfDataTest):
         with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as pipe:
             self.assertEqual(self.top("-", stdin=pipe.stdout)["rows"][0]["self"], top["rows"][0]["self"])
 
+    def test_a_named_pipe_is_read_when_its_writer_comes_later(self):
+        path = self.record(*MIXED)
+        os.mkfifo(self.tmp / "pipe")
+        self.spawn("sh", "-c", 'sleep 1; cat "$0" >"$1"', path, self.tmp / "pipe")
+        self.assertEqual(self.top(self.tmp / "pipe")["coverage"]["samples"], self.top(path)["coverage"]["samples"])
+
     def test_it_takes_no_privilege(self):
         program = build(self.tmp / "named", "named.c")
         path = self.record("-g", "--", "sh", "-c", f"{program} 50; head -c 300M /dev/zero >/dev/null")

@@ -64,9 +64,9 @@ UniqueFd save_pipe(const std::string& path) {
   const bool is_input = path == "/dev/stdin";
   const mode_t kind = kind_of_file(path);
   if (kind != S_IFIFO && (kind != S_IFSOCK || !is_input)) return {};
-  // Another user's pipe cannot be opened again.
-  const UniqueFd pipe =
-      is_input ? UniqueFd(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) : open_without_waiting(path);
+  // Another user's pipe cannot be opened again. Opening a named one waits for its writer.
+  const UniqueFd pipe(is_input ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                               : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!pipe) throw Error("cannot read " + path, errno_text(errno));
   ::fcntl(pipe.get(), F_SETFL, 0);
   const char* chosen = ::secure_getenv("TMPDIR");
