@@ -75,7 +75,7 @@ class Counts(PerfDataTest):
         path = self.record(*MIXED)
         os.mkfifo(self.tmp / "pipe")
         self.spawn("sh", "-c", 'sleep 1; cat "$0" >"$1"', path, self.tmp / "pipe")
-        self.assertEqual(self.top(self.tmp / "pipe")["coverage"]["samples"], self.top(path)["coverage"]["samples"])
+        self.assertEqual(self.top(self.tmp / "pipe")["samples"], self.top(path)["samples"])
 
     def test_it_takes_no_privilege(self):
         program = build(self.tmp / "named", "named.c")
