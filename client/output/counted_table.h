@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,14 +48,20 @@ class CountedTable {
   Table finish() { return std::move(table_); }
 
  private:
+  static std::string without_system(const std::string& event) {
+    return event.substr(names_tracepoint(event) ? event.find(':') + 1 : 0);
+  }
+
   static std::vector<Column> with_counts(const v1::Coverage& coverage,
                                          const std::vector<Column>& columns) {
-    const auto titled = [](const std::string& event) {
-      const std::size_t system = names_tracepoint(event) ? event.find(':') + 1 : 0;
-      return figure_column(upper_case(printable(event.substr(system))));
-    };
-    std::vector<Column> all{titled(coverage.other_events().empty() ? "count" : coverage.measure())};
-    for (const v1::EventCount& other : coverage.other_events()) all.push_back(titled(other.name()));
+    std::vector<std::string> events{coverage.other_events().empty() ? "count" : coverage.measure()};
+    for (const v1::EventCount& other : coverage.other_events()) events.push_back(other.name());
+    std::vector<Column> all;
+    for (const std::string& event : events) {
+      const std::string brief = without_system(event);
+      const bool unique = std::ranges::count(events, brief, without_system) == 1;
+      all.push_back(figure_column(upper_case(printable(unique ? brief : event))));
+    }
     all.push_back(figure_column("IPC"));
     all.insert(all.end(), columns.begin(), columns.end());
     return all;

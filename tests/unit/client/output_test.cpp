@@ -4,6 +4,7 @@
 #include <clocale>
 #include <cmath>
 
+#include "client/output/counted_table.h"
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/profile_tables.h"
@@ -214,6 +215,18 @@ TEST_F(Output, SeveralRecordingsAreNotCalledOneProcessTree) {
   coverage.set_kernel_release("6.1.0");
   EXPECT_THAT(framed(coverage, ""), testing::Not(HasSubstr("one process tree")));
   EXPECT_THAT(foot_of(coverage), Contains("2 recordings of db1, Linux 6.1.0."));
+}
+
+TEST_F(Output, ATracepointsColumnNamesItsSystemOnlyToTellItFromAnother) {
+  v1::Coverage coverage;
+  coverage.set_measure("tx:dropped");
+  coverage.set_count(1);
+  coverage.add_other_events()->set_name("rx:dropped");
+  coverage.add_other_events()->set_name("skb:kfree_skb");
+  CountedTable table(coverage, {});
+  table.add_row(v1::TopRow{}, {});
+  EXPECT_THAT(table.finish().lines(80).at(0),
+              testing::MatchesRegex(" *TX:DROPPED +RX:DROPPED +KFREE_SKB"));
 }
 
 }  // namespace
