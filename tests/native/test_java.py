@@ -53,8 +53,12 @@ class JavaTest(UserCodeTest):
             process.wait_until(lambda: matching(without_places(self.stacks_of(process, "100ms")),
                                                 f"^(?!{CUT}).*{ready}"), f"a stack like {ready}", interval=0)
             while counts.total() < samples:
+                late = self.kheatd.counter("collector.windows_not_waited_for")
                 stacks = self.profile("--pid", process.pid)
-                counts.update({stack: count for stack, count in stacks.items() if re.search(rf"\.java|{CUT}", stack)})
+                # On overloaded CPUs a window gives up waiting for the names of new code.
+                if self.kheatd.counter("collector.windows_not_waited_for") == late:
+                    counts.update({stack: count for stack, count in stacks.items()
+                                   if re.search(rf"\.java|{CUT}", stack)})
         return counts
 
     def assertTenantsAreTrue(self, *flags):
