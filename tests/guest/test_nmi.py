@@ -58,13 +58,21 @@ class ContextSwitches(TestCase):
             return any("main" in frames for frames, _ in daemon.stacks("--for", "1s", "--comm", "right"))
 
         daemon.wait_until(stacks_are_whole, "libc's unwind table")
-        stacks = daemon.stacks("--for", "8s", "--cpu", 1)
+        stacks = []
+
+        def switching():
+            return sum(n for frames, n in stacks if "__schedule_[k]" in frames)
+
+        # The scheduler's share of the CPU differs from one emulating host to the next.
+        def has_met_many_switches():
+            stacks.extend(daemon.stacks("--for", "8s", "--cpu", 1))
+            return switching() > 200
+
+        daemon.wait_until(has_met_many_switches, "200 samples in the scheduler")
         callers = collections.Counter()
         for frames, count in stacks:
             for caller in {"left", "right"} & set(frames[1:]):
                 callers[frames[0], caller] += count
-        switching = sum(n for frames, n in stacks if "__schedule_[k]" in frames)
-        print(f"{switching} samples in the scheduler; by thread and caller: {dict(callers)}")
-        self.assertGreater(switching, 200)
+        print(f"{switching()} samples in the scheduler; by thread and caller: {dict(callers)}")
         wrong = [f"{n} {';'.join(frames)}" for frames, n in stacks if {"left", "right"} <= set(frames)]
         self.assertEqual(callers.keys(), {("left", "left"), ("right", "right")}, "\n".join(wrong))
