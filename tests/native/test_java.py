@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from support import ROOT, run
+from support.process import PATIENCE
 from support.user_code import UserCodeTest, build, matching, user_stacks, without_places
 
 SOURCES = ROOT / "tests/fixtures/runtimes/java"
@@ -46,19 +47,27 @@ class JavaTest(UserCodeTest):
     def stacks_of(self, process, stretch="200ms"):
         return user_stacks(self.kheatd.stacks("--for", stretch, "--pid", process.pid))
 
-    def java_profile(self, ready, *arguments, samples=150):
-        """The stacks with Java frames or a cut, once whole ones are like `ready`."""
+    def java_profile(self, ready, *arguments, samples=150, skip_late=False):
+        """The stacks with Java frames or a cut, once whole ones are like `ready`.
+
+        `skip_late` leaves out windows that gave up waiting for names, as they do on overloaded CPUs.
+        """
         counts = collections.Counter()
+
+        def late_windows():
+            return self.kheatd.counter("collector.windows_not_waited_for") if skip_late else 0
+
+        def is_enough():
+            before = late_windows()
+            stacks = self.profile("--pid", process.pid)
+            if late_windows() == before:
+                counts.update({stack: count for stack, count in stacks.items() if re.search(rf"\.java|{CUT}", stack)})
+            return counts.total() >= samples
+
         with self.java(*arguments) as process:
             process.wait_until(lambda: matching(without_places(self.stacks_of(process, "100ms")),
                                                 f"^(?!{CUT}).*{ready}"), f"a stack like {ready}", interval=0)
-            while counts.total() < samples:
-                late = self.kheatd.counter("collector.windows_not_waited_for")
-                stacks = self.profile("--pid", process.pid)
-                # On overloaded CPUs a window gives up waiting for the names of new code.
-                if self.kheatd.counter("collector.windows_not_waited_for") == late:
-                    counts.update({stack: count for stack, count in stacks.items()
-                                   if re.search(rf"\.java|{CUT}", stack)})
+            process.wait_until(is_enough, f"{samples} samples of Java", timeout=4 * PATIENCE, interval=0)
         return counts
 
     def assertTenantsAreTrue(self, *flags):

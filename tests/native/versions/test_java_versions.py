@@ -29,7 +29,7 @@ def of_version(version):
                          if name.startswith("java.base/java/util/stream/") and name.endswith(".java")]
             counts = without_places(self.java_profile(
                 "javac.jvm.Gen", "Compile", "-nowarn", "--patch-module", f"java.base={self.tmp}/java.base",
-                "-d", self.tmp / "classes", *files, samples=2000))
+                "-d", self.tmp / "classes", *files, samples=2000, skip_late=True))
             self.assertMostly(counts, f"{TO_MAIN}Compile.main;(?!.*{CUT})", 0.98)
             self.assertLess(matching(counts, r"\[unknown\]"), counts.total() / 100)
 
