@@ -124,6 +124,7 @@ class Latency(TestCase):
         tree = daemon.kheat("tree", "--measure", "Waits", "--callees", "be_fed", "--for", "3s").stdout
         self.assertRegex(tree, r"(?s)100% = one thread's time.*pipe_read.*\d+ waits, none lost")
         wait_for(lambda: daemon.counter("trace.latency.attached") == 0)
+        daemon.catch_up()
 
         past = ["--since", "1m"]
         traced = daemon.json("latency", *past)

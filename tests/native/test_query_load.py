@@ -21,6 +21,7 @@ class DeepStacks(TestCase):
         cls.kheatd = cls.enterClassContext(Daemon("--frequency", 4000, pid=deep.pid, config=cls.CONFIG))
         wait_for(lambda: cls.kheatd.json("status")["stored"] > 40_000, "the samples", timeout=120, interval=0.5)
         deep.send_signal(signal.SIGSTOP)
+        cls.kheatd.catch_up()
 
     def start(self, *arguments):
         return self.spawn(KHEAT, "--socket", self.kheatd.socket, *arguments)
