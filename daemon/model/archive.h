@@ -41,6 +41,14 @@ struct Resolution {
   bool pids = true;
 };
 
+class Archive;
+
+// One host's part of an archive. No other host there has its name.
+struct HostArchive {
+  std::string name;
+  const Archive* archive = nullptr;
+};
+
 // Windows to ask questions of: the live daemon's memory and history, or recordings.
 // Any thread, several at once.
 class Archive {
@@ -78,6 +86,9 @@ class Archive {
   virtual std::map<std::string, std::string> origin() const { return {}; }
   // Recordings only: one of the files alone, counting from 0. Null if there is no such file.
   virtual const Archive* recording(std::size_t /*number*/) const { return nullptr; }
+  // Recordings of several hosts only: each host alone, in order of name. The archive as a whole
+  // then has no one timeline, so its scan() and events() throw an Error that names the hosts.
+  virtual std::vector<HostArchive> hosts() const { return {}; }
 };
 
 }  // namespace kheat
