@@ -126,7 +126,8 @@ void add_fields(const Proto& message, Json& object) {
       object[key] = map_of(message, field);
     } else if (field->is_repeated()) {
       // Only the core kernel has parts.
-      const bool optional = key == "trend" || (key == "parts" && object["kind"] != "vmlinux");
+      const bool optional =
+          key == "trend" || key == "hosts" || (key == "parts" && object["kind"] != "vmlinux");
       if (!optional || from.FieldSize(message, field) > 0) {
         object[key] = list_of(message, field);
       }
