@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/time.h"
 #include "daemon/alerts/rules/rule.h"
+#include "daemon/post/endpoint.h"
 
 namespace kheat {
 
@@ -16,13 +16,8 @@ struct SinkOptions {
   Type type = Type::command;
   std::string name;  // what status calls it; never the whole URL, which may hold a secret
   std::vector<std::string> command;
-  std::string url;
-  std::string token_file;
-  std::string headers_file;
-  std::string ca_file;
+  Endpoint endpoint;                // a command has only its user and its timeout
   std::string instance = "{host}";  // Alertmanager's label
-  std::string user = "nobody";
-  Nanos timeout = 10 * kSecond;
 
   bool operator==(const SinkOptions&) const = default;
 };

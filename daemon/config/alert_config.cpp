@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "daemon/alerts/sinks/sink_setup.h"
 #include "daemon/base/files.h"
+#include "daemon/config/endpoint_config.h"
 #include "daemon/config/event_config.h"
 #include "daemon/kernel/cpus.h"
 
@@ -110,23 +111,6 @@ std::vector<std::string> read_command(const Setting& setting) {
   return words;
 }
 
-// The URL's host and port, without the user, password, path and query, which may hold secrets.
-std::string host_of_url(const Setting& setting) {
-  const std::string url(trim(setting.text()));
-  const std::string lowered = lower_case(url);
-  std::string host;
-  if (lowered.starts_with("http://") || lowered.starts_with("https://")) {
-    host = url.substr(url.find("//") + 2);
-    host = host.substr(0, host.find_first_of("/?#"));
-    host = host.substr(host.rfind('@') + 1);
-  }
-  if (host.empty() || printable(url) != url || url.find(' ') != std::string::npos) {
-    throw setting.error("it is not an http:// or https:// URL",
-                        R"(write it like "https://alerts.example.org/hook")");
-  }
-  return host;
-}
-
 std::string read_instance(const Setting& setting) {
   std::string label(trim(setting.text()));
   const auto braces =
@@ -205,23 +189,13 @@ void add_sink(const Setting& table, Config& config) {
     usual_name = printable(split(sink.command.front(), '/').back());
   } else {
     refuse_keys(table, {"command"}, type);
-    const Setting& url = table.need("url", R"("https://alerts.example.org")");
     sink.type = type == "webhook" ? SinkOptions::Type::webhook : SinkOptions::Type::alertmanager;
-    sink.url = trim(url.text());
-    usual_name = type + "@" + host_of_url(url);
+    sink.endpoint.url = read_http_url(table.need("url", R"("https://alerts.example.org")"));
+    usual_name = type + "@" + address_of(sink.endpoint);
   }
-  if (const Setting* it = table.find("token_file")) sink.token_file = it->absolute_path();
+  read_endpoint_options(table, sink.endpoint);
   if (type != "alertmanager") refuse_keys(table, {"instance"}, type);
   if (const Setting* it = table.find("instance")) sink.instance = read_instance(*it);
-  if (const Setting* it = table.find("headers_file")) sink.headers_file = it->absolute_path();
-  if (const Setting* it = table.find("ca_file")) sink.ca_file = it->absolute_path();
-  if (const Setting* it = table.find("timeout")) {
-    sink.timeout = it->duration(100 * kMillisecond, 5 * kMinute);
-  }
-  if (const Setting* it = table.find("user")) {
-    sink.user = trim(it->text());
-    if (sink.user == "root") throw it->error("sinks never run as root", "name another user");
-  }
   sink.name = usual_name;
   for (int n = 2; name_is_taken(sinks, sink.name); ++n) {
     sink.name = fmt::format("{}-{}", usual_name, n);
@@ -241,11 +215,7 @@ ConfigSection alert_section() {
 }
 
 ConfigSection sink_section() {
-  return {"sink",
-          {"type", "name", "command", "url", "token_file", "headers_file", "ca_file", "instance",
-           "user", "timeout"},
-          add_sink,
-          true};
+  return {"sink", with_endpoint_keys({"type", "name", "command", "instance"}), add_sink, true};
 }
 
 RuleHost this_rule_host() { return {.cpus = online_cpus("")}; }

@@ -7,13 +7,13 @@
 
 #include "common/text.h"
 #include "common/units.h"
-#include "daemon/alerts/sinks/delivery.h"
 #include "daemon/base/files.h"
 #include "daemon/config/alert_config.h"
 #include "daemon/config/config_section.h"
 #include "daemon/config/event_config.h"
 #include "daemon/config/sampling_config.h"
 #include "daemon/model/measure.h"
+#include "daemon/post/endpoint.h"
 
 namespace kheat {
 namespace {

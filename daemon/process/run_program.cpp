@@ -23,7 +23,7 @@ namespace kheat {
 namespace {
 
 constexpr int kCannotRun = 127;
-constexpr std::size_t kKeptOutput = 4096;
+constexpr std::size_t kKeptOutput = 32768;
 // A process that is stuck in the kernel outlives SIGKILL.
 constexpr int kMillisecondsToDie = 5000;
 
@@ -139,7 +139,7 @@ ConfinedOutcome run_program(const ConfinedProgram& program, int stop) {
 
   if (!in_time) return {-1, "it did not finish within " + format_duration(program.timeout)};
   if (!WIFEXITED(status)) return {-1, fmt::format("signal {} ended it", WTERMSIG(status))};
-  if (WEXITSTATUS(status) == 0) return {0, {}};
+  if (WEXITSTATUS(status) == 0) return {0, {}, output};
   const std::string last_line = printable(trim(split(trim(output), '\n').back()).substr(0, 200));
   return {
       WEXITSTATUS(status),

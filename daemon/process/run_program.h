@@ -19,7 +19,7 @@ struct ConfinedProgram {
 struct ConfinedOutcome {
   int status = -1;      // -1 if it did not exit by itself
   std::string failure;  // empty for status 0; else its last line of output, or what happened
-  std::string output;   // the end of it, if the program exited with a status other than 0
+  std::string output;   // the end of it, up to 32 KiB, if the program exited by itself
 };
 
 // Runs a program to its end with no shell, no capability, no way to gain one, and none of the

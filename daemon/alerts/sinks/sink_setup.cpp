@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 #include <filesystem>
 
@@ -20,50 +19,6 @@
 
 namespace kheat {
 namespace {
-
-constexpr std::size_t kLargestToken = 8192;
-
-std::string read_text_file(const std::string& path, std::size_t limit) {
-  std::optional<std::string> content = read_file(path, limit);
-  if (!content) throw Error("cannot read " + path, errno_text(errno));
-  if (content->starts_with("\xef\xbb\xbf")) content->erase(0, 3);
-  return std::move(*content);
-}
-
-// A pipe or a terminal would keep its reader waiting without end.
-std::string regular_file(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    throw Error("cannot read " + path, "it is not a regular file");
-  }
-  return path;
-}
-
-bool has_header_name(std::string_view line) {
-  const std::string_view name = line.substr(0, line.find(':'));
-  return !name.empty() && name.size() < line.size() &&
-         std::all_of(name.begin(), name.end(), [](unsigned char c) {
-           return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
-         });
-}
-
-void check_header(std::string_view line, std::size_t number, const SinkOptions& sink) {
-  const auto refuse = [&](std::string_view why) {
-    return Error("cannot use " + sink.headers_file, fmt::format("line {} {}", number, why));
-  };
-  const auto is_control = [](unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; };
-  if (!has_header_name(line) || line.find(':') + 1 == line.size() ||
-      std::any_of(line.begin(), line.end(), is_control)) {
-    throw refuse("is not of the form \"Name: value\"");
-  }
-  const std::string name = lower_case(line.substr(0, line.find(':')));
-  if (name == "content-length" || name == "transfer-encoding") {
-    throw refuse("sets a header that only kheatd can know");
-  }
-  if (name == "authorization" && !sink.token_file.empty()) {
-    throw refuse("sets Authorization, and so does token_file");
-  }
-}
 
 // By the mode alone. A file with an access list is given the benefit of the doubt.
 bool mode_allows(const std::filesystem::path& path, const Identity& user, mode_t wanted) {
@@ -114,18 +69,17 @@ void check_program(const std::string& path, const std::string& user_name,
   }
 }
 
-}  // namespace
-
-std::string read_token(const std::string& path) {
-  const std::string content = read_text_file(path, kLargestToken);
-  const std::string_view token = trim(content);
-  if (token.empty() ||
-      !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; })) {
-    throw Error("cannot use " + path, "it does not hold exactly one word",
-                "put the token alone in the file");
+// Nothing if the sink runs as the daemon's own user, or if there is no such user.
+std::optional<Identity> identity_to_check(const std::string& user) {
+  if (geteuid() != 0) return std::nullopt;
+  try {
+    return identity_of(user);
+  } catch (const Error&) {
+    return std::nullopt;
   }
-  return std::string(token);
 }
+
+}  // namespace
 
 std::string find_command(const std::string& name) {
   if (name.starts_with('/')) return name;
@@ -135,64 +89,14 @@ std::string find_command(const std::string& name) {
   throw Error(fmt::format("there is no command \"{}\"", name));
 }
 
-std::string read_token(const SinkOptions& sink) {
-  return sink.token_file.empty() ? "" : read_token(regular_file(sink.token_file));
-}
-
-std::vector<std::string> read_headers(const SinkOptions& sink) {
-  std::vector<std::string> headers;
-  if (sink.headers_file.empty()) return headers;
-  const std::string content = read_text_file(regular_file(sink.headers_file), 4 * kLargestToken);
-  std::size_t number = 0;
-  for (const std::string_view whole : split(content, '\n')) {
-    ++number;
-    const std::string_view line = trim(whole);
-    if (line.empty() || line.starts_with('#')) continue;
-    check_header(line, number, sink);
-    headers.emplace_back(line);
-  }
-  return headers;
-}
-
-std::string read_certificates(const SinkOptions& sink) {
-  if (sink.ca_file.empty()) return {};
-  std::string content = read_text_file(regular_file(sink.ca_file), 1U << 20U);
-  if (content.find("CERTIFICATE-----") == std::string::npos ||
-      content.find('\0') != std::string::npos) {
-    throw Error("cannot use " + sink.ca_file, "it holds no certificates in PEM");
-  }
-  return content;
-}
-
 std::vector<std::string> sink_warnings(const SinkOptions& sink) {
-  std::vector<std::string> warnings;
-  const auto passes = [&](std::string_view fix, const auto& check) {
-    try {
-      check();
-      return true;
-    } catch (const Error& error) {
-      warnings.push_back(
-          printable(fmt::format("Sink {} cannot work: {}{}{}. {}", sink.name, error.what(),
-                                error.cause().empty() ? "" : ": ", error.cause(), fix)));
-      return false;
-    }
-  };
-  std::optional<Identity> user;
-  passes("Add that user, or name another.", [&] { user = identity_of(sink.user); });
-  if (geteuid() != 0) user.reset();
+  const std::string title = "Sink " + sink.name;
+  std::vector<std::string> warnings = endpoint_warnings(sink.endpoint, title);
   if (sink.type == SinkOptions::Type::command) {
-    passes("Install the program, or correct its command.",
-           [&] { check_program(find_command(sink.command.front()), sink.user, user); });
-    return warnings;
-  }
-  const std::string_view mend_file = "Correct the file, or its path.";
-  passes(mend_file, [&] { read_token(sink); });
-  passes(mend_file, [&] { read_headers(sink); });
-  if (passes(mend_file, [&] { read_certificates(sink); }) && !sink.ca_file.empty() &&
-      !lower_case(sink.url).starts_with("https:")) {
-    warnings.push_back(fmt::format(
-        "Sink {} sends in the clear, so its ca_file is not used. Start its url with https://.",
-        sink.name));
+    warn_if_fails(warnings, title, "Install the program, or correct its command.", [&sink] {
+      const std::string& user = sink.endpoint.user;
+      check_program(find_command(sink.command.front()), user, identity_to_check(user));
+    });
   }
   return warnings;
 }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+// Between kheatd and kheat-post.
+//
+// Standard input holds fields of the form NAME=VALUE, each ended by a NUL, then one more NUL, and
+// then the body. Secrets travel this way because any user can read a process's arguments.
+//
+// If the server has answered, kheat-post exits with 0, and its last line of output is
+// "STATUS RETRY_AFTER BODY": two numbers, and the start of the response in hex. Otherwise it exits
+// with 1, and its last line is the reason.
+namespace kheat::post_protocol {
+
+inline constexpr std::string_view kUrl = "url";
+inline constexpr std::string_view kCertificates = "certificates";  // to trust, in PEM
+inline constexpr std::string_view kHeader = "header";              // repeats
+
+inline constexpr std::size_t kKeptResponse = 8192;
+
+}  // namespace kheat::post_protocol
