@@ -66,6 +66,11 @@ class LiveStore final : public Store {
     if (writer_) writer_->reconfigure(options);
   }
 
+  std::vector<Redating> redatings() const override {
+    const std::lock_guard lock(redating_);
+    return redatings_;
+  }
+
   void report(Health& health) const override {
     cache_.report(health);
     if (writer_) {
@@ -182,7 +187,9 @@ class LiveStore final : public Store {
   }
 
   bool redate(const Redating& redating) {
+    const std::lock_guard under_way(redating_);
     if (writer_ && !writer_->redate(redating)) return false;
+    redatings_.push_back(redating);
     {
       const std::lock_guard lock(packing_);
       cache_.redate(redating);
@@ -243,6 +250,8 @@ class LiveStore final : public Store {
   std::optional<HistoryWriter> writer_;
 
   std::mutex packing_;
+  mutable std::mutex redating_;
+  std::vector<Redating> redatings_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

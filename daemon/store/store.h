@@ -12,6 +12,8 @@
 
 namespace kheat {
 
+struct Redating;
+
 // The [history] section of the configuration, and --state-dir.
 struct StoreOptions {
   std::string state_dir;  // empty: keep ten minutes, in memory only
@@ -33,6 +35,10 @@ class Store : public Archive {
 
   // Applies `keep` and `max_bytes`. A lower one deletes nothing for a day, as report() then says.
   virtual void reconfigure(const StoreOptions& options) = 0;
+
+  // Each move of history to earlier times since the store was opened, oldest first. Whoever keeps
+  // a place in history applies them to it. Waits for one that is under way.
+  virtual std::vector<Redating> redatings() const = 0;
 
   virtual void report(Health& health) const = 0;
 };
