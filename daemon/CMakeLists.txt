@@ -1,5 +1,5 @@
 # Each folder links only folders that come before it.
-foreach(layer base process model isa arch kernel helper symbols collect store perf_data query export
+foreach(layer base process model fold isa arch kernel helper symbols collect store perf_data query export
     post alerts server config service app)
   add_subdirectory(${layer})
 endforeach()

@@ -239,6 +239,7 @@ class Daemon final : public RunningDaemon {
 
     serve_code_details(*this);
     serve_module_metrics(*this);
+    serve_pprof(*this);
     serve_profiles(*this);
     serve_status(*this);
     serve_recordings(*this);

@@ -1,4 +1,4 @@
-kheat_layer(export USES kheat_query PRIVATE kheat_base nlohmann_json::nlohmann_json)
+kheat_layer(export USES kheat_query PRIVATE kheat_base kheat_fold nlohmann_json::nlohmann_json)
 
 # The HTML report's page, as two strings that go around its data. Scripts run in this order.
 set(page ${PROJECT_SOURCE_DIR}/web)

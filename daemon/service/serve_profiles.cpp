@@ -1,6 +1,3 @@
-#include <fmt/format.h>
-
-#include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/helper/client/lister.h"
 #include "daemon/query/findings/why.h"
@@ -11,34 +8,6 @@
 
 namespace kheat {
 namespace {
-
-// The default of Go's own handler, which pprof clients expect.
-constexpr unsigned kUsualPprofSeconds = 30;
-constexpr unsigned kMostPprofSeconds = 300;
-
-v1::Range pprof_range(const HttpRequest& request) {
-  const auto given = request.query.find("seconds");
-  const std::optional<unsigned> seconds = given == request.query.end() || given->second.empty()
-                                              ? kUsualPprofSeconds
-                                              : parse_integer<unsigned>(given->second);
-  if (!seconds || *seconds == 0 || *seconds > kMostPprofSeconds) {
-    throw UsageError("cannot profile for that long",
-                     fmt::format("seconds is a whole number from 1 to {}", kMostPprofSeconds));
-  }
-  v1::Range range;
-  range.set_for_ns((*seconds * kSecond).count());
-  return range;
-}
-
-void answer_pprof(RunningDaemon& daemon, const HttpRequest& request,
-                  const std::shared_ptr<HttpCall>& call) {
-  daemon.answer_range(pprof_range(request), kUsualRange, Effort::stacks, call,
-                      [call](const QueryInput& input, Call&) {
-                        v1::ExportAnswer answer = export_pprof({}, input);
-                        call->respond("application/octet-stream",
-                                      std::move(*answer.mutable_content()));
-                      });
-}
 
 v1::TopAnswer top_for(const v1::TopRequest& request, const QueryInput& input, const Peer& peer) {
   return view_with_source(input, request.filter(), request.by(),
@@ -70,10 +39,6 @@ void serve_profiles(RunningDaemon& daemon) {
          .locate = code::locator_for(caller_of(peer), input.cancelled)});
   };
   serve_view<v1::ExportRequest>(daemon, export_for, {Effort::stacks});
-  daemon.on_http("/debug/pprof/profile",
-                 [&daemon](const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {
-                   answer_pprof(daemon, request, call);
-                 });
 }
 
 }  // namespace kheat

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <utility>
 
+#include "daemon/fold/fold.h"
 #include "daemon/store/format/limits.h"
 #include "daemon/store/format/window_codec.h"
-#include "daemon/store/rollup/fold.h"
 
 namespace kheat {
 namespace {

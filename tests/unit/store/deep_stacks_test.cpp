@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
+#include "daemon/fold/fold.h"
 #include "daemon/model/bounds.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/recent_windows.h"
-#include "daemon/store/rollup/fold.h"
 #include "daemon/store/rollup/packing.h"
 #include "tests/unit/store/store_testing.h"
 

@@ -4,10 +4,10 @@
 #include <rapidcheck/gtest.h>
 
 #include "common/source_place.h"
+#include "daemon/fold/fold.h"
 #include "daemon/model/owner.h"
 #include "daemon/model/work.h"
 #include "daemon/store/format/window_codec.h"
-#include "daemon/store/rollup/fold.h"
 #include "daemon/store/rollup/packing.h"
 #include "tests/unit/store/store_testing.h"
 

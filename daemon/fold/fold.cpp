@@ -1,4 +1,4 @@
-#include "daemon/store/rollup/fold.h"
+#include "daemon/fold/fold.h"
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>

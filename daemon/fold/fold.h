@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "daemon/fold/coarsener.h"
 #include "daemon/model/window.h"
-#include "daemon/store/rollup/coarsener.h"
 
 // Folding makes fewer rows with the same totals. Light rows give up detail step by step, and merge:
 // first the pids of light processes, then offsets, callers, their function, and last their process.

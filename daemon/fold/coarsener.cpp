@@ -1,4 +1,4 @@
-#include "daemon/store/rollup/coarsener.h"
+#include "daemon/fold/coarsener.h"
 
 #include <algorithm>
 #include <utility>

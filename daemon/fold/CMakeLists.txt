@@ -1,0 +1,1 @@
+kheat_layer(fold USES kheat_model Boost::headers PRIVATE kheat_base)
