@@ -26,6 +26,7 @@ include(Bpf)
 # Each folder links only folders that come before it.
 add_subdirectory(common)
 add_subdirectory(proto)
+add_subdirectory(http)
 add_subdirectory(bpf)
 add_subdirectory(daemon)
 add_subdirectory(client)

@@ -8,9 +8,9 @@
 #include <cerrno>
 
 #include "common/error.h"
+#include "common/privilege.h"
 #include "common/text.h"
 #include "daemon/base/files.h"
-#include "daemon/process/privilege.h"
 
 namespace kheat {
 namespace {

@@ -14,10 +14,10 @@
 #include <cstring>
 
 #include "common/error.h"
+#include "common/privilege.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
 #include "daemon/process/descriptors.h"
-#include "daemon/process/privilege.h"
 
 namespace kheat {
 namespace {

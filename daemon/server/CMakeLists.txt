@@ -1,1 +1,1 @@
-kheat_layer(server USES kheat_base kheat_model kheat_proto PRIVATE Boost::headers Boost::url)
+kheat_layer(server USES kheat_base kheat_model kheat_proto kheat_http PRIVATE Boost::headers)

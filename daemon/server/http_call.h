@@ -1,18 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 
 #include "daemon/server/call.h"
+#include "http/message.h"
 
 namespace kheat {
-
-struct HttpRequest {
-  std::string path;
-  std::map<std::string, std::string> query;  // decoded
-};
 
 // A call that came over HTTP, from a peer without privileges. It is answered once, by respond() or
 // send(). A UsageError becomes status 400, and any other Error status 500.

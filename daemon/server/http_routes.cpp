@@ -4,24 +4,18 @@
 #include <google/protobuf/message.h>
 
 #include <atomic>
-#include <boost/url/encode.hpp>
-#include <boost/url/rfc/unreserved_chars.hpp>
-#include <boost/url/url_view.hpp>
 #include <mutex>
 #include <utility>
 
 #include "common/nobody.h"
-#include "common/text.h"
 #include "daemon/base/memory_meter.h"
 
 namespace kheat {
 namespace {
 
-namespace urls = boost::urls;
-
 class PendingHttpCall : public HttpCall {
  public:
-  PendingHttpCall(std::shared_ptr<const HttpHandler> handler, HttpRoutes::Reply reply)
+  PendingHttpCall(std::shared_ptr<const HttpHandler> handler, HttpReply reply)
       : handler_(std::move(handler)), reply_(std::move(reply)) {}
   ~PendingHttpCall() override { end_with(503, nullptr); }
 
@@ -69,51 +63,18 @@ class PendingHttpCall : public HttpCall {
 
   const Peer peer_{kNobody, kNobody, 0};
   const std::shared_ptr<const HttpHandler> handler_;
-  const HttpRoutes::Reply reply_;
+  const HttpReply reply_;
   std::mutex mutex_;
   std::atomic<bool> over_ = false;
 };
 
-// Clients send "[", "|", raw UTF-8 and a "%" that starts no escape, which RFC 3986 forbids. This
-// percent-encodes all but escapes and a query's syntax, so any target parses as a path and a query.
-std::string as_strict_url(std::string_view target) {
-  constexpr auto kKept = urls::unreserved_chars + urls::grammar::lut_chars("?&=+");
-  std::string url;
-  for (; !target.empty(); target.remove_prefix(1)) {
-    const bool escape = target[0] == '%' && urls::make_pct_string_view(target.substr(0, 3));
-    url += escape ? "%" : urls::encode(target.substr(0, 1), kKept);
-  }
-  return url;
-}
-
-HttpRequest parse_target(std::string_view target) {
-  const std::string text = as_strict_url(target);
-  const urls::url_view url(text);
-  HttpRequest request{.path = url.path()};
-  for (const urls::param& param : url.params({/*space_as_plus=*/true})) {
-    request.query[valid_utf8(param.key)] = valid_utf8(param.value);
-  }
-  return request;
-}
-
-// Compares in constant time, so that timing does not reveal how much of a guess is right.
-bool carries_token(std::string_view authorization, std::string_view token) {
-  const std::vector<std::string_view> words = split_words(authorization);
-  if (words.size() != 2 || lower_case(words[0]) != "bearer") return false;
-  std::size_t difference = words[1].size() ^ token.size();
-  for (std::size_t i = 0; i < words[1].size(); ++i) {
-    difference |= static_cast<unsigned char>(words[1][i] ^ token[i % token.size()]);
-  }
-  return difference == 0;
-}
-
 }  // namespace
 
-std::function<void()> HttpRoutes::dispatch(const Head& head, const HttpOptions& options,
-                                           Reply reply) const {
+std::function<void()> HttpRoutes::dispatch(const HttpHead& head, const HttpOptions& options,
+                                           HttpReply reply) const {
   HttpRequest request = parse_target(head.target);
   const auto found = handlers_.find(request.path);
-  if (!options.token.empty() && !carries_token(head.authorization, options.token)) {
+  if (!options.token.empty() && !is_secret(bearer_token(head.authorization), options.token)) {
     reply({401, "send the token of http.token_file as: Authorization: Bearer TOKEN\n"});
   } else if (head.method != "GET" && head.method != "HEAD") {
     reply({405, "kheatd serves only GET and HEAD\n"});

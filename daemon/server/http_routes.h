@@ -4,31 +4,16 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "daemon/server/http_call.h"
 #include "daemon/server/http_options.h"
 
 namespace kheat {
 
-struct HttpResponse {
-  unsigned status = 200;
-  std::string body;
-  std::string content_type = "text/plain; charset=utf-8";
-};
-
 // Authorizes HTTP requests and routes them to handlers by path. It does no I/O. Filled before the
 // server starts.
 class HttpRoutes {
  public:
-  struct Head {
-    std::string_view method;
-    std::string_view target;
-    std::string_view authorization;
-  };
-  // Called at most once, from any thread.
-  using Reply = std::function<void(HttpResponse)>;
-
   // Half of the server's connections, so that profiles cannot shut out /metrics.
   static constexpr int kMostCallsOfAPath = 32;
 
@@ -41,7 +26,8 @@ class HttpRoutes {
 
   // Replies with an error at once, or posts the path's handler to the pool. Returns a function that
   // cancels the call; `reply` is not called after that.
-  std::function<void()> dispatch(const Head& head, const HttpOptions& options, Reply reply) const;
+  std::function<void()> dispatch(const HttpHead& head, const HttpOptions& options,
+                                 HttpReply reply) const;
 
  private:
   Router& pool_;

@@ -12,10 +12,10 @@
 #include <filesystem>
 
 #include "common/error.h"
+#include "common/privilege.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
-#include "daemon/process/privilege.h"
 
 namespace kheat {
 namespace {

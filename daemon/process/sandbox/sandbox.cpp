@@ -17,9 +17,9 @@
 #include <memory>
 
 #include "common/error.h"
+#include "common/privilege.h"
 #include "daemon/base/mapped_bytes.h"
 #include "daemon/process/descriptors.h"
-#include "daemon/process/privilege.h"
 
 namespace kheat {
 namespace {

@@ -10,7 +10,7 @@
 namespace kheat {
 namespace {
 
-HttpResponse fetch(const HttpRoutes::Head& head, const HttpOptions& options = {}) {
+HttpResponse fetch(const HttpHead& head, const HttpOptions& options = {}) {
   QueryPool pool;
   HttpRoutes routes(pool);
   const HttpHandler echo = [](const HttpRequest& request, const std::shared_ptr<HttpCall>& call) {

@@ -1,4 +1,4 @@
-#include "daemon/process/privilege.h"
+#include "common/privilege.h"
 
 #include <fmt/format.h>
 #include <grp.h>

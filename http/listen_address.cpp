@@ -1,4 +1,4 @@
-#include "daemon/server/http_options.h"
+#include "http/listen_address.h"
 
 #include <arpa/inet.h>
 #include <fmt/format.h>

@@ -1,0 +1,1 @@
+kheat_layer(http USES kheat_common PRIVATE Boost::headers Boost::url)
