@@ -91,7 +91,8 @@ int run_test_sinks(Invocation& invocation) {
   Table table({{"SINK"}, {"RESULT"}});
   bool all_delivered = true;
   for (const v1::SinkOutcome& row : answer.rows()) {
-    table.add({row.name(), row.delivered() ? "delivered" : "failed: " + row.reason()});
+    const std::string result = row.delivered() ? "delivered" : "failed";
+    table.add({row.name(), row.reason().empty() ? result : result + ": " + row.reason()});
     all_delivered = all_delivered && row.delivered();
   }
   print(invocation.json() ? to_json(answer) : table.text());

@@ -8,3 +8,4 @@ void curl_easy_strerror(void) {}
 void curl_easy_option_by_id(void) {}
 void curl_slist_append(void) {}
 void curl_slist_free_all(void) {}
+void curl_version_info(void) {}

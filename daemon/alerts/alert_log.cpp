@@ -13,15 +13,6 @@ namespace {
 
 constexpr int kMostRelated = 16;
 
-// "25%" or "500/s".
-std::string cost_text(const v1::Alert& alert, double cost, int decimals) {
-  if (!alert.has_unit() || alert.unit() == name_of(Unit::nanoseconds)) {
-    return fmt::format("{:.{}f}%", 100 * cost, decimals);
-  }
-  return fmt::format("{:.{}f}{}/s", cost, decimals,
-                     alert.unit() == name_of(Unit::bytes) ? " B" : "");
-}
-
 std::string summary_of(const v1::Alert& alert) {
   const std::string length =
       format_duration(Nanos(alert.ended_unix_ns() - alert.started_unix_ns()));
@@ -102,6 +93,14 @@ v1::Alert new_alert(const AlertRule& rule, const Transition& transition) {
 }
 
 }  // namespace
+
+std::string cost_text(const v1::Alert& alert, double cost, int decimals) {
+  if (!alert.has_unit() || alert.unit() == name_of(Unit::nanoseconds)) {
+    return fmt::format("{:.{}f}%", 100 * cost, decimals);
+  }
+  return fmt::format("{:.{}f}{}/s", cost, decimals,
+                     alert.unit() == name_of(Unit::bytes) ? " B" : "");
+}
 
 AlertSubject subject_of(const v1::Alert& alert) {
   return AlertSubject::of_kind(alert.kind(), alert.module());

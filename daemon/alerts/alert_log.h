@@ -15,6 +15,8 @@ namespace kheat {
 
 inline bool is_open(const v1::Alert& alert) { return alert.state() != "resolved"; }
 AlertSubject subject_of(const v1::Alert& alert);
+// A cost in the alert's unit: "25%" or "500/s".
+std::string cost_text(const v1::Alert& alert, double cost, int decimals);
 // A rule that keeps its name and changes its measure is another rule.
 bool was_raised_by(const v1::Alert& alert, const AlertRule& rule);
 

@@ -9,6 +9,7 @@
 #include "daemon/alerts/alert_trial.h"
 #include "daemon/alerts/rules/evidence.h"
 #include "daemon/alerts/sinks/journald.h"
+#include "daemon/alerts/sinks/sink_types.h"
 #include "daemon/base/log.h"
 
 namespace kheat {
@@ -343,7 +344,9 @@ void Alerter::test_sinks(std::function<void(const v1::TestSinksAnswer&)> done) {
   trial->add("journal").set_delivered(true);
   const std::lock_guard lock(mutex_);
   for (const auto& queue : queues_) {
-    queue->try_out(alert, [trial, &row = trial->add(queue->sink().name)](const auto& failure) {
+    v1::SinkOutcome& row = trial->add(queue->sink().name);
+    row.set_reason(trial_note(queue->sink()));
+    queue->try_out(alert, [trial, &row](const auto& failure) {
       row.set_delivered(!failure);
       if (failure) row.set_reason(failure->reason);
     });

@@ -8,8 +8,8 @@
 #include "common/text.h"
 #include "daemon/alerts/sinks/sink_setup.h"
 #include "daemon/base/files.h"
-#include "daemon/config/endpoint_config.h"
 #include "daemon/config/event_config.h"
+#include "daemon/config/sink_config.h"
 #include "daemon/kernel/cpus.h"
 
 namespace kheat {
@@ -94,35 +94,6 @@ void read_rule_scope(const Setting& table, AlertRule& rule) {
   }
 }
 
-std::vector<std::string> read_command(const Setting& setting) {
-  std::vector<std::string> words = setting.texts();
-  if (setting.shape == Setting::Shape::scalar) {
-    if (words.front().find_first_of("\"'\\|&;<>$`*") != std::string::npos) {
-      throw setting.error("no shell reads it, so quotes and the like mean nothing",
-                          R"(list its words: ["/usr/local/bin/page", "two words"])");
-    }
-    const std::vector<std::string_view> parts = split_words(setting.text());
-    words.assign(parts.begin(), parts.end());
-  }
-  if (words.empty() || words.front().empty()) throw setting.error("it is empty");
-  if (!words.front().starts_with('/') && words.front().find('/') != std::string::npos) {
-    throw setting.error("its path is relative", "start it with /");
-  }
-  return words;
-}
-
-std::string read_instance(const Setting& setting) {
-  std::string label(trim(setting.text()));
-  const auto braces =
-      std::count_if(label.begin(), label.end(), [](char c) { return c == '{' || c == '}'; });
-  if (label.empty() || printable(label) != label ||
-      braces != (label.find("{host}") == std::string::npos ? 0 : 2)) {
-    throw setting.error("it is one line, in which only {host} may stand in braces, once",
-                        R"(write it like "{host}:9477")");
-  }
-  return label;
-}
-
 // Asks sysfs, which needs no privilege. The event's name has a dash on x86 and an underscore on
 // Arm.
 bool a_pmu_counts_cycles() {
@@ -132,15 +103,6 @@ bool a_pmu_counts_cycles() {
     return path_exists(devices + name + "/events/cpu-cycles") ||
            path_exists(devices + name + "/events/cpu_cycles");
   });
-}
-
-void refuse_keys(const Setting& table, const std::vector<std::string>& keys,
-                 const std::string& type) {
-  for (const std::string& key : keys) {
-    if (const Setting* it = table.find(key)) {
-      throw it->error(fmt::format("a sink of type {} has no such key", type), "remove it");
-    }
-  }
 }
 
 void add_alert_rule(const Setting& table, Config& config) {
@@ -179,24 +141,8 @@ void add_sink(const Setting& table, Config& config) {
   if (sinks.size() >= kMostSinks) {
     throw table.error(fmt::format("there are more than {} sinks", kMostSinks));
   }
-  SinkOptions sink;
-  const std::string type =
-      table.need("type", R"("webhook")").choice({"command", "webhook", "alertmanager"});
-  std::string usual_name;
-  if (type == "command") {
-    refuse_keys(table, {"url", "token_file", "headers_file", "ca_file"}, type);
-    sink.command = read_command(table.need("command", R"(["/usr/local/bin/page"])"));
-    usual_name = printable(split(sink.command.front(), '/').back());
-  } else {
-    refuse_keys(table, {"command"}, type);
-    sink.type = type == "webhook" ? SinkOptions::Type::webhook : SinkOptions::Type::alertmanager;
-    sink.endpoint.url = read_http_url(table.need("url", R"("https://alerts.example.org")"));
-    usual_name = type + "@" + address_of(sink.endpoint);
-  }
-  read_endpoint_options(table, sink.endpoint);
-  if (type != "alertmanager") refuse_keys(table, {"instance"}, type);
-  if (const Setting* it = table.find("instance")) sink.instance = read_instance(*it);
-  sink.name = usual_name;
+  SinkOptions sink = read_sink(table);
+  const std::string usual_name = sink.name;
   for (int n = 2; name_is_taken(sinks, sink.name); ++n) {
     sink.name = fmt::format("{}-{}", usual_name, n);
   }
@@ -214,9 +160,7 @@ ConfigSection alert_section() {
           true};
 }
 
-ConfigSection sink_section() {
-  return {"sink", with_endpoint_keys({"type", "name", "command", "instance"}), add_sink, true};
-}
+ConfigSection sink_section() { return {"sink", sink_keys(), add_sink, true}; }
 
 RuleHost this_rule_host() { return {.cpus = online_cpus("")}; }
 
@@ -227,6 +171,7 @@ std::vector<std::string> alert_warnings(const AlertOptions& options,
   std::vector<std::string> warnings = rule_warnings(options.rules, host);
   for (const SinkOptions& sink : options.sinks) {
     for (std::string& warning : sink_warnings(sink)) warnings.push_back(std::move(warning));
+    if (auto advice = sink_advice(sink)) warnings.push_back(std::move(*advice));
   }
   return warnings;
 }

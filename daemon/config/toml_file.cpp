@@ -66,8 +66,11 @@ Setting parse_settings(std::string_view text, const std::string& file) {
   } catch (const toml::parse_error& error) {
     const std::size_t number = std::clamp<std::size_t>(error.source().begin.line, 1, lines.size());
     const std::string_view line = trim(lines[number - 1]);
+    // A URL may hold a secret, and status shows why a reload failed.
+    const std::size_t url = line.find("://");
     throw UsageError(
-        fmt::format("{}:{}: cannot read: {}", file, number, line.substr(0, 80)),
+        fmt::format("{}:{}: cannot read: {}{}", file, number,
+                    line.substr(0, std::min<std::size_t>(url, 80)), url < 80 ? "://..." : ""),
         std::string(error.description()),
         "write TOML in UTF-8: each [section] and key once, each rule under [[alert]], "
         "each sink under [[sink]], and text, times and sizes in straight quotes: key = \"value\"");

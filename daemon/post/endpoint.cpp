@@ -61,7 +61,7 @@ void check_header(std::string_view line, std::size_t number, const Endpoint& end
 
 std::vector<std::string> read_token_header(const Endpoint& endpoint) {
   if (endpoint.token_file.empty()) return {};
-  return {"Authorization: Bearer " + read_token(regular_file(endpoint.token_file))};
+  return {"Authorization: Bearer " + read_regular_token(endpoint.token_file)};
 }
 
 std::vector<std::string> read_headers_file(const Endpoint& endpoint) {
@@ -117,6 +117,8 @@ std::string read_token(const std::string& path) {
   }
   return std::string(token);
 }
+
+std::string read_regular_token(const std::string& path) { return read_token(regular_file(path)); }
 
 std::string read_regular_file(const std::string& path, std::size_t limit) {
   return read_text_file(regular_file(path), limit);

@@ -42,6 +42,9 @@ std::string address_of(const Endpoint& endpoint);
 // The one word in a file.
 std::string read_token(const std::string& path);
 
+// The same, but only from a regular file.
+std::string read_regular_token(const std::string& path);
+
 // The text of a regular file, without a byte order mark.
 std::string read_regular_file(const std::string& path, std::size_t limit);
 

@@ -7,16 +7,11 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/post/exchange.h"
 #include "daemon/post/protocol.h"
-#include "daemon/process/own_programs.h"
-#include "daemon/process/run_program.h"
 
 namespace kheat {
 namespace {
-
-void add_field(std::string& input, std::string_view name, std::string_view value) {
-  input.append(name).append(1, '=').append(value).append(1, '\0');
-}
 
 std::string header_name(std::string_view header) {
   return lower_case(header.substr(0, header.find(':')));
@@ -24,54 +19,20 @@ std::string header_name(std::string_view header) {
 
 std::string http_fields(const Endpoint& endpoint, const PostRequest& request, Secrets& secrets) {
   std::string fields;
-  add_field(fields, post_protocol::kUrl, request.url.empty() ? endpoint.url : request.url);
+  add_post_field(fields, post_protocol::kUrl, request.url.empty() ? endpoint.url : request.url);
   secrets.add_url(endpoint.url);
+  secrets.add(request.secret);
   const std::vector<std::string> configured = read_headers(endpoint);
   for (const std::string& header : configured) {
-    add_field(fields, post_protocol::kHeader, header);
+    add_post_field(fields, post_protocol::kHeader, header);
     secrets.add(header.substr(header.find(':')));
   }
   for (const std::string& header : request.headers) {
     const auto overrides = [&](const auto& it) { return header_name(it) == header_name(header); };
     if (std::any_of(configured.begin(), configured.end(), overrides)) continue;
-    add_field(fields, post_protocol::kHeader, header);
+    add_post_field(fields, post_protocol::kHeader, header);
   }
   return fields;
-}
-
-struct ServerAnswer {
-  int status = 0;
-  Nanos retry_after{};
-  std::string body;
-};
-
-ServerAnswer parse_answer(std::string_view output) {
-  const std::vector<std::string_view> words = split_words(split(trim(output), '\n').back());
-  const auto status = words.size() >= 2 ? parse_integer<int>(words[0]) : std::nullopt;
-  if (!status) throw Error("kheat-post gave no answer");
-  const std::int64_t seconds = parse_integer<std::int64_t>(words[1]).value_or(0);
-  ServerAnswer answer{*status, std::clamp<std::int64_t>(seconds, 0, kDay / kSecond) * kSecond};
-  const std::string_view hex = words.size() > 2 ? words[2] : "";
-  for (std::size_t at = 0; at < hex.size(); at += 2) {
-    answer.body += static_cast<char>(parse_integer<unsigned>(hex.substr(at, 2), 16).value_or(0));
-  }
-  return answer;
-}
-
-// Throws Error if no server answers.
-ServerAnswer run_kheat_post(const Endpoint& endpoint, std::string fields, std::string_view body,
-                            int stop) {
-  add_field(fields, post_protocol::kCertificates, read_certificates(endpoint));
-  fields.append(1, '\0').append(body);
-  const ConfinedOutcome outcome = run_program({.arguments = {name_of(OwnProgram::post)},
-                                               .executable = descriptor_of(OwnProgram::post),
-                                               .environment = proxy_environment(),
-                                               .user = endpoint.user,
-                                               .input = std::move(fields),
-                                               .timeout = endpoint.timeout},
-                                              stop);
-  if (outcome.status != 0) throw Error(outcome.failure);
-  return parse_answer(outcome.output);
 }
 
 PostFailure::Kind kind_of_http_failure(const ServerAnswer& answer) {
@@ -91,6 +52,10 @@ bool is_plain_text(std::string_view response) {
 
 }  // namespace
 
+PostFailure failure_from(const Error& error) {
+  return {error.what() + (error.cause().empty() ? "" : ": " + error.cause())};
+}
+
 void PostOutcome::explain(std::string_view message) {
   if (!failure || status == 0) return;
   failure->reason = fmt::format("the server answered HTTP {}", status);
@@ -104,8 +69,9 @@ void PostOutcome::explain(std::string_view message) {
 PostOutcome post(const Endpoint& endpoint, const PostRequest& request, int stop) {
   PostOutcome outcome;
   try {
-    const ServerAnswer answer = run_kheat_post(
-        endpoint, http_fields(endpoint, request, outcome.secrets), request.body, stop);
+    const ServerAnswer answer =
+        run_kheat_post(endpoint, http_fields(endpoint, request, outcome.secrets), request.body,
+                       proxy_environment(), stop);
     outcome.status = answer.status;
     outcome.response = answer.body;
     if (answer.status >= 200 && answer.status < 300) return outcome;
@@ -113,7 +79,7 @@ PostOutcome post(const Endpoint& endpoint, const PostRequest& request, int stop)
                        answer.retry_after};
     outcome.explain(is_plain_text(answer.body) ? answer.body : "");
   } catch (const Error& error) {
-    outcome.failure = {error.what() + (error.cause().empty() ? "" : ": " + error.cause())};
+    outcome.failure = failure_from(error);
   }
   return outcome;
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/error.h"
 #include "common/time.h"
 #include "daemon/post/endpoint.h"
 #include "daemon/post/secrets.h"
@@ -18,6 +19,7 @@ struct PostRequest {
   std::string url;  // if set, the endpoint's URL with an API's path added, which is no secret
   std::vector<std::string> headers;  // "Name: value"; the headers_file overrides one by its name
   std::string body;                  // any bytes
+  std::string secret;                // a part of the body that must not be shown
 };
 
 struct PostFailure {
@@ -31,6 +33,9 @@ struct PostFailure {
   Kind kind = Kind::passing;
   Nanos retry_after{};  // the pause that the receiver asks for, up to a day
 };
+
+// A passing failure, with the error and its cause as the reason.
+PostFailure failure_from(const Error& error);
 
 struct PostOutcome {
   std::optional<PostFailure> failure;  // nothing for a status of 2xx

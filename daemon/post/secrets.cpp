@@ -28,6 +28,11 @@ void Secrets::add(std::string_view secret) {
   }
 }
 
+void Secrets::add_whole(std::string_view secret) {
+  add(secret);
+  if (!secret.empty()) words_.emplace_back(secret);
+}
+
 void Secrets::add_url(std::string_view url) {
   const UrlParts parts = split_url(url).value_or(UrlParts{});
   has_login_ = has_login_ || parts.has_login;

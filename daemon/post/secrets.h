@@ -11,6 +11,8 @@ namespace kheat {
 class Secrets {
  public:
   void add(std::string_view secret);
+  // Also as one piece, since a password may be mostly punctuation.
+  void add_whole(std::string_view secret);
   // Its path and the values in its query.
   void add_url(std::string_view url);
 

@@ -1,18 +1,9 @@
 """Sinks that are set up wrongly, or that meet a difficult server. Every server is the test's own."""
 
-import email
 import os
-import re
 
-from support import ROOT, TestCase, wait_for
-from support.alerting import MailServer, Webhook, command_sink, webhook_sink
-
-# It is blind from the first window on, which raises an alert at once.
-BLIND_RULE = '[sampling]\ndisable = ["cycles"]\n[[alert]]\nname = "c"\nabove = "500 Mcycles/s"\n'
-
-
-def trial(daemon, status=0):
-    return [each["reason"] for each in daemon.json("alerts", "test", status=status)["rows"][1:]]
+from support import TestCase, wait_for
+from support.alerting import BLIND_RULE, Webhook, command_sink, sink, trial, webhook_sink
 
 
 def problems(daemon):
@@ -45,6 +36,10 @@ class Warnings(TestCase):
             "line 2 is not": webhook_sink(url, f'headers_file = "{self.script("h", "A: b" + chr(10) + "s3cret")}"'),
             "no certificates": webhook_sink(url, f'ca_file = "{self.script("empty", "")}"'),
             "ca_file is not used": webhook_sink(url, f'ca_file = "{pem}"'),
+            "does not hold one http": sink("pagerduty", url_file=self.script("url", "s3cret"), routing_key_file="/no/key"),
+            "cannot read /no/key": "",
+            "exactly one line": sink("smtp", url=url.replace("http", "smtp"), to="a@b", username="a", **{"from": "a@b"},
+                                     password_file=self.script("password", "s3cret\nmore")),
             "CPU 60000": '[[alert]]\nname = "far"\nabove = "5%"\ncpu = "0,60000"\n',
             "nothing can take": '[[alert]]\nname = "high"\nabove = "60000 CPUs"\n',
         }
@@ -110,16 +105,3 @@ class Http(TestCase):
         trial(self.daemon(config=sink + sink + 'instance = "{host}:9477"\n'))
         host = os.uname().nodename
         self.assertCountEqual([alerts[0]["labels"]["instance"] for _, alerts in hook.posts], [host, f"{host}:9477"])
-
-
-class Mail(TestCase):
-    def test_the_manuals_script_sends_mail(self):
-        self.tmp.chmod(0o755)
-        script = self.tmp / "kheat-mail"
-        script.write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs/alerts.md").read_text(), re.S)[1])
-        script.chmod(0o755)
-        server = self.enterContext(MailServer())
-        trial(self.daemon(config=command_sink(script, server.address, "kheat@example.org", "ops@example.org")))
-        [mail] = map(email.message_from_bytes, server.mails)
-        self.assertEqual(mail["To"], "ops@example.org")
-        self.assertIn("[test]", mail["Subject"])

@@ -1,10 +1,8 @@
-"""Receivers for alerts, all on loopback: a webhook, a mail server, and Debian's Alertmanager and Prometheus."""
+"""Receivers for alerts, all on loopback: a webhook, and Debian's Alertmanager and Prometheus."""
 
 import http.server
-import itertools
 import json
 import socket
-import socketserver
 import ssl
 import tempfile
 import threading
@@ -17,6 +15,8 @@ from .paths import ROOT
 from .process import PATIENCE, Process
 
 FLEET_RULES = ROOT / "packaging/prometheus/kheat.rules.yml"
+# It is blind from the first window on, which raises an alert at once.
+BLIND_RULE = '[sampling]\ndisable = ["cycles"]\n[[alert]]\nname = "c"\nabove = "500 Mcycles/s"\n'
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -40,6 +40,16 @@ def http_url(daemon):
 
 def command_sink(*words, extra=""):
     return f'[[sink]]\ntype = "command"\ncommand = {json.dumps([str(w) for w in words])}\n{extra}\n'
+
+
+def sink(type, **keys):
+    lines = [f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n" for key, value in keys.items()]
+    return f'[[sink]]\ntype = "{type}"\n' + "".join(lines)
+
+
+def trial(daemon, status=0):
+    """The reason that `kheat alerts test` gives for each configured sink."""
+    return [each["reason"] for each in daemon.json("alerts", "test", status=status)["rows"][1:]]
 
 
 def webhook_sink(url, extra=""):
@@ -101,33 +111,6 @@ class Webhook:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
-
-
-class MailServer(socketserver.TCPServer):
-    """Speaks enough SMTP to take mail, and keeps each message in `mails`."""
-
-    class Handler(socketserver.StreamRequestHandler):
-        timeout = PATIENCE
-
-        def handle(self):
-            self.wfile.write(b"220 test\r\n")
-            for line in self.rfile:
-                command = line.strip().upper()
-                if command == b"DATA":
-                    self.wfile.write(b"354 go on\r\n")
-                    lines = itertools.takewhile(lambda each: each != b".\r\n", self.rfile)
-                    self.server.mails.append(b"".join(lines))
-                self.wfile.write(b"221 bye\r\n" if command == b"QUIT" else b"250 ok\r\n")
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), self.Handler)
-        self.mails = []
-        self.address = f"127.0.0.1:{self.server_address[1]}"
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class _Server(Process):

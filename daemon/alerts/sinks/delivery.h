@@ -15,7 +15,7 @@ namespace kheat {
 using DeliveryFailure = PostFailure;
 
 // One attempt, in a child process. Only Alertmanager takes more than one alert at a time. Blocks
-// for up to the sink's timeout, or until `stop` is readable.
+// for up to the sink's timeout, twice for a trial of PagerDuty, or until `stop` is readable.
 std::optional<DeliveryFailure> deliver(const SinkOptions& sink,
                                        const std::vector<v1::Alert>& alerts, int stop);
 

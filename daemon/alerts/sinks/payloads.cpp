@@ -8,6 +8,8 @@
 #include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/alerts/alert_log.h"
+#include "daemon/alerts/sinks/alert_message.h"
+#include "daemon/base/hash.h"
 #include "proto/json.h"
 
 namespace kheat {
@@ -32,6 +34,29 @@ std::string alert_description(const v1::Alert& alert, const std::string& host) {
                         printable(name_with_place(evidence.script_lines(0))));
   }
   return text + fmt::format(" On {}, run: kheat alerts show {}", host, alert.id());
+}
+
+std::uint64_t hash_of_texts(const std::vector<std::string>& texts) {
+  std::uint64_t hash = texts.size();
+  for (const std::string& text : texts) {
+    hash = mix_into(hash, text.size());
+    for (const char byte : text) hash = mix_into(hash, static_cast<unsigned char>(byte));
+  }
+  return hash;
+}
+
+// Not from the alert's id, which starts over on a host that keeps no state. And if one "resolve" is
+// lost, that of the subject's next alert ends the same incident. The hash tells apart what is
+// shortened to fit PagerDuty's 255 characters.
+std::string dedup_key(const v1::Alert& alert, const std::string& host) {
+  std::vector<std::string> parts{"kheat", host, alert.rule()};
+  if (alert.module().empty()) {
+    parts.emplace_back(alert.test() ? "trial" : "blind");
+  } else {
+    parts.push_back(alert.kind() + ':' + alert.module());
+  }
+  return fmt::format("{}/{:016x}", one_line(fmt::format("{}", fmt::join(parts, "/")), 200),
+                     hash_of_texts(parts));
 }
 
 }  // namespace
@@ -106,6 +131,51 @@ std::string alertmanager_url(std::string base) {
   while (base.ends_with('/')) base.pop_back();
   if (base.ends_with("/api/v2/alerts")) return base;
   return base + (base.ends_with("/api/v2") ? "/alerts" : "/api/v2/alerts");
+}
+
+std::string pagerduty_json(const v1::Alert& alert, const std::string& host,
+                           const std::string& routing_key) {
+  Json event;
+  event["routing_key"] = routing_key;
+  event["event_action"] = is_open(alert) ? "trigger" : "resolve";
+  event["dedup_key"] = dedup_key(alert, host);
+  if (!is_open(alert)) return event.dump();
+
+  const AlertMessage message = alert_message(alert, host);
+  event["client"] = "kheat";
+  Json& payload = event["payload"];
+  payload["summary"] = (alert.test() ? "[test] " : "") + message.summary;
+  payload["source"] = host;
+  // Each of kheat's three severities is one of PagerDuty's four.
+  payload["severity"] = alert.severity();
+  payload["timestamp"] = format_rfc3339(wall_from_ns(alert.fired_unix_ns()));
+  if (!alert.module().empty()) payload["component"] = one_line(alert.module(), 255);
+  payload["class"] = one_line(alert.rule(), 255);
+  for (const AlertMessage::Fact& fact : message.facts) {
+    payload["custom_details"][fact.label] = fact.text;
+  }
+  for (const AlertMessage::Listing& listing : message.listings) {
+    payload["custom_details"][listing.label] = fmt::format("{}", fmt::join(listing.lines, "\n"));
+  }
+  return event.dump();
+}
+
+Mail alert_mail(const v1::Alert& alert, const std::string& host, WallTime now) {
+  const AlertMessage message = alert_message(alert, host);
+  const std::string id =
+      fmt::format("kheat.{}.{}.{:x}", alert.id(), alert.fired_unix_ns(), hash_of_texts({host}));
+  Mail mail{.id = is_open(alert) ? id : id + ".resolved",
+            .in_reply_to = is_open(alert) ? "" : id,
+            .date = now,
+            .subject = message.title(),
+            .text = message.summary + "\n\n"};
+  for (const AlertMessage::Fact& fact : message.facts) {
+    mail.text += fmt::format("{}: {}\n", fact.label, fact.text);
+  }
+  for (const AlertMessage::Listing& listing : message.listings) {
+    mail.text += fmt::format("\n{}:\n  {}\n", listing.label, fmt::join(listing.lines, "\n  "));
+  }
+  return mail;
 }
 
 }  // namespace kheat

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/time.h"
+#include "daemon/post/mail.h"
 #include "kheat/v1/alerts.pb.h"
 
 // Alerts as sinks take them. Pure functions.
@@ -26,5 +27,13 @@ std::string alertmanager_json(const std::vector<v1::Alert>& alerts, const std::s
 
 // Adds the API's path, unless it is there.
 std::string alertmanager_url(std::string base);
+
+// An event for PagerDuty's Events API v2: "trigger" while the alert is open, and then "resolve".
+std::string pagerduty_json(const v1::Alert& alert, const std::string& host,
+                           const std::string& routing_key);
+
+// Its id is the same at each attempt. The mail about an alert's end replies to that about its
+// start.
+Mail alert_mail(const v1::Alert& alert, const std::string& host, WallTime now);
 
 }  // namespace kheat

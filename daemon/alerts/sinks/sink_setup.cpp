@@ -15,10 +15,13 @@
 #include "common/privilege.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
+#include "daemon/alerts/sinks/sink_types.h"
 #include "daemon/base/files.h"
 
 namespace kheat {
 namespace {
+
+constexpr std::size_t kLargestSecret = 8192;
 
 // By the mode alone. A file with an access list is given the benefit of the doubt.
 bool mode_allows(const std::filesystem::path& path, const Identity& user, mode_t wanted) {
@@ -89,16 +92,53 @@ std::string find_command(const std::string& name) {
   throw Error(fmt::format("there is no command \"{}\"", name));
 }
 
+Endpoint endpoint_of(const SinkOptions& sink) {
+  Endpoint endpoint = sink.endpoint;
+  if (sink.url_file.empty()) return endpoint;
+  endpoint.url = trim(read_regular_file(sink.url_file, kLargestSecret));
+  const std::string scheme = split_url(endpoint.url).value_or(UrlParts{}).scheme;
+  if (scheme != "http" && scheme != "https") {
+    throw Error("cannot use " + sink.url_file, "it does not hold one http:// or https:// URL");
+  }
+  return endpoint;
+}
+
+std::string read_routing_key(const SinkOptions& sink) {
+  return read_regular_token(sink.routing_key_file);
+}
+
 std::vector<std::string> sink_warnings(const SinkOptions& sink) {
   const std::string title = "Sink " + sink.name;
-  std::vector<std::string> warnings = endpoint_warnings(sink.endpoint, title);
+  std::vector<std::string> warnings;
+  const auto check_file = [&](const std::function<void()>& read) {
+    warn_if_fails(warnings, title, "Correct the file, or its path.", read);
+  };
+  Endpoint endpoint = sink.endpoint;
+  check_file([&] { endpoint = endpoint_of(sink); });
+  for (std::string& it : endpoint_warnings(endpoint, title)) warnings.push_back(std::move(it));
+  if (!sink.routing_key_file.empty()) check_file([&] { read_routing_key(sink); });
+  if (!sink.mail.password_file.empty()) check_file([&] { read_password(sink.mail.password_file); });
   if (sink.type == SinkOptions::Type::command) {
-    warn_if_fails(warnings, title, "Install the program, or correct its command.", [&sink] {
-      const std::string& user = sink.endpoint.user;
-      check_program(find_command(sink.command.front()), user, identity_to_check(user));
+    warn_if_fails(warnings, title, "Install the program, or correct its command.", [&] {
+      check_program(find_command(sink.command.front()), endpoint.user,
+                    identity_to_check(endpoint.user));
     });
   }
+  if (const auto wrong = wrong_sink_type(sink.type, endpoint.url); wrong && wrong->cannot_work) {
+    warnings.push_back(fmt::format("{} cannot work: {}.", title, wrong->advice));
+  }
   return warnings;
+}
+
+std::optional<std::string> sink_advice(const SinkOptions& sink) {
+  try {
+    const auto wrong = wrong_sink_type(sink.type, endpoint_of(sink).url);
+    if (!wrong || wrong->cannot_work) return std::nullopt;
+    return fmt::format("Sink {}: {}.", sink.name, wrong->advice);
+  } catch (const Error&) {
+    // sink_warnings() tells of the url_file.
+    return std::nullopt;
+  }
 }
 
 }  // namespace kheat
