@@ -63,7 +63,7 @@ TEST(Config, EveryExampleInTheShippedFileIsValid) {
     uncommented += std::string(line.substr(example ? 1 : 0)) + '\n';
   }
   const Config config = parse_config(uncommented, "kheatd.toml");
-  EXPECT_EQ(config.alerts.sinks.size(), 3U);
+  EXPECT_EQ(config.alerts.sinks.size(), 6U);
   EXPECT_EQ(config.history.max_bytes, Config().history.max_bytes);
   EXPECT_EQ(config.history.keep, Config().history.keep);
   EXPECT_TRUE(keys_needing_restart(config, Config()).empty());
