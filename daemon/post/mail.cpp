@@ -30,8 +30,9 @@ std::string mail_fields(const Endpoint& endpoint, const MailOptions& options, Se
   std::string fields;
   add_post_field(fields, post_protocol::kUrl, with_greeting_name(endpoint.url));
   add_post_field(fields, post_protocol::kSender, options.from.address);
-  for (const Mailbox& to : options.to)
+  for (const Mailbox& to : options.to) {
     add_post_field(fields, post_protocol::kRecipient, to.address);
+  }
   if (!options.starttls) add_post_field(fields, post_protocol::kInTheClear, "");
   if (options.username.empty()) return fields;
 

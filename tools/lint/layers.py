@@ -24,7 +24,7 @@ RESERVED = {
     r"\"bpf/arch/x86/instruction\.h": (*ARCH_FOLDERS, "daemon/isa/x86/"),
     r"\"daemon/model/arch/.*": ("daemon/model/arch/", "daemon/model/frame_roles.cpp"),
     r"<sqlite3\.h": ("daemon/store/",),
-    r"<curl/.*": ("daemon/alerts/", "daemon/helper/files/"),
+    r"<curl/.*": ("daemon/post/", "daemon/helper/files/"),
     r"<(libelf\.h|gelf\.h|elfutils/.*|dwarf\.h|capstone.*|libiberty/.*|demangle\.h)": (PARSERS,),
     # sandboxed.h is how code that has privilege reaches a parser.
     rf"\"{PARSERS}(?!sandboxed\.h).*": (PARSERS,),

@@ -47,8 +47,9 @@ std::optional<DeliveryFailure> post_to_service(const SinkOptions& sink, const En
     failure.retry_after = error.retry_after;
   }
   // These services also answer 400 to a wrong key, and the alert must wait until that is mended.
-  if (failure.kind == DeliveryFailure::Kind::rejected)
+  if (failure.kind == DeliveryFailure::Kind::rejected) {
     failure.kind = DeliveryFailure::Kind::refused;
+  }
   return failure;
 }
 
