@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "common/time.h"
+#include "common/word_list.h"
 #include "kheat/v1/common.pb.h"
 
 namespace kheat {
@@ -13,6 +15,11 @@ namespace {
 std::string cpus_were(const std::string& list) {
   const bool several = list.find_first_of("-,") != std::string::npos;
   return fmt::format("CPU{} {} {}", several ? "s" : "", printable(list), several ? "were" : "was");
+}
+
+// Where no host has data, an answer is about all of them.
+bool adds_to(const v1::Coverage& all, const v1::Coverage& host) {
+  return host.covered_seconds() > 0 || all.covered_seconds() <= 0;
 }
 
 }  // namespace
@@ -26,6 +33,42 @@ std::string left_out_note(const v1::Coverage& coverage) {
   if (note.empty()) return note;
   return fmt::format("{}To sample now: --cpu {} --for 10s.", note,
                      printable(never.empty() ? partly : never));
+}
+
+std::string host_names(const v1::Coverage& coverage, std::size_t most) {
+  std::vector<std::string> names;
+  for (const v1::Coverage& host : coverage.hosts()) {
+    if (adds_to(coverage, host)) names.push_back(printable(host.host()));
+  }
+  return in_a_list(names, most);
+}
+
+std::string hosts_line(const v1::Coverage& coverage) {
+  constexpr std::size_t kMostHostsInLine = 5;
+  const auto count = std::ranges::count_if(
+      coverage.hosts(), [&](const v1::Coverage& host) { return adds_to(coverage, host); });
+  const std::string names = host_names(coverage, kMostHostsInLine);
+  if (count > 1) return fmt::format("{} hosts, added up: {}", count, names);
+  return count == 1 ? "Host " + names : "";
+}
+
+std::string host_sum_note(const v1::Coverage& coverage, bool amounts) {
+  const v1::Coverage* shortest = nullptr;
+  for (const v1::Coverage& host : coverage.hosts()) {
+    if (host.covered_seconds() <= 0) continue;
+    if (shortest == nullptr || host.covered_seconds() < shortest->covered_seconds()) {
+      shortest = &host;
+    }
+  }
+  if (shortest == nullptr || shortest->covered_seconds() >= 0.95 * coverage.covered_seconds()) {
+    return "";
+  }
+  return fmt::format(
+      "The hosts cover different times: {} only {} of {}. {}", printable(shortest->host()),
+      format_duration(scaled(kSecond, shortest->covered_seconds())),
+      format_duration(scaled(kSecond, coverage.covered_seconds())),
+      amounts ? "Counts are added as they are, so a host that covers more weighs more."
+              : "Each counts with its rate over its own time, as if all had run at once.");
 }
 
 std::string interrupts_off_note(const v1::Coverage& coverage) {

@@ -72,6 +72,21 @@ void refuse_unknown_subcommand(const Command& command, const std::string& word,
                    fmt::format("use one of {}, {}", command.name, fmt::join(names, ", ")));
 }
 
+// `--file *.kheat` becomes a --file for each. Only the usual names count, since the next word may
+// be the command or its argument.
+std::vector<std::string> with_option_for_each_file(const std::vector<std::string>& words) {
+  std::vector<std::string> spelt;
+  for (const std::string& word : words) {
+    const bool follows_file = spelt.size() >= 2 && spelt[spelt.size() - 2] == "--file";
+    const bool is_recording =
+        !word.starts_with('-') && (word.ends_with(".kheat") || word.ends_with(".data") ||
+                                   word.find("perf.data") != std::string::npos);
+    if (follows_file && is_recording) spelt.emplace_back("--file");
+    spelt.push_back(word);
+  }
+  return spelt;
+}
+
 // Takes the command's words, --help and --version out of `words`.
 CommandLine take_command(std::vector<std::string>& words, const std::vector<Command>& commands) {
   CommandLine line;
@@ -142,7 +157,7 @@ int run_parsed(CommandLine line) {
 CommandLine parse_command_line(const std::vector<std::string>& words,
                                const std::vector<Command>& commands) {
   const auto dashes = std::find(words.begin(), words.end(), "--");
-  std::vector<std::string> own(words.begin(), dashes);
+  std::vector<std::string> own = with_option_for_each_file({words.begin(), dashes});
   CommandLine line = take_command(own, commands);
   if (line.help || line.version) return line;
   if (line.command == nullptr) {

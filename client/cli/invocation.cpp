@@ -106,6 +106,13 @@ std::vector<std::string> Invocation::listed(const std::string& name) const {
   return items;
 }
 
+std::vector<std::string> Invocation::hosts(const std::string& name) const {
+  // A name that ends in a file's may hold commas and spaces.
+  const std::vector<std::string> globs = globs_of(*this, name);
+  const auto has_file = [](const std::string& glob) { return glob.find('@') != std::string::npos; };
+  return std::ranges::any_of(globs, has_file) ? globs : listed(name);
+}
+
 std::string Invocation::value(const std::string& name, const std::string& otherwise) const {
   const std::vector<std::string> all = values(name);
   return all.empty() ? otherwise : all.back();
@@ -127,7 +134,7 @@ WallTime Invocation::now() const {
   if (!recorded()) return wall_now();
   v1::TopRequest request;
   request.set_by("context");
-  request.mutable_range()->set_last_ns(kSecond.count());
+  request.mutable_range()->set_last_ns(1);
   return wall_from_ns(session().connection().ask<v1::TopAnswer>(request).coverage().to_unix_ns());
 }
 
@@ -216,6 +223,7 @@ v1::Filter Invocation::filter() const {
   for (const std::string& glob : values("--cgroup")) filter.add_cgroups(valid_utf8(glob));
   for (const std::string& glob : listed("--container")) filter.add_containers(glob);
   for (const std::string& glob : listed("--pod")) filter.add_pods(glob);
+  for (const std::string& glob : hosts("--host")) filter.add_hosts(glob);
   for (const std::string& name : listed("--subsystem")) filter.add_subsystems(name);
   for (const std::string& glob : globs_of(*this, "--syscall")) filter.add_syscalls(glob);
   for (const std::string& glob : globs_of(*this, "--function")) filter.add_functions(glob);

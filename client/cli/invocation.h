@@ -42,6 +42,8 @@ class Invocation {
   std::vector<std::string> values(const std::string& name) const;
   // With "a,b" and "a b" as two values each, as pgrep and pidof print them.
   std::vector<std::string> listed(const std::string& name) const;
+  // The globs of --host, or of an option like it.
+  std::vector<std::string> hosts(const std::string& name) const;
   std::optional<std::uint32_t> number(const std::string& name) const;
   std::optional<Nanos> duration(const std::string& name) const;
   const std::vector<std::string>& workload() const { return arguments_.workload; }

@@ -1,120 +1,24 @@
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/commands/diff_sides.h"
 #include "client/commands/measured_view.h"
 #include "client/output/coverage.h"
 #include "client/output/export.h"
 #include "client/output/format.h"
 #include "client/output/profile_tables.h"
-#include "client/output/recording_output.h"
 #include "client/output/table.h"
 #include "client/output/topics.h"
-#include "client/time_spec.h"
 #include "common/unique_fd.h"
+#include "kheat/v1/recording.pb.h"
 #include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
-
-// What --before or --after names: a recording, or a range of the source.
-struct ChosenSide {
-  std::string option;
-  std::optional<std::string> file;
-  v1::Range range;
-};
-
-bool names_recording(const std::string& text) {
-  struct stat status {};
-  if (stat(text.c_str(), &status) == 0) return !S_ISDIR(status.st_mode);
-  return text.ends_with(".kheat") || text.starts_with('/') || text.starts_with("./") ||
-         text.starts_with("../");
-}
-
-ChosenSide choose_side(const Invocation& invocation, const std::string& option, WallTime now) {
-  ChosenSide side{option};
-  const std::string text = invocation.value(option);
-  if (!invocation.has(option)) {
-    side.range.set_last_ns((10 * kSecond).count());
-  } else if (names_recording(text)) {
-    side.file = text;
-  } else {
-    try {
-      const Stretch stretch = parse_stretch(text, now);
-      side.range.set_since_unix_ns(ns_of(stretch.from));
-      if (stretch.to) side.range.set_until_unix_ns(ns_of(*stretch.to));
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("{} is neither a file nor a range: {}", option, error.what()),
-                       error.cause(), error.fix());
-    }
-  }
-  return side;
-}
-
-// "--before 10m --after 1m" means the nine minutes up to the last one.
-void end_where_next_starts(ChosenSide& before, const ChosenSide& after, WallTime now) {
-  if (before.file || after.file || before.range.has_until_unix_ns()) return;
-  const WallTime next = after.range.has_since_unix_ns() ? wall_from_ns(after.range.since_unix_ns())
-                                                        : now - Nanos(after.range.last_ns());
-  if (next > wall_from_ns(before.range.since_unix_ns())) {
-    before.range.set_until_unix_ns(ns_of(next));
-  }
-}
-
-// Saves a range of the service in a nameless file, which a private daemon inherits.
-std::string borrow_range(Invocation& invocation, const ChosenSide& side, UniqueFd& keep) {
-  keep.reset(open("/var/tmp", O_TMPFILE | O_RDWR, 0600));
-  if (!keep) keep.reset(memfd_create("recording", 0));
-  if (!keep) throw Error("cannot make a temporary file", errno_text(errno));
-  std::string path = fmt::format("/proc/self/fd/{}", keep.get());
-  RecordingOutput output(path);
-  v1::RecordRequest request;
-  *request.mutable_range() = side.range;
-  v1::RecordAnswer answer;
-  invocation.stream(request, answer, [&] { output.add(answer); });
-  if (!output.has_samples()) {
-    throw Error("there is nothing to compare in " + side.option,
-                "nothing was sampled in that range", "kheat events lists starts, stops and gaps");
-  }
-  return path;
-}
-
-// If either side is a recording, one private daemon replays both.
-void set_sides(Invocation& invocation, v1::DiffRequest& request, UniqueFd& borrowed) {
-  const WallTime now = invocation.now();
-  ChosenSide before = choose_side(invocation, "--before", now);
-  ChosenSide after = choose_side(invocation, "--after", now);
-  end_where_next_starts(before, after, now);
-
-  std::vector<std::string> files;
-  for (auto [side, sent] :
-       {std::pair(&before, request.mutable_before()), {&after, request.mutable_after()}}) {
-    if (!side->file && (before.file || after.file)) {
-      if (invocation.values("--file").size() > 1) {
-        throw UsageError("cannot compare a recording with a range of several", "",
-                         "give one --file");
-      }
-      if (invocation.recorded()) {
-        files.push_back(invocation.value("--file"));
-      } else {
-        files.push_back(borrow_range(invocation, *side, borrowed));
-        side->range.Clear();
-      }
-    } else if (side->file) {
-      files.push_back(*side->file);
-    }
-    *sent->mutable_range() = side->range;
-    if (!files.empty()) sent->set_recording(static_cast<std::uint32_t>(files.size() - 1));
-  }
-  if (!files.empty()) invocation.read_files(std::move(files));
-}
 
 std::string signed_rate(double cores, const v1::Coverage& coverage) {
   return (cores < 0 ? "-" : cores > 0 ? "+" : "") + rate_text(std::abs(cores), coverage);
@@ -166,16 +70,28 @@ std::string diff_foot(const v1::DiffAnswer& answer, WallTime now) {
   std::string rest;
   for (auto [name, coverage] :
        {std::pair("Before:", answer.before()), {"After:", answer.after()}}) {
+    const std::string counted = sample_count(coverage);
     coverage.clear_event();
+    for (v1::Coverage& host : *coverage.mutable_hosts()) host.clear_event();
+    coverage.clear_count();  // a comparison is of rates alone
     const Caveats caveats = caveats_of(coverage, now, topics);
     for (const std::string& loss : caveats.losses) {
       losses += warning_text(fmt::format("{} {}", name, loss));
     }
-    rest += fmt::format("{:<8}{}\n", name, sample_count(coverage));
+    rest += fmt::format("{:<8}{}\n", name, counted);
     for (const std::string& limit : caveats.limits) rest += wrap(limit, 80, "        ");
   }
   if (answer.before().scoped() != answer.after().scoped()) {
     losses += warning_text("Only one side saw the whole machine.");
+  }
+  const int hosts_before = std::max(answer.before().hosts_size(), 1);
+  const int hosts_after = std::max(answer.after().hosts_size(), 1);
+  if (hosts_before != hosts_after) {
+    losses += warning_text(fmt::format(
+        "Each side is the sum of its hosts: {} before, and {} after.", hosts_before, hosts_after));
+  }
+  if (std::max(hosts_before, hosts_after) > 1 && answer.by() != "host") {
+    rest += "A row adds up all of that name on its side's hosts.\n";
   }
   if (topics.kernel_code &&
       interrupts_off_note(answer.before()).empty() != interrupts_off_note(answer.after()).empty()) {
@@ -199,9 +115,6 @@ std::string format_diff(const v1::DiffAnswer& answer) {
 }
 
 int run_diff(Invocation& invocation) {
-  if (!invocation.has("--before")) {
-    throw UsageError("diff needs --before", "", "try: kheat diff --before 1h..30m --after 5m");
-  }
   v1::DiffRequest request;
   *request.mutable_filter() = invocation.filter();
   request.set_by(invocation.value("--by"));
@@ -220,29 +133,36 @@ int run_diff(Invocation& invocation) {
 Command diff_command() {
   return {
       .name = "diff",
-      .summary = "What grew and what shrank between two ranges or recordings",
+      .summary = "What grew and what shrank between ranges, recordings or hosts",
       .details =
           "Each side is a recording or a range: FROM..TO, FROM+LENGTH, or FROM alone, which runs "
           "to the start of --after or else to now. Times are written as for --since.\n\n"
+          "With recordings of several hosts, a side may also be a host. Two hosts are compared "
+          "over all that each recorded, or over --since and --until.\n\n"
           "Costs are per second covered, so the sides may differ in length and rate. A module "
           "costs what it is charged, and anything else its own time. Changes that sampling alone "
           "could cause are marked. Between two builds, a compiler's copies of a function, such as "
           "f.isra.0 and f.cold, are one row.",
       .takes = kMeasure | kInline | kFilters | kLimit | kJson,
       .options =
-          {{"--before", "A", "a recording or a range"},
-           {"--after", "B", "a recording or a range (default: the last 10 s)"},
+          {{"--before", "A", "a recording, a range, or a host of --file"},
+           {"--after", "B", "the same (default: the last 10 s)"},
+           {"--before-host", "GLOB", "the hosts of the side before", {}, 0, true},
+           {"--after-host", "GLOB", "the hosts of the side after", {}, 0, true},
+           {"--since", "TIME", "for two hosts or recordings: start both here"},
+           {"--until", "TIME", "for two hosts or recordings: stop both before this"},
            {"--by",
             "WHAT",
             "what a row is",
             {"function", "line", "module", "subsystem", "syscall", "process", "thread", "comm",
-             "cgroup", "container", "pod", "context"}},
+             "cgroup", "container", "pod", "context", "host"}},
            {"--format", "FORMAT", "write a report with a differential flame graph", {"html"}},
            {"--output", "FILE", "write the report here", {}, 'o'}},
       .examples = {{"kheat diff --by module --before 02:00..02:30 --after 03:00+10m",
                     "what was different at three"},
                    {"kheat diff --before old.kheat --after new.kheat -o change.html",
-                    "two recordings, as a report"}},
+                    "two recordings, as a report"},
+                   {"kheat diff --file *.kheat --before-host db1 --after-host db2", "two hosts"}},
       .run = run_diff,
   };
 }

@@ -14,7 +14,8 @@ namespace {
 
 std::string format_events(const v1::EventsAnswer& answer) {
   const WallTime now = wall_now();
-  const std::string range = describe_range(answer.coverage(), now);
+  const std::string range =
+      hosts_heading(answer.coverage()) + describe_range(answer.coverage(), now);
   if (answer.rows().empty()) return range + ": no events.\n";
   return fmt::format("{}\n\n{}{}", range, events_table(answer, now).text(),
                      omitted_note(answer.omitted(), "older event"));

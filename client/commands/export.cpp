@@ -37,7 +37,7 @@ Command export_command() {
                    "WHAT",
                    "what a folded line or a flame starts with, in place of its thread",
                    {"module", "subsystem", "syscall", "process", "cgroup", "container", "pod",
-                    "context"}},
+                    "context", "host"}},
                   {"--output", "FILE", "write here, and not to standard output", {}, 'o'},
                   {"--title", "TEXT", "the heading of an HTML report or a flame graph"}},
       .examples = {{"kheat export --since 03:00 --until 03:10 -o night.html",

@@ -11,6 +11,7 @@
 #include "client/output/format.h"
 #include "client/output/output.h"
 #include "client/output/recording_output.h"
+#include "common/recording_argument.h"
 #include "common/text.h"
 
 namespace kheat {
@@ -52,7 +53,8 @@ class RecordProgress {
 void refuse_recording_over_source(const Invocation& invocation) {
   struct stat output {};
   if (stat(invocation.value("--output").c_str(), &output) != 0) return;
-  for (const std::string& path : invocation.values("--file")) {
+  for (const std::string& argument : invocation.values("--file")) {
+    const std::string path = parse_recording_argument(argument).path;
     struct stat input {};
     if (stat(path.c_str(), &input) == 0 && input.st_dev == output.st_dev &&
         input.st_ino == output.st_ino) {

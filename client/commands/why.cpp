@@ -12,7 +12,7 @@ WhySource source_of_findings(const Invocation& invocation) {
   WhySource source{.has_history = !invocation.has("--standalone"),
                    .ends_early = invocation.has("--until")};
   if (invocation.has("--standalone")) source.options.emplace_back("--standalone");
-  for (const char* option : {"--socket", "--file", "--pid"}) {
+  for (const char* option : {"--socket", "--file", "--host", "--pid"}) {
     for (const std::string& value : invocation.values(option)) {
       source.options.insert(source.options.end(), {option, value});
     }

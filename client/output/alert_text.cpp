@@ -176,7 +176,8 @@ Table alerts_table(const v1::AlertsAnswer& answer, WallTime now) {
 }
 
 std::string alerts_page(const v1::AlertsAnswer& answer, WallTime now) {
-  const std::string range = describe_range(answer.coverage(), now);
+  const std::string range =
+      hosts_heading(answer.coverage()) + describe_range(answer.coverage(), now);
   const std::string watched =
       fmt::format("{}, of which {} was sampled", range,
                   format_duration(scaled(kSecond, answer.coverage().covered_seconds())));

@@ -10,6 +10,7 @@
 #include "client/output/format.h"
 #include "common/text.h"
 #include "common/timing_text.h"
+#include "common/word_list.h"
 #include "kheat/v1/common.pb.h"
 #include "proto/coverage_notes.h"
 
@@ -125,7 +126,47 @@ void add_history_limits(const v1::Coverage& coverage, Topics topics,
            : "History this old knows processes by name alone, and not their threads.");
 }
 
+// What is true of every host is said once, and anything else with the hosts' names.
+void add_limits_of_hosts(const v1::Coverage& coverage, Topics topics,
+                         std::vector<std::string>& lines) {
+  constexpr std::size_t kMostNamed = 3;
+  constexpr std::size_t kMostLines = 4;
+  std::vector<std::string> absent;
+  std::map<std::string, std::vector<std::string>> hosts_by_line;
+  for (const v1::Coverage& host : coverage.hosts()) {
+    std::vector<std::string> own;
+    if (host.covered_seconds() > 0) {
+      add_blind_spots(host, topics, own);
+    } else {
+      absent.push_back(printable(host.host()));
+    }
+    for (const std::string& line : own) hosts_by_line[line].push_back(printable(host.host()));
+  }
+  if (!absent.empty()) {
+    lines.push_back(fmt::format("Left out, with no such data in this range: {}.",
+                                in_a_list(absent, kMostNamed)));
+  }
+  if (std::string note = host_sum_note(coverage, topics.amounts || coverage.has_count());
+      !note.empty()) {
+    lines.push_back(std::move(note));
+  }
+  std::size_t shown = 0;
+  for (const auto& [line, hosts] : hosts_by_line) {
+    if (shown++ == kMostLines) {
+      lines.emplace_back("More hosts have such limits: --host NAME shows those of one.");
+      return;
+    }
+    const bool on_all =
+        hosts.size() + absent.size() == static_cast<std::size_t>(coverage.hosts_size());
+    lines.push_back(on_all ? line : fmt::format("{}: {}", in_a_list(hosts, kMostNamed), line));
+  }
+}
+
 }  // namespace
+
+std::string hosts_heading(const v1::Coverage& coverage) {
+  return coverage.hosts().empty() ? "" : wrap(hosts_line(coverage));
+}
 
 std::string describe_range(const v1::Coverage& coverage, WallTime now) {
   const WallTime from = first_data(coverage);
@@ -193,6 +234,7 @@ std::string sample_count(const v1::Coverage& coverage) {
 }
 
 std::string describe_machine(const v1::Coverage& coverage) {
+  if (coverage.hosts_size() > 1) return hosts_line(coverage);
   return printable(coverage.has_kernel_release()
                        ? fmt::format("{}, Linux {}", coverage.host(), coverage.kernel_release())
                        : coverage.host() + ", kernel not known");
@@ -214,12 +256,15 @@ Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
   }
   if (coverage.covered_seconds() <= 0) return caveats;
 
-  if (coverage.has_recordings()) {
+  const bool several_hosts = coverage.hosts_size() > 1;
+  if (coverage.has_recordings() && !several_hosts) {
     caveats.limits.push_back(
         fmt::format("{} recordings of {}.", coverage.recordings(), describe_machine(coverage)));
   }
   if (coverage.partly_scoped()) {
-    caveats.limits.emplace_back("Only part of this range covers the whole machine.");
+    caveats.limits.emplace_back(several_hosts
+                                    ? "Only some of the recordings cover a whole machine."
+                                    : "Only part of this range covers the whole machine.");
   } else if (coverage.scoped() && coverage.has_recordings()) {
     caveats.limits.emplace_back("Each holds a process tree, and not the whole machine.");
   }
@@ -232,7 +277,11 @@ Caveats caveats_of(const v1::Coverage& coverage, WallTime now, Topics topics) {
   }
   add_gap_caveats(coverage, now, caveats);
   add_history_limits(coverage, topics, caveats.limits);
-  add_blind_spots(coverage, topics, caveats.limits);
+  if (several_hosts) {
+    add_limits_of_hosts(coverage, topics, caveats.limits);
+  } else {
+    add_blind_spots(coverage, topics, caveats.limits);
+  }
   return caveats;
 }
 
@@ -259,16 +308,17 @@ std::string nothing_matched(const v1::Coverage& coverage) {
 std::string framed(const v1::Coverage& coverage, const std::string& body, Topics topics) {
   const WallTime now = wall_now();
   const Caveats caveats = caveats_of(coverage, now, topics);
+  const std::string heading = hosts_heading(coverage) + headline(coverage, now);
   std::string foot;
   for (const std::string& loss : caveats.losses) foot += warning_text(loss);
   if (coverage.covered_seconds() <= 0) {
     return fmt::format(
         "{}\n\n{}Nothing was sampled in this range. kheat events lists starts, stops and gaps.\n",
-        headline(coverage, now), foot);
+        heading, foot);
   }
   foot += sample_count(coverage) + '\n';
   for (const std::string& limit : caveats.limits) foot += wrap(limit);
-  return fmt::format("{}\n\n{}\n{}", headline(coverage, now), body, foot);
+  return fmt::format("{}\n\n{}\n{}", heading, body, foot);
 }
 
 }  // namespace kheat

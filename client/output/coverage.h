@@ -19,6 +19,7 @@ class Coverage;
 struct Topics {
   bool kernel_code = false;  // kernel functions or modules, with a fair share of the time
   bool tasks = false;        // processes or threads, shown or selected by name
+  bool amounts = false;      // samples as they were taken, and not rates
 };
 
 // Why the numbers may be incomplete.
@@ -29,6 +30,9 @@ struct Caveats {
 
 // "Last 10 s", or "03:00:00 to 03:10:00" for a range that ended a while ago.
 std::string describe_range(const v1::Coverage& coverage, WallTime now);
+
+// A line that names the hosts, with its newline. Empty unless there are several to choose from.
+std::string hosts_heading(const v1::Coverage& coverage);
 
 // "Last 10 s, 8 CPUs, 31% busy (100% = one CPU)".
 std::string headline(const v1::Coverage& coverage, WallTime now);

@@ -8,6 +8,7 @@
 #include "client/output/output.h"
 #include "common/text.h"
 #include "kheat/v1/profile.pb.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 
@@ -46,7 +47,11 @@ int save_export(Invocation& invocation, const Message& request) {
                      printable(invocation.value("--output"))));
   }
   if (coverage.covered_seconds() <= 0) tell("Nothing was sampled in this range.");
-  const Caveats caveats = caveats_of(coverage, wall_now(), {.tasks = true});
+  const auto* exported = dynamic_cast<const v1::ExportRequest*>(&request);
+  const std::string format = exported != nullptr ? exported->format() : "";
+  const Caveats caveats = caveats_of(
+      coverage, wall_now(), {.tasks = true, .amounts = format == "folded" || format == "pprof"});
+  if (!coverage.hosts().empty()) tell(hosts_line(coverage) + '.');
   for (const std::string& loss : caveats.losses) tell(trim(warning_text(loss)));
   for (const std::string& limit : caveats.limits) tell(limit);
   return 0;

@@ -143,14 +143,15 @@ Table top_table(const v1::TopAnswer& answer, WallTime now) {
   const bool all_in_kernel = answer.by() == "subsystem" || answer.by() == "syscall";
   CountedTable table(answer.coverage(),
                      {figure_column(is_cpu ? "USAGE" : "TOTAL"), figure_column("KERNEL"),
-                      figure_column("CYCLES/S"), trend, figure_column("PID"), figure_column("TID"),
-                      name_column(upper_case(answer.by())), aside_column("PROCESS"),
-                      aside_column("POD"), aside_column("PATH")});
+                      figure_column("CYCLES/S"), trend, name_column("HOST"), figure_column("PID"),
+                      figure_column("TID"), name_column(upper_case(answer.by())),
+                      aside_column("PROCESS"), aside_column("POD"), aside_column("PATH")});
   for (const v1::TopRow& row : answer.rows()) {
     table.add_row(row, {table.rate(row.self_cores()),
                         is_cpu && !all_in_kernel ? percent(row.kernel_cores()) : "",
                         cycles_cell(row.has_self_cycles_per_second(), row.self_cycles_per_second()),
-                        trend_cell(row), row.has_pid() ? std::to_string(row.pid()) : "",
+                        trend_cell(row), answer.by() == "host" ? "" : row.host(),
+                        row.has_pid() ? std::to_string(row.pid()) : "",
                         row.has_tid() ? std::to_string(row.tid()) : "", row.name(), row.process(),
                         row.pod(), row.cgroup()});
   }
@@ -162,6 +163,9 @@ std::string top_note(const v1::TopAnswer& answer) {
     return "A script's line is charged for the native and kernel code that it calls.\n";
   }
   if (answer.by() == "line") return "";
+  if (answer.by() == "comm" && answer.coverage().hosts_size() > 1) {
+    return "A row adds up all hosts' processes of that name: --by process has each.\n";
+  }
   std::string note;
   const auto is_of_script = [](const v1::TopRow& row) { return is_script_kind(row.kind()); };
   if (std::ranges::any_of(answer.rows(), is_of_script)) {
@@ -259,18 +263,25 @@ Table tree_table(const v1::TreeAnswer& answer) {
 }
 
 Table events_table(const v1::EventsAnswer& answer, WallTime now) {
-  Table table({{"TIME"}, {"EVENT"}, {"KIND"}, name_column("NAME"), prose_column("DETAILS")});
+  Table table({{"TIME"},
+               name_column("HOST"),
+               {"EVENT"},
+               {"KIND"},
+               name_column("NAME"),
+               prose_column("DETAILS")});
   for (const v1::EventRow& event : answer.rows()) {
-    table.add({format_moment(wall_from_ns(event.time_unix_ns()), now), event.kind(),
+    table.add({format_moment(wall_from_ns(event.time_unix_ns()), now),
+               answer.coverage().hosts_size() > 1 ? event.host() : "", event.kind(),
                event.module_kind(), event.name(), event_details(event)});
   }
   return table;
 }
 
 std::string event_line(const v1::EventRow& event, WallTime now) {
-  const std::string line = fmt::format(
-      "{}  {:<11} {:<10} {}  {}", format_moment(wall_from_ns(event.time_unix_ns()), now),
-      event.kind(), event.module_kind(), event.name(), event_details(event));
+  const std::string line = fmt::format("{}  {}{:<11} {:<10} {}  {}",
+                                       format_moment(wall_from_ns(event.time_unix_ns()), now),
+                                       event.has_host() ? event.host() + "  " : "", event.kind(),
+                                       event.module_kind(), event.name(), event_details(event));
   return printable(trim(line));
 }
 

@@ -37,7 +37,8 @@ std::string trace_warnings(const v1::Coverage& coverage) {
 template <typename Answer>
 std::string framed_trace(const Answer& answer, const std::string& summary, const std::string& body,
                          std::initializer_list<std::string> remarks = {}) {
-  const std::string range = describe_range(answer.coverage(), wall_now());
+  const std::string range =
+      hosts_heading(answer.coverage()) + describe_range(answer.coverage(), wall_now());
   const v1::Tracing& tracing = answer.tracing();
   if (tracing.seconds() <= 0) return range + ", not traced\n";
   std::string foot = trace_warnings(answer.coverage());

@@ -86,6 +86,7 @@ SubjectPatterns subjects_asked_by(const v1::AlertsRequest& request) {
   rest.clear_functions();
   rest.clear_cgroups();
   rest.clear_kernel();
+  rest.clear_hosts();
   if (rest.ByteSizeLong() != 0) {
     throw UsageError("cannot filter alerts that way", "an alert belongs to its subject and no more",
                      "use --module, --subsystem, --function, --cgroup or --finding");

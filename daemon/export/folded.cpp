@@ -32,6 +32,9 @@ class FoldedStacks : public RowSink {
 
   bool shows_subsystems() const override { return heads_.shows_subsystems(); }
 
+  HostSum sums_hosts(const Measure& /*measure*/) const override { return HostSum::amounts; }
+  void enter_host(const ScannedHost& host) override { heads_.enter_host(host.name); }
+
   void enter(const Catalog& catalog) override {
     names_.enter(catalog);
     tree_.enter(catalog);

@@ -28,12 +28,19 @@ constexpr std::size_t kMostPprofNodes = 3'000'000;
 // The rows of a range in one catalog. Unlike a CallTree, it keeps builds and offsets apart.
 class MergedRows : public RowSink {
  public:
+  HostSum sums_hosts(const Measure& /*measure*/) const override { return HostSum::amounts; }
+  // A key has no use for its CPU here, so that holds the host's number.
+  void enter_host(const ScannedHost& host) override {
+    if (host.number >= kAnyCpu) throw Error("the profile has too many hosts");
+    host_ = static_cast<std::uint16_t>(host.number);
+  }
+
   void enter(const Catalog& catalog) override { copier_.emplace(catalog, builder_); }
 
   void add(const WindowRows& /*window*/, std::span<const Row> rows) override {
     for (const Row& row : rows) {
       weights_[{copier_->stack(row.stack), copier_->thread(row.thread), copier_->image(row.charged),
-                kAnyCpu, row.context, copier_->work(row.work)}] += row.weight;
+                host_, row.context, copier_->work(row.work)}] += row.weight;
       samples_ += row.weight.samples;
     }
     if (weights_.size() > kMostPprofSamples || catalog().stacks.size() > kMostPprofNodes) {
@@ -51,6 +58,7 @@ class MergedRows : public RowSink {
  private:
   CatalogBuilder builder_;
   std::optional<CatalogCopier> copier_;
+  std::uint16_t host_ = kAnyCpu;
   std::map<RowKey, Weight> weights_;
   std::uint64_t samples_ = 0;
 };
@@ -142,7 +150,7 @@ class PprofWriter {
     add_locations(mappings, starts);
   }
 
-  void add_sample(const RowKey& key, const Weight& weight) {
+  void add_sample(const RowKey& key, const Weight& weight, const std::string& host = {}) {
     const auto [stack, thread_id, charged, cpu, context, work_id] = key;
     pprof::Sample& sample = *piece_.add_samples();
     for (StackId at = stack; at != kNone; at = catalog_.stacks[at].caller) {
@@ -154,6 +162,7 @@ class PprofWriter {
     sample.add_values(weight.value);
 
     const Thread& thread = catalog_.threads[thread_id];
+    add_label(sample, "host", host);
     add_label(sample, "module", catalog_.images[charged].name);
     add_label(sample, "context", std::string(name_of(context)));
     const Work& work = catalog_.works[work_id];
@@ -297,7 +306,10 @@ v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input)
   PprofWriter writer(rows.catalog(), *answer.mutable_content());
   writer.add_header(answer.coverage(), measure_of(input, filter));
   writer.add_code();
-  for (const auto& [key, weight] : rows.weights()) writer.add_sample(key, weight);
+  for (const auto& [key, weight] : rows.weights()) {
+    writer.add_sample(key, weight,
+                      key.cpu == kAnyCpu ? "" : answer.coverage().hosts(key.cpu).host());
+  }
   writer.finish();
   return answer;
 }

@@ -21,6 +21,9 @@ class StackHeads {
   const Needs& needs() const { return needs_; }
   bool shows_subsystems() const { return grouping_ && grouping_->shows_subsystems(); }
 
+  // As in RowSink. A process, cgroup, container or pod then has its host in its text.
+  void enter_host(const std::string& name);
+
   // The rows given below belong to this catalog, which must stay alive.
   void enter(const Catalog& catalog);
   std::uint32_t head_of(const Row& row);
@@ -28,6 +31,7 @@ class StackHeads {
 
  private:
   std::unique_ptr<Grouping> grouping_;
+  std::string suffix_;
   Needs needs_{.threads = true};
   const Catalog* catalog_ = nullptr;
   std::map<std::string, std::uint32_t> numbers_;

@@ -95,6 +95,7 @@ RunningDaemon::Answer follow_alerts(const RunningDaemon& daemon, const Alerter& 
 
 void answer_alerts(RunningDaemon& daemon, const Alerter& alerter, const v1::AlertsRequest& request,
                    CallPtr call) {
+  check_hosts(daemon.archive(), request.filter());
   if (request.open_only()) {
     call->send(open_alerts(daemon, alerter, request));
   } else if (request.range().follow()) {

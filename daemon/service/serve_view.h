@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "daemon/kernel/cgroups.h"
+#include "daemon/query/engine/hosts.h"
 #include "daemon/query/source/source_archive.h"
 #include "daemon/service/named_cpus.h"
 #include "daemon/service/ranges/ranges.h"
@@ -36,12 +37,20 @@ Effort effort_for(const Request& request, Effort usual) {
   return usual;
 }
 
-// Serves a request that has a `range` with `view(request, input)`, or with `view(request, input,
-// peer)`. If its measure needs a trace, the trace is on while a range that lies ahead is being
-// answered, and a request without a range is about the time to come.
+template <typename Request>
+const v1::Filter& filter_of(const Request& request) {
+  if constexpr (requires { request.filter(); }) return request.filter();
+  return v1::Filter::default_instance();
+}
+
+// Serves a request that has a `range` with `view(request, input)`, or with
+// `view(request, input, peer)`. The input has only the filter's hosts. If its measure needs a
+// trace, the trace is on while a range that lies ahead is being answered, and a request without a
+// range is about the time to come.
 template <typename Request, typename View>
 void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
-  const auto answer = [view](const Request& request, const QueryInput& input, const Call& call) {
+  const auto answer = [view](const Request& request, const QueryInput& all, const Call& call) {
+    const QueryInput input = on_hosts(all, filter_of(request));
     if constexpr (requires { view(request, input); }) {
       return view(request, input);
     } else {
@@ -61,6 +70,7 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
     const bool live = daemon.collector() != nullptr;
     if constexpr (requires { request.filter(); }) {
       const v1::Filter& filter = request.filter();
+      check_hosts(daemon.archive(), filter);
       if (live && !filter.cgroups().empty() && !filter.exact_cgroups()) require_cgroups();
     }
     if (!needed.empty() && live && range.ByteSizeLong() == 0 &&

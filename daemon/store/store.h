@@ -53,7 +53,8 @@ std::unique_ptr<Archive> open_recordings(const std::vector<std::string>& paths, 
 
 struct RecordingSource {
   std::string path;
-  UniqueFd file;  // if there is one, it is read, and the path is only what messages call it
+  UniqueFd file;     // if there is one, it is read, and the path is only what messages call it
+  std::string host;  // if not empty, the host that it is of, whatever it says itself
 };
 std::unique_ptr<Archive> open_recording_files(std::vector<RecordingSource> sources, bool salvage);
 

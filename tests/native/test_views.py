@@ -149,12 +149,6 @@ class Recorded(TestCase):
     HOT = ROOT / "tests/fixtures/views/hot.kheat"
     TIERS = ROOT / "tests/fixtures/formats/1/tiers.kheat"
 
-    def test_files_of_two_machines_are_refused_with_both_named(self):
-        for command in ["top"], ["export"], ["record", "-o", self.tmp / "both.kheat"]:
-            done = kheat("--file", self.HOT, "--file", self.TIERS, *command, status=1)
-            self.assertRegex(done.stderr, r"different machines, \S+ \(Linux .*\) and fixture")
-            self.assertEqual(done.stdout, "")
-
     def test_an_export_warns_of_a_loss_on_standard_error(self):
         for form in "folded", "pprof":
             done = kheat("--file", self.TIERS, "export", "--format", form, text=False)

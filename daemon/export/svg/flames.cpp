@@ -22,6 +22,11 @@ class FlameTally : public RowSink {
 
   bool shows_subsystems() const override { return heads_.shows_subsystems(); }
 
+  HostSum sums_hosts(const Measure& measure) const override {
+    return rates_unless_counted(measure);
+  }
+  void enter_host(const ScannedHost& host) override { heads_.enter_host(host.name); }
+
   void enter(const Catalog& catalog) override {
     names_.enter(catalog);
     stacks_.enter(catalog);

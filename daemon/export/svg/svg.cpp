@@ -87,7 +87,9 @@ void draw_flame(const Flame& flame, const Flames& flames, int y, std::string& sv
 // What limits the picture goes with it, since it is passed on without kheat's own remarks.
 std::vector<std::string> notes_on_flames(const Flames& flames) {
   const v1::Coverage& coverage = flames.coverage;
-  std::vector<std::string> notes{interrupts_off_note(coverage), left_out_note(coverage)};
+  std::vector<std::string> notes{hosts_line(coverage),
+                                 host_sum_note(coverage, coverage.has_count()),
+                                 interrupts_off_note(coverage), left_out_note(coverage)};
   if (flames.boxes.size() == 1) notes.emplace_back("Nothing in this range matches.");
   if (coverage.lost() > 0) {
     notes.push_back(fmt::format("{} of {} were lost.", with_commas(coverage.lost()),

@@ -12,6 +12,8 @@ constexpr int kMostGapsListed = 100;
 // Shorter ones are the rounding between a range's ends and its windows'.
 constexpr Nanos kShortestGap = 200 * kMillisecond;
 
+}  // namespace
+
 void add_gap(TimeRange gap, Nanos allowance, v1::Coverage& coverage) {
   if (gap.to - gap.from < kShortestGap + allowance) return;
   if (coverage.gaps_size() == kMostGapsListed) {
@@ -22,8 +24,6 @@ void add_gap(TimeRange gap, Nanos allowance, v1::Coverage& coverage) {
   listed.set_from_unix_ns(ns_of(gap.from));
   listed.set_to_unix_ns(ns_of(gap.to));
 }
-
-}  // namespace
 
 void CoverageTally::add(const Window& window, const WindowRows& measured) {
   if (!range_) range_ = {window.start, window.start};

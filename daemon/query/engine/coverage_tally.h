@@ -49,6 +49,9 @@ class CoverageTally {
   bool saw_whole_machine_ = false;
 };
 
+// Lists the gap, unless it is so short that rounding and the `allowance` explain it.
+void add_gap(TimeRange gap, Nanos allowance, v1::Coverage& coverage);
+
 // A weight's value per second covered. A time is in seconds, so 1.0 is one busy CPU. 0 if nothing
 // is covered.
 double cores_of(std::int64_t value, const v1::Coverage& coverage);

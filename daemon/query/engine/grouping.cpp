@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/query/engine/host_groupings.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/script_lines.h"
 #include "daemon/query/engine/task_groupings.h"
@@ -134,6 +135,7 @@ class ByCpu : public Grouping {
     require_dimension(input, Dimension::cpu, "--by cpu");
     return {.cpus = true, .processes = false, .functions = false, .grouped_by = kByCpu};
   }
+  bool is_of_one_host() const override { return true; }
   void enter(const Catalog& /*catalog*/) override {}
   // Rows that history folded into [other] have no CPU.
   Group group_of(const Row& row) override {
@@ -174,9 +176,10 @@ std::unique_ptr<Grouping> make_grouping(std::string_view by) {
   if (auto work = make_work_grouping(by)) return work;
   if (by == "cpu") return std::make_unique<ByCpu>();
   if (by == "context") return std::make_unique<ByContext>();
+  if (by == "host") return make_host_grouping();
   throw UsageError(fmt::format("cannot group by {}", in_quotes(by)), "",
                    "use function, line, module, subsystem, syscall, process, thread, comm, cgroup, "
-                   "container, pod, cpu or context");
+                   "container, pod, cpu, context or host");
 }
 
 }  // namespace kheat

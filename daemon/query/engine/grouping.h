@@ -45,6 +45,11 @@ class Grouping {
   virtual void narrow(v1::Filter& /*filter*/, const QueryInput& /*input*/) const {}
   virtual bool shows_subsystems() const { return false; }
 
+  // Whether a group is a thing of one host, as a process is and a function is not.
+  virtual bool is_of_one_host() const { return false; }
+  // As in RowSink.
+  virtual void enter_host(const std::string& /*name*/) {}
+
   virtual void enter(const Catalog& catalog) = 0;
   // The group that was running.
   virtual Group group_of(const Row& row) = 0;

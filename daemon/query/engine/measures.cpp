@@ -7,6 +7,7 @@
 
 #include "common/event_names.h"
 #include "common/text.h"
+#include "daemon/query/engine/hosts.h"
 
 namespace kheat {
 namespace {
@@ -16,9 +17,13 @@ constexpr Nanos kBetweenDrains = 100 * kMillisecond;
 
 // Until `visit` returns false. No samples are decoded.
 void scan_tables(const QueryInput& input, const std::function<bool(const Window&)>& visit) {
-  input.archive.scan(input.range, {.samples = false}, [&](const WindowPtr& window) {
-    return visit(*window) && !(input.cancelled && input.cancelled());
-  });
+  bool wanted = true;
+  for (const QueryInput& host : each_host(input)) {
+    if (!wanted) return;
+    host.archive.scan(input.range, {.samples = false}, [&](const WindowPtr& window) {
+      return wanted = visit(*window) && !(input.cancelled && input.cancelled());
+    });
+  }
 }
 
 // The first window that has the event in any form decides.
@@ -84,13 +89,15 @@ std::vector<v1::Filter> filters_by_event(const v1::Filter& filter) {
   return filters;
 }
 
+Nanos time_on(const Measure& measure, const Window& window) {
+  if (measure == kCpuTime) return window.covered;
+  const auto table = std::ranges::find(window.tables, measure, &MeasureTable::measure);
+  if (table != window.tables.end()) return table->covered;
+  return is_sampling_event(measure, window) ? window.covered : 0ns;
+}
+
 bool are_on_together(const Measure& one, const Measure& other, const Window& window) {
-  const auto time_on = [&](const Measure& measure) {
-    const auto table = std::ranges::find(window.tables, measure, &MeasureTable::measure);
-    if (table != window.tables.end()) return table->covered;
-    return is_sampling_event(measure, window) ? window.covered : 0ns;
-  };
-  const auto [shorter, longer] = std::minmax({time_on(one), time_on(other)});
+  const auto [shorter, longer] = std::minmax({time_on(one, window), time_on(other, window)});
   return shorter > 0ns && longer - shorter <= kBetweenDrains + longer / 20;
 }
 

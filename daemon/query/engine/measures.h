@@ -19,6 +19,9 @@ Measure measure_of(const QueryInput& input, const v1::Filter& filter);
 // The filter itself, and then one for each of its other events, which has that event first.
 std::vector<v1::Filter> filters_by_event(const v1::Filter& filter);
 
+// For how much of the window the measure was on.
+Nanos time_on(const Measure& measure, const Window& window);
+
 // Whether both were on in the window, and for about as long.
 bool are_on_together(const Measure& one, const Measure& other, const Window& window);
 

@@ -26,8 +26,11 @@ std::map<std::string, std::string> origin_here() {
 }  // namespace
 
 std::map<std::string, std::string> origin_of(const Archive& archive) {
-  const std::map<std::string, std::string> recorded = archive.origin();
-  return recorded.empty() ? origin_here() : recorded;
+  std::map<std::string, std::string> recorded = archive.origin();
+  if (recorded.empty()) return origin_here();
+  // These only tell recordings apart, and have no place in a report.
+  for (const char* key : {"machine_id", "boot_id", "booted"}) recorded.erase(key);
+  return recorded;
 }
 
 void name_recordings(const QueryInput& input, v1::Coverage& coverage) {
@@ -45,6 +48,10 @@ void name_recordings(const QueryInput& input, v1::Coverage& coverage) {
   }
   if (count > 1) coverage.set_recordings(count);
   if (!kernels.empty()) coverage.set_kernel_release(fmt::format("{}", fmt::join(kernels, ", ")));
+  if (input.host.empty()) return;
+  coverage.set_host(input.host);
+  v1::Coverage alone = coverage;
+  *coverage.add_hosts() = std::move(alone);
 }
 
 void name_this_machine(v1::Coverage& coverage, const std::vector<std::string>& kernels) {

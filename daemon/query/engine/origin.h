@@ -16,8 +16,8 @@ class Coverage;
 // anything but a recording, that is this machine.
 std::map<std::string, std::string> origin_of(const Archive& archive);
 
-// Says how many recordings the range draws on, and their host and kernels. Does nothing for the
-// daemon's own history.
+// Says how many recordings the range draws on, and their host and kernels. One host out of several
+// is also listed in `hosts`. Does nothing for the daemon's own history.
 void name_recordings(const QueryInput& input, v1::Coverage& coverage);
 
 // Names this machine in a coverage of its history. `kernels` are those that its windows name, with

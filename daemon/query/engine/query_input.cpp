@@ -21,7 +21,7 @@ void require_dimension(const QueryInput& input, Dimension dimension, std::string
 }
 
 QueryInput narrowed(const QueryInput& input, TimeRange range) {
-  return {input.archive, range, input.loaded_images, input.cancelled};
+  return {input.archive, range, input.loaded_images, input.cancelled, input.host, input.owned};
 }
 
 }  // namespace kheat

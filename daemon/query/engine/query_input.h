@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +19,10 @@ struct QueryInput {
   std::function<std::vector<LoadedImage>()> loaded_images;
   // True once nobody waits for the answer any more. May be empty.
   std::function<bool()> cancelled;
+  // If the archive is one host out of several: its name among them.
+  std::string host;
+  // Keeps an archive alive that was made for this input.
+  std::shared_ptr<const Archive> owned;
 };
 
 enum class Dimension : std::uint8_t { thread, cpu, pid };

@@ -10,6 +10,8 @@
 #include "daemon/query/engine/bounds_met.h"
 #include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/host_scan.h"
+#include "daemon/query/engine/hosts.h"
 #include "daemon/query/engine/origin.h"
 #include "daemon/query/engine/row_source.h"
 #include "daemon/query/engine/undecided_rows.h"
@@ -33,7 +35,18 @@ v1::Coverage scan_into(CoverageTally& tally, const QueryInput& input, const Need
   return coverage;
 }
 
+class IgnoredRows final : public RowSink {
+ public:
+  HostSum sums_hosts(const Measure& /*measure*/) const override { return HostSum::rates; }
+  void add(const WindowRows& /*window*/, std::span<const Row> /*rows*/) override {}
+};
+
 }  // namespace
+
+v1::Coverage coverage_of(const QueryInput& input) {
+  IgnoredRows rows;
+  return scan_rows_if_any(input, {}, {.processes = false, .functions = false}, rows);
+}
 
 v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,
                           const std::function<void(const WindowPtr&)>& visit) {
@@ -46,6 +59,7 @@ v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,
 
 v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter, Needs needs,
                               RowSink& sink) {
+  if (has_several_hosts(input)) return scan_hosts(input, filter, needs, sink);
   RowFilter selection(filter, RowFilter::Tests::rows);
   RowSource source(input, filter, selection, needs);
   selection.require(input, needs);
@@ -91,8 +105,8 @@ v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs 
     if (coverage.covered_seconds() > 0) return coverage;
     const Measure measure = measure_of(input, filter);
     if (measure.is_event || !measure.trace.empty()) throw never_measured(input, filter);
-  } else if (coverage.covered_seconds() > 0 && coverage.cpus() + coverage.samples() == 0 &&
-             !input.archive.origin().empty()) {
+  } else if ((coverage.covered_seconds() > 0 || has_several_hosts(input)) &&
+             coverage.cpus() + coverage.samples() == 0 && !input.archive.origin().empty()) {
     // A perf.data file may hold other events alone.
     const std::set<std::string> events = events_in(input);
     if (!events.empty() && !events.contains(coverage.event())) throw never_measured(input, filter);

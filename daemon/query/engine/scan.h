@@ -14,6 +14,27 @@
 // cancelled.
 namespace kheat {
 
+// How the rows of several hosts add up.
+enum class HostSum : std::uint8_t {
+  refused,
+  // Each host's values and cycles are scaled to the time that any host covers. So cores_of() a sum
+  // is the sum of the hosts' own rates. Numbers of samples stay as they are.
+  rates,
+  amounts,  // as they were recorded
+};
+
+// For a view that gives rates, and for an event counts too. Those must stay true.
+inline HostSum rates_unless_counted(const Measure& measure) {
+  return measure.is_event ? HostSum::amounts : HostSum::rates;
+}
+
+// One of several hosts in a scan.
+struct ScannedHost {
+  std::uint32_t number = 0;  // its place in Coverage.hosts
+  std::string name;
+  double scale = 1;  // what its rows' values have been multiplied by
+};
+
 // Takes the rows that match a filter. Ids in rows mean something only between enter() and leave(),
 // so a sink adds up by id in add() and does its work on names and stacks once, in leave().
 class RowSink {
@@ -22,6 +43,11 @@ class RowSink {
 
   // If so, the coverage says how much of the data has none.
   virtual bool shows_subsystems() const { return false; }
+
+  // Several hosts come one after the other, each with all its windows, oldest first, and with
+  // catalogs of its own. enter_host() starts each. It is not called for an input of one host.
+  virtual HostSum sums_hosts(const Measure& /*measure*/) const { return HostSum::refused; }
+  virtual void enter_host(const ScannedHost& /*host*/) {}
 
   virtual void enter(const Catalog& /*catalog*/) {}
   // Called for every window, even if none of its rows match.
@@ -38,7 +64,10 @@ v1::Coverage scan_rows(const QueryInput& input, const v1::Filter& filter, Needs 
 v1::Coverage scan_rows_if_any(const QueryInput& input, const v1::Filter& filter, Needs needs,
                               RowSink& sink);
 
-// Visits every window in the input's range.
+// What CPU time in the input's range rests on, over any number of hosts.
+v1::Coverage coverage_of(const QueryInput& input);
+
+// Visits every window in the input's range. Throws Error if it has several hosts.
 v1::Coverage scan_windows(const QueryInput& input, const Needs& needs,
                           const std::function<void(const WindowPtr&)>& visit);
 

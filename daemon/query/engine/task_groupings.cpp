@@ -31,6 +31,7 @@ class ByTask : public Grouping {
         (threads || level_ == Level::process) && input.archive.resolution(input.range).pids;
     return {.threads = threads, .pids = with_pids_, .functions = false, .grouped_by = kByThread};
   }
+  bool is_of_one_host() const override { return level_ != Level::comm; }
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
     by_thread_.assign(catalog.threads.size(), kNone);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
+
+#include "daemon/query/engine/hosts.h"
 
 namespace kheat {
 namespace {
@@ -13,7 +16,8 @@ constexpr std::uint32_t kMostTrendSteps = 240;
 Trend::Trend(const QueryInput& input, std::uint32_t most_steps) : span_(input.range) {
   const std::optional<TimeRange> extent = input.archive.extent();
   if (most_steps == 0 || !extent) return;
-  span_.from = std::max(extent->from, std::min(span_.from, span_.to - kMinute));
+  if (!has_several_hosts(input)) span_.from = std::min(span_.from, span_.to - kMinute);
+  span_.from = std::max(extent->from, span_.from);
   if (span_.to <= span_.from) return;
   const Nanos window = std::max(input.archive.resolution(span_).window, kMillisecond);
   const std::int64_t windows = (span_.to - span_.from + window / 2) / window;
@@ -34,6 +38,18 @@ void Trend::scan_before(const QueryInput& input, const v1::Filter& filter, Needs
   scan_rows_if_any(earlier, filter, needs, sink);
 }
 
+void Trend::enter_host(const ScannedHost& host) {
+  rates_earlier_.resize(values_.size());
+  for (std::size_t i = 0; i < values_.size(); ++i) {
+    if (values_[i] != 0 && covered_[i % steps_] > 0) {
+      rates_earlier_[i] += values_[i] / covered_[i % steps_];
+    }
+    values_[i] = 0;
+  }
+  covered_earlier_[host_.name] = std::exchange(covered_, std::vector<float>(steps_));
+  host_ = host;
+}
+
 void Trend::enter(const WindowRows& window) {
   shares_.clear();
   if (step() == 0ns || window.end <= window.start) return;
@@ -47,7 +63,7 @@ void Trend::enter(const WindowRows& window) {
     if (overlap <= 0ns) continue;
     const float part = static_cast<float>(overlap.count()) /
                        static_cast<float>((window.end - window.start).count());
-    shares_.push_back({i, part});
+    shares_.push_back({i, part / static_cast<float>(host_.scale)});
     covered_[i] += part * covered;
   }
 }
@@ -60,11 +76,20 @@ void Trend::spread(std::uint32_t group, std::int64_t value) {
   }
 }
 
-std::vector<float> Trend::cores(std::uint32_t group) const {
+std::vector<float> Trend::cores(std::uint32_t group, const std::string& host) const {
   std::vector<float> result(steps_, std::numeric_limits<float>::quiet_NaN());
   const std::size_t first = std::size_t{group} * steps_;
+  const auto counts = [&](const std::string& name) {
+    return host.empty() || host_.name.empty() || name == host;
+  };
   for (std::uint32_t i = 0; i < steps_; ++i) {
-    if (covered_[i] > 0) result[i] = first < values_.size() ? values_[first + i] / covered_[i] : 0;
+    const auto covers = [&](const auto& earlier) {
+      return earlier.second[i] > 0 && counts(earlier.first);
+    };
+    const bool current = covered_[i] > 0 && counts(host_.name);
+    if (!current && std::ranges::none_of(covered_earlier_, covers)) continue;
+    result[i] = first < rates_earlier_.size() ? rates_earlier_[first + i] : 0;
+    if (current && first < values_.size()) result[i] += values_[first + i] / covered_[i];
   }
   return result;
 }

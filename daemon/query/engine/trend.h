@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "daemon/model/window.h"
@@ -10,7 +12,8 @@
 namespace kheat {
 
 // A measure's rate for each group, in equal steps, for sparklines. It spans the input's range, or
-// the last minute before the range's end if that is longer and there is data that old. One thread.
+// the last minute before the range's end if that is longer and there is data that old. Over
+// several hosts it spans only the range, and a step is the sum of their own rates. One thread.
 class Trend {
  public:
   // With no steps it does nothing. It takes fewer than asked where windows are longer than a step.
@@ -24,14 +27,15 @@ class Trend {
   void scan_before(const QueryInput& input, const v1::Filter& filter, Needs needs,
                    RowSink& sink) const;
 
+  void enter_host(const ScannedHost& host);
   // A window that straddles steps is shared among them.
   void enter(const WindowRows& window);
   void add(std::uint32_t group, std::int64_t value) {
     if (!shares_.empty()) spread(group, value);
   }
 
-  // Oldest first. NaN for a step in which nothing was sampled.
-  std::vector<float> cores(std::uint32_t group) const;
+  // Oldest first. NaN for a step in which nothing was sampled, or nothing on the group's `host`.
+  std::vector<float> cores(std::uint32_t group, const std::string& host = {}) const;
 
  private:
   struct Share {
@@ -46,6 +50,11 @@ class Trend {
   std::vector<Share> shares_;   // of the current window
   std::vector<float> covered_;  // by step: nanoseconds for a time, or else seconds
   std::vector<float> values_;   // by group and step
+
+  // With several hosts, `covered_` and `values_` are those of the current one.
+  ScannedHost host_;
+  std::map<std::string, std::vector<float>> covered_earlier_;  // by host, then as covered_
+  std::vector<float> rates_earlier_;                           // as values_
 };
 
 }  // namespace kheat

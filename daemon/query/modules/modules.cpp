@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "daemon/query/engine/coverage_tally.h"
+#include "daemon/query/engine/hosts.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/names.h"
 #include "daemon/query/engine/other_events.h"
@@ -34,6 +35,7 @@ class ModuleTrend : public RowSink {
  public:
   ModuleTrend(NameTable& names, Trend& trend) : names_(names), trend_(trend) {}
 
+  void enter_host(const ScannedHost& host) override { trend_.enter_host(host); }
   void enter(const Catalog& catalog) override { names_.enter(catalog); }
   void add(const WindowRows& window, std::span<const Row> rows) override {
     if (!trend_.wanted()) return;
@@ -54,6 +56,11 @@ class ModuleTrend : public RowSink {
 class ModuleTally : public RowSink {
  public:
   ModuleTally(NameTable& names, ModuleTrend& trend) : names_(names), trend_(trend) {}
+
+  HostSum sums_hosts(const Measure& measure) const override {
+    return rates_unless_counted(measure);
+  }
+  void enter_host(const ScannedHost& host) override { trend_.enter_host(host); }
 
   void enter(const Catalog& catalog) override {
     catalog_ = &catalog;
@@ -175,6 +182,22 @@ class Residents {
   bool read_events_ = false;
 };
 
+// A module is loaded if it is on any host, and otherwise left with its last unload.
+void describe_residence(const Module& module, std::vector<Residents>& hosts, v1::ModuleRow& row) {
+  for (Residents& host : hosts) {
+    v1::ModuleRow there;
+    host.describe(module, there);
+    if (there.loaded()) {
+      row.set_loaded(true);
+      row.clear_unloaded_unix_ns();
+      return;
+    }
+    if (there.unloaded_unix_ns() > row.unloaded_unix_ns()) {
+      row.set_unloaded_unix_ns(there.unloaded_unix_ns());
+    }
+  }
+}
+
 void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1::Coverage& coverage,
                        v1::ModuleRow& row) {
   row.set_self(cost.self.samples);
@@ -246,12 +269,13 @@ v1::ModulesAnswer modules_view(const v1::ModulesRequest& request, const QueryInp
   answer.set_kernel(tally.kernel().samples);
   answer.set_kernel_cores(cores_of(tally.kernel().value, answer.coverage()));
   if (trend.wanted()) answer.set_trend_seconds(to_seconds(trend.span().to - trend.span().from));
-  Residents residents(input);
+  const std::vector<QueryInput> hosts = each_host(input);
+  std::vector<Residents> residents(hosts.begin(), hosts.end());
   const auto describe = [&](ModuleId id, v1::ModuleRow& row) {
     const Module& module = names.modules()[id];
     row.set_name(module.name);
     row.set_kind(std::string(name_of(module.kind)));
-    residents.describe(module, row);
+    describe_residence(module, residents, row);
     fill_module_costs(costs[id], names, answer.coverage(), row);
     others.describe(id, costs[id].charged, row);
     if (!has_contexts) row.clear_contexts();

@@ -138,7 +138,8 @@ std::optional<std::uint64_t> SiteTable::site_of(const Catalog& catalog, FrameId 
 
 ImageSites& SiteTable::image_of(const Catalog& catalog, FunctionId function) {
   const Image& image = catalog.images[catalog.functions[function].image];
-  return images_[{image.kind, image.name, image.build_id, image.path}];
+  return images_[{image.kind, image.name, image.build_id, image.path,
+                  image.build_id.empty() ? host_ : ""}];
 }
 
 SiteTable::Sites& SiteTable::sites_of(const Catalog& catalog, FunctionId id) {

@@ -48,6 +48,9 @@ class SiteTable {
   static std::optional<std::uint64_t> site_of(const Catalog& catalog, FrameId frame,
                                               bool is_return);
 
+  // An image without a build id may be another build on each host.
+  void enter_host(const std::string& name) { host_ = name; }
+
   // These two add what is new. The function must be one of a frame that has a site.
   ImageSites& image_of(const Catalog& catalog, FunctionId function);
   Sites& sites_of(const Catalog& catalog, FunctionId function);
@@ -65,11 +68,13 @@ class SiteTable {
   struct ImageKey {
     ImageKind kind = ImageKind::unknown;
     std::string name, build_id, path;
+    std::string host;  // only without a build id
 
     auto operator<=>(const ImageKey&) const = default;
   };
 
   std::map<ImageKey, ImageSites> images_;
+  std::string host_;
   std::optional<MonoTime> deadline_;
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
+#include <vector>
 
 #include "daemon/model/locating.h"
 #include "daemon/query/engine/query_input.h"
@@ -22,7 +24,8 @@ bool needs_source(const v1::Filter& filter, std::string_view by);
 // other archives, it is for one thread.
 class SourceArchive final : public Archive {
  public:
-  // `input` must outlive it. Without needs_source(), or without `locate`, it changes nothing.
+  // The input's archive must outlive it. Without needs_source(), or without `locate`, it changes
+  // nothing.
   SourceArchive(const QueryInput& input, const v1::Filter& filter, std::string_view by,
                 code::LocateFunction locate);
 
@@ -52,17 +55,26 @@ class SourceArchive final : public Archive {
   const Archive* recording(std::size_t number) const override {
     return stored_.archive.recording(number);
   }
+  std::vector<HostArchive> hosts() const override;
 
  private:
   class SiteFinder;
 
-  const QueryInput& stored_;
+  // What the scans have met. The archives of several hosts share it.
+  struct Met {
+    SiteTable sites;
+    // The weight of the matching rows, and of those that history has kept without their offset.
+    std::int64_t whole = 0;
+    std::int64_t unplaced = 0;
+  };
+
+  QueryInput stored_;
   v1::Filter filter_;
   code::LocateFunction locate_;
-  mutable SiteTable sites_;
-  // The weight of the matching rows, and of those that history has kept without their offset.
-  mutable std::int64_t whole_ = 0;
-  mutable std::int64_t unplaced_ = 0;
+  std::shared_ptr<Met> met_ = std::make_shared<Met>();
+  std::vector<std::unique_ptr<SourceArchive>> hosts_;
+  bool is_part_ = false;          // it is in another's hosts_
+  mutable bool weighed_ = false;  // a part adds its weights only once
 };
 
 // Returns `view(input)`, over a SourceArchive and with its notices.

@@ -34,10 +34,16 @@ class SideCosts final : public RowSink {
     grouping.narrow(filter, input);
     coverage_ = scan_rows(input, filter, grouping.needs(input), *this);
     if (coverage_.covered_seconds() <= 0) throw nothing_to_compare(input.range, option);
-    if (!coverage_.has_host()) name_this_machine(coverage_, kernels_);
+    if (!coverage_.has_host() && coverage_.hosts().empty()) name_this_machine(coverage_, kernels_);
   }
 
   bool shows_subsystems() const override { return grouping_.shows_subsystems(); }
+
+  HostSum sums_hosts(const Measure& /*measure*/) const override { return HostSum::rates; }
+  void enter_host(const ScannedHost& host) override {
+    grouping_.enter_host(host.name);
+    matched_.emplace_back();
+  }
 
   void enter(const Catalog& catalog) override {
     grouping_.enter(catalog);
@@ -54,18 +60,22 @@ class SideCosts final : public RowSink {
       if (std::max(group, part) >= costs_.size()) costs_.resize(std::max(group, part) + 1);
       costs_[group] += row.weight;
       if (part != kNone) costs_[part] += row.weight;
-      matched_ += row.weight;
+      matched_.back() += row.weight;
     }
   }
 
   const v1::Coverage& coverage() const { return coverage_; }
   const std::vector<Weight>& costs() const { return costs_; }
 
-  // What one sample adds to a row.
+  // What one sample adds to a row. Of several hosts, the one whose samples weigh most decides.
   double grain() const {
-    if (matched_.value > 0 && matched_.samples > 0) {
-      return cores_of(matched_.value, coverage_) / static_cast<double>(matched_.samples);
+    double heaviest = 0;
+    for (const Weight& host : matched_) {
+      if (host.samples == 0) continue;
+      heaviest =
+          std::max(heaviest, cores_of(host.value, coverage_) / static_cast<double>(host.samples));
     }
+    if (heaviest > 0) return heaviest;
     return 1 / (std::max(coverage_.frequency(), 1U) * coverage_.covered_seconds());
   }
 
@@ -89,7 +99,7 @@ class SideCosts final : public RowSink {
   Grouping& grouping_;
   v1::Coverage coverage_;
   std::vector<Weight> costs_;
-  Weight matched_;
+  std::vector<Weight> matched_{Weight{}};  // the last is that of the current host
   std::vector<std::string> kernels_;
   std::map<std::string, std::set<std::string>, std::less<>> builds_;  // by module
 };

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/hosts.h"
 #include "daemon/query/engine/limit.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/query/views/event_rows.h"
@@ -11,6 +12,11 @@
 
 namespace kheat {
 namespace {
+
+struct HostEvent {
+  Event event;
+  const std::string* host = nullptr;
+};
 
 bool event_matches(const Event& event, const v1::Filter& filter) {
   if (filter.modules().empty() && filter.cpus().empty()) return true;
@@ -47,17 +53,29 @@ void refuse_sample_filters(const v1::Filter& filter) {
 
 v1::EventsAnswer events_view(const v1::EventsRequest& request, const QueryInput& input) {
   refuse_sample_filters(request.filter());
-  std::vector<Event> events = input.archive.events(input.range);
-  std::erase_if(events,
-                [&](const Event& event) { return !event_matches(event, request.filter()); });
-
   v1::EventsAnswer answer;
-  *answer.mutable_coverage() =
-      scan_windows(input, {.processes = false, .functions = false}, [](const WindowPtr&) {});
-  std::ranges::reverse(events);
-  answer.set_omitted(keep_first(events, request.limit()));
-  std::ranges::reverse(events);
-  for (const Event& event : events) describe_event(event, *answer.add_rows());
+  *answer.mutable_coverage() = coverage_of(input);
+  const std::vector<QueryInput> hosts = each_host(input);
+  std::vector<HostEvent> newest_first;
+  for (const QueryInput& host : hosts) {
+    std::vector<HostEvent> own;
+    for (Event& event : host.archive.events(input.range)) {
+      if (event_matches(event, request.filter())) own.push_back({std::move(event), &host.host});
+    }
+    newest_first.insert(newest_first.begin(), std::make_move_iterator(own.rbegin()),
+                        std::make_move_iterator(own.rend()));
+    if (hosts.size() > 1) {
+      std::ranges::stable_sort(newest_first, std::greater(),
+                               [](const HostEvent& each) { return each.event.time; });
+    }
+    answer.set_omitted(answer.omitted() + keep_first(newest_first, request.limit()));
+  }
+  std::ranges::reverse(newest_first);
+  for (const auto& [event, host] : newest_first) {
+    v1::EventRow& row = *answer.add_rows();
+    describe_event(event, row);
+    if (!host->empty()) row.set_host(*host);
+  }
   return answer;
 }
 

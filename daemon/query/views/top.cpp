@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "daemon/query/engine/coverage_tally.h"
 #include "daemon/query/engine/grouping.h"
+#include "daemon/query/engine/host_groupings.h"
 #include "daemon/query/engine/measures.h"
 #include "daemon/query/engine/other_events.h"
 #include "daemon/query/engine/scan.h"
@@ -53,6 +54,14 @@ class GroupTally : public RowSink {
         on_stacks_(grouping.on_stacks()) {}
 
   bool shows_subsystems() const override { return grouping_.shows_subsystems(); }
+
+  HostSum sums_hosts(const Measure& measure) const override {
+    return rates_unless_counted(measure);
+  }
+  void enter_host(const ScannedHost& host) override {
+    grouping_.enter_host(host.name);
+    trend_.enter_host(host);
+  }
 
   void enter(const Catalog& catalog) override {
     grouping_.enter(catalog);
@@ -125,7 +134,7 @@ std::vector<Grouping::Group> groups_to_show(const std::vector<GroupCost>& costs,
       return lower_case(text).find(wanted) != std::string::npos;
     };
     return holds(label.title()) || holds(label.module) || holds(details.builtin()) ||
-           holds(label.place.file);
+           holds(label.place.file) || holds(details.host());
   };
   std::vector<Grouping::Group> groups;
   for (Grouping::Group group = 0; group < costs.size(); ++group) {
@@ -170,6 +179,13 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
   }
 }
 
+// An event's counts are not scaled, so the rates of one host's row are over that host's own time.
+const v1::Coverage& coverage_behind(const v1::TopRow& row, const v1::Coverage& all) {
+  if (!all.has_count() || !row.has_host()) return all;
+  const auto own = std::ranges::find(all.hosts(), row.host(), &v1::Coverage::host);
+  return own != all.hosts().end() ? *own : all;
+}
+
 }  // namespace
 
 v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
@@ -179,7 +195,7 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
   }
   v1::TopAnswer answer;
   answer.set_by(request.by().empty() ? "function" : request.by());
-  const std::unique_ptr<Grouping> grouping = make_grouping(answer.by());
+  const std::unique_ptr<Grouping> grouping = apart_by_host(make_grouping(answer.by()), input);
   Needs needs = grouping->needs(input);
   Trend trend(input, request.trend_steps());
   needs.step = trend.step();
@@ -224,9 +240,9 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
     row.set_kind(std::string(label.kind));
     label.place.copy_to(row);
     grouping->add_details(group, row);
-    fill_costs(costs[group], grouping->charges(), answer.coverage(), row);
+    fill_costs(costs[group], grouping->charges(), coverage_behind(row, answer.coverage()), row);
     others.describe(group, costs[group].charged, row);
-    for (const float cores : trend.cores(group)) row.add_trend(cores);
+    for (const float cores : trend.cores(group, row.host())) row.add_trend(cores);
   };
   for (const Grouping::Group group : groups) {
     v1::TopRow& row = *answer.add_rows();

@@ -57,6 +57,10 @@ class TreeGatherer : public RowSink {
     return coverage;
   }
 
+  HostSum sums_hosts(const Measure& measure) const override {
+    return rates_unless_counted(measure);
+  }
+
   void enter(const Catalog& catalog) override {
     names_.enter(catalog);
     batch_.enter(catalog);

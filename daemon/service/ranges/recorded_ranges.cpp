@@ -1,5 +1,7 @@
 #include "daemon/service/ranges/recorded_ranges.h"
 
+#include <algorithm>
+
 #include "daemon/service/ranges/ranges.h"
 
 namespace kheat {
@@ -14,15 +16,29 @@ struct Playback {
 };
 
 // A stretch starts with a window, so time without windows gives no answers.
-std::optional<TimeRange> next_stretch(const Playback& playback) {
+std::optional<TimeRange> next_stretch_of(const Archive& host, const Playback& playback) {
   std::optional<TimeRange> stretch;
   const Needs edges_only{.processes = false, .functions = false, .step = kSecond};
-  playback.archive.scan(playback.rest, edges_only, [&](const WindowPtr& window) {
+  host.scan(playback.rest, edges_only, [&](const WindowPtr& window) {
     if (stretch && stretch_is_over(playback.range, stretch->from, window->start)) return false;
     stretch = {stretch ? stretch->from : window->start, window->end};
     return !stretch_is_over(playback.range, stretch->from, stretch->to);
   });
   return stretch;
+}
+
+// Of several hosts, the one whose next window comes first sets the pace.
+std::optional<TimeRange> next_stretch(const Playback& playback) {
+  const std::vector<HostArchive> hosts = playback.archive.hosts();
+  if (hosts.empty()) return next_stretch_of(playback.archive, playback);
+  std::optional<TimeRange> first;
+  for (const HostArchive& host : hosts) {
+    const std::optional<TimeRange> own = next_stretch_of(*host.archive, playback);
+    if (own && (!first || own->from < first->from)) first = own;
+  }
+  // Their windows need not line up, and none may fall into two stretches.
+  if (first) first->from = std::max(first->from, playback.rest.from);
+  return first;
 }
 
 void play_on(const std::shared_ptr<Playback>& playback) {

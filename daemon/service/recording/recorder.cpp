@@ -10,6 +10,7 @@
 #include "daemon/model/bounds.h"
 #include "daemon/query/engine/cgroups.h"
 #include "daemon/query/engine/origin.h"
+#include "daemon/store/recording/host_identity.h"
 
 namespace kheat {
 namespace {
@@ -57,7 +58,14 @@ Recorder::Recorder(Router& router, CallPtr call, std::shared_ptr<const Archive> 
 
 Recorder::~Recorder() { --open_recorders; }
 
-Inventory Recorder::inventory() const { return {window_, origin_of(*archive_), loaded_images_()}; }
+Inventory Recorder::inventory() const {
+  std::map<std::string, std::string> origin = archive_->origin();
+  if (origin.empty()) {
+    origin = origin_of(*archive_);
+    origin.merge(identity_of_this_host());
+  }
+  return {window_, std::move(origin), loaded_images_()};
+}
 
 void Recorder::open_writer() {
   if (writer_) return;

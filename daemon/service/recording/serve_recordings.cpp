@@ -4,6 +4,8 @@
 
 #include "daemon/export/export.h"
 #include "daemon/helper/client/lister.h"
+#include "daemon/model/host_set.h"
+#include "daemon/query/engine/hosts.h"
 #include "daemon/query/views/diff.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/recording/burst.h"
@@ -37,11 +39,26 @@ class RecordedRange final : public ForwardedCall {
   std::shared_ptr<Recorder> recorder_;
 };
 
+// A recording is of one host.
+const Archive& archive_to_record(const Archive& all, const v1::RecordRequest& request) {
+  if (all.hosts().empty()) return all;
+  check_range(request.range());
+  const TimeRange range = resolve_recorded(request.range(), all.extent().value_or(TimeRange{}));
+  const QueryInput chosen = on_hosts({all, range}, request.filter());
+  if (has_several_hosts(chosen)) {
+    throw needs_one_host(chosen.archive.hosts(), "a recording holds one host");
+  }
+  return chosen.archive;
+}
+
 void record_range(RunningDaemon& daemon, const v1::RecordRequest& request, const CallPtr& call) {
   // The daemon's archive outlives every call.
-  const std::shared_ptr<const Archive> archive(std::shared_ptr<void>(), &daemon.archive());
-  const auto recorder = std::make_shared<Recorder>(daemon.router(), call, archive, request,
-                                                   [&daemon] { return daemon.loaded_images(); });
+  const std::shared_ptr<const Archive> archive(std::shared_ptr<void>(),
+                                               &archive_to_record(daemon.archive(), request));
+  const auto recorder =
+      std::make_shared<Recorder>(daemon.router(), call, archive, request, [&daemon, archive] {
+        return daemon.collector() != nullptr ? daemon.loaded_images() : archive->loaded_images();
+      });
   call->when_finished([weak = std::weak_ptr(recorder)] {
     if (const auto running = weak.lock()) running->cut_short();
   });
@@ -83,8 +100,13 @@ class BurstTurns {
 
 using SideAnswer = std::function<void(const QueryInput&)>;
 
-void resolve_side(RunningDaemon& daemon, const v1::DiffSide& side, const CallPtr& call,
-                  SideAnswer answer) {
+void resolve_side(RunningDaemon& daemon, const v1::DiffSide& side, v1::Filter filter,
+                  const CallPtr& call, SideAnswer answer_all) {
+  if (!side.hosts().empty()) *filter.mutable_hosts() = side.hosts();
+  check_hosts(daemon.archive(), filter);
+  SideAnswer answer = [filter, answer_all = std::move(answer_all)](const QueryInput& all) {
+    answer_all(on_hosts(all, filter));
+  };
   v1::Range range = side.range();
   range.clear_follow();
   if (!side.has_recording()) {
@@ -130,10 +152,10 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
   std::shared_ptr<const void> cpus;
   if (needed.traces.empty()) cpus = sample_named_cpus(daemon, ahead, cpus_named_by(request));
   const Traces::Hold hold = reaches_ahead(ahead) ? daemon.traces().hold(needed, *call) : nullptr;
-  resolve_side(daemon, request.before(), call,
+  resolve_side(daemon, request.before(), request.filter(), call,
                [&daemon, request, call, hold, cpus](const QueryInput& before) {
                  resolve_side(
-                     daemon, request.after(), call,
+                     daemon, request.after(), request.filter(), call,
                      [&daemon, request, call, before, hold, cpus](const QueryInput& after) {
                        const Nanos longer = std::max(before.range.to - before.range.from,
                                                      after.range.to - after.range.from);
@@ -150,6 +172,7 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
 void serve_recordings(RunningDaemon& daemon) {
   daemon.router().on<v1::RecordRequest>(
       [&daemon, turns = std::make_shared<BurstTurns>()](const auto& request, const CallPtr& call) {
+        check_hosts(daemon.archive(), request.filter());
         if (request.frequency() == 0 && request.window_ns() == 0) {
           return record_range(daemon, request, call);
         }

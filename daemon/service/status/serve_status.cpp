@@ -8,6 +8,7 @@
 #include "common/version.h"
 #include "daemon/collect/collector.h"
 #include "daemon/config/config.h"
+#include "daemon/query/engine/scan.h"
 #include "daemon/server/metrics.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/services.h"
@@ -32,6 +33,12 @@ void describe_samples(const SampleTotals& totals, v1::StatusAnswer& status) {
   }
   status.set_stored(coverage.samples() - coverage.idle() - coverage.lost());
   for (const std::string& problem : totals.problems()) status.add_problems(problem);
+}
+
+void describe_hosts(const Archive& hosts, v1::StatusAnswer& status) {
+  const v1::Coverage& coverage = *status.mutable_coverage() =
+      coverage_of({hosts, hosts.extent().value_or(TimeRange{})});
+  status.set_stored(coverage.samples() - coverage.idle() - coverage.lost());
 }
 
 void describe_health(const Health& health, v1::StatusAnswer& status) {
@@ -62,7 +69,11 @@ class StatusService {
   v1::StatusAnswer status() const {
     v1::StatusAnswer status;
     const Collector* collector = daemon_.collector();
-    describe_samples(collector != nullptr ? live_totals() : recorded_totals(), status);
+    if (daemon_.archive().hosts().empty()) {
+      describe_samples(collector != nullptr ? live_totals() : recorded_totals(), status);
+    } else {
+      describe_hosts(daemon_.archive(), status);
+    }
     describe_health(daemon_.health(), status);
     if (collector != nullptr) {
       const Nanos silence = mono_now() - std::max(collector->last_progress(), started_mono_);

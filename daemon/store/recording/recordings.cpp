@@ -4,13 +4,14 @@
 #include <iterator>
 #include <unordered_map>
 
-#include "common/text.h"
 #include "daemon/base/log.h"
+#include "daemon/model/host_set.h"
 #include "daemon/model/time_ranges.h"
 #include "daemon/store/event_list.h"
 #include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/timeline.h"
+#include "daemon/store/recording/host_identity.h"
 #include "daemon/store/recording/recording_file.h"
 #include "daemon/store/rollup/tiers.h"
 #include "daemon/store/store.h"
@@ -18,34 +19,45 @@
 namespace kheat {
 namespace {
 
-constexpr std::string_view kUnknownHost = "unknown";
-
-// "db1" and "db1.example.com" are one machine.
-bool may_be_one_host(const std::string& a, const std::string& b) {
-  const std::string first = lower_case(a) + '.';
-  const std::string second = lower_case(b) + '.';
-  return a == kUnknownHost || b == kUnknownHost || first.starts_with(second) ||
-         second.starts_with(first);
-}
-
-// Recordings as one archive. It holds only where each block is, and never changes once made.
+// One host's recordings. It holds only where each block is, and never changes once made.
 class Recordings final : public Archive {
  public:
-  using Files = std::vector<std::shared_ptr<const RecordingFile>>;
+  // `host` takes the place of the name in the file, unless it is empty.
+  Recordings(std::shared_ptr<const RecordingFile> file, const std::string& host, bool salvage)
+      : salvage_(salvage), files_{std::move(file)} {
+    list(*files_.front());
+    read_inventory();
+    if (!host.empty()) inventory_.origin["host"] = host;
+    inventory_.origin.try_emplace("host", kUnknownHost);
+    note_damage(*files_.front());
+  }
 
-  Recordings(Files files, bool salvage) : salvage_(salvage), files_(std::move(files)) {
-    for (const auto& file : files_) list(*file);
+  // Each part is one file.
+  explicit Recordings(std::vector<std::shared_ptr<const Recordings>> parts)
+      : salvage_(parts.front()->salvage_), parts_(std::move(parts)) {
+    for (const auto& part : parts_) list(*files_.emplace_back(part->files_.front()));
     std::stable_sort(windows_.begin(), windows_.end(), [](const Located& a, const Located& b) {
       return a.span().from < b.span().from;
     });
     find_overlap();
-    read_inventory();
-    inventory_.origin.try_emplace("host", kUnknownHost);
-    for (const auto& file : files_) {
-      note_damage(*file);
-      if (files_.size() > 1) parts_.push_back(std::make_unique<Recordings>(Files{file}, salvage));
+    for (const auto& part : parts_) {
+      const RecordingFile& file = *part->files_.front();
+      if (windows_.empty() || windows_.back().file == &file) inventory_ = part->inventory_;
+      note_damage(file);
     }
-    find_second_host();
+  }
+
+  // Whether its one file starts with the samples of only some processes.
+  bool starts_scoped() const {
+    if (windows_.empty()) return false;
+    try {
+      const std::vector<Window> first =
+          decode_windows(windows_.front().file->read(*windows_.front().position),
+                         {windows_.front().span(), false});
+      return !first.empty() && first.front().scoped;
+    } catch (const DamagedBlock&) {
+      return false;  // the query that reads it reports that
+    }
   }
 
   std::optional<TimeRange> extent() const override {
@@ -126,44 +138,17 @@ class Recordings final : public Archive {
     refusal_ = Error(
         fmt::format("cannot read {} and {} together", first->file->path(), second.file->path()),
         fmt::format("both cover {}, which would count twice", format_rfc3339(second.span().from)),
-        "read one at a time, or compare them with kheat diff");
-  }
-
-  // A pid, a CPU or a share of the time means nothing across machines.
-  void find_second_host() {
-    std::map<std::string, std::size_t> first_files;  // by host
-    for (std::size_t i = 0; i < parts_.size(); ++i) {
-      const std::string& host = parts_[i]->inventory_.origin.at("host");
-      for (const auto& [other_host, other] : first_files) {
-        if (may_be_one_host(host, other_host)) continue;
-        refusal_ = Error(
-            fmt::format("cannot read {} and {} together", files_[other]->path(), files_[i]->path()),
-            fmt::format("they are from different machines, {} and {}", parts_[other]->machine(),
-                        parts_[i]->machine()),
-            "read one at a time, or compare them with kheat diff --before FILE --after FILE");
-        return;
-      }
-      first_files.emplace(host, i);
-    }
-  }
-
-  // "db1 (Linux 6.1.0)".
-  std::string machine() const {
-    const std::string& host = inventory_.origin.at("host");
-    const auto kernel = inventory_.origin.find("kernel");
-    return printable(kernel == inventory_.origin.end()
-                         ? host
-                         : fmt::format("{} (Linux {})", host, kernel->second));
+        "read one at a time, or compare them with kheat diff; if they are of two machines, name "
+        "those: --file NAME=FILE");
   }
 
   void read_inventory() {
-    if (files_.empty()) return;
-    const RecordingFile& newest = windows_.empty() ? *files_.back() : *windows_.back().file;
-    const auto last = std::find_if(newest.blocks().rbegin(), newest.blocks().rend(),
+    const RecordingFile& file = *files_.front();
+    const auto last = std::find_if(file.blocks().rbegin(), file.blocks().rend(),
                                    [](const RecordingFile::BlockPosition& position) {
                                      return position.header.kind == BlockKind::inventory;
                                    });
-    if (last != newest.blocks().rend()) inventory_ = decode({&newest, &*last}, decode_inventory);
+    if (last != file.blocks().rend()) inventory_ = decode({&file, &*last}, decode_inventory);
   }
 
   void note_damage(const RecordingFile& file) {
@@ -197,8 +182,8 @@ class Recordings final : public Archive {
   }
 
   bool salvage_;
-  Files files_;
-  std::vector<std::unique_ptr<Recordings>> parts_;
+  std::vector<std::shared_ptr<const RecordingFile>> files_;
+  std::vector<std::shared_ptr<const Recordings>> parts_;
   std::optional<Error> refusal_;  // why the files cannot be read as one
   std::vector<Located> windows_;
   std::vector<Located> events_;
@@ -206,6 +191,38 @@ class Recordings final : public Archive {
   Inventory inventory_;
   std::vector<Event> damage_;
 };
+
+using RecordingParts = std::vector<std::shared_ptr<const Recordings>>;
+
+// Recordings of several hosts.
+class RecordedHosts final : public HostSet {
+ public:
+  RecordedHosts(std::vector<HostArchive> hosts, RecordingParts of_hosts, RecordingParts files)
+      : HostSet(std::move(hosts)), of_hosts_(std::move(of_hosts)), files_(std::move(files)) {}
+
+  const Archive* recording(std::size_t number) const override {
+    return number < files_.size() ? files_[number].get() : nullptr;
+  }
+
+ private:
+  RecordingParts of_hosts_;  // what hosts() points to
+  RecordingParts files_;
+};
+
+std::unique_ptr<Archive> join_recordings(RecordingParts files,
+                                         const std::vector<RecordedHost>& origins) {
+  const std::vector<HostGroup> groups = group_by_host(origins);
+  if (groups.size() == 1) return std::make_unique<Recordings>(std::move(files));
+  std::vector<HostArchive> hosts;
+  RecordingParts of_hosts;
+  for (const HostGroup& group : groups) {
+    RecordingParts own;
+    for (const std::size_t number : group.recordings) own.push_back(files[number]);
+    of_hosts.push_back(own.size() == 1 ? own.front() : std::make_shared<const Recordings>(own));
+    hosts.push_back({group.name, of_hosts.back().get()});
+  }
+  return std::make_unique<RecordedHosts>(std::move(hosts), std::move(of_hosts), std::move(files));
+}
 
 }  // namespace
 
@@ -217,15 +234,19 @@ std::unique_ptr<Archive> open_recordings(const std::vector<std::string>& paths, 
 }
 
 std::unique_ptr<Archive> open_recording_files(std::vector<RecordingSource> sources, bool salvage) {
-  Recordings::Files files;
-  for (auto& [path, opened] : sources) {
-    const auto& file =
-        files.emplace_back(std::make_shared<const RecordingFile>(path, salvage, std::move(opened)));
+  RecordingParts files;
+  std::vector<RecordedHost> origins;
+  for (auto& [path, opened, host] : sources) {
+    const auto file = std::make_shared<const RecordingFile>(path, salvage, std::move(opened));
     if (const auto& damage = file->damage()) {
       log::warning("read only the whole blocks of {}: {}", path, *damage);
     }
+    auto alone = std::make_unique<Recordings>(file, host, salvage);
+    if (sources.size() == 1) return alone;
+    origins.push_back({path, host, alone->origin(), alone->extent(), alone->starts_scoped()});
+    files.push_back(std::move(alone));
   }
-  return std::make_unique<Recordings>(std::move(files), salvage);
+  return join_recordings(std::move(files), origins);
 }
 
 }  // namespace kheat

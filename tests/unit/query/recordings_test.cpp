@@ -42,22 +42,27 @@ class SeveralRecordings : public testing::Test {
   std::string function_ = "f";
 };
 
-TEST_F(SeveralRecordings, OfTwoMachinesAreNeverAddedUpButCanBeCompared) {
+TEST_F(SeveralRecordings, OfTwoMachinesAddUpAndCanBeCompared) {
   record("db1", "6.1.0", 0ns);
-  record("db2", "6.12.0", kHour);
+  record("db2", "6.12.0", 0ns);
   const std::unique_ptr<Archive> both = open_recordings(paths_, false);
-  try {
-    top_view({}, all_of(*both));
-    ADD_FAILURE() << "they were added up";
-  } catch (const Error& error) {
-    EXPECT_EQ(error.cause(),
-              "they are from different machines, db1 (Linux 6.1.0) and db2 (Linux 6.12.0)");
-  }
+  EXPECT_DOUBLE_EQ(top_view({}, all_of(*both)).matched_cores(), 1.0);
 
   const v1::DiffAnswer diff =
       diff_view({}, all_of(*both->recording(0)), all_of(*both->recording(1)));
   EXPECT_EQ(diff.before().host() + ' ' + diff.before().kernel_release(), "db1 6.1.0");
   EXPECT_EQ(diff.after().host() + ' ' + diff.after().kernel_release(), "db2 6.12.0");
+}
+
+TEST_F(SeveralRecordings, OfOneMachineThatOverlapAreRefusedAmongOthersToo) {
+  record("db1", "6.1.0", 0ns);
+  record("db2", "6.1.0", 0ns);
+  record("db1", "6.1.0", 0ns);
+  const std::unique_ptr<Archive> all = open_recordings(paths_, false);
+  EXPECT_THAT(
+      [&] { top_view({}, all_of(*all)); },
+      testing::Throws<Error>(testing::Property(&Error::cause, testing::HasSubstr("twice"))));
+  EXPECT_EQ(top_view({}, all_of(*all->hosts().at(1).archive)).matched(), 50);
 }
 
 TEST_F(SeveralRecordings, OfTwoKernelsShareAFrameForTheCopiesOfAFunction) {
