@@ -8,6 +8,7 @@
 #include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "common/text.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
@@ -26,8 +27,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 18> kKeyHelp
     {"s", "on Functions: sort by total or by self"},
     {"U or k, K", "hide user code, hide the kernel"},
     {"Space, f", "pause, or go back to now"},
-    {"[  ]", "earlier, later"},
-    {"-  +", "a shorter or longer range"},
+    {"[  ]    -  +", "earlier, later; a shorter or longer range"},
+    {"g", "go to a time, such as 03:00, 5m or yesterday noon"},
     {"Ctrl-L", "draw everything again"},
     {"?, h, F1", "this list"},
     {"q, Ctrl-C", "quit"},
@@ -46,6 +47,7 @@ std::vector<Spans> notice_lines(const Surroundings& surroundings, Room terminal,
   if (!surroundings.coverage) return {};
   v1::Coverage coverage = *surroundings.coverage;
   coverage.clear_event();
+  for (v1::Coverage& host : *coverage.mutable_hosts()) host.clear_event();
   const Caveats caveats = caveats_of(coverage, now, surroundings.topics);
   std::vector<Spans> lines;
   for (const std::string& loss : caveats.losses) {
@@ -71,7 +73,18 @@ Spans top_bar(Navigator& navigator, const Surroundings& surroundings, std::size_
   // A range that stands still is never "the last 10 s".
   const WallTime present = period.live() ? now : now + 5 * kSecond;
   std::string summary = surroundings.coverage ? headline(*surroundings.coverage, present) : "";
-  if (summary.size() + mode.size() + 10 > width) summary = summary.substr(0, summary.find(" ("));
+  if (surroundings.coverage && !surroundings.coverage->hosts().empty()) {
+    constexpr std::size_t kRoomForNames = 20;
+    const int count = surroundings.coverage->hosts_size();
+    const std::string names = host_names(*surroundings.coverage, 3);
+    summary = fmt::format("{}: {}",
+                          count > 1 && display_width(names) > kRoomForNames
+                              ? count_of(static_cast<std::uint64_t>(count), "host")
+                              : names,
+                          summary);
+  }
+  if (summary.size() + mode.size() + 10 > width)
+    summary = summary.substr(0, summary.rfind(" (100%"));
   return {{spread(" kheat  " + summary, fmt::format("{} ", mode), width), Style::bar}};
 }
 
@@ -133,7 +146,28 @@ Spans totals_line(const Surroundings& surroundings, std::size_t width) {
   return {{spread(totals, surroundings.own_cost, width), Style::faint}};
 }
 
+// What stands above the last lines for the moment, in place of the notices.
+std::vector<Spans> reply_lines(const Navigator& navigator, std::size_t width) {
+  const auto& prompt = navigator.time_prompt();
+  std::vector<Spans> lines;
+  for (const std::string_view whole : split(prompt ? prompt->failure : navigator.remark(), '\n')) {
+    if (whole.empty()) continue;
+    const std::string text = wrap(whole, width);
+    for (const std::string_view line : split(trim(text), '\n')) {
+      lines.push_back({{std::string(line), prompt ? Style::hot : Style::warm}});
+    }
+  }
+  return lines;
+}
+
 Spans keys_line(Navigator& navigator) {
+  if (const auto& prompt = navigator.time_prompt()) {
+    return {{"Go to: " + printable(prompt->text), Style::heading},
+            {" ", Style::selected},
+            {prompt->text.empty() ? "  03:00, 5m, yesterday noon, 02:00..02:30 or now; Esc cancels"
+                                  : "  Enter goes there, Esc cancels",
+             Style::faint}};
+  }
   const std::string search = printable(navigator.pane().search);
   if (navigator.typing()) {
     return {{"/" + search, Style::heading},
@@ -151,7 +185,7 @@ Spans keys_line(Navigator& navigator) {
                                                                        {"Esc", "back"},
                                                                        {"/", "search"},
                                                                        {"Space", "pause"},
-                                                                       {"[ ]", "history"}}};
+                                                                       {"[ ] g", "history"}}};
   for (const auto& [key, meaning] : kHints) {
     spans.push_back({key, Style::heading});
     spans.push_back({fmt::format(" {}  ", meaning), Style::faint});
@@ -178,7 +212,10 @@ std::vector<Spans> compose_frame(Navigator& navigator, const Surroundings& surro
     add_help(rows);
   } else {
     add_page(navigator, body_room(surroundings, terminal, now), now, rows);
-    foot = notice_lines(surroundings, terminal, now);
+    foot = reply_lines(navigator, terminal.width);
+    if (foot.empty()) foot = notice_lines(surroundings, terminal, now);
+    // On a small screen the prompt comes first.
+    foot.resize(std::min(foot.size(), terminal.height - std::min<std::size_t>(terminal.height, 2)));
   }
   foot.push_back(totals_line(surroundings, terminal.width));
   foot.push_back(keys_line(navigator));

@@ -6,6 +6,7 @@ namespace kheat::keys {
 inline constexpr int kTab = '\t';
 inline constexpr int kEnter = '\n';
 inline constexpr int kRedraw = 'L' - '@';
+inline constexpr int kEraseLine = 'U' - '@';
 inline constexpr int kEscape = 27;
 inline constexpr int kBackspace = 127;
 

@@ -161,6 +161,7 @@ class LiveView {
   void add_coverage_job() {
     const auto request = std::make_shared<v1::TopRequest>();
     *request->mutable_range() = navigator_.period().range();
+    *request->mutable_filter()->mutable_hosts() = navigator_.question().filter.hosts();
     request->set_by("context");
     jobs_.push_back({{request, &contexts_}, [this](const Error* failure) {
                        if (failure == nullptr) note_coverage(&contexts_.coverage());
@@ -173,13 +174,14 @@ class LiveView {
       return;
     }
     surroundings_.coverage = *coverage;
-    navigator_.period().set_shown(*coverage);
+    if (navigator_.period().set_shown(*coverage)) moved_ = true;
   }
 
   void add_status_job() {
     jobs_.push_back(
         {{std::make_shared<v1::StatusRequest>(), &status_}, [this](const Error* failure) {
-           next_status_ = mono_now() + kStatusInterval;
+           // A recording does not change, and its status reads all of it.
+           next_status_ = invocation_.recorded() ? MonoTime::max() : mono_now() + kStatusInterval;
            if (failure != nullptr) return;
            navigator_.period().set_extent(wall_from_ns(status_.oldest_unix_ns()),
                                           wall_from_ns(status_.coverage().to_unix_ns()));

@@ -4,14 +4,16 @@
 #include <cstdlib>
 #include <map>
 
+#include "client/time_spec.h"
 #include "client/tui/keys.h"
+#include "common/error.h"
 #include "common/text.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::size_t kDeepestLevel = 64;
-constexpr std::size_t kLongestSearch = 200;
+constexpr std::size_t kLongestLine = 200;
 
 std::string first_tab_for(const Preferences& preferences) {
   if (preferences.by.empty()) return preferences.sort.empty() ? "" : "Functions";
@@ -31,6 +33,24 @@ std::size_t nearest_line(const std::vector<Line>& lines, std::size_t from, Test 
     }
   }
   return from;
+}
+
+// False if the key neither adds nor deletes a character.
+bool edit_line(std::string& text, int key) {
+  if (key == keys::kBackspace) {
+    // A character ends at the first byte that is not a UTF-8 continuation.
+    while (!text.empty() && (static_cast<unsigned char>(text.back()) & 0xc0U) == 0x80) {
+      text.pop_back();
+    }
+    if (!text.empty()) text.pop_back();
+  } else if (key == keys::kEraseLine) {
+    text.clear();
+  } else if (key >= ' ' && key < keys::kUp && text.size() < kLongestLine) {
+    text += static_cast<char>(key);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -115,12 +135,18 @@ Navigator::Outcome Navigator::press(int key, Room body, WallTime now) {
     helping_ = false;
     return key == 'q' ? Outcome::quit : Outcome::redraw;
   }
+  remark_.clear();
+  if (time_prompt_) return type_time(*time_prompt_, key, now);
   const Page shown = page(body, now);
   if (move_cursor(key, shown, body)) return Outcome::redraw;
   if (typing_) return type(key);
   if (key == 'q' || key == 'Q') return Outcome::quit;
   helping_ = key == '?' || key == 'h' || key == keys::kF1;
   typing_ = key == '/';
+  if (key == 'g') {
+    time_prompt_.emplace();
+    return Outcome::redraw;
+  }
   if (key == 'U' || key == 'K' || key == 'k') {
     // As in perf top, U hides user code and K hides the kernel.
     const Side chosen = key == 'K' ? Side::user : Side::kernel;
@@ -137,18 +163,32 @@ Navigator::Outcome Navigator::type(int key) {
   if (key == keys::kEnter || key == keys::kEscape) typing_ = false;
   if (key == keys::kEscape) {
     search.clear();
-  } else if (key == keys::kBackspace) {
-    // A character ends at the first byte that is not a UTF-8 continuation.
-    while (!search.empty() && (static_cast<unsigned char>(search.back()) & 0xc0U) == 0x80) {
-      search.pop_back();
-    }
-    if (!search.empty()) search.pop_back();
-  } else if (key >= ' ' && key < keys::kUp && search.size() < kLongestSearch) {
-    search += static_cast<char>(key);
-  } else {
+  } else if (!edit_line(search, key)) {
     return Outcome::redraw;
   }
   pane().cursor_name.clear();
+  return Outcome::ask_again;
+}
+
+// A time that is refused stays on the line, to be corrected.
+Navigator::Outcome Navigator::type_time(TimePrompt& prompt, int key, WallTime now) {
+  if (key != keys::kEnter && key != keys::kEscape) {
+    if (edit_line(prompt.text, key)) prompt.failure.clear();
+    return Outcome::redraw;
+  }
+  const std::string text = valid_utf8(trim(prompt.text));
+  if (key == keys::kEscape || text.empty()) {
+    time_prompt_.reset();
+    return Outcome::redraw;
+  }
+  try {
+    period_.go_to(text, now);
+  } catch (const Error& error) {
+    prompt.failure = error.describe();
+    return Outcome::redraw;
+  }
+  time_prompt_.reset();
+  remark_ = doubt_about_moment(text).value_or("");
   return Outcome::ask_again;
 }
 

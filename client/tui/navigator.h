@@ -31,6 +31,12 @@ class Navigator {
     std::size_t current = 0;
   };
 
+  // The line on which a time to go to is typed.
+  struct TimePrompt {
+    std::string text;
+    std::string failure;  // why the text was last refused
+  };
+
   enum class Outcome : std::uint8_t { redraw, ask_again, quit };
 
   Navigator(std::vector<Tab> tabs, v1::Filter filter, Preferences preferences, Period period);
@@ -45,6 +51,9 @@ class Navigator {
   Pane& pane() { return levels_.back().panes[levels_.back().current]; }
   Period& period() { return period_; }
   bool typing() const { return typing_; }
+  const std::optional<TimePrompt>& time_prompt() const { return time_prompt_; }
+  // About the last key, until the next.
+  const std::string& remark() const { return remark_; }
   bool helping() const { return helping_; }
   // "kernel only", "user only" or nothing.
   std::string_view side() const;
@@ -55,6 +64,7 @@ class Navigator {
   bool open(Subject subject, char key = 0);
   bool switch_to(std::size_t pane);
   Outcome type(int key);
+  Outcome type_time(TimePrompt& prompt, int key, WallTime now);
   bool move_cursor(int key, const Page& page, Room body);
   bool move_in_time(int key);
   bool move_between_tabs(int key, const Page& page);
@@ -67,6 +77,8 @@ class Navigator {
   Side side_ = Side::both;
   bool typing_ = false;
   bool helping_ = false;
+  std::optional<TimePrompt> time_prompt_;
+  std::string remark_;
 };
 
 }  // namespace kheat

@@ -1,7 +1,14 @@
 #include "client/tui/period.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
+#include <utility>
+
+#include "client/output/format.h"
+#include "client/time_spec.h"
+#include "common/error.h"
 
 namespace kheat {
 namespace {
@@ -32,9 +39,49 @@ void Period::set_extent(WallTime oldest, WallTime newest) {
   newest_ = std::max(newest_, newest);
 }
 
-void Period::set_shown(const v1::Coverage& coverage) {
+bool Period::set_shown(const v1::Coverage& coverage) {
   shown_to_ = wall_from_ns(coverage.to_unix_ns());
-  if (!until_) newest_ = shown_to_;
+  // One host's recording may end before the others.
+  if (!until_) newest_ = recorded_ ? std::max(newest_, shown_to_) : shown_to_;
+  // A range that is shorter than the windows of old history is mostly empty. It grows to the one
+  // that holds the time. Those windows start on round times.
+  constexpr Nanos kLongestWindow = 10 * kMinute;
+  const std::optional<WallTime> sought = std::exchange(sought_, std::nullopt);
+  if (!sought || coverage.covered_seconds() > 0 || coverage.dropped().empty() ||
+      length() >= kLongestWindow) {
+    return false;
+  }
+  const Nanos span = length() < kMinute ? kMinute : kLongestWindow;
+  show(*sought - sought->time_since_epoch() % span, span, newest_);
+  sought_ = sought;
+  return true;
+}
+
+void Period::go_to(std::string_view text, WallTime now) {
+  if (newest_ == WallTime{}) throw Error("there is no data yet", "", "try again in a moment");
+  const WallTime present = recorded_ ? newest_ : std::max(now, newest_);
+  const Stretch stretch = parse_stretch(text, present);
+  // Times are shown in whole seconds, so the first one shown may be just before the data.
+  const bool too_early = stretch.to ? *stretch.to <= oldest_ : stretch.from + kSecond <= oldest_;
+  if (too_early || stretch.from > present) {
+    throw Error(
+        fmt::format("there is no data at {}", format_moment(stretch.from, now)),
+        fmt::format("{} runs from {} to {}", recorded_ ? "the recording" : "history",
+                    format_moment(oldest_, now), recorded_ ? format_moment(newest_, now) : "now"));
+  }
+  const WallTime from = std::max(stretch.from, oldest_);
+  Nanos span = length_.value_or(length() > 2 * kUsualPeriod ? kUsualPeriod : kSecond);
+  if (stretch.to) span = std::max(kSecond, std::min(*stretch.to, present) - from);
+  show(from, span, present);
+  if (!stretch.to) sought_ = from;
+}
+
+// A range that reaches the end of the data follows it.
+void Period::show(WallTime from, Nanos span, WallTime end_of_data) {
+  length_ = span;
+  since_.reset();
+  until_ = from + span;
+  if (*until_ >= end_of_data) until_.reset();
 }
 
 Nanos Period::length() const {
@@ -42,6 +89,7 @@ Nanos Period::length() const {
 }
 
 void Period::end_at(WallTime until) {
+  sought_.reset();
   length_ = length();
   since_.reset();
   until_ = std::max(until, std::min(oldest_ + *length_, newest_));

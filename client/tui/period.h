@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "common/time.h"
 #include "kheat/v1/common.pb.h"
@@ -20,7 +21,12 @@ class Period {
 
   // What there is to move through, and what the last answer covered.
   void set_extent(WallTime oldest, WallTime newest);
-  void set_shown(const v1::Coverage& coverage);
+  // True if that has moved the range, which is then to be asked about again.
+  bool set_shown(const v1::Coverage& coverage);
+
+  // Starts the range at a time as --since takes it, or shows a stretch as --before takes it. Throws
+  // Error, and stays where it is, if the text is neither or lies outside the data.
+  void go_to(std::string_view text, WallTime now);
 
   void toggle_pause();
   void earlier();
@@ -31,6 +37,7 @@ class Period {
  private:
   Nanos length() const;
   void end_at(WallTime until);
+  void show(WallTime from, Nanos span, WallTime end_of_data);
 
   bool recorded_;
   std::optional<WallTime> since_;  // only until the first move
@@ -39,6 +46,7 @@ class Period {
   WallTime oldest_{};
   WallTime newest_{};
   WallTime shown_to_{};
+  std::optional<WallTime> sought_;  // by go_to(), until an answer about it has come
 };
 
 }  // namespace kheat

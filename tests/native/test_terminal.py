@@ -3,11 +3,13 @@
 import os
 import re
 import signal
+from datetime import datetime, timedelta
 
 from support import KHEAT, ROOT, Daemon, TestCase, Workload, run
 from support.terminal import Terminal
 
 COLOUR = re.compile(r"\x1b\[(\d+;)*[34][0-7][;m]")
+HOT = ROOT / "tests/fixtures/views/hot.kheat"
 
 
 def first_row(screen):
@@ -55,7 +57,7 @@ class LiveView(TestCase):
 
     def test_leads_with_what_is_wrong_and_a_finding_opens(self):
         terminal = self.enterContext(Terminal())
-        terminal.start(KHEAT, "--file", ROOT / "tests/fixtures/views/hot.kheat", "top")
+        terminal.start(KHEAT, "--file", HOT, "top")
         lines = terminal.wait_for("CHARGED", "trouble").splitlines()
         self.assertRegex(lines[2], r"^The .*trouble is .*\(w: more\)")
         self.assertIn("via_core", lines[3])
@@ -96,7 +98,7 @@ class LiveView(TestCase):
         terminal.type("/READ_ran")
         terminal.wait_until(lambda screen: "read_random" in first_row(screen), "the search")
         terminal.press("Enter", "?")
-        terminal.wait_for("KEYS", "earlier, later", "q, Ctrl-C")
+        terminal.wait_for("KEYS", "earlier, later", "go to a time", "q, Ctrl-C")
 
     def test_space_pauses_and_brackets_move_through_history(self):
         terminal = self.view("--since", "1s")
@@ -112,6 +114,58 @@ class LiveView(TestCase):
         terminal.wait_for(f" to {began}")
         terminal.type("]" * 100)
         terminal.wait_for("Last 1 s", "live")
+
+    def test_g_goes_into_history_and_now_comes_back(self):
+        for _ in range(3):
+            self.kheatd.catch_up()
+        second = datetime.fromisoformat(self.kheatd.json("top")["to"]).replace(microsecond=0)
+        second -= timedelta(seconds=2)
+        terminal = self.view("--since", "1s", environment=["TZ=UTC"])
+        terminal.wait_for("Last 1 s", "live")
+        terminal.type("g")
+        terminal.wait_for("Go to:", "yesterday noon")
+        terminal.type(f"{second:%H:%M:%S}")
+        terminal.press("Enter")
+        terminal.wait_for("PAUSED", "? keys")
+        terminal.wait_until(lambda screen: "Last" not in screen.splitlines()[0], "the past")
+        terminal.type("g2h")
+        terminal.press("Enter")
+        terminal.wait_for("there is no data at", "history runs from", "Go to: 2h")
+        terminal.press("C-u")
+        terminal.type("now")
+        terminal.press("Enter")
+        terminal.wait_for("Last 1 s", "live")
+
+    def test_g_moves_through_a_recording_and_explains_a_bad_time(self):
+        terminal = self.enterContext(Terminal())
+        terminal.start("env", "TZ=UTC", KHEAT, "--file", HOT, "top")
+        terminal.wait_for("13:59:39 to 14:00:04", "CHARGED")
+        terminal.type("g13:59:45")
+        terminal.press("Enter")
+        terminal.wait_for("13:59:45 to 13:59:55", "via_core")
+        terminal.press("4")
+        terminal.wait_for("13:59:45 to 13:59:55", "PROCESS")
+        terminal.type("g14:00:01..14:00:03")
+        terminal.press("Enter")
+        terminal.wait_until(lambda screen: "14:00:01 to 14:00:03" in screen and "via_core" not in screen,
+                            "the time after the unload")
+        for text, complaint in ("10.36", "10:36"), ("soon", '"soon"'), ("2027-01-01", "the recording runs from"):
+            terminal.type("g" + text)
+            terminal.press("Enter")
+            terminal.wait_for("error:", complaint, "Go to: " + text, "14:00:01 to 14:00:03")
+            terminal.press("Escape")
+            terminal.wait_until(lambda screen: "error:" not in screen and "? keys" in screen, "the keys")
+
+    def test_several_hosts_are_listed_and_one_opens_with_its_verdict(self):
+        terminal = self.enterContext(Terminal())
+        terminal.start(KHEAT, "--file", f"db1={HOT}", f"db2={HOT}", "top")
+        terminal.wait_for("db1 and db2:", "2 hosts, added up", "CHARGED")
+        terminal.press("Home", "Down", "Enter")
+        terminal.wait_for("kheat  db2:", "trouble is")
+        terminal.press("Escape", "4")
+        terminal.wait_for("HOST", "db1   251  via_core", "db2   251  via_core")
+        terminal.press("Enter")
+        terminal.wait_for("kheat  db1:", " via_core  Modules")
 
     def test_follows_a_resize(self):
         terminal = self.view()

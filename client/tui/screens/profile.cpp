@@ -5,21 +5,24 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <span>
 
 #include "client/output/coverage.h"
+#include "client/output/format.h"
 #include "client/output/profile_tables.h"
 #include "client/output/topics.h"
 #include "client/tui/screens/tabs.h"
 #include "client/tui/screens/why.h"
 #include "common/glob.h"
+#include "common/text.h"
 
 namespace kheat {
 namespace {
 
 constexpr std::uint32_t kScreenRows = 300;
 constexpr std::uint32_t kScreenTrendSteps = 10;
-constexpr std::array<std::string_view, 7> kTaskGroupings{
-    "process", "thread", "cgroup", "context", "comm", "container", "pod"};
+constexpr std::array<std::string_view, 8> kTaskGroupings{
+    "process", "thread", "cgroup", "context", "comm", "container", "pod", "host"};
 
 // Without the remarks that end it, such as "(for shop-db)" and "(interrupted)".
 std::string bare_name(const v1::TopRow& row) {
@@ -71,7 +74,19 @@ Subject task_subject(const std::string& by, const v1::TopRow& row, v1::Filter fi
   return {Subject::Kind::task, row.name(), std::move(filter)};
 }
 
+void narrow_to_host(const std::string& host, v1::Filter& filter) {
+  filter.clear_hosts();
+  filter.add_hosts(literal_glob(host));
+}
+
+Subject host_subject(const std::string& host, v1::Filter filter) {
+  narrow_to_host(host, filter);
+  return {.title = host, .filter = std::move(filter), .tab = "Overview"};
+}
+
 Subject row_subject(const std::string& by, const v1::TopRow& row, v1::Filter filter) {
+  if (by == "host") return host_subject(row.host(), std::move(filter));
+  if (row.has_host()) narrow_to_host(row.host(), filter);
   if (by == "function") return function_subject(row, std::move(filter));
   if (by == "cpu") {
     filter.clear_cpus();
@@ -118,6 +133,7 @@ class TopScreen : public Screen {
       Line& line = page.lines[i];
       line.name = row.has_pid() ? fmt::format("{} {} {}", row.name(), row.pid(), row.tid())
                                 : fmt::format("{} {}{}", row.name(), row.module(), row.cgroup());
+      if (row.has_host()) line.name += ' ' + row.host();
       if (row.has_pod()) line.name += row.pod();
       if (row.has_file()) line.name += fmt::format(" {}:{}", row.file(), row.line());
       if (row.has_builtin()) line.name += ' ' + row.builtin();
@@ -135,6 +151,7 @@ class TopScreen : public Screen {
     const auto* at = std::ranges::find(kTaskGroupings, by_);
     if (key == 'b' && at != kTaskGroupings.end()) {
       by_ = ++at != kTaskGroupings.end() ? *at : kTaskGroupings.front();
+      if (by_ == "host" && answer_.coverage().hosts_size() < 2) by_ = kTaskGroupings.front();
     }
     if (key == 's') sort_ = sort_ == "total" ? "self" : "total";
     return key == 'b' || key == 's';
@@ -240,17 +257,40 @@ class KernelScreen : public Screen {
   std::size_t shown_;
 };
 
+// The busiest hosts, which stand in place of a verdict: that is about one.
+Page hosts_page(const v1::Coverage& coverage, const v1::Filter& filter, Room room) {
+  std::vector<const v1::Coverage*> hosts;
+  for (const v1::Coverage& host : coverage.hosts()) {
+    if (host.covered_seconds() > 0) hosts.push_back(&host);
+  }
+  std::ranges::stable_sort(hosts, std::greater(), &v1::Coverage::busy_cores);
+  Page page;
+  page.titles = fmt::format("{}, added up. Enter on one shows it alone, with its verdict.",
+                            count_of(hosts.size(), "host"));
+  const std::size_t shown = std::min(hosts.size(), std::max<std::size_t>(room.height / 4, 2));
+  for (const v1::Coverage* host : std::span(hosts).first(shown)) {
+    const std::string name = printable(host->host());
+    page.lines.push_back({fmt::format("{:>7}  {}", percent(host->busy_cores()), name), Style::plain,
+                          "host " + name,
+                          [host, &filter] { return host_subject(host->host(), filter); }});
+  }
+  note_omitted(page, hosts.size() - shown, "more host", "b on Processes comes to a list of all");
+  return page;
+}
+
 // What is wrong, and below that the costliest modules and the hottest functions.
 class OverviewScreen : public Screen {
  public:
   std::vector<Exchange> ask(const Question& question) override {
+    filter_ = question.filter;
     return {modules_.ask(question).front(), functions_.ask(question).front(),
             verdict_.ask(question).front()};
   }
 
   Page page(Room room, WallTime now) const override {
-    Page page = verdict_.page(room, now);
     Page modules = modules_.page(room, now);
+    Page page = modules.coverage->hosts_size() > 1 ? hosts_page(*modules.coverage, filter_, room)
+                                                   : verdict_.page(room, now);
     // Light built-ins must not push out the modules below vmlinux.
     std::erase_if(modules.lines, [](const Line& line) {
       return line.name.starts_with("builtin:") && line.style == Style::plain;
@@ -279,6 +319,7 @@ class OverviewScreen : public Screen {
                 std::back_inserter(page.lines));
   }
 
+  v1::Filter filter_;
   VerdictScreen verdict_;
   ModulesScreen modules_;
   TopScreen functions_{"function", ""};
