@@ -52,6 +52,11 @@ ChosenSide choose_side(Invocation& invocation, const std::string& option) {
   ChosenSide side{.option = option, .hosts = invocation.hosts(option + "-host")};
   if (!invocation.has(option)) return side;
   const std::string text = invocation.value(option);
+  // A host that shares its name ends in its file's.
+  if (text.find('@') != std::string::npos && side.hosts.empty() && names_host(invocation, text)) {
+    side.hosts = {valid_utf8(text)};
+    return side;
+  }
   if (names_recording(text)) {
     side.file = text;
     return side;

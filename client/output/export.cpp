@@ -51,7 +51,7 @@ int save_export(Invocation& invocation, const Message& request) {
   const std::string format = exported != nullptr ? exported->format() : "";
   const Caveats caveats = caveats_of(
       coverage, wall_now(), {.tasks = true, .amounts = format == "folded" || format == "pprof"});
-  if (!coverage.hosts().empty()) tell(hosts_line(coverage) + '.');
+  if (exported != nullptr && !coverage.hosts().empty()) tell(hosts_line(coverage) + '.');
   for (const std::string& loss : caveats.losses) tell(trim(warning_text(loss)));
   for (const std::string& limit : caveats.limits) tell(limit);
   return 0;

@@ -83,8 +83,9 @@ Spans top_bar(Navigator& navigator, const Surroundings& surroundings, std::size_
                               : names,
                           summary);
   }
-  if (summary.size() + mode.size() + 10 > width)
+  if (summary.size() + mode.size() + 10 > width) {
     summary = summary.substr(0, summary.rfind(" (100%"));
+  }
   return {{spread(" kheat  " + summary, fmt::format("{} ", mode), width), Style::bar}};
 }
 

@@ -80,6 +80,14 @@ class SeveralHosts(TestCase):
             diff = ask("diff", *sides, "--since", "5s")
             self.assertEqual([round(diff[side]["covered_seconds"]) for side in ("before", "after")], [5, 5])
 
+    def test_machines_of_one_name_are_called_after_their_files(self):
+        # Both were guests called "guest", of different architectures.
+        pair = ["--file", HOT, ARM]
+        self.assertCountEqual(names(ask(*pair, "top", "--by", "host", "--host", "guest")),
+                              ["guest@hot.kheat", "guest@scene.kheat"])
+        diff = ask("diff", *pair, "--before", "guest@scene.kheat", "--after", "guest@hot.kheat")
+        self.assertEqual(diff["before"]["host"], "guest@scene.kheat")
+
     def test_a_host_that_is_not_there_lists_those_that_are(self):
         self.assertIn("db1, db2 and guest", kheat(*FLEET, "tree", "--host", "db1,web*", status=2).stderr)
 

@@ -56,8 +56,9 @@ class SourceArchive::SiteFinder : public RowSink {
   // A process is the way to a file in a container. The highest pids are the likeliest to be alive.
   void note_user(StackId node, const Row& row, WallTime time) {
     SiteTable::ImageSites*& image = by_image_[catalog_->image_of(node)];
-    if (image == nullptr)
+    if (image == nullptr) {
       image = &source_.met_->sites.image_of(*catalog_, catalog_->function_of(node));
+    }
     image->first_seen = std::min(image->first_seen, time);
     if (const std::uint32_t pid = catalog_->threads[row.thread].pid) image->pids.insert(pid);
     if (image->pids.size() > kMostPids) image->pids.erase(image->pids.begin());

@@ -180,10 +180,11 @@ void fill_costs(const GroupCost& cost, bool charges, const v1::Coverage& coverag
 }
 
 // An event's counts are not scaled, so the rates of one host's row are over that host's own time.
-const v1::Coverage& coverage_behind(const v1::TopRow& row, const v1::Coverage& all) {
-  if (!all.has_count() || !row.has_host()) return all;
+// Null for any other row.
+const v1::Coverage* own_coverage(const v1::TopRow& row, const v1::Coverage& all) {
+  if (!all.has_count() || !row.has_host()) return nullptr;
   const auto own = std::ranges::find(all.hosts(), row.host(), &v1::Coverage::host);
-  return own != all.hosts().end() ? *own : all;
+  return own != all.hosts().end() ? &*own : nullptr;
 }
 
 }  // namespace
@@ -240,7 +241,8 @@ v1::TopAnswer top_view(const v1::TopRequest& request, const QueryInput& input) {
     row.set_kind(std::string(label.kind));
     label.place.copy_to(row);
     grouping->add_details(group, row);
-    fill_costs(costs[group], grouping->charges(), coverage_behind(row, answer.coverage()), row);
+    const v1::Coverage* own = own_coverage(row, answer.coverage());
+    fill_costs(costs[group], grouping->charges(), own != nullptr ? *own : answer.coverage(), row);
     others.describe(group, costs[group].charged, row);
     for (const float cores : trend.cores(group, row.host())) row.add_trend(cores);
   };

@@ -40,7 +40,8 @@ class RecordedRange final : public ForwardedCall {
 };
 
 // A recording is of one host.
-const Archive& archive_to_record(const Archive& all, const v1::RecordRequest& request) {
+const Archive& archive_to_record(const RunningDaemon& daemon, const v1::RecordRequest& request) {
+  const Archive& all = daemon.archive();
   if (all.hosts().empty()) return all;
   check_range(request.range());
   const TimeRange range = resolve_recorded(request.range(), all.extent().value_or(TimeRange{}));
@@ -54,7 +55,7 @@ const Archive& archive_to_record(const Archive& all, const v1::RecordRequest& re
 void record_range(RunningDaemon& daemon, const v1::RecordRequest& request, const CallPtr& call) {
   // The daemon's archive outlives every call.
   const std::shared_ptr<const Archive> archive(std::shared_ptr<void>(),
-                                               &archive_to_record(daemon.archive(), request));
+                                               &archive_to_record(daemon, request));
   const auto recorder =
       std::make_shared<Recorder>(daemon.router(), call, archive, request, [&daemon, archive] {
         return daemon.collector() != nullptr ? daemon.loaded_images() : archive->loaded_images();
