@@ -1,16 +1,16 @@
+#include "daemon/export/pprof.h"
+
 #include <fmt/format.h>
-#include <google/protobuf/io/gzip_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
 #include <cmath>
-#include <exception>
 #include <map>
 #include <unordered_map>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/export/export.h"
+#include "daemon/export/gzip_file.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/owner.h"
 #include "daemon/query/engine/pair_index.h"
@@ -63,38 +63,10 @@ class MergedRows : public RowSink {
   std::uint64_t samples_ = 0;
 };
 
-// GzipOutputStream writes in its destructor, where running out of memory would end the program. So
-// this reports a plain failure to it, and keeps the exception for later.
-class CompressedFile final : public google::protobuf::io::ZeroCopyOutputStream {
- public:
-  explicit CompressedFile(std::string& file) : file_(&file) {}
-
-  bool Next(void** data, int* size) override {
-    try {
-      return !failure_ && file_.Next(data, size);
-    } catch (...) {
-      failure_ = std::current_exception();
-      return false;
-    }
-  }
-  void BackUp(int count) override { file_.BackUp(count); }
-  std::int64_t ByteCount() const override { return file_.ByteCount(); }
-
-  void check(bool written) const {
-    if (failure_) std::rethrow_exception(failure_);
-    if (!written) throw Error("cannot compress the profile");
-  }
-
- private:
-  google::protobuf::io::StringOutputStream file_;
-  std::exception_ptr failure_;
-};
-
 // Writes a profile in pieces, so that only its compressed form is ever whole in memory.
 class PprofWriter {
  public:
-  PprofWriter(const Catalog& catalog, std::string& file)
-      : catalog_(catalog), file_(file), gzip_(&file_) {
+  PprofWriter(const Catalog& catalog, std::string& file) : catalog_(catalog), file_(file) {
     text("");
   }
 
@@ -110,15 +82,12 @@ class PprofWriter {
     piece_.set_period(coverage.frequency() > 0 ? kSecond.count() / coverage.frequency() : 1);
     piece_.set_start_unix_ns(coverage.from_unix_ns());
     piece_.set_duration_ns(std::llround(coverage.covered_seconds() * kSecond.count()));
-    piece_.add_comment_text(
-        text(fmt::format("kheat: {} samples, {} idle, {} lost, {} unseen", coverage.samples(),
-                         coverage.idle(), coverage.lost(), coverage.unseen())));
+    add_comment(fmt::format("{} samples, {} idle, {} lost, {} unseen", coverage.samples(),
+                            coverage.idle(), coverage.lost(), coverage.unseen()));
     for (const v1::BoundMet& bound : coverage.bounds()) {
-      if (!bound.notice().empty()) piece_.add_comment_text(text("kheat: " + bound.notice()));
+      if (!bound.notice().empty()) add_comment(bound.notice());
     }
-    if (const std::string note = left_out_note(coverage); !note.empty()) {
-      piece_.add_comment_text(text("kheat: " + note));
-    }
+    if (const std::string note = left_out_note(coverage); !note.empty()) add_comment(note);
   }
 
   // kheat keeps no absolute address, so each image gets a made-up one and frames keep their offset.
@@ -184,9 +153,14 @@ class PprofWriter {
     count_entry();
   }
 
-  void finish() {
+  void add_comment(const std::string& comment) {
+    piece_.add_comment_text(text("kheat: " + comment));
+  }
+
+  // Returns its size before compression.
+  std::size_t finish() {
     flush();
-    file_.check(gzip_.Close());
+    return file_.close();
   }
 
  private:
@@ -281,13 +255,12 @@ class PprofWriter {
   }
 
   void flush() {
-    file_.check(piece_.SerializeToZeroCopyStream(&gzip_));
+    file_.write(piece_);
     piece_.Clear();
   }
 
   const Catalog& catalog_;
-  CompressedFile file_;
-  google::protobuf::io::GzipOutputStream gzip_;
+  GzipFile file_;
   pprof::Profile piece_;
   std::unordered_map<std::string, std::int64_t> strings_;
   std::vector<std::uint32_t> locations_;  // by stack node
@@ -312,6 +285,27 @@ v1::ExportAnswer export_pprof(const v1::Filter& filter, const QueryInput& input)
   }
   writer.finish();
   return answer;
+}
+
+std::string scraped_pprof(const QueryInput& input, const StoreLimits& limits) {
+  StoreProfile profile(limits, StoreProfile::Detail::threads_and_offsets);
+  const v1::Coverage coverage = scan_rows(input, {}, {.threads = true, .pids = true}, profile);
+  std::string file;
+  profile.encode([&](const Catalog& catalog, std::span<const Row> rows) {
+    file.clear();
+    PprofWriter writer(catalog, file);
+    writer.add_header(coverage, kCpuTime);
+    if (profile.is_folded()) {
+      writer.add_comment(
+          fmt::format("folded to fit profile stores; {:.1f}% of the time has {} for its callers. "
+                      "kheat export keeps every detail.",
+                      100 * share_without_callers(catalog, rows), kOtherName));
+    }
+    writer.add_code();
+    for (const Row& row : rows) writer.add_sample(row.key(), row.weight);
+    return writer.finish();
+  });
+  return file;
 }
 
 }  // namespace kheat

@@ -30,6 +30,13 @@ std::uint32_t appended(std::vector<Entry>& table, Entry entry) {
   return static_cast<std::uint32_t>(table.size() - 1);
 }
 
+template <typename Entry>
+std::uint32_t found_or_appended(std::vector<Entry>& table, Entry entry) {
+  const auto found = std::ranges::find(table, entry);
+  return found == table.end() ? appended(table, std::move(entry))
+                              : static_cast<std::uint32_t>(found - table.begin());
+}
+
 // The catalog grows while it is being coarsened, so memos do too.
 template <typename Make>
 std::uint32_t remembered(std::vector<std::uint32_t>& memo, std::uint32_t id, Make make) {
@@ -233,13 +240,54 @@ ThreadId Coarsener::at_resolution(ThreadId thread, const Resolution& resolution)
   return resolution.threads ? thread : process(thread);
 }
 
+LabelId Coarsener::other_label() {
+  if (other_label_ != kNone) return other_label_;
+  return other_label_ = found_or_appended(catalog_.labels, std::string(kOtherName));
+}
+
 ThreadId Coarsener::other_process() {
-  if (other_process_ != kNone) return other_process_;
-  std::vector<std::string>& labels = catalog_.labels;
-  const auto other =
-      static_cast<LabelId>(std::find(labels.begin(), labels.end(), kOtherName) - labels.begin());
-  if (other == labels.size()) labels.emplace_back(kOtherName);
-  return other_process_ = coarse_thread({.process_name = other, .cgroup = other});
+  return coarse_thread({.process_name = other_label(), .cgroup = other_label()});
+}
+
+ThreadId Coarsener::other_process_beside(ThreadId thread) {
+  Thread any = catalog_.threads[thread];
+  any.pid = 0;
+  any.process_name = other_label();
+  return coarse_thread(any);
+}
+
+ImageId Coarsener::other_image(bool kernel) {
+  ImageId& image = other_images_.at(kernel ? 1 : 0);
+  if (image != kNone) return image;
+  return image = found_or_appended(catalog_.images,
+                                   {.kernel = kernel, .name = std::string(kOtherName)});
+}
+
+StackId Coarsener::other_stack(bool kernel) {
+  StackId& stack = other_stacks_.at(kernel ? 1 : 0);
+  if (stack != kNone) return stack;
+  const Function other{.image = other_image(kernel), .name = std::string(kOtherName)};
+  return stack = coarse_stack(kNone, anywhere_in(found_or_appended(catalog_.functions, other)));
+}
+
+WorkId Coarsener::coarse_work(const Work& work) {
+  const auto [found, added] = coarse_works_.try_emplace(
+      {static_cast<std::uint32_t>(work.subsystem), work.builtin, work.entry, work.signs});
+  if (added) found->second = found_or_appended(catalog_.works, work);
+  return found->second;
+}
+
+WorkId Coarsener::without_entry(WorkId work) {
+  if (work == kNone) return kNone;
+  Work any = catalog_.works[work];
+  any.entry = other_label();
+  return coarse_work(any);
+}
+
+WorkId Coarsener::without_builtin(WorkId work) {
+  Work any = catalog_.works[work];
+  any.builtin = kNone;
+  return coarse_work(any);
 }
 
 }  // namespace kheat

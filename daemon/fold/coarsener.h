@@ -43,6 +43,14 @@ class Coarsener {
   ThreadId at_resolution(ThreadId thread, const Resolution& resolution);
   // Stands for all the processes that are too light to keep.
   ThreadId other_process();
+  // The same, for the processes of one cgroup.
+  ThreadId other_process_beside(ThreadId thread);
+
+  // These give up what history keeps, so they are only for profiles that leave the host.
+  ImageId other_image(bool kernel);
+  StackId other_stack(bool kernel);  // one [other] frame in that image
+  WorkId without_entry(WorkId work);
+  WorkId without_builtin(WorkId work);
 
  private:
   using Memo = std::vector<std::uint32_t>;
@@ -67,6 +75,8 @@ class Coarsener {
   StackId& coarse_callee(StackId caller, FrameId frame);
   StackId coarse_stack(StackId caller, FrameId frame);
   ThreadId coarse_thread(Thread thread);
+  WorkId coarse_work(const Work& work);
+  LabelId other_label();
 
   Catalog catalog_;
   Memo functions_only_{kNone}, shape_ids_{0}, first_callees_, script_frames_{kNone};  // by stack
@@ -74,7 +84,10 @@ class Coarsener {
   std::vector<Shape> shapes_{Shape{}};
   PairIds next_shape_, other_callees_, other_at_home_, coarse_lines_;
   boost::unordered_flat_map<std::array<std::uint32_t, 6>, ThreadId> coarse_threads_;
-  ThreadId other_process_ = kNone;
+  boost::unordered_flat_map<std::array<std::uint32_t, 4>, WorkId> coarse_works_;
+  LabelId other_label_ = kNone;
+  std::array<ImageId, 2> other_images_{};  // of user code, and of the kernel
+  std::array<StackId, 2> other_stacks_{};
 };
 
 }  // namespace kheat

@@ -2,131 +2,18 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <cmath>
 #include <functional>
-#include <initializer_list>
 #include <utility>
 
-#include "daemon/base/hash.h"
+#include "daemon/fold/steps.h"
 
 namespace kheat {
 namespace {
 
+using namespace fold_steps;
+
 // One process keeps its pid for each this many rows of the cap.
 constexpr std::size_t kRowsPerProcess = 50;
-
-const RowKey& key_in(const Row& row) { return row.key(); }
-const TableKey& key_in(const TableRow& row) { return row.key; }
-
-void set_key(Row& row, const RowKey& key) { row = {key, row.weight}; }
-void set_key(TableRow& row, const TableKey& key) { row.key = key; }
-
-void absorb(Row& into, const Row& row) { into.weight += row.weight; }
-void absorb(TableRow& into, const TableRow& row) { into.amounts.add(row.amounts); }
-
-struct KeyHash {
-  static std::size_t of(std::initializer_list<std::uint64_t> fields) {
-    std::size_t hash = 0;
-    for (const std::uint64_t field : fields) hash = mix_into(hash, field);
-    return hash;
-  }
-  std::size_t operator()(const RowKey& k) const {
-    return of({k.stack, k.thread, k.charged, k.cpu, static_cast<std::uint64_t>(k.context), k.work});
-  }
-  std::size_t operator()(const TableKey& k) const {
-    return of({k.what, k.subject, k.stack, k.thread, k.waker, k.charged, k.cpu, k.flags, k.number,
-               static_cast<std::uint64_t>(k.context), k.work});
-  }
-};
-
-template <typename AnyRow>
-using KeyOf = std::decay_t<decltype(key_in(std::declval<AnyRow>()))>;
-
-// Merges the rows from `first` on.
-template <typename AnyRow>
-void merge_tail(std::vector<AnyRow>& rows, std::size_t first) {
-  boost::unordered_flat_map<KeyOf<AnyRow>, std::uint32_t, KeyHash> places;
-  places.reserve((rows.size() - first) / 2);
-  std::size_t end = first;
-  for (std::size_t i = first; i < rows.size(); ++i) {
-    const auto [found, added] = places.try_emplace(key_in(rows[i]), end);
-    if (!added) {
-      absorb(rows[found->second], rows[i]);
-    } else if (end++ != i) {
-      rows[end - 1] = std::move(rows[i]);
-    }
-  }
-  rows.resize(end);
-}
-
-// Brings rows under a cap in steps. Each step sets aside the heaviest of the rows that it would
-// change, and blurs the rest. Steps do nothing once the rows fit.
-template <typename AnyRow, typename Score>
-class Folding {
- public:
-  Folding(std::vector<AnyRow>& rows, std::size_t cap, Score score)
-      : rows_(rows), cap_(cap), score_(std::move(score)) {}
-
-  // Sets aside up to `percent` of the cap, plus the room that earlier steps did not use.
-  template <typename Blur>
-  void step(std::size_t percent, Blur blur) {
-    if (rows_.size() <= cap_) return;
-    room_ += cap_ * percent / 100;
-    std::vector<Change> changes;
-    changes.reserve(rows_.size() - kept_);
-    for (std::size_t i = kept_; i < rows_.size(); ++i) {
-      KeyOf<AnyRow> key = key_in(rows_[i]);
-      blur(key);
-      if (key == key_in(rows_[i])) continue;
-      changes.push_back({static_cast<float>(score_(rows_[i])), static_cast<std::uint32_t>(i), key});
-    }
-    const auto light =
-        changes.begin() + static_cast<std::ptrdiff_t>(std::min(room_ - kept_, changes.size()));
-    std::nth_element(changes.begin(), light, changes.end(),
-                     [](const Change& a, const Change& b) { return a.score > b.score; });
-    std::for_each(light, changes.end(), [&](const Change& c) { set_key(rows_[c.row], c.key); });
-    // In this order no swap moves a row that is still to be set aside.
-    std::sort(changes.begin(), light,
-              [](const Change& a, const Change& b) { return a.row < b.row; });
-    std::for_each(changes.begin(), light,
-                  [&](const Change& c) { std::swap(rows_[kept_++], rows_[c.row]); });
-    merge_tail(rows_, kept_);
-  }
-
- private:
-  struct Change {
-    float score;
-    std::uint32_t row;
-    KeyOf<AnyRow> key;
-  };
-
-  std::vector<AnyRow>& rows_;
-  std::size_t cap_;
-  Score score_;
-  std::size_t room_ = 0;
-  std::size_t kept_ = 0;
-};
-
-// Weighs a row against the square root of its module's or built-in's time, so that a quiet one
-// keeps its hottest stacks beside a busy one.
-auto fair_score(const std::vector<Row>& rows, const Catalog& catalog) {
-  const auto payer = [&catalog](const Row& row) {
-    const ImageId builtin = catalog.works[row.work].builtin;
-    return builtin != kNone ? builtin : row.charged;
-  };
-  std::vector<double> scale(catalog.images.size());
-  for (const Row& row : rows) scale[payer(row)] += static_cast<double>(row.weight.value);
-  for (double& value : scale) value = 1 / std::sqrt(std::max(value, 1.0));
-  return [payer, scale = std::move(scale)](const Row& row) {
-    return static_cast<double>(row.weight.value) * scale[payer(row)];
-  };
-}
-
-// A guest's stack is a single marker frame, which is as short as any outline.
-StackId outline_of(const RowKey& key, Coarsener& coarsener) {
-  return key.context == Context::guest ? coarsener.outline_and_leaf(key.stack)
-                                       : coarsener.outline(key.stack);
-}
 
 // A build or a forking server runs the same code under thousands of pids. Kept apart, each of its
 // rows is too light to keep its stack, so all but the heaviest processes lose their pid, and merge

@@ -3,7 +3,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "daemon/export/export.h"
+#include "daemon/export/pprof.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/services.h"
 
@@ -32,9 +32,7 @@ void answer_pprof(RunningDaemon& daemon, const HttpRequest& request,
                   const std::shared_ptr<HttpCall>& call) {
   daemon.answer_range(pprof_range(request), kUsualRange, Effort::stacks, call,
                       [call](const QueryInput& input, Call&) {
-                        v1::ExportAnswer answer = export_pprof({}, input);
-                        call->respond("application/octet-stream",
-                                      std::move(*answer.mutable_content()));
+                        call->respond("application/octet-stream", scraped_pprof(input));
                       });
 }
 
