@@ -1,6 +1,6 @@
 # Each folder links only folders that come before it.
 foreach(layer base process model fold isa arch kernel helper symbols collect store perf_data query export
-    post alerts server config service app)
+    post push alerts server config service app)
   add_subdirectory(${layer})
 endforeach()
 

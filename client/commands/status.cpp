@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
@@ -79,6 +80,21 @@ std::string cost_summary(const v1::OwnCost& cost) {
                      100 * cost.cpu_cores(), static_cast<double>(cost.resident_bytes()) / 1e6);
 }
 
+std::string push_summary(const v1::PushStatus& push) {
+  const auto length = [](double seconds) { return format_duration(scaled(kSecond, seconds)); };
+  std::string text = fmt::format(
+      "to {} every {}, {} behind; {} sent, {:.1f} MB", push.address(),
+      length(push.interval_seconds()), length(std::round(push.lag_seconds())),
+      count_of(push.sent_requests(), "request"), static_cast<double>(push.sent_bytes()) / 1e6);
+  if (push.refused_seconds() > 0) text += "; " + length(push.refused_seconds()) + " refused";
+  if (push.rejected_profiles() > 0) {
+    text += "; " + count_of(push.rejected_profiles(), "profile") + " rejected";
+  }
+  if (push.expired_seconds() > 0) text += "; " + length(push.expired_seconds()) + " expired unsent";
+  if (!push.failure().empty()) text += "; the last attempt failed: " + push.failure();
+  return text;
+}
+
 std::string features_summary(const v1::StatusAnswer& status, bool verbose) {
   std::vector<std::string> working;
   std::string notes;
@@ -125,6 +141,9 @@ std::string format_status(const v1::StatusAnswer& status, bool verbose, bool of_
   if (status.oldest_unix_ns() != 0) {
     text +=
         status_entry("Data", "since " + format_moment(wall_from_ns(status.oldest_unix_ns()), now));
+  }
+  for (const v1::PushStatus& push : status.pushes()) {
+    text += status_entry("Push", push_summary(push));
   }
   text += status_entry("Cost", cost_summary(status.cost()));
   if (!status.features().empty()) text += '\n' + features_summary(status, verbose);

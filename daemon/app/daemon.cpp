@@ -13,6 +13,7 @@
 #include "daemon/base/log.h"
 #include "daemon/collect/collector.h"
 #include "daemon/perf_data/open_files.h"
+#include "daemon/push/pushes.h"
 #include "daemon/server/event_loop.h"
 #include "daemon/server/http_routes.h"
 #include "daemon/server/http_server.h"
@@ -92,6 +93,7 @@ class Daemon final : public RunningDaemon {
   const Archive& archive() const override { return store_ ? *store_ : *recordings_; }
   Collector* collector() override { return sampling_; }
   Traces& traces() override { return *traces_; }
+  const Pushes* pushes() const override { return pushes_.get(); }
 
   std::vector<LoadedImage> loaded_images() const override {
     const Collector* collector = sampling_;
@@ -210,6 +212,8 @@ class Daemon final : public RunningDaemon {
 
   void start_sampling() {
     store_ = open_store(config_->history);
+    pushes_ = std::make_unique<Pushes>(*store_, config_->history.state_dir);
+    pushes_->configure(config_->pushes);
     collector_ = std::make_unique<Collector>(config_->sampling,
                                              [this](Window window) { keep(std::move(window)); });
     sampling_ = collector_.get();
@@ -279,6 +283,7 @@ class Daemon final : public RunningDaemon {
       collector_->set_cpus(sampling.cpus);
     }
     if (store_) store_->reconfigure(wanted.history);
+    if (pushes_) pushes_->configure(wanted.pushes);
     {
       const std::lock_guard lock(mutex_);
       config_ = std::make_shared<const Config>(std::move(wanted));
@@ -307,6 +312,7 @@ class Daemon final : public RunningDaemon {
   EventLoop loop_;
   const std::shared_ptr<HttpServer> http_ = serve_http(loop_, routes_);
   std::unique_ptr<Store> store_;
+  std::unique_ptr<Pushes> pushes_;
   std::unique_ptr<Archive> recordings_;
   WindowFeed feed_;
   std::optional<LiveRanges> live_ranges_;

@@ -11,6 +11,7 @@
 #include "daemon/config/alert_config.h"
 #include "daemon/config/config_section.h"
 #include "daemon/config/event_config.h"
+#include "daemon/config/push_config.h"
 #include "daemon/config/sampling_config.h"
 #include "daemon/model/measure.h"
 #include "daemon/post/endpoint.h"
@@ -79,6 +80,7 @@ std::vector<ConfigSection> config_sections() {
       {"queries", {"memory"}, read_queries},
       alert_section(),
       sink_section(),
+      push_section(),
   };
 }
 
@@ -139,6 +141,7 @@ Config load_config(const Flags& flags) {
   if (!flags.replay.empty()) {
     config.history.state_dir.clear();
     config.http = {};
+    config.pushes.clear();
   }
   config.sampling.user_stacks.state_dir = config.history.state_dir;
   return config;

@@ -9,6 +9,7 @@
 
 #include "daemon/alerts/options.h"
 #include "daemon/collect/options.h"
+#include "daemon/push/options.h"
 #include "daemon/server/http_options.h"
 #include "daemon/store/store.h"
 
@@ -42,6 +43,7 @@ struct Config {
   TraceOptions trace;
   HttpOptions http;
   AlertOptions alerts;
+  std::vector<PushOptions> pushes;
   std::optional<std::uint64_t> query_memory;  // bytes, for all queries together
 };
 

@@ -13,6 +13,7 @@
 #include "common/unique_fd.h"
 #include "daemon/base/files.h"
 #include "daemon/config/alert_config.h"
+#include "daemon/config/push_config.h"
 #include "daemon/kernel/cpus.h"
 
 namespace kheat {
@@ -73,6 +74,7 @@ std::vector<std::string> config_warnings(const Config& config) {
   add(cpus_warning(config.sampling.cpus));
   add(state_dir_warning(config.history.state_dir));
   if (config.http.listen) add(listen_warning(*config.http.listen));
+  for (std::string& warning : push_warnings(config)) add(std::move(warning));
   return warnings;
 }
 

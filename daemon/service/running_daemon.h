@@ -16,6 +16,7 @@ namespace kheat {
 
 class Collector;
 class Metrics;
+class Pushes;
 class Traces;
 struct Config;
 struct ReportParts;
@@ -36,6 +37,8 @@ class RunningDaemon {
   // Null when the daemon replays recordings.
   virtual Collector* collector() = 0;
   virtual Traces& traces() = 0;
+  // Null when the daemon replays recordings.
+  virtual const Pushes* pushes() const = 0;
   // What is in the kernel now, or was at the end of the recordings.
   virtual std::vector<LoadedImage> loaded_images() const = 0;
   // The configuration that is in force.

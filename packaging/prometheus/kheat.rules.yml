@@ -73,6 +73,15 @@ groups:
         annotations:
           summary: "kheat status reports a problem on {{ $labels.instance }}"
 
+      # History is the queue, so nothing is lost yet. But many stores refuse old profiles.
+      - alert: KheatPushBehind
+        expr: kheat_push_lag_seconds > 600 + 2 * kheat_push_interval_seconds
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind with its profiles for {{ $labels.address }}"
+
       - alert: KheatCostly
         expr: rate(kheat_own_cpu_seconds_total[15m]) > 0.2
         for: 30m

@@ -8,11 +8,13 @@
 #include "common/version.h"
 #include "daemon/collect/collector.h"
 #include "daemon/config/config.h"
+#include "daemon/push/pushes.h"
 #include "daemon/query/engine/scan.h"
 #include "daemon/server/metrics.h"
 #include "daemon/service/running_daemon.h"
 #include "daemon/service/services.h"
 #include "daemon/service/status/own_cost.h"
+#include "daemon/service/status/push_status.h"
 #include "daemon/service/status/sample_totals.h"
 
 namespace kheat {
@@ -74,7 +76,14 @@ class StatusService {
     } else {
       describe_hosts(daemon_.archive(), status);
     }
-    describe_health(daemon_.health(), status);
+    Health health = daemon_.health();
+    if (const Pushes* pushes = daemon_.pushes()) {
+      for (const PushProgress& push : pushes->progress()) {
+        *status.add_pushes() = push_status_of(push);
+        push.report(health, mono_now());
+      }
+    }
+    describe_health(health, status);
     if (collector != nullptr) {
       const Nanos silence = mono_now() - std::max(collector->last_progress(), started_mono_);
       if (silence > 5 * kSecond) {
@@ -161,6 +170,7 @@ void write_status_metrics(const v1::StatusAnswer& status, Metrics& out) {
   for (const auto& [name, on] : features) out.add(on ? 1 : 0, {{"feature", name}});
   out.gauge("kheat_internal", "The counters of kheat status. Their names may change.");
   for (const auto& [name, count] : status.counters()) out.add(real(count), {{"name", name}});
+  write_push_metrics(status, out);
 }
 
 }  // namespace

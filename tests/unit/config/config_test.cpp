@@ -104,6 +104,7 @@ TEST(Config, WhatIsNotTomlIsRefusedWithItsLineACauseAndAFix) {
 
 TEST(Config, EachMistakeIsRefusedWithItsCause) {
   const std::string rule = std::string(kRuleHead) + "above = \"25%\"\n";
+  const std::string push = "[[push]]\ntype = 'otlp'\nurl = 'http://c'\n";
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"[sampling]\nfrequency = 0", "from 1 to 10000"},
       {"[sampling]\nfrequency = 9.5", "not a whole number"},
@@ -140,6 +141,14 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
       {"[[sink]]\ntype = \"webhook\"\nurl = \"file:///x\"", "not an http"},
       {"[[sink]]\ntype = \"command\"\ncommand = \"a | b\"", "no shell"},
       {"[[sink]]\ntype = \"command\"\ncommand = \"a\"\nuser = \"root\"", "never run as root"},
+      {"[[push]]\nurl = 'http://c'", "no \"type\""},
+      {"[[push]]\ntype = 'pprof'\nurl = 'http://c'", "otlp"},
+      {"[[push]]\ntype = 'otlp'", "no \"url\""},
+      {"[[push]]\ntype = 'otlp'\nurl = 'c:4318'", "not an http"},
+      {"[[push]]\ntype = 'otlp'\nurl = 'http://c/v1/traces'", "leave out /v1/traces"},
+      {push + "interval = '1h'", "from 1 s to 10 min"},
+      {push + "interval = 1.5", "whole number of seconds"},
+      {push + push + push + push + push, "more than 4 pushes"},
       {std::string(10000, 'a'), "longer than"},
   };
   for (const auto& [text, cause] : mistakes) EXPECT_THAT(refusal_of(text), HasSubstr(cause));

@@ -1,0 +1,1 @@
+kheat_layer(push USES kheat_store kheat_export kheat_post)
