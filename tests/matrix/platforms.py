@@ -24,6 +24,8 @@ PLATFORMS = {
     "arm64-python": ["arm64 --timeout 3600 --from tests/native test_python.Interpreter"],
     # perf.data files: of other releases of perf, and of other boots.
     "perf-data": ["native --from tests/native/perf_data"],
+    # Where profiles are pushed to.
+    "otel-collector": ["native --from tests/native/fleet"],
     # Packages.
     "deb-debian-12": ["packages test_package_apt.Debian12"],
     "deb-debian-13": ["packages test_package_apt.Debian13"],
