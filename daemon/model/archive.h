@@ -30,7 +30,8 @@ struct Needs {
   bool rough = false;     // it is a side question, for which roll-ups will do sooner
   bool several_events = false;   // it shows the filter's other events too
   std::uint32_t grouped_by = 0;  // the MeasureDimensions that its answer is split by
-  Nanos step{};                  // windows no longer than this are wanted, where kept; 0: any
+  // Windows no longer than this are wanted, where kept; 0: any. With `rough`, the longest such.
+  Nanos step{};
 };
 
 // How fine the data behind a scan is, at its coarsest.

@@ -199,7 +199,8 @@ RowFilter::RowFilter(const v1::Filter& filter, Tests tests)
       tids_(filter.tids().begin(), filter.tids().end()),
       contexts_(contexts_of(filter)),
       subsystems_(subsystems_of(filter)),
-      exact_cgroups_(filter.exact_cgroups()) {
+      exact_cgroups_(filter.exact_cgroups()),
+      comms_of_processes_(filter.comms_of_processes()) {
   if (filter.has_interrupted()) interrupted_ = filter.interrupted();
   if (tests != Tests::rows && filter.interrupted()) {
     throw UsageError("cannot select by interrupt work here",
@@ -241,7 +242,7 @@ void RowFilter::require(const QueryInput& input, Needs& needs) const {
   }
   if (!functions_.empty()) needs.functions = true;
   // This is not required: where history has dropped threads, --comm matches the process's name.
-  if (!comms_.empty()) needs.threads = true;
+  if (!comms_.empty() && !comms_of_processes_) needs.threads = true;
   if (selects_threads() || interrupted_) needs.processes = true;
 }
 
@@ -277,7 +278,8 @@ void RowFilter::choose_threads(const Catalog& catalog) {
   for (ThreadId id = 1; id < threads_.size(); ++id) {
     const Thread& thread = catalog.threads[id];
     threads_[id] = is_listed_or_any(pids_, thread.pid) && is_listed_or_any(tids_, thread.tid) &&
-                   (comm(thread.name) || comm(thread.process_name)) && is_placed(thread) &&
+                   ((!comms_of_processes_ && comm(thread.name)) || comm(thread.process_name)) &&
+                   is_placed(thread) &&
                    (cgroup(thread.cgroup) || (wants_none && thread.cgroup == kNone));
   }
 }

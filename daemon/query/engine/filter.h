@@ -96,6 +96,7 @@ class RowFilter {
   std::bitset<kContextCount> contexts_;
   std::bitset<kSubsystemCount> subsystems_;  // none: any
   bool exact_cgroups_;
+  bool comms_of_processes_;
   std::optional<bool> interrupted_;
   const Catalog* catalog_ = nullptr;
   // By number or by id. Empty: all match.

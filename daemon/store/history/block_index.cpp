@@ -158,12 +158,14 @@ ScanPlan BlockIndex::plan(TimeRange range, const Needs& needs) const {
   const std::uint64_t budget =
       summaries_will_do || needs.rough ? kRowsBeforeSummaries : kRowsBeforeRollups;
   ScanPlan plan{.blocks = cover(range, 0)};
-  for (std::size_t tier = 1; tier < kTiers.size() && rows_to_read(plan.blocks) > budget &&
-                             satisfies(kTiers.at(tier).resolution, needs);
+  const bool wants_coarsest = needs.rough && needs.step > 0ns;
+  for (std::size_t tier = 1;
+       tier < kTiers.size() && (wants_coarsest || rows_to_read(plan.blocks) > budget) &&
+       satisfies(kTiers.at(tier).resolution, needs);
        ++tier) {
     plan.blocks = cover(range, tier);
   }
-  plan.summaries = summaries_will_do && rows_to_read(plan.blocks) > budget;
+  plan.summaries = summaries_will_do && (wants_coarsest || rows_to_read(plan.blocks) > budget);
   return plan;
 }
 
