@@ -37,6 +37,10 @@ HttpRequest parse_target(std::string_view target) {
   return request;
 }
 
+std::string percent_encoded(std::string_view text) {
+  return urls::encode(text, urls::unreserved_chars + urls::grammar::lut_chars(":/"));
+}
+
 std::string_view bearer_token(std::string_view authorization) {
   const std::vector<std::string_view> words = split_words(authorization);
   return words.size() == 2 && lower_case(words[0]) == "bearer" ? words[1] : std::string_view();

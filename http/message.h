@@ -39,6 +39,9 @@ using HttpReply = std::function<void(HttpResponse)>;
 // Any text is a target.
 HttpRequest parse_target(std::string_view target);
 
+// Text as the value of a parameter in a URL.
+std::string percent_encoded(std::string_view text);
+
 // The token of "Bearer TOKEN". Empty for any other value of the Authorization header.
 std::string_view bearer_token(std::string_view authorization);
 

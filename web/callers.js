@@ -9,47 +9,62 @@ function neighboursCard(title, nodes, keyOf) {
     self: 0,
     branches: () => [],
   })));
-  return card(title, longTable(
-    [...figureHeadings('Total'), ['Function'], ['Module', 'narrow']], branches, 10,
+  return tableCard(
+    title, [...figureHeadings('Total'), ['Function'], ['Module', 'narrow']], branches, 10,
     ({place, total}) => (place === 0
       ? row(...figureCells(total), make('td', {class: 'faint'}, 'the start of the stack'), cell())
       : row(...figureCells(total), cell(functionLink(place)),
-            moduleCell(homeOf(functionAt(place)))))));
+            moduleCell(homeOf(functionAt(place))))));
 }
 
 /** @param {number} fn */
 function focusCard(fn) {
   const {now} = weights;
-  const module = homeOf(fn);
   return card('', make('div', {class: 'bar'},
-    make('h2', {class: 'code'}, titleOf(fn, true)),
+    make('h2', {class: 'code', tabindex: '-1', 'data-home': ''}, titleOf(fn, true)),
     make('span', {class: 'faint'},
-         `in ${moduleName(module)}: self ${amount(now.functionSelf[fn])}, ` +
-         `total ${amount(now.functionTotal[fn])}`),
-    make('div', {class: 'group'}, listingFunctions.includes(fn) &&
-         button({}, () => update({view: 'code', focus: fn}), 'Code'))));
+         `in ${moduleName(homeOf(fn))}: self ${cost(now.functionSelf[fn])}, ` +
+         `total ${cost(now.functionTotal[fn])}`),
+    make('div', {class: 'group'}, source.hasCode(fn) &&
+         button({}, () => update({view: 'code', focus: keyOfPlace(fn), search: ''}), 'Code'))));
 }
+
+/**
+ * The function that the reader has chosen, unless a search leads elsewhere; or else the first.
+ * @param {number[]} listed
+ * @returns {number | undefined}
+ */
+function focusAmong(listed) {
+  const chosen = functionWithKey(state.focus);
+  return chosen !== undefined && (foundFunctions()?.[chosen] ?? true) ? chosen : listed[0];
+}
+
+/** Says so if another function is shown than the one that was chosen. */
+const missingFocus = () => state.focus !== null && functionWithKey(state.focus) === undefined &&
+  card('', remark(`${state.focus} is on no stack here, so the hottest function is shown.`));
 
 /** @param {HTMLElement} into */
 function drawCallers(into) {
+  const {comparing, nodeFunctions, nodeParents, outermost} = data;
   const found = foundFunctions();
   const self = weights.now.functionSelf;
   const listed = rankedBy((side) => side.functionTotal).filter((fn) => found?.[fn] ?? true);
   if (!comparing) listed.sort((a, b) => self[b] - self[a]);
-  const focus = found === null || found[state.focus ?? 0] ? state.focus ?? listed[0] : listed[0];
+  const focus = focusAmong(listed);
   const selfHeading = comparing ? [] : [['Self', 'figure']];
-  const list = card('Functions', longTable(
+  const list = tableCard(
+    comparing ? 'Functions, by total' : 'Functions',
     [...selfHeading, ...figureHeadings('Total'), ['Function'], ['Module', 'narrow']], listed, 22,
     (fn) => make('tr', {class: fn === focus ? 'current' : ''}, !comparing && coresCell(self[fn]),
                  ...figureCells((side) => side.functionTotal[fn]), cell(functionLink(fn)),
-                 moduleCell(homeOf(fn)))));
+                 moduleCell(homeOf(fn))));
   if (focus === undefined) {
     into.append(list);
     return;
   }
-  const calls = nodesWhere((node) => data.nodeFunctions[node] === focus && outermost[node] === 1);
-  into.append(make('div', {class: 'columns'}, list, make('div', {}, focusCard(focus),
+  const calls = nodesWhere((node) => nodeFunctions[node] === focus && outermost[node] === 1);
+  into.append(make('div', {class: 'columns leads-right'}, list, make('div', {}, missingFocus(), focusCard(focus),
     neighboursCard('Callers', calls, (node) => placeOf(nodeParents[node])),
     data.scripts[focus] && !comparing && neighboursCard('Lines', calls, placeOf),
-    neighboursCard('Callees', calls.flatMap(childrenOf), (node) => data.nodeFunctions[node]))));
+    neighboursCard('Callees', calls.flatMap(childrenOf), (node) => nodeFunctions[node]))));
 }

@@ -25,39 +25,68 @@ const OTHER_MODULE_PAINT = deep('#6f6557');
 const MODULE_PAINTS = [deep('#c94f00'), deep('#0072b2'), pale('#cc79a7'), deep('#4b3596'),
                        deep('#7a1040')];
 
-/** The modules and built-ins that have a colour of their own: those that cost most in the whole report. */
-const colouredModules = (() => {
-  const costs = new Float64Array(data.modules.length);
-  for (let cell = 0; cell < cellCount; cell++) {
-    costs[cellBuiltins[cell] || data.cellPayers[cell]] += data.cellAmounts[cell];
-  }
-  return [...costs.keys()].filter((module) => isLoadable(module) || isBuiltin(module))
-    .sort((a, b) => costs[b] - costs[a]).slice(0, MODULE_PAINTS.length);
-})();
+/**
+ * The key of the module or built-in that has each of MODULE_PAINTS.
+ * @type {(string | undefined)[]}
+ */
+const colouredModules = MODULE_PAINTS.map(() => undefined);
 
-const scriptModules = new Set(Object.keys(data.scripts).map((fn) => data.functionModules[Number(fn)]));
+/**
+ * How much something deserves a colour or a lane: its mean and its peak together. So a module that was
+ * hot for an hour of a week gets both.
+ * @param {Float64Array} amounts by step
+ */
+const prominence = (amounts) => amounts.reduce((sum, value) => sum + value / amounts.length, 0) +
+                                Math.max(0, ...amounts);
 
-const modulePaints = data.modules.map(({kind}, module) => {
-  if (isLoadable(module) || isBuiltin(module)) {
-    return MODULE_PAINTS[colouredModules.indexOf(module)] ?? OTHER_MODULE_PAINT;
+/**
+ * Gives a colour to the costliest in this data. One that has a colour already keeps it, so that a
+ * zoom does not change what the colours mean.
+ * @param {Profile} report
+ */
+function colourCostliest({modules, columns, steps, cellBuiltins, cellPayers, cellSteps, cellAmounts}) {
+  const amounts = modules.map((entry) => new Float64Array(isLoadable(entry) || isBuiltin(entry) ? steps.length : 0));
+  cellAmounts.forEach((value, cell) => {
+    const own = amounts[cellBuiltins[cell] || cellPayers[cell]];
+    if (own.length > 0) own[cellSteps[cell]] += value;
+  });
+  const costliest = ranked(amounts.map(prominence)).slice(0, MODULE_PAINTS.length)
+    .map((module) => columns.module.keys[module]);
+  for (const key of costliest.filter((each) => !colouredModules.includes(each))) {
+    const free = colouredModules.indexOf(undefined);
+    colouredModules[free >= 0 ? free : colouredModules.findIndex(
+      (each) => !costliest.includes(each ?? ''))] = key;
   }
-  if (kind === 'vmlinux') return KERNEL_PAINT;
-  if (scriptModules.has(module)) return SCRIPT_PAINT;
-  return kind === 'user' ? USER_PAINT : UNKNOWN_PAINT;
-});
+}
+
+/** @param {number} module @returns {Paint} */
+function modulePaint(module, report = data) {
+  const entry = report.modules[module];
+  if (isLoadable(entry) || isBuiltin(entry)) {
+    return MODULE_PAINTS[colouredModules.indexOf(report.columns.module.keys[module])] ??
+           OTHER_MODULE_PAINT;
+  }
+  if (entry.kind === 'vmlinux') return KERNEL_PAINT;
+  if (report.scriptModules.has(module)) return SCRIPT_PAINT;
+  return entry.kind === 'user' ? USER_PAINT : UNKNOWN_PAINT;
+}
 
 /**
  * Every paint in use, with what it stands for.
- * @type {[Paint, string][]}
+ * @param {Profile} report
  */
-const legendEntries = /** @type {[Paint, string][]} */ ([
-  ...colouredModules.map((module) => [modulePaints[module], moduleName(module)]),
-  [OTHER_MODULE_PAINT, 'other modules'],
-  [KERNEL_PAINT, 'core kernel'],
-  [USER_PAINT, 'user code'],
-  [SCRIPT_PAINT, 'scripts'],
-  [UNKNOWN_PAINT, 'unknown'],
-]).filter(([paint]) => modulePaints.includes(paint, 1));
+function legendEntries(report) {
+  const {keys, titles} = report.columns.module;
+  const used = new Set(keys.slice(1).map((_, i) => modulePaint(i + 1, report)));
+  return /** @type {[Paint, string][]} */ ([
+    ...colouredModules.map((key, i) => [MODULE_PAINTS[i], titles[keys.indexOf(key ?? '')]]),
+    [OTHER_MODULE_PAINT, 'other modules'],
+    [KERNEL_PAINT, 'core kernel'],
+    [USER_PAINT, 'user code'],
+    [SCRIPT_PAINT, 'scripts'],
+    [UNKNOWN_PAINT, 'unknown'],
+  ]).filter(([paint]) => used.has(paint));
+}
 
 /**
  * From blue, for what shrank, through grey to orange, for what grew.

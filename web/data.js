@@ -1,19 +1,19 @@
-// The report's data, as page_data.cpp writes it. The page's scripts share one scope, and every
-// name in the data reaches the page as text, never as markup.
+// The page's data, as page_data.cpp writes it. The page's scripts share one scope, and every name
+// in the data reaches the page as text, never as markup.
 
 /**
- * Moments are in milliseconds since 1970. A step has the milliseconds for which each CPU was
- * sampled, and those of them that were stolen, lost or withheld.
- * @typedef {{from: number, to: number, seconds: number, event: string, frequency: number,
+ * Moments are in milliseconds since 1970. For each CPU, or for all as -1, a step has the
+ * milliseconds that were sampled, and those of them that were stolen, lost or withheld.
+ * @typedef {{from: number, to: number}} Span
+ * @typedef {Span & {seconds: number, resolution: number, event: string, frequency: number,
  *   cpus: number, samples: number, idle: number, lost: number, unseen: number, steal: number,
  *   scoped: boolean, kernelHidden: boolean, dropped: string[], bounds: string[],
- *   leftOut: string, interruptsOff: string}} Coverage
+ *   leftOut: string, interruptsOff: string, hosts: string, hostCount: number}} Coverage
  * @typedef {{name: string, kind: string, kernel: boolean}} Module
- * @typedef {{pid: number, tid: number, process: string, name: string}} Task
+ * @typedef {{pid: number, tid: number, process: string, name: string, host: string}} Task
  * @typedef {{subsystem: string, builtin: number, syscall: string}} Work
- * @typedef {{from: number, to: number, seconds: number, cpus: Record<string, number>,
- *   unknown: Record<string, number>}} Step
- * @typedef {{from: number, to: number, kind: string, text: string}} Mark
+ * @typedef {Span & {seconds: number, cpus: Record<string, [number, number]>}} Step
+ * @typedef {Span & {kind: string, text: string}} Mark
  * @typedef {{offset: number, text: string, source: string, samples: number, version: number,
  *   skipped: number}} Instruction
  * @typedef {{module: string, kind: string, name: string, note: string,
@@ -27,50 +27,176 @@
  * share a node, instruction, task, paying module, work, step, CPU and context; -1 is "not known".
  * Its amount is in microseconds, or else in the measure's own unit.
  * Built-ins are among the modules. `scripts` is by function, with its first line. Only nodes of
- * scripts have lines, and `nodeLines` is empty if none has.
- * @typedef {{title: string, findings: string[], filters: string[], origin: Record<string, string>,
+ * scripts have lines, and `nodeLines` is empty if none has. `queued` are the functions that stand for
+ * time on the run queue. If `windowsRead` is not 0, stacks are estimated from so many of `windows`.
+ * @typedef {{title: string, findings: string[], lead: string, filters: string[],
+ *   origin: Record<string, string>,
  *   measure: {name: string, noun: string, whole: string, time: boolean, event: boolean,
- *     contexts: boolean},
+ *     fillsCpus: boolean, contexts: boolean},
  *   coverages: Coverage[], dropped: string[], modules: Module[], tasks: Task[],
  *   steps: Step[], marks: Mark[], listings: Listing[], tables: PlainTable[],
- *   why: Why | null, works: Work[],
+ *   why: Why | null, works: Work[], events: string[],
+ *   history: Span | null, live: boolean, windows: number, windowsRead: number,
+ *   exactTotals: boolean,
  *   functionNames: string[], functionModules: number[], functionBuiltins: number[],
  *   scripts: Record<number, {kind: string, file: string, line: number}>, inlined: number[],
- *   nodeParentDistances: number[], nodeFunctions: number[], nodeLines: number[],
+ *   queued: number[], nodeParentDistances: number[], nodeFunctions: number[], nodeLines: number[],
  *   cellNodeIncrements: number[], cellOffsets: number[], cellTasks: number[],
  *   cellPayers: number[], cellWorks: number[], cellSteps: number[], cellCpus: number[],
  *   cellContexts: number[], cellSamples: number[], cellAmounts: number[]}} ReportData
  */
 
+/**
+ * What a reader can select by. A column has each cell's number in it, or -1, and for each number the
+ * key that the address holds and the title that people see.
+ * @typedef {'module' | 'subsystem' | 'syscall' | 'process' | 'thread' | 'cpu' | 'host'} Dimension
+ * @typedef {{cells: ArrayLike<number>, keys: string[], titles: string[]}} Column
+ * @typedef {ReturnType<typeof reportOf>} Profile
+ */
+
+/** @type {Dimension[]} */
+const DIMENSIONS = ['module', 'subsystem', 'syscall', 'process', 'thread', 'cpu', 'host'];
+const CONTEXTS = ['user', 'syscall', 'kthread', 'softirq', 'hardirq', 'guest'];
+
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @type {ReportData} */
-const data = JSON.parse(byId('data').textContent ?? '');
-
-const CONTEXTS = ['user', 'syscall', 'kthread', 'softirq', 'hardirq', 'guest'];
-
-/** A comparison has two steps, before and after, in place of a timeline. */
-const comparing = data.coverages.length === 2;
-const coverage = data.coverages[data.coverages.length - 1];
-
-const cellCount = data.cellSamples.length;
-const cellNodes = new Int32Array(data.cellNodeIncrements);
-for (let cell = 1; cell < cellCount; cell++) cellNodes[cell] += cellNodes[cell - 1];
+/**
+ * Several times quicker than Int32Array.from().
+ * @param {number[]} numbers
+ * @param {(number: number) => number} convert
+ */
+const mapped = (numbers, convert) => new Int32Array(numbers).map(convert);
 
 /**
- * The names in one field of the works, and each cell's number among them: -1 if it has no work.
- * @param {'subsystem' | 'syscall'} field
+ * Entries of one key become one number, with the title of the heaviest: a thread may be renamed. Entry
+ * 0, and those whose key is null, have no number.
+ * @template Entry
+ * @param {Entry[]} entries
+ * @param {number[]} cells each cell's entry
+ * @param {number[]} amounts each cell's
+ * @param {(entry: Entry) => string | null} keyOf
+ * @param {(entry: Entry) => string} [titleOf]
+ * @returns {Column}
  */
-function workColumn(field) {
-  const names = [...new Set(data.works.slice(1).map((work) => work[field]))];
-  const numbers = data.works.map((work, i) => (i === 0 ? -1 : names.indexOf(work[field])));
-  return {names, cells: data.cellWorks.map((work) => numbers[work])};
+function columnOf(entries, cells, amounts, keyOf, titleOf) {
+  const sums = new Float64Array(entries.length);
+  cells.forEach((entry, cell) => {
+    sums[entry] += amounts[cell];
+  });
+  /** @type {Map<string, number>} */
+  const known = new Map();
+  /** @type {string[]} */
+  const titles = [];
+  const numbers = new Int32Array(entries.length).fill(-1);
+  for (const i of [...entries.keys()].slice(1).sort((a, b) => sums[b] - sums[a])) {
+    const key = keyOf(entries[i]);
+    if (key === null) continue;
+    if (!known.has(key)) known.set(key, titles.push(titleOf?.(entries[i]) ?? key) - 1);
+    numbers[i] = known.get(key) ?? -1;
+  }
+  return {cells: mapped(cells, (entry) => numbers[entry]), keys: [...known.keys()], titles};
 }
-const subsystems = workColumn('subsystem');
-const syscalls = workColumn('syscall');
-/** A built-in's cells are paid for by vmlinux too. */
-const cellBuiltins = data.cellWorks.map((work) => data.works[work].builtin);
+
+/** @param {ReportData} json @returns {Record<Dimension, Column>} */
+function columnsOf({modules, works, tasks, steps, cellPayers, cellWorks, cellTasks, cellCpus, cellAmounts}) {
+  const last = cellCpus.reduce((most, cpu) => Math.max(most, cpu), steps.reduce(
+    (most, step) => Math.max(most, ...Object.keys(step.cpus).map(Number)), -1));
+  const cpus = Array.from({length: last + 1}, (_, cpu) => String(cpu));
+  return {
+    // Only a guest's time is charged to no module.
+    module: {cells: cellPayers,
+             keys: modules.map(({kind, name}, i) => (i === 0 ? 'guest' : `${kind}:${name}`)),
+             titles: modules.map(({name}, i) => (i === 0 ? '[guest]' : name))},
+    subsystem: columnOf(works, cellWorks, cellAmounts, (work) => work.subsystem),
+    syscall: columnOf(works, cellWorks, cellAmounts, (work) => work.syscall),
+    process: columnOf(tasks, cellTasks, cellAmounts, (task) => task.process || null),
+    thread: columnOf(tasks, cellTasks, cellAmounts, ({pid, tid}) => (tid > 0 ? `${pid}/${tid}` : null),
+                     ({name, tid}) => `${name} (${tid})`),
+    cpu: {cells: cellCpus, keys: cpus, titles: cpus.map((cpu) => `CPU ${cpu}`)},
+    host: columnOf(tasks, cellTasks, cellAmounts, (task) => task.host || null),
+  };
+}
+
+/**
+ * A parent's number is smaller than its children's, and 0 ends a list of children. `outermost` marks
+ * the nodes whose function is not also among their callers, so that adding up those counts a
+ * recursive stack once.
+ * @param {ReportData} json
+ */
+function treeOf({nodeFunctions, nodeParentDistances, functionNames}) {
+  const nodeCount = nodeFunctions.length;
+  const [nodeParents, firstChildren, nextSiblings] = [0, 1, 2].map(() => new Int32Array(nodeCount));
+  for (let node = nodeCount - 1; node > 0; node--) {
+    const parent = node - nodeParentDistances[node];
+    nodeParents[node] = parent;
+    nextSiblings[node] = firstChildren[parent];
+    firstChildren[parent] = node;
+  }
+  const outermost = new Uint8Array(nodeCount);
+  const onPath = new Int32Array(functionNames.length);
+  for (let node = firstChildren[0]; node !== 0;) {
+    if (onPath[nodeFunctions[node]]++ === 0) outermost[node] = 1;
+    if (firstChildren[node] !== 0) {
+      node = firstChildren[node];
+      continue;
+    }
+    for (; node !== 0; node = nodeParents[node]) {
+      onPath[nodeFunctions[node]]--;
+      if (nextSiblings[node] !== 0) break;
+    }
+    node = nextSiblings[node];
+  }
+  return {nodeCount, nodeParents, firstChildren, nextSiblings, outermost};
+}
+
+/**
+ * For each script's file, as few of its path's last parts as tell it from the others.
+ * @param {ReportData} json
+ */
+function shortPathsOf({scripts}) {
+  /** @param {string} file */
+  const endsOf = (file) => file.split('/').map((_, i, parts) => parts.slice(-i - 1).join('/'));
+  const files = [...new Set(Object.values(scripts).map(({file}) => file))];
+  /** @type {Map<string, number>} */
+  const uses = new Map();
+  for (const end of files.flatMap(endsOf)) uses.set(end, (uses.get(end) ?? 0) + 1);
+  return new Map(files.map((file) => [file, endsOf(file).find((end) => uses.get(end) === 1) ?? file]));
+}
+
+/**
+ * @param {ReportData} json
+ * @param {Dimension[]} applied the parts of the selection that the daemon has filtered by already
+ */
+function reportOf(json, applied = []) {
+  const cellNodes = new Int32Array(json.cellNodeIncrements);
+  for (let cell = 1; cell < cellNodes.length; cell++) cellNodes[cell] += cellNodes[cell - 1];
+  return {
+    ...json,
+    ...treeOf(json),
+    applied,
+    /** A comparison has two steps, before and after. */
+    comparing: json.coverages.length === 2,
+    coverage: json.coverages[json.coverages.length - 1],
+    /** The measure is CPU time, and not something that is traced. */
+    sampled: json.measure.name === 'cpu',
+    cellNodes,
+    /** A built-in's cells are paid for by vmlinux too. */
+    cellBuiltins: mapped(json.cellWorks, (work) => json.works[work].builtin),
+    columns: columnsOf(json),
+    shortPaths: shortPathsOf(json),
+    inlinedFunctions: new Set(json.inlined),
+    scriptModules: new Set(Object.keys(json.scripts).map((fn) => json.functionModules[Number(fn)])),
+  };
+}
+
+/**
+ * What the views show, and what the timeline shows. In an offline report they are one.
+ * @type {Profile}
+ */
+let data;
+/** @type {Profile} */
+let overview;
 
 /**
  * A function's built-in, or else its module.
@@ -78,22 +204,10 @@ const cellBuiltins = data.cellWorks.map((work) => data.works[work].builtin);
  */
 const homeOf = (fn) => data.functionBuiltins[fn] || data.functionModules[fn];
 
-// A parent's number is smaller than its children's. 0 ends a list of children.
-const nodeCount = data.nodeFunctions.length;
-const nodeParents = new Int32Array(nodeCount);
-const firstChildren = new Int32Array(nodeCount);
-const nextSiblings = new Int32Array(nodeCount);
-for (let node = nodeCount - 1; node > 0; node--) {
-  const parent = node - data.nodeParentDistances[node];
-  nodeParents[node] = parent;
-  nextSiblings[node] = firstChildren[parent];
-  firstChildren[parent] = node;
-}
-
 /** @param {number} node */
 function childrenOf(node) {
   const children = [];
-  for (let child = firstChildren[node]; child !== 0; child = nextSiblings[child]) {
+  for (let child = data.firstChildren[node]; child !== 0; child = data.nextSiblings[child]) {
     children.push(child);
   }
   return children;
@@ -108,11 +222,30 @@ const placeOf = (node) =>
 /** @param {number} place */
 const functionAt = (place) => place % data.functionNames.length;
 
-/** @param {number} module */
-const isLoadable = (module) => ['module', 'bpf', 'trampoline'].includes(data.modules[module].kind);
+/**
+ * What a function, or a line of it, is called in any data: as `kheat annotate` takes it.
+ * @param {number} place
+ */
+function keyOfPlace(place) {
+  const fn = functionAt(place);
+  if (data.scripts[fn]?.file) return titleOf(place, true);
+  return `${data.columns.module.keys[data.functionModules[fn]]}:${titleOf(place)}`;
+}
 
-/** @param {number} module */
-const isBuiltin = (module) => data.modules[module].kind === 'builtin';
+/**
+ * Undefined if the data lacks it.
+ * @param {string | null} key
+ */
+function functionWithKey(key) {
+  const fn = data.functionNames.findIndex((name, i) => i > 0 && key?.includes(name) && keyOfPlace(i) === key);
+  return fn < 0 ? undefined : fn;
+}
+
+/** @param {Module} module */
+const isLoadable = ({kind}) => ['module', 'bpf', 'trampoline'].includes(kind);
+
+/** @param {Module} module */
+const isBuiltin = ({kind}) => kind === 'builtin';
 
 /**
  * In an interrupt, a cell's task is only a bystander.

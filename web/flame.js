@@ -6,11 +6,28 @@
 const FRAME_HEIGHT = 19;
 const NARROWEST_FRAME = 0.7;
 
+/**
+ * From a root down to the node.
+ * @param {number} node
+ */
+function pathTo(node) {
+  const path = [];
+  for (let at = node; at !== 0; at = data.nodeParents[at]) path.unshift(at);
+  return path;
+}
+
+/** @param {number} node */
+const frameHash = (node) => shortHash(keyOfPlace(placeOf(node)));
+
 class FlameGraph {
   constructor() {
+    /** The node that state.zoom leads to. */
     this.zoomed = 0;
-    /** In a comparison, the side that gives the widths. */
-    this.side = 'After';
+    /**
+     * The data that its nodes belong to.
+     * @type {Profile | null}
+     */
+    this.drawnFrom = null;
     /** @type {Box[]} */
     this.boxes = [];
     /** The node under the pointer or the keyboard. */
@@ -19,7 +36,7 @@ class FlameGraph {
     this.found = null;
     this.detail = make('p', {class: 'detail flame-detail', 'aria-live': 'polite'});
     this.canvas = make('canvas', {
-      class: 'flame', tabindex: '0', role: 'application', 'data-key': 'flame',
+      class: 'flame', tabindex: '0', role: 'application', 'data-key': 'flame', 'data-home': '',
       'aria-label': 'Flame graph. The arrows move, Enter zooms, C shows callers, Esc zooms out.',
     });
     this.canvas.addEventListener('pointermove', (event) => this.point(this.nodeAt(event)));
@@ -29,7 +46,7 @@ class FlameGraph {
   }
 
   get shown() {
-    return this.side === 'Before' && weights.before ? weights.before : weights.now;
+    return state.side === 'before' && weights.before ? weights.before : weights.now;
   }
 
   /** @param {MouseEvent} event */
@@ -41,9 +58,42 @@ class FlameGraph {
 
   /** @param {number} node */
   zoom(node) {
-    if (node < 0) return;
-    this.zoomed = node;
-    update({});
+    if (node >= 0) update({zoom: pathTo(node).map(frameHash).join('')});
+  }
+
+  /** As far along the address's path as this data goes. */
+  findZoomed() {
+    const {total} = this.shown;
+    let node = 0;
+    for (const hash of hashesIn(state.zoom)) {
+      const child = childrenOf(node).find((each) => total[each] > 0 && frameHash(each) === hash);
+      if (child === undefined) break;
+      node = child;
+    }
+    return node;
+  }
+
+  /**
+   * Moves to the search's next hit, the widest first. If none is wide enough to be drawn, it zooms.
+   * @param {number} direction 1 or -1
+   */
+  goToHit(direction) {
+    const {found, shown: {total}} = this;
+    if (found === null || total[0] === 0) return;
+    const hits = this.boxes.filter(({node}) => found[data.nodeFunctions[node]])
+      .sort((a, b) => b.width - a.width);
+    if (hits.length === 0) {
+      const [node] = outermostHits(found, this.zoomed).sort((a, b) => total[b] - total[a]);
+      if (!(total[node] > 0)) return;
+      this.zoom(node);
+      this.goToHit(direction);
+      return;
+    }
+    const {node, depth} = nextOf(hits, hits.findIndex((box) => box.node === this.cursor), direction);
+    this.point(node);
+    this.canvas.focus({preventScroll: true});
+    const y = this.canvas.getBoundingClientRect().top + depth * FRAME_HEIGHT;
+    if (y < 60 || y > innerHeight - 60) scrollBy(0, y - innerHeight / 2);
   }
 
   /** @param {KeyboardEvent} event */
@@ -51,12 +101,12 @@ class FlameGraph {
     const at = this.boxes.find((box) => box.node === this.cursor) ?? this.boxes[0];
     if (at === undefined || event.ctrlKey || event.metaKey || event.altKey) return;
     const level = this.boxes.filter((box) => box.depth === at.depth).sort((a, b) => a.x - b.x);
-    const below = this.boxes.filter((box) => box.node > 0 && nodeParents[box.node] === at.node);
+    const below = this.boxes.filter((box) => box.node > 0 && data.nodeParents[box.node] === at.node);
     /** @type {Record<string, () => void>} */
     const actions = {
       ArrowLeft: () => this.point((level[level.indexOf(at) - 1] ?? at).node),
       ArrowRight: () => this.point((level[level.indexOf(at) + 1] ?? at).node),
-      ArrowUp: () => this.point(nodeParents[at.node]),
+      ArrowUp: () => this.point(data.nodeParents[at.node]),
       ArrowDown: () => this.point((below.sort((a, b) => b.width - a.width)[0] ?? at).node),
       Enter: () => this.zoom(at.node),
       c: () => at.node > 0 && showCallers(data.nodeFunctions[at.node]),
@@ -81,10 +131,10 @@ class FlameGraph {
     const {now, before} = weights;
     const fn = data.nodeFunctions[node];
     const figures = before
-      ? `from ${amount(before.total[node])} to ${amount(now.total[node])}${OF_WHOLE} ` +
+      ? `from ${amount(before.total[node])} to ${amount(now.total[node])}${ofWhole()} ` +
         `(${signedAmount(now.total[node] - before.total[node])})`
-      : `${amount(now.total[node])}${OF_WHOLE}, self ${amount(now.self[node])}, ` +
-        countOf(now.nodeSamples[node], data.measure.noun);
+      : `${cost(now.total[node])}${ofWhole()}, self ${cost(now.self[node])}, ` +
+        occurrences(now.nodeSamples[node], now.nodeQueued[node]);
     return [node === 0 ? strong('all') : functionName(placeOf(node)),
             make('span', {class: 'faint'}, node > 0 && ` in ${data.scripts[fn]?.file || moduleName(homeOf(fn))}`),
             `: ${figures}`];
@@ -93,8 +143,7 @@ class FlameGraph {
   layOut() {
     const {total} = this.shown;
     const width = this.canvas.clientWidth;
-    const path = [];
-    for (let node = this.zoomed; node !== 0; node = nodeParents[node]) path.unshift(node);
+    const path = pathTo(this.zoomed);
     this.boxes = [0, ...path].map((node, depth) => ({node, x: 0, width, depth}));
     const scale = width / total[this.zoomed];
     /** @param {number} node */
@@ -115,11 +164,19 @@ class FlameGraph {
   /** @param {number} node */
   paintOf(node) {
     const {now, before} = weights;
-    if (before === null) return modulePaints[homeOf(data.nodeFunctions[node])];
+    if (before === null) return modulePaint(homeOf(data.nodeFunctions[node]));
     const [was, is] = [before.total[node], now.total[node]];
     // A frame of a few samples doubles by chance, so small ones stay pale.
     const floor = 8 * Math.max(now.all / now.samples || 0, before.all / before.samples || 0);
     return changePaint((is - was) / Math.max(was, is, floor));
+  }
+
+  /** @param {number} node */
+  label(node) {
+    const fn = data.nodeFunctions[node];
+    const name = node === 0 ? 'all' : titleOf(placeOf(node));
+    const title = name === '[other]' ? `${moduleName(homeOf(fn))} ${name}` : name;
+    return showsDurations() ? `${cost(this.shown.total[node])}  ${title}` : title;
   }
 
   paint() {
@@ -135,8 +192,7 @@ class FlameGraph {
       pen.fillRect(x, y, width > 2 ? width - 1 : width, FRAME_HEIGHT - 1);
       if (width < 26) continue;
       pen.fillStyle = paint.ink;
-      pen.fillText(fitted(pen, node === 0 ? 'all' : titleOf(placeOf(node)), width - 8), x + 4,
-                   y + FRAME_HEIGHT / 2);
+      pen.fillText(fitted(pen, this.label(node), width - 8), x + 4, y + FRAME_HEIGHT / 2);
     }
     const at = this.boxes.find((box) => box.node === this.cursor);
     if (at) {
@@ -147,27 +203,31 @@ class FlameGraph {
     this.detail.replaceChildren(make('span', {}, ...this.describe()));
   }
 
+  matches() {
+    const {shown: {total}, found, zoomed} = this;
+    if (found === null) return null;
+    const cores = outermostHits(found, zoomed).reduce((sum, node) => sum + total[node], 0);
+    return make('span', {id: 'matched'},
+                `Found in ${percent(cores / total[zoomed] || 0)} of this graph (${cost(cores)}${ofWhole()})`);
+  }
+
   controls() {
-    const {shown, found} = this;
-    const matched = found && shown.coresUnder(found);
     const fn = data.nodeFunctions[this.zoomed];
     return make('div', {class: 'bar'},
-      comparing && choice(['Before', 'After'], this.side, (side) => {
-        this.side = side;
-        update({});
-      }),
-      this.zoomed !== 0 && make('div', {class: 'group'}, button({}, () => this.zoom(0), 'Zoom out'),
+      data.comparing && choice([['before', 'Before'], ['after', 'After']], state.side, (side) => update({side})),
+      this.zoomed !== 0 && make('div', {class: 'group'}, button({}, () => this.zoom(0), 'Whole graph'),
                                 button({}, () => showCallers(fn), 'Callers and callees')),
-      matched !== null && make('span', {id: 'matched'},
-        `Found in ${percent(matched / shown.all || 0)} of this graph (${amount(matched)}${OF_WHOLE})`),
-      legend(comparing
+      this.matches(),
+      legend(data.comparing
         ? [[changePaint(1), 'grew'], [changePaint(0), 'the same'], [changePaint(-1), 'shrank']]
-        : legendEntries));
+        : legendEntries(data)));
   }
 
   /** @param {HTMLElement} into */
   draw(into) {
-    if (this.shown.total[this.zoomed] === 0) this.zoomed = 0;
+    if (this.drawnFrom !== data) this.cursor = -1;
+    this.drawnFrom = data;
+    this.zoomed = this.findZoomed();
     this.found = foundFunctions();
     if (this.shown.all === 0) {
       into.append(card('', this.controls(), remark('There is nothing to draw.')));
@@ -177,19 +237,4 @@ class FlameGraph {
     this.layOut();
     this.paint();
   }
-}
-
-/**
- * As much of a name as fits.
- * @param {CanvasRenderingContext2D} pen
- * @param {string} name
- * @param {number} width
- */
-function fitted(pen, name, width) {
-  const text = harmless(name.slice(0, 400));
-  const whole = pen.measureText(text).width;
-  if (whole <= width) return text;
-  let length = Math.floor(text.length * width / whole);
-  while (length > 0 && pen.measureText(`${text.slice(0, length)}…`).width > width) length--;
-  return length > 0 ? `${text.slice(0, length)}…` : '';
 }

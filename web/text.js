@@ -16,26 +16,48 @@ function percent(share) {
 const COMPACT = new Intl.NumberFormat('en-US', {notation: 'compact', maximumSignificantDigits: 3});
 
 /**
- * A share of WHOLE, or for a measure that counts, a rate.
+ * A share of the measure's whole, or for a measure that counts, a rate.
  * @param {number} cores
  */
-const amount = (cores) => (data.measure.time ? percent(cores) : `${COMPACT.format(cores)}/s`);
+const amount = (cores, {measure} = data) => (measure.time ? percent(cores) : `${COMPACT.format(cores)}/s`);
 
 /** @param {number} change */
 const signedAmount = (change) =>
   Math.abs(change) < 0.0005 ? amount(0) : (change < 0 ? '−' : '+') + amount(Math.abs(change));
 
 /** What 100% is. */
-const WHOLE = data.measure.whole.replace("'", '’');
-const OF_WHOLE = data.measure.time ? ` of ${WHOLE}` : '';
+const wholeText = () => data.measure.whole.replace("'", '’');
 
-/** The measure is CPU time, and not something that is traced. */
-const SAMPLED = data.measure.name === 'cpu';
+/** Traced time is read as lengths, except in a comparison, whose sides may differ in length. */
+const showsDurations = () => data.measure.time && !data.sampled && !data.measure.event && !data.comparing;
+
+/**
+ * A cost within what is shown: "12 ms" or "3.1%".
+ * @param {number} cores
+ */
+const cost = (cores) => (showsDurations() ? duration(cores * weights.now.seconds) : amount(cores));
+
+/** What follows a cost in a sentence. */
+const ofWhole = () => (data.measure.time && !showsDurations() ? ` of ${wholeText()}` : '');
+
+/**
+ * After each wait for something else, a thread waits for a CPU too. That is not counted as another.
+ * @param {number} count
+ * @param {number} queued how many of them were on the run queue
+ */
+function occurrences(count, queued) {
+  if (queued === 0) return countOf(count, data.measure.noun);
+  if (queued === count) return `${countOf(queued, 'wait')} for a CPU`;
+  return `${countOf(count - queued, 'wait')}, and ${withCommas(queued)} more for a CPU`;
+}
 
 /** @param {number} seconds */
 function duration(seconds) {
-  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 100) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
+  /** @param {number} value */
+  const rounded = (value) => Number(value.toPrecision(3));
+  if (seconds < 0.0009995) return seconds > 0 ? `${rounded(seconds * 1e6)} µs` : '0 ms';
+  if (seconds < 0.9995) return `${rounded(seconds * 1000)} ms`;
+  if (seconds < 100) return `${rounded(seconds)} s`;
   if (seconds < 6000) return `${Number((seconds / 60).toFixed(1))} min`;
   return seconds < 172800 ? `${Number((seconds / 3600).toFixed(1))} h`
                           : `${Number((seconds / 86400).toFixed(1))} days`;
@@ -45,18 +67,21 @@ function duration(seconds) {
 /** @param {number} moment */
 const dateAndTime = (moment) => new Date(moment).toISOString().slice(0, 19).replace('T', ' ');
 
+const DAY_OF_MONTH = new Intl.DateTimeFormat('en-GB', {day: 'numeric', month: 'short', timeZone: 'UTC'});
+
 /**
- * With as much of the date, and of the second, as the report's length calls for.
+ * With as much of the date, and of the second, as the timeline calls for.
  * @param {number} moment
  */
 function clock(moment) {
-  const length = coverage.to - coverage.from;
-  if (length > 86400000) return dateAndTime(moment).slice(5, 16);
-  const fine = data.steps[0].to - data.steps[0].from < 1000;
-  return new Date(moment).toISOString().slice(11, fine ? 21 : 19);
+  const {coverage: {from, to, resolution}} = overview;
+  const end = resolution >= 59 ? 16 : (resolution > 0 && resolution < 0.6 ? 22 : 19);
+  const time = new Date(moment).toISOString().slice(11, end);
+  const day = DAY_OF_MONTH.format(moment);
+  return to - from > 43200000 || day !== DAY_OF_MONTH.format(to) ? `${day} ${time}` : time;
 }
 
-/** @param {{from: number, to: number}} range */
+/** @param {Span} range */
 function rangeText({from, to}) {
   const [start, end] = [dateAndTime(from), dateAndTime(to)];
   return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} UTC`;
@@ -70,18 +95,6 @@ const harmless = (text) => text.replace(
   /[\u0000-\u0008\u000a-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
   (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
 
-/** For each script's file, as few of its path's last parts as tell it from the others. */
-const shortPaths = (() => {
-  /** @param {string} file */
-  const endsOf = (file) => file.split('/').map((_, i, parts) => parts.slice(-i - 1).join('/'));
-  const files = [...new Set(Object.values(data.scripts).map(({file}) => file))];
-  /** @type {Map<string, number>} */
-  const uses = new Map();
-  for (const end of files.flatMap(endsOf)) uses.set(end, (uses.get(end) ?? 0) + 1);
-  return new Map(files.map((file) => [file, endsOf(file).find((end) => uses.get(end) === 1) ?? file]));
-})();
-const inlinedFunctions = new Set(data.inlined);
-
 /**
  * "knead (bake.py:12)". A whole function of a script has its first line.
  * @param {number} place a function, or what placeOf gives
@@ -91,16 +104,13 @@ function titleOf(place, wholePath = false) {
   const fn = functionAt(place);
   const name = data.functionNames[fn];
   const script = data.scripts[fn];
-  if (!script?.file) return inlinedFunctions.has(fn) ? `${name} (inlined)` : name;
+  if (!script?.file) return data.inlinedFunctions.has(fn) ? `${name} (inlined)` : name;
   const line = Math.floor(place / data.functionNames.length) || script.line;
-  return `${name} (${wholePath ? script.file : shortPaths.get(script.file)}${line ? `:${line}` : ''})`;
+  return `${name} (${wholePath ? script.file : data.shortPaths.get(script.file)}${line ? `:${line}` : ''})`;
 }
 
-/**
- * Only a guest's time is charged to no module.
- * @param {number} module
- */
-const moduleName = (module) => (module === 0 ? '[guest]' : data.modules[module].name);
+/** @param {number} module */
+const moduleName = (module) => data.columns.module.titles[module];
 
 /** @param {number} module */
 function kindName(module) {
@@ -110,11 +120,4 @@ function kindName(module) {
                  trampoline: 'trampoline', builtin: 'built-in', user: 'user code'};
   const {kind, kernel} = data.modules[module];
   return names[kind] ?? (kernel ? 'kernel code' : 'user code');
-}
-
-/** @param {number} task */
-function taskName(task) {
-  const {name, pid, tid} = data.tasks[task];
-  if (task === 0) return 'all threads';
-  return tid || pid ? `${name} (${tid || pid})` : name;
 }

@@ -18,12 +18,16 @@ function heaviestFirst(branches) {
     .filter(({cores}) => cores > 0).sort((a, b) => b.cores - a.cores).map(({branch}) => branch);
 }
 
-/** @param {number[]} nodes @returns {Branch[]} */
-const downFrom = (nodes) => heaviestFirst(nodes.map((node) => ({
-  place: placeOf(node),
-  total: (side) => side.total[node],
-  self: weights.now.self[node],
-  branches: () => downFrom(childrenOf(node)),
+/**
+ * Nodes of one function and line are one branch, as they are when a search starts at several.
+ * @param {number[]} nodes
+ * @returns {Branch[]}
+ */
+const downFrom = (nodes, keyOf = placeOf) => heaviestFirst(grouped(nodes, keyOf).map(([place, group]) => ({
+  place,
+  total: (side) => group.reduce((sum, node) => sum + side.total[node], 0),
+  self: group.reduce((sum, node) => sum + weights.now.self[node], 0),
+  branches: () => downFrom(group.flatMap(childrenOf)),
 })));
 
 /** @template Item @param {Item[]} items @param {(item: Item) => number} keyOf */
@@ -51,34 +55,36 @@ const upFrom = (paths) => heaviestFirst(
     place,
     total: (side) => group.reduce((sum, {leaf}) => sum + side.self[leaf], 0),
     self: 0,
-    branches: () => upFrom(group.map(({leaf, at}) => ({leaf, at: nodeParents[at]}))),
+    branches: () => upFrom(group.map(({leaf, at}) => ({leaf, at: data.nodeParents[at]}))),
   })));
 
 /** @param {(node: number) => boolean} wanted */
 function nodesWhere(wanted) {
   const nodes = [];
-  for (let node = 1; node < nodeCount; node++) {
+  for (let node = 1; node < data.nodeCount; node++) {
     if (wanted(node)) nodes.push(node);
   }
   return nodes;
 }
 
+/**
+ * What a line of the table stands for. `id` hashes the way to it. The first root starts open, and so
+ * does an only branch; state.flipped has the ids of the lines that are otherwise.
+ * @typedef {{id: string, startsOpen: boolean, fn?: number, branches: () => Branch[]}} TreeLine
+ */
+
 class TreeTable {
   /** @param {Branch[]} roots @param {boolean} down */
   constructor(roots, down) {
-    this.showsSelf = down && !comparing;
+    this.showsSelf = down && !data.comparing;
     this.found = foundFunctions();
-    /**
-     * What each row does when it is opened.
-     * @type {WeakMap<Element, () => HTMLTableRowElement[]>}
-     */
-    this.openers = new WeakMap();
-    /** @type {WeakMap<Element, number>} */
-    this.functions = new WeakMap();
+    /** @type {WeakMap<Element, TreeLine>} */
+    this.lines = new WeakMap();
     const selfHeading = this.showsSelf ? [['Self', 'figure']] : [];
+    const rows = this.rowsOf(roots, 1, state.view);
     this.element = table([...figureHeadings(down ? 'Total' : 'Self'), ...selfHeading,
                           [down ? 'Function, and what it calls' : 'Function, and who calls it'],
-                          ['Module', 'narrow']], this.rowsOf(roots, 1));
+                          ['Module', 'narrow']], rows);
     this.element.setAttribute('role', 'treegrid');
     const body = this.element.tBodies[0];
     body.addEventListener('click', (event) => {
@@ -86,10 +92,13 @@ class TreeTable {
       if (clicked) this.flip(clicked);
     });
     body.addEventListener('keydown', (event) => this.press(event));
-    const first = body.rows[0];
-    if (first === undefined) return;
-    first.tabIndex = 0;
-    this.open(first);
+    body.addEventListener('focusin', (event) => {
+      body.querySelector('[tabindex="0"]')?.setAttribute('tabindex', '-1');
+      /** @type {HTMLElement} */ (event.target).tabIndex = 0;
+    });
+    rows[0].tabIndex = 0;
+    rows[0].dataset.home = '';
+    this.openChosen(rows);
   }
 
   /** @param {Element} line */
@@ -104,26 +113,30 @@ class TreeTable {
                 make('td', {style: indent}, make('span', {class: 'twisty'}, '▸'), name), after);
   }
 
-  /** @param {Branch[]} branches @param {number} level @returns {HTMLTableRowElement[]} */
-  rowsOf(branches, level) {
-    const lines = branches.slice(0, BRANCHES_AT_ONCE).map((branch) => {
+  /** @param {Branch[]} branches @param {number} level @param {string} parent its id */
+  rowsOf(branches, level, parent) {
+    /** @param {HTMLTableRowElement} element @param {TreeLine} line */
+    const known = (element, line) => {
+      this.lines.set(element, line);
+      element.dataset.key = line.id;
+      return element;
+    };
+    const rows = branches.slice(0, BRANCHES_AT_ONCE).map((branch, i) => {
       const fn = functionAt(branch.place);
-      const line = TreeTable.line(
+      const element = TreeTable.line(
         level, [...figureCells(branch.total), this.showsSelf && coresCell(branch.self)],
         make('span', {class: 'code', title: titleOf(branch.place, true)}, titleOf(branch.place)),
         moduleCell(homeOf(fn)));
-      line.classList.toggle('found', this.found?.[fn] ?? false);
-      this.functions.set(line, fn);
-      this.openers.set(line, () => this.rowsOf(branch.branches(), level + 1));
-      return line;
+      element.classList.toggle('hit', this.found?.[fn] ?? false);
+      return known(element, {id: shortHash(parent + keyOfPlace(branch.place)), fn, branches: branch.branches,
+                             startsOpen: level === 1 ? i === 0 : branches.length === 1});
     });
     const rest = branches.slice(BRANCHES_AT_ONCE);
-    if (rest.length === 0) return lines;
+    if (rest.length === 0) return rows;
     const sum = figureCells((side) => rest.reduce((cores, branch) => cores + branch.total(side), 0));
     const more = TreeTable.line(level, [...sum, this.showsSelf && cell()],
                                 `${withCommas(rest.length)} more`, cell());
-    this.openers.set(more, () => this.rowsOf(rest, level + 1));
-    return [...lines, more];
+    return [...rows, known(more, {id: shortHash(parent), startsOpen: false, branches: () => rest})];
   }
 
   /** @param {Element} line @param {boolean | null} opened null: it has nothing to open */
@@ -135,43 +148,51 @@ class TreeTable {
   }
 
   /**
-   * Opens a line, and keeps opening for as long as there is only one branch.
-   * @param {Element} line
+   * Opens those of the rows that are to be open, and the same below them.
+   * @param {Element[]} rows
    */
-  open(line) {
-    const lines = this.openers.get(line)?.() ?? [];
-    TreeTable.mark(line, lines.length > 0 || null);
-    line.after(...lines);
-    if (lines.length === 1) this.open(lines[0]);
+  openChosen(rows) {
+    for (const pending = [...rows]; pending.length > 0;) {
+      const element = /** @type {Element} */ (pending.pop());
+      const line = this.lines.get(element);
+      if (line === undefined || line.startsOpen === state.flipped.includes(line.id)) continue;
+      const below = this.rowsOf(line.branches(), TreeTable.level(element) + 1, line.id);
+      TreeTable.mark(element, below.length > 0 || null);
+      element.after(...below);
+      pending.push(...below);
+    }
   }
 
-  /** @param {HTMLElement} line */
-  flip(line) {
-    if (line.getAttribute('aria-expanded') === 'false') {
-      this.open(line);
-    } else if (line.getAttribute('aria-expanded') === 'true') {
-      TreeTable.mark(line, false);
-      while (line.nextElementSibling &&
-             TreeTable.level(line.nextElementSibling) > TreeTable.level(line)) {
-        line.nextElementSibling.remove();
-      }
+  /** @param {HTMLElement} element */
+  flip(element) {
+    const opened = element.getAttribute('aria-expanded');
+    const id = this.lines.get(element)?.id ?? '';
+    this.focus(element);
+    if (opened === null) return;
+    state.flipped = state.flipped.includes(id) ? state.flipped.filter((each) => each !== id)
+                                               : [...state.flipped, id];
+    writeAddress(false);
+    if (opened === 'false') {
+      this.openChosen([element]);
+      return;
     }
-    this.focus(line);
+    TreeTable.mark(element, false);
+    while (element.nextElementSibling &&
+           TreeTable.level(element.nextElementSibling) > TreeTable.level(element)) {
+      element.nextElementSibling.remove();
+    }
   }
 
   /** @param {Element | null} line */
   focus(line) {
-    if (!(line instanceof HTMLElement)) return;
-    this.element.querySelector('[tabindex="0"]')?.setAttribute('tabindex', '-1');
-    line.tabIndex = 0;
-    line.focus();
+    if (line instanceof HTMLElement) line.focus();
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
     const line = /** @type {HTMLElement} */ (event.target);
     const opened = line.getAttribute('aria-expanded');
-    const fn = this.functions.get(line);
+    const fn = this.lines.get(line)?.fn;
     let above = line.previousElementSibling;
     while (above && TreeTable.level(above) >= TreeTable.level(line)) {
       above = above.previousElementSibling;
@@ -202,12 +223,8 @@ function drawTree(into, roots, down) {
  */
 function drawTopDown(into) {
   const found = foundFunctions();
-  const inside = new Uint8Array(nodeCount);
-  const roots = found === null ? childrenOf(0) : nodesWhere((node) => {
-    inside[node] = inside[nodeParents[node]] || Number(found[data.nodeFunctions[node]]);
-    return inside[node] === 1 && inside[nodeParents[node]] === 0;
-  });
-  drawTree(into, downFrom(roots), true);
+  drawTree(into, found === null ? downFrom(childrenOf(0))
+                                : downFrom(outermostHits(found, 0), (node) => data.nodeFunctions[node]), true);
 }
 
 /** @param {HTMLElement} into */

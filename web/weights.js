@@ -2,45 +2,66 @@
 // over the seconds covered, or for a measure that counts, a rate.
 
 /**
- * `outermost` marks the nodes whose function is not also among their callers, so that adding up
- * those counts a recursive stack once.
+ * The first and the last step whose middle is in the span. The last is the smaller if none is.
+ * @param {Profile} report
+ * @param {Span | null} span
+ * @returns {[number, number]}
  */
-const outermost = (() => {
-  const marks = new Uint8Array(nodeCount);
-  const onPath = new Int32Array(data.functionNames.length);
-  for (let node = firstChildren[0]; node !== 0;) {
-    if (onPath[data.nodeFunctions[node]]++ === 0) marks[node] = 1;
-    if (firstChildren[node] !== 0) {
-      node = firstChildren[node];
-      continue;
-    }
-    for (; node !== 0; node = nodeParents[node]) {
-      onPath[data.nodeFunctions[node]]--;
-      if (nextSiblings[node] !== 0) break;
-    }
-    node = nextSiblings[node];
-  }
-  return marks;
-})();
+function stepsIn({steps}, span) {
+  /** @param {number} moment */
+  const before = (moment) => steps.filter(({from, to}) => (from + to) / 2 < moment).length;
+  return span === null ? [0, steps.length - 1] : [before(span.from), before(span.to) - 1];
+}
+
+/**
+ * The part of the reader's selection that the daemon has not filtered this data by.
+ * @param {Profile} report
+ * @returns {Chosen}
+ */
+const leftToApply = ({applied}) => ({...state, ...Object.fromEntries(applied.map((each) => [each, null]))});
+
+/** Whether the page shows all of the data, so that what the daemon says of it holds. */
+const isWholeShown = () => state.span === null && DIMENSIONS.every((each) => leftToApply(data)[each] === null);
+
+/**
+ * @param {Profile} report
+ * @param {Chosen} chosen whose span is not looked at
+ * @param {[number, number]} steps
+ * @param {(cell: number) => void} visit
+ */
+function eachCell(report, chosen, [first, last], visit) {
+  const tests = DIMENSIONS.filter((each) => chosen[each] !== null)
+    .map((dimension) => {
+      const {cells, keys} = report.columns[dimension];
+      const wanted = keys.map((key) => key === chosen[dimension]);
+      /** @param {number} cell */
+      const isItsBuiltin = (cell) => report.cellBuiltins[cell] > 0 && wanted[report.cellBuiltins[cell]];
+      return (/** @type {number} */ cell) =>
+        wanted[cells[cell]] || (dimension === 'module' && isItsBuiltin(cell));
+    });
+  report.cellSteps.forEach((step, cell) => {
+    if (step >= first && step <= last && tests.every((test) => test(cell))) visit(cell);
+  });
+}
 
 class Weights {
-  /** @param {Chosen} chosen */
-  constructor(chosen) {
+  /** @param {Chosen} chosen @param {[number, number]} steps */
+  constructor(chosen, steps) {
     this.chosen = {...chosen};
-    const [first, last] = chosen.span ?? [0, data.steps.length];
-    this.seconds = data.steps.slice(first, last + 1).reduce((sum, step) => sum + step.seconds, 0);
+    this.steps = steps;
+    this.seconds = data.steps.slice(steps[0], steps[1] + 1).reduce((sum, step) => sum + step.seconds, 0);
     /** Cores for each unit of a cell's amount. */
     this.scale = this.seconds > 0 ? (data.measure.time ? 1e-6 : 1) / this.seconds : 0;
 
-    this.samples = 0;
-    this.self = new Float64Array(nodeCount);
-    this.nodeSamples = new Float64Array(nodeCount);
-    this.charged = new Float64Array(data.modules.length);
+    this.self = new Float64Array(data.nodeCount);
+    this.nodeSamples = new Float64Array(data.nodeCount);
+    /** Those of them that are waits for a CPU. */
+    this.nodeQueued = new Float64Array(data.nodeCount);
+    /** By the numbers of each column. A module's is what it is charged. */
+    this.by = /** @type {Record<Dimension, Float64Array>} */ (Object.fromEntries(DIMENSIONS.map(
+      (dimension) => [dimension, new Float64Array(data.columns[dimension].keys.length)])));
     /** By module too. These are parts of what vmlinux is charged. */
     this.builtins = new Float64Array(data.modules.length);
-    this.subsystems = new Float64Array(subsystems.names.length);
-    this.syscalls = new Float64Array(syscalls.names.length);
-    this.tasks = new Float64Array(data.tasks.length);
     this.contexts = new Float64Array(CONTEXTS.length);
     this.addCells();
 
@@ -55,46 +76,40 @@ class Weights {
     return this.total[0];
   }
 
+  get samples() {
+    return this.nodeSamples[0];
+  }
+
+  /** @param {(cell: number, cores: number) => void} visit */
+  eachCell(visit) {
+    eachCell(data, this.chosen, this.steps, (cell) => visit(cell, data.cellAmounts[cell] * this.scale));
+  }
+
   addCells() {
-    eachCell(this.chosen, (cell) => {
-      const cores = data.cellAmounts[cell] * this.scale;
-      this.samples += data.cellSamples[cell];
-      this.self[cellNodes[cell]] += cores;
-      this.nodeSamples[cellNodes[cell]] += data.cellSamples[cell];
-      this.charged[data.cellPayers[cell]] += cores;
-      this.tasks[data.cellTasks[cell]] += cores;
+    const columns = DIMENSIONS.map((each) => ({cells: data.columns[each].cells, sums: this.by[each]}));
+    this.eachCell((cell, cores) => {
+      this.self[data.cellNodes[cell]] += cores;
+      this.nodeSamples[data.cellNodes[cell]] += data.cellSamples[cell];
       this.contexts[data.cellContexts[cell]] += cores;
-      if (data.cellWorks[cell] === 0) return;
-      if (cellBuiltins[cell] > 0) this.builtins[cellBuiltins[cell]] += cores;
-      this.subsystems[subsystems.cells[cell]] += cores;
-      this.syscalls[syscalls.cells[cell]] += cores;
+      if (data.cellBuiltins[cell] > 0) this.builtins[data.cellBuiltins[cell]] += cores;
+      for (const {cells, sums} of columns) {
+        if (cells[cell] >= 0) sums[cells[cell]] += cores;
+      }
     });
   }
 
   addNodes() {
-    for (let node = nodeCount - 1; node > 0; node--) {
-      const fn = data.nodeFunctions[node];
-      this.total[nodeParents[node]] += this.total[node];
-      this.nodeSamples[nodeParents[node]] += this.nodeSamples[node];
+    for (let node = data.nodeCount - 1; node > 0; node--) {
+      const [fn, parent] = [data.nodeFunctions[node], data.nodeParents[node]];
+      if (data.queued.includes(fn)) this.nodeQueued[node] = this.nodeSamples[node];
+      this.total[parent] += this.total[node];
+      this.nodeSamples[parent] += this.nodeSamples[node];
+      this.nodeQueued[parent] += this.nodeQueued[node];
       this.functionSelf[fn] += this.self[node];
       this.moduleSelf[data.functionModules[fn]] += this.self[node];
       if (data.functionBuiltins[fn] > 0) this.moduleSelf[data.functionBuiltins[fn]] += this.self[node];
-      if (outermost[node]) this.functionTotal[fn] += this.total[node];
+      if (data.outermost[node]) this.functionTotal[fn] += this.total[node];
     }
-  }
-
-  /**
-   * The cores with any of these functions on the stack.
-   * @param {boolean[]} found
-   */
-  coresUnder(found) {
-    const inside = new Uint8Array(nodeCount);
-    let cores = 0;
-    for (let node = 1; node < nodeCount; node++) {
-      inside[node] = inside[nodeParents[node]] || Number(found[data.nodeFunctions[node]]);
-      if (inside[node]) cores += this.self[node];
-    }
-    return cores;
   }
 }
 
@@ -105,9 +120,9 @@ class Weights {
 let weights;
 
 function reweigh() {
-  weights = comparing
-    ? {now: new Weights({...state, span: [1, 1]}), before: new Weights({...state, span: [0, 0]})}
-    : {now: new Weights(state), before: null};
+  const chosen = leftToApply(data);
+  weights = data.comparing ? {now: new Weights(chosen, [1, 1]), before: new Weights(chosen, [0, 0])}
+                           : {now: new Weights(chosen, stepsIn(data, state.span)), before: null};
 }
 
 /**

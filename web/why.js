@@ -1,4 +1,4 @@
-// What `kheat why` says of the report's whole range.
+// What `kheat why` says of the data's whole range.
 
 /**
  * As in why.proto. Moments are in RFC 3339.
@@ -12,21 +12,22 @@
  * @typedef {{summary: string, omitted: number, rows: Finding[], notices: string[]}} Why
  */
 
-/** Null while something is selected, since the page cannot judge a part. */
-const shownWhy = () => (Object.keys(NOTHING_CHOSEN).every(
-  (name) => state[/** @type {keyof Chosen} */ (name)] === null) ? data.why : null);
+/** Null while the page itself applies a selection, since only the daemon can judge a part. */
+const shownWhy = () => (isWholeShown() ? data.why : null);
 
 /** @param {Finding} finding */
 function costAndTime({cores, usual_cores: usual, since, since_at_least: sooner, until}) {
   const began = clock(Date.parse(since)) + (sooner ? ' or before' : '');
-  return `${percent(cores)} of ${WHOLE}${usual === undefined ? '' : ` (usually ${percent(usual)})`}, ` +
+  return `${percent(cores)} of ${wholeText()}${usual === undefined ? '' : ` (usually ${percent(usual)})`}, ` +
          (until === undefined ? `since ${began}` : `from ${began} to ${clock(Date.parse(until))}`);
 }
 
 /** @param {Why} why @returns {Child[][]} */
 const verdictLines = ({summary, rows, omitted, notices}) => [
   [strong(summary)],
-  ...rows.map((finding) => [strong(finding.title), `: ${costAndTime(finding)}.`]),
+  ...rows.map((finding) => [
+    strong(finding.title), `: ${costAndTime(finding)}. `,
+    button({class: 'link action'}, () => source.goTo(spanOf(finding), {}), 'Show that time')]),
   ...(omitted > 0 ? [[`kheat why --limit 0 shows ${countOf(omitted, 'lesser finding')} too.`]] : []),
   ...notices.map((notice) => [make('span', {class: 'faint'}, notice)]),
 ];
@@ -61,15 +62,12 @@ const tasksLine = (processes, cgroups) => [
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replace(/'/g, "'\\''")}'`);
 
 /**
- * The steps in which it went on.
+ * The time in which it went on, as far as it is shown.
  * @param {Finding} finding
- * @returns {[number, number]}
+ * @returns {Span}
  */
-function spanOf({since, until}) {
-  const [from, to] = [Date.parse(since), until === undefined ? Infinity : Date.parse(until)];
-  const first = Math.max(0, data.steps.findIndex((step) => step.to > from));
-  return [first, Math.max(first, data.steps.filter((step) => step.from < to).length - 1)];
-}
+const spanOf = ({since, until}) => ({from: Math.max(Date.parse(since), data.coverage.from),
+                                     to: until === undefined ? data.coverage.to : Date.parse(until)});
 
 /** @param {Finding} finding */
 function findingCard(finding) {
@@ -86,7 +84,7 @@ function findingCard(finding) {
     ['Evidence', finding.evidence.map((sentence) => `${sentence} `)],
     ['Try', [finding.advice]],
     ['Deeper', [make('span', {class: 'code'}, ['kheat', ...finding.command].map(shellWord).join(' ')),
-                ', or ', button({class: 'link'}, () => update({span: spanOf(finding), view: 'flame'}),
+                ', or ', button({class: 'link'}, () => source.goTo(spanOf(finding), {view: 'flame'}),
                        'the flame graph of its time')]],
   ];
   const entries = facts.filter(([, parts]) => parts.length > 0).flatMap(

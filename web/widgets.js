@@ -33,16 +33,32 @@ function button(attributes, press, ...children) {
 
 /**
  * Buttons of which one is pressed.
- * @param {string[]} names
+ * @param {[string, string][]} options each one's value and title
  * @param {string} current
- * @param {(name: string) => void} choose
+ * @param {(value: string) => void} choose
  */
-const choice = (names, current, choose) => make('div', {class: 'group'}, ...names.map(
-  (name) => button({'aria-pressed': String(name === current)}, () => choose(name), name)));
+const choice = (options, current, choose) => make('div', {class: 'group'}, ...options.map(
+  ([value, title]) => button({'aria-pressed': String(value === current)}, () => choose(value), title)));
+
+/** @param {string} text @param {() => void} remove */
+const chip = (text, remove) => button({class: 'chip', title: `Let go of ${text}`}, remove, `✕ ${text}`);
+
+/** @param {string} text */
+const strong = (text) => make('strong', {}, text);
 
 /** @param {string} title @param {...Child} children */
 const card = (title, ...children) =>
   make('section', {class: 'card'}, title !== '' && make('h2', {}, title), ...children);
+
+/**
+ * The entry after the one at `index`, or before it, round and round. From -1, the first or the last.
+ * @template Entry
+ * @param {Entry[]} entries
+ * @param {number} index
+ * @param {number} direction 1 or -1
+ */
+const nextOf = (entries, index, direction) =>
+  entries[(Math.max(index, direction > 0 ? -1 : 0) + direction + entries.length) % entries.length];
 
 /** @param {string} text */
 const remark = (text) => make('p', {class: 'faint'}, text);
@@ -54,21 +70,28 @@ const swatch = (paint) => make('span', {class: 'swatch', style: `background: ${p
 const legend = (entries) => make('div', {class: 'legend'},
   ...entries.map(([paint, name]) => make('span', {}, swatch(paint), name)));
 
-/** @param {Dimension} dimension @param {number} value @param {string} name */
-const chooser = (dimension, value, name) => button(
-  {class: 'link', title: `Show only ${name}`, 'aria-pressed': String(state[dimension] === value)},
-  () => toggle(dimension, value), name);
+/** @param {Dimension} dimension @param {number} number in that column of the report */
+function chooser(dimension, number, report = data) {
+  const {keys, titles} = report.columns[dimension];
+  return button({class: 'link', title: `Show only ${titles[number]}`,
+                 'aria-pressed': String(state[dimension] === keys[number])},
+                () => toggle(dimension, keys[number]), titles[number]);
+}
 
 /** @param {number} place a function, or one line of it */
-const functionLink = (place) => button({class: 'link code', title: titleOf(place, true)},
-                                       () => showCallers(functionAt(place)), titleOf(place));
+const functionLink = (place, press = () => showCallers(functionAt(place))) => button(
+  {class: `link code${foundFunctions()?.[functionAt(place)] ? ' hit' : ''}`, title: titleOf(place, true)},
+  press, titleOf(place));
+
+/** @param {number} place */
+const functionName = (place) => make('span', {class: 'code'}, titleOf(place).slice(0, 120));
 
 /** @param {...Child} children */
 const cell = (...children) => make('td', {}, ...children);
 
 /** @param {number} module */
 const moduleCell = (module) =>
-  make('td', {title: kindName(module)}, swatch(modulePaints[module]), moduleName(module));
+  make('td', {title: `${moduleName(module)}: ${kindName(module)}`}, swatch(modulePaint(module)), moduleName(module));
 
 /**
  * A figure on a bar that shows its share.
@@ -79,7 +102,7 @@ const shareCell = (text, share) =>
   make('td', {class: 'figure share', style: `--share: ${Math.min(100, 100 * share || 0)}%`}, text);
 
 /** @param {number} cores */
-const coresCell = (cores) => shareCell(cores > 0 ? amount(cores) : '', cores / weights.now.all);
+const coresCell = (cores) => shareCell(cores > 0 ? cost(cores) : '', cores / weights.now.all);
 
 /**
  * The cells of one figure: itself, or in a comparison before, after and the change.
@@ -106,7 +129,7 @@ function figureCells(cores) {
  * @returns {Heading[]}
  */
 const figureHeadings = (title) =>
-  (comparing ? [`${title} before`, 'After', 'Change'] : [title]).map((name) => [name, 'figure']);
+  (data.comparing ? ['Before', 'After', 'Change'] : [title]).map((name) => [name, 'figure']);
 
 /** @param {Heading[]} headings @param {HTMLElement[]} rows */
 function table(headings, rows) {
@@ -120,26 +143,38 @@ function table(headings, rows) {
 const row = (...cells) => make('tr', {}, ...cells);
 
 /**
- * A table of the first few entries, with a button that adds more.
+ * How many rows the reader has asked for, by the name of a long table.
+ * @type {Map<string, number>}
+ */
+const rowsAskedFor = new Map();
+
+/**
+ * A card with a table of the first few entries, and a button that adds more.
  * @template Entry
+ * @param {string} title
  * @param {Heading[]} headings
  * @param {Entry[]} entries
  * @param {number} first
  * @param {(entry: Entry) => HTMLElement} rowOf
  */
-function longTable(headings, entries, first, rowOf) {
-  if (entries.length === 0) return remark('None.');
+function tableCard(title, headings, entries, first, rowOf) {
+  if (entries.length === 0) return card(title, remark('None.'));
+  const name = `${state.view} ${title}`;
   const shown = table(headings, []);
   const body = shown.tBodies[0];
-  const more = button({class: 'link faint'}, () => extend(100));
-  /** @param {number} count */
-  function extend(count) {
-    body.append(...entries.slice(body.rows.length, body.rows.length + count).map(rowOf));
+  const more = button({class: 'link faint'}, () => {
+    rowsAskedFor.set(name, body.rows.length + 100);
+    extend();
+    if (more.hidden) body.lastElementChild?.querySelector('button')?.focus();
+  });
+  more.dataset.key = name;
+  function extend() {
+    body.append(...entries.slice(body.rows.length, rowsAskedFor.get(name) ?? first).map(rowOf));
     more.textContent = `${withCommas(entries.length - body.rows.length)} more…`;
     more.hidden = body.rows.length === entries.length;
   }
-  extend(first);
-  return make('div', {}, shown, more);
+  extend();
+  return card(title, shown, more);
 }
 
 /**
@@ -156,4 +191,19 @@ function freshCanvas(canvas, height) {
   pen.font = '12px system-ui, sans-serif';
   pen.textBaseline = 'middle';
   return pen;
+}
+
+/**
+ * As much of a name as fits.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string} name
+ * @param {number} width
+ */
+function fitted(pen, name, width) {
+  const text = harmless(name.slice(0, 400));
+  const whole = pen.measureText(text).width;
+  if (whole <= width) return text;
+  let length = Math.floor(text.length * width / whole);
+  while (length > 0 && pen.measureText(`${text.slice(0, length)}…`).width > width) length--;
+  return length > 0 ? `${text.slice(0, length)}…` : '';
 }

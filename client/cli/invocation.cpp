@@ -130,6 +130,15 @@ std::optional<Nanos> Invocation::duration(const std::string& name) const {
   return length;
 }
 
+bool Invocation::asks_service() const {
+  return !recorded() && !has("--standalone") && socket().empty();
+}
+
+std::string Invocation::socket() const {
+  const char* from_environment = std::getenv("KHEAT_SOCKET");
+  return value("--socket", from_environment != nullptr ? from_environment : "");
+}
+
 WallTime Invocation::now() const {
   if (!recorded()) return wall_now();
   v1::TopRequest request;
@@ -265,8 +274,7 @@ Session& Invocation::session() const {
                          .workload = workload(),
                          .results_on_stdout = value("--output", "-") == "-"};
   if (options.salvage && !recorded()) throw UsageError("--salvage needs --file");
-  const char* from_environment = std::getenv("KHEAT_SOCKET");
-  options.socket = value("--socket", from_environment != nullptr ? from_environment : "");
+  options.socket = socket();
   if (options.standalone) {
     const std::vector<std::string> pids = listed("--pid");
     if (pids.size() > 1) {
@@ -276,7 +284,8 @@ Session& Invocation::session() const {
     if (!pids.empty()) options.pid = parse_number("--pid", pids.front());
     options.frequency = number("--frequency");
     options.long_lived =
-        !follow() && wait().value_or(workload().empty() ? 0ns : kDay) > kLongestInMemory;
+        keeps_history_ ||
+        (!follow() && wait().value_or(workload().empty() ? 0ns : kDay) > kLongestInMemory);
   }
   session_ = std::make_unique<Session>(std::move(options));
   return *session_;

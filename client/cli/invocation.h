@@ -63,11 +63,17 @@ class Invocation {
   // The answers come from --file, so there is no "now".
   bool recorded() const { return has("--file"); }
 
+  // The answers come from the service, and not from a daemon or file that was named.
+  bool asks_service() const;
+
   // What --since and --until count back from: the present, or the end of a recording.
   WallTime now() const;
 
   // Replays these files in place of --file. Call it before the first request.
   void read_files(std::vector<std::string> paths);
+
+  // A private daemon is to keep history, however long it runs. Call it before the first request.
+  void keep_history() { keeps_history_ = true; }
 
   // Connects on first use, after starting a private daemon if the options ask for one.
   Connection& connection();
@@ -125,6 +131,7 @@ class Invocation {
 
  private:
   Session& session() const;
+  std::string socket() const;
   void fill(v1::Range& its_range, v1::Filter& its_filter) const;
   void add_past(v1::Range& range) const;
   std::optional<Nanos> wait() const;
@@ -133,6 +140,7 @@ class Invocation {
   mutable std::unique_ptr<Session> session_;  // made on first use
   bool printed_ = false;
   bool joined_ = false;
+  bool keeps_history_ = false;
 };
 
 }  // namespace kheat

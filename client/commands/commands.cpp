@@ -9,7 +9,7 @@ const std::vector<Command>& all_commands() {
       annotate_command(),     latency_command(),    locks_command(),    kvm_command(),
       alerts_command(),       show_alert_command(), try_rule_command(), test_sinks_command(),
       check_alerts_command(), events_command(),     diff_command(),     record_command(),
-      export_command(),       status_command(),     generate_command(),
+      export_command(),       web_command(),        status_command(),   generate_command(),
   };
   return commands;
 }

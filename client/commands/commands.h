@@ -26,6 +26,7 @@ Command events_command();
 Command diff_command();
 Command record_command();
 Command export_command();
+Command web_command();
 Command status_command();
 Command generate_command();
 

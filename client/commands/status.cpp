@@ -6,6 +6,7 @@
 
 #include "client/cli/invocation.h"
 #include "client/commands/commands.h"
+#include "client/output/coverage.h"
 #include "client/output/format.h"
 #include "client/output/table.h"
 #include "common/text.h"
@@ -124,7 +125,8 @@ std::string counters_table(const v1::StatusAnswer& status) {
 std::string format_status(const v1::StatusAnswer& status, bool verbose, bool of_file) {
   const WallTime now = wall_now();
   // The daemon behind --file is private, so its health is not shown.
-  std::string text = of_file ? "" : status_headline(status, now) + '\n';
+  std::string text =
+      of_file ? hosts_heading(status.coverage()) : status_headline(status, now) + '\n';
   text += status_entry(status.mode() == "live" ? "Sampling" : "Recorded", sampling_summary(status));
   text += status_entry("Samples", samples_summary(status));
   text += bounds_summary(status, !of_file);

@@ -167,13 +167,16 @@ Connection::~Connection() = default;
 
 int Connection::descriptor() const { return state_->socket.get(); }
 
+void Connection::cancel() {
+  if (!std::exchange(state_->open, false)) return;
+  v1::Envelope cancel;
+  cancel.set_id(state_->request);
+  cancel.mutable_cancel();
+  state_->write(cancel);
+}
+
 void Connection::send(const Message& request) {
-  if (state_->open) {
-    v1::Envelope cancel;
-    cancel.set_id(state_->request);
-    cancel.mutable_cancel();
-    state_->write(cancel);
-  }
+  cancel();
   state_->answer.clear();
   state_->open = true;
   state_->last_sign_of_life = mono_now();

@@ -47,6 +47,8 @@ class Connection {
 
   // Starts a request and abandons the one before, if that has not ended.
   void send(const Message& request);
+  // Abandons the request, if it has not ended.
+  void cancel();
   // Asks for a range that lies ahead to end now.
   void finish();
 

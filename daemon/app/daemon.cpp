@@ -244,6 +244,7 @@ class Daemon final : public RunningDaemon {
     serve_code_details(*this);
     serve_module_metrics(*this);
     serve_pprof(*this);
+    serve_pages(*this);
     serve_profiles(*this);
     serve_status(*this);
     serve_recordings(*this);

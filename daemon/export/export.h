@@ -18,8 +18,8 @@ struct ExportOptions {
   std::optional<QueryInput> before;
   // HTML only: disassembles the hottest functions. If empty, the report has no code.
   code::ListFunction list;
-  // Only for an HTML report of CPU time: adds what the layers above know. May be empty.
-  std::function<void(ReportParts&)> add_parts;
+  // HTML only: adds to the timeline what the layers above know. May be empty.
+  std::function<void(ReportParts&)> add_marks;
   // Reads debug information, if the request asks for inlined functions or lines. May be empty.
   code::LocateFunction locate;
 };
@@ -33,7 +33,8 @@ v1::ExportAnswer export_view(const v1::ExportRequest& request, const QueryInput&
 v1::ExportAnswer off_cpu_view(const v1::OffCpuRequest& request, const QueryInput& input,
                               const ExportOptions& options = {});
 
-// Adds tables to an HTML report, for each trace that was on and that its filter applies to.
+// Adds tables to an HTML report: for the trace of its measure, or in a report of CPU time for each
+// trace that was on and that its filter applies to.
 void add_trace_tables(ReportParts& parts);
 
 // The formats. Any thread.

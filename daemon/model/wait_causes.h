@@ -9,6 +9,10 @@
 namespace kheat {
 
 inline constexpr std::string_view kFutexCause = "futex";
+// The causes of time on the run queue. In square brackets, each is also the last frame of its
+// stack.
+inline constexpr std::string_view kQueuedCause = "waiting for a CPU";
+inline constexpr std::string_view kThrottledCause = "throttled by its cgroup";
 // The causes of waits under the threshold, which have no stack from which to tell more.
 inline constexpr std::string_view kBriefCause = "brief waits";
 inline constexpr std::string_view kBriefIoCause = "brief I/O waits";

@@ -35,7 +35,7 @@ void serve_profiles(RunningDaemon& daemon) {
     return export_view(
         request, input,
         {.list = code::lister_for({}, input.cancelled),
-         .add_parts = [&](ReportParts& parts) { daemon.add_report_parts(peer, parts); },
+         .add_marks = [&](ReportParts& parts) { daemon.add_report_parts(peer, parts); },
          .locate = code::locator_for(caller_of(peer), input.cancelled)});
   };
   serve_view<v1::ExportRequest>(daemon, export_for, {Effort::stacks});

@@ -10,6 +10,7 @@ void serve_alerts(RunningDaemon& daemon);
 void serve_code_details(RunningDaemon& daemon);
 void serve_module_metrics(RunningDaemon& daemon);
 void serve_pprof(RunningDaemon& daemon);
+void serve_pages(RunningDaemon& daemon);
 void serve_profiles(RunningDaemon& daemon);
 void serve_status(RunningDaemon& daemon);
 void serve_traces(RunningDaemon& daemon);

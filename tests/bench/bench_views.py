@@ -8,7 +8,7 @@ from support import BUILD, run
 from support.browser import Browser
 from support.figures import QUICK, figure
 
-DISTINCT_STACKS = "new Set(cellNodes).size"
+DISTINCT_STACKS = "new Set(data.cellNodes).size"
 
 
 def seconds(action):

@@ -8,72 +8,20 @@
 #include <sys/resource.h>
 
 #include <cstdio>
-#include <utility>
 
 #include "daemon/query/findings/why.h"
 #include "daemon/query/views/views.h"
-#include "daemon/store/format/window_codec.h"
-#include "daemon/store/history/database.h"
-#include "daemon/store/history/recent_windows.h"
 #include "daemon/store/store.h"
-#include "tests/unit/store/synthetic_host.h"
+#include "tests/history/generated.h"
 
 namespace kheat::history_bench {
 namespace {
 
-constexpr HostShape kBusyHost{
-    .cpus = 64, .samples = 99, .programs = 30, .threads = 3000, .functions = 1500, .stacks = 5000};
 constexpr WallTime kEnd = WallTime(1'798'156'800s);
 constexpr int kMinutesMade = 10;
 
-// A minute of seconds, packed and merged as the store does it.
-PackedBlock minute_of(SyntheticHost& host, WallTime start) {
-  std::vector<PackedBlockPtr> blocks;
-  BlockPacker packer;
-  for (WallTime at = start; at < start + kMinute; at += kSecond) {
-    packer.add(host.window(at));
-    if (std::cmp_less(packer.windows(), kBlockLength / kSecond)) continue;
-    blocks.push_back(std::make_shared<PackedBlock>(packer.finish(kTiers[0], Summary::include)));
-  }
-  blocks = merge_blocks(blocks);
-  if (blocks.size() != 1) throw Error("a minute does not fit into one block");
-  return *blocks.front();
-}
-
 double bytes_per_sample(const PackedBlock& minute) {
   return index_entry_of(minute).bytes / (60.0 * kBusyHost.cpus * kBusyHost.samples);
-}
-
-// Windows are stored relative to their block's start, so only its header has to change.
-std::string moved_to(const std::string& block, WallTime start) {
-  if (block.empty()) return block;
-  BlockHeader header = read_header(block);
-  header.span = {start, start + (header.span.to - header.span.from)};
-  header.key = ns_of(start);
-  return reseal_block(header, block);
-}
-
-void repeat(Database& database, const std::vector<PackedBlock>& blocks, Nanos over) {
-  const TimeRange span = read_header(blocks[0].data).span;
-  const Nanos length = span.to - span.from;
-  std::vector<PackedBlockPtr> batch;
-  for (WallTime start = kEnd - over; start < kEnd; start += length) {
-    const PackedBlock& block = blocks[start.time_since_epoch() / length % blocks.size()];
-    batch.push_back(std::make_shared<PackedBlock>(
-        PackedBlock{moved_to(block.data, start), moved_to(block.summary, start)}));
-    if (batch.size() == 20) database.write(std::exchange(batch, {}), {}, kEnd);
-  }
-  database.write(batch, {}, kEnd);
-}
-
-// Of that many blocks, each a minute long, taken from these in turn.
-PackedBlock rolled_up(const Tier& tier, std::span<const PackedBlock> minutes, int count) {
-  Rollup rollup(tier);
-  for (int i = 0; i < count; ++i) {
-    rollup.add(decode_windows(
-        open_block(moved_to(minutes[i % minutes.size()].data, WallTime(i * kMinute)))));
-  }
-  return rollup.finish();
 }
 
 void make(const std::string& directory) {
@@ -81,24 +29,31 @@ void make(const std::string& directory) {
   std::vector<PackedBlock> seconds;
   std::vector<PackedBlock> minutes;
   for (int i = 0; i < kMinutesMade; ++i) {
-    seconds.push_back(minute_of(host, WallTime(i * kMinute)));
+    seconds.push_back(
+        minute_of([&](WallTime at) { return host.window(at); }, WallTime(i * kMinute)));
     minutes.push_back(rolled_up(kTiers[1], {&seconds.back(), 1}, 1));
   }
   open_store({.state_dir = directory});
   Database database;
   database.open(directory + "/history.db", true);
-  repeat(database, {rolled_up(kTiers[2], minutes, 10)}, 7 * kDay);
-  repeat(database, minutes, kDay + 10 * kMinute);
-  repeat(database, seconds, kHour + kMinute);
+  const auto repeat = [&](const std::vector<PackedBlock>& blocks, Nanos length, Nanos over) {
+    fill(database, {kEnd - over, kEnd}, length, [&](WallTime start) {
+      return &blocks[start.time_since_epoch() / length % blocks.size()];
+    });
+  };
+  repeat({rolled_up(kTiers[2], minutes, 10)}, 10 * kMinute, 7 * kDay);
+  repeat(minutes, kMinute, kDay + 10 * kMinute);
+  repeat(seconds, kMinute, kHour + kMinute);
 
   HostShape with_cycles = kBusyHost;
   with_cycles.cycles = true;
   SyntheticHost counting(with_cycles);
   const auto bytes = database.bytes_by_kind();
-  fmt::print(R"({{"tier_bytes": [{}, {}, {}], "per_sample": {}, "per_sample_with_cycles": {}}})",
-             bytes.at(BlockKind::seconds), bytes.at(BlockKind::minutes),
-             bytes.at(BlockKind::ten_minutes), bytes_per_sample(seconds.front()),
-             bytes_per_sample(minute_of(counting, WallTime{})));
+  fmt::print(
+      R"({{"tier_bytes": [{}, {}, {}], "per_sample": {}, "per_sample_with_cycles": {}}})",
+      bytes.at(BlockKind::seconds), bytes.at(BlockKind::minutes), bytes.at(BlockKind::ten_minutes),
+      bytes_per_sample(seconds.front()),
+      bytes_per_sample(minute_of([&](WallTime at) { return counting.window(at); }, WallTime{})));
 }
 
 // The edges of the range cut through blocks of every tier, as they usually do.

@@ -102,34 +102,25 @@ class Report(TestCase):
         for words in "no data", " load via_core", " unload via_core":
             self.assertTrue(any(words in step for step in steps), f"{words} in {steps}")
 
-    def test_alert_leads_the_finding_while_its_time_is_selected(self):
-        self.open()
-        # Recordings hold no alerts.
-        browser.evaluate("data.marks.push({...data.steps.at(-1), kind: 'alert', text: 'too hot'})")
-        browser.press("Escape")
-        self.assertRegex(browser.text("#finding"), "^Alert at .*too hot")
-        browser.evaluate("document.querySelector('#timeline canvas').focus()")
-        browser.press("Home", "Enter")
-        self.assertNotIn("too hot", browser.text("#finding"))
-
     def test_keyboard_selects_a_span(self):
         self.open()
         browser.evaluate("document.querySelector('#timeline canvas').focus()")
         browser.press("Home")
         browser.press("ArrowRight", "ArrowRight", shift=True)
-        self.assertEqual(browser.evaluate("state.span"), [0, 2])
+        browser.press("Enter")
+        self.assertEqual(browser.evaluate("stepsIn(data, state.span)"), [0, 2])
 
     def test_flame_graph_zooms_by_mouse_and_keyboard_and_searches(self):
         self.open("flame")
         box = browser.box(".flame")
         browser.drag(*[(box["x"] + 5, box["y"] + 28)] * 2)
-        self.assertIn("Zoom out", browser.text("#view"))
+        self.assertIn("Whole graph", browser.text("#view"))
         root = recorded("tree", "--depth", "1")["rows"][0]
         self.assertRegex(browser.text(".flame-detail"), f"^{root['name']} .*{percent(root['total_cores'])}")
         browser.press("Escape")
-        self.assertNotIn("Zoom out", browser.text("#view"))
+        self.assertNotIn("Whole graph", browser.text("#view"))
         browser.press("ArrowDown", "Enter")
-        self.assertIn("Zoom out", browser.text("#view"))
+        self.assertIn("Whole graph", browser.text("#view"))
         browser.press("/", *"via_core_thr")
         self.assertIn(percent(row(recorded("top"), "via_core_thread")["total_cores"]),
                       browser.text("#matched"))
@@ -150,9 +141,8 @@ class Report(TestCase):
         self.assertEqual(browser.evaluate(samples), recorded("top")["rows"][0]["self"])
         browser.click("#timeline .group button", "CPUs")
         browser.click(".lanes .link", "CPU 0")
-        name = recorded("top")["rows"][0]["name"]
-        on_cpu = sum(each["self"] for each in recorded("top", "--cpu", "0")["rows"] if each["name"] == name)
-        self.assertEqual(browser.evaluate(samples), on_cpu)
+        name = browser.text("#view tr.current .link")
+        self.assertEqual(browser.evaluate(samples), row(recorded("top", "--cpu", "0"), name)["self"])
 
     def test_follows_the_dark_setting_and_its_button(self):
         self.addCleanup(browser.prefer, "light")
@@ -190,20 +180,20 @@ class OtherReports(TestCase):
         browser.press(*"123456")
         self.assertIn("No sample", browser.text("#finding"))
 
-    def test_waits_lead_with_their_flame_graph_and_say_nothing_of_cpu_time(self):
+    def test_waits_lead_with_their_cause_and_say_nothing_of_cpu_time(self):
         reader = self.workload("waits", "pipe", 100_000, 20)
         kheat("--standalone", "export", "--off-cpu", "--pid", reader.pid, "--for", "1s",
               "-o", self.tmp / "waits.html")
         browser.open((self.tmp / "waits.html").as_uri())
         self.assertRegex(browser.text("h1"), "^Waits")
-        self.assertRegex(browser.text("#finding"), "most waiting: .* of one thread’s time")
-        browser.press("/", *"be_fed", "Enter")
+        self.assertRegex(browser.text("#finding"), r"^The main cause is .pipe., in the process waits: [\d.]+ m?s in \d+ waits")
+        browser.press("2", "/", *"be_fed", "Enter")
         self.assertNotIn("Found in 0.0%", browser.text("#matched"))
-        self.assertRegex(browser.text("#limits"), r"\d waits: none lost")
+        self.assertRegex(browser.text("#limits"), r"\d waits, and \d+ more for a CPU: none lost")
         browser.press("Escape")
         for key in "12345":
             browser.press(key)
-            self.assertNotRegex(browser.text("body"), r"NaN|undefined|[Cc]ontexts?\b|ottest|one CPU", key)
+            self.assertNotRegex(browser.text("body"), r"NaN|undefined|[Cc]ontexts?\b|ottest|is one CPU", key)
 
     def test_subsystems_calls_and_builtins_have_the_figures_of_top_and_can_be_chosen(self):
         source = ["--file", self.tmp / "writes.kheat"]

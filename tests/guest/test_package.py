@@ -9,9 +9,10 @@ import socket
 from pathlib import Path
 
 from support import ARCH, WORKLOADS, Machine, Module, TestCase, row, run, wait_for, was_running
-from support.alerting import Webhook
+from support.alerting import Webhook, fetch
 from support.machine import offline_cpu
 from support.packages import CONFIG, DEB, ask, dpkg, prepare_for_services, unit
+from support.web import Web
 
 MACHINE = Machine(systemd=True)
 KERNELS = ["6.1"]
@@ -48,7 +49,8 @@ class Package(TestCase):
         self.assertRegex(run("zcat", "/usr/share/doc/kheat/changelog.gz").stdout, r"^kheat \(")
         self.started = unit("WatchdogTimestampMonotonic")
         for step in [self.hot_module_is_reported_with_no_configuration, self.hardening_blinds_nothing,
-                     self.traces_attach_in_the_sandbox, self.only_the_group_is_answered, self.watchdog_is_fed,
+                     self.traces_attach_in_the_sandbox, self.only_the_group_is_answered,
+                     self.web_asks_as_nobody, self.watchdog_is_fed,
                      self.reload_takes_good_files_only, self.socket_comes_back,
                      self.upgrade_keeps_everything, self.only_a_lasting_failure_ends_as_failed,
                      self.removal_stops_it]:
@@ -97,6 +99,17 @@ class Package(TestCase):
         as_nobody("--groups=kheat", "/usr/bin/kheat", "status")
         refusal = as_nobody("--clear-groups", "/usr/bin/kheat", "status", status=1).stderr
         self.assertRegex(refusal, "(usermod|adduser).* kheat")
+
+    def web_asks_as_nobody(self):
+        private = shutil.copy(WORKLOADS / "spin", "/tmp/private")
+        os.chmod(private, 0o700)
+        with self.spawn(private) as spinner:
+            wait_for(lambda: was_running(ask("top", "--pid", spinner.pid), "spin_leaf"), "user names")
+        self.assertTrue(ask("annotate", "private:spin_leaf", "--since", "5m")["versions"][0]["has_code"])
+        with Web(program="/usr/bin/kheat") as web:
+            self.assertIn('"via_core"', fetch(web.address.replace("/?", "/timeline?"))[1])
+            code = json.loads(fetch(web.address.replace("/?", "/code?function=private:spin_leaf&"))[1])
+        self.assertRegex(code["listings"][0]["note"], "permission|may not|cannot be read")
 
     def reload_takes_good_files_only(self):
         pid, shipped = unit("MainPID"), CONFIG.read_text()

@@ -13,11 +13,15 @@ from .process import PATIENCE, Process
 KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37,
              "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
 SHIFT = 8
-PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+# The page is painted, and if it is that of `kheat web`, has all that it asked for.
+LOADED = """new Promise(function check(done) {
+    if (document.body?.dataset.loading === 'true') setTimeout(() => check(done), 5);
+    else requestAnimationFrame(() => setTimeout(done));
+})"""
 
 
 class Browser:
-    """One tab, in which no host name resolves. A script's error fails the step that caused it."""
+    """One tab, which reaches only 127.0.0.1. A script's error fails the step that caused it."""
 
     def __init__(self, width=1280, height=900):
         self._profile = tempfile.TemporaryDirectory(prefix="kheat-browser-", ignore_cleanup_errors=True)
@@ -29,7 +33,7 @@ class Browser:
             "--remote-debugging-pipe", f"--user-data-dir={self._profile.name}", "--disable-gpu",
             "--no-first-run", "--disable-background-networking", "--disable-component-update",
             "--disable-extensions", "--disable-dev-shm-usage", "--hide-scrollbars",
-            "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server",
             *(["--no-sandbox"] if os.geteuid() == 0 else []), "about:blank",
             stdin=commands, stdout=replies, env={**os.environ, "HOME": self._profile.name})
         os.close(commands)
@@ -64,7 +68,8 @@ class Browser:
         message = json.loads(text)
         method, details = message.get("method"), message.get("params", {})
         if method in ("Runtime.exceptionThrown", "Page.javascriptDialogOpening") or (
-                method == "Log.entryAdded" and details["entry"]["level"] == "error"):
+                method == "Log.entryAdded" and details["entry"]["level"] == "error"
+                and details["entry"]["source"] != "network"):
             raise AssertionError(f"the page failed: {details}")
         if method:
             self._events.append(message)
@@ -87,7 +92,18 @@ class Browser:
             self._call("Page.navigate", url=each)
             while not any(event["method"] == "Page.loadEventFired" for event in self._events):
                 self._receive()
-        self.evaluate(PAINTED)
+        self.evaluate(LOADED)
+
+    def reload(self):
+        """Loads the page's present address afresh, as a colleague who is sent it would."""
+        self.open(self.evaluate("location.href"))
+
+    def back(self):
+        self.evaluate("new Promise((done) => { addEventListener('popstate', () => done(), {once: true}); history.back(); })")
+        self.evaluate(LOADED)
+
+    def download_to(self, folder):
+        self._call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
 
     def requests(self):
         """Every address that the page has asked for."""
@@ -97,6 +113,7 @@ class Browser:
     def resize(self, width, height):
         self._call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                    deviceScaleFactor=1, mobile=False)
+        self.evaluate(LOADED)
 
     def prefer(self, scheme):
         self._call("Emulation.setEmulatedMedia",
@@ -108,7 +125,7 @@ class Browser:
         self.open("data:text/html," + urllib.parse.quote(
             f'<body style="margin:0"><table width="{10 * len(colours)}" height="10" cellspacing="0">{cells}'))
         self._call("Emulation.setEmulatedVisionDeficiency", type=deficiency)
-        self.evaluate(PAINTED)
+        self.evaluate(LOADED)
         picture = self._call("Page.captureScreenshot")["data"]
         self._call("Emulation.setEmulatedVisionDeficiency", type="none")
         return self.evaluate(f"""(async () => {{
@@ -129,6 +146,40 @@ class Browser:
     def text(self, selector):
         return self.evaluate(f"document.querySelector({json.dumps(selector)}).innerText")
 
+    def texts(self, selector):
+        return self.evaluate(
+            f"[...document.querySelectorAll({json.dumps(selector)})].map((each) => each.textContent)")
+
+    def clipped(self, selector):
+        """The text of each such element that does not fit."""
+        return self.evaluate(f"""[...document.querySelectorAll({json.dumps(selector)})]
+            .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.textContent)""")
+
+    def focus(self, selector):
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).focus()")
+
+    def choose(self, selector, value):
+        """Picks an entry of a list. Its pop-up is no part of the page, so no mouse reaches it."""
+        self.evaluate(f"""(() => {{
+            const list = document.querySelector({json.dumps(selector)});
+            list.value = {json.dumps(value)};
+            if (list.selectedIndex < 0) throw new Error('there is no such entry');
+            list.dispatchEvent(new Event('change'));
+        }})()""")
+        self.evaluate(LOADED)
+
+    def drag_over(self, start, end):
+        """Drags across the timeline, between two shares of its width."""
+        box = self.box("#timeline canvas")
+        self.drag(*((box["x"] + min(max(share * box["width"], 1), box["width"] - 1), box["y"] + 60)
+                    for share in (start, end)))
+
+    def drag_between(self, start, end):
+        """Drags across the timeline, over the steps that hold two datetimes."""
+        whole = self.evaluate("timeline.whole")
+        self.drag_over(*((1000 * moment.timestamp() - whole["from"]) / (whole["to"] - whole["from"])
+                         for moment in (start, end)))
+
     def box(self, selector, text=""):
         """Where the first such element that holds the text is, once it is scrolled into sight."""
         return self.evaluate(f"""(() => {{
@@ -144,14 +195,14 @@ class Browser:
 
     def hover(self, x, y):
         self._mouse("mouseMoved", x, y, 0)
-        self.evaluate(PAINTED)
+        self.evaluate(LOADED)
 
     def drag(self, start, end):
         self._mouse("mouseMoved", *start, 0)
         self._mouse("mousePressed", *start, 1)
         self._mouse("mouseMoved", *end, 1)
         self._mouse("mouseReleased", *end, 0)
-        self.evaluate(PAINTED)
+        self.evaluate(LOADED)
 
     def click(self, selector, text=""):
         box = self.box(selector, text)
@@ -164,8 +215,8 @@ class Browser:
             for kind, extra in ("keyDown", typed), ("keyUp", {}):
                 self._call("Input.dispatchKeyEvent", type=kind, key=key, modifiers=SHIFT * shift,
                            windowsVirtualKeyCode=KEY_CODES.get(key, 0), **extra)
-        self.evaluate(PAINTED)
+        self.evaluate(LOADED)
 
     def screenshot(self, path):
-        self.evaluate(PAINTED)
+        self.evaluate(LOADED)
         Path(path).write_bytes(base64.b64decode(self._call("Page.captureScreenshot")["data"]))

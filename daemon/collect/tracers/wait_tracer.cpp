@@ -14,9 +14,6 @@
 namespace kheat {
 namespace {
 
-constexpr std::string_view kQueuedCause = "waiting for a CPU";
-constexpr std::string_view kThrottledCause = "throttled by its cgroup";
-
 // A wait_site and its frames, which it does not own.
 struct RawWait {
   wait_site site{};

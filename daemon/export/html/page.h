@@ -8,6 +8,8 @@ namespace kheat {
 // comes after it.
 extern const std::string_view kPageBeforeData;
 extern const std::string_view kPageAfterData;
+// The same page for `kheat web`, which fetches its data.
+extern const std::string_view kServedPage;
 // web/svg/flame.js.
 extern const std::string_view kFlameScript;
 

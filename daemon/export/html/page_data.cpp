@@ -1,14 +1,15 @@
 #include "daemon/export/html/page_data.h"
 
-#include <algorithm>
-
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "common/text.h"
 #include "daemon/base/memory_meter.h"
 #include "daemon/model/owner.h"
+#include "daemon/model/wait_causes.h"
 #include "daemon/query/engine/script_lines.h"
 #include "proto/coverage_notes.h"
 
@@ -22,16 +23,21 @@ using ReportCell = ReportSamples::Cell;
 std::int64_t milliseconds(Nanos time) { return time / kMillisecond; }
 std::int64_t milliseconds(WallTime time) { return milliseconds(time.time_since_epoch()); }
 
-PageJson coverage_json(const v1::Coverage& coverage) {
+PageJson coverage_json(const v1::Coverage& coverage, bool comparing) {
   std::vector<std::string> bounds;
   for (const v1::BoundMet& bound : coverage.bounds()) {
     if (!bound.notice().empty()) bounds.push_back(bound.notice());
   }
+  const std::string sums = host_sum_note(coverage, !comparing);
+  if (!sums.empty()) bounds.push_back(sums);
   return {
       {"bounds", bounds},
+      {"hosts", host_names(coverage, 3)},
+      {"hostCount", coverage.hosts_size()},
       {"from", milliseconds(wall_from_ns(coverage.from_unix_ns()))},
       {"to", milliseconds(wall_from_ns(coverage.to_unix_ns()))},
       {"seconds", coverage.covered_seconds()},
+      {"resolution", coverage.resolution_seconds()},
       {"event", coverage.event()},
       {"frequency", coverage.frequency()},
       {"cpus", coverage.cpus()},
@@ -54,19 +60,20 @@ PageJson json_list(const Entries& entries, Convert convert) {
   return list;
 }
 
+PageJson range_json(TimeRange range) {
+  return {{"from", milliseconds(range.from)}, {"to", milliseconds(range.to)}};
+}
+
 PageJson step_json(const ReportSamples::Step& step) {
+  PageJson json = range_json(step.range);
   PageJson cpus = PageJson::object();
-  PageJson unknown = PageJson::object();
   for (const auto& [cpu, time] : step.cpus) {
-    const std::string key = cpu == kAnyCpu ? "any" : std::to_string(cpu);
-    if (time.covered > 0ns && cpu != kAnyCpu) cpus[key] = milliseconds(time.covered);
-    if (time.unknown > 0ns) unknown[key] = milliseconds(time.unknown);
+    cpus[std::to_string(cpu == kAnyCpu ? -1 : cpu)] = {milliseconds(time.covered),
+                                                       milliseconds(time.unknown)};
   }
-  return {{"from", milliseconds(step.range.from)},
-          {"to", milliseconds(step.range.to)},
-          {"seconds", to_seconds(step.covered)},
-          {"cpus", cpus},
-          {"unknown", unknown}};
+  json["seconds"] = to_seconds(step.covered);
+  json["cpus"] = std::move(cpus);
+  return json;
 }
 
 // "file.c:12", with what was inlined there and the line's text where they are known.
@@ -107,6 +114,7 @@ void add_parts_json(const ReportParts& parts, PageJson& data) {
             {"kind", mark.kind},
             {"text", mark.text}};
   });
+  data["lead"] = parts.lead;
   data["tables"] = json_list(parts.tables, [](const ReportParts::Table& table) -> PageJson {
     return {{"title", table.title},
             {"note", table.note},
@@ -135,9 +143,13 @@ void add_functions_json(const PageFunctions& functions, PageJson& data) {
       json_list(functions.whole, [](const Symbol* symbol) { return symbol->name; });
   PageJson& scripts = data["scripts"] = PageJson::object();
   PageJson& inlined = data["inlined"] = PageJson::array();
+  PageJson& queued = data["queued"] = PageJson::array();
+  const std::array queue_markers{fmt::format("[{}]", kQueuedCause),
+                                 fmt::format("[{}]", kThrottledCause)};
   for (const Symbol* symbol : functions.whole) {
     const std::uint32_t number = functions.numbers[symbol->function];
     if (symbol->place.inlined) inlined.push_back(number);
+    if (std::ranges::count(queue_markers, symbol->name) != 0) queued.push_back(number);
     if (!symbol->is_script()) continue;
     scripts[std::to_string(number)] = {{"kind", frame_kind(symbol->language)},
                                        {"file", symbol->place.file},
@@ -151,7 +163,11 @@ void add_names_json(const ReportSamples& samples, PageJson& data) {
   });
   add_functions_json(PageFunctions(samples.names()), data);
   data["tasks"] = json_list(samples.tasks(), [](const ReportSamples::Task& task) -> PageJson {
-    return {{"pid", task.pid}, {"tid", task.tid}, {"process", task.process}, {"name", task.name}};
+    return {{"pid", task.pid},
+            {"tid", task.tid},
+            {"process", task.process},
+            {"name", task.name},
+            {"host", task.host}};
   });
   data["works"] = json_list(samples.works(), [](const ReportSamples::KernelWork& work) -> PageJson {
     return {{"subsystem", name_of(work.subsystem)},
@@ -160,29 +176,40 @@ void add_names_json(const ReportSamples& samples, PageJson& data) {
   });
   data["steps"] = json_list(samples.steps(), step_json);
   data["dropped"] = samples.dropped();
+  data["events"] = samples.events();
 }
 
-std::string json_text(const ReportHeading& heading, const ReportSamples& samples,
-                      const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts) {
+std::string json_text(const PageContents& contents) {
   // A JSON value allocates in its destructor, where a throw would end the daemon.
   const MemoryMeter::Lenient with_json;
-  PageJson data{
-      {"title", heading.title},
-      {"findings", heading.findings},
-      {"why", PageJson::parse(heading.why)},
-      {"filters", heading.filters},
-      {"origin", heading.origin},
-      {"measure",
-       {{"name", heading.measure.name},
-        {"noun", heading.coverages.back().sampled() ? kCpuTime.noun : heading.measure.noun},
-        {"whole", heading.measure.whole},
-        {"time", heading.measure.is_time()},
-        {"event", heading.measure.is_event},
-        {"contexts", heading.measure.has(kByContext)}}},
-      {"coverages", json_list(heading.coverages, coverage_json)}};
-  data["listings"] = json_list(listings, listing_json);
-  add_names_json(samples, data);
-  add_parts_json(parts, data);
+  const Measure& measure = contents.measure;
+  const bool sampled = !contents.coverages.empty() && contents.coverages.back().sampled();
+  PageJson data{{"title", contents.title},
+                {"findings", contents.findings},
+                {"why", PageJson::parse(contents.why)},
+                {"filters", contents.filters},
+                {"origin", contents.origin},
+                {"measure",
+                 {{"name", measure.name},
+                  {"noun", sampled ? kCpuTime.noun : measure.noun},
+                  {"whole", measure.whole},
+                  {"time", measure.is_time()},
+                  {"event", measure.is_event},
+                  {"fillsCpus", measure.fills_cpus},
+                  {"contexts", measure.has(kByContext)}}},
+                {"coverages", json_list(contents.coverages,
+                                        [&](const v1::Coverage& coverage) {
+                                          return coverage_json(coverage,
+                                                               contents.coverages.size() > 1);
+                                        })},
+                {"history", contents.history ? range_json(*contents.history) : nullptr},
+                {"live", contents.live},
+                {"windows", contents.windows},
+                {"exactTotals", contents.exact_totals},
+                {"windowsRead", contents.windows_read}};
+  data["listings"] = json_list(contents.listings, listing_json);
+  add_names_json(contents.samples, data);
+  add_parts_json(contents.parts, data);
   return data.dump(-1, ' ', true, PageJson::error_handler_t::replace);
 }
 
@@ -250,10 +277,8 @@ void append_columns(const ReportSamples& samples, bool is_time, std::string& pag
 
 }  // namespace
 
-void append_page_data(const ReportHeading& heading, const ReportSamples& samples,
-                      const std::vector<v1::AnnotateAnswer>& listings, const ReportParts& parts,
-                      std::string& page) {
-  std::string text = json_text(heading, samples, listings, parts);
+void append_page_data(const PageContents& contents, std::string& page) {
+  std::string text = json_text(contents);
   text.pop_back();  // the object stays open for the columns
   for (const char c : text) {
     if (c == '<') {
@@ -262,7 +287,7 @@ void append_page_data(const ReportHeading& heading, const ReportSamples& samples
       page += c;
     }
   }
-  append_columns(samples, heading.measure.is_time(), page);
+  append_columns(contents.samples, contents.measure.is_time(), page);
   page += '}';
 }
 

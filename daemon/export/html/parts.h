@@ -35,6 +35,7 @@ struct ReportParts {
   const v1::Filter& filter;
 
   // To be filled in.
+  std::string lead;  // what the tables say first, for the top of a page that has no verdict
   std::vector<Mark> marks;
   std::vector<Table> tables;
 };

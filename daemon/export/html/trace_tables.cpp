@@ -7,6 +7,8 @@
 #include "daemon/export/export.h"
 #include "daemon/export/html/parts.h"
 #include "daemon/query/engine/filter.h"
+#include "daemon/query/engine/hosts.h"
+#include "daemon/query/engine/measures.h"
 #include "daemon/query/traces/trace_views.h"
 
 namespace kheat {
@@ -18,6 +20,9 @@ template <typename Request>
 Request request_for_report(const ReportParts& parts) {
   Request request;
   *request.mutable_filter() = parts.filter;
+  request.mutable_filter()->clear_measure();
+  request.mutable_filter()->clear_idle_waits();
+  request.mutable_filter()->clear_inline_frames();
   request.set_limit(kRowsInReport);
   return request;
 }
@@ -35,7 +40,15 @@ std::string note_on(const Answer& answer) {
 void add_wait_tables(ReportParts& parts) {
   auto request = request_for_report<v1::LatencyRequest>(parts);
   request.set_by("process");
+  request.set_all(parts.filter.idle_waits());
   const v1::LatencyAnswer answer = latency_view(request, parts.input);
+  if (!answer.rows().empty() && parts.filter.measure() == kWaits.name) {
+    const v1::LatencyRow& worst = answer.rows(0);
+    parts.lead = fmt::format(
+        "The main cause is {}, in the process {}: {} in {} wait{} of up to {}.",
+        in_quotes(worst.cause()), worst.name(), millis_text(worst.total_ms()),
+        with_commas(worst.count()), worst.count() == 1 ? "" : "s", millis_text(worst.max_ms()));
+  }
   ReportParts::Table waits{"Why threads waited",
                            note_on(answer),
                            {"Cause", "Process", "Count", "Total", "p99", "Longest", "Woken by"}};
@@ -111,14 +124,18 @@ void add_vm_tables(ReportParts& parts) {
 }  // namespace
 
 void add_trace_tables(ReportParts& parts) {
+  // The views of traces take one host at a time.
+  if (has_several_hosts(parts.input)) return;
   // Most reports have no trace, and this pass finds that out without decoding any samples.
   std::set<Measure> traced;
   parts.input.archive.scan(parts.input.range, {.samples = false}, [&](const WindowPtr& window) {
     for (const MeasureTable& table : window->tables) traced.insert(table.measure);
     return !parts.input.cancelled || !parts.input.cancelled();
   });
+  const Measure shown = measure_of(parts.input, parts.filter);
   const auto shows = [&](const Measure& measure) {
-    return traced.contains(measure) && option_beyond(parts.filter, measure).empty();
+    return traced.contains(measure) && option_beyond(parts.filter, measure).empty() &&
+           (shown == kCpuTime || shown == measure);
   };
   if (shows(kWaits)) add_wait_tables(parts);
   if (shows(kInterrupts)) add_interrupt_table(parts);

@@ -49,8 +49,6 @@ void serve_traces(RunningDaemon& daemon) {
                             [answer](const QueryInput&, Call& to) { to.send(answer); });
       });
 
-  daemon.on_report([](const Peer& /*peer*/, ReportParts& parts) { add_trace_tables(parts); });
-
   const auto totals = std::make_shared<TraceMetrics>();
   const auto losses = std::make_shared<TraceLosses>();
   daemon.on_window([totals, losses](const WindowPtr& window) {

@@ -128,7 +128,7 @@ TEST(Report, TooManyCellsCostDetailButNoSample) {
     past.add({{"a", 1, Context::syscall, second + 1, "t", "/", 0},
               {"b", 2, Context::syscall, second + 1, "t", "/", 1}});
   }
-  ReportSamples samples(10);
+  ReportSamples samples({.most_cells = 10});
   samples.add_timeline(past.input(), {});
   std::map<std::string, std::uint64_t> sums;
   for (const ReportSamples::Cell& cell : samples.cells()) {

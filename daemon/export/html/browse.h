@@ -1,0 +1,12 @@
+#pragma once
+
+#include "daemon/export/export.h"
+#include "kheat/v1/page.pb.h"
+
+namespace kheat {
+
+// One part of what `kheat web` shows, as the views of views.h. `live` says that the archive grows.
+v1::ExportAnswer page_view(const v1::PageRequest& request, const QueryInput& input,
+                           const ExportOptions& options, bool live);
+
+}  // namespace kheat

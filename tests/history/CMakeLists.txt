@@ -1,0 +1,3 @@
+add_executable(make_history make_history.cpp)
+set_target_properties(make_history PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(make_history PRIVATE kheat_alerts kheat_store)
