@@ -148,8 +148,7 @@ class BeastListener final : public HttpListener,
     if (error == http::error::header_limit) {
       return write(exchange, {431, "the header is too long\n"});
     }
-    if (error == http::error::body_limit)
-      return write(exchange, {413, "a request takes no body\n"});
+    if (error == http::error::body_limit) return write(exchange, {413, "send no body\n"});
     if (error) return write(exchange, {400, "that is not an HTTP request\n"});
 
     const auto& request = exchange->parser.get();

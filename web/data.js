@@ -241,6 +241,12 @@ function functionWithKey(key) {
   return fn < 0 ? undefined : fn;
 }
 
+/**
+ * It stands for the functions of a module that history found too light to keep.
+ * @param {number} fn
+ */
+const isFolded = (fn) => data.functionNames[fn] === '[other]';
+
 /** @param {Module} module */
 const isLoadable = ({kind}) => ['module', 'bpf', 'trampoline'].includes(kind);
 

@@ -10,7 +10,7 @@ function moduleStory(module) {
   const own = new Weights({...chosen, module: data.columns.module.keys[module]}, steps);
   const [context] = ranked(own.contexts);
   const [process] = ranked(own.by.process);
-  const [fn] = ranked(own.functionSelf);
+  const [fn] = ranked(own.functionSelf).filter((each) => !isFolded(each));
   if (fn === undefined) return [];
   const name = CONTEXTS[context];
   const bystander = name.endsWith('irq') || !(own.by.process[process] >= own.all / 2);
@@ -78,8 +78,7 @@ function withinNoise(now, before, module) {
 function comparisonFinding(now, before) {
   const modules = rankedBy((side) => side.by.module);
   const module = modules.find((each) => !withinNoise(now, before, each)) ?? modules[0];
-  const [fn] = rankedBy((side) => side.functionSelf).filter(
-    (each, _, all) => all.length === 1 || data.functionNames[each] !== '[other]');
+  const [fn] = rankedBy((side) => side.functionSelf).filter((each) => !isFolded(each));
   const [was, is] = [before.by.module[module], now.by.module[module]];
   const noise = withinNoise(now, before, module);
   return [

@@ -175,8 +175,8 @@ class FlameGraph {
   label(node) {
     const fn = data.nodeFunctions[node];
     const name = node === 0 ? 'all' : titleOf(placeOf(node));
-    const title = name === '[other]' ? `${moduleName(homeOf(fn))} ${name}` : name;
-    return showsDurations() ? `${cost(this.shown.total[node])}  ${title}` : title;
+    const title = isFolded(fn) ? `${moduleName(homeOf(fn))} ${name}` : name;
+    return showsDurations() ? `${title}  ${cost(this.shown.total[node])}` : title;
   }
 
   paint() {

@@ -88,12 +88,14 @@ function paintEvents(pen, x, width, y, bottom) {
   const marks = marksIn(stepsIn(overview, null)).filter(({kind}) => kind !== 'alert');
   const groups = groupMarks(pen, marks, x, width);
   pen.fillStyle = themeColour('ink');
-  for (const group of groups) {
-    pen.fillText(group.text, group.x, y + MARKS_HEIGHT / 2 + 1);
-    pen.globalAlpha = groups.length > 15 ? 0.12 : 0.35;
-    pen.fillRect(Math.round(x(group.marks[0].from)), y + MARKS_HEIGHT, 1, bottom - y - MARKS_HEIGHT);
-    pen.globalAlpha = 1;
+  for (const group of groups) pen.fillText(group.text, group.x, y + MARKS_HEIGHT / 2 + 1);
+  // A line for each place, which is faint where there are many.
+  const places = new Set(marks.map(({from}) => 4 * Math.floor(x(from) / 4)));
+  pen.globalAlpha = places.size > 15 ? 0.1 : 0.35;
+  for (const at of marks.map(({from}) => x(from)).filter((each) => places.delete(4 * Math.floor(each / 4)))) {
+    pen.fillRect(Math.round(at), y + MARKS_HEIGHT, 1, bottom - y - MARKS_HEIGHT);
   }
+  pen.globalAlpha = 1;
 }
 
 const DAY = 86400000;

@@ -38,14 +38,18 @@ function functionsCard() {
   const byTotal = data.measure.name === 'waits';
   /** @param {Weights} side */
   const column = (side) => (byTotal ? side.functionTotal : side.functionSelf);
-  return tableCard(
+  const functions = rankedBy(column).filter((fn) => found?.[fn] ?? true);
+  const shown = tableCard(
     data.sampled && !data.comparing ? 'Hottest functions' : `Functions, by ${byTotal ? 'total' : 'self'}`,
     [...figureHeadings(byTotal ? 'Total' : 'Self'), ...(byTotal ? [] : totalHeading), ['Function'],
      ['Module', 'narrow']],
-    rankedBy(column).filter((fn) => found?.[fn] ?? true), 8,
+    functions.filter((fn) => !isFolded(fn)), 8,
     (fn) => row(...figureCells((side) => column(side)[fn]),
                 !data.comparing && !byTotal && coresCell(weights.now.functionTotal[fn]),
                 cell(functionLink(fn)), moduleCell(homeOf(fn))));
+  const folded = functions.filter(isFolded).reduce((sum, fn) => sum + weights.now.functionSelf[fn], 0);
+  if (folded > 0) shown.append(remark(`${cost(folded)} more is in [other]: functions too light for history to keep.`));
+  return shown;
 }
 
 function hostsCard() {

@@ -161,7 +161,7 @@ class Timeline {
     /** @param {Child} text */
     const caption = (text) => make('div', {class: 'lane-label marks faint'}, make('span', {}, text));
     const labels = make('div', {}, hasAlerts && caption('⚠ alert'),
-      caption(overview.marks.length > 0 && '▲ load  ▼ unload  ◌ gap'),
+      caption(overview.marks.length > 0 && '▲ load  ▼ unload  ◌ gap  ◆ other'),
       ...lanes.map((lane) => this.label(lane)),
       make('div', {class: 'lane-label axis faint'}, more, make('span', {}, 'UTC')));
     const scrolled = into.querySelector('.lanes')?.scrollTop ?? 0;

@@ -70,6 +70,16 @@ const spanOf = ({since, until}) => ({from: Math.max(Date.parse(since), data.cove
                                      to: until === undefined ? data.coverage.to : Date.parse(until)});
 
 /** @param {Finding} finding */
+function deeperCommand(finding) {
+  const {from, to} = spanOf(finding);
+  /** @param {number} moment */
+  const spelt = (moment) => `${new Date(moment).toISOString().slice(0, 19)}Z`;
+  // A trace has only the time to come.
+  const range = finding.command[0] === 'latency' ? [] : ['--since', spelt(from), '--until', spelt(to)];
+  return ['kheat', ...finding.command, ...range].map(shellWord).join(' ');
+}
+
+/** @param {Finding} finding */
 function findingCard(finding) {
   /** @type {[string, Child[]][]} */
   const facts = [
@@ -83,7 +93,7 @@ function findingCard(finding) {
       ({time, what}) => make('div', {}, `${clock(Date.parse(time))} ${what}`))],
     ['Evidence', finding.evidence.map((sentence) => `${sentence} `)],
     ['Try', [finding.advice]],
-    ['Deeper', [make('span', {class: 'code'}, ['kheat', ...finding.command].map(shellWord).join(' ')),
+    ['Deeper', [make('span', {class: 'code'}, deeperCommand(finding)),
                 ', or ', button({class: 'link'}, () => source.goTo(spanOf(finding), {view: 'flame'}),
                        'the flame graph of its time')]],
   ];

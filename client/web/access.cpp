@@ -17,8 +17,9 @@ std::string host_without_port(std::string_view header) {
   if (colon != std::string_view::npos && parse_integer<std::uint16_t>(header.substr(colon + 1))) {
     header = header.substr(0, colon);
   }
-  if (header.starts_with('[') && header.ends_with(']'))
+  if (header.starts_with('[') && header.ends_with(']')) {
     header = header.substr(1, header.size() - 2);
+  }
   return lower_case(header);
 }
 

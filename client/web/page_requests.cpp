@@ -99,12 +99,12 @@ v1::PageRequest page_request(const std::string& part, const HttpRequest& request
   page.set_part(part);
   *page.mutable_filter() = filter_from_options(request);
   for (const auto& [name, value] : request.query) {
-    if (name == "from") page.mutable_range()->set_since_unix_ns(nanoseconds_in(name, value));
-    if (name == "to") page.mutable_range()->set_until_unix_ns(nanoseconds_in(name, value));
-    if (name == "last") page.mutable_range()->set_last_ns(nanoseconds_in(name, value));
-    if (name == "before-from")
-      page.mutable_before()->set_since_unix_ns(nanoseconds_in(name, value));
-    if (name == "before-to") page.mutable_before()->set_until_unix_ns(nanoseconds_in(name, value));
+    const auto time = [&name = name, &value = value] { return nanoseconds_in(name, value); };
+    if (name == "from") page.mutable_range()->set_since_unix_ns(time());
+    if (name == "to") page.mutable_range()->set_until_unix_ns(time());
+    if (name == "last") page.mutable_range()->set_last_ns(time());
+    if (name == "before-from") page.mutable_before()->set_since_unix_ns(time());
+    if (name == "before-to") page.mutable_before()->set_until_unix_ns(time());
     if (name == "lanes") page.set_lanes(value);
     if (name == "function") page.set_function(value);
     if (name == "exact") page.set_exact(true);

@@ -41,7 +41,9 @@ def steps(browser, web, story):
     compare()
     yield "compare two spans of three days", lambda: browser.drag_over(0.5, 0.95), None
     press("Compare")()
+    yield "make the report of the week", lambda: browser.evaluate("fetchPart(profilePath('report')).then((r) => r.blob())"), None
     yield "read every window of the week", lambda: browser.click("#estimate button"), None
+    press("All")()
     yield "lanes by process for the week", lambda: browser.click("#timeline .group button", "Processes"), None
 
 

@@ -223,7 +223,7 @@ class Live(TestCase):
         self.assertRegex(browser.text("#view > .card"), rf"(?s)^Why threads waited.*pipe\s+waits\s+{pipe['count']}\s")
         self.assertRegex(browser.text("#limits"), f"^{blocked} waits, and {queued} more for a CPU")
         browser.press("2", "/", *"pipe_read", "Enter")
-        self.assertRegex(browser.evaluate("flameGraph.label(flameGraph.cursor)"), r"^[\d.]+ ms  \w*pipe_read")
+        self.assertRegex(browser.evaluate("flameGraph.label(flameGraph.cursor)"), r"pipe_read  [\d.]+ ms$")
         browser.press("Escape", "3")
         self.assertRegex(browser.text("#view tbody tr"), r"^[\d.]+ ms")
         browser.click("#timeline .group button", "CPUs")

@@ -174,7 +174,6 @@ class Days(TestCase):
     def test_a_saved_report_of_days_has_its_alert_gap_and_loads_apart(self):
         start, _ = self.story["incident"]
         self.open(start - timedelta(hours=1), start + timedelta(hours=43, minutes=30))
-        add_filter("--module", "spinner,xfs")
         browser.open(self.saved_report().as_uri())
         self.assertEqual([each for each in browser.requests() if each.startswith("http")], [])
         self.assertRegex(browser.text("#finding"), "^Alert at .*spinner")

@@ -134,7 +134,10 @@ const KHEAT_WEB = {
   },
   dragHint() {
     if (state.comparing) return `Drag across the time ${state.before === null ? 'before' : 'after'} the change.`;
-    const {resolution} = overview.coverage;
+    const {resolution, dropped} = overview.coverage;
+    if (dropped.includes(state.lanes)) {
+      return `History this old keeps no ${state.lanes === 'cpu' ? 'CPUs' : 'threads'}. Drag to zoom in on a later time.`;
+    }
     return overview.steps.length === 1 && resolution > 0
       ? `This is one window of ${duration(resolution)}, the finest that is kept of this time.` : 'Drag to zoom in.';
   },

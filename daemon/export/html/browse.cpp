@@ -126,6 +126,20 @@ v1::ExportAnswer code_part(const v1::PageRequest& request, const QueryInput& inp
   return answer_with(contents);
 }
 
+// From the roll-ups that the page would read, but from all of them.
+v1::ExportAnswer report_part(const v1::PageRequest& request, const QueryInput& input,
+                             ExportOptions options) {
+  constexpr QuickArchive::Budget kNoEstimate{.estimates = false};
+  const std::optional<QueryInput> stored_before = options.before;
+  std::optional<QuickArchive> before;
+  if (stored_before) {
+    options.before.emplace(before.emplace(*stored_before, request.filter(), kNoEstimate).input());
+  }
+  v1::ExportRequest report;
+  *report.mutable_filter() = request.filter();
+  return export_html(report, QuickArchive(input, request.filter(), kNoEstimate).input(), options);
+}
+
 }  // namespace
 
 v1::ExportAnswer page_view(const v1::PageRequest& request, const QueryInput& input,
@@ -133,11 +147,7 @@ v1::ExportAnswer page_view(const v1::PageRequest& request, const QueryInput& inp
   if (request.part() == "timeline") return timeline_part(request, input, options, live);
   if (request.part() == "profile") return profile_part(request, input, options);
   if (request.part() == "code") return code_part(request, input, options);
-  if (request.part() == "report") {
-    v1::ExportRequest report;
-    *report.mutable_filter() = request.filter();
-    return export_html(report, input, options);
-  }
+  if (request.part() == "report") return report_part(request, input, options);
   if (request.part() != "page") {
     throw UsageError(fmt::format("a page has no part called {}", in_quotes(request.part())), "",
                      "use page, timeline, profile, code or report");

@@ -11,16 +11,19 @@ namespace {
 constexpr std::size_t kListedFunctions = 10;
 constexpr std::uint32_t kListedInstructions = 600;
 
+// Two ranges have few pids in common, so a comparison goes by the name of the process. So does a
+// range of which only the end has threads and CPUs: they would each get only a part of their time.
+CellDetail detail_of_report(const QueryInput& input, bool comparing) {
+  if (!comparing && input.archive.resolution(input.range).threads) return {};
+  return {.cpus = false, .tasks = CellDetail::Tasks::processes};
+}
+
 }  // namespace
 
 v1::ExportAnswer export_html(const v1::ExportRequest& request, const QueryInput& input,
                              const ExportOptions& options) {
   const v1::Filter& filter = request.filter();
-  // Two ranges have few pids in common, so a comparison goes by the name of the process.
-  PageContents contents(input, filter,
-                        options.before
-                            ? CellDetail{.cpus = false, .tasks = CellDetail::Tasks::processes}
-                            : CellDetail{});
+  PageContents contents(input, filter, detail_of_report(input, options.before.has_value()));
   contents.title = request.title();
   contents.findings = {request.findings().begin(), request.findings().end()};
   const bool of_cpu_time = contents.measure == kCpuTime;

@@ -167,7 +167,7 @@ QuickArchive::QuickArchive(const QueryInput& input, const v1::Filter& filter, co
                  for (const Row& row : window->rows) samples += row.weight.samples;
                });
   if (samples <= budget.samples || rollups == 0) return;
-  reading_ = rollups <= budget.windows ? Reading::rollups : Reading::estimate;
+  reading_ = rollups <= budget.windows || !budget.estimates ? Reading::rollups : Reading::estimate;
 }
 
 QueryInput QuickArchive::input() const {
@@ -187,7 +187,8 @@ void QuickArchive::scan(TimeRange range, const Needs& needs, const Visit& visit)
   const WallTime start = std::clamp(stored_.range.from, range.from, range.to);
   if (range.from < start) stored_.archive.scan({range.from, start}, needs, pass_on);
   if (goes_on && reading_ == Reading::rollups && start < range.to) {
-    stored_.archive.scan({start, range.to}, rolled_up_to(step_, needs), pass_on);
+    const Nanos step = needs.step > 0ns ? std::min(needs.step, step_) : step_;
+    stored_.archive.scan({start, range.to}, rolled_up_to(step, needs), pass_on);
   }
   for (std::size_t i = 0; goes_on && reading_ == Reading::estimate && i < strata_.size(); ++i) {
     const Window& sum = strata_[i].sum;

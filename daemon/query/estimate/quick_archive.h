@@ -28,6 +28,7 @@ class QuickArchive final : public Archive {
   struct Budget {
     std::uint64_t samples = 400'000;  // up to this many are read whole
     std::size_t windows = 64;         // roll-ups, or strata
+    bool estimates = true;            // if not, any number of roll-ups is read
   };
 
   // `input` must outlive it.
