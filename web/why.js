@@ -24,7 +24,8 @@ function costAndTime({cores, usual_cores: usual, since, since_at_least: sooner, 
 
 /** @param {Why} why @returns {Child[][]} */
 const verdictLines = ({summary, rows, omitted, notices}) => [
-  [strong(summary)],
+  // A brief trouble may lie in a window that an estimate passes over.
+  [strong(data.windowsRead > 0 && summary === 'Nothing is wrong.' ? 'The estimate shows nothing wrong.' : summary)],
   ...rows.map((finding) => [
     strong(finding.title), `: ${costAndTime(finding)}. `,
     button({class: 'link action'}, () => source.goTo(spanOf(finding), {}), 'Show that time')]),

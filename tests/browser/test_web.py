@@ -89,6 +89,13 @@ class Days(TestCase):
         self.assertNotIn("estimated", browser.text("#finding"))
         self.assertAlmostEqual(browser.evaluate(own), hottest["self_cores"], places=3)
 
+    def test_an_estimate_gives_no_all_clear(self):
+        end = self.story["incident"][0]
+        self.open(end - timedelta(hours=14), end)
+        self.assertRegex(browser.text("#finding"), "^The estimate shows nothing wrong")
+        browser.click("#estimate button")
+        self.assertRegex(browser.text("#finding"), "^Nothing is wrong")
+
     def test_dragging_zooms_from_days_to_a_second_and_every_view_follows(self):
         self.open()
         end = self.story["all"][1]

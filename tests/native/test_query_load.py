@@ -38,7 +38,7 @@ class DeepStacks(TestCase):
     def test_large_tree_agrees_with_top(self):
         top = self.kheatd.json("top", "--limit", 0, *ALL)
         tree = self.kheatd.json("tree", "--bottom-up", "--limit", 40, *ALL, timeout=120)
-        self.assertEqual(len(tree["rows"]), 40)
+        self.assertEqual(len(tree["rows"]), 40, tree)
         for root in tree["rows"]:
             self.assertEqual(root["total"], row(top, root["name"], module=root["module"])["self"])
 
