@@ -22,7 +22,7 @@ void add_listed(const Invocation& invocation, const char* option, Patterns& patt
   for (std::string& word : invocation.listed(option)) patterns.Add(std::move(word));
 }
 
-// For a message with these four lists. A function's or a cgroup's name may have commas in it.
+// For a message with these five lists. A function's or a cgroup's name may have commas in it.
 template <typename Message>
 void add_subjects(const Invocation& invocation, Message& message) {
   add_listed(invocation, "--module", *message.mutable_modules());
@@ -33,10 +33,15 @@ void add_subjects(const Invocation& invocation, Message& message) {
   for (const std::string& glob : invocation.values("--cgroup")) {
     message.add_cgroups(valid_utf8(glob));
   }
+  for (const std::string& glob : invocation.hosts("--host")) message.add_hosts(glob);
 }
 
 Option subject_option(std::string name, std::string value, std::string help, char letter = 0) {
   return {std::move(name), std::move(value), std::move(help), {}, letter, true};
+}
+
+Option one_host_option() {
+  return subject_option("--host", "GLOB", "with recordings of several hosts: the one of this name");
 }
 
 int run_alerts(Invocation& invocation) {
@@ -248,6 +253,7 @@ Command check_alerts_command() {
                   subject_option("--function", "GLOB", "alerts on these functions"),
                   subject_option("--cgroup", "GLOB", "alerts on these cgroups"),
                   subject_option("--finding", "ID", "alerts on this finding"),
+                  one_host_option(),
                   {.name = "--exit-status",
                    .value = "SEVERITY=STATE",
                    .help = "what a firing alert of that severity gives: ok, warning, critical (the "
@@ -287,6 +293,7 @@ Command try_rule_command() {
                   subject_option("--subsystem", "NAME", "a part of the kernel, such as memory"),
                   subject_option("--cgroup", "GLOB", "cgroups, units or containers"),
                   subject_option("--exclude", "GLOB", "do not alert on these"),
+                  one_host_option(),
                   {.name = "--context",
                    .value = "CONTEXT",
                    .help = "only in this context",

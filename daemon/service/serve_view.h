@@ -38,9 +38,11 @@ Effort effort_for(const Request& request, Effort usual) {
 }
 
 template <typename Request>
-const v1::Filter& filter_of(const Request& request) {
-  if constexpr (requires { request.filter(); }) return request.filter();
-  return v1::Filter::default_instance();
+v1::Filter filter_of(const Request& request) {
+  v1::Filter filter;
+  if constexpr (requires { request.filter(); }) filter = request.filter();
+  if constexpr (requires { request.hosts(); }) *filter.mutable_hosts() = request.hosts();
+  return filter;
 }
 
 // Serves a request that has a `range` with `view(request, input)`, or with
@@ -68,11 +70,9 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
     }
     needed.add(options.measure);
     const bool live = daemon.collector() != nullptr;
-    if constexpr (requires { request.filter(); }) {
-      const v1::Filter& filter = request.filter();
-      check_hosts(daemon.archive(), filter);
-      if (live && !filter.cgroups().empty() && !filter.exact_cgroups()) require_cgroups();
-    }
+    const v1::Filter filter = filter_of(request);
+    check_hosts(daemon.archive(), filter);
+    if (live && !filter.cgroups().empty() && !filter.exact_cgroups()) require_cgroups();
     if (!needed.empty() && live && range.ByteSizeLong() == 0 &&
         !daemon.traces().are_always_on(needed)) {
       range.set_for_ns(kUsualRange.count());

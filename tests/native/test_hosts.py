@@ -51,6 +51,16 @@ class SeveralHosts(TestCase):
         saved = ask("--file", self.tmp / "one.kheat", "top")
         self.assertEqual((saved["host"], saved["matched"]), ("db2", ask("--file", HOT, "top")["matched"]))
 
+    def test_rules_are_tried_and_checked_on_one_host(self):
+        trial = ["alerts", "try", "--above", "10%", "--lasting", "1s"]
+        self.assertRegex(kheat(*FLEET, *trial, status=1).stderr, r"db1, db2 and guest\n.*--host")
+        alone = ask("--file", HOT, *trial)["rows"]
+        self.assertIn("via_core", [each["module"] for each in alone])
+        self.assertEqual(ask(*FLEET, *trial, "--host", "db2")["rows"], alone)
+        self.assertIn("no host matches", kheat(*FLEET, *trial, "--host", "db3", status=2).stderr)
+        self.assertEqual(kheat(*FLEET, "alerts", "check", "--host", "db2", status=None).stdout,
+                         kheat("--file", HOT, "alerts", "check", status=None).stdout)
+
     def test_exports_keep_every_hosts_samples(self):
         alone = sum(count for _, count in folded_stacks(kheat("--file", HOT, "export").stdout))
         both = folded_stacks(kheat(*FLEET, "export", "--host", "db*", "--by", "host").stdout)
