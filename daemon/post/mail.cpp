@@ -46,6 +46,12 @@ std::string mail_fields(const Endpoint& endpoint, const MailOptions& options, Se
   return fields;
 }
 
+// The replies of 53x are about the login (RFC 4954), so the mail must wait until that is mended.
+PostFailure::Kind kind_of_smtp_failure(int status) {
+  if (status < 500) return PostFailure::Kind::passing;
+  return status / 10 == 53 ? PostFailure::Kind::refused : PostFailure::Kind::rejected;
+}
+
 }  // namespace
 
 bool is_loopback_url(std::string_view url) {
@@ -76,8 +82,7 @@ std::optional<PostFailure> send_mail(const Endpoint& endpoint, const MailOptions
         is_loopback_url(endpoint.url) ? std::vector<std::string>() : proxy_environment(), stop);
     const std::string reason = "the server answered " + secrets.mask(answer.body);
     if (answer.status != post_protocol::kMailTaken) {
-      using Kind = PostFailure::Kind;
-      return PostFailure{reason, answer.status >= 500 ? Kind::rejected : Kind::passing};
+      return PostFailure{reason, kind_of_smtp_failure(answer.status)};
     }
     if (answer.body.empty()) return std::nullopt;
     return PostFailure{"only some recipients got it: " + reason, PostFailure::Kind::rejected};

@@ -73,6 +73,15 @@ class Mail(TestCase):
             "the server answered 554 5.7.1 Looks like spam. 5.7.1 Ask the postmaster."])
         self.assertIn("Looks like spam", json.dumps(daemon.json("status")))
 
+    def test_mail_waits_until_a_wrong_password_is_mended(self):
+        server = self.server(login=LOGIN)
+        self.login["password_file"].write_text("expired\n")
+        daemon = self.daemon(config=BLIND_RULE + server.sink(**self.login))
+        daemon.wait_until(lambda: "535" in daemon.log(), "the refusal")
+        self.login["password_file"].write_text(LOGIN[1])
+        [mail] = wait_for(server.mails, "the mail")
+        self.assertRegex(mail["Subject"], r"^\[blind\] ")
+
     def test_4xx_is_retried_and_5xx_is_not_and_nobody_gets_a_mail_twice(self):
         busy, gone, partly = self.server(), self.server(), self.server()
         busy.refusals["b@example.org"] = "451 4.7.1 Greylisted"
