@@ -59,7 +59,7 @@ void read_http(const Setting& section, Config& config) {
   if (section.children.empty()) return;
   options.listen = section.need("listen", R"("127.0.0.1:9477")").parsed(parse_listen_address);
   if (const Setting* it = section.find("token_file")) {
-    options.token = it->explaining([path = it->absolute_path()] { return read_token(path); });
+    options.token = it->explaining([path = it->secrets_path()] { return read_token(path); });
   }
   if (const Setting* it = section.find("pprof")) options.pprof = it->flag();
 }

@@ -20,8 +20,8 @@ std::string read_http_url(const Setting& setting) {
 }
 
 void read_endpoint_options(const Setting& table, Endpoint& endpoint) {
-  if (const Setting* it = table.find("token_file")) endpoint.token_file = it->absolute_path();
-  if (const Setting* it = table.find("headers_file")) endpoint.headers_file = it->absolute_path();
+  if (const Setting* it = table.find("token_file")) endpoint.token_file = it->secrets_path();
+  if (const Setting* it = table.find("headers_file")) endpoint.headers_file = it->secrets_path();
   if (const Setting* it = table.find("ca_file")) endpoint.ca_file = it->absolute_path();
   if (const Setting* it = table.find("timeout")) {
     endpoint.timeout = it->duration(100 * kMillisecond, 5 * kMinute);

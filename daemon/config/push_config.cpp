@@ -9,7 +9,8 @@ namespace {
 
 std::string read_otlp_url(const Setting& setting) {
   std::string url = read_http_url(setting);
-  const std::string_view path = std::string_view(url).substr(0, url.find('?'));
+  std::string_view path = std::string_view(url).substr(0, url.find('?'));
+  if (path.ends_with('/')) path.remove_suffix(1);
   for (const char* other : {"/v1/traces", "/v1/metrics", "/v1/logs"}) {
     if (!path.ends_with(other)) continue;
     throw setting.error("that path does not take profiles", fmt::format("leave out {}", other));

@@ -99,6 +99,12 @@ std::string Setting::absolute_path() const {
   throw error(in_quotes(scalar) + " is not an absolute path", "start it with /");
 }
 
+std::string Setting::secrets_path() const {
+  if (text().starts_with('/')) return scalar;
+  throw error("it is not an absolute path",
+              "put the secret in a file that only root can read, and name that file");
+}
+
 bool Setting::flag() const {
   const std::string word = lower_case(trim(text()));
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;

@@ -39,6 +39,8 @@ struct Setting {
   std::string choice(const std::vector<std::string>& choices) const;
   std::set<std::string> choices(const std::vector<std::string>& allowed) const;
   std::string absolute_path() const;
+  // The same, but the error does not quote the value, which may be the secret itself.
+  std::string secrets_path() const;
   bool flag() const;
   // `unit`, such as "hz", may follow the number.
   std::uint64_t count(std::uint64_t least, std::uint64_t most, std::string_view unit = {}) const;

@@ -74,20 +74,13 @@ std::string read_instance(const Setting& setting) {
   return label;
 }
 
-// The error does not quote the value, which may be the secret itself.
-std::string read_secrets_path(const Setting& setting) {
-  if (setting.text().starts_with('/')) return setting.text();
-  throw setting.error("it is not an absolute path",
-                      "put the secret in a file that only root can read, and name that file");
-}
-
 void read_sink_url(const Setting& table, SinkOptions& sink) {
   if (const Setting* file = table.find("url_file")) {
     if (table.find("url") != nullptr) throw file->error("the sink has a url too", "leave one out");
     if (split_url(trim(file->text()))) {
       throw file->error("it is a URL, not a path", "put the URL in a file, or set url instead");
     }
-    sink.url_file = read_secrets_path(*file);
+    sink.url_file = file->secrets_path();
   } else if (sink.type == SinkType::pagerduty && table.find("url") == nullptr) {
     sink.endpoint.url = kPagerDutyUrl;
   } else {
@@ -144,8 +137,7 @@ void read_mail_login(const Setting& table, MailOptions& mail) {
   if (mail.username.empty() || printable(mail.username) != mail.username) {
     throw username.error("it is not one line of text");
   }
-  mail.password_file =
-      read_secrets_path(table.need("password_file", R"("/etc/kheat/smtp.password")"));
+  mail.password_file = table.need("password_file", R"("/etc/kheat/smtp.password")").secrets_path();
 }
 
 void read_mail_sink(const Setting& table, SinkOptions& sink) {
@@ -201,7 +193,7 @@ SinkOptions read_sink(const Setting& table) {
   if (const Setting* it = table.find("instance")) sink.instance = read_instance(*it);
   if (sink.type == SinkType::pagerduty) {
     sink.routing_key_file =
-        read_secrets_path(table.need("routing_key_file", R"("/etc/kheat/pagerduty.key")"));
+        table.need("routing_key_file", R"("/etc/kheat/pagerduty.key")").secrets_path();
   }
   return sink;
 }

@@ -146,6 +146,7 @@ TEST(Config, EachMistakeIsRefusedWithItsCause) {
       {"[[push]]\ntype = 'otlp'", "no \"url\""},
       {"[[push]]\ntype = 'otlp'\nurl = 'c:4318'", "not an http"},
       {"[[push]]\ntype = 'otlp'\nurl = 'http://c/v1/traces'", "leave out /v1/traces"},
+      {"[[push]]\ntype = 'otlp'\nurl = 'http://c/v1/logs/'", "leave out /v1/logs"},
       {push + "interval = '1h'", "from 1 s to 10 min"},
       {push + "interval = 1.5", "whole number of seconds"},
       {push + push + push + push + push, "more than 4 pushes"},
