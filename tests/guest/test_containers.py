@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from support import ARCH, Machine, Root, TestCase, disks, kheat, names, row, run, wait_for
+from support import ARCH, KHEATD, Machine, Root, TestCase, disks, kheat, names, row, run, wait_for
+from support.otlp import OtlpReceiver, otlp_push
 from support.packages import DEB, ask, dpkg, prepare_for_services
 
 MATRIX_ONLY = True
@@ -88,6 +89,24 @@ class Runtimes(TestCase):
         run("systemctl", "start", "containerd")
         run("ctr", "run", "--detach", "--null-io", "--rootfs", self.tree, "cache", *SPIN)
         self.assertNamed("cache", lambda: run("ctr", "task", "rm", "--force", "cache"))
+
+    def test_push_names_the_container_and_its_pod(self):
+        receiver = self.enterContext(OtlpReceiver())
+        self.kheatd.config.write_text(otlp_push(receiver.url))
+        run(KHEATD, "--reload", self.kheatd.pid)
+        run("systemctl", "start", "containerd")
+        container, pod = "0123456789abcdef" * 4, "1b2c3d4e-0000-4111-8222-333344445555"
+        # As containerd sets a container up for a kubelet.
+        annotations = [f"--annotation=io.kubernetes.cri.{each}"
+                       for each in ("container-name=nginx", "sandbox-namespace=shop", "sandbox-name=web-0")]
+        run("ctr", "run", "--detach", "--null-io", f"--cgroup=/kubepods/pod{pod}/{container}", *annotations,
+            "--rootfs", self.tree, container, *SPIN)
+        self.addCleanup(run, "ctr", "task", "rm", "--force", container)
+        [labels, *_] = wait_for(lambda: [each.labels for each in receiver.samples if "container.name" in each.labels
+                                         and each.labels.get("process.title") == "busybox"], "its profile")
+        self.assertEqual({key: value for key, value in labels.items() if key.startswith(("container.", "k8s."))},
+                         {"container.name": "nginx", "container.id": container, "k8s.container.name": "nginx",
+                          "k8s.namespace.name": "shop", "k8s.pod.name": "web-0", "k8s.pod.uid": pod})
 
     def test_systemd_nspawn(self):
         machine = self.spawn("systemd-nspawn", "--register=no", "--machine=build-box", "--directory", self.tree, *SPIN)

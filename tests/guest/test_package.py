@@ -11,6 +11,7 @@ from pathlib import Path
 from support import ARCH, WORKLOADS, Machine, Module, TestCase, row, run, wait_for, was_running
 from support.alerting import Webhook, fetch
 from support.machine import offline_cpu
+from support.otlp import OtlpReceiver, loopback_certificate, otlp_push
 from support.packages import CONFIG, DEB, ask, dpkg, prepare_for_services, unit
 from support.web import Web
 
@@ -51,7 +52,7 @@ class Package(TestCase):
         for step in [self.hot_module_is_reported_with_no_configuration, self.hardening_blinds_nothing,
                      self.traces_attach_in_the_sandbox, self.only_the_group_is_answered,
                      self.web_asks_as_nobody, self.watchdog_is_fed,
-                     self.reload_takes_good_files_only, self.socket_comes_back,
+                     self.push_works_in_the_sandbox, self.reload_takes_good_files_only, self.socket_comes_back,
                      self.upgrade_keeps_everything, self.only_a_lasting_failure_ends_as_failed,
                      self.removal_stops_it]:
             with self.subTest(step.__name__):
@@ -110,6 +111,21 @@ class Package(TestCase):
             self.assertIn('"via_core"', fetch(web.address.replace("/?", "/timeline?"))[1])
             code = json.loads(fetch(web.address.replace("/?", "/code?function=private:spin_leaf&"))[1])
         self.assertRegex(code["listings"][0]["note"], "permission|may not|cannot be read")
+
+    def push_works_in_the_sandbox(self):
+        certificate, shipped = loopback_certificate(self.tmp), CONFIG.read_text()
+        token = CONFIG.with_name("push.token")
+        token.touch(0o600)
+        token.write_text("s3cret")
+        with OtlpReceiver(certificate) as receiver, self.workload("spin"):
+            CONFIG.write_text(shipped + otlp_push(receiver.url, f'ca_file = "{certificate[0]}"\ntoken_file = "{token}"'))
+            run("systemctl", "reload", "kheatd")
+            wait_for(lambda: any("spin_leaf" in each.stack for each in receiver.samples), "a profile")
+            self.assertEqual(receiver.requests[0][1]["Authorization"], "Bearer s3cret")
+            self.assertTrue(Path("/var/lib/kheat/push-1.queue").exists())
+            CONFIG.write_text(shipped)
+            run("systemctl", "reload", "kheatd")
+        token.unlink()
 
     def reload_takes_good_files_only(self):
         pid, shipped = unit("MainPID"), CONFIG.read_text()
