@@ -51,9 +51,9 @@ BatchReading read_batch(const Archive& archive, const BatchRequest& request) {
     }
     return next->end < *limit;
   };
-  // The range is short, since a long one would be answered from roll-ups where seconds are kept.
-  // After a gap it may hold nothing.
-  const Needs needs{.step = kMinute};
+  // The range is short, since a quick scan of a long one would be answered from roll-ups on any
+  // host. After a gap it may hold nothing.
+  const Needs needs{.step = request.quick ? kMinute : kSecond};
   const TimeRange near = widened(archive, {reading.until, request.limit_for(reading.until)});
   archive.scan(near, needs, visit);
   if (!limit) archive.scan({near.from, kept->to}, needs, visit);

@@ -24,6 +24,9 @@ struct BatchRequest {
   std::function<WallTime(WallTime)> limit_for;
   StoreLimits limits;
   std::function<bool()> cancelled;
+  // Whether a minute with very many rows may be read from its roll-up. That costs a twentieth as
+  // much, but has far fewer stacks.
+  bool quick = false;
 };
 
 struct BatchReading {

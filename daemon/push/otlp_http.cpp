@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "kheat/v1/otlp.pb.h"
 
 namespace kheat {
@@ -18,6 +19,12 @@ OtlpReply::Kind kind_of_otlp_failure(int status) {
     return Kind::wrong_endpoint;
   }
   return status == 413 ? Kind::too_large : Kind::refused;
+}
+
+// A dashboard or a login page may answer 200 at any path.
+bool is_web_page(std::string_view response) {
+  const std::string text = lower_case(trim(response));
+  return text.starts_with("<!doctype html") || text.starts_with("<html");
 }
 
 }  // namespace
@@ -37,6 +44,10 @@ PostRequest otlp_request(const Endpoint& endpoint, std::string gzipped) {
 }
 
 OtlpReply read_otlp_reply(PostOutcome outcome) {
+  if (!outcome.failure && is_web_page(outcome.response)) {
+    return {.kind = OtlpReply::Kind::wrong_endpoint,
+            .reason = "the server answered with a web page, so it is no OTLP receiver"};
+  }
   if (!outcome.failure) {
     // Only the start of a long response is kept. The count comes first, so it is read even then.
     otlp::Response response;

@@ -17,8 +17,7 @@ namespace {
 constexpr Nanos kLongestRollup = kTiers.back().resolution.window;
 constexpr std::size_t kSmallestRequest = 32'000;
 constexpr Nanos kLongestRetryAfter = kHour;
-// By then a scan can take the last minute from its roll-up, which saves a very large host most of
-// the work.
+// By then a quick reading can take the last minute from its roll-up.
 constexpr Nanos kUntilRolledUp = 15 * kSecond;
 // A backlog goes out at this many times the usual rate of requests, at most.
 constexpr int kCatchUpFactor = 10;
@@ -49,7 +48,7 @@ Pusher::Pusher(Setup setup, PushQueue queue, std::size_t redatings)
 
 void Pusher::aim_at(Target target) {
   if (const Nanos interval = target.options.interval; interval != progress_.interval) {
-    phase_ = (interval >= kMinute ? kUntilRolledUp : 0ns) + up_to(interval);
+    phase_ = (interval > kMinute ? kUntilRolledUp : 0ns) + up_to(interval);
   }
   target_ = std::move(target);
   queue_.key = target_.key;
@@ -84,13 +83,21 @@ Nanos Pusher::step() {
 
 void Pusher::finish() {
   finishing_ = true;
-  if (progress().lag > 3 * target_.options.interval + kMinute) return save();
-  while (progress_.failure.empty()) {
+  const bool has_backlog = progress().lag > 3 * target_.options.interval + kMinute;
+  while (!has_backlog && progress_.failure.empty()) {
     const WallTime before = queue_.sent_until();
     next_attempt_ = {};
     step();
     if (queue_.sent_until() == before) break;
   }
+  try {
+    follow_redatings();
+    read_due();
+  } catch (const std::exception& failure) {
+    log::warning("the push to {} leaves the rest in history: {}", target_.address,
+                 sentence_of(failure));
+  }
+  for (Batch& batch : queue_.batches) changed_ |= !std::exchange(batch.saved, true);
   save();
 }
 
@@ -123,12 +130,17 @@ Nanos Pusher::read_due() {
     const bool behind = !queue_.batches.empty() || kept->to - from > 2 * kMinute;
     const Nanos length = std::max(target_.options.interval, behind ? kMinute : 0ns);
     const auto limit_for = [&](WallTime start) {
+      // A gap can lead into another roll-up, which must stay whole while older batches wait.
+      if (!queue_.batches.empty() && rollup_of(start) != rollup_of(from)) return start;
       return std::min(end_of_interval(start, length), finishing_ ? kept->to : WallTime::max());
     };
     const Nanos early = limit_for(from) + (finishing_ ? 0ns : phase_) - kept->to;
     if (early > 0ns) return std::max(early, kShortestWait);
 
-    BatchReading reading = read(queue_.read_until, limit_for);
+    // The thread has a tenth of a CPU. Where that is too little for all the seconds, the push gets
+    // late, and roll-ups let it catch up.
+    const bool quick = finishing_ || length > kMinute || -early > kMinute;
+    BatchReading reading = read(queue_.read_until, limit_for, quick);
     if (follow_redatings()) continue;
     if (reading.until == queue_.read_until) return kLongestPushWait;
     if (reading.expired) note_expired(*reading.expired);
@@ -140,8 +152,8 @@ Nanos Pusher::read_due() {
   return 0ns;
 }
 
-BatchReading Pusher::read(WallTime from, std::function<WallTime(WallTime)> limit_for) {
-  return read_batch(setup_.store, {from, std::move(limit_for), limits_, setup_.cancelled});
+BatchReading Pusher::read(WallTime from, std::function<WallTime(WallTime)> limit_for, bool quick) {
+  return read_batch(setup_.store, {from, std::move(limit_for), limits_, setup_.cancelled, quick});
 }
 
 // A wrong token or URL must not cost all of history, and OTLP forbids to repeat a request after
@@ -250,7 +262,8 @@ bool Pusher::shrink_first() {
     log::warning("the receiver at {} finds requests too large, so they are folded to {} bytes",
                  target_.address, with_commas(bytes));
   }
-  BatchReading again = read(first.range.from, [&](WallTime) { return first.range.to; });
+  BatchReading again = read(
+      first.range.from, [&](WallTime) { return first.range.to; }, true);
   if (follow_redatings()) return true;
   if (!again.batch || again.batch->range != first.range ||
       again.batch->body.plain_bytes >= first.body.plain_bytes) {

@@ -51,7 +51,8 @@ class Pusher {
   // Reads what is due, and makes one attempt at most. Returns how long to wait for the next step.
   Nanos step();
 
-  // For a clean stop: sends the rest, unless the receiver fails or there is a backlog.
+  // For a clean stop: sends the rest. If the receiver fails or there is a backlog, it saves the
+  // rest of its ten minutes instead, since they may be one roll-up by the next start.
   void finish();
 
   // Any thread.
@@ -60,7 +61,7 @@ class Pusher {
  private:
   bool follow_redatings();
   Nanos read_due();
-  BatchReading read(WallTime from, std::function<WallTime(WallTime)> limit_for);
+  BatchReading read(WallTime from, std::function<WallTime(WallTime)> limit_for, bool quick);
   void attempt();
   OtlpReply send(const OtlpBody& body) const;
   void note_taken(const OtlpReply& reply);

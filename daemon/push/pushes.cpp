@@ -46,7 +46,11 @@ class Pushes::Worker {
         stop_(eventfd(0, EFD_CLOEXEC)),
         pusher_({store, path,
                  [this](const Endpoint& endpoint, const PostRequest& request) {
-                   return post(endpoint, request, stop_.get());
+                   PostOutcome outcome = post(endpoint, request, stop_.get());
+                   if (cancelled_ && outcome.failure && outcome.status == 0) {
+                     outcome.failure->reason = "the attempt was cut short by a stop or a reload";
+                   }
+                   return outcome;
                  },
                  [this] { return cancelled_.load(); }},
                 queue, redatings) {
@@ -156,6 +160,12 @@ Pushes::Pushes(const Store& store, std::string state_dir)
           std::make_unique<Worker>(store_, slot, path_of(slot), *queue, redatings.size()));
     } catch (const Error& error) {
       log::error("{}: {}; its push starts again from now", error.what(), error.cause());
+      lost_queues_.emplace_back(kHour).note(
+          fmt::format("A push has lost its place, and skips what it had not sent by {}: {}: {}. "
+                      "Check the disk.",
+                      format_rfc3339(round_down(run_starts, kSecond)), error.what(), error.cause()),
+          mono_now());
+      ::unlink(path_of(slot).c_str());
     }
   }
 }
@@ -200,6 +210,11 @@ std::vector<PushProgress> Pushes::progress() const {
   all.reserve(workers_.size());
   for (const auto& worker : workers_) all.push_back(worker->progress());
   return all;
+}
+
+void Pushes::report(Health& health, MonoTime now) const {
+  for (const PushProgress& push : progress()) push.report(health, now);
+  for (const RecentProblem& problem : lost_queues_) problem.report(health, now);
 }
 
 std::unique_ptr<Pushes::Worker> Pushes::new_worker(std::size_t slot) const {

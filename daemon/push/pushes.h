@@ -31,6 +31,9 @@ class Pushes {
   // In the order of the configuration. Any thread.
   std::vector<PushProgress> progress() const;
 
+  // Adds the problems of all pushes. Any thread.
+  void report(Health& health, MonoTime now) const;
+
  private:
   class Worker;
 
@@ -39,6 +42,7 @@ class Pushes {
 
   const Store& store_;
   const std::string state_dir_;
+  std::vector<RecentProblem> lost_queues_;  // only the constructor changes it
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Worker>> workers_;
 };

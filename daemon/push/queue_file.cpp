@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <boost/crc.hpp>
 #include <cerrno>
 #include <cstdio>
 
@@ -13,6 +14,17 @@
 #include "kheat/v1/stored_push.pb.h"
 
 namespace kheat {
+namespace {
+
+// A file that is cut after any field still parses, and would then have all of history sent again.
+std::uint32_t checksum_of(const stored::PushQueue& stored) {
+  const std::string bytes = stored.SerializeAsString();
+  boost::crc_32_type crc;
+  crc.process_bytes(bytes.data(), bytes.size());
+  return crc.checksum();
+}
+
+}  // namespace
 
 void PushQueue::redate(const Redating& redating) {
   read_until = redating(read_until);
@@ -27,16 +39,17 @@ std::optional<PushQueue> load_push_queue(const std::string& path) {
     throw Error("cannot read " + path, errno_text(code));
   }
   stored::PushQueue stored;
-  bool sound = stored.ParseFromString(*bytes) && stored.key() != 0;
+  const bool parsed = stored.ParseFromString(*bytes);
+  const std::uint32_t checksum = stored.checksum();
+  stored.clear_checksum();
+  if (!parsed || bytes->empty() || checksum != checksum_of(stored)) {
+    throw Error("cannot read " + path, "it is damaged");
+  }
   PushQueue queue{stored.key(), wall_from_ns(stored.read_until_unix_ns())};
-  WallTime reached{};
   for (const stored::PushBatch& batch : stored.batches()) {
     const TimeRange range{wall_from_ns(batch.from_unix_ns()), wall_from_ns(batch.to_unix_ns())};
-    sound = sound && reached <= range.from && range.from <= range.to;
-    reached = range.to;
     queue.batches.push_back({range, {batch.body(), batch.plain_bytes()}, true});
   }
-  if (!sound || queue.read_until < WallTime{}) throw Error("cannot read " + path, "it is damaged");
   return queue;
 }
 
@@ -55,6 +68,7 @@ void save_push_queue(const PushQueue& queue, const std::string& path) {
     entry.set_body(batch.body.gzipped);
     entry.set_plain_bytes(batch.body.plain_bytes);
   }
+  stored.set_checksum(checksum_of(stored));
   const std::string part = path + ".part";
   const UniqueFd file(
       ::open(part.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));

@@ -28,8 +28,10 @@ for cpus in 2, 16, 64, 128, 256:
     print(f"{cpus} busy CPUs")
     with tempfile.TemporaryDirectory() as state:
         run(PROGRAM, "make", state, cpus, timeout=900)
-        pushed = measure(state, "push", "a minute's push")
-        figure("    time without its callers", 100 * pushed["folded"], "%", digits=0)
+        # Only the largest host's minute has enough rows to be taken from its roll-up.
+        for job, title in [("push", "a minute's push"), ("late", "the same when it is late")][:2 if cpus == 256 else 1]:
+            figure("    time without its callers", 100 * measure(state, job, title)["folded"], "%",
+                   at_most=50 if job == "push" else None, digits=0)
         scraped = measure(state, "scrape", "a scrape of 14 s")
         figure("    label sets", scraped["label_sets"], "sets", at_most=500, digits=0)
         folded = re.search(r"([\d.]+)% of the time", scraped["comments"])

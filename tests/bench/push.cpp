@@ -1,7 +1,8 @@
 // push make DIR CPUS   fills DIR with two minutes of a host whose CPUs are all busy
 // push ask DIR JOB     does one job on them, and prints its cost as JSON
 //
-// The jobs are `push`, a minute's OTLP request, and `scrape`, the pprof of 14 s.
+// The jobs are `push`, a minute's OTLP request; `late`, the same from a backlog; and `scrape`, the
+// pprof of 14 s.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -72,7 +73,8 @@ Message gunzipped(const std::string& file) {
 std::string body_for(const Store& store, std::string_view job) {
   if (job == "scrape") return scraped_pprof({store, {kStart, kStart + 14 * kSecond}});
   const auto limit = [](WallTime start) { return start + kMinute; };
-  return read_batch(store, {kStart, limit, kPushLimits}).batch.value_or(Batch{}).body.gzipped;
+  const BatchRequest request{kStart, limit, kPushLimits, {}, job == "late"};
+  return read_batch(store, request).batch.value_or(Batch{}).body.gzipped;
 }
 
 std::string otlp_figures(const std::string& body) {

@@ -88,6 +88,15 @@ class Push(TestCase):
         for receiver in receivers:
             self.assertGreaterEqual(receiver.reached(), stopped)
 
+    def test_damaged_queue_is_a_problem_and_the_push_goes_on(self):
+        receiver = self.enterContext(OtlpReceiver())
+        (self.tmp / "state").mkdir(0o700)
+        (self.tmp / "state/push-1.queue").write_text("not a queue")
+        daemon = self.daemon(pid=self.workload("spin").pid, state_dir=self.tmp / "state", config=otlp_push(receiver.url))
+        self.wait_for_now(daemon, receiver)
+        [problem] = problems(daemon)
+        self.assertRegex(problem, r"has lost its place.*push-1.queue: it is damaged")
+
     def test_check_warns_of_what_cannot_work(self):
         (self.tmp / "k.toml").write_text(otlp_push("http://127.0.0.1:4317", 'token_file = "/no/token"'))
         warnings = run(KHEATD, "--check-config", "--config", self.tmp / "k.toml").stderr

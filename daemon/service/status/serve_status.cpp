@@ -80,8 +80,8 @@ class StatusService {
     if (const Pushes* pushes = daemon_.pushes()) {
       for (const PushProgress& push : pushes->progress()) {
         *status.add_pushes() = push_status_of(push);
-        push.report(health, mono_now());
       }
+      pushes->report(health, mono_now());
     }
     describe_health(health, status);
     if (collector != nullptr) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/error.h"
+#include "daemon/base/files.h"
 #include "daemon/push/pushes.h"
 #include "daemon/store/history/redating.h"
 #include "tests/unit/push/decoded.h"
@@ -18,6 +19,31 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
+// Notes the longest windows that each scan would take.
+class WatchedStore final : public Store {
+ public:
+  explicit WatchedStore(std::unique_ptr<Store> store) : store_(std::move(store)) {}
+
+  void scan(TimeRange range, const Needs& needs, const Visit& visit) const override {
+    steps.insert(needs.step);
+    store_->scan(range, needs, visit);
+  }
+  std::optional<TimeRange> extent() const override { return store_->extent(); }
+  Resolution resolution(TimeRange range) const override { return store_->resolution(range); }
+  std::vector<Event> events(TimeRange range) const override { return store_->events(range); }
+  std::optional<std::string> blob(BlobId id) const override { return store_->blob(id); }
+  WindowPtr append(Window window) override { return store_->append(std::move(window)); }
+  void flush() override { store_->flush(); }
+  void reconfigure(const StoreOptions& options) override { store_->reconfigure(options); }
+  std::vector<Redating> redatings() const override { return store_->redatings(); }
+  void report(Health& health) const override { store_->report(health); }
+
+  mutable std::set<Nanos> steps;
+
+ private:
+  std::unique_ptr<Store> store_;
+};
+
 // A daemon's store and pusher, and a receiver, in made-up time.
 class Push : public testing::Test {
  protected:
@@ -27,7 +53,7 @@ class Push : public testing::Test {
 
   void start() {
     wake_ = now_;
-    store_ = open_store(options_, now_ + clock_error_);
+    store_ = std::make_unique<WatchedStore>(open_store(options_, now_ + clock_error_));
     const std::string path = options_.state_dir.empty() ? "" : folder_.file("push-1.queue");
     const auto post = [this](const Endpoint&, const PostRequest& it) { return receive(it.body); };
     pusher_.emplace(Pusher::Setup{*store_, path, post, {}, [this] { return mono(); }, seed_},
@@ -113,7 +139,7 @@ class Push : public testing::Test {
   WallTime now_ = kMidnight;
   WallTime wake_{};
   Nanos clock_error_{};
-  std::unique_ptr<Store> store_;
+  std::unique_ptr<WatchedStore> store_;
   std::optional<Pusher> pusher_;
 
   int status_ = 200;
@@ -143,9 +169,20 @@ TEST_F(Push, KeepsUpAtAnyInterval) {
     pusher_->aim_at({{.interval = interval_}, 1, "collector"});
     for (int i = 0; i < 30 + 3 * seconds; ++i) {
       run_for(kSecond);
-      ASSERT_LE(progress().lag, 2 * interval_ + (seconds < 60 ? 1s : 16s)) << seconds;
+      ASSERT_LE(progress().lag, 2 * interval_ + (seconds <= 60 ? 1s : 16s)) << seconds;
     }
   }
+  expect_all_sent_once();
+}
+
+TEST_F(Push, MinuteIsReadFromItsSecondsUnlessItIsLate) {
+  interval_ = kMinute;
+  restart();
+  run_for(4 * kMinute);
+  EXPECT_THAT(std::exchange(store_->steps, {}), ElementsAre(kSecond));
+  feed_for(4 * kMinute, kSecond);
+  pusher_->step();
+  EXPECT_THAT(store_->steps, testing::Contains(kMinute));
   expect_all_sent_once();
 }
 
@@ -185,6 +222,43 @@ TEST_F(Push, RollupThatWasSentInPartIsSkippedAndTold) {
   EXPECT_EQ(progress().expired, kMidnight + 2 * kMinute - place);
   EXPECT_LT(sum_of(received_), sum_of(fed_));
   EXPECT_THAT(problems(), ElementsAre(HasSubstr("had left history before it was sent")));
+}
+
+TEST_F(Push, CleanStopInAnOutageLosesNothingToARollup) {
+  run_for(85 * kSecond);
+  status_ = 503;
+  run_for(20 * kSecond);
+  pusher_->finish();
+  restart(15 * kSecond);
+  feed_for(70 * kMinute, kMinute);
+  ASSERT_EQ(store_->resolution({kMidnight, kMidnight + kMinute}).window, kMinute);
+  expect_all_sent_once();
+}
+
+TEST_F(Push, GapInALongOutageLosesNothing) {
+  status_ = 503;
+  run_for(2 * kMinute);
+  restart(10 * kMinute);
+  run_for(8 * kMinute, kMinute);
+  feed_for(25 * kHour, 10 * kMinute);
+  restart();
+  expect_all_sent_once(kMinute);
+}
+
+TEST_F(Push, AnyMixOfOutagesAndCleanStopsSendsAllOnce) {
+  std::mt19937 random(seed_);
+  const auto one_of = [&](std::initializer_list<int> some) {
+    return std::data(some)[random() % some.size()];
+  };
+  for (int i = 0; i < 25; ++i) {
+    status_ = one_of({200, 200, 0, 503, 401});
+    run_for(one_of({5, 15, 45, 130}) * kSecond, 5 * kSecond);
+    if (random() % 2 == 0) continue;
+    pusher_->finish();
+    interval_ = one_of({1, 10, 45, 60, 240}) * kSecond;
+    restart(one_of({0, 5, 500, 4000, 70'000}) * kSecond);
+  }
+  expect_all_sent_once(10 * kSecond);
 }
 
 TEST_F(Push, WithoutADirectoryTimeThatLeavesMemoryIsTold) {
@@ -281,6 +355,13 @@ TEST_F(Push, WrongTokenOrPathHoldsTheQueueAndRepeatsNoRequest) {
   expect_all_sent_once();
 }
 
+TEST_F(Push, WebPageIsNoSuccess) {
+  response_ = "\n<!DOCTYPE html><title>Log in</title>";
+  run_for(70 * kSecond);
+  EXPECT_EQ(progress().sent_until, kMidnight);
+  EXPECT_THAT(problems(), ElementsAre(HasSubstr("with a web page")));
+}
+
 TEST_F(Push, PartialSuccessIsCountedAndNotRepeated) {
   otlp::Response response;
   response.mutable_partial_success()->set_message("slow down");
@@ -344,9 +425,18 @@ TEST(Pushes, QueueStaysWithItsUrlOrElsePassesToANewOne) {
 
 TEST(PushQueueFile, DamageIsAnError) {
   const ScratchFolder folder;
-  for (const char* content : {"", "not a queue"}) {
-    write_whole_file(folder.file("queue"), content);
-    EXPECT_THROW(load_push_queue(folder.file("queue")), Error);
+  const std::string path = folder.file("queue");
+  const Batch batch{{kMidnight, kMidnight + kMinute}, {"body", 9}, true};
+  save_push_queue({7, batch.range.to, {batch}}, path);
+  ASSERT_EQ(load_push_queue(path).value_or(PushQueue{}).sent_until(), kMidnight);
+  const std::string whole = read_file(path).value_or("");
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    std::string flipped = whole;
+    flipped[at] ^= 1;
+    for (const std::string& content : {whole.substr(0, at), flipped}) {
+      write_whole_file(path, content);
+      EXPECT_THROW(load_push_queue(path), Error) << at;
+    }
   }
 }
 
