@@ -39,9 +39,14 @@ function focusAmong(listed) {
   return chosen !== undefined && (foundFunctions()?.[chosen] ?? true) ? chosen : listed[0];
 }
 
-/** Says so if another function is shown than the one that was chosen. */
-const missingFocus = () => state.focus !== null && functionWithKey(state.focus) === undefined &&
-  card('', remark(`${state.focus} is on no stack here, so the hottest function is shown.`));
+/**
+ * Says so if another function is shown than the one that was chosen, unless a search leads there.
+ * @param {number} shown
+ * @param {string} lack what is true of the chosen one
+ */
+const otherThanChosen = (shown, lack) =>
+  state.focus !== null && state.search === '' && keyOfPlace(shown) !== state.focus &&
+  card('', remark(`${state.focus} ${lack} here, so the hottest function is shown.`));
 
 /** @param {HTMLElement} into */
 function drawCallers(into) {
@@ -63,7 +68,8 @@ function drawCallers(into) {
     return;
   }
   const calls = nodesWhere((node) => nodeFunctions[node] === focus && outermost[node] === 1);
-  into.append(make('div', {class: 'columns leads-right'}, list, make('div', {}, missingFocus(), focusCard(focus),
+  into.append(make('div', {class: 'columns leads-right'}, list, make('div', {},
+    otherThanChosen(focus, 'is on no stack'), focusCard(focus),
     neighboursCard('Callers', calls, (node) => placeOf(nodeParents[node])),
     data.scripts[focus] && !comparing && neighboursCard('Lines', calls, placeOf),
     neighboursCard('Callees', calls.flatMap(childrenOf), (node) => nodeFunctions[node]))));

@@ -25,7 +25,8 @@ function listingCard(listing) {
   const shown = table([['Share', 'figure'], ['Samples', 'figure'], ['Offset', 'figure'],
                        [listing.instructions.some(({offset}) => offset >= 0) ? 'Instruction' : 'Line']], lines);
   shown.className = 'instructions';
-  return card(`${listing.name} in ${listing.module}`, remark(listing.note), lines.length > 0 && shown);
+  return card(`${listing.name} in ${listing.module}`, remark(listing.note),
+              data.windowsRead > 0 && remark('These counts are estimates.'), lines.length > 0 && shown);
 }
 
 /** Where the reader has scrolled to in the listing of one function. */
@@ -62,6 +63,6 @@ function drawCode(into) {
                                             : listingCard(listing);
   shown.tabIndex = 0;
   Object.assign(shown.dataset, {home: '', key: 'listing'});
-  into.append(make('div', {class: 'listing'}, list, shown));
+  into.append(otherThanChosen(focus, 'has no code with samples') || '', make('div', {class: 'listing'}, list, shown));
   scrollListing(shown, keyOfPlace(focus));
 }

@@ -74,6 +74,20 @@ function withinNoise(now, before, module) {
   return Math.abs(is - was) <= 3 * Math.sqrt(was * newGrain + is * oldGrain);
 }
 
+/**
+ * A function's cost is a lower bound where history has folded stacks. So if one side is folded much more,
+ * every function seems to change.
+ * @param {Weights} now @param {Weights} before
+ */
+function unevenFolding(now, before) {
+  const folded = outermostHits(data.functionNames.map((_, fn) => isFolded(fn)), 0);
+  const [was, is] = [before, now].map(
+    (side) => folded.reduce((sum, node) => sum + side.total[node], 0) / side.all || 0);
+  return Math.abs(was - is) > 0.1 &&
+    `Compare modules and subsystems here, and not functions: history has folded ${percent(was)} of the time ` +
+    `before into [other], and ${percent(is)} after.`;
+}
+
 /** @param {Weights} now @param {Weights} before @returns {Child[][]} */
 function comparisonFinding(now, before) {
   const modules = rankedBy((side) => side.by.module);
@@ -81,14 +95,16 @@ function comparisonFinding(now, before) {
   const [fn] = rankedBy((side) => side.functionSelf).filter((each) => !isFolded(each));
   const [was, is] = [before.by.module[module], now.by.module[module]];
   const noise = withinNoise(now, before, module);
+  const uneven = unevenFolding(now, before);
   return [
     noise ? [`No module or program changed by more than sampling noise. The largest change is in `,
              strong(moduleName(module)), `, from ${amount(was)} to ${amount(is)}${ofWhole()}.`]
           : [strong(moduleName(module)), ` (${kindName(module)}) ${is > was ? 'grew' : 'shrank'} most: `,
              strong(`from ${amount(was)} to ${amount(is)}`), `${ofWhole()}.`],
     [`In all, use went from ${amount(before.all)} to ${amount(now.all)}. `,
-     ...(fn === undefined ? [] : ['The function that changed most is ', functionName(fn),
-                                  ` (${signedAmount(now.functionSelf[fn] - before.functionSelf[fn])}).`])],
+     ...(uneven || fn === undefined ? [uneven && strong(uneven)] : [
+       'The function that changed most is ', functionName(fn),
+       ` (${signedAmount(now.functionSelf[fn] - before.functionSelf[fn])}).`])],
   ];
 }
 
@@ -106,7 +122,8 @@ function alertFinding() {
 function findingLines() {
   const {now, before} = weights;
   if (now.seconds === 0 || before?.seconds === 0) {
-    return [[`There is no data for ${data.comparing ? 'one of the ranges' : 'this time'}.`]];
+    return [[`There is no data for ${data.comparing ? 'one of the ranges' : 'this time'}.`],
+            [overview.history && `History runs from ${rangeText(overview.history)}.`]];
   }
   if (now.all + (before?.all ?? 0) === 0) {
     return [[data.sampled ? 'No sample of running code matches.' : `No ${data.measure.noun} matches.`]];
@@ -118,20 +135,22 @@ function findingLines() {
 }
 
 /** @returns {Child[][]} */
-function estimateNotice() {
-  if (data.windowsRead === 0) return [];
-  const windows = `${withCommas(data.windowsRead)} of ${countOf(data.windows, 'window')}`;
-  const text = data.exactTotals
-    ? `Stacks, processes and findings are estimated from ${windows}. Modules, subsystems and system calls are exact. `
-    : `With this filter, all but the timeline is estimated from ${windows}. `;
-  return [[make('span', {class: 'faint', id: 'estimate'}, text,
-                button({class: 'link action'}, () => update({exact: true}), 'Read every window'))]];
+const estimateNotice = () => (data.windowsRead === 0 ? [] : [[make(
+  'span', {class: 'faint', id: 'estimate'},
+  `Stacks, processes and findings are estimated from ${withCommas(data.windowsRead)} of ` +
+  `${countOf(data.windows, 'window')}. Charges, subsystems and system calls are exact. `,
+  button({class: 'link action'}, () => update({exact: true}), 'Read every window'))]]);
+
+/** Whether the page has nothing to warn of. */
+function isCalm() {
+  const {now, before} = weights;
+  if (before === null) return shownWhy()?.rows.length === 0 && alertFinding().length + data.findings.length === 0;
+  return data.modules.every((_, module) => withinNoise(now, before, module));
 }
 
 function drawFinding() {
   const lines = [...data.findings.map((text) => [text]), ...alertFinding(), ...findingLines(),
                  ...estimateNotice()];
   byId('finding').replaceChildren(...lines.map((line) => make('p', {}, ...line)));
-  byId('finding').classList.toggle(
-    'calm', shownWhy()?.rows.length === 0 && alertFinding().length + data.findings.length === 0);
+  byId('finding').classList.toggle('calm', isCalm());
 }

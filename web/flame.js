@@ -19,15 +19,18 @@ function pathTo(node) {
 /** @param {number} node */
 const frameHash = (node) => shortHash(keyOfPlace(placeOf(node)));
 
+/** @param {number} node */
+const hashedPathTo = (node) => pathTo(node).map(frameHash).join('');
+
 class FlameGraph {
   constructor() {
     /** The node that state.zoom leads to. */
     this.zoomed = 0;
     /**
-     * The data that its nodes belong to.
-     * @type {Profile | null}
+     * The way to the cursor, by which it is found again when other data has come.
+     * @type {string | null}
      */
-    this.drawnFrom = null;
+    this.cursorPath = null;
     /** @type {Box[]} */
     this.boxes = [];
     /** The node under the pointer or the keyboard. */
@@ -58,14 +61,17 @@ class FlameGraph {
 
   /** @param {number} node */
   zoom(node) {
-    if (node >= 0) update({zoom: pathTo(node).map(frameHash).join('')});
+    if (node >= 0) update({zoom: hashedPathTo(node)});
   }
 
-  /** As far along the address's path as this data goes. */
-  findZoomed() {
+  /**
+   * As far along a hashed path as this data goes.
+   * @param {string} path
+   */
+  nodeAlong(path) {
     const {total} = this.shown;
     let node = 0;
-    for (const hash of hashesIn(state.zoom)) {
+    for (const hash of hashesIn(path)) {
       const child = childrenOf(node).find((each) => total[each] > 0 && frameHash(each) === hash);
       if (child === undefined) break;
       node = child;
@@ -122,6 +128,7 @@ class FlameGraph {
   point(node) {
     if (node === this.cursor) return;
     this.cursor = node;
+    this.cursorPath = node < 0 ? null : hashedPathTo(node);
     this.paint();
   }
 
@@ -225,9 +232,8 @@ class FlameGraph {
 
   /** @param {HTMLElement} into */
   draw(into) {
-    if (this.drawnFrom !== data) this.cursor = -1;
-    this.drawnFrom = data;
-    this.zoomed = this.findZoomed();
+    this.cursor = this.cursorPath === null ? -1 : this.nodeAlong(this.cursorPath);
+    this.zoomed = this.nodeAlong(state.zoom);
     this.found = foundFunctions();
     if (this.shown.all === 0) {
       into.append(card('', this.controls(), remark('There is nothing to draw.')));

@@ -26,7 +26,8 @@ function limitsOf(range, step) {
     ...sampling,
     ...range.bounds,
     // A range that ends within a window has all of that window, or none.
-    missing > Math.max(1, range.resolution) && `${duration(missing)} of the range has no data; figures are for the rest.`,
+    missing > Math.max(1, range.resolution) &&
+      `${duration(missing)} of the range has no data; figures are for the rest.`,
     range.scoped && 'Only one process tree was recorded.',
     range.kernelHidden && 'The kernel hid its addresses, so its code is [unknown].',
     range.steal > 0.02 && `The hypervisor kept ${percent(range.steal)} of a CPU from this machine.`,
@@ -46,5 +47,5 @@ function drawLimits() {
          'the stack. Charged is a module’s own code and the core kernel work that it asks for.'),
     make('p', {}, `Keys: 1 to ${viewNames().length} choose a view, / searches, n and N go to its hits, ` +
                   'Esc lets go. In the timeline, the flame graph and the trees, the arrows move and ' +
-                  'Enter chooses. ', `Made by kheat ${data.origin.version ?? ''}.`));
+                  'Enter chooses. ', `Made by kheat ${data.version}.`));
 }

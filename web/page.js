@@ -33,9 +33,11 @@ function drawHeader({title, measure: {name, noun, event}, sampled, comparing, co
   const [firstHosts, hosts] = [coverages[0].hosts, coverage.hosts || origin.host];
   const where = firstHosts && firstHosts !== hosts ? ` from ${firstHosts} to ${hosts}` : hosts && ` on ${hosts}`;
   document.title = byId('title').textContent = harmless(title || subject + (where ?? ''));
+  // The daemon answers for the part of a range that history has, which may be none.
+  const range = coverage.to > coverage.from ? coverage : state.range ?? coverage;
   const ranges = comparing
     ? [`Before: ${rangeText(coverages[0])}`, `After: ${rangeText(coverage)}`]
-    : [`${rangeText(coverage)} (${duration((coverage.to - coverage.from) / 1000)})`];
+    : [range.to > range.from && `${rangeText(range)} (${duration((range.to - range.from) / 1000)})`];
   byId('subtitle').textContent = harmless([
     title && hosts, ...ranges, coverage.cpus > 0 && countOf(coverage.cpus, 'CPU'),
     origin.kernel && `Linux ${origin.kernel}`, byId('toolbar').hidden && filters.join(' '),

@@ -46,7 +46,7 @@ const ofWhole = () => (data.measure.time && !showsDurations() ? ` of ${wholeText
  * @param {number} queued how many of them were on the run queue
  */
 function occurrences(count, queued) {
-  if (queued === 0) return countOf(count, data.measure.noun);
+  if (queued === 0) return (data.windowsRead > 0 ? 'about ' : '') + countOf(count, data.measure.noun);
   if (queued === count) return `${countOf(queued, 'wait')} for a CPU`;
   return `${countOf(count - queued, 'wait')}, and ${withCommas(queued)} more for a CPU`;
 }
@@ -55,7 +55,7 @@ function occurrences(count, queued) {
 function duration(seconds) {
   /** @param {number} value */
   const rounded = (value) => Number(value.toPrecision(3));
-  if (seconds < 0.0009995) return seconds > 0 ? `${rounded(seconds * 1e6)} µs` : '0 ms';
+  if (seconds < 0.0009995) return seconds > 0 ? `${rounded(seconds * 1e6)} us` : '0 ms';
   if (seconds < 0.9995) return `${rounded(seconds * 1000)} ms`;
   if (seconds < 100) return `${rounded(seconds)} s`;
   if (seconds < 6000) return `${Number((seconds / 60).toFixed(1))} min`;
@@ -83,7 +83,8 @@ function clock(moment) {
 
 /** @param {Span} range */
 function rangeText({from, to}) {
-  const [start, end] = [dateAndTime(from), dateAndTime(to)];
+  const digits = to - from < 950 ? 23 : 19;
+  const [start, end] = [from, to].map((moment) => new Date(moment).toISOString().slice(0, digits).replace('T', ' '));
   return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} UTC`;
 }
 

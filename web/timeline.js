@@ -84,12 +84,15 @@ class Timeline {
     canvas.addEventListener('pointerup', () => this.isMarking && this.choose(this.anchor === this.cursor));
     canvas.addEventListener('pointerleave', () => !this.isMarking && this.point(-1));
     canvas.addEventListener('pointercancel', () => this.stopMarking());
+    // Drawing anew takes the canvas out of the page for a moment, which is not the reader leaving it.
+    canvas.addEventListener('blur', () => setTimeout(() => document.activeElement !== canvas && this.stopMarking()));
     canvas.addEventListener('keydown', (event) => this.press(event));
   }
 
   stopMarking() {
+    if (!this.isMarking) return;
     this.anchor = -1;
-    this.point(this.cursor);
+    source.follow();
   }
 
   /** @param {KeyboardEvent} event */

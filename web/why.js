@@ -22,10 +22,19 @@ function costAndTime({cores, usual_cores: usual, since, since_at_least: sooner, 
          (until === undefined ? `since ${began}` : `from ${began} to ${clock(Date.parse(until))}`);
 }
 
+/**
+ * An all-clear is only for all of the host, and only if every window was read.
+ * @param {string} verdict
+ */
+function qualified(verdict) {
+  if (verdict !== 'Nothing is wrong.') return verdict;
+  return `${data.windowsRead > 0 ? 'The estimate shows nothing wrong' : 'Nothing is wrong'}` +
+         `${data.filters.length > 0 ? ' in what is selected' : ''}.`;
+}
+
 /** @param {Why} why @returns {Child[][]} */
 const verdictLines = ({summary, rows, omitted, notices}) => [
-  // A brief trouble may lie in a window that an estimate passes over.
-  [strong(data.windowsRead > 0 && summary === 'Nothing is wrong.' ? 'The estimate shows nothing wrong.' : summary)],
+  [strong(qualified(summary))],
   ...rows.map((finding) => [
     strong(finding.title), `: ${costAndTime(finding)}. `,
     button({class: 'link action'}, () => source.goTo(spanOf(finding), {}), 'Show that time')]),
@@ -77,7 +86,8 @@ function deeperCommand(finding) {
   const spelt = (moment) => `${new Date(moment).toISOString().slice(0, 19)}Z`;
   // A trace has only the time to come.
   const range = finding.command[0] === 'latency' ? [] : ['--since', spelt(from), '--until', spelt(to)];
-  return ['kheat', ...finding.command, ...range].map(shellWord).join(' ');
+  const file = data.recorded ? ['--file', 'RECORDING'] : [];
+  return ['kheat', ...finding.command, ...file, ...range].map(shellWord).join(' ');
 }
 
 /** @param {Finding} finding */

@@ -57,8 +57,8 @@ Integer integer_in(std::string_view name, std::string_view text) {
   return *number;
 }
 
-// What the reader has clicked is a name and not a glob. It lies within what the options select, so
-// it takes their place.
+// What the reader has clicked is a name and not a glob. It takes the place of the options of
+// its kind, which the page then drops.
 void select_by_name(const std::string& dimension, const std::string& name, v1::Filter& filter) {
   const auto only = [](auto* list, auto value) {
     list->Clear();

@@ -44,7 +44,7 @@ void send_page(RunningDaemon& daemon, const v1::PageRequest& request, TimeRange 
   if (request.has_before()) {
     options.before.emplace(input_over(part_kept(request.before(), daemon.archive())));
   }
-  call.send(page_view(request, input, options, daemon.collector() != nullptr));
+  call.send(page_view(request, input, options));
 }
 
 }  // namespace

@@ -22,6 +22,10 @@ def steps(browser, web, story):
     def press(title):
         return lambda: browser.click("#toolbar button", title)
 
+    def select(dimension, name):
+        browser.evaluate(f"toggle('{dimension}', '{name}')")
+        browser.press("1")
+
     def compare():
         press("Compare")()
         browser.drag_over(0.05, 0.45)
@@ -38,10 +42,13 @@ def steps(browser, web, story):
     press("All")()
     yield "select a module in the week", lambda: browser.click(".lanes .link", "xfs"), None
     browser.press("Escape")
+    yield "select a process in the week", lambda: select("process", "server-3"), None
+    browser.press("Escape")
     compare()
     yield "compare two spans of three days", lambda: browser.drag_over(0.5, 0.95), None
     press("Compare")()
-    yield "make the report of the week", lambda: browser.evaluate("fetchPart(profilePath('report')).then((r) => r.blob())"), None
+    report = "fetchPart(profilePath('report')).then((response) => response.blob())"
+    yield "make the report of the week", lambda: browser.evaluate(report), None
     yield "read every window of the week", lambda: browser.click("#estimate button"), None
     press("All")()
     yield "lanes by process for the week", lambda: browser.click("#timeline .group button", "Processes"), None

@@ -220,7 +220,7 @@ class Live(TestCase):
         # --comm also selects the thread that feeds the pipe, whose sleeps are not waits.
         self.assertRegex(browser.text("#finding"),
                          f'^The main cause is "pipe", .*: {pipe["total_ms"]:.0f} ms in {pipe["count"]} waits')
-        self.assertRegex(browser.text("#view > .card"), rf"(?s)^Why threads waited.*pipe\s+waits\s+{pipe['count']}\s")
+        self.assertRegex(browser.text("#view > .card"), rf"(?s)^Why threads waited.*pipe\s+waits \(\d+\)\s+{pipe['count']}\s")
         self.assertRegex(browser.text("#limits"), f"^{blocked} waits, and {queued} more for a CPU")
         browser.press("2", "/", *"pipe_read", "Enter")
         self.assertRegex(browser.evaluate("flameGraph.label(flameGraph.cursor)"), r"pipe_read  [\d.]+ ms$")

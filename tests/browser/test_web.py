@@ -83,7 +83,8 @@ class Days(TestCase):
         own = f"weights.now.functionSelf[functionWithKey('{hottest['kind']}:{hottest['module']}:{hottest['name']}')]"
         self.assertAlmostEqual(browser.evaluate(own) / hottest["self_cores"], 1, delta=0.05)
         add_filter("--comm", "server-1")
-        self.assertIn("all but the timeline is estimated", browser.text("#estimate"))
+        self.assertNotIn("estimated", browser.text("#finding"))
+        self.assertEqual(browser.evaluate("weights.now.samples"), self.top("--comm", "server-1")["matched"])
         browser.back()
         browser.click("#estimate button")
         self.assertNotIn("estimated", browser.text("#finding"))
@@ -115,6 +116,19 @@ class Days(TestCase):
         browser.press("Escape")
         browser.click("#toolbar button", "Zoom out")
         self.assertIn("(4 s)", browser.text("#subtitle"))
+
+    def test_of_zooms_that_overtake_each_other_the_last_is_shown(self):
+        self.open()
+        start, end = (1000 * moment.timestamp() for moment in self.story["incident"])
+        browser.evaluate(f"""(async () => {{
+            for (const hours of [40, 1, 30, 2, 20, 0]) {{
+                showRange({{from: {start}, to: {end} + hours * 3600000}});
+                await new Promise((done) => setTimeout(done, hours));
+            }}
+        }})()""")
+        browser.press("1")
+        self.assertIn("(40 min)", browser.text("#subtitle"))
+        self.assertAlmostEqual(cores_by("module")["spinner"], 24, places=3)
 
     def test_old_history_says_what_it_lacks(self):
         start, _ = self.story["incident"]
@@ -157,6 +171,31 @@ class Days(TestCase):
         self.assertEqual([browser.text(part) for part in ("header", "#toolbar", "#finding", "#view")], page)
         browser.open(self.saved_report().as_uri())
         self.assertEqual(browser.text("#finding"), page[2])
+
+    def compare(self, before, after):
+        end = self.story["all"][1]
+        spans = ["..".join(f"{end - timedelta(seconds=ago):%FT%TZ}" for ago in side) for side in (before, after)]
+        browser.open(f"{self.web.address}#summary?compare=yes&before={spans[0]}&after={spans[1]}")
+
+    def test_a_comparison_takes_no_folding_for_a_change(self):
+        self.compare((300, 180), (120, 80))
+        self.assertRegex(browser.text("#finding"), r"changed most is \w+ \([+−]\d\.\d%\)")
+        self.compare((3600, 3000), (120, 80))
+        self.assertIn("not functions: history has folded", browser.text("#finding"))
+        self.assertNotIn("changed most", browser.text("#finding"))
+
+    def test_the_chips_always_say_what_is_shown(self):
+        start, end = self.story["incident"]
+        self.open(start, end)
+        browser.click(".lanes .link", "xfs")
+        self.assertIn("Nothing is wrong in what is selected", browser.text("#finding"))
+        add_filter("--module", "nvme,overlay")
+        self.assertEqual((browser.texts(".chip"), set(cores_by("module"))), (["✕ module nvme,overlay"], {"nvme", "overlay"}))
+        browser.click(".lanes .link", "nvme")
+        self.assertEqual((browser.texts(".chip"), set(cores_by("module"))), (["✕ nvme"], {"nvme"}))
+        browser.open(f"{self.web.address}#code?cpu=3&function=module:gone:f")
+        browser.click("#finding .action", "Let go of the selection")
+        self.assertIn("module:gone:f has no code with samples here", browser.text("#view"))
 
     def saved_report(self):
         browser.download_to(self.tmp)
@@ -253,6 +292,14 @@ class OtherSources(TestCase):
             seen = browser.evaluate("data.coverage.to")
             browser.press("3")
             wait_for(lambda: browser.evaluate("data.coverage.to") > seen, "a later second")
+            browser.focus("#timeline canvas")
+            browser.press("Home", "ArrowRight", shift=True)
+            browser.press("2")
+            browser.focus(".flame")
+            browser.press("ArrowDown")
+            frame, seen = browser.evaluate("[flameGraph.cursorPath, data.coverage.to]")
+            wait_for(lambda: browser.evaluate("data.coverage.to") > seen, "a later second, after a mark was left")
+            self.assertEqual(browser.evaluate("hashedPathTo(flameGraph.cursor)"), frame)
             for key in "123456":
                 browser.press(key)
                 self.assertNotRegex(browser.text("body"), BROKEN, key)

@@ -114,7 +114,7 @@ class Service(TestCase):
             second.socket.chmod(0o666)
             path.unlink()
             path.symlink_to(second.socket)
-            self.assertTrue(json.loads(ask(web, "/timeline").text)["live"])
+            self.assertFalse(json.loads(ask(web, "/timeline").text)["recorded"])
 
     def test_a_private_daemon_and_its_history_go_with_it(self):
         pid = self.workload("mixed").pid

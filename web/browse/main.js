@@ -6,18 +6,23 @@
 const LIVE_REST = 4;
 const LEAST_LIVE_REST = 1000;
 
+// In milliseconds.
+const AROUND_A_MOMENT = 60000;
+const SECONDS_ARE_KEPT = 3600000;
+
 const controls = new Toolbar();
 const fetched = {timeline: new Fetched(), profile: new Fetched(), code: new Fetched()};
 
 let timelineFetchedAt = 0;
 /**
- * The newest listing, and the key of its function.
- * @type {{key: string, listing: Listing} | null}
+ * The newest listing, and what it is of, but for its time.
+ * @type {{subject: string, listing: Listing} | null}
  */
 let annotated = null;
 /** While live: when the refresh under way began, and the timer of the next. */
 const live = {began: 0, timer: 0, refreshing: false};
-let saving = '';
+let saving = false;
+let saveFailure = '';
 
 const hasTimeline = () => overview !== undefined && fetched.timeline.failure === '';
 const hasProfile = () => hasTimeline() && data !== undefined && fetched.profile.failure === '';
@@ -27,6 +32,7 @@ function fetchMissing() {
     fetched.code.forget();
     if (fetched.profile.pending) fetched.profile.forget();
     live.began = performance.now();
+    saveFailure = '';
   }
   const applied = appliedToLanes();
   fetched.timeline.ask(timelinePath(), (json) => {
@@ -42,14 +48,27 @@ function fetchMissing() {
   });
 }
 
+/**
+ * What failed, why, and what to do, as sentences.
+ * @param {string} failure
+ */
+const sentencesOf = (failure) => failure.trim().split('\n').map(
+  (line) => `${line.replace(/^\w+:\s*/, '').replace(/^./, (first) => first.toUpperCase())}.`);
+
 /** @param {string} failure */
 function drawFailure(failure) {
-  const [what, ...rest] = failure.trim().split('\n').map(
-    (line) => line.replace(/^\w+:\s*/, '').replace(/^./, (first) => first.toUpperCase()));
+  const [what, ...rest] = sentencesOf(failure);
+  const isSelected = DIMENSIONS.some((dimension) => state[dimension] !== null);
+  /** @param {string} title @param {() => void} press */
+  const wayOut = (title, press) => button({class: 'link action'}, press, title);
   byId('finding').classList.remove('calm');
-  byId('finding').replaceChildren(make('p', {role: 'alert'}, strong(what)), ...rest.map((line) => make('p', {}, line)),
-    make('p', {}, button({class: 'link action'}, fetchAgain, 'Try again')));
-  for (const id of ['tabs', 'view', 'limits']) byId(id).replaceChildren();
+  byId('finding').replaceChildren(
+    make('p', {role: 'alert'}, strong(what)), ...rest.map((line) => make('p', {}, line)),
+    make('p', {class: 'ways-out'}, isSelected && wayOut('Let go of the selection', () => update(NOTHING_CHOSEN)),
+         state.options.some(choosesMeasure) && wayOut('Show CPU time', () => controls.setMeasure('')),
+         wayOut('Try again', fetchAgain)));
+  for (const id of ['tabs', 'view', 'limits', ...(hasTimeline() ? [] : ['subtitle'])]) byId(id).replaceChildren();
+  if (!hasTimeline()) document.title = byId('title').textContent = 'kheat';
   weighed.of = null;
 }
 
@@ -58,9 +77,10 @@ function fetchAgain() {
   source.follow();
 }
 
-/** Waits while nobody looks, and while the reader is in the middle of a click or a drag. */
+/** Waits while nobody looks, and while the reader is in the middle of a click, a drag or copying. */
 function refreshLive() {
-  if (document.hidden || timeline.isMarking || document.querySelector('main :active')) {
+  if (document.hidden || timeline.isMarking || document.querySelector('main :active') ||
+      getSelection()?.type === 'Range') {
     live.timer = setTimeout(refreshLive, LEAST_LIVE_REST);
     return;
   }
@@ -88,7 +108,7 @@ function drawBrowsed() {
   for (const id of ['finding', 'view']) byId(id).setAttribute('aria-busy', String(waiting));
   byId('timeline').hidden = !hasTimeline();
   if (hasTimeline() && !timeline.isMarking) drawTimeline();
-  controls.draw(hasTimeline(), saving || (waiting ? 'Reading history…' : ''));
+  controls.draw( saving ? 'Making the report…' : (waiting ? 'Reading history…' : ''), saveFailure);
   drawSelection();
   if (hasTimeline()) drawHeader(hasProfile() && !busy ? data : overview);
   const failure = fetched.timeline.failure || fetched.profile.failure;
@@ -99,18 +119,18 @@ function drawBrowsed() {
 }
 
 async function saveReport() {
-  if (saving !== '' || !hasTimeline()) return;
+  if (saving || !hasTimeline()) return;
   const name = `kheat-${overview.origin.host ?? 'report'}-${dateAndTime(overview.coverage.from)}.html`;
-  saving = 'Making the report, which reads every window…';
+  [saving, saveFailure] = [true, ''];
   source.follow();
   try {
     const address = URL.createObjectURL(await (await fetchPart(profilePath('report'))).blob());
     make('a', {href: address, download: name.replace(/[^\w.-]+/g, '-')}).click();
     setTimeout(() => URL.revokeObjectURL(address), 60000);
   } catch (error) {
-    fetched.profile.failure = /** @type {Error} */ (error).message;
+    saveFailure = `The report was not saved. ${sentencesOf(/** @type {Error} */ (error).message).join(' ')}`;
   }
-  saving = '';
+  saving = false;
   source.follow();
 }
 
@@ -118,14 +138,15 @@ async function saveReport() {
 const KHEAT_WEB = {
   follow() {
     state.span = null;
+    dropReplacedOptions();
     fetchMissing();
     keepingFocus(drawBrowsed);
   },
   goTo({from, to}, changes) {
-    // A moment, such as a load, is shown with the time around it. History decides how short that can be.
-    const margin = to > from ? 0 : Math.max(30000, 3000 * overview.coverage.resolution);
-    const lacking = Math.max(0, 1000 * overview.coverage.resolution - (to - from)) / 2;
-    const pad = Math.max(margin, (overview.history?.to ?? to) - from > 3600000 ? lacking : 0);
+    // Where only roll-ups are kept, a range shorter than one would be empty.
+    const isRecent = overview.recorded || (overview.history?.to ?? to) - from < SECONDS_ARE_KEPT;
+    const shortest = Math.max(to > from ? 0 : AROUND_A_MOMENT, isRecent ? 0 : 2000 * overview.coverage.resolution);
+    const pad = Math.max(0, shortest - (to - from)) / 2;
     showRange({from: from - pad, to: to + pad}, {...changes, comparing: false, before: null, after: null});
   },
   drag(span) {
@@ -136,7 +157,8 @@ const KHEAT_WEB = {
     if (state.comparing) return `Drag across the time ${state.before === null ? 'before' : 'after'} the change.`;
     const {resolution, dropped} = overview.coverage;
     if (dropped.includes(state.lanes)) {
-      return `History this old keeps no ${state.lanes === 'cpu' ? 'CPUs' : 'threads'}. Drag to zoom in on a later time.`;
+      const lacking = state.lanes === 'cpu' ? 'CPUs' : 'threads';
+      return `History this old keeps no ${lacking}. Drag to zoom in on a later time.`;
     }
     return overview.steps.length === 1 && resolution > 0
       ? `This is one window of ${duration(resolution)}, the finest that is kept of this time.` : 'Drag to zoom in.';
@@ -152,16 +174,18 @@ const KHEAT_WEB = {
   hasCode: (fn) => (data.sampled || data.measure.event) &&
     (fn === undefined || (!data.inlinedFunctions.has(fn) && !/^\[.*\]$/.test(data.functionNames[fn]))),
   listingOf(fn) {
-    const key = keyOfPlace(fn);
+    if (data.coverage.hostCount > 1) return 'Code is of one host. Click one, in the summary or among the lanes.';
+    const subject = pathOf('code', DIMENSIONS, [['function', keyOfPlace(fn)]]);
     if (fetched.timeline.pending === null && fetched.profile.pending === null) {
-      fetched.code.ask(profilePath('code', [['function', key]]), (json) => {
-        annotated = {key, listing: json.listings[0]};
+      fetched.code.ask(profilePath('code', [['function', keyOfPlace(fn)]]), (json) => {
+        annotated = {subject, listing: json.listings[0]};
       });
     }
-    if (fetched.code.pending === null && fetched.code.failure !== '') return fetched.code.failure.trim();
-    // Live, the listing before stays until the next has come.
-    const isCurrent = state.live > 0 || fetched.code.pending === null;
-    return isCurrent && annotated?.key === key ? annotated.listing : 'Reading its code…';
+    const {pending, failure} = fetched.code;
+    if (pending === null && failure !== '') return sentencesOf(failure).join('\n');
+    // Live, the listing of the moment before stays until the next has come.
+    const isCurrent = state.live > 0 || pending === null;
+    return isCurrent && annotated?.subject === subject ? annotated.listing : 'Reading its code…';
   },
 };
 

@@ -4,8 +4,31 @@
 
 const MEASURES = [['', 'CPU time'], ['--measure=waits', 'Waits'], ['--measure=locks', 'Lock waits'],
                   ['--measure=interrupts', 'Interrupts'], ['--measure=vm-exits', 'VM exits']];
+/** @type {[string, number][]} */
+const LAST_LENGTHS = [['Last day', DAY], ['Last hour', 3600000], ['Last minute', 60000]];
 const LIVE_LENGTH = 60000;
-const LONGEST_LIVE = 3600000;
+const LONGEST_LIVE = 16 * LIVE_LENGTH;
+
+/**
+ * The option that selects by each dimension. The daemon takes either that or a clicked name.
+ * @type {Record<Dimension, string>}
+ */
+const OPTION_OF = {module: '--module', subsystem: '--subsystem', syscall: '--syscall', process: '--comm',
+                   thread: '--pid', cpu: '--cpu', host: '--host'};
+
+/** @param {string} word */
+const dimensionOfOption = (word) => DIMENSIONS.find((each) => word.startsWith(`${OPTION_OF[each]}=`));
+
+/** A clicked name takes the place of the filters of its own kind, so their chips go. */
+function dropReplacedOptions() {
+  const kept = state.options.filter((word) => {
+    const dimension = state.module === 'guest' && word.startsWith('--context=') ? 'module' : dimensionOfOption(word);
+    return dimension === undefined || state[dimension] === null;
+  });
+  if (kept.length === state.options.length) return;
+  state.options = kept;
+  writeAddress(false);
+}
 
 /** @param {string} word */
 const choosesMeasure = (word) => /^--(measure|event|off-cpu)(=|$)/.test(word);
@@ -34,7 +57,7 @@ function inSteps(times) {
 
 function zoomOut() {
   const {from, to} = timeline.whole;
-  if (state.live > 0 && 4 * state.live <= LONGEST_LIVE) update({live: 4 * state.live});
+  if (state.live > 0) update({live: 4 * state.live});
   else showRange({from: from - inSteps(1.5), to: to + inSteps(3) - inSteps(1.5)});
 }
 
@@ -51,40 +74,49 @@ function tool(title, help, enabled, press, pressed = /** @type {boolean | null} 
   return element;
 }
 
-/** @param {boolean} hasTimeline */
-function timeControls(hasTimeline) {
-  const all = hasTimeline ? overview.history : null;
+/** @param {number} length */
+function showLast(length) {
+  // The daemon may have gone on since the timeline was fetched.
+  const end = (overview.history?.to ?? 0) + (overview.recorded ? 0 : Date.now() - timelineFetchedAt);
+  const to = overview.recorded ? end : Math.floor(end / 1000) * 1000;
+  update({range: {from: to - length, to}, live: 0, exact: false});
+}
+
+/** What is shown stays, when Live is turned off. */
+const rangeAtRest = () => (state.live > 0 && hasTimeline() ? timeline.whole : state.range);
+
+const toggleLive = () => update(state.live > 0
+  ? {live: 0, range: rangeAtRest()}
+  : {live: LIVE_LENGTH, range: null, exact: false, comparing: false, before: null, after: null});
+
+const toggleComparing = () => update(
+  {comparing: !state.comparing, before: null, after: null, live: 0, exact: false, range: rangeAtRest()});
+
+/** @param {'before' | 'after'} side */
+function sideChip(side) {
+  const span = state[side];
+  return span && hasTimeline() &&
+    chip(`${side}: ${clock(span.from)} (${duration((span.to - span.from) / 1000)})`, () => update({[side]: null}));
+}
+
+function timeControls() {
+  const all = hasTimeline() ? overview.history : null;
   const isAll = state.range === null && state.live === 0;
-  /** @type {[string, number][]} */
-  const lengths = [['Last day', DAY], ['Last hour', 3600000], ['Last minute', 60000]];
+  const grows = state.live > 0 || (hasTimeline() && !overview.recorded);
+  const lengths = LAST_LENGTHS.filter(([, length]) => all !== null && length < all.to - all.from);
   return [
     make('div', {class: 'group'},
-      tool('All', 'All of history', true, () => update({range: null, live: 0, exact: false}), isAll),
-      ...lengths.filter(([, length]) => all !== null && length < all.to - all.from).map(([title, length]) => {
-        // The daemon may have gone on since the timeline was fetched.
-        const end = () => (overview.history?.to ?? 0) + (overview.live ? Date.now() - timelineFetchedAt : 0);
-        return tool(title, '', true, () => {
-          const to = Math.floor(end() / 1000) * 1000;
-          update({range: {from: to - length, to}, live: 0, exact: false});
-        });
-      }),
-      (state.live > 0 || (hasTimeline && overview.live)) && tool('Live', 'Follow the present', true, () => (state.live > 0
-        ? update({live: 0, range: hasTimeline ? timeline.whole : null})
-        : update({live: LIVE_LENGTH, range: null, exact: false, comparing: false, before: null, after: null})),
-      state.live > 0)),
+         tool('All', 'All of history', true, () => update({range: null, live: 0, exact: false}), isAll),
+         ...lengths.map(([title, length]) => tool(title, '', true, () => showLast(length))),
+         grows && tool('Live', 'Follow the present', true, toggleLive, state.live > 0)),
     make('div', {class: 'group'},
-      tool('← Earlier', '', all !== null && timeline.whole.from > all.from, () => pan(-1)),
-      tool('Zoom out', 'Show four times as long', all !== null && !isAll, zoomOut),
-      tool('Later →', '', all !== null && state.range !== null && (overview.live || timeline.whole.to < all.to),
-           () => pan(1))),
+         tool('← Earlier', '', all !== null && timeline.whole.from > all.from, () => pan(-1)),
+         tool('Zoom out', 'Show four times as long', all !== null && !isAll && state.live < LONGEST_LIVE, zoomOut),
+         tool('Later →', '', all !== null && state.range !== null && timeline.whole.to < all.to, () => pan(1))),
     make('div', {class: 'group'},
-      tool('Compare two spans', 'Then drag twice across the timeline', all !== null || state.comparing,
-           () => update({comparing: !state.comparing, before: null, after: null, live: 0, exact: false,
-                         range: state.live > 0 ? timeline.whole : state.range}), state.comparing),
-      .../** @type {const} */ (['before', 'after']).map((side) => {
-        const span = state[side];
-        return hasTimeline && span && chip(`${side}: ${clock(span.from)} (${duration((span.to - span.from) / 1000)})`, () => update({[side]: null}));
-      })),
+         tool('Compare two spans', 'Then drag twice across the timeline', all !== null || state.comparing,
+              toggleComparing, state.comparing),
+         sideChip('before'), sideChip('after')),
   ];
 }
 
@@ -133,9 +165,9 @@ class Toolbar {
   offerValues() {
     const option = this.options[this.kind.selectedIndex];
     if (option === undefined) return;
-    /** @type {Record<string, Dimension>} */
-    const named = {'--module': 'module', '--subsystem': 'subsystem', '--syscall': 'syscall', '--comm': 'process'};
-    const names = option.choices.length > 0 ? option.choices : data?.columns[named[option.name]]?.titles ?? [];
+    const dimension = dimensionOfOption(`${option.name}=`);
+    const isNamed = dimension !== undefined && dimension !== 'thread' && dimension !== 'cpu';
+    const names = isNamed ? data?.columns[dimension].titles ?? [] : option.choices;
     this.values.replaceChildren(...[...new Set(names)].slice(0, 1000).map((value) => make('option', {value})));
     this.value.disabled = option.value === '';
     this.value.title = option.help;
@@ -153,9 +185,10 @@ class Toolbar {
     const text = this.value.value.trim();
     if (value !== '' && text === '') return;
     const word = value === '' ? name : `${name}=${text}`;
+    const replaced = dimensionOfOption(word);
     this.value.value = '';
     if (choosesMeasure(word)) this.setMeasure(word);
-    else update({options: [...new Set([...state.options, word])]});
+    else update({options: [...new Set([...state.options, word])], ...(replaced ? {[replaced]: null} : {})});
   }
 
   drawMeasures() {
@@ -169,10 +202,11 @@ class Toolbar {
     if (this.measure.value !== chosen) this.measure.value = chosen;
   }
 
-  /** @param {boolean} hasTimeline @param {string} progress */
-  draw(hasTimeline, progress) {
+  /** @param {string} progress @param {string} failure */
+  draw(progress, failure) {
     this.progress.textContent = progress;
-    this.time.replaceChildren(...timeControls(hasTimeline), this.progress);
+    this.time.replaceChildren(...timeControls(), this.progress,
+                              failure && make('span', {class: 'grew', role: 'alert'}, failure));
     this.drawMeasures();
     this.chips.replaceChildren(...state.options.filter((word) => !choosesMeasure(word)).map((word) => chip(
       word.slice(2).replace('=', ' '), () => update({options: state.options.filter((each) => each !== word)}))));

@@ -42,30 +42,24 @@ CellDetail detail_of_lanes(const std::string& lanes, const QueryInput& input) {
 // One range, read quickly unless the request asks for exactness.
 class BrowsedRange {
  public:
-  BrowsedRange(const v1::PageRequest& request, const QueryInput& stored)
-      : quick_(request.exact()
-                   ? std::nullopt
-                   : std::optional<QuickArchive>(std::in_place, stored, request.filter(),
-                                                 QuickArchive::Budget{})),
-        input(quick_ ? quick_->input() : stored) {}
-
-  bool is_whole() const { return quick_ && quick_->reading() == QuickArchive::Reading::whole; }
-  bool is_estimate() const {
-    return quick_ && quick_->reading() == QuickArchive::Reading::estimate;
+  BrowsedRange(const v1::PageRequest& request, const QueryInput& stored) : stored_(stored) {
+    if (!request.exact()) quick_.emplace(stored, request.filter(), QuickArchive::Budget{});
+    // Roll-ups are folded. Beside a side that is read whole, that would look like a change.
+    if (request.has_before() && is(QuickArchive::Reading::rollups)) quick_.reset();
   }
 
+  QueryInput input() const { return quick_ ? quick_->input() : stored_; }
+  bool is(QuickArchive::Reading reading) const { return quick_ && quick_->reading() == reading; }
+
   void note_estimate(PageContents& contents) const {
-    if (!is_estimate()) return;
+    if (!is(QuickArchive::Reading::estimate)) return;
     contents.windows_read += quick_->windows_read();
     contents.windows += quick_->windows();
-    contents.exact_totals = quick_->has_exact_totals();
   }
 
  private:
+  const QueryInput& stored_;
   std::optional<QuickArchive> quick_;
-
- public:
-  const QueryInput input;
 };
 
 v1::ExportAnswer answer_with(const PageContents& contents) {
@@ -76,23 +70,22 @@ v1::ExportAnswer answer_with(const PageContents& contents) {
 }
 
 v1::ExportAnswer timeline_part(const v1::PageRequest& request, const QueryInput& input,
-                               const ExportOptions& options, bool live) {
+                               const ExportOptions& options) {
   PageContents contents(input, request.filter(), detail_of_lanes(request.lanes(), input));
   // Only a filter on functions can tell whether frames are inlined.
   contents.add_timeline(request.filter().functions().empty() ? nullptr : options.locate);
   contents.add_events();
   if (options.add_marks) options.add_marks(contents.parts);
   contents.history = input.archive.extent();
-  contents.live = live;
   return answer_with(contents);
 }
 
 v1::ExportAnswer profile_part(const v1::PageRequest& request, const QueryInput& input,
                               const ExportOptions& options) {
   const BrowsedRange range(request, input);
+  const bool is_whole = range.is(QuickArchive::Reading::whole);
   // Where some windows lack threads, the others' would give each only a part of its time.
-  const bool threads =
-      !options.before && range.is_whole() && input.archive.resolution(input.range).threads;
+  const bool threads = !options.before && is_whole && input.archive.resolution(input.range).threads;
   PageContents contents(input, request.filter(),
                         {.offsets = false,
                          .cpus = false,
@@ -102,14 +95,14 @@ v1::ExportAnswer profile_part(const v1::PageRequest& request, const QueryInput& 
     const BrowsedRange before(request, *options.before);
     before.note_estimate(contents);
     contents.samples.prepare_to_compare();
-    contents.add_step(before.input, options.locate);
+    contents.add_step(before.input(), options.locate);
   }
   range.note_estimate(contents);
-  contents.add_step(range.input, options.locate);
+  contents.add_step(range.input(), options.locate);
   if (options.before) return answer_with(contents);
-  if (contents.measure == kCpuTime) contents.add_verdict(range.input);
+  if (contents.measure == kCpuTime) contents.add_verdict(range.input());
   // For CPU time, looking for traces would mean opening every block that the quick reading spares.
-  if (range.is_whole() || request.exact()) add_trace_tables(contents.parts);
+  if (is_whole || request.exact()) add_trace_tables(contents.parts);
   return answer_with(contents);
 }
 
@@ -122,29 +115,26 @@ v1::ExportAnswer code_part(const v1::PageRequest& request, const QueryInput& inp
   annotate.set_function(request.function());
   annotate.set_limit(kMostBrowsedInstructions);
   PageContents contents(input, request.filter(), {});
-  contents.listings.push_back(annotate_view(annotate, range.input, options.list));
+  range.note_estimate(contents);
+  contents.listings.push_back(annotate_view(annotate, range.input(), options.list));
   return answer_with(contents);
 }
 
 // From the roll-ups that the page would read, but from all of them.
 v1::ExportAnswer report_part(const v1::PageRequest& request, const QueryInput& input,
-                             ExportOptions options) {
+                             const ExportOptions& options) {
   constexpr QuickArchive::Budget kNoEstimate{.estimates = false};
-  const std::optional<QueryInput> stored_before = options.before;
-  std::optional<QuickArchive> before;
-  if (stored_before) {
-    options.before.emplace(before.emplace(*stored_before, request.filter(), kNoEstimate).input());
-  }
   v1::ExportRequest report;
   *report.mutable_filter() = request.filter();
+  if (options.before) return export_html(report, input, options);
   return export_html(report, QuickArchive(input, request.filter(), kNoEstimate).input(), options);
 }
 
 }  // namespace
 
 v1::ExportAnswer page_view(const v1::PageRequest& request, const QueryInput& input,
-                           const ExportOptions& options, bool live) {
-  if (request.part() == "timeline") return timeline_part(request, input, options, live);
+                           const ExportOptions& options) {
+  if (request.part() == "timeline") return timeline_part(request, input, options);
   if (request.part() == "profile") return profile_part(request, input, options);
   if (request.part() == "code") return code_part(request, input, options);
   if (request.part() == "report") return report_part(request, input, options);

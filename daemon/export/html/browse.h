@@ -5,8 +5,8 @@
 
 namespace kheat {
 
-// One part of what `kheat web` shows, as the views of views.h. `live` says that the archive grows.
+// One part of what `kheat web` shows, as the views of views.h.
 v1::ExportAnswer page_view(const v1::PageRequest& request, const QueryInput& input,
-                           const ExportOptions& options, bool live);
+                           const ExportOptions& options);
 
 }  // namespace kheat

@@ -37,10 +37,8 @@ struct PageContents {
 
   // Only for `kheat web`.
   std::optional<TimeRange> history;  // all that there is to browse
-  bool live = false;                 // and more is to come
   std::size_t windows_read = 0;      // if not 0, stacks are estimated from so many of `windows`
   std::size_t windows = 0;
-  bool exact_totals = true;  // even so, those of modules, subsystems and system calls
 };
 
 }  // namespace kheat

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/text.h"
+#include "common/version.h"
 #include "daemon/base/memory_meter.h"
 #include "daemon/model/owner.h"
 #include "daemon/model/wait_causes.h"
@@ -203,9 +204,10 @@ std::string json_text(const PageContents& contents) {
                                                                contents.coverages.size() > 1);
                                         })},
                 {"history", contents.history ? range_json(*contents.history) : nullptr},
-                {"live", contents.live},
+                {"recorded", !contents.parts.input.archive.origin().empty()},
+                {"version", version()},
                 {"windows", contents.windows},
-                {"exactTotals", contents.exact_totals},
+
                 {"windowsRead", contents.windows_read}};
   data["listings"] = json_list(contents.listings, listing_json);
   add_names_json(contents.samples, data);

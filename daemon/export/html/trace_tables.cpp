@@ -53,10 +53,10 @@ void add_wait_tables(ReportParts& parts) {
                            note_on(answer),
                            {"Cause", "Process", "Count", "Total", "p99", "Longest", "Woken by"}};
   for (const v1::LatencyRow& row : answer.rows()) {
-    waits.rows.push_back({row.cause(), row.name(), with_commas(row.count()),
-                          millis_text(row.total_ms()), millis_text(row.p99_ms()),
-                          millis_text(row.max_ms()),
-                          row.wakers().empty() ? "" : row.wakers(0).name()});
+    waits.rows.push_back(
+        {row.cause(), row.has_pid() ? fmt::format("{} ({})", row.name(), row.pid()) : row.name(),
+         with_commas(row.count()), millis_text(row.total_ms()), millis_text(row.p99_ms()),
+         millis_text(row.max_ms()), row.wakers().empty() ? "" : row.wakers(0).name()});
   }
   ReportParts::Table blocked{
       "Still waiting at the end", "", {"Thread", "Id", "Cause", "For", "In", "Module"}};

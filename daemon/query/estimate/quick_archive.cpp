@@ -11,7 +11,16 @@
 namespace kheat {
 namespace {
 
-// Roll-ups lack threads and CPUs, and the oldest lack pids.
+// Strata follow what summaries hold. A process or a function may have run only between the typical
+// windows, and an estimate would then deny that it ran.
+bool is_kept_by_summaries(const v1::Filter& filter, const QueryInput& input) {
+  Needs needs{.processes = false, .functions = false};
+  RowFilter(filter, RowFilter::Tests::rows).require(input, needs);
+  return !needs.processes && !needs.functions;
+}
+
+// Whether the filter would match less in roll-ups. They lack threads and CPUs, and the oldest lack
+// pids. --comm matches a thread's name too, wherever that is kept.
 bool selects_by_detail(const v1::Filter& filter, const Resolution& kept) {
   return !filter.pids().empty() || !filter.tids().empty() || !filter.cpus().empty() ||
          (!filter.comms().empty() && !filter.comms_of_processes() && kept.threads);
@@ -152,9 +161,7 @@ QuickArchive::QuickArchive(const QueryInput& input, const v1::Filter& filter, co
       selects_by_detail(filter, input.archive.resolution(input.range))) {
     return;
   }
-  Needs of_filter{.processes = false, .functions = false};
-  RowFilter(filter, RowFilter::Tests::rows).require(input, of_filter);
-  has_exact_totals_ = !of_filter.processes && !of_filter.functions;
+  // Roll-ups of a minute if the budget has room for them all, and else the longest that there are.
   const Nanos length = input.range.to - input.range.from;
   step_ = std::cmp_less_equal(length / kMinute, budget.windows) ? kMinute : length;
   std::uint64_t samples = 0;
@@ -167,7 +174,9 @@ QuickArchive::QuickArchive(const QueryInput& input, const v1::Filter& filter, co
                  for (const Row& row : window->rows) samples += row.weight.samples;
                });
   if (samples <= budget.samples || rollups == 0) return;
-  reading_ = rollups <= budget.windows || !budget.estimates ? Reading::rollups : Reading::estimate;
+  const bool estimates =
+      budget.estimates && rollups > budget.windows && is_kept_by_summaries(filter, input);
+  reading_ = estimates ? Reading::estimate : Reading::rollups;
 }
 
 QueryInput QuickArchive::input() const {

@@ -41,8 +41,6 @@ class QuickArchive final : public Archive {
   // For an estimate: how many windows it reads, and how many the range has.
   std::size_t windows_read() const { return strata_.size(); }
   std::size_t windows() const { return windows_; }
-  // False if the filter selects by what is estimated, so that no total is exact.
-  bool has_exact_totals() const { return has_exact_totals_; }
 
   std::optional<TimeRange> extent() const override { return stored_.archive.extent(); }
   Resolution resolution(TimeRange range) const override;
@@ -63,7 +61,6 @@ class QuickArchive final : public Archive {
   Nanos step_{};  // of the roll-ups
   mutable Strata strata_;
   std::size_t windows_ = 0;
-  bool has_exact_totals_ = true;
 };
 
 }  // namespace kheat

@@ -101,6 +101,9 @@ TEST(QuickArchive, EstimatesOnlyWhereThatIsNeededAndCanBeRight) {
   };
   EXPECT_EQ(reading({}, {}), QuickArchive::Reading::whole);
   EXPECT_EQ(reading({}, {.samples = 0}), QuickArchive::Reading::rollups);
+  v1::Filter by_function;
+  by_function.add_functions("b");
+  EXPECT_EQ(reading(by_function, kEightWindows), QuickArchive::Reading::rollups);
   v1::Filter by_pid;
   by_pid.add_pids(1);
   EXPECT_EQ(reading(by_pid, kEightWindows), QuickArchive::Reading::whole);
