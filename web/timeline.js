@@ -46,8 +46,10 @@ class Timeline {
 
   /** @param {number} x */
   stepAt(x) {
-    const step = overview.steps.findIndex((each) => this.x(each.to) > x);
-    return step < 0 ? overview.steps.length - 1 : step;
+    // The first and the last step may be narrower than a pixel.
+    if (x <= 2) return 0;
+    if (x >= this.canvas.clientWidth - 2) return overview.steps.length - 1;
+    return overview.steps.findIndex((each) => this.x(each.to) > x);
   }
 
   /** @returns {Span} */

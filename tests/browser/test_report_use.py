@@ -211,7 +211,7 @@ class Live(TestCase):
             browser.press("Escape")
 
     def test_waits_have_lengths_and_causes_and_count_once(self):
-        source = self.report("--trace", "latency", "--", WORKLOADS / "waits", "pipe", 2, 100)
+        source = self.report("--trace", "latency", "--", WORKLOADS / "waits", "pipe", 2, 300)
         latency = json.loads(kheat(*source, "latency", "--comm", "waits", "--json").stdout)
         blocked, queued = (sum(each["count"] for each in latency["rows"] if each["kind"] == kind)
                            for kind in ("blocked", "run_queue"))
@@ -219,9 +219,9 @@ class Live(TestCase):
         self.open(source, "--off-cpu", "--comm", "waits")
         # --comm also selects the thread that feeds the pipe, whose sleeps are not waits.
         self.assertRegex(browser.text("#finding"),
-                         f'^The main cause is "pipe", .*: {pipe["total_ms"]:.0f} ms in {pipe["count"]} waits')
+                         f'^The main cause is "pipe", .*: {pipe["total_ms"]:.0f} ms in {pipe["count"]} wait')
         self.assertRegex(browser.text("#view > .card"), rf"(?s)^Why threads waited.*pipe\s+waits \(\d+\)\s+{pipe['count']}\s")
-        self.assertRegex(browser.text("#limits"), f"^{blocked} waits, and {queued} more for a CPU")
+        self.assertRegex(browser.text("#limits"), f"^{blocked} waits?, and {queued} more for a CPU")
         browser.press("2", "/", *"pipe_read", "Enter")
         self.assertRegex(browser.evaluate("flameGraph.label(flameGraph.cursor)"), r"pipe_read  [\d.]+ ms$")
         browser.press("Escape", "3")
