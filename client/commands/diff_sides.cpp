@@ -27,6 +27,22 @@ struct ChosenSide {
   bool is_given() const { return file || range || !hosts.empty(); }
 };
 
+// What times count back from. It is read once, so that one text means one moment on both sides, and
+// only if a side needs it, since that may open the recordings.
+class Present {
+ public:
+  explicit Present(const Invocation& invocation) : invocation_(invocation) {}
+
+  WallTime operator()() {
+    if (!now_) now_ = invocation_.now();
+    return *now_;
+  }
+
+ private:
+  const Invocation& invocation_;
+  std::optional<WallTime> now_;
+};
+
 bool names_recording(const std::string& argument) {
   const std::string text = parse_recording_argument(argument).path;
   struct stat status {};
@@ -48,7 +64,7 @@ bool names_host(Invocation& invocation, const std::string& text) {
   }
 }
 
-ChosenSide choose_side(Invocation& invocation, const std::string& option) {
+ChosenSide choose_side(Invocation& invocation, const std::string& option, Present& present) {
   ChosenSide side{.option = option, .hosts = invocation.hosts(option + "-host")};
   if (!invocation.has(option)) return side;
   const std::string text = invocation.value(option);
@@ -61,7 +77,7 @@ ChosenSide choose_side(Invocation& invocation, const std::string& option) {
     side.file = text;
     return side;
   }
-  const WallTime now = invocation.now();
+  const WallTime now = present();
   try {
     const Stretch stretch = parse_stretch(text, now);
     side.range.emplace().set_since_unix_ns(ns_of(stretch.from));
@@ -91,7 +107,8 @@ void take_pair(const Invocation& invocation, ChosenSide& before, ChosenSide& aft
 }
 
 // Gives each side a range. Two hosts are compared over one time, unless each has its own.
-void settle_ranges(Invocation& invocation, ChosenSide& before, ChosenSide& after) {
+void settle_ranges(Invocation& invocation, ChosenSide& before, ChosenSide& after,
+                   Present& present) {
   const bool two_hosts = !before.hosts.empty() && !after.hosts.empty();
   if (invocation.has("--since") || invocation.has("--until")) {
     if (before.range || after.range || !(two_hosts || (before.file && after.file))) {
@@ -118,7 +135,7 @@ void settle_ranges(Invocation& invocation, ChosenSide& before, ChosenSide& after
   if (!before.range || !after.range || before.range->has_until_unix_ns()) return;
   const WallTime next = after.range->has_since_unix_ns()
                             ? wall_from_ns(after.range->since_unix_ns())
-                            : invocation.now() - Nanos(after.range->last_ns());
+                            : present() - Nanos(after.range->last_ns());
   if (next > wall_from_ns(before.range->since_unix_ns())) {
     before.range->set_until_unix_ns(ns_of(next));
   }
@@ -145,15 +162,16 @@ std::string borrow_range(Invocation& invocation, const ChosenSide& side, UniqueF
 }  // namespace
 
 void set_sides(Invocation& invocation, v1::DiffRequest& request, UniqueFd& borrowed) {
-  ChosenSide before = choose_side(invocation, "--before");
-  ChosenSide after = choose_side(invocation, "--after");
+  Present present(invocation);
+  ChosenSide before = choose_side(invocation, "--before", present);
+  ChosenSide after = choose_side(invocation, "--after", present);
   if (!before.is_given() && !after.is_given()) take_pair(invocation, before, after);
   if (!before.is_given()) {
     throw UsageError("diff needs --before", "",
                      after.hosts.empty() ? "try: kheat diff --before 1h..30m --after 5m"
                                          : "add --before-host NAME");
   }
-  settle_ranges(invocation, before, after);
+  settle_ranges(invocation, before, after, present);
 
   // If either side is a recording, one private daemon replays both.
   std::vector<std::string> files;
