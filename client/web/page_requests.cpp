@@ -92,6 +92,15 @@ std::int64_t nanoseconds_in(const std::string& name, const std::string& millisec
          kMillisecond.count();
 }
 
+void set_time(const std::string& name, const std::string& value, v1::PageRequest& page) {
+  const auto time = [&] { return nanoseconds_in(name, value); };
+  if (name == "from") page.mutable_range()->set_since_unix_ns(time());
+  if (name == "to") page.mutable_range()->set_until_unix_ns(time());
+  if (name == "last") page.mutable_range()->set_last_ns(time());
+  if (name == "before-from") page.mutable_before()->set_since_unix_ns(time());
+  if (name == "before-to") page.mutable_before()->set_until_unix_ns(time());
+}
+
 }  // namespace
 
 v1::PageRequest page_request(const std::string& part, const HttpRequest& request) {
@@ -99,12 +108,7 @@ v1::PageRequest page_request(const std::string& part, const HttpRequest& request
   page.set_part(part);
   *page.mutable_filter() = filter_from_options(request);
   for (const auto& [name, value] : request.query) {
-    const auto time = [&name = name, &value = value] { return nanoseconds_in(name, value); };
-    if (name == "from") page.mutable_range()->set_since_unix_ns(time());
-    if (name == "to") page.mutable_range()->set_until_unix_ns(time());
-    if (name == "last") page.mutable_range()->set_last_ns(time());
-    if (name == "before-from") page.mutable_before()->set_since_unix_ns(time());
-    if (name == "before-to") page.mutable_before()->set_until_unix_ns(time());
+    set_time(name, value, page);
     if (name == "lanes") page.set_lanes(value);
     if (name == "function") page.set_function(value);
     if (name == "exact") page.set_exact(true);
