@@ -3,14 +3,13 @@
 import http.server
 import json
 import socket
-import ssl
 import tempfile
-import threading
 import time
 import urllib.error
 import urllib.request
 from pathlib import Path
 
+from .loopback import serve_on_loopback
 from .paths import ROOT
 from .process import PATIENCE, Process
 
@@ -91,16 +90,10 @@ class Webhook:
             def log_message(self, *_):
                 pass
 
-        self._server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+        self._server, url = serve_on_loopback(Handler, certificate)
         if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(*certificate)
-            # The handshake is left to the handler, which has a deadline.
-            self._server.socket = context.wrap_socket(self._server.socket, server_side=True,
-                                                      do_handshake_on_connect=False)
             self._server.handle_error = lambda *_: None
-        self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self._server.server_port}/hook"
-        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        self.url = f"{url}/hook"
 
     def states(self):
         return [body["state"] for _, body in self.posts]

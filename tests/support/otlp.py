@@ -4,10 +4,9 @@ import collections
 import gzip
 import http.server
 import json
-import ssl
-import threading
 from datetime import datetime, timezone
 
+from .loopback import serve_on_loopback
 from .process import PATIENCE, run
 
 Sample = collections.namedtuple("Sample", "start end labels stack nanoseconds")  # the stack is leaf first
@@ -135,15 +134,8 @@ class OtlpReceiver:
             def log_message(self, *_):
                 pass
 
-        self._server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(*certificate)
-            self._server.socket = context.wrap_socket(self._server.socket, server_side=True,
-                                                      do_handshake_on_connect=False)
+        self._server, self.url = serve_on_loopback(Handler, certificate)
         self.address = f"127.0.0.1:{self._server.server_port}"
-        self.url = f"http{'s' if certificate else ''}://{self.address}"
-        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     def reached(self):
         """The end of the newest profile, in seconds since 1970."""
