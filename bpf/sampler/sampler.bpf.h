@@ -103,9 +103,17 @@ __noinline int describe_current_task(__u32 place) {
   return 0;
 }
 
+// Adds the time since `started` to the tally. In an NMI the clock may step back a little.
+static __always_inline int finish_sample(struct sampler_tally* tally, __u64 started) {
+  const __s64 spent = bpf_ktime_get_ns() - started;
+  if (spent > 0) tally->own_ns += spent;
+  return 0;
+}
+
 // Returns 0, so that the kernel writes no sample record.
 SEC("perf_event")
 int kheat_sample(struct bpf_perf_event_data* ctx) {
+  const __u64 now = bpf_ktime_get_ns();
   const volatile struct sampler_control* block = element(&control, 0);
   if (!block) return 0;
   const __u32 epoch = block->epoch;
@@ -123,18 +131,17 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   tally->all_samples++;
   tally->all_period += period;
   if (context != SAMPLE_IDLE) tally->busy_period += period;
-  if (settings.scoped && !in_scope(FIELD(task, tgid))) return 0;
+  if (settings.scoped && !in_scope(FIELD(task, tgid))) return finish_sample(tally, now);
 
   tally->received++;
   // With preempt_count, an idle sample is known to be idle and needs no row. Without it, only the
   // stack tells an idle CPU from one that serves an interrupt.
   if (context == SAMPLE_IDLE && preempt_count != 0) {
     tally->idle++;
-    return 0;
+    return finish_sample(tally, now);
   }
 
   struct sample_row* row = &sample->row;
-  const __u64 now = bpf_ktime_get_ns();
   __u64 code_generation = 0;
   row->kernel_depth = 0;
   long bytes = 0;
@@ -174,7 +181,7 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   row->mapping_checksum =
       user->mapping_checksum & MAPPING_CHECKSUM_VALID ? user->mapping_checksum : 0;
   store_sample(place, epoch, code_generation);
-  return 0;
+  return finish_sample(tally, now);
 }
 
 // These two are not tp_btf, for which libbpf would parse the kernel's BTF a second time.

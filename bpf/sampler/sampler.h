@@ -67,7 +67,8 @@ struct sampler_tally {
   __u32 rows_used;
   __u32 chunks_used;
   __u32 maskable;  // 1 if a sample is known to have come in an ordinary interrupt, not an NMI
-  __u64 to_cache_line[2];
+  __u64 own_ns;    // spent in the program, on every sample
+  __u64 to_cache_line;
 };
 
 // A stack takes consecutive chunks, leaf first.

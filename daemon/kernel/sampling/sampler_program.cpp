@@ -148,6 +148,7 @@ struct SamplerProgram::Loaded {
   MappedArray control;
   WorkItems work_items;
   std::uint64_t map_bytes = 0;
+  std::uint64_t bpf_ns = 0;
   std::uint64_t turned_away = 0;
   RecentProblem scope_full{10 * kMinute};
 
@@ -243,6 +244,7 @@ DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
   const sampler_tally tally = tables != nullptr
                                   ? std::exchange(tables->tallies.as<sampler_tally>()[part], {})
                                   : sampler_tally{};
+  self.bpf_ns += tally.own_ns;
 
   if (tables != nullptr && tally.rows_used > 0) {
     const auto frames = tables->chunks.as<std::uint64_t>().subspan(
@@ -289,6 +291,7 @@ void SamplerProgram::report(Health& health) const {
   health.features.push_back(loaded_->preempt_count);
   health.counters["sampler.table_rows"] = loaded_->settings.rows;
   health.counters["sampler.map_bytes"] = loaded_->map_bytes;
+  health.counters["sampler.bpf_ns"] = loaded_->bpf_ns;
   if (loaded_->settings.scoped != 0) {
     health.counters["sampler.processes_turned_away"] = loaded_->scope_overflows();
     loaded_->scope_full.report(health, mono_now());
