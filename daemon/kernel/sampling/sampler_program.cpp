@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -20,6 +19,7 @@
 #include "daemon/kernel/bpf/cpu_places.h"
 #include "daemon/kernel/bpf/skeleton.h"
 #include "daemon/kernel/cgroups.h"
+#include "daemon/kernel/sampling/table_drain.h"
 #include "daemon/kernel/sampling/table_sizes.h"
 #include "daemon/kernel/sampling/work_items.h"
 #include "daemon/model/recent_problem.h"
@@ -31,14 +31,6 @@ constexpr std::string_view kSamplerJob = "take samples";
 constexpr std::uint32_t kMostScopedProcesses = 16384;
 
 static_assert(sizeof(sampler_tally) % 64 == 0 && sizeof(stack_chunk) % 64 == 0);
-static_assert(SAMPLE_USER == static_cast<int>(Context::user));
-static_assert(SAMPLE_SYSCALL == static_cast<int>(Context::syscall));
-static_assert(SAMPLE_KTHREAD == static_cast<int>(Context::kthread));
-static_assert(SAMPLE_SOFTIRQ == static_cast<int>(Context::softirq));
-static_assert(SAMPLE_HARDIRQ == static_cast<int>(Context::hardirq));
-static_assert(SAMPLE_GUEST == static_cast<int>(Context::guest));
-static_assert(LOST_ROWS_FULL == static_cast<int>(Loss::row_table_full));
-static_assert(LOST_CHUNKS_FULL == static_cast<int>(Loss::stack_table_full));
 
 sampler_settings settings_for(const SamplerSetup& setup) {
   sampler_settings settings{.seed = static_cast<__u64>(ns_of(mono_now())),
@@ -115,28 +107,6 @@ SamplerCopy load_sampler(const CpuPlaces& places, const sampler_settings& settin
                    .chunks = {maps.fd("chunks"), sizeof(stack_chunk) * parts * settings.chunks}};
   copy.skeleton = std::move(skeleton);
   return copy;
-}
-
-RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint64_t> frames) {
-  const RawThread thread = to_raw_thread(row.thread);
-  const bool idle = row.context == SAMPLE_IDLE;
-  return {.thread = thread,
-          .stack = {thread.process,
-                    {mono_from_ns(row.first), mono_from_ns(row.last)},
-                    frames.subspan(std::size_t{row.kernel_chunk} * CHUNK_FRAMES, row.kernel_depth),
-                    frames.subspan(std::size_t{row.user_chunk} * CHUNK_FRAMES, row.user_depth),
-                    row.user_end,
-                    row.inode_checksum,
-                    row.mapping_checksum,
-                    std::bit_cast<decltype(RawStack::leaf_words)>(row.leaf_words),
-                    row.leaf_flags},
-          .cpu = static_cast<std::uint16_t>(cpu),
-          .context = idle ? Context::kthread : static_cast<Context>(row.context),
-          .idle_task = idle,
-          .system_call = static_cast<std::uint16_t>(row.system_call),
-          .client = row.client,
-          .samples = row.samples,
-          .period = row.period};
 }
 
 }  // namespace
@@ -240,33 +210,21 @@ void SamplerProgram::flip() {
 DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
   Loaded& self = *loaded_;
   const auto [tables, place] = self.find(cpu);
+  if (tables == nullptr) return drain_tables(cpu, {}, window);
   const std::size_t part = 2 * place + (~self.block().epoch & 1U);
-  const sampler_tally tally = tables != nullptr
-                                  ? std::exchange(tables->tallies.as<sampler_tally>()[part], {})
-                                  : sampler_tally{};
+  sampler_tally& tally = tables->tallies.as<sampler_tally>()[part];
   self.bpf_ns += tally.own_ns;
-
-  if (tables != nullptr && tally.rows_used > 0) {
-    const auto frames = tables->chunks.as<std::uint64_t>().subspan(
-        part * self.settings.chunks * CHUNK_FRAMES, std::size_t{tally.chunks_used} * CHUNK_FRAMES);
-    const auto& copy = window.addresses.emplace_back(frames.begin(), frames.end());
-    for (const sample_row& row :
-         tables->rows.as<sample_row>().subspan(part * self.settings.rows, tally.rows_used)) {
-      const RawRow& raw = window.rows.emplace_back(to_raw_row(row, cpu, copy));
-      if (row.thread.kind == QUEUE_WORKER) {
-        self.work_items.learn(text_of(raw.thread.queue), self.block().work_layouts);
-      }
-    }
+  const std::size_t frames = std::size_t{self.settings.chunks} * CHUNK_FRAMES;
+  const std::size_t first_row = window.rows.size();
+  const DrainedCpu drained = drain_tables(
+      cpu,
+      {&tally, tables->rows.as<sample_row>().subspan(part * self.settings.rows, self.settings.rows),
+       tables->chunks.as<std::uint64_t>().subspan(part * frames, frames)},
+      window);
+  for (const RawRow& row : std::span(window.rows).subspan(first_row)) {
+    if (row.thread.queue[0] == 0) continue;
+    self.work_items.learn(text_of(row.thread.queue), self.block().work_layouts);
   }
-
-  DrainedCpu drained{.all_samples = tally.all_samples,
-                     .all_period = tally.all_period,
-                     .stacks_filled = static_cast<double>(tally.chunks_used) / self.settings.chunks,
-                     .maskable = tally.maskable != 0};
-  drained.raw.busy_period = tally.busy_period;
-  drained.raw.tally = {
-      .cpu = static_cast<std::uint16_t>(cpu), .received = tally.received, .idle = tally.idle};
-  std::copy(std::begin(tally.lost), std::end(tally.lost), drained.raw.tally.lost.begin());
   return drained;
 }
 
