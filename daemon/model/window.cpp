@@ -41,13 +41,37 @@ std::uint64_t CpuTally::all_lost() const {
   return std::accumulate(lost.begin(), lost.end(), std::uint64_t{0});
 }
 
+Nanos CpuTally::time_missing(std::uint32_t frequency) const {
+  if (missing > 0ns) return missing;
+  return static_cast<std::int64_t>(all_lost() + unseen) * (kSecond / std::max(frequency, 1U));
+}
+
 CpuTally& CpuTally::operator+=(const CpuTally& other) {
   covered += other.covered;
   steal += other.steal;
   received += other.received;
   idle += other.idle;
   unseen += other.unseen;
+  missing += other.missing;
   for (std::size_t i = 0; i < kLossCount; ++i) lost[i] += other.lost[i];
+  return *this;
+}
+
+void add_tallies(std::vector<CpuTally>& sum, const std::vector<CpuTally>& tallies) {
+  for (const CpuTally& tally : tallies) {
+    const auto at = std::ranges::lower_bound(sum, tally.cpu, {}, &CpuTally::cpu);
+    if (at != sum.end() && at->cpu == tally.cpu) {
+      *at += tally;
+    } else {
+      sum.insert(at, tally);
+    }
+  }
+}
+
+RateRange& RateRange::operator|=(const RateRange& other) {
+  if (!other.varies()) return *this;
+  lowest = varies() ? std::min(lowest, other.lowest) : other.lowest;
+  highest = std::max(highest, other.highest);
   return *this;
 }
 

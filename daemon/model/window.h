@@ -91,10 +91,31 @@ struct CpuTally {
   std::uint64_t idle = 0;
   std::uint64_t unseen = 0;                      // an estimate of those that the kernel withheld
   std::array<std::uint64_t, kLossCount> lost{};  // by Loss
+  // The time that the lost and unseen samples stand for. Set only where the rate varies.
+  Nanos missing{};
 
   std::uint64_t all_lost() const;
+  // The same time, whether the rate varies or is the window's `frequency`.
+  Nanos time_missing(std::uint32_t frequency) const;
   CpuTally& operator+=(const CpuTally& other);
   bool operator==(const CpuTally&) const = default;
+};
+
+// Adds each tally to that of its CPU. `sum` is in the order of its CPUs.
+void add_tallies(std::vector<CpuTally>& sum, const std::vector<CpuTally>& tallies);
+
+// The default rate, in Hz, and the full rate of frequency = "auto".
+inline constexpr std::uint32_t kUsualFrequency = 99;
+
+// The lowest and the highest rate at which frequency = "auto" sampled any CPU, in Hz. Both are 0
+// where the rate is fixed.
+struct RateRange {
+  std::uint32_t lowest = 0;
+  std::uint32_t highest = 0;
+
+  bool varies() const { return highest != 0; }
+  RateRange& operator|=(const RateRange& other);
+  bool operator==(const RateRange&) const = default;
 };
 
 // An attachment that many windows may refer to, such as a function's machine code.
@@ -120,7 +141,8 @@ struct Window {
   WallTime end{};
   Nanos covered{};  // the time that was sampled: end - start, less any gaps
   SamplingEvent event = SamplingEvent::cpu_clock;
-  std::uint32_t frequency = 0;  // Hz
+  std::uint32_t frequency = 0;  // Hz; with frequency = "auto", the full rate
+  RateRange rates;              // where they vary, samples differ in weight
   bool scoped = false;          // only one process tree was recorded, so idle time is not known
   bool kernel_hidden = false;   // kernel addresses were hidden, so its frames are [unknown]
   bool without_nmi = false;     // cycles were sampled by an ordinary interrupt, which code can mask

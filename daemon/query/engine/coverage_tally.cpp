@@ -48,12 +48,16 @@ void CoverageTally::add(const Window& window, const WindowRows& measured) {
     return;
   }
   add_cpus(window);
-  for (const CpuTally& cpu : window.cpus) all_ += cpu;
+  for (const CpuTally& cpu : window.cpus) {
+    all_ += cpu;
+    if (cpu.unseen + cpu.all_lost() != 0) missing_ += cpu.time_missing(window.frequency);
+  }
+  rates_ |= window.rates;
   if (window.without_nmi) coverage_.set_without_nmi(true);
   if (!first && coverage_.event() != name_of(window.event)) coverage_.set_mixed_events(true);
   for (const auto& [bound, samples] : window.bounds) hurt_[bound] += samples;
   coverage_.set_event(std::string(name_of(window.event)));
-  coverage_.set_frequency(window.frequency);
+  coverage_.set_frequency(window.rates.varies() ? window.rates.highest : window.frequency);
 }
 
 void CoverageTally::add_cpus(const Window& window) {
@@ -109,6 +113,11 @@ v1::Coverage CoverageTally::coverage(const Resolution& resolution, const Measure
   coverage.set_idle(all_.idle);
   coverage.set_lost(all_.all_lost());
   coverage.set_unseen(all_.unseen);
+  if (rates_.varies()) {
+    coverage.set_lowest_frequency(rates_.lowest);
+    coverage.set_highest_frequency(rates_.highest);
+    coverage.set_missing_cores(cores_of(missing_.count(), coverage));
+  }
   describe_cpus(coverage);
   coverage.set_busy_cores(cores_of(busy_, coverage));
   coverage.set_steal_cores(cores_of(all_.steal.count(), coverage));

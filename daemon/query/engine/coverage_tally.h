@@ -41,6 +41,8 @@ class CoverageTally {
   std::optional<WallTime> newest_end_;
   v1::Coverage coverage_;  // the gaps, and what the windows' settings were
   CpuTally all_;
+  RateRange rates_;
+  Nanos missing_{};
   std::map<Bound, std::uint64_t> hurt_;
   std::vector<CpuUse> cpus_;
   Nanos covered_{};

@@ -30,6 +30,12 @@ void add_host_settings(const v1::Coverage& host, v1::Coverage& all) {
   if (host.mixed_events() || host.event() != all.event()) all.set_mixed_events(true);
   if (host.event() == name_of(SamplingEvent::cpu_clock)) all.set_event(host.event());
   all.set_frequency(std::max(all.frequency(), host.frequency()));
+  if (host.has_lowest_frequency()) {
+    RateRange rates{all.lowest_frequency(), all.highest_frequency()};
+    rates |= {host.lowest_frequency(), host.highest_frequency()};
+    all.set_lowest_frequency(rates.lowest);
+    all.set_highest_frequency(rates.highest);
+  }
   all.set_resolution_seconds(std::max(all.resolution_seconds(), host.resolution_seconds()));
   if (host.kernel_hidden()) all.set_kernel_hidden(true);
   if (host.without_nmi()) all.set_without_nmi(true);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <span>
 
@@ -18,17 +19,28 @@ struct WindowRows {
 
   // Only for CPU time.
   std::uint32_t frequency = 0;
+  RateRange rates;
   std::span<const CpuTally> cpus;
   const HostFacts* facts = nullptr;
   std::span<const MeasureTable> beside;  // the window's other measures
 
   // Null for CPU time.
   const MeasureTable* table = nullptr;
+
+  // A sum of this window's CPU time, in nanoseconds, as a threshold should see it. Thresholds allow
+  // for the noise of the full rate. Below that rate, this takes off the rest of a standard
+  // deviation.
+  double less_extra_noise(double time) const {
+    if (!rates.varies() || rates.highest >= frequency) return time;
+    const auto deviation = [time](double rate) { return std::sqrt(time * 1e9 / rate); };
+    return time - deviation(rates.highest) + deviation(frequency);
+  }
 };
 
 inline WindowRows cpu_time_in(const Window& window) {
-  return {window.start, window.end,       window.covered, window.host.get(), window.catalog,
-          window.rows,  window.frequency, window.cpus,    &window.facts,     window.tables};
+  return {window.start,   window.end,    window.covered,   window.host.get(),
+          window.catalog, window.rows,   window.frequency, window.rates,
+          window.cpus,    &window.facts, window.tables};
 }
 
 }  // namespace kheat

@@ -24,14 +24,8 @@ void add_later_sum(Window& sum, const Window& later) {
   sum.covered += later.covered;
   sum.scoped = sum.scoped || later.scoped;
   sum.kernel_hidden = sum.kernel_hidden || later.kernel_hidden;
-  for (const CpuTally& tally : later.cpus) {
-    const auto at = std::ranges::lower_bound(sum.cpus, tally.cpu, {}, &CpuTally::cpu);
-    if (at != sum.cpus.end() && at->cpu == tally.cpu) {
-      *at += tally;
-    } else {
-      sum.cpus.insert(at, tally);
-    }
-  }
+  sum.rates |= later.rates;
+  add_tallies(sum.cpus, later.cpus);
   for (const auto& [bound, samples] : later.bounds) sum.bounds[bound] += samples;
   add_facts(sum.facts, later.facts);
 }

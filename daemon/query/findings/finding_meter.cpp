@@ -79,10 +79,12 @@ void FindingMeter::read(const WindowRows& window) {
       if (level == Level::process && !rule.by_process) continue;
       const std::size_t number = number_of(rule);
       const double allowed = std::min(sum.in_allowance.at(number), rule.allowance.cores * covered);
-      if (sum.by_rule.at(number) - allowed > std::max(least, rule.least_share * whole)) {
+      if (window.less_extra_noise(sum.by_rule.at(number)) - allowed >
+          std::max(least, rule.least_share * whole)) {
         found_[workload].at(number) |= rule.signs | rule.brings;
       }
-      if (sum.by_symptom.at(number) > std::max(least, rule.symptom.least_share * whole)) {
+      if (window.less_extra_noise(sum.by_symptom.at(number)) >
+          std::max(least, rule.symptom.least_share * whole)) {
         found_[workload].at(number) |= rule.signs | rule.symptom.brings;
       }
     }

@@ -133,8 +133,9 @@ void TroubleMeter::find_heavy_work() {
   for (const auto& [part, time] : times) {
     const auto& [doer, module] = part;
     if (catalog.labels[doer] == kOtherName) continue;
-    if (module != kNone && time >= kHotModuleCores * covered &&
-        time >= kHotModule.least_share * busy_.at(doer)) {
+    if (module != kNone &&
+        window_.less_extra_noise(time) >=
+            std::max(kHotModuleCores * covered, kHotModule.least_share * busy_.at(doer))) {
       heavy_[part] = {&kHotModule, catalog.images[module].name, catalog.images[module].kind};
     } else {
       rest[doer] += time;
@@ -142,8 +143,9 @@ void TroubleMeter::find_heavy_work() {
   }
   for (const auto& [doer, time] : rest) {
     const double whole = doer != kNone ? busy_.at(doer) : all_busy_;
-    if (time < std::max({kKernelTimeCores * covered, kKernelTime.least_share * whole,
-                         kKernelTimeOfHost * all_busy_})) {
+    if (window_.less_extra_noise(time) <
+        std::max({kKernelTimeCores * covered, kKernelTime.least_share * whole,
+                  kKernelTimeOfHost * all_busy_})) {
       continue;
     }
     heavy_[{doer, kNone}] = {&kKernelTime,

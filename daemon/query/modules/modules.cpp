@@ -25,7 +25,7 @@ struct ModuleCost {
   Weight self;
   Weight charged;
   WeightSum total;
-  std::array<std::uint64_t, kContextCount> contexts{};
+  std::array<Weight, kContextCount> contexts{};
   SymbolId hottest = kNone;
   std::int64_t hottest_value = -1;
 };
@@ -118,7 +118,7 @@ class ModuleTally : public RowSink {
   void charge(ImageId image, FunctionId running, const Row& row) {
     const ModuleId payer = modules_[image];
     costs_[payer].charged += row.weight;
-    costs_[payer].contexts[static_cast<std::size_t>(row.context)] += row.weight.samples;
+    costs_[payer].contexts[static_cast<std::size_t>(row.context)] += row.weight;
     const SymbolId symbol = names_.symbol_of(running);
     std::uint32_t& index = running_index_(payer, symbol);
     if (index == 0) {
@@ -212,8 +212,12 @@ void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1:
     row.set_charged_cycles_per_second(*rate);
   }
   for (std::size_t i = 0; i < kContextCount; ++i) {
-    if (cost.contexts[i] == 0) continue;
-    (*row.mutable_contexts())[std::string(name_of(static_cast<Context>(i)))] = cost.contexts[i];
+    const Weight& weight = cost.contexts[i];
+    if (weight.samples == 0) continue;
+    const std::string context(name_of(static_cast<Context>(i)));
+    (*row.mutable_contexts())[context] = weight.samples;
+    if (coverage.has_lowest_frequency())
+      (*row.mutable_context_cores())[context] = cores_of(weight.value, coverage);
   }
   row.set_hottest_function(names.symbols()[cost.hottest].name);
   row.set_hottest_module(names.module_at(cost.hottest).name);

@@ -27,11 +27,9 @@ class SeenModules : public RowSink {
 
   void add(const WindowRows& window, std::span<const Row> rows) override {
     if (window.frequency == 0) return;
-    const Nanos period = kSecond / window.frequency;
-    longest_period_ = std::max(longest_period_, period);
-    for (const CpuTally& cpu : window.cpus) {
-      unaccounted_ += static_cast<std::int64_t>(cpu.all_lost() + cpu.unseen) * period;
-    }
+    const std::uint32_t lowest = window.rates.varies() ? window.rates.lowest : window.frequency;
+    longest_period_ = std::max(longest_period_, kSecond / lowest);
+    for (const CpuTally& cpu : window.cpus) unaccounted_ += cpu.time_missing(window.frequency);
     for (const Row& row : rows) {
       if (!in_kernel(row.context)) continue;
       seen_[row.charged] = true;

@@ -61,6 +61,10 @@ class SideCosts final : public RowSink {
       costs_[group] += row.weight;
       if (part != kNone) costs_[part] += row.weight;
       matched_.back() += row.weight;
+      if (row.weight.samples == 0) continue;
+      const auto time = static_cast<double>(row.weight.value);
+      squares_ += time * time / static_cast<double>(row.weight.samples);
+      time_ += time;
     }
   }
 
@@ -74,6 +78,10 @@ class SideCosts final : public RowSink {
       if (host.samples == 0) continue;
       heaviest =
           std::max(heaviest, cores_of(host.value, coverage_) / static_cast<double>(host.samples));
+    }
+    // Where the rate varies, the heavy samples make most of the noise.
+    if (coverage_.has_lowest_frequency() && time_ > 0) {
+      heaviest = std::max(heaviest, cores_of(std::llround(squares_ / time_), coverage_));
     }
     if (heaviest > 0) return heaviest;
     return 1 / (std::max(coverage_.frequency(), 1U) * coverage_.covered_seconds());
@@ -100,6 +108,8 @@ class SideCosts final : public RowSink {
   v1::Coverage coverage_;
   std::vector<Weight> costs_;
   std::vector<Weight> matched_{Weight{}};  // the last is that of the current host
+  double time_ = 0;                        // the sum of the samples' weights
+  double squares_ = 0;                     // the sum of their squares
   std::vector<std::string> kernels_;
   std::map<std::string, std::set<std::string>, std::less<>> builds_;  // by module
 };

@@ -75,8 +75,7 @@ std::vector<double> interest_in_rows(const v1::AnnotateAnswer& answer) {
     double near = 0;
     for (std::size_t step = 0; step < count; ++step) {
       const std::size_t i = forwards ? step : count - 1 - step;
-      const auto samples = static_cast<double>(answer.rows(static_cast<int>(i)).samples());
-      near = std::max(near * kFallOff, samples);
+      near = std::max(near * kFallOff, answer.rows(static_cast<int>(i)).cores());
       interest[i] = std::max(interest[i], near);
     }
   }
@@ -87,14 +86,14 @@ std::vector<double> interest_in_rows(const v1::AnnotateAnswer& answer) {
 std::vector<bool> choose_rows(const v1::AnnotateAnswer& answer, std::uint32_t limit) {
   constexpr std::uint32_t kFewestHotRows = 10;
   const std::vector<double> interest = interest_in_rows(answer);
-  const auto samples_of = [&](int row) { return answer.rows(row).samples(); };
+  const auto cores_at = [&](int row) { return answer.rows(row).cores(); };
   std::vector<int> order(interest.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
-                   [&](int a, int b) { return samples_of(a) > samples_of(b); });
+                   [&](int a, int b) { return cores_at(a) > cores_at(b); });
   const auto hot_end = std::partition_point(
       order.begin(), order.begin() + std::min(limit, std::max(kFewestHotRows, limit / 2)),
-      [&](int row) { return samples_of(row) > 0; });
+      [&](int row) { return cores_at(row) > 0; });
   std::stable_sort(hot_end, order.end(), [&](int a, int b) { return interest[a] > interest[b]; });
   std::vector<bool> chosen(order.size());
   for (std::uint32_t i = 0; i < limit; ++i) chosen[order[i]] = true;

@@ -102,9 +102,11 @@ class WindowEncoder {
     out.number(static_cast<std::uint64_t>(window.event));
     out.number(window.frequency);
     out.number((window.scoped ? 1U : 0U) | (window.kernel_hidden ? 2U : 0U) |
-               (window.without_nmi ? 4U : 0U) | (window.left_out.empty() ? 0U : 8U));
+               (window.without_nmi ? 4U : 0U) | (window.left_out.empty() ? 0U : 8U) |
+               (window.rates.varies() ? 16U : 0U));
     tallies(window.cpus);
     if (!window.left_out.empty()) left_out(window.left_out);
+    if (window.rates.varies()) rates(window);
     rows(window.rows);
     std::size_t tables = limits::kTablesPerWindow;
     count(out, window.tables.size(), tables);
@@ -170,6 +172,13 @@ class WindowEncoder {
     count(out, cpus.size(), room_.tallies);
     unsigned next = 0;
     for (const unsigned cpu : cpus) out.number(cpu - std::exchange(next, cpu + 1));
+  }
+
+  void rates(const Window& window) {
+    ColumnWriter& out = out_[kRates];
+    out.number(window.rates.lowest);
+    out.number(window.rates.highest);
+    for (const CpuTally& tally : window.cpus) out.number(time(tally.missing));
   }
 
   void rows(const std::vector<Row>& rows) {
@@ -280,6 +289,7 @@ class WindowDecoder {
     window.without_nmi = (flags & 4U) != 0;
     tallies(window.cpus);
     if ((flags & 8U) != 0) left_out(window.left_out);
+    if ((flags & 16U) != 0) rates(window);
     const std::size_t row_count = count(in, kRowStacks, room_.rows);
     if (with_rows) rows(row_count, window);
     for (std::size_t left = in.count(in, limits::kTablesPerWindow); left > 0; --left) {
@@ -345,6 +355,15 @@ class WindowDecoder {
       cpu = next + in.below(kCpuNumbers - next);
       next = cpu + 1;
     }
+  }
+
+  void rates(Window& window) {
+    ColumnReader& in = in_[kRates];
+    window.rates = {in.below(kWord), in.below(kWord)};
+    if (window.rates.lowest == 0 || window.rates.lowest > window.rates.highest) {
+      throw DamagedBlock("a window's sampling rates are impossible");
+    }
+    for (CpuTally& tally : window.cpus) tally.missing = time(in.number());
   }
 
   std::shared_ptr<const Host> host() {

@@ -46,6 +46,7 @@ enum WindowColumn : std::size_t {
   kThreadPlaces,
   kHostFacts,
   kTableBounds,
+  kRates,
   kWindowColumns,
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/store/rollup/packing.h"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <tuple>
 #include <utility>
@@ -35,6 +36,7 @@ Window outside_of(const Window& window) {
           .covered = window.covered,
           .event = window.event,
           .frequency = window.frequency,
+          .rates = window.rates,
           .scoped = window.scoped,
           .kernel_hidden = window.kernel_hidden,
           .without_nmi = window.without_nmi,
@@ -74,18 +76,6 @@ Window copy_window(Window window, CatalogCopier& copier) {
   return window;
 }
 
-void add_tallies(std::vector<CpuTally>& sum, const std::vector<CpuTally>& tallies) {
-  for (const CpuTally& tally : tallies) {
-    const auto at = std::partition_point(
-        sum.begin(), sum.end(), [&](const CpuTally& other) { return other.cpu < tally.cpu; });
-    if (at != sum.end() && at->cpu == tally.cpu) {
-      *at += tally;
-    } else {
-      sum.insert(at, tally);
-    }
-  }
-}
-
 void add_table(std::vector<MeasureTable>& sum, MeasureTable table) {
   const auto at = std::find_if(sum.begin(), sum.end(), [&](const MeasureTable& other) {
     return other.measure == table.measure;
@@ -105,7 +95,8 @@ void add_table(std::vector<MeasureTable>& sum, MeasureTable table) {
 void add_to_sums(std::vector<Window>& sums, Window window) {
   static const Host no_host;
   const auto settings = [](const Window& w) {
-    return std::tie(w.event, w.frequency, w.scoped, w.kernel_hidden, w.host ? *w.host : no_host);
+    return std::make_tuple(w.event, w.frequency, w.rates.varies(), w.scoped, w.kernel_hidden,
+                           std::cref(w.host ? *w.host : no_host));
   };
   if (sums.empty() || (settings(sums.back()) != settings(window) && sums.size() < kMostSums)) {
     Window& sum = sums.emplace_back(outside_of(window));
@@ -118,6 +109,7 @@ void add_to_sums(std::vector<Window>& sums, Window window) {
   sum.end = window.end;
   sum.covered += window.covered;
   sum.rows.insert(sum.rows.end(), window.rows.begin(), window.rows.end());
+  sum.rates |= window.rates;
   sum.without_nmi = sum.without_nmi || window.without_nmi;
   add_tallies(sum.cpus, window.cpus);
   std::ranges::set_union(std::exchange(sum.left_out, {}), window.left_out,
