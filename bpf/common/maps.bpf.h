@@ -31,6 +31,14 @@ static __always_inline void* element(void* array, __u32 index) {
   return bpf_map_lookup_elem(array, &index);
 }
 
+// Starts to load the cache lines of an object's first `bytes`. A sample finds the caches and the
+// TLB cold, and misses that are started together take little longer than one.
+static __always_inline void prefetch(const void* object, __u32 bytes) {
+  if (!object) return;
+#pragma unroll
+  for (__u32 at = 0; at < bytes; at += 64) (void)((const volatile __u8*)object)[at];
+}
+
 // Atomic, and orders nothing. For a stronger order, newer versions of clang emit an instruction
 // that Linux 5.10 does not know.
 static __always_inline void increment(__u64* counter) {

@@ -75,15 +75,25 @@ static __always_inline bool is_asleep(const struct task_struct* task) {
 // A task's address is its key in maps: unlike its id, it lasts through exec.
 static __always_inline __u64 key_of(const struct task_struct* task) { return (__u64)task; }
 
+static __always_inline void copy_comm(__u64* to, const struct task_struct* task) {
+  if (KERNEL_HAS_HELPER(get_current_task_btf)) {
+    const __u64* words = (const __u64*)task->comm;
+    to[0] = words[0];
+    to[1] = words[1];
+  } else {
+    bpf_probe_read_kernel(to, sizeof(task->comm), task->comm);
+  }
+}
+
+// The plain loads come before any call, so that their cache misses overlap.
 static __always_inline void describe_task(const struct task_struct* task,
                                           struct sample_thread* thread) {
   const struct task_struct* leader = FIELD(task, group_leader);
   thread->started = FIELD(leader, start_time);
-  thread->cgroup = cgroup_of(task);
   thread->pid = FIELD(task, tgid);
   thread->tid = FIELD(task, pid);
   thread->exec_id = FIELD(task, self_exec_id);
-  bpf_probe_read_kernel(thread->name, sizeof(thread->name), task->comm);
+  copy_comm(thread->name, task);
   __builtin_memset(thread->rest_of_name, 0, sizeof(thread->rest_of_name));
   const __u32 flags = FIELD(task, flags);
   if (flags & PF_KTHREAD) {
@@ -91,6 +101,7 @@ static __always_inline void describe_task(const struct task_struct* task,
     complete_name(task, thread);
   } else {
     thread->kind = USER_THREAD;
-    bpf_probe_read_kernel(thread->process_name, sizeof(thread->process_name), leader->comm);
+    copy_comm(thread->process_name, leader);
   }
+  thread->cgroup = cgroup_of(task);
 }

@@ -35,7 +35,9 @@ __noinline int store_sample(__u32 place, __u32 epoch, __u64 code_generation) {
   struct sample_row* fresh = &sample->row;
 
   const __u64 kernel_hash = hash_stack(place, KERNEL_STACK, fresh->kernel_depth);
+  prefetch_slot(place, kernel_hash);
   const __u64 user_hash = hash_stack(place, USER_STACK, fresh->user_depth);
+  prefetch_slot(place, user_hash);
   __u64 hash = hash_thread(mix(mix(~settings.seed, kernel_hash), user_hash), &fresh->thread);
   hash = mix(mix(hash, code_generation), walk->stack.epoch);
   hash = mix(mix(hash, fresh->client), fresh->system_call);
@@ -110,15 +112,27 @@ static __always_inline int finish_sample(struct sampler_tally* tally, __u64 star
   return 0;
 }
 
+// A process stays in the scope for life, so the one of this CPU's last stored sample needs no
+// lookup.
+static __always_inline bool is_recorded(const struct task_struct* task,
+                                        const struct sample_thread* last) {
+  const __u32 pid = FIELD(task, tgid);
+  if (pid != 0 && pid == last->pid &&
+      FIELD(FIELD(task, group_leader), start_time) == last->started) {
+    return true;
+  }
+  return in_scope(pid);
+}
+
 // Returns 0, so that the kernel writes no sample record.
-SEC("perf_event")
-int kheat_sample(struct bpf_perf_event_data* ctx) {
+static __always_inline int take_sample(struct bpf_perf_event_data* ctx, enum walkers walkers) {
   const __u64 now = bpf_ktime_get_ns();
   const volatile struct sampler_control* block = element(&control, 0);
   if (!block) return 0;
   const __u32 epoch = block->epoch;
   const __u32 place = own_place();
-  struct sampler_tally* tally = element(&tallies, place * 2 + (epoch & 1));
+  const __u32 part = place * 2 + (epoch & 1);
+  struct sampler_tally* tally = element(&tallies, part);
   struct sample_scratch* sample = element_at(scratch, place, 0);
   struct user_walk* walk = walk_at(place);
   if (!tally || !sample || !walk) return 0;
@@ -131,7 +145,7 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   tally->all_samples++;
   tally->all_period += period;
   if (context != SAMPLE_IDLE) tally->busy_period += period;
-  if (settings.scoped && !in_scope(FIELD(task, tgid))) return finish_sample(tally, now);
+  if (settings.scoped && !is_recorded(task, &sample->row.thread)) return finish_sample(tally, now);
 
   tally->received++;
   // With preempt_count, an idle sample is known to be idle and needs no row. Without it, only the
@@ -140,6 +154,11 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
     tally->idle++;
     return finish_sample(tally, now);
   }
+
+  prefetch(sample, sizeof(sample->row));
+  prefetch(element(&rows, part * settings.rows + tally->rows_used), sizeof(struct sample_row));
+  prefetch(element(&chunks, part * settings.chunks + tally->chunks_used), 1);
+  if (has_user_side(task)) prefetch_walk(place);
 
   struct sample_row* row = &sample->row;
   __u64 code_generation = 0;
@@ -173,7 +192,7 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
   user->epoch = 0;
   user->mapping_checksum = user->inode_checksum = 0;
   if (row->context != SAMPLE_GUEST && has_user_side(task)) {
-    walk_user_stack(ctx, task, place, user);
+    walk_user_stack(ctx, task, place, user, walkers);
   }
   row->user_depth = user->depth;
   row->user_end = user->end;
@@ -182,6 +201,23 @@ int kheat_sample(struct bpf_perf_event_data* ctx) {
       user->mapping_checksum & MAPPING_CHECKSUM_VALID ? user->mapping_checksum : 0;
   store_sample(place, epoch, code_generation);
   return finish_sample(tally, now);
+}
+
+SEC("perf_event")
+int kheat_sample(struct bpf_perf_event_data* ctx) { return take_sample(ctx, ALL_WALKERS); }
+
+// For a process tree in which no runtime has been met. It loads in a third of the time.
+SEC("perf_event")
+int kheat_native(struct bpf_perf_event_data* ctx) { return take_sample(ctx, NATIVE_WALKER); }
+
+// A perf event's program cannot be replaced without a gap. So where the sampler may change, events
+// run kheat_dispatch, which goes on to the program that the daemon has put here.
+DECLARE_MAP(chosen_sampler, BPF_MAP_TYPE_PROG_ARRAY, 0, __u32, __u32, 1);
+
+SEC("perf_event")
+int kheat_dispatch(struct bpf_perf_event_data* ctx) {
+  bpf_tail_call(ctx, &chosen_sampler, 0);
+  return 0;
 }
 
 // These two are not tp_btf, for which libbpf would parse the kernel's BTF a second time.

@@ -17,7 +17,7 @@ struct stack_frames {
 // The sample in the making, which is too large for the BPF stack. The walker has its user stack.
 struct sample_scratch {
   struct sample_row row;
-  struct stack_frames kernel;
+  struct stack_frames kernel __attribute__((aligned(64)));
 };
 
 CPU_ARRAY(scratch, struct sample_scratch, 1);
@@ -44,16 +44,23 @@ SHARED_ARRAY(rows, struct sample_row);
 SHARED_ARRAY(chunks, struct stack_chunk);
 SHARED_ARRAY(slots, struct index_slot);
 
+static __always_inline __u32 slot_number(__u32 place, __u64 hash, __u32 probe) {
+  return place * settings.slots + (((hash >> 32) + probe) & (settings.slots - 1));
+}
+
+static __always_inline void prefetch_slot(__u32 place, __u64 hash) {
+  prefetch(element(&slots, slot_number(place, hash, 0)), 1);
+}
+
 // The helpers below are global functions, which the verifier checks once and not once per path.
 
 // The slot that holds `hash`, or else a slot to put it in. If every probed slot is taken, the last
 // is returned, to be overwritten. That slot's old entry stays in its table, and is stored a second
 // time if it recurs.
 __noinline __u32 find_slot(__u32 place, __u64 hash, __u32 epoch) {
-  const __u32 first = place * settings.slots;
-  __u32 at = first;
+  __u32 at = 0;
   for (__u32 probe = 0; probe < INDEX_PROBES; probe++) {
-    at = first + (((hash >> 32) + probe) & (settings.slots - 1));
+    at = slot_number(place, hash, probe);
     const struct index_slot* slot = element(&slots, at);
     if (!slot || slot->epoch != epoch || slot->hash == hash) break;
   }

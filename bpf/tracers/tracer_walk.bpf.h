@@ -58,7 +58,7 @@ __noinline int walk_past_missing_table(__u32 place) {
 // False if the kernel is to walk the stack instead.
 static __always_inline bool walk_for_tracer(__u32 place) {
   clear_user_stack(place);
-  if (!walk_with_tables(place)) return false;
+  if (!walk_with_tables(place, ALL_WALKERS)) return false;
   walk_past_missing_table(place);
   return true;
 }

@@ -34,10 +34,11 @@ struct user_frame {
   __u64 code_address_mask;  // see struct user_walk_settings
   // In Go: the g whose stack the walk is on, and where a callback left the system stack, or 0.
   __u64 goroutine, system_sp;
+  __s64 look_ahead_left;  // how many more instructions this walk may decode
   __u64 word;
   __u64 block_at;
   __u64 saved[UNWIND_SAVED_WORDS];  // registers as the kernel lays them out
-  __u64 block[STACK_BLOCK_BYTES / sizeof(__u64)];
+  __u64 block[STACK_BLOCK_BYTES / sizeof(__u64)] __attribute__((aligned(64)));
 };
 
 CPU_ARRAY(frames, struct user_frame, 1);
@@ -89,9 +90,19 @@ __noinline int load_register(__u32 place, __u32 number) {
   return 1;
 }
 
+// The same for the frame pointer, without a call.
+static __always_inline bool load_frame_pointer(struct user_frame* frame) {
+  if (frame->fp_at != UNWIND_SAME) {
+    return frame->fp_at != UNWIND_LOST && read_word(frame, frame->fp_at);
+  }
+  frame->word = frame->registers[UNWIND_FP];
+  return true;
+}
+
 // Puts the value of the rule's base register into `word`. Returns false if it is not known.
 static __always_inline bool load_base(struct user_frame* frame, const struct unwind_rule* rule) {
   if (frame->sp_state == SP_ON_NEW_STACK) return false;
+  if (rule->base == UNWIND_FP) return load_frame_pointer(frame);
   if (rule->base != UNWIND_SP) return load_register(frame->place, rule->base);
   frame->word = frame->registers[UNWIND_SP];
   if (frame->sp_state == SP_EXACT) return true;

@@ -85,6 +85,7 @@ struct vm_area_struct___walker {
   void* vm_mm;
   struct file___walker* vm_file;
   struct rb_node___walker vm_rb;
+  unsigned int vm_lock_seq;  // from 6.4
 } RELOCATED;
 
 struct code_mapping {
@@ -100,6 +101,9 @@ struct code_mapping {
   // program's own text. A program moves itself to huge pages that way, and its file still has the
   // right names and rules.
   __u32 mapping_checksum_waiver;
+  // The VMA's address and its vm_lock_seq, for is_unchanged(). `area` is 0 if that cannot tell.
+  __u32 lock_number;
+  __u64 area;
 };
 
 struct mapping_search {
@@ -108,8 +112,9 @@ struct mapping_search {
   __u64 vdso;
   __u64 text_start, text_end;
   __u64 page_bits;
+  __u64 earlier_version;  // what this CPU's last walk saw, if that was in this address space
   __u64 address;
-  __u64 node[MAPLE_NODE_WORDS];  // a copy of the current tree node, and finally of the VMA
+  __u64 node[MAPLE_NODE_WORDS];  // a copy of the current tree node, then of the VMA and the inode
   struct code_mapping found;
 };
 
@@ -181,33 +186,73 @@ static __always_inline __u64 find_area(__u32 place, const struct mapping_search*
   return 0;
 }
 
+// Reads a field of a kernel object whose first `bytes` have been copied to `node`. That saves a
+// helper call, unless this kernel has the field further on.
+#define COPIED_FIELD(search, bytes, object, field)                 \
+  (bpf_core_field_offset(object->field) + sizeof(__u64) <= (bytes) \
+       ? (__u64)((typeof(object))search->node)->field              \
+       : (__u64)BPF_CORE_READ(object, field))
+
+// Usual kernels have all that is read of these objects within this many bytes, but i_generation.
+#define AREA_BYTES 128
+#define AREA_HEAD_BYTES 64  // what is_unchanged() reads
+#define INODE_BYTES 144
+#define AREA_FIELD(search, area, field) COPIED_FIELD(search, AREA_BYTES, area, field)
+#define INODE_FIELD(search, inode, field) COPIED_FIELD(search, INODE_BYTES, inode, field)
+
 // The inode's ctime. `cp -p` can restore an earlier mtime, but not an earlier ctime.
-static __always_inline __u64 change_time(const struct inode___walker* inode) {
+static __always_inline __u64 change_time(const struct mapping_search* search,
+                                         const struct inode___walker* inode) {
   if (bpf_core_field_exists(inode->i_ctime_sec)) {
     // The top bit of the nanoseconds is a flag, which the kernel sets when the time is queried.
-    return BPF_CORE_READ(inode, i_ctime_sec) << 30 | BPF_CORE_READ(inode, i_ctime_nsec) % (1 << 30);
+    return INODE_FIELD(search, inode, i_ctime_sec) << 30 |
+           INODE_FIELD(search, inode, i_ctime_nsec) % (1 << 30);
   }
   if (bpf_core_field_exists(inode->__i_ctime)) {
-    return BPF_CORE_READ(inode, __i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, __i_ctime.tv_nsec);
+    return INODE_FIELD(search, inode, __i_ctime.tv_sec) << 30 |
+           INODE_FIELD(search, inode, __i_ctime.tv_nsec);
   }
-  return BPF_CORE_READ(inode, i_ctime.tv_sec) << 30 | BPF_CORE_READ(inode, i_ctime.tv_nsec);
+  return INODE_FIELD(search, inode, i_ctime.tv_sec) << 30 |
+         INODE_FIELD(search, inode, i_ctime.tv_nsec);
 }
 
-// Reads a field from the copy of the VMA, which saves a helper call. Only in a kernel built for
-// debugging can a field lie past the end of the copy.
-#define AREA_FIELD(search, area, field)                                      \
-  (bpf_core_field_offset(area->field) < sizeof(search->node)                 \
-       ? (__u64)((const struct vm_area_struct___walker*)search->node)->field \
-       : (__u64)BPF_CORE_READ(area, field))
+// Before the kernel changes or removes a VMA, it locks it by storing the address space's count of
+// changes in vm_lock_seq. That count never goes back. So a VMA is as it was for as long as it keeps
+// a number whose change had ended before the VMA was read. A VMA that has been freed has a later
+// number, and so has a new one in its memory, unless that has never been locked.
+#define NEVER_LOCKED 0xffffffff
+
+// Notes in `found` what is_unchanged() needs. The VMA has been copied to `node`. It goes by the
+// count that an earlier walk saw, since this walk's reads may be out of order.
+static __always_inline void note_lock_number(struct mapping_search* search,
+                                             const struct vm_area_struct___walker* area) {
+  struct code_mapping* found = &search->found;
+  found->area = 0;
+  if (!bpf_core_field_exists(area->vm_lock_seq) || search->earlier_version == 0) return;
+  found->lock_number = AREA_FIELD(search, area, vm_lock_seq);
+  const __s32 age = (__u32)(search->earlier_version - 1) - found->lock_number;
+  if (found->lock_number != NEVER_LOCKED && age > 0) found->area = (__u64)area;
+}
+
+// Whether a mapping that was found in this address space is certain to be there still. This takes
+// one read, where a search takes six or more.
+static __always_inline bool is_unchanged(struct mapping_search* search,
+                                         const struct code_mapping* mapping) {
+  const struct vm_area_struct___walker* area = (void*)mapping->area;
+  return bpf_core_field_exists(area->vm_lock_seq) && area &&
+         bpf_probe_read_kernel(search->node, AREA_HEAD_BYTES, area) == 0 &&
+         (__u32)COPIED_FIELD(search, AREA_HEAD_BYTES, area, vm_lock_seq) == mapping->lock_number &&
+         COPIED_FIELD(search, AREA_HEAD_BYTES, area, vm_mm) == search->mm &&
+         COPIED_FIELD(search, AREA_HEAD_BYTES, area, vm_start) == mapping->start &&
+         COPIED_FIELD(search, AREA_HEAD_BYTES, area, vm_end) == mapping->end;
+}
 
 // Fills in `found`, but for its slot. Returns 0 unless the address is executable.
 __noinline int find_code_mapping(__u32 place) {
   struct mapping_search* search = element_at(searches, place, 0);
   if (!search) return 0;
   const struct vm_area_struct___walker* area = (void*)find_area(place, search);
-  const __u32 size = bpf_core_type_size(struct vm_area_struct___walker);
-  const __u32 copied = size < sizeof(search->node) ? size : sizeof(search->node);
-  if (!area || bpf_probe_read_kernel(search->node, copied, area)) return 0;
+  if (!area || bpf_probe_read_kernel(search->node, AREA_BYTES, area)) return 0;
   struct code_mapping* found = &search->found;
   found->start = AREA_FIELD(search, area, vm_start);
   found->end = AREA_FIELD(search, area, vm_end);
@@ -216,6 +261,7 @@ __noinline int find_code_mapping(__u32 place) {
       AREA_FIELD(search, area, vm_mm) != search->mm || !(flags & VM_EXEC)) {
     return 0;
   }
+  note_lock_number(search, area);
   const struct file___walker* file = (void*)AREA_FIELD(search, area, vm_file);
   const bool is_in_text = found->start < search->text_end && found->end > search->text_start;
   const bool replaces_text = is_in_text && (!file || flags & VM_HUGETLB);
@@ -237,13 +283,14 @@ __noinline int find_code_mapping(__u32 place) {
     return 1;
   }
   const struct inode___walker* inode = BPF_CORE_READ(file, f_inode);
-  found->inode = BPF_CORE_READ(inode, i_ino);
-  found->size = BPF_CORE_READ(inode, i_size);
-  key = mix(mix(key, (__u64)BPF_CORE_READ(inode, i_sb)), found->inode);
-  key = mix(key, BPF_CORE_READ(inode, i_generation));
+  bpf_probe_read_kernel(search->node, INODE_BYTES, inode);
+  found->inode = INODE_FIELD(search, inode, i_ino);
+  found->size = INODE_FIELD(search, inode, i_size);
+  key = mix(mix(key, INODE_FIELD(search, inode, i_sb)), found->inode);
+  key = mix(key, INODE_FIELD(search, inode, i_generation));
   // A compiler that may not write to its code keeps it in a memfd, and writes through a second
   // mapping. Each write moves the time. Loaders of programs and libraries map them privately.
-  const bool is_mirror = flags & VM_MAYSHARE && BPF_CORE_READ(inode, i_nlink) == 0;
-  found->file_key = (is_mirror ? key : mix(mix(key, found->size), change_time(inode))) | 2;
+  const bool is_mirror = flags & VM_MAYSHARE && INODE_FIELD(search, inode, i_nlink) == 0;
+  found->file_key = (is_mirror ? key : mix(mix(key, found->size), change_time(search, inode))) | 2;
   return 1;
 }

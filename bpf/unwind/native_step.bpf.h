@@ -39,19 +39,39 @@ struct user_walk {
   __u64 epoch;
   __u32 number;
   __u32 is_old_process;
-  // Identifies the address space, and its version, in which `mappings` were found. This CPU's next
-  // walk reuses them if it is in the same one.
+  // Identifies the address space in which `mappings` were found. This CPU's next walk reuses them
+  // if it is in the same one.
   __u64 address_space;
-  __u64 current;  // the index of the last frame's mapping
-  struct user_stack stack;
+  __u64 version;   // see mappings_version()
+  __u64 current;   // the index of the last frame's mapping
+  __u64 previous;  // and of the one that the walk was in before that
   struct code_mapping mappings[REMEMBERED_MAPPINGS];
-  struct remembered_rule rules[REMEMBERED_RULES];
+  struct user_stack stack;
+  struct remembered_rule rules[REMEMBERED_RULES] __attribute__((aligned(64)));
 };
 
 CPU_ARRAY(walks, struct user_walk, 1);
 
 static __always_inline struct user_walk* walk_at(__u32 place) {
   return element_at(walks, place, 0);
+}
+
+static __always_inline bool covers(const struct code_mapping* mapping, __u64 address) {
+  return address >= mapping->start && address < mapping->end;
+}
+
+// Keeps the remembered mappings that a change of the address space has left alone. Most changes are
+// to data.
+__noinline int drop_changed_mappings(__u32 place) {
+  struct user_walk* walk = walk_at(place);
+  struct mapping_search* search = element_at(searches, place, 0);
+  if (!walk || !search) return 0;
+#pragma nounroll
+  for (int i = 0; i < REMEMBERED_MAPPINGS; i++) {
+    struct code_mapping* mapping = &walk->mappings[i];
+    if (mapping->end != 0 && !is_unchanged(search, mapping)) mapping->end = 0;
+  }
+  return 0;
 }
 
 // Returns the index in `mappings` of the one that holds the address, or -1 if it is not code.
@@ -61,7 +81,7 @@ __noinline int mapping_of_address(__u32 place, __u64 address) {
   if (!walk || !search) return -1;
 #pragma unroll
   for (int i = 0; i < REMEMBERED_MAPPINGS; i++) {
-    if (address >= walk->mappings[i].start && address < walk->mappings[i].end) return i;
+    if (covers(&walk->mappings[i], address)) return i;
   }
   search->address = address;
   if (!find_code_mapping(place)) return -1;
@@ -85,10 +105,19 @@ static __always_inline void enter_mapping(struct user_walk* walk, struct code_ma
   if (has_runtime(mapping)) mapping->slot -= USER_TABLE_HAS_RUNTIME;
 }
 
-static __always_inline struct code_mapping* current_mapping(struct user_walk* walk) {
-  __u64 index = walk->current;
+static __always_inline struct code_mapping* mapping_at(struct user_walk* walk, __u64 index) {
   PIN(index);
   return &walk->mappings[index % REMEMBERED_MAPPINGS];
+}
+
+static __always_inline struct code_mapping* current_mapping(struct user_walk* walk) {
+  return mapping_at(walk, walk->current);
+}
+
+static __always_inline void make_current(struct user_walk* walk, __u64 index) {
+  if (index == walk->current) return;
+  walk->previous = walk->current;
+  walk->current = index;
 }
 
 static __always_inline struct remembered_rule* place_of_rule(struct user_walk* walk,
@@ -98,11 +127,10 @@ static __always_inline struct remembered_rule* place_of_rule(struct user_walk* w
   return &walk->rules[hash % REMEMBERED_RULES];
 }
 
-// Sets the frame's rule, if the address is in the last frame's file and was met before.
+// Sets the frame's rule, if the address is in the mapping and was met before.
 static __always_inline bool recall_rule(struct user_walk* walk, struct user_frame* frame,
-                                        __u64 address) {
-  const struct code_mapping* mapping = current_mapping(walk);
-  if (address < mapping->start || address >= mapping->end) return false;
+                                        const struct code_mapping* mapping, __u64 address) {
+  if (!covers(mapping, address)) return false;
   const __u64 file_offset = address - mapping->bias;
   const struct remembered_rule* known = place_of_rule(walk, file_offset);
   if (known->file_key == 0 || known->file_key != mapping->file_key ||
@@ -110,6 +138,15 @@ static __always_inline bool recall_rule(struct user_walk* walk, struct user_fram
     return false;
   }
   frame->rule = known->rule;
+  return true;
+}
+
+// The same for the last two mappings, between which most frames lie. It sets `current` too.
+static __always_inline bool recall_rule_nearby(struct user_walk* walk, struct user_frame* frame,
+                                               __u64 address) {
+  const __u64 index = covers(current_mapping(walk), address) ? walk->current : walk->previous;
+  if (!recall_rule(walk, frame, mapping_at(walk, index), address)) return false;
+  make_current(walk, index);
   return true;
 }
 
@@ -133,13 +170,13 @@ __noinline int choose_rule(__u32 place, __u64 address) {
     index = mapping_of_address(place, address);
   }
   if (index < 0) return USER_STACK_NOT_CODE;
-  walk->current = index;
+  make_current(walk, index);
   if (probed == LOST_IN_PROBE_PAGE) {
     frame->rule.kind = UNWIND_UNSUPPORTED;
     return WALK_GOES_ON;
   }
-  if (recall_rule(walk, frame, address)) return WALK_GOES_ON;
   struct code_mapping* mapping = current_mapping(walk);
+  if (recall_rule(walk, frame, mapping, address)) return WALK_GOES_ON;
   if (mapping->walk != walk->number) enter_mapping(walk, mapping, address);
   const __u64 file_offset = address - mapping->bias;
   frame->rule.kind = UNWIND_NONE;
@@ -183,7 +220,7 @@ __noinline int walk_one_frame(__u32 place) {
   struct user_stack* stack = &walk->stack;
   const __u64 address = frame->interrupted ? frame->pc : frame->pc - 1;
   const int failure =
-      recall_rule(walk, frame, address) ? WALK_GOES_ON : choose_rule(place, address);
+      recall_rule_nearby(walk, frame, address) ? WALK_GOES_ON : choose_rule(place, address);
   const __u32 depth = stack->depth;
   if (failure != USER_STACK_NOT_CODE) {
     note_mapping(walk, stack);

@@ -10,6 +10,19 @@
 
 enum walk_start { LEFT_TO_KERNEL, NOTHING_TO_WALK, WALK_BEGUN };
 
+// For a walk that is soon to begin.
+static __always_inline void prefetch_walk(__u32 place) {
+  const struct user_walk* walk = walk_at(place);
+  if (!walk) return;
+  prefetch(walk, __builtin_offsetof(struct user_walk, stack.frames[8]));
+  // One line in each page.
+  prefetch(&walk->rules[REMEMBERED_RULES / 2], 1);
+  prefetch(&walk->rules[REMEMBERED_RULES - 1], 1);
+  prefetch(frame_at(place), __builtin_offsetof(struct user_frame, block));
+  prefetch(element_at(searches, place, 0), 2 * 64);
+  prefetch(element(&unwind_settings, 0), 1);
+}
+
 // Returns an enum walk_start.
 __noinline int begin_walk(__u32 place) {
   const struct user_walk_settings* chosen = element(&unwind_settings, 0);
@@ -23,8 +36,11 @@ __noinline int begin_walk(__u32 place) {
   const struct mm_struct___walker* mm = (void*)FIELD(task, mm);
   stack->depth = 0;
   stack->end = USER_STACK_NONE;
+  // These come before any call, so that their cache misses overlap.
+  const __u64 version = mappings_version(mm);
+  begin_searches(search, mm);
   // In the middle of an exec the registers are still those of the program that is gone.
-  if (FIELD(mm, start_code) == 0 || !start_at_user_registers(task, frame)) return NOTHING_TO_WALK;
+  if (search->text_start == 0 || !start_at_user_registers(task, frame)) return NOTHING_TO_WALK;
   // The daemon writes the settings once, and this CPU may see their fields change in any order.
   search->page_bits = chosen->page_bits;
   frame->code_address_mask = chosen->code_address_mask;
@@ -42,17 +58,26 @@ __noinline int begin_walk(__u32 place) {
   walk->epoch = 0;
   const __u64 started = FIELD(FIELD(task, group_leader), start_time);
   walk->is_old_process = started < chosen->daemon_started;
-  const __u64 version = mappings_version(mm);
-  begin_searches(search, mm);
-  const __u64 space =
-      mix(mix(mix(mix(0, started), FIELD(task, self_exec_id)), search->mm), version);
-  if (version == 0 || space != walk->address_space) {
+  const __u64 space = mix(mix(mix(0, started), FIELD(task, self_exec_id)), search->mm);
+  search->earlier_version = space == walk->address_space ? walk->version : 0;
+  if (search->earlier_version == 0) {
 #pragma unroll
     for (int i = 0; i < REMEMBERED_MAPPINGS; i++) walk->mappings[i].end = 0;
+  } else if (version != walk->version) {
+    drop_changed_mappings(place);
   }
   walk->address_space = space;
+  walk->version = version;
   stack->mapping_checksum = MAPPING_CHECKSUM_VALID;
   return WALK_BEGUN;
+}
+
+static __always_inline int end_walk(__u32 place, int end) {
+  struct user_walk* walk = walk_at(place);
+  if (!walk) return 0;
+  walk->stack.end = end;
+  walk->stack.epoch = walk->epoch;
+  return 0;
 }
 
 static __always_inline int walk_native_frames(__u32 place) {
@@ -64,32 +89,36 @@ static __always_inline int walk_native_frames(__u32 place) {
 }
 
 __noinline int walk_frames(__u32 place) {
-  const int end =
-      begin_script_walk(place) ? walk_frames_in_runtime(place) : walk_native_frames(place);
-  struct user_walk* walk = walk_at(place);
-  if (!walk) return 0;
-  walk->stack.end = end;
-  walk->stack.epoch = walk->epoch;
-  return 0;
+  return end_walk(
+      place, begin_script_walk(place) ? walk_frames_in_runtime(place) : walk_native_frames(place));
 }
 
+__noinline int walk_frames_without_runtimes(__u32 place) {
+  return end_walk(place, walk_native_frames(place));
+}
+
+// A constant. The runtimes' walkers are two thirds of the code that the verifier checks, and libbpf
+// leaves them out of a program that never calls them.
+enum walkers { NATIVE_WALKER, ALL_WALKERS };
+
 // Returns 0 if the kernel is to walk the stack instead.
-static __always_inline int walk_with_tables(__u32 place) {
+static __always_inline int walk_with_tables(__u32 place, enum walkers walkers) {
   const int start = begin_walk(place);
-  if (start == WALK_BEGUN) walk_frames(place);
+  if (start == WALK_BEGUN && walkers == ALL_WALKERS) walk_frames(place);
+  if (start == WALK_BEGUN && walkers == NATIVE_WALKER) walk_frames_without_runtimes(place);
   return start != LEFT_TO_KERNEL;
 }
 
 // Called only for tasks that have a user side. `stack` is that of the place's walk.
 static __always_inline void walk_user_stack(struct bpf_perf_event_data* ctx,
                                             struct task_struct* task, __u32 place,
-                                            struct user_stack* stack) {
+                                            struct user_stack* stack, enum walkers walkers) {
   if (!is_user_state_current(ctx, task)) {
     stack->depth = 0;
     stack->end = USER_STACK_IN_ENTRY;
     return;
   }
-  if (walk_with_tables(place)) return;
+  if (walk_with_tables(place, walkers)) return;
   const long bytes = bpf_get_stack(ctx, stack->frames, sizeof(stack->frames), BPF_F_USER_STACK);
   stack->depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
   stack->end = USER_STACK_FRAME_POINTERS;

@@ -57,7 +57,7 @@ KernelFeeds::KernelFeeds(const CollectorOptions& options)
       kernel_({.control_map = program_.maps().fd("control"),
                .use_module_tracepoints = !options.disable.contains("module_tracepoints"),
                .name_loaders = !options.pid}),
-      user_(options.user_stacks, program_.maps()),
+      user_(options.user_stacks, program_.maps(), [this] { program_.load_runtime_walkers(); }),
       fallback_health_(ring_fallback_health(options)),
       cpus_listed_(options.cpus.listed.has_value()),
       has_isolated_cpus_(!isolated_cpus("").empty()) {

@@ -4,6 +4,7 @@
 #include <sys/timerfd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "bpf/sampler/sampler.h"
 #include "common/error.h"
@@ -18,7 +19,8 @@
 namespace kheat {
 
 struct UserStacks::State {
-  State(const UserStackOptions& options, const std::optional<BpfMaps>& maps)
+  State(const UserStackOptions& options, const std::optional<BpfMaps>& maps,
+        std::function<void()> load_walkers)
       : files(child, options.state_dir.empty() ? "" : options.state_dir + "/symbols",
               options.debuginfod_urls),
         processes(child, files),
@@ -33,8 +35,21 @@ struct UserStacks::State {
     if (!maps) return;
     watch(tables.emplace(options, *maps, processes, files.indexes(), search).fd());
     watch(timer.get());
-    runtimes.emplace(child, script_maps.emplace(*maps, [this](int fd) { watch(fd); }),
-                     options.runtimes_off);
+    load_walkers_early = load_walkers;
+    const auto load = [this, load_walkers = std::move(load_walkers)] {
+      load_walkers_early = nullptr;
+      if (load_walkers) load_walkers();
+    };
+    const auto watch_requests = [this](int fd) { watch(fd); };
+    runtimes.emplace(child, script_maps.emplace(*maps, watch_requests, load), options.runtimes_off);
+  }
+
+  // The walkers then load while the runtime starts and its file is read.
+  void load_walkers_for(const ProcessEvent& event) {
+    const auto* mapped = std::get_if<Mapped>(&event.what);
+    if (load_walkers_early && mapped != nullptr && user::suggests_a_runtime(mapped->path)) {
+      std::exchange(load_walkers_early, nullptr)();
+    }
   }
 
   // Setting the timer also clears it, once it has expired.
@@ -83,6 +98,7 @@ struct UserStacks::State {
   user::MappedFiles files;
   user::Processes processes;
   user::RuntimeSearch search;
+  std::function<void()> load_walkers_early;  // null once they are being loaded
   std::optional<ScriptMaps> script_maps;
   std::optional<user::Runtimes> runtimes;
   user::FrameNamer namer;
@@ -96,8 +112,9 @@ void UserStacks::configure(const UserStackOptions& options, const BpfMaps& maps)
   maps.resize("unwind_tables", options.unwind_tables ? USER_TABLE_SLOTS : 1);
 }
 
-UserStacks::UserStacks(const UserStackOptions& options, std::optional<BpfMaps> maps)
-    : state_(std::make_unique<State>(options, maps)) {}
+UserStacks::UserStacks(const UserStackOptions& options, std::optional<BpfMaps> maps,
+                       std::function<void()> load_walkers)
+    : state_(std::make_unique<State>(options, maps, std::move(load_walkers))) {}
 
 UserStacks::~UserStacks() = default;
 
@@ -105,6 +122,7 @@ void UserStacks::apply(std::span<const ProcessEvent> events) {
   for (const ProcessEvent& event : events) {
     state_->processes.apply(event);
     if (state_->runtimes) state_->runtimes->apply(event);
+    state_->load_walkers_for(event);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,8 +25,10 @@ class UserStacks {
   // Sizes the walker's maps, before the sampler is loaded.
   static void configure(const UserStackOptions& options, const BpfMaps& maps);
 
-  // Without maps, as in tests, it only names.
-  UserStacks(const UserStackOptions& options, std::optional<BpfMaps> maps);
+  // Without maps, as in tests, it only names. `load_walkers` is called once a runtime is in sight:
+  // see SamplerProgram::load_runtime_walkers().
+  UserStacks(const UserStackOptions& options, std::optional<BpfMaps> maps,
+             std::function<void()> load_walkers = {});
   ~UserStacks();
 
   // Side-band events in time order, within 10 ms of happening (100 ms under churn).

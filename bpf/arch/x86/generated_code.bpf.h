@@ -25,7 +25,6 @@ struct code_reader {
   struct look_ahead path;
   struct x86_effect effect;
   __u64 window_at;
-  __u64 instructions_left;
   __u8 window[CODE_WINDOW_BYTES + X86_READ_AHEAD];
   struct x86_instruction instruction;
   // Processes in which the last function that could be told kept no frame pointer.
@@ -82,11 +81,6 @@ __noinline int look_one_ahead(__u32 place) {
   return look_at_instruction(&reader->path, reader->instruction.size, &reader->effect);
 }
 
-static __always_inline void allow_look_ahead(__u32 place) {
-  struct code_reader* reader = element_at(readers, place, 0);
-  if (reader) reader->instructions_left = LOOK_AHEAD_IN_A_WALK;
-}
-
 static __always_inline void find_return(struct user_frame* frame, struct code_reader* reader,
                                         struct remembered_return* found) {
   const __u32 place = frame->place;
@@ -95,7 +89,7 @@ static __always_inline void find_return(struct user_frame* frame, struct code_re
   reader->window_at = frame->pc + 1;
   int where = RETURN_UNDECIDED;
   for (int i = 0; i < LOOK_AHEAD_INSTRUCTIONS && where == RETURN_UNDECIDED; i++) {
-    reader->instructions_left--;
+    frame->look_ahead_left--;
     read_opcode_ahead(place);
     read_operands_ahead(place);
     find_effect_ahead(place, registers_written_ahead(place));
@@ -121,7 +115,7 @@ __noinline int rule_from_code_ahead(__u32 place, __u64 code) {
   __u64 key = mix(mix(mix(scope, (__u64)pid << 1), frame->pc), code);
   PIN(key);
   struct remembered_return* known = &reader->returns[(key >> 32) % REMEMBERED_RETURNS];
-  if (known->key != key && (__s64)reader->instructions_left > 0) {
+  if (known->key != key && frame->look_ahead_left > 0) {
     known->key = key;
     find_return(frame, reader, known);
   }

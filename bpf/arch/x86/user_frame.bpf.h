@@ -55,7 +55,7 @@ static __always_inline bool start_at_user_registers(struct task_struct* task,
     return false;
   }
   TAKE_REGISTERS(frame, entry_registers(frame));
-  allow_look_ahead(frame->place);
+  frame->look_ahead_left = LOOK_AHEAD_IN_A_WALK;
   return true;
 }
 

@@ -16,7 +16,7 @@ struct KernelMemory::Reader {
 KernelMemory::KernelMemory() {
   constexpr std::string_view kJob = "read kernel code";
   try {
-    auto skeleton = open_skeleton<kernel_memory_bpf>(kJob);
+    auto skeleton = open_skeleton<kernel_memory_bpf>(kJob, KernelTypes::unused);
     load_skeleton(skeleton, kJob);
     reader_ = std::make_unique<Reader>(Reader{std::move(skeleton)});
   } catch (const Error& error) {

@@ -43,13 +43,13 @@ int note_complaint(libbpf_print_level level, const char* format, va_list argumen
 
 }  // namespace
 
-bpf_object_open_opts open_options(TypesIn types) {
+bpf_object_open_opts open_options(const std::string& types_path) {
   static std::once_flag once;
   std::call_once(once, [] { libbpf_set_print(note_complaint); });
   first_complaint.clear();
   bpf_object_open_opts options{};
   options.sz = sizeof(options);
-  if (types == TypesIn::vmlinux) options.btf_custom_path = kKernelBtfPath;
+  if (!types_path.empty()) options.btf_custom_path = types_path.c_str();
   return options;
 }
 

@@ -7,10 +7,15 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "common/error.h"
+#include "common/unique_fd.h"
+#include "daemon/base/mapped_bytes.h"
 #include "daemon/kernel/bpf/bpf_maps.h"
+#include "daemon/kernel/bpf/used_types.h"
 
 // Opening, loading and attaching bpftool's skeletons. Each step throws Error, in which `job`
 // says what the object is for: "watch modules".
@@ -21,28 +26,36 @@ struct SkeletonDeleter {
   void operator()(Generated* skeleton) const {
     Generated::destroy(skeleton);
   }
+
+  // The file from which libbpf will read the kernel's types, until the object is loaded.
+  mutable UniqueFd kernel_types;
 };
 
 // Owns a BPF object with its maps, programs and links.
 template <typename Generated>
 using Skeleton = std::unique_ptr<Generated, SkeletonDeleter>;
 
-// Where libbpf looks for kernel types. Searching modules is slow and takes CAP_SYS_ADMIN.
-enum class TypesIn { vmlinux, vmlinux_and_modules };
+// Whether an object reads any of the kernel's structures.
+enum class KernelTypes { used, unused };
 
-bpf_object_open_opts open_options(TypesIn types);
+// `types_path` may be empty, and must outlive the options.
+bpf_object_open_opts open_options(const std::string& types_path);
 Error bpf_failure(std::string_view job, int code);
 
 template <typename Generated>
-Skeleton<Generated> open_skeleton(std::string_view job, TypesIn types = TypesIn::vmlinux) {
-  const bpf_object_open_opts options = open_options(types);
-  Skeleton<Generated> skeleton(Generated::open(&options));
-  if (!skeleton) throw bpf_failure(job, errno);
-  return skeleton;
+Skeleton<Generated> open_skeleton(std::string_view job, KernelTypes types = KernelTypes::used) {
+  UniqueFd file = types == KernelTypes::used ? memory_file() : UniqueFd();
+  const std::string path = file ? "/proc/self/fd/" + std::to_string(file.get()) : "";
+  const bpf_object_open_opts options = open_options(path);
+  Generated* const opened = Generated::open(&options);
+  if (opened == nullptr) throw bpf_failure(job, errno);
+  return {opened, SkeletonDeleter{std::move(file)}};
 }
 
 template <typename Generated>
 void load_skeleton(const Skeleton<Generated>& skeleton, std::string_view job) {
+  const UniqueFd types = std::move(skeleton.get_deleter().kernel_types);
+  if (types) write_used_types(bpf_object__btf(skeleton->obj), types.get());
   if (const int failure = Generated::load(skeleton.get())) throw bpf_failure(job, -failure);
 }
 

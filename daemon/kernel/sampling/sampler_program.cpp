@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstring>
+#include <future>
 #include <utility>
 
 #include "bpf/sampler/sampler.h"
@@ -48,7 +50,7 @@ sampler_settings settings_for(const SamplerSetup& setup) {
 bool kallsyms_may_list_variables() {
   constexpr std::string_view kJob = "look into kallsyms";
   try {
-    const auto probe = open_skeleton<kallsyms_probe_bpf>(kJob);
+    const auto probe = open_skeleton<kallsyms_probe_bpf>(kJob, KernelTypes::unused);
     load_skeleton(probe, kJob);
     return run_once(probe->progs.kheat_probe, {}) != std::uint32_t{ENOENT};
   } catch (const Error&) {
@@ -77,13 +79,48 @@ void share_common_maps(bpf_object* object, const BpfMaps& first) {
   }
 }
 
-// `configure` prepares the maps that do not belong to a CPU.
+// Only kheat_sample is set to load.
 template <typename Generated>
-SamplerCopy load_sampler(const CpuPlaces& places, const sampler_settings& settings, TypesIn types,
-                         bool follow_forks, const std::function<void(bpf_object*)>& configure) {
-  auto skeleton = open_skeleton<Generated>(kSamplerJob, types);
+Skeleton<Generated> open_sampler(const sampler_settings& settings) {
+  auto skeleton = open_skeleton<Generated>(kSamplerJob);
   skeleton->rodata->settings = settings;
   skeleton->rodata->cgroup_v1_hierarchy = CgroupHierarchies::of_this_host().v1_number();
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, skeleton->obj) {
+    bpf_program__set_autoload(program, program == skeleton->progs.kheat_sample);
+  }
+  return skeleton;
+}
+
+void dispatch_to(const bpf_program* sampler, const BpfMaps& maps) {
+  const std::uint32_t only = 0;
+  const int fd = bpf_program__fd(sampler);
+  if (!maps.update("chosen_sampler", &only, &fd)) throw bpf_failure(kSamplerJob, errno);
+}
+
+// Loads the sampler that has the runtimes' walkers, on all the maps of one that lacks them, and has
+// it take over. Returns its skeleton.
+template <typename Generated>
+std::shared_ptr<void> load_with_runtimes(const sampler_settings& settings, BpfMaps native) {
+  auto skeleton = open_sampler<Generated>(settings);
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, skeleton->obj) {
+    if (!bpf_map__is_internal(map)) share_map(map, native.fd(bpf_map__name(map)));
+  }
+  load_skeleton(skeleton, kSamplerJob);
+  dispatch_to(skeleton->progs.kheat_sample, native);
+  return skeleton;
+}
+
+// `configure` prepares the maps that do not belong to a CPU. The first copy for a process tree
+// follows its forks, and starts without the runtimes' walkers. A whole host nearly always has some
+// runtime, so leaving them out there would only have the sampler verified twice.
+template <typename Generated>
+SamplerCopy load_sampler(const CpuPlaces& places, const sampler_settings& settings,
+                         bool is_first_for_tree,
+                         const std::function<void(bpf_object*)>& configure) {
+  auto skeleton = open_sampler<Generated>(settings);
+  const auto& programs = skeleton->progs;
   const BpfMaps maps(skeleton->obj);
   const std::uint32_t parts = 2 * places.size();
   maps.resize("tallies", parts);
@@ -91,16 +128,21 @@ SamplerCopy load_sampler(const CpuPlaces& places, const sampler_settings& settin
   maps.resize("chunks", parts * settings.chunks);
   maps.resize("slots", places.size() * settings.slots);
   places.size_maps(skeleton->obj, false);
-  bpf_program__set_autoload(skeleton->progs.kheat_fork, follow_forks);
-  bpf_program__set_autoload(skeleton->progs.kheat_free, follow_forks);
+  bpf_program__set_autoload(programs.kheat_sample, !is_first_for_tree);
+  for (bpf_program* program :
+       {programs.kheat_native, programs.kheat_dispatch, programs.kheat_fork, programs.kheat_free}) {
+    bpf_program__set_autoload(program, is_first_for_tree);
+  }
   configure(skeleton->obj);
   load_skeleton(skeleton, kSamplerJob);
   places.publish(skeleton->obj);
   attach_skeleton(skeleton, kSamplerJob);
+  if (is_first_for_tree) dispatch_to(programs.kheat_native, maps);
 
   SamplerCopy copy{.places = places,
                    .object = skeleton->obj,
-                   .program = bpf_program__fd(skeleton->progs.kheat_sample),
+                   .program = bpf_program__fd(is_first_for_tree ? programs.kheat_dispatch
+                                                                : programs.kheat_sample),
                    .scope_overflows = &skeleton->bss->scope_overflows,
                    .tallies = {maps.fd("tallies"), parts * sizeof(sampler_tally)},
                    .rows = {maps.fd("rows"), sizeof(sample_row) * parts * settings.rows},
@@ -121,19 +163,16 @@ struct SamplerProgram::Loaded {
   std::uint64_t bpf_ns = 0;
   std::uint64_t turned_away = 0;
   RecentProblem scope_full{10 * kMinute};
+  // Last, so that its thread has ended before the maps go.
+  std::shared_future<std::shared_ptr<void>> with_runtimes;
 
   sampler_control& block() const { return control.as<sampler_control>().front(); }
   std::uint64_t scope_overflows() const { return *copies.front().scope_overflows; }
 
   void add_copy(const CpuPlaces& places, const std::function<void(bpf_object*)>& configure) {
-    const bool follow_forks = settings.scoped != 0 && copies.empty();
-    const TypesIn types =
-        arch::kPreemptCountIsVariable ? TypesIn::vmlinux_and_modules : TypesIn::vmlinux;
-    copies.push_back(
-        preempt_count.on
-            ? load_sampler<sampler_bpf>(places, settings, types, follow_forks, configure)
-            : load_sampler<plain_sampler_bpf>(places, settings, TypesIn::vmlinux, follow_forks,
-                                              configure));
+    const auto load =
+        preempt_count.on ? load_sampler<sampler_bpf> : load_sampler<plain_sampler_bpf>;
+    copies.push_back(load(places, settings, settings.scoped != 0 && copies.empty(), configure));
   }
 
   // The copy that serves a CPU, or null, and the CPU's place in it.
@@ -189,6 +228,22 @@ int SamplerProgram::fd_for(unsigned cpu) {
 }
 
 BpfMaps SamplerProgram::maps() const { return BpfMaps(loaded_->copies.front().object); }
+
+void SamplerProgram::load_runtime_walkers() {
+  Loaded& self = *loaded_;
+  if (self.settings.scoped == 0) return;
+  if (!self.with_runtimes.valid()) {
+    const auto load = self.preempt_count.on ? load_with_runtimes<sampler_bpf>
+                                            : load_with_runtimes<plain_sampler_bpf>;
+    self.with_runtimes = std::async(std::launch::async, load, self.settings, maps());
+    return;
+  }
+  if (self.with_runtimes.wait_for(0s) != std::future_status::ready) return;
+  // A failure is thrown once, and the next call tries again.
+  const auto done = std::exchange(self.with_runtimes, {});
+  done.get();
+  self.with_runtimes = done;
+}
 
 void SamplerProgram::merge_kernel_samples(bool merge) {
   std::atomic_ref(loaded_->block().merge_kernel).store(merge ? 1 : 0);

@@ -42,6 +42,10 @@ class SamplerProgram {
   int fd_for(unsigned cpu);
   BpfMaps maps() const;
 
+  // For a process tree, the sampler walks native frames only until this is called. It starts a
+  // thread that loads the rest, in about 0.1 s. A later call throws Error if that has failed.
+  void load_runtime_walkers();
+
   // Whether samples with equal kernel stacks may share a row. A row of one sample has an exact
   // time, so it can be named however quickly the kernel reuses an address.
   void merge_kernel_samples(bool merge);

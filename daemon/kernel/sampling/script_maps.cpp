@@ -52,14 +52,17 @@ struct ScriptMaps::Made {
   std::vector<std::shared_future<int>> fillings;
 };
 
-ScriptMaps::ScriptMaps(const BpfMaps& maps, std::function<void(int)> watch)
+ScriptMaps::ScriptMaps(const BpfMaps& maps, std::function<void(int)> watch,
+                       std::function<void()> load_walkers)
     : tables_holder_(maps.fd("script_tables")),
       ring_holder_(maps.fd("script_requests")),
-      watch_(std::move(watch)) {}
+      watch_(std::move(watch)),
+      load_walkers_(std::move(load_walkers)) {}
 
 ScriptMaps::~ScriptMaps() = default;
 
 bool ScriptMaps::attach(std::uint64_t key, script_runtime runtime, std::string_view layout) {
+  load_walkers_();
   if (!made_) {
     auto made = std::make_unique<Made>();
     const auto take = [](void* requests, void* record, std::size_t /*size*/) {

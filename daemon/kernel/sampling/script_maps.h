@@ -31,7 +31,9 @@ class ScriptWalker {
 class ScriptMaps : public ScriptWalker {
  public:
   // `watch` is then given a descriptor that is readable while requests wait.
-  ScriptMaps(const BpfMaps& maps, std::function<void(int)> watch);
+  // `load_walkers` is called before each process is attached, and may throw Error.
+  ScriptMaps(const BpfMaps& maps, std::function<void(int)> watch,
+             std::function<void()> load_walkers);
   ~ScriptMaps() override;
 
   bool attach(std::uint64_t key, script_runtime runtime, std::string_view layout) override;
@@ -45,6 +47,7 @@ class ScriptMaps : public ScriptWalker {
   int tables_holder_;
   int ring_holder_;
   std::function<void(int)> watch_;
+  std::function<void()> load_walkers_;
   std::unique_ptr<Made> made_;
 };
 

@@ -36,6 +36,12 @@ const CodeMapping& mapping_by_loader(const AddressSpace& space, const CodeMappin
 
 }  // namespace
 
+bool suggests_a_runtime(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return is_named_like_a_runtime(path) || name.starts_with("python") ||
+         name.starts_with("libpython");
+}
+
 bool may_have_runtime(const CodeMapping& mapping) {
   if (!mapping.file) return true;
   const FileContent* content = mapping.file->content_at(mapping.since);

@@ -13,6 +13,9 @@ namespace kheat::user {
 // False for a file that is not known to have a runtime.
 bool may_have_runtime(const CodeMapping& mapping);
 
+// A guess from the file's name alone, before it has been read.
+bool suggests_a_runtime(std::string_view path);
+
 // Finds the language runtime of a process. A file's index says whether it has one, but only files
 // that are sampled have an index, and a JIT compiler's own file may never be. So generated code
 // starts a search of the process's mappings, for files that are named like a runtime. Collector

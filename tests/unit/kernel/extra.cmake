@@ -1,0 +1,1 @@
+target_link_libraries(kernel_test PRIVATE lib::bpf)
