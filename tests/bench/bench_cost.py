@@ -92,7 +92,7 @@ def idle_cost():
 
 def footprint(daemon):
     figure("resident memory of the daemon", usage.status_mb(daemon.pid, "VmRSS"), "MB", 30, digits=1)
-    figure("all memory: daemon, children, maps and rings", usage.memory_mb(daemon.pid), "MB", 40,
+    figure("all memory: daemon, children, maps and rings", usage.memory_mb(daemon.pid), "MB", 30,
            digits=1)
     figure("  of which in BPF maps", usage.map_mb(daemon.pid), "MB", digits=1)
 
@@ -101,7 +101,7 @@ def answer_times(daemon):
     with Workload("mixed", 1) as workload:
         first = ["top", "--standalone", "--pid", workload.pid, "--for", "1s"]
         figure("start to first answer, the first window included",
-               [timed(lambda: kheat(*first)) for _ in range(3)], "s", at_most=1.3)
+               [timed(lambda: kheat(*first)) for _ in range(3)], "s", at_most=1.2)
         figure("kheat top, from exec to exit",
                [1000 * timed(lambda: daemon.kheat("top")) for _ in range(21)], "ms", 20, digits=1)
 

@@ -1,15 +1,18 @@
 """A cold profile of two busy CPUs at 99 Hz, from start to report: kheat, perf, bpftrace, the floor.
 
-Every tool records only the workload. The tools take turns, in a different order each round.
+Every tool records only the workload. The tools take turns, in a different order each round. Then
+kheat and bpftrace sample it at once, to compare the time that a sample takes in BPF.
 """
 
 import collections
 import os
+import re
+import signal
 import statistics
 import tempfile
 import time
 
-from support import KHEAT, WORKLOADS, Daemon, Process, Workload, usage
+from support import KHEAT, WORKLOADS, Daemon, Process, Workload, usage, wait_for
 from support.figures import QUICK, figure, spread
 
 HZ = 99
@@ -58,9 +61,12 @@ def perf(pid, *call_graph):
     return Cost(record.cpu + report.cpu, max(record.memory_mb, report.memory_mb), None)
 
 
+def stack_counter(pid, hz):
+    return f"profile:hz:{hz} /pid == {pid}/ {{ @[kstack, ustack] = count(); }}"
+
+
 def bpftrace(pid):
-    program = (f"profile:hz:{HZ} /pid == {pid}/ {{ @[kstack, ustack] = count(); }} "
-               f"interval:s:{SECONDS} {{ exit(); }}")
+    program = f"{stack_counter(pid, HZ)} interval:s:{SECONDS} {{ exit(); }}"
     return measure("bpftrace", "-e", program, shows="compare_keys", has_bpf=True)
 
 
@@ -73,6 +79,39 @@ TOOLS = {
 }
 
 
+def sample_times(workload, kheat_hz, bpftrace_hz):
+    """The microseconds in BPF for each sample of the workload: kheat's, then bpftrace's.
+
+    A sample's time is mostly cache misses, which follow the load of the machine and of its host. So
+    both tools watch the same seconds. The workload is stopped before and after those.
+    """
+    with Daemon("--frequency", kheat_hz, pid=workload.pid) as daemon:
+        wait_for(lambda: any("_start" in stack for stack, _ in daemon.stacks("--for", "1s")),
+                 "a whole stack")
+        workload.send_signal(signal.SIGSTOP)
+        with Process("bpftrace", "-e", stack_counter(workload.pid, bpftrace_hz)) as peer:
+            def seconds():
+                return [usage.bpf_time(tool.pid).sampler_seconds for tool in (daemon, peer)]
+
+            def stored():
+                daemon.catch_up()
+                return daemon.counter("sampler.samples_in_rows")
+
+            wait_for(lambda: usage.bpf_time(peer.pid).samples, "bpftrace to sample")
+            stored_before = stored()
+            before = seconds()
+            workload.send_signal(signal.SIGCONT)
+            time.sleep(SECONDS / 2)  # bpftrace's map holds 4,096 pairs of stacks
+            workload.send_signal(signal.SIGSTOP)
+            after = seconds()
+            peer.send_signal(signal.SIGINT)
+            peer.wait()
+            samples = (stored() - stored_before,
+                       sum(map(int, re.findall(r"\]: (\d+)$", peer.log(), re.M))))
+    workload.send_signal(signal.SIGCONT)
+    return [1e6 * (end - start) / count for start, end, count in zip(before, after, samples)]
+
+
 def main():
     costs = {name: [] for name in TOOLS}
     with usage.bpf_statistics(), Workload("mixed") as workload:
@@ -82,6 +121,9 @@ def main():
             for name in order:
                 costs[name].append(TOOLS[name](workload.pid))
             order.rotate(2)
+        # At one frequency, the same tool would always run second, with a warm cache.
+        rates = [(HZ - 2, HZ + 2), (HZ + 2, HZ - 2)]
+        pairs = [sample_times(workload, *rates[turn % 2]) for turn in range(ROUNDS)]
 
     print(f"{SECONDS} s of two busy CPUs at {HZ} Hz; median (least..greatest) of {ROUNDS} rounds\n")
     print(f"{'':12}{'CPU s':22}{'peak MB, with maps':22}BPF ns per sample")
@@ -91,10 +133,13 @@ def main():
               f"{spread([run.memory_mb for run in runs], 0):22}"
               f"{spread(per_sample, 0) if per_sample else '-'}")
     print()
-    for name in ("perf -g", "perf dwarf"):
+    for name in "perf -g", "perf dwarf":
         theirs = statistics.median(run.cpu for run in costs[name])
         figure(f"kheat's CPU over that of {name}", [run.cpu / theirs for run in costs["kheat"]],
-               "times", at_most=0.5)
+               "times", at_most=0.33)
+    figure("BPF time for a sample, side by side: kheat", [own for own, _ in pairs], "µs", digits=1)
+    figure("  bpftrace", [theirs for _, theirs in pairs], "µs", digits=1)
+    figure("  kheat's over bpftrace's", [own / theirs for own, theirs in pairs], "times", at_most=0.9)
 
 
 main()
