@@ -24,6 +24,14 @@ bool adds_to(const v1::Coverage& all, const v1::Coverage& host) {
 
 }  // namespace
 
+std::string rate_of_samples(const v1::Coverage& coverage) {
+  if (coverage.lowest_frequency() == coverage.highest_frequency()) {
+    return fmt::format("{} Hz", coverage.has_lowest_frequency() ? coverage.lowest_frequency()
+                                                                : coverage.frequency());
+  }
+  return fmt::format("{} to {} Hz", coverage.lowest_frequency(), coverage.highest_frequency());
+}
+
 std::string left_out_note(const v1::Coverage& coverage) {
   const std::string& never = coverage.left_out_cpus();
   const std::string& partly = coverage.partly_sampled_cpus();

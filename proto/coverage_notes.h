@@ -10,6 +10,9 @@ namespace v1 {
 class Coverage;
 }  // namespace v1
 
+// "99 Hz", or "19 to 299 Hz" where frequency = "auto" changed it.
+std::string rate_of_samples(const v1::Coverage& coverage);
+
 // Which CPUs were not sampled, and how to see them. Empty if all were.
 std::string left_out_note(const v1::Coverage& coverage);
 

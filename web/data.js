@@ -6,6 +6,7 @@
  * milliseconds that were sampled, and those of them that were stolen, lost or withheld.
  * @typedef {{from: number, to: number}} Span
  * @typedef {Span & {seconds: number, resolution: number, event: string, frequency: number,
+ *   rate: string, rateVaries: boolean,
  *   cpus: number, samples: number, idle: number, lost: number, unseen: number, steal: number,
  *   scoped: boolean, kernelHidden: boolean, dropped: string[], bounds: string[],
  *   leftOut: string, interruptsOff: string, hosts: string, hostCount: number}} Coverage

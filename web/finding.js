@@ -70,7 +70,7 @@ function waitsFinding(now) {
 function withinNoise(now, before, module) {
   const [was, is] = [before.by.module[module], now.by.module[module]];
   const [oldGrain, newGrain] = [before, now].map((side, i) => (side.samples > 0
-    ? side.all / side.samples : 1 / Math.max(data.coverages[i].frequency, 1) / side.seconds));
+    ? side.grain : 1 / Math.max(data.coverages[i].frequency, 1) / side.seconds));
   return Math.abs(is - was) <= 3 * Math.sqrt(was * newGrain + is * oldGrain);
 }
 

@@ -174,7 +174,7 @@ class FlameGraph {
     if (before === null) return modulePaint(homeOf(data.nodeFunctions[node]));
     const [was, is] = [before.total[node], now.total[node]];
     // A frame of a few samples doubles by chance, so small ones stay pale.
-    const floor = 8 * Math.max(now.all / now.samples || 0, before.all / before.samples || 0);
+    const floor = 8 * Math.max(now.grain || 0, before.grain || 0);
     return changePaint((is - was) / Math.max(was, is, floor));
   }
 

@@ -12,7 +12,7 @@ function tracedText(range, step) {
 function limitsOf(range, step) {
   const missing = (range.to - range.from) / 1000 - range.seconds;
   const sampling = !data.sampled ? [tracedText(range, step)] : [
-    `${countOf(range.samples, 'sample')} of ${range.event || 'nothing'} at ${range.frequency} Hz: ` +
+    `${countOf(range.samples, 'sample')} of ${range.event || 'nothing'} at ${range.rate}: ` +
       `${range.scoped ? '' : `${withCommas(range.idle)} idle, `}` +
       `${range.lost > 0 ? withCommas(range.lost) : 'none'} lost.`,
     range.unseen > 10 + range.samples / 50 &&

@@ -63,6 +63,8 @@ class Weights {
     /** By module too. These are parts of what vmlinux is charged. */
     this.builtins = new Float64Array(data.modules.length);
     this.contexts = new Float64Array(CONTEXTS.length);
+    /** The sum of the squares of the samples' weights. */
+    this.squares = 0;
     this.addCells();
 
     this.total = this.self.slice();
@@ -80,6 +82,11 @@ class Weights {
     return this.nodeSamples[0];
   }
 
+  /** What one sample adds. Where the rate varies, the heavy samples make most of the noise. NaN without any. */
+  get grain() {
+    return data.coverages.some((range) => range.rateVaries) ? this.squares / this.all : this.all / this.samples;
+  }
+
   /** @param {(cell: number, cores: number) => void} visit */
   eachCell(visit) {
     eachCell(data, this.chosen, this.steps, (cell) => visit(cell, data.cellAmounts[cell] * this.scale));
@@ -90,6 +97,7 @@ class Weights {
     this.eachCell((cell, cores) => {
       this.self[data.cellNodes[cell]] += cores;
       this.nodeSamples[data.cellNodes[cell]] += data.cellSamples[cell];
+      if (data.cellSamples[cell] > 0) this.squares += cores * cores / data.cellSamples[cell];
       this.contexts[data.cellContexts[cell]] += cores;
       if (data.cellBuiltins[cell] > 0) this.builtins[data.cellBuiltins[cell]] += cores;
       for (const {cells, sums} of columns) {

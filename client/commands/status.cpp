@@ -11,6 +11,7 @@
 #include "client/output/table.h"
 #include "common/text.h"
 #include "kheat/v1/status.pb.h"
+#include "proto/coverage_notes.h"
 
 namespace kheat {
 namespace {
@@ -35,13 +36,32 @@ std::string status_headline(const v1::StatusAnswer& status, WallTime now) {
 std::string sampling_summary(const v1::StatusAnswer& status) {
   const v1::Coverage& coverage = status.coverage();
   if (coverage.frequency() == 0) return "the first second is under way";
-  std::string text = fmt::format("{} at {} Hz on {}", coverage.event(), coverage.frequency(),
-                                 count_of(coverage.cpus(), "CPU"));
+  std::string rate = rate_of_samples(coverage);
+  if (status.mode() == "live") {
+    rate =
+        status.has_auto_rate() ? "an automatic rate" : fmt::format("{} Hz", coverage.frequency());
+  }
+  std::string text =
+      fmt::format("{} at {} on {}", coverage.event(), rate, count_of(coverage.cpus(), "CPU"));
   if (coverage.has_left_out_cpus()) text += ", leaving out CPU " + coverage.left_out_cpus();
   if (status.has_scope_pid()) {
     text += fmt::format(", only process {} and its descendants", status.scope_pid());
   }
   return text;
+}
+
+std::string auto_rate_summary(const v1::AutoRateStatus& rate) {
+  std::string text = fmt::format("{} Hz now", rate.frequency());
+  if (rate.idle_cpus() > 0) {
+    text += fmt::format(" ({} Hz on {})", rate.idle_frequency(),
+                        count_of(rate.idle_cpus(), "idle CPU"));
+  }
+  text += ", because " + (rate.reason().empty() ? "the host is calm" : rate.reason());
+  double all = 0;
+  for (const auto& entry : rate.seconds()) all += entry.second;
+  const auto calm = rate.seconds().find("calm");
+  if (calm == rate.seconds().end() || all <= 0) return text;
+  return fmt::format("{}; calm for {:.0f}% of the time", text, 100 * calm->second / all);
 }
 
 std::string samples_summary(const v1::StatusAnswer& status) {
@@ -77,8 +97,11 @@ std::string bounds_summary(const v1::StatusAnswer& status, bool problems_shown) 
 }
 
 std::string cost_summary(const v1::OwnCost& cost) {
-  return fmt::format("{:.2f}% of one CPU lately and {:.1f} MB resident, its children included",
-                     100 * cost.cpu_cores(), static_cast<double>(cost.resident_bytes()) / 1e6);
+  const std::string in_bpf =
+      cost.has_bpf_cores() ? fmt::format(" ({:.2f}% in BPF)", 100 * cost.bpf_cores()) : "";
+  return fmt::format("{:.2f}% of one CPU lately{} and {:.1f} MB resident, its children included",
+                     100 * (cost.cpu_cores() + cost.bpf_cores()), in_bpf,
+                     static_cast<double>(cost.resident_bytes()) / 1e6);
 }
 
 std::string push_summary(const v1::PushStatus& push) {
@@ -128,6 +151,7 @@ std::string format_status(const v1::StatusAnswer& status, bool verbose, bool of_
   std::string text =
       of_file ? hosts_heading(status.coverage()) : status_headline(status, now) + '\n';
   text += status_entry(status.mode() == "live" ? "Sampling" : "Recorded", sampling_summary(status));
+  if (status.has_auto_rate()) text += status_entry("Rate", auto_rate_summary(status.auto_rate()));
   text += status_entry("Samples", samples_summary(status));
   text += bounds_summary(status, !of_file);
   if (const double stolen = status.coverage().steal_cores(); stolen > 0) {
@@ -167,8 +191,8 @@ Command status_command() {
       .name = "status",
       .summary = "The daemon's health, losses and own cost, and what is off and why",
       .details =
-          "Totals run from the daemon's start. The cost is that of its processes: the time that "
-          "its BPF programs take in the kernel is not part of it.",
+          "Totals run from the daemon's start. The cost is that of its processes and its BPF "
+          "sampler. It leaves out tracers, and the kernel's handling of each sampling interrupt.",
       .takes = kJson,
       .options = {{.name = "--verbose",
                    .help = "also show notes on what is on, and every counter",

@@ -90,7 +90,11 @@ void add_blind_spots(const v1::Coverage& coverage, Topics topics, std::vector<st
                                 percent(coverage.steal_cores())));
   }
 
-  const double per_core = coverage.covered_seconds() * coverage.frequency();
+  // How many samples one CPU takes. Where the rate varies, it is that of the missing samples.
+  const double per_core =
+      coverage.missing_cores() > 0
+          ? static_cast<double>(coverage.lost() + coverage.unseen()) / coverage.missing_cores()
+          : coverage.covered_seconds() * coverage.frequency();
   const double withheld =
       static_cast<double>(coverage.unseen()) - coverage.steal_cores() * per_core;
   // `unseen` counts all CPUs, whatever was recorded.
@@ -228,8 +232,9 @@ std::string sample_count(const v1::Coverage& coverage) {
                        coverage.lost() > 0 ? with_commas(coverage.lost()) : "none");
   }
   return fmt::format(
-      "{}{}, {} lost.", count_of(coverage.samples(), noun_of(coverage)),
+      "{}{}{}, {} lost.", count_of(coverage.samples(), noun_of(coverage)),
       coverage.idle() > 0 ? fmt::format(" ({} idle)", with_commas(coverage.idle())) : "",
+      coverage.has_lowest_frequency() ? " at " + rate_of_samples(coverage) : "",
       coverage.lost() > 0 ? with_commas(coverage.lost()) : "none");
 }
 

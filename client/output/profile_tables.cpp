@@ -42,9 +42,12 @@ std::string module_title(const std::string& name, const std::string& kind) {
 }
 
 std::string main_context(const v1::ModuleRow& row) {
-  std::pair<std::uint64_t, std::string> most;
-  for (const auto& entry : row.contexts()) most = std::max(most, {entry.second, entry.first});
-  return most.second;
+  const auto largest = [](const auto& amounts) {
+    std::pair<double, std::string> most;
+    for (const auto& entry : amounts) most = std::max(most, {entry.second, entry.first});
+    return most.second;
+  };
+  return row.context_cores().empty() ? largest(row.contexts()) : largest(row.context_cores());
 }
 
 std::string unloaded_remark(const v1::ModuleRow& row, WallTime now) {

@@ -195,10 +195,11 @@ class LiveView {
     const double seconds = to_seconds(mono_now() - cost_read_);
     const WallTime started = wall_from_ns(status_.started_unix_ns());
     const bool same_daemon = std::exchange(daemon_started_, started) == started;
+    const double spent = cost.cpu_seconds() + cost.bpf_seconds();
     const double cores =
-        same_daemon ? (cost.cpu_seconds() - cpu_seconds_) / seconds : cost.cpu_cores();
+        same_daemon ? (spent - cpu_seconds_) / seconds : cost.cpu_cores() + cost.bpf_cores();
     const bool only_its_start = !same_daemon && wall_now() - daemon_started_ < kMinute;
-    cpu_seconds_ = cost.cpu_seconds();
+    cpu_seconds_ = spent;
     cost_read_ = mono_now();
     surroundings_.own_cost = fmt::format(
         "kheatd: {}{} MB", only_its_start ? "" : percent(std::max(cores, 0.0)) + " CPU, ",

@@ -31,6 +31,7 @@ v1::Range Period::range() const {
   if (since_) range.set_since_unix_ns(ns_of(*since_));
   if (until_) range.set_until_unix_ns(ns_of(*until_));
   if (length_) range.set_last_ns(length_->count());
+  range.set_watching(live());
   return range;
 }
 

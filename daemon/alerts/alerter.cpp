@@ -214,6 +214,7 @@ RuleTracker Alerter::new_tracker(const AlertRule& rule, WallTime now) {
     log::warning("rule {} starts without usual costs: {}", rule.name, error.what());
   }
   tracker.expect_trace_from(wall_now());
+  tracker.expect_rate_to_follow();
   for (const AlertLog::Entry& entry : alert_log_.entries()) {
     const v1::Alert& alert = entry.alert;
     if (!was_raised_by(alert, rule) || !is_open(alert)) continue;
@@ -243,6 +244,7 @@ void Alerter::judge(const Window* window) {
       fired = fired || step.kind == Transition::Kind::fired;
     }
   }
+  if (window != nullptr && window->rates.varies()) pass_on_rate_need();
   if (window != nullptr && (fired || (!lasted.empty() && window->end - incidents_found_at_ >=
                                                              RuleTracker::kFollowStep))) {
     find_incidents(window->end);
@@ -277,6 +279,15 @@ std::optional<std::uint64_t> Alerter::record(const AlertRule& rule, const Transi
   }
   const std::lock_guard lock(mutex_);
   return alert_log_.apply(rule, transition, evidence ? &*evidence : nullptr);
+}
+
+void Alerter::pass_on_rate_need() const {
+  RateNeed highest;
+  for (const RuleTracker& tracker : trackers_) {
+    RateNeed need = tracker.rate_need();
+    if (need.level > highest.level) highest = std::move(need);
+  }
+  if (highest.level != RateLevel::calm) surroundings_.raise_rate(std::move(highest));
 }
 
 void Alerter::find_incidents(WallTime now) {

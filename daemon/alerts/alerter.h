@@ -35,6 +35,8 @@ class Alerter {
     std::string state_dir;  // empty: alerts are forgotten at exit
     bool whole_host = true;
     Nanos longest_silence = kMinute;  // after this, the thread counts as stuck
+    // Called on the alerter's thread when a rule needs more samples than a calm host gives.
+    std::function<void(RateNeed)> raise_rate = [](const RateNeed&) {};
   };
 
   Alerter(Surroundings surroundings, const AlertOptions& options);
@@ -71,6 +73,7 @@ class Alerter {
   RuleTracker new_tracker(const AlertRule& rule, WallTime now);
   void judge(const Window* window);
   std::optional<std::uint64_t> record(const AlertRule& rule, const Transition& transition);
+  void pass_on_rate_need() const;
   void find_incidents(WallTime now);
   void announce(const v1::Alert& alert);
   void send_again(const v1::AlertFile::Unsent& unsent);

@@ -205,6 +205,7 @@ class Daemon final : public RunningDaemon {
   // The kernel may allow fewer samples than were asked for.
   std::string activity() const {
     if (!collector_) return "replaying";
+    if (collector_->auto_rate()) return "sampling at an automatic rate";
     Health health;
     collector_->report(health);
     return fmt::format("sampling at {} Hz", health.counters["sampler.frequency"]);
@@ -276,11 +277,12 @@ class Daemon final : public RunningDaemon {
     std::vector<std::string> left = keys_needing_restart(*first_config_, wanted);
     const CollectorOptions sampling = std::exchange(wanted.sampling, first_config_->sampling);
     wanted.sampling.frequency = sampling.frequency;
+    wanted.sampling.auto_rate = sampling.auto_rate;
     wanted.sampling.cpus = sampling.cpus;
     wanted.history.state_dir = first_config_->history.state_dir;
 
     if (collector_) {
-      collector_->set_frequency(sampling.frequency);
+      collector_->set_frequency(sampling.frequency, sampling.auto_rate);
       collector_->set_cpus(sampling.cpus);
     }
     if (store_) store_->reconfigure(wanted.history);

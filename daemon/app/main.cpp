@@ -50,7 +50,13 @@ void describe_flags(CLI::App& app, CommandLine& line) {
                "Make that directory, and remove it at the end")
       ->needs("--state-dir")
       ->option_text(" ");
-  app.add_option("--frequency", flags.frequency, "Samples a second on each CPU (default 99)")
+  const auto take_auto = [&flags](const std::string& text) {
+    flags.auto_rate = lower_case(text) == "auto";
+    return flags.auto_rate ? std::to_string(kUsualFrequency) : text;
+  };
+  app.add_option("--frequency", flags.frequency,
+                 "Samples a second on each CPU, or auto (default 99)")
+      ->transform(take_auto)
       ->check(CLI::Range(1U, kHighestFrequency))
       ->option_text("HZ");
   auto* pid = app.add_option("--pid", flags.pid, "Record only this process and its descendants")

@@ -31,6 +31,34 @@ constexpr Nanos kCutSpacing = 50 * kMillisecond;
 constexpr Nanos kHoldCheck = 50 * kMillisecond;
 // A collector that is busy or stuck must not hold up whoever asks about it.
 constexpr Nanos kPatienceForHealth = 200 * kMillisecond;
+constexpr std::string_view kWatchedLive = "someone is watching live";
+
+// Wakes the collector's thread, and brings it other threads' needs for a higher rate.
+class WakeUp {
+ public:
+  WakeUp() : fd_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    if (!fd_) throw Error("cannot create an event descriptor", errno_text(errno));
+  }
+
+  int fd() const { return fd_.get(); }
+  void send() const { ::eventfd_write(fd_.get(), 1); }
+
+  void send(RateNeed need) {
+    const std::lock_guard lock(mutex_);
+    if (need.level >= need_.level) need_ = std::move(need);
+    send();
+  }
+
+  RateNeed take_need() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(need_, {});
+  }
+
+ private:
+  UniqueFd fd_;
+  std::mutex mutex_;
+  RateNeed need_;
+};
 
 }  // namespace
 
@@ -39,7 +67,9 @@ class Collector::Loop {
  public:
   struct Requests {
     std::uint32_t frequency = 0;
-    std::optional<MonoTime> cut;  // when the latest was asked for
+    bool auto_rate = false;
+    std::weak_ptr<const void> watchers;  // they share one hold on the full rate
+    std::optional<MonoTime> cut;         // when the latest was asked for
     std::vector<std::shared_ptr<Tracer>> tracers;
     bool stop = false;
     CpuChoice cpus;
@@ -49,13 +79,13 @@ class Collector::Loop {
 
   Loop(const CollectorOptions& options, Sink sink)
       : sink_(std::move(sink)),
-        wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
         pipeline_(options),
         sampler_maps_(pipeline_.feeds().sampler_maps()),
-        requests_{.frequency = options.frequency, .cpus = options.cpus} {
-    if (!wake_) throw Error("cannot create an event descriptor", errno_text(errno));
+        requests_{
+            .frequency = options.frequency, .auto_rate = options.auto_rate, .cpus = options.cpus} {
     if (options.pid) scope_map_ = sampler_maps_.fd("scope");
     publish_health();
+    publish_rate();
     thread_ = std::thread([this] { run(); });
   }
 
@@ -67,12 +97,20 @@ class Collector::Loop {
   void request(const std::function<void(Requests&)>& change) {
     const std::lock_guard lock(mutex_);
     change(requests_);
-    ::eventfd_write(wake_.get(), 1);
+    wake_->send();
   }
 
   std::optional<int> scope_map() const { return scope_map_; }
   BpfMaps sampler_maps() const { return sampler_maps_; }
   MonoTime last_progress() const { return last_progress_; }
+
+  Nanos bpf_time() const { return bpf_time_; }
+  const std::shared_ptr<WakeUp>& wake_up() const { return wake_; }
+
+  std::shared_ptr<const AutoRateState> auto_rate() const {
+    const std::lock_guard lock(mutex_);
+    return auto_rate_;
+  }
 
   std::vector<unsigned> left_out_cpus() const {
     const std::lock_guard lock(mutex_);
@@ -91,7 +129,7 @@ class Collector::Loop {
     std::unique_lock lock(mutex_);
     if (health_is_old_ && !health_due_) {
       health_due_ = mono_now() + kPatienceForHealth;
-      ::eventfd_write(wake_.get(), 1);
+      wake_->send();
     }
     if (const auto due = health_due_) {
       published_.wait_until(lock, *due, [this] { return !health_due_; });
@@ -130,6 +168,7 @@ class Collector::Loop {
   bool step() {
     if (health_is_wanted()) publish_health();
     if (mono_now() >= choice_due()) choose_cpus();
+    meet_rate_needs();
     const MonoTime now = mono_now();
     const MonoTime close_due = stopping_ ? kForever : next_close();
     const std::optional<MonoTime> finish_due = pipeline_.finish_due();
@@ -148,6 +187,29 @@ class Collector::Loop {
       wait_until(std::min({next, pipeline_.drain_due(), choice_due()}));
     }
     return true;
+  }
+
+  void meet_rate_needs() {
+    const RateNeed need = wake_->take_need();
+    AutoRate* rate = pipeline_.auto_rate();
+    if (rate == nullptr) return;
+    if (is_watched()) rate->raise({RateLevel::full, std::string(kWatchedLive)}, mono_now());
+    rate->raise(need, mono_now());
+    if (!rate->must_rise(mono_now())) return;
+    pipeline_.raise_rate();
+    publish_rate();
+  }
+
+  bool is_watched() const {
+    const std::lock_guard lock(mutex_);
+    return !requests_.watchers.expired();
+  }
+
+  void publish_rate() {
+    const AutoRate* rate = pipeline_.auto_rate();
+    auto state = rate != nullptr ? std::make_shared<const AutoRateState>(rate->state()) : nullptr;
+    const std::lock_guard lock(mutex_);
+    auto_rate_ = std::move(state);
   }
 
   MonoTime choice_due() const {
@@ -184,7 +246,10 @@ class Collector::Loop {
     lock.unlock();
     if (requests.choice_due == MonoTime{}) choose_cpus();
     stopping_ = requests.stop;
-    const WallTime end = pipeline_.close(requests.frequency, std::move(requests.tracers));
+    const WallTime end =
+        pipeline_.close(requests.frequency, requests.auto_rate, std::move(requests.tracers));
+    bpf_time_ = pipeline_.feeds().bpf_time();
+    publish_rate();
     lock.lock();
     left_out_ = pipeline_.feeds().left_out();
     if (!requests.cut) return;
@@ -239,7 +304,7 @@ class Collector::Loop {
     const MonoTime now = mono_now();
     const bool listening = now >= pace_.quiet_until();
     if (!listening) deadline = std::min(deadline, pace_.quiet_until());
-    std::array watched{pollfd{wake_.get(), POLLIN}, pollfd{feeds.kernel().modules_fd(), POLLIN},
+    std::array watched{pollfd{wake_->fd(), POLLIN}, pollfd{feeds.kernel().modules_fd(), POLLIN},
                        pollfd{listening ? feeds.side_band_fd() : -1, POLLIN},
                        pollfd{feeds.user().fd(), POLLIN}};
     const Nanos wait = std::max(deadline - now, 0ns);
@@ -248,7 +313,7 @@ class Collector::Loop {
 
     const auto& [requests, modules, side_band, user] = watched;
     eventfd_t count = 0;
-    if (requests.revents != 0) ::eventfd_read(wake_.get(), &count);
+    if (requests.revents != 0) ::eventfd_read(wake_->fd(), &count);
     if (modules.revents != 0) feeds.kernel().follow_modules();
     if (side_band.revents != 0 || user.revents != 0) {
       const bool crowded = feeds.follow_side_band();
@@ -258,7 +323,7 @@ class Collector::Loop {
   }
 
   Sink sink_;
-  UniqueFd wake_;
+  const std::shared_ptr<WakeUp> wake_ = std::make_shared<WakeUp>();
   Pipeline pipeline_;
   BpfMaps sampler_maps_;
   SideBandPace pace_;
@@ -272,11 +337,13 @@ class Collector::Loop {
   mutable std::mutex mutex_;
   Requests requests_;
   std::vector<unsigned> left_out_ = pipeline_.feeds().left_out();
+  std::shared_ptr<const AutoRateState> auto_rate_;
   Health health_;
   std::optional<MonoTime> health_due_;  // while someone waits for it
   std::condition_variable published_;
   std::atomic<bool> health_is_old_ = false;
   std::atomic<MonoTime> last_progress_ = mono_now();
+  std::atomic<Nanos> bpf_time_ = 0ns;
   std::thread thread_;
 };
 
@@ -289,10 +356,30 @@ void Collector::cut() {
   loop_->request([](Loop::Requests& requests) { requests.cut = mono_now(); });
 }
 
-void Collector::set_frequency(std::uint32_t frequency) {
+void Collector::set_frequency(std::uint32_t frequency, bool auto_rate) {
   const std::uint32_t possible = std::clamp<std::uint32_t>(frequency, 1, kHighestFrequency);
-  loop_->request([&](Loop::Requests& requests) { requests.frequency = possible; });
+  loop_->request([&](Loop::Requests& requests) {
+    requests.frequency = possible;
+    requests.auto_rate = auto_rate;
+  });
 }
+
+std::function<void(RateNeed)> Collector::rate_raiser() const {
+  return [wake = loop_->wake_up()](RateNeed need) { wake->send(std::move(need)); };
+}
+
+std::shared_ptr<const void> Collector::hold_full_rate() {
+  std::shared_ptr<const void> hold;
+  loop_->request([&hold](Loop::Requests& requests) {
+    hold = requests.watchers.lock();
+    if (!hold) requests.watchers = hold = std::make_shared<bool>();
+  });
+  // The hold may end before the collector's thread sees it.
+  loop_->wake_up()->send({RateLevel::full, std::string(kWatchedLive)});
+  return hold;
+}
+
+std::shared_ptr<const AutoRateState> Collector::auto_rate() const { return loop_->auto_rate(); }
 
 void Collector::set_cpus(CpuChoice cpus) {
   loop_->request([&](Loop::Requests& requests) {
@@ -321,6 +408,7 @@ void Collector::remove(const std::shared_ptr<Tracer>& tracer) {
 std::vector<unsigned> Collector::left_out_cpus() const { return loop_->left_out_cpus(); }
 std::optional<int> Collector::scope_map() const { return loop_->scope_map(); }
 BpfMaps Collector::sampler_maps() const { return loop_->sampler_maps(); }
+Nanos Collector::bpf_time() const { return loop_->bpf_time(); }
 MonoTime Collector::last_progress() const { return loop_->last_progress(); }
 std::vector<LoadedImage> Collector::loaded_images() const { return loop_->inventory().list(); }
 std::vector<Event> Collector::latest_unloads() const { return loop_->inventory().latest_unloads(); }

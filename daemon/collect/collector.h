@@ -11,11 +11,13 @@
 #include "daemon/collect/options.h"
 #include "daemon/kernel/bpf/bpf_maps.h"
 #include "daemon/model/health.h"
+#include "daemon/model/rate_need.h"
 #include "daemon/model/window.h"
 
 namespace kheat {
 
 class Tracer;
+struct AutoRateState;
 
 // Samples the machine, and turns the samples into windows whose frames have names.
 //
@@ -48,7 +50,15 @@ class Collector {
   void cut();
 
   // Takes effect from the next window, without a gap.
-  void set_frequency(std::uint32_t frequency);
+  void set_frequency(std::uint32_t frequency, bool auto_rate = false);
+
+  // These three act only with frequency = "auto". The rate rises at once.
+  // The result may be called from any thread, and may outlive the collector.
+  std::function<void(RateNeed)> rate_raiser() const;
+  // Keeps the full rate for as long as the result lives, and a few seconds more.
+  std::shared_ptr<const void> hold_full_rate();
+  // As of the last window or change. Null while the frequency is fixed.
+  std::shared_ptr<const AutoRateState> auto_rate() const;
 
   // A CPU that these two add is sampled before any later cut. One that they drop is sampled until
   // the window ends, which is then cut short.
@@ -70,6 +80,8 @@ class Collector {
 
   // When the last window was finished.
   MonoTime last_progress() const;
+  // How long the BPF sampler has run, as of the last window.
+  Nanos bpf_time() const;
 
   std::vector<LoadedImage> loaded_images() const;
   // The unload events of the images that have left loaded_images() but are not in a finished window

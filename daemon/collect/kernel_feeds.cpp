@@ -69,6 +69,7 @@ KernelFeeds::KernelFeeds(const CollectorOptions& options)
   if (const FeatureState rate = events_.frequency_health(); !rate.on) {
     log::warning("{}; fix: {}", rate.reason, rate.fix);
   }
+  if (options.auto_rate) events_.follow_rates(CpuRates{options.frequency});
   sampler_.emplace(events_, program_, fallback_health_.on ? &fallback_ : nullptr);
   started_ = cpus_checked_ = sampler_->window_start();
   choose_cpus(options.cpus);
@@ -176,7 +177,7 @@ void KernelFeeds::correct_thread_names(RawWindow& window) {
 Nanos KernelFeeds::longest_between_drains() const {
   const std::uint32_t samples =
       sampler_->pace().samples(samples_per_drain_ * 5 / 4, sampler_->window_start());
-  return kSecond * samples / events_.frequency();
+  return kSecond * samples / events_.highest_rate();
 }
 
 void KernelFeeds::report(Health& health) const {

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <optional>
+#include <utility>
 
 #include "daemon/collect/command_cpus.h"
 #include "daemon/collect/options.h"
@@ -45,6 +46,12 @@ class KernelFeeds {
   // After drain(): follows CPUs that came or went and a change of event or frequency, adds their
   // events, and then follows the side band.
   void follow_machine(std::uint32_t wanted_frequency, std::vector<Event>& events);
+
+  // After any drain(): moves to these rates, or with nothing to the fixed frequency.
+  void follow_rates(std::optional<CpuRates> rates) { sampler_->follow_rates(std::move(rates)); }
+  // Whether a tracer may be hiding samples from the BPF sampler: see ring_fallback.h.
+  bool suspects_tracer() const { return fallback_.has_rings(); }
+  Nanos bpf_time() const { return program_.own_time(); }
 
   // After follow_machine(): see thread_renames.h.
   void correct_thread_names(RawWindow& window);

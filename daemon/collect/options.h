@@ -9,6 +9,7 @@
 #include "common/time.h"
 #include "daemon/kernel/sampling/cpu_choice.h"
 #include "daemon/model/language.h"
+#include "daemon/model/window.h"
 
 namespace kheat {
 
@@ -25,7 +26,8 @@ inline constexpr std::uint32_t kHighestFrequency = 10'000;
 
 // The [sampling] section of the configuration, and --pid.
 struct CollectorOptions {
-  std::uint32_t frequency = 99;
+  std::uint32_t frequency = kUsualFrequency;
+  bool auto_rate = false;  // `frequency` is then the full rate
   Nanos window = kSecond;
   std::optional<std::uint32_t> pid;  // record only this process and its descendants
   CpuChoice cpus;

@@ -26,7 +26,9 @@ Pipeline::Pipeline(const CollectorOptions& options)
     : scoped_(options.pid.has_value()),
       feeds_(options),
       clock_(options.window, clocks_at(feeds_.started())),
-      drained_(feeds_.started()) {}
+      drained_(feeds_.started()) {
+  if (options.auto_rate) auto_rate_.emplace(drained_);
+}
 
 void Pipeline::drain() {
   RawWindow raw = feeds_.drain();
@@ -39,7 +41,27 @@ void Pipeline::drain() {
   }
 }
 
-WallTime Pipeline::close(std::uint32_t next_frequency,
+void Pipeline::raise_rate() {
+  if (!auto_rate_) return;
+  drain();
+  feeds_.follow_rates(auto_rate_->choose(drained_));
+}
+
+void Pipeline::choose_rates(const RawWindow& ended, SamplingEvent event, bool is_auto) {
+  if (!is_auto) {
+    auto_rate_.reset();
+    return feeds_.follow_rates(std::nullopt);
+  }
+  if (!auto_rate_) auto_rate_.emplace(drained_);
+  auto_rate_->note_cpus(ended.cpus, event);
+  // Telling hidden samples from chance takes more of them than a calm window has.
+  if (feeds_.suspects_tracer()) {
+    auto_rate_->raise({RateLevel::full, "a tracer may be hiding samples"}, drained_);
+  }
+  feeds_.follow_rates(auto_rate_->choose(drained_));
+}
+
+WallTime Pipeline::close(std::uint32_t next_frequency, bool next_is_auto,
                          std::vector<std::shared_ptr<Tracer>> tracers) {
   drain();
   Closed& closed = closed_.emplace(Closed{*std::exchange(open_, std::nullopt),
@@ -48,6 +70,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
                                           drained_ + kPatienceWithUserFiles});
   Window& window = closed.window;
   feeds_.describe_sampling(window);
+  window.rates = closed.raw.rates;
   window.scoped = scoped_;
   if (Host host = this_host(); !host_ || *host_ != host) {
     host_ = std::make_shared<const Host>(std::move(host));
@@ -57,6 +80,7 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
   counters_.fill(feeds_.last_stat(), window);
 
   feeds_.follow_machine(next_frequency, window.events);
+  choose_rates(closed.raw, window.event, next_is_auto);
   feeds_.correct_thread_names(closed.raw);
   feeds_.kernel().catch_up();
   feeds_.kernel().restore_callers(closed.raw);
@@ -66,6 +90,8 @@ WallTime Pipeline::close(std::uint32_t next_frequency,
   }
   std::stable_sort(window.events.begin(), window.events.end(),
                    [](const Event& a, const Event& b) { return a.time < b.time; });
+
+  if (auto_rate_) auto_rate_->note_loads(window.events, drained_);
 
   const Tracer::Prepare prepare = [&](const RawThread& thread, const RawStack& stack) {
     cgroups_.prepare(thread.cgroup, thread.process.pid, drained_);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/collect/auto_rate.h"
 #include "daemon/collect/code_capture.h"
 #include "daemon/collect/kernel_feeds.h"
 #include "daemon/collect/naming/cgroup_names.h"
@@ -32,7 +33,13 @@ class Pipeline {
   void drain();
 
   // Ends the open window, and returns its end. No closed window may be waiting.
-  WallTime close(std::uint32_t next_frequency, std::vector<std::shared_ptr<Tracer>> tracers);
+  WallTime close(std::uint32_t next_frequency, bool next_is_auto,
+                 std::vector<std::shared_ptr<Tracer>> tracers);
+
+  // Null while the frequency is fixed.
+  AutoRate* auto_rate() { return auto_rate_ ? &*auto_rate_ : nullptr; }
+  // Moves to the rate that a new need asks for, without ending the window.
+  void raise_rate();
 
   // When the closed window is to be finished: at once, unless user symbols or containers'
   // names are on their way. Nothing if there is none.
@@ -52,6 +59,8 @@ class Pipeline {
     MonoTime deadline{};
   };
 
+  void choose_rates(const RawWindow& ended, SamplingEvent event, bool is_auto);
+
   bool scoped_;
   std::shared_ptr<const Host> host_;
   KernelFeeds feeds_;
@@ -62,6 +71,7 @@ class Pipeline {
   CgroupThrottling throttling_{""};
   WindowClock clock_;
   MonoTime drained_;
+  std::optional<AutoRate> auto_rate_;
   Nanos longest_undrained_{};
   std::optional<RawWindow> open_;
   std::optional<Closed> closed_;

@@ -135,7 +135,10 @@ Config load_config(const Flags& flags) {
                      "check the path that follows --config");
   }
   Config config = parse_config(*text, flags.config);
-  config.sampling.frequency = flags.frequency.value_or(config.sampling.frequency);
+  if (flags.frequency) {
+    config.sampling.frequency = *flags.frequency;
+    config.sampling.auto_rate = flags.auto_rate;
+  }
   config.sampling.pid = flags.pid;
   config.history.state_dir = flags.state_dir.value_or(config.history.state_dir);
   if (!flags.replay.empty()) {

@@ -21,6 +21,7 @@ struct Flags {
   std::string socket;
   std::optional<std::string> state_dir;
   std::optional<std::uint32_t> frequency;
+  bool auto_rate = false;  // with `frequency` as its full rate
   std::optional<std::uint32_t> pid;
   std::vector<std::string> replay;
   bool salvage = false;

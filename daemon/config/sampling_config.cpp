@@ -20,11 +20,21 @@ std::vector<unsigned> read_cpus(const Setting& setting) {
   return cpus;
 }
 
+void read_frequency(const Setting& setting, CollectorOptions& options) {
+  options.auto_rate = lower_case(trim(setting.text())) == "auto";
+  if (options.auto_rate) return;
+  try {
+    options.frequency = static_cast<std::uint32_t>(setting.count(1, kHighestFrequency, "hz"));
+  } catch (const UsageError& error) {
+    throw UsageError(
+        error.what(), error.cause(),
+        fmt::format(R"(write "auto", or a number of Hz from 1 to {})", kHighestFrequency));
+  }
+}
+
 void read_sampling(const Setting& section, Config& config) {
   CollectorOptions& options = config.sampling;
-  if (const Setting* it = section.find("frequency")) {
-    options.frequency = static_cast<std::uint32_t>(it->count(1, kHighestFrequency, "hz"));
-  }
+  if (const Setting* it = section.find("frequency")) read_frequency(*it, options);
   if (const Setting* it = section.find("cpus")) options.cpus.listed = read_cpus(*it);
   if (const Setting* it = section.find("table_rows")) {
     options.table_rows = static_cast<std::uint32_t>(it->count(0, 1U << 16U));

@@ -6,6 +6,7 @@
 #include "common/source_place.h"
 #include "common/text.h"
 #include "daemon/export/export.h"
+#include "daemon/export/period_counter.h"
 #include "daemon/export/stack_heads.h"
 #include "daemon/query/engine/call_tree.h"
 #include "daemon/query/engine/row_source.h"
@@ -65,16 +66,14 @@ class FoldedStacks : public RowSink {
     std::string text;
     text.reserve(size_ + 8 * stacks_.size());
     // CPU time is in periods of the highest rate, so that a sample of cpu-clock at that rate is 1.
-    const std::int64_t period = (kSecond / frequency_).count();
-    std::int64_t rounded_off = period / 2;
+    // With frequency = "auto" that is always its full rate, so two exports can be compared.
+    PeriodCounter periods(frequency_);
     while (!stacks_.empty()) {
       const auto stack = stacks_.extract(stacks_.begin());
       std::int64_t count = stack.mapped().value;
       if (measure == kCpuTime) {
         // The lines under one frame are neighbours, so each frame's width is right to within 1.
-        rounded_off += count;
-        count = rounded_off / period;
-        rounded_off %= period;
+        count = periods.count(count);
         if (count == 0) continue;
       } else if (measure.is_time()) {
         count /= 1000;

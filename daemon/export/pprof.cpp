@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "daemon/export/export.h"
 #include "daemon/export/gzip_file.h"
+#include "daemon/export/period_counter.h"
 #include "daemon/model/catalog_builder.h"
 #include "daemon/model/owner.h"
 #include "daemon/query/engine/pair_index.h"
@@ -79,7 +80,14 @@ class PprofWriter {
     describe(*piece_.add_measures(), type, unit);
     describe(*piece_.mutable_period_measure(), type, unit);
     piece_.set_default_measure_text(text(type));
-    piece_.set_period(coverage.frequency() > 0 ? kSecond.count() / coverage.frequency() : 1);
+    const std::uint32_t frequency =
+        coverage.has_lowest_frequency() ? kUsualFrequency : coverage.frequency();
+    piece_.set_period(frequency > 0 ? kSecond.count() / frequency : 1);
+    if (coverage.has_lowest_frequency()) {
+      periods_.emplace(frequency);
+      add_comment(fmt::format("sampled at {}; a sample here is 1/{} s of CPU time",
+                              rate_of_samples(coverage), frequency));
+    }
     piece_.set_start_unix_ns(coverage.from_unix_ns());
     piece_.set_duration_ns(std::llround(coverage.covered_seconds() * kSecond.count()));
     add_comment(fmt::format("{} samples, {} idle, {} lost, {} unseen", coverage.samples(),
@@ -126,7 +134,8 @@ class PprofWriter {
       sample.add_locations(locations_[at]);
       while (is_inlined(at)) at = catalog_.stacks[at].caller;
     }
-    sample.add_values(static_cast<std::int64_t>(weight.samples));
+    sample.add_values(periods_ ? periods_->count(weight.value)
+                               : static_cast<std::int64_t>(weight.samples));
     if (cycles_) sample.add_values(static_cast<std::int64_t>(weight.cycles));
     sample.add_values(weight.value);
 
@@ -266,6 +275,8 @@ class PprofWriter {
   std::vector<std::uint32_t> locations_;  // by stack node
   std::size_t entries_ = 0;
   bool cycles_ = false;
+  // Stores multiply samples by the period, so samples that differ in weight are counted anew.
+  std::optional<PeriodCounter> periods_;
 };
 
 }  // namespace

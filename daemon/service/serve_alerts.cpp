@@ -4,6 +4,7 @@
 #include "daemon/alerts/alert_trial.h"
 #include "daemon/alerts/alert_views.h"
 #include "daemon/alerts/alerter.h"
+#include "daemon/collect/collector.h"
 #include "daemon/config/alert_config.h"
 #include "daemon/config/config.h"
 #include "daemon/export/html/parts.h"
@@ -171,7 +172,10 @@ void mark_alerts(v1::AlertsAnswer alerts, ReportParts& parts) {
 void serve_live_alerts(RunningDaemon& daemon) {
   const std::shared_ptr<const Config> config = daemon.config();
   const auto alerter = std::make_shared<Alerter>(
-      Alerter::Surroundings{daemon.archive(), config->history.state_dir, !config->sampling.pid},
+      Alerter::Surroundings{.archive = daemon.archive(),
+                            .state_dir = config->history.state_dir,
+                            .whole_host = !config->sampling.pid,
+                            .raise_rate = daemon.collector()->rate_raiser()},
       config->alerts);
   daemon.on_window([alerter](const WindowPtr& window) {
     alerter->offer(window);

@@ -54,6 +54,8 @@ void serve_pages(RunningDaemon& daemon) {
   daemon.router().on<v1::PageRequest>(
       [&daemon](const v1::PageRequest& request, const CallPtr& call) {
         const TimeRange range = part_kept(request.range(), daemon.archive());
+        // Only a live page asks for "the last" so long.
+        if (request.range().has_last_ns()) note_watcher(daemon);
         const Nanos length = request.has_before() ? kDay : range.to - range.from;
         daemon.router().proceed(
             call, lane_for(request.part() == "page" ? Effort::none : Effort::stacks, length),

@@ -8,9 +8,9 @@
 #include "daemon/kernel/cgroups.h"
 #include "daemon/query/engine/hosts.h"
 #include "daemon/query/source/source_archive.h"
-#include "daemon/service/named_cpus.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/running_daemon.h"
+#include "daemon/service/sampling_holds.h"
 #include "daemon/service/traces/traces.h"
 
 namespace kheat {
@@ -81,7 +81,7 @@ void serve_view(RunningDaemon& daemon, View view, ViewOptions options = {}) {
     // counted on the CPUs that are sampled.
     std::shared_ptr<const void> cpus;
     if (needed.traces.empty() && options.shows_samples) {
-      cpus = sample_named_cpus(daemon, range, cpus_named_by(request));
+      cpus = hold_sampling(daemon, range, cpus_named_by(request));
     }
     if ((!needed.empty() || chooses_measure) && reaches_ahead(range)) {
       std::optional<Nanos> threshold;

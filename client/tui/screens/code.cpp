@@ -27,13 +27,13 @@ class CodeScreen : public Screen {
     page.coverage = &answer_.coverage();
     page.topics.kernel_code = is_kernel_kind(answer_.kind());
     page.if_empty = "The function is on the stack, but was never the one running.";
-    std::uint64_t most = 0;
+    double most = 0;
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
       const v1::InstructionRow& row = answer_.rows(static_cast<int>(i));
       page.lines[i].name = std::to_string(row.offset()) + ' ' + row.instruction();
       page.lines[i].style = heat_of(row.cores() / answer_.self_cores());
-      if (row.samples() <= most) continue;
-      most = row.samples();
+      if (row.cores() <= most) continue;
+      most = row.cores();
       page.start_at = static_cast<int>(i);
     }
     if (answer_.versions_size() > 1) add_version_titles(page);
@@ -50,13 +50,13 @@ class CodeScreen : public Screen {
     Page page = page_of(script_lines_table(answer_), room.width);
     page.coverage = &answer_.coverage();
     page.if_empty = "The lines of its samples are not known.";
-    std::uint64_t most = 0;
+    double most = 0;
     for (std::size_t i = 0; i < page.lines.size(); ++i) {
       const v1::SourceRow& row = answer_.source(static_cast<int>(i));
       page.lines[i].name = std::to_string(row.line());
       page.lines[i].style = heat_of(row.charged_cores() / answer_.charged_cores());
-      if (row.charged() <= most) continue;
-      most = row.charged();
+      if (row.charged_cores() <= most) continue;
+      most = row.charged_cores();
       page.start_at = static_cast<int>(i);
     }
     if (!page.lines.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/alerts/rules/rule_costs.h"
+#include "daemon/alerts/rules/rule_tracker.h"
 #include "daemon/model/bounds.h"
 #include "daemon/query/findings/finding_rules.h"
 
@@ -57,8 +58,10 @@ bool QuietDetector::is_busy(const Window& window) const {
     if (in_kernel(row.context)) times[kInKernel] += time;
     times[kAll] += time;
   }
-  return !std::ranges::equal(times, least_cores_, [&window](Nanos time, double least) {
-    return !(to_seconds(time) > least * to_seconds(window.covered));
+  // With frequency = "auto", a cost that is near a threshold must raise the rate at once.
+  const double share = window.rates.varies() ? RuleTracker::kNearShare : 1;
+  return !std::ranges::equal(times, least_cores_, [&](Nanos time, double least) {
+    return !(to_seconds(time) > share * least * to_seconds(window.covered));
   });
 }
 

@@ -163,6 +163,7 @@ RuleTracker::Track& RuleTracker::track_of(const AlertSubject& subject) {
 void RuleTracker::record(const Window& window, const WindowRows& measured) {
   cpus_ = std::max<std::size_t>(host_cpus(window), 1);
   frequency_ = std::max(window.frequency, 1U);
+  below_full_rate_ = measured.is_below_full_rate();
   const Slice slice{{window.start, window.end}, measured.covered};
   span_.push_back(slice);
   span_covered_ += slice.covered;
@@ -269,11 +270,72 @@ std::optional<WallTime> RuleTracker::breach_start(const Series& series, double t
   return above * 2 > span_covered_ + kSpanSlack && above > least ? began : std::nullopt;
 }
 
+// Whether to wait for the full rate: the breach is within three standard deviations.
+bool RuleTracker::may_be_noise(const Series& series, double threshold) const {
+  if (!rate_follows_ || !below_full_rate_ || watches_withheld_time(rule_)) return false;
+  const double error = 3 / std::sqrt(std::max(static_cast<double>(series.sum.samples), 1.0));
+  return per_second(amount(series.sum), span_covered_) * (1 - error) <= threshold;
+}
+
+RateLevel RuleTracker::level_for(const Track& track, const Series& series) const {
+  // One window is noisier than the span, so it must come further. One sample shows nothing.
+  constexpr double kNearShareOfWindow = 0.7;
+  constexpr Nanos kConfirmed = 2 * kSecond;
+  const double threshold = threshold_of(track);
+  const double usual =
+      rule_.above.unit == Threshold::Unit::cycles ? 0 : std::min(track.usual, threshold);
+  const auto passes = [&](const Weight& weight, Nanos covered, double share) {
+    return per_second(amount(weight), covered) > std::lerp(usual, threshold, share);
+  };
+  const Slice& newest = series.slices.back();
+  const bool is_current = newest.range == span_.back().range;
+
+  if (is_current && passes(newest.weight, newest.covered, 1)) {
+    Nanos above = kSpanSlack;
+    for (const Slice& slice : series.slices) {
+      if (passes(slice.weight, slice.covered, 1)) above += slice.covered;
+    }
+    if (above >= std::min(kConfirmed, rule_.span) && above + kFollowStep > rule_.span / 2) {
+      return RateLevel::evidence;
+    }
+  }
+  const bool is_near = passes(series.sum, span_covered_, series.sum.samples > 2 ? kNearShare : 1) ||
+                       (is_current && newest.weight.samples > 1 &&
+                        passes(newest.weight, newest.covered, kNearShareOfWindow));
+  return is_near ? RateLevel::full : RateLevel::calm;
+}
+
+RateNeed RuleTracker::rate_need() const {
+  RateNeed need;
+  for (const auto& [subject, track] : tracks_) {
+    RateLevel level = RateLevel::calm;
+    if (track.firing) {
+      const bool is_new = last_end_ && *last_end_ - track.fired + kSpanSlack < kFollowStep;
+      level = is_new ? RateLevel::evidence : RateLevel::full;
+    } else if (can_fire(subject, track)) {
+      for (const auto& entry : track.by_cpu)
+        level = std::max(level, level_for(track, entry.second));
+    }
+    // Evidence of another measure comes from its own trace.
+    if (rule_.measure != kCpuTime) level = std::min(level, RateLevel::full);
+    if (level <= need.level) continue;
+    need = {level, track.firing
+                       ? fmt::format("rule {} is firing for {}", rule_.name, describe(subject))
+                       : fmt::format("{} is near the threshold of rule {}", describe(subject),
+                                     rule_.name)};
+  }
+  return need;
+}
+
+// Without a floor, a subject that was there before any history would be above its usual zero.
+bool RuleTracker::can_fire(const AlertSubject& subject, const Track& track) const {
+  return rule_.floor || track.newly_loaded || !lacks_history(subject);
+}
+
 void RuleTracker::judge_quiet(const AlertSubject& subject, Track& track,
                               std::vector<Transition>& out) {
   const bool was_there_first = lacks_history(subject) && !track.newly_loaded;
-  // Without a floor, every such subject that works at all would be above its usual zero.
-  if (was_there_first && !rule_.floor) return;
+  if (!can_fire(subject, track)) return;
   std::optional<Transition> fired = hottest_breach(subject, track);
   if (!fired) return;
   if (firing_ >= kMostFiring) {
@@ -285,7 +347,7 @@ void RuleTracker::judge_quiet(const AlertSubject& subject, Track& track,
   track.firing = true;
   track.peak = fired->cores;
   track.savings = 0;
-  track.followed = *last_end_;
+  track.fired = track.followed = *last_end_;
   track.repeats = *last_end_ - track.resolved < kHour ? track.repeats + 1 : 0;
   // The first window may be too short to show a load.
   fired->usual_unknown = was_there_first && fired->began <= span_.front().range.from + kSecond;
@@ -299,7 +361,7 @@ std::optional<Transition> RuleTracker::hottest_breach(const AlertSubject& subjec
   std::optional<Transition> hottest;
   for (const auto& [cpu, series] : track.by_cpu) {
     const std::optional<WallTime> began = breach_start(series, threshold);
-    if (!began) continue;
+    if (!began || may_be_noise(series, threshold)) continue;
     Weight since;
     Nanos covered{};
     for (const Slice& slice : series.slices) {

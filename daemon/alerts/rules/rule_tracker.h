@@ -11,6 +11,7 @@
 
 #include "daemon/alerts/rules/rule.h"
 #include "daemon/alerts/rules/rule_costs.h"
+#include "daemon/model/rate_need.h"
 
 namespace kheat {
 
@@ -59,6 +60,9 @@ class RuleTracker {
   static constexpr Nanos kMemory = kDay;
   static constexpr Nanos kProbation = kHour;
   static constexpr Nanos kFollowStep = 5 * kSecond;
+  // A cost is near the threshold once its mean over the span has come this share of the way there
+  // from the usual cost.
+  static constexpr double kNearShare = 0.5;
 
   explicit RuleTracker(AlertRule rule)
       : rule_(std::move(rule)), source_(row_source_for(rule_)), reader_(rule_) {}
@@ -75,7 +79,15 @@ class RuleTracker {
   // lack it do not make the rule blind.
   void expect_trace_from(WallTime now) { trace_asked_ = now; }
 
+  // Before the first observe(): the caller will pass rate_need() on. So a breach that may be the
+  // noise of a low rate can wait for the next window.
+  void expect_rate_to_follow() { rate_follows_ = true; }
+
   std::vector<Transition> observe(const Window& window);
+  // After observe(): what frequency = "auto" should do for this rule. The full rate while a cost is
+  // near the threshold or fires, and the evidence rate for the last seconds before it would fire
+  // and the first ones after.
+  RateNeed rate_need() const;
   // Call it when no window has come for too long. The rule goes blind.
   std::vector<Transition> stall(WallTime now);
 
@@ -106,7 +118,8 @@ class RuleTracker {
     double savings = 0;              // the CUSUM statistic, while it fires
     std::optional<Slice> probation;  // its cost since it fired with no usual cost known
     unsigned repeats = 0;            // how often it has fired again within an hour of resolving
-    WallTime followed{};             // when it last fired or lasted
+    WallTime fired{};
+    WallTime followed{};  // when it last fired or lasted
     WallTime resolved{};
   };
   // How much time the usual costs rest on. Data without owners teaches nothing of the subjects that
@@ -128,11 +141,14 @@ class RuleTracker {
   void go_blind(WallTime began, WallTime now, std::string reason, std::vector<Transition>& out);
 
   bool lacks_history(const AlertSubject& subject) const;
+  bool can_fire(const AlertSubject& subject, const Track& track) const;
   double amount(const Weight& weight) const;
   double cost(const Weight& weight, Nanos covered) const;
   double threshold_of(const Track& track) const;
   double savings_needed(const Track& track) const;
   void add_learnt(Nanos covered);
+  RateLevel level_for(const Track& track, const Series& series) const;
+  bool may_be_noise(const Series& series, double threshold) const;
   std::optional<WallTime> breach_start(const Series& series, double threshold) const;
   std::optional<Transition> hottest_breach(const AlertSubject& subject, const Track& track) const;
   Transition resolve(const AlertSubject& subject, Track& track);
@@ -151,6 +167,8 @@ class RuleTracker {
   std::size_t cpus_ = 1;
   std::uint32_t frequency_ = 99;
   std::size_t firing_ = 0;
+  bool rate_follows_ = false;
+  bool below_full_rate_ = false;  // of the newest window
   bool blind_ = false;
   bool has_judged_ = false;
   std::uint64_t turned_away_ = 0;

@@ -41,6 +41,8 @@ PageJson coverage_json(const v1::Coverage& coverage, bool comparing) {
       {"resolution", coverage.resolution_seconds()},
       {"event", coverage.event()},
       {"frequency", coverage.frequency()},
+      {"rate", rate_of_samples(coverage)},
+      {"rateVaries", coverage.has_lowest_frequency()},
       {"cpus", coverage.cpus()},
       {"samples", coverage.samples()},
       {"idle", coverage.idle()},

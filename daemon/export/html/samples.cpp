@@ -145,9 +145,8 @@ void ReportSamples::add_time(const WindowRows& window, Step& step) {
   }
   for (const CpuTally& cpu : window.cpus) {
     if (!timeline_) break;
-    const auto missing = static_cast<std::int64_t>(cpu.all_lost() + cpu.unseen);
     step.cpus[wanted_.cpus ? cpu.cpu : kAnyCpu].add(
-        {cpu.covered, cpu.steal + missing * kSecond / std::max(window.frequency, 1U)});
+        {cpu.covered, cpu.steal + cpu.time_missing(window.frequency)});
   }
 }
 

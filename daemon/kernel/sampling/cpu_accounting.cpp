@@ -61,7 +61,34 @@ RawCpu CpuAccounting::settle(const DrainedCpu& drained, const CpuReading& readin
   } else {
     settle_clock(drained, reading, method.throttled, cpu);
   }
+  find_stretch(drained, reading, method.event != SamplingEvent::cycles);
+  if (reading.auto_rate != 0) {
+    cpu.tally.missing = static_cast<std::int64_t>(cpu.tally.all_lost() + cpu.tally.unseen) *
+                        time_of_cycles(reading, reading.period);
+  }
   return cpu;
+}
+
+// The old event's unfinished period is no withheld sample, however many new periods it equals.
+void CpuAccounting::restart_period() {
+  unsampled_ = 0;
+  unsampled_work_ = busy_since_sample_ = {};
+}
+
+// Each change of rate drops a period that has not run out, which at 5 Hz is a fifth of a second. So
+// a sample's weight is not its period, but its share of all that was counted.
+void CpuAccounting::find_stretch(const DrainedCpu& drained, const CpuReading& reading,
+                                 bool by_clock) {
+  stretch_ = 1;
+  // A drain that is shorter than a period holds a sample only by chance. That sample's whole period
+  // makes up for the drains that hold none.
+  const bool is_brief = by_clock && reading.covered < Nanos(reading.period);
+  if (reading.auto_rate != 0 && !is_brief && drained.all_period != 0) {
+    stretch_ = static_cast<double>(std::max<std::int64_t>(unweighed_, drained.all_samples)) /
+               static_cast<double>(drained.all_period);
+  }
+  // A lightly loaded CPU takes many drains to count a period of cycles.
+  if (reading.auto_rate == 0 || by_clock || drained.all_period != 0) unweighed_ = 0;
 }
 
 void CpuAccounting::add_times(const std::optional<CpuTimes>& times, RawCpu& cpu) {
@@ -86,6 +113,7 @@ std::uint64_t CpuAccounting::withheld(std::uint64_t counted, const DrainedCpu& d
   unsampled_ = std::max(unsampled_, -step);
   const std::int64_t missed = std::max<std::int64_t>(unsampled_ / step - 1, 0);
   unsampled_ -= missed * step;
+  unweighed_ += static_cast<std::int64_t>(counted) - missed * step;
   return static_cast<std::uint64_t>(missed);
 }
 

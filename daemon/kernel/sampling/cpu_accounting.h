@@ -27,6 +27,12 @@ class CpuAccounting {
   RawCpu settle(const DrainedCpu& drained, const CpuReading& reading,
                 const std::optional<CpuTimes>& times, const SamplingMethod& method);
 
+  // Call it when the CPU's event has been given another period.
+  void restart_period();
+  // The factor by which to multiply the periods of the last drain's samples. With frequency =
+  // "auto", they then add up to what the event counted, less the withheld samples. Otherwise 1.
+  double stretch() const { return stretch_; }
+
   // What has been wrong with the cycles counter for some seconds.
   std::optional<CounterFault> lasting_fault() const;
   // Whether the event stood still in the last drain, so that restarting it may help. cpu-clock does
@@ -37,6 +43,7 @@ class CpuAccounting {
  private:
   void add_times(const std::optional<CpuTimes>& times, RawCpu& cpu);
   std::uint64_t withheld(std::uint64_t counted, const DrainedCpu& drained, std::uint64_t period);
+  void find_stretch(const DrainedCpu& drained, const CpuReading& reading, bool by_clock);
   std::uint64_t work_without_samples(Nanos excess, Nanos period, std::uint64_t most);
   void settle_clock(const DrainedCpu& drained, const CpuReading& reading, bool throttled,
                     RawCpu& cpu);
@@ -48,6 +55,9 @@ class CpuAccounting {
   std::optional<CpuTimes> times_;
   Nanos overstated_rest_{};
   std::int64_t unsampled_ = 0;  // counted, but in no sample's period so far
+
+  std::int64_t unweighed_ = 0;  // counted, and neither withheld nor in a sample's weight so far
+  double stretch_ = 1;
 
   bool paused_ = false;
   Nanos unsampled_work_{};  // in no sample, and not yet reported

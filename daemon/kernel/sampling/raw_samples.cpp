@@ -42,6 +42,7 @@ RawThread to_raw_thread(const sample_thread& thread) {
 
 void RawWindow::extend(RawWindow next) {
   end = next.end;
+  rates |= next.rates;
   rows.insert(rows.end(), next.rows.begin(), next.rows.end());
   std::move(next.addresses.begin(), next.addresses.end(), std::back_inserter(addresses));
   for (const RawCpu& cpu : next.cpus) {

@@ -116,6 +116,7 @@ struct RawWindow {
   MonoTime end{};
   std::vector<RawRow> rows;
   std::vector<RawCpu> cpus;
+  RateRange rates;
   std::vector<std::vector<std::uint64_t>> addresses;  // what the rows' stacks point into
 
   // Adds the stretch that follows this one.

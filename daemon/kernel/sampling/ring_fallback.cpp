@@ -82,13 +82,20 @@ void RingFallback::correct(unsigned cpu, std::size_t first_row, RawWindow& windo
 void RingFallback::watch(const CpuTally& tally) {
   // Time that a hypervisor took is unseen too, and no event can see it.
   const double unseen =
-      static_cast<double>(tally.unseen) - to_seconds(tally.steal) * events_.frequency();
+      static_cast<double>(tally.unseen) - to_seconds(tally.steal) * events_.rate_of(tally.cpu);
   if (unseen < 3) return;
-  const Cpu& state = cpus_[tally.cpu];
+  Cpu& state = cpus_[tally.cpu];
   const double enough = calls_.now() < state.doubted_until ? kUnseenToOpenInDoubt : kUnseenToOpen;
   if (!state.ring && unseen >= enough * static_cast<double>(tally.received + tally.unseen)) {
-    open(tally.cpu);
+    if (auto ring = open(tally.cpu)) state = {.ring = std::move(ring)};
   }
+}
+
+void RingFallback::follow_period(unsigned cpu) {
+  const auto found = cpus_.find(cpu);
+  if (found == cpus_.end() || !found->second.ring) return;
+  found->second.ring = open(cpu);
+  if (!found->second.ring) cpus_.erase(found);
 }
 
 bool RingFallback::has_rings() const {
@@ -96,7 +103,7 @@ bool RingFallback::has_rings() const {
                      [](const auto& cpu) { return cpu.second.ring != nullptr; });
 }
 
-void RingFallback::open(unsigned cpu) {
+std::unique_ptr<PerfRing> RingFallback::open(unsigned cpu) {
   perf_event_attr attributes = events_.attributes(cpu);
   attributes.disabled = 0;
   attributes.sample_type = kRingSampleType;
@@ -105,9 +112,10 @@ void RingFallback::open(unsigned cpu) {
   try {
     UniqueFd event(calls_.open(attributes, cpu));
     if (!event) throw Error("cannot open a second perf event");
-    cpus_[cpu] = {.ring = std::make_unique<PerfRing>(std::move(event), kSampleRingBytes)};
+    return std::make_unique<PerfRing>(std::move(event), kSampleRingBytes);
   } catch (const Error&) {
-    ++failures_;  // the samples stay unseen, and it is tried again
+    ++failures_;
+    return nullptr;
   }
 }
 

@@ -41,6 +41,8 @@ class RingFallback {
 
   // For when a CPU's event is opened anew.
   void forget(unsigned cpu) { cpus_.erase(cpu); }
+  // For when only its period has changed. A ring that is in use stays so.
+  void follow_period(unsigned cpu);
 
   void report(Health& health) const;
 
@@ -52,7 +54,8 @@ class RingFallback {
     MonoTime doubted_until{};  // until then a ring opens less readily: the last one found no more
   };
 
-  void open(unsigned cpu);
+  // Null if it cannot be opened. The samples then stay unseen, and watch() tries again.
+  std::unique_ptr<PerfRing> open(unsigned cpu);
 
   PerfCalls& calls_;
   const SamplingEvents& events_;

@@ -1,5 +1,6 @@
 #include "daemon/kernel/sampling/sampler.h"
 
+#include <cmath>
 #include <utility>
 
 namespace kheat {
@@ -9,6 +10,10 @@ std::optional<CpuTimes> times_of(const std::map<unsigned, CpuTimes>& times, unsi
   const auto found = times.find(cpu);
   if (found == times.end()) return std::nullopt;
   return found->second;
+}
+
+void stretch_periods(std::span<RawRow> rows, double factor) {
+  for (RawRow& row : rows) row.period = std::llround(static_cast<double>(row.period) * factor);
 }
 
 }  // namespace
@@ -54,6 +59,10 @@ RawWindow Sampler::drain() {
     const RawCpu& cpu = window.cpus.emplace_back(
         accounting.settle(drained, reading, times_of(times, reading.cpu),
                           {events_.event(), events_.is_throttled(), without_nmi_}));
+    if (reading.auto_rate != 0) {
+      window.rates |= {reading.auto_rate, reading.auto_rate};
+      stretch_periods(std::span(window.rows).subspan(first_row), accounting.stretch());
+    }
     if (const auto fault = accounting.lasting_fault()) events_.give_up_cycles(reading.cpu, *fault);
     if (accounting.was_paused()) events_.resume(reading.cpu);
     // Those samples are not hidden by a tracer, and a second event would fare no better.
@@ -86,6 +95,13 @@ void Sampler::follow_settings(std::uint32_t wanted_frequency) {
   const std::vector<CpuChange> changes = events_.follow_settings(wanted_frequency);
   start_afresh(changes);
   has_changed_event_ = events_.event() != before;
+}
+
+void Sampler::follow_rates(std::optional<CpuRates> rates) {
+  for (const unsigned cpu : events_.follow_rates(std::move(rates))) {
+    accounting_[cpu].restart_period();
+    if (fallback_ != nullptr) fallback_->follow_period(cpu);
+  }
 }
 
 void Sampler::report(Health& health) const {

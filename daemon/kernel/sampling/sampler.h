@@ -34,6 +34,8 @@ class Sampler {
   // Call these after drain(), so that a window has one event and one frequency.
   std::vector<CpuChange> follow_cpus();
   void follow_settings(std::uint32_t wanted_frequency);
+  // After any drain(): see SamplingEvents::follow_rates().
+  void follow_rates(std::optional<CpuRates> rates);
 
   // See Window::without_nmi. It is known from the first sample on.
   bool is_without_nmi() const { return without_nmi_ && events_.event() == SamplingEvent::cycles; }

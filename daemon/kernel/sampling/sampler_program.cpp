@@ -300,6 +300,8 @@ std::vector<std::uint32_t> SamplerProgram::scope() const {
   return pids;
 }
 
+Nanos SamplerProgram::own_time() const { return Nanos(loaded_->bpf_ns); }
+
 void SamplerProgram::report(Health& health) const {
   health.features.push_back(loaded_->preempt_count);
   health.counters["sampler.table_rows"] = loaded_->settings.rows;

@@ -59,6 +59,8 @@ class SamplerProgram {
   void add_to_scope(std::uint32_t pid) const;
   std::vector<std::uint32_t> scope() const;
 
+  // How long the program has run, as of the last drain.
+  Nanos own_time() const;
   void report(Health& health) const;
 
  private:

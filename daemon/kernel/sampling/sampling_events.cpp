@@ -78,15 +78,29 @@ std::uint32_t SamplingEvents::allowed_frequency() {
   // The limit is enforced per timer tick, and a pause lasts until the next one.
   constexpr std::int64_t kFastestTick = 1000;
   throttled_ = limit_ && *limit_ <= wanted_ + kFastestTick;
-  return static_cast<std::uint32_t>(std::clamp<std::int64_t>(limit_.value_or(wanted_), 1, wanted_));
+  return allowed(wanted_);
+}
+
+std::uint32_t SamplingEvents::allowed(std::uint32_t rate) const {
+  return static_cast<std::uint32_t>(std::clamp<std::int64_t>(limit_.value_or(rate), 1, rate));
+}
+
+perf_event_attr SamplingEvents::wanted_attributes(unsigned cpu) {
+  // A rate changes just after a whole second. At a whole number of Hz, one sample in each second
+  // would then find this thread at its work, or whatever else wakes on the second. This fraction,
+  // from the golden ratio, spreads the samples of successive seconds most evenly.
+  constexpr double kDrift = 0.381966;
+  perf_event_attr attributes = event_.attributes(cpu);
+  const double rate = rates_ ? rate_of(cpu) - kDrift : frequency_;
+  attributes.sample_period = static_cast<std::uint64_t>(event_.top_speed(cpu) / rate);
+  return attributes;
 }
 
 perf_event_attr SamplingEvents::attributes(unsigned cpu) const { return open_.at(cpu).attributes; }
 
 // A CPU that has just gone offline is no error, and gets no event.
 void SamplingEvents::open(unsigned cpu) {
-  perf_event_attr attributes = event_.attributes(cpu);
-  attributes.sample_period = static_cast<std::uint64_t>(event_.top_speed(cpu)) / frequency_;
+  const perf_event_attr attributes = wanted_attributes(cpu);
   const int program = program_for_(cpu);
   const int opened = calls_.open(attributes, cpu);
   UniqueFd fd(opened);
@@ -94,11 +108,31 @@ void SamplingEvents::open(unsigned cpu) {
   const bool replaces = open_.erase(cpu) != 0;
   const int failure = fd ? -calls_.start(fd.get(), program) : -opened;
   if (failure == 0) {
-    open_[cpu] = {.fd = std::move(fd), .attributes = attributes, .last_read = calls_.now()};
+    open_[cpu] = {.fd = std::move(fd),
+                  .attributes = attributes,
+                  .last_read = calls_.now(),
+                  .auto_rate = auto_rate_of(cpu)};
     return;
   }
   if (replaces) unsampled_since_[cpu] = calls_.now();
   if (failure != ENODEV) throw perf_failure(root_, cpu, failure);
+}
+
+// If the new event cannot be had, as when descriptors are short, the old one stays.
+bool SamplingEvents::change_period(unsigned cpu, OpenEvent& event) {
+  const perf_event_attr attributes = wanted_attributes(cpu);
+  UniqueFd fd(calls_.open(attributes, cpu));
+  const std::optional<PerfCount> count = fd ? calls_.read(event.fd.get()) : std::nullopt;
+  if (!count) return false;
+  event.fd = std::move(fd);
+  // An event that does not start falls behind the clock, and follow_cpus() then replaces it.
+  calls_.start(event.fd.get(), program_for_(cpu));
+  event.attributes = attributes;
+  event.auto_rate = auto_rate_of(cpu);
+  // The new event counts from 0. The next reading includes what the old one has counted since.
+  event.last = {event.last.value - count->value, event.last.enabled - count->enabled,
+                event.last.running - count->running};
+  return true;
 }
 
 bool SamplingEvents::try_to_open(unsigned cpu) {
@@ -130,9 +164,10 @@ std::vector<CpuReading> SamplingEvents::read() {
   MonoTime now = calls_.now();
   for (auto& [cpu, event] : open_) {
     const PerfCount count = calls_.read(event.fd.get()).value_or(event.last);
-    const CpuReading& reading = readings.emplace_back(CpuReading{
-        cpu, count.value - event.last.value, count.enabled - event.last.enabled,
-        count.running - event.last.running, event.attributes.sample_period, event_.top_speed(cpu)});
+    const CpuReading& reading = readings.emplace_back(
+        CpuReading{cpu, count.value - event.last.value, count.enabled - event.last.enabled,
+                   count.running - event.last.running, event.attributes.sample_period,
+                   event_.top_speed(cpu), event.auto_rate});
     if (fell_behind(reading.covered, now - event.last_read)) {
       event.died = event.last_read + reading.covered;
     }
@@ -227,6 +262,16 @@ std::vector<CpuChange> SamplingEvents::follow_settings(std::uint32_t wanted_freq
   return changes;
 }
 
+std::vector<unsigned> SamplingEvents::follow_rates(std::optional<CpuRates> rates) {
+  rates_ = std::move(rates);
+  std::vector<unsigned> changed;
+  for (auto& [cpu, event] : open_) {
+    if (event.auto_rate == auto_rate_of(cpu) || event.died != MonoTime{}) continue;
+    if (change_period(cpu, event)) changed.push_back(cpu);
+  }
+  return changed;
+}
+
 void SamplingEvents::resume(unsigned cpu) {
   const OpenEvent& event = open_.at(cpu);
   calls_.restart(event.fd.get(), event.attributes.sample_period);
@@ -234,7 +279,9 @@ void SamplingEvents::resume(unsigned cpu) {
 }
 
 FeatureState SamplingEvents::frequency_health() const {
-  if (frequency_ == wanted_) return {"frequency", true, fmt::format("{} Hz", frequency_)};
+  if (frequency_ == wanted_) {
+    return {"frequency", true, rates_ ? "auto" : fmt::format("{} Hz", frequency_)};
+  }
   return {"frequency", false,
           fmt::format("sampling at {0} Hz instead of {1} Hz, because "
                       "kernel.perf_event_max_sample_rate is {0}",
@@ -267,7 +314,7 @@ void SamplingEvents::report(Health& health) const {
   }
   health.counters["sampler.cpus"] = open_.size();
   health.counters["sampler.cpus_left_out"] = left_out_.size();
-  health.counters["sampler.frequency"] = frequency_;
+  health.counters["sampler.frequency"] = highest_rate();
   health.counters["sampler.resumptions"] = resumptions_;
 }
 

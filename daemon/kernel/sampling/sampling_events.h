@@ -13,6 +13,7 @@
 #include "daemon/kernel/cpus.h"
 #include "daemon/kernel/perf/perf_calls.h"
 #include "daemon/kernel/sampling/cpu_choice.h"
+#include "daemon/kernel/sampling/cpu_rates.h"
 #include "daemon/kernel/sampling/event_choice.h"
 #include "daemon/model/health.h"
 #include "daemon/model/window.h"
@@ -26,7 +27,8 @@ struct CpuReading {
   Nanos covered{};
   Nanos running{};  // the part of `covered` for which the event had a counter
   std::uint64_t period = 0;
-  double top_speed = 0;  // the most that it counts in a second
+  double top_speed = 0;         // the most that it counts in a second
+  std::uint32_t auto_rate = 0;  // in Hz; 0 if the frequency is fixed
 };
 
 struct CpuChange {
@@ -81,12 +83,22 @@ class SamplingEvents {
   // the other event if that is due, and to a longer period on a CPU that has proved faster.
   std::vector<CpuChange> follow_settings(std::uint32_t wanted_frequency);
 
+  // Call after read(). Moves each CPU to its rate, or with nothing back to the fixed frequency, and
+  // gives the CPUs whose period has changed. The next read() goes on from the last, without a gap.
+  std::vector<unsigned> follow_rates(std::optional<CpuRates> rates);
+
   void give_up_cycles(unsigned cpu, CounterFault fault) { event_.give_up_cycles(cpu, fault); }
   // Ends a pause that the kernel's rate limit has put on a CPU's event.
   void resume(unsigned cpu);
 
   SamplingEvent event() const { return event_.event(); }
+  // The fixed frequency, or the full rate of frequency = "auto".
   std::uint32_t frequency() const { return frequency_; }
+  // What busy CPUs are sampled at now, and what one CPU is.
+  std::uint32_t highest_rate() const { return rates_ ? allowed(rates_->busy) : frequency_; }
+  std::uint32_t rate_of(unsigned cpu) const {
+    return rates_ ? allowed(rates_->of(cpu)) : frequency_;
+  }
   // Whether the kernel's rate limit is so low that it may pause an event after each sample.
   bool is_throttled() const { return throttled_; }
   // For opening another event like the one that samples this CPU.
@@ -104,12 +116,17 @@ class SamplingEvents {
     MonoTime last_read{};
     MonoTime died{};
     bool outrun = false;  // its CPU is faster than its period allows for
+    std::uint32_t auto_rate = 0;
   };
 
   bool is_chosen(unsigned cpu) const;
   std::vector<unsigned> first_cpus();
   std::uint32_t allowed_frequency();
+  std::uint32_t allowed(std::uint32_t rate) const;
+  std::uint32_t auto_rate_of(unsigned cpu) const { return rates_ ? rate_of(cpu) : 0; }
+  perf_event_attr wanted_attributes(unsigned cpu);
   void open(unsigned cpu);
+  bool change_period(unsigned cpu, OpenEvent& event);
   bool try_to_open(unsigned cpu);
   void leave_out(unsigned cpu);
   void close_departed(const std::vector<unsigned>& online, std::vector<CpuChange>& changes);
@@ -125,6 +142,7 @@ class SamplingEvents {
   std::optional<std::int64_t> first_limit_, limit_;
   bool throttled_ = false;
   std::uint32_t frequency_;
+  std::optional<CpuRates> rates_;
   EventChoice event_;
   ProgramFor program_for_;
   std::map<unsigned, OpenEvent> open_;

@@ -27,11 +27,13 @@ struct WindowRows {
   // Null for CPU time.
   const MeasureTable* table = nullptr;
 
+  bool is_below_full_rate() const { return rates.varies() && rates.highest < frequency; }
+
   // A sum of this window's CPU time, in nanoseconds, as a threshold should see it. Thresholds allow
   // for the noise of the full rate. Below that rate, this takes off the rest of a standard
   // deviation.
   double less_extra_noise(double time) const {
-    if (!rates.varies() || rates.highest >= frequency) return time;
+    if (!is_below_full_rate()) return time;
     const auto deviation = [time](double rate) { return std::sqrt(time * 1e9 / rate); };
     return time - deviation(rates.highest) + deviation(frequency);
   }

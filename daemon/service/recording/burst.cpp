@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "daemon/config/config.h"
-#include "daemon/service/named_cpus.h"
 #include "daemon/service/ranges/ranges.h"
 #include "daemon/service/recording/forwarded_call.h"
+#include "daemon/service/sampling_holds.h"
 
 namespace kheat {
 namespace {
@@ -34,6 +34,7 @@ CollectorOptions burst_options(const RunningDaemon& daemon, const v1::RecordRequ
                      "they must be from 10 ms to 1 s long, and divide a second",
                      "use 10ms, 20ms, 50ms, 100ms, 250ms, 500ms or 1s");
   }
+  options.auto_rate = false;
   options.window = window;
   options.table_rows = 0;
   options.cpus.named.merge(cpus_named_by(request));

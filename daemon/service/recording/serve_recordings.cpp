@@ -65,7 +65,7 @@ void record_range(RunningDaemon& daemon, const v1::RecordRequest& request, const
   });
 
   v1::Range range = daemon.traces().from_loan(request.range(), *call);
-  const auto cpus = sample_named_cpus(daemon, range, cpus_named_by(request));
+  const auto cpus = hold_sampling(daemon, range, cpus_named_by(request));
   TraceNames needed{{request.traces().begin(), request.traces().end()}};
   if (reaches_ahead(range)) needed.add_events(request.events());
   const Traces::Hold hold = needed.empty() ? nullptr : daemon.traces().hold(needed, *call);
@@ -151,7 +151,7 @@ void compare_sides(RunningDaemon& daemon, const v1::DiffRequest& request, const 
   const v1::Range& later = request.after().range();
   const v1::Range& ahead = reaches_ahead(later) ? later : request.before().range();
   std::shared_ptr<const void> cpus;
-  if (needed.traces.empty()) cpus = sample_named_cpus(daemon, ahead, cpus_named_by(request));
+  if (needed.traces.empty()) cpus = hold_sampling(daemon, ahead, cpus_named_by(request));
   const Traces::Hold hold = reaches_ahead(ahead) ? daemon.traces().hold(needed, *call) : nullptr;
   resolve_side(daemon, request.before(), request.filter(), call,
                [&daemon, request, call, hold, cpus](const QueryInput& before) {

@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "common/version.h"
+#include "daemon/collect/auto_rate.h"
 #include "daemon/collect/collector.h"
 #include "daemon/config/config.h"
 #include "daemon/push/pushes.h"
@@ -55,6 +56,18 @@ void describe_health(const Health& health, v1::StatusAnswer& status) {
   for (const std::string& problem : health.problems) status.add_problems(valid_utf8(problem));
 }
 
+void describe_auto_rate(const AutoRateState& state, v1::AutoRateStatus& status) {
+  status.set_level(std::string(kRateLevelNames.at(static_cast<std::size_t>(state.need.level))));
+  status.set_frequency(state.frequency);
+  status.set_reason(valid_utf8(state.need.reason));
+  status.set_idle_cpus(state.idle_cpus);
+  status.set_idle_frequency(state.idle_frequency);
+  for (std::size_t level = 0; level < kRateLevelNames.size(); ++level) {
+    (*status.mutable_seconds())[std::string(kRateLevelNames.at(level))] =
+        to_seconds(state.time_at.at(level));
+  }
+}
+
 class StatusService {
  public:
   explicit StatusService(RunningDaemon& daemon) : daemon_(daemon) {}
@@ -65,7 +78,7 @@ class StatusService {
     // The first mark comes early, so that reading symbols at the start soon stops counting.
     const bool is_first = older_.time == newer_.time;
     if (mono_now() - newer_.time < (is_first ? 10 * kSecond : kMinute)) return;
-    older_ = std::exchange(newer_, CostMark());
+    older_ = std::exchange(newer_, CostMark{.bpf_seconds = bpf_seconds().value_or(0)});
   }
 
   v1::StatusAnswer status() const {
@@ -85,6 +98,9 @@ class StatusService {
     }
     describe_health(health, status);
     if (collector != nullptr) {
+      if (const auto rate = collector->auto_rate()) {
+        describe_auto_rate(*rate, *status.mutable_auto_rate());
+      }
       const Nanos silence = mono_now() - std::max(collector->last_progress(), started_mono_);
       if (silence > 5 * kSecond) {
         status.add_problems(fmt::format("No samples have been collected for {}. Restart kheatd.",
@@ -106,14 +122,24 @@ class StatusService {
   struct CostMark {
     MonoTime time = mono_now();
     double cpu_seconds = own_cpu_seconds();
+    double bpf_seconds = 0;
   };
+
+  std::optional<double> bpf_seconds() const {
+    const Collector* collector = daemon_.collector();
+    return collector != nullptr ? std::optional(to_seconds(collector->bpf_time())) : std::nullopt;
+  }
 
   v1::OwnCost own_cost() const {
     v1::OwnCost cost = measure_own_cost();
     const std::lock_guard lock(mutex_);
     const CostMark& since = mono_now() - newer_.time >= 10 * kSecond ? newer_ : older_;
-    cost.set_cpu_cores(std::max(cost.cpu_seconds() - since.cpu_seconds, 0.0) /
-                       to_seconds(std::max(mono_now() - since.time, kSecond)));
+    const double elapsed = to_seconds(std::max(mono_now() - since.time, kSecond));
+    cost.set_cpu_cores(std::max(cost.cpu_seconds() - since.cpu_seconds, 0.0) / elapsed);
+    if (const std::optional<double> bpf = bpf_seconds()) {
+      cost.set_bpf_seconds(*bpf);
+      cost.set_bpf_cores((*bpf - since.bpf_seconds) / elapsed);
+    }
     return cost;
   }
 
@@ -160,6 +186,15 @@ void write_status_metrics(const v1::StatusAnswer& status, Metrics& out) {
   }
   out.counter("kheat_own_cpu_seconds_total", "CPU time of kheatd and its children.")
       .add(status.cost().cpu_seconds());
+  out.counter("kheat_own_bpf_seconds_total", "Time in kheatd's BPF sampler.")
+      .add(status.cost().bpf_seconds());
+  if (status.has_auto_rate()) {
+    out.counter("kheat_rate_level_seconds_total",
+                "Time that the automatic rate was at each level.");
+    for (const std::string_view level : kRateLevelNames) {
+      out.add(status.auto_rate().seconds().at(std::string(level)), {{"level", level}});
+    }
+  }
   out.gauge("kheat_own_resident_bytes", "Resident memory of kheatd and its children.")
       .add(real(status.cost().resident_bytes()));
   out.gauge("kheat_feature_on", "1 if a feature works now. kheat status says why one does not.");
