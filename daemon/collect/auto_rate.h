@@ -64,7 +64,7 @@ class AutoRate {
   Hold full_;
   Hold evidence_;
   TokenBucket bpf_loads_{100 * kSecond, 3};
-  TokenBucket evidence_windows_{10 * kSecond, 30};
+  TokenBucket evidence_windows_{20 * kSecond, 30};  // a token lasts two windows at most
   MonoTime loaded_until_{};
   std::map<unsigned, Nanos> idle_for_;
   MonoTime chosen_at_;

@@ -1,9 +1,10 @@
-// Plays simulated weeks to rules, and prints for each: what it was, and the alerts raised. Without
-// arguments the traffic is made up. With `NAME RECORDING`, it is that healthy load.
+// Plays simulated weeks to rules, and prints for each: what it was, the alerts raised at 99 Hz,
+// those with frequency = "auto", and the mean rate of that. Without arguments the traffic is made
+// up. With `NAME RECORDING`, it is that healthy load. With `rises`, see play_rises().
 #include <fmt/format.h>
 
 #include "daemon/store/store.h"
-#include "tests/unit/alerts/traffic.h"
+#include "tests/unit/alerts/auto_traffic.h"
 
 namespace kheat {
 namespace {
@@ -12,9 +13,30 @@ constexpr int kSecondsOfAWeek = 7 * 24 * 3600;
 
 void play_week(std::string_view title, const AlertRule& rule, const std::function<double()>& load,
                std::mt19937& random) {
-  Traffic traffic(rule);
-  traffic.sample(load, kSecondsOfAWeek, random);
-  fmt::print("{}\t{}\n", title, traffic.fired());
+  Traffic fixed(rule);
+  fixed.sample(load, kSecondsOfAWeek, random);
+  Traffic automatic(rule);
+  AutoTraffic host({&automatic});
+  host.sample(load, kSecondsOfAWeek, random);
+  fmt::print("{}\t{}\t{}\t{}\n", title, fixed.fired(), automatic.fired(), host.mean_rate());
+}
+
+// How the default rule meets a rise from quiet that starts at any moment of a second. Prints the
+// load, and the seconds until the full rate and until the alert, for each of many rises.
+void play_rises(double cores, std::mt19937& random) {
+  for (int rise = 0; rise < 1000; ++rise) {
+    Traffic traffic(hot_module_rule());
+    AutoTraffic host({&traffic});
+    host.sample([] { return 0.0; }, 30, random);
+    double elapsed = std::uniform_real_distribution<>()(random);
+    host.sample([&] { return cores * elapsed; }, 1, random);
+    std::optional<double> full;
+    while (traffic.fired() == 0) {
+      if (host.sample([&] { return cores; }, 1, random) >= kUsualFrequency && !full) full = elapsed;
+      ++elapsed;
+    }
+    fmt::print("{}\t{}\t{}\n", cores, full.value_or(elapsed), elapsed);
+  }
 }
 
 // A recording's seconds, with only what the default rules look at.
@@ -60,37 +82,42 @@ RecordedLoad read_load(const std::string& file) {
 // The recording plays in a loop, scaled to fill the CPUs, and each second is sampled anew. All CPUs
 // are in the same phase of the load, and the recording's own noise stays, so this errs towards
 // alarms.
+std::vector<Row> sample_recorded(const std::map<RowKey, double>& second, double scale,
+                                 unsigned rate, std::mt19937& random) {
+  std::vector<Row> rows;
+  for (const auto& [key, cores] : second) {
+    const std::int64_t count =
+        std::poisson_distribution<std::int64_t>(cores * scale * rate)(random);
+    if (count == 0) continue;
+    rows.push_back({key, {static_cast<std::uint64_t>(count), count * kSecond.count() / rate}});
+  }
+  return rows;
+}
+
 void play_load(std::string_view name, const RecordedLoad& load, unsigned cpus, int hours_a_day) {
   std::mt19937 random(cpus);
-  const double samples_per_core = Traffic::kFrequency * cpus / load.mean_cores;
-  std::vector<std::vector<std::pair<RowKey, std::poisson_distribution<std::int64_t>>>> seconds;
-  for (const auto& second : load.seconds) {
-    auto& rows = seconds.emplace_back();
-    for (const auto& [key, cores] : second) rows.emplace_back(key, cores * samples_per_core);
-  }
-  Traffic modules(hot_module_rule());
-  Traffic findings(harmful_finding_rule());
-  for (Traffic* traffic : {&modules, &findings}) {
-    traffic->window.catalog = load.catalog;
-    traffic->window.cpus.resize(cpus);
-  }
-  for (int second = 0; second < kSecondsOfAWeek; ++second) {
-    std::vector<Row> rows;
-    if (second / 3600 % 24 >= 24 - hours_a_day) {
-      for (auto& [key, hits] : seconds[second % seconds.size()]) {
-        const std::int64_t count = hits(random);
-        if (count == 0) continue;
-        rows.push_back(
-            {key,
-             {static_cast<std::uint64_t>(count), count * kSecond.count() / Traffic::kFrequency}});
-      }
+  std::array fixed{Traffic(hot_module_rule()), Traffic(harmful_finding_rule())};
+  std::array automatic{Traffic(hot_module_rule()), Traffic(harmful_finding_rule())};
+  AutoTraffic host({&automatic.front(), &automatic.back()});
+  for (auto* rules : {&fixed, &automatic}) {
+    for (Traffic& traffic : *rules) {
+      traffic.window.catalog = load.catalog;
+      traffic.window.cpus.resize(cpus);
     }
-    modules.play(rows);
-    findings.play(std::move(rows));
+    for (int second = 0; second < kSecondsOfAWeek; ++second) {
+      const unsigned rate = rules == &fixed ? Traffic::kFrequency : host.next_rate();
+      std::vector<Row> rows;
+      if (second / 3600 % 24 >= 24 - hours_a_day) {
+        rows = sample_recorded(load.seconds[second % load.seconds.size()], cpus / load.mean_cores,
+                               rate, random);
+      }
+      for (Traffic& traffic : *rules) traffic.play(rows);
+    }
   }
-  for (const Traffic* traffic : {&modules, &findings}) {
-    fmt::print("{}, {}, {} CPUs, {} h a day\t{}\n", traffic->tracker.rule().name, name, cpus,
-               hours_a_day, traffic->fired());
+  for (std::size_t rule = 0; rule < fixed.size(); ++rule) {
+    fmt::print("{}, {}, {} CPUs, {} h a day\t{}\t{}\t{}\n", fixed.at(rule).tracker.rule().name,
+               name, cpus, hours_a_day, fixed.at(rule).fired(), automatic.at(rule).fired(),
+               host.mean_rate());
   }
 }
 
@@ -111,6 +138,10 @@ int main(int argc, char** argv) {
     return 0;
   }
   std::mt19937 random(1);
+  if (argc == 2) {
+    for (const double cores : {0.3, 0.5, 1.0}) play_rises(cores, random);
+    return 0;
+  }
   const AlertRule tight = rule_above("25%", 3 * kSecond);
   play_week("default rule, 2% with a blip a minute", hot_module_rule(), quiet_with_blips(random),
             random);

@@ -1,6 +1,7 @@
-"""Alerts per simulated week, sampled at 99 Hz: of seeded traffic, and of healthy loads that are recorded first."""
+"""Alerts per simulated week, at 99 Hz and with auto: of seeded traffic, and of healthy loads that are recorded first."""
 
 import functools
+import itertools
 import tempfile
 
 from support import BUILD, TestCase, incidents, run
@@ -12,9 +13,20 @@ LOADS = {"compile": incidents.compile_job, "pgbench": incidents.pgbench, "loopba
 
 def play(*arguments):
     for line in run(BUILD / "bench/alert_weeks", *arguments, timeout=900).stdout.splitlines():
-        title, alerts = line.split("\t")
-        figure(title, int(alerts), "alerts/week", digits=0,
-               at_most=0 if title.startswith(("default", "harmful-finding")) else None)
+        title, fixed, automatic, rate = line.split("\t")
+        is_default = title.startswith(("default", "harmful-finding"))
+        figure(title, int(fixed), "alerts/week", digits=0, at_most=0 if is_default else None)
+        figure(f"  with auto, at {float(rate):.0f} Hz on average", int(automatic), "alerts/week", digits=0,
+               at_most=0 if is_default else None)
+
+
+def rises():
+    lines = [tuple(map(float, line.split())) for line in run(BUILD / "bench/alert_weeks", "rises").stdout.splitlines()]
+    for cores, its in itertools.groupby(lines, lambda line: line[0]):
+        _, full, fired = zip(*its)
+        figure(f"auto, a rise to {cores:.0%}: the full rate after", list(full), "s", at_most=2, digits=1)
+        figure("  within 2 s", 100 * sum(each <= 2 for each in full) / len(full), "% of rises", digits=1)
+        figure("  the latest alert of the default rule", max(fired), "s", at_most=20, digits=1)
 
 
 def record(stage, file):
@@ -29,6 +41,7 @@ def record(stage, file):
         case.doCleanups()
 
 
+rises()
 play()
 for name in [] if QUICK else LOADS:
     with tempfile.TemporaryDirectory() as folder:

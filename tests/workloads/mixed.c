@@ -1,14 +1,14 @@
-// mixed [THREADS]
+// mixed [THREADS [FILE]]
 //
 // Keeps THREADS CPUs busy (two by default) with the kind of work that a server does: sorting and
 // formatting through the C library, which has no frame pointers, file I/O and page faults. Prints
-// "ready" first.
+// "ready" first. FILE's first 8 bytes count the rounds of that work.
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "workload.h"
+#include "progress.h"
 
 enum { kKeys = 1000, kKeyBytes = 32, kBlockBytes = 1 << 20 };
 
@@ -29,21 +29,22 @@ void copy_through_file(void) {
   close(file);
 }
 
-void* serve(void* unused) {
-  (void)unused;
+void* serve(void* progress) {
   for (unsigned seed = 1;;) {
     sort_keys(&seed);
     sort_keys(&seed);
     copy_through_file();
+    if (progress) atomic_fetch_add((_Atomic uint64_t*)progress, 1);
   }
   return NULL;
 }
 
 int main(int argc, char** argv) {
+  void* progress = argc > 2 ? (void*)map_progress(argv[2]) : NULL;
   for (int i = 1; i < (int)argument(argc, argv, 1, 2); i++) {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, serve, NULL) != 0) die("pthread_create");
+    if (pthread_create(&thread, NULL, serve, progress) != 0) die("pthread_create");
   }
   announce("ready");
-  serve(NULL);
+  serve(progress);
 }

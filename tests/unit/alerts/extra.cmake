@@ -1,1 +1,1 @@
-target_link_libraries(alerts_test PRIVATE kheat_store nlohmann_json::nlohmann_json)
+target_link_libraries(alerts_test PRIVATE kheat_store kheat_collect nlohmann_json::nlohmann_json)

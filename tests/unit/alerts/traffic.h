@@ -52,10 +52,15 @@ class Traffic {
 
   // As a sampler would see a load that changes by the second.
   void sample(const std::function<double()>& load, int seconds, std::mt19937& random) {
-    for (int i = 0; i < seconds; ++i) {
-      std::binomial_distribution<int> hits(kFrequency, std::clamp(load(), 0.0, 1.0));
-      hold(static_cast<double>(hits(random)) / kFrequency, 1);
-    }
+    for (int i = 0; i < seconds; ++i) sample_second(load(), kFrequency, random);
+  }
+
+  void sample_second(double load, unsigned rate, std::mt19937& random) {
+    const unsigned hits =
+        std::binomial_distribution<unsigned>(rate, std::clamp(load, 0.0, 1.0))(random);
+    Row sampled = row(static_cast<double>(hits) / rate);
+    sampled.weight.samples = hits;
+    play(hits > 0 ? std::vector{sampled} : std::vector<Row>{});
   }
 
   int count(Transition::Kind kind) const {

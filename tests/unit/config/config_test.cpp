@@ -102,6 +102,14 @@ TEST(Config, WhatIsNotTomlIsRefusedWithItsLineACauseAndAFix) {
   }
 }
 
+TEST(Config, TheRateIsAutomaticOnlyIfThatIsAskedFor) {
+  EXPECT_FALSE(parse_config("", "k.toml").sampling.auto_rate);
+  const CollectorOptions automatic =
+      parse_config("[sampling]\nfrequency = ' Auto'", "k.toml").sampling;
+  EXPECT_EQ(std::pair(automatic.auto_rate, automatic.frequency), std::pair(true, 99U));
+  EXPECT_THAT(refusal_of("[sampling]\nfrequency = 'adaptive'"), HasSubstr(R"(write "auto", or)"));
+}
+
 TEST(Config, EachMistakeIsRefusedWithItsCause) {
   const std::string rule = std::string(kRuleHead) + "above = \"25%\"\n";
   const std::string push = "[[push]]\ntype = 'otlp'\nurl = 'http://c'\n";

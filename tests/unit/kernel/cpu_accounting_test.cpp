@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
+#include <random>
 
 #include "daemon/kernel/sampling/cpu_speeds.h"
 
@@ -62,6 +64,56 @@ TEST(CpuAccounting, SamplesThatOneWindowMissedNeverMakeTheNextMoreThanOneCpu) {
       }
     }
   }
+}
+
+// The share of a CPU's count that its samples' weights add up to, when the rate changes at random
+// after one drain in three. Some drains are brief, as when a client cuts a window.
+double weighed_share(SamplingEvent event, double counted_share, unsigned seed) {
+  std::mt19937 random(seed);
+  CpuAccounting accounting;
+  std::uint32_t rate = 19;
+  std::uint64_t into_period = 0;
+  double counted = 0;
+  double weighed = 0;
+  for (int drain = 0; drain < 3000; ++drain) {
+    const Nanos length = drain % 5 == 4 ? Nanos(random() % 100'000'000) : kSecond;
+    const auto count = static_cast<std::uint64_t>(scaled(length, counted_share).count());
+    const auto period = static_cast<std::uint64_t>(1e9 / (rate - 0.382));
+    const std::uint64_t samples = (into_period + count) / period;
+    into_period = (into_period + count) % period;
+    const RawCpu cpu =
+        accounting.settle({.raw = {.busy_period = samples * period},
+                           .all_samples = samples,
+                           .all_period = samples * period},
+                          {0, count, length, length, period, 1e9, rate}, {}, {event});
+    EXPECT_EQ(cpu.tally.unseen - cpu.starved, 0U) << "seed " << seed << ", drain " << drain;
+    counted += static_cast<double>(count);
+    weighed += static_cast<double>(samples * period) * accounting.stretch();
+    if (random() % 3 != 0) continue;
+    rate = std::array{5U, 19U, 99U, 299U}.at(random() % 4);
+    into_period = 0;
+    accounting.restart_period();
+  }
+  return weighed / counted;
+}
+
+TEST(CpuAccounting, WeightsAddUpToTheTimeHoweverOftenTheRateChanges) {
+  for (unsigned seed = 0; seed < 5; ++seed) {
+    EXPECT_NEAR(weighed_share(SamplingEvent::cpu_clock, 1, seed), 1, 0.003);
+    EXPECT_NEAR(weighed_share(SamplingEvent::cycles, 1, seed), 1, 0.001);
+    // Most drains of such a CPU have no sample.
+    EXPECT_NEAR(weighed_share(SamplingEvent::cycles, 0.01, seed), 1, 0.01);
+  }
+}
+
+TEST(CpuAccounting, WithheldSamplesAreMissingTimeAndAddNoWeightToTheOthers) {
+  CpuAccounting accounting;
+  CpuReading reading = kSecondOfClock;
+  reading.auto_rate = 99;
+  accounting.settle(saw(59, 59), reading, {}, {});
+  const RawCpu cpu = accounting.settle(saw(59, 59), reading, {}, {});
+  EXPECT_NEAR(accounting.stretch(), 1, 0.001);
+  EXPECT_EQ(cpu.tally.missing, 40 * Nanos(kPeriodAt99Hz));
 }
 
 TEST(CpuAccounting, BusyTimeLeavesOutIdleIowaitAndSteal) {

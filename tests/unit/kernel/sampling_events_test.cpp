@@ -113,6 +113,42 @@ class SamplingEventsTest : public testing::Test {
   std::optional<SamplingEvents> events_;
 };
 
+TEST_F(SamplingEventsTest, OnlyACpuWhoseRateChangesGetsANewEventAndNoTimeIsLost) {
+  SamplingEvents& events = start();
+  EXPECT_THAT(events.follow_rates(CpuRates{19, 5}), ElementsAre(0, 1, 2, 3));
+  second();
+  perf.pass(30ms);
+  EXPECT_THAT(events.follow_rates(CpuRates{19, 5, {2}}), ElementsAre(2));
+  EXPECT_NEAR(1e9 / static_cast<double>(perf.started[2].sample_period), 4.618, 0.001);
+  perf.pass(970ms);
+  const std::vector<CpuReading> readings = events.read();
+  EXPECT_EQ(std::pair(readings[1].auto_rate, readings[2].auto_rate), std::pair(19U, 5U));
+  EXPECT_EQ(readings[2].covered, kSecond);
+  EXPECT_TRUE(events.follow_cpus().empty());
+  events.follow_rates(std::nullopt);
+  EXPECT_EQ(perf.started[2].sample_period, 1'000'000'000U / 99);
+}
+
+TEST_F(SamplingEventsTest, ARateThatCannotBeHadLeavesTheOldEventAndIsTriedAgain) {
+  SamplingEvents& events = start();
+  perf.refusal = EMFILE;
+  EXPECT_TRUE(events.follow_rates(CpuRates{19, 5}).empty());
+  perf.pass(kSecond);
+  EXPECT_EQ(events.read().at(3).covered, kSecond);
+  perf.refusal = 0;
+  EXPECT_EQ(events.follow_rates(CpuRates{19, 5}).size(), 4U);
+}
+
+TEST_F(SamplingEventsTest, AChangeOfRateDoesNotHideThatACpuWasAway) {
+  SamplingEvents& events = start();
+  perf.switch_off(1);
+  perf.pass(500ms);
+  events.follow_rates(CpuRates{19, 5});
+  const std::vector<CpuChange> changes = second();
+  ASSERT_EQ(changes.size(), 2U);
+  EXPECT_EQ(changes[0].kind, CpuChange::Kind::offline);
+}
+
 TEST_F(SamplingEventsTest, CountsCyclesWithAFixedPeriodWhereThereIsAPmu) {
   perf.counting = {0, 1, 2, 3};
   SamplingEvents& events = start();

@@ -54,6 +54,15 @@ class Past : public Archive {
     return *window;
   }
 
+  // A window that frequency = "auto" sampled at this rate.
+  Window& add_at(std::uint32_t rate, const std::vector<Samples>& all) {
+    Window& window = add(all);
+    window.frequency = kUsualFrequency;
+    window.rates = {rate, rate};
+    for (Row& row : window.rows) row.weight.value = row.weight.value * 100 / rate;
+    return window;
+  }
+
   void skip(Nanos gap) { end_ += gap; }
 
   QueryInput input() const { return input({kStart, end_}); }

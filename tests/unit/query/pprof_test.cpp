@@ -64,6 +64,18 @@ TEST(Pprof, ScriptFramesHaveFilesAndLinesAndNeedNoSymbols) {
   EXPECT_TRUE(scripts.has_functions() && scripts.has_files() && scripts.has_lines());
 }
 
+TEST(Pprof, SamplesTimesThePeriodIsTheTimeWhereTheRateVaries) {
+  Past past;
+  past.add_at(19, {{"calm", 19}});
+  past.add_at(299, {{"evidence", 299}});
+  const pprof::Profile profile = exported_profile(past);
+  EXPECT_EQ(profile.period(), kSecond.count() / 99);
+  ASSERT_EQ(profile.samples_size(), 2);
+  for (const pprof::Sample& sample : profile.samples()) {
+    EXPECT_THAT(sample.values(), testing::ElementsAre(99, kSecond.count()));
+  }
+}
+
 TEST(Pprof, SamplesAreLabelledWithTheirWork) {
   Past past;
   past.add({{"__x64_sys_read=entry ext4_read=filesystem:ext4"}});

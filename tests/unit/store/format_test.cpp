@@ -37,6 +37,10 @@ TEST(BlockFormat, WindowsComeBackWhole) {
       if (i != 1) window.left_out = {2, 3, 700, kAnyCpu};
       window.cpus[1].steal = 12345ns;
       window.cpus[2].unseen = 7;
+      if (i != 0) {
+        window.rates = {5, 299};
+        window.cpus[2].missing = 70ms;
+      }
       windows.push_back(std::make_shared<const Window>(std::move(window)));
     }
     const auto read =

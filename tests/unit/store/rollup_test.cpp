@@ -298,6 +298,20 @@ TEST(Rollup, SummariesAreSmallAndExactForModules) {
   EXPECT_EQ(totals_of(unpacked(block.summary)), before);
 }
 
+TEST(Rollup, TheChangesOfAnAutomaticRateStayInOneWindow) {
+  Totals before;
+  std::vector<Window> windows = seconds_of({}, 3, before);
+  windows[0].rates = {19, 19};
+  windows[1].rates = {99, 299};
+  windows[2].rates = {5, 19};
+  for (Window& window : windows) window.cpus[0].missing = 10ms;
+  const std::vector<WindowPtr> sums = unpacked(rolled_up(kTiers[1], windows).data);
+  ASSERT_EQ(sums.size(), 1U);
+  EXPECT_EQ(sums[0]->rates, (RateRange{5, 299}));
+  EXPECT_EQ(sums[0]->cpus[0].missing, 30ms);
+  EXPECT_EQ(totals_of(sums), before);
+}
+
 TEST(Rollup, AChangeOfRateStartsAnotherWindow) {
   Totals before;
   std::vector<Window> windows = seconds_of({}, 3, before);

@@ -108,6 +108,9 @@ std::vector<std::string> spelt_out(const Window& window) {
   std::vector<std::string> lines{fmt::format(
       "{} {} {} {} {} {} {}", ns_of(window.start), ns_of(window.end), window.covered.count(),
       name_of(window.event), window.frequency, window.scoped, window.kernel_hidden)};
+  if (window.rates.varies()) {
+    lines.push_back(fmt::format("{} to {} Hz", window.rates.lowest, window.rates.highest));
+  }
   if (window.without_nmi) lines.emplace_back("without NMI");
   for (const unsigned cpu : window.left_out) lines.push_back(fmt::format("left out {}", cpu));
   if (const auto& host = window.host) {
@@ -120,6 +123,8 @@ std::vector<std::string> spelt_out(const Window& window) {
                                 row.weight.samples, row.weight.value, row.weight.cycles));
   }
   for (const CpuTally& cpu : window.cpus) {
+    if (cpu.missing > 0ns)
+      lines.push_back(fmt::format("missing {} {}", cpu.cpu, cpu.missing.count()));
     lines.push_back(fmt::format("cpu {} {} {} {} {} {} {} {} {} {}", cpu.cpu, cpu.covered.count(),
                                 cpu.steal.count(), cpu.received, cpu.idle, cpu.unseen, cpu.lost[0],
                                 cpu.lost[1], cpu.lost[2], cpu.lost[3]));
