@@ -122,9 +122,7 @@ class OtlpReceiver:
                 body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
                 status = receiver.status
                 if status == 200:
-                    decode = samples_in_json if "json" in self.headers["Content-Type"] else samples_in_protobuf
-                    receiver.samples += list(decode(body))
-                    receiver.last_body = body
+                    receiver.accept(body, self.headers["Content-Type"])
                 receiver.requests.append((self.path, self.headers))
                 self.send_response(status)
                 self.send_header("Content-Length", str(len(receiver.reply)))
@@ -136,6 +134,10 @@ class OtlpReceiver:
 
         self._server, self.url = serve_on_loopback(Handler, certificate)
         self.address = f"127.0.0.1:{self._server.server_port}"
+
+    def accept(self, body, content_type):
+        self.samples += list((samples_in_json if "json" in content_type else samples_in_protobuf)(body))
+        self.last_body = body
 
     def reached(self):
         """The end of the newest profile, in seconds since 1970."""
@@ -149,17 +151,26 @@ class OtlpReceiver:
         self._server.server_close()
 
 
-def assert_totals_equal_top(test, daemon, samples):
-    """By function, module, subsystem and process, from the start of history to the last sample's end."""
+def _process_row(sample):
+    """The row of `top --by comm` that has this sample. Softirqs are ksoftirqd's own work."""
+    name, context = sample.labels["process.title"], sample.labels["kheat.context"]
+    is_bystander = context == "hardirq" or (context == "softirq" and not name.startswith("ksoftirqd/"))
+    return f"{name} (interrupted)" if is_bystander else name
+
+
+def assert_totals_equal_top(test, daemon, samples, since=None):
+    """By function, module, subsystem and process, from `since` or the start of history to the last sample's end.
+
+    Returns that end.
+    """
     samples = list(samples)
     until = datetime.fromtimestamp(max(sample.end for sample in samples) / 1e9, timezone.utc).isoformat()
-    since = daemon.json("status")["oldest"]
+    since = since or daemon.json("status")["oldest"]
     groups = {
         ("--by", "function"): lambda sample: sample.stack[0],
         ("--by", "subsystem", "--kernel"): lambda sample: sample.labels.get("kheat.subsystem"),
         ("--by", "module", "--kernel"): lambda sample: sample.labels.get("kheat.module"),
-        ("--by", "comm"): lambda sample: sample.labels["process.title"] + (
-            " (interrupted)" if sample.labels["kheat.context"].endswith("irq") else ""),
+        ("--by", "comm"): _process_row,
     }
     for options, group_of in groups.items():
         top = daemon.json("top", *options, "--limit", "0", "--since", since, "--until", until)
@@ -172,3 +183,4 @@ def assert_totals_equal_top(test, daemon, samples):
         test.assertTrue(sent, options)
         for name in {*shown, *sent}:
             test.assertAlmostEqual(sent[name], shown[name], delta=1e-5, msg=f"{name} of {options}")
+    return until
