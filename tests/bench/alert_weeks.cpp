@@ -1,6 +1,6 @@
-// Plays simulated weeks to rules, and prints for each: what it was, the alerts raised at 99 Hz,
-// those with frequency = "auto", and the mean rate of that. Without arguments the traffic is made
-// up. With `NAME RECORDING`, it is that healthy load. With `rises`, see play_rises().
+// Plays simulated weeks to rules, at 99 Hz and with frequency = "auto": see print_outcomes().
+// Without arguments the traffic is made up. With `NAME RECORDING`, it is that healthy load. With
+// `rises`, see play_rises().
 #include <fmt/format.h>
 
 #include "daemon/store/store.h"
@@ -11,14 +11,43 @@ namespace {
 
 constexpr int kSecondsOfAWeek = 7 * 24 * 3600;
 
+// Of one rule, as means over some weeks.
+struct Outcome {
+  double alerts = 0;
+  double share_firing = 0;
+
+  void add(const Traffic& traffic, int weeks) {
+    alerts += static_cast<double>(traffic.fired()) / weeks;
+    for (const Transition& step : traffic.steps) {
+      const double rest = to_seconds(traffic.window.end - step.time) / kSecondsOfAWeek / weeks;
+      share_firing += step.kind == Transition::Kind::fired ? rest : -rest;
+    }
+  }
+};
+
+void print_outcomes(std::string_view title, Outcome fixed, Outcome automatic, double mean_rate) {
+  fmt::print("{}\t{}\t{}\t{}\t{}\t{}\n", title, fixed.alerts, fixed.share_firing, automatic.alerts,
+             automatic.share_firing, mean_rate);
+}
+
 void play_week(std::string_view title, const AlertRule& rule, const std::function<double()>& load,
                std::mt19937& random) {
-  Traffic fixed(rule);
-  fixed.sample(load, kSecondsOfAWeek, random);
-  Traffic automatic(rule);
-  AutoTraffic host({&automatic});
-  host.sample(load, kSecondsOfAWeek, random);
-  fmt::print("{}\t{}\t{}\t{}\n", title, fixed.fired(), automatic.fired(), host.mean_rate());
+  // One week's count is mostly chance.
+  constexpr int kWeeks = 8;
+  Outcome at_99_hz;
+  Outcome with_auto;
+  double mean_rate = 0;
+  for (int week = 0; week < kWeeks; ++week) {
+    Traffic fixed(rule);
+    fixed.sample(load, kSecondsOfAWeek, random);
+    at_99_hz.add(fixed, kWeeks);
+    Traffic automatic(rule);
+    AutoTraffic host({&automatic});
+    host.sample(load, kSecondsOfAWeek, random);
+    with_auto.add(automatic, kWeeks);
+    mean_rate += host.mean_rate() / kWeeks;
+  }
+  print_outcomes(title, at_99_hz, with_auto, mean_rate);
 }
 
 // How the default rule meets a rise from quiet that starts at any moment of a second. Prints the
@@ -115,9 +144,13 @@ void play_load(std::string_view name, const RecordedLoad& load, unsigned cpus, i
     }
   }
   for (std::size_t rule = 0; rule < fixed.size(); ++rule) {
-    fmt::print("{}, {}, {} CPUs, {} h a day\t{}\t{}\t{}\n", fixed.at(rule).tracker.rule().name,
-               name, cpus, hours_a_day, fixed.at(rule).fired(), automatic.at(rule).fired(),
-               host.mean_rate());
+    Outcome at_99_hz;
+    Outcome with_auto;
+    at_99_hz.add(fixed.at(rule), 1);
+    with_auto.add(automatic.at(rule), 1);
+    print_outcomes(fmt::format("{}, {}, {} CPUs, {} h a day", fixed.at(rule).tracker.rule().name,
+                               name, cpus, hours_a_day),
+                   at_99_hz, with_auto, host.mean_rate());
   }
 }
 

@@ -13,11 +13,12 @@ LOADS = {"compile": incidents.compile_job, "pgbench": incidents.pgbench, "loopba
 
 def play(*arguments):
     for line in run(BUILD / "bench/alert_weeks", *arguments, timeout=900).stdout.splitlines():
-        title, fixed, automatic, rate = line.split("\t")
-        is_default = title.startswith(("default", "harmful-finding"))
-        figure(title, int(fixed), "alerts/week", digits=0, at_most=0 if is_default else None)
-        figure(f"  with auto, at {float(rate):.0f} Hz on average", int(automatic), "alerts/week", digits=0,
-               at_most=0 if is_default else None)
+        title, *numbers = line.split("\t")
+        fixed, fixed_firing, automatic, automatic_firing, rate = map(float, numbers)
+        most = 0 if title.startswith(("default", "harmful-finding")) else None
+        print(title)
+        figure(f"  at 99 Hz: firing {fixed_firing:.1%} of the time", fixed, "alerts/week", most, 1)
+        figure(f"  auto, {rate:.0f} Hz on average: firing {automatic_firing:.1%}", automatic, "alerts/week", most, 1)
 
 
 def rises():

@@ -279,7 +279,7 @@ bool RuleTracker::may_be_noise(const Series& series, double threshold) const {
 
 RateLevel RuleTracker::level_for(const Track& track, const Series& series) const {
   // One window is noisier than the span, so it must come further. One sample shows nothing.
-  constexpr double kNearShareOfWindow = 0.7;
+  constexpr double kNearShareOfWindow = 0.6;
   constexpr Nanos kConfirmed = 2 * kSecond;
   const double threshold = threshold_of(track);
   const double usual =

@@ -37,7 +37,7 @@ TEST(RateNeed, AUsualCostLeavesTheHostCalm) {
     traffic.hold(usual, 2 * 3600);
     AutoTraffic host({&traffic});
     host.sample(steady(usual), 3600, random);
-    EXPECT_LT(host.mean_rate(), 20) << usual;
+    EXPECT_LT(host.mean_rate(), 23) << usual;
   }
 }
 

@@ -24,6 +24,7 @@ v1::AnnotateAnswer annotated(const BodySamples& samples, std::uint32_t instructi
                              std::uint32_t limit) {
   v1::AnnotateAnswer answer;
   answer.add_versions();
+  answer.mutable_coverage()->set_covered_seconds(1);
   add_instruction_rows(samples, four_byte_instructions(instructions), answer);
   finish_instruction_rows(limit, answer);
   return answer;
@@ -41,7 +42,9 @@ RC_GTEST_PROP(InstructionRows, EverySampleIsInOneRow,
 }
 
 TEST(InstructionRows, LimitKeepsTheHottestWithTheirNeighbours) {
-  const v1::AnnotateAnswer answer = annotated({.by_offset = {{40, {100}}, {400, {1}}}}, 200, 4);
+  // By time, and not by samples.
+  const v1::AnnotateAnswer answer =
+      annotated({.by_offset = {{40, {1, 100}}, {400, {5, 1}}}}, 200, 4);
   std::vector<std::pair<std::int64_t, std::uint32_t>> shown;
   for (const v1::InstructionRow& row : answer.rows()) {
     shown.emplace_back(row.offset(), row.skipped());
