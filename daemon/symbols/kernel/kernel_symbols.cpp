@@ -1,6 +1,7 @@
 #include "daemon/symbols/kernel/kernel_symbols.h"
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
 
 #include "daemon/arch/arch.h"
@@ -86,12 +87,30 @@ void KernelSymbols::finish(std::uint32_t end) {
   std::erase_if(entries_, [](const Entry& entry) { return entry.role >= Role::prefix; });
   entries_.shrink_to_fit();
   names_.shrink_to_fit();
+  fill_buckets();
+}
+
+void KernelSymbols::fill_buckets() {
+  if (entries_.empty()) return;
+  const std::uint64_t last = entries_.back().offset + entries_.back().size;
+  bucket_bits_ = std::bit_width(4 * last / entries_.size());
+  first_in_bucket_.resize((last >> bucket_bits_) + 2);
+  std::uint32_t index = 0;
+  for (std::uint64_t bucket = 0; bucket < first_in_bucket_.size(); ++bucket) {
+    while (index < entries_.size() &&
+           entries_[index].offset - entries_[index].lead < bucket << bucket_bits_) {
+      ++index;
+    }
+    first_in_bucket_[bucket] = index;
+  }
 }
 
 std::optional<std::size_t> KernelSymbols::index_of(std::uint32_t offset) const {
-  const auto after =
-      std::partition_point(entries_.begin(), entries_.end(),
-                           [&](const Entry& entry) { return entry.offset - entry.lead <= offset; });
+  const std::uint64_t bucket = std::uint64_t{offset} >> bucket_bits_;
+  if (bucket + 1 >= first_in_bucket_.size()) return std::nullopt;
+  const auto after = std::partition_point(
+      entries_.begin() + first_in_bucket_[bucket], entries_.begin() + first_in_bucket_[bucket + 1],
+      [&](const Entry& entry) { return entry.offset - entry.lead <= offset; });
   if (after == entries_.begin()) return std::nullopt;
   const Entry& entry = *(after - 1);
   if (offset >= entry.offset + entry.size) return std::nullopt;

@@ -18,7 +18,7 @@ struct KernelFunction {
 };
 
 // The functions of the core kernel, a module or a BPF program, by offset. Code symbols only:
-// nothing here can name a variable. 16 bytes and the name for each.
+// nothing here can name a variable. 17 bytes and the name for each.
 class KernelSymbols {
  public:
   // The size of a symbol from kallsyms, which gives none: it ends where the next one starts.
@@ -42,7 +42,10 @@ class KernelSymbols {
   }
 
   std::size_t size() const { return entries_.size(); }
-  std::size_t bytes() const { return entries_.capacity() * sizeof(Entry) + names_.capacity(); }
+  std::size_t bytes() const {
+    return entries_.capacity() * sizeof(Entry) + names_.capacity() +
+           first_in_bucket_.capacity() * sizeof(std::uint32_t);
+  }
 
  private:
   // Of several symbols at one address, the lowest role wins.
@@ -59,9 +62,15 @@ class KernelSymbols {
 
   std::string_view name_of(const Entry& entry) const;
   void keep_best_of_each_address();
+  void fill_buckets();
 
   std::vector<Entry> entries_;
   std::string names_;
+  // The code is cut into equal buckets of about four functions. This has the first entry that
+  // starts in or after each, and then the end. A search of all entries would miss the cache ten
+  // times.
+  std::vector<std::uint32_t> first_in_bucket_;
+  unsigned bucket_bits_ = 0;
 };
 
 }  // namespace kheat
