@@ -20,7 +20,7 @@ __u64 scope_overflows = 0;
 
 static __always_inline __u64 hash_thread(__u64 hash, const struct sample_thread* thread) {
   const __u64* words = (const __u64*)thread;
-#pragma unroll
+#pragma nounroll
   for (__u32 i = 0; i < sizeof(*thread) / sizeof(__u64); i++) hash = mix(hash, words[i]);
   return hash;
 }
@@ -92,13 +92,14 @@ __noinline int store_sample(__u32 place, __u32 epoch, __u64 code_generation) {
   return 0;
 }
 
-// Says in the place's sample, which has its context, who was running and for whom.
+// Says in the place's sample, which has its context and time, who was running and for whom.
 __noinline int describe_current_task(__u32 place) {
   struct sample_scratch* sample = element_at(scratch, place, 0);
   if (!sample) return 0;
   const struct task_struct* task = current_task();
   struct sample_row* row = &sample->row;
-  describe_task(task, &row->thread);
+  identify_task(task, &row->thread);
+  update_cgroup(task, row->last, &sample->cgroup_lookup, &row->thread.cgroup);
   note_work_queue(task, &row->thread);
   const bool may_have_client = row->thread.kind != USER_THREAD && row->context == SAMPLE_KTHREAD;
   row->client = may_have_client ? client_of(task, &row->thread) : 0;
@@ -155,7 +156,7 @@ static __always_inline int take_sample(struct bpf_perf_event_data* ctx, enum wal
     return finish_sample(tally, now);
   }
 
-  prefetch(sample, sizeof(sample->row));
+  prefetch(sample, __builtin_offsetof(struct sample_scratch, kernel.chunks[2]));
   prefetch(element(&rows, part * settings.rows + tally->rows_used), sizeof(struct sample_row));
   prefetch(element(&chunks, part * settings.chunks + tally->chunks_used), 1);
   if (has_user_side(task)) prefetch_walk(place);

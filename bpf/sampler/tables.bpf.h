@@ -1,6 +1,7 @@
 // The sampler's tables of rows and stacks, and the index that finds an entry again.
 #pragma once
 
+#include "bpf/common/cgroups.bpf.h"
 #include "bpf/common/places.bpf.h"
 #include "bpf/sampler/control.bpf.h"
 #include "bpf/unwind/user_stack.bpf.h"
@@ -17,6 +18,7 @@ struct stack_frames {
 // The sample in the making, which is too large for the BPF stack. The walker has its user stack.
 struct sample_scratch {
   struct sample_row row;
+  struct cgroup_lookup cgroup_lookup;  // of the row's cgroup
   struct stack_frames kernel __attribute__((aligned(64)));
 };
 
@@ -71,15 +73,9 @@ __noinline __u64 hash_stack(__u32 place, enum stack_kind kind, __u32 depth) {
   const struct stack_frames* stack = stack_at(place, kind);
   if (!stack) return 0;
   __u64 hash = mix(settings.seed, depth);
-  for (__u32 chunk = 0; chunk < MOST_CHUNKS && chunk * CHUNK_FRAMES < depth; chunk++) {
-#pragma unroll
-    for (__u32 i = 0; i < CHUNK_FRAMES; i++) {
-      // Masks what lies past the end without a branch, which would multiply the verifier's paths.
-      __s64 inside = (__s64)(chunk * CHUNK_FRAMES + i) - depth;
-      PIN(inside);
-      hash = mix(hash, stack->chunks[chunk].frames[i] & (inside >> 63));
-    }
-  }
+  const __u64* frames = (const __u64*)stack;
+#pragma nounroll
+  for (__u32 i = 0; i < USER_STACK_DEPTH && i < depth; i++) hash = mix(hash, frames[i]);
   return hash;
 }
 

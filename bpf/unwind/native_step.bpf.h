@@ -14,6 +14,8 @@
 // The size of the cache of unwind rules. Return addresses and system call sites recur, even between
 // processes, and searching a table takes a dozen calls and cache misses.
 #define REMEMBERED_RULES 256
+// So many of the last walk's rules are prefetched for the next, which often has the same callers.
+#define RECENT_RULES 8
 
 struct user_stack {
   __u32 depth;
@@ -42,9 +44,10 @@ struct user_walk {
   // Identifies the address space in which `mappings` were found. This CPU's next walk reuses them
   // if it is in the same one.
   __u64 address_space;
-  __u64 version;   // see mappings_version()
-  __u64 current;   // the index of the last frame's mapping
-  __u64 previous;  // and of the one that the walk was in before that
+  __u64 version;                    // see mappings_version()
+  __u64 current;                    // the index of the last frame's mapping
+  __u64 previous;                   // and of the one that the walk was in before that
+  __u8 recent_rules[RECENT_RULES];  // indexes into `rules`
   struct code_mapping mappings[REMEMBERED_MAPPINGS];
   struct user_stack stack;
   struct remembered_rule rules[REMEMBERED_RULES] __attribute__((aligned(64)));
@@ -124,6 +127,7 @@ static __always_inline struct remembered_rule* place_of_rule(struct user_walk* w
                                                              __u64 file_offset) {
   __u64 hash = mix(0, file_offset) >> 32;
   PIN(hash);
+  walk->recent_rules[walk->stack.depth % RECENT_RULES] = hash % REMEMBERED_RULES;
   return &walk->rules[hash % REMEMBERED_RULES];
 }
 

@@ -15,12 +15,13 @@ static __always_inline void prefetch_walk(__u32 place) {
   const struct user_walk* walk = walk_at(place);
   if (!walk) return;
   prefetch(walk, __builtin_offsetof(struct user_walk, stack.frames[8]));
-  // One line in each page.
-  prefetch(&walk->rules[REMEMBERED_RULES / 2], 1);
-  prefetch(&walk->rules[REMEMBERED_RULES - 1], 1);
-  prefetch(frame_at(place), __builtin_offsetof(struct user_frame, block));
+  prefetch(frame_at(place), sizeof(struct user_frame));
   prefetch(element_at(searches, place, 0), 2 * 64);
   prefetch(element(&unwind_settings, 0), 1);
+#pragma unroll
+  for (int i = 0; i < RECENT_RULES; i++) {
+    prefetch(&walk->rules[walk->recent_rules[i] % REMEMBERED_RULES], 1);
+  }
 }
 
 // Returns an enum walk_start.

@@ -27,10 +27,24 @@ struct task_struct___call {
     value;                                                                                     \
   })
 
+struct pt_regs___call {
+  unsigned long orig_ax;
+  unsigned long cs;
+} RELOCATED;
+
 // Every other way into the kernel leaves -1 for the number.
 static __always_inline __u32 saved_system_call(struct task_struct* task) {
-  const __u64 registers = user_registers_of(task);
-  __u32 number = SAVED_REGISTER(registers, orig_rax);
+  __u32 number = 0;
+  __u16 segment = 0;
+  if (KERNEL_HAS_HELPER(task_pt_regs)) {
+    const struct pt_regs___call* registers = (const void*)bpf_task_pt_regs(task);
+    number = registers->orig_ax;
+    segment = registers->cs;
+  } else {
+    const __u64 registers = user_registers_of(task);
+    number = SAVED_REGISTER(registers, orig_rax);
+    segment = SAVED_REGISTER(registers, cs);
+  }
   // The mark goes with the call, not the program: 64-bit code can make 32-bit calls, and exec
   // changes the number and the mark together.
   if (FIELD((const struct task_struct___call*)task, thread_info.status) & TS_COMPAT) {
@@ -38,7 +52,7 @@ static __always_inline __u32 saved_system_call(struct task_struct* task) {
   }
   // 32-bit code has no mark at the very start and end of a call. A program that the kernel is
   // starting has only zeros for registers, which would read as `read`.
-  if ((__u16)SAVED_REGISTER(registers, cs) != USER_CODE_SEGMENT) return SYSTEM_CALL_UNKNOWN;
+  if (segment != USER_CODE_SEGMENT) return SYSTEM_CALL_UNKNOWN;
   if (number - X32_CALL_BIT < FIRST_X32_CALL) number -= X32_CALL_BIT;
   return number < SYSTEM_CALL_NATIVE ? SYSTEM_CALL_NATIVE + number : SYSTEM_CALL_UNKNOWN;
 }
