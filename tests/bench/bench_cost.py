@@ -92,9 +92,17 @@ def idle_cost():
 
 def footprint(daemon):
     figure("resident memory of the daemon", usage.status_mb(daemon.pid, "VmRSS"), "MB", 30, digits=1)
-    figure("all memory: daemon, children, maps and rings", usage.memory_mb(daemon.pid), "MB", 30,
+    figure("all memory: daemon, children, maps and rings", usage.memory_mb(daemon.pid), "MB", 40,
            digits=1)
     figure("  of which in BPF maps", usage.map_mb(daemon.pid), "MB", digits=1)
+
+
+def footprint_without_runtime():
+    """The other daemon records this script too, and so holds what Python's frames take."""
+    with Workload("mixed", BUSY_CPUS) as workload, Daemon(pid=workload.pid) as daemon:
+        time.sleep(SECONDS)
+        daemon.kheat("top")
+        figure("all memory, with no runtime", usage.memory_mb(daemon.pid), "MB", 30, digits=1)
 
 
 def answer_times(daemon):
@@ -126,6 +134,7 @@ def main():
         with running("busy"):
             footprint(daemon)
         answer_times(daemon)
+    footprint_without_runtime()
     idle_cost()
     row_sharing()
 
