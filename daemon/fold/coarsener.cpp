@@ -14,10 +14,8 @@ namespace {
 constexpr std::uint32_t kOrdinaryPart = 1U << 29U;
 constexpr std::uint32_t kTruncatedPart = 1U << 30U;
 constexpr std::uint32_t kInterruptPart = 1U << 31U;
-
-std::uint64_t id_pair(std::uint32_t first, std::uint32_t second) {
-  return std::uint64_t{first} << 32U | second;
-}
+// In a tree of stacks, about this many nodes follow their caller directly for each that does not.
+constexpr std::size_t kNodesPerBranch = 8;
 
 // What a thread keeps when it becomes its process.
 std::array<std::uint32_t, 6> coarse_key(const Thread& t) {
@@ -39,17 +37,25 @@ std::uint32_t found_or_appended(std::vector<Entry>& table, Entry entry) {
 
 // The catalog grows while it is being coarsened, so memos do too.
 template <typename Make>
-std::uint32_t remembered(std::vector<std::uint32_t>& memo, std::uint32_t id, Make make) {
-  if (id < memo.size() && memo[id] != 0) return memo[id];
+[[gnu::noinline]] std::uint32_t remember(std::vector<std::uint32_t>& memo, std::uint32_t id,
+                                         Make make) {
   const std::uint32_t made = make();
   if (id >= memo.size()) memo.resize(2 * id + 1);
   return memo[id] = made;
+}
+
+template <typename Make>
+std::uint32_t remembered(std::vector<std::uint32_t>& memo, std::uint32_t id, Make make) {
+  return id < memo.size() && memo[id] != 0 ? memo[id] : remember(memo, id, make);
 }
 
 }  // namespace
 
 Coarsener::Coarsener(Catalog catalog)
     : catalog_(std::move(catalog)), anywhere_(catalog_.functions.size()) {
+  has_scripts_ = std::ranges::any_of(catalog_.functions, [](const Function& function) {
+    return function.language != Language::native;
+  });
   index_coarse_entries();
 }
 
@@ -66,8 +72,7 @@ void Coarsener::index_coarse_entries() {
     if (function.name == kOtherName) other_at_home_[home_of(frame.function)] = id;
   }
   for (StackId id = 1; any && id < catalog_.stacks.size(); ++id) {
-    const StackNode& node = catalog_.stacks[id];
-    if (is_coarse[node.frame]) coarse_callee(node.caller, node.frame) = id;
+    if (is_coarse[catalog_.stacks[id].frame]) coarse_stacks_.add(catalog_.stacks, id);
   }
   for (ThreadId id = 0; id < catalog_.threads.size(); ++id) {
     const Thread& thread = catalog_.threads[id];
@@ -77,6 +82,12 @@ void Coarsener::index_coarse_entries() {
 }
 
 StackId Coarsener::functions_only(StackId stack) {
+  if (functions_only_.size() == 1) {
+    // Room costs nothing until it is used, and growing would copy the whole tree.
+    functions_only_.reserve(catalog_.stacks.size());
+    coarse_stacks_.reserve(catalog_.stacks.size() / kNodesPerBranch);
+    catalog_.stacks.reserve(2 * catalog_.stacks.size());
+  }
   while (functions_only_.size() <= stack) {
     const StackNode node = catalog_.stacks[functions_only_.size()];
     const FrameId frame = without_offset(node.frame);
@@ -97,6 +108,7 @@ std::uint32_t Coarsener::part_of(FrameId frame) {
 }
 
 std::uint32_t Coarsener::shape_of(StackId stack) {
+  if (shape_ids_.size() == 1) shape_ids_.reserve(catalog_.stacks.size());
   while (shape_ids_.size() <= stack) {
     const StackNode node = catalog_.stacks[shape_ids_.size()];
     const std::uint32_t caller = shape_ids_[node.caller];
@@ -162,6 +174,7 @@ StackId Coarsener::outline_script_and_leaf(StackId stack) {
 }
 
 FrameId Coarsener::innermost_script_frame(StackId stack) {
+  if (!has_scripts_) return kNone;
   while (script_frames_.size() <= stack) {
     const StackNode node = catalog_.stacks[script_frames_.size()];
     const Function& function = catalog_.functions[catalog_.frames[node.frame].function];
@@ -204,18 +217,8 @@ FrameId Coarsener::other_beside(FunctionId function) {
   });
 }
 
-// Most nodes have one callee, which is found without hashing, and mostly lies next in memory.
-StackId& Coarsener::coarse_callee(StackId caller, FrameId frame) {
-  if (caller >= first_callees_.size()) first_callees_.resize(caller + caller / 2 + 1);
-  StackId& first = first_callees_[caller];
-  if (first == kNone || catalog_.stacks[first].frame == frame) return first;
-  return other_callees_[id_pair(caller, frame)];
-}
-
 StackId Coarsener::coarse_stack(StackId caller, FrameId frame) {
-  StackId& stack = coarse_callee(caller, frame);
-  if (stack == kNone) stack = appended(catalog_.stacks, {caller, frame});
-  return stack;
+  return coarse_stacks_.intern(catalog_.stacks, {caller, frame});
 }
 
 ThreadId Coarsener::coarse_thread(Thread thread) {
@@ -230,9 +233,11 @@ ThreadId Coarsener::process(ThreadId thread) {
 }
 
 ThreadId Coarsener::process_name(ThreadId thread) {
-  Thread any_pid = catalog_.threads[thread];
-  any_pid.pid = 0;
-  return coarse_thread(any_pid);
+  return remembered(process_name_, thread, [&] {
+    Thread any_pid = catalog_.threads[thread];
+    any_pid.pid = 0;
+    return coarse_thread(any_pid);
+  });
 }
 
 ThreadId Coarsener::at_resolution(ThreadId thread, const Resolution& resolution) {

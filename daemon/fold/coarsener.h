@@ -7,6 +7,7 @@
 
 #include "daemon/model/archive.h"
 #include "daemon/model/catalog.h"
+#include "daemon/model/stack_index.h"
 
 namespace kheat {
 
@@ -72,17 +73,18 @@ class Coarsener {
   FrameId innermost_script_frame(StackId stack);
   std::uint64_t home_of(FunctionId function) const;
   FrameId other_beside(FunctionId function);
-  StackId& coarse_callee(StackId caller, FrameId frame);
   StackId coarse_stack(StackId caller, FrameId frame);
   ThreadId coarse_thread(Thread thread);
   WorkId coarse_work(const Work& work);
   LabelId other_label();
 
   Catalog catalog_;
-  Memo functions_only_{kNone}, shape_ids_{0}, first_callees_, script_frames_{kNone};  // by stack
-  Memo frame_parts_, function_parts_, anywhere_, other_, process_;
+  Memo functions_only_{kNone}, shape_ids_{0}, script_frames_{kNone};  // by stack
+  Memo frame_parts_, function_parts_, anywhere_, other_, process_, process_name_;
+  StackIndex coarse_stacks_;
+  bool has_scripts_ = false;
   std::vector<Shape> shapes_{Shape{}};
-  PairIds next_shape_, other_callees_, other_at_home_, coarse_lines_;
+  PairIds next_shape_, other_at_home_, coarse_lines_;
   boost::unordered_flat_map<std::array<std::uint32_t, 6>, ThreadId> coarse_threads_;
   boost::unordered_flat_map<std::array<std::uint32_t, 4>, WorkId> coarse_works_;
   LabelId other_label_ = kNone;

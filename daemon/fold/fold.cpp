@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <functional>
+#include <optional>
 #include <utility>
 
 #include "daemon/fold/steps.h"
@@ -19,9 +20,13 @@ constexpr std::size_t kRowsPerProcess = 50;
 // rows is too light to keep its stack, so all but the heaviest processes lose their pid, and merge
 // by name.
 void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coarsener) {
-  boost::unordered_flat_map<std::uint32_t, std::int64_t> values;
+  std::vector<std::optional<std::int64_t>> by_thread(coarsener.catalog().threads.size());
   for (const Row& row : rows) {
-    values[coarsener.catalog().threads[row.thread].pid] += row.weight.value;
+    by_thread[row.thread] = by_thread[row.thread].value_or(0) + row.weight.value;
+  }
+  boost::unordered_flat_map<std::uint32_t, std::int64_t> values;
+  for (ThreadId id = 0; id < by_thread.size(); ++id) {
+    if (const auto& value = by_thread[id]) values[coarsener.catalog().threads[id].pid] += *value;
   }
   values.erase(0);
   if (values.size() <= most) return;
@@ -35,7 +40,17 @@ void forget_light_pids(std::vector<Row>& rows, std::size_t most, Coarsener& coar
     const std::uint32_t pid = coarsener.catalog().threads[row.thread].pid;
     if (pid != 0 && !values.contains(pid)) row.thread = coarsener.process_name(row.thread);
   }
-  merge_tail(rows, 0);
+}
+
+// Whether so many rows are certain to be left after merging.
+bool has_more_stacks_than(const std::vector<Row>& rows, std::size_t cap, const Catalog& catalog) {
+  std::vector<bool> seen(catalog.stacks.size());
+  std::size_t stacks = 0;
+  for (auto row = rows.begin(); row != rows.end() && stacks <= cap; ++row) {
+    if (!seen[row->stack]) ++stacks;
+    seen[row->stack] = true;
+  }
+  return stacks > cap;
 }
 
 }  // namespace
@@ -45,8 +60,10 @@ void merge_rows(std::vector<TableRow>& rows) { merge_tail(rows, 0); }
 
 void fold_rows(std::vector<Row>& rows, std::size_t cap, Coarsener& coarsener) {
   if (rows.size() <= cap) return;
+  if (!has_more_stacks_than(rows, cap, coarsener.catalog())) merge_rows(rows);
+  if (rows.size() <= cap) return;
+  forget_light_pids(rows, cap / kRowsPerProcess, coarsener);
   merge_rows(rows);
-  if (rows.size() > cap) forget_light_pids(rows, cap / kRowsPerProcess, coarsener);
   Folding folding(rows, cap, fair_score(rows, coarsener.catalog()));
   // Each step takes one more detail from the lighter rows, and spares the heaviest of those that
   // are left. So, heaviest first and in percent of the cap:

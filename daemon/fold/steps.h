@@ -1,13 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <cmath>
 #include <initializer_list>
 #include <utility>
 #include <vector>
 
 #include "daemon/base/hash.h"
+#include "daemon/base/id_index.h"
 #include "daemon/fold/coarsener.h"
 
 // What every way of folding is made of. A kind of row takes part through key_in(), set_key() and
@@ -27,10 +27,12 @@ struct KeyHash {
   static std::size_t of(std::initializer_list<std::uint64_t> fields) {
     std::size_t hash = 0;
     for (const std::uint64_t field : fields) hash = mix_into(hash, field);
-    return hash;
+    return mix_into(hash, 0);
   }
   std::size_t operator()(const RowKey& k) const {
-    return of({k.stack, k.thread, k.charged, k.cpu, static_cast<std::uint64_t>(k.context), k.work});
+    return hash_words(id_pair(k.stack, k.thread),
+                      id_pair(k.charged, k.work) ^ id_pair(k.cpu, static_cast<unsigned>(k.context))
+                                                       << 16U);
   }
   std::size_t operator()(const TableKey& k) const {
     return of({k.what, k.subject, k.stack, k.thread, k.waker, k.charged, k.cpu, k.flags, k.number,
@@ -44,13 +46,19 @@ using KeyOf = std::decay_t<decltype(key_in(std::declval<AnyRow>()))>;
 // Merges the rows from `first` on.
 template <typename AnyRow>
 void merge_tail(std::vector<AnyRow>& rows, std::size_t first) {
-  boost::unordered_flat_map<KeyOf<AnyRow>, std::uint32_t, KeyHash> places;
-  places.reserve((rows.size() - first) / 2);
+  IdIndex places;  // counted from 1
+  places.reserve(rows.size() - first);
+  const auto hash_at = [&](std::size_t place) { return KeyHash{}(key_in(rows[place - 1])); };
+  constexpr std::size_t kAhead = 12;
   std::size_t end = first;
   for (std::size_t i = first; i < rows.size(); ++i) {
-    const auto [found, added] = places.try_emplace(key_in(rows[i]), end);
-    if (!added) {
-      absorb(rows[found->second], rows[i]);
+    if (i + kAhead <= rows.size()) places.prefetch(hash_at(i + kAhead));
+    const auto is_alike = [&](std::size_t place) {
+      return key_in(rows[place - 1]) == key_in(rows[i]);
+    };
+    const std::size_t place = places.find_or_add(hash_at(i + 1), end + 1, is_alike, hash_at);
+    if (place <= end) {
+      absorb(rows[place - 1], rows[i]);
     } else if (end++ != i) {
       rows[end - 1] = std::move(rows[i]);
     }

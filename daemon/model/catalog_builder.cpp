@@ -1,109 +1,69 @@
 #include "daemon/model/catalog_builder.h"
 
-#include <boost/container_hash/hash.hpp>
-#include <boost/unordered/unordered_flat_map.hpp>
-#include <boost/unordered/unordered_flat_set.hpp>
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <utility>
 
 #include "common/text.h"
+#include "daemon/base/ascii.h"
+#include "daemon/base/hash.h"
+#include "daemon/base/id_index.h"
+#include "daemon/model/stack_index.h"
 
 namespace kheat {
 namespace {
 
-template <typename... Fields>
-std::size_t hash_fields(const Fields&... fields) {
-  std::size_t seed = 0;
-  (boost::hash_combine(seed, fields), ...);
-  return seed;
+struct EntryHash {
+  std::uint64_t operator()(std::string_view text) const {
+    return hash_words(std::hash<std::string_view>{}(text));
+  }
+  std::uint64_t operator()(const Image& i) const {
+    return hash_words((*this)(i.name), (*this)(i.build_id));
+  }
+  // An address in an image all but identifies a function, and spares reading its name.
+  std::uint64_t operator()(const Function& f) const {
+    const bool has_address = f.offset != 0 && f.language == Language::native && !f.inlined;
+    return hash_words(f.offset, f.size, has_address ? f.name.size() : (*this)(f.name),
+                      id_pair(f.image, f.file));
+  }
+  std::uint64_t operator()(const Frame& f) const {
+    return hash_words(id_pair(f.function, f.line), f.offset);
+  }
+  std::uint64_t operator()(const Thread& t) const {
+    return hash_words(id_pair(t.pid, t.tid), id_pair(t.name, t.cgroup), t.process_name);
+  }
+  std::uint64_t operator()(const Work& w) const {
+    return hash_words(id_pair(w.entry, w.signs),
+                      id_pair(w.builtin, static_cast<std::uint32_t>(w.subsystem)));
+  }
+};
+
+template <typename Entry, typename Key>
+std::uint32_t id_in(std::vector<Entry>& table, IdIndex& index, Key&& key) {
+  return table[kNone] == key ? kNone : intern(table, index, std::forward<Key>(key), EntryHash{});
 }
 
-std::size_t hash_entry(const std::string& text) { return std::hash<std::string>{}(text); }
-std::size_t hash_entry(const Image& i) {
-  return hash_fields(hash_entry(i.name), hash_entry(i.build_id));
-}
-std::size_t hash_entry(const Function& f) {
-  return hash_fields(f.image, hash_entry(f.name), f.offset, f.file);
-}
-// An index over a table whose entries hold text. It holds ids, so each entry is stored once.
 template <typename Entry>
-class TableIndex {
- public:
-  explicit TableIndex(std::vector<Entry>& table)
-      : table_(table), ids_(0, ById{&table}, ById{&table}) {
-    ids_.insert(kNone);
+std::vector<std::uint32_t> ids_in(std::vector<Entry>& table, IdIndex& index,
+                                  std::span<const Entry> keys) {
+  std::vector<std::uint64_t> hashes(keys.size());
+  std::ranges::transform(keys, hashes.begin(), EntryHash{});
+  std::vector<std::uint32_t> ids(keys.size());
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    constexpr std::size_t kAhead = 8;
+    if (i + 2 * kAhead < keys.size()) {
+      index.prefetch(hashes[i + 2 * kAhead]);
+      __builtin_prefetch(&table[index.likely_id(hashes[i + kAhead])]);
+    }
+    ids[i] = id_in(table, index, keys[i]);
   }
-
-  std::uint32_t intern(Entry entry) {
-    table_.push_back(std::move(entry));
-    const auto [found, added] = ids_.insert(static_cast<std::uint32_t>(table_.size() - 1));
-    if (!added) table_.pop_back();
-    return *found;
-  }
-
- private:
-  struct ById {
-    const std::vector<Entry>* table;
-    std::size_t operator()(std::uint32_t id) const { return hash_entry((*table)[id]); }
-    bool operator()(std::uint32_t a, std::uint32_t b) const { return (*table)[a] == (*table)[b]; }
-  };
-
-  std::vector<Entry>& table_;
-  boost::unordered_flat_set<std::uint32_t, ById, ById> ids_;
-};
-
-// An index over a table of small entries. It holds copies, so a lookup does not touch the table.
-template <typename Entry, typename Hash>
-class CopyIndex {
- public:
-  explicit CopyIndex(std::vector<Entry>& table) : table_(table) {}
-
-  void reserve(std::size_t entries) {
-    table_.reserve(entries);
-    ids_.reserve(entries);
-  }
-
-  std::uint32_t intern(const Entry& entry) {
-    if (entry == Entry{}) return kNone;
-    const auto [found, added] = ids_.try_emplace(entry, static_cast<std::uint32_t>(table_.size()));
-    if (added) table_.push_back(entry);
-    return found->second;
-  }
-
- private:
-  std::vector<Entry>& table_;
-  boost::unordered_flat_map<Entry, std::uint32_t, Hash> ids_;
-};
-
-struct FrameHash {
-  std::size_t operator()(const Frame& f) const {
-    return std::uint64_t{f.function} << 32U ^ f.offset ^ std::uint64_t{f.line} << 16U;
-  }
-};
-
-struct ThreadHash {
-  std::size_t operator()(const Thread& t) const {
-    return hash_fields(std::uint64_t{t.pid} << 32U | t.tid, std::uint64_t{t.name} << 32U | t.cgroup,
-                       t.process_name);
-  }
-};
-
-struct WorkHash {
-  std::size_t operator()(const Work& w) const {
-    return hash_fields(std::uint64_t{w.entry} << 32U | w.signs, w.builtin, w.subsystem);
-  }
-};
-
-// The callee that a stack node was last asked for. Most nodes have only one callee, and most other
-// nodes have one hot callee, so few lookups need hashing.
-struct LastCallee {
-  FrameId frame = kNone;
-  StackId node : 31 = kNone;
-  StackId has_siblings : 1 = 0;
-};
+  return ids;
+}
 
 template <typename Copy>
-std::uint32_t copy_once(std::vector<std::uint32_t>& copied, std::uint32_t id, Copy copy) {
+[[gnu::always_inline]] inline std::uint32_t copy_once(std::vector<std::uint32_t>& copied,
+                                                      std::uint32_t id, Copy copy) {
   if (id != kNone && copied[id] == kNone) copied[id] = copy();
   return copied[id];
 }
@@ -112,14 +72,8 @@ std::uint32_t copy_once(std::vector<std::uint32_t>& copied, std::uint32_t id, Co
 
 struct CatalogBuilder::Tables {
   Catalog catalog;
-  TableIndex<Image> images{catalog.images};
-  TableIndex<Function> functions{catalog.functions};
-  CopyIndex<Frame, FrameHash> frames{catalog.frames};
-  CopyIndex<Thread, ThreadHash> threads{catalog.threads};
-  TableIndex<std::string> labels{catalog.labels};
-  CopyIndex<Work, WorkHash> works{catalog.works};
-  std::vector<LastCallee> last_callees{LastCallee{}};          // by StackId
-  boost::unordered_flat_map<std::uint64_t, StackId> siblings;  // by caller and frame
+  IdIndex images, functions, frames, threads, labels, works;
+  StackIndex stacks;
 };
 
 CatalogBuilder::CatalogBuilder() : tables_(std::make_unique<Tables>()) {}
@@ -128,59 +82,55 @@ CatalogBuilder& CatalogBuilder::operator=(CatalogBuilder&&) noexcept = default;
 CatalogBuilder::~CatalogBuilder() = default;
 
 void CatalogBuilder::reserve(std::size_t rows) {
-  // A row of a busy host brings about five new stack nodes.
+  // A row of a busy host brings about five new stack nodes. Room in a table costs nothing until it
+  // is used.
   constexpr std::size_t kNodesPerRow = 8;
-  tables_->frames.reserve(rows);
-  tables_->threads.reserve(rows);
-  tables_->siblings.reserve(rows);
-  tables_->catalog.stacks.reserve(rows * kNodesPerRow);
-  tables_->last_callees.reserve(rows * kNodesPerRow);
+  Tables& tables = *tables_;
+  tables.catalog.functions.reserve(rows / 2);
+  tables.catalog.frames.reserve(2 * rows);
+  tables.catalog.stacks.reserve(kNodesPerRow * rows);
+  tables.catalog.threads.reserve(rows);
+  tables.functions.reserve(rows / 2);
+  tables.frames.reserve(rows);
+  tables.stacks.reserve(rows);
+  tables.threads.reserve(rows);
 }
 
 ImageId CatalogBuilder::image(Image image) {
-  image.name = valid_utf8(image.name);
-  image.path = valid_utf8(image.path);
-  return tables_->images.intern(std::move(image));
+  make_valid_utf8(image.name);
+  make_valid_utf8(image.path);
+  return id_in(tables_->catalog.images, tables_->images, std::move(image));
 }
 
 FunctionId CatalogBuilder::function(Function function) {
-  function.name = valid_utf8(function.name);
-  return tables_->functions.intern(std::move(function));
+  make_valid_utf8(function.name);
+  return id_in(tables_->catalog.functions, tables_->functions, std::move(function));
 }
 
 FrameId CatalogBuilder::frame(FunctionId function, std::uint64_t offset, std::uint32_t line) {
-  return tables_->frames.intern({function, line, offset});
+  return id_in(tables_->catalog.frames, tables_->frames, Frame{function, line, offset});
 }
 
 StackId CatalogBuilder::stack(StackId caller, FrameId frame) {
-  LastCallee& last = tables_->last_callees[caller];
-  if (last.frame == frame && last.node != kNone) return last.node;
-
-  std::vector<StackNode>& nodes = tables_->catalog.stacks;
-  const auto next = static_cast<StackId>(nodes.size());
-  StackId node = next;
-  if (last.node != kNone) {
-    const auto key = [&](FrameId callee) { return std::uint64_t{caller} << 32U | callee; };
-    if (last.has_siblings == 0) tables_->siblings.emplace(key(last.frame), StackId{last.node});
-    last.has_siblings = 1;
-    node = tables_->siblings.try_emplace(key(frame), next).first->second;
-  }
-  last.frame = frame;
-  last.node = node;
-  if (node == next) {
-    nodes.push_back({caller, frame});
-    tables_->last_callees.emplace_back();
-  }
-  return node;
+  return tables_->stacks.intern(tables_->catalog.stacks, {caller, frame});
 }
 
-ThreadId CatalogBuilder::thread(const Thread& thread) { return tables_->threads.intern(thread); }
+ThreadId CatalogBuilder::thread(const Thread& thread) {
+  return id_in(tables_->catalog.threads, tables_->threads, thread);
+}
+
+std::vector<ThreadId> CatalogBuilder::threads(std::span<const Thread> threads) {
+  return ids_in(tables_->catalog.threads, tables_->threads, threads);
+}
 
 LabelId CatalogBuilder::label(std::string_view text) {
-  return tables_->labels.intern(valid_utf8(text));
+  return is_ascii(text) ? id_in(tables_->catalog.labels, tables_->labels, text)
+                        : id_in(tables_->catalog.labels, tables_->labels, valid_utf8(text));
 }
 
-WorkId CatalogBuilder::work(const Work& work) { return tables_->works.intern(work); }
+WorkId CatalogBuilder::work(const Work& work) {
+  return id_in(tables_->catalog.works, tables_->works, work);
+}
 
 ImageId CatalogBuilder::unknown_image(bool kernel) {
   return image({.kind = ImageKind::unknown, .kernel = kernel, .name = std::string(kUnknownName)});
@@ -192,9 +142,12 @@ FrameId CatalogBuilder::marker(std::string_view name, bool kernel) {
 
 const Catalog& CatalogBuilder::catalog() const { return tables_->catalog; }
 
+Catalog CatalogBuilder::take() {
+  return std::move(std::exchange(tables_, std::make_unique<Tables>())->catalog);
+}
+
 std::shared_ptr<const Catalog> CatalogBuilder::finish() {
-  auto catalog = std::make_shared<Catalog>(std::move(tables_->catalog));
-  tables_ = std::make_unique<Tables>();
+  auto catalog = std::make_shared<Catalog>(take());
   catalog->functions.shrink_to_fit();
   catalog->frames.shrink_to_fit();
   catalog->stacks.shrink_to_fit();
@@ -213,6 +166,72 @@ CatalogCopier::CatalogCopier(const Catalog& from, CatalogBuilder& to)
       labels_(from.labels.size()),
       works_(from.works.size()) {}
 
+void CatalogCopier::copy_all() {
+  copy_functions();
+  std::vector<Frame> frames = from_.frames;
+  for (Frame& frame : frames) frame.function = functions_[frame.function];
+  frames_ = ids_in<Frame>(to_.tables_->catalog.frames, to_.tables_->frames, frames);
+  copy_stacks();
+  std::vector<Thread> threads = from_.threads;
+  for (Thread& thread : threads) thread = with_labels(thread);
+  threads_ = to_.threads(threads);
+}
+
+// Most are known already, so each is compared in one place whose name keeps its room.
+void CatalogCopier::copy_functions() {
+  constexpr std::size_t kAhead = 4;
+  CatalogBuilder::Tables& to = *to_.tables_;
+  std::array<Function, 4 * kAhead> copies;
+  std::array<std::uint64_t, copies.size()> hashes{};
+  const std::size_t count = from_.functions.size();
+  for (std::size_t id = 0; id < count + copies.size(); ++id) {
+    Function& copy = copies.at(id % copies.size());
+    if (id >= copies.size()) {
+      functions_[id - copies.size()] = id_in(to.catalog.functions, to.functions, copy);
+    }
+    if (id >= count) continue;
+    copy = from_.functions[id];
+    translate(copy);
+    to.functions.prefetch(hashes.at(id % copies.size()) = EntryHash{}(copy));
+    const auto likely = [&](std::size_t steps) -> const Function& {
+      return to.catalog.functions[to.functions.likely_id(hashes.at((id + steps) % copies.size()))];
+    };
+    __builtin_prefetch(&likely(3 * kAhead).name);
+    __builtin_prefetch(&likely(3 * kAhead).language);
+    __builtin_prefetch(likely(2 * kAhead).name.data());
+  }
+}
+
+// A node that needs the index mostly has a caller from long before, whose new id is known early.
+void CatalogCopier::copy_stacks() {
+  constexpr std::size_t kAhead = 24;
+  CatalogBuilder::Tables& to = *to_.tables_;
+  const auto copy_of = [&](std::size_t id) {
+    return StackNode{stacks_[from_.stacks[id].caller], frames_[from_.stacks[id].frame]};
+  };
+  for (std::size_t id = 1; id < stacks_.size(); ++id) {
+    if (id + 2 * kAhead < stacks_.size()) {
+      if (const StackNode far = copy_of(id + 2 * kAhead); far.caller != kNone) {
+        to.stacks.prefetch(far);
+        __builtin_prefetch(&to.catalog.stacks[far.caller]);
+      }
+    }
+    stacks_[id] = to.stacks.intern(to.catalog.stacks, copy_of(id));
+  }
+}
+
+void CatalogCopier::translate(Function& function) {
+  function.image = image(function.image);
+  function.owner = label(function.owner);
+  function.file = label(function.file);
+}
+
+Thread CatalogCopier::with_labels(const Thread& old) {
+  return {old.pid,         old.tid,           label(old.process_name),
+          label(old.name), label(old.cgroup), label(old.container),
+          label(old.pod),  old.on_behalf};
+}
+
 ImageId CatalogCopier::image(ImageId id) {
   return copy_once(images_, id, [&] { return to_.image(from_.images[id]); });
 }
@@ -220,9 +239,7 @@ ImageId CatalogCopier::image(ImageId id) {
 FunctionId CatalogCopier::function(FunctionId id) {
   return copy_once(functions_, id, [&] {
     Function copy = from_.functions[id];
-    copy.image = image(copy.image);
-    copy.owner = label(copy.owner);
-    copy.file = label(copy.file);
+    translate(copy);
     return to_.function(std::move(copy));
   });
 }
@@ -246,11 +263,7 @@ StackId CatalogCopier::stack(StackId id) {
 }
 
 ThreadId CatalogCopier::thread(ThreadId id) {
-  return copy_once(threads_, id, [&] {
-    const Thread& old = from_.threads[id];
-    return to_.thread({old.pid, old.tid, label(old.process_name), label(old.name),
-                       label(old.cgroup), label(old.container), label(old.pod), old.on_behalf});
-  });
+  return copy_once(threads_, id, [&] { return to_.thread(with_labels(from_.threads[id])); });
 }
 
 LabelId CatalogCopier::label(LabelId id) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -26,6 +27,8 @@ class CatalogBuilder {
   FrameId frame(FunctionId function, std::uint64_t offset, std::uint32_t line = 0);
   StackId stack(StackId caller, FrameId frame);
   ThreadId thread(const Thread& thread);
+  // The ids of many, which is quicker than one by one.
+  std::vector<ThreadId> threads(std::span<const Thread> threads);
   LabelId label(std::string_view text);
   WorkId work(const Work& work);
 
@@ -39,8 +42,11 @@ class CatalogBuilder {
 
   // Hands over the catalog and starts an empty one.
   std::shared_ptr<const Catalog> finish();
+  // The same for a catalog that is not kept long: its tables keep their spare room.
+  Catalog take();
 
  private:
+  friend class CatalogCopier;
   struct Tables;
   std::unique_ptr<Tables> tables_;
 };
@@ -51,6 +57,10 @@ class CatalogCopier {
  public:
   CatalogCopier(const Catalog& from, CatalogBuilder& to);
 
+  // Copies all functions, frames, stacks and threads now. Table by table, lookups do not wait for
+  // each other's cache misses, as they do along a stack.
+  void copy_all();
+
   ImageId image(ImageId id);
   FunctionId function(FunctionId id);
   FrameId frame(FrameId id);
@@ -60,6 +70,11 @@ class CatalogCopier {
   WorkId work(WorkId id);
 
  private:
+  void copy_functions();
+  void copy_stacks();
+  void translate(Function& function);
+  Thread with_labels(const Thread& old);
+
   const Catalog& from_;
   CatalogBuilder& to_;
   std::vector<std::uint32_t> images_, functions_, frames_, stacks_, threads_, labels_, works_;

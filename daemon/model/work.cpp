@@ -25,11 +25,16 @@ std::string_view call_started_by(std::string_view function) {
 const WorkReader::Traits& WorkReader::traits_of(FunctionId id) {
   if (id >= traits_.size()) traits_.resize(stacks_.functions.size());
   std::optional<Traits>& known = traits_[id];
-  if (known) return *known;
+  return known ? *known : known.emplace(read_traits(id));
+}
+
+WorkReader::Traits WorkReader::read_traits(FunctionId id) {
   const Function& function = stacks_.functions[id];
+  if (!stacks_.images[function.image].kernel) return {};
   const bool is_core = stacks_.images[function.image].kind == ImageKind::vmlinux;
   const Owner owner = owner_of(stacks_, id);
-  Traits traits{.role = role_of(stacks_, id),
+  Traits traits{.in_kernel = true,
+                .role = role_of(stacks_, id),
                 .subsystem = owner.subsystem,
                 .shared = owner.shared,
                 .trap = is_core && handles_a_trap(function.name),
@@ -40,7 +45,7 @@ const WorkReader::Traits& WorkReader::traits_of(FunctionId id) {
         {.kind = ImageKind::builtin, .kernel = true, .name = std::string(owner.builtin)});
   }
   if (is_core) traits.entry = works_.label(call_started_by(function.name));
-  return known.emplace(traits);
+  return traits;
 }
 
 WorkId WorkReader::read(StackId stack, Context context, LabelId syscall) {
@@ -49,8 +54,8 @@ WorkId WorkReader::read(StackId stack, Context context, LabelId syscall) {
   std::string_view entry = kUnnamedCallEntry;
   bool in_call = false;
   for (StackId at = stack; at != kNone; at = stacks_.stacks[at].caller) {
-    if (!stacks_.images[stacks_.image_of(at)].kernel) break;
     const Traits& traits = traits_of(stacks_.function_of(at));
+    if (!traits.in_kernel) break;
     if (work.subsystem == Subsystem::unknown && !traits.shared) {
       work.subsystem = traits.subsystem != Subsystem::unknown ? traits.subsystem : Subsystem::other;
     }

@@ -32,6 +32,7 @@ class WorkReader {
 
  private:
   struct Traits {
+    bool in_kernel = false;  // if not, nothing else is filled in
     FrameRole role = FrameRole::code;
     Subsystem subsystem = Subsystem::unknown;
     bool shared = false;
@@ -43,6 +44,7 @@ class WorkReader {
   };
 
   const Traits& traits_of(FunctionId id);
+  Traits read_traits(FunctionId id);
 
   const Catalog& stacks_;
   CatalogBuilder& works_;

@@ -47,13 +47,6 @@ Window outside_of(const Window& window) {
           .facts = window.facts};
 }
 
-// Table by table, lookups do not wait for each other's cache misses, as they do along a stack.
-void copy_in_order(const Catalog& catalog, CatalogCopier& copier) {
-  for (FunctionId id = 1; id < catalog.functions.size(); ++id) copier.function(id);
-  for (FrameId id = 1; id < catalog.frames.size(); ++id) copier.frame(id);
-  for (ThreadId id = 1; id < catalog.threads.size(); ++id) copier.thread(id);
-}
-
 Window copy_window(Window window, CatalogCopier& copier) {
   for (Row& row : window.rows) {
     row.stack = copier.stack(row.stack);
@@ -148,7 +141,7 @@ std::string encode_summary(const Tier& tier, const std::vector<Window>& windows,
 }
 
 // The builder's indexes are freed before anything else is allocated.
-Coarsener take_catalog(CatalogBuilder& builder) { return Coarsener(*builder.finish()); }
+Coarsener take_catalog(CatalogBuilder& builder) { return Coarsener(builder.take()); }
 
 // Rows within the caps can still exceed the format's limits, with deep stacks and long names that
 // share nothing. Then they are folded harder.
@@ -184,9 +177,9 @@ void BlockPacker::add(const Window& window) {
   static const Catalog no_catalog;
   if (!copier_ || source_ != window.catalog) {
     source_ = window.catalog;
-    if (windows_.empty()) builder_.reserve(2 * window.rows.size());
+    if (windows_.empty()) builder_.reserve(3 * window.rows.size());
     const Catalog& catalog = source_ ? *source_ : no_catalog;
-    copy_in_order(catalog, copier_.emplace(catalog, builder_));
+    copier_.emplace(catalog, builder_).copy_all();
   }
   Window copy = outside_of(window);
   copy.rows = window.rows;
@@ -239,6 +232,7 @@ void Rollup::add(std::vector<Window> windows) {
   if (windows.empty()) return;
   Coarsener coarsener(*windows.front().catalog);
   std::vector<Window> sums;
+  for (Window& window : windows) window.catalog.reset();
   for (Window& window : windows) {
     if (!sums_.empty() && window.start < sums_.back().end) continue;
     drop_dimensions(window, tier_.resolution, coarsener);

@@ -44,10 +44,41 @@ RC_GTEST_PROP(CatalogBuilder, StacksKeepTheirFramesThroughACopy, (const std::set
   }
 }
 
+RC_GTEST_PROP(CatalogBuilder, CopyingAllAddsOnlyWhatIsNew,
+              (const std::set<Path>& earlier, const std::set<Path>& later)) {
+  const auto fill = [](CatalogBuilder& builder, const std::set<Path>& paths) {
+    std::vector<std::pair<StackId, ThreadId>> ids;
+    for (const Path& path : paths) {
+      const auto tid = static_cast<std::uint32_t>(path.size());
+      ids.emplace_back(add_path(builder, path),
+                       builder.thread({.tid = tid, .name = builder.label(std::to_string(tid))}));
+    }
+    return ids;
+  };
+  CatalogBuilder source;
+  const auto originals = fill(source, later);
+  CatalogBuilder copied;
+  CatalogBuilder direct;
+  fill(copied, earlier);
+  fill(direct, earlier);
+  fill(direct, later);
+
+  CatalogCopier copier(source.catalog(), copied);
+  copier.copy_all();
+  const auto copies = fill(copied, later);
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    RC_ASSERT(copier.stack(originals[i].first) == copies[i].first);
+    RC_ASSERT(copier.thread(originals[i].second) == copies[i].second);
+  }
+  RC_ASSERT(copied.catalog().functions.size() == direct.catalog().functions.size());
+  RC_ASSERT(copied.catalog().stacks.size() == direct.catalog().stacks.size());
+}
+
 TEST(CatalogBuilder, TextBecomesValidUtf8) {
   CatalogBuilder builder;
   const LabelId label = builder.label("half\xe6");
   EXPECT_EQ(builder.catalog().labels[label], "half\\xe6");
+  EXPECT_EQ(builder.label("\xe6 and many more bytes"), builder.label("\\xe6 and many more bytes"));
   EXPECT_EQ(builder.label(""), kNone);
 }
 
