@@ -39,6 +39,10 @@ bool is_in_switch(std::span<const std::uint64_t> kernel, const CodeRegion& core)
 
 }  // namespace
 
+bool may_be_entry_code(std::uint64_t address, const KernelNames& code) {
+  return code.core() != nullptr && is_in_entry({&address, 1}, *code.core());
+}
+
 RawStack without_stale_user_frames(RawStack stack, const KernelNames& code) {
   const CodeRegion* core = code.core();
   if (stack.user_end != USER_STACK_FRAME_POINTERS || stack.user.empty() || stack.kernel.empty() ||

@@ -11,4 +11,8 @@ namespace kheat {
 // sample from the perf ring lacks, so this goes by the kernel frames' names.
 RawStack without_stale_user_frames(RawStack stack, const KernelNames& code);
 
+// Whether a kernel stack with this frame can be one of entry code alone. It depends on the address
+// only, so the answer may be kept.
+bool may_be_entry_code(std::uint64_t address, const KernelNames& code);
+
 }  // namespace kheat

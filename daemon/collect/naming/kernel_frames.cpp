@@ -23,6 +23,8 @@ constexpr std::string_view kAllocatedThunk = "__x86_indirect_its_thunk";
 struct KernelFrames::Cache {
   // The key is the region, and the address times 2, plus 1 for a return address.
   boost::unordered_flat_map<std::pair<const CodeRegion*, std::uint64_t>, Named> frames;
+  // The core kernel never changes, so its frames need only half of that key, from its start.
+  boost::unordered_flat_map<std::uint32_t, Named> core_frames;
   boost::unordered_flat_map<const KernelUnit*, ImageId> images;
   boost::unordered_flat_map<const KernelUnit*, LabelId> owners;
   boost::unordered_flat_map<FrameId, FrameId> named_by_caller;
@@ -102,7 +104,9 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
   auto function = symbols.find(offset);
   // A call can be its function's last instruction. Its return address is then the next function's
   // first byte, so the byte before is looked up.
-  if (is_return && !(function && function->offset == offset && is_returned_to(function->name))) {
+  const bool is_inside = function && function->offset < offset;
+  if (is_return && !is_inside &&
+      !(function && function->offset == offset && is_returned_to(function->name))) {
     function = symbols.find(offset - 1);
   }
 
@@ -124,6 +128,13 @@ KernelFrames::Named KernelFrames::name_in(const CodeRegion& region, std::uint64_
   return {catalog_.frame(catalog_.function(std::move(named)), offset), enters_kernel, is_plain};
 }
 
+KernelFrames::Named KernelFrames::name_in_core(const CodeRegion& core, std::uint64_t address,
+                                               bool is_return) {
+  Named& named = cache_->core_frames[(address - core.start) * 2 + (is_return ? 1 : 0)];
+  if (named.frame == kNone) named = name_in(core, address, is_return);
+  return named;
+}
+
 KernelFrames::Named KernelFrames::name(std::uint64_t address, bool is_return, SampleSpan span) {
   const CodeRegion* region = code_.find(is_return ? address - 1 : address, span);
   const std::uint64_t place = region != nullptr ? address * 2 + (is_return ? 1 : 0) : 0;
@@ -138,9 +149,9 @@ KernelFrames::Named KernelFrames::name(std::uint64_t address, bool is_return, Sa
 
 KernelFrames::Appended KernelFrames::append(StackId caller, const RawStack& stack) {
   // While addresses are hidden, one [unknown] stands for the whole kernel stack.
-  const auto addresses =
-      stack.kernel.first(code_.core() != nullptr ? stack.kernel.size()
-                                                 : std::min<std::size_t>(stack.kernel.size(), 1));
+  const CodeRegion* core = code_.core();
+  const auto addresses = stack.kernel.first(
+      core != nullptr ? stack.kernel.size() : std::min<std::size_t>(stack.kernel.size(), 1));
   std::vector<Named>& frames = cache_->leaf_first;
   frames.clear();
   Appended appended{caller};
@@ -153,7 +164,10 @@ KernelFrames::Appended KernelFrames::append(StackId caller, const RawStack& stac
     is_return = true;
   }
   for (const std::uint64_t address : addresses.subspan(frames.size())) {
-    const Named named = name(address, is_return, stack.span);
+    const bool in_core = core != nullptr && address > core->start && address < core->end &&
+                         address - core->start <= INT32_MAX;
+    const Named named =
+        in_core ? name_in_core(*core, address, is_return) : name(address, is_return, stack.span);
     frames.push_back(named);
     is_return = !named.enters_kernel;
     appended.is_plain &= named.is_plain;

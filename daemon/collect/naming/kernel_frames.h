@@ -46,6 +46,7 @@ class KernelFrames {
   LabelId owner_label(const KernelUnit& unit, const Function& function);
   FrameId named_by_caller(FrameId caller);
   Named name(std::uint64_t address, bool is_return, SampleSpan span);
+  Named name_in_core(const CodeRegion& core, std::uint64_t address, bool is_return);
   Named name_in(const CodeRegion& region, std::uint64_t address, bool is_return);
 
   const KernelNames& code_;

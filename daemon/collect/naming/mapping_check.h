@@ -13,11 +13,11 @@ namespace kheat::user {
 // walker found, as after an mremap. It computes the checksums of bpf/unwind/user_stack.h again.
 class MappingCheck {
  public:
-  // Once for each frame whose mapping is known.
-  void add(const CodeMapping& mapping) {
+  // For each frame whose mapping is known, or for several in one mapping.
+  void add(const CodeMapping& mapping, std::uint32_t frames = 1) {
     if (!mapping.file) return;
-    mapping_checksum_ += static_cast<std::uint32_t>(mapping.bias) + 1;
-    inode_checksum_ += static_cast<std::uint16_t>(mapping.file->id.inode);
+    mapping_checksum_ += frames * (static_cast<std::uint32_t>(mapping.bias) + 1);
+    inode_checksum_ += static_cast<std::uint16_t>(frames * mapping.file->id.inode);
     has_true_inodes_ &= mapping.file->has_true_inode;
   }
 

@@ -29,6 +29,7 @@ struct Namer::Cache {
   boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, LabelId> task_names;
   boost::unordered_flat_map<std::uint64_t, Thread> cgroups;
   boost::unordered_flat_map<std::uint16_t, LabelId> system_calls;
+  boost::unordered_flat_map<std::uint64_t, bool> entry_code;  // by address
 };
 
 Namer::Namer(const KernelCode& kernel, UserStacks& user, CgroupNames& cgroups,
@@ -45,9 +46,20 @@ void Namer::count(std::optional<Bound> bound, std::uint64_t samples) {
   if (bound && samples > 0) bounds_[*bound] += samples;
 }
 
+// Few addresses occur next to the root, and nearly all of them lie beyond the entry code.
+bool Namer::may_have_stale_user_frames(const RawStack& raw) {
+  if (raw.user_end != USER_STACK_FRAME_POINTERS || raw.kernel.empty()) return false;
+  if (raw.may_be_in_switch || raw.kernel.size() < 2) return true;
+  const auto [known, is_new] = cache_->entry_code.try_emplace(raw.kernel[raw.kernel.size() - 2]);
+  if (is_new) known->second = may_be_entry_code(known->first, code_);
+  return known->second;
+}
+
 Namer::Stack Namer::stack(const RawStack& raw, std::uint64_t samples) {
   const UserStacks::Named user =
-      user_.name(without_stale_user_frames(raw, code_), samples, catalog());
+      may_have_stale_user_frames(raw)
+          ? user_.name(without_stale_user_frames(raw, code_), samples, catalog())
+          : user_.name(raw, samples, catalog());
   count(user.cut_by, samples);
   count(user.unnamed_by, samples);
   count(user.unmapped_by, samples);
@@ -78,9 +90,13 @@ const Thread& Namer::member_of(std::uint64_t cgroup, std::uint32_t pid) {
 }
 
 ThreadId Namer::thread(const RawThread& raw, std::uint64_t client) {
+  return catalog().thread(describe(raw, client));
+}
+
+Thread Namer::describe(const RawThread& raw, std::uint64_t client) {
   if (raw.process.pid == 0) {
     const LabelId idle = catalog().label("idle");
-    return catalog().thread({0, raw.tid, idle, idle, catalog().label("/")});
+    return {0, raw.tid, idle, idle, catalog().label("/")};
   }
   Thread thread = member_of(client != 0 ? client : raw.cgroup, raw.process.pid);
   thread.on_behalf = client != 0;
@@ -92,7 +108,7 @@ ThreadId Namer::thread(const RawThread& raw, std::uint64_t client) {
     thread.process_name = task_name(raw.process_name);
     thread.name = task_name(raw.name);
   }
-  return catalog().thread(thread);
+  return thread;
 }
 
 WorkId Namer::work(StackId stack, Context context, std::uint16_t system_call) {

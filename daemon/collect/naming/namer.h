@@ -28,6 +28,8 @@ class Namer : public StackNamer {
 
   // `client` is the cgroup that a kernel thread worked for, or 0.
   ThreadId thread(const RawThread& thread, std::uint64_t client = 0);
+  // The same thread with its labels in the catalog, for a caller that adds many at once.
+  Thread describe(const RawThread& thread, std::uint64_t client = 0);
   // `system_call` is a value of bpf/common/thread.h.
   WorkId work(StackId stack, Context context, std::uint16_t system_call = 0);
 
@@ -36,6 +38,7 @@ class Namer : public StackNamer {
 
  private:
   void count(std::optional<Bound> bound, std::uint64_t samples);
+  bool may_have_stale_user_frames(const RawStack& raw);
   LabelId task_name(const TaskName& name);
   const Thread& member_of(std::uint64_t cgroup, std::uint32_t pid);
 

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/container/vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <span>
 
 #include "bpf/unwind/user_stack.h"
 #include "daemon/base/hash.h"
+#include "daemon/base/id_index.h"
 #include "daemon/collect/naming/mapping_check.h"
 #include "daemon/collect/naming/script_frames.h"
 #include "daemon/symbols/user/processes.h"
@@ -59,6 +61,7 @@ struct FileView {
 };
 
 struct PlacedFrame {
+  Place place = 0;
   FrameId id = kNone;
   bool has_name = false;
 };
@@ -146,6 +149,28 @@ struct FrameNamer::State {
     return catalog.frame(function, stack.user[at] - symbol->start);
   }
 
+  // Adds the places of the return addresses that follow in one file's mapping, as most do, and
+  // returns their number.
+  std::size_t place_run(std::span<const std::uint64_t> returns, const CodeMapping& mapping,
+                        std::uint64_t view) {
+    const std::uint64_t start = mapping.start;
+    const std::uint64_t offset = start - mapping.bias;
+    const std::uint64_t size = mapping.end - start;
+    // Script frames are words of the upper half of the address space.
+    if ((offset | size | (offset + size)) >> kPlaceOffsetBits != 0 || mapping.end >= STACK_GAP) {
+      return 0;
+    }
+    const std::size_t first = places.size();
+    places.resize(first + returns.size(), boost::container::default_init);
+    Place* const run = places.data() + first;
+    std::size_t count = 0;
+    for (; count < returns.size() && returns[count] - 1 - start < size; ++count) {
+      run[count] = view << kPlaceViewShift | (returns[count] - 1 - start + offset) << 1U | 1U;
+    }
+    places.resize(first + count, boost::container::default_init);
+    return count;
+  }
+
   // Fills `places`, leaf first, and notes in `named` what is lacking. False if the process has
   // other mappings than are known.
   bool place_frames(const RawStack& stack, const Process& process, const Runtimes* runtimes,
@@ -198,6 +223,10 @@ struct FrameNamer::State {
         places.push_back(file_frame(views[view - 1], offset, back, catalog));
       } else {
         places.push_back(view << kPlaceViewShift | offset << 1U | back);
+        const std::size_t more =
+            is_unbroken ? place_run(stack.user.subspan(at + 1), *mapping, view) : 0;
+        check.add(*mapping, more);
+        at += more;
       }
     }
     // A runtime that kheat reads itself needs no map.
@@ -209,39 +238,54 @@ struct FrameNamer::State {
   }
 
   PlacedFrame frame_at(Place place, CatalogBuilder& catalog) {
-    PlacedFrame& frame = frames[place];
-    if (frame.id != kNone) return frame;
+    const auto next = static_cast<std::uint32_t>(placed.size());
+    const std::uint32_t number = place_numbers.find_or_add(
+        hash_words(place), next, [&](std::uint32_t known) { return placed[known].place == place; },
+        [&](std::uint32_t known) { return hash_words(placed[known].place); });
+    if (number != next) return placed[number];
     const std::uint64_t view = place >> kPlaceViewShift;
     const std::uint64_t offset = (place - (view << kPlaceViewShift)) >> 1U;
-    frame.id = view == 0 ? static_cast<FrameId>(place)
-                         : file_frame(views[view - 1], offset, place & 1U, catalog);
-    const std::string_view name = name_of_frame(catalog, frame.id);
-    frame.has_name = !name.empty() && name != kUnknownName;
-    return frame;
+    const FrameId id = view == 0 ? static_cast<FrameId>(place)
+                                 : file_frame(views[view - 1], offset, place & 1U, catalog);
+    const std::string_view name = name_of_frame(catalog, id);
+    return placed.emplace_back(PlacedFrame{place, id, !name.empty() && name != kUnknownName});
   }
 
-  // `path` starts at the leaf end.
-  NamedPath name_path(std::span<const Place> path, std::uint32_t end, CatalogBuilder& catalog) {
+  // The path above a stack's outermost frame.
+  NamedPath root_of(Place outermost, std::uint32_t end, CatalogBuilder& catalog) {
     const bool has_no_gap = end == USER_STACK_FRAME_POINTERS && !has_link_register;
     if ((has_no_gap || end == USER_STACK_NO_RULE) &&
-        starts_threads(name_of_frame(catalog, frame_at(path.back(), catalog).id))) {
+        starts_threads(name_of_frame(catalog, frame_at(outermost, catalog).id))) {
       end = USER_STACK_WHOLE;
     }
-    StackId stack = end == USER_STACK_WHOLE ? kNone : truncated_root(catalog);
-    for (auto place = path.rbegin(); place != path.rend(); ++place) {
-      stack = catalog.stack(stack, frame_at(*place, catalog).id);
-    }
-    return {stack, end};
+    return {end == USER_STACK_WHOLE ? kNone : truncated_root(catalog), end};
   }
 
-  // Most samples have callers that the window has seen before, in their process or another. As in
-  // the sampler, a 64-bit hash stands for the path.
+  // `path` starts at the leaf end. Most samples have callers that the window has seen before, in
+  // their process or another, and the rest differ from such callers only near the leaf. As in the
+  // sampler, a 64-bit hash stands for a path. It is a sum with a term for each frame, so the hash
+  // of the path's callers is one subtraction away.
   NamedPath name_callers(std::span<const Place> path, std::uint32_t end, CatalogBuilder& catalog) {
-    std::uint64_t hash = mix_into(seed, end);
-    for (const Place place : path) hash = mix_into(hash, place);
-    NamedPath& known = paths[hash];
-    if (known.stack == kNone) known = name_path(path, end, catalog);
-    return known;
+    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+    const auto term = [&, salt = seed](std::size_t at) {
+      return hash_words(path[at] ^ (salt + (path.size() - at) * kGoldenRatio));
+    };
+    std::uint64_t hash = hash_words(seed, end);
+    for (std::size_t at = 0; at < path.size(); ++at) hash += term(at);
+
+    std::size_t unknown = 0;
+    auto known = paths.find(hash);
+    while (known == paths.end()) {
+      hash -= term(unknown);
+      if (++unknown == path.size()) break;
+      known = paths.find(hash);
+    }
+    NamedPath callers = known != paths.end() ? known->second : root_of(path.back(), end, catalog);
+    while (unknown-- > 0) {
+      callers.stack = catalog.stack(callers.stack, frame_at(path[unknown], catalog).id);
+      paths.emplace(hash += term(unknown), callers);
+    }
+    return callers;
   }
 
   StackId truncated_root(CatalogBuilder& catalog) {
@@ -255,7 +299,8 @@ struct FrameNamer::State {
   std::vector<FileView> views;
   boost::unordered_flat_map<ObjectPair, std::uint64_t> view_numbers;
   boost::unordered_flat_map<ObjectPair, FunctionId> functions;
-  boost::unordered_flat_map<Place, PlacedFrame> frames;
+  std::vector<PlacedFrame> placed{PlacedFrame{}};
+  IdIndex place_numbers;                                      // of `placed`
   boost::unordered_flat_map<std::uint64_t, NamedPath> paths;  // by hash
   ScriptFrames scripts;
   ImageId jit_image = kNone;
@@ -263,7 +308,7 @@ struct FrameNamer::State {
 
   // Varies from run to run, so that no program can be built to collide with another's paths.
   std::uint64_t seed = ns_of(mono_now());
-  std::vector<Place> places;
+  boost::container::vector<Place> places;
   NamedStack named;
   std::array<std::uint64_t, kEndCounters.size()> ends{};
   std::uint64_t unnamed = 0;
@@ -292,12 +337,12 @@ std::optional<NamedStack> FrameNamer::name(const RawStack& stack, const Process&
                                            const Runtimes* runtimes) {
   State& state = *state_;
   if (!state.place_frames(stack, process, runtimes, catalog)) return std::nullopt;
-  const std::span<const Place> places = state.places;
+  const std::span<const Place> places(state.places.data(), state.places.size());
   const PlacedFrame leaf = state.frame_at(places.front(), catalog);
   const std::uint32_t end = std::min<std::uint32_t>(stack.user_end, USER_STACK_ENDS);
   const bool has_callers = places.size() > 1;
   NamedPath named = has_callers ? state.name_callers(places.subspan(1), end, catalog)
-                                : state.name_path(places, end, catalog);
+                                : state.root_of(places.front(), end, catalog);
   // The kernel's walk ignores the link register, so the leaf's caller may be missing. A second
   // marker stands in its place, so that no call is shown across the gap.
   if (state.has_link_register && has_callers && end == USER_STACK_FRAME_POINTERS) {
@@ -305,7 +350,7 @@ std::optional<NamedStack> FrameNamer::name(const RawStack& stack, const Process&
   }
   if (!leaf.has_name) state.unnamed += samples;
   state.ends[named.end] += samples;
-  state.named.stack = has_callers ? catalog.stack(named.stack, leaf.id) : named.stack;
+  state.named.stack = catalog.stack(named.stack, leaf.id);
   state.named.is_whole = named.end == USER_STACK_WHOLE;
   return state.named;
 }
@@ -315,7 +360,9 @@ void FrameNamer::window_done() {
   state.views.clear();
   state.view_numbers.clear();
   state.functions.clear();
-  state.frames.clear();
+  state.place_numbers = {};
+  state.place_numbers.reserve(state.placed.size());
+  state.placed.resize(1);
   state.paths.clear();
   state.scripts.window_done();
   state.jit_image = state.truncated = kNone;

@@ -270,6 +270,9 @@ DrainedCpu SamplerProgram::drain(unsigned cpu, RawWindow& window) {
   sampler_tally& tally = tables->tallies.as<sampler_tally>()[part];
   self.bpf_ns += tally.own_ns;
   const std::size_t frames = std::size_t{self.settings.chunks} * CHUNK_FRAMES;
+  if (window.rows.capacity() == 0) {
+    reserve_rows(tables->tallies.as<sampler_tally>(), part % 2, window);
+  }
   const std::size_t first_row = window.rows.size();
   const DrainedCpu drained = drain_tables(
       cpu,

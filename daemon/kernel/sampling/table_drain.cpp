@@ -40,6 +40,15 @@ RawRow to_raw_row(const sample_row& row, unsigned cpu, std::span<const std::uint
 
 }  // namespace
 
+void reserve_rows(std::span<const sampler_tally> tallies, unsigned generation, RawWindow& window) {
+  // A sample that is still under way on a CPU may add one.
+  std::size_t rows = tallies.size() / 2;
+  for (std::size_t part = generation; part < tallies.size(); part += 2) {
+    rows += tallies[part].rows_used;
+  }
+  window.rows.reserve(rows);
+}
+
 DrainedCpu drain_tables(unsigned cpu, const CpuTables& tables, RawWindow& window) {
   const sampler_tally tally =
       tables.tally != nullptr ? std::exchange(*tables.tally, {}) : sampler_tally{};

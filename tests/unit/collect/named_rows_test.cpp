@@ -86,6 +86,26 @@ TEST_F(NamedRows, ACallThatEndsAFunctionIsNotItsNeighbours) {
   EXPECT_EQ(frames(0), "ret_from_fork panic memcpy");
 }
 
+TEST_F(NamedRows, ManyRowsKeepTheirThreadsAndComeOutMergedByCpu) {
+  constexpr std::uint32_t kThreads = 700;
+  for (std::uint32_t i = 0; i < 2 * kThreads; ++i) {
+    const std::uint32_t tid = 1 + i % kThreads;
+    RawRow& row = sample({tid % 3 == 0 ? kInMemcpy : kInKthread, kInRetFromFork});
+    row.thread = {.process = {1 + tid % 90}, .tid = tid};
+    row.cpu = tid % 2;
+  }
+  name();
+  ASSERT_EQ(window.rows.size(), kThreads);
+  EXPECT_TRUE(std::ranges::is_sorted(window.rows, {}, &Row::cpu));
+  for (std::size_t i = 0; i < kThreads; ++i) {
+    const Row& row = window.rows[i];
+    const std::uint32_t tid = window.catalog->threads[row.thread].tid;
+    EXPECT_EQ(row.cpu, tid % 2);
+    EXPECT_EQ(row.weight.samples, 2U);
+    EXPECT_EQ(frames(i).ends_with("memcpy"), tid % 3 == 0);
+  }
+}
+
 TEST_F(NamedRows, ASystemCallIsNamedByItsNumberButAnInterruptInItIsNot) {
   const auto call = [&](std::vector<std::uint64_t> frames, std::uint16_t system_call) {
     RawRow& row = sample(std::move(frames));
