@@ -16,6 +16,8 @@ namespace kheat {
 namespace {
 
 constexpr std::size_t kMostQueuedWindows = 64;
+// Windows that wait stay in memory, and on a large host each takes megabytes.
+constexpr std::size_t kMostQueuedRows = 50'000;
 // The longest that a window waits to be judged. If none comes in this time, the rules are blind.
 constexpr std::chrono::seconds kLongestRest{10};
 // How long deliveries may go on at exit. One that is cut short is repeated after the next start.
@@ -111,7 +113,8 @@ void Alerter::offer(WindowPtr window) {
       ++windows_dropped_;
     }
     windows_.push_back(std::move(window));
-    if (can_wait && windows_.size() < kMostQueuedWindows / 2) return;
+    const bool is_light = windows_.size() * windows_.back()->rows.size() < kMostQueuedRows;
+    if (can_wait && is_light && windows_.size() < kMostQueuedWindows / 2) return;
     urgent_ = true;
   }
   woken_.notify_one();

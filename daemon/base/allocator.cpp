@@ -6,12 +6,22 @@
 
 namespace kheat {
 
-// By default each thread gets an arena of its own, and large blocks stay in them once freed. Giving
-// all back at once instead costs a host of 256 CPUs a fifth more time, in page faults.
+// By default each thread gets an arena of its own, and large blocks stay in them once freed.
 void size_heap_for(int cpus) {
-  mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, std::clamp(cpus, 64, 4096) * (4 << 10));
-  mallopt(M_TRIM_THRESHOLD, std::clamp(cpus, 8, 4096) * (64 << 10));
+  constexpr int kMostCpusOfSmallHost = 32;
+  if (cpus <= kMostCpusOfSmallHost) {
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 256 << 10);
+    mallopt(M_TRIM_THRESHOLD, std::max(cpus, 8) * (64 << 10));
+    return;
+  }
+  // Here the tables of each window take megabytes, and mapping them anew would cost a tenth more
+  // time, in page faults. In one arena, naming and packing take turns with the same pages.
+  constexpr int kHighestMmapThreshold = 32 << 20;
+  const int kept = std::min(cpus, 4096) * (128 << 10);
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, std::min(kept, kHighestMmapThreshold));
+  mallopt(M_TRIM_THRESHOLD, kept);
 }
 
 void trim_heap() {

@@ -1,6 +1,7 @@
 #include "daemon/store/format/catalog_codec.h"
 
 #include <algorithm>
+#include <array>
 #include <boost/sort/pdqsort/pdqsort.hpp>
 #include <utility>
 
@@ -305,7 +306,7 @@ class CatalogDecoder {
 
   void labels() {
     for (std::string& label : grow(catalog_.labels, kLabelText, limits::kLabels)) {
-      label = in_[kLabelText].text();
+      in_[kLabelText].text(label);
     }
   }
 
@@ -324,7 +325,8 @@ class CatalogDecoder {
     ImageId image = kNone;
     std::uint64_t end = 0;
     for (Function& function : grow(catalog_.functions, kFunctionNames, limits::kFunctions)) {
-      function.name = in_[kFunctionNames].text();
+      function = {.name = std::move(function.name)};
+      in_[kFunctionNames].text(function.name);
       function.image = image += in_[kFunctionImages].below(catalog_.images.size() - image);
       function.offset = in_[kFunctionPlaces].near(end);
       function.size = in_[kFunctionPlaces].below(std::size_t{1} << 32U);
@@ -352,30 +354,45 @@ class CatalogDecoder {
       }
       first_frame_.push_back(end);
     }
+    std::fill(catalog_.frames.begin() + next, catalog_.frames.end(), Frame{});
     ColumnReader& in = in_[kFrameLines];
     read_sparse(in, catalog_.frames,
                 [&](Frame& frame) { frame.line = in.below(std::size_t{1} << 32U); });
   }
 
+  // The columns are copied, so that they stay in registers. Nothing reads them afterwards.
   void stacks() {
-    std::vector<Callee> last_callee(catalog_.frames.size());
-    IdTable path{kNone};
+    struct KnownCallee {
+      FunctionId function = kNone;
+      FrameId frame = kNone;
+    };
+    std::vector<KnownCallee> last_callee(catalog_.frames.size());
+    std::array<StackId, limits::kStackDepth> path{};
+    std::array<FrameId, limits::kStackDepth> frames_on_path{};
+    const std::span<StackNode> nodes = grow(catalog_.stacks, kNodeReturns, limits::kStackNodes);
+    ColumnReader returns = in_[kNodeReturns];
+    ColumnReader changes = in_[kNodeChanges];
+    std::size_t depth = 0;
     StackId id = kNone;
-    for (StackNode& node : grow(catalog_.stacks, kNodeReturns, limits::kStackNodes)) {
-      path.resize(path.size() - in_[kNodeReturns].below(path.size()));
-      node.caller = path.back();
-      path.push_back(++id);
-      if (path.size() > limits::kStackDepth) throw DamagedBlock("a stack is too deep");
+    for (StackNode& node : nodes) {
+      depth -= returns.below(depth + 1);
+      node.caller = path[depth];
+      KnownCallee& callee = last_callee[frames_on_path[depth]];
+      if (++depth >= path.size()) throw DamagedBlock("a stack is too deep");
 
-      Callee& callee = last_callee[catalog_.stacks[node.caller].frame];
-      const std::uint32_t change = in_[kNodeChanges].below(limits::kFrames + kAnotherFunction);
-      if (change == kAnotherFrame) callee.rank = in_[kNodeFrames].below(limits::kFrames);
-      if (change >= kAnotherFunction) {
-        callee = {in_[kNodeFunctions].below(catalog_.functions.size()), change - kAnotherFunction};
+      const std::uint32_t change = changes.below(limits::kFrames + kAnotherFunction);
+      if (change != kSameFrame) {
+        if (change >= kAnotherFunction) {
+          callee.function = in_[kNodeFunctions].below(catalog_.functions.size());
+        }
+        const std::uint64_t rank =
+            change == kAnotherFrame ? in_[kNodeFrames].number() : change - kAnotherFunction;
+        const FrameId first = first_frame_[callee.function];
+        callee.frame =
+            first + ColumnReader::checked_index(rank, first_frame_[callee.function + 1] - first);
       }
-      const FrameId first = first_frame_[callee.function];
-      node.frame = first + ColumnReader::checked_index(callee.rank,
-                                                       first_frame_[callee.function + 1] - first);
+      node.frame = frames_on_path[depth] = callee.frame;
+      path[depth] = ++id;
     }
   }
 
@@ -385,6 +402,7 @@ class CatalogDecoder {
     };
     Thread last;
     for (Thread& thread : grow(catalog_.threads, kThreadIds, limits::kThreads)) {
+      thread = {};
       thread.pid = static_cast<std::uint32_t>(in_[kThreadIds].near(last.pid));
       thread.tid = static_cast<std::uint32_t>(in_[kThreadIds].near(last.tid));
       thread.process_name = label(last.process_name);
@@ -402,8 +420,7 @@ class CatalogDecoder {
 
   void works() {
     ColumnReader& in = in_[kWorks];
-    if (in.empty()) return;
-    catalog_.works.resize(1 + in.count(in, limits::kWorks));
+    catalog_.works.resize(1 + (in.empty() ? 0 : in.count(in, limits::kWorks)));
     for (Work& work : std::span(catalog_.works).subspan(1)) {
       const auto subsystem = in.open_enum<Subsystem>();
       work = {subsystem <= Subsystem::entry ? subsystem : Subsystem::other,
@@ -413,7 +430,7 @@ class CatalogDecoder {
   }
 
  private:
-  // Sizes a table, and returns its entries after the empty one.
+  // Sizes a table, and returns its entries after the empty one. Each must be written in full.
   template <typename Entry>
   std::span<Entry> grow(std::vector<Entry>& table, WindowColumn entries, std::size_t limit) {
     table.resize(1 + in_[kTableSizes].count(in_[entries], limit));
@@ -450,10 +467,8 @@ ImageKind read_image_kind(ColumnReader& in) {
   return kind <= ImageKind::builtin ? kind : ImageKind::unknown;
 }
 
-std::shared_ptr<Catalog> read_catalog(std::span<ColumnReader> columns) {
-  auto catalog = std::make_shared<Catalog>();
-  code_tables(CatalogDecoder(columns, *catalog));
-  return catalog;
+void read_catalog(std::span<ColumnReader> columns, Catalog& catalog) {
+  code_tables(CatalogDecoder(columns, catalog));
 }
 
 }  // namespace kheat

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <vector>
 
@@ -26,7 +25,7 @@ StoredIds write_catalog(const Catalog& catalog, std::span<const Window> windows,
 // A kind that only a later release knows is ImageKind::unknown.
 ImageKind read_image_kind(ColumnReader& in);
 
-// Throws DamagedBlock.
-std::shared_ptr<Catalog> read_catalog(std::span<ColumnReader> columns);
+// Replaces all that `catalog` holds, and uses its memory again. Throws DamagedBlock.
+void read_catalog(std::span<ColumnReader> columns, Catalog& catalog);
 
 }  // namespace kheat

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/text.h"
+#include "daemon/base/ascii.h"
 #include "daemon/store/format/limits.h"
 
 namespace kheat {
@@ -28,18 +28,17 @@ void ColumnWriter::text(std::string_view text) {
   bytes(text.substr(0, size));
 }
 
-std::uint64_t ColumnReader::long_number() {
+std::pair<std::uint64_t, std::size_t> ColumnReader::long_number(std::string_view bytes) {
   std::uint64_t value = 0;
-  for (std::size_t i = 0; i < rest_.size() && i < kLongestNumber; ++i) {
-    const auto byte = static_cast<std::uint8_t>(rest_[i]);
+  for (std::size_t i = 0; i < bytes.size() && i < kLongestNumber; ++i) {
+    const auto byte = static_cast<std::uint8_t>(bytes[i]);
     value |= std::uint64_t{byte & 0x7fU} << (7 * i);
-    if (byte < 0x80) {
-      rest_.remove_prefix(i + 1);
-      return value;
-    }
+    if (byte < 0x80) return {value, i + 1};
   }
   throw DamagedBlock("a number does not end");
 }
+
+void ColumnReader::refuse_index() { throw DamagedBlock("a number is out of range"); }
 
 std::size_t ColumnReader::count(const ColumnReader& entries, std::size_t limit) {
   const std::uint64_t value = number();
@@ -58,11 +57,16 @@ std::string_view ColumnReader::take(std::uint64_t size) {
 }
 
 std::string ColumnReader::text() {
-  const std::string_view text = bytes();
-  if (text.size() > limits::kLongestText) throw DamagedBlock("a name is too long");
-  unsigned bits = 0;
-  for (const char c : text) bits |= static_cast<std::uint8_t>(c);
-  return bits < 0x80 ? std::string(text) : valid_utf8(text);
+  std::string read;
+  text(read);
+  return read;
+}
+
+void ColumnReader::text(std::string& text) {
+  const std::string_view stored = bytes();
+  if (stored.size() > limits::kLongestText) throw DamagedBlock("a name is too long");
+  text.assign(stored);
+  make_valid_utf8(text);
 }
 
 std::vector<ColumnReader> split_columns(std::string_view payload, std::size_t needed) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/error.h"
@@ -62,15 +63,27 @@ class ColumnReader {
  public:
   explicit ColumnReader(std::string_view bytes) : rest_(bytes) {}
 
-  std::uint64_t number() {
-    if (rest_.empty() || static_cast<std::uint8_t>(rest_.front()) >= 0x80) return long_number();
-    const auto value = static_cast<std::uint8_t>(rest_.front());
-    rest_.remove_prefix(1);
-    return value;
+  [[gnu::always_inline]] std::uint64_t number() {
+    if (rest_.size() >= 3) [[likely]] {
+      const auto byte = [&](std::size_t at) -> std::uint64_t {
+        return static_cast<std::uint8_t>(rest_[at]);
+      };
+      if (byte(0) < 0x80) return taken(1, byte(0));
+      if (byte(1) < 0x80) return taken(2, (byte(0) & 0x7fU) | byte(1) << 7U);
+      if (byte(2) < 0x80) {
+        return taken(3, (byte(0) & 0x7fU) | (byte(1) & 0x7fU) << 7U | byte(2) << 14U);
+      }
+    }
+    const auto [value, size] = long_number(rest_);
+    return taken(size, value);
   }
-  std::uint64_t near(std::uint64_t expected) { return unzigzag(number(), expected); }
+  [[gnu::always_inline]] std::uint64_t near(std::uint64_t expected) {
+    return unzigzag(number(), expected);
+  }
   // An index into a table of that size.
-  std::uint32_t below(std::size_t size) { return checked_index(number(), size); }
+  [[gnu::always_inline]] std::uint32_t below(std::size_t size) {
+    return checked_index(number(), size);
+  }
   // How many entries follow in `entries`, where each takes at least a byte. Safe to allocate.
   std::size_t count(const ColumnReader& entries, std::size_t limit);
   // A value of an enum that a later release may extend. One beyond a byte becomes 255.
@@ -84,14 +97,24 @@ class ColumnReader {
   std::string_view bytes() { return take(number()); }
   // Always valid UTF-8.
   std::string text();
+  // The same, into a string whose room is used again.
+  void text(std::string& text);
 
   static std::uint32_t checked_index(std::uint64_t index, std::size_t size) {
-    if (index >= size) throw DamagedBlock("a number is out of range");
+    if (index >= size) refuse_index();
     return static_cast<std::uint32_t>(index);
   }
 
  private:
-  std::uint64_t long_number();
+  // A number and its length in bytes. These two are static, so that a reader which is a local
+  // variable can stay in registers.
+  static std::pair<std::uint64_t, std::size_t> long_number(std::string_view bytes);
+  [[noreturn]] static void refuse_index();
+
+  std::uint64_t taken(std::size_t size, std::uint64_t value) {
+    rest_.remove_prefix(size);
+    return value;
+  }
 
   std::string_view rest_;
 };

@@ -21,6 +21,8 @@ namespace {
 constexpr std::uint32_t kStoredContexts = 16;
 constexpr std::uint32_t kContextsOfVersion1 = 6;
 constexpr std::size_t kCpuNumbers = 0x10000;
+// What a row needs from memory is asked for this many rows before.
+constexpr std::size_t kRowsAhead = 16;
 
 enum HostChange : std::uint8_t { kNoHost, kSameHost, kAnotherHost };
 
@@ -30,14 +32,26 @@ enum HostChange : std::uint8_t { kNoHost, kSameHost, kAnotherHost };
 class RowPredictor {
  public:
   RowPredictor(std::size_t stacks, std::size_t threads)
-      : payers_{std::vector<std::uint32_t>(stacks)}, works_(payers_), cpu_of_thread_(threads) {}
+      : by_stack_(stacks), cpu_of_thread_(threads) {}
 
   std::uint16_t& cpu(ThreadId thread) { return cpu_of_thread_[thread]; }
 
-  // A row's context and charged image, as one number from 1.
-  std::uint32_t& payer(StackId stack) { return payers_.of(stack); }
-  // Its work, plus 1.
-  std::uint32_t& work(StackId stack) { return works_.of(stack); }
+  // Numbers from 1.
+  struct OfStack {
+    std::uint32_t payer = 0;  // a row's context and charged image
+    std::uint32_t work = 0;
+  };
+
+  // A new stack is predicted to have the previous row's.
+  OfStack& of(StackId stack) {
+    OfStack& known = by_stack_[stack];
+    const OfStack last = by_stack_[std::exchange(last_stack_, stack)];
+    if (known.payer == 0) known = {std::max(last.payer, 1U), std::max(last.work, 1U)};
+    return known;
+  }
+  [[gnu::always_inline]] void prefetch(StackId stack) const {
+    __builtin_prefetch(&by_stack_[stack]);
+  }
 
   std::uint64_t cycles(const Row& row) const {
     const Weight& last = weight_on_cpu_[row.cpu % kSlots];
@@ -57,23 +71,14 @@ class RowPredictor {
 
   static std::uint64_t scale(std::uint64_t value, std::uint64_t times, std::uint64_t over) {
     if (times == over || over == 0 || value == 0) return value;
-    return static_cast<std::uint64_t>(static_cast<__uint128_t>(value) * times / over);
+    const __uint128_t product = static_cast<__uint128_t>(value) * times;
+    // Dividing 128 bits is a call of a slow function.
+    if (product >> 64U == 0) return static_cast<std::uint64_t>(product) / over;
+    return static_cast<std::uint64_t>(product / over);
   }
 
-  // A number from 1. A new stack is predicted to have the previous row's.
-  struct ByStack {
-    std::vector<std::uint32_t> numbers;
-    StackId last = kNone;
-
-    std::uint32_t& of(StackId stack) {
-      std::uint32_t& number = numbers[stack];
-      if (number == 0) number = std::max(numbers[last], 1U);
-      last = stack;
-      return number;
-    }
-  };
-
-  ByStack payers_, works_;
+  std::vector<OfStack> by_stack_;
+  StackId last_stack_ = kNone;
   std::vector<std::uint16_t> cpu_of_thread_;
   std::array<Weight, kSlots> weight_on_cpu_{};
 };
@@ -192,11 +197,16 @@ class WindowEncoder {
       const std::uint64_t key = ids_.stacks[row.stack] * kThreadIds + ids_.threads[row.thread];
       order.push_back(key * limits::kRows + order.size());
     }
-    boost::sort::pdqsort(order.begin(), order.end());
+    boost::sort::pdqsort_branchless(order.begin(), order.end());
 
     StackId stack = kNone;
     ThreadId thread = kNone;
-    for (const std::uint64_t entry : order) {
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      if (i + kRowsAhead < order.size()) {
+        __builtin_prefetch(&rows[order[i + kRowsAhead] % limits::kRows]);
+        predictor_.prefetch(order[i + kRowsAhead] / limits::kRows / kThreadIds);
+      }
+      const std::uint64_t entry = order[i];
       Row row = rows[entry % limits::kRows];
       row.weight.value = static_cast<std::int64_t>(time(Nanos(row.weight.value)));
       row.stack = entry / limits::kRows / kThreadIds;
@@ -207,9 +217,10 @@ class WindowEncoder {
       out_[kRowCpus].number(stayed ? 0 : row.cpu + 1U);
       const std::uint32_t payer =
           1 + ids_.images[row.charged] * kStoredContexts + static_cast<unsigned>(row.context);
-      out_[kRowPayers].number(std::exchange(predictor_.payer(stack), payer) == payer ? 0 : payer);
+      RowPredictor::OfStack& usual = predictor_.of(stack);
+      out_[kRowPayers].number(std::exchange(usual.payer, payer) == payer ? 0 : payer);
       const std::uint32_t work = 1 + ids_.works[row.work];
-      out_[kRowWorks].number(std::exchange(predictor_.work(stack), work) == work ? 0 : work);
+      out_[kRowWorks].number(std::exchange(usual.work, work) == work ? 0 : work);
       out_[kRowSamples].number(row.weight.samples);
       out_[kRowCycles].near(row.weight.cycles, predictor_.cycles(row));
       out_[kRowTimes].near(row.weight.value, predictor_.time(row));
@@ -267,15 +278,16 @@ class WindowEncoder {
 
 class WindowDecoder {
  public:
-  WindowDecoder(std::span<ColumnReader> columns, std::uint16_t version)
+  WindowDecoder(std::span<ColumnReader> columns, std::uint16_t version,
+                std::shared_ptr<Catalog> catalog)
       : in_(columns),
         is_version_1_(version == 1),
         has_works_(!columns[kWorks].empty()),
-        catalog_(read_catalog(columns)),
+        catalog_(filled(std::move(catalog), columns)),
         predictor_(catalog_->stacks.size(), catalog_->threads.size()) {}
 
-  // Reads a window that must lie in `rest`. Either all windows are read with their rows, or none.
-  Window window(TimeRange rest, bool with_rows) {
+  // Reads a window that must lie in `rest`. One that is not wanted has no rows.
+  Window window(TimeRange rest, const WantedWindows& wanted) {
     ColumnReader& in = in_[kWindowFields];
     Window window{.catalog = catalog_};
     window.start = later_time(rest.from, rest.to);
@@ -291,7 +303,8 @@ class WindowDecoder {
     if ((flags & 8U) != 0) left_out(window.left_out);
     if ((flags & 16U) != 0) rates(window);
     const std::size_t row_count = count(in, kRowStacks, room_.rows);
-    if (with_rows) rows(row_count, window);
+    // Later rows are predicted from these, so they are read even if they are not kept.
+    if (wanted.with_rows) rows(row_count, belongs_to(window, wanted.range), window);
     for (std::size_t left = in.count(in, limits::kTablesPerWindow); left > 0; --left) {
       if (MeasureTable read = table(); !read.measure.name.empty()) {
         window.tables.push_back(std::move(read));
@@ -303,12 +316,21 @@ class WindowDecoder {
     return window;
   }
 
+  // If not, finish() changes the catalog, so no window may be used before that.
+  bool has_works() const { return has_works_; }
+
   // Call it once, with the windows that were read.
   void finish(std::span<Window> windows) {
     if (!has_works_) add_older_works(*catalog_, windows);
   }
 
  private:
+  static std::shared_ptr<Catalog> filled(std::shared_ptr<Catalog> catalog,
+                                         std::span<ColumnReader> columns) {
+    read_catalog(columns, *catalog);
+    return catalog;
+  }
+
   static constexpr std::size_t kWord = std::size_t{1} << 32U;
 
   std::size_t count(ColumnReader& in, WindowColumn entries, std::size_t& room) {
@@ -376,43 +398,51 @@ class WindowDecoder {
     return change == kNoHost ? nullptr : last_host_;
   }
 
-  void rows(std::size_t size, Window& window) {
+  void rows(std::size_t size, bool keep, Window& window) {
     std::vector<Row>& rows = window.rows;
-    rows.resize(size);
+    if (keep) rows.reserve(size);
     const std::uint32_t contexts = is_version_1_ ? kContextsOfVersion1 : kStoredContexts;
+    const std::size_t stacks = catalog_->stacks.size();
+    const std::size_t threads = catalog_->threads.size();
+    const std::size_t payers = 1 + catalog_->images.size() * contexts;
+    const std::size_t works = 1 + catalog_->works.size();
+    ColumnReader* const in = in_.data();
     bool any_newer = false;
     StackId stack = kNone;
-    ThreadId thread = kNone;
-    for (Row& row : rows) {
-      row.stack = stack += in_[kRowStacks].below(catalog_->stacks.size() - stack);
-      if (stack == kNone) throw DamagedBlock("a row has no stack");
-      row.thread = thread =
-          ColumnReader::checked_index(in_[kRowThreads].near(thread), catalog_->threads.size());
-      const std::uint32_t moved_to = in_[kRowCpus].below(kCpuNumbers + 1);
-      if (moved_to != 0) predictor_.cpu(thread) = moved_to - 1;
-      row.cpu = predictor_.cpu(thread);
-      std::uint32_t& payer = predictor_.payer(stack);
-      const std::uint32_t new_payer = in_[kRowPayers].below(1 + catalog_->images.size() * contexts);
-      if (new_payer != 0) payer = new_payer;
+    row_stacks_.resize(size);
+    for (StackId& each : row_stacks_) each = stack += in[kRowStacks].below(stacks - stack);
+    if (size > 0 && row_stacks_.front() == kNone) throw DamagedBlock("a row has no stack");
+    Row row;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (i + kRowsAhead < size) predictor_.prefetch(row_stacks_[i + kRowsAhead]);
+      row.stack = row_stacks_[i];
+      row.thread = ColumnReader::checked_index(in[kRowThreads].near(row.thread), threads);
+      // These choices are selections, not branches, since no processor could foresee them.
+      const std::uint32_t moved_to = in[kRowCpus].below(kCpuNumbers + 1);
+      std::uint16_t& cpu = predictor_.cpu(row.thread);
+      row.cpu = cpu = moved_to != 0 ? moved_to - 1 : cpu;
+      const std::uint32_t new_payer = in[kRowPayers].below(payers);
+      auto& [payer, work] = predictor_.of(row.stack);
+      payer = new_payer != 0 ? new_payer : payer;
       row.charged =
           is_version_1_ ? (payer - 1) / kContextsOfVersion1 : (payer - 1) / kStoredContexts;
       row.context = static_cast<Context>(payer - 1 - row.charged * contexts);
       if (has_works_) {
-        std::uint32_t& work = predictor_.work(stack);
-        const std::uint32_t new_work = in_[kRowWorks].below(1 + catalog_->works.size());
-        if (new_work != 0) work = new_work;
+        const std::uint32_t new_work = in[kRowWorks].below(works);
+        work = new_work != 0 ? new_work : work;
         row.work = work - 1;
       }
       any_newer |= !is_known(row.context);
-      row.weight.samples = in_[kRowSamples].number();
-      row.weight.cycles = in_[kRowCycles].near(predictor_.cycles(row));
-      row.weight.value = time(in_[kRowTimes].near(predictor_.time(row))).count();
+      row.weight.samples = in[kRowSamples].number();
+      row.weight.cycles = in[kRowCycles].near(predictor_.cycles(row));
+      row.weight.value = time(in[kRowTimes].near(predictor_.time(row))).count();
       predictor_.learn(row);
+      if (keep) rows.push_back(row);
     }
     if (!any_newer) return;
-    std::erase_if(rows, [&](const Row& row) {
-      if (!is_known(row.context)) window.bounds[Bound::newer_format] += row.weight.samples;
-      return !is_known(row.context);
+    std::erase_if(rows, [&](const Row& read) {
+      if (!is_known(read.context)) window.bounds[Bound::newer_format] += read.weight.samples;
+      return !is_known(read.context);
     });
   }
 
@@ -496,6 +526,7 @@ class WindowDecoder {
   FactsCodec facts_;
   std::shared_ptr<const Host> last_host_;
   std::shared_ptr<Catalog> catalog_;
+  std::vector<StackId> row_stacks_;  // of the window in hand
   RowPredictor predictor_;
   Room room_;
 };
@@ -520,20 +551,38 @@ EncodedWindows encode_windows(BlockKind tier, const Catalog& catalog,
   return {seal_block(header, columns), std::move(ids.blobs)};
 }
 
-std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& wanted) {
+void decode_each_window(const OpenBlock& block, const WantedWindows& wanted, CatalogPool& catalogs,
+                        const std::function<bool(Window)>& visit) {
   std::vector<ColumnReader> columns = split_columns(block.payload, kBoundCounts);
   columns.resize(std::max<std::size_t>(columns.size(), kWindowColumns), ColumnReader({}));
-  WindowDecoder decoder(columns, block.header.version);
+  WindowDecoder decoder(columns, block.header.version, catalogs.take());
   ColumnReader& fields = columns[kWindowFields];
-  std::vector<Window> windows;
+  std::vector<Window> unfinished;
   TimeRange rest = block.header.span;
   for (std::size_t left = fields.count(fields, limits::kWindows);
        left > 0 && rest.from < wanted.range.to; --left) {
-    Window window = decoder.window(rest, wanted.with_rows);
+    Window window = decoder.window(rest, wanted);
     rest.from = window.end;
-    if (belongs_to(window, wanted.range)) windows.push_back(std::move(window));
+    if (!belongs_to(window, wanted.range)) continue;
+    if (!decoder.has_works()) {
+      unfinished.push_back(std::move(window));
+    } else if (!visit(std::move(window))) {
+      return;
+    }
   }
-  decoder.finish(windows);
+  decoder.finish(unfinished);
+  for (Window& window : unfinished) {
+    if (!visit(std::move(window))) return;
+  }
+}
+
+std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& wanted) {
+  CatalogPool catalogs;
+  std::vector<Window> windows;
+  decode_each_window(block, wanted, catalogs, [&](Window window) {
+    windows.push_back(std::move(window));
+    return true;
+  });
   return windows;
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "daemon/model/window.h"
 #include "daemon/store/format/block.h"
+#include "daemon/store/format/catalog_pool.h"
 
 namespace kheat {
 
@@ -26,5 +28,10 @@ struct WantedWindows {
 
 // The windows share one catalog. Throws DamagedBlock.
 std::vector<Window> decode_windows(const OpenBlock& block, const WantedWindows& wanted = {});
+
+// The same, one window at a time, so that each is still in the CPU's cache when it is used. It
+// stops when `visit` returns false. It may throw DamagedBlock after some windows.
+void decode_each_window(const OpenBlock& block, const WantedWindows& wanted, CatalogPool& catalogs,
+                        const std::function<bool(Window)>& visit);
 
 }  // namespace kheat

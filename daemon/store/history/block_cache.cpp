@@ -18,11 +18,21 @@ namespace {
 constexpr Nanos kHeldOnceWritten = 70 * kSecond;
 constexpr Nanos kHeldUnwritten = 10 * kMinute;
 constexpr std::size_t kMostHeldBytes = 64U << 20U;
+// Only the largest hosts fill this much with a few seconds. Such a block has too many rows to be
+// merged, and a minute of them would take much memory.
+constexpr std::size_t kBytesOfDenseBlock = 512U << 10U;
+constexpr std::size_t kMostDenseBlocksHeld = 3;
 constexpr std::size_t kMostMentions = 100'000;
 
 constexpr const char* kDroppedReason = "history could not be written";
 
 std::size_t held_size(const PackedBlock& block) { return block.data.size() + block.summary.size(); }
+
+bool is_dense(const PackedBlock& block) {
+  const BlockHeader header = read_header(block.data);
+  return holds_windows(header.kind) && header.span.to - header.span.from <= kBlockLength &&
+         block.data.size() >= kBytesOfDenseBlock;
+}
 
 BlockKey key_of(const IndexEntry& entry) { return {entry.kind, ns_of(entry.span.from)}; }
 
@@ -167,6 +177,14 @@ std::vector<PackedBlockPtr> BlockCache::unmerged() const {
   return blocks;
 }
 
+bool BlockCache::wants_early_write() const {
+  const std::lock_guard lock(mutex_);
+  const auto waits = [](const auto& held) {
+    return held.second.state == BlockState::unmerged && is_dense(*held.second.block);
+  };
+  return std::cmp_greater_equal(std::ranges::count_if(held_, waits), kMostDenseBlocksHeld);
+}
+
 void BlockCache::merged(const std::vector<PackedBlockPtr>& before,
                         const std::vector<PackedBlockPtr>& after) {
   const std::lock_guard lock(mutex_);
@@ -208,7 +226,7 @@ void BlockCache::written(const Unwritten& batch) {
     const auto held = held_.find({header.kind, header.key});
     if (held != held_.end()) {
       held->second.state = BlockState::written;
-      if (header.kind == BlockKind::blob) release(held);
+      if (header.kind == BlockKind::blob || is_dense(*block)) release(held);
     } else if (header.kind == BlockKind::events) {
       disk_events_until_ = std::max(disk_events_until_, header.span.to);
     }

@@ -41,8 +41,8 @@ namespace kheat {
 //     released: only its index entry stays
 //
 // Blocks of events and blobs start as `ready`, and go to the write-ahead log too. A blob is
-// released as soon as it is written. A block that the database does not take is released after ten
-// minutes, or sooner once the blocks exceed 64 MiB.
+// released as soon as it is written, and so are the blocks of the largest hosts. A block that the
+// database does not take is released after ten minutes, or sooner once the blocks exceed 64 MiB.
 //
 // The live store owns it. The collector appends, the store's thread packs and writes, and any
 // thread may query. It does no I/O and no packing, so only redate() holds the lock for long.
@@ -72,6 +72,8 @@ class BlockCache {
   // The unmerged blocks, in order. merged() replaces them.
   std::vector<PackedBlockPtr> unmerged() const;
   void merged(const std::vector<PackedBlockPtr>& before, const std::vector<PackedBlockPtr>& after);
+  // Whether the unmerged blocks are too large to wait in memory for the end of their minute.
+  bool wants_early_write() const;
 
   struct Unwritten {
     std::vector<PackedBlockPtr> blocks;

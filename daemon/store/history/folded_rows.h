@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -22,7 +23,7 @@ class FoldedRows {
 
   Needs needs_;
   std::shared_ptr<const Catalog> catalog_;
-  std::vector<bool> stacks_, threads_;  // by id; empty where none is folded
+  std::vector<std::uint8_t> stacks_, threads_;  // by id; empty where none is folded
 };
 
 }  // namespace kheat

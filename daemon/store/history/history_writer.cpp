@@ -136,7 +136,8 @@ bool HistoryWriter::round(bool thorough) {
   const WallTime now = cache_.packed_until();
   const bool in_wal = !troubled && !thorough && wal_.append(cache_.take_for_wal());
   const bool minute_is_over = round_down(now, kMinute) != round_down(written_until_, kMinute);
-  const bool write = !in_wal || minute_is_over || wal_.size() > wal_bytes_within(max_bytes);
+  const bool write = !in_wal || minute_is_over || wal_.size() > wal_bytes_within(max_bytes) ||
+                     cache_.wants_early_write();
   if (!write && !more_ && !cache_.has_damaged()) return false;
 
   more_ = false;

@@ -42,21 +42,30 @@ Fetched fetch_for_scan(BlockCache& cache, const Database& database, const IndexE
   }
 }
 
-std::vector<Window> decode_fetched(BlockCache& cache, const Database& database,
-                                   const IndexEntry& entry, const Fetched& bytes, bool summary,
-                                   const WantedWindows& wanted) {
-  if (!bytes) return {};
-  try {
-    return decode_windows(open_expected(*bytes, entry.kind, ns_of(entry.span.from)), wanted);
-  } catch (const DamagedBlock& damage) {
-    if (summary) {
-      return decode_fetched(cache, database, entry, fetch_for_scan(cache, database, entry, false),
-                            false, wanted);
+// Decodes the blocks of one scan.
+struct BlockDecoder {
+  // False if the block is damaged, which may show only after some of its windows were visited.
+  bool visit_windows(const IndexEntry& entry, const Fetched& bytes, bool summary,
+                     const std::function<bool(Window)>& visit) {
+    if (!bytes) return true;
+    try {
+      decode_each_window(open_expected(*bytes, entry.kind, ns_of(entry.span.from)), wanted,
+                         catalogs, visit);
+      return true;
+    } catch (const DamagedBlock& damage) {
+      if (summary) {
+        return visit_windows(entry, fetch_for_scan(cache, database, entry, false), false, visit);
+      }
+      cache.damaged(entry, damage.cause());
+      return false;
     }
-    cache.damaged(entry, damage.cause());
-    return {};
   }
-}
+
+  BlockCache& cache;
+  const Database& database;
+  WantedWindows wanted;
+  CatalogPool catalogs;
+};
 
 // Siblings are the blocks that go into one roll-up. They expire together.
 bool are_siblings(const IndexEntry& a, const IndexEntry& b) {
@@ -74,7 +83,7 @@ std::optional<TimeRange> scan_snapshot(BlockCache& cache, const Database& databa
   const BlockCache::Snapshot snapshot = cache.snapshot(range, needs);
   const std::vector<IndexEntry>& blocks = snapshot.plan.blocks;
   const bool summary = snapshot.plan.summaries;
-  const WantedWindows wanted{range, needs.samples};
+  BlockDecoder decoder{cache, database, {range, needs.samples}};
   const auto is_gone = [&](std::size_t step) {
     return !snapshot.held[step] &&
            cache.with_index([&](const BlockIndex& index) { return !index.contains(blocks[step]); });
@@ -94,17 +103,21 @@ std::optional<TimeRange> scan_snapshot(BlockCache& cache, const Database& databa
         return rest_from(step);
       }
     }
-    std::vector<Window> windows;
+    bool has_windows = false;
+    bool stopped = false;
+    const auto visit_window = [&](Window window) {
+      has_windows = true;
+      if (window.start >= snapshot.blocks_until) return false;
+      stopped = !visit(std::make_shared<const Window>(std::move(window)));
+      return !stopped;
+    };
     try {
-      windows = decode_fetched(cache, database, blocks[step], ahead.front(), summary, wanted);
+      decoder.visit_windows(blocks[step], ahead.front(), summary, visit_window);
     } catch (const NewerBlock&) {
       cache.met_newer_block();
     }
-    if (windows.empty() && is_gone(step)) return rest_from(step);
-    for (Window& window : windows) {
-      if (window.start >= snapshot.blocks_until) break;
-      if (!visit(std::make_shared<const Window>(std::move(window)))) return std::nullopt;
-    }
+    if (stopped) return std::nullopt;
+    if (!has_windows && is_gone(step)) return rest_from(step);
   }
   for (const WindowPtr& window : snapshot.windows) {
     if (!visit(window)) break;
@@ -174,7 +187,14 @@ std::optional<std::string> read_history_blob(BlockCache& cache, const Database& 
 
 std::vector<Window> read_history_block(BlockCache& cache, const Database& database,
                                        const IndexEntry& entry) {
-  return decode_fetched(cache, database, entry, fetch(cache, database, entry, false), false, {});
+  std::vector<Window> windows;
+  const auto keep = [&](Window window) {
+    windows.push_back(std::move(window));
+    return true;
+  };
+  BlockDecoder decoder{cache, database};
+  if (!decoder.visit_windows(entry, fetch(cache, database, entry, false), false, keep)) return {};
+  return windows;
 }
 
 }  // namespace kheat

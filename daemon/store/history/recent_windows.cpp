@@ -15,6 +15,9 @@ constexpr Nanos kKeptOncePacked = 11 * kSecond;
 // 50 while it is packed.
 constexpr std::size_t kMostNodesInBlock = 1'000'000;
 constexpr std::size_t kMostNodesKept = 3'000'000;
+// All that is kept on 64 busy CPUs. A row takes some 200 bytes with its names. Beyond that many, a
+// block is no slower to ask than its windows, since it has each name once.
+constexpr std::size_t kMostRowsKept = 75'000;
 
 std::size_t nodes_of(const WindowPtr& window) {
   return window->catalog ? window->catalog->stacks.size() : 0;
@@ -27,8 +30,11 @@ void RecentWindows::add(WindowPtr window) {
   windows_.push_back(std::move(window));
   ++unpacked_;
   nodes_ += nodes_of(windows_.back());
-  while (first_unpacked() > 0 && (windows_.front()->end <= too_old || nodes_ > kMostNodesKept)) {
+  rows_ += windows_.back()->rows.size();
+  while (first_unpacked() > 0 &&
+         (windows_.front()->end <= too_old || nodes_ > kMostNodesKept || rows_ > kMostRowsKept)) {
     nodes_ -= nodes_of(windows_.front());
+    rows_ -= windows_.front()->rows.size();
     windows_.pop_front();
   }
 }

@@ -12,7 +12,7 @@ namespace kheat {
 inline constexpr Nanos kBlockLength = 4 * kSecond;
 
 // The newest windows as they came: those that wait to be packed, and enough before them to answer
-// the default range without decoding. No locking of its own.
+// the default range without decoding, on all but the largest hosts. No locking of its own.
 class RecentWindows {
  public:
   // They must be in order.
@@ -34,6 +34,7 @@ class RecentWindows {
   std::deque<WindowPtr> windows_;
   std::size_t unpacked_ = 0;
   std::size_t nodes_ = 0;  // of all their stacks
+  std::size_t rows_ = 0;
 };
 
 }  // namespace kheat

@@ -19,7 +19,7 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr Nanos kPatience = 30 * kSecond;
+constexpr Nanos kPatienceWithStore = 30 * kSecond;
 
 class HistoryFailure : public testing::Test {
  protected:
@@ -46,7 +46,7 @@ class HistoryFailure : public testing::Test {
       if (i == 5) window.blobs.push_back({7, "code"});
       fed_.push_back(store->append(std::move(window)));
     }
-    const MonoTime deadline = mono_now() + kPatience;
+    const MonoTime deadline = mono_now() + kPatienceWithStore;
     while (WriteAheadLog(running.path(), wal_path).read().blocks.size() < 5) {
       if (mono_now() > deadline) throw Error("the write-ahead log never got its five blocks");
       usleep(1000);
@@ -119,7 +119,7 @@ TEST_F(HistoryFailure, KillsAtRandomMomentsLoseNothingThatWasWrittenAndDoubleNot
     WallTime flushed = next;
     const auto hear = [&] {
       pollfd news{ends[0], POLLIN, 0};
-      return poll(&news, 1, kPatience / kMillisecond) == 1 &&
+      return poll(&news, 1, kPatienceWithStore / kMillisecond) == 1 &&
              read(ends[0], &flushed, sizeof flushed) > 0;
     };
     for (auto windows = run == 0 ? 0 : random() % 8; windows > 0; --windows) ASSERT_TRUE(hear());

@@ -52,6 +52,38 @@ TEST(BlockFormat, WindowsComeBackWhole) {
   }
 }
 
+TEST(BlockFormat, ACatalogKeepsNothingOfTheOneWhoseMemoryItTakesOver) {
+  CatalogBuilder builder;
+  Window rich{.start = kMidnight, .end = kMidnight + kSecond};
+  for (std::uint32_t i = 1; i <= 300; ++i) {
+    const LabelId text = builder.label(fmt::format("a label that is too long to be inline {}", i));
+    const FunctionId function = builder.function({.image = builder.unknown_image(true),
+                                                  .name = "f",
+                                                  .offset = i,
+                                                  .owner = text,
+                                                  .file = text,
+                                                  .language = Language::python});
+    rich.rows.push_back({{.stack = builder.stack(kNone, builder.frame(function, i, i)),
+                          .thread = builder.thread({i, i, text, text, text, text, text, true}),
+                          .work = builder.work({.entry = text})},
+                         {1, 1}});
+  }
+  rich.catalog = builder.finish();
+
+  CatalogPool catalogs;
+  const Function* memory = nullptr;
+  for (const Window& window : {rich, SyntheticHost({}).window(kMidnight), window_with_depth(3)}) {
+    const OpenBlock block = open_block(block_of(window));
+    decode_each_window(block, {}, catalogs, [&](const Window& read) {
+      EXPECT_EQ(*read.catalog, *decode_windows(block).at(0).catalog);
+      if (memory == nullptr) memory = read.catalog->functions.data();
+      EXPECT_EQ(read.catalog->functions.data(), memory);
+      return true;
+    });
+  }
+  EXPECT_NE(memory, nullptr);
+}
+
 RC_GTEST_PROP(BlockFormat, AnyOffsetsWeightsAndNamesComeBack, ()) {
   CatalogBuilder builder;
   Window window{.start = kMidnight, .end = kMidnight + 1ns};

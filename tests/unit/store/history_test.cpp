@@ -5,6 +5,7 @@
 
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/history/block_index.h"
+#include "tests/unit/deadline.h"
 #include "tests/unit/store/store_testing.h"
 
 namespace kheat {
@@ -265,6 +266,32 @@ TEST(BlockIndex, LongRangesTakeTheirInteriorFromTheCoarsestTierThatWillDo) {
   EXPECT_EQ(blocks_for({.processes = false, .functions = false}), std::pair(27UL + 18 + 4, true));
   EXPECT_EQ(blocks_for({.processes = false, .functions = false, .tables = true}), blocks_for({}));
   EXPECT_EQ(index.plan({kMidnight, kMidnight + kMinute}, {}).blocks.size(), 15U);
+}
+
+TEST(LargeHost, ItsBlocksLeaveMemoryBeforeTheirMinuteEndsAndAreReadWhole) {
+  const ScratchFolder folder;
+  const auto store = open_store({.state_dir = folder.path()}, kMidnight);
+  std::mt19937_64 random(1);
+  std::vector<WindowPtr> fed;
+  for (int second = 0; second < 24; ++second) {
+    CatalogBuilder builder;
+    const WallTime start = kMidnight + second * kSecond;
+    Window window{.start = start, .end = start + kSecond, .covered = kSecond};
+    const StackId stack = builder.stack(kNone, builder.marker("f", true));
+    for (std::uint32_t tid = 1; tid <= 25'000; ++tid) {
+      window.rows.push_back({{.stack = stack, .thread = builder.thread({.tid = tid})},
+                             {1, static_cast<std::int64_t>(random() >> 40U), random() >> 32U}});
+    }
+    window.catalog = builder.finish();
+    fed.push_back(store->append(std::move(window)));
+  }
+  // Six blocks of about 750 kB, of which two at most may still wait.
+  EXPECT_TRUE(eventually([&] {
+    Health health = health_of(*store);
+    return health.counters["history.disk_bytes"] > 2'000'000 &&
+           health.counters["history.memory_bytes"] < 2'000'000;
+  }));
+  EXPECT_EQ(totals_of(scanned(*store)), totals_of(fed));
 }
 
 }  // namespace
