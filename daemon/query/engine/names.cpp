@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "common/source_place.h"
 #include "common/text.h"
+#include "daemon/base/hash.h"
 #include "daemon/model/owner.h"
 #include "daemon/query/engine/filter.h"
 #include "daemon/query/engine/script_lines.h"
@@ -69,7 +70,6 @@ ModuleId NameTable::number(Module module) {
   if (id == kNone) {
     id = static_cast<ModuleId>(modules_.size());
     modules_.push_back(std::move(module));
-    symbol_ids_.emplace_back();
   }
   return id;
 }
@@ -113,12 +113,8 @@ SymbolId NameTable::add_symbol(FunctionId function) {
                           .name = std::string(name),
                           .builtin = builtin,
                           .place = {.inlined = true}});
-  } else if (const auto known = symbol_ids_[module].find(name);
-             known != symbol_ids_[module].end()) {
-    id = known->second;
   } else {
-    id = append({.module = module, .name = std::string(name), .builtin = builtin});
-    symbol_ids_[module].emplace(symbols_[id].name, id);
+    id = native_function(module, name, builtin);
   }
   Symbol& symbol = symbols_[id];
   if (symbol.builtin != builtin) symbol.builtin = kNone;
@@ -131,6 +127,22 @@ SymbolId NameTable::append(Symbol symbol) {
   if (symbol.function == kNone) symbol.function = id;
   symbols_.push_back(std::move(symbol));
   return id;
+}
+
+SymbolId NameTable::native_function(ModuleId module, std::string_view name, ModuleId builtin) {
+  const std::uint64_t hash = hash_words(std::hash<std::string_view>{}(name), module);
+  const auto next = static_cast<SymbolId>(symbols_.size());
+  const SymbolId id = symbol_ids_.find_or_add(
+      hash, next,
+      [&](SymbolId known) {
+        const Symbol& symbol = symbols_[known];
+        return symbol.module == module && symbol.name == name;
+      },
+      [&](SymbolId known) { return symbol_hashes_[known]; });
+  if (id != next) return id;
+  symbol_hashes_.resize(next);
+  symbol_hashes_.push_back(hash);
+  return append({.module = module, .name = std::string(name), .builtin = builtin});
 }
 
 SymbolId NameTable::placed_function(Symbol symbol) {

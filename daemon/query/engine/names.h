@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "daemon/base/id_index.h"
 #include "daemon/model/catalog.h"
 #include "daemon/query/engine/namesakes.h"
 
@@ -134,14 +135,16 @@ class NameTable {
   SymbolId add_symbol(FunctionId function);
   SymbolId add_line(FrameId frame);
   SymbolId append(Symbol symbol);
+  SymbolId native_function(ModuleId module, std::string_view name, ModuleId builtin);
   SymbolId placed_function(Symbol symbol);
   std::string_view kept_file(LabelId file);
   std::vector<SymbolId> named(std::string_view function) const;
 
   std::vector<Module> modules_{Module{}};
-  std::deque<Symbol> symbols_{Symbol{}};  // never moved, since symbol_ids_ points into them
+  std::deque<Symbol> symbols_{Symbol{}};  // never moved, since placed_ids_ points into them
   std::unordered_map<std::string, ModuleId> module_ids_;
-  std::vector<std::unordered_map<std::string_view, SymbolId>> symbol_ids_{1};  // by module
+  IdIndex symbol_ids_;                        // of native functions, by module and name
+  std::vector<std::uint64_t> symbol_hashes_;  // by SymbolId, for those in symbol_ids_
   std::set<std::string, std::less<>> files_;
   // Scripts' functions and inlined ones, which a name does not identify.
   std::map<std::tuple<ModuleId, std::string_view, SourcePlace>, SymbolId> placed_ids_;

@@ -6,6 +6,45 @@
 
 namespace kheat {
 
+// A block stores its stacks depth first. In that order the weight under a node is what a running
+// sum gains while the node is on the path, and no tree need be built. Adds the weights up to the
+// first node that breaks the order, and returns that node. `keys` has an entry for each frame.
+StackId StackTotals::add_depth_first(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                                     std::vector<WeightSum>& totals) {
+  struct Level {
+    StackId node = kNone;
+    std::uint32_t key = kNone;
+    WeightSum before;
+  };
+  std::vector<Level> path(1);
+  WeightSum sum;
+  on_path_.assign(totals.size(), 0);
+  const auto return_to = [&](StackId caller) {
+    for (; path.back().node > caller; path.pop_back()) {
+      const Level& level = path.back();
+      if (--on_path_[level.key] != 0) continue;
+      totals[level.key] += {sum.samples - level.before.samples, sum.value - level.before.value};
+    }
+  };
+  StackId id = 1;
+  for (; id < places_.size(); ++id) {
+    const StackNode node = catalog.stacks[id];
+    return_to(node.caller);
+    if (path.back().node != node.caller) break;
+    path.push_back({id, keys[node.frame], sum});
+    ++on_path_[keys[node.frame]];
+    sum += weights_[places_[id]];
+  }
+  return_to(kNone);
+  return id;
+}
+
+// Earlier stacks count as having no rows.
+void StackTotals::start_nodes(StackId first) {
+  nodes_.assign(places_.size(), Node{});
+  for (StackId id = first; id < nodes_.size(); ++id) nodes_[id].weight = weights_[places_[id]];
+}
+
 // Callees have larger ids, so going down the ids finishes each node before its caller needs it.
 void StackTotals::link(StackId id, StackId caller, std::uint32_t key) {
   Node& node = nodes_[id];
@@ -37,15 +76,16 @@ void StackTotals::walk(std::vector<WeightSum>& totals) {
 
 void StackTotals::add_by_function(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                                   std::vector<WeightSum>& totals) {
-  for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
-    if (nodes_[id].weight.empty()) continue;
-    link(id, catalog.stacks[id].caller, keys[catalog.function_of(id)]);
-  }
-  walk(totals);
+  std::vector<std::uint32_t> by_frame(catalog.frames.size());
+  for (FrameId id = 0; id < by_frame.size(); ++id) by_frame[id] = keys[catalog.frames[id].function];
+  add_by_frame(catalog, by_frame, totals);
 }
 
 void StackTotals::add_by_frame(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                                std::vector<WeightSum>& totals) {
+  const StackId rest = add_depth_first(catalog, keys, totals);
+  if (rest == places_.size()) return;
+  start_nodes(rest);
   for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {
     if (nodes_[id].weight.empty()) continue;
     link(id, catalog.stacks[id].caller, keys[catalog.stacks[id].frame]);
@@ -55,6 +95,7 @@ void StackTotals::add_by_frame(const Catalog& catalog, const std::vector<std::ui
 
 void StackTotals::add_by_image(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
                                std::vector<WeightSum>& totals) {
+  start_nodes(1);
   std::vector<FrameRole> roles(catalog.functions.size());
   for (FunctionId id = 1; id < roles.size(); ++id) roles[id] = role_of(catalog, id);
   for (auto id = static_cast<StackId>(nodes_.size() - 1); id != kNone; --id) {

@@ -13,8 +13,22 @@ namespace kheat {
 // One thread. It keeps its buffers from one catalog to the next.
 class StackTotals {
  public:
-  void enter(const Catalog& catalog) { nodes_.assign(catalog.stacks.size(), Node{}); }
-  void add(const Row& row) { nodes_[row.stack].weight += {row.weight.samples, row.weight.value}; }
+  void enter(const Catalog& catalog) {
+    places_.assign(catalog.stacks.size(), 0);
+    weights_.resize(1);
+  }
+  // For a row that is to be added soon.
+  [[gnu::always_inline]] void prefetch(const Row& row) const {
+    __builtin_prefetch(&places_[row.stack]);
+  }
+  void add(const Row& row) {
+    std::uint32_t& place = places_[row.stack];
+    if (place == 0) {
+      place = static_cast<std::uint32_t>(weights_.size());
+      weights_.emplace_back();
+    }
+    weights_[place] += {row.weight.samples, row.weight.value};
+  }
 
   // Call only one of these three after each enter(): each overwrites the weights that were added.
   // Functions that share a key, as the copies of one function in two builds do, count as one.
@@ -42,9 +56,14 @@ class StackTotals {
     std::uint32_t key = kNone;
   };
 
+  StackId add_depth_first(const Catalog& catalog, const std::vector<std::uint32_t>& keys,
+                          std::vector<WeightSum>& totals);
+  void start_nodes(StackId first);
   void link(StackId id, StackId caller, std::uint32_t key);
   void walk(std::vector<WeightSum>& totals);
 
+  std::vector<std::uint32_t> places_;            // by stack, in weights_
+  std::vector<WeightSum> weights_{WeightSum{}};  // the first is that of every stack without rows
   std::vector<Node> nodes_;
   std::vector<std::uint32_t> on_path_;  // by key
 };

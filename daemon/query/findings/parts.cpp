@@ -26,7 +26,8 @@ bool is_lock_code(std::string_view function) {
       [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
-void add_at(std::vector<std::int64_t>& times, std::uint32_t id, const Row& row) {
+[[gnu::always_inline]] inline void add_at(std::vector<std::int64_t>& times, std::uint32_t id,
+                                          const Row& row) {
   if (id >= times.size()) times.resize(2 * std::size_t{id} + 1);
   times[id] += row.weight.value;
 }
@@ -106,7 +107,7 @@ void TaskTimes::list_cgroups(Nanos covered, Shares& shares, const TaskTimes* all
 void Parts::add(const Catalog& catalog, const Row& row) {
   weight += row.weight;
   if (in_kernel(row.context)) add_at(works_, row.work, row);
-  if (is_bystander(catalog, row)) {
+  if (is_interrupt(row.context) && is_bystander(catalog, row)) {
     const Thread& thread = catalog.threads[row.thread];
     if (thread.pid != 0 || catalog.labels[thread.process_name] != "idle") {
       add_at(hosts_, row.thread, row);
@@ -134,19 +135,26 @@ void Parts::leave(const Catalog& catalog) {
 }
 
 void StackParts::add(const Catalog& catalog, const Row& row) {
-  add_at(stacks_, row.stack, row);
+  std::uint32_t& place = places_(row.stack, 0);
+  if (place == 0) {
+    stacks_.emplace_back(row.stack, 0);
+    place = static_cast<std::uint32_t>(stacks_.size());
+  }
+  stacks_[place - 1].second += row.weight.value;
   script_lines_.add(catalog, row);
 }
 
 void StackParts::leave(const Catalog& catalog) {
   script_lines_.leave(catalog);
+  if (stacks_.empty()) return;
+  places_.clear();
   std::vector<std::optional<bool>> shows(catalog.functions.size());
   std::vector<std::int64_t> leaves(shows.size());
   std::vector<std::int64_t> outermosts(shows.size());
   std::vector<std::int64_t> takers(shows.size());
-  take_each(stacks_, [&](StackId stack, std::int64_t time) {
+  for (const auto& [stack, time] : std::exchange(stacks_, {})) {
     leaves[catalog.function_of(stack)] += time;
-    if (signs_ == 0) return;
+    if (signs_ == 0) continue;
     FunctionId outermost = kNone;
     FunctionId taker = kNone;
     walk_kernel_work(catalog, stack, [&](FunctionId id, FrameRole /*role*/) {
@@ -162,7 +170,7 @@ void StackParts::leave(const Catalog& catalog) {
     });
     outermosts[outermost] += time;
     takers[taker] += time;
-  });
+  }
   // [other] stands for functions that history has folded away.
   const auto name_each = [&](std::vector<std::int64_t>& times, TimeByName& named) {
     take_each(times, [&](FunctionId id, std::int64_t time) {

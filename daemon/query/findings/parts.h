@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/model/window.h"
+#include "daemon/query/engine/pair_index.h"
 #include "daemon/query/engine/script_lines.h"
 #include "kheat/v1/why.pb.h"
 
@@ -75,7 +76,8 @@ class StackParts {
 
  private:
   Signs signs_;
-  std::vector<std::int64_t> stacks_;            // by id
+  std::vector<std::pair<StackId, std::int64_t>> stacks_;  // few of a catalog's, so not by id
+  PairIndex places_;                                      // in stacks_, from 1
   TimeByName running_;                          // a script's function goes by its place too
   std::map<std::string, v1::Share> functions_;  // by those names
   ScriptLineTally script_lines_;

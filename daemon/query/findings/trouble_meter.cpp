@@ -91,7 +91,9 @@ const FindingRule kTracedContention{
 
 LabelId TroubleMeter::doer_of(const Row& row) const {
   const Catalog& catalog = *window_.catalog;
-  return is_bystander(catalog, row) ? kNone : catalog.threads[row.thread].process_name;
+  return is_interrupt(row.context) && is_bystander(catalog, row)
+             ? kNone
+             : catalog.threads[row.thread].process_name;
 }
 
 ImageId TroubleMeter::module_of(const Row& row) const {
@@ -122,13 +124,24 @@ bool TroubleMeter::is_ordinary(const Row& row) const {
 void TroubleMeter::find_heavy_work() {
   const Catalog& catalog = *window_.catalog;
   const auto covered = static_cast<double>(window_.covered.count());
-  std::map<Part, double> times;
+  std::vector<std::pair<Part, double>> times;
+  PairIndex places;  // in `times`, from 1
   for (const Row& row : window_.rows) {
     if (!in_kernel(row.context) || findings_.finding_of(row) != nullptr || is_ordinary(row)) {
       continue;
     }
-    times[{doer_of(row), module_of(row)}] += static_cast<double>(row.weight.value);
+    const Part part{doer_of(row), module_of(row)};
+    std::uint32_t& place = places(part.first, part.second);
+    if (place == 0) {
+      times.emplace_back(part, 0);
+      place = static_cast<std::uint32_t>(times.size());
+    }
+    times[place - 1].second += static_cast<double>(row.weight.value);
   }
+  const auto note_heavy = [&](Part part, Trouble trouble) {
+    heavy_.push_back(std::move(trouble));
+    heavy_numbers_(part.first, part.second) = static_cast<std::uint32_t>(heavy_.size());
+  };
   std::map<LabelId, double> rest;
   for (const auto& [part, time] : times) {
     const auto& [doer, module] = part;
@@ -136,7 +149,7 @@ void TroubleMeter::find_heavy_work() {
     if (module != kNone &&
         window_.less_extra_noise(time) >=
             std::max(kHotModuleCores * covered, kHotModule.least_share * busy_.at(doer))) {
-      heavy_[part] = {&kHotModule, catalog.images[module].name, catalog.images[module].kind};
+      note_heavy(part, {&kHotModule, catalog.images[module].name, catalog.images[module].kind});
     } else {
       rest[doer] += time;
     }
@@ -148,8 +161,8 @@ void TroubleMeter::find_heavy_work() {
                   kKernelTimeOfHost * all_busy_})) {
       continue;
     }
-    heavy_[{doer, kNone}] = {&kKernelTime,
-                             doer != kNone ? catalog.labels[doer] : std::string(kInterruptWork)};
+    note_heavy({doer, kNone},
+               {&kKernelTime, doer != kNone ? catalog.labels[doer] : std::string(kInterruptWork)});
   }
 }
 
@@ -165,6 +178,7 @@ void TroubleMeter::read(const WindowRows& window) {
   findings_.read(window);
   busy_.assign(window.catalog ? window.catalog->labels.size() : 0, 0);
   heavy_.clear();
+  heavy_numbers_.clear();
   all_busy_ = 0;
   for (const Row& row : window.rows) {
     busy_[doer_of(row)] += static_cast<double>(row.weight.value);
@@ -183,11 +197,10 @@ void TroubleMeter::read(const WindowRows& window) {
 const Trouble* TroubleMeter::heavy_work_of(const Row& row) const {
   if (heavy_.empty() || !in_kernel(row.context)) return nullptr;
   const LabelId doer = doer_of(row);
-  auto found = heavy_.find({doer, module_of(row)});
-  if (found == heavy_.end()) found = heavy_.find({doer, kNone});
-  const bool counts =
-      found != heavy_.end() && findings_.finding_of(row) == nullptr && !is_ordinary(row);
-  return counts ? &found->second : nullptr;
+  std::uint32_t number = heavy_numbers_.find(doer, module_of(row));
+  if (number == 0) number = heavy_numbers_.find(doer, kNone);
+  const bool counts = number != 0 && findings_.finding_of(row) == nullptr && !is_ordinary(row);
+  return counts ? &heavy_[number - 1] : nullptr;
 }
 
 std::int64_t TroubleMeter::withheld(const Trouble& trouble) const {
@@ -212,9 +225,19 @@ std::int64_t TroubleMeter::withheld(const Trouble& trouble) const {
 
 std::map<Trouble, std::int64_t> TroubleMeter::costs(std::span<const Row> rows) const {
   std::map<Trouble, std::int64_t> costs;
+  // Comparing troubles compares text, so each is looked up once.
+  std::array<std::int64_t*, kFindingRules> of_rule{};
+  std::vector<std::int64_t*> of_heavy(heavy_.size());
   for (const Row& row : rows) {
-    if (const FindingRule* rule = findings_.finding_of(row)) costs[{rule}] += row.weight.value;
-    if (const Trouble* heavy = heavy_work_of(row)) costs[*heavy] += row.weight.value;
+    if (const FindingRule* rule = findings_.finding_of(row)) {
+      std::int64_t*& cost = of_rule.at(number_of(*rule));
+      if (cost == nullptr) cost = &costs[{rule}];
+      *cost += row.weight.value;
+    } else if (const Trouble* heavy = heavy_work_of(row)) {
+      std::int64_t*& cost = of_heavy[heavy - heavy_.data()];
+      if (cost == nullptr) cost = &costs[*heavy];
+      *cost += row.weight.value;
+    }
   }
   const auto covered = static_cast<double>(window_.covered.count());
   const auto weigh = [&](const Trouble& trouble) {

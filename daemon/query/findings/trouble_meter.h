@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "daemon/query/engine/pair_index.h"
 #include "daemon/query/findings/finding_meter.h"
 
 namespace kheat {
@@ -73,7 +74,8 @@ class TroubleMeter {
   std::vector<double> busy_;          // by doer
   std::vector<bool> calls_for_data_;  // by work
   double all_busy_ = 0;
-  std::map<Part, Trouble> heavy_;
+  std::vector<Trouble> heavy_;
+  PairIndex heavy_numbers_;                     // by Part: its place in heavy_, from 1
   std::map<LabelId, std::int64_t> lock_waits_;  // by process name
 };
 

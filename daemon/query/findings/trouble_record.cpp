@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
+#include <vector>
 
 #include "daemon/query/engine/scan.h"
 
@@ -55,8 +55,13 @@ class PastSink : public RowSink {
   void add(const WindowRows& window, std::span<const Row> rows) override {
     meter_.read(window);
     const std::map<Trouble, std::int64_t> costs = meter_.costs(rows);
-    std::set<LabelId> names;
-    for (const Row& row : rows) names.insert(window.catalog->threads[row.thread].process_name);
+    std::vector<LabelId> names;
+    std::vector<bool> seen(rows.empty() ? 0 : window.catalog->labels.size());
+    for (const Row& row : rows) {
+      const LabelId name = window.catalog->threads[row.thread].process_name;
+      if (!seen[name]) names.push_back(name);
+      seen[name] = true;
+    }
     for (std::size_t i = 0; i < records_.size(); ++i) {
       TroubleRecord& record = records_[i];
       if (window.start + (window.end - window.start) / 2 >= record.episode.range.from) continue;

@@ -70,7 +70,14 @@ class GroupTally : public RowSink {
 
   void add(const WindowRows& window, std::span<const Row> rows) override {
     trend_.enter(window);
-    for (const Row& row : rows) {
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      // A large host's stacks do not fit into the CPU's cache.
+      constexpr std::size_t kAhead = 12;
+      if (on_stacks_ && i + kAhead < rows.size()) {
+        __builtin_prefetch(&window.catalog->stacks[rows[i + kAhead].stack]);
+        stacks_.prefetch(rows[i + kAhead]);
+      }
+      const Row& row = rows[i];
       const Grouping::Group group = grouping_.group_of(row);
       add_self(group, row);
       charge(charges_ ? grouping_.payer_of(row) : group, row);
