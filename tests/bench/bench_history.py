@@ -18,6 +18,7 @@ WINDOWS, CODE = 0, 4  # kinds of block
 def generated_week(state):
     made = json.loads(run(BUILD / "bench/history", "make", state, timeout=600).stdout)
     took = json.loads(run(BUILD / "bench/history", "ask", state, timeout=600).stdout)
+    hour = json.loads(run(BUILD / "bench/history", "hour", state, timeout=600).stdout)
     size = sum(file.stat().st_size for file in state.iterdir())
 
     def ratio(long, short):
@@ -34,10 +35,11 @@ def generated_week(state):
     figure("opening the history", took["open"], "ms")
     figure("modules over an hour", took["modules_hour"], "ms", at_most=100, digits=0)
     figure("modules over a week", took["modules_week"], "ms", at_most=1000, digits=0)
-    figure("top over an hour", took["top_hour"], "ms", digits=0)
-    figure("why over an hour", took["why_hour"], "ms", digits=0)
+    figure("top over an hour", hour["top"], "ms", at_most=100, digits=0)
+    figure("why over an hour", hour["why"], "ms", at_most=100, digits=0)
     figure("why over a week", took["why_week"], "ms", digits=0)
-    figure("peak memory of these queries", took["peak_bytes"] / 1e6, "MB", at_most=100)
+    figure("peak memory of these queries", max(took["peak_bytes"], hour["peak_bytes"]) / 1e6, "MB",
+           at_most=100)
     figure("modules, 140 h over 14 h", ratio("modules_140h", "modules_14h"), "x", at_most=10)
     figure("top --by cpu, 10 min over 1 min", ratio("cpus_10m", "cpus_1m"), "x", at_most=10)
 

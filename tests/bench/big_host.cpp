@@ -1,39 +1,31 @@
-// big_host STATE_DIR SECONDS
+// big_host STATE_DIR SECONDS HERTZ
 //
-// Feeds the samples of a busy host with 256 CPUs and 50,000 threads to the real naming, store and
-// query code, and prints what that took as JSON. No two samples share a row in the kernel's tables.
+// Feeds the samples of a busy host with 256 CPUs and 50,000 threads to the real code that drains,
+// names, stores and queries them, and prints what that took as JSON. It needs root and two CPUs.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <cmath>
+#include <atomic>
 #include <cstdio>
 #include <ctime>
-#include <random>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
-#include "bpf/unwind/user_stack.h"
 #include "common/text.h"
 #include "daemon/base/allocator.h"
 #include "daemon/base/files.h"
 #include "daemon/collect/naming/named_rows.h"
-#include "daemon/kernel/sampling/table_sizes.h"
+#include "daemon/kernel/sampling/cpu_accounting.h"
 #include "daemon/query/views/views.h"
 #include "daemon/store/store.h"
+#include "tests/bench/made_up_tables.h"
 
 namespace kheat::big_host {
 namespace {
-
-constexpr unsigned kCpus = 256;
-constexpr unsigned kHertz = 99;
-constexpr unsigned kProcesses = 2000;
-constexpr unsigned kThreadsEach = 25;
-// Past the highest id that a real process can have, so that none is looked at.
-constexpr std::uint32_t kFirstPid = 5'000'000;
-constexpr std::uint64_t kKernelText = 0xffffffff81000000;
-constexpr std::uint64_t kKernelFunctions = 50'000;
-constexpr std::uint64_t kFunctionBytes = 256;
 
 Kallsyms made_up_kernel() {
   KallsymsParser parser(false);
@@ -69,78 +61,6 @@ Mapped own_text() {
   return text;
 }
 
-class Traffic {
- public:
-  explicit Traffic(const Mapped& text)
-      : user_(call_paths(text.start, text.size, 10'000, 24)),
-        kernel_(call_paths(kKernelText, kKernelFunctions * kFunctionBytes, 2'000, 12)) {}
-
-  RawWindow window(MonoTime end) {
-    RawWindow raw{.start = end - kSecond, .end = end};
-    for (std::uint16_t cpu = 0; cpu < kCpus; ++cpu) {
-      raw.cpus.push_back({{.cpu = cpu, .covered = kSecond, .received = kHertz}});
-      auto& frames = raw.addresses.emplace_back();
-      frames.reserve(std::size_t{kHertz} * 96);
-      for (unsigned i = 0; i < kHertz; ++i) raw.rows.push_back(sample(cpu, end - 1ns, frames));
-    }
-    return raw;
-  }
-
- private:
-  using Path = std::vector<std::uint64_t>;  // root first
-
-  // Each path leaves an earlier one somewhere in its upper half, as call graphs do.
-  std::vector<Path> call_paths(std::uint64_t start, std::uint64_t size, unsigned count,
-                               unsigned depth) {
-    std::vector<Path> paths{{start + 16}};
-    while (paths.size() < count) {
-      Path path = paths[random_() % paths.size()];
-      path.resize(path.size() - random_() % (path.size() / 4 + 1));
-      const std::size_t length =
-          std::min<std::size_t>(path.size() + 3, depth + random_() % depth / 2);
-      while (path.size() < length) path.push_back(start + 16 + random_() % (size - 256));
-      paths.push_back(std::move(path));
-    }
-    return paths;
-  }
-
-  // Zipf's law: few things are hot, and most are sampled now and then.
-  std::size_t skewed(std::size_t count) {
-    return static_cast<std::size_t>(std::pow(count, std::uniform_real_distribution<>()(random_))) -
-           1;
-  }
-
-  std::span<const std::uint64_t> pick(const std::vector<Path>& paths, bool hit, Path& frames) {
-    const Path& path = paths[paths.size() - 1 - skewed(paths.size())];
-    const std::size_t first = frames.size();
-    frames.insert(frames.end(), path.rbegin(), path.rend());
-    if (hit) frames[first] += 4 * skewed(16);
-    return std::span(frames).subspan(first);
-  }
-
-  RawRow sample(std::uint16_t cpu, MonoTime time, Path& frames) {
-    const auto thread = static_cast<std::uint32_t>(random_() % (kProcesses * kThreadsEach));
-    const ProcessKey process{kFirstPid + thread / kThreadsEach * kThreadsEach};
-    const bool in_kernel = random_() % 3 == 0;
-    RawRow row{
-        .thread = {process, kFirstPid + thread},
-        .stack = {.process = process, .span = {time, time}, .user_end = USER_STACK_FRAME_POINTERS},
-        .cpu = cpu,
-        .context = in_kernel ? Context::syscall : Context::user,
-        .samples = 1,
-        .period = (kSecond / kHertz).count()};
-    fmt::format_to_n(row.thread.name.data(), 15, "worker-{}", thread % kThreadsEach);
-    fmt::format_to_n(row.thread.process_name.data(), 15, "service-{}", process.pid % 61);
-    if (in_kernel) row.stack.kernel = pick(kernel_, true, frames);
-    row.stack.user = pick(user_, !in_kernel, frames);
-    return row;
-  }
-
-  std::mt19937_64 random_{1};
-  std::vector<Path> user_;
-  std::vector<Path> kernel_;
-};
-
 void start_processes(const Mapped& text, UserStacks& user) {
   const auto own = static_cast<std::uint32_t>(::getpid());
   const MonoTime now = mono_now();
@@ -152,7 +72,122 @@ void start_processes(const Mapped& text, UserStacks& user) {
   user.apply(events);
 }
 
-void run(const std::string& state_dir, int seconds) {
+Nanos thread_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+void stay_on(std::span<const unsigned> cpus) {
+  cpu_set_t set{};
+  for (const unsigned cpu : cpus) CPU_SET(cpu, &set);
+  if (::sched_setaffinity(0, sizeof(set), &set) != 0) throw Error("cannot choose a CPU");
+}
+
+// A perf event for each made-up CPU. They count and take no samples. All are on one real CPU, which
+// is busy and is not the reader's, so each read interrupts it and waits for its answer.
+class RemoteEvents {
+ public:
+  RemoteEvents() {
+    if (cpus_.size() < 2) throw Error("this benchmark needs two CPUs");
+    perf_event_attr attributes{.type = PERF_TYPE_SOFTWARE,
+                               .config = PERF_COUNT_SW_CPU_CLOCK,
+                               .read_format = kPerfCountFormat};
+    while (events_.size() < kCpus) {
+      const int fd = calls_.open(attributes, cpus_.back());
+      if (fd < 0) throw Error("cannot open a perf event: " + errno_text(-fd));
+      events_.emplace_back(fd);
+    }
+  }
+
+  // Returns the reader's CPU time.
+  Nanos read_all() {
+    stay_on({&cpus_.front(), 1});
+    std::atomic<bool> busy = false;
+    const std::jthread spinner([&](const std::stop_token& stop) {
+      stay_on({&cpus_.back(), 1});
+      busy = true;
+      busy.notify_one();
+      while (!stop.stop_requested()) {
+      }
+    });
+    busy.wait(false);
+    const Nanos began = thread_time();
+    for (const UniqueFd& event : events_) {
+      if (!calls_.read(event.get())) throw Error("cannot read a perf event");
+    }
+    const Nanos took = thread_time() - began;
+    stay_on(cpus_);
+    return took;
+  }
+
+ private:
+  PerfCalls calls_;
+  std::vector<unsigned> cpus_ = online_cpus("");
+  std::vector<UniqueFd> events_;
+};
+
+// /proc/stat, that many seconds into a stretch in which no CPU rests.
+std::string made_up_stat(int second) {
+  std::string stat;
+  for (int cpu = -1; cpu < static_cast<int>(kCpus); ++cpu) {
+    stat += fmt::format("cpu{} {} 4711 {} 98765432 123456 0 654321 0 0 0\n",
+                        cpu < 0 ? " " : std::to_string(cpu), 123'456'789 + 67 * second,
+                        23'456'789 + 33 * second);
+  }
+  return stat + "intr 0\n";
+}
+
+// What Sampler::drain() does once it has read the events.
+class Drain {
+ public:
+  RawWindow window(MadeUpTables& tables, unsigned generation, std::string_view stat,
+                   unsigned hertz) {
+    const MonoTime end = mono_now();
+    RawWindow window{.start = end - kSecond, .end = end};
+    const auto times = parse_cpu_times(stat);
+    reserve_rows(tables.tallies(), generation, window);
+    for (unsigned cpu = 0; cpu < kCpus; ++cpu) {
+      const DrainedCpu drained = drain_tables(cpu, tables.of(cpu, generation), window);
+      const CpuReading reading{.cpu = cpu,
+                               .counted = drained.all_period,
+                               .covered = kSecond,
+                               .running = kSecond,
+                               .period = drained.all_period / hertz};
+      window.cpus.push_back(accounting_[cpu].settle(drained, reading, times.at(cpu), {}));
+    }
+    return window;
+  }
+
+ private:
+  std::map<unsigned, CpuAccounting> accounting_;
+};
+
+// The store's thread, as /proc shows it.
+class StoreThread {
+ public:
+  StoreThread() {
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      if (word_in(task.path() / "comm", 0) == "kheat-store") folder_ = task.path();
+    }
+    if (folder_.empty()) throw Error("cannot find the store's thread");
+  }
+
+  Nanos cpu_time() const { return Nanos(std::stoll(word_in(folder_ / "schedstat", 0))); }
+
+  // It must not fall behind, as it would not at the real pace.
+  void wait_until_idle() const {
+    while (word_in(folder_ / "stat", 2) != "S") std::this_thread::sleep_for(10ms);
+  }
+
+ private:
+  static std::string word_in(const std::filesystem::path& file, int number) {
+    std::ifstream in(file);
+    std::string word;
+    for (int i = 0; i <= number; ++i) in >> word;
+    return word;
+  }
+
+  std::filesystem::path folder_;
+};
+
+void run(const std::string& state_dir, int seconds, unsigned hertz) {
   KernelCode kernel({.use_module_tracepoints = false});
   kernel.start(made_up_kernel(), mono_from_ns(1));
   UserStacks user({}, std::nullopt);
@@ -160,37 +195,45 @@ void run(const std::string& state_dir, int seconds) {
   CpuSpeeds speeds;
   const Mapped text = own_text();
   start_processes(text, user);
-  Traffic traffic(text);
+  // With frequency = "auto", the tables must be ready for the full rate.
+  MadeUpTables tables(text.start, text.size, table_rows_for(std::max(hertz, 99U)));
+  RemoteEvents events;
+  Drain drain;
   const auto store = open_store({.state_dir = state_dir});
+  const StoreThread store_thread;
 
   WallTime end =
       std::chrono::floor<std::chrono::minutes>(wall_now()) - (seconds / 60 + 1) * kMinute;
-  const Nanos cpu_before = read_clock(CLOCK_PROCESS_CPUTIME_ID);
-  Nanos generating{};
+  Nanos reading{};
+  Nanos draining{};
   Nanos naming{};
+  tables.fill(0, hertz, mono_now());
   for (int second = 0; second < seconds; ++second, end += kSecond) {
-    const Nanos began = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    const RawWindow raw = traffic.window(mono_now());
-    const Nanos generated = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    for (const RawRow& row : raw.rows) user.prepare(row.stack);
-    for (; !user.ready(); user.work(mono_now())) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
+    // The next generation is filled first, so that the one to drain is not in this CPU's cache.
+    tables.fill((second + 1) % 2, hertz, mono_now());
+    const std::string stat = made_up_stat(second);
+    reading += events.read_all();
 
-    Window window{.start = end, .end = end + kSecond, .covered = kSecond, .frequency = kHertz};
+    const Nanos began = thread_time();
+    Nanos drained{};
     {
+      const RawWindow raw = drain.window(tables, second % 2, stat, hertz);
+      drained = thread_time();
+      for (const RawRow& row : raw.rows) user.prepare(row.stack);
+      for (; !user.ready(); user.work(mono_now())) std::this_thread::sleep_for(2ms);
+
+      Window window{.start = end, .end = end + kSecond, .covered = kSecond, .frequency = hertz};
       Namer namer(kernel, user, cgroups);
       name_rows(raw, namer, speeds, window);
       window.catalog = namer.catalog().finish();
+      user.window_done(raw.end);
+      store->append(std::move(window));
     }
-    user.window_done(raw.end);
-    generating += generated - began;
-    naming += read_clock(CLOCK_THREAD_CPUTIME_ID) - generated;
-    store->append(std::move(window));
-    // The store's own thread must not fall behind, as it would not at the real pace.
-    std::this_thread::sleep_for(std::chrono::milliseconds(80));
+    draining += drained - began;
+    naming += thread_time() - drained;
+    store_thread.wait_until_idle();
   }
-  const Nanos all = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - generating;
+  const Nanos storing = store_thread.cpu_time();
 
   std::vector<double> top_ms;
   v1::TopRequest request;
@@ -201,25 +244,28 @@ void run(const std::string& state_dir, int seconds) {
     answer = top_view(request, {*store, {end - 10 * kSecond, end}});
     top_ms.push_back(to_seconds(mono_now() - asked) * 1000);
   }
-  const SideBandSizes rings = side_band_sizes(kCpus);
-  const std::size_t tables =
-      kCpus * (sampler_bytes_per_cpu(table_rows_for(kHertz)) + rings.processes + rings.code);
+  const SideBandSizes sizes = side_band_sizes(kCpus);
+  const std::size_t rings = kCpus * (sizes.processes + sizes.code);
+  const std::size_t in_kernel =
+      rings + kCpus * sampler_bytes_per_cpu(table_rows_for(std::max(hertz, 99U)));
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
-  fmt::print(
-      R"({{"cpu_percent": {}, "naming_percent": {}, "peak_mb": {}, "tables_mb": {}, "top_ms": [{}], "samples": {}}})",
-      100 * to_seconds(all) / seconds, 100 * to_seconds(naming) / seconds,
-      static_cast<double>(usage.ru_maxrss) * 1024 / 1e6, static_cast<double>(tables) / 1e6,
-      fmt::join(top_ms, ", "), answer.coverage().samples());
+  const auto percent = [&](Nanos time) { return 100 * to_seconds(time) / seconds; };
+  fmt::print(R"({{"percent": {{"reading": {}, "draining": {}, "naming": {}, "storing": {}}}, )",
+             percent(reading), percent(draining), percent(naming), percent(storing));
+  fmt::print(R"("peak_mb": {}, "kernel_mb": {}, "top_ms": [{}], "samples": {}}})",
+             static_cast<double>(usage.ru_maxrss * 1024 + rings) / 1e6,
+             static_cast<double>(in_kernel) / 1e6, fmt::join(top_ms, ", "),
+             answer.coverage().samples());
 }
 
 }  // namespace
 }  // namespace kheat::big_host
 
 int main(int argc, char** argv) try {
-  if (argc != 3) return 2;
+  if (argc != 4) return 2;
   kheat::size_heap_for(kheat::big_host::kCpus);
-  kheat::big_host::run(argv[1], kheat::parse_integer<int>(argv[2]).value_or(0));
+  kheat::big_host::run(argv[1], std::stoi(argv[2]), std::stoi(argv[3]));
   return 0;
 } catch (const std::exception& error) {
   static_cast<void>(std::fputs(error.what(), stderr));
