@@ -28,7 +28,7 @@ std::string as_strict_url(std::string_view target) {
 HttpRequest parse_target(std::string_view target) {
   const std::string text = as_strict_url(target);
   const urls::url_view url(text);
-  HttpRequest request{.path = url.path()};
+  HttpRequest request{.path = valid_utf8(url.path())};
   for (const urls::param& param : url.params({/*space_as_plus=*/true})) {
     const auto& [name, value] =
         request.parameters.emplace_back(valid_utf8(param.key), valid_utf8(param.value));

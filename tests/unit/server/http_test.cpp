@@ -59,6 +59,8 @@ TEST(HttpRoutes, APathIsDecodedButNotNormalized) {
   }
 }
 
+TEST(HttpRoutes, APathIsValidUtf8) { EXPECT_EQ(parse_target("/a%ff%c3%a9").path, R"(/a\xffé)"); }
+
 TEST(HttpRoutes, EachRefusalHasItsStatus) {
   EXPECT_EQ(fetch({"GET", "/echo"}).status, 400U);
   EXPECT_EQ(fetch({"GET", "/other"}).status, 404U);
