@@ -55,6 +55,12 @@ TEST(CoreOwners, FunctionBetweenMarksOfOneFolderIsInIt) {
               ElementsAre("", "memory", "memory", "memory", "", "filesystem", ""));
 }
 
+TEST(CoreOwners, KernelWithoutFunctionsIsOpen) {
+  SourceMarks marks;
+  marks.files["fs/open.c"].functions.emplace_back("do_open");
+  EXPECT_EQ(CoreOwners({}, {}, marks, {}).find(0), "");
+}
+
 TEST(CoreOwners, FolderOfManySubsystemsIsNotFilled) {
   EXPECT_THAT(owners_in("a@kernel/fork.c b c@kernel/exit.c"),
               ElementsAre("process", "", "process"));

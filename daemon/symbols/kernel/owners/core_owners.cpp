@@ -180,8 +180,9 @@ class Placement {
       }
     }
     for (const auto& [name, claim] : claims) {
+      if (claim.matches != 1) continue;
       Place& place = places_[claim.index];
-      if (claim.matches == 1 && place.source == nullptr) place = {source(claim.path)};
+      if (place.source == nullptr) place = {source(claim.path)};
     }
   }
 
