@@ -32,6 +32,11 @@ if(KHEAT_SANITIZE)
   target_compile_definitions(kheat_options INTERFACE _GLIBCXX_ASSERTIONS KHEAT_SANITIZED)
   target_link_options(kheat_options INTERFACE -fsanitize=${KHEAT_SANITIZE})
 endif()
+if(KHEAT_SANITIZE STREQUAL "thread")
+  # That macro adds fields to protobuf's maps, which the installed library does not have. The
+  # standard library must still know of the sanitizer.
+  target_compile_options(kheat_options INTERFACE -U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
+endif()
 
 # With relative paths, every checkout on a machine shares one cache.
 find_program(KHEAT_CCACHE ccache)

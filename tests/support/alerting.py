@@ -20,10 +20,10 @@ BLIND_RULE = '[sampling]\ndisable = ["cycles"]\n[[alert]]\nname = "c"\nabove = "
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def fetch(url, **options):
+def fetch(url, timeout=30, **options):
     """The status and the text of the response; (None, "") if nobody answers."""
     try:
-        with _DIRECT.open(urllib.request.Request(url, **options), timeout=30) as response:
+        with _DIRECT.open(urllib.request.Request(url, **options), timeout=timeout) as response:
             return response.status, response.read().decode(errors="replace")
     except urllib.error.HTTPError as error:
         with error:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KHEAT_BUILD_DIR") or ROOT / "build").absolute()
-KHEAT = BUILD / "bin/kheat"
+KHEAT = Path(os.environ.get("KHEAT_TEST_CLIENT") or BUILD / "bin/kheat")
 KHEATD = Path(os.environ.get("KHEAT_TEST_DAEMON") or BUILD / "bin/kheatd")
 KHEAT_HELPER = KHEATD.with_name("kheat-helper")
 WORKLOADS = BUILD / "workloads"
