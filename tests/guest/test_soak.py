@@ -93,7 +93,7 @@ class Soak(TestCase):
         path = self.tmp / f"brief_{serial}"
         path.write_bytes(self.spinner[:start] + serial.to_bytes(20) + self.spinner[start + 20:])
         path.chmod(0o755)
-        run(path, 0.03)
+        run(path, 0.1)
         path.unlink()
 
     def churn(self):
@@ -183,11 +183,14 @@ class Soak(TestCase):
                          megabytes("history*"), megabytes("*/*"))
 
     def stop_for_a_minute(self):
+        # A client gives up on a daemon that is silent for that long.
+        self.stop_background()
         self.kheatd.send_signal(signal.SIGSTOP)
         deadline = time.monotonic() + 60
         while time.monotonic() < deadline:
             self.churn()
         self.kheatd.send_signal(signal.SIGCONT)
+        self.start_background()
 
     def assert_levels_off(self, footprints):
         """Growth is judged by medians, since a peak depends on what happened to be running."""
