@@ -1,8 +1,8 @@
 # The script beside this file builds the fuzzers, with clang. Here they are only compiled, so that
 # they keep up with the code that they test.
-add_library(fuzz_block OBJECT block.cpp)
-target_link_libraries(fuzz_block PRIVATE kheat_store)
-add_library(fuzz_socket OBJECT socket.cpp)
-target_link_libraries(fuzz_socket PRIVATE kheat_server)
-add_library(fuzz_perf_data OBJECT perf_data.cpp)
-target_link_libraries(fuzz_perf_data PRIVATE kheat_perf_data)
+add_library(fuzzers OBJECT main.cpp block.cpp client.cpp daemon.cpp helper.cpp perf_data.cpp socket.cpp)
+target_link_libraries(fuzzers PRIVATE
+  kheat_client kheat_config kheat_helper_parse kheat_perf_data kheat_server Boost::headers)
+target_compile_options(fuzzers PRIVATE -O0)
+# Each defines entries().
+set_target_properties(fuzzers PROPERTIES UNITY_BUILD OFF)

@@ -7,6 +7,7 @@
 #include "daemon/store/format/metadata_codec.h"
 #include "daemon/store/format/window_codec.h"
 #include "daemon/store/rollup/packing.h"
+#include "tests/fuzz/entry.h"
 
 namespace kheat {
 namespace {
@@ -49,14 +50,7 @@ void decode_any(std::string_view input) {
 }
 
 }  // namespace
-}  // namespace kheat
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  try {
-    if (size > 0) kheat::decode_any({reinterpret_cast<const char*>(data), size});
-  } catch (const kheat::Error&) {
-    return 0;
-  }
-  return 0;
-}
+std::map<std::string_view, fuzz::Entry> fuzz::entries() { return {{"block", decode_any}}; }
+
+}  // namespace kheat

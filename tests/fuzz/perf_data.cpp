@@ -11,6 +11,7 @@
 #include "daemon/helper/protocol/file_index.h"
 #include "daemon/perf_data/conversion.h"
 #include "daemon/store/store.h"
+#include "tests/fuzz/entry.h"
 
 namespace kheat {
 namespace {
@@ -41,18 +42,19 @@ void convert_any(std::string_view input) {
   } catch (const Error&) {
     return;
   }
-  const auto archive = open_recording_files(std::move(converted), false);
-  const std::optional<TimeRange> extent = archive->extent();
-  if (!extent) std::abort();
-  archive->scan(*extent, {}, [](const WindowPtr& /*window*/) { return true; });
-  archive->events(*extent);
+  try {
+    const auto archive = open_recording_files(std::move(converted), false);
+    const std::optional<TimeRange> extent = archive->extent();
+    if (!extent) std::abort();
+    archive->scan(*extent, {}, [](const WindowPtr& /*window*/) { return true; });
+    archive->events(*extent);
+  } catch (const Error&) {
+    std::abort();
+  }
 }
 
 }  // namespace
-}  // namespace kheat
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  kheat::convert_any({reinterpret_cast<const char*>(data), size});
-  return 0;
-}
+std::map<std::string_view, fuzz::Entry> fuzz::entries() { return {{"perf_data", convert_any}}; }
+
+}  // namespace kheat

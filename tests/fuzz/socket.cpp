@@ -4,29 +4,36 @@
 
 #include "daemon/server/peer_session.h"
 #include "daemon/server/query_pool.h"
+#include "tests/fuzz/entry.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  if (size == 0) return 0;
+namespace kheat {
+namespace {
+
+// An Error that left the session would end the daemon, so here it ends the fuzzer.
+// NOLINTNEXTLINE(bugprone-exception-escape)
+void converse(std::string_view input) noexcept {
   static const google::protobuf::LogSilencer silence;
-  kheat::QueryPool pool;
+  QueryPool pool;
   pool.stop();
-  const auto session = std::make_shared<kheat::PeerSession>(kheat::Peer{}, pool,
-                                                            kheat::PeerSession::Link{[] {}, [] {}});
-  const std::string_view input(reinterpret_cast<const char*>(data) + 1, size - 1);
-  const std::size_t piece = data[0] + 1U;
-  for (std::size_t at = 0; at < input.size() && session->receive(input.substr(at, piece));) {
+  const auto session = std::make_shared<PeerSession>(Peer{}, pool, PeerSession::Link{[] {}, [] {}});
+  const std::size_t piece = static_cast<std::uint8_t>(input[0]) + 1U;
+  for (std::size_t at = 1; at < input.size() && session->receive(input.substr(at, piece));) {
     at += piece;
   }
 
-  kheat::FrameReader client;
+  FrameReader client;
   for (std::string_view output; !(output = session->output()).empty();
        session->sent(output.size())) {
     client.feed(output);
   }
   while (client.next()) {
   }
-  if (client.pending() != 0) std::abort();
+  fuzz::require(client.pending() == 0);
   session->close();
-  return 0;
 }
+
+}  // namespace
+
+std::map<std::string_view, fuzz::Entry> fuzz::entries() { return {{"socket", converse}}; }
+
+}  // namespace kheat

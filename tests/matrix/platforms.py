@@ -40,4 +40,5 @@ PLATFORMS = {
     "source-sid": ["source test_builds.Sid"],
     "source-newest": ["source test_builds.SidNewest"],
     "thread-sanitizer": ["threads"],
+    "fuzzers": ["fuzz 20"],
 }
