@@ -71,13 +71,16 @@ class ForgetfulReceiver(OtlpReceiver):
         self._bodies.put(body)
 
     def take(self):
-        """The samples that have come since the last call. A request that was sent again counts once."""
+        """The samples that have come since the last call. A request that was sent again counts once.
+
+        They have only their leaves, since an emulated Python cannot decode whole stacks as fast as they come.
+        """
         samples = []
         while not self._bodies.empty():
             body = self._bodies.get()
             self._seen[hash(body)] += 1
             if self._seen[hash(body)] == 1:
-                samples += samples_in_protobuf(body)
+                samples += samples_in_protobuf(body, depth=1)
         return samples
 
     def repeats(self):

@@ -1,8 +1,10 @@
 """An OTLP receiver on loopback, and what tests need to compare its profiles with kheat's answers."""
 
 import collections
+import functools
 import gzip
 import http.server
+import itertools
 import json
 from datetime import datetime, timezone
 
@@ -55,7 +57,8 @@ def _packed(parts):
         yield value
 
 
-def samples_in_protobuf(body):
+def samples_in_protobuf(body, depth=None):
+    """With a `depth`, stacks have only that many frames."""
     request = _fields(body)
     tables = _fields(request[2][0])
     strings = [text.decode() for text in tables[5]]
@@ -63,6 +66,12 @@ def samples_in_protobuf(body):
     def text_in(pair):
         return _fields(pair[2][0])[1][0].decode()
 
+    @functools.cache
+    def label_at(index):
+        pair = _fields(tables[6][index])
+        return strings[pair[1][0]], text_in(pair)
+
+    @functools.cache
     def name_at(location):
         function = _fields(_fields(tables[2][location])[3][0])[1][0]
         return strings[_fields(tables[3][function])[1][0]]
@@ -71,10 +80,10 @@ def samples_in_protobuf(body):
         place = {pair[1][0].decode(): text_in(pair) for pair in map(_fields, _fields(resource[1][0])[1])}
         profile = _fields(_fields(resource[2][0])[2][0])
         for sample in map(_fields, profile[2]):
-            pairs = [_fields(tables[6][index]) for index in _packed(sample[2])]
+            locations = itertools.islice(_packed(_fields(tables[7][sample[1][0]])[1]), depth)
             yield Sample(profile[3][0], profile[3][0] + profile[4][0],
-                         {**place, **{strings[pair[1][0]]: text_in(pair) for pair in pairs}},
-                         [name_at(index) for index in _packed(_fields(tables[7][sample[1][0]])[1])],
+                         {**place, **dict(map(label_at, _packed(sample[2])))},
+                         list(map(name_at, locations)),
                          sum(_packed(sample[4])))
 
 
