@@ -120,6 +120,11 @@ std::string Invocation::value(const std::string& name, const std::string& otherw
 
 std::optional<std::uint32_t> Invocation::number(const std::string& name) const {
   if (!has(name)) return std::nullopt;
+  if (name == "--frequency" && lower_case(value(name)) == "auto") {
+    throw UsageError(
+        "cannot use --frequency auto", "a command that waits for samples always gets the full rate",
+        R"(leave it out; for the service, set frequency = "auto" in its configuration)");
+  }
   return parse_number(name, value(name));
 }
 

@@ -53,7 +53,7 @@ Command latency_command() {
       .takes = kView,
       .options = {{"--by",
                    "WHAT",
-                   "what parts the rows; with --irq: handler, cpu or module",
+                   "what a row is (--irq takes only the last three)",
                    {"cause", "process", "thread", "module", "handler", "cpu"}},
                   {"--cause", "GLOB", "only waits of this cause", {}, 0, true},
                   {"--stacks", "", "show where threads waited"},

@@ -295,7 +295,10 @@ RateLevel RuleTracker::level_for(const Track& track, const Series& series) const
     for (const Slice& slice : series.slices) {
       if (passes(slice.weight, slice.covered, 1)) above += slice.covered;
     }
-    if (above >= std::min(kConfirmed, rule_.span) && above + kFollowStep > rule_.span / 2) {
+    // Both tests of breach_start(), as they will stand if this window's cost goes on.
+    const double coming = amount(newest.weight) * ratio(kFollowStep, newest.covered);
+    if (above >= std::min(kConfirmed, rule_.span) && above + kFollowStep > rule_.span / 2 &&
+        per_second(amount(series.sum) + coming, rule_.span) > threshold) {
       return RateLevel::evidence;
     }
   }

@@ -14,6 +14,7 @@ constexpr Nanos kCertainlyBusy = 200 * kMillisecond;
 constexpr Nanos kPatienceWithCounter = 2500 * kMillisecond;
 // A counter that runs for less of the time is shared, and one that counts more never stops.
 constexpr double kNearlyAll = 0.9;
+constexpr Nanos kMostCarried = 200 * kMillisecond;
 
 // At top speed.
 Nanos time_of_cycles(const CpuReading& reading, std::uint64_t cycles) {
@@ -87,8 +88,11 @@ void CpuAccounting::find_stretch(const DrainedCpu& drained, const CpuReading& re
     stretch_ = static_cast<double>(std::max<std::int64_t>(unweighed_, drained.all_samples)) /
                static_cast<double>(drained.all_period);
   }
-  // A lightly loaded CPU takes many drains to count a period of cycles.
-  if (reading.auto_rate == 0 || by_clock || drained.all_period != 0) unweighed_ = 0;
+  // A lightly loaded CPU takes many drains to count a period of cycles. One that never gets there
+  // between two changes must not have all its past blamed on its next sample.
+  const bool carries = reading.auto_rate != 0 && !by_clock && drained.all_period == 0;
+  const auto most = static_cast<std::int64_t>(reading.top_speed * to_seconds(kMostCarried));
+  unweighed_ = carries ? std::min(unweighed_, most) : 0;
 }
 
 void CpuAccounting::add_times(const std::optional<CpuTimes>& times, RawCpu& cpu) {

@@ -55,14 +55,16 @@ void RingFallback::correct(unsigned cpu, std::size_t first_row, RawWindow& windo
   RingSamples samples(cpu);
   state.ring->drain([&](const auto& header, std::string_view body) { samples.take(header, body); });
 
-  if (samples.counts().all_samples >= kFewestToJudge) {
+  const bool can_judge = samples.counts().all_samples >= kFewestToJudge;
+  if (can_judge) {
     const bool is_clear =
         state.in_use || counts.all_samples + kDifferenceByChance < samples.counts().all_samples;
     state.in_use =
         is_clear && static_cast<double>(counts.all_period) <
                         static_cast<double>(samples.counts().all_period) * (1 - kHiddenToUse);
   }
-  state.unused_for = state.in_use ? 0ns : state.unused_for + (window.end - window.start);
+  state.unused_for =
+      can_judge && state.in_use ? 0ns : state.unused_for + (window.end - window.start);
   if (state.unused_for >= kUnusedRingLife) state = {.doubted_until = window.end + kMinute};
 
   // A plain sample of a KVM guest looks like one of the kvm module, which must not pay for it.

@@ -122,11 +122,14 @@ void SamplingEvents::open(unsigned cpu) {
 bool SamplingEvents::change_period(unsigned cpu, OpenEvent& event) {
   const perf_event_attr attributes = wanted_attributes(cpu);
   UniqueFd fd(calls_.open(attributes, cpu));
+  const MonoTime stopped = calls_.now();
   const std::optional<PerfCount> count = fd ? calls_.read(event.fd.get()) : std::nullopt;
   if (!count) return false;
   event.fd = std::move(fd);
   // An event that does not start falls behind the clock, and follow_cpus() then replaces it.
   calls_.start(event.fd.get(), program_for_(cpu));
+  // On a slow host, the time without an event would otherwise look like time offline.
+  event.last_read += calls_.now() - stopped;
   event.attributes = attributes;
   event.auto_rate = auto_rate_of(cpu);
   // The new event counts from 0. The next reading includes what the old one has counted since.

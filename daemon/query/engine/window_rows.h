@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <span>
@@ -29,7 +30,17 @@ struct WindowRows {
 
   bool is_below_full_rate() const { return rates.varies() && rates.highest < frequency; }
 
-  // A sum of this window's CPU time, in nanoseconds, as a threshold should see it. Thresholds allow
+  // A row's CPU time, in nanoseconds, as a threshold should see it. A sample of an idle CPU weighs
+  // four times as much as others, and proves no more.
+  double time_to_judge(const Row& row) const {
+    const auto time = static_cast<double>(row.weight.value);
+    if (!is_below_full_rate() || rates.lowest == rates.highest) return time;
+    constexpr double kLongestPeriods = 1.1;
+    return std::min(
+        time, static_cast<double>(row.weight.samples) * kLongestPeriods * 1e9 / rates.highest);
+  }
+
+  // A sum of such times, as a threshold should see it. Thresholds allow
   // for the noise of the full rate. Below that rate, this takes off the rest of a standard
   // deviation.
   double less_extra_noise(double time) const {

@@ -61,7 +61,7 @@ void FindingMeter::read(const WindowRows& window) {
 
   std::map<Workload, WorkloadTime> times;
   for (const Row& row : window.rows) {
-    const auto time = static_cast<double>(row.weight.value);
+    const double time = window.time_to_judge(row);
     const std::array workloads = workloads_of(row);
     for (const Workload& workload :
          std::span(workloads).first(row.context == Context::kthread ? 1 : workloads.size())) {

@@ -30,6 +30,16 @@ TEST(RateNeed, ARiseGetsTheFullRateThenEvidenceAndFiresAsSoonAsEver) {
   }
 }
 
+TEST(RateNeed, EvidenceStartsOnlyShortlyBeforeALongRuleFires) {
+  Traffic traffic(rule_above("25%", kMinute));
+  traffic.hold(0, 100);
+  int seconds = 0;
+  for (; traffic.fired() == 0; traffic.hold(0.275, 1)) {
+    seconds += traffic.tracker.rate_need().level == RateLevel::evidence ? 1 : 0;
+  }
+  EXPECT_EQ(seconds, 5);
+}
+
 TEST(RateNeed, AUsualCostLeavesTheHostCalm) {
   for (const double usual : {0.02, 0.4}) {
     std::mt19937 random(1);

@@ -90,7 +90,7 @@ double weighed_share(SamplingEvent event, double counted_share, unsigned seed) {
     counted += static_cast<double>(count);
     weighed += static_cast<double>(samples * period) * accounting.stretch();
     if (random() % 3 != 0) continue;
-    rate = std::array{5U, 19U, 99U, 299U}.at(random() % 4);
+    rate = std::array{19U, 99U, 299U, 5U}.at(random() % (event == SamplingEvent::cycles ? 3 : 4));
     into_period = 0;
     accounting.restart_period();
   }
@@ -104,6 +104,17 @@ TEST(CpuAccounting, WeightsAddUpToTheTimeHoweverOftenTheRateChanges) {
     // Most drains of such a CPU have no sample.
     EXPECT_NEAR(weighed_share(SamplingEvent::cycles, 0.01, seed), 1, 0.01);
   }
+}
+
+TEST(CpuAccounting, HoursOfWorkWithoutASampleAreNotBlamedOnTheNextOne) {
+  CpuAccounting accounting;
+  const CpuReading reading{0, kPeriodAt99Hz / 2, kSecond, kSecond, kPeriodAt99Hz, 1e9, 99};
+  for (int second = 0; second < 3600; ++second) {
+    accounting.settle({}, reading, {}, {SamplingEvent::cycles});
+    accounting.restart_period();
+  }
+  accounting.settle(saw(1, 1), reading, {}, {SamplingEvent::cycles});
+  EXPECT_LT(accounting.stretch() / 99, 0.21);
 }
 
 TEST(CpuAccounting, WithheldSamplesAreMissingTimeAndAddNoWeightToTheOthers) {

@@ -36,6 +36,7 @@ class FakePerf : public PerfCalls {
 
   int start(int event, int /*program*/) override {
     switch_off(events[event].cpu);
+    pass(time_to_start);
     events[event].running = true;
     started[events[event].cpu] = events[event].attributes;
     return 0;
@@ -69,6 +70,7 @@ class FakePerf : public PerfCalls {
 
   std::set<unsigned> counting;
   int refusal = 0;
+  Nanos time_to_start{};
   int no_cycles = ENOENT;
   std::uint64_t gigahertz = 3;
   bool counters_taken = false;
@@ -137,6 +139,13 @@ TEST_F(SamplingEventsTest, ARateThatCannotBeHadLeavesTheOldEventAndIsTriedAgain)
   EXPECT_EQ(events.read().at(3).covered, kSecond);
   perf.refusal = 0;
   EXPECT_EQ(events.follow_rates(CpuRates{19, 5}).size(), 4U);
+}
+
+TEST_F(SamplingEventsTest, ASlowChangeOfRateIsNoHotplug) {
+  SamplingEvents& events = start();
+  perf.time_to_start = 100ms;
+  events.follow_rates(CpuRates{19, 5});
+  EXPECT_TRUE(second().empty());
 }
 
 TEST_F(SamplingEventsTest, AChangeOfRateDoesNotHideThatACpuWasAway) {

@@ -71,6 +71,12 @@ TEST(VaryingRate, WhyFindsLittleInTheNoiseOfTheCalmRateAndStillFindsTrouble) {
   EXPECT_GE(found_in_100(0.40), 97);
 }
 
+TEST(VaryingRate, OneSampleOfAnIdleCpuIsNoFinding) {
+  Past past;
+  past.add_at(5, {{"__seccomp_filter", 1}}).rates.highest = 19;
+  EXPECT_EQ(why_view({}, past.input()).rows_size(), 0);
+}
+
 TEST(VaryingRate, ADiffOfTwoEqualLoadsIsWithinItsNoise) {
   std::mt19937 random(1);
   int beyond = 0;
