@@ -1,6 +1,7 @@
 #include "daemon/kernel/sampling/sampler_program.h"
 
 #include <bpf/bpf.h>
+#include <fmt/format.h>
 #include <sys/random.h>
 
 #include <algorithm>
@@ -313,6 +314,16 @@ void SamplerProgram::report(Health& health) const {
   if (loaded_->settings.scoped != 0) {
     health.counters["sampler.processes_turned_away"] = loaded_->scope_overflows();
     loaded_->scope_full.report(health, mono_now());
+  }
+  const auto& with_runtimes = loaded_->with_runtimes;
+  try {
+    if (with_runtimes.valid() && with_runtimes.wait_for(0s) == std::future_status::ready)
+      with_runtimes.get();
+  } catch (const std::exception& error) {
+    health.problems.push_back(
+        fmt::format("Stacks lack the frames of scripts, because their BPF code did not load: {}. "
+                    "Restart kheatd.",
+                    error.what()));
   }
 }
 
