@@ -71,27 +71,3 @@ static __always_inline __u64 cgroup_of(const struct task_struct* task) {
   const __u64 v1_id = cgroup_v1_id((__u64)BPF_CORE_READ(grouped, cgroups));
   return v1_id != 0 ? v1_id | CGROUP_IS_V1 : v2_id;
 }
-
-// A task that moves gets another css_set. Only after a second move, and an RCU grace period, can it
-// have one at the first address again. This bounds how long that could go unnoticed.
-#define CGROUP_V1_RECHECK_NS 250000000ULL
-
-// Whose cgroup a CPU has looked up last, and when.
-struct cgroup_lookup {
-  __u64 task;
-  __u64 set;
-  __u64 time;
-};
-
-// As cgroup_of(), but leaves `id` as it is for a task that has just been looked up and has not
-// moved. Only the search of v1 is slow enough for that to pay.
-static __always_inline void update_cgroup(const struct task_struct* task, __u64 now,
-                                          struct cgroup_lookup* last, __u64* id) {
-  if (cgroup_v1_hierarchy != 0) {
-    const __u64 set = (__u64)FIELD((const struct task_struct___grouped*)task, cgroups);
-    const __u32 tid = FIELD(task, pid);
-    if (tid == last->task && set == last->set && now - last->time < CGROUP_V1_RECHECK_NS) return;
-    *last = (struct cgroup_lookup){.task = tid, .set = set, .time = now};
-  }
-  *id = cgroup_of(task);
-}

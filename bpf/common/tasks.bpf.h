@@ -85,8 +85,8 @@ static __always_inline void copy_comm(__u64* to, const struct task_struct* task)
   }
 }
 
-// Leaves `cgroup` as it is.
-static __always_inline void identify_task(const struct task_struct* task,
+// The plain loads come before any call, so that their cache misses overlap.
+static __always_inline void describe_task(const struct task_struct* task,
                                           struct sample_thread* thread) {
   const struct task_struct* leader = FIELD(task, group_leader);
   thread->started = FIELD(leader, start_time);
@@ -103,10 +103,5 @@ static __always_inline void identify_task(const struct task_struct* task,
     thread->kind = USER_THREAD;
     copy_comm(thread->process_name, leader);
   }
-}
-
-static __always_inline void describe_task(const struct task_struct* task,
-                                          struct sample_thread* thread) {
-  identify_task(task, thread);
   thread->cgroup = cgroup_of(task);
 }

@@ -92,14 +92,13 @@ __noinline int store_sample(__u32 place, __u32 epoch, __u64 code_generation) {
   return 0;
 }
 
-// Says in the place's sample, which has its context and time, who was running and for whom.
+// Says in the place's sample, which has its context, who was running and for whom.
 __noinline int describe_current_task(__u32 place) {
   struct sample_scratch* sample = element_at(scratch, place, 0);
   if (!sample) return 0;
   const struct task_struct* task = current_task();
   struct sample_row* row = &sample->row;
-  identify_task(task, &row->thread);
-  update_cgroup(task, row->last, &sample->cgroup_lookup, &row->thread.cgroup);
+  describe_task(task, &row->thread);
   note_work_queue(task, &row->thread);
   const bool may_have_client = row->thread.kind != USER_THREAD && row->context == SAMPLE_KTHREAD;
   row->client = may_have_client ? client_of(task, &row->thread) : 0;

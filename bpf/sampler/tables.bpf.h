@@ -1,7 +1,6 @@
 // The sampler's tables of rows and stacks, and the index that finds an entry again.
 #pragma once
 
-#include "bpf/common/cgroups.bpf.h"
 #include "bpf/common/places.bpf.h"
 #include "bpf/sampler/control.bpf.h"
 #include "bpf/unwind/user_stack.bpf.h"
@@ -18,7 +17,6 @@ struct stack_frames {
 // The sample in the making, which is too large for the BPF stack. The walker has its user stack.
 struct sample_scratch {
   struct sample_row row;
-  struct cgroup_lookup cgroup_lookup;  // of the row's cgroup
   struct stack_frames kernel __attribute__((aligned(64)));
 };
 
