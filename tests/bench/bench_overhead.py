@@ -20,7 +20,7 @@ from support.figures import QUICK, figure, spread
 
 HIGH_HZ = 4000
 BUSY_CPUS = 2
-ROUNDS, REAL_SECONDS = (3, 5) if QUICK else (9, 15)
+ROUNDS, REAL_SECONDS = (3, 5) if QUICK else (7, 10)
 SLICE_SECONDS = 0.6
 # The calm rate of frequency = "auto".
 CALM_HZ = 18.6
@@ -129,7 +129,7 @@ def while_calm(pid, measure):
         daemon.wait_until(lambda: seconds()["calm"] > 0, "the calm rate", interval=1)
         before = seconds()
         # Long enough to hold what history does once a minute.
-        rates = measure(4 * REAL_SECONDS, daemon)
+        rates = measure(6 * REAL_SECONDS, daemon)
         passed = {level: total - before[level] for level, total in seconds().items()}
     return rates, passed["calm"] / sum(passed.values())
 
