@@ -1,32 +1,44 @@
 """All that a busy CPU loses to each profiler, the sampling interrupt included.
 
-At 99 Hz the loss is hidden by the host's noise. So each tool first samples at a high rate, between two
-runs without it, which gives the loss for each sample. Caches are warm at that rate, which makes
-a BPF program several times quicker. So each tool then runs at its real rate, and what the kernel can
-time there, its BPF programs and its processes, replaces the same parts of the first measurement.
+At 99 Hz the loss is hidden by the host's noise. So each tool first samples at a high rate, while this
+script switches its perf events on and off many times a second. That gives the loss for each sample.
+Caches are warm at that rate, which makes a BPF program several times quicker. So each tool then runs
+at its real rate, and the kernel's times for its BPF programs and its processes replace those parts.
 
 Every tool records only the workload.
 """
 
 import collections
 import contextlib
+import ctypes
+import fcntl
+import os
+import signal
 import statistics
 import struct
 import tempfile
 import time
+from pathlib import Path
 
-from support import WORKLOADS, Daemon, Process, Workload, usage
+from support import WORKLOADS, Daemon, Process, usage
 from support.figures import QUICK, figure, spread
 
 HIGH_HZ = 4000
 BUSY_CPUS = 2
-ROUNDS, REAL_SECONDS = (3, 5) if QUICK else (7, 10)
-SLICE_SECONDS = 0.6
+ROUNDS, REAL_SECONDS = (3, 5) if QUICK else (5, 10)
+# A round is so many slices with the events on, and as many with them off.
+SLICES, SLICE_SECONDS = 30, 0.03
+PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE = 0x2400, 0x2401
+SYS_PIDFD_GETFD = 438
 # The calm rate of frequency = "auto".
 CALM_HZ = 18.6
 
 # Each per second. `work` is in the workload's own unit, and the others are CPU seconds.
 Rates = collections.namedtuple("Rates", "work processes bpf")
+
+
+def tree_of(pid):
+    return [str(each) for each in (pid, *usage.children(pid))]
 
 
 @contextlib.contextmanager
@@ -47,7 +59,8 @@ def perf(*call_graph):
     @contextlib.contextmanager
     def record(pid, hz):
         with tempfile.TemporaryDirectory() as folder, Process(
-                "perf", "record", "-F", hz, *call_graph, "--pid", pid, "--output", f"{folder}/perf.data",
+                "perf", "record", "-F", hz, *call_graph, "--pid", ",".join(tree_of(pid)),
+                "--output", f"{folder}/perf.data",
                 "--no-buildid-cache", "--no-bpf-event", "--", "sh", "-c", "echo ready; exec sleep 600") as process:
             process.wait_for_log("ready")
             yield process
@@ -56,7 +69,8 @@ def perf(*call_graph):
 
 @contextlib.contextmanager
 def bpftrace(pid, hz):
-    program = (f'profile:hz:{hz} /pid == {pid}/ {{ @[kstack, ustack] = count(); }} '
+    chosen = " || ".join(f"pid == {each}" for each in tree_of(pid))
+    program = (f'profile:hz:{hz} /{chosen}/ {{ @[kstack, ustack] = count(); }} '
                'interval:ms:100 /!@said/ { @said = 1; printf("%s\\n", "ready"); }')
     with Process("bpftrace", "-B", "none", "-e", program) as process:
         process.wait_for_log("ready")
@@ -67,39 +81,72 @@ TOOLS = {"floor": floor, "kheat": kheat, "perf -g": perf("-g"),
          "perf dwarf": perf("--call-graph", "dwarf"), "bpftrace": bpftrace}
 
 
+def per_second(before, after):
+    """Each is some totals, and then the time."""
+    return [(late - early) / (after[-1] - before[-1]) for early, late in zip(before[:-1], after)]
+
+
 @contextlib.contextmanager
 def workload_with_progress(*command):
-    """Gives its pid, and a function that measures it, and a tool if there is one, for some seconds."""
+    """Gives its pid, and a function that measures it and a tool for some seconds."""
     with tempfile.NamedTemporaryFile(dir="/dev/shm", buffering=0) as file:
         file.truncate(8)
 
-        def totals(tool):
-            file.seek(0)
-            own = (usage.cpu_seconds(tool.pid), usage.bpf_time(tool.pid).seconds) if tool else (0, 0)
-            return *struct.unpack("Q", file.read(8)), *own, time.monotonic()
+        def progress():
+            return struct.unpack("Q", os.pread(file.fileno(), 8, 0))[0], time.monotonic()
 
-        def measure(seconds, tool=None):
-            *before, began = totals(tool)
+        def spent(tool):
+            return usage.cpu_seconds(tool.pid), usage.bpf_time(tool.pid).seconds, time.monotonic()
+
+        def measure(seconds, tool):
+            """Reading the tool's times takes a while, which is left out of the workload's."""
+            spent_before = spent(tool)
+            before = progress()
             time.sleep(seconds)
-            *after, ended = totals(tool)
-            return Rates(*((late - early) / (ended - began) for early, late in zip(before, after)))
+            after = progress()
+            return Rates(*per_second(before, after), *per_second(spent_before, spent(tool)))
 
-        with Workload(*command, file.name) as workload:
+        with Process(*command, file.name) as workload:
             workload.wait_for_log("ready")
             yield workload.pid, measure
 
 
-def at_high_rate(pid, measure, rounds):
-    """For each tool and round: the share of its work that the workload lost, and the tool's Rates."""
-    results = {name: [] for name in TOOLS}
-    for _ in range(rounds):
-        for name, tool in TOOLS.items():
-            before = measure(SLICE_SECONDS)
-            with tool(pid, HIGH_HZ) as process:
-                time.sleep(0.2)
-                during = measure(2 * SLICE_SECONDS, process)
-            time.sleep(0.2)
-            results[name].append((1 - 2 * during.work / (before.work + measure(SLICE_SECONDS).work), during))
+@contextlib.contextmanager
+def perf_events_of(pid):
+    """Copies of the process's descriptors of perf events."""
+    with contextlib.ExitStack() as stack:
+        process = os.pidfd_open(pid)
+        stack.callback(os.close, process)
+        events = [ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, int(link.name), 0)
+                  for link in Path(f"/proc/{pid}/fd").iterdir() if os.readlink(link) == "anon_inode:[perf_event]"]
+        for event in events:
+            stack.callback(os.close, event)
+        yield events
+
+
+def switched_round(events, measure, tool):
+    """The share of its work that the workload loses, and the tool's CPU seconds for each second on."""
+    slices = {PERF_EVENT_IOC_ENABLE: [], PERF_EVENT_IOC_DISABLE: []}
+    for _ in range(SLICES):
+        for request, measured in slices.items():
+            for event in events:
+                fcntl.ioctl(event, request)
+            measured.append(measure(SLICE_SECONDS, tool))
+    on, off = (Rates(*map(statistics.mean, zip(*measured))) for measured in slices.values())
+    return 1 - on.work / off.work, on.bpf + on.processes - off.processes
+
+
+def at_high_rate(pid, measure):
+    """The rounds of each tool."""
+    results = {}
+    for name, tool in TOOLS.items():
+        with tool(pid, HIGH_HZ) as process, contextlib.ExitStack() as stack:
+            time.sleep(0.5)
+            if name == "kheat":
+                # It would take events that stop for CPUs that have gone offline, and replace them.
+                process.send_signal(signal.SIGSTOP)
+            events = stack.enter_context(perf_events_of(process.pid))
+            results[name] = [switched_round(events, measure, process) for _ in range(ROUNDS)]
     return results
 
 
@@ -110,8 +157,8 @@ def micros(shares):
 
 def spinner():
     print(f"what a spinner that times its own interruptions loses, at {HIGH_HZ} Hz\n")
-    with workload_with_progress("interruptions") as (pid, measure):
-        for name, rounds in at_high_rate(pid, measure, 3).items():
+    with workload_with_progress(WORKLOADS / "interruptions") as (pid, measure):
+        for name, rounds in at_high_rate(pid, measure).items():
             figure(name, micros(lost for lost, _ in rounds), "µs a sample", digits=1)
 
 
@@ -135,13 +182,14 @@ def while_calm(pid, measure):
 
 
 def mixed():
-    with workload_with_progress("mixed", BUSY_CPUS) as (pid, measure):
-        high = at_high_rate(pid, measure, ROUNDS)
+    # Two threads of one process would contend for its memory's locks, which is no calm host.
+    with workload_with_progress("sh", "-c", '"$0" 1 "$1" & exec "$0" 1 "$1"', WORKLOADS / "mixed") as (pid, measure):
+        high = at_high_rate(pid, measure)
         real = {name: at_real_rate(tool, pid, measure) for name, tool in TOOLS.items()}
         calm, calm_share = while_calm(pid, measure)
 
     # The interrupt, the caches that it spoils, and for perf the kernel's writing of the sample.
-    untimed = {name: micros(lost - (rates.processes + rates.bpf) / BUSY_CPUS for lost, rates in rounds)
+    untimed = {name: micros(lost - timed / BUSY_CPUS for lost, timed in rounds)
                for name, rounds in high.items()}
 
     def percent(name, hz, rates):
