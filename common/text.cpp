@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "common/ascii.h"
 #include "common/error.h"
 
 namespace kheat {
@@ -92,9 +93,7 @@ CodePoint first_code_point(std::string_view text) {
 }
 
 std::string valid_utf8(std::string_view text) {
-  const auto ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
-  if (std::all_of(text.begin(), text.end(), ascii)) return std::string(text);
-  return spell_out(text, false);
+  return is_ascii(text) ? std::string(text) : spell_out(text, false);
 }
 
 std::string printable(std::string_view text) { return spell_out(text, true); }

@@ -5,8 +5,8 @@
 #include <functional>
 #include <utility>
 
+#include "common/ascii.h"
 #include "common/text.h"
-#include "daemon/base/ascii.h"
 #include "daemon/base/hash.h"
 #include "daemon/base/id_index.h"
 #include "daemon/model/stack_index.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "daemon/base/ascii.h"
+#include "common/ascii.h"
 #include "daemon/store/format/limits.h"
 
 namespace kheat {

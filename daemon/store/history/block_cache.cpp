@@ -14,7 +14,7 @@
 namespace kheat {
 namespace {
 
-// The last minute is answered without the disk.
+// The last minute is answered without the disk, on all but the largest hosts.
 constexpr Nanos kHeldOnceWritten = 70 * kSecond;
 constexpr Nanos kHeldUnwritten = 10 * kMinute;
 constexpr std::size_t kMostHeldBytes = 64U << 20U;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <exception>
 
 #include "daemon/base/log.h"
 #include "daemon/store/event_list.h"
@@ -105,18 +106,26 @@ std::optional<TimeRange> scan_snapshot(BlockCache& cache, const Database& databa
     }
     bool has_windows = false;
     bool stopped = false;
+    // The visitor's own failure must not be taken for damage to this block, which would delete it.
+    std::exception_ptr failure;
     const auto visit_window = [&](Window window) {
       has_windows = true;
       if (window.start >= snapshot.blocks_until) return false;
-      stopped = !visit(std::make_shared<const Window>(std::move(window)));
-      return !stopped;
+      try {
+        stopped = !visit(std::make_shared<const Window>(std::move(window)));
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      return !stopped && !failure;
     };
     try {
       decoder.visit_windows(blocks[step], ahead.front(), summary, visit_window);
     } catch (const NewerBlock&) {
       cache.met_newer_block();
     }
+    if (failure) std::rethrow_exception(failure);
     if (stopped) return std::nullopt;
+    // A roll-up cannot stand in for the rest of a block, so damage there leaves this scan a gap.
     if (!has_windows && is_gone(step)) return rest_from(step);
   }
   for (const WindowPtr& window : snapshot.windows) {

@@ -183,6 +183,17 @@ TEST_F(HistoryFailure, ADamagedBlockOfTheWriteAheadLogCostsThatBlockAndShowsAsAG
   EXPECT_EQ(std::pair(gap.time, gap.duration), std::pair(kMidnight + 8 * kSecond, 4 * kSecond));
 }
 
+TEST_F(HistoryFailure, AVisitorThatFailsDoesNotCostTheBlockThatItWasShown) {
+  fill(8);
+  const std::unique_ptr<Store> store = open_store(options_);
+  const TimeRange all{kMidnight, kMidnight + 8 * kSecond};
+  const auto fail = [](const WindowPtr&) -> bool { throw DamagedBlock("of something else"); };
+  EXPECT_THROW(store->scan(all, {}, fail), DamagedBlock);
+  int windows = 0;
+  store->scan(all, {}, [&windows](const WindowPtr&) { return ++windows > 0; });
+  EXPECT_EQ(windows, 8);
+}
+
 TEST_F(HistoryFailure, ARollupStandsInForADamagedMinuteOfSeconds) {
   fed_ = feed(*open_store(options_), host_, kMidnight, 1, kMinute, kMinute);
   {
