@@ -154,8 +154,9 @@ void read_push_queue(std::string_view input) {
   boost::crc_32_type crc;
   crc.process_bytes(input.data(), input.size());
   std::string bytes = std::string(input) + '\x25';
-  for (unsigned shift = 0; shift < 32; shift += 8)
+  for (unsigned shift = 0; shift < 32; shift += 8) {
     bytes += static_cast<char>(crc.checksum() >> shift);
+  }
   load_push_queue(path_of(file_with(bytes)))->sent_until();
 }
 

@@ -316,8 +316,9 @@ RateNeed RuleTracker::rate_need() const {
       const bool is_new = last_end_ && *last_end_ - track.fired + kSpanSlack < kFollowStep;
       level = is_new ? RateLevel::evidence : RateLevel::full;
     } else if (can_fire(subject, track)) {
-      for (const auto& entry : track.by_cpu)
+      for (const auto& entry : track.by_cpu) {
         level = std::max(level, level_for(track, entry.second));
+      }
     }
     // Evidence of another measure comes from its own trace.
     if (rule_.measure != kCpuTime) level = std::min(level, RateLevel::full);

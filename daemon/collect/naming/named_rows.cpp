@@ -75,8 +75,9 @@ std::vector<std::uint32_t> order_by_process(const std::vector<RawRow>& rows) {
 // GCC takes a function that only prefetches for one without effect, and drops the calls of it.
 [[gnu::always_inline]] inline void prefetch(std::span<const std::byte> bytes) {
   constexpr std::size_t kCacheLine = 64;
-  for (std::size_t at = 0; at < bytes.size(); at += kCacheLine)
+  for (std::size_t at = 0; at < bytes.size(); at += kCacheLine) {
     __builtin_prefetch(&bytes[at], 0, 0);
+  }
   if (!bytes.empty()) __builtin_prefetch(&bytes.back(), 0, 0);
 }
 

@@ -317,8 +317,9 @@ void SamplerProgram::report(Health& health) const {
   }
   const auto& with_runtimes = loaded_->with_runtimes;
   try {
-    if (with_runtimes.valid() && with_runtimes.wait_for(0s) == std::future_status::ready)
+    if (with_runtimes.valid() && with_runtimes.wait_for(0s) == std::future_status::ready) {
       with_runtimes.get();
+    }
   } catch (const std::exception& error) {
     health.problems.push_back(
         fmt::format("Stacks lack the frames of scripts, because their BPF code did not load: {}. "

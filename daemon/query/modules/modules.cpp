@@ -216,8 +216,9 @@ void fill_module_costs(const ModuleCost& cost, const NameTable& names, const v1:
     if (weight.samples == 0) continue;
     const std::string context(name_of(static_cast<Context>(i)));
     (*row.mutable_contexts())[context] = weight.samples;
-    if (coverage.has_lowest_frequency())
+    if (coverage.has_lowest_frequency()) {
       (*row.mutable_context_cores())[context] = cores_of(weight.value, coverage);
+    }
   }
   row.set_hottest_function(names.symbols()[cost.hottest].name);
   row.set_hottest_module(names.module_at(cost.hottest).name);

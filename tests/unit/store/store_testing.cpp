@@ -123,8 +123,9 @@ std::vector<std::string> spelt_out(const Window& window) {
                                 row.weight.samples, row.weight.value, row.weight.cycles));
   }
   for (const CpuTally& cpu : window.cpus) {
-    if (cpu.missing > 0ns)
+    if (cpu.missing > 0ns) {
       lines.push_back(fmt::format("missing {} {}", cpu.cpu, cpu.missing.count()));
+    }
     lines.push_back(fmt::format("cpu {} {} {} {} {} {} {} {} {} {}", cpu.cpu, cpu.covered.count(),
                                 cpu.steal.count(), cpu.received, cpu.idle, cpu.unseen, cpu.lost[0],
                                 cpu.lost[1], cpu.lost[2], cpu.lost[3]));
