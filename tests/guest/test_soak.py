@@ -35,7 +35,9 @@ FREQUENCY = os.environ.get("KHEAT_TEST_SOAK_FREQUENCY", "99")
 MINUTES_TO_LEVEL_OFF = 12
 # How long the run may go on past its end, until everything has been seen once.
 GRACE_MINUTES = 20
-HISTORY_MB = 8
+# The cap is reached during a long run. Its share for 1 s windows must outlast the longest round, since
+# pushes are compared with those windows.
+HISTORY_MB = 14
 MEMORY_BOUND_MB = 120
 DROPS = 20
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -182,7 +183,9 @@ class BadFiles(PerfDataTest):
     def test_a_cut_file_is_refused_and_can_be_salvaged(self):
         path = self.record("-g", *MIXED)
         samples = self.top(path)["samples"]
-        os.truncate(path, path.stat().st_size // 2)
+        # What follows the records grows with the BPF programs that the machine has loaded.
+        records_at, records_size = struct.unpack_from("<QQ", path.read_bytes(), 40)
+        os.truncate(path, records_at + records_size // 2)
         self.assertRegex(kheat("top", "--file", path, status=1).stderr,
                          r"cannot read .*perf.data\ncause: it is cut short.*\nfix: +add --salvage")
         self.assertShare(self.top(path, "--salvage")["samples"], samples, at_least=0.01, at_most=0.99)

@@ -183,6 +183,7 @@ def assert_totals_equal_top(test, daemon, samples, since=None):
     }
     for options, group_of in groups.items():
         top = daemon.json("top", *options, "--limit", "0", "--since", since, "--until", until)
+        test.assertEqual(top["dropped"], [], "history has only roll-ups of some of the time that was pushed")
         shown, sent = collections.Counter(), collections.Counter()
         for row in top["rows"]:
             shown[row["name"]] += row.get("charged_cores", row["self_cores"]) * top["covered_seconds"]
