@@ -99,9 +99,13 @@ class Cramped(Accounting):
             Daemon("--frequency", 99, config="[sampling]\ntable_rows = 16", cpu=0))
 
     def test_tiny_tables_count_what_they_lose(self):
-        top = self.follow_hot_path(self.kheatd)
-        self.assertAccounted(top)
-        self.assertGreater(top["lost"], 0)
+        def with_losses():
+            top = self.follow_hot_path(self.kheatd)
+            self.assertAccounted(top)
+            return top["lost"] > 0 and top
+
+        # A guest that waits for its host may take too few samples to fill even these tables.
+        top = self.kheatd.wait_until(with_losses, "a full table")
         self.assertEqual(sum(top["lost_by_reason"].values()), top["lost"])
         self.assertRegex(self.kheatd.kheat("top", "--since", top["from"]).stdout, r"\d lost")
 

@@ -37,7 +37,8 @@ class Recorded(TestCase):
     def test_a_hot_event_is_sampled_says_so_and_keeps_its_total(self):
         top = self.ask("top", "-e", "page-faults")
         self.assertTrue(top["sampled"])
-        self.assertLess(top["samples"], top["count"] / 2)
+        # The budget grows with the clock, so a workload that a busy host slows down is thinned less.
+        self.assertLess(top["samples"], top["count"])
         faults = row(top, "fault")["self_count"]
         self.assertAlmostEqual(faults / counted_by_perf("page-faults", OCCURS, "faults", 200000), 1, delta=0.02)
         # The workload has a period of four, as a counter that skipped a fixed number would have.

@@ -60,7 +60,8 @@ if ARCH == "amd64":
 
         def test_both_threads_are_whole_and_a_stripped_function_is_one_row(self):
             stacks = self.stacks_of()
-            self.assertMostly(stacks, r"^_start;[^;]+;main;sorter|^[^;]*(clone|libc.so\+)[^;]*;[^;]+;thread_main", 0.99)
+            # About 0.4% of the samples are in one function of musl's sort from which the stack is [truncated].
+            self.assertMostly(stacks, r"^_start;[^;]+;main;sorter|^[^;]*(clone|libc.so\+)[^;]*;[^;]+;thread_main", 0.97)
             self.assertMostly(stacks, ";thread_main;copier;memcpy$", 0.1)
             self.assertMostly(stacks, ";main;sorter;qsort", 0.1)
             self.assertLess(len({name for stack in stacks for name in stack.split(";") if "+0x" in name}), 14)

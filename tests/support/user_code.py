@@ -120,7 +120,8 @@ class UserCodeTest(TestCase):
     def assertMostly(self, counts, pattern, at_least=0.85):
         """Leaves room for a program's start, and for its looks at the clock."""
         self.assertGreaterEqual(matching(counts, pattern), at_least * max(counts.total(), 1),
-                                f"{pattern} in {counts.most_common(6)}")
+                                f"{pattern} in {counts.most_common(6)}; it misses "
+                                f"{[each for each in counts.most_common() if not re.search(pattern, each[0])][:6]}")
 
     def assertNever(self, counts, pattern):
         self.assertEqual([stack for stack in counts if re.search(pattern, stack)], [])
